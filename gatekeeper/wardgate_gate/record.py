@@ -1,0 +1,46 @@
+"""The base of everything that is stored or sent: strict, immutable, and JSON on the wire."""
+
+import base64
+import hashlib
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+PACKED = {"packed": True}
+
+
+class Record(BaseModel):
+    """Unknown fields and non-finite numbers are refused."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
+
+    def to_bytes(self, *, packed: bool = False) -> bytes:
+        """JSON. Packed arrays are base64: fast, for the workspace and the workers. Bundles carry plain lists."""
+        return self.__pydantic_serializer__.to_json(self, context=PACKED if packed else None)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls.model_validate_json(data, strict=True)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return type(self)(**{**dict(self), **changes})
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _decode(value: object) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, str):
+        return base64.b64decode(value, validate=True)
+    raise ValueError("expected base64 text")
+
+
+Binary = Annotated[
+    bytes, PlainValidator(_decode), PlainSerializer(lambda data: base64.b64encode(data).decode(), when_used="json")
+]
