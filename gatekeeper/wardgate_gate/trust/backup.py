@@ -1,0 +1,85 @@
+"""A workspace as one file: a snapshot of its encrypted rows, then a marker and a checksum.
+
+Restoring needs no secret, so a backup shows what the workspace itself shows: the names that people sign in with.
+"""
+
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.database import FILE_NAME, Database, already_a_workspace, plain_file_errors
+from wardgate_gate.trust.dsse import MIB
+from wardgate_gate.trust.store import Store
+
+BACKUP_SUFFIX = ".wgbackup"
+_MARKER = b"wardgate-backup/1\n"
+_TRAILER_BYTES = len(_MARKER) + 32
+
+
+def back_up(store: Store, path: Path) -> None:
+    """Write a backup and read it back. An earlier backup at `path` is replaced; any other file is left alone."""
+    with plain_file_errors(path):
+        if path.exists() and not _trailer(path).startswith(_MARKER):
+            raise Refusal(f"{path} already exists and is not a backup. Choose another name.")
+        with _replacing(path) as partial:
+            with store.database.snapshot() as source, closing(Database(partial, create=True)) as copy:
+                with copy.transaction() as target:
+                    copy.create_schema()
+                    target.executemany("INSERT INTO keyring VALUES (?, ?)", source.execute("SELECT * FROM keyring"))
+                    target.executemany("INSERT INTO items VALUES (?, ?, ?, ?)", source.execute("SELECT * FROM items"))
+                # A damaged workspace must not replace the good backup that could repair it.
+                Store(copy, store.key, store.person).check()
+            trailer = _MARKER + _checksum(partial, partial.stat().st_size)
+            with partial.open("ab") as file:
+                file.write(trailer)
+
+
+def restore(path: Path, folder: Path) -> None:
+    """Make `folder` a workspace again. Open it with a passphrase or the recovery key of the time of the backup."""
+    with plain_file_errors(path):
+        size = path.stat().st_size - _TRAILER_BYTES
+        if _trailer(path) != _MARKER + _checksum(path, size):
+            raise Refusal(f"{path} is not a Wardgate backup, or it is damaged or incomplete. Use another backup.")
+    with plain_file_errors(folder):
+        # SQLite would play a leftover journal into the restored file.
+        if any(folder.glob(f"{FILE_NAME}*")):
+            raise already_a_workspace(folder)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _replacing(folder / FILE_NAME) as partial:
+            shutil.copyfile(path, partial)
+            os.truncate(partial, size)
+            Database(partial).close()  # Refuses a newer format.
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole and on disk."""
+    partial = path.with_name(f"{secrets.token_hex(8)}.partial")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _trailer(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TRAILER_BYTES))
+        return file.read()
+
+
+def _checksum(path: Path, size: int) -> bytes:
+    """SHA-256 of the first `size` bytes."""
+    checksum = hashlib.sha256()
+    with path.open("rb") as file:
+        for start in range(0, size, MIB):
+            checksum.update(file.read(min(MIB, size - start)))
+    return checksum.digest()

@@ -1,0 +1,173 @@
+"""The workspace's SQLite file: its schema, its transactions, and its failures in plain words. No keys here."""
+
+import errno
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.dsse import newer
+
+FILE_NAME = "workspace.db"
+FORMAT_VERSION = 1
+LOCK_WAIT_SECONDS = 10.0
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
+"""`MIGRATIONS[n]` takes a workspace from format n to n + 1, inside one transaction."""
+
+_SCHEMA = (
+    "CREATE TABLE keyring (person TEXT PRIMARY KEY, slot BLOB NOT NULL)",
+    "CREATE TABLE items (kind BLOB, label BLOB, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (kind, label, part))",
+)
+_FULL = "The disk that holds {} is full. Nothing was changed. Free some space, and try again."
+_READ_ONLY = "{} is read-only, or has been moved. Nothing was changed. Use a folder that you can write to."
+_LOCKED = "Another copy of Wardgate is working in {}. Nothing was changed. Let it finish or close it, and try again."
+_UNREACHABLE = "{} cannot be read or written. Nothing was changed. Check that its drive is connected and has room."
+_CAUSES = {
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_PERM: _READ_ONLY,
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_LOCKED: _LOCKED,
+    sqlite3.SQLITE_IOERR: _UNREACHABLE,
+    sqlite3.SQLITE_CANTOPEN: _UNREACHABLE,
+}
+_OS_CAUSES: dict[int | None, str] = {errno.ENOSPC: _FULL, errno.EROFS: _READ_ONLY}
+
+
+class Damaged(Refusal):
+    """The workspace's file is not as Wardgate left it."""
+
+    def __init__(self, message: str = "The workspace is damaged or was altered. Restore it from a backup.") -> None:
+        super().__init__(message)
+
+
+@contextmanager
+def plain_file_errors(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(_OS_CAUSES.get(error.errno, _UNREACHABLE).format(place)) from error
+
+
+class Database:
+    """Any thread may use it; they take turns, a transaction at a time."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._depth = 0
+        with self._plain_errors():
+            self._connection = sqlite3.connect(
+                path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        try:
+            with self.reading() as connection:
+                for setting in ("secure_delete = ON", "temp_store = MEMORY", "trusted_schema = OFF"):
+                    connection.execute(f"PRAGMA {setting}")
+                connection.execute("PRAGMA synchronous = EXTRA")
+                connection.execute("PRAGMA fullfsync = ON")
+            if not create:
+                self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def of_workspace(cls, folder: Path) -> "Database":
+        with plain_file_errors(folder):
+            if not (folder / FILE_NAME).is_file():
+                raise _no_workspace(folder)
+        return cls(folder / FILE_NAME)
+
+    def create_schema(self) -> None:
+        """Call inside the transaction that fills it, so that a crash leaves no half-made workspace."""
+        with self.transaction() as connection:
+            if self._version():
+                raise already_a_workspace(self.path.parent)
+            for statement in _SCHEMA:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def skip_syncing(self) -> None:
+        """For a rehearsal, which need not survive a crash."""
+        with self.reading() as connection:
+            connection.execute("PRAGMA synchronous = OFF")
+            connection.execute("PRAGMA journal_mode = MEMORY")
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._plain_errors():
+            self._check_not_abandoned()
+            yield self._connection
+
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        """All or nothing. An inner transaction that fails undoes only its own part."""
+        return self._atomic("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
+        """Several reads that see one state. It works on a read-only workspace too."""
+        return self._atomic("BEGIN")
+
+    @contextmanager
+    def _atomic(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self.reading() as connection:
+            inner = self._depth > 0
+            connection.execute("SAVEPOINT step" if inner else begin)
+            self._depth += 1
+            try:
+                yield connection
+                self._check_not_abandoned()
+                connection.execute("RELEASE step" if inner else "COMMIT")
+            except BaseException:
+                if connection.in_transaction:
+                    for statement in ("ROLLBACK TO step", "RELEASE step") if inner else ("ROLLBACK",):
+                        connection.execute(statement)
+                raise
+            finally:
+                self._depth -= 1
+
+    def _check_not_abandoned(self) -> None:
+        # SQLite rolls everything back on a full disk. A caller that carried on would commit half a step.
+        if self._depth and not self._connection.in_transaction:
+            raise Refusal(_UNREACHABLE.format(self.path.parent))
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.ProgrammingError:
+            raise
+        except sqlite3.DatabaseError as error:
+            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            raise (Refusal(cause.format(self.path.parent)) if cause else Damaged()) from error
+
+    def _version(self) -> int:
+        with self.reading() as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+
+    def _migrate(self) -> None:
+        if self._version() == FORMAT_VERSION:
+            return
+        with self.transaction() as connection:
+            version = self._version()
+            if version < 1:
+                raise _no_workspace(self.path.parent)
+            if version > FORMAT_VERSION:
+                raise newer("workspace")
+            for step in range(version, FORMAT_VERSION):
+                MIGRATIONS[step](connection)
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _no_workspace(folder: Path) -> Refusal:
+    return Refusal(f"There is no workspace in {folder}. Choose the folder that holds yours, or create one.")
+
+
+def already_a_workspace(folder: Path) -> Refusal:
+    return Refusal(f"{folder} already holds a workspace, which was left as it is. Open it, or choose another folder.")

@@ -1,0 +1,136 @@
+"""The named people of a workspace, their roles and passphrases, and the recovery key.
+
+Roles say who may do what in the app. Every passphrase unlocks the same workspace key.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from wardgate_gate.errors import Refusal
+from wardgate_gate.trust import keyring
+from wardgate_gate.trust.database import Database
+from wardgate_gate.trust.identity import check_name, grouped, ungrouped
+from wardgate_gate.trust.ledger import Ledger
+from wardgate_gate.trust.store import PERSON, Person, Store, closing_on_failure
+from wardgate_gate.trust.store import ROLES as ROLES
+from wardgate_gate.trust.store import Role as Role
+
+
+class People:
+    """Given a ledger, each change is recorded in it, in the same transaction."""
+
+    def __init__(self, store: Store, ledger: Ledger | None = None) -> None:
+        self._store = store
+        self._ledger = ledger
+
+    def names(self) -> list[str]:
+        return self._store.keys(PERSON)
+
+    def roles(self, name: str) -> tuple[Role, ...]:
+        person = self._store.load(Person, PERSON, name)
+        if person is None:
+            raise Refusal(f"{name} is not one of this workspace's people. They are: {', '.join(self.names())}.")
+        return person.roles
+
+    def require(self, role: Role) -> None:
+        if role not in self.roles(self._store.person):
+            raise Refusal(
+                f"This step needs the {role} role, which {self._store.person} does not have. "
+                f"Ask someone who has it: {', '.join(self._with_role(role)) or 'an admin can give it'}."
+            )
+
+    def add(self, name: str, passphrase: str, roles: Iterable[str]) -> None:
+        with self._store.transaction():
+            self.require("admin")
+            self._check_new(name)
+            person = _person(roles)
+            keyring.grant(self._store.database, self._store.key, name, passphrase)
+            self._store.save(PERSON, name, person)
+            self._record("person added", name=name, roles=", ".join(person.roles))
+
+    def set_roles(self, name: str, roles: Iterable[str]) -> None:
+        with self._store.transaction():
+            self.require("admin")
+            before, person = self.roles(name), _person(roles)
+            self._store.save(PERSON, name, person)
+            self._check_an_admin_remains(name)
+            self._record("roles changed", name=name, before=", ".join(before), roles=", ".join(person.roles))
+
+    def remove(self, name: str) -> None:
+        """Their passphrase stops working here. It still opens copies and backups that were made before."""
+        with self._store.transaction():
+            self.require("admin")
+            roles = self.roles(name)
+            keyring.revoke(self._store.database, name)
+            self._store.delete(PERSON, name)
+            self._check_an_admin_remains(name)
+            self._record("person removed", name=name, roles=", ".join(roles))
+
+    def change_passphrase(self, new: str) -> None:
+        """For the person who opened the store."""
+        with self._store.transaction():
+            self.roles(self._store.person)  # Another copy of the app may have removed them since.
+            keyring.grant(self._store.database, self._store.key, self._store.person, new)
+            self._record("passphrase changed")
+
+    def new_recovery_key(self) -> str:
+        """A key to print and lock away. It replaces the last one, and opens only backups made from now on."""
+        code = grouped(os.urandom(20).hex())
+        with self._store.transaction():
+            self.require("admin")
+            keyring.grant(self._store.database, self._store.key, keyring.RECOVERY, ungrouped(code))
+            self._record("recovery key made")
+        return code
+
+    def _with_role(self, role: Role) -> list[str]:
+        return [name for name in self.names() if role in self.roles(name)]
+
+    def _check_new(self, name: str) -> None:
+        check_name(name)
+        for taken in self.names():
+            if taken.casefold().split() == name.casefold().split():
+                raise Refusal(f"This workspace already has a person called {taken}. Choose another name.")
+
+    def _check_an_admin_remains(self, name: str) -> None:
+        if not self._with_role("admin"):
+            raise Refusal(f"{name} is the last admin. Make someone else an admin first.")
+
+    def _record(self, event: str, **details: str) -> None:
+        if self._ledger is not None:
+            self._ledger.append(event, **details)
+
+
+def _person(roles: Iterable[str]) -> Person:
+    wanted = set(roles)
+    if not wanted or not wanted <= set(ROLES):
+        raise Refusal(f"Give each person one or more of these roles: {', '.join(ROLES)}.")
+    return Person(roles=tuple(role for role in ROLES if role in wanted))
+
+
+def people_in(folder: Path) -> list[str]:
+    """Who can sign in. These names are the only text in a workspace that is not encrypted."""
+    with closing(Database.of_workspace(folder)) as database:
+        return keyring.holders(database)
+
+
+def recover(folder: Path, recovery_key: str, person: str, new_passphrase: str) -> Store:
+    """Give `person` a new passphrase. Someone new is added with every role, as the last admin may have left.
+
+    The ledger's key is inside the store, so recording the recovery is left to the caller.
+    """
+    check_name(person)
+    database = Database.of_workspace(folder)
+    with closing_on_failure(database):
+        wrong = keyring.WrongPassphrase(
+            "That is not this workspace's recovery key. Check it for typing mistakes. "
+            "A restored backup needs the key that was current when the backup was made."
+        )
+        store = Store(database, keyring.unlock(database, keyring.RECOVERY, ungrouped(recovery_key), wrong), person)
+        with store.transaction():
+            if store.get(PERSON, person) is None:
+                People(store)._check_new(person)
+                store.save(PERSON, person, Person(roles=ROLES))
+            keyring.grant(database, store.key, person, new_passphrase)
+    return store
