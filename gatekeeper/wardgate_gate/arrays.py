@@ -1,0 +1,47 @@
+"""Arrays as fields of records: finite, read-only, lists in a bundle and base64 when packed."""
+
+import base64
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo
+
+Array = NDArray[Any]
+
+
+def _parse(value: Any, dtype: str, kinds: str) -> Array:
+    if isinstance(value, dict):
+        try:
+            value = np.frombuffer(base64.b64decode(value["data"]), dtype).reshape(value["shape"])
+        except (KeyError, TypeError) as error:
+            raise ValueError("expected an array") from error
+    given = np.asarray(value)
+    if given.size and given.dtype.kind not in kinds:
+        raise ValueError("expected an array of whole numbers" if "f" not in kinds else "expected an array of numbers")
+    array = np.array(given, dtype=dtype, order="C")
+    if not np.isfinite(array).all():
+        raise ValueError("holds a number that is not finite")
+    array.flags.writeable = False
+    return array
+
+
+def _write(array: Array, info: SerializationInfo) -> Any:
+    if info.context and info.context.get("packed"):
+        return {"shape": array.shape, "data": base64.b64encode(array.tobytes()).decode()}
+    return array.tolist()
+
+
+_WRITER = PlainSerializer(_write, when_used="json")
+Floats = Annotated[Array, PlainValidator(partial(_parse, dtype="<f8", kinds="fiub")), _WRITER]
+Integers = Annotated[Array, PlainValidator(partial(_parse, dtype="<i8", kinds="iub")), _WRITER]
+
+
+def sigmoid(logit: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -logit))
+
+
+def significant(values: Array, figures: int) -> Array:
+    """Round each value to a number of significant figures."""
+    return np.array([float(f"{value:.{figures}g}") for value in np.ravel(values)]).reshape(np.shape(values))

@@ -1,0 +1,103 @@
+"""What a study says about who is in its cohort, and in which part."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.record import Record
+from wardgate_gate.variables import Category, Number
+
+Part = Literal["train", "validation", "test"]
+PARTS: tuple[Part, ...] = ("train", "validation", "test")
+_BOUNDS = {"at_least": np.greater_equal, "above": np.greater, "at_most": np.less_equal, "below": np.less}
+
+
+class Criterion(Record):
+    """A condition on one variable. A missing value never meets it."""
+
+    variable: str
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    one_of: tuple[str, ...] | None = None
+
+    def _bounds(self) -> dict[str, float]:
+        return {name: bound for name in _BOUNDS if (bound := getattr(self, name)) is not None}
+
+    def met_by(self, rows: Rows) -> Array:
+        variable, values = rows.variables[self.variable], rows.values[self.variable]
+        met = ~rows.lacks(self.variable)
+        for name, bound in self._bounds().items():
+            met &= _BOUNDS[name](values, bound)
+        if self.one_of is not None and isinstance(variable, Category):
+            met &= np.isin(values, [variable.levels.index(level) for level in self.one_of])
+        return met
+
+    def describe(self, variables: Mapping[str, Number | Category]) -> str:
+        terms = [f"{name.replace('_', ' ')} {bound:.10g}" for name, bound in self._bounds().items()]
+        if self.one_of is not None:
+            terms.append(" or ".join(self.one_of))
+        unit = getattr(variables[self.variable], "unit", "")
+        return f"{self.variable} is {' and '.join(terms) or 'recorded'} {unit if terms else ''}".strip()
+
+
+def _in_tenths(share: float) -> float:
+    if abs(share * 10 - round(share * 10)) > 1e-9:
+        raise ValueError("must be a multiple of 0.1, so that two studies' parts cannot differ by a few patients")
+    return share
+
+
+Share = Annotated[float, Field(ge=0, le=0.9), AfterValidator(_in_tenths)]
+
+
+class Split(Record):
+    """Each held-out part is a share of the patients, or those whose first row meets a criterion."""
+
+    validation: Share | Criterion = 0.0
+    test: Share | Criterion = 0.0
+
+    @model_validator(mode="after")
+    def _leaves_training(self) -> Self:
+        if sum(round(share * 10) for share in (self.validation, self.test) if isinstance(share, float)) >= 10:
+            raise ValueError("validation and test must leave some patients for training")
+        return self
+
+    def has(self, part: Part) -> bool:
+        return part == "train" or getattr(self, part) != 0
+
+    def assign(self, key: Array, meets: Mapping[Part, Array]) -> Array:
+        """Each patient's position in PARTS. Shares are whole tenths of the key, taken from the top down."""
+        tenth = ((key >> np.uint64(32)) * np.uint64(10)) >> np.uint64(32)
+        parts = np.zeros(len(key), np.uint8)
+        lowest = 10
+        for part in PARTS[:0:-1]:
+            share = getattr(self, part)
+            if isinstance(share, Criterion):
+                chosen = meets[part]
+            else:
+                lowest -= round(share * 10)
+                chosen = (tenth >= lowest) & (share > 0)
+            parts[chosen & (parts == 0)] = PARTS.index(part)
+        return parts
+
+
+class Needs(Record):
+    """What an analysis asks of the cohort."""
+
+    outcomes: tuple[str, ...] = ()  # never recoded or filled in
+    inferential: tuple[str, ...] = ()  # all variables of a model that recoding would bias
+    order_by: str | None = None  # puts each patient's rows in order
+
+
+class Criteria(Record):
+    eligibility: tuple[Criterion, ...] = ()
+    split: Split = Split()
+    evaluate_only: bool = False
+    order_by: str | None = None
+    keep: Literal["all", "first", "last"] = "all"  # which of a patient's eligible rows
+    needs: tuple[Needs, ...] = ()

@@ -1,0 +1,173 @@
+"""From an extract to the study's one cohort."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.criteria import PARTS, Criteria, Criterion, Part
+from wardgate_gate.cohort.frozen import Change, Cohort, Preparation
+from wardgate_gate.cohort.merging import Groups, merge_thin
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.secret import keyed
+from wardgate_gate.variables import Category, Number
+
+MOST_LEFT_OUT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    """A site's file, read into the study's variables. Every array has one entry a row."""
+
+    variables: Mapping[str, Number | Category]
+    values: Mapping[str, Array]  # float64 with NaN, or uint8 codes with missing last
+    sources: Mapping[str, str]  # variable → the column that it comes from, case-folded
+    row_hash: Array  # uint64, of all the row's values and its occurrence among identical rows
+    patient_hash: Array | None  # uint64, of the patient's identifier
+    position: Array  # among the file's data rows, from 0
+
+
+def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Cohort:
+    changes: list[Change] = []
+    parts, extracted = _select(extract, criteria, secret, changes)
+    train, share_left_out = _leave_out(parts["train"], criteria, k, changes)
+    outcomes = sorted({name for needs in criteria.needs for name in needs.outcomes})
+    for name, variable in train.variables.items():
+        if isinstance(variable, Number) and name not in outcomes:
+            train = _fill_number(train, name, k, changes)
+    groups = _merge(train, outcomes, k)
+    changes += _merges(train, groups, k)
+    repeated = train.patients < len(train)
+    preparation = Preparation(
+        k=k,
+        variables=dict(extract.variables),
+        sources=dict(extract.sources),
+        repeated=repeated,
+        extracted=extracted,
+        changes=tuple(changes),
+        groups=groups,
+        first_groups=_merge(train.first, outcomes, k) if repeated else groups,
+        share_left_out=share_left_out,
+    )
+    return Cohort(preparation, {**parts, "train": train})
+
+
+def _select(extract: Extract, criteria: Criteria, secret: bytes, changes: list[Change]) -> tuple[dict[Part, Rows], int]:
+    """Order, filter and split by index, so that each column is copied once."""
+    row_key = keyed(secret, extract.row_hash)
+    key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
+    whole = Rows(extract.variables, extract.values, key, row_key, extract.position)
+    order_by = criteria.order_by or next((needs.order_by for needs in criteria.needs if needs.order_by), None)
+    if order_by and extract.patient_hash is not None:
+        order = np.lexsort((row_key, extract.values[order_by], key))
+    else:
+        order = np.argsort(key, kind=None if extract.patient_hash is None else "stable")
+    chosen = Rows({}, {}, key[order], row_key[order], order)
+    extracted = chosen.patients
+    for criterion in criteria.eligibility:
+        before, chosen = chosen.patients, chosen.take(criterion.met_by(whole)[chosen.position])
+        subject = criterion.describe(extract.variables)
+        changes.append(Change(action="ineligible", subject=subject, patients=before - chosen.patients))
+    if criteria.keep != "all" and len(chosen):
+        if order_by:  # an undated row is neither the first nor the last, unless the patient has no other
+            dated = ~whole.lacks(order_by)[chosen.position]
+            chosen = chosen.take(dated | ~chosen.per_patient(dated)[chosen.patient])
+        lasts = np.append(chosen.starts[1:], len(chosen)) - 1
+        chosen = chosen.take(chosen.starts if criteria.keep == "first" else lasts)
+    meets = {
+        part: rule.met_by(whole)[chosen.first.position]
+        for part in PARTS[1:]
+        if isinstance(rule := getattr(criteria.split, part), Criterion)
+    }
+    assigned = criteria.split.assign(chosen.first.key, meets)[chosen.patient]
+    if criteria.evaluate_only:
+        assigned[:] = PARTS.index("test")
+    return {part: whole.take(chosen.position[assigned == code]) for code, part in enumerate(PARTS)}, extracted
+
+
+def _leave_out(train: Rows, criteria: Criteria, k: int, changes: list[Change]) -> tuple[Rows, float]:
+    """Drop those whom recoding would misrepresent. Each drop can thin another cell, so repeat until none does."""
+    for needs in criteria.needs:
+        complete = train.having(*needs.inferential)
+        if len(complete) < len(train):
+            lost = train.patients - complete.patients
+            changes.append(Change(action="incomplete", subject=", ".join(needs.inferential), patients=lost))
+        train = complete
+    complete_cases, thin = train.patients, 0
+    while found := _next_to_drop(train, criteria, k):
+        change, flags = found
+        changes.append(change)
+        thin += change.patients * (change.action == "thin-cell")
+        train = train.take(~flags)
+    return train, thin / max(complete_cases, 1)
+
+
+def _next_to_drop(train: Rows, criteria: Criteria, k: int) -> tuple[Change, Array] | None:
+    if train.patients < k:
+        return None
+    for needs in criteria.needs:
+        for name in needs.outcomes:
+            if 0 < (lacking := train.count(train.lacks(name))) < k:
+                return Change(action="no-outcome", subject=name, patients=lacking), train.lacks(name)
+        covariates = [
+            name
+            for name in needs.inferential
+            if name not in needs.outcomes and isinstance(train.variables[name], Category)
+        ]
+        for names in (*combinations(covariates, 1), *combinations(covariates, 2)):
+            shape = [train.variables[name].missing_code + 1 for name in names]
+            cells = np.ravel_multi_index([train.codes(name) for name in names], shape)
+            in_thin_cell = train.tally(cells, int(np.prod(shape)))[cells] < k
+            if in_thin_cell.any():
+                change = Change(action="thin-cell", subject=" by ".join(names), patients=train.count(in_thin_cell))
+                return change, train.per_patient(in_thin_cell)[train.patient]
+    return None
+
+
+def _fill_number(train: Rows, name: str, k: int, changes: list[Change]) -> Rows:
+    """Leave neither 1 to k−1 patients with the number, nor 1 to k−1 without it."""
+    values, lacks = train.values[name], train.lacks(name)
+    if not lacks.any() or lacks.all():
+        return train
+    if (having := train.count(~lacks)) < k:
+        changes.append(Change(action="blanked", subject=name, patients=having))
+        return train.with_values({name: np.full(len(train), np.nan)})
+    fill = np.zeros(len(train), bool)
+    if np.count_nonzero(lacks[train.starts]) < k:
+        fill[train.starts] = lacks[train.starts]
+    if train.count(lacks & ~fill) < k:
+        fill = lacks
+    if not fill.any():
+        return train
+    changes.append(Change(action="median", subject=name, patients=train.count(fill)))
+    return train.with_values({name: np.where(fill, np.median(values[~lacks]), values)})
+
+
+def _merge(rows: Rows, outcomes: list[str], k: int) -> dict[str, Groups]:
+    # A model sees only the patients whose outcome is known, so a level must be thick among them too.
+    known = {name: flags for name in outcomes if not (flags := ~rows.lacks(name)).all() and rows.count(flags) >= k}
+    return {
+        name: merge_thin(
+            rows,
+            name,
+            k,
+            [flags for flags in known.values() if isinstance(variable, Category) and name not in outcomes],
+        )
+        for name, variable in rows.variables.items()
+    }
+
+
+def _merges(train: Rows, groups: Mapping[str, Groups], k: int) -> list[Change]:
+    return [
+        Change(
+            action="merged",
+            subject=f"{name}: {variable.label(group)}",
+            patients=train.count(np.isin(train.codes(name), group)),
+        )
+        for name, variable in train.variables.items()
+        if isinstance(variable, Category) and train.patients >= k
+        for group in groups[name]
+        if len(group) > 1
+    ]

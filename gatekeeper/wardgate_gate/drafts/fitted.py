@@ -1,0 +1,44 @@
+"""Rules for any model that was fitted at the site."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import Context
+from wardgate_gate.drafts.cells import no_implied_cell, no_thin_cell, tabulate
+from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.variables import Category
+
+MEMORISED = Rule("memorised", "held", "the model fits its own patients so well that it may have memorised them")
+FEWEST_TO_BE_A_MODEL = 3
+
+
+def auc(scores: Array, events: Array) -> float:
+    """The chance that an event outranks a non-event, with ties counting half."""
+    others = np.sort(scores[~events])
+    wins = np.searchsorted(others, scores[events], "left") + np.searchsorted(others, scores[events], "right")
+    return float(wins.sum() / (2 * max(wins.size * others.size, 1)))
+
+
+def not_memorised(context: Context, scores: Array, events: Array) -> list[Finding]:
+    fit = auc(scores, events)
+    return MEMORISED.check(
+        events.any() and not events.all() and max(fit, 1 - fit) > context.policy.most_training_auc,
+        f"The model tells its own patients' outcomes apart almost perfectly (AUC {fit:.3f}). "
+        "Someone with a patient's details could learn their outcome, or that they were treated here.",
+        "Hold this back, and ask the coordinator for a smaller or more regularised model.",
+    )
+
+
+def not_a_thin_table(context: Context, rows: Rows, predictors: Set[str], outcome: str) -> list[Finding]:
+    """A model on one or two categories says no more and no less than their table with the outcome."""
+    variables = context.cohort.variables
+    if len(predictors) >= FEWEST_TO_BE_A_MODEL or not all(isinstance(variables[n], Category) for n in predictors):
+        return []
+    names = sorted(predictors) + [outcome] * isinstance(variables[outcome], Category)
+    if not names:
+        return []
+    pairs = {frozenset((name, names[-1])) for name in names[:-1]}
+    return no_thin_cell(tabulate(context.cohort, rows, names), names, context.k) + no_implied_cell(context, pairs)

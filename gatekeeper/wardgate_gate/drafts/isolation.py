@@ -1,0 +1,102 @@
+"""Whether any combination of released sums comes down to one patient, or to a few.
+
+A sum is a column of weights over the rows. The recipient can form any linear combination of the columns,
+so only their span matters. A set of rows carries the share of a combination's squared weights that falls on it.
+"""
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import Context
+from wardgate_gate.findings import Finding, Rule
+
+REVEALS_PATIENT = Rule("reveals-patient", "blocked", "the sums could be solved for one patient's outcome")
+ISOLATES_PATIENT = Rule("isolates-patient", "held", "one patient weighs too much in the sums")
+ISOLATES_GROUP = Rule("isolates-group", "held", "the sums could be solved for the outcome of a small group")
+QUERY = Rule("model-as-query", "held", "another party's model responds too strongly to a few patients")
+
+MOST_OF_PATIENT = 0.5
+MOST_OF_GROUP = 0.9
+ALL_OF_IT = 0.999
+_SIMPLER = "Hold this back, or ask the coordinator for a simpler model."
+
+
+def span(weights: Array) -> Array:
+    """An orthonormal basis of the columns. It drops only directions that are lost in the sums' own rounding."""
+    norms = np.linalg.norm(weights, axis=0)
+    scaled = weights[:, norms > 0] / norms[norms > 0]
+    if not scaled.size:
+        return scaled
+    _, strengths, directions = np.linalg.svd(np.linalg.qr(scaled, mode="r"), full_matrices=False)
+    kept = strengths > 1e-11 * strengths[0]
+    return scaled @ (directions[kept].T / strengths[kept])
+
+
+def shares(basis: Array, owner: Array, above: float) -> Array:
+    """The most of any combination that each owner's rows carry: exact where over `above`, else a bound under it."""
+    result = np.bincount(owner, np.einsum("ij,ij->i", basis, basis))
+    sizes = np.bincount(owner)
+    if (unsure := np.flatnonzero((result > above) & (sizes > 1))).size:
+        order, ends = np.argsort(owner, kind="stable"), np.cumsum(sizes)
+        for one in unsure:
+            result[one] = np.linalg.norm(basis[order[ends[one] - sizes[one] : ends[one]]], 2) ** 2
+    return result
+
+
+def in_exposed_handful(basis: Array, rows: Rows, k: int) -> Array:
+    """Flags the patients of a set of fewer than k that carries all of some combination, whatever they share."""
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    # Such a set has a patient who carries at least 1/(k−1), and so have all who matter in it.
+    weight = rows.per_patient(leverage)
+    exposed = np.zeros(rows.patients, bool)
+    for suspect in np.argsort(-weight)[: min(np.count_nonzero(weight >= ALL_OF_IT / (k - 1)), 4 * k)]:
+        handful = np.array([suspect])
+        for _ in range(8):
+            _, strengths, directions = np.linalg.svd(basis[np.isin(rows.patient, handful)], full_matrices=False)
+            carried = rows.per_patient((basis @ directions[0]) ** 2)
+            if strengths[0] ** 2 > ALL_OF_IT:
+                return carried > (1 - ALL_OF_IT)
+            heaviest = np.sort(np.argpartition(-carried, k - 2)[: k - 1])
+            if np.array_equal(heaviest, handful):
+                break
+            handful = heaviest
+    return exposed
+
+
+def earlier_sums(context: Context, outcome: str, sums: str) -> list[Array]:
+    """The weights of all that the study already released on an outcome. Its mean counts as known."""
+    found = (draft.outcome_sums(context.cohort) for draft in context.earlier())
+    known = [weights for name, weights in filter(None, found) if name == sums]
+    return [np.ones((len(context.cohort.for_model(outcome)), 1)), *known]
+
+
+def isolates_nobody(basis: Array, rows: Rows, k: int, *, alike: Array | None = None) -> list[Finding]:
+    """`alike` numbers each patient's group: those with the same categories and visit pattern."""
+    share = shares(basis, rows.patient, MOST_OF_PATIENT).max()
+    reveals = f"These sums, with those released before, can be combined so that one patient supplies {share:.0%} of "
+    reveals += "the result. That would give away the patient's outcome."
+    findings = REVEALS_PATIENT.check(share > ALL_OF_IT, reveals, _SIMPLER) or ISOLATES_PATIENT.check(
+        share > MOST_OF_PATIENT, reveals, _SIMPLER
+    )
+    exposed = alike is not None and bool(
+        (shares(basis, alike[rows.patient], MOST_OF_GROUP)[np.bincount(alike) < k] > MOST_OF_GROUP).any()
+    )
+    return findings or ISOLATES_GROUP.check(
+        exposed or in_exposed_handful(basis, rows, k).any(),
+        f"These sums, with those released before, can be solved for the outcome of fewer than {k} patients, "
+        "such as those with a rare pattern of visits.",
+        _SIMPLER,
+    )
+
+
+def is_no_query(basis: Array, rows: Rows, k: int) -> list[Finding]:
+    """The stricter limit, for sums whose weights come from a model that another party chose."""
+    limit = 1 / (k - 1)
+    share = shares(basis, rows.patient, limit).max()
+    return QUERY.check(
+        share >= limit * (1 - 1e-9),
+        f"A model from outside responds so strongly to a few patients that one supplies {share:.0%} of a sum. "
+        "A model can be built that way on purpose, to learn those patients' outcomes.",
+        "Hold this back. If the site is not small, ask the coordinator why the model behaves like this.",
+    )

@@ -1,0 +1,111 @@
+"""Declared columns. A method names them, and the gate builds them from the cohort."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.splines import natural_spline
+from wardgate_gate.record import Record
+from wardgate_gate.variables import Number
+
+Cache = dict[Any, Array]
+
+
+class One(Record):
+    kind: Literal["one"] = "one"
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return frozenset()
+
+    def evaluate(self, rows: Rows, cache: Cache) -> Array:
+        return np.ones(len(rows))
+
+
+class _OfVariable(Record):
+    variable: str
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return frozenset({self.variable})
+
+    def number(self, rows: Rows) -> Number:
+        variable = rows.variables[self.variable]
+        if not isinstance(variable, Number):
+            raise ValueError(f"{self.variable} is not a number")
+        return variable
+
+
+class Value(_OfVariable):
+    """A number, centred and scaled by the study's constants. A missing one is the centre."""
+
+    kind: Literal["value"] = "value"
+    centred: bool = True
+
+    def evaluate(self, rows: Rows, cache: Cache) -> Array:
+        number, values = self.number(rows), rows.values[self.variable]
+        filled = np.where(np.isnan(values), number.origin, values)
+        return (filled - number.origin * self.centred) / number.spread
+
+
+class Level(_OfVariable):
+    """1 for a category's level. Without a level, 1 where the variable, of either type, is missing."""
+
+    kind: Literal["level"] = "level"
+    level: str | None
+
+    def evaluate(self, rows: Rows, cache: Cache) -> Array:
+        if self.level is None:
+            return rows.lacks(self.variable).astype(float)
+        levels: tuple[str, ...] = getattr(rows.variables[self.variable], "levels", ())
+        return (rows.values[self.variable] == levels.index(self.level)).astype(float)
+
+
+class Spline(_OfVariable):
+    """One of the len(knots) + 1 columns of a natural cubic spline, bounded by the variable's range."""
+
+    kind: Literal["spline"] = "spline"
+    knots: Annotated[tuple[float, ...], Field(max_length=20)]
+    index: Annotated[int, Field(ge=0)]
+
+    def evaluate(self, rows: Rows, cache: Cache) -> Array:
+        key = (self.variable, self.knots)
+        if key not in cache:
+            number, values = self.number(rows), rows.values[self.variable]
+            cache[key] = natural_spline(np.where(np.isnan(values), number.origin, values), self.knots, number.range)
+        return cache[key][:, self.index]
+
+
+Factor = Annotated[Value | Level | Spline, Field(discriminator="kind")]
+
+
+class Product(Record):
+    kind: Literal["product"] = "product"
+    factors: Annotated[tuple[Factor, ...], Field(min_length=2, max_length=4)]
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return variables_of(self.factors)
+
+    def evaluate(self, rows: Rows, cache: Cache) -> Array:
+        return np.prod([factor.evaluate(rows, cache) for factor in self.factors], axis=0)
+
+
+Column = Annotated[One | Value | Level | Spline | Product, Field(discriminator="kind")]
+
+
+def variables_of(columns: Sequence[Column]) -> frozenset[str]:
+    return frozenset[str]().union(*(column.uses for column in columns))
+
+
+def build(columns: Sequence[Column], rows: Rows) -> Array:
+    """The design matrix: a row for each row, a column for each column."""
+    matrix = np.empty((len(rows), len(columns)), order="F")
+    cache: Cache = {}
+    for position, column in enumerate(columns):
+        matrix[:, position] = column.evaluate(rows, cache)
+    return matrix

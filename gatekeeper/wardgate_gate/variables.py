@@ -1,0 +1,94 @@
+"""A study's variables. Every label that leaves a site comes from here, never from the data."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.record import Record
+
+GRID_STEPS = 32
+MOST_CODES = 250
+MISSING = "missing"
+
+
+class Number(Record):
+    """Values are floats, with NaN for missing. Its codes are the bins of its grid, then missing."""
+
+    type: Literal["number"] = "number"
+    range: tuple[float, float]
+    unit: str = ""
+    center: float | None = None
+    scale: Annotated[float, Field(gt=0)] | None = None
+    grid: Annotated[int, Field(ge=1, le=MOST_CODES)] | tuple[float, ...] = GRID_STEPS
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        low, high = self.range
+        if not low < high:
+            raise ValueError("range must be [lowest, highest], with the lowest first")
+        if isinstance(self.grid, tuple):
+            rising = all(left < right for left, right in pairwise(self.grid))
+            if not (rising and 0 < len(self.grid) < MOST_CODES and low <= self.grid[0] and self.grid[-1] <= high):
+                raise ValueError(f"grid must be a number of steps, or under {MOST_CODES} rising cuts within the range")
+        return self
+
+    @property
+    def origin(self) -> float:
+        """The centre that models use."""
+        return sum(self.range) / 2 if self.center is None else self.center
+
+    @property
+    def spread(self) -> float:
+        """The scale that models use."""
+        return (self.range[1] - self.range[0]) / 4 if self.scale is None else self.scale
+
+    @cached_property
+    def edges(self) -> tuple[float, ...]:
+        """A bin includes its lower edge, and the last one its upper edge too."""
+        cuts = self.grid if isinstance(self.grid, tuple) else np.linspace(*self.range, self.grid + 1)[1:-1]
+        return tuple(sorted({*self.range, *(float(f"{cut:.12g}") for cut in cuts)}))
+
+    @property
+    def missing_code(self) -> int:
+        return len(self.edges) - 1
+
+    def encode(self, values: Array) -> Array:
+        codes = np.searchsorted(self.edges[1:-1], values, side="right").astype(np.uint8)
+        codes[np.isnan(values)] = self.missing_code
+        return codes
+
+    def label(self, codes: tuple[int, ...]) -> str:
+        bins = [code for code in codes if code != self.missing_code]
+        parts = [f"{self.edges[min(bins)]:g} to {self.edges[max(bins) + 1]:g}"] if bins else []
+        return " or ".join(parts + [MISSING] * (self.missing_code in codes))
+
+
+class Category(Record):
+    """Values are codes: the position among the levels, then missing. The first level is the reference."""
+
+    type: Literal["category"] = "category"
+    levels: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(min_length=2, max_length=MOST_CODES)]
+    ordered: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({level.strip().casefold() for level in self.levels}) < len(self.levels):
+            raise ValueError("levels must differ from one another by more than letter case or spaces")
+        return self
+
+    @property
+    def missing_code(self) -> int:
+        return len(self.levels)
+
+    def encode(self, values: Array) -> Array:
+        return values
+
+    def label(self, codes: tuple[int, ...]) -> str:
+        return " or ".join((*self.levels, MISSING)[code] for code in codes)
+
+
+Variable = Annotated[Number | Category, Field(discriminator="type")]
