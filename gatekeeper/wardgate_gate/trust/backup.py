@@ -23,6 +23,7 @@ _TRAILER_BYTES = len(_MARKER) + 32
 
 def back_up(store: Store, path: Path) -> None:
     """Write a backup and read it back. An earlier backup at `path` is replaced; any other file is left alone."""
+    store.database.check_structure()
     with plain_file_errors(path):
         if path.exists() and not _trailer(path).startswith(_MARKER):
             raise Refusal(f"{path} already exists and is not a backup. Choose another name.")

@@ -70,8 +70,10 @@ class Database:
                 connection.execute("PRAGMA fullfsync = ON")
             if not create:
                 self._migrate()
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the damaged schema.
+                raise Damaged() from None
             raise
 
     @classmethod
@@ -89,6 +91,12 @@ class Database:
             for statement in _SCHEMA:
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def check_structure(self) -> None:
+        """A flipped bit in the index would make a value seem absent, which no decryption would notice."""
+        with self.reading() as connection:
+            if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                raise Damaged()
 
     def skip_syncing(self) -> None:
         """For a rehearsal, which need not survive a crash."""

@@ -123,6 +123,7 @@ def recover(folder: Path, recovery_key: str, person: str, new_passphrase: str) -
     check_name(person)
     database = Database.of_workspace(folder)
     with closing_on_failure(database):
+        database.check_structure()
         wrong = keyring.WrongPassphrase(
             "That is not this workspace's recovery key. Check it for typing mistakes. "
             "A restored backup needs the key that was current when the backup was made."

@@ -64,6 +64,7 @@ class Store:
         """`person` may be None where the workspace has only one."""
         database = Database.of_workspace(folder)
         with closing_on_failure(database):
+            database.check_structure()
             names = keyring.holders(database)
             if person is None and len(names) == 1:
                 person = names[0]
