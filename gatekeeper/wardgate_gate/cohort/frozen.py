@@ -15,13 +15,14 @@ from wardgate_gate.record import Record
 from wardgate_gate.variables import Category, Number, Variable
 
 Unit = Literal["patients", "rows"]
+Action = Literal["ineligible", "incomplete", "no-outcome", "thin-cell", "median", "blanked", "merged"]
 _IDENTIFYING = ("key", "row_key", "position")
 
 
 class Change(Record):
     """One thing that preparation did. `patients` stays at the site."""
 
-    action: Literal["ineligible", "incomplete", "no-outcome", "thin-cell", "median", "blanked", "merged"]
+    action: Action
     subject: str  # in the study's words
     patients: int
 

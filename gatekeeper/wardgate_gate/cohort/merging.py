@@ -21,7 +21,7 @@ class _Support:
     def __init__(self, rows: Rows, name: str, k: int, subsets: Sequence[Array]) -> None:
         self._k = k
         codes, size = rows.codes(name), rows.variables[name].missing_code + 1
-        chosen = [slice(None), *subsets]
+        chosen: list[slice | Array] = [slice(None), *subsets]
         self._repeated = rows.patients < len(rows)
         if self._repeated:
             self._tables = np.zeros((len(chosen), size, rows.patients), bool)

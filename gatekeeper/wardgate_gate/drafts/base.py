@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.findings import Finding, Rule
@@ -47,10 +49,18 @@ class Output(Record):
 class Draft(Record):
     """What a method hands over. It names its material, and the gate does the counting."""
 
+    # Whether the site must keep it, so that later drafts can be checked together with it.
+    constrains_later_drafts: ClassVar[bool] = True
+
     @property
     def uses(self) -> frozenset[str]:
         """Every variable that it touches."""
         raise NotImplementedError
+
+    @property
+    def describes(self) -> tuple[Part, frozenset[str]]:
+        """For differencing: the part that it covers, and the variables whose cells or values it sums."""
+        return "train", self.uses
 
     def fits(self, slot: Slot) -> bool:
         """Whether it keeps to the slot's size and shape."""

@@ -37,7 +37,7 @@ class Trees(Draft):
 
     def fits(self, slot: Slot) -> bool:
         trees = len(self.forest.roots)
-        return trees <= slot.size and np.count_nonzero(self.forest.feature == LEAF) <= trees * slot.shape[0]
+        return trees <= slot.size and int((self.forest.feature == LEAF).sum()) <= trees * slot.shape[0]
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         rows, given = context.cohort.for_model(self.outcome), self.forest

@@ -32,6 +32,7 @@ class MomentsOutput(Output):
 
 
 class Moments(Draft):
+    constrains_later_drafts = False
     kind: Literal["moments"] = "moments"
     variable: str
     unit: Unit = "patients"

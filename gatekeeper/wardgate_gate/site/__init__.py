@@ -1,0 +1,1 @@
+"""The path of a reply out of a site: terms, checks, memory, review, release."""

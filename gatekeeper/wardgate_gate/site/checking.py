@@ -1,0 +1,143 @@
+"""From drafts to verdicts. Nothing that a method says is trusted: drafts arrive as text, and are parsed here."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.drafts.base import OUTSIDE_PLAN, TELL_AUTHOR, Context, Draft, Output
+from wardgate_gate.drafts.closed_list import AnyDraft
+from wardgate_gate.findings import RULES, Finding, Rule, worst
+from wardgate_gate.plan import Plan, Slot
+from wardgate_gate.policy import Policy
+from wardgate_gate.record import Record, digest
+from wardgate_gate.site.differencing import Memory
+from wardgate_gate.site.review import Item
+
+MALFORMED = Rule("malformed", "blocked", "the method drafted something that the gate does not know")
+UNCHECKABLE = Rule("uncheckable", "blocked", "the gate could not check a draft")
+METHOD_FAILED = Rule("method-failed", "blocked", "the method could not run on the site's data")
+MOST_ALTERNATIVES = 16
+WHOLE_ANALYSIS = "*"
+
+
+class Offer(Record):
+    """One analysis's answer to a task."""
+
+    step: int  # the analysis's own exchange, from 1
+    drafts: dict[str, tuple[str, ...]] = {}  # slot → alternatives as JSON, richest first
+    skipped: dict[str, str] = {}  # slot → the rule that would stop it
+    failure: str = ""  # stays at the site
+
+
+@cache
+def _drafts() -> TypeAdapter[Draft]:
+    return TypeAdapter(AnyDraft)
+
+
+def parse_draft(text: str | bytes) -> Draft:
+    return _drafts().validate_json(text, strict=True)
+
+
+class Checker:
+    """Checks one reply. Each draft that passes counts as released for those that follow it."""
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        policy: Policy,
+        memory: Memory,
+        released: Callable[[], Sequence[Draft]],
+        standing: Sequence[Finding] = (),
+    ) -> None:
+        self._cohort, self._policy, self._memory, self._standing = cohort, policy, memory, standing
+        self._released = cache(released)
+        self._passed: dict[str, tuple[Draft, Output, list[Finding]]] = {}
+        self.chosen: dict[str, str] = {}  # hash → text, of each draft that could leave
+
+    def check(self, analysis: str, plan: Plan, offer: Offer) -> list[Item]:
+        try:
+            drafts = {slot: [(text, parse_draft(text)) for text in texts] for slot, texts in offer.drafts.items()}
+            faults = self._faults(plan, offer, drafts)
+        except ValidationError:
+            faults = MALFORMED.check(
+                True, "The method offered text, a raw table, or a number that is not finite.", TELL_AUTHOR
+            )
+            drafts = {}
+        if faults:
+            whole = {"analysis": analysis, "slot": WHOLE_ANALYSIS, "purpose": "The whole analysis", "required": True}
+            return [Item.model_validate({**whole, "findings": faults})]
+        items = []
+        for name, slot in plan.slots.items():
+            item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
+            if drafts.get(name):
+                items.append(self._choose(item, slot, drafts[name]))
+            elif name in offer.skipped:
+                items.append(item.replace(skipped=offer.skipped[name]))
+        return items
+
+    def _faults(self, plan: Plan, offer: Offer, drafts: dict[str, list[tuple[str, Draft]]]) -> list[Finding]:
+        if offer.failure:
+            return METHOD_FAILED.check(True, offer.failure, "Hold this back, and tell the coordinator.")
+        strays = [name for name, rule in offer.skipped.items() if name not in plan.slots or rule not in RULES]
+        strays += [
+            name
+            for name, alternatives in drafts.items()
+            if name not in plan.slots
+            or len(alternatives) > MOST_ALTERNATIVES
+            or not all(_keeps_to(draft, plan.slots[name], offer.step) for _, draft in alternatives)
+        ]
+        return OUTSIDE_PLAN.check(
+            strays or not 1 <= offer.step <= plan.exchanges,
+            "The method drafted more, or other, than this site accepted for this exchange.",
+            TELL_AUTHOR,
+        )
+
+    def _choose(self, item: Item, slot: Slot, alternatives: list[tuple[str, Draft]]) -> Item:
+        """The first alternative that passes, or else the plainest that is only held."""
+        best: tuple[str, Output | None, list[Finding]] | None = None
+        for text, draft in alternatives:
+            output, findings = self._examine(text, draft, slot)
+            verdict = worst(finding.verdict for finding in findings)
+            if best is None or verdict != "blocked":
+                best = (text, None if verdict == "blocked" else output, findings)
+            if verdict == "passes":
+                break
+        assert best is not None
+        text, output, findings = best
+        if output:
+            self.chosen[digest(text.encode())] = text
+        return item.replace(findings=tuple(findings), output=output, draft=digest(text.encode()))
+
+    def _examine(self, text: str, draft: Draft, slot: Slot) -> tuple[Output | None, list[Finding]]:
+        if text in self._passed:
+            return self._passed[text][1:]
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                output, findings = draft.examine(Context(self._cohort, self._policy, slot, self._earlier))
+            findings = [*findings, *self._memory.check(*draft.describes), *self._standing]
+            if worst(finding.verdict for finding in findings) == "passes":
+                if output is None:
+                    raise ValueError("a draft that passes must have an output")
+                self._passed[text] = (draft, output, findings)
+                self._memory.note(*draft.describes)
+        except Exception as error:  # whatever went wrong, an unchecked draft must not leave
+            return None, UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)
+        return output, findings
+
+    def _earlier(self) -> list[Draft]:
+        return [*self._released(), *(draft for draft, _, _ in self._passed.values())]
+
+
+def _keeps_to(draft: Draft, slot: Slot, step: int) -> bool:
+    try:
+        return (
+            getattr(draft, "kind", None) == slot.kind
+            and (slot.exchanges is None or step in slot.exchanges)
+            and draft.uses <= set(slot.variables)
+            and draft.fits(slot)
+        )
+    except (IndexError, ValueError):
+        return False

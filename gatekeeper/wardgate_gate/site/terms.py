@@ -1,0 +1,119 @@
+"""What the site has agreed to: its policy, each study's terms, and the cohort frozen under them."""
+
+import secrets
+from dataclasses import replace
+
+from wardgate_gate.cohort.criteria import Criteria
+from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract, prepare
+from wardgate_gate.errors import Refusal
+from wardgate_gate.plan import Plan
+from wardgate_gate.policy import Demands, Policy
+from wardgate_gate.record import Record, digest
+from wardgate_gate.secret import derive
+from wardgate_gate.trust.identity import Card
+from wardgate_gate.trust.ledger import Ledger
+from wardgate_gate.trust.people import People
+from wardgate_gate.trust.store import Store
+
+
+class Terms(Record):
+    study: str
+    study_hash: str
+    coordinator: Card
+    demands: Demands
+    criteria: Criteria
+    plans: dict[str, Plan]
+    # Analysis → the hash of its options. An amended analysis starts its exchanges again.
+    editions: dict[str, str]
+
+
+class Agreements:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
+
+    def create_secret(self, rehearsal_seed: bytes | None = None) -> None:
+        """Once, with the workspace. Only a rehearsal may have a secret that someone can repeat."""
+        if self._store.get("secret") or (rehearsal_seed and not self._store.rehearsal):
+            raise ValueError("a site's secret is random, and never changes")
+        self._store.put("secret", "", derive(rehearsal_seed) if rehearsal_seed else secrets.token_bytes(32))
+
+    @property
+    def secret(self) -> bytes:
+        if not (secret := self._store.get("secret")):
+            raise Refusal("This workspace has lost its secret. Restore it from a backup.")
+        return secret
+
+    def seed(self, method: str, step: int) -> int:
+        """A step's randomness: the same however often, and in whichever study, it is asked for."""
+        return int.from_bytes(derive(self.secret, "step", method, step))
+
+    @property
+    def policy(self) -> Policy:
+        return self._store.load(Policy, "policy") or Policy()
+
+    def set_policy(self, policy: Policy) -> None:
+        People(self._store).require("admin")
+        with self._store.transaction():
+            self._store.save("policy", "", policy)
+            self._ledger.append("policy changed", **policy.model_dump())
+
+    def policy_for(self, study: str) -> Policy:
+        return self.policy.tightened(self.terms(study).demands)
+
+    def accept(self, terms: Terms) -> None:
+        People(self._store).require("reviewer")
+        with self._store.transaction():
+            self._store.save("terms", terms.study, terms)
+            self._ledger.append(
+                "study accepted",
+                study=terms.study,
+                study_hash=terms.study_hash,
+                coordinator=terms.coordinator.fingerprint,
+                plans=digest(terms.to_bytes()),
+            )
+
+    def terms(self, study: str) -> Terms:
+        if not (terms := self._store.load(Terms, "terms", study)):
+            raise Refusal("This site has not accepted the study. Read the invitation and accept it first.")
+        return terms
+
+    def prepare(self, study: str, extract: Extract) -> Cohort:
+        """What `freeze` would keep. It changes nothing."""
+        return prepare(extract, self.terms(study).criteria, self.policy_for(study).k, self.secret)
+
+    def freeze(self, study: str, cohort: Cohort, *, agree_to_losses: bool = False) -> None:
+        People(self._store).require("analyst")
+        share = cohort.preparation.share_left_out
+        if share > MOST_LEFT_OUT and not agree_to_losses:
+            raise Refusal(
+                f"Protecting small groups would leave out {share:.1%} of the complete cases, which could bias the "
+                "model. Agree to that and attach again, or ask the coordinator for fewer or broader categories."
+            )
+        data = cohort.to_bytes()
+        with self._store.transaction():
+            self._store.put("cohort", study, data)
+            self._store.put("cohort-id", study, secrets.token_hex(16).encode())
+            self._ledger.append("cohort frozen", study=study, k=cohort.k, losses_agreed=share > MOST_LEFT_OUT)
+
+    def cohort_id(self, study: str) -> str:
+        """Empty until data is attached. It changes with each new extract."""
+        return (self._store.get("cohort-id", study) or b"").decode()
+
+    def cohort(self, study: str) -> Cohort:
+        if not (data := self._store.get("cohort", study)):
+            raise Refusal("This study has no data at this site. Attach the extract first.")
+        cohort = Cohort.from_bytes(data)
+        # A policy that grew stricter since the cohort was frozen applies all the same.
+        k = max(cohort.k, self.policy_for(study).k)
+        return cohort if k == cohort.k else replace(cohort, preparation=cohort.preparation.replace(k=k))
+
+    def delete_cohort(self, study: str) -> None:
+        """At the retention date. The footprints stay, so that later studies are still checked against this one."""
+        with self._store.transaction():
+            for kind in ("cohort", "cohort-id"):
+                self._store.delete(kind, study)
+            for kind in ("draft", "review", "kept"):
+                for key in self._store.keys(kind, f"{study}/"):
+                    self._store.delete(kind, key)
+            self._ledger.append("cohort deleted", study=study)
