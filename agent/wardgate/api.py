@@ -1,0 +1,27 @@
+"""All that a method plugin imports."""
+
+from wardgate.blocks import Bars, Block, Figure, Guide, Heatmap, Line, Mark, Panel, Points, Steps, Table, Text
+from wardgate.methods.contract import Adapted, Answer, Ask, Comparison, Done, Method, Nothing, Site, hookimpl
+from wardgate.methods.design import CategoryName, Design, NumberName, VariableName, suggestion
+from wardgate_gate.arrays import Array, Floats, Integers, sigmoid
+from wardgate_gate.cohort.criteria import Needs, Part
+from wardgate_gate.cohort.frozen import Cohort, Unit
+from wardgate_gate.cohort.rows import FOLDS, Rows
+from wardgate_gate.drafts.base import THIN_CLASS, TOO_FEW, TOO_RICH, Draft
+from wardgate_gate.drafts.counts import Counts, CountsOutput
+from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutput, Weighting
+from wardgate_gate.drafts.fitted import auc
+from wardgate_gate.drafts.forest import Trees, TreesOutput
+from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput
+from wardgate_gate.drafts.network import Weights, WeightsOutput
+from wardgate_gate.errors import Refusal
+from wardgate_gate.findings import reason_for
+from wardgate_gate.models.blend import Blend, Model, OutOfFold
+from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, build
+from wardgate_gate.models.forest import LEAF, Forest
+from wardgate_gate.models.network import Layer, Network
+from wardgate_gate.models.predictor import Link, Predictor
+from wardgate_gate.plan import Plan, Slot
+from wardgate_gate.record import Record
+from wardgate_gate.site.reply import AnalysisReply
+from wardgate_gate.variables import Category, Number

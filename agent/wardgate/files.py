@@ -1,0 +1,49 @@
+"""Reading and writing whole files, with plain refusals."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wardgate_gate.errors import Refusal
+from wardgate_gate.record import digest
+
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+@contextmanager
+def plain_errors(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error)
+        raise Refusal(f"Could not {doing} {path}: {cause}. Check the name, the drive and your access to it.") from None
+
+
+def read_file(path: Path, most_bytes: int, what: str) -> bytes:
+    with plain_errors("read", path):
+        if path.stat().st_size > most_bytes:
+            raise Refusal(f"{path} is over {most_bytes >> 20} MB, too large for a {what}. Choose the right file.")
+        return path.read_bytes()
+
+
+def write_file(path: Path, data: bytes) -> Path:
+    """All or nothing: an interrupted write leaves the old file."""
+    partial = path.with_name(f"{path.name}.partial")
+    with plain_errors("write", path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+    return path
+
+
+def file_name(name: str) -> str:
+    """A user's name as one safe part of a path. A name that had to change gets a tag, so that no two collide."""
+    safe = re.sub(r"[^\w \-]", "_", name)[:50].strip().lstrip("-")
+    if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name):
+        return name
+    return f"{safe}-{digest(name.encode())[:8]}".lstrip("-")

@@ -1,0 +1,151 @@
+"""A method is a few pure steps, with no files, keys or widgets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import pluggy
+
+from wardgate.blocks import Block
+from wardgate.methods.design import Design
+from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import Draft
+from wardgate_gate.models.predictor import Predictor
+from wardgate_gate.plan import Plan
+from wardgate_gate.record import Record
+from wardgate_gate.site.reply import AnalysisReply
+
+OptionsT = TypeVar("OptionsT", bound=Record)
+TaskT = TypeVar("TaskT", bound=Record)
+StateT = TypeVar("StateT", bound=Record)
+ResultT = TypeVar("ResultT", bound=Record)
+
+hookspec = pluggy.HookspecMarker("wardgate")
+hookimpl = pluggy.HookimplMarker("wardgate")
+
+
+class Nothing(Record):
+    """For a method with no options, task or state."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a step sees at a site."""
+
+    name: str
+    cohort: Cohort
+    step: int  # the analysis's own exchange, from 1
+    kept: Any  # what the last answer kept, as the method's `Kept`, or None
+    rng: np.random.Generator  # the only randomness that a method may use
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`drafts` gives each slot a draft, or alternatives with the richest first.
+
+    `skipped` names, for a slot left empty, the rule that would have stopped it, such as `THIN_CLASS.name`.
+    """
+
+    drafts: Mapping[str, Draft | Sequence[Draft]] = field(default_factory=dict)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    kept: Record | None = None  # stays at the site, encrypted; None keeps what was there
+
+
+@dataclass(frozen=True)
+class Ask:
+    task: Record  # every site on the roster can read it
+    state: Record = field(default_factory=Nothing)  # stays with the coordinator
+    evaluates_only: bool = False  # such an exchange is not counted among those that fit
+    sites: tuple[str, ...] | None = None  # None asks all
+
+
+@dataclass(frozen=True)
+class Done:
+    result: Record  # goes to every site
+    contributors: Sequence[str]
+    model: Predictor | None = None
+    left_out: Mapping[str, str] = field(default_factory=dict)  # site → why, to follow "because"
+    offer: tuple[str, Ask] | None = None  # why one more exchange would help, and that exchange
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """A site's own results. They need no gate, because they stay."""
+
+    model: Predictor | None = None
+    blocks: Sequence[Block] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What a rehearsal adds, since one person holds all the rows there."""
+
+    blocks: Sequence[Block] = ()
+    summary: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
+    """Raise `Refusal` for anything that a user can mend. Its message stays where the step ran."""
+
+    title: ClassVar[str]
+    version: ClassVar[str] = "1.0"  # sites work together while the part before the dot is the same
+    Options: type[OptionsT]  # also yields the method's form
+    Task: type[TaskT]
+    State: type[StateT]
+    Result: type[ResultT]
+    Kept: ClassVar[type[Record]] = Nothing
+
+    def __init__(self, options: OptionsT, design: Design) -> None:
+        self.options, self.design = options, design
+
+    @classmethod
+    def warm_up(cls) -> None:
+        """Import heavy libraries. A worker calls it when it knows that `answer` will follow."""
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """Check the options against the study, and declare all that could ever leave a site."""
+
+    @abstractmethod
+    def start(self) -> Ask: ...
+
+    @abstractmethod
+    def answer(self, task: TaskT, site: Site) -> Answer: ...
+
+    @abstractmethod
+    def combine(self, state: StateT, replies: Mapping[str, AnalysisReply]) -> Ask | Done:
+        """`replies` is in order of name. A site that sat out has no outputs, and a silent one no entry."""
+
+    @abstractmethod
+    def present(self, result: ResultT, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
+        """`others` holds the study's other analyses, as in results.json."""
+
+    def summarise(self, result: ResultT) -> Mapping[str, Any]:
+        """This analysis's entries in results.json."""
+        return {}
+
+    def methods_text(self, result: ResultT) -> str:
+        """A few sentences for a paper, on what was really done."""
+        return ""
+
+    def adapt(self, result: ResultT, site: Site) -> Adapted:
+        return Adapted()
+
+    def show_patient(self, result: ResultT, site: Site, patient: Rows) -> Sequence[Block]:
+        """For the site's own screen."""
+        return ()
+
+    def compare(self, result: ResultT, sites: Mapping[str, Site], adapted: Mapping[str, Predictor]) -> Comparison:
+        return Comparison()
+
+
+class Hooks:
+    """A plugin is a module, named by an entry point of the group `wardgate`. The entry point's name is the method's."""
+
+    @hookspec(firstresult=True)
+    def wardgate_method(self) -> type[Method[Any, Any, Any, Any]]:
+        """The method's class."""
+        raise NotImplementedError

@@ -1,0 +1,51 @@
+"""What a method knows of the study, and the markers that tie an option to a variable."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated
+
+from pydantic import Field
+
+from wardgate_gate.cohort.criteria import Split
+from wardgate_gate.errors import Refusal
+from wardgate_gate.record import Record
+from wardgate_gate.variables import Category, Number, Variable
+
+# A form offers only suitable variables for an option of one of these types.
+VariableName = Annotated[str, Field(json_schema_extra={"variable": "any"})]
+NumberName = Annotated[str, Field(json_schema_extra={"variable": "number"})]
+CategoryName = Annotated[str, Field(json_schema_extra={"variable": "category"})]
+
+
+def suggestion(given: str, valid: Iterable[str]) -> str:
+    """A sentence with the nearest valid spelling, or else the choices."""
+    choices = {name.casefold(): name for name in valid}
+    if nearest := get_close_matches(given.casefold(), choices, n=1):
+        return f"Did you mean {choices[nearest[0]]!r}?"
+    listed = list(choices.values())
+    return f"Choose from: {', '.join(listed[:20])}{', …' * (len(listed) > 20)}." if listed else "There are none."
+
+
+class Design(Record):
+    variables: dict[str, Variable]
+    sites: tuple[str, ...]  # the roster, in order of name
+    evaluate_only: tuple[str, ...] = ()  # all their patients are in the test part
+    traits: dict[str, tuple[str, ...]] = {}  # trait → the sites that have it
+    split: Split = Split()
+    repeated: bool = False  # whether a patient may have several rows
+
+    def variable(self, name: str, option: str) -> Number | Category:
+        """The variable that an option names, or a refusal that names the option."""
+        if name not in self.variables:
+            raise Refusal(f"{option}: the study has no variable {name!r}. {suggestion(name, self.variables)}")
+        return self.variables[name]
+
+    def number(self, name: str, option: str) -> Number:
+        if not isinstance(variable := self.variable(name, option), Number):
+            raise Refusal(f"{option}: {name!r} is a category. Choose a number.")
+        return variable
+
+    def category(self, name: str, option: str) -> Category:
+        if not isinstance(variable := self.variable(name, option), Category):
+            raise Refusal(f"{option}: {name!r} is a number. Choose a category.")
+        return variable

@@ -1,0 +1,82 @@
+"""`wardgate rehearse`: from a study file and a table to a folder of results."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from wardgate.files import file_name, plain_errors, write_file
+from wardgate.methods.host import Host
+from wardgate.model_file import MODEL_SUFFIX
+from wardgate.progress import Progress, silent
+from wardgate.reading.extract import read_by_site
+from wardgate.rehearsal.network import Rehearsal, play
+from wardgate.report.html import render_report
+from wardgate.report.spreadsheet import as_text
+from wardgate.study.file import load_study
+from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.errors import Refusal
+
+
+def rehearse(
+    study_file: Path,
+    data: Path,
+    site_column: str,
+    out: Path,
+    *,
+    seed: int = 0,
+    plugins: Mapping[str, str] | None = None,
+    progress: Progress = silent,
+) -> Rehearsal:
+    study = load_study(study_file)
+    earlier = _earlier_output(out)
+    with Host() as host:
+        for analysis in study.analyses.values():
+            host.warm_up(analysis.method, list((plugins or {}).values()))
+        extracts = read_by_site(data, study, site_column, progress=progress)
+        rehearsal = play(study, extracts, seed=seed, plugins=plugins, host=host, progress=progress)
+    progress("Writing the report", None)
+    files = _files(rehearsal)
+    for path in earlier:
+        with plain_errors("replace", path):
+            path.unlink()
+    for name, content in files.items():
+        write_file(out / name, content)
+    return rehearsal
+
+
+def _earlier_output(out: Path) -> list[Path]:
+    """An earlier rehearsal's files, which would pass for this one's if they stayed. Anyone else's are not touched."""
+    if out.is_file():
+        raise Refusal(f"{out} is a file. Give a folder for the results.")
+    found = [*out.glob("released/*/*.json"), *out.glob(f"models/*{MODEL_SUFFIX}")]
+    if found and not (out / "cohort.csv").exists():
+        raise Refusal(f"{out} holds models or releases that no rehearsal wrote. Give another folder.")
+    return found
+
+
+def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
+    results = rehearsal.results
+    files = {
+        "cohort.csv": _cohort_table(rehearsal.cohorts),
+        "report.html": render_report(results).encode(),
+        "results.json": json.dumps(results.summary(), indent=1, ensure_ascii=False, allow_nan=False).encode(),
+    }
+    for site, replies in rehearsal.released.items():
+        files |= {f"released/{file_name(site)}/{number}.json": reply.to_bytes() for number, reply in replies.items()}
+    files |= {f"models/{file_name(n)}{MODEL_SUFFIX}": one.model for n, one in results.analyses.items() if one.model}
+    for site, models in rehearsal.adapted_models.items():
+        files |= {f"models/{file_name(n)}.{file_name(site)}{MODEL_SUFFIX}": model for n, model in models.items()}
+    return files
+
+
+def _cohort_table(cohorts: Mapping[str, Cohort]) -> bytes:
+    import pandas as pd
+
+    parts = [(as_text(site), part, rows.position) for site, c in cohorts.items() for part, rows in c.parts.items()]
+    row = np.concatenate([positions for _, _, positions in parts])
+    owner = np.repeat(np.arange(len(parts)), [len(positions) for _, _, positions in parts])
+    labels = pd.DataFrame([part[:2] for part in parts], columns=["site", "part"])
+    order = np.argsort(row)
+    return labels.iloc[owner[order]].set_axis(row[order]).to_csv(index_label="row", lineterminator="\n").encode()

@@ -1,0 +1,56 @@
+"""A finished study, as the coordinator sends it and as the report shows it."""
+
+from typing import Any, Literal
+
+from wardgate.blocks import Block
+from wardgate.study.schema import Study
+from wardgate_gate.record import Binary, Record
+from wardgate_gate.site.reply import CohortAccount
+
+
+class SiteRecord(Record):
+    fingerprint: str
+    standing: Literal["took part", "never replied", "declined", "withdrew"]
+    replied: tuple[int, ...]  # the exchanges
+    cohort: CohortAccount | None
+
+
+class AnalysisResult(Record):
+    method: str
+    title: str
+    version: str
+    exchanges: int  # to fit; one that only evaluates is not counted
+    contributors: tuple[str, ...] = ()
+    left_out: dict[str, str] = {}  # site → why, to follow "because"
+    withheld: dict[str, dict[str, str]] = {}  # site → what → why
+    failure: str = ""
+    summary: dict[str, Any] = {}
+    methods_text: str = ""
+    blocks: tuple[Block, ...] = ()
+    result: str = ""  # the method's own record, as JSON
+    model: Binary | None = None  # a signed model file
+
+    def entry(self) -> dict[str, Any]:
+        """Its part of results.json."""
+        basics = {"method": self.method, "exchanges": self.exchanges, "contributors": list(self.contributors)}
+        return {**self.summary, **basics, "left_out": self.left_out} | (
+            {"failure": self.failure} if self.failure else {}
+        )
+
+
+class Results(Record):
+    format: Literal[1] = 1
+    study: Study
+    version: int
+    study_hash: str
+    coordinator: str
+    date: str
+    exchanges: int
+    sites: dict[str, SiteRecord]
+    analyses: dict[str, AnalysisResult]
+    rehearsal: bool = False
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> dict[str, Any]:
+        """results.json. It holds no date, key or id, so that a rehearsal repeats under its seed."""
+        return {"title": self.study.title, "analyses": {name: one.entry() for name, one in self.analyses.items()}}

@@ -1,0 +1,1 @@
+"""The steps of a live study, at the coordinator and at a site."""
