@@ -1,5 +1,6 @@
 """All that a method plugin imports."""
 
+from wardgate import evaluation, summaries
 from wardgate.blocks import Bars, Block, Figure, Guide, Heatmap, Line, Mark, Panel, Points, Steps, Table, Text
 from wardgate.methods.contract import Adapted, Answer, Ask, Comparison, Done, Method, Nothing, Site, hookimpl
 from wardgate.methods.design import CategoryName, Design, NumberName, VariableName, suggestion

@@ -1,0 +1,1 @@
+"""Evaluation, written once for every prediction method."""
