@@ -1,0 +1,1 @@
+"""From the file that a hospital exports to the study's variables."""
