@@ -1,0 +1,71 @@
+"""All that the command line prints. Text from a study, a bundle or a file is never markup or an escape code."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from wardgate.progress import Progress
+
+# Control characters but the newline, and those that change the direction of text.
+_UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def plain(text: object) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return plain(text).replace("\n", " ")
+
+
+def say(text: object = "") -> None:
+    click.echo(plain(text))
+
+
+def complain(text: str) -> None:
+    click.echo(plain(text), err=True)
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n{one_line(text)}", bold=True)
+
+
+def say_next(text: str) -> None:
+    say(f"Next: {text}")
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A row with a single cell is a subheading."""
+    lines = [[one_line(cell) for cell in row] for row in ([columns, *rows] if columns else rows)]
+    full = [line for line in lines if len(line) > 1]
+    widths = [max(len(line[i]) for line in full if i < len(line)) for i in range(max(map(len, full), default=1))]
+    for line in lines:
+        say("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False)).rstrip())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal. In a log, a line for each new stage."""
+    if not sys.stderr.isatty():
+        seen: set[str] = set()
+
+        def log(doing: str, share: float | None) -> None:
+            if doing not in seen:
+                seen.add(doing)
+                complain(f"{one_line(doing)}...")
+
+        yield log
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(
+        text, progress.BarColumn(), progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda doing, share: bar.update(task, description=one_line(doing), total=1, completed=share or 0)

@@ -1,0 +1,65 @@
+"""Commands that need no workspace: the demo, a rehearsal, and scoring a file with a model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import progress_bar, say, say_next
+
+if TYPE_CHECKING:
+    from wardgate.results import Results
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.option("--out", type=PATH, default="wardgate-demo", show_default=True, help="The folder to write.")
+def demo(out: Path) -> None:
+    """Run a synthetic study with every method, and write its report."""
+    from wardgate.demo import run_demo
+
+    with progress_bar() as progress:
+        run_demo(out, progress=progress)
+    say_next(f"open {out / 'report.html'}")
+
+
+@click.command()
+@click.argument("study", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--site-column", required=True, help="The column that says which site each row belongs to.")
+@click.option("--out", type=PATH, required=True, help="The folder to write.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same results.")
+@click.option("--plugin", type=(str, str), multiple=True, metavar="METHOD HASH", help="Approve an outside plugin.")
+def rehearse(study: Path, data: Path, site_column: str, out: Path, seed: int, plugin: list[tuple[str, str]]) -> None:
+    """Play a whole study on this machine, from a table that you already hold."""
+    from wardgate.rehearsal import folder
+
+    with progress_bar() as progress:
+        rehearsal = folder.rehearse(study, data, site_column, out, seed=seed, plugins=dict(plugin), progress=progress)
+    show_outcome(rehearsal.results)
+    say_next(f"open {out / 'report.html'}")
+
+
+def show_outcome(results: "Results") -> None:
+    for name, analysis in results.analyses.items():
+        done = (
+            f"{len(analysis.contributors)} of {len(results.sites)} sites contributed; exchanges: {analysis.exchanges}"
+        )
+        say(f"{name}: {f'no result. {analysis.failure}' if analysis.failure else done}")
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+def predict(model: Path, data: Path, out: Path) -> None:
+    """Score each row of a file with a model."""
+    from wardgate import predicting
+
+    with progress_bar() as progress:
+        predicting.predict(model, data, out, progress=progress)
+    say(f"Wrote {out}. It describes single patients, so keep it at this site.")
+
+
+COMMANDS = (demo, rehearse, predict)
