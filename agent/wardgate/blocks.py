@@ -76,7 +76,29 @@ class Heatmap(Record):
     limits: tuple[float, float] | None = None
 
 
-Mark = Annotated[Line | Points | Steps | Bars | Guide | Heatmap, Field(discriminator="kind")]
+class Boxes(Record):
+    """Horizontal box plots at the positions `y`: low whisker, lower quartile, median, upper quartile, high whisker."""
+
+    kind: Literal["boxes"] = "boxes"
+    label: str = ""
+    colour: int | None = None
+    y: Numbers
+    boxes: tuple[tuple[float, float, float, float, float], ...]
+
+
+class Stage(Record):
+    text: str
+    losses: tuple[str, ...] = ()  # on the way to the next stage
+
+
+class Flow(Record):
+    """An attrition diagram. It has its panel to itself."""
+
+    kind: Literal["flow"] = "flow"
+    stages: tuple[Stage, ...]
+
+
+Mark = Annotated[Line | Points | Steps | Bars | Boxes | Guide | Heatmap | Flow, Field(discriminator="kind")]
 
 
 class Panel(Record):

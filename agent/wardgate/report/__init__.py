@@ -1,0 +1,1 @@
+"""Pages, figures and exports. Everything is first said as blocks, which each view then draws."""

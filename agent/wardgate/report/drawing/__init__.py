@@ -1,0 +1,1 @@
+"""Figures as plain SVG Tiny, which browsers and QtSvg both draw."""

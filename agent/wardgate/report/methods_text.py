@@ -1,0 +1,76 @@
+"""A methods paragraph for the paper, on what was really done."""
+
+from wardgate import __version__
+from wardgate.report.protocol import eligibility, held_out
+from wardgate.report.wording import counted, grouped, listed
+from wardgate.results import AnalysisResult, Results
+from wardgate_gate.cohort.frozen import Action
+
+_MOST_SUBJECTS = 8
+_PREPARED: dict[Action, str] = {
+    "incomplete": "Incomplete rows were left out of the training data: {}.",
+    "no-outcome": "Where only a few patients lacked an outcome, they were left out: {}.",
+    "thin-cell": "Patients in smaller groups of a model's covariates were left out: {}.",
+    "merged": "Levels with fewer patients were merged with a neighbour: {}.",
+    "median": "Where only a few patients lacked a number, the site's median was filled in: {}.",
+    "blanked": "Where only a few patients had a number, it was treated as missing: {}.",
+}
+
+
+def methods_paragraphs(results: Results) -> list[str]:
+    """The study as a whole, then each analysis."""
+    whole = " ".join([*_network(results), *_cohort(results)])
+    return [whole, *(_analysis(name, analysis) for name, analysis in results.analyses.items())]
+
+
+def _network(results: Results) -> list[str]:
+    standings = grouped((record.standing, site) for site, record in results.sites.items())
+    sites, exchanges = counted(len(standings.pop("took part", [])), "site"), counted(results.exchanges, "exchange")
+    if results.rehearsal:
+        return [
+            f"A federated study of {sites} was rehearsed on one machine with Wardgate {__version__}, in {exchanges}, "
+            "each site's part of the data passing through the same disclosure checks as in a live study."
+        ]
+    return [
+        f"In a federated study run with Wardgate {__version__}, {sites} took part in {exchanges} of signed, encrypted "
+        "files. Patient records stayed at each site, which checked and approved every summary before releasing it.",
+        *(f"Of those invited, {counted(len(names), 'site')} {standing}." for standing, names in standings.items()),
+    ]
+
+
+def _cohort(results: Results) -> list[str]:
+    study = results.study
+    accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
+    sentences = [f"Patients were eligible if {eligibility(study)}."] if study.eligibility else []
+    if parts := held_out(study):
+        sentences.append(f"Each site held out {parts}; tables and fits describe the rest.")
+    if only := [site for site in study.sites.evaluate_only if site in results.sites]:
+        sentences.append(f"The study kept {counted(len(only), 'site')} for evaluation only.")
+    if limits := sorted({account.k for account in accounts.values()}):
+        k = f"{limits[0]} patients" if len(limits) == 1 else f"{limits[0]} to {limits[-1]} patients, by site"
+        sentences.append(f"The disclosure rules set the smallest reportable group at {k}.")
+    for action, template in _PREPARED.items():
+        where = grouped((s.subject, site) for site, a in accounts.items() for s in a.steps if s.action == action)
+        commonest = sorted(where, key=lambda subject: -len(set(where[subject])))
+        named = [f"{_subject(s)} at {counted(len(set(where[s])), 'site')}" for s in commonest[:_MOST_SUBJECTS]]
+        if more := len(commonest) - len(named):
+            named.append(f"and {more:,} more, listed with the results")
+        if named:
+            sentences.append(template.format("; ".join(named)))
+    return sentences
+
+
+def _subject(subject: str) -> str:
+    variable, _, levels = subject.partition(": ")
+    return f"{variable} ({levels})" if levels else subject
+
+
+def _analysis(name: str, analysis: AnalysisResult) -> str:
+    if analysis.failure:
+        return f"The analysis {name} ({analysis.title}) gave no result. {analysis.failure}"
+    absent = grouped((why, site) for site, why in analysis.left_out.items())
+    reasons = listed(f"{counted(len(sites), 'site')} sat out because {why}" for why, sites in absent.items())
+    took_part = (
+        f"This analysis drew on {counted(len(analysis.contributors), 'site')}{'; ' if reasons else ''}{reasons}."
+    )
+    return f"{analysis.methods_text or analysis.title + '.'} {took_part}"

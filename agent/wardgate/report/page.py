@@ -1,0 +1,92 @@
+"""A document as sections of blocks, and as one self-contained HTML page."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from wardgate.blocks import Block, Table, Text
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+WIDEST_TABLE = 9  # columns that fit across a printed page
+_NUMERIC = re.compile(r"(about |fewer than |[<>≤≥] ?)?[-−+]?\d[^A-Za-z]*( to [^A-Za-z]*)?|[–—-]?|withheld")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    new_page: bool = False
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str  # such as "Study report"
+    title: str
+    sections: Sequence[Section]
+    lead: str = ""
+    facts: Sequence[tuple[str, str]] = ()
+    contents: bool = False
+    compact: bool = False
+
+    def blocks(self) -> list[Block]:
+        """For a view that has no sections."""
+        blocks: list[Block] = [Text(text=self.lead)] if self.lead else []
+        blocks += [Text(text=f"{name}: {value}", tone="note") for name, value in self.facts]
+        for section in self.sections:
+            if section.blocks and section.title:
+                blocks.append(Text(text=section.title, tone="heading"))
+            blocks += section.blocks
+        return blocks
+
+
+def render_page(page: Page) -> str:
+    return _template().render(page=page, sections=[section for section in page.sections if section.blocks])
+
+
+def render_blocks(title: str, blocks: Iterable[Block], kind: str = "") -> str:
+    return render_page(Page(kind, title, [Section("", list(blocks))]))
+
+
+def slices(table: Table) -> list[Table]:
+    """A wide table as several that each fit a page, and each repeat the first column."""
+    if len(table.columns) <= WIDEST_TABLE:
+        return [table]
+    count = -(-(len(table.columns) - 1) // (WIDEST_TABLE - 1))
+    step = -(-(len(table.columns) - 1) // count)
+    return [
+        Table(
+            title=table.title if start == 1 else f"{table.title} (continued)",
+            columns=(table.columns[0], *table.columns[start : start + step]),
+            rows=tuple(row[:1] + row[start : start + step] for row in table.rows),
+            notes=table.notes if start == 1 else (),
+        )
+        for start in range(1, len(table.columns), step)
+    ]
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    """Those that are set flush right."""
+    rows = [row for row in table.rows[:40] if len(row) == len(table.columns)]
+    return [
+        column > 0 and 2 * sum(bool(_NUMERIC.fullmatch(row[column][:80])) for row in rows) > len(rows)
+        for column in range(len(table.columns))
+    ]
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("wardgate.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(slices=slices, numeric_columns=numeric_columns, drawings=lambda figure: [""])
+    return environment.get_template("page.html")

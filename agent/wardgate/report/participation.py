@@ -1,0 +1,78 @@
+"""Who took part in what, why the others did not, and what was withheld."""
+
+from wardgate.blocks import Block, Table, Text
+from wardgate.report.preparation import rounded
+from wardgate.report.wording import PART_NAMES, counted, grouped, listed, sentence
+from wardgate.results import AnalysisResult, Results
+from wardgate.study.schema import Study
+from wardgate_gate.cohort.criteria import PARTS
+
+MOST_NAMES = 8  # in a sentence; the table of sites has them all
+
+
+def parts_in_use(study: Study) -> list[str]:
+    return [part for part in PARTS if study.split.has(part) or (part == "test" and study.sites.evaluate_only)]
+
+
+def absences(results: Results, analysis: AnalysisResult) -> list[Block]:
+    reasons = grouped(
+        ((why, site in results.sites and results.sites[site].standing == "took part"), site)
+        for site, why in analysis.left_out.items()
+    )
+    blocks: list[Block] = []
+    for (why, present), sites in reasons.items():
+        text = f"{listed(sites, MOST_NAMES)} sat out{'' if len(sites) == 1 else ', each'} because {why}"
+        if present and not analysis.failure:
+            # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
+            verb = "received" if results.rehearsal else "receives" if len(sites) == 1 else "receive"
+            text += f", and still {verb} the {'model' if analysis.model else 'results'}"
+        blocks.append(Text(text=f"{text}."))
+    return blocks
+
+
+def who_took_part(results: Results) -> list[Block]:
+    blocks: list[Block] = [_sites_table(results)]
+    for name, analysis in results.analyses.items():
+        blocks += [Text(text=f"In {name}, {one.text}") for one in absences(results, analysis) if isinstance(one, Text)]
+    return blocks
+
+
+def _sites_table(results: Results) -> Table:
+    parts = parts_in_use(results.study)
+    contributors = {name: set(analysis.contributors) for name, analysis in results.analyses.items()}
+
+    def role(site: str, name: str) -> str:
+        if site in contributors[name]:
+            return "took part"
+        if (standing := results.sites[site].standing) != "took part":
+            return standing
+        if site in results.study.sites.evaluate_only:
+            return "evaluation only"
+        return "sat out" if site in results.analyses[name].left_out else "no result"
+
+    rows = []
+    for site, record in results.sites.items():
+        account = record.cohort
+        sizes = [rounded([(account.parts.get(part, 0), account.k)]) if account else "–" for part in parts]
+        replies = f"{len(record.replied)} of {results.exchanges}"
+        label = site if record.standing == "took part" else f"{site} ({record.standing})"
+        rows.append((label, *(role(site, name) for name in contributors), *sizes, replies))
+    headings = [f"{sentence(PART_NAMES[part])} patients" for part in parts] if len(parts) > 1 else ["Patients"]
+    return Table(
+        title=f"The {counted(len(rows), 'site')} on the roster",
+        columns=("Site", *contributors, *headings, "Replies"),
+        rows=tuple(rows),
+    )
+
+
+def withheld(results: Results) -> list[Block]:
+    rows: list[tuple[str, ...]] = []
+    for name, analysis in results.analyses.items():
+        by_site = grouped(((site, why), what) for site, all_ in analysis.withheld.items() for what, why in all_.items())
+        alike = grouped(((tuple(whats), why), site) for (site, why), whats in by_site.items())
+        if alike:
+            rows.append((name,))
+        rows += [("\n".join(whats), listed(sites), why) for (whats, why), sites in alike.items()]
+    if not rows:
+        return [Text(text="No site that took part in an analysis withheld one of its drafts.")]
+    return [Table(title="Drafts that stayed at their sites", columns=("What", "Where", "Because"), rows=tuple(rows))]

@@ -1,0 +1,105 @@
+"""What preparing the cohorts did: exactly at a site, and in rounded counts everywhere else."""
+
+from collections.abc import Mapping, Sequence
+
+from wardgate.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
+from wardgate.report.wording import PART_NAMES, counted, grouped, listed, sentence
+from wardgate_gate.cohort.frozen import Action, Cohort
+from wardgate_gate.site.reply import CohortAccount
+
+_DID: dict[Action, str] = {
+    "ineligible": "Not eligible, which requires that {}",
+    "incomplete": "Left out with no complete row of {}",
+    "no-outcome": "Left out for lacking {}",
+    "thin-cell": "Left out for being in a small group of {}",
+    "median": "Missing {} filled with the site's median",
+    "blanked": "{} set to missing, since too few patients had it",
+    "merged": "Levels merged in {}",
+}
+_FROM_TRAINING = ("incomplete", "no-outcome", "thin-cell")
+_MOST_LOSSES = 8
+Count = tuple[int | None, int]  # as released, and the site's k
+
+
+def did(action: Action, subject: str) -> str:
+    return _DID[action].format(subject)
+
+
+def rounded(counts: Sequence[Count]) -> str:
+    """The sum of released counts, claiming no more than they say."""
+    known = sum(count for count, _ in counts if count)
+    hidden = sum(k - 1 for count, k in counts if count is None)
+    if not hidden:
+        return f"about {known:,}" if known else "0"
+    return f"about {known:,} to {known + hidden:,}" if known else f"fewer than {hidden + 1:,}"
+
+
+def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure:
+    steps = grouped(((s.action, s.subject), (s.patients, a.k)) for a in accounts for s in a.steps)
+    flow = _flow(
+        rounded([(a.extracted, a.k) for a in accounts]),
+        [(action, subject, rounded(counts)) for (action, subject), counts in steps.items()],
+        {part: rounded([(a.parts.get(part, 0), a.k) for a in accounts]) for part in parts},
+    )
+    caption = (
+        "Each site rounds its counts to the nearest ten and hides those below its minimum, which may be zero. "
+        "A range allows for the hidden ones, and the boxes need not add up."
+    )
+    return Figure(title=f"Patients at {counted(len(accounts), 'site')}", panels=(flow,), caption=caption)
+
+
+def _flow(extracted: str, steps: Sequence[tuple[Action, str, str]], parts: Mapping[str, str]) -> Panel:
+    losses = [f"{did(a, subject)}: {count}" for a, subject, count in steps if a in ("ineligible", *_FROM_TRAINING)]
+    if len(losses) > _MOST_LOSSES + 1:
+        losses[_MOST_LOSSES:] = [f"{len(losses) - _MOST_LOSSES} more reasons, in the table"]
+    kept = "\n".join(f"{sentence(PART_NAMES.get(part, part))} part: {count}" for part, count in parts.items())
+    first = Stage(text=f"Patients extracted: {extracted}", losses=tuple(losses))
+    return Panel(marks=(Flow(stages=(first, Stage(text=kept))),))
+
+
+def changes_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
+    """One row for each thing done, however many sites did it."""
+    order = list(_DID)
+    done = grouped(
+        ((step.action, step.subject), (site, (step.patients, account.k)))
+        for site, account in accounts.items()
+        for step in account.steps
+    )
+    rows = []
+    for action, subject in sorted(done, key=lambda key: (order.index(key[0]), key[1])):
+        sites = list(dict.fromkeys(site for site, _ in done[action, subject]))
+        where = "every site" if len(sites) == len(accounts) > 2 else listed(sites)
+        rows.append((did(action, subject), rounded([count for _, count in done[action, subject]]), where))
+    if not rows:
+        return [Text(text="No site reported merging a level, filling in a number or leaving out a patient.")]
+    note = (
+        "Only eligibility applies beyond the training part. For a merge, the count is of the whole merged group: "
+        "tables show it as one, and prediction models see its largest level."
+    )
+    title = "What was merged, filled in or left out"
+    return [Table(title=title, columns=("What was done", "Patients", "Where"), rows=tuple(rows), notes=(note,))]
+
+
+def preparation_blocks(cohort: Cohort) -> list[Block]:
+    """With exact counts, for the site's eyes only."""
+    done = cohort.preparation
+    parts = {str(part): f"{rows.patients:,}" for part, rows in cohort.parts.items() if part == "train" or len(rows)}
+    steps = [(change.action, change.subject, f"{change.patients:,}") for change in done.changes]
+    blocks: list[Block] = []
+    if 0 < cohort.train.patients < done.k:
+        text = (
+            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for {done.k}. "
+            "This site will sit out of the tables and fits, and still receive the results and models."
+        )
+        blocks.append(Text(text=text, tone="problem"))
+    if done.share_left_out:
+        text = f"Protecting small groups left out {done.share_left_out:.1%} of the complete cases."
+        blocks.append(Text(text=text))
+    blocks.append(Figure(title="This site's patients", panels=(_flow(f"{done.extracted:,}", steps, parts),)))
+    if steps:
+        rows = tuple((did(action, subject), count) for action, subject, count in steps)
+        blocks.append(Table(title="What preparing the cohort did", columns=("What was done", "Patients"), rows=rows))
+    else:
+        blocks.append(Text(text="Nothing had to be merged, filled in or left out."))
+    note = f"These exact counts stay here. The coordinator learns them to the nearest ten, and none below {done.k}."
+    return [*blocks, Text(text=note, tone="note")]

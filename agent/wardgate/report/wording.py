@@ -1,0 +1,31 @@
+"""Small pieces of English."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[str], most: int | None = None) -> str:
+    """ "a, b and c". Past `most`, the rest are only counted."""
+    shown = list(names)
+    if most and len(shown) > most + 1:
+        shown[most:] = [f"{len(shown) - most:,} others"]
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
