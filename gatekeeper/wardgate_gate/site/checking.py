@@ -9,6 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import OUTSIDE_PLAN, TELL_AUTHOR, Context, Draft, Output
 from wardgate_gate.drafts.closed_list import AnyDraft
+from wardgate_gate.drafts.cross_products import CrossProductsOutput
+from wardgate_gate.drafts.network import WeightsOutput
 from wardgate_gate.findings import RULES, Finding, Rule, worst
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
@@ -19,8 +21,10 @@ from wardgate_gate.site.review import Item
 MALFORMED = Rule("malformed", "blocked", "the method drafted something that the gate does not know")
 UNCHECKABLE = Rule("uncheckable", "blocked", "the gate could not check a draft")
 METHOD_FAILED = Rule("method-failed", "blocked", "the method could not run on the site's data")
+ROOM_FOR_ROWS = Rule("room-for-rows", "blocked", "the drafts together have as many terms as the site has patients")
 MOST_ALTERNATIVES = 16
 WHOLE_ANALYSIS = "*"
+Parsed = dict[str, list[tuple[str, Draft]]]  # slot → each alternative, as text and as a draft
 
 
 class Offer(Record):
@@ -66,9 +70,13 @@ class Checker:
                 True, "The method offered text, a raw table, or a number that is not finite.", TELL_AUTHOR
             )
             drafts = {}
-        if faults:
-            whole = {"analysis": analysis, "slot": WHOLE_ANALYSIS, "purpose": "The whole analysis", "required": True}
-            return [Item.model_validate({**whole, "findings": faults})]
+        items = [] if faults else self._items(analysis, plan, offer, drafts)
+        if faults := faults or self._no_room_for_rows(plan, items):
+            whole = Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose="The whole analysis", required=True)
+            return [whole.replace(findings=tuple(faults))]
+        return items
+
+    def _items(self, analysis: str, plan: Plan, offer: Offer, drafts: Parsed) -> list[Item]:
         items = []
         for name, slot in plan.slots.items():
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
@@ -78,7 +86,7 @@ class Checker:
                 items.append(item.replace(skipped=offer.skipped[name]))
         return items
 
-    def _faults(self, plan: Plan, offer: Offer, drafts: dict[str, list[tuple[str, Draft]]]) -> list[Finding]:
+    def _faults(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
         if offer.failure:
             return METHOD_FAILED.check(True, offer.failure, "Hold this back, and tell the coordinator.")
         strays = [name for name, rule in offer.skipped.items() if name not in plan.slots or rule not in RULES]
@@ -93,6 +101,21 @@ class Checker:
             strays or not 1 <= offer.step <= plan.exchanges,
             "The method drafted more, or other, than this site accepted for this exchange.",
             TELL_AUTHOR,
+        )
+
+    def _no_room_for_rows(self, plan: Plan, items: list[Item]) -> list[Finding]:
+        """Drafts that are each small enough must not add up to a number for every patient."""
+        sent = [(plan.slots[item.slot], item.output) for item in items if item.output]
+        numbers = sum(_supplied_numbers(output) for slot, output in sent if slot.kind != "variances")
+        if any(slot.kind == "variances" for slot, _ in sent):
+            # The gate can verify nothing about these, so every exchange that the plan allows counts.
+            variances = [slot for slot in plan.slots.values() if slot.kind == "variances"]
+            numbers += sum(slot.size * len(slot.exchanges or range(plan.exchanges)) for slot in variances)
+        return ROOM_FOR_ROWS.check(
+            numbers and numbers >= self._cohort.train.patients,
+            f"Together these drafts have room for {numbers} numbers of the method's own choosing, from only "
+            f"{self._cohort.train.patients} patients. That is enough to carry a value for each of them.",
+            "Hold this back, and ask the coordinator for a smaller model.",
         )
 
     def _choose(self, item: Item, slot: Slot, alternatives: list[tuple[str, Draft]]) -> Item:
@@ -129,6 +152,13 @@ class Checker:
 
     def _earlier(self) -> list[Draft]:
         return [*self._released(), *(draft for draft, _, _ in self._passed.values())]
+
+
+def _supplied_numbers(output: Output) -> int:
+    """Those that the gate took from the method, and did not work out from the cohort."""
+    if isinstance(output, WeightsOutput):
+        return sum(layer.weights.size + layer.bias.size for layer in output.layers)
+    return output.totals.size + len(output.matrices) if isinstance(output, CrossProductsOutput) else 0
 
 
 def _keeps_to(draft: Draft, slot: Slot, step: int) -> bool:
