@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from wardgate.blocks import Block, Table, Text
+from wardgate.report.drawing.figure import figure_svgs
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -88,5 +89,5 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(slices=slices, numeric_columns=numeric_columns, drawings=lambda figure: [""])
+    environment.globals.update(slices=slices, numeric_columns=numeric_columns, drawings=figure_svgs)
     return environment.get_template("page.html")

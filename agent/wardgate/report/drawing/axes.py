@@ -1,0 +1,100 @@
+"""From data to positions: limits, ticks and clipping. SVG Tiny has no clipping of its own."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from wardgate.report.drawing.canvas import Point, outline
+
+Limits = tuple[float, float]
+_LARGEST = 1e150  # so that no difference of two values overflows
+
+
+def limits_of(values: Iterable[float], *, from_zero: bool = False, margin: float = 0.04) -> Limits:
+    found = [min(max(value, -_LARGEST), _LARGEST) for value in values] + [0.0] * from_zero
+    low, high = min(found, default=0.0), max(found, default=1.0)
+    if high - low <= max(1e-12 * max(abs(low), abs(high)), 1 / _LARGEST):
+        pad = max(abs(low) / 10, 1 / _LARGEST) if low else 1.0
+    else:
+        pad = (high - low) * margin
+    return (low if from_zero and low == 0 else low - pad), high + pad
+
+
+def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> list[tuple[float, str]]:
+    low, high = sorted(limits)
+    least = max((high - low) / max(most, 2), float(whole))
+    power = math.floor(math.log10(least))
+    step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= least * (1 - 1e-9))
+    decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+    style = f",.{decimals}f" if max(-low, high) >= 1e4 else f".{decimals}f"
+    if decimals > 6 or max(-low, high) >= 1e9:
+        style = ".6g"
+    values = (count * step for count in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1))
+    return [(value, format(value, style).replace("-", "−")) for value in values]
+
+
+def named_ticks(names: Sequence[str], limits: Limits, most: int) -> list[tuple[float, str]]:
+    low, high = sorted(limits)
+    shown = [(float(position), name) for position, name in enumerate(names) if low <= position <= high]
+    return shown[:: max(1, math.ceil(len(shown) / max(most, 1)))]
+
+
+@dataclass(frozen=True)
+class Scale:
+    limits: Limits
+    start: float
+    end: float
+
+    def share(self, value: float) -> float:
+        return (min(max(value, -_LARGEST), _LARGEST) - self.limits[0]) / (self.limits[1] - self.limits[0])
+
+    def shows(self, value: float) -> bool:
+        return -1e-9 <= self.share(value) <= 1 + 1e-9
+
+    def __call__(self, value: float) -> float:
+        """A value beyond the limits stops at the edge."""
+        return self.start + min(max(self.share(value), 0), 1) * (self.end - self.start)
+
+    def length(self, span: float) -> float:
+        return abs(span * (self.end - self.start) / (self.limits[1] - self.limits[0]))
+
+
+@dataclass(frozen=True)
+class Frame:
+    x: Scale
+    y: Scale
+
+    def __call__(self, x: float, y: float) -> Point:
+        return self.x(x), self.y(y)
+
+    def shows(self, x: float, y: float) -> bool:
+        return self.x.shows(x) and self.y.shows(y)
+
+    def path(self, points: Iterable[Point]) -> str:
+        """The parts of a line that lie inside the frame."""
+        runs: list[list[Point]] = []
+        for one, other in pairwise(points):
+            if piece := self._inside(one, other):
+                if not runs or math.dist(runs[-1][-1], piece[0]) > 0.01:
+                    runs.append([piece[0]])
+                runs[-1].append(piece[1])
+        return "".join(map(outline, runs))
+
+    def _inside(self, one: Point, other: Point) -> tuple[Point, Point] | None:
+        enters, leaves = 0.0, 1.0
+        for scale, start, end in zip((self.x, self.y), one, other, strict=True):
+            if scale.shows(start) and scale.shows(end):
+                continue
+            first, change = scale.share(start), scale.share(end) - scale.share(start)
+            if not change:
+                return None
+            near, far = sorted((-first / change, (1 - first) / change))
+            enters, leaves = max(enters, near), min(leaves, far)
+        if enters > leaves:
+            return None
+
+        def at(share: float) -> Point:
+            return self(one[0] * (1 - share) + other[0] * share, one[1] * (1 - share) + other[1] * share)
+
+        return at(enters), at(leaves)

@@ -1,0 +1,88 @@
+"""A figure as sheets of SVG, none much taller than a printed page."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from wardgate.blocks import Figure, Flow, Guide, Panel
+from wardgate.report.drawing.canvas import Canvas
+from wardgate.report.drawing.panel import draw_panel, heatmap_of, limits, names_width, row_height, title_lines
+from wardgate.report.drawing.styles import Styles
+
+WIDTH = 860
+_SHEET_HEIGHT, _ROWS_HEIGHT, _GAP = 1120, 960, 12
+
+
+def figure_svgs(figure: Figure, width: int = WIDTH) -> list[str]:
+    """At least one. The title and the caption are left to whoever shows them."""
+    styles = Styles(figure)
+    columns = _columns(figure.panels, width)
+    if len(figure.panels) == 1:
+        width = min(width, _width_alone(figure.panels[0]))
+    legend = styles.legend(width)
+    rows = [
+        _row(part, styles, width, columns)
+        for start in range(0, len(figure.panels), columns)
+        for part in _cut(figure.panels[start : start + columns])
+    ]
+    sheets: list[Canvas] = []
+    for row in rows or [Canvas(width)]:
+        if not sheets or sheets[-1].height + row.height > _SHEET_HEIGHT:
+            sheets.append(Canvas(width))
+            sheets[-1].place(legend, 0, 0)
+        sheets[-1].place(row, 0, sheets[-1].height + _GAP * bool(sheets[-1].height))
+    return [sheet.svg(figure.title) for sheet in sheets]
+
+
+def _width_alone(panel: Panel) -> int:
+    if heatmap_of(panel) or any(isinstance(mark, Flow) for mark in panel.marks):
+        return WIDTH if panel.y_ticks else 680
+    if any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks):
+        return 480
+    return 720 if panel.y_ticks else 620
+
+
+def _share_names(panels: Sequence[Panel]) -> bool:
+    first = panels[0]
+    alike = all((one.y_ticks, one.y_limits) == (first.y_ticks, first.y_limits) for one in panels)
+    return bool(first.y_ticks) and alike and not any(map(heatmap_of, panels))
+
+
+def _columns(panels: Sequence[Panel], width: int) -> int:
+    if not panels or any(len(heatmap.values[0]) > 6 for one in panels if (heatmap := heatmap_of(one))):
+        return 1
+    names = 0 if _share_names(panels) else max(names_width(one, width) for one in panels)
+    most = max(1, int(width / (270 + max(0, names - 60) * 0.8)))
+    return math.ceil(len(panels) / math.ceil(len(panels) / most))
+
+
+def _cut(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
+    """Hundreds of named rows continue below, on the same scale."""
+    fit = int(_ROWS_HEIGHT / max(map(row_height, panels)))
+    counts = [0 if heatmap_of(one) or one.y_limits else len(one.y_ticks) for one in panels]
+    if max(counts) <= fit:
+        yield list(panels)
+        return
+    step = math.ceil(max(counts) / math.ceil(max(counts) / fit))
+    scaled = [one.model_copy(update={"x_limits": limits(one, "x")}) for one in panels]
+    for start in range(0, max(counts), step):
+        yield [
+            one.model_copy(update={"y_limits": (start - 0.5, min(start + step, count) - 0.5)}) if count else one
+            for one, count in zip(scaled, counts, strict=True)
+            if start < max(count, 1)
+        ]
+
+
+def _row(panels: Sequence[Panel], styles: Styles, width: int, columns: int) -> Canvas:
+    if _share_names(panels):
+        names = names_width(panels[0], width * 0.7)
+        each = (width - names) / columns
+        cells = [(each + names, names)] + [(each, 0.0)] * (len(panels) - 1)
+    else:
+        widest = max(names_width(one, width / columns) for one in panels)
+        cells = [(width / columns, widest if one.y_ticks else 0.0) for one in panels]
+    title_rows = max(len(title_lines(one, size - names)) for one, (size, names) in zip(panels, cells, strict=True))
+    row, left = Canvas(width), 0.0
+    for panel, (size, names) in zip(panels, cells, strict=True):
+        row.place(draw_panel(panel, styles, size, names, title_rows), left, 0)
+        left += size
+    return row

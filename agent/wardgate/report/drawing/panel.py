@@ -1,0 +1,127 @@
+"""One panel: its title, its axes and its marks."""
+
+from wardgate.blocks import Bars, Boxes, Flow, Guide, Heatmap, Line, Panel, Points, Steps
+from wardgate.report.drawing.axes import Frame, Limits, Scale, limits_of, named_ticks, round_ticks
+from wardgate.report.drawing.canvas import FAINT, LINE_HEIGHT, SOFT, Canvas, outline, shortened, text_width, wrapped
+from wardgate.report.drawing.flow import draw_flow
+from wardgate.report.drawing.heatmap import KEY_WIDTH, draw_heatmap
+from wardgate.report.drawing.marks import draw_marks, extent, thickness
+from wardgate.report.drawing.styles import Styles
+
+_WIDEST_NAME = 260
+Ticks = list[tuple[float, str]]
+
+
+def heatmap_of(panel: Panel) -> Heatmap | None:
+    return next((mark for mark in panel.marks if isinstance(mark, Heatmap) and mark.values and mark.values[0]), None)
+
+
+def limits(panel: Panel, axis: str) -> Limits:
+    """From left to right, or from the bottom up."""
+    names, given = (panel.x_ticks, panel.x_limits) if axis == "x" else (panel.y_ticks, panel.y_limits)
+    if heatmap := heatmap_of(panel):
+        return (-0.5, len(heatmap.values[0]) - 0.5) if axis == "x" else (len(heatmap.values) - 0.5, -0.5)
+    if given or names:
+        low, high = limits_of(given or (-0.5, len(names) - 0.5), margin=0)
+        backwards = (axis == "y" and names) or (given and given[0] > given[1])
+        return (high, low) if backwards else (low, high)
+    from_zero = any(isinstance(mark, Bars if axis == "x" else Steps) for mark in panel.marks)
+    return limits_of((value for mark in panel.marks for value in extent(mark, axis)), from_zero=from_zero)
+
+
+def row_height(panel: Panel) -> float:
+    """Room for one named row, which several series may share."""
+    if any(isinstance(mark, Bars | Boxes) for mark in panel.marks):
+        return min(max(22, 10 / thickness(panel.marks)), 90)
+    offsets = {round(y % 1, 2) for mark in panel.marks if isinstance(mark, Points) for y in mark.y}
+    return min(max(20, 9 * len(offsets)), 54)
+
+
+def names_width(panel: Panel, width: float) -> float:
+    return min(max(map(text_width, panel.y_ticks), default=0), width * 0.45, _WIDEST_NAME)
+
+
+def title_lines(panel: Panel, width: float) -> list[str]:
+    return wrapped(panel.title, (width - 60) * 0.92, 2)  # bold is wider
+
+
+def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_rows: int) -> Canvas:
+    """`names` is the room for the rows' names; with none, a neighbour shows them."""
+    canvas, top = Canvas(width), 8.0 + title_rows * LINE_HEIGHT + 4 * bool(title_rows)
+    if flow := next((mark for mark in panel.marks if isinstance(mark, Flow)), None):
+        _title(canvas, panel, 0, width)
+        canvas.place(draw_flow(flow, width), 0, top - 8)
+        return canvas
+    frame, y_ticks = _frame(panel, width, top, names)
+    _title(canvas, panel, frame.x.start, width - names)
+    _y_axis(canvas, frame, panel, y_ticks)
+    _x_axis(canvas, frame, panel)
+    if heatmap := heatmap_of(panel):
+        draw_heatmap(canvas, frame, heatmap)
+    draw_marks(canvas, frame, panel.marks, styles)
+    return canvas
+
+
+def _title(canvas: Canvas, panel: Panel, left: float, width: float) -> None:
+    for number, line in enumerate(title_lines(panel, width)):
+        canvas.text(left, 10 + number * LINE_HEIGHT, line, bold=True)
+
+
+def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame, Ticks]:
+    x_limits, y_limits = limits(panel, "x"), limits(panel, "y")
+    rows, left, right = abs(y_limits[1] - y_limits[0]), 14.0 + 18 * bool(panel.y_label), width - 16
+    if heatmap_of(panel):
+        room, columns = right - KEY_WIDTH - left - names, x_limits[1] + 0.5
+        right = left + names + min(room, 72 * columns)
+        height = min(rows * max(16, min(room / columns, 40)), 900 if rows <= 60 and rows > columns else 640)
+    elif panel.y_ticks:
+        height = min(max(rows * row_height(panel), 50), 1000)
+    elif any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks):
+        height = min(width - 80, 400)
+    else:
+        height = min(max(width * 0.52, 130), 290)
+    if panel.y_ticks or heatmap_of(panel):
+        named = named_ticks(panel.y_ticks, y_limits, int(height / 13)) if names else []
+        ticks, left = [(at, shortened(name, names)) for at, name in named], left + names
+    else:
+        ticks = round_ticks(y_limits, int(height / 30))
+        left += max([24, *(text_width(text) for _, text in ticks)])
+    return Frame(Scale(x_limits, left, right), Scale(y_limits, top + height, top)), ticks
+
+
+def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
+    for value, text in ticks:
+        canvas.text(frame.x.start - 7, frame.y(value), text, "end", fill=SOFT)
+    if not heatmap_of(panel):
+        ruled = named_ticks(panel.y_ticks, frame.y.limits, 100) or ticks
+        canvas.stroke("".join(frame.path([(x, y) for x in frame.x.limits]) for y, _ in ruled), FAINT)
+    if panel.y_label:
+        label = shortened(panel.y_label, frame.y.start - frame.y.end + 40)
+        canvas.text(10, (frame.y.start + frame.y.end) / 2, label, "middle", turn=-90)
+
+
+def _x_axis(canvas: Canvas, frame: Frame, panel: Panel) -> None:
+    floor, length = frame.y.start, frame.x.end - frame.x.start
+    if panel.x_ticks or heatmap_of(panel):
+        ticks = named_ticks(panel.x_ticks, frame.x.limits, int(length / 13))
+    else:
+        drawn = [x for mark in panel.marks if isinstance(mark, Line) for x in mark.x]
+        whole = bool(drawn) and all(float(x).is_integer() for x in drawn) and len(set(drawn)) > 2
+        widest = max((text_width(text) for _, text in round_ticks(frame.x.limits, 8)), default=0)
+        ticks = round_ticks(frame.x.limits, min(int(length / max(widest + 14, 36)), 10), whole=whole)
+    stubs = "".join(outline([(frame.x(value), floor), (frame.x(value), floor + 4)]) for value, _ in ticks)
+    canvas.stroke(outline([(frame.x.start, floor), (frame.x.end, floor)]) + stubs, SOFT)
+    widest = max((text_width(text) for _, text in ticks), default=0)
+    canvas.height = floor + 22
+    if panel.x_ticks and widest + 6 > length / max(len(ticks), 1):
+        turn, lean = (-45, 0.71) if length / len(ticks) > 20 else (-90, 1)
+        for value, text in ticks:
+            room = 160 if turn == -90 else min(160, frame.x(value) / lean)
+            canvas.text(frame.x(value), floor + 9, shortened(text, room), "end", fill=SOFT, turn=turn)
+        canvas.height = floor + 20 + min(widest, 160) * lean
+    else:
+        for value, text in ticks:
+            canvas.text(frame.x(value), floor + 14, text, "middle", fill=SOFT)
+    for line in wrapped(panel.x_label, length + 20, 2):
+        canvas.text(frame.x.start + length / 2, canvas.height + 9, line, "middle")
+        canvas.height += LINE_HEIGHT + 1
