@@ -32,6 +32,7 @@ class Preparation(Record):
     k: int
     variables: dict[str, Variable]
     sources: dict[str, str]  # variable → the extract's column, for differencing
+    selected_by: tuple[str, ...]  # the columns that decide eligibility and the split
     repeated: bool  # whether any patient has several rows
     extracted: int  # patients in the extract
     changes: tuple[Change, ...]

@@ -40,10 +40,12 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
     groups = _merge(train, outcomes, k)
     changes += _merges(train, groups, k)
     repeated = train.patients < len(train)
+    tests = (*criteria.eligibility, criteria.split.validation, criteria.split.test)
     preparation = Preparation(
         k=k,
         variables=dict(extract.variables),
         sources=dict(extract.sources),
+        selected_by=tuple(sorted({extract.sources[one.variable] for one in tests if isinstance(one, Criterion)})),
         repeated=repeated,
         extracted=extracted,
         changes=tuple(changes),

@@ -49,7 +49,7 @@ class Moments(Draft):
         if too_few := enough_patients(rows, context.k):
             return None, too_few
         values = rows.values[self.variable]
-        mean, sd = _rounded(values, context.k)
+        mean, sd = _rounded(values)
         n = len(rows) if every.patients == len(every) else blur(len(rows), context.k)
         output = MomentsOutput(variable=self.variable, unit=self.unit, n=n, mean=mean, sd=sd)
         return output, spread_is_shared(rows, values, self.variable, context.k)
@@ -71,17 +71,16 @@ def spread_is_shared(rows: Rows, values: Array, name: str, k: int) -> list[Findi
     )
 
 
-def _rounded(values: Array, k: int) -> tuple[float, float]:
+def _rounded(values: Array) -> tuple[float, float]:
     """Coarse enough that the two figures cannot be solved for the count of a rare value, such as a score of 4."""
     mean, sd = float(values.mean()), float(values.std(ddof=1))
-    distinct, counts = np.unique(values, return_counts=True)
+    distinct = np.unique(values)
     if len(distinct) == 1:
         return float(distinct[0]), 0.0
-    mean_step = sd_step = sd / 2000
-    if counts.min() < k:
-        # Each step is four times what moving one patient to the next value would change.
-        mean_step = max(mean_step, 4 * float(np.diff(distinct).min()) / len(values))
-        sd_step = max(sd_step, mean_step * float(np.abs(distinct - mean).max()) / sd / 2)
+    # Each step is a few times what moving one patient to the next value would change.
+    one_move = float(np.diff(distinct).min()) / len(values)
+    mean_step = max(sd / 2000, 4 * one_move)
+    sd_step = max(sd / 2000, 2 * one_move * max(1, float(np.abs(distinct - mean).max()) / sd))
     return _to_step(mean, mean_step), _to_step(sd, sd_step)
 
 

@@ -140,12 +140,12 @@ class Checker:
         try:
             with np.errstate(over="raise", invalid="raise"):
                 output, findings = draft.examine(Context(self._cohort, self._policy, slot, self._earlier))
-            findings = [*findings, *self._memory.check(*draft.describes), *self._standing]
+            findings = [*findings, *self._memory.check(draft), *self._standing]
             if worst(finding.verdict for finding in findings) == "passes":
                 if output is None:
                     raise ValueError("a draft that passes must have an output")
                 self._passed[text] = (draft, output, findings)
-                self._memory.note(*draft.describes)
+                self._memory.remember(draft)
         except Exception as error:  # whatever went wrong, an unchecked draft must not leave
             return None, UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)
         return output, findings

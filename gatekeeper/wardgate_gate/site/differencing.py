@@ -1,88 +1,39 @@
-"""Whom each release covered, and whether a new one could be subtracted from the old to leave a few patients.
+"""Whether a new release could be subtracted from earlier ones to leave a few patients.
 
-Every released count is a set of patients. A recipient can add and subtract any of them, across studies, so the test is
-whether a combination that the new sets make possible involves only a handful of patients.
+Every released count is a set of patients. A recipient can add and subtract any sets whose relation they know: those
+defined on the same columns, or on the columns that chose the cohorts. So the test is whether a combination that the
+new sets make possible involves only a handful of patients.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import safetensors.numpy
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.cohort.merging import group_of_code, merge_thin
-from wardgate_gate.drafts.base import is_thin
+from wardgate_gate.drafts.base import Draft, is_thin
 from wardgate_gate.drafts.isolation import span
 from wardgate_gate.findings import Finding, Rule
-from wardgate_gate.record import Record
+from wardgate_gate.site.footprint import Footprint, Margin, mix
 from wardgate_gate.trust.store import Store
-from wardgate_gate.variables import Number
 
 NEAR_COHORT = Rule("near-cohort", "held", "the cohort differs from an earlier release by only a few patients")
 NEAR_CELL = Rule("near-cell", "held", "a group differs from one in an earlier release by only a few patients")
 CHANGED_VALUES = Rule("changed-values", "held", "a few patients' values changed since an earlier release")
 _REMEDY = "Hold this back, or use exactly the earlier extract, criteria and groups."
 
-
-class _Contents(Record):
-    format: int = 1
-    sources: dict[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Footprint:
-    """One part of one cohort: its patients' keys, and each released variable's cell and a short tag of its value."""
-
-    key: Array
-    row_key: Array
-    sources: dict[str, str]
-    cells: dict[str, Array]
-    tags: dict[str, Array]
-
-    @property
-    def has_identifiers(self) -> bool:
-        return not np.array_equal(self.key, self.row_key)
-
-    def add(self, cohort: Cohort, part: Part, name: str) -> None:
-        rows = cohort.parts[part]
-        groups = cohort.groups(name, "patients") if part == "train" else merge_thin(rows.first, name, cohort.k)
-        self.sources[name] = cohort.preparation.sources[name]
-        self.cells[name] = group_of_code(groups)[rows.first.codes(name)].astype(np.uint8)
-        if isinstance(cohort.variables[name], Number):
-            bits = np.nan_to_num(rows.values[name], nan=np.pi).astype(np.float32).view(np.uint32).astype(np.uint64)
-            mixed = rows.per_patient(_mix(bits ^ rows.key))
-            self.tags[name] = (mixed >> np.uint64(48)).astype(np.uint16)
-
-    def to_bytes(self) -> bytes:
-        contents = np.frombuffer(_Contents(sources=self.sources).to_bytes(), np.uint8)
-        arrays = {"key": self.key, "row_key": self.row_key, "contents": contents}
-        arrays |= {f"cells/{name}": cells for name, cells in self.cells.items()}
-        return safetensors.numpy.save(arrays | {f"tags/{name}": tags for name, tags in self.tags.items()})
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Footprint":
-        arrays = safetensors.numpy.load(data)
-        sources = _Contents.from_bytes(arrays["contents"].tobytes()).sources
-        tags = {name: arrays[f"tags/{name}"] for name in sources if f"tags/{name}" in arrays}
-        return cls(arrays["key"], arrays["row_key"], sources, {n: arrays[f"cells/{n}"] for n in sources}, tags)
-
-
-def _mix(bits: Array) -> Array:
-    bits = bits * np.uint64(0x9E3779B97F4A7C15)
-    return (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+Released = list[tuple[Footprint, Margin]]
 
 
 class Memory:
-    """The site's footprints, seen from one cohort. They stay encrypted in the workspace, and are never exported."""
+    """The site's footprints, seen from one cohort."""
 
     def __init__(self, store: Store, cohort: Cohort, cohort_id: str) -> None:
-        self._store, self._cohort, self._id = store, cohort, cohort_id
-        self._found: dict[tuple[Part, str | None], list[Finding]] = {}
-        self._grown: set[str] = set()
+        self._store, self._cohort, self._prefix = store, cohort, f"{cohort_id}/"
+        self._cohort_findings: dict[Part, list[Finding]] = {}
+        self._grown: set[Part] = set()
 
     @cached_property
     def _all(self) -> dict[str, Footprint]:
@@ -90,133 +41,152 @@ class Memory:
         return {name: Footprint.from_bytes(self._store.get("footprint", name) or b"") for name in stored}
 
     def _own(self, part: Part) -> Footprint:
-        first = self._cohort.parts[part].first
-        return self._all.get(f"{self._id}/{part}") or Footprint(first.key, first.row_key, {}, {}, {})
+        if self._prefix + part not in self._all:
+            self._all[self._prefix + part] = Footprint.of(self._cohort, part)
+        return self._all[self._prefix + part]
+
+    def _margins(self, draft: Draft) -> tuple[Part, list[Margin]]:
+        part, names = draft.describes
+        pairs = sorted(tuple(sorted(pair)) for pair in draft.tables(self._cohort))
+        return part, [*((name,) for name in sorted(names)), *pairs]
+
+    def remember(self, draft: Draft) -> None:
+        """Count it as released from now on. Only `save` makes that last."""
+        part, margins = self._margins(draft)
+        if new := {(), *margins} - (own := self._own(part)).margins:
+            own.margins.update(new)
+            self._grown.add(part)
 
     def note(self, part: Part, names: frozenset[str]) -> None:
-        """Count these as released from now on. Only `save` makes it last."""
-        own, label = self._own(part), f"{self._id}/{part}"
-        if label not in self._all or names - set(own.sources):
-            self._all[label] = own
-            self._grown.add(label)
-            for name in names - set(own.sources):
-                own.add(self._cohort, part, name)
+        self._own(part).margins.update({(), *((name,) for name in names)})
+        self._grown.add(part)
 
     def save(self) -> None:
-        for label in self._grown:
-            self._store.put("footprint", label, self._all[label].to_bytes())
+        for part in self._grown:
+            own = self._own(part)
+            own.measure(self._cohort, part, {name for margin in own.margins for name in margin})
+            self._store.put("footprint", self._prefix + part, own.to_bytes())
 
-    def check(self, part: Part, names: frozenset[str]) -> list[Finding]:
-        if self._cohort.parts[part].patients < self._cohort.k:
+    def check(self, draft: Draft) -> list[Finding]:
+        part, margins = self._margins(draft)
+        k, own = self._cohort.k, self._own(part)
+        if len(own.key) < k:
             return []
-        if (part, None) not in self._found:
-            self._found[part, None] = self._check_cohort(part)
-        return self._found[part, None] or [f for name in sorted(names) for f in self._check_cells(part, name, names)]
+        if part not in self._cohort_findings:
+            self._cohort_findings[part] = NEAR_COHORT.check(
+                self._exposes(part, (), []),
+                f"These patients differ from those of earlier releases by fewer than {k}. "
+                "Subtracting one release from another would describe those few.",
+                _REMEDY,
+            )
+        findings = list(self._cohort_findings[part])
+        for margin in margins if not findings else ():
+            findings += NEAR_CELL.check(
+                self._exposes(part, margin, [*own.margins, *margins]),
+                f"A group of {' by '.join(margin)} differs by fewer than {k} patients from what was already "
+                "released. Subtracting would count those few.",
+                _REMEDY,
+            ) or CHANGED_VALUES.check(
+                len(margin) == 1 and any(is_thin(changed, k) for changed in self._changed(part, margin[0])),
+                f"Fewer than {k} patients' {margin[0]} changed since an earlier release. Comparing would show how.",
+                _REMEDY,
+            )
+        return findings
 
-    def _others(self) -> list[Footprint]:
-        return [footprint for label, footprint in self._all.items() if not label.startswith(f"{self._id}/")]
+    def _others(self, part: Part) -> list[Footprint]:
+        """This cohort's other parts matter only where some other cohort spans them."""
+        if all(label.startswith(self._prefix) for label in self._all):
+            return []
+        for label, footprint in self._all.items():
+            if label.startswith(self._prefix):
+                its_part: Part = label.removeprefix(self._prefix)  # type: ignore[assignment]
+                footprint.measure(self._cohort, its_part, {name for margin in footprint.margins for name in margin})
+        return [other for label, other in self._all.items() if other.margins and label != self._prefix + part]
 
-    def _check_cohort(self, part: Part) -> list[Finding]:
-        own, others, k = self._own(part), self._others(), self._cohort.k
-        sources = {source for other in others for source in other.sources.values()}
-        exposed = any(
-            _exposes(universe.sets(source), universe.label(own, None), k)
+    @cached_property
+    def _twinned(self) -> set[str]:
+        """Variables that share their column with another, as a number does with its bands."""
+        sources = self._cohort.preparation.sources
+        columns = list(sources.values())
+        return {name for name, column in sources.items() if columns.count(column) > 1}
+
+    def _exposes(self, part: Part, margin: Margin, alongside: list[Margin]) -> bool:
+        own, others = self._own(part), self._others(part)
+        if not others and self._twinned.isdisjoint(margin):
+            return False
+        own.measure(self._cohort, part, {name for one in (margin, *alongside) for name in one})
+        released: Released = [(other, one) for other in others for one in other.margins]
+        released += [(own, one) for one in set(alongside) - {margin}]
+        return any(
+            universe.exposes([(f, m) for f, m in released if f.columns(m) <= columns], (own, margin), self._cohort.k)
             for universe in _universes(own, others)
-            for source in (None, *sorted(sources))
-        )
-        return NEAR_COHORT.check(
-            exposed,
-            f"These patients differ from those of earlier releases by fewer than {k}. "
-            "Subtracting one release from another would describe those few.",
-            _REMEDY,
+            for columns in _related_columns(own, margin, others, released)
         )
 
-    def _check_cells(self, part: Part, name: str, together: frozenset[str]) -> list[Finding]:
-        cohort, others, own = self._cohort, self._others(), self._own(part)
-        source, k = cohort.preparation.sources[name], cohort.k
-        twins = sorted(n for n in {*own.sources, *together} if n != name and cohort.preparation.sources[n] == source)
-        if not others and not twins:
-            return []
-        if (part, name) in self._found and not twins:
-            return self._found[part, name]
-        new = Footprint(own.key, own.row_key, {}, {}, {})
-        for one in (name, *twins):
-            new.add(cohort, part, one)
-        exposed = any(
-            _exposes([*universe.sets(source), *(universe.label(new, t) for t in twins)], universe.label(new, name), k)
-            for universe in _universes(new, others, alone=bool(twins))
-        )
-        self._found[part, name] = NEAR_CELL.check(
-            exposed,
-            f"A group of {name} differs by fewer than {k} patients from one already released. "
-            "Subtracting the two would count those few.",
-            _REMEDY,
-        ) + CHANGED_VALUES.check(
-            any(is_thin(changed, k) for changed in _changed_values(new, name, others)),
-            f"Fewer than {k} patients' {name} changed since an earlier release. Comparing the two would show how.",
-            _REMEDY,
-        )
-        return self._found[part, name]
+    def _changed(self, part: Part, name: str) -> Iterator[int]:
+        """For each earlier release of this number, how many of the same patients now have another value."""
+        own, source = self._own(part), self._cohort.preparation.sources[name]
+        for other in self._others(part):
+            for old in (old for old in other.tags if other.sources[old] == source and name in own.tags):
+                _, here, there = np.intersect1d(own.key, other.key, assume_unique=True, return_indices=True)
+                yield int(np.count_nonzero(own.tags[name][here] != other.tags[old][there]))
+
+
+def _related_columns(
+    own: Footprint, margin: Margin, others: list[Footprint], released: Released
+) -> set[frozenset[str]]:
+    """Each set of columns on which a recipient could line the new table up with released ones."""
+    core = own.columns(margin).union(*(footprint.selected_by for footprint in (own, *others) if others))
+    tables = (footprint.columns(one) for footprint, one in released)
+    return {own.columns(margin), core, *(core | table for table in tables if not margin or table & core)}
 
 
 class _Universe:
-    """Several footprints on one list of patients. A labelling gives each patient a cell from 1, or 0 if absent."""
+    """Several footprints on one list of patients."""
 
-    def __init__(self, own: Footprint, others: list[Footprint], by: str) -> None:
-        self._others, self._by = others, by
-        self._keys = np.unique(np.concatenate([getattr(footprint, by) for footprint in (own, *others)]))
-        self._places: dict[Footprint, Array] = {}
+    def __init__(self, footprints: list[Footprint], by: str) -> None:
+        keys, places = np.unique(np.concatenate([getattr(one, by) for one in footprints]), return_inverse=True)
+        ends = np.cumsum([len(one.key) for one in footprints])
+        self._size, self._places = len(keys), dict(zip(footprints, np.split(places, ends[:-1]), strict=True))
 
-    def label(self, footprint: Footprint, name: str | None) -> Array:
-        if footprint not in self._places:
-            self._places[footprint] = np.searchsorted(self._keys, getattr(footprint, self._by))
-        labelling = np.zeros(len(self._keys), np.uint8)
-        labelling[self._places[footprint]] = 1 if name is None else footprint.cells[name] + 1
+    def _labelling(self, footprint: Footprint, margin: Margin) -> Array:
+        """Each patient's cell, from 1, or 0 where they are not in the footprint."""
+        cells = np.zeros(len(footprint.key), np.uint16)
+        for name in margin:
+            cells = cells * (int(footprint.cells[name].max(initial=0)) + 1) + footprint.cells[name]
+        labelling = np.zeros(self._size, np.uint16)
+        labelling[self._places[footprint]] = cells + 1
         return labelling
 
-    def sets(self, source: str | None) -> list[Array]:
-        """The earlier cohorts, and their cells of one source column."""
-        return [
-            self.label(other, name)
-            for other in self._others
-            for name in (None, *(name for name, its in other.sources.items() if its == source))
-        ]
+    def exposes(self, released: Released, added: tuple[Footprint, Margin], k: int) -> bool:
+        """Whether the new sets let a recipient isolate a handful that the old ones did not."""
+        new = self._labelling(*added)
+        old = [self._labelling(*one) for one in released if one[0] in self._places]
+        # An identical earlier table excuses nothing: new sums over it can still be subtracted from its neighbours.
+        old = [labelling for labelling in old if not np.array_equal(labelling, new)]
+        return bool(old) and (now := _handfuls([*old, new], k)) > 0 and now > _handfuls(old, k) + _handfuls([new], k)
 
 
-def _universes(own: Footprint, others: list[Footprint], *, alone: bool = False) -> Iterator[_Universe]:
+def _universes(own: Footprint, others: list[Footprint]) -> Iterator[_Universe]:
     """Match patients by identifier where there is one, and by their row's content where any study lacked it."""
     identified = [other for other in others if other.has_identifiers]
-    if own.has_identifiers and (identified or alone):
-        yield _Universe(own, identified, "key")
-    if (others or alone) and not (own.has_identifiers and len(identified) == len(others)):
-        yield _Universe(own, others, "row_key")
-
-
-def _exposes(old: list[Array], new: Array, k: int) -> bool:
-    """Whether the new sets let a recipient isolate a handful that the old ones did not."""
-    old = [labelling for labelling in old if not np.array_equal(labelling, new)]
-    if not old:
-        return False
-    return _handfuls([*old, new], k) > _handfuls(old, k) + _handfuls([new], k)
+    if own.has_identifiers:
+        yield _Universe([own, *identified], "key")
+    if not own.has_identifiers or len(identified) < len(others):
+        yield _Universe([own, *others], "row_key")
 
 
 def _handfuls(labellings: list[Array], k: int) -> int:
     """How many independent combinations of the sets involve only small groups of exposed patients."""
     signature = np.zeros(len(labellings[0]), np.uint64)
     for labelling in labellings:
-        signature = _mix(signature + labelling + np.uint64(1))
+        signature = mix(signature + labelling + np.uint64(1))
     _, example, sizes = np.unique(signature, return_index=True, return_counts=True)
-    members = np.hstack(
-        [labelling[example, None] == np.arange(1, int(labelling.max()) + 1) for labelling in labellings]
-    ).astype(float)
+    if sizes.min() >= k:
+        return 0
+    cells = [labelling[example] for labelling in labellings]
+    members = np.hstack([column[:, None] == np.unique(column[column > 0]) for column in cells]).astype(float)
     basis = span(members * np.sqrt(sizes)[:, None])
     # Each patient of a set of fewer than k that can be isolated has at least this leverage.
     exposed = (sizes < k) & ((basis**2).sum(axis=1) / sizes >= (1 - 1e-9) / (k - 1))
     return basis.shape[1] - span(members[~exposed]).shape[1] if exposed.any() else 0
-
-
-def _changed_values(new: Footprint, name: str, others: list[Footprint]) -> Iterator[int]:
-    for other in others:
-        for old_name in (n for n in other.tags if other.sources[n] == new.sources[name] and name in new.tags):
-            _, here, there = np.intersect1d(new.key, other.key, assume_unique=True, return_indices=True)
-            yield int(np.count_nonzero(new.tags[name][here] != other.tags[old_name][there]))

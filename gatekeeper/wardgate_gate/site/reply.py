@@ -66,4 +66,4 @@ class Reply(Record):
 class Notice(Record):
     format: Literal[1] = 1
     ledger: Head
-    says: Literal["declines", "withdraws"]
+    says: Literal["declines", "withdraws", "has no data"]
