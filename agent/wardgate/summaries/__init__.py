@@ -1,1 +1,29 @@
-"""Statistics from released counts and moments, written once for every method that compares sites."""
+"""Counts and moments across sites: ask for them, pool them, test them and show them."""
+
+from wardgate.summaries import formatting
+from wardgate.summaries.asking import chosen, drafts, gather, slots
+from wardgate.summaries.degree import Contrast, between, degrees_from, from_rest
+from wardgate.summaries.entries import entries
+from wardgate.summaries.histograms import histograms
+from wardgate.summaries.quantiles import Quantiles, quantiles
+from wardgate.summaries.table import cohort_tables
+from wardgate.summaries.tally import Summary, Tally
+
+__all__ = [
+    "Contrast",
+    "Quantiles",
+    "Summary",
+    "Tally",
+    "between",
+    "chosen",
+    "cohort_tables",
+    "degrees_from",
+    "drafts",
+    "entries",
+    "formatting",
+    "from_rest",
+    "gather",
+    "histograms",
+    "quantiles",
+    "slots",
+]

@@ -1,0 +1,40 @@
+"""Numbers and lists, written the same way in every table."""
+
+import math
+from collections.abc import Sequence
+
+NONE = "–"
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def fixed(value: float, decimals: int) -> str:
+    """With a real minus sign, and no negative zero."""
+    return f"{value:z,.{decimals}f}".replace("-", "−")
+
+
+def decimals_for(spread: float, figures: int = 2) -> int:
+    """The decimals that show a spread, such as an SD or a standard error, to some significant figures."""
+    return max(0, figures - 1 - math.floor(math.log10(spread))) if spread > 0 else figures
+
+
+def outward(low: float, high: float, decimals: int) -> str:
+    """An interval, rounded so that it still holds all that it held."""
+    scale = 10**decimals
+    low, high = math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
+    return f"{fixed(low, decimals)} to {fixed(high, decimals)}"
+
+
+def p_value(p: float, *, at_most: bool = False) -> str:
+    if p < 0.001:
+        return "< 0.001"
+    decimals = 3 if p < 0.1 else 2
+    return f"≤ {math.ceil(p * 10**decimals) / 10**decimals:.{decimals}f}" if at_most else f"{p:.{decimals}f}"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """As "a, b and c", or "a, b and 40 more"."""
+    shown = list(names) if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
