@@ -44,7 +44,7 @@ def facts_table(title: str, facts: dict[str, str]) -> Table:
 
 def _variables(study: Study) -> Table:
     rows = tuple(
-        (name, "number", "{:g} to {:g} {}".format(*variable.range, variable.unit).strip())
+        (name, "number", f"{variable.range[0]:.10g} to {variable.range[1]:.10g} {variable.unit}".strip())
         if isinstance(variable, Number)
         else (name, "ordered category" if variable.ordered else "category", ", ".join(variable.levels))
         for name, variable in study.variables.items()

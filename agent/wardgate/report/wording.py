@@ -6,18 +6,28 @@ from typing import TypeVar
 K = TypeVar("K")
 V = TypeVar("V")
 PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
+KINDS = {
+    "counts": "counts of patients in groups",
+    "moments": "rounded averages and spreads",
+    "variances": "a local model's variances, to two figures",
+    "cross-products": "sums over all patients, of products of a model's terms",
+    "score-sums": "sums over all patients, of products of models' predictions",
+    "network": "a model's weights",
+    "forest": "small decision trees, without counts",
+    "scores": "rounded measures of how well a model predicts",
+}
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(names: Iterable[str], most: int | None = None) -> str:
-    """ "a, b and c". Past `most`, the rest are only counted."""
+def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> str:
+    """As in "a, b and c". Past `most`, the rest are only counted."""
     shown = list(names)
     if most and len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most:,} others"]
-    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+    return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
 def sentence(text: str) -> str:
