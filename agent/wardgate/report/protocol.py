@@ -10,7 +10,7 @@ from wardgate_gate.variables import Number
 
 
 def eligibility(study: Study) -> str:
-    return listed(criterion.describe(study.variables) for criterion in study.eligibility)
+    return listed(criterion.describe(study.gate_variables()) for criterion in study.eligibility)
 
 
 def held_out(study: Study) -> str:
@@ -18,7 +18,7 @@ def held_out(study: Study) -> str:
     for part in PARTS[1:]:
         share = getattr(study.split, part)
         if isinstance(share, Criterion):
-            parts.append(f"patients whose {share.describe(study.variables)} as the {part} part")
+            parts.append(f"patients whose {share.describe(study.gate_variables())} as the {part} part")
         elif share:
             parts.append(f"a random {share:.0%} of patients as the {part} part")
     return listed(parts)
@@ -47,7 +47,7 @@ def _variables(study: Study) -> Table:
         (name, "number", f"{variable.range[0]:.10g} to {variable.range[1]:.10g} {variable.unit}".strip())
         if isinstance(variable, Number)
         else (name, "ordered category" if variable.ordered else "category", ", ".join(variable.levels))
-        for name, variable in study.variables.items()
+        for name, variable in study.gate_variables().items()
     )
     note = "A category's first level is its reference, and an outcome's last level is the event."
     return Table(title="Variables", columns=("Variable", "Type", "Values"), rows=rows, notes=(note,))

@@ -152,9 +152,10 @@ def _every_value(content: Content, purposes: Mapping[Place, str], study: Study) 
     if not content.cohort:
         return []
     blocks: list[Block] = [Text(text=PRECISION, tone="note"), account_table(content.cohort)]
+    variables = study.gate_variables()
     for place, output in _outputs(content).items():
         blocks.append(Text(text=f"{place[0]}: {_named([place], purposes)}", tone="heading"))
-        blocks += values(output, study.variables)
+        blocks += values(output, variables)
     return blocks
 
 
