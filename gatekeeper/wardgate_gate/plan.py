@@ -19,7 +19,7 @@ class Slot(Record):
     variables: tuple[str, ...]  # all that the draft may use
     exchanges: tuple[int, ...] | None = None  # of the analysis, from 1; None is every one
     required: bool = True  # whether the site sits out when this draft cannot leave
-    size: int = 1  # the most variances, matrices, trees or scored models
+    size: int = 1  # the most variances, matrices, trees, scored models, or sets of a network's weights
     shape: tuple[int, ...] = ()  # a network's widths; the most columns and totals of sums; a tree's most leaves
 
 

@@ -70,6 +70,10 @@ class Draft(Record):
         """What would leave, and all that is wrong with it. The output may be None only where a finding stops it."""
         raise NotImplementedError
 
+    def as_sent(self, output: Output) -> "Draft":
+        """What the site keeps of it once it has left, for checking later drafts."""
+        return self
+
     def tables(self, cohort: Cohort) -> set[frozenset[str]]:
         """The pairs of variables whose two-way counts it gives away."""
         return set()

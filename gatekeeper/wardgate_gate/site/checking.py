@@ -144,7 +144,7 @@ class Checker:
             if worst(finding.verdict for finding in findings) == "passes":
                 if output is None:
                     raise ValueError("a draft that passes must have an output")
-                self._passed[text] = (draft, output, findings)
+                self._passed[text] = (draft.as_sent(output), output, findings)
                 self._memory.remember(draft)
         except Exception as error:  # whatever went wrong, an unchecked draft must not leave
             return None, UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)
