@@ -1,12 +1,18 @@
 """What a result is shown as: text, tables and figures, as plain data that the report and the window both draw."""
 
-from typing import Annotated, Literal
+from collections.abc import Sized
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wardgate_gate.record import Record
 
 Numbers = tuple[float, ...]
+
+
+def _same_length(*sequences: Sized) -> None:
+    if len(set(map(len, sequences))) > 1:
+        raise ValueError("a mark's values, intervals and names must be equally many")
 
 
 class Text(Record):
@@ -22,16 +28,24 @@ class Table(Record):
 
     kind: Literal["table"] = "table"
     title: str
-    columns: tuple[str, ...]
+    columns: Annotated[tuple[str, ...], Field(min_length=1)]
     rows: tuple[tuple[str, ...], ...]
     notes: tuple[str, ...] = ()
 
 
 class _Series(Record):
     label: str = ""
-    colour: int | None = None  # a position in the palette; by default, one for each label
+    colour: int | None = None  # a position in the palette; -1 is grey; by default, one for each label
     x: Numbers
     y: Numbers
+
+    def _beside_y(self) -> tuple[Sized, ...]:
+        return (self.x,)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _same_length(self.y, *self._beside_y())
+        return self
 
 
 class Line(_Series):
@@ -40,6 +54,9 @@ class Line(_Series):
     dashed: bool = False
     markers: bool = False
 
+    def _beside_y(self) -> tuple[Sized, ...]:
+        return (self.x, *(self.band or ()))
+
 
 class Points(_Series):
     kind: Literal["points"] = "points"
@@ -47,12 +64,18 @@ class Points(_Series):
     y_interval: tuple[Numbers, Numbers] | None = None
     names: tuple[str, ...] = ()
 
+    def _beside_y(self) -> tuple[Sized, ...]:
+        return (self.x, self.names or self.x, *(self.x_interval or ()), *(self.y_interval or ()))
+
 
 class Steps(_Series):
     """A histogram: `x` holds the edges, one more than the heights."""
 
     kind: Literal["steps"] = "steps"
     filled: bool = False
+
+    def _beside_y(self) -> tuple[Sized, ...]:
+        return (self.x[1:],)
 
 
 class Bars(_Series):
@@ -75,6 +98,11 @@ class Heatmap(Record):
     label: str = ""
     limits: tuple[float, float] | None = None
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _same_length(*self.values)
+        return self
+
 
 class Boxes(Record):
     """Horizontal box plots at the positions `y`: low whisker, lower quartile, median, upper quartile, high whisker."""
@@ -84,6 +112,11 @@ class Boxes(Record):
     colour: int | None = None
     y: Numbers
     boxes: tuple[tuple[float, float, float, float, float], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _same_length(self.y, self.boxes)
+        return self
 
 
 class Stage(Record):

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Text
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
-from wardgate.report.participation import MOST_NAMES, parts_in_use, who_took_part, withheld
+from wardgate.report.participation import absences, parts_in_use, who_took_part, withheld
 from wardgate.report.preparation import attrition, changes_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import counted, grouped, listed
+from wardgate.report.wording import MOST_NAMES, counted, grouped, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
+
+_MOST_BOXES = 10
 
 
 def render_report(results: Results) -> str:
@@ -66,10 +68,11 @@ def _problems(results: Results) -> list[Block]:
         texts += [f"{name}: {one.text}" for one in analysis.blocks if isinstance(one, Text) and one.tone == "problem"]
     absent = grouped((one.standing, site) for site, one in results.sites.items() if one.standing != "took part")
     texts += [f"{listed(sites, MOST_NAMES)} {standing}." for standing, sites in absent.items()]
-    notes = list(results.notes)
-    if len(notes) > MOST_NAMES:
-        notes[MOST_NAMES:] = ["\n".join(notes[MOST_NAMES:])]
-    return [Text(text=text, tone="problem") for text in texts + notes]
+    texts += results.notes
+    blocks: list[Block] = [Text(text=text, tone="problem") for text in texts[:_MOST_BOXES]]
+    if rest := tuple((text,) for text in texts[_MOST_BOXES:]):
+        blocks.append(Table(title=f"And {len(rest):,} more", columns=("",), rows=rest))
+    return blocks
 
 
 def _cohort(results: Results) -> list[Block]:
@@ -87,6 +90,6 @@ def _analysis(results: Results, analysis: AnalysisResult) -> list[Block]:
     if analysis.failure:
         return [Text(text=f"This analysis gave no result. {analysis.failure}", tone="problem")]
     sites = f"{len(analysis.contributors)} of {counted(len(results.sites), 'site')}"
-    without = f" Without {listed(analysis.left_out, MOST_NAMES)}." if analysis.left_out else ""
-    basis = Text(text=f"From {sites}, in {counted(analysis.exchanges, 'exchange')}.{without}", tone="note")
+    lines = [f"From {sites}, in {counted(analysis.exchanges, 'exchange')}.", *absences(results, analysis)]
+    basis = Text(text="\n".join(lines), tone="note")
     return [basis, *sorted(analysis.blocks, key=lambda one: not (isinstance(one, Text) and one.tone == "problem"))]

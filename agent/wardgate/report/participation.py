@@ -2,38 +2,39 @@
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.preparation import rounded
-from wardgate.report.wording import PART_NAMES, counted, grouped, listed, sentence
+from wardgate.report.wording import MOST_NAMES, PART_NAMES, counted, grouped, listed, sentence, sites_cell
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
-
-MOST_NAMES = 8  # in a sentence; the table of sites has them all
 
 
 def parts_in_use(study: Study) -> list[str]:
     return [part for part in PARTS if study.split.has(part) or (part == "test" and study.sites.evaluate_only)]
 
 
-def absences(results: Results, analysis: AnalysisResult) -> list[Block]:
-    reasons = grouped(
-        ((why, site in results.sites and results.sites[site].standing == "took part"), site)
-        for site, why in analysis.left_out.items()
-    )
-    blocks: list[Block] = []
-    for (why, present), sites in reasons.items():
-        text = f"{listed(sites, MOST_NAMES)} sat out{'' if len(sites) == 1 else ', each'} because {why}"
-        if present and not analysis.failure:
+def absences(results: Results, analysis: AnalysisResult) -> list[str]:
+    """A sentence for each reason to sit out."""
+    present = {site for site, record in results.sites.items() if record.standing == "took part"}
+    sentences = []
+    for (why, stayed), sites in grouped(((why, s in present), s) for s, why in analysis.left_out.items()).items():
+        text = f"{listed(sites, MOST_NAMES)} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
+        if stayed and not analysis.failure:
             # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
             verb = "received" if results.rehearsal else "receives" if len(sites) == 1 else "receive"
             text += f", and still {verb} the {'model' if analysis.model else 'results'}"
-        blocks.append(Text(text=f"{text}."))
-    return blocks
+        sentences.append(f"{text}.")
+    return sentences
 
 
 def who_took_part(results: Results) -> list[Block]:
     blocks: list[Block] = [_sites_table(results)]
     for name, analysis in results.analyses.items():
-        blocks += [Text(text=f"In {name}, {one.text}") for one in absences(results, analysis) if isinstance(one, Text)]
+        if len(analysis.left_out) <= MOST_NAMES:
+            blocks += [Text(text=f"In {name}, {text}") for text in absences(results, analysis)]
+        else:
+            reasons = grouped((why, site) for site, why in analysis.left_out.items())
+            rows = tuple((why, sites_cell(sites)) for why, sites in reasons.items())
+            blocks.append(Table(title=f"Who sat out of {name}", columns=("Because", "Sites"), rows=rows))
     return blocks
 
 
@@ -72,7 +73,12 @@ def withheld(results: Results) -> list[Block]:
         alike = grouped(((tuple(whats), why), site) for (site, why), whats in by_site.items())
         if alike:
             rows.append((name,))
-        rows += [("\n".join(whats), listed(sites), why) for (whats, why), sites in alike.items()]
+        rows += [("\n".join(whats), sites_cell(sites), why) for (whats, why), sites in alike.items()]
+    note = "A site that sat out withheld that whole analysis. A single withheld figure is marked in its own table."
     if not rows:
-        return [Text(text="No site that took part in an analysis withheld one of its drafts.")]
-    return [Table(title="Drafts that stayed at their sites", columns=("What", "Where", "Because"), rows=tuple(rows))]
+        return [
+            Text(text="No site withheld a draft from an analysis in which it took part."),
+            Text(text=note, tone="note"),
+        ]
+    title = "Drafts that stayed at their sites"
+    return [Table(title=title, columns=("What", "Where", "Because"), rows=tuple(rows), notes=(note,))]

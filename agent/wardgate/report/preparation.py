@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wardgate.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
-from wardgate.report.wording import PART_NAMES, counted, grouped, listed, sentence
+from wardgate.report.wording import PART_NAMES, counted, grouped, sentence, sites_cell
 from wardgate_gate.cohort.frozen import Action, Cohort
 from wardgate_gate.site.reply import CohortAccount
 
@@ -29,9 +29,11 @@ def rounded(counts: Sequence[Count]) -> str:
     """The sum of released counts, claiming no more than they say."""
     known = sum(count for count, _ in counts if count)
     hidden = sum(k - 1 for count, k in counts if count is None)
-    if not hidden:
-        return f"about {known:,}" if known else "0"
-    return f"about {known:,} to {known + hidden:,}" if known else f"fewer than {hidden + 1:,}"
+    if not known:
+        return f"fewer than {hidden + 1:,}" if hidden else "0"
+    # A site never rounds below its k, so a sum can look more exact than it is.
+    low, high = (round(total, -1) if len(counts) > 1 else total for total in (known, known + hidden))
+    return f"about {low:,}" if low == high else f"about {low:,} to {high:,}"
 
 
 def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure:
@@ -68,13 +70,13 @@ def changes_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
     rows = []
     for action, subject in sorted(done, key=lambda key: (order.index(key[0]), key[1])):
         sites = list(dict.fromkeys(site for site, _ in done[action, subject]))
-        where = "every site" if len(sites) == len(accounts) > 2 else listed(sites)
+        where = "every site" if len(sites) == len(accounts) > 2 else sites_cell(sites)
         rows.append((did(action, subject), rounded([count for _, count in done[action, subject]]), where))
     if not rows:
         return [Text(text="No site reported merging a level, filling in a number or leaving out a patient.")]
     note = (
-        "Only eligibility applies beyond the training part. For a merge, the count is of the whole merged group: "
-        "tables show it as one, and prediction models see its largest level."
+        "Apart from eligibility, all of this concerns the training part. A merge counts the whole merged group. Tables "
+        "show it as one, and a prediction model sees its largest level, unless it is the outcome, which is never recoded."
     )
     title = "What was merged, filled in or left out"
     return [Table(title=title, columns=("What was done", "Patients", "Where"), rows=tuple(rows), notes=(note,))]

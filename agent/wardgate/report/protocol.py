@@ -3,7 +3,7 @@
 from typing import Any
 
 from wardgate.blocks import Block, Table
-from wardgate.report.wording import listed
+from wardgate.report.wording import listed, sentence
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS, Criterion
 from wardgate_gate.variables import Number
@@ -30,7 +30,7 @@ def design_blocks(study: Study) -> list[Block]:
         "Agreement": study.agreement,
         "Eligible": f"Patients whose {eligibility(study)}" if study.eligibility else "Every patient in the extract",
         "A row is": "One record of a patient, who may have several" if study.patient else "One patient",
-        "Held out": held_out(study) or "Nobody",
+        "Held out": sentence(held_out(study)) or "Nobody",
         "Sites that only evaluate": listed(study.sites.evaluate_only),
         **{f"Sites with the trait {trait}": listed(sites) for trait, sites in study.sites.traits.items()},
         "Cohorts are kept until": study.retain_until.isoformat() if study.retain_until else "No date is set",

@@ -1,10 +1,11 @@
 """Small pieces of English."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
+MOST_NAMES = 8  # in a sentence; a table has them all
 PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
 KINDS = {
     "counts": "counts of patients in groups",
@@ -28,6 +29,11 @@ def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> 
     if most and len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most:,} others"]
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def sites_cell(names: Sequence[str]) -> str:
+    """Every name, after their number where they are many."""
+    return f"{len(names):,} sites: {listed(names)}" if len(names) > MOST_NAMES else listed(names)
 
 
 def sentence(text: str) -> str:

@@ -78,8 +78,7 @@ def _row(panels: Sequence[Panel], styles: Styles, width: int, columns: int) -> C
         each = (width - names) / columns
         cells = [(each + names, names)] + [(each, 0.0)] * (len(panels) - 1)
     else:
-        widest = max(names_width(one, width / columns) for one in panels)
-        cells = [(width / columns, widest if one.y_ticks else 0.0) for one in panels]
+        cells = [(width / columns, names_width(one, width / columns)) for one in panels]
     title_rows = max(len(title_lines(one, size - names)) for one, (size, names) in zip(panels, cells, strict=True))
     row, left = Canvas(width), 0.0
     for panel, (size, names) in zip(panels, cells, strict=True):

@@ -32,9 +32,9 @@ def limits(panel: Panel, axis: str) -> Limits:
 def row_height(panel: Panel) -> float:
     """Room for one named row, which several series may share."""
     if any(isinstance(mark, Bars | Boxes) for mark in panel.marks):
-        return min(max(22, 10 / thickness(panel.marks)), 90)
+        return min(max(22, 13 / thickness(panel.marks)), 90)
     offsets = {round(y % 1, 2) for mark in panel.marks if isinstance(mark, Points) for y in mark.y}
-    return min(max(20, 9 * len(offsets)), 54)
+    return min(max(20, 14 * len(offsets)), 60)
 
 
 def names_width(panel: Panel, width: float) -> float:
