@@ -1,6 +1,8 @@
 """Reading and writing whole files, with plain refusals."""
 
+import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,13 +29,19 @@ def read_file(path: Path, most_bytes: int, what: str) -> bytes:
         return path.read_bytes()
 
 
-def write_file(path: Path, data: bytes) -> Path:
-    """All or nothing: an interrupted write leaves the old file."""
-    partial = path.with_name(f"{path.name}.partial")
+def write_file(path: Path, data: bytes, *, verify: bool = False) -> Path:
+    """All or nothing: an interrupted write leaves the old file. `verify` waits for the drive, and reads back."""
+    partial = path.with_name(f"{secrets.token_hex(8)}.partial")
     with plain_errors("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(data)
+            with partial.open("wb") as file:
+                file.write(data)
+                if verify:
+                    file.flush()
+                    os.fsync(file.fileno())
+            if verify and partial.read_bytes() != data:
+                raise Refusal(f"The copy in {path.parent} does not read back as written. Use another drive.")
             partial.replace(path)
         finally:
             with suppress(OSError):

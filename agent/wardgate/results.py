@@ -10,7 +10,7 @@ from wardgate_gate.site.reply import CohortAccount
 
 class SiteRecord(Record):
     fingerprint: str
-    standing: Literal["took part", "never replied", "declined", "withdrew"]
+    standing: Literal["took part", "never replied", "had no data", "declined", "withdrew"]
     replied: tuple[int, ...]  # the exchanges
     cohort: CohortAccount | None
 

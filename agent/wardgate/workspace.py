@@ -1,38 +1,45 @@
 """A workspace: one identity, its contacts, its gate and its studies. Every view of Wardgate starts here."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from wardgate import overview
 from wardgate.contacts import Contacts
 from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
 from wardgate.rounds.coordinator import CoordinatedStudy
-from wardgate.rounds.messages import Received, RecordT
+from wardgate.rounds.messages import Outgoing, Received
 from wardgate.rounds.site import SiteStudy
+from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record
 from wardgate_gate.site.desk import Desk
-from wardgate_gate.trust.bundle import open_bundle
-from wardgate_gate.trust.identity import Identity
+from wardgate_gate.trust import backup, people
+from wardgate_gate.trust.bundle import Opened, open_bundle
+from wardgate_gate.trust.identity import Card, Identity
 from wardgate_gate.trust.ledger import Ledger
-from wardgate_gate.trust.people import People
-from wardgate_gate.trust.store import Store
+from wardgate_gate.trust.store import Store, closing_on_failure
 
 
 class Workspace:
     def __init__(self, store: Store, host: Host | None = None) -> None:
-        """A given host is shared, and outlives the workspace."""
-        if not (secret := store.get("identity")):
-            raise Refusal(f"The workspace in {store.folder} was never finished. Delete the folder, and start again.")
-        self.store, self.identity = store, Identity.from_secret(secret)
+        """Use `create`, `open` or `recover`. A given host is shared, and outlives the workspace."""
+        self.store, self._host, self._owns_host = store, host or Host(), host is None
+        self._assemble()
+
+    def _assemble(self) -> None:
+        store = self.store
+        self.identity = _identity(store)
+        # Replaced keys still open the bundles that were on their way.
+        retired = (store.get("retired identity", key) or b"" for key in store.keys("retired identity"))
+        self.identities = [self.identity, *map(Identity.from_secret, retired)]
         self.ledger = Ledger(store, self.identity)
-        self.people = People(store, self.ledger)
+        self.people = people.People(store, self.ledger)
         self.contacts = Contacts(store, self.ledger, self.identity.card)
         self.desk = Desk(store, self.identity, self.ledger)
-        self.methods = Methods(store, self.ledger, host or Host())
-        self._owns_host = host is None
-        self._parsed: dict[tuple[str, str], tuple[bytes, Record]] = {}
+        self.methods = Methods(store, self.ledger, self._host)
 
     @classmethod
     def create(
@@ -46,37 +53,86 @@ class Workspace:
         rehearsal_seed: bytes | None = None,
     ) -> Self:
         identity = Identity.generate(name)
-        store = Store.create(folder, person, passphrase, rehearsal=rehearsal_seed is not None)
-        with store.transaction():
+
+        def fill(store: Store) -> None:
             store.put("identity", "", identity.to_secret())
-            workspace = cls(store, host)
-            workspace.desk.agreements.create_secret(rehearsal_seed)
-            workspace.ledger.append("workspace created", name=name, fingerprint=identity.card.fingerprint)
-        return workspace
+            ledger = Ledger(store, identity)
+            Desk(store, identity, ledger).agreements.create_secret(rehearsal_seed)
+            ledger.append("workspace created", name=name, fingerprint=identity.card.fingerprint)
+
+        return cls(Store.create(folder, person, passphrase, rehearsal=rehearsal_seed is not None, fill=fill), host)
 
     @classmethod
     def open(cls, folder: Path, person: str | None, passphrase: str, *, host: Host | None = None) -> Self:
-        store = Store.open(folder, person, passphrase)
-        if store.rehearsal:
-            store.close()
-            raise Refusal("This workspace belongs to a rehearsal, and can never go live. Create a new one.")
-        return cls(store, host)
+        return cls.of(overview.open_store(folder, person, passphrase), host=host)
+
+    @classmethod
+    def recover(
+        cls, folder: Path, recovery_key: str, person: str, passphrase: str, *, host: Host | None = None
+    ) -> Self:
+        """Give `person` a new passphrase, with the printed recovery key."""
+
+        def record(store: Store) -> None:
+            Ledger(store, _identity(store)).append("recovery key used")
+
+        return cls.of(people.recover(folder, recovery_key, person, passphrase, record), host=host)
+
+    @classmethod
+    def of(cls, store: Store, *, host: Host | None = None) -> Self:
+        """Take over an open store, and do what has fallen due since it was last used."""
+        with closing_on_failure(store.database):
+            self = cls(store, host)
+            with suppress(Refusal):  # a read-only workspace can still be read, and no step can run in it
+                self._note_restore()
+                self.delete_expired_cohorts()
+        return self
+
+    def _note_restore(self) -> None:
+        if made := self.store.get(backup.MADE_AS_BACKUP):
+            with self.store.transaction():
+                self.store.delete(backup.MADE_AS_BACKUP)
+                self.ledger.append("restored from a backup", made=made.decode())
+
+    def delete_expired_cohorts(self) -> None:
+        for data in (self.site(study).data for study in self.store.keys("retention")):
+            if data.expired() and data.attached:
+                data.delete()
 
     @property
     def name(self) -> str:
         return self.identity.name
 
-    def cached(self, kind: type[RecordT], name: str, key: str) -> RecordT | None:
-        """A stored record, parsed again only when its bytes have changed."""
-        if not (data := self.store.get(name, key)):
-            return None
-        seen, record = self._parsed.get((name, key), (b"", None))
-        if seen != data or not isinstance(record, kind):
-            record = kind.from_bytes(data)
-            self._parsed[name, key] = (data, record)
-        return record
+    def back_up(self, path: Path) -> None:
+        """`wardgate_gate.trust.backup.restore` makes a workspace of it again."""
+        backup.back_up(self.store, path)
+        with suppress(Refusal):  # a workspace on a full or failing disk is the one that most needs its backup
+            self.ledger.append("backup made")
 
-    def invite(self, study: Study, sites: list[str]) -> CoordinatedStudy:
+    def replace_key(self) -> Card:
+        """Everyone who pinned the old card must pin the new one in its place. Studies go on as they were."""
+        self.people.require("admin")
+        old, new = self.identity, Identity.generate(self.name)
+        with self.store.transaction():
+            self.ledger.change_key(new)
+            self.store.put("identity", "", new.to_secret())
+            self.store.put("retired identity", old.card.fingerprint, old.to_secret())
+            self.contacts.retire(old.card, new.card)
+        self._assemble()
+        return new.card
+
+    def studies(self) -> list[Status]:
+        """Each study's stage and next action. One that is coordinated here, with this site on it, is listed twice."""
+
+        def work_out() -> list[Status]:
+            coordinated = [self.coordinated(study).status() for study in self.store.keys("course")]
+            joined = [self.site(study).status() for study in self.store.keys("participation")]
+            return sorted(coordinated + joined, key=lambda status: (status.title, status.study))
+
+        with suppress(Refusal):
+            self.delete_expired_cohorts()
+        return overview.refresh(self.store, work_out)
+
+    def invite(self, study: Study, sites: Iterable[str]) -> CoordinatedStudy:
         return CoordinatedStudy.invite(self, study, sites)
 
     def coordinated(self, study: str) -> CoordinatedStudy:
@@ -85,15 +141,18 @@ class Workspace:
     def site(self, study: str) -> SiteStudy:
         return SiteStudy(self, study)
 
-    def receive(self, bundle: bytes) -> Received:
+    def verify(self, bundle: bytes) -> Opened:
+        return open_bundle(bundle, self.identities, self.contacts.signers)
+
+    def receive(self, bundle: bytes | Opened) -> Received:
         """Verify and import any bundle. One that is refused changes nothing, and the same one twice is harmless."""
-        opened = open_bundle(bundle, [self.identity], self.contacts.all().values())
+        opened = bundle if isinstance(bundle, Opened) else self.verify(bundle)
         header = opened.header
         with self.store.transaction():
-            if is_new := not self.store.get("imported", opened.reference):
+            if is_new := not self.was_imported(opened.reference):
                 role = self.coordinated if header.kind in ("reply", "notice") else self.site
                 role(header.study).take(opened)
-                self.store.put("imported", opened.reference, header.study.encode())
+                self.store.put("imported", opened.reference, b"1")
                 self.ledger.append(
                     f"{header.kind} imported",
                     study=header.study,
@@ -103,9 +162,21 @@ class Workspace:
                 )
         return Received(header.study, header.kind, opened.sender.name, header.exchange, opened.reference, is_new)
 
+    def was_imported(self, reference: str) -> bool:
+        return self.store.get("imported", reference) is not None
+
+    def was_exported(self, reference: str) -> bool:
+        return self.store.get("exported", reference) is not None
+
+    def note_export(self, outgoing: Outgoing) -> None:
+        with self.store.transaction():
+            if not self.was_exported(outgoing.reference):
+                self.store.put("exported", outgoing.reference, b"1")
+                self.ledger.append(f"{outgoing.kind} exported", study=outgoing.study, bundle=outgoing.reference)
+
     def close(self) -> None:
         if self._owns_host:
-            self.methods.host.cancel()
+            self._host.cancel()
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -113,3 +184,7 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _identity(store: Store) -> Identity:
+    return Identity.from_secret(store.get("identity") or b"")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from wardgate_gate.record import Record
 from wardgate_gate.trust.identity import Card, Identity
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.sealing import Sealed, seal
@@ -13,7 +12,7 @@ def send_to_sites(
     identity: Identity,
     ledger: Ledger,
     sites: Sequence[Card],
-    message: Record,
+    message: bytes,
     *,
     kind: Literal["invitation", "task", "results"],
     study: str,
@@ -22,6 +21,6 @@ def send_to_sites(
 ) -> Sealed:
     if kind not in ("invitation", "task", "results"):
         raise ValueError("only the site's desk seals a reply")
-    sealed = seal(identity, sites, message.to_bytes(), kind=kind, study=study, study_hash=study_hash, exchange=exchange)
+    sealed = seal(identity, sites, message, kind=kind, study=study, study_hash=study_hash, exchange=exchange)
     ledger.append(f"{kind} sent", study=study, exchange=exchange, bundle=sealed.reference, sites=len(sites))
     return sealed

@@ -1,24 +1,30 @@
 """From finished analyses to the study's results."""
 
+from collections.abc import Mapping
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from wardgate.methods.messages import Shown
 from wardgate.model_file import sign_model
 from wardgate.progress import Progress
 from wardgate.results import AnalysisResult, Results, SiteRecord
-from wardgate.rounds.course import Course
+from wardgate.rounds.course import Course, Seat
 from wardgate_gate.findings import reason_for
-from wardgate_gate.plan import Plan
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace
 
 
-def conclude(workspace: "Workspace", course: Course, progress: Progress) -> Results:
+_ABSENT: dict[str, Literal["had no data", "declined", "withdrew"]] = {
+    "has no data": "had no data",
+    "declined": "declined",
+    "withdrew": "withdrew",
+}
+
+
+def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], progress: Progress) -> Results:
     agreement = course.agreement
-    plans = workspace.methods.plan(agreement.study, agreement.design)
-    analyses = {name: _result(workspace, course, name, plans[name].plan) for name in course.tracks}
+    analyses = {name: _result(workspace, course, seats, name) for name in course.tracks}
     entries = {name: result.entry() for name, result in analyses.items()}
     for name, result in analyses.items():
         if result.result:
@@ -28,30 +34,40 @@ def conclude(workspace: "Workspace", course: Course, progress: Progress) -> Resu
                 result.method, Shown, "present", agreement.setting(name), result.result, others
             )
             analyses[name] = result.replace(blocks=shown.blocks)
-    sites = {
-        site: SiteRecord(
-            fingerprint=card.fingerprint,
-            standing="took part" if site in course.replied else "never replied",
-            replied=course.replied.get(site, ()),
-            cohort=course.accounts.get(site),
-        )
-        for site, card in course.cards.items()
-    }
     return Results(
         study=agreement.study,
         version=agreement.version,
         study_hash=agreement.hash,
         coordinator=workspace.name,
         date=date.today().isoformat(),
-        exchanges=course.exchange - 1,
-        sites=sites,
+        exchanges=len(course.tasks),
+        sites={site: _record(seat, agreement.roster[site]) for site, seat in seats.items()},
         analyses=analyses,
         rehearsal=workspace.store.rehearsal,
+        notes=(*course.amendments, *withdrawals(course, seats)),
     )
 
 
-def _result(workspace: "Workspace", course: Course, name: str, plan: Plan) -> AnalysisResult:
-    agreement, track = course.agreement, course.tracks[name]
+def withdrawals(course: Course, seats: Mapping[str, Seat]) -> list[str]:
+    """What each withdrawal means for what was already fitted."""
+    return [
+        f"{site} withdrew. What it had already released cannot be recalled, and is still part of {', '.join(names)}, "
+        "and of any model from them. Only an amendment that starts them again would leave it out."
+        for site, seat in seats.items()
+        if seat.has_left and (names := [name for name, track in course.tracks.items() if site in track.answered])
+    ]
+
+
+def _record(seat: Seat, fingerprint: str) -> SiteRecord:
+    account = seat.account if seat.used else None
+    record = SiteRecord(fingerprint=fingerprint, standing="took part", replied=seat.used, cohort=account)
+    if seat.used and not seat.has_left:
+        return record
+    return record.replace(standing=_ABSENT.get(seat.standing, "never replied"))
+
+
+def _result(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], name: str) -> AnalysisResult:
+    agreement, track, plan = course.agreement, course.tracks[name], course.plans[name]
     finished = track.finished
     contributors = finished.contributors if finished else ()
     result = AnalysisResult(
@@ -60,7 +76,9 @@ def _result(workspace: "Workspace", course: Course, name: str, plan: Plan) -> An
         version=agreement.methods[name].version,
         exchanges=track.fitting_exchanges,
         contributors=contributors,
-        left_out={site: why for site in course.cards if site not in contributors and (why := _why(course, name, site))},
+        left_out={
+            site: why for site in sorted(seats.keys() - contributors) if (why := _why(course, name, site, seats[site]))
+        },
         withheld={
             site: {plan.slots[slot].purpose: reason_for(rule) for slot, rule in slots.items() if slot in plan.slots}
             for site, slots in sorted(track.withheld.items())
@@ -75,11 +93,18 @@ def _result(workspace: "Workspace", course: Course, name: str, plan: Plan) -> An
     )
 
 
-def _why(course: Course, name: str, site: str) -> str:
+def _why(course: Course, name: str, site: str, seat: Seat) -> str:
     """Why a site is not among an analysis's contributors. Empty where it did its part and the analysis failed."""
     track = course.tracks[name]
-    if site not in course.replied:
-        return "it did not reply"
+    if site not in track.answered:
+        if seat.standing in _ABSENT:
+            return f"it {_ABSENT[seat.standing]}"
+        if seat.joined > track.ended:
+            return "it joined the study after this analysis had finished"
+        if seat.standing == "set aside":
+            return "the coordinator went on without it"
+        if not seat.used or site not in course.agreement.design.evaluate_only:
+            return "it did not reply in time" if seat.used else "it did not reply"
     if site in course.agreement.design.evaluate_only:
         return "the study keeps it for evaluation only"
     if track.finished and site in track.finished.left_out:

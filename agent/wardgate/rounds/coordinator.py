@@ -1,188 +1,264 @@
-"""One study at its coordinator: invite, import replies, and send the next task or the results."""
+"""One study at its coordinator: invite, import replies, and send the next task, an amendment or the results."""
 
 import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from wardgate.methods.design import suggestion
-from wardgate.methods.host import MethodError
-from wardgate.methods.messages import Asked, Combined
 from wardgate.progress import Progress, silent
 from wardgate.results import Results
-from wardgate.rounds.concluding import conclude
-from wardgate.rounds.course import Course, StoredReply, Track
-from wardgate.rounds.messages import Agreement, Invitation, MethodTerms, Outgoing, Request, Task, payload_of
-from wardgate.study.schema import Analysis, Study
+from wardgate.rounds.agreeing import Proposal, differences, propose, require_same_cohort
+from wardgate.rounds.combining import ExchangeOffered as ExchangeOffered
+from wardgate.rounds.combining import combine, start
+from wardgate.rounds.concluding import conclude, withdrawals
+from wardgate.rounds.course import Course, Seat, Track
+from wardgate.rounds.dispatch import Dispatches, Label
+from wardgate.rounds.messages import Invitation, Outgoing, Task, now
+from wardgate.rounds.seats import Seats
+from wardgate.rounds.stages import SiteLine, Status, require
+from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.outbox import send_to_sites
-from wardgate_gate.record import Record
 from wardgate_gate.site.reply import Reply
-from wardgate_gate.trust.bundle import Opened
+from wardgate_gate.trust.bundle import Opened, short_code
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace
 
 
-class ExchangeOffered(Refusal):
-    """An analysis could stop now, or gain from one more exchange. The coordinator chooses."""
+class SitesLate(Refusal):
+    """The coordinator may wait, or go on without them."""
 
 
 class CoordinatedStudy:
     def __init__(self, workspace: "Workspace", study: str) -> None:
         self._workspace, self._store, self.id = workspace, workspace.store, study
+        self._seats, self._sent = Seats(workspace, study), Dispatches(workspace, study)
 
     @classmethod
-    def invite(cls, workspace: "Workspace", study: Study, sites: list[str]) -> Self:
-        roster = workspace.contacts.named(sites)
-        if not roster:
-            raise Refusal("A study needs at least one site. Pin the sites' cards, and name them.")
-        if (strangers := study.named_sites() - set(roster)) and not workspace.store.rehearsal:
-            name = min(strangers)
-            raise Refusal(f"The study's [sites] names {name!r}, which is not on the roster. {suggestion(name, roster)}")
-        plans = workspace.methods.plan(study, study.design(roster))
-        filled = {name: Analysis(method=study.analyses[name].method, **one.options) for name, one in plans.items()}
-        agreement = Agreement(
-            id=secrets.token_hex(16),
-            version=1,
-            study=study.replace(analyses=filled),
-            roster={name: card.fingerprint for name, card in roster.items()},
-            methods={
-                name: MethodTerms(title=one.title, version=one.version, exchanges=one.plan.exchanges)
-                for name, one in plans.items()
-            },
-        )
-        tracks = {
-            name: Track().asking(workspace.methods.call(analysis.method, Asked, "start", agreement.setting(name)))
-            for name, analysis in study.analyses.items()
-        }
-        course = Course(agreement=agreement, cards=roster, exchange=1, tracks=tracks)
+    def invite(cls, workspace: "Workspace", study: Study, sites: Iterable[str]) -> Self:
+        workspace.people.require("analyst")
+        proposal = propose(workspace, study, sites, secrets.token_hex(16), version=1)
+        agreement = proposal.agreement
+        tracks = {name: start(workspace.methods, agreement, name) for name in study.analyses}
         self = cls(workspace, agreement.id)
         with workspace.store.transaction():
-            self._send(course, Invitation(agreement=agreement, task=self._task(course)))
+            self._send(Course(agreement=agreement, plans=proposal.plans, tracks=tracks, exchange=1))
         return self
 
     @property
     def course(self) -> Course:
-        if not (course := self._workspace.cached(Course, "course", self.id)):
-            raise Refusal("This bundle answers a study that this workspace does not coordinate. Tell its sender.")
+        if not (course := self._store.load_once(Course, "course", self.id)):
+            raise Refusal(
+                "This workspace does not coordinate that study. Tell the bundle's sender. "
+                "If it once did, it was restored from an older backup: restore a newer one."
+            )
         return course
+
+    def status(self) -> Status:
+        course, board = self.course, self._seats.board(self.course)
+        return Status(
+            study=self.id,
+            role="coordinator",
+            title=course.agreement.study.title,
+            version=course.agreement.version,
+            coordinator=self._workspace.name,
+            exchange=course.exchange,
+            stage=self._stage(course, board),
+            since=course.made[course.exchange],
+            code=short_code(self._sent.label(course.exchange).reference),
+            warnings=tuple(withdrawals(course, self._seats.all(course))),
+            sites=tuple(board),
+        )
+
+    def _stage(self, course: Course, board: list[SiteLine]) -> str:
+        others = [line for line in board if line.site != self._workspace.name]
+        label = self._sent.label(course.exchange)
+        sent = not others or self._workspace.was_exported(label.reference)
+        sent = (sent or any(line.state == "replied" for line in others)) and self._sent.is_current(
+            label, self._readers()
+        )
+        if course.finished:
+            return "concluded" if sent else "results-to-send"
+        owed = any(line.state == "owes a reply" for line in board)
+        if not owed and any(line.state == "replied" for line in others):
+            return "to-combine"
+        return "task-to-send" if not sent else "collecting" if owed else "to-combine"
+
+    def _require(self, action: str) -> None:
+        self._workspace.people.require("analyst")
+        require(self._stage(self.course, self._seats.board(self.course)), action)
+
+    def _readers(self, course: Course | None = None) -> list[str]:
+        """A site that has left is sent nothing more."""
+        return [site for site, seat in self._seats.all(course or self.course).items() if not seat.has_left]
 
     def outgoing(self) -> Outgoing:
         """The newest invitation, task or results: one file for every site."""
-        course = self.course
-        return Outgoing(self._store.get("sent", f"{self.id}/{course.exchange:04}") or b"", course.reference)
+        return self._sent.outgoing(self.course.exchange, self._readers())
+
+    def to_export(self, *, everything: bool = False) -> list[Outgoing]:
+        """The newest bundle, after the invitation if a site may still lack it."""
+        course, seats = self.course, self._seats.all(self.course).values()
+        lacking = everything or any(not seat.has_left and seat.study_hash != course.agreement.hash for seat in seats)
+        exchanges = sorted({course.exchange, course.invitation if lacking else course.exchange})
+        return [self._sent.outgoing(exchange, self._readers()) for exchange in exchanges]
 
     def take(self, opened: Opened) -> None:
-        """Import a verified reply, inside the workspace's transaction."""
-        course, header, site = self.course, opened.header, opened.sender.name
-        if course.cards.get(site) != opened.sender:
-            raise Refusal(f"{site} is not on this study's roster, so its reply cannot be used.")
-        if self.reply(header.exchange, site):
-            raise Refusal(f"{site} already sent a different reply to exchange {header.exchange}. The first one stands.")
-        if course.finished or (header.answers, header.exchange) != (course.reference, course.exchange):
-            raise Refusal(f"The reply from {site} is stale: it answers an earlier task. Send {site} the newest bundle.")
-        if header.kind != "reply" or header.study_hash != course.agreement.hash:
-            raise Refusal(f"The reply from {site} is for another version of the study. Send {site} the invitation.")
-        reply = payload_of(opened, Reply)
-        try:
-            for name in reply.content.analyses:
-                reply.content.unshared(name)
-        except KeyError:
-            raise Refusal(f"The reply from {site} is incomplete. Ask {site} to check its version.") from None
-        stored = StoredReply(reference=opened.reference, reply=reply)
-        self._store.save("reply", f"{self.id}/{course.exchange:04}/{site}", stored)
-
-    def reply(self, exchange: int, site: str) -> StoredReply | None:
-        return self._store.load(StoredReply, "reply", f"{self.id}/{exchange:04}/{site}")
+        self._seats.take(self.course, opened)
 
     def replies(self, exchange: int) -> dict[str, Reply]:
-        return {site: stored.reply for site in self.course.cards if (stored := self.reply(exchange, site))}
+        """Those that count: not one that was set aside, or whose site withdrew before it was combined."""
+        seats = self._seats.all(self.course).items()
+        sites = (site for site, seat in seats if exchange in seat.used or seat.answered(exchange))
+        return {site: reply for site in sites if (reply := self._seats.reply(exchange, site))}
 
     def awaited(self) -> list[str]:
-        course = self.course
-        prefix = f"{self.id}/{course.exchange:04}/"
-        replied = {key.removeprefix(prefix) for key in self._store.keys("reply", prefix)}
-        return [site for site in course.asked() if site not in replied]
+        return [line.site for line in self._seats.board(self.course) if line.state == "owes a reply"]
+
+    def set_aside(self, site: str, *, aside: bool = True) -> None:
+        """Stop waiting for a site, and leave out its reply to this exchange. Its next reply brings it back."""
+        with self._store.transaction():
+            self._require("set-aside")
+            self._seats.set_aside(self.course, site, aside)
+            self._workspace.ledger.append("site set aside" if aside else "site awaited again", study=self.id, site=site)
 
     def advance(
         self, *, without_late: bool = False, extra_exchange: bool | None = None, progress: Progress = silent
     ) -> Outgoing:
-        """Combine the replies. `extra_exchange` answers an `ExchangeOffered`."""
-        before = self.course
-        if before.finished:
-            raise Refusal("This study has finished. Write its report, or export its results again.")
-        if (late := self.awaited()) and not without_late:
-            raise Refusal(
-                f"No reply yet from {', '.join(late)}. Import their replies, or go on without the late sites."
-            )
-        replies = self.replies(before.exchange)
-        if not replies:
-            raise Refusal("No site has replied to this exchange yet. Import at least one reply first.")
-        tracks = dict(before.tracks)
-        for name, track in before.tracks.items():
-            if track.ask:
-                progress(f"Combining {name}", None)
-                tracks[name] = self._combine(before, name, replies, extra_exchange)
-        course = before.heard(replies).replace(tracks=tracks, exchange=before.exchange + 1)
-        message = conclude(self._workspace, course, progress) if course.finished else self._task(course)
+        """Combine the replies. `without_late` answers `SitesLate`, and `extra_exchange` an `ExchangeOffered`."""
+        before, seats = self.course, self._seats.all(self.course)
+        self._require("advance")
+        tracks = self._combined(before, before.tracks, without_late, extra_exchange, progress)
+        course = before.replace(tracks=tracks, exchange=before.exchange + 1)
+        after = self._after_combining(before, seats)
+        results = None if course.requests() else conclude(self._workspace, course, after, progress)
+        return self._commit(before, seats, course, after, results)
+
+    def propose_amendment(
+        self, study: Study, *, add: Collection[str] = (), restart: Collection[str] = (), keep: Collection[str] = ()
+    ) -> Proposal:
+        """The next version. It changes nothing; `agreeing.differences` shows it as the sites will see it.
+
+        An analysis starts again if it changed or is in `restart`. When a site is added all do, so that the new site
+        catches up, except those in `keep`.
+        """
+        course, old = self.course, self.course.agreement
+        require_same_cohort(old, study)
+        proposal = propose(self._workspace, study, {*old.roster, *add}, self.id, old.version + 1)
+        new, waiting = proposal.agreement, bool(self.awaited())
+        for name in (*restart, *keep):
+            if name not in new.methods:
+                raise Refusal(f"The study has no analysis called {name!r}. {suggestion(name, new.methods)}")
+        same = {
+            name
+            for name, terms in new.methods.items()
+            if old.study.analyses.get(name) == new.study.analyses[name]
+            and old.methods[name].version.partition(".")[0] == terms.version.partition(".")[0]
+        } - set(restart)
+        if changed := set(keep) - same:
+            raise Refusal(f"{min(changed)} is new, changed or to be restarted, so it cannot also keep its progress.")
+        carried = set(keep) if add or new.design != old.design else same
+        if not add and not differences(old, proposal.carrying_on(old, carried).agreement):
+            raise Refusal("This amendment changes nothing. Edit the study, add a site, or name an analysis to restart.")
+        # Starting one of these again costs no exchange, and spares waiting for its replies.
+        carried -= {name for name, track in course.tracks.items() if waiting and track.ask and track.step == 1}
+        return replace(proposal.carrying_on(old, carried), added=tuple(add))
+
+    def amend(
+        self,
+        proposal: Proposal,
+        *,
+        without_late: bool = False,
+        extra_exchange: bool | None = None,
+        progress: Progress = silent,
+    ) -> Outgoing:
+        """Send the new version in place of the next task. Analyses that carry on are advanced along with it."""
+        before, seats, agreement = self.course, self._seats.all(self.course), proposal.agreement
+        self._require("amend")
+        if (agreement.id, agreement.version) != (self.id, before.agreement.version + 1):
+            raise Refusal("The study has been amended since this amendment was drawn up. Draw it up again.")
+        carried = {name: before.tracks[name] for name in agreement.methods if not proposal.starts(name)}
+        carried = self._combined(before, carried, without_late, extra_exchange, progress)
+        exchange, changes = before.exchange + 1, " ".join(differences(before.agreement, agreement))
+        course = before.replace(
+            agreement=agreement,
+            plans=proposal.plans,
+            tracks={n: carried.get(n) or start(self._workspace.methods, agreement, n) for n in agreement.methods},
+            exchange=exchange,
+            invitation=exchange,
+            amendments=(*before.amendments, f"Amended to version {agreement.version}. {changes}".strip()),
+        )
+        after = self._after_combining(before, seats)
+        for site in proposal.added:
+            after[site] = after.get(site, Seat()).replace(standing="active", joined=exchange)
+        return self._commit(before, seats, course, after)
+
+    def _combined(
+        self, course: Course, tracks: dict[str, Track], without_late: bool, extra: bool | None, progress: Progress
+    ) -> dict[str, Track]:
+        if not (under_way := [name for name, track in tracks.items() if track.ask]):
+            return tracks
+        late, replies = self.awaited(), self.replies(course.exchange)
+        if late and not replies:
+            raise Refusal(f"No site has replied yet for {', '.join(under_way)}. Import at least one reply first.")
+        if late and not without_late:
+            raise SitesLate(f"No reply yet from {', '.join(late)}. Import their replies, or go on without late sites.")
+        combined = dict(tracks)
+        for number, name in enumerate(under_way):
+            progress(f"Combining {name}", number / len(under_way))
+            combined[name] = combine(self._workspace.methods, course, name, replies, extra)
+        return combined
+
+    def _after_combining(self, course: Course, seats: dict[str, Seat]) -> dict[str, Seat]:
+        return {
+            site: seat.replace(used=(*seat.used, course.exchange)) if seat.answered(course.exchange) else seat
+            for site, seat in seats.items()
+        }
+
+    def _commit(
+        self,
+        before: Course,
+        seats: dict[str, Seat],
+        course: Course,
+        after: dict[str, Seat],
+        results: Results | None = None,
+    ) -> Outgoing:
         with self._store.transaction():
-            if self.course.reference != before.reference or self.awaited() != late:
+            if self.course.exchange != before.exchange or self._seats.all(before) != seats:
                 raise Refusal(
                     "Another copy of Wardgate has just changed this study. Look at its status, and try again."
                 )
-            self._send(course, message)
-        return self.outgoing()
+            for site, seat in after.items():
+                if seat != seats.get(site):
+                    self._seats.put(site, seat)
+            return self._send(course, results)
 
-    def _combine(self, course: Course, name: str, replies: dict[str, Reply], extra_exchange: bool | None) -> Track:
-        track, agreement = course.tracks[name], course.agreement
-        assert track.ask
-        answers = {
-            site: reply.content.unshared(name)
-            for site, reply in replies.items()
-            if name in reply.content.analyses and track.asks(site)
-        }
-        track = track.heard(answers)
-        method = agreement.study.analyses[name].method
-        try:
-            combined = self._workspace.methods.call(
-                method, Combined, "combine", agreement.setting(name), track.state, answers
-            )
-        except MethodError as error:
-            if error.details:  # a fault, not a conclusion: keep the replies for a mended method
-                raise
-            return track.replace(ask=None, failure=str(error))
-        may_ask = track.step < agreement.methods[name].exchanges
-        if combined.ask and combined.finished and may_ask and extra_exchange is None:
-            raise ExchangeOffered(f"{name}: {combined.why_ask} Choose whether to ask for one more exchange.")
-        if combined.ask and may_ask and (extra_exchange or not combined.finished):
-            return track.asking(combined.ask)
-        failure = "" if combined.finished else "The method needed more exchanges than the sites accepted."
-        return track.replace(ask=None, finished=combined.finished, failure=failure)
-
-    def _task(self, course: Course) -> Task:
-        requests = {
-            name: Request(step=track.step, task=track.ask.task, sites=track.ask.sites)
-            for name, track in course.tracks.items()
-            if track.ask
-        }
-        return Task(requests=requests, heads=course.heads)
-
-    def _send(self, course: Course, message: Record) -> None:
-        sealed = send_to_sites(
-            self._workspace.identity,
-            self._workspace.ledger,
-            list(course.cards.values()),
-            message,
-            kind="invitation" if isinstance(message, Invitation) else "results" if course.finished else "task",
-            study=self.id,
-            study_hash=course.agreement.hash,
-            exchange=course.exchange,
+    def _send(self, course: Course, results: Results | None = None) -> Outgoing:
+        agreement, exchange, readers = course.agreement, course.exchange, self._readers(course)
+        task = Task(requests=course.requests(), heads=self._workspace.contacts.heads(readers))
+        label, message = Label(kind="task", study_hash=agreement.hash, exchange=exchange), task.to_bytes()
+        if results:
+            label, message = label.replace(kind="results"), results.to_bytes()
+        elif exchange == course.invitation:
+            label, message = label.replace(kind="invitation"), Invitation(agreement=agreement, task=task).to_bytes()
+        outgoing = self._sent.seal(label, message, readers)
+        course = course.replace(
+            finished=results is not None,
+            task=task.reference(agreement.hash, exchange),
+            made=course.made | {exchange: now()},
+            tasks=(*course.tasks, exchange) if task.requests else course.tasks,
+            concluded=exchange if results else course.concluded,
         )
-        self._store.put("sent", f"{self.id}/{course.exchange:04}", sealed.data)
-        self._store.save("course", self.id, course.replace(reference=sealed.reference))
-        if course.finished:
-            self._store.save("conclusion", self.id, message)
+        self._store.save("course", self.id, course)
+        if self._workspace.name in readers:
+            self._workspace.receive(outgoing.data)
+        return outgoing
 
     def results(self) -> Results:
-        if not (results := self._store.load(Results, "conclusion", self.id)):
+        """The newest, which during an amendment are those of an earlier version."""
+        if not (course := self.course).concluded:
             raise Refusal("This study has not finished. Import the sites' replies, and advance it.")
-        return results
+        results = Results.from_bytes(self._sent.message(course.concluded))
+        since = withdrawals(course, self._seats.all(course)) if course.finished else []
+        return results.replace(notes=tuple(dict.fromkeys((*results.notes, *since))))

@@ -1,19 +1,37 @@
 """Where a study stands at its coordinator."""
 
 from collections.abc import Mapping
-from typing import Self
+from datetime import datetime
+from typing import Literal, Self
 
 from wardgate.methods.messages import Asked, Finished
-from wardgate.rounds.messages import Agreement
+from wardgate.rounds.messages import Agreement, Request
+from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
-from wardgate_gate.site.reply import AnalysisReply, CohortAccount, Reply
-from wardgate_gate.trust.identity import Card
-from wardgate_gate.trust.ledger import Head
+from wardgate_gate.site.reply import AnalysisReply, CohortAccount
+
+Standing = Literal["active", "set aside", "has no data", "declined", "withdrew"]
 
 
-class StoredReply(Record):
-    reference: str
-    reply: Reply
+class Seat(Record):
+    """One site in one study. It is stored by itself, so that importing a reply costs the same on any roster."""
+
+    standing: Standing = "active"
+    joined: int = 1  # the exchange of its invitation
+    study_hash: str = ""  # the version that it last answered under
+    latest: int = 0  # the exchange of its newest reply
+    content: str = ""  # that reply's hash
+    reference: str = ""  # of its newest bundle
+    heard: datetime | None = None
+    used: tuple[int, ...] = ()  # the exchanges whose replies were combined
+    account: CohortAccount | None = None
+
+    @property
+    def has_left(self) -> bool:
+        return self.standing in ("declined", "withdrew")
+
+    def answered(self, exchange: int) -> bool:
+        return self.standing == "active" and self.latest == exchange
 
 
 class Track(Record):
@@ -24,6 +42,8 @@ class Track(Record):
     ask: Asked | None = None
     finished: Finished | None = None
     failure: str = ""
+    answered: tuple[str, ...] = ()  # the sites that ever did
+    ended: int = 0  # the study's exchange in which it last heard from them
     sat_out: dict[str, str] = {}  # site → the first rule that kept it out
     withheld: dict[str, dict[str, str]] = {}  # site → slot → rule
 
@@ -38,32 +58,36 @@ class Track(Record):
         fitting = self.fitting_exchanges + (not ask.evaluates_only)
         return self.replace(ask=ask, step=self.step + 1, fitting_exchanges=fitting)
 
-    def heard(self, answers: Mapping[str, AnalysisReply]) -> Self:
+    def heard(self, answers: Mapping[str, AnalysisReply], exchange: int) -> Self:
         sat_out = {site: answer.sits_out for site, answer in answers.items() if answer.sits_out}
         withheld = {site: self.withheld.get(site, {}) | a.withheld for site, a in answers.items() if a.withheld}
-        return self.replace(sat_out=sat_out | self.sat_out, withheld=self.withheld | withheld)
+        return self.replace(
+            answered=tuple(sorted({*self.answered, *answers})),
+            ended=exchange,
+            sat_out=sat_out | self.sat_out,
+            withheld=self.withheld | withheld,
+        )
 
 
 class Course(Record):
     agreement: Agreement
-    cards: dict[str, Card]
-    exchange: int  # of the newest bundle sent; the results count as one
-    reference: str = ""  # of that bundle
+    plans: dict[str, Plan]
     tracks: dict[str, Track]
-    heads: dict[str, Head] = {}
-    accounts: dict[str, CohortAccount] = {}
-    replied: dict[str, tuple[int, ...]] = {}
+    exchange: int  # of the newest bundle sent; the results count as one
+    invitation: int = 1  # the exchange of this version's invitation
+    finished: bool = False  # whether the newest bundle holds the results
+    task: str = ""  # the reference of the newest task
+    concluded: int = 0  # the exchange of the newest results
+    made: dict[int, datetime] = {}  # when each bundle was
+    tasks: tuple[int, ...] = ()  # the exchanges that asked for something
+    amendments: tuple[str, ...] = ()  # for the report
 
-    @property
-    def finished(self) -> bool:
-        return not any(track.ask for track in self.tracks.values())
+    def requests(self) -> dict[str, Request]:
+        return {
+            name: Request(step=track.step, task=track.ask.task, sites=track.ask.sites)
+            for name, track in self.tracks.items()
+            if track.ask
+        }
 
     def asked(self) -> list[str]:
-        return [site for site in self.cards if any(track.asks(site) for track in self.tracks.values())]
-
-    def heard(self, replies: Mapping[str, Reply]) -> Self:
-        return self.replace(
-            heads=self.heads | {site: reply.ledger for site, reply in replies.items()},
-            accounts=self.accounts | {site: r.content.cohort for site, r in replies.items() if r.content.cohort},
-            replied=self.replied | {site: (*self.replied.get(site, ()), self.exchange) for site in replies},
-        )
+        return [site for site in self.agreement.roster if any(track.asks(site) for track in self.tracks.values())]

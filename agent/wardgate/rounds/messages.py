@@ -1,13 +1,13 @@
 """What a coordinator sends, and a bundle ready to travel."""
 
+import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
-from wardgate.files import write_file
 from wardgate.methods.design import Design
 from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
@@ -15,24 +15,36 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, digest
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, short_code
 from wardgate_gate.trust.ledger import Head
+from wardgate_gate.trust.sealing import app_version
 
 RecordT = TypeVar("RecordT", bound=Record)
+
+
+class Stale(Refusal):
+    """The study has moved on from this bundle. A shared folder is full of them."""
 
 
 class MethodTerms(Record):
     title: str
     version: str
     exchanges: int  # the most
+    since: int = 1  # the version of the study in which this analysis last started
 
 
 class Agreement(Record):
     """What a site accepts. Any change to it is a new version."""
 
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-    version: int
+    version: Annotated[int, Field(ge=1, lt=10_000)]
     study: Study  # with every option's default filled in
     roster: dict[str, str]  # site → fingerprint, for which the coordinator vouches
     methods: dict[str, MethodTerms]  # by analysis
+
+    @model_validator(mode="after")
+    def _has_terms_for_each_analysis(self) -> Self:
+        if self.methods.keys() != self.study.analyses.keys():
+            raise ValueError("methods and analyses must have the same names")
+        return self
 
     @cached_property
     def hash(self) -> str:
@@ -46,7 +58,17 @@ class Agreement(Record):
         return Setting(analysis, self.study.analyses[analysis].options, self.design)
 
     def edition(self, analysis: str) -> str:
-        return digest(self.study.analyses[analysis].to_bytes())
+        return digest(b"%d %b" % (self.methods[analysis].since, self.study.analyses[analysis].to_bytes()))
+
+    def require_method(self, analysis: str, installed: str) -> None:
+        """Versions of a method work together while the part before the dot is the same."""
+        method, agreed = self.study.analyses[analysis].method, self.methods[analysis].version
+        if installed.partition(".")[0] == (major := agreed.partition(".")[0]):
+            return
+        remedy = f"Install version {major} of {method} here, or the Wardgate that comes with it."
+        if _numbers(installed) > _numbers(agreed):
+            remedy = f"The coordinator must update {method} to {installed} and amend the study. Or: {remedy}"
+        raise Refusal(f"The study uses version {agreed} of {method}, and this computer has {installed}. {remedy}")
 
 
 class Request(Record):
@@ -59,6 +81,10 @@ class Task(Record):
     format: Literal[1] = 1
     requests: dict[str, Request]  # by analysis
     heads: dict[str, Head] = {}  # each site's ledger, as the coordinator last heard of it
+
+    def reference(self, study_hash: str, exchange: int) -> str:
+        """What a reply answers. It outlasts a new key, and a restored coordinator's making the same task again."""
+        return digest(f"{study_hash} {exchange} ".encode() + Task(requests=self.requests).to_bytes())
 
     def requests_for(self, site: str) -> dict[str, Request]:
         return {name: r for name, r in self.requests.items() if r.sites is None or site in r.sites}
@@ -76,6 +102,8 @@ class Invitation(Record):
 class Outgoing:
     data: bytes
     reference: str
+    study: str
+    kind: str
 
     @property
     def code(self) -> str:
@@ -84,10 +112,7 @@ class Outgoing:
     @property
     def file_name(self) -> str:
         """It names no site and no study, since a stick can be lost."""
-        return f"wardgate-{self.code.replace(' ', '-')}{BUNDLE_SUFFIX}"
-
-    def write(self, folder: Path) -> Path:
-        return write_file(folder / self.file_name, self.data)
+        return f"wardgate-{self.code}{BUNDLE_SUFFIX}"
 
 
 @dataclass(frozen=True)
@@ -99,12 +124,34 @@ class Received:
     reference: str
     is_new: bool
 
+    @property
+    def code(self) -> str:
+        return short_code(self.reference)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
 
 def payload_of(opened: Opened, kind: type[RecordT]) -> RecordT:
     try:
         return kind.from_bytes(opened.payload)
     except ValidationError:
-        raise Refusal(
-            f"The {opened.header.kind} from {opened.sender.name} holds something that this Wardgate does not accept, "
-            "such as a number that is not finite. Check that both run the same version, and ask for it again."
-        ) from None
+        raise unusable(opened, "holds something that this Wardgate does not accept") from None
+
+
+def unusable(opened: Opened, why: str) -> Refusal:
+    """A genuine bundle that cannot be used. If the two versions of Wardgate differ, it says who must update."""
+    sender, theirs, ours = opened.sender.name, opened.header.app, app_version()
+    remedy = f"Tell {sender}."
+    if _numbers(theirs) > _numbers(ours):
+        remedy = f"It was made by Wardgate {theirs}, and this is {ours}. Update Wardgate here to {theirs}."
+    elif _numbers(theirs) < _numbers(ours):
+        remedy = f"It was made by Wardgate {theirs}, and this is {ours}. Ask {sender} to update to {ours}."
+    if opened.header.kind == "reply":
+        remedy += " You can go on without this site, or amend the study to ask again."
+    return Refusal(f"The {opened.header.kind} from {sender} {why}. {remedy}")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", version)]

@@ -1,196 +1,265 @@
-"""One study at one site: accept, attach, run, review, release, and use the results."""
+"""One study at one site: accept, attach, run, review and release."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from wardgate.methods.host import MethodError
-from wardgate.methods.messages import Answered, Planned, Shown
-from wardgate.methods.steps import AtSite
-from wardgate.model_file import sign_model
+from wardgate.methods.messages import Answered, Planned
 from wardgate.progress import Progress, silent
-from wardgate.results import Results
-from wardgate.rounds.messages import Agreement, Invitation, Outgoing, Task, payload_of
+from wardgate.rounds.agreeing import differences, require_same_cohort
+from wardgate.rounds.messages import Agreement, Outgoing
+from wardgate.rounds.participation import GivenNotice
+from wardgate.rounds.site_results import SiteResults
+from wardgate.rounds.stages import Status, require
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record
 from wardgate_gate.site.checking import Offer
+from wardgate_gate.site.desk import Address, Desk, Says
 from wardgate_gate.site.review import Decision, Review
 from wardgate_gate.site.terms import Terms
-from wardgate_gate.trust.bundle import Opened
+from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.identity import Card
 
 if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
+    from wardgate.reading.matching import Matching
 
 
-class Participation(Record):
-    agreement: Agreement
-    coordinator: Card
-    stance: Literal["invited", "accepted"] = "invited"
-    exchange: int
-    task_reference: str
-    finished: bool = False
-
-
-class SiteStudy:
-    def __init__(self, workspace: "Workspace", study: str) -> None:
-        self._workspace, self.id = workspace, study
-        self._store, self._desk = workspace.store, workspace.desk
+class SiteStudy(SiteResults):
+    @property
+    def _desk(self) -> Desk:
+        return self._workspace.desk
 
     @property
-    def state(self) -> Participation:
-        if not (state := self._workspace.cached(Participation, "participation", self.id)):
-            raise Refusal("This bundle is for a study that this site has not joined. Import its invitation first.")
-        return state
+    def agreement(self) -> Agreement:
+        """The newest version, whether or not it has been accepted."""
+        return self._inbox.agreement()
+
+    @property
+    def coordinator(self) -> Card:
+        name = self._inbox.state.coordinator
+        return self._workspace.contacts.named([name])[name]
 
     def take(self, opened: Opened) -> None:
-        """Import a verified invitation, task or results, inside the workspace's transaction."""
-        header = opened.header
-        if header.kind == "invitation":
-            return self._take_invitation(opened)
-        state = self.state
-        if opened.sender != state.coordinator:
-            raise Refusal(
-                f"{opened.sender.name} sent this, but {state.coordinator.name} coordinates the study. Ignore it."
-            )
-        if header.study_hash != state.agreement.hash:
-            raise Refusal("This bundle is for another version of the study. Ask for the current invitation.")
-        if state.finished or header.exchange <= state.exchange:
-            raise Refusal(f"This bundle is stale: the study is past exchange {header.exchange}. Use the newest one.")
-        if header.kind == "results":
-            self._store.save("results", self.id, payload_of(opened, Results))
-            return self._store.save("participation", self.id, state.replace(finished=True))
-        return self._take_task(state, payload_of(opened, Task), opened)
+        self._inbox.take(opened)
 
-    def _take_invitation(self, opened: Opened) -> None:
-        invitation, header, own = payload_of(opened, Invitation), opened.header, self._workspace.identity.card
-        agreement = invitation.agreement
-        if (agreement.id, agreement.hash) != (header.study, header.study_hash):
-            raise Refusal("This invitation does not match its own label. Check that both run the same version.")
-        if agreement.roster.get(own.name) != own.fingerprint:
-            raise Refusal("This site is not on the invitation's roster. Send the coordinator this site's card.")
-        if self._store.get("participation", self.id):
-            raise Refusal("This invitation is stale: the site already has this study. Use the newest bundle.")
-        state = Participation(agreement=agreement, coordinator=opened.sender, exchange=0, task_reference="")
-        self._take_task(state, invitation.task, opened)
+    def status(self) -> Status:
+        state, own = self._inbox.state, self._own_reference()
+        return Status(
+            study=self.id,
+            role="site",
+            title=self.agreement.study.title,
+            version=state.version,
+            coordinator=state.coordinator,
+            exchange=state.exchange,
+            stage=self._stage(),
+            since=state.received,
+            code=short_code(state.reference),
+            sent_code=short_code(own or ""),
+            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings()),
+        )
 
-    def _take_task(self, state: Participation, task: Task, opened: Opened) -> None:
-        if unknown := set(task.requests) - set(state.agreement.study.analyses):
-            raise Refusal(f"The task asks for {min(unknown)!r}, which is not in the study. Tell the coordinator.")
-        if head := task.heads.get(self._workspace.name):
-            self._desk.compare_ledger(head)
-        self._store.save("task", self.id, task)
-        state = state.replace(exchange=opened.header.exchange, task_reference=opened.reference)
-        self._store.save("participation", self.id, state)
+    def _stage(self) -> str:
+        state, own = self._inbox.state, self._own_reference()
+        unsent = own is not None and state.coordinator != self._workspace.name and not self._workspace.was_exported(own)
+        if state.has_left:
+            return "leaving" if unsent else "left"
+        if state.version not in state.accepted:
+            return "amended" if state.accepted else "invited"
+        if not state.task:
+            return "finished"
+        if own is not None:
+            return "to-send" if unsent else "waiting"
+        if not self.data.attached:
+            return "needs-data"
+        if not state.asked:
+            return "waiting"
+        if not self._desk.has_current_review(self.id, state.task):
+            return "to-run"
+        return "approved" if self._desk.approval(self.id) else "to-review"
+
+    def _own_reference(self) -> str | None:
+        """Of this site's notice, or its reply to this exchange. Empty if it must be sealed again, for a new key."""
+        state = self._inbox.state
+        if release := not state.has_left and self._desk.released(self.id, state.exchange):
+            sealed = (release.sender, release.address.coordinator.fingerprint)
+            return release.reference if sealed == self._fingerprints() else ""
+        if notice := state.says and self._store.load(GivenNotice, "notice", self.id):
+            return notice.reference if notice.fingerprints == self._fingerprints() else ""
+        return None
+
+    def _fingerprints(self) -> tuple[str, str]:
+        return self._workspace.identity.card.fingerprint, self.coordinator.fingerprint
 
     def plans(self) -> dict[str, Planned]:
         """What each analysis could ever send, worked out here and not taken from the coordinator."""
-        agreement = self.state.agreement
-        plans = self._workspace.methods.plan(agreement.study, agreement.design)
-        for name, planned in plans.items():
-            method, theirs = agreement.study.analyses[name].method, agreement.methods[name]
-            if planned.version.partition(".")[0] != theirs.version.partition(".")[0]:
-                raise Refusal(
-                    f"The study uses version {theirs.version} of {method}, and this site has {planned.version}. "
-                    "Whoever has the older one must update."
-                )
-        return plans
+        agreement = self.agreement
+        self._require_methods(agreement)
+        return self._workspace.methods.plan(agreement.study, agreement.design)
+
+    def _require_methods(self, agreement: Agreement) -> None:
+        for name, analysis in agreement.study.analyses.items():
+            agreement.require_method(name, self._workspace.methods.describe(analysis.method).version)
+
+    def changes(self) -> list[str]:
+        """How the newest version differs from the last other one that this site accepted."""
+        state = self._inbox.state
+        earlier = max((version for version in state.accepted if version != state.version), default=0)
+        return differences(self._inbox.agreement(earlier), self.agreement) if earlier else []
 
     def terms(self) -> Terms:
-        state, plans = self.state, self.plans()
-        agreement = state.agreement
+        agreement, plans = self.agreement, self.plans()
         return Terms(
             study=self.id,
             study_hash=agreement.hash,
-            coordinator=state.coordinator,
+            coordinator=self.coordinator,
             demands=agreement.study.policy,
             criteria=agreement.study.criteria(self._workspace.name, (one.plan.needs for one in plans.values())),
             plans={name: one.plan for name, one in plans.items()},
             editions={name: agreement.edition(name) for name in plans},
         )
 
-    def accept(self) -> None:
+    def accept(self, study_hash: str | None = None) -> None:
+        """`study_hash` is that of the version that the person read."""
         terms = self.terms()
         with self._store.transaction():
+            require(self._stage(), "accept")
+            state, agreement = self._inbox.state, self.agreement
+            if {terms.study_hash, study_hash or agreement.hash} != {agreement.hash}:
+                raise Refusal("The study has been amended since you read it. Read the invitation again.")
+            if self.data.attached:
+                require_same_cohort(self._inbox.agreement(state.accepted[-1]), agreement.study)
             self._desk.agreements.accept(terms)
-            self._store.save("participation", self.id, self.state.replace(stance="accepted"))
+            self.data.retain_until(agreement.study.retain_until)
+            self._inbox.update(accepted=(*state.accepted, state.version))
 
-    def attach(self, extract: Extract, *, agree_to_losses: bool = False) -> Cohort:
-        cohort = self._desk.agreements.prepare(self.id, extract)
-        self._desk.agreements.freeze(self.id, cohort, agree_to_losses=agree_to_losses)
+    def attach(
+        self, extract: Extract | Cohort, *, matching: "Matching | None" = None, agree_to_losses: bool = False
+    ) -> Cohort:
+        """Freeze an extract, or the cohort that `data.prepare` made of it. `matching` is kept for the next extract."""
+        require(self._stage(), "attach")
+        self.data.require_retained()
+        cohort = extract if isinstance(extract, Cohort) else self._desk.agreements.prepare(self.id, extract)
+        with self._store.transaction():
+            require(self._stage(), "attach")
+            self._desk.agreements.freeze(self.id, cohort, agree_to_losses=agree_to_losses)
+            if matching:
+                self.data.keep_matching(matching)
+            self._inbox.update(says=None)
         return cohort
+
+    def delete_data(self) -> None:
+        self._workspace.people.require("analyst")
+        with self._store.transaction():
+            require(self._stage(), "delete-data")
+            self.data.delete()
 
     def run(self, progress: Progress = silent) -> Review:
         """Answer the current task, and have the gate check the answer. Nothing leaves."""
-        state, cohort = self.state, self._desk.agreements.cohort(self.id)
-        if state.finished or self._desk.released(self.id, state.exchange):
-            raise Refusal("This site has no task to answer. Export its last release again, or wait for the next task.")
-        task = self._store.load(Task, "task", self.id)
-        assert task
-        requests = task.requests_for(self._workspace.name)
+        self._workspace.people.require("analyst")
+        with self._store.database.snapshot():
+            require(self._stage(), "run")
+            self.data.require_retained()
+            state, agreement, cohort = self._inbox.state, self.agreement, self.data.cohort()
+            cohort_id, requests = self._desk.agreements.cohort_id(self.id), self._inbox.task().requests_for(self._name)
+        self._require_methods(agreement)
         answers: dict[str, Answered] = {}
         for name, request in requests.items():
             progress(f"Running {name}", len(answers) / (len(requests) + 1))
-            method, at = state.agreement.study.analyses[name].method, self.at_site(name, cohort, request.step)
+            method, at = agreement.study.analyses[name].method, self.data.at_site(agreement, name, cohort, request.step)
             try:
-                answers[name] = self._workspace.methods.call(
-                    method, Answered, "answer", state.agreement.setting(name), request.task, at
-                )
+                arguments = (agreement.setting(name), request.task, at)
+                answers[name] = self._workspace.methods.call(method, Answered, "answer", *arguments)
             except MethodError as error:
                 answers[name] = Answered(offer=Offer(step=request.step, failure=str(error)), kept=None)
         progress("Checking what would leave", len(answers) / (len(requests) + 1))
         with self._store.transaction():
+            if (self._inbox.state.task, self._desk.agreements.cohort_id(self.id)) != (state.task, cohort_id):
+                raise Refusal(
+                    "Another copy of Wardgate has just changed this study. Look at its status, and try again."
+                )
             for name, answer in answers.items():
                 if answer.kept:
-                    self._store.put("kept", f"{self._kept(name)}{requests[name].step:04}", answer.kept.encode())
+                    self.data.keep(agreement, name, requests[name].step, answer.kept)
             offers = {name: answer.offer.replace(step=requests[name].step) for name, answer in answers.items()}
-            return self._desk.submit(self.id, state.exchange, state.task_reference, offers)
+            return self._desk.submit(self.id, state.exchange, state.task, offers)
 
-    def _kept(self, analysis: str) -> str:
-        edition = self._desk.agreements.terms(self.id).editions[analysis]
-        return f"{self.id}/{self._desk.agreements.cohort_id(self.id)}/{edition}/{analysis}/"
-
-    def at_site(self, analysis: str, cohort: Cohort, step: int | None = None) -> AtSite:
-        """What a step of the method is given. Without a step, it is the one after the last."""
-        prefix = self._kept(analysis)
-        steps = [int(key.removeprefix(prefix)) for key in self._store.keys("kept", prefix)]
-        last = max((one for one in steps if step is None or one < step), default=0)
-        kept = self._store.get("kept", f"{prefix}{last:04}")
-        seed = self._desk.agreements.seed(self.state.agreement.study.analyses[analysis].method, step or 0)
-        return AtSite(self._workspace.name, cohort, step or last + 1, kept.decode() if kept else None, seed)
+    @property
+    def _name(self) -> str:
+        return self._workspace.name
 
     def review(self) -> Review:
+        require(self._stage(), "approve")
         review = self._desk.review(self.id)
-        if not review or review.answers != self.state.task_reference:
-            raise Refusal("There is nothing to review in this study. Run its task first.")
+        assert review
         return review
 
     def approve(self, review: Review, decision: Decision | None = None) -> None:
-        self._desk.approve(self.id, review.hash, decision or Decision())
+        with self._store.transaction():
+            require(self._stage(), "approve")
+            self._desk.approve(self.id, review.hash, decision or Decision())
+
+    def reject(self, reason: str) -> None:
+        with self._store.transaction():
+            require(self._stage(), "reject")
+            self._desk.reject(self.id, reason)
+
+    def approve_in_advance(self, *, allowed: bool = True) -> None:
+        with self._store.transaction():
+            require(self._stage(), "approve-in-advance")
+            self._desk.approve_in_advance(self.id, allowed=allowed)
 
     def release(self) -> Outgoing:
         """Seal the approved reply. Asking again gives the same bytes."""
         with self._store.transaction():
-            release = self._desk.released(self.id, self.state.exchange) or self._desk.release(self.review().study)
-        return Outgoing(release.bundle, release.reference)
+            state = self._inbox.state
+            if not state.has_left and (earlier := self.released(state.exchange)):
+                return earlier
+            require(self._stage(), "release")
+            release = self._desk.release(self.id)
+            return self._deliver(Outgoing(release.bundle, release.reference, self.id, "reply"))
 
-    def results(self) -> Results:
-        if not (results := self._store.load(Results, "results", self.id)):
-            raise Refusal("The coordinator has not sent this study's results yet.")
-        return results
+    def released(self, exchange: int) -> Outgoing | None:
+        release = self._desk.released_under_current_keys(self.id, exchange)
+        return Outgoing(release.bundle, release.reference, self.id, "reply") if release else None
 
-    def local_results(self, progress: Progress = silent) -> dict[str, Shown]:
-        """Each analysis on this site's own patients, with its adapted model. It stays here, so it needs no gate."""
-        results, agreement, cohort = self.results(), self.state.agreement, self._desk.agreements.cohort(self.id)
-        shown: dict[str, Shown] = {}
-        for name, analysis in results.analyses.items():
-            if analysis.result:
-                progress(f"Applying {name} to this site's patients", len(shown) / len(results.analyses))
-                arguments = (agreement.setting(name), analysis.result, self.at_site(name, cohort))
-                method = agreement.study.analyses[name].method
-                shown[name] = self._workspace.methods.call(method, Shown, "adapt", *arguments)
-        return shown
+    def give_notice(self, says: Says) -> Outgoing:
+        """A site that has no data still gets the results. One that declines or withdraws is sent nothing more."""
+        with self._store.transaction():
+            require(self._stage(), {"declines": "decline", "withdraws": "withdraw", "has no data": "no-data"}[says])
+            self._inbox.update(says=says)
+            return self._deliver(self._seal_notice(says))
 
-    def adapted_models(self, shown: dict[str, Shown]) -> dict[str, bytes]:
-        identity, study = self._workspace.identity, self.state.agreement.study
-        return {n: sign_model(identity, study, n, one.model, identity.name) for n, one in shown.items() if one.model}
+    def _seal_notice(self, says: Says) -> Outgoing:
+        state = self._inbox.state
+        address = Address(
+            coordinator=self.coordinator,
+            study=self.id,
+            study_hash=self.agreement.hash,
+            exchange=state.exchange,
+            answers=state.task,
+        )
+        sealed = self._desk.give_notice(address, says)
+        notice = GivenNotice(
+            says=says, fingerprints=self._fingerprints(), reference=sealed.reference, bundle=sealed.data
+        )
+        self._store.save("notice", self.id, notice)
+        return Outgoing(sealed.data, sealed.reference, self.id, "notice")
+
+    def _deliver(self, outgoing: Outgoing) -> Outgoing:
+        if self._inbox.state.coordinator == self._name:
+            self._workspace.receive(outgoing.data)
+        return outgoing
+
+    def to_export(self, *, everything: bool = False) -> list[Outgoing]:
+        """The notice that stands, or else the newest reply. `everything` is for a coordinator who lost some."""
+        with self._store.transaction():
+            state, exchanges = self._inbox.state, self._desk.exchanges_released(self.id)
+            if state.says and (notice := self._store.load(GivenNotice, "notice", self.id)):
+                current = notice.fingerprints == self._fingerprints()
+                stored = Outgoing(notice.bundle, notice.reference, self.id, "notice")
+                if state.has_left or state.exchange not in exchanges:
+                    return [stored if current else self._seal_notice(state.says)]
+            if not exchanges:
+                require(self._stage(), "export")
+                raise Refusal("This site has released nothing in this study yet. Wait for the coordinator's task.")
+            return [one for exchange in exchanges[0 if everything else -1 :] if (one := self.released(exchange))]

@@ -4,7 +4,7 @@ Invariants:
 - A reply is built from the gate's own outputs, and sealed for the coordinator whom the site accepted.
 - A person approved the hash of that very content, now or in advance.
 - The policy, the terms, the cohort and the memory of earlier releases are as they were when it was checked.
-- A study's exchange is released once, and asking again gives the stored bytes.
+- A study's exchange is released once. Asking again gives the stored bytes, or the same reply under a replaced key.
 """
 
 from collections.abc import Mapping
@@ -12,22 +12,33 @@ from typing import Literal
 
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import Draft
+from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.errors import Refusal
-from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.findings import Finding
 from wardgate_gate.record import Binary, Record, digest
-from wardgate_gate.site.checking import Checker, Offer, parse_draft
+from wardgate_gate.site.checking import WHOLE_ANALYSIS, Checker, Offer, parse_draft
 from wardgate_gate.site.differencing import Memory
+from wardgate_gate.site.lost_history import LostHistory
 from wardgate_gate.site.reply import CohortAccount, Content, Notice, Reply
-from wardgate_gate.site.review import Decision, Review
+from wardgate_gate.site.review import Decision, Item, Review
 from wardgate_gate.site.terms import Agreements, Terms
-from wardgate_gate.trust.identity import Identity
+from wardgate_gate.trust.identity import Card, Identity
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People
 from wardgate_gate.trust.sealing import Sealed, seal
 from wardgate_gate.trust.store import Store
 
-FORGETFUL = Rule("restored-workspace", "held", "the site's workspace was restored from an older backup")
-REPEATED_STEP = "This site has already answered that step of {}. Ask the coordinator for the next task."
+Says = Literal["declines", "withdraws", "has no data"]
+
+
+class Address(Record):
+    """Whom a reply or notice is for, and what it answers."""
+
+    coordinator: Card
+    study: str
+    study_hash: str
+    exchange: int
+    answers: str
 
 
 class Approval(Record):
@@ -35,68 +46,84 @@ class Approval(Record):
     decision: Decision
     content: str  # its hash
     reviewer: str
+    in_advance: bool
 
 
 class Release(Record):
-    exchange: int
-    answers: str
+    address: Address
+    sender: str  # the fingerprint of the key that signed
+    ledger: Head
     reference: str
     bundle: Binary
     content: Content
+
+    @property
+    def exchange(self) -> int:
+        return self.address.exchange
 
 
 class Desk:
     def __init__(self, store: Store, identity: Identity, ledger: Ledger) -> None:
         self._store, self._identity, self._ledger = store, identity, ledger
         self.agreements = Agreements(store, ledger)
+        self.history = LostHistory(store, ledger)
 
     def submit(self, study: str, exchange: int, answers: str, offers: Mapping[str, Offer]) -> Review:
         """Check the drafts for a task, and keep the review. Submitting again replaces it, until it is released."""
         People(self._store).require("analyst")
-        terms, circumstances = self.agreements.terms(study), self._circumstances(study)
-        self._require_unanswered(terms, exchange, {name: offer.step for name, offer in offers.items()})
+        circumstances, terms = self._circumstances(study), self.agreements.terms(study)
+        steps = {name: offer.step for name, offer in offers.items()}
+        self._require_unanswered(terms, exchange, steps)
         cohort = self.agreements.cohort(study)
-        checker = Checker(
-            cohort,
-            self.agreements.policy_for(study),
-            self._memory(study, cohort),
-            lambda: self._released_drafts(study),
-            self._standing_findings(),
-        )
-        items = [item for name, offer in offers.items() for item in checker.check(name, terms.plans[name], offer)]
+        memory, policy = self._memory(study, cohort), self.agreements.policy_for(study)
+        checker = Checker(cohort, policy, memory, lambda: self._released_drafts(study), self.history.findings())
+        unmet, items = self.agreements.unmet_needs(study, cohort), list[Item]()
+        for name, offer in offers.items():
+            items += [_stopped(name, unmet[name])] if name in unmet else checker.check(name, terms.plans[name], offer)
         review = Review(
             study=study,
             study_hash=terms.study_hash,
             exchange=exchange,
             answers=answers,
-            steps={name: offer.step for name, offer in offers.items()},
+            steps=steps,
             analyst=self._store.person,
             circumstances=circumstances,
             cohort=CohortAccount.of(cohort),
             items=tuple(items),
         )
+        stopped = ", ".join(f"{item.name}: {item.verdict}, {item.rule}" for item in items if item.verdict != "passes")
         with self._store.transaction():
-            self._drop_pending(study)
-            self._store.save("review", f"{study}/pending", review)
+            self._store.clear(pending := f"pending/{study}")
+            self._store.save(pending, "review", review)
+            self._store.put(pending, "basis", f"{answers} {circumstances}".encode())
             for name, text in checker.chosen.items():
-                self._store.put("draft", f"{study}/pending/{name}", text.encode())
-            stopped = ", ".join(
-                f"{item.name}: {item.verdict}, {item.rule}" for item in items if item.verdict != "passes"
-            )
+                self._store.put(pending, f"draft/{name}", text.encode())
             self._ledger.append(
                 "verdict", study=study, exchange=exchange, verdict=review.verdict, review=review.hash, stopped=stopped
             )
             self._apply_advance_approval(review)
         return review
 
-    def review(self, study: str) -> Review | None:
-        return self._store.load(Review, "review", f"{study}/pending")
+    def foresee(self, study: str, cohort: Cohort) -> list[Finding]:
+        """What differencing would hold of the training part, if this cohort were frozen. It changes nothing."""
+        memory = Memory(self._store, cohort, self.agreements.id_for(study, cohort))
+        slots = [slot for plan in self.agreements.terms(study).plans.values() for slot in plan.slots.values()]
+        tables = (Counts(variables=(name,)) for name in sorted({name for slot in slots for name in slot.variables}))
+        return list(dict.fromkeys(finding for table in tables for finding in memory.check(table)))
 
-    def is_current(self, review: Review) -> bool:
-        return review.circumstances == self._circumstances(review.study)
+    def review(self, study: str) -> Review | None:
+        return self._store.load(Review, f"pending/{study}", "review")
+
+    def has_current_review(self, study: str, answers: str) -> bool:
+        """Whether this task was checked, and nothing that the verdicts depended on has changed since."""
+        basis = self._store.get(f"pending/{study}", "basis")
+        return basis is not None and basis.decode() == f"{answers} {self._circumstances(study)}"
 
     def approval(self, study: str) -> Approval | None:
-        return self._store.load(Approval, "review", f"{study}/approval")
+        """One that was given in advance holds only for as long as that permission does."""
+        approval = self._store.load(Approval, f"pending/{study}", "approval")
+        lapsed = approval and approval.in_advance and approval.reviewer != self.advance_reviewer(study)
+        return None if lapsed else approval
 
     def approve(self, study: str, review_hash: str, decision: Decision) -> Approval:
         """`review_hash` is that of the review that the person saw."""
@@ -105,25 +132,35 @@ class Desk:
             review = self._current_review(study)
             if review.hash != review_hash:
                 raise Refusal("The drafts have changed since this review was opened. Open it again before approving.")
-            if self.agreements.policy_for(study).second_reviewer and review.analyst == self._store.person:
+            if self._is_own_work(review, self._store.person):
                 raise Refusal("This site requires a reviewer other than the analyst. Ask another reviewer to approve.")
             return self._record_approval(review, decision, self._store.person)
+
+    def reject(self, study: str, reason: str) -> None:
+        """Throw the drafts away. Any approval in advance ends too, or running again would release them."""
+        People(self._store).require("reviewer")
+        with self._store.transaction():
+            review = self._current_review(study)
+            self._store.clear(f"pending/{study}")
+            self._store.delete("advance", study)
+            self._ledger.append("rejected", study=study, exchange=review.exchange, review=review.hash, reason=reason)
 
     def approve_in_advance(self, study: str, *, allowed: bool = True) -> None:
         """Approve this version's later exchanges, for as long as they pass."""
         People(self._store).require("reviewer")
         with self._store.transaction():
             study_hash = self.agreements.terms(study).study_hash
-            self._store.delete("advance", self._advance_key(study))
+            self._store.delete("advance", study)
             if allowed:
-                self._store.put("advance", self._advance_key(study), self._store.person.encode())
+                self._store.put("advance", study, f"{self._footing(study)} {self._store.person}".encode())
             self._ledger.append("approval in advance", study=study, study_hash=study_hash, allowed=allowed)
 
     def advance_reviewer(self, study: str) -> str | None:
         """Who approved in advance. It lapses with a new version, extract or policy, and when they lose the role."""
-        person = (self._store.get("advance", self._advance_key(study)) or b"").decode()
+        footing, _, person = (self._store.get("advance", study) or b"").decode().partition(" ")
         people = People(self._store)
-        return person if person in people.names() and "reviewer" in people.roles(person) else None
+        holds = person in people.names() and "reviewer" in people.roles(person) and footing == self._footing(study)
+        return person if holds else None
 
     def release(self, study: str) -> Release:
         with self._store.transaction():
@@ -137,85 +174,83 @@ class Desk:
             self._require_unanswered(terms, review.exchange, review.steps)
             self._remember(terms, review, approval.decision)
             self._ledger.append("released", study=study, exchange=review.exchange, content=approval.content)
-            sealed = self._seal(
-                terms, Reply(ledger=self._ledger.head(), content=content), review.exchange, review.answers
-            )
-            release = Release(
+            self._store.put("last release", "", self._ledger.head().hash.encode())
+            self._store.clear(f"pending/{study}")
+            address = Address(
+                coordinator=terms.coordinator,
+                study=study,
+                study_hash=terms.study_hash,
                 exchange=review.exchange,
                 answers=review.answers,
-                reference=sealed.reference,
-                bundle=sealed.data,
-                content=content,
             )
-            self._store.save("release", f"{study}/{review.exchange:04}", release)
-            self._drop_pending(study)
-            return release
+            return self._seal_reply(address, self._ledger.head(), content)
 
     def released(self, study: str, exchange: int) -> Release | None:
-        return self._store.load(Release, "release", f"{study}/{exchange:04}")
+        return self._store.load(Release, f"release/{study}", str(exchange))
+
+    def released_under_current_keys(self, study: str, exchange: int) -> Release | None:
+        """The stored release. If either party's key has been replaced, the same reply is sealed for the new keys."""
+        release, coordinator = self.released(study, exchange), self.agreements.terms(study).coordinator
+        if not release or (release.sender, release.address.coordinator) == (
+            self._identity.card.fingerprint,
+            coordinator,
+        ):
+            return release
+        with self._store.transaction():
+            self._ledger.append("release sealed again", study=study, exchange=exchange)
+            return self._seal_reply(release.address.replace(coordinator=coordinator), release.ledger, release.content)
 
     def exchanges_released(self, study: str) -> list[int]:
-        return [int(key.rpartition("/")[2]) for key in self._store.keys("release", f"{study}/")]
+        return sorted(map(int, self._store.keys(f"release/{study}")))
 
-    def give_notice(self, terms: Terms, says: Literal["declines", "withdraws"], exchange: int, answers: str) -> Sealed:
-        """A notice holds one word and nothing of the data, so it needs no accepted terms and no review."""
+    def give_notice(self, address: Address, says: Says) -> Sealed:
+        """A notice holds a fixed phrase and nothing of the data, so it needs no accepted terms and no review."""
+        People(self._store).require("analyst" if says == "has no data" else "reviewer")
         with self._store.transaction():
-            self._drop_pending(terms.study)
-            self._ledger.append(f"site {says}", study=terms.study, exchange=exchange)
-            return self._seal(terms, Notice(ledger=self._ledger.head(), says=says), exchange, answers)
+            self._store.clear(f"pending/{address.study}")
+            if says != "has no data":
+                self.agreements.end(address.study)
+            self._ledger.append(f"site {says}", study=address.study, exchange=address.exchange)
+            return self._seal(address, Notice(ledger=self._ledger.head(), says=says))
 
-    def compare_ledger(self, echoed: Head) -> None:
-        """A task echoes the head that this site last sent. If it is unknown here, releases were forgotten."""
-        if not self._ledger.contains(echoed) and not self._store.get("forgetful"):
-            with self._store.transaction():
-                self._store.put("forgetful", "", b"1")
-                self._ledger.append("ledger found stale", echoed_entries=echoed.count)
-
-    def accept_lost_history(self, reason: str) -> None:
-        """Stop holding every release after a restore. Differencing cannot see the releases that were lost."""
-        People(self._store).require("reviewer")
-        if not reason.strip():
-            raise Refusal("Going on after a restore needs a written reason, which goes into the ledger.")
-        with self._store.transaction():
-            self._store.delete("forgetful", "")
-            self._ledger.append("lost history accepted", reason=reason)
-
-    def _standing_findings(self) -> list[Finding]:
-        return FORGETFUL.check(
-            self._store.get("forgetful"),
-            "This workspace was restored from an older backup, and has forgotten some releases. "
-            "The gate cannot tell whether this one, compared with those, reveals a few patients.",
-            "Restore a newer backup. Otherwise a reviewer must compare this with what was sent since the backup.",
+    def _seal_reply(self, address: Address, head: Head, content: Content) -> Release:
+        sealed = self._seal(address, Reply(ledger=head, content=content))
+        release = Release(
+            address=address,
+            sender=self._identity.card.fingerprint,
+            ledger=head,
+            reference=sealed.reference,
+            bundle=sealed.data,
+            content=content,
         )
+        self._store.save(f"release/{address.study}", str(address.exchange), release)
+        return release
 
-    def _seal(self, terms: Terms, payload: Reply | Notice, exchange: int, answers: str) -> Sealed:
+    def _seal(self, address: Address, payload: Reply | Notice) -> Sealed:
         return seal(
             self._identity,
-            [terms.coordinator],
+            [address.coordinator],
             payload.to_bytes(),
             kind="reply" if isinstance(payload, Reply) else "notice",
-            study=terms.study,
-            study_hash=terms.study_hash,
-            exchange=exchange,
-            answers=answers,
+            **address.model_dump(exclude={"coordinator"}),
         )
 
     def _memory(self, study: str, cohort: Cohort) -> Memory:
         return Memory(self._store, cohort, self.agreements.cohort_id(study))
 
     def _released_drafts(self, study: str) -> list[Draft]:
-        keys = self._store.keys("draft", f"{study}/{self.agreements.cohort_id(study)}/")
-        return [parse_draft(self._store.get("draft", key) or b"") for key in keys]
+        keys = self._store.keys(f"draft/{study}", f"{self.agreements.cohort_id(study)}/")
+        return [parse_draft(self._store.get(f"draft/{study}", key) or b"") for key in keys]
 
     def _remember(self, terms: Terms, review: Review, decision: Decision) -> None:
         study, cohort_id = terms.study, self.agreements.cohort_id(terms.study)
         memory = self._memory(study, self.agreements.cohort(study))
-        for name in {item.draft for item in review.leaving(decision)}:
-            text = self._store.get("draft", f"{study}/pending/{name}") or b""
-            draft = parse_draft(text)
-            memory.note(*draft.describes)
-            if draft.constrains_later_drafts:
-                self._store.put("draft", f"{study}/{cohort_id}/{name}", text)
+        for name, output in {item.draft: item.output for item in review.leaving(decision)}.items():
+            draft = parse_draft(self._store.get(f"pending/{study}", f"draft/{name}") or b"")
+            memory.remember(draft)
+            if draft.constrains_later_drafts and output:
+                kept = draft.as_sent(output).to_bytes(packed=True)
+                self._store.put(f"draft/{study}", f"{cohort_id}/{digest(kept)}", kept)
         memory.save()
         for name, step in review.steps.items():
             self._store.put("step", f"{study}/{terms.editions[name]}/{name}", str(step).encode())
@@ -227,38 +262,41 @@ class Desk:
             if name not in terms.plans:
                 raise Refusal(f"The task asks for {name!r}, which this site never accepted. Tell the coordinator.")
             if step <= int(self._store.get("step", f"{terms.study}/{terms.editions[name]}/{name}") or 0):
-                raise Refusal(REPEATED_STEP.format(name))
+                raise Refusal(f"This site has already answered that step of {name}. Ask for the next task.")
 
-    def _advance_key(self, study: str) -> str:
+    def _footing(self, study: str) -> str:
         terms, cohort_id = self.agreements.terms(study), self.agreements.cohort_id(study)
-        return f"{study}/{digest(f'{terms.study_hash} {cohort_id} {self.agreements.policy}'.encode())}"
+        return digest(f"{terms.study_hash} {cohort_id} {self.agreements.policy}".encode())
 
     def _circumstances(self, study: str) -> str:
-        facts = (self._advance_key(study), self._store.keys("release"), self._store.get("forgetful"))
-        return digest(repr(facts).encode())
+        return digest(repr((self._footing(study), self._store.get("last release"), self.history.unaccepted())).encode())
 
     def _current_review(self, study: str) -> Review:
         if not (review := self.review(study)):
             raise Refusal("There is nothing to review or release in this study. Run its task first.")
-        if not self.is_current(review):
+        if review.circumstances != self._circumstances(study):
             raise Refusal(
                 "The policy, the study or the data has changed, or another reply has left, since this one was "
                 "checked. Run the task again, so that the gate checks it against those."
             )
         return review
 
+    def _is_own_work(self, review: Review, reviewer: str) -> bool:
+        return reviewer == review.analyst and self.agreements.policy_for(review.study).second_reviewer
+
     def _apply_advance_approval(self, review: Review) -> None:
         reviewer = self.advance_reviewer(review.study)
-        own_work = reviewer == review.analyst and self.agreements.policy_for(review.study).second_reviewer
-        if reviewer and review.verdict == "passes" and not own_work:
+        if reviewer and review.verdict == "passes" and not self._is_own_work(review, reviewer):
             self._record_approval(review, Decision(), reviewer, in_advance=True)
 
     def _record_approval(
         self, review: Review, decision: Decision, reviewer: str, *, in_advance: bool = False
     ) -> Approval:
         content = digest(review.content(decision).to_bytes())
-        approval = Approval(review=review.hash, decision=decision, content=content, reviewer=reviewer)
-        self._store.save("review", f"{review.study}/approval", approval)
+        approval = Approval(
+            review=review.hash, decision=decision, content=content, reviewer=reviewer, in_advance=in_advance
+        )
+        self._store.save(f"pending/{review.study}", "approval", approval)
         for item, reason in decision.exceptions.items():
             self._ledger.append("exception", study=review.study, exchange=review.exchange, item=item, reason=reason)
         self._ledger.append(
@@ -272,7 +310,7 @@ class Desk:
         )
         return approval
 
-    def _drop_pending(self, study: str) -> None:
-        for kind, prefix in (("review", f"{study}/"), ("draft", f"{study}/pending/")):
-            for key in self._store.keys(kind, prefix):
-                self._store.delete(kind, key)
+
+def _stopped(analysis: str, findings: list[Finding]) -> Item:
+    whole = "The whole analysis"
+    return Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose=whole, required=True, findings=tuple(findings))

@@ -1,5 +1,6 @@
 """What the site has agreed to: its policy, each study's terms, and the cohort frozen under them."""
 
+import hashlib
 import secrets
 from dataclasses import replace
 
@@ -7,10 +8,12 @@ from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract, prepare
 from wardgate_gate.errors import Refusal
+from wardgate_gate.findings import Finding
 from wardgate_gate.plan import Plan
 from wardgate_gate.policy import Demands, Policy
 from wardgate_gate.record import Record, digest
 from wardgate_gate.secret import derive
+from wardgate_gate.site.amendments import require_same_patients, unmet_needs
 from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.people import People
@@ -56,7 +59,7 @@ class Agreements:
         People(self._store).require("admin")
         with self._store.transaction():
             self._store.save("policy", "", policy)
-            self._ledger.append("policy changed", **policy.model_dump())
+            self._ledger.append("policy changed", **{name: str(value) for name, value in policy})
 
     def policy_for(self, study: str) -> Policy:
         return self.policy.tightened(self.terms(study).demands)
@@ -64,6 +67,8 @@ class Agreements:
     def accept(self, terms: Terms) -> None:
         People(self._store).require("reviewer")
         with self._store.transaction():
+            if frozen := self._store.load(Criteria, "cohort-criteria", terms.study):
+                require_same_patients(frozen, terms.criteria)
             self._store.save("terms", terms.study, terms)
             self._ledger.append(
                 "study accepted",
@@ -74,9 +79,22 @@ class Agreements:
             )
 
     def terms(self, study: str) -> Terms:
-        if not (terms := self._store.load(Terms, "terms", study)):
+        if not (terms := self._store.load_once(Terms, "terms", study)):
             raise Refusal("This site has not accepted the study. Read the invitation and accept it first.")
         return terms
+
+    def end(self, study: str) -> None:
+        """Nothing more can be checked or released in this study, unless it is accepted again."""
+        self._store.delete("terms", study)
+
+    def replace_coordinator(self, old: Card, new: Card) -> None:
+        """After its new card has been pinned in place of the old one."""
+        People(self._store).require("admin")
+        with self._store.transaction():
+            for study in self._store.keys("terms"):
+                if (terms := self.terms(study)).coordinator == old:
+                    self._store.save("terms", study, terms.replace(coordinator=new))
+                    self._ledger.append("coordinator's key replaced", study=study, coordinator=new.fingerprint)
 
     def prepare(self, study: str, extract: Extract) -> Cohort:
         """What `freeze` would keep. It changes nothing."""
@@ -93,11 +111,27 @@ class Agreements:
         data = cohort.to_bytes()
         with self._store.transaction():
             self._store.put("cohort", study, data)
-            self._store.put("cohort-id", study, secrets.token_hex(16).encode())
+            self._store.put("cohort-id", study, self.id_for(study, cohort).encode())
+            self._store.save("cohort-criteria", study, self.terms(study).criteria)
             self._ledger.append("cohort frozen", study=study, k=cohort.k, losses_agreed=share > MOST_LEFT_OUT)
 
+    def id_for(self, study: str, cohort: Cohort) -> str:
+        """It follows from the content, so that attaching the same patients again forgets none of their releases."""
+        content = hashlib.sha256(cohort.preparation.replace(extracted=0, changes=(), share_left_out=0).to_bytes())
+        for rows in cohort.parts.values():
+            for array in (rows.key, rows.row_key, *rows.values.values()):
+                content.update(b"%d:%b" % (len(array), array.tobytes()))
+        return derive(self.secret, "cohort", study, content.hexdigest()).hex()[:32]
+
+    def unmet_needs(self, study: str, cohort: Cohort) -> dict[str, list[Finding]]:
+        """The analyses, added by an amendment, that the frozen cohort cannot honour."""
+        frozen = self._store.load(Criteria, "cohort-criteria", study) or Criteria()
+        if frozen == (terms := self.terms(study)).criteria:
+            return {}
+        return {name: found for name, plan in terms.plans.items() if (found := unmet_needs(cohort, frozen, plan.needs))}
+
     def cohort_id(self, study: str) -> str:
-        """Empty until data is attached. It changes with each new extract."""
+        """Empty until data is attached. It changes with each different extract."""
         return (self._store.get("cohort-id", study) or b"").decode()
 
     def cohort(self, study: str) -> Cohort:
@@ -111,9 +145,8 @@ class Agreements:
     def delete_cohort(self, study: str) -> None:
         """At the retention date. The footprints stay, so that later studies are still checked against this one."""
         with self._store.transaction():
-            for kind in ("cohort", "cohort-id"):
+            for kind in ("cohort", "cohort-id", "cohort-criteria"):
                 self._store.delete(kind, study)
-            for kind in ("draft", "review", "kept"):
-                for key in self._store.keys(kind, f"{study}/"):
-                    self._store.delete(kind, key)
+            for kind in ("draft", "pending", "kept"):
+                self._store.clear(f"{kind}/{study}")
             self._ledger.append("cohort deleted", study=study)

@@ -9,6 +9,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from wardgate_gate.errors import Refusal
@@ -17,6 +18,8 @@ from wardgate_gate.trust.dsse import MIB
 from wardgate_gate.trust.store import Store
 
 BACKUP_SUFFIX = ".wgbackup"
+MADE_AS_BACKUP = "trust/backup"
+"""Only a backup holds this kind, so a workspace that does was restored. Its value is when the backup was made."""
 _MARKER = b"wardgate-backup/1\n"
 _TRAILER_BYTES = len(_MARKER) + 32
 
@@ -34,7 +37,9 @@ def back_up(store: Store, path: Path) -> None:
                     target.executemany("INSERT INTO keyring VALUES (?, ?)", source.execute("SELECT * FROM keyring"))
                     target.executemany("INSERT INTO items VALUES (?, ?, ?, ?)", source.execute("SELECT * FROM items"))
                 # A damaged workspace must not replace the good backup that could repair it.
-                Store(copy, store.key, store.person).check()
+                copied = Store(copy, store.key, store.person)
+                copied.check()
+                copied.put(MADE_AS_BACKUP, "", datetime.now(UTC).isoformat(timespec="seconds").encode())
             trailer = _MARKER + _checksum(partial, partial.stat().st_size)
             with partial.open("ab") as file:
                 file.write(trailer)

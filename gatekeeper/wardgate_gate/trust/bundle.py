@@ -9,7 +9,7 @@ Whether its study and exchange are the expected ones is for the caller to check.
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -71,6 +71,7 @@ class Header(Record):
     sender: _Label
     recipients: Annotated[tuple[_Label, ...], Field(min_length=1, max_length=MAX_RECIPIENTS)]
     answers: _Label = ""
+    app: _Label = ""  # the version of Wardgate that sealed it
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,10 @@ def short_code(reference: str) -> str:
     return grouped(reference[:8])
 
 
-def open_bundle(data: bytes, identities: Sequence[Identity], pinned: Iterable[Card]) -> Opened:
+def open_bundle(
+    data: bytes, identities: Sequence[Identity], pinned: Iterable[Card] | Callable[[str], Iterable[Card]]
+) -> Opened:
+    """`pinned` may be a look-up by fingerprint, which spares reading a long list of cards."""
     preamble, slots, body = _split(data)
     key = _file_key(slots, identities)
     try:
@@ -99,7 +103,7 @@ def open_bundle(data: bytes, identities: Sequence[Identity], pinned: Iterable[Ca
         raise damaged("bundle")
     header_line = plain[SIGNATURE_BYTES : end + 1]
     header = read_record(Header, header_line, "bundle")
-    sender = pinned_card(header.sender, pinned, "bundle")
+    sender = pinned_card(header.sender, pinned(header.sender) if callable(pinned) else pinned, "bundle")
     payload = _inflate(memoryview(plain)[end + 1 :])
     signed = header_line + payload
     check_signature(sender.signing_key, plain[:SIGNATURE_BYTES], BUNDLE_TYPE, signed, forged("bundle"))

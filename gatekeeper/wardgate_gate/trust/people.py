@@ -4,7 +4,7 @@ Roles say who may do what in the app. Every passphrase unlocks the same workspac
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -115,10 +115,12 @@ def people_in(folder: Path) -> list[str]:
         return keyring.holders(database)
 
 
-def recover(folder: Path, recovery_key: str, person: str, new_passphrase: str) -> Store:
+def recover(
+    folder: Path, recovery_key: str, person: str, new_passphrase: str, record: Callable[[Store], object] | None = None
+) -> Store:
     """Give `person` a new passphrase. Someone new is added with every role, as the last admin may have left.
 
-    The ledger's key is inside the store, so recording the recovery is left to the caller.
+    The ledger's key is inside the store, so `record` enters the recovery there, within the same transaction.
     """
     check_name(person)
     database = Database.of_workspace(folder)
@@ -134,4 +136,6 @@ def recover(folder: Path, recovery_key: str, person: str, new_passphrase: str) -
                 People(store)._check_new(person)
                 store.save(PERSON, person, Person(roles=ROLES))
             keyring.grant(database, store.key, person, new_passphrase)
+            if record:
+                record(store)
     return store

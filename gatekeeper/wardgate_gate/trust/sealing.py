@@ -5,6 +5,8 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
@@ -31,6 +33,11 @@ class Sealed:
     reference: str
 
 
+@cache
+def app_version() -> str:
+    return metadata.version("wardgate")
+
+
 def seal(
     identity: Identity,
     recipients: Sequence[Card],
@@ -55,6 +62,7 @@ def seal(
         sender=identity.card.fingerprint,
         recipients=tuple(cards),
         answers=answers,
+        app=app_version(),
     )
     header_line = header.to_bytes() + b"\n"
     signed = header_line + payload

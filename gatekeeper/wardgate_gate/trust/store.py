@@ -5,7 +5,7 @@ clear. A value decrypts only under the kind and key that it was put under. Kinds
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, Self, get_args
@@ -23,6 +23,7 @@ from wardgate_gate.trust.identity import check_name
 
 PART_BYTES = 8 * MIB  # SQLite holds at most 1 GB in a row.
 PERSON = "trust/person"
+_STAMP_BYTES = 32  # A value starts with its random salt, so these differ each time that it is put.
 
 Role = Literal["analyst", "reviewer", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -41,11 +42,21 @@ class Store:
         self.folder = database.path.parent
         self._value_key = key.derive(b"values", 32)
         self._labels = AESSIV(key.derive(b"labels", 64))  # Deterministic, so that a label can be looked up.
+        self._parsed: dict[tuple[str, str], tuple[bytes, Record]] = {}
         if key.rehearsal:
             database.skip_syncing()
 
     @classmethod
-    def create(cls, folder: Path, person: str, passphrase: str, *, rehearsal: bool = False) -> Self:
+    def create(
+        cls,
+        folder: Path,
+        person: str,
+        passphrase: str,
+        *,
+        rehearsal: bool = False,
+        fill: Callable[[Self], object] | None = None,
+    ) -> Self:
+        """`fill` runs within the same transaction, so that a crash leaves no half-made workspace."""
         check_name(person)
         keyring.check_passphrase(passphrase)
         with plain_file_errors(folder):
@@ -57,6 +68,8 @@ class Store:
                 database.create_schema()
                 keyring.grant(database, store.key, person, passphrase)
                 store.save(PERSON, person, Person(roles=ROLES))
+                if fill:
+                    fill(store)
         return store
 
     @classmethod
@@ -142,7 +155,7 @@ class Store:
             connection.execute("DELETE FROM items WHERE kind = ? AND label = ?", self._address(kind, key))
 
     def keys(self, kind: str, prefix: str = "") -> list[str]:
-        """Sorted. Takes time in proportion to all the keys of this kind."""
+        """Sorted. It decrypts every key of the kind, so what grows with a study has a kind for each study."""
         tag, _ = self._address(kind, "")
         with self.database.reading() as connection:
             labels = connection.execute("SELECT label FROM items WHERE kind = ? AND part = 0", (tag,)).fetchall()
@@ -155,6 +168,26 @@ class Store:
     def load(self, cls: type[R], kind: str, key: str = "") -> R | None:
         data = self.get(kind, key)
         return None if data is None else cls.from_bytes(data)
+
+    def load_once(self, cls: type[R], kind: str, key: str = "") -> R | None:
+        """For a large record that is read often: it is decrypted and parsed again only after it has been put again."""
+        address = self._address(kind, key)
+        with self.database.snapshot() as connection:
+            row = connection.execute("SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0", address)
+            if not (found := row.fetchall()):
+                return None
+            with connection.blobopen("items", "data", found[0][0], readonly=True) as blob:
+                stamp = blob.read(_STAMP_BYTES)
+            seen, record = self._parsed.get((kind, key), (b"", None))
+            if seen != stamp or not isinstance(record, cls):
+                record = cls.from_bytes(self._read(address) or b"")
+                self._parsed[kind, key] = (stamp, record)
+        return record
+
+    def clear(self, kind: str, prefix: str = "") -> None:
+        with self.transaction():
+            for key in self.keys(kind, prefix):
+                self.delete(kind, key)
 
     def save(self, kind: str, key: str, record: Record) -> None:
         self.put(kind, key, record.to_bytes(packed=True))

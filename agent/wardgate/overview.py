@@ -1,0 +1,68 @@
+"""Where the workspace is, and where its studies stand. It loads no numerical library, so that it answers at once."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+from wardgate.rounds.stages import Role, Status
+from wardgate_gate.errors import Refusal
+from wardgate_gate.record import Record, digest
+from wardgate_gate.trust.ledger import TIP
+from wardgate_gate.trust.store import Store
+
+
+class _Overview(Record):
+    as_of: str
+    studies: tuple[Status, ...]
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("WARDGATE_WORKSPACE") or Path.home() / "Wardgate")
+
+
+def open_store(folder: Path, person: str | None, passphrase: str) -> Store:
+    store = Store.open(folder, person, passphrase)
+    if store.rehearsal:
+        store.close()
+        raise Refusal("This workspace belongs to a rehearsal, and can never go live. Create a new one.")
+    return store
+
+
+def _now(store: Store) -> str:
+    """Every step writes to the ledger, and only retention dates pass without one."""
+    return f"{date.today()} {digest(store.get(TIP) or b'')}"
+
+
+def remembered(store: Store) -> list[Status] | None:
+    """What `Workspace.studies` last said, if it still holds."""
+    with suppress(ValueError):  # written by another version
+        if (last := store.load(_Overview, "overview")) and last.as_of == _now(store):
+            return list(last.studies)
+    return None
+
+
+def refresh(store: Store, work_out: Callable[[], list[Status]]) -> list[Status]:
+    with store.database.snapshot():
+        if (studies := remembered(store)) is not None:
+            return studies
+        overview = _Overview(as_of=_now(store), studies=tuple(work_out()))
+    with suppress(Refusal):  # a read-only workspace still has a status
+        store.save("overview", "", overview)
+    return list(overview.studies)
+
+
+def choose(studies: list[Status], wanted: str | None, role: Role | None = None) -> list[Status]:
+    """One study's status, in one or both roles. `wanted` is the start of its id, or part of its title."""
+    found = [one for one in studies if role in (None, one.role)]
+    if not found:
+        remedy = {"site": "Import an invitation first.", "coordinator": "Invite the sites first."}
+        raise Refusal(f"This workspace is the {role} of no study. {remedy[role]}" if role else "There is no study yet.")
+    choices = "; ".join(dict.fromkeys(f"{one.study[:8]} ({one.title})" for one in found))
+    if wanted:
+        by_id = [one for one in found if len(wanted) >= 4 and one.study.startswith(wanted.lower())]
+        found = by_id or [one for one in found if wanted.casefold() in one.title.casefold()]
+    if len({one.study for one in found}) != 1:
+        raise Refusal(f"Say which study you mean, by its id or part of its title: {choices}.")
+    return found

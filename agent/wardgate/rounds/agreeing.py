@@ -1,0 +1,115 @@
+"""Drawing up a version of a study, and how one version differs from another."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wardgate.methods.design import suggestion
+from wardgate.rounds.messages import Agreement, MethodTerms
+from wardgate.study.schema import Analysis, Study
+from wardgate_gate.errors import Refusal
+from wardgate_gate.plan import Plan
+from wardgate_gate.record import Record
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+# All else in a study shapes the cohort.
+_AMENDABLE = {"title", "question", "protocol", "agreement", "retain_until", "analyses", "sites", "policy"}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    agreement: Agreement
+    plans: dict[str, Plan]
+    added: tuple[str, ...] = ()  # sites that are new, or invited again after they left
+
+    def carrying_on(self, earlier: Agreement, analyses: Collection[str]) -> "Proposal":
+        methods = {
+            name: terms.replace(since=earlier.methods[name].since) if name in analyses else terms
+            for name, terms in self.agreement.methods.items()
+        }
+        fields = {name: getattr(self.agreement, name) for name in Agreement.model_fields}  # without the cached hash
+        return Proposal(Agreement(**fields | {"methods": methods}), self.plans)
+
+    def starts(self, analysis: str) -> bool:
+        return self.agreement.methods[analysis].since == self.agreement.version
+
+
+def propose(workspace: "Workspace", study: Study, sites: Iterable[str], study_id: str, version: int) -> Proposal:
+    """A version in which every analysis starts afresh."""
+    roster = workspace.contacts.named(sites)
+    if not roster:
+        raise Refusal("A study needs at least one site. Pin the sites' cards, and name them.")
+    if (strangers := study.named_sites() - set(roster)) and not workspace.store.rehearsal:
+        name = min(strangers)
+        raise Refusal(f"The study's [sites] names {name!r}, which is not on the roster. {suggestion(name, roster)}")
+    planned = workspace.methods.plan(study, study.design(roster))
+    filled = {name: Analysis(method=study.analyses[name].method, **one.options) for name, one in planned.items()}
+    agreement = Agreement(
+        id=study_id,
+        version=version,
+        study=study.replace(analyses=filled),
+        roster={name: card.fingerprint for name, card in roster.items()},
+        methods={
+            name: MethodTerms(title=one.title, version=one.version, exchanges=one.plan.exchanges, since=version)
+            for name, one in planned.items()
+        },
+    )
+    return Proposal(agreement, {name: one.plan for name, one in planned.items()})
+
+
+def require_same_cohort(old: Agreement, new: Study) -> None:
+    """An amendment keeps each site's cohort, split and merges, so that its releases cannot be subtracted."""
+    was = old.study
+    changed = [key for key in Study.model_fields if key not in _AMENDABLE and getattr(was, key) != getattr(new, key)]
+    if (set(was.sites.evaluate_only) ^ set(new.sites.evaluate_only)) & set(old.roster):
+        changed.append("sites.evaluate_only")
+    if was.policy.k != new.policy.k:
+        changed.append("policy.k")
+    if changed:
+        raise Refusal(
+            f"An amendment cannot change {' or '.join(changed)}, because each site's cohort is frozen for the whole "
+            "study. The coordinator can put that back as it was, or invite the sites to a new study."
+        )
+
+
+def differences(old: Agreement, new: Agreement) -> list[str]:
+    """Every change, a sentence each."""
+    lines = _changes("", old.study, new.study, skip="analyses")
+    lines += [f"{site} joins the roster." for site in new.roster if site not in old.roster]
+    lines += [f"{site} is off the roster." for site in old.roster if site not in new.roster]
+    lines += [f"{site} has a new key." for site, key in new.roster.items() if old.roster.get(site, key) != key]
+    lines += [f"The analysis {name} is dropped." for name in old.methods if name not in new.methods]
+    for name, terms in new.methods.items():
+        most = f"in at most {terms.exchanges} exchange{'s' * (terms.exchanges > 1)}"
+        if name not in old.methods:
+            options = _text(new.study.analyses[name].options)
+            lines.append(f"The analysis {name} is added ({terms.title}), {most}, with the options {options}.")
+            continue
+        lines += _changes(f"analyses.{name}.", old.study.analyses[name], new.study.analyses[name])
+        lines += _changes(f"The method of {name}: ", old.methods[name], terms, skip="since")
+        if old.edition(name) != new.edition(name):
+            lines.append(f"The analysis {name} starts again, {most}.")
+    return lines
+
+
+def _changes(prefix: str, old: Record, new: Record, skip: str = "") -> list[str]:
+    was, now = (_flat(json.loads(record.to_bytes()) | {skip: None}, prefix) for record in (old, new))
+    return [
+        f"{key} changes from {_text(was.get(key))} to {_text(now.get(key))}."
+        for key in was | now
+        if was.get(key) != now.get(key)
+    ]
+
+
+def _flat(table: dict[str, object], prefix: str) -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _text(value: object) -> str:
+    return "nothing" if value in (None, "") else json.dumps(value, ensure_ascii=False)

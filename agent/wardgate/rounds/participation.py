@@ -1,0 +1,142 @@
+"""Where a study stands at one site, and the checks on what its coordinator sends."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from wardgate.results import Results
+from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, now, payload_of, unusable
+from wardgate_gate.errors import Refusal
+from wardgate_gate.record import Binary, Record
+from wardgate_gate.site.desk import Says
+from wardgate_gate.trust.bundle import Opened
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+
+class NotInvited(Refusal):
+    """The bundle can be imported once the invitation has been."""
+
+
+class GivenNotice(Record):
+    says: Says
+    fingerprints: tuple[str, str]  # this site's and the coordinator's, when it was sealed
+    reference: str
+    bundle: Binary
+
+
+class Participation(Record):
+    coordinator: str
+    version: int  # the newest that was offered
+    accepted: tuple[int, ...] = ()
+    concluded: tuple[int, ...] = ()  # the versions whose results have come
+    exchange: int = 0
+    task: str = ""  # the newest task's reference; empty once the results have come
+    asked: bool = False  # whether it asks anything of this site
+    reference: str = ""  # of the coordinator's newest bundle
+    received: datetime
+    says: Says | None = None  # the notice that stands
+
+    @property
+    def has_left(self) -> bool:
+        return self.says in ("declines", "withdraws")
+
+
+class Inbox:
+    """All that the coordinator has sent this site in one study."""
+
+    def __init__(self, workspace: "Workspace", study: str) -> None:
+        self._workspace, self._store, self._study = workspace, workspace.store, study
+
+    @property
+    def state(self) -> Participation:
+        if not (state := self._store.load_once(Participation, "participation", self._study)):
+            raise NotInvited("This site has no invitation to that study. Import the invitation first, or ask for it.")
+        return state
+
+    def update(self, **changes: object) -> None:
+        self._store.save("participation", self._study, self.state.replace(**changes))
+
+    def agreement(self, version: int | None = None) -> Agreement:
+        """By default the newest, whether or not it has been accepted."""
+        agreement = self._store.load_once(Agreement, "agreement", f"{self._study}/{version or self.state.version}")
+        assert agreement
+        return agreement
+
+    def task(self) -> Task:
+        return Task.from_bytes(self._store.get("task", self._study) or b"")
+
+    def results(self, version: int) -> Results:
+        return Results.from_bytes(self._store.get("results", f"{self._study}/{version}") or b"")
+
+    def take(self, opened: Opened) -> None:
+        """Import a verified invitation, task or results, inside the workspace's transaction."""
+        header, sender = opened.header, opened.sender.name
+        known = self._store.get("participation", self._study) is not None
+        if known and sender != self.state.coordinator:
+            raise Refusal(f"{sender} sent this, but {self.state.coordinator} coordinates the study. Ignore it.")
+        if header.kind == "invitation":
+            return self._take_invitation(opened, known)
+        state, agreement = self.state, self.agreement()
+        if state.has_left:
+            raise Stale("This site has left the study. To take part again, ask the coordinator for a new invitation.")
+        task = payload_of(opened, Task) if header.kind == "task" else None
+        reference = task.reference(header.study_hash, header.exchange) if task else ""
+        if (header.exchange, header.study_hash, reference) == (state.exchange, agreement.hash, state.task):
+            return None  # the same again, sealed for a new key
+        if header.exchange <= state.exchange:
+            raise Stale(f"This bundle is stale: the study is past exchange {header.exchange}. Use the newest one.")
+        if header.study_hash != agreement.hash:
+            raise NotInvited(
+                "This bundle is for another version of the study. Import the amended invitation first, or ask for it."
+            )
+        if not state.task:
+            raise Refusal("This version of the study has finished. To go on, the coordinator must send an amendment.")
+        return self._take_task(task, opened) if task else self._take_results(opened)
+
+    def _take_invitation(self, opened: Opened, known: bool) -> None:
+        invitation, header = payload_of(opened, Invitation), opened.header
+        agreement, own = invitation.agreement, self._workspace.identities
+        if (agreement.id, agreement.hash) != (header.study, header.study_hash):
+            raise unusable(opened, "does not match its own label")
+        if agreement.roster.get(self._workspace.name) not in [identity.card.fingerprint for identity in own]:
+            raise Refusal("This site's card is not on the roster. Ask the coordinator to pin it, and amend the study.")
+        if not known:
+            state = Participation(coordinator=opened.sender.name, version=agreement.version, received=now())
+            self._store.save("participation", self._study, state)
+        elif agreement.hash == self.agreement().hash:
+            return
+        elif agreement.version <= self.state.version or header.exchange <= self.state.exchange:
+            raise Stale("This invitation is stale: the site already has a later bundle. Use the newest one.")
+        self._store.save("agreement", f"{self._study}/{agreement.version}", agreement)
+        # A site that left is asked again. If its notice had not yet arrived, it declines once more.
+        self.update(version=agreement.version, says=None if self.state.has_left else self.state.says)
+        self._take_task(invitation.task, opened)
+
+    def _take_task(self, task: Task, opened: Opened) -> None:
+        agreement, name = self.agreement(), self._workspace.name
+        if unknown := task.requests.keys() - agreement.methods.keys():
+            raise unusable(opened, f"asks for {min(unknown)!r}, which is not in the study")
+        if head := task.heads.get(name):
+            self._workspace.desk.history.compare(head)
+        self._store.save("task", self._study, task)
+        self._arrived(opened, task=task.reference(agreement.hash, opened.header.exchange))
+        self.update(asked=bool(task.requests_for(name)))
+
+    def _take_results(self, opened: Opened) -> None:
+        results, agreement = payload_of(opened, Results), self.agreement()
+        methods = {name: analysis.method for name, analysis in agreement.study.analyses.items()}
+        if (
+            (results.study, results.version, results.study_hash) != (agreement.study, agreement.version, agreement.hash)
+            or {name: analysis.method for name, analysis in results.analyses.items()} != methods
+            or (results.coordinator, set(results.sites)) != (opened.sender.name, set(agreement.roster))
+        ):
+            raise Refusal(
+                f"The results from {opened.sender.name} describe another study than the one that this site was "
+                "invited to. Do not use them, and phone the coordinator."
+            )
+        self._store.put("results", f"{self._study}/{agreement.version}", opened.payload)
+        self._arrived(opened, task="", asked=False, concluded=(*self.state.concluded, agreement.version))
+
+    def _arrived(self, opened: Opened, **changes: object) -> None:
+        self.update(exchange=opened.header.exchange, reference=opened.reference, received=now(), **changes)

@@ -1,0 +1,145 @@
+"""The coordinator's record of each site, and the checks on what a site sends."""
+
+from typing import TYPE_CHECKING
+
+from wardgate.methods.design import suggestion
+from wardgate.rounds.course import Course, Seat, Standing
+from wardgate.rounds.messages import Stale, now, payload_of, unusable
+from wardgate.rounds.stages import SiteLine
+from wardgate_gate.drafts.base import Output
+from wardgate_gate.errors import Refusal
+from wardgate_gate.plan import Slot
+from wardgate_gate.record import digest
+from wardgate_gate.site.reply import Content, Notice, Reply
+from wardgate_gate.trust.bundle import Opened, short_code
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+_AFTER_NOTICE: dict[str, Standing] = {"declines": "declined", "withdraws": "withdrew", "has no data": "has no data"}
+_RESTORED = (
+    "The bundle from {site} answers a task that this workspace has no record of: it was restored from an older backup. "
+    "Restore a newer one, or import again the very replies that were used since exchange {exchange} (sites can export "
+    "them again), advancing after each exchange."
+)
+
+
+class Seats:
+    def __init__(self, workspace: "Workspace", study: str) -> None:
+        self._workspace, self._store, self._study = workspace, workspace.store, study
+
+    def get(self, site: str) -> Seat:
+        return self._store.load(Seat, f"seat/{self._study}", site) or Seat()
+
+    def put(self, site: str, seat: Seat) -> None:
+        self._store.save(f"seat/{self._study}", site, seat)
+
+    def all(self, course: Course) -> dict[str, Seat]:
+        return {site: self.get(site) for site in course.agreement.roster}
+
+    def reply(self, exchange: int, site: str) -> Reply | None:
+        return self._store.load(Reply, f"reply/{self._study}", f"{exchange}/{site}")
+
+    def take(self, course: Course, opened: Opened) -> None:
+        """Import a verified reply or notice, inside the workspace's transaction."""
+        site = opened.sender.name
+        if site not in course.agreement.roster:
+            raise Refusal(f"{site} is not on this study's roster. To let it join, amend the study.")
+        seat = self.get(site)
+        if opened.header.kind == "notice":
+            notice = payload_of(opened, Notice)
+            outdated = notice.says == "has no data" and (seat.has_left or opened.header.exchange <= seat.latest)
+            if outdated or opened.header.exchange < seat.joined:
+                raise Stale(f"The notice from {site} is stale: things have changed since. Ignore it.")
+            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says]), notice.ledger
+        else:
+            reply = payload_of(opened, Reply)
+            content = digest(reply.content.to_bytes())
+            if (seat.latest, seat.content) == (opened.header.exchange, content):
+                return
+            _require_wanted(course, seat, opened)
+            if fault := _misfit(course, site, reply.content):
+                raise unusable(opened, f"does not fit the study's plan: {fault}")
+            self._store.put(f"reply/{self._study}", f"{course.exchange}/{site}", opened.payload)
+            account, head = reply.content.cohort or seat.account, reply.ledger
+            seat = seat.replace(standing="active", latest=course.exchange, content=content, account=account)
+        self.put(site, seat.replace(study_hash=opened.header.study_hash, reference=opened.reference, heard=now()))
+        self._workspace.contacts.note_head(site, head)
+
+    def set_aside(self, course: Course, site: str, aside: bool) -> None:
+        if site not in course.agreement.roster:
+            raise Refusal(f"{site!r} is not on this study's roster. {suggestion(site, course.agreement.roster)}")
+        if (seat := self.get(site)).has_left:
+            raise Refusal(f"{site} has left the study. To invite it again, amend the study and add it.")
+        self.put(site, seat.replace(standing="set aside" if aside else "active"))
+
+    def board(self, course: Course) -> list[SiteLine]:
+        asked = set(course.asked())
+        return [_line(course, site, seat, site in asked) for site, seat in self.all(course).items()]
+
+
+def _line(course: Course, site: str, seat: Seat, asked: bool) -> SiteLine:
+    answered = seat.answered(course.exchange)
+    line = SiteLine(
+        site=site,
+        state="replied" if answered else "not asked",
+        since=seat.heard,
+        code=short_code(seat.reference),
+        replied=(*seat.used, course.exchange) if answered else seat.used,
+    )
+    if seat.standing != "active":
+        return line.replace(state=seat.standing)
+    if asked and not answered:
+        oldest = next(exchange for exchange in course.tasks if exchange > seat.latest and exchange >= seat.joined)
+        return line.replace(state="owes a reply", since=course.made[oldest])
+    return line
+
+
+def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
+    header, site = opened.header, opened.sender.name
+    if seat.has_left:
+        raise Stale(f"{site} has left the study, so its reply is not used. To invite it again, amend the study.")
+    if header.exchange < course.exchange:
+        raise Stale(
+            f"The reply from {site} is stale: the study is past exchange {header.exchange}. Send {site} the newest "
+            "bundle. To include it in an analysis that has finished, amend the study and start that analysis again."
+        )
+    if (header.exchange, header.study_hash, header.answers) != (course.exchange, course.agreement.hash, course.task):
+        raise Refusal(_RESTORED.format(site=site, exchange=min(course.exchange, max(header.exchange - 1, 1))))
+    if seat.answered(course.exchange):
+        raise Refusal(
+            f"{site} already sent a different reply to exchange {header.exchange}, and the first one stands. "
+            f"To use this one instead, set {site} aside and import it again."
+        )
+
+
+def _misfit(course: Course, site: str, content: Content) -> str:
+    """Why a method could not rely on this reply, or nothing."""
+    asked = {name for name, track in course.tracks.items() if track.asks(site)}
+    if strays := content.analyses.keys() ^ asked:
+        return f"it {'does not answer' if min(strays) in asked else 'was not asked for'} {min(strays)}"
+    for name in content.analyses:
+        try:
+            answer = content.unshared(name)
+        except KeyError:
+            return f"{name} refers to an output that is not there"
+        slots, step = course.plans[name].slots, course.tracks[name].step
+        if answer.sits_out and answer.outputs:
+            return f"it both sits out of {name} and answers it"
+        if unknown := {*answer.outputs, *answer.withheld} - slots.keys():
+            return f"{name} has no slot called {min(unknown)}"
+        for slot, output in answer.outputs.items():
+            if not _fits(output, slots[slot], step):
+                return f"{name}/{slot} is not of the kind, variables, shape or exchange that was agreed"
+    return ""
+
+
+def _fits(output: Output, slot: Slot, step: int) -> bool:
+    named = {getattr(output, field, None) for field in ("variable", "outcome")} - {None}
+    named |= set(getattr(output, "variables", ()))
+    if layers := getattr(output, "layers", None):
+        widths = (layers[0].weights.shape[-1], *(len(layer.bias) for layer in layers))
+        if widths != slot.shape:
+            return False
+    in_time = slot.exchanges is None or step in slot.exchanges
+    return getattr(output, "kind", None) == slot.kind and in_time and named <= set(slot.variables)

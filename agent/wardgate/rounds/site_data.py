@@ -1,0 +1,91 @@
+"""A study's data at one site: the frozen cohort, how its extract was read, and what methods keep between exchanges."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+from wardgate.methods.steps import AtSite
+from wardgate.rounds.messages import Agreement
+from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract
+from wardgate_gate.errors import Refusal
+from wardgate_gate.findings import Finding
+
+if TYPE_CHECKING:
+    from wardgate.reading.matching import Matching
+    from wardgate.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What attaching an extract would do."""
+
+    cohort: Cohort
+    held: list[Finding]  # what the gate would hold, because of earlier releases
+
+    @property
+    def needs_agreement(self) -> bool:
+        """Whether so many patients are left out that the analyst must agree to it."""
+        return self.cohort.preparation.share_left_out > MOST_LEFT_OUT
+
+
+class SiteData:
+    def __init__(self, workspace: "Workspace", study: str) -> None:
+        self._workspace, self._store, self._study = workspace, workspace.store, study
+
+    @property
+    def attached(self) -> bool:
+        return bool(self._workspace.desk.agreements.cohort_id(self._study))
+
+    def cohort(self) -> Cohort:
+        return self._workspace.desk.agreements.cohort(self._study)
+
+    def prepare(self, extract: Extract) -> Prepared:
+        """It changes nothing."""
+        cohort = self._workspace.desk.agreements.prepare(self._study, extract)
+        return Prepared(cohort, self._workspace.desk.foresee(self._study, cohort))
+
+    def matching(self) -> "Matching | None":
+        """How the last extract was read, with the analyst's resolutions."""
+        from wardgate.reading.matching import Matching
+
+        return self._store.load(Matching, "matching", self._study)
+
+    def keep_matching(self, matching: "Matching") -> None:
+        self._store.save("matching", self._study, matching)
+        how = "; ".join(matching.summary()) or "as the study states"
+        self._workspace.ledger.append("extract matched", study=self._study, how=how)
+
+    def retain_until(self, day: date | None) -> None:
+        self._store.delete("retention", self._study)
+        if day:
+            self._store.put("retention", self._study, day.isoformat().encode())
+
+    def expired(self) -> bool:
+        day = self._store.get("retention", self._study)
+        return day is not None and date.fromisoformat(day.decode()) < date.today()
+
+    def require_retained(self) -> None:
+        if self.expired():
+            raise Refusal("The study's retention date has passed. To use data again, the coordinator must amend it.")
+
+    def delete(self) -> None:
+        with self._store.transaction():
+            self._workspace.desk.agreements.delete_cohort(self._study)
+            self._store.delete("matching", self._study)
+
+    def keep(self, agreement: Agreement, analysis: str, step: int, kept: str) -> None:
+        self._store.put(f"kept/{self._study}", f"{self._prefix(agreement, analysis)}{step}", kept.encode())
+
+    def at_site(self, agreement: Agreement, analysis: str, cohort: Cohort, step: int | None = None) -> AtSite:
+        """What a step of the method is given. Without a step, it is the one after the last."""
+        kind, prefix = f"kept/{self._study}", self._prefix(agreement, analysis)
+        steps = [int(key.removeprefix(prefix)) for key in self._store.keys(kind, prefix)]
+        last = max((one for one in steps if step is None or one < step), default=0)
+        kept = self._store.get(kind, f"{prefix}{last}")
+        seed = self._workspace.desk.agreements.seed(agreement.study.analyses[analysis].method, step or 0)
+        return AtSite(self._workspace.name, cohort, step or last + 1, kept.decode() if kept else None, seed)
+
+    def _prefix(self, agreement: Agreement, analysis: str) -> str:
+        cohort_id = self._workspace.desk.agreements.cohort_id(self._study)
+        return f"{cohort_id}/{agreement.edition(analysis)}/{analysis.encode().hex()}/"

@@ -1,0 +1,1 @@
+"""Carrying bundles by stick, shared folder or email. Nothing here opens a connection."""

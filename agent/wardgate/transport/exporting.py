@@ -1,0 +1,42 @@
+"""Write bundles to a stick or a shared folder, as files, as text or as an email draft."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from wardgate.files import plain_errors, write_file
+from wardgate.rounds.messages import Outgoing
+from wardgate.transport import mail
+from wardgate.transport.text import to_text
+from wardgate.workspace import Workspace
+from wardgate_gate.errors import Refusal
+
+Form = Literal["file", "text", "email", "email-text"]
+
+
+def export(
+    workspace: Workspace, bundles: Sequence[Outgoing], folder: Path, form: Form = "file", to: Sequence[str] = ()
+) -> list[Path]:
+    """Each copy is read back before it counts as exported. `to` holds the addresses for an email."""
+    require_folder(folder)
+    if form == "file":
+        files = {folder / one.file_name: one.data for one in bundles}
+    elif form == "text":
+        files = {(folder / one.file_name).with_suffix(".txt"): to_text(one.data).encode() for one in bundles}
+    else:
+        message = mail.draft(bundles, to, as_text=form == "email-text")
+        files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
+    for path, data in files.items():
+        with plain_errors("write", path):
+            if not (path.is_file() and path.read_bytes() == data):
+                write_file(path, data, verify=True)
+    for bundle in bundles:
+        workspace.note_export(bundle)
+    return list(files)
+
+
+def require_folder(folder: Path) -> None:
+    """It is never created: where a stick was unplugged, that would put the bundle on the computer's own disk."""
+    with plain_errors("open", folder):
+        if not folder.is_dir():
+            raise Refusal(f"There is no folder {folder}. Check that its drive is connected, or create the folder.")

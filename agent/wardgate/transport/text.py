@@ -1,0 +1,29 @@
+"""A bundle as text, for mail gateways that strip attachments which they do not know."""
+
+import base64
+import re
+
+# Mail programs wrap, quote and indent lines, and turn dashes into longer ones.
+_MARK = re.compile(rb"(BEGIN|END)[\s>|]{1,200}WARDGATE[\s>|]{1,200}BUNDLE")
+_NOT_BASE64 = bytes(byte for byte in range(256) if not re.fullmatch(rb"[A-Za-z0-9+/=]", bytes([byte])))
+
+
+def to_text(bundle: bytes) -> str:
+    digits = base64.b64encode(bundle).decode()
+    lines = (digits[start : start + 64] for start in range(0, len(digits), 64))
+    return "\n".join(("-----BEGIN WARDGATE BUNDLE-----", *lines, "-----END WARDGATE BUNDLE-----", ""))
+
+
+def from_text(text: bytes) -> list[bytes]:
+    """Every bundle in the text. One that was cut short comes back as such, for its own checksum to refuse."""
+    bundles, start = [], None
+    for mark in _MARK.finditer(text):
+        if start is not None:
+            bundles.append(_decode(text[start : mark.start()]))
+        start = mark.end() if mark[1] == b"BEGIN" else None
+    return bundles if start is None else [*bundles, _decode(text[start:])]
+
+
+def _decode(block: bytes) -> bytes:
+    digits = block.translate(None, _NOT_BASE64).partition(b"=")[0]
+    return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")

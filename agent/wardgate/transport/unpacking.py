@@ -1,0 +1,73 @@
+"""Finding the bundles in a file: a bundle itself, its text form, a saved email, a zip, or one inside another."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from wardgate.transport import mail
+from wardgate.transport.text import from_text
+from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, MAX_BUNDLE_BYTES
+from wardgate_gate.trust.dsse import MIB
+
+MOST_BYTES = 2 * MAX_BUNDLE_BYTES  # of a file, and of all that it unpacks to
+MOST_PARTS = 5000
+MOST_NESTING = 3
+SUFFIXES = (BUNDLE_SUFFIX, ".eml", ".zip", ".txt")
+_BY_HAND = "Open it yourself, save the bundle that it holds, and import that."
+
+
+def bundles_in(name: str, data: bytes) -> list[bytes]:
+    """They are still to be verified."""
+    try:
+        return list(dict.fromkeys(_Unpacker().unpack(name, data, 0)))
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, LookupError, EOFError, OSError):
+        raise Refusal(f"This email or zip is damaged, or has a password. {_BY_HAND}") from None
+
+
+class _Unpacker:
+    def __init__(self) -> None:
+        self._bytes, self._parts = 0, 0
+
+    def _count(self, parts: int, size: int, depth: int) -> None:
+        self._bytes, self._parts = self._bytes + size, self._parts + parts
+        if self._bytes > MOST_BYTES or self._parts > MOST_PARTS or depth > MOST_NESTING:
+            raise Refusal(
+                f"This file holds too much: the limits are {MOST_BYTES // MIB} MB, {MOST_PARTS} files, "
+                f"and {MOST_NESTING} files one inside another. {_BY_HAND}"
+            )
+
+    def unpack(self, name: str, data: bytes, depth: int) -> Iterator[bytes]:
+        suffix = PurePath(name).suffix.lower()
+        # A gateway may rename an attachment, and a file with the right name deserves to be called damaged.
+        if data.startswith(b"wardgate-bundle/") or suffix == BUNDLE_SUFFIX:
+            yield data
+        elif suffix == ".eml":
+            self._count(data.count(b"\n--"), len(data), depth + 1)
+            for part_name, part in mail.parts(data):
+                yield from self.unpack(part_name, part, depth + 1)
+        elif suffix == ".zip":
+            yield from self._unzip(data, depth + 1)
+        else:
+            texts = from_text(data)
+            self._count(len(texts), 0, depth)
+            yield from texts
+
+    def _unzip(self, data: bytes, depth: int) -> Iterator[bytes]:
+        self._count(data.count(b"PK\x01\x02"), 0, depth)
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = [
+                member
+                for member in archive.infolist()
+                if member.filename.lower().endswith(SUFFIXES) and not member.filename.startswith("__MACOSX/")
+            ]
+            self._count(0, sum(member.file_size for member in members), depth)
+            for member in members:
+                # Only these two stop inflating at the size that was asked for.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise Refusal(f"This zip uses an unusual kind of compression. {_BY_HAND}")
+                with archive.open(member) as file:
+                    content = file.read(member.file_size + 1)
+                yield from self.unpack(member.filename, content, depth)

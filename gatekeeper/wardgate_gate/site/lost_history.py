@@ -1,0 +1,47 @@
+"""A workspace that was restored from an old backup has forgotten releases, so differencing cannot be trusted."""
+
+from wardgate_gate.errors import Refusal
+from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.trust.ledger import Head, Ledger
+from wardgate_gate.trust.people import People
+from wardgate_gate.trust.store import Store
+
+FORGETFUL = Rule("restored-workspace", "held", "the site's workspace was restored from an older backup")
+
+
+class LostHistory:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
+
+    def compare(self, echoed: Head) -> None:
+        """A task echoes the head that this site last sent. If it is unknown here, releases were forgotten."""
+        with self._store.transaction():
+            known = any(self._store.get(kind, echoed.hash) for kind in ("lost head", "accepted head"))
+            if not known and not self._ledger.contains(echoed):
+                self._store.put("lost head", echoed.hash, b"1")
+                self._ledger.append("ledger found stale", echoed_entries=echoed.count)
+
+    def unaccepted(self) -> list[str]:
+        return self._store.keys("lost head")
+
+    def accept(self, reason: str) -> None:
+        """Stop holding every release. Differencing still cannot see the releases that were lost."""
+        People(self._store).require("reviewer")
+        if not reason.strip():
+            raise Refusal("Going on after a restore needs a written reason, which goes into the ledger.")
+        with self._store.transaction():
+            if not (lost := self.unaccepted()):
+                raise Refusal("This workspace is not known to have lost any history, so there is nothing to accept.")
+            for head in lost:
+                self._store.delete("lost head", head)
+                self._store.put("accepted head", head, b"1")
+            self._ledger.append("lost history accepted", reason=reason)
+
+    def findings(self) -> list[Finding]:
+        return FORGETFUL.check(
+            self.unaccepted(),
+            "This workspace was restored from an older backup, and has forgotten some releases. "
+            "The gate cannot tell whether this one, compared with those, reveals a few patients.",
+            "Restore a newer backup. Otherwise a reviewer must compare this with what was sent since the backup, "
+            "and accept the lost history.",
+        )
