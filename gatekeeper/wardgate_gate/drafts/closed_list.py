@@ -9,9 +9,13 @@ from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutp
 from wardgate_gate.drafts.forest import Trees, TreesOutput
 from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput
 from wardgate_gate.drafts.network import Weights, WeightsOutput
+from wardgate_gate.drafts.scores import Scores
+from wardgate_gate.scoring.sheets import ScoresOutput
 
-AnyDraft = Annotated[Counts | Moments | Variances | CrossProducts | Weights | Trees, Field(discriminator="kind")]
+AnyDraft = Annotated[
+    Counts | Moments | Variances | CrossProducts | Weights | Trees | Scores, Field(discriminator="kind")
+]
 AnyOutput = Annotated[
-    CountsOutput | MomentsOutput | VariancesOutput | CrossProductsOutput | WeightsOutput | TreesOutput,
+    CountsOutput | MomentsOutput | VariancesOutput | CrossProductsOutput | WeightsOutput | TreesOutput | ScoresOutput,
     Field(discriminator="kind"),
 ]

@@ -1,0 +1,139 @@
+"""The tables of an evaluation. Each function yields nothing where its figures were not asked for."""
+
+from collections.abc import Iterator
+
+from wardgate.blocks import Table
+from wardgate.evaluation.combining import rates
+from wardgate.evaluation.view import View, of_sites
+from wardgate.evaluation.wording import NONE, TITLES, capital, show
+from wardgate_gate.scoring.figures import MAIN
+from wardgate_gate.scoring.sheets import Cut, FigureName
+
+Row = tuple[str, ...]
+MOST_MODEL_COLUMNS = 6
+_ROUNDED = "Each site's figure was rounded up or down at random, more coarsely at a small site."
+
+
+def _interval(view: View) -> str:
+    return "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
+
+
+def models_by_set(view: View) -> Iterator[Table]:
+    name, rows = view.headline, list[Row]()
+    for level in view.levels:
+        rows += [(view.label(level),)] * (len(view.levels) > 1)
+        rows += [
+            (label, *(view.shown(name, model, level, sites) for sites in view.sets.values()))
+            for model, label in view.models(name, level).items()
+        ]
+    notes = [f"In brackets, the 95% interval by {_interval(view)}."] * (name == "auc")
+    if not view.exact:
+        how = "a random-effects meta-analysis of their logit AUCs" if name == "auc" else "their mean squared errors"
+        notes.append(
+            f"The sites that could report are combined by {how}. {_ROUNDED} "
+            "Models that rest on different sites are not directly comparable."
+        )
+    if view.models(name, view.levels[0]):
+        title = f"{capital(TITLES[name])} of each model for {view.first.outcome}"
+        yield Table(title=title, columns=("Model", *view.sets), rows=tuple(rows), notes=(*notes, *view.reasons(name)))
+
+
+def by_site(view: View) -> Iterator[Table]:
+    """Sites with nothing to show are counted in the notes, once there are many."""
+    evaluation, name, rows = view.evaluation, view.headline, list[Row]()
+    models = dict(list(view.models(name, view.levels[0]).items())[:MOST_MODEL_COLUMNS])
+    for heading, level, sites in view.sections():
+        reported = {site for model in models for site in evaluation.reporting(name, model, level, sites)}
+        rows += [(heading,)] * (len(view.sets) * len(view.levels) > 1 and bool(reported or len(sites) <= 30))
+        for site in (site for site in sites if site in reported or len(sites) <= 30):
+            output = evaluation.sites.get(site)
+            patients = output and (output.patients if level is None else output.at_risk.get(level, output.patients))
+            events = output and level is not None and output.events.get(level)
+            counts = [f"{count:,}" if count else NONE for count in (patients, events)][: 1 + (level is not None)]
+            rows.append((site, *counts, *(evaluation.shown(name, model, level, [site]) for model in models)))
+    if models and rows:
+        yield Table(
+            title=f"{capital(TITLES[name])} at each site",
+            columns=("Site", "Patients", *["Events"] * (name == "auc"), *models.values()),
+            rows=tuple(rows),
+            notes=("Counts are to the nearest ten.", *view.reasons(name)),
+        )
+
+
+def differences(view: View) -> Iterator[Table]:
+    rows = list[Row]()
+    for level in view.levels:
+        models = view.models("difference", level)
+        rows += [(view.label(level),)] * (len(view.levels) > 1 and bool(models))
+        rows += [
+            (label, *(view.shown("difference", model, level, sites) for sites in view.sets.values()))
+            for model, label in models.items()
+        ]
+    note = f"Above 0, {view.evaluation.names[MAIN]} is the better. Both models score the same patients; 95% intervals "
+    note += f"are by {_interval(view)}" + ", widened for rounding and combined by meta-analysis" * (not view.exact)
+    if rows:
+        yield Table(
+            title=f"AUC of {view.evaluation.names[MAIN]} minus that of each other model",
+            columns=("Compared with", *view.sets),
+            rows=tuple(rows),
+            notes=(f"{note}.", *view.reasons("difference")),
+        )
+
+
+def _of_figures(view: View, title: str, names: tuple[FigureName, ...], whole: bool, note: str) -> Iterator[Table]:
+    sections = [(heading, None, sites) for heading, sites in view.sets.items()] if whole else list(view.sections())
+    names = tuple(name for name in names if view.models(name, sections[0][1]))
+    if not names:
+        return
+    rows = list[Row]()
+    for heading, level, sites in sections:
+        rows += [(heading,)] * (len(sections) > 1)
+        rows += [
+            (label, *(view.shown(name, model, level, sites) for name in names))
+            for model, label in view.models(names[0], level).items()
+        ]
+    columns = ("Model", *(capital(TITLES[name]) for name in names))
+    yield Table(title=title, columns=columns, rows=tuple(rows), notes=(note, *view.reasons(*names)))
+
+
+def overall(view: View) -> Iterator[Table]:
+    note = (
+        "The loss is the negative log-likelihood, and accuracy is that of the likeliest level."
+        if view.headline == "auc"
+        else "The loss is the squared error in the study's scale, or for a count half the Poisson deviance."
+    )
+    return _of_figures(view, "Overall fit", ("loss", "accuracy", "mean_prediction"), True, note)
+
+
+def calibration(view: View) -> Iterator[Table]:
+    note = "A calibrated model has an intercept of 0 (fitted with the slope held at 1) and a slope of 1."
+    note += " Sites' intercepts and slopes are combined by meta-analysis, and the rest by size." * (not view.exact)
+    names: tuple[FigureName, ...] = ("brier", "pr_auc", "mean_prediction", "intercept", "slope")
+    if view.headline == "auc":
+        yield from _of_figures(view, "Calibration and precision", names, False, note)
+
+
+def thresholds(view: View) -> Iterator[Table]:
+    cuts: dict[Cut, str] = {"half": "0.5", "youden": "Youden"}
+    sections, rows = list(view.sections()), list[Row]()
+    for heading, level, sites in sections:
+        found = list[Row]()
+        for cut, title in cuts.items():
+            for model, label in view.models(cut, level).items():
+                sheets = view.evaluation.sheets(model, level, sites).values()
+                tables = [sheet.tables[cut] for sheet in sheets if cut in sheet.tables]
+                at = sorted({f"{table.threshold:.3f}" for table in tables}) if cut == "youden" else []
+                where = title + (f": {' to '.join(dict.fromkeys([at[0], at[-1]]))}" if at else "")
+                absent = "undefined" if tables else view.evaluation.absent(cut, model, level, sites)
+                cells = (show(rate) if rate else absent for rate in rates(tables).values())
+                found.append((label, where + of_sites(len(tables), sites), *cells))
+        rows += [(heading,)] * (len(sections) > 1 and bool(found)) + found
+    note = "The Youden threshold is chosen on training patients, never on these. Intervals are Wilson's, at 95%."
+    note += " Each site chooses its own, and the sites' tables are added together." * (not view.exact)
+    if rows:
+        yield Table(
+            title="Classification at a threshold of risk",
+            columns=("Model", "Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "Accuracy"),
+            rows=tuple(rows),
+            notes=(note, *view.reasons(*cuts)),
+        )

@@ -1,0 +1,113 @@
+"""What a recipient can work out about the outcomes of a held-out part, from all the figures that it was sent.
+
+This is `drafts.isolation` with rounding taken into account. Honest models are much alike, so the exact differences
+of their figures would rest on a few patients, but those differences are lost in the rounding. The recipient is taken
+to know every patient's predictors. A figure is a column of weights, with a row for each indicator of each patient.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.drafts.isolation import span
+
+LEAST_DOUBT = 0.5  # the variance that must remain in the best estimate of a thin count
+_ROUNDING_VARIANCE = 2 / 3  # in half steps, squared
+_WIDEST_GAPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    patients: int
+    exact: Array  # an orthonormal basis of the sums that are known exactly
+    rounded: Array  # the weights of the others, in half steps of their rounding
+
+    @classmethod
+    def nothing(cls, indicators: int, patients: int) -> Self:
+        return cls(patients, np.zeros((indicators * patients, 0)), np.zeros((indicators * patients, 0)))
+
+    def with_exact(self, weights: Sequence[Array]) -> "Known":
+        return Known(self.patients, span(np.column_stack([self.exact, *(w.ravel() for w in weights)])), self.rounded)
+
+    def with_rounded(self, figures: Sequence[tuple[Array, float]]) -> "Known":
+        columns = (weights.ravel() / (step / 2) for weights, step in figures)
+        return Known(self.patients, self.exact, np.column_stack([self.rounded, *columns]))
+
+    @cached_property
+    def is_faint(self) -> bool:
+        """Whether all the rounded figures together move by under half a step for any patient, as at a large site."""
+        return bool((np.abs(self.rounded).max(axis=0) ** 2).sum() <= 1)
+
+    @cached_property
+    def _axes(self) -> tuple[Array, Array, Array]:
+        """What the rounded figures add to the exact ones: orthogonal columns, their squared lengths, and the turn."""
+        added = self.rounded - self.exact @ (self.exact.T @ self.rounded)
+        strengths, turn = np.linalg.eigh(added.T @ added)
+        return added @ turn, np.maximum(strengths, 0), turn
+
+    def singles_out(self, k: int, caution: float = 1.0) -> bool:
+        """Whether m patients, fewer than k, carry over m/(m + caution) of a combination, its rounding included.
+
+        That is a half for one patient. Groups of over a quarter of the part are left to `pins_thin_count`.
+        """
+        axes, strengths, _ = self._axes
+        basis = np.hstack([self.exact, axes / np.sqrt(strengths + 1)])
+        sizes = np.arange(1, min(k - 1, max(self.patients // 4, 1)) + 1)
+        limits = sizes / (sizes + caution) + 1e-9
+        leverage = np.einsum("ij,ij->i", basis, basis)
+        # Such a group has a member who carries at least this much, so most large sites need no search.
+        if leverage.reshape(-1, self.patients).sum(axis=0).max() <= limits[-1] / sizes[-1]:
+            return False
+        directions = basis[np.argsort(-leverage)[: 4 * k]]
+        for _ in range(6):  # from each suspect, move to the combination that its heaviest patients carry best
+            directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+            combined = (directions @ basis.T).reshape(len(directions), -1, self.patients)
+            carried = (combined**2).sum(axis=1)
+            heaviest = -np.sort(np.partition(-carried, len(sizes) - 1)[:, : len(sizes)])
+            if (heaviest.cumsum(axis=1) > limits).any():
+                return True
+            directions = (combined * (carried >= heaviest[:, -1:])[:, None]).reshape(len(directions), -1) @ basis
+        return False
+
+    def peculiar(self, column: int) -> Array:
+        """Indicators × patients: the part of a rounded figure's weights that no other figure shares."""
+        axes, strengths, turn = self._axes
+        return (axes @ (turn[column] / (strengths + 1))).reshape(-1, self.patients)
+
+    def pins_thin_count(self, contrast: Array, happened: Array, among: Array, orders: Sequence[Array], k: int) -> bool:
+        """Whether the figures nearly fix the events of a group that has fewer than k of them, or of non-events.
+
+        `contrast` makes the event from the indicators. The groups are runs of those `among`, sorted by each order.
+        """
+        axes, strengths, _ = self._axes
+        exact, added = (
+            np.tensordot(contrast, part.reshape(len(contrast), self.patients, part.shape[1]), 1)[among]
+            for part in (self.exact, axes)
+        )
+        columns = np.column_stack([np.ones(len(exact)), happened[among], exact, added])
+        totals = np.vstack([_totals_of_thin_runs(columns, order[among], k) for order in orders])
+        size, (of_exact, of_added) = totals[:, 0], np.hsplit(totals[:, 2:] ** 2, [exact.shape[1]])
+        variance = np.minimum(k / 2 / size, 0.25)  # of one patient's outcome, in a group with few events
+        before = variance * (size * (contrast @ contrast) - of_exact.sum(axis=1))
+        learned = variance**2 * (of_added / (np.outer(variance, strengths) + _ROUNDING_VARIANCE)).sum(axis=1)
+        # A group that is nearly one whose count was released has little doubt to begin with.
+        return bool((before - learned < np.minimum(LEAST_DOUBT, before / 4) - 1e-9).any())
+
+
+def _totals_of_thin_runs(columns: Array, order: Array, k: int) -> Array:
+    """Runs begin or end with the order, or lie between two of its widest gaps. Columns begin: 1, the event."""
+    ranked = np.argsort(order, kind="stable")
+    running = np.vstack([np.zeros(columns.shape[1]), columns[ranked].cumsum(axis=0)])
+    widest = np.sort(np.argsort(np.diff(order[ranked]))[-_WIDEST_GAPS:] + 1)
+    inner = np.array(list(combinations(widest, 2)), int).reshape(-1, 2)
+    every = np.arange(1, len(order) + 1)
+    starts = np.concatenate([0 * every, every - 1, inner[:, 0]])
+    ends = np.concatenate([every, 0 * every + len(order), inner[:, 1]])
+    events = running[ends, 1] - running[starts, 1]
+    thin = np.minimum(events, ends - starts - events) < k
+    return running[ends[thin]] - running[starts[thin]]

@@ -1,0 +1,214 @@
+"""Decide, figure by figure and in order of importance, what of an evaluation leaves."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.findings import Finding
+from wardgate_gate.scoring import cuts, metrics, rounding, rules
+from wardgate_gate.scoring.exact import UNDEFINED
+from wardgate_gate.scoring.figures import MAIN, Figure, figures, wanted
+from wardgate_gate.scoring.material import Material
+from wardgate_gate.scoring.sent import Rounded, Sent
+from wardgate_gate.scoring.sheets import Bin, Confusion, Cut, Detail, Estimate, FigureName, Interval, Name, Sheet
+
+COUNTED_MODELS = (
+    2  # only the first get confusion tables and calibration bins, since each model's cuts cross the others'
+)
+RESERVE = 1.5  # lesser figures meet a stricter limit, which leaves room for the main model of a later exchange
+_COUNTS: tuple[Name, ...] = ("half", "youden", "bins")
+_SHARES = ("auc", "accuracy", "pr_auc", "brier")
+
+Place = tuple[int, int | None]
+
+
+class Release:
+    """`lacking` is how many of the part's patients have no known outcome."""
+
+    def __init__(self, material: Material, sent: Sent, detail: Detail, interval: Interval, lacking: int) -> None:
+        self._material, self._detail, self._interval, self._k = material, detail, interval, sent.k
+        self.sent = sent
+        self.levels: list[int] = []
+        self.findings: dict[str, Finding] = {}  # the first of each rule
+        # Exact totals for two outcomes would differ by those who lack one, so counts omit a multiple of k patients.
+        self._counted = len(material) - -lacking % sent.k
+        places: list[Place] = list(product(material.predictions, (None, *material.events)))
+        self._places = [place for place in places if wanted(material, detail, *place)]
+        self._figures: dict[Place, dict[FigureName, Estimate]] = {place: {} for place in places}
+        self._tables: dict[Place, dict[Cut, Confusion]] = {place: {} for place in places}
+        self._bins: dict[Place, tuple[Bin, ...]] = {}
+        self._withheld: dict[Place, dict[Name, str]] = {place: {} for place in places}
+
+    def sheets(self, training: Callable[[], Material]) -> tuple[Sheet, ...]:
+        self._choose_levels()
+        every = list(figures(self._material, self._detail, self._interval, self.levels))
+        every = sorted((figure for figure in every if self._may_be_offered(figure)), key=lambda figure: figure.model)
+        first = [figure for figure in every if self._detail == "loss" or figure.name in ("auc", "mse")]
+        rest = [figure for figure in every if figure not in first and figure.name != "difference"]
+        caution = 1.0 if self._detail == "full" else RESERVE
+        self._offer([figure for figure in first if figure.model == MAIN], 1.0)
+        self._offer([figure for figure in first if figure.model != MAIN], caution)
+        self._offer([figure for figure in every if figure.name == "difference" and self._has_aucs(figure)], caution)
+        counted = self._detail == "full" and self.levels
+        seen = training() if counted else self._material
+        for level in self.levels if counted and MAIN in seen.predictions else ():
+            self._offer_counts(MAIN, level, seen)
+        self._offer(rest, caution)
+        for model, level in product(seen.predictions, self.levels) if counted else ():
+            if model != MAIN:
+                self._offer_counts(model, level, seen)
+        return tuple(map(self._sheet, self._places))
+
+    def _sheet(self, place: Place) -> Sheet:
+        for name in wanted(self._material, self._detail, *place):
+            missing = name not in self._figures[place] and name not in self._withheld[place]
+            self._stops(UNDEFINED.check(missing, "A figure cannot be worked out.", rules.WITHHELD), place, name)
+        return Sheet(
+            model=place[0],
+            level=place[1],
+            figures=self._figures[place],
+            tables=self._tables[place],
+            bins=self._bins.get(place, ()),
+            withheld=self._withheld[place],
+        )
+
+    def _stops(self, found: Sequence[Finding], place: Place, *names: Name) -> bool:
+        for name in names if found else ():
+            self._withheld[place][name] = found[0].rule
+            self.findings.setdefault(found[0].rule, found[0])
+        return bool(found)
+
+    def _choose_levels(self) -> None:
+        material = self._material
+        for level, event in material.events.items():
+            found = rules.enough_events(event.fewest, self._k)
+            if not found:
+                grown = self.sent.with_cuts(material, event)
+                if len(grown.groups) > 2 and grown is not self.sent:
+                    found = rules.counts_stay_apart(grown.groups, self._k)
+                if not found and event.fewest:
+                    self.sent = grown
+                    self.levels.append(level)
+            for model in material.predictions:
+                counts = _COUNTS if self._detail == "full" and model < COUNTED_MODELS else ()
+                self._stops(found, (model, level), *wanted(material, self._detail, model, level), *counts)
+
+    def _may_be_offered(self, figure: Figure) -> bool:
+        material, found = self._material, []
+        if figure.level is not None and figure.name in ("auc", "pr_auc"):
+            risks = material.risks(figure.model, material.events[figure.level])
+            found = rules.ranks_are_no_query(metrics.share_below(risks, risks), self._k)
+        elif figure.name == "accuracy":
+            right = round(figure.estimate().value * len(material))
+            fewest = min(material.event(event.classes).fewest for event in material.events.values())
+            found = rules.enough_events(fewest, self._k)
+            found = found or rules.thick_sides(np.array([right, len(material) - right]), self._k)
+        elif figure.terms is not None:
+            # A count that is nearly always 0 is a thin class by another name.
+            unusual = len(material) - np.unique(material.outcomes, return_counts=True)[1].max()
+            found = rules.enough_events(unusual * (self._k if unusual == len(material) - 1 else 1), self._k)
+            found = found or rules.not_dominated(figure.terms)
+        return not self._stops(found, (figure.model, figure.level), figure.name)
+
+    def _has_aucs(self, difference: Figure) -> bool:
+        withheld = self._withheld[difference.model, difference.level]
+        if rule := withheld.get("auc") or self._withheld[MAIN, difference.level].get("auc"):
+            withheld["difference"] = rule
+        return not rule
+
+    def _steps(self, figure: Figure) -> list[float]:
+        """A figure that has left before leaves again just as it did."""
+        before = self.sent.steps.get(self.sent.seed(figure))
+        return [before] if before else rounding.steps_for(figure)
+
+    def _offer(self, offered: Sequence[Figure], caution: float) -> None:
+        """All at their finest step where that passes, as at most large sites. Otherwise half at a time."""
+        ladders = [self._steps(figure) for figure in offered]
+        if len(offered) > 1 and all(ladders):
+            finest = [(figure, steps[0]) for figure, steps in zip(offered, ladders, strict=True)]
+            if not (tried := self._try(finest, caution))[1]:
+                return self._accept(finest, tried[0])
+        if len(offered) > 1:
+            self._offer(offered[: len(offered) // 2], caution)
+            self._offer(offered[len(offered) // 2 :], caution)
+        elif offered:
+            self._offer_one(offered[0], ladders[0], caution)
+
+    def _offer_one(self, figure: Figure, steps: list[float], caution: float) -> None:
+        place = (figure.model, figure.level)
+        if self._stops(rules.singles_out_nobody(not steps), place, figure.name):
+            return
+        *finer, coarsest = steps or rounding.STEPS[-1:]
+        best, found = self._try([(figure, coarsest)], caution)
+        if self._stops(found, place, figure.name):
+            return
+        for step in finer:
+            if not (tried := self._try([(figure, step)], caution))[1]:
+                return self._accept([(figure, step)], tried[0])
+        self._accept([(figure, coarsest)], best)
+
+    def _try(self, added: Sequence[Rounded], caution: float) -> tuple[Sent, list[Finding]]:
+        grown = self.sent.with_figures(added)
+        return grown, grown.check_figures(self.sent, self._material, [figure for figure, _ in added], caution)
+
+    def _accept(self, added: Sequence[Rounded], grown: Sent) -> None:
+        self.sent = grown
+        for figure, _ in added:
+            seed, sheet = grown.seed(figure), self._figures[figure.model, figure.level]
+            estimate = rounding.rounded(figure.estimate(), grown.steps[seed], seed)
+            if figure.name == "difference":
+                estimate = rounding.difference_of(self._figures[MAIN, figure.level]["auc"], sheet["auc"], estimate)
+            sheet[figure.name] = estimate.within(0, 1) if figure.name in _SHARES else estimate
+
+    def _offer_counts(self, model: int, level: int, training: Material) -> None:
+        place, event, k = (model, level), self._material.events[level], self._k
+        every, counted = self._material.risks(model, event), int(event.among[: self._counted].sum())
+        risks, flags = every[:counted], event.flags[:counted]
+        taken: list[float] = []
+
+        def nested(edges: list[float]) -> list[Finding]:
+            found = rules.thick_sides(cuts.between(risks, flags, edges), k)
+            return found or rules.thick_intervals(cuts.between(risks, flags, [*taken, *edges]), k)
+
+        def take(edges: list[float]) -> list[Finding]:
+            if found := nested(edges):
+                return found
+            grown = self.sent.with_cuts(self._material, event, [every >= edge for edge in edges])
+            if not (found := grown.check_cuts(self._material, event, every, self._counted)):
+                self.sent = grown
+                taken.extend(edges)
+            return found
+
+        thresholds: dict[Cut, float] = {"half": 0.5}
+        seen = training.events[level]
+        choices = cuts.spaced(theirs := training.risks(model, seen), k)
+        reveals = "A threshold chosen from so few training patients would describe them."
+        no_choice = rules.NO_THRESHOLD.check(seen.fewest < k or not choices.size, reveals, rules.WITHHELD)
+        if not self._stops(no_choice, place, "youden") and choices.size:
+            thresholds["youden"] = metrics.youden(theirs, seen.flags, choices)
+        for name, threshold in thresholds.items():
+            if not self._stops(take([threshold]), place, name):
+                self._tables[place][name] = cuts.confusion(risks, flags, threshold)
+
+        # The candidate edges ignore the outcomes: an edge just past the kth event would point at that patient.
+        most = min(cuts.MOST_BINS, max(counted // k, 2))
+        for groups in sorted({most, min(most, 4), 2}, reverse=True):
+            edges: list[float] = []
+            candidates = sorted({*cuts.on_grid(cuts.quantiles(risks, groups)), *taken})
+            for edge in candidates:
+                edges += [] if nested([*edges, edge]) else [edge]
+            if not (found := take(edges or candidates[:1])):
+                self._bins[place] = tuple(self._blurred(one, risks) for one in cuts.bins(risks, flags, edges))
+                return
+        self._stops(found, place, "bins")
+
+    def _blurred(self, exact: Bin, risks: Array) -> Bin:
+        """No patient moves a bin's mean risk by more than half a step."""
+        inside = np.sort(risks[risks >= exact.start])[: exact.patients]
+        finest = max(2 * np.ptp(inside) / len(inside), 0.001)
+        step = next((step for step in rounding.STEPS if step >= finest), 1.0)
+        return exact.replace(
+            risk=rounding.round_by_chance(exact.risk, step, rounding.fingerprint(self.sent.keys, inside))
+        )

@@ -1,0 +1,63 @@
+"""Rounding that a recipient cannot steer.
+
+Plain rounding hides nothing from whoever chooses the model: they can put a figure on the edge between two steps, and
+watch one patient tip it. So a figure goes up or down by chance, in proportion to how near it is. The chance comes
+from the patients' secret keys and from the figure itself, so asking again gives the same answer.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.scoring.figures import Figure
+from wardgate_gate.scoring.sheets import Estimate, FigureName, Z
+
+STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+# Past these, a figure says too little to be worth sending.
+_COARSEST: dict[FigureName, float] = {"auc": 0.05, "difference": 0.05, "brier": 0.05, "intercept": 0.5, "slope": 0.5}
+_MOST_STEPS_A_PATIENT = 10  # with many more, a sum over a few patients could be read like the digits of a number
+
+
+def steps_for(figure: Figure) -> list[float]:
+    """The steps to which a figure may be rounded, finest first. A smaller part has coarser ones."""
+    is_loss = figure.name in ("loss", "mse")
+    finest = max(
+        STEPS[0] if is_loss else 0.001,
+        0.25 / figure.weights.shape[1],
+        np.abs(figure.weights).max() / _MOST_STEPS_A_PATIENT,
+    )
+    return [step for step in STEPS if finest <= step <= _COARSEST.get(figure.name, 0.2 if is_loss else 0.1)]
+
+
+def fingerprint(keys: Array, *arrays: Array) -> bytes:
+    """It cannot be worked out away from the site, since the keys are secret."""
+    return hashlib.sha256(b"".join(array.tobytes() for array in (keys, *arrays))).digest()
+
+
+def round_by_chance(value: float, step: float, seed: bytes) -> float:
+    chance = int.from_bytes(hashlib.sha256(seed + repr(step).encode()).digest()[:6]) / 2**48
+    return round(math.floor(value / step + chance) * step, 4)
+
+
+def rounded(exact: Estimate, step: float, seed: bytes) -> Estimate:
+    """The interval is rebuilt from its rounded margins, since its ends would be two more looks at the value."""
+    value = round_by_chance(exact.value, step, seed)
+    if not exact.se:
+        return Estimate(value=value, low=value, high=value, step=step)
+    below, above = (
+        max(round_by_chance(margin, step, seed + b"margin"), step)
+        for margin in (exact.value - exact.low, exact.high - exact.value)
+    )
+    # Where one end was cut short at 0 or 1, only the other margin tells the standard error.
+    margin = max(below, above) if exact.low == 0 or exact.high == 1 else (below + above) / 2
+    return Estimate(value=value, low=round(value - below, 4), high=round(value + above, 4), se=margin / Z, step=step)
+
+
+def difference_of(main: Estimate, other: Estimate, paired: Estimate) -> Estimate:
+    """The difference of two rounded AUCs, with the paired interval widened to cover their rounding."""
+    value, slack = round(main.value - other.value, 4), main.step + other.step
+    below, above = (math.hypot(margin, slack) for margin in (paired.value - paired.low, paired.high - paired.value))
+    low, high = round(value - below, 4), round(value + above, 4)
+    return Estimate(value=value, low=low, high=high, se=(high - low) / (2 * Z), step=paired.step)

@@ -1,0 +1,81 @@
+"""The rules on Scores. All but the first withhold single figures, and let the rest of the draft leave."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import is_thin
+from wardgate_gate.drafts.isolation import in_exposed_handful, is_no_query, span
+from wardgate_gate.findings import Finding, Rule
+
+SCORED_TRAINING = Rule("scored-training", "blocked", "scores of the training patients never leave a site")
+FEW_EVENTS = Rule("few-events", "passes", "too few of the site's patients had, or did not have, the outcome")
+FEW_TO_RANK = Rule("few-to-rank", "passes", "the site has so few held-out patients that each weighs too much in an AUC")
+THIN_SIDE = Rule("thin-side", "passes", "too few events or non-events lie on one side of the cut")
+NEAR_COUNT = Rule("near-count", "passes", "subtracting it from another count would leave a few patients")
+SINGLES_OUT = Rule("singles-out", "passes", "alone or with other figures, it would single out a few patients")
+PINS_COUNT = Rule("pins-count", "passes", "alone or with other figures, it would give away a small count")
+FEW_ERRORS = Rule("few-errors", "passes", "one or two patients supply nearly all of it")
+NO_THRESHOLD = Rule("no-threshold", "passes", "the site has too few training patients to choose a threshold from")
+
+MOST_OF_TWO = 0.9
+WITHHELD = "Nothing to do: the gate has left such figures out, and the rest can go."
+
+
+def _as_patients(size: int) -> Rows:
+    return Rows.of({}, {"": np.zeros(size)})
+
+
+def enough_events(fewest: int, k: int) -> list[Finding]:
+    reveals = f"Only {fewest} held-out patients are in one class of the outcome. Its figures would describe those few."
+    return FEW_EVENTS.check(fewest < k, reveals, WITHHELD)
+
+
+def ranks_are_no_query(ranks: Array, k: int) -> list[Finding]:
+    """The highest of n evenly spread ranks carries 4/n, so a small part fails whatever the model."""
+    size = len(ranks)
+    query = is_no_query(span(np.column_stack([np.ones(size), ranks])), _as_patients(size), k)
+    reveals = f"With only {size} held-out patients, an AUC says too much about the first and the last in rank."
+    return FEW_TO_RANK.check(query and size < 4 * (k - 1), reveals, WITHHELD) or [
+        finding.replace(verdict="passes", remedy=WITHHELD) for finding in query
+    ]
+
+
+def thick_sides(cells: Array, k: int) -> list[Finding]:
+    reveals = f"A cut on the predicted risk leaves fewer than {k} events or non-events on one side."
+    return THIN_SIDE.check(cells.min() < k, reveals, WITHHELD)
+
+
+def _near_count(broken: object, k: int) -> list[Finding]:
+    return NEAR_COUNT.check(broken, f"Subtracting counts from one another would leave under {k} patients.", WITHHELD)
+
+
+def thick_intervals(cells: Array, k: int) -> list[Finding]:
+    """One model's cuts are nested, so whatever lies between two of them follows by subtraction."""
+    return _near_count(is_thin(cells, k).any(), k)
+
+
+def counts_stay_apart(groups: Sequence[Array], k: int) -> list[Finding]:
+    """No combination of these groups' sizes may come down to a few patients, whichever models or levels they are of."""
+    members = np.column_stack(groups)
+    return _near_count(in_exposed_handful(span(members.astype(float)), _as_patients(len(members)), k).any(), k)
+
+
+def singles_out_nobody(broken: bool) -> list[Finding]:
+    reveals = (
+        "A model, or the difference between two models, responds mostly to a few patients. Its figures would tell "
+        "about them. That is common at a small site; at a large one, ask the coordinator about the models."
+    )
+    return SINGLES_OUT.check(broken, reveals, WITHHELD)
+
+
+def pins_no_count(broken: bool, k: int) -> list[Finding]:
+    reveals = f"A figure could be solved for the number of events in a group where that, or the rest, is under {k}."
+    return PINS_COUNT.check(broken, reveals, WITHHELD)
+
+
+def not_dominated(terms: Array) -> list[Finding]:
+    reveals = "One or two patients' outcomes are so far from the prediction that the mean error would tell them."
+    return FEW_ERRORS.check(np.sort(terms)[-2:].sum() >= MOST_OF_TWO * terms.sum(), reveals, WITHHELD)
