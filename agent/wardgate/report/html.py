@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from wardgate.blocks import Block, Text
+from wardgate.blocks import Block, Table, Text
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
 from wardgate.report.participation import absences, parts_in_use, who_took_part, withheld

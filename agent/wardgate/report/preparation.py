@@ -76,7 +76,7 @@ def changes_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
         return [Text(text="No site reported merging a level, filling in a number or leaving out a patient.")]
     note = (
         "Apart from eligibility, all of this concerns the training part. A merge counts the whole merged group. Tables "
-        "show it as one, and a prediction model sees its largest level, unless it is the outcome, which is never recoded."
+        "show it as one, and a prediction model sees its largest level, though an outcome is never recoded."
     )
     title = "What was merged, filled in or left out"
     return [Table(title=title, columns=("What was done", "Patients", "Where"), rows=tuple(rows), notes=(note,))]

@@ -1,0 +1,34 @@
+"""Figures as vector PDF, drawn by Qt from the report's own SVG. It needs no window."""
+
+import sys
+from collections.abc import Sequence
+
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, QSizeF
+from PySide6.QtGui import QPageSize, QPainter, QPdfWriter
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QApplication
+
+_POINTS_PER_PIXEL = 0.6  # a full-width figure is then 182 mm, a journal's two columns
+
+
+def svgs_to_pdf(sheets: Sequence[str]) -> bytes:
+    """A page for each sheet, cut to its size."""
+    if not QApplication.instance():
+        # Fonts need an application, and a Linux server may have no display.
+        QApplication(["wardgate", "-platform", "offscreen"] if sys.platform == "linux" else [])
+    out, painter = QBuffer(), QPainter()
+    out.open(QIODevice.OpenModeFlag.WriteOnly)
+    writer = QPdfWriter(out)
+    writer.setCreator("Wardgate")
+    for sheet in sheets:
+        renderer = QSvgRenderer(sheet.encode())
+        size = QSizeF(renderer.defaultSize()) * _POINTS_PER_PIXEL
+        writer.setPageSize(QPageSize(size, QPageSize.Unit.Point, "", QPageSize.SizeMatchPolicy.ExactMatch))
+        writer.setPageMargins(QMarginsF())
+        if painter.isActive():
+            writer.newPage()
+        else:
+            painter.begin(writer)
+        renderer.render(painter, QRectF(0, 0, writer.width(), writer.height()))
+    painter.end()
+    return bytes(out.data().data())
