@@ -13,6 +13,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
 ALPHA = 0.05
+MOST_CELLS = 500_000  # pairs × features at a time, to bound the memory
 # A site with less than this share of "the rest" cannot make the rest merge its levels.
 SHARE_THAT_COARSENS = 0.1
 
@@ -36,7 +37,7 @@ class Contrast:
         )
         return cls(is_number, statistic, df, p, effect, alpha)
 
-    @property
+    @cached_property
     def corrected(self) -> Array:
         """Bonferroni's p, over all the features, compared or not."""
         return np.minimum(self.p * len(self.p), 1)
@@ -54,12 +55,12 @@ class Contrast:
             size[kind] /= np.where(largest > 0, largest, 1)
         return (self.significant + size) / (2 * len(size))
 
-    @property
+    @cached_property
     def degree(self) -> Array:
         """0 where nothing could be compared: see `compared`."""
         return np.minimum(self.contribution.sum(axis=0), 1)
 
-    @property
+    @cached_property
     def compared(self) -> Array:
         return np.count_nonzero(~np.isnan(self.p), axis=0)
 
@@ -67,6 +68,17 @@ class Contrast:
 def between(summary: Summary, first: Array, second: Array, alpha: float = ALPHA) -> Contrast:
     """Compare the sites at the positions `first` with those at `second`, pair by pair."""
     return Contrast.of(summary, [_pairs(tally, first, second) for tally in summary.tallies.values()], alpha)
+
+
+def degree_matrix(summary: Summary, alpha: float = ALPHA) -> Array:
+    """Sites × sites. NaN is a pair with no feature to compare."""
+    matrix = np.zeros((len(summary.sites),) * 2)
+    pairs = np.array(np.triu_indices(len(matrix), 1))
+    depth = max(len(summary.tallies), *(tally.group.shape[1] for tally in summary.tallies.values()))
+    for first, second in np.array_split(pairs, pairs.shape[1] * depth // MOST_CELLS + 1, axis=1):
+        contrast = between(summary, first, second, alpha)
+        matrix[first, second] = matrix[second, first] = np.where(contrast.compared, contrast.degree, np.nan)
+    return matrix
 
 
 def from_rest(summary: Summary, alpha: float = ALPHA) -> Contrast:
@@ -93,17 +105,33 @@ def _pairs(tally: Tally, first: Array, second: Array) -> Tests:
     return _on_common_levels(counts[first], counts[second], common, tally.at_most[first] + tally.at_most[second])
 
 
+def beside_rest(tally: Tally) -> tuple[Array, Array, Array]:
+    """Sites × codes, for a category: the grouping in which a site meets the rest, its counts, and the rest's.
+
+    The grouping is that of the site and of every large other site, and a small site's merged groups are apportioned.
+    A site whose merges would leave a single level is not counted among the rest.
+    """
+    informs = tally.recorded & (
+        (np.count_nonzero(tally.counts, axis=1) > 1) | (np.count_nonzero(tally.at_most, axis=1) == 1)
+    )
+    others = tally.replace(counts=tally.counts * informs[:, None])
+    total, common, split = others.total, tally.group, apportion(others)
+    counted = ~np.eye(len(total), dtype=bool)
+    coarsens = counted & (total[:, None] > SHARE_THAT_COARSENS * (total.sum() - total))
+    occupied = np.broadcast_to(others.at_most.sum(axis=0), common.shape)
+    for site in sorted(np.flatnonzero(coarsens.any(axis=1)), key=lambda site: -total[site]):
+        joined = join(common, np.where(coarsens[site, :, None], tally.group[site], common))
+        before, after = (np.count_nonzero(regroup(occupied, group), axis=1) for group in (common, joined))
+        counted[:, site] &= (after > 1) | (after == before)
+        common = np.where(counted[:, site, None], joined, common)
+    return common, regroup(tally.counts * tally.recorded[:, None], common), regroup(counted @ split, common).round(6)
+
+
 def _rest(tally: Tally) -> Tests:
     if isinstance(tally.variable, Number):
-        return welch((tally.n, tally.mean, tally.sd), tally.pooled(~np.eye(len(tally.n), dtype=bool)))
-    tally = tally.replace(counts=tally.counts * tally.recorded[:, None])
-    total, common = tally.total, tally.group
-    coarsens = total[:, None] > SHARE_THAT_COARSENS * (total.sum() - total)
-    for site in np.flatnonzero(coarsens.any(axis=1)):
-        common = join(common, np.where(coarsens[site, :, None], tally.group[site], common))
-    split = apportion(tally)
-    rest = (split.sum(axis=0) - split).round(6)
-    return _on_common_levels(tally.counts, rest, common, tally.at_most + rest)
+        return welch((tally.n, tally.mean, tally.sd), tally.rest())
+    common, own, rest = beside_rest(tally)
+    return _on_common_levels(own, rest, common, tally.at_most[tally.recorded].sum(axis=0)[None])
 
 
 def _on_common_levels(first: Array, second: Array, common: Array, possible: Array) -> Tests:

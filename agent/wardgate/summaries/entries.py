@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wardgate.summaries.formatting import plain
 from wardgate.summaries.quantiles import quantiles
 from wardgate.summaries.significance import across_sites
 from wardgate.summaries.tally import Summary, Tally
@@ -21,11 +22,6 @@ def entries(summary: Summary) -> Entry:
         "rounded": summary.rounded,
         "variables": {name: _variable(summary, tally) for name, tally in summary.tallies.items()},
     }
-
-
-def plain(value: float) -> float | None:
-    """JSON has no NaN, and the last digits of a float differ between machines."""
-    return None if np.isnan(value) else float(f"{value:.10g}")
 
 
 def _variable(summary: Summary, tally: Tally) -> Entry:

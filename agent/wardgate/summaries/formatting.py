@@ -6,6 +6,11 @@ from collections.abc import Sequence
 NONE = "–"
 
 
+def plain(value: float) -> float | None:
+    """For results.json, which has no NaN. The last digits of a float would differ between machines."""
+    return None if math.isnan(value) else float(f"{value:.10g}")
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}"
 

@@ -1,4 +1,4 @@
-"""The cohort table: beside one another for a few sites, and overall and then a few at a time for many."""
+"""The cohort table: one table for a few sites; for many, one overall and one by site."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.variables import Number
 
 SITES_A_TABLE = 6
-MOST_SITE_CELLS = 20_000
+MOST_SITE_CELLS = 30_000
 Rows = tuple[tuple[str, ...], ...]
 
 
@@ -46,19 +46,25 @@ def cohort_tables(summary: Summary, title: str) -> list[Table]:
         body, columns = lay_out(everyone, True), ("", "Overall", *summary.sites, *["p"] * tested)
         return [Table(title=title, columns=columns, rows=body, notes=_notes(summary, body, tests))]
     body = lay_out((), True)
-    room = max(MOST_SITE_CELLS // len(body) // SITES_A_TABLE, 1) * SITES_A_TABLE
-    shown = summary.largest(room)
-    notes = [*_notes(summary, body, tests), "The range across sites covers those that gave the figure on its own."]
+    shown = summary.largest(max(MOST_SITE_CELLS // len(body), SITES_A_TABLE))
+    by_site = lay_out(shown, False)
+    notes = _marks(by_site)
     if len(shown) < len(everyone):
-        notes.append(f"The {len(shown)} largest sites have columns below. results.json holds all {len(everyone)}.")
-    columns = ("", "Overall", "Lowest to highest site (sites)", *["p"] * tested)
-    tables = [Table(title=title, columns=columns, rows=body, notes=tuple(notes))]
-    for start in range(0, len(shown), SITES_A_TABLE):
-        sites = shown[start : start + SITES_A_TABLE]
-        names, body = [summary.sites[site] for site in sites], lay_out(sites, False)
-        by_site = f"By site: {', '.join(names)}"
-        tables.append(Table(title=by_site, columns=("", *names), rows=body, notes=tuple(_marks(body))))
-    return tables
+        notes.append(f"These are the {len(shown)} largest sites. results.json holds all {len(everyone)}.")
+    return [
+        Table(
+            title=title,
+            columns=("", "Overall", "Lowest to highest site (sites)", *["p"] * tested),
+            rows=body,
+            notes=(*_notes(summary, body, tests), "The range covers only the sites that gave the figure on its own."),
+        ),
+        Table(
+            title=f"{title}, by site",
+            columns=("", *(summary.sites[site] for site in shown)),
+            rows=by_site,
+            notes=tuple(notes),
+        ),
+    ]
 
 
 def heading(name: str, tally: Tally) -> str:
@@ -75,7 +81,7 @@ def _marks(body: Rows) -> list[str]:
     meanings = {
         MERGED: "“Merged”: the site counted this level together with others, because one of them had few patients.",
         WITHHELD: "“Withheld”: the site did not release the figure.",
-        ROUGH: f"{ROUGH} marks a rough figure, which rests on the mean and SD more than on the counts.",
+        ROUGH: f"{ROUGH} marks a rough figure, for which the histogram's bins leave much room.",
     }
     return [meaning for mark, meaning in meanings.items() if any(mark in cell for cell in cells)]
 

@@ -61,6 +61,10 @@ class Tally(Record):
         constant = sd <= 1e-12 * np.abs(mean)
         return n, np.where(constant, self.mean[sizes.argmax(axis=-1)], mean), np.where(constant, 0.0, sd)
 
+    def rest(self) -> tuple[Array, Array, Array]:
+        """For each site, the n, mean and SD of all the others."""
+        return self.pooled(~np.eye(len(self.n), dtype=bool))
+
 
 class Summary(Record):
     unit: Unit

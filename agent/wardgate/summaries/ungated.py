@@ -1,0 +1,29 @@
+"""The summary of rows that one person holds: nothing is merged or rounded, and nothing can be released."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardgate.summaries.tally import Summary, Tally
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.variables import Number
+
+
+def of_rows(sets: Mapping[str, Rows]) -> Summary:
+    """Each set of rows stands for a site. All have the same variables."""
+    tallies = {}
+    for name, variable in next(iter(sets.values())).variables.items():
+        size, moments = variable.missing_code + 1, np.zeros((len(sets), 3))
+        for site, rows in enumerate(sets.values() if isinstance(variable, Number) else ()):
+            if len(values := rows.values[name][~rows.lacks(name)]) > 1:
+                shifted = values - values[0]  # so that a constant's SD is exactly 0
+                moments[site] = len(values), values[0] + shifted.mean(), shifted.std(ddof=1)
+        tallies[name] = Tally(
+            variable=variable,
+            group=np.tile(np.arange(size), (len(sets), 1)),
+            counts=np.array([np.bincount(rows.codes(name), minlength=size) for rows in sets.values()]),
+            n=moments[:, 0].astype(int),
+            mean=moments[:, 1],
+            sd=moments[:, 2],
+        )
+    return Summary(unit="patients", sites=tuple(sets), tallies=tallies)

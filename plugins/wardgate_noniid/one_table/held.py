@@ -1,0 +1,95 @@
+"""A data frame as variables, rows and a matrix for models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from wardgate.api import Array, Category, Number, Refusal, Rows, suggestion, summaries
+
+MOST_LEVELS = 250
+FEWEST_ROWS = 40  # so that a tenth of a site is still a sample
+
+
+@dataclass(frozen=True)
+class Held:
+    """Samples are arrays of row positions."""
+
+    rows: Rows
+    sites: dict[str, Array]
+    outcome: str | None
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, site_column: str, outcome: str | None = None) -> "Held":
+        """Numeric columns are numbers. The outcome, and every other column, is a category."""
+        table = table.rename(columns=str)
+        for name in filter(None, (site_column, outcome)):
+            if name not in table:
+                raise Refusal(f"The table has no column {name!r}. {suggestion(name, table.columns)}")
+        if table.columns.has_duplicates or table.shape[1] < 2 + bool(outcome) or outcome == site_column:
+            raise Refusal("Give a table with a site column and at least one feature, each under a name of its own.")
+        if table[site_column].isna().any():
+            raise Refusal(f"Some rows have no {site_column}. Fill it in, or leave those rows out.")
+        table = table.dropna(subset=[outcome]) if outcome else table
+        sites = {str(site): np.asarray(rows) for site, rows in table.groupby(site_column).indices.items()}
+        if len(sites) < 2:
+            raise Refusal(f"{site_column} names fewer than two sites, so there is nothing to compare.")
+        if outcome and table[outcome].nunique() != 2:
+            raise Refusal(f"{outcome} has {table[outcome].nunique()} values. Choose an outcome with two.")
+        if outcome and (small := [site for site, rows in sites.items() if len(rows) < FEWEST_ROWS]):
+            raise Refusal(f"Models need {FEWEST_ROWS} rows a site. Leave out {summaries.formatting.listed(small)}.")
+        read = {name: _read(name, table[name], name == outcome) for name in table.columns if name != site_column}
+        rows = Rows.of({name: one[0] for name, one in read.items()}, {name: one[1] for name, one in read.items()})
+        return cls(rows, sites, outcome)
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.rows.values[str(self.outcome)]
+
+    @cached_property
+    def features(self) -> Array:
+        """Standardised numbers, with the mean for missing, and an indicator for each level and for missing."""
+        columns = []
+        for name, variable in self.rows.variables.items():
+            values = self.rows.values[name]
+            if isinstance(variable, Number):
+                columns.append(np.nan_to_num((values - variable.origin) / variable.spread))
+            elif name != self.outcome:
+                columns += [values == code for code in np.unique(values)]
+        return np.column_stack(columns).astype(float)
+
+    def summary(self, samples: Mapping[str, Array]) -> summaries.Summary:
+        return summaries.of_rows({name: self.rows.take(sample) for name, sample in samples.items()})
+
+    def degree(self, benchmark: Array, samples: list[Array]) -> list[float]:
+        summary = self.summary({str(at): sample for at, sample in enumerate([benchmark, *samples])})
+        return list(summaries.degrees_from(summary, "0").values())[1:]
+
+
+def _read(name: str, column: pd.Series, is_outcome: bool) -> tuple[Number | Category, Array]:
+    if column.dtype.kind in "fiu" and not is_outcome:
+        values = column.to_numpy(float, na_value=np.nan)
+        if np.isinf(values).any():
+            raise Refusal(f"{name} holds an infinite number. Correct it, or make it missing.")
+        known = values[~np.isnan(values)] if column.notna().any() else np.zeros(1)
+        span = (float(known.min()), float(np.nextafter(known.max(), np.inf)))
+        return Number(range=span, grid=1, center=float(known.mean()), scale=float(known.std()) or 1), values
+    codes, levels = column.factorize(sort=True)
+    if len(levels) > MOST_LEVELS:
+        raise Refusal(f"{name} has over {MOST_LEVELS} different texts. Leave it out, or make it numeric.")
+    variable = Category(levels=tuple(map(str, range(max(len(levels), 2)))))
+    return variable, np.where(codes < 0, variable.missing_code, codes).astype(np.uint8)
+
+
+def mixture(first: Array, second: Array, rng: np.random.Generator) -> Array:
+    """Equal numbers from both, and as many in all as the smaller has."""
+    half = min(len(first), len(second)) // 2
+    return np.concatenate([rng.choice(rows, half, replace=False) for rows in (first, second)])
+
+
+def degrees(table: pd.DataFrame, site_column: str) -> pd.DataFrame:
+    """The degree between each pair of sites, over all the other columns."""
+    held = Held.of(table, site_column)
+    return pd.DataFrame(summaries.degree_matrix(held.summary(held.sites)), list(held.sites), list(held.sites))

@@ -1,0 +1,98 @@
+"""All the comparisons of one study's sites."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wardgate.api import Array, summaries
+
+MOST_SITES_IN_PAIRS = 5  # beyond this, the report shows each site against the rest
+MOST_TESTS_IN_ENTRIES = 20_000
+
+plain = summaries.formatting.plain
+
+
+@dataclass(frozen=True)
+class Shift:
+    summary: summaries.Summary
+    alpha: float
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return self.summary.sites
+
+    @cached_property
+    def features(self) -> list[str]:
+        return list(self.summary.tallies)
+
+    @cached_property
+    def matrix(self) -> Array:
+        return summaries.degree_matrix(self.summary, self.alpha)
+
+    @cached_property
+    def rest(self) -> summaries.Contrast:
+        return summaries.from_rest(self.summary, self.alpha)
+
+    @cached_property
+    def pair_names(self) -> list[tuple[str, str]]:
+        return [(one, other) for at, one in enumerate(self.sites) for other in self.sites[at + 1 :]]
+
+    @cached_property
+    def pairs(self) -> summaries.Contrast:
+        first, second = np.triu_indices(len(self.sites), 1)
+        return summaries.between(self.summary, first, second, self.alpha)
+
+    def views(self, most: int) -> list["View"]:
+        """Pairs where there are few, and the largest sites against the rest where there are more than two."""
+        views = []
+        if len(self.sites) <= MOST_SITES_IN_PAIRS:
+            names = [" v ".join(pair) for pair in self.pair_names]
+            views.append(View("each pair of sites", self.pairs, dict(enumerate(names))))
+        if len(self.sites) > 2:
+            who = "each site" if len(self.sites) <= most else f"each of the {most} largest sites"
+            columns = {site: self.sites[site] for site in self.summary.largest(most)}
+            views.append(View(f"{who} against the rest", self.rest, columns))
+        return views
+
+    def entries(self) -> dict[str, Any]:
+        """For results.json. Two sites with no feature to compare have no significant one, and so a degree of 0."""
+        rows = np.nan_to_num(self.matrix).round(10).tolist()
+        blank = np.argwhere(np.triu(np.isnan(self.matrix)))
+        entries: dict[str, Any] = {
+            "features": self.features,
+            "significance": self.alpha,
+            "degree": {one: dict(zip(self.sites, row, strict=True)) for one, row in zip(self.sites, rows, strict=True)},
+            "not_compared": [[self.sites[one], self.sites[other]] for one, other in blank],
+            "against_rest": {site: self._entry(self.rest, at) for at, site in enumerate(self.sites)},
+        }
+        if len(self.sites) * (len(self.sites) - 1) // 2 * len(self.features) <= MOST_TESTS_IN_ENTRIES:
+            entries["pairs"] = [
+                {"sites": list(pair), **self._entry(self.pairs, at)} for at, pair in enumerate(self.pair_names)
+            ]
+        return entries
+
+    def _entry(self, contrast: summaries.Contrast, at: int) -> dict[str, Any]:
+        features = {
+            name: {
+                "t" if is_number else "chi2": plain(contrast.statistic[row, at]),
+                "df": plain(contrast.df[row, at]),
+                "p": plain(contrast.p[row, at]),
+                "d" if is_number else "v": plain(contrast.effect[row, at]),
+                "significant": bool(contrast.significant[row, at]),
+                "contribution": plain(contrast.contribution[row, at]),
+            }
+            for row, (name, is_number) in enumerate(zip(self.features, contrast.is_number, strict=True))
+            if not np.isnan(contrast.p[row, at])
+        }
+        return {"degree": plain(contrast.degree[at]), "features": features}
+
+
+@dataclass(frozen=True)
+class View:
+    """Some of a contrast's comparisons, named for showing."""
+
+    title: str
+    contrast: summaries.Contrast
+    columns: dict[int, str]
