@@ -57,10 +57,6 @@ class Memory:
             own.margins.update(new)
             self._grown.add(part)
 
-    def note(self, part: Part, names: frozenset[str]) -> None:
-        self._own(part).margins.update({(), *((name,) for name in names)})
-        self._grown.add(part)
-
     def save(self) -> None:
         for part in self._grown:
             own = self._own(part)
