@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo
 
 Array = NDArray[Any]
+_PACKED = {name: np.dtype(name) for name in ("|i1", "<i2", "<i4", "<i8", "<f8")}
 
 
 def _parse(value: Any, dtype: str, kinds: str) -> Array:
     if isinstance(value, dict):
         try:
-            value = np.frombuffer(base64.b64decode(value["data"]), dtype).reshape(value["shape"])
+            value = np.frombuffer(base64.b64decode(value["data"]), _PACKED[value["type"]]).reshape(value["shape"])
         except (KeyError, TypeError) as error:
             raise ValueError("expected an array") from error
     given = np.asarray(value)
@@ -29,7 +30,9 @@ def _parse(value: Any, dtype: str, kinds: str) -> Array:
 
 def _write(array: Array, info: SerializationInfo) -> Any:
     if info.context and info.context.get("packed"):
-        return {"shape": array.shape, "data": base64.b64encode(array.tobytes()).decode()}
+        if array.dtype.kind == "i":
+            array = array.astype(np.min_scalar_type(min(int(array.min(initial=0)), -1 - int(array.max(initial=0)))))
+        return {"type": array.dtype.str, "shape": array.shape, "data": base64.b64encode(array.tobytes()).decode()}
     return array.tolist()
 
 

@@ -26,7 +26,8 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
-        return type(self)(**{**dict(self), **changes})
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | (self.model_extra or {}) | changes)
 
 
 def digest(data: bytes) -> str:
