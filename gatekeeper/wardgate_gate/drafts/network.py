@@ -4,8 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from wardgate_gate.arrays import significant
+from wardgate_gate.arrays import Array, Floats, significant
 from wardgate_gate.drafts.base import (
+    SIT_OUT,
+    THIN_CLASS,
     Context,
     Draft,
     Output,
@@ -14,14 +16,17 @@ from wardgate_gate.drafts.base import (
     enough_per_term,
     is_thin,
 )
-from wardgate_gate.drafts.fitted import not_a_thin_table, not_memorised
-from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.drafts.fitted import not_a_thin_table
+from wardgate_gate.drafts.network_curvature import Curvature
+from wardgate_gate.drafts.network_memory import no_copies, not_by_heart, seen_and_unseen
+from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.drafts.network_sums import is_one_step, sums_are_safe, weighs_many
+from wardgate_gate.drafts.network_support import inputs_are_supported, units_are_supported
+from wardgate_gate.findings import Finding
 from wardgate_gate.models.network import Layer, Network
-from wardgate_gate.models.predictor import Link, Predictor
+from wardgate_gate.models.predictor import Link
 from wardgate_gate.plan import Slot
-from wardgate_gate.variables import Category
 
-THIN_INPUT = Rule("thin-input", "held", "a weight was learned from too few patients")
 FIGURES = 5
 
 
@@ -29,51 +34,107 @@ class WeightsOutput(Output):
     kind: Literal["network"] = "network"
     patients: int
     layers: tuple[Layer, ...]
+    learned: tuple[bool, ...] = ()  # for each input, whether any of its weights moved
+    no_reference: tuple[str, ...] = ()  # the categories whose first level no patient has, as the model sees them
+    gradient: Floats | None = None  # in the order of `Network.flat`, with zero for a weight that did not move
+    curvature: Curvature | None = None
 
     def in_words(self) -> str:
         weights = sum(layer.weights.size + layer.bias.size for layer in self.layers)
-        return f"The {weights} weights of a model trained on {self.patients} patients."
+        words = f"The {weights} weights of a model trained on {self.patients} patients"
+        if self.gradient is not None:
+            words += ", and for each a sum over those patients that says which way it should move"
+        if self.curvature:
+            words += f", with {self.curvature.size} rough averages that say how firmly the patients fix the weights"
+        return f"{words}."
 
 
 class Weights(Draft):
-    """`trained` was fitted to `cohort.for_model(outcome)`, beginning at `start`."""
+    """`trained` was fitted to `cohort.for_model(outcome).first`, beginning at `start`.
+
+    The gate computes any gradient and curvature itself. The slot's size is how many of the three may leave.
+    """
 
     kind: Literal["network"] = "network"
     outcome: str
     link: Link
     start: Network
     trained: Network
+    fills: dict[str, Floats] = {}  # what training imputed in each predictor's gaps; it stays here
+    drift: Floats | None = None  # what the coordinator had added to every step, such as momentum
+    gradient_at: Literal["start", "trained"] | None = None
+    curvature: bool = False  # at the trained weights of a regression
 
     @property
     def uses(self) -> frozenset[str]:
         return self.trained.uses | {self.outcome}
 
     def fits(self, slot: Slot) -> bool:
-        return self.trained.shape == self.start.shape == slot.shape and self.trained.inputs == self.start.inputs
+        return (
+            self.trained.shape == self.start.shape == slot.shape
+            and self.trained.inputs == self.start.inputs
+            and 1 + bool(self.gradient_at) + self.curvature <= slot.size
+            and (len(self.trained.layers) == 1 or not (self.curvature or self.gradient_at == "trained"))
+        )
+
+    def _moved_inputs(self) -> Array:
+        return (self.trained.layers[0].weights != self.start.layers[0].weights).any(axis=0)
+
+    def _gives_start_gradient(self, start: Response) -> bool:
+        known = [self.start.flat] if self.drift is None else [self.start.flat, self.drift]
+        return self.gradient_at == "start" or is_one_step(start, self.trained.flat - self.start.flat, known)
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        cohort = context.cohort
-        rows = cohort.for_model(self.outcome)
-        if too_few := enough_patients(rows, context.k):
+        sample = Sample.of(context.cohort, self.outcome, self.link, self.trained.inputs).filled(self.fills)
+        if too_few := enough_patients(sample.rows, context.k):
             return None, too_few
-        layers = tuple(
-            Layer(weights=significant(layer.weights, FIGURES), bias=significant(layer.bias, FIGURES))
-            for layer in self.trained.layers
+        weights = self.trained.flat
+        moved, inputs = weights != self.start.flat, self._moved_inputs()
+        start, end = (
+            Response(sample, self.start),
+            Response(sample, self.trained.with_flat(significant(weights, FIGURES))),
         )
-        terms = sum(layer.weights.size + layer.bias.size for layer in layers)
-        findings = enough_per_term(terms, rows.patients, context.policy)
-        findings += not_a_thin_table(context, rows, self.trained.uses, self.outcome)
-        support = np.count_nonzero(rows.per_patient(self.trained.activations(rows)[0] != 0), axis=0)
-        moved = (self.trained.layers[0].weights != self.start.layers[0].weights).any(axis=0)
-        findings += THIN_INPUT.check(
-            (moved & (is_thin(support, context.k) | is_thin(rows.patients - support, context.k))).any(),
-            f"A weight rests on fewer than {context.k} patients, so it would tell their outcomes.",
-            "Hold this back, or ask the coordinator to drop or merge the rare predictor.",
+        earlier = [
+            draft
+            for draft in context.earlier()
+            if isinstance(draft, Weights)
+            and (draft.outcome, draft.link, draft.start.inputs) == (self.outcome, self.link, self.start.inputs)
+        ]
+        findings = enough_per_term(len(weights), len(sample), context.policy) + self._classes(context, sample)
+        findings += no_copies(start, weights)
+        findings += not_a_thin_table(context, sample.rows, self.trained.uses, self.outcome)
+        findings += inputs_are_supported(sample, np.any([inputs, *(one._moved_inputs() for one in earlier)], axis=0))
+        findings += units_are_supported(start, end, moved)
+        findings += weighs_many(start) or weighs_many(end)
+        findings += self._sums(start, end, moved, earlier)
+        findings += not_by_heart(context, end) + seen_and_unseen(context, end)
+        gradient = (start if self.gradient_at == "start" else end).gradient * moved if self.gradient_at else None
+        output = WeightsOutput(
+            patients=len(sample),
+            layers=end.network.layers,
+            learned=tuple(inputs.tolist()),
+            no_reference=tuple(name for name in sample.categories(inputs) if sample.rows.codes(name).min() > 0),
+            gradient=None if gradient is None else significant(gradient, FIGURES),
+            curvature=Curvature.of(end, inputs) if self.curvature else None,
         )
-        if isinstance(outcome := cohort.variables[self.outcome], Category):
-            levels = range(1, len(outcome.levels))
-            findings += enough_in_classes(cohort, self.outcome, levels)
-            risks = Predictor(outcome=self.outcome, link=self.link, models=(self.trained,)).predict(rows)
-            for level in levels:
-                findings += not_memorised(context, risks[:, level], rows.codes(self.outcome) == level)
-        return WeightsOutput(patients=rows.patients, layers=layers), findings
+        return output, findings
+
+    def _classes(self, context: Context, sample: Sample) -> list[Finding]:
+        if sample.classes is None:
+            return []
+        levels = range(1, context.cohort.variables[self.outcome].missing_code)
+        return enough_in_classes(context.cohort, self.outcome, levels) or THIN_CLASS.check(
+            is_thin(np.bincount(sample.classes), context.k).any() or not np.ptp(sample.classes),
+            f"Fewer than {context.k} patients are in one class of {self.outcome} in their first row.",
+            SIT_OUT,
+        )
+
+    def _sums(self, start: Response, end: Response, moved: Array, earlier: list["Weights"]) -> list[Finding]:
+        sample, chosen = start.sample, self._gives_start_gradient(start)
+        known = [Response(sample, draft.trained) for draft in earlier if draft.gradient_at == "trained"]
+        findings = []
+        if chosen:
+            starts = [(draft, Response(sample, draft.start)) for draft in earlier]
+            known += [response for draft, response in starts if draft._gives_start_gradient(response)]
+            findings = sums_are_safe(start, moved, known, chosen=True, exact=True)
+        return findings or sums_are_safe(end, moved, known, chosen=False, exact=self.gradient_at == "trained")

@@ -1,5 +1,6 @@
 """A feed-forward network. One layer is a regression."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -14,6 +15,10 @@ from wardgate_gate.record import Record
 class Layer(Record):
     weights: Floats  # outputs × inputs
     bias: Floats
+
+
+def flatten(layers: Sequence[Layer]) -> Array:
+    return np.concatenate([np.column_stack([layer.weights, layer.bias]).ravel() for layer in layers])
 
 
 class Network(Record):
@@ -40,13 +45,30 @@ class Network(Record):
     def shape(self) -> tuple[int, ...]:
         return (len(self.inputs), *(len(layer.bias) for layer in self.layers))
 
-    def activations(self, rows: Rows) -> list[Array]:
+    @property
+    def flat(self) -> Array:
+        """Every parameter: layer by layer and unit by unit, each unit's bias after its weights."""
+        return flatten(self.layers)
+
+    def blocks(self, flat: Array) -> list[Array]:
+        """Views of an array in the order of `flat`: one for each layer, with the biases as its last column."""
+        ends = np.cumsum([layer.weights.size + layer.bias.size for layer in self.layers])
+        parts = np.split(flat, ends[:-1])
+        return [part.reshape(len(layer.bias), -1) for part, layer in zip(parts, self.layers, strict=True)]
+
+    def with_flat(self, flat: Array) -> Self:
+        return self.replace(layers=tuple(Layer(weights=b[:, :-1], bias=b[:, -1]) for b in self.blocks(flat)))
+
+    def signals(self, design: Array) -> list[Array]:
         """The inputs, each hidden layer's output, and the raw outputs."""
-        signals = [build(self.inputs, rows)]
-        for layer in self.layers:
+        signals = [design]
+        for depth, layer in enumerate(self.layers, 1):
             signal = signals[-1] @ layer.weights.T + layer.bias
-            signals.append(signal if layer is self.layers[-1] else np.maximum(signal, 0))
+            signals.append(signal if depth == len(self.layers) else np.maximum(signal, 0))
         return signals
+
+    def activations(self, rows: Rows) -> list[Array]:
+        return self.signals(build(self.inputs, rows))
 
     def raw(self, rows: Rows) -> Array:
         """The output before its link: one number a row, or a row of them where there are several outputs."""

@@ -1,0 +1,112 @@
+"""Which of a network's weights rest on enough patients to be learned. All others must stay as they came.
+
+A weight moves by a sum over the patients that its input and its unit respond to. So these must be many,
+and no combination of such sums may come down to a few.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.drafts.base import is_thin
+from wardgate_gate.drafts.isolation import MOST_OF_PATIENT, in_exposed_handful, span
+from wardgate_gate.drafts.moments import spread_is_shared
+from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.models.columns import Level
+
+THIN_INPUT = Rule("thin-input", "held", "a weight was learned from too few patients")
+THIN_UNIT = Rule("thin-unit", "held", "a hidden unit responds to too few patients")
+
+
+def near_twins(one: Array, other: Array, k: int) -> Array:
+    """For two sets of columns of flags: which pairs disagree on 1 to k−1 patients."""
+    both = one.T.astype(float) @ other.astype(float)
+    return is_thin(one.sum(axis=0)[:, None] + other.sum(axis=0) - 2 * both, k)
+
+
+def _singled_out(sample: Sample, inputs: Array) -> Array | None:
+    """Flags for a few patients who carry some combination of these inputs and the intercept."""
+    k, design = sample.k, sample.design
+    flags = design[:, inputs & sample.is_indicator] > 0
+    if (twins := np.argwhere(near_twins(flags, flags, k))).size:
+        return flags[:, twins[0, 0]] * 1.0 - flags[:, twins[0, 1]]
+    for name in sample.categories(inputs):
+        levels = [isinstance(column, Level) and column.variable == name for column in sample.inputs]
+        if is_thin(np.count_nonzero(rest := ~design[:, inputs & levels].any(axis=1)), k):
+            return rest
+    basis = span(np.column_stack([np.ones(len(sample)), design[:, inputs]]))
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    if leverage.max() > MOST_OF_PATIENT:
+        return np.arange(len(sample)) == leverage.argmax()
+    handful = in_exposed_handful(basis, sample.rows, k)
+    return handful if handful.any() else None
+
+
+def _spread(sample: Sample, position: int) -> list[Finding]:
+    name = " by ".join(sorted(sample.inputs[position].uses))
+    return spread_is_shared(sample.rows, sample.design[:, position], name, sample.k)
+
+
+def learnable_inputs(sample: Sample) -> Array:
+    """Flags for as many inputs as can pass together. Of two that clash, a marker of missing values gives way."""
+    inputs = np.count_nonzero(sample.design, axis=0) >= sample.k
+    inputs[inputs] = [not _spread(sample, int(position)) for position in np.flatnonzero(inputs)]
+    expendable = np.array([isinstance(column, Level) and column.level is None for column in sample.inputs])
+    while inputs.any() and (exposed := _singled_out(sample, inputs)) is not None:
+        centred = sample.design[:, inputs] - sample.design[:, inputs].mean(axis=0)
+        gram = centred.T @ centred
+        blame = np.abs(np.linalg.lstsq(gram, centred.T @ exposed, rcond=1e-10)[0]) * np.sqrt(np.diag(gram))
+        inputs[np.flatnonzero(inputs)[np.argmax(blame * (1 + expendable[inputs]))]] = False
+    return inputs
+
+
+def inputs_are_supported(sample: Sample, inputs: Array) -> list[Finding]:
+    counts = np.count_nonzero(sample.design, axis=0)
+    numbers = np.flatnonzero(inputs & ~sample.is_indicator)
+    return THIN_INPUT.check(
+        (inputs & ((counts < sample.k) | is_thin(len(sample) - counts, sample.k))).any()
+        or _singled_out(sample, inputs) is not None,
+        f"A weight, or the difference between some, rests on fewer than {sample.k} patients or mostly on one, "
+        "so it would tell their outcomes.",
+        "Hold this back, or ask the coordinator to drop or merge the rare predictor.",
+    ) + [finding for position in numbers for finding in _spread(sample, int(position))]
+
+
+def _sound_units(active: Array, among: Array, k: int) -> Array:
+    """Units that respond to k patients or more, and differ by none or by k or more from everyone and each other."""
+    counts = active.sum(axis=0)
+    sound = among & (counts >= k) & ~is_thin(len(active) - counts, k)
+    return sound & ~np.triu(near_twins(active, active, k))[sound].any(axis=0)
+
+
+def movable(start: Response, ends: Sequence[Response], inputs: Array, units: Sequence[Array] = ()) -> Array:
+    """Flags in the order of `Network.flat`, for training that begins at `start` and may finish at any of `ends`.
+
+    Only the flagged `inputs` are considered, and the flagged `units` of each hidden layer if these are given.
+    """
+    sample, k = start.sample, start.sample.k
+    flags, sources = [], inputs
+    for depth, active in enumerate(start.active):
+        sound = units[depth] if units else np.ones(active.shape[1], bool)
+        for response in (start, *ends):
+            sound = _sound_units(response.active[depth], sound, k)
+        support = active.T.astype(float) @ (start.signals[depth] != 0)
+        enough = support >= k
+        if depth == 0:
+            enough &= ~(sample.is_indicator & is_thin(active.sum(axis=0)[:, None] - support, k))
+        flags.append(np.column_stack([sound[:, None] & sources & enough, sound]).ravel())
+        sources = sound
+    return np.concatenate([*flags, np.tile(np.append(sources, True), start.network.shape[-1])])
+
+
+def units_are_supported(start: Response, end: Response, moved: Array) -> list[Finding]:
+    blocks = start.network.blocks(moved)
+    units = [blocks[depth].any(axis=1) | blocks[depth + 1][:, :-1].any(axis=0) for depth in range(len(blocks) - 1)]
+    return THIN_UNIT.check(
+        (moved & ~movable(start, [end], np.ones(len(start.sample.inputs), bool), units)).any(),
+        f"A hidden unit was updated although it picks out fewer than {start.sample.k} patients, alone or beside "
+        "another. Its weights would give away their records. A model can be built that way on purpose.",
+        "Hold this back, and tell the coordinator.",
+    )
