@@ -23,7 +23,7 @@ from wardgate_gate.drafts.network_sample import Response, Sample
 from wardgate_gate.drafts.network_sums import is_one_step, sums_are_safe, weighs_many
 from wardgate_gate.drafts.network_support import inputs_are_supported, units_are_supported
 from wardgate_gate.findings import Finding
-from wardgate_gate.models.network import Layer, Network
+from wardgate_gate.models.network import Layer, Network, flatten
 from wardgate_gate.models.predictor import Link
 from wardgate_gate.plan import Slot
 
@@ -38,6 +38,10 @@ class WeightsOutput(Output):
     no_reference: tuple[str, ...] = ()  # the categories whose first level no patient has, as the model sees them
     gradient: Floats | None = None  # in the order of `Network.flat`, with zero for a weight that did not move
     curvature: Curvature | None = None
+
+    @property
+    def flat(self) -> Array:
+        return flatten(self.layers)
 
     def in_words(self) -> str:
         weights = sum(layer.weights.size + layer.bias.size for layer in self.layers)

@@ -45,6 +45,18 @@ class Curvature(Record):
             correlations=correlations,
         )
 
+    def fits(self, outputs: int, inputs: int) -> bool:
+        """Whether it could be the outline of a regression of this shape."""
+        return (
+            self.totals.shape == (outputs,)
+            and self.means.shape == self.variances.shape == (outputs, inputs)
+            and self.pairs.shape == self.correlations.shape == (self.pairs.size,)
+            and bool(((self.pairs >= 0) & (self.pairs < inputs**2) & (np.abs(self.correlations) <= 1)).all())
+            and self.totals.min() > 0
+            and self.variances.min() >= 0
+            and max(self.totals.max(), self.variances.max(), np.abs(self.means).max()) < 1e15
+        )
+
     @property
     def size(self) -> int:
         return self.totals.size + self.means.size + self.variances.size + self.correlations.size

@@ -66,7 +66,7 @@ def inputs_are_supported(sample: Sample, inputs: Array) -> list[Finding]:
     counts = np.count_nonzero(sample.design, axis=0)
     numbers = np.flatnonzero(inputs & ~sample.is_indicator)
     return THIN_INPUT.check(
-        (inputs & ((counts < sample.k) | is_thin(len(sample) - counts, sample.k))).any()
+        (inputs & ((counts < sample.k) | sample.is_indicator & is_thin(len(sample) - counts, sample.k))).any()
         or _singled_out(sample, inputs) is not None,
         f"A weight, or the difference between some, rests on fewer than {sample.k} patients or mostly on one, "
         "so it would tell their outcomes.",

@@ -1,0 +1,77 @@
+"""Fits and comparisons that never pass a gate: a site's own, and a rehearsal's pooled one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from wardgate import api
+from wardgate.api import evaluation as ev
+from wardgate_fedavg import coefficients, newton
+from wardgate_fedavg.answering import Trainer, descent
+from wardgate_fedavg.imputing import impute
+from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.messages import FINAL_MODELS, Result, Task
+from wardgate_fedavg.schedule import Schedule
+from wardgate_fedavg.scoring import scores
+from wardgate_gate.drafts.network_sample import Sample
+
+POOLED = "Pooled"
+
+
+def at_site(layout: Layout, result: Result, site: api.Site) -> api.Adapted:
+    tuned = Trainer(layout, site).fine_tuned(result.weights)
+    part = Schedule(layout).scored_part
+    models = (result.weights, site.kept.local if site.kept else None, tuned)
+    shown = ev.local_blocks(scores(layout, part, "full", *models), site.cohort, FINAL_MODELS) if part else []
+    return api.Adapted(None if tuned is None else layout.predictor(tuned), shown)
+
+
+def pooled_fit(layout: Layout, cohorts: list[api.Cohort], rounds: int) -> api.Array:
+    """The same model on all training rows, with no level merged. A network gets as many epochs as the rounds had."""
+    options = layout.options
+    parts = [cohort.train.only(*layout.variables).having(options.outcome).first for cohort in cohorts]
+    values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in layout.variables}
+    sample = Sample(
+        api.Rows.of(layout.design.variables, values), cohorts[0].k, layout.inputs, options.outcome, layout.link
+    )
+    sample = sample.filled(impute(sample) if options.missing == "impute" else {})
+    start, free = layout.first_weights(), np.ones(layout.size, bool)
+    if layout.hidden:
+        steps = descent(layout, Task(weights=start), POOLED)
+        steps = replace(steps, epochs=steps.epochs * rounds, proximal=0.0)
+        return steps.run(sample, layout.blank.with_flat(start), free, np.random.default_rng(options.seed))
+    ridge = len(sample) * (options.weight_decay or 0) if options.ridge is None else options.ridge
+    zero = np.zeros(layout.size)
+    return newton.minimise(sample, zero, np.diag(ridge * layout.penalised + 1e-6), zero, free)
+
+
+def with_pooled(
+    layout: Layout, result: Result, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
+) -> api.Comparison:
+    cohorts = {name: site.cohort for name, site in sites.items()}
+    weights = pooled_fit(layout, list(cohorts.values()), len(result.rounds))
+    shown: list[api.Block] = [] if layout.hidden else [coefficients.beside_pooled(layout, result, weights)]
+    if not (part := Schedule(layout).scored_part):
+        return api.Comparison(shown, {"pooled_weights": weights.tolist()})
+    shared = scores(layout, part, "brief", result.weights, weights)
+    federated = shared.predictors[0]
+    own = {name: site.kept.local for name, site in sites.items() if site.kept}
+    local = {name: layout.predictor(weights) for name, weights in own.items() if weights is not None}
+    # A site with no model of its own would use the federated one, so every column covers the same patients.
+    drafts = {
+        name: shared.replace(
+            predictors=(
+                *shared.predictors,
+                local.get(name, federated),
+                adapted.get(name, federated),
+            )
+        )
+        for name in sites
+    }
+    exact = ev.pooled(drafts, cohorts, (FINAL_MODELS[0], POOLED, *FINAL_MODELS[1:]), layout.design)
+    note = api.Text(text="A site with no model of its own is scored with the federated one in its place.", tone="note")
+    notes = [] if len(local) == len(sites) else [note]
+    return api.Comparison(
+        [*exact.blocks(), *notes, *shown], {"pooled_weights": weights.tolist(), "comparison": exact.summary()}
+    )

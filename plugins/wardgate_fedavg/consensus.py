@@ -1,0 +1,94 @@
+"""The default for regressions: sites fit exactly, and each weight is averaged by how firmly each site knows it.
+
+Site s sends its weights wₛ, its loss's gradient gₛ there, and an outline Mₛ of its curvature. The coordinator
+minimises the sum of the quadratics gₛ′(w − wₛ) + ½(w − wₛ)′Mₛ(w − wₛ). In the next round the site fits again near
+that result, with a control variate that cancels its own pull away from it. This is Peaceman–Rachford splitting.
+Whatever the outlines miss, the rounds can only come to rest where Σ gₛ = 0, which is the pooled fit.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wardgate import api
+from wardgate_fedavg import newton
+from wardgate_fedavg.layout import Layout
+from wardgate_gate.drafts.network_curvature import Curvature
+from wardgate_gate.drafts.network_sample import Response, Sample
+
+# Precisions of normal priors, on a level's weight or on one standard deviation of a number.
+FIRST_FIT = 2.0
+FINE_TUNING = 50.0
+FINE_TUNING_INTERCEPT = 4.0
+FAINT = 1e-3
+LEAST_EIGENVALUE = 0.1
+
+
+def metric(curvature: Curvature, layout: Layout) -> api.Array:
+    """The curvature that the outline stands for, as a matrix over all the weights."""
+    count, outputs = len(layout.inputs), layout.outputs
+    names = np.array([column.variable for column in layout.inputs])
+    is_level = np.array([isinstance(column, api.Level) for column in layout.inputs])
+    exclusive = (names[:, None] == names) & np.outer(is_level, is_level)
+    between = np.zeros((count, count))
+    between.flat[curvature.pairs] = curvature.correlations
+    matrix = np.zeros((outputs, count + 1, outputs, count + 1))
+    for output, (means, variances) in enumerate(zip(curvature.means, curvature.variances, strict=True)):
+        spread = np.sqrt(variances)
+        odds = np.divide(means, spread, out=np.zeros(count), where=spread > 0)
+        correlation = np.where(exclusive, -np.outer(odds, odds), between + between.T)
+        np.fill_diagonal(correlation, 1)
+        values, vectors = np.linalg.eigh(correlation)
+        vectors *= spread[:, None]
+        block = np.outer(centre := np.append(means, 1), centre)
+        block[:-1, :-1] += vectors * np.maximum(values, LEAST_EIGENVALUE) @ vectors.T
+        matrix[output, :, output] = curvature.totals[output] * block
+    # Raising one class lowers the others, which the blocks leave out.
+    return matrix.reshape(layout.size, -1) * (outputs / (outputs - 1) if outputs > 1 else 1)
+
+
+def _prior(sample: Sample, layout: Layout, weights: float, intercept: float) -> api.Array:
+    scales = np.where(sample.is_indicator, 1, sample.design.var(axis=0) + FAINT)
+    return np.diag(np.tile(np.append(weights * scales, intercept), layout.outputs))
+
+
+def fit_at_site(
+    sample: Sample, layout: Layout, shared: api.Array, previous: api.Array | None, inputs: api.Array
+) -> api.Array:
+    """`previous` is what this site found when it last trained."""
+    free = np.tile(np.append(inputs, True), layout.outputs)
+    if previous is None:
+        return newton.minimise(sample, shared, _prior(sample, layout, FIRST_FIT, FAINT), np.zeros(layout.size), free)
+    before = Response(sample, layout.blank.with_flat(previous))
+    pull = metric(Curvature.of(before, inputs), layout)
+    tilt = -(before.gradient + pull @ (shared - previous))
+    return newton.minimise(sample, shared, pull + FAINT * np.eye(layout.size), tilt, free)
+
+
+def fine_tune(sample: Sample, layout: Layout, shared: api.Array) -> api.Array:
+    """The site's own level of risk, and its own effects as far as its patients insist on them."""
+    prior = _prior(sample, layout, FINE_TUNING, FINE_TUNING_INTERCEPT)
+    return newton.minimise(sample, shared, prior, np.zeros(layout.size), np.ones(layout.size, bool))
+
+
+def agree(
+    layout: Layout, sent: Sequence[api.WeightsOutput], shares: Sequence[api.Array]
+) -> tuple[list[api.Array], api.Array]:
+    """The weights for each way to multiply the sites' losses in `shares`, and the summed curvature of the first."""
+    ridge = np.diag((layout.options.ridge or 0) * layout.penalised + 1e-8)
+    totals, targets = np.zeros((len(shares), layout.size, layout.size)), np.zeros((len(shares), layout.size))
+    for output, its_shares in zip(sent, np.transpose(shares), strict=True):
+        assert output.curvature
+        assert output.gradient is not None
+        matrix = metric(output.curvature, layout)
+        totals += its_shares[:, None, None] * matrix
+        targets += its_shares[:, None] * (matrix @ output.flat - output.gradient)
+    return [np.linalg.solve(total + ridge, target) for total, target in zip(totals, targets, strict=True)], totals[0]
+
+
+def change(layout: Layout, curvature: api.Array, before: api.Array, after: api.Array) -> float:
+    """The root mean square change in the patients' linear predictors, as a share of their spread."""
+    is_intercept = layout.penalised == 0
+    level = (curvature @ after)[is_intercept] ** 2 / np.diag(curvature)[is_intercept]
+    spread = after @ curvature @ after - level.sum()
+    return float(np.sqrt(max((after - before) @ curvature @ (after - before), 0) / max(spread, 1e-12)))
