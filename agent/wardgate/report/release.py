@@ -70,9 +70,8 @@ def _outputs(content: Content) -> dict[Place, AnyOutput]:
 
 def _named(places: Sequence[Place], purposes: Mapping[Place, str]) -> str:
     """An amendment may have dropped a slot from the plan since it was released."""
-    named = [purposes.get(place, place[1]) for place in places[:_MOST_ALIKE]]
-    more = [f"and {len(places) - len(named):,} more"] if len(places) > len(named) else []
-    return "; ".join(named + more)
+    named = [purposes.get(place, place[1]) for place in places]
+    return "\n".join(named) if len(named) <= _MOST_ALIKE else f"{named[0]}, and {len(named) - 1:,} more drafts"
 
 
 def _leaves(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
@@ -82,8 +81,9 @@ def _leaves(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
         if len(places) <= _MOST_ALIKE:
             rows += [(analysis, _named([place], purposes), outputs[place].in_words()) for place in places]
         else:
-            words = f"{len(places):,} drafts of {KINDS[kind]}. The first: {outputs[places[0]].in_words()}"
-            rows.append((analysis, _named(places, purposes), words))
+            about = dict.fromkeys(name for place in places for name in _about(outputs[place]))
+            what = f"{len(places):,} drafts of {KINDS[kind]}{', about ' if about else ''}{listed(about, 12)}"
+            rows.append((analysis, what, f"The first: {outputs[places[0]].in_words()}"))
     if account := content.cohort:
         words = f"Its size and {counted(len(account.steps), 'step')} of its preparation, to the nearest ten patients."
         rows.append(("All", "The cohort", f"{words} No count below {account.k} is given."))
@@ -91,6 +91,10 @@ def _leaves(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
     if not rows:
         return [Text(text="No figure about any patient leaves."), Text(text=always, tone="note")]
     return [Table(title="", columns=("Analysis", "What", "In words"), rows=tuple(rows), notes=(always,))]
+
+
+def _about(output: AnyOutput) -> tuple[str, ...]:
+    return (output.variable,) if output.kind == "moments" else output.variables if output.kind == "counts" else ()
 
 
 def _stays(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
@@ -109,7 +113,10 @@ def verdicts(review: Review, decision: Decision) -> list[Block]:
     drafted = [item for item in review.items if not item.skipped]
     tally = grouped((item.verdict, item) for item in drafted)
     counts = ", ".join(f"{len(tally.get(key, ())):,} {word}" for key, word in _TALLY.items())
-    blocks: list[Block] = [Text(text=f"The gate checked {counted(len(drafted), 'draft')}: {counts}.")]
+    summary = f"The gate checked {counted(len(drafted), 'draft')}: {counts}."
+    if skipped := len(review.items) - len(drafted):
+        summary += f" The methods left {skipped:,} more undrafted, foreseeing that a rule would stop them."
+    blocks: list[Block] = [Text(text=summary)]
 
     def fate(item: Item) -> str:
         if item.name not in leaving:

@@ -87,14 +87,15 @@ def _tables(title: str, value: Any) -> Iterator[Table]:
                 yield from _tables(f"{title}: {_words(name)}" if title else sentence(_words(name)), inner)
     elif not any(isinstance(inner, list | dict) for inner in value):
         yield _numbered(title, ["Value"], [[inner] for inner in value])
+    elif len(value) == 1:
+        yield from _tables(title, value[0])
     elif all(isinstance(row, list) and not any(isinstance(cell, list | dict) for cell in row) for row in value):
-        rows = [[cell] for cell in value[0]] if len(value) == 1 else value
-        yield _numbered(title, [str(number + 1) for number in range(max(map(len, rows), default=0))], rows)
+        yield _numbered(title, [str(number + 1) for number in range(max(map(len, value)))], value)
     elif all(isinstance(row, dict) and list(row) == list(value[0]) and _is_flat(row) for row in value):
         yield _numbered(title, [sentence(_words(name)) for name in value[0]], [list(row.values()) for row in value])
     else:
         for number, inner in enumerate(value, 1):
-            yield from _tables(f"{title} {number}", {"value": inner} if _is_short(inner) else inner)
+            yield from _tables(f"{title}, no. {number}", {"value": inner} if _is_short(inner) else inner)
 
 
 def _is_flat(record: dict[str, Any]) -> bool:

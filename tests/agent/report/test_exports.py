@@ -1,0 +1,55 @@
+import csv
+import io
+import re
+
+import docx
+import pytest
+
+from tests.agent.report.helpers import make_results, make_site
+from wardgate.blocks import Figure, Line, Panel, Table
+from wardgate.gui.pdf import svgs_to_pdf
+from wardgate.report.exports import export_for_paper
+from wardgate.report.spreadsheet import as_text, table_csv
+from wardgate.report.word import word_document
+from wardgate_gate.errors import Refusal
+
+TABLE = Table(title="Effects", columns=("Term", "β"), rows=(("Fixed",), ('âge, "x"', "−0.25")), notes=("A note",))
+
+
+@pytest.mark.parametrize("text", ["=cmd()", "+cmd()", "-1+cmd()", "@SUM(A1)", " =1", "\t=1", "-2-3", "a;=cmd()"])
+def test_a_formula_stays_text(text):
+    assert not any(re.match(r"\s*[-+=@]", cell) for cell in re.split("[;\t]", as_text(text)))
+    assert as_text(text).replace("'", "") == text
+
+
+@pytest.mark.parametrize("text", ["-0.25", "+3", "-1e-5", "-0.4 (-0.7 to -0.1)", "St Mary's", "ST-T", "007", ""])
+def test_numbers_and_names_are_left_alone(text):
+    assert as_text(text) == text
+
+
+def test_a_csv_has_full_rows_and_a_minus_that_spreadsheets_read():
+    rows = list(csv.reader(io.StringIO(table_csv(TABLE).decode("utf-8-sig"))))
+    assert rows == [["Term", "β"], ["Fixed", ""], ['âge, "x"', "-0.25"]]
+
+
+def test_another_library_reads_the_word_table():
+    document = docx.Document(io.BytesIO(word_document([TABLE])))
+    cells = [[cell.text for cell in row.cells] for row in document.tables[0].rows]
+    assert cells == [["Term", "β"], ["Fixed", "Fixed"], ['âge, "x"', "−0.25"]]
+    assert [paragraph.text for paragraph in document.paragraphs][:2] == ["Effects", "A note"]
+
+
+def test_an_export_holds_each_table_and_figure_and_overwrites_nothing(qapp, tmp_path):
+    figure = Figure(title="Course", panels=(Panel(marks=(Line(x=(0, 1), y=(0, 1)),)),) * 20)
+    results = make_results({"a": make_site()}, blocks=(TABLE, figure), methods_text="We fitted it.")
+    paths = export_for_paper(results, tmp_path, svgs_to_pdf)
+    assert next(tmp_path.glob("tables/*-effects.csv")).read_bytes() == table_csv(TABLE)
+    assert len(docx.Document(tmp_path / "tables.docx").tables) == len(list(tmp_path.glob("tables/*.csv")))
+    assert "We fitted it." in docx.Document(tmp_path / "methods.docx").paragraphs[-1].text
+    pdf = next(tmp_path.glob("figures/*-course.pdf")).read_bytes()
+    assert len(re.findall(rb"/Type /Page\b", pdf)) == len(list(tmp_path.glob("figures/*-course-*.svg"))) == 2
+    assert b"/Subtype /Image" not in pdf
+    paths[0].write_bytes(b"edited")
+    with pytest.raises(Refusal, match="not an empty folder"):
+        export_for_paper(results, tmp_path, svgs_to_pdf)
+    assert paths[0].read_bytes() == b"edited"

@@ -1,0 +1,110 @@
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.agent.report.helpers import Parsed, make_results, make_site, make_study
+from tests.support.cohorts import make_cohort
+from wardgate.blocks import Table, Text
+from wardgate.report.html import local_page, render_report
+from wardgate.report.methods_text import methods_paragraphs
+from wardgate.report.page import WIDEST_TABLE, render_page, slices
+from wardgate.report.preparation import rounded
+from wardgate_gate.drafts.base import blur
+from wardgate_gate.site.reply import CohortAccount, Step
+
+MERGE = Step(action="merged", subject="stage: II or III", patients=50)
+
+
+def test_it_says_who_sat_out_and_promises_a_model_only_to_those_who_stayed():
+    sites = {"big": make_site(), "small": make_site(None), "gone": make_site(standing="withdrew")}
+    results = make_results(sites, left_out={"small": "it is small", "gone": "it withdrew"}, model=b"model")
+    text = Parsed(render_report(results)).text
+    assert "small sat out because it is small, and still receives the model." in text
+    assert "gone sat out because it withdrew." in text
+    assert "These counts leave out gone" in text
+    assert "and still received the model" in render_report(results.replace(rehearsal=True))
+
+
+def test_problems_come_before_everything_else():
+    blocks = (Text(text="Fine."), Text(text="It did not converge.", tone="problem"))
+    text = Parsed(render_report(make_results({"a": make_site()}, blocks=blocks, notes=("A note.",)))).text
+    assert text.index("It did not converge.") < text.index("A note.") < text.index("on the roster")
+    assert text.rindex("It did not converge.") < text.index("Fine.")
+
+
+def test_no_problem_is_lost_among_many():
+    notes = tuple(f"Problem {number}." for number in range(40))
+    assert set(notes) <= set(Parsed(render_report(make_results({"a": make_site()}, notes=notes))).texts)
+
+
+def test_a_failed_analysis_and_an_empty_study_are_reported():
+    results = make_results({"a": make_site(standing="declined")}, failure="Nobody replied.", left_out={"a": "it did"})
+    text = Parsed(render_report(results)).text
+    assert "risk gave no result. Nobody replied." in text
+    assert "a declined." in text
+    assert "still receive" not in text
+
+
+def test_the_attrition_diagram_allows_for_hidden_counts():
+    def site(lost):
+        return make_site(200, (Step(action="ineligible", subject="age is at least 18", patients=lost),), extracted=230)
+
+    texts = Parsed(render_report(make_results({"a": site(30), "b": site(None)}))).texts
+    assert "Patients extracted: about 460" in texts
+    assert "Not eligible, which requires that age is at least 18: about 30 to 40" in texts
+    assert "Training part: about 400" in texts
+
+
+@given(st.lists(st.integers(0, 300), min_size=1, max_size=8))
+def test_a_sum_of_released_counts_stays_true_to_the_exact_one(counts):
+    words = rounded([(blur(count, 11) if count >= 11 else None, 11) for count in counts])
+    numbers = [int(number.replace(",", "")) for number in re.findall(r"[\d,]+", words)]
+    if words.startswith("fewer than"):
+        assert sum(counts) < numbers[0]
+    else:
+        slack = 5 * len(counts) + 5
+        assert numbers[0] - slack <= sum(counts) <= numbers[-1] + slack
+
+
+def test_the_methods_paragraph_tells_what_was_done():
+    study = make_study(eligibility=({"variable": "age", "at_least": 18},), split={"test": 0.3})
+    sites = {"a": make_site(steps=(MERGE,)), "b": make_site(steps=(MERGE,)), "c": make_site(standing="declined")}
+    whole, risk = methods_paragraphs(make_results(sites, study, methods_text="We fit.", left_out={"c": "it declined"}))
+    for expected in ("2 sites took part", "1 site declined", "age is at least 18", "30%", "(II or III) at 2 sites"):
+        assert expected in whole
+    assert "median" not in whole
+    assert risk == "We fit. This analysis drew on 2 sites; 1 site sat out because it declined."
+
+
+def test_466_sites_are_all_named_with_their_reasons():
+    names = [f"hospital {number}" for number in range(466)]
+    results = make_results(
+        {name: make_site(steps=(MERGE,)) for name in names},
+        left_out=dict.fromkeys(names[:300], "it is small"),
+        withheld={name: {"scores": "a class is thin"} for name in names[300:]},
+    )
+    page = Parsed(render_report(results))
+    assert set(names) <= set(page.texts)
+    assert any(text.startswith("300 sites: hospital 0,") and text.endswith("hospital 299") for text in page.texts)
+    assert any(text.startswith("166 sites: hospital 300,") for text in page.texts)
+    assert page.tags.count("tr") < 520
+
+
+@given(st.integers(1, 60))
+def test_a_wide_table_is_cut_without_losing_a_cell(width):
+    row = tuple(f"cell {number}" for number in range(width))
+    parts = slices(Table(title="t", columns=row, rows=(("a subheading",), row)))
+    assert all(len(part.columns) <= WIDEST_TABLE and part.rows == (("a subheading",), part.columns) for part in parts)
+    assert [cell for part in parts for cell in part.columns[1:]] == list(row[1:])
+
+
+def test_exact_counts_show_at_the_site_and_not_in_the_report():
+    study = make_study()
+    ages = [float("nan")] * 7 + [50] * 130
+    cohort = make_cohort(study.gate_variables(), {"age": ages, "stage": [0] * 100 + [1] * 34 + [2] * 3})
+    results = make_results({"a": make_site().replace(cohort=CohortAccount.of(cohort))})
+    local = Parsed(render_page(local_page(results, "a", {"risk": [Text(text="Own AUC")]}, cohort)))
+    assert {"Patients extracted: 137", "7", "37", "Own AUC"} <= set(local.texts)
+    assert "Do not send it" in local.text
+    assert not re.search(r"\b(137|37|7)\b", Parsed(render_report(results)).text)
