@@ -66,7 +66,7 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
     years = np.append(0, later + rng.uniform(-0.2, 0.2, len(later)))
     egfr = np.clip(start + slope * years + rng.normal(0, 3, len(years)), 3, 118)
     return [
-        {SITE_COLUMN: hospital.name, "patient": name, "years": round(year, 2), "egfr": round(value, 1), **traits}
+        {SITE_COLUMN: hospital.name, "patient": name, "time": round(year, 2), "egfr": round(value, 1), **traits}
         for year, value in zip(years.tolist(), egfr.tolist(), strict=True)
     ]
 

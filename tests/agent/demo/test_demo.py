@@ -1,0 +1,26 @@
+import json
+
+import pandas as pd
+
+from wardgate.demo import run_demo, write_sample
+
+
+def test_the_sample_repeats_and_each_extract_is_one_sites_rows(tmp_path):
+    sample, again = write_sample(tmp_path / "a"), write_sample(tmp_path / "b")
+    assert sample.data.read_bytes() == again.data.read_bytes()
+    visits = pd.read_csv(sample.data)
+    for site, path in sample.extracts.items():
+        own = visits[visits[sample.site_column] == site].reset_index(drop=True)
+        pd.testing.assert_frame_equal(pd.read_csv(path), own, check_dtype=False)
+
+
+def test_the_demo_runs_its_methods_and_the_small_site_sits_out(tmp_path):
+    results = run_demo(tmp_path).results
+    analyses = json.loads((tmp_path / "results.json").read_text("utf-8"))["analyses"]
+    assert {one["method"] for one in analyses.values()} == {"describe", "noniid", "fedavg"}
+    assert not results.notes
+    assert all(len(one["contributors"]) >= 4 and "failure" not in one for one in analyses.values())
+    report = (tmp_path / "report.html").read_text("utf-8")
+    for expected in ("synthetic", "Island sat out because", "still received the model"):
+        assert expected in report
+    assert "cause: glomerular or polycystic" in {step.subject for step in results.sites["Harbour"].cohort.steps}
