@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 WIDEST_TABLE = 9  # columns that fit across a printed page
-_NUMERIC = re.compile(r"(about |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*|[–—-]?|withheld|merged")
+_NUMERIC = re.compile(r"(about |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|merged")
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,14 @@ import re
 
 from wardgate.blocks import Table
 
-# A signed number, alone or with an interval, is safe: it holds no function, reference or operator.
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?"
-_PLAIN = re.compile(rf"{_NUMBER}(?: \({_NUMBER}(?:(?: to |, ){_NUMBER})?\)| to {_NUMBER})?")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?")
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, even inside quotes.
 _INNER_FORMULA = re.compile(r"""([;\t\r\n][ "]*)(?=[=@]|[-+](?![\d.]+(?:[ );]|$)))""")
 
 
 def as_text(text: str) -> str:
     """Put an apostrophe before whatever would start a formula."""
-    if _PLAIN.fullmatch(text):
+    if _NUMBER.fullmatch(text):
         return text
     text = _INNER_FORMULA.sub(r"\1'", text)
     return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 
 from wardgate.blocks import Bars, Block, Figure, Panel, Steps, Table
+from wardgate.evaluation.wording import TITLES
 from wardgate.report.protocol import facts_table
 from wardgate.report.wording import sentence
 from wardgate_gate.drafts.base import Output
 from wardgate_gate.drafts.counts import CountsOutput
 from wardgate_gate.drafts.forest import TreesOutput
+from wardgate_gate.findings import reason_for
 from wardgate_gate.models.forest import LEAF, Forest
+from wardgate_gate.scoring.sheets import ScoresOutput
 from wardgate_gate.variables import Category, Number
 
 Variables = Mapping[str, Number | Category]
+_SPELLED_OUT = {"sd": "SD", "se": "SE", "n": "count", "step": "rounded to"}
+_FIGURES = TITLES | {"mse": "mean squared error, scaled"}  # the report shows its root, but this is what leaves
 PRECISION = "Long numbers are shown to seven significant figures."
 
 
@@ -27,7 +32,28 @@ def values(output: Output, variables: Variables) -> list[Block]:
         fields = {name: value for name, value in fields.items() if name not in shown}
     elif isinstance(output, TreesOutput):
         blocks, fields = [_trees(output.forest, variables)], fields | {"forest": {"base": output.forest.base}}
+    elif isinstance(output, ScoresOutput):
+        blocks, fields = list(_scores(output, variables[output.outcome])), fields | {"sheets": {}}
     return [*_tables("", fields), *blocks]
+
+
+def _scores(output: ScoresOutput, outcome: Number | Category) -> Iterator[Table]:
+    """The rows of all models together: one table for each sort of row."""
+    sorts: dict[str, list[dict[str, Any]]] = {"Figures": [], "Counts at a threshold": [], "Groups by risk": []}
+    figures, tables, bins = sorts.values()
+    withheld = []
+    for sheet in output.sheets:
+        whose = f"Model {sheet.model + 1}"
+        if sheet.level is not None:
+            whose += f" ({outcome.label((sheet.level,))})"
+        figures += [{"of": f"{whose}: {_FIGURES[name]}", **dict(one)} for name, one in sheet.figures.items()]
+        tables += [{"of": f"{whose}: {TITLES[name]}", **dict(one)} for name, one in sheet.tables.items()]
+        bins += [{"of": whose, **dict(one)} for one in sheet.bins]
+        withheld += [{"of": f"{whose}: {TITLES[n]}", "because": reason_for(why)} for n, why in sheet.withheld.items()]
+    for title, records in (sorts | {"Withheld": withheld}).items():
+        if records:
+            rows = tuple(tuple(map(_cell, record.values())) for record in records)
+            yield Table(title=title, columns=tuple(sentence(_words(name)) for name in records[0]), rows=rows)
 
 
 def _counts(output: CountsOutput, variables: Variables) -> list[Block]:
@@ -115,7 +141,7 @@ def _numbered(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]])
 
 
 def _words(name: str) -> str:
-    return {"sd": "SD", "auc": "AUC", "n": "count"}.get(name, name.replace("_", " "))
+    return _SPELLED_OUT.get(name, name.replace("_", " "))
 
 
 def _cell(value: Any) -> str:
@@ -125,4 +151,4 @@ def _cell(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.7g}"
-    return "not sent" if value is None else str(value)
+    return "none" if value is None else str(value)

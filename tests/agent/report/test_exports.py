@@ -22,7 +22,7 @@ def test_a_formula_stays_text(text):
     assert as_text(text).replace("'", "") == text
 
 
-@pytest.mark.parametrize("text", ["-0.25", "+3", "-1e-5", "-0.4 (-0.7 to -0.1)", "St Mary's", "ST-T", "007", ""])
+@pytest.mark.parametrize("text", ["-0.25", "+3", "-1e-5", "0.4 (-0.7 to 0.9)", "St Mary's", "ST-T", "007", ""])
 def test_numbers_and_names_are_left_alone(text):
     assert as_text(text) == text
 

@@ -20,6 +20,7 @@ from wardgate_gate.models.forest import Forest
 from wardgate_gate.models.network import Layer
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
+from wardgate_gate.scoring.sheets import Bin, Confusion, Estimate, ScoresOutput, Sheet
 from wardgate_gate.site.review import Decision
 
 STUDY = make_study()
@@ -90,7 +91,7 @@ class FutureOutput(Output):
 def numbers_in(value):
     if isinstance(value, dict | list):
         return [n for inner in (value.values() if isinstance(value, dict) else value) for n in numbers_in(inner)]
-    return [value] if isinstance(value, float) else []
+    return [value] if type(value) in (float, int) and value not in (0, 1) else []
 
 
 def test_every_number_of_an_output_is_shown():
@@ -99,13 +100,27 @@ def test_every_number_of_an_output_is_shown():
 
     rng = np.random.default_rng(0)
     layers = (Layer(weights=some(3, 12), bias=some(3)), Layer(weights=some(1, 3), bias=some(1)))
+    sheet = Sheet(
+        model=0,
+        level=1,
+        figures={"auc": Estimate(value=0.81, low=0.72, high=0.93, se=0.04, step=0.01)},
+        tables={
+            "half": Confusion(threshold=0.5, true_positive=21, false_positive=22, false_negative=23, true_negative=24)
+        },
+        bins=(Bin(start=0.125, risk=0.375, patients=61, events=31),),
+    )
     for output in (
+        ScoresOutput(part="test", outcome="stage", patients=90, events={1: 40}, sheets=(sheet,)),
         WeightsOutput(patients=50, layers=layers),
         CrossProductsOutput(patients=50, rows=90, matrices=some(2, 11, 11), totals=some(5)),
         FutureOutput(nested={"a": ({"b": tuple(some(5))}, {"c": (1.25,)})}, ragged=((2.5,), (), tuple(some(4)))),
     ):
         words = set(Parsed(render_blocks("t", values(output, VARIABLES))).text.replace(",", " ").split())
         assert {str(number) for number in numbers_in(output.model_dump(mode="json"))} <= words
+
+
+def test_the_scores_tables_know_every_field_of_a_sheet():
+    assert set(Sheet.model_fields) == {"model", "level", "figures", "tables", "bins", "withheld"}
 
 
 def test_a_tree_in_words_agrees_with_the_evaluator():
