@@ -8,6 +8,7 @@ from pydantic import Field
 
 from wardgate_gate.arrays import Array, Floats, significant
 from wardgate_gate.cohort.frozen import Unit
+from wardgate_gate.cohort.merging import group_of_code
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import Context, Draft, Output, blur, enough_patients, enough_per_term, is_thin
 from wardgate_gate.findings import Finding, Rule
@@ -16,7 +17,10 @@ from wardgate_gate.variables import Number
 
 DOMINATED = Rule("dominated", "held", "two patients account for nearly all of the spread")
 NEARLY_CONSTANT = Rule("nearly-constant", "held", "all but a few patients have the same value")
+RARE_VALUES = Rule("rare-values", "held", "the figures could be solved for the count of a rare value")
 MOST_OF_TOP_TWO = 0.9
+# Two figures give two equations, and whole numbers make them go a little further.
+MOST_SOLVABLE_UNKNOWNS = 4
 
 
 class MomentsOutput(Output):
@@ -49,10 +53,16 @@ class Moments(Draft):
         if too_few := enough_patients(rows, context.k):
             return None, too_few
         values = rows.values[self.variable]
-        mean, sd = _rounded(values)
+        cells = group_of_code(context.cohort.groups(self.variable, self.unit))[rows.codes(self.variable)]
+        mean, sd, is_accurate = _rounded(values, cells, context.k)
         n = len(rows) if every.patients == len(every) else blur(len(rows), context.k)
-        output = MomentsOutput(variable=self.variable, unit=self.unit, n=n, mean=mean, sd=sd)
-        return output, spread_is_shared(rows, values, self.variable, context.k)
+        findings = spread_is_shared(rows, values, self.variable, context.k) or RARE_VALUES.check(
+            not is_accurate,
+            f"{self.variable} takes so few values that its average and spread could be solved for how many "
+            f"patients have a rare one, and fewer than {context.k} do.",
+            "Hold this back. The histogram still describes it.",
+        )
+        return MomentsOutput(variable=self.variable, unit=self.unit, n=n, mean=mean, sd=sd), findings
 
 
 def spread_is_shared(rows: Rows, values: Array, name: str, k: int) -> list[Finding]:
@@ -71,23 +81,37 @@ def spread_is_shared(rows: Rows, values: Array, name: str, k: int) -> list[Findi
     )
 
 
-def _rounded(values: Array) -> tuple[float, float]:
-    """Coarse enough that the two figures cannot be solved for the count of a rare value, such as a score of 4."""
-    mean, sd = float(values.mean()), float(values.std(ddof=1))
-    distinct = np.unique(values)
+def _rounded(values: Array, cells: Array, k: int) -> tuple[float, float, bool]:
+    """A mean and SD that cannot be solved, with the histogram, for the count of a rare value such as a score of 4.
+
+    The flag says whether they are still within one rounding step of the exact figures.
+    """
+    distinct, example, counts = np.unique(values, return_index=True, return_counts=True)
     if len(distinct) == 1:
-        return float(distinct[0]), 0.0
-    # Each step is a few times what moving one patient to the next value would change.
-    one_move = float(np.diff(distinct).min()) / len(values)
-    mean_step = max(sd / 2000, 4 * one_move)
-    sd_step = max(sd / 2000, 2 * one_move * max(1, float(np.abs(distinct - mean).max()) / sd))
-    return _to_step(mean, mean_step), _to_step(sd, sd_step)
+        return float(distinct[0]), 0.0, True
+    cell = cells[example]
+    solvable = 0 < len(distinct) - len(np.unique(cell)) <= MOST_SOLVABLE_UNKNOWNS
+    shown = distinct.copy()
+    if solvable:  # count each rare value as its cell's commonest, so that the figures do not depend on how rare it is
+        for rare in np.flatnonzero(counts < k):
+            shown[rare] = distinct[np.argmax(counts * (cell == cell[rare]))]
+    exact, (mean, sd) = _mean_and_sd(distinct, counts), _mean_and_sd(shown, counts)
+    # Each step is several times what moving one patient to the next value would change.
+    moves = (k if solvable else 4) * float(np.diff(distinct).min()) / len(values)
+    farthest = max(1, float(np.abs(distinct - exact[0]).max()) / exact[1])
+    steps = [_step(max(exact[1] / 2000, least)) for least in (moves, moves * max(1, farthest / 2))]
+    figures = [float(f"{round(figure / step) * step:.12g}") for figure, step in zip((mean, sd), steps, strict=True)]
+    return figures[0], figures[1], bool((np.abs(np.subtract(figures, exact)) <= steps).all())
 
 
-def _to_step(value: float, least: float) -> float:
+def _mean_and_sd(distinct: Array, counts: Array) -> tuple[float, float]:
+    mean = float(np.average(distinct, weights=counts))
+    return mean, math.sqrt(counts @ (distinct - mean) ** 2 / (counts.sum() - 1))
+
+
+def _step(least: float) -> float:
     decade = 10.0 ** math.floor(math.log10(least))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
-    return float(f"{round(value / step) * step:.12g}")
+    return next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
 
 
 class VariancesOutput(Output):

@@ -76,9 +76,9 @@ class Memory:
                 _REMEDY,
             )
         findings = list(self._cohort_findings[part])
-        for margin in margins if not findings else ():
+        for position, margin in enumerate(margins if not findings else ()):
             findings += NEAR_CELL.check(
-                self._exposes(part, margin, [*own.margins, *margins]),
+                self._exposes(part, margin, [(), *own.margins, *margins[:position]]),
                 f"A group of {' by '.join(margin)} differs by fewer than {k} patients from what was already "
                 "released. Subtracting would count those few.",
                 _REMEDY,

@@ -72,6 +72,16 @@ def test_a_number_that_only_a_few_have_is_held():
     assert moments_of([7] * 200)[1] == set()
 
 
+def test_a_scores_moments_do_not_depend_on_how_rare_its_rare_value_is():
+    released = [moments_of(np.repeat([0, 100, 101], [300, 200 - rare, rare])) for rare in (1, 5, 10)]
+    assert all(one == (released[0][0], set()) for one in released)
+    assert released[0][0].mean == pytest.approx(40, abs=0.05)
+
+
+def test_moments_are_held_where_hiding_rare_values_would_make_them_wrong():
+    assert moments_of(np.repeat([0, 1, 100, 124], [200, 200, 200, 9]))[1] == {"rare-values"}
+
+
 def test_variances_leave_to_two_figures_and_only_from_enough_patients():
     cohort = make_cohort({"x": WIDE}, {"x": np.arange(20)})
     output, broken = examine(Variances(outcome="x", values=[0.012345, 678.9]), cohort)
