@@ -72,6 +72,9 @@ class Contacts:
             cards[name] = card
         return cards
 
+    def roster(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: card.fingerprint for name, card in self.named(names).items()}
+
     def note_head(self, name: str, head: Head) -> None:
         self._store.save("contact's ledger", name, head)
 

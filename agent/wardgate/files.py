@@ -49,6 +49,13 @@ def write_file(path: Path, data: bytes, *, verify: bool = False) -> Path:
     return path
 
 
+def require_new(path: Path) -> Path:
+    with plain_errors("write", path):
+        if path.exists():
+            raise Refusal(f"{path} already exists, and was left as it is. Choose another name.")
+    return path
+
+
 def file_name(name: str) -> str:
     """A user's name as one safe part of a path. A name that had to change gets a tag, so that no two collide."""
     safe = re.sub(r"[^\w \-]", "_", name)[:50].strip().lstrip("-")

@@ -1,9 +1,12 @@
 """A finished study, as the coordinator sends it and as the report shows it."""
 
+import json
 from typing import Any, Literal
 
 from wardgate.blocks import Block
+from wardgate.model_file import parse_model
 from wardgate.study.schema import Study
+from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
 from wardgate_gate.site.reply import CohortAccount
 
@@ -54,3 +57,15 @@ class Results(Record):
     def summary(self) -> dict[str, Any]:
         """results.json. It holds no date, key or id, so that a rehearsal repeats under its seed."""
         return {"title": self.study.title, "analyses": {name: one.entry() for name, one in self.analyses.items()}}
+
+    def summary_json(self) -> bytes:
+        return json.dumps(self.summary(), indent=1, ensure_ascii=False, allow_nan=False).encode()
+
+    def models(self) -> dict[str, bytes]:
+        """The network's model files, by analysis."""
+        models = {name: analysis.model for name, analysis in self.analyses.items() if analysis.model}
+        for name, data in models.items():
+            model, signer = parse_model(data)
+            if (signer.name, model.analysis, model.title, model.adapted_at) != (self.coordinator, name, self.study.title, None):
+                raise Refusal(f"The model of {name} is not one of this study. Do not use it; phone the coordinator.")
+        return models

@@ -10,11 +10,20 @@ from typing import NoReturn
 import click
 
 from wardgate import __version__
-from wardgate.cli import trying
+from wardgate.cli import admin, bundles, coordinator, identity, ledger, results, reviewing, site, trying
 from wardgate.cli.output import complain
 from wardgate_gate.errors import Refusal
 
-SECTIONS: dict[str, Sequence[click.Command]] = {"Without a workspace": trying.COMMANDS}
+SECTIONS: dict[str, Sequence[click.Command]] = {
+    "Without a workspace": trying.COMMANDS,
+    "Setting up": identity.COMMANDS,
+    "In every study": bundles.COMMANDS,
+    "At a site": site.COMMANDS,
+    "For the site's reviewer": reviewing.COMMANDS,
+    "At the coordinator": coordinator.COMMANDS,
+    "After a study": results.COMMANDS,
+    "Looking after the workspace": (*admin.COMMANDS, *ledger.COMMANDS, *identity.SAFEKEEPING),
+}
 
 
 class _Wardgate(click.Group):
@@ -74,7 +83,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         complain(f"{error.format_message()}\nSee: {command} --help")
         return 2
     except (click.Abort, KeyboardInterrupt):
-        complain("Stopped. The step under way changed nothing, so it can be run again.")
+        complain("Stopped. No step is ever left half done: wardgate status shows where things stand.")
         return 130
     except MemoryError:
         complain("There is not enough memory for this step. Close other programs, and try again.")
@@ -83,7 +92,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
             raise
         # The error's own text could quote a patient's value, and people paste such messages into emails.
         complain(
-            f"Wardgate met a fault of its own ({type(error).__name__}). The step under way changed nothing. "
+            f"Wardgate met a fault of its own ({type(error).__name__}). No step is left half done. "
             "To see details for a bug report, set WARDGATE_TRACEBACK=1 and run it again."
         )
     return 1

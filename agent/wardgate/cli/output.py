@@ -1,14 +1,21 @@
 """All that the command line prints. Text from a study, a bundle or a file is never markup or an escape code."""
 
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import zip_longest
+from pathlib import Path
 
 import click
 
 from wardgate.progress import Progress
 
+PATH = click.Path(path_type=Path)
+_NARROWEST = 24  # a column is wrapped no further
 # Control characters but the newline, and those that change the direction of text.
 _UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -19,6 +26,10 @@ def plain(text: object) -> str:
 
 def one_line(text: object) -> str:
     return plain(text).replace("\n", " ")
+
+
+def when(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else ""
 
 
 def say(text: object = "") -> None:
@@ -42,18 +53,23 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[one_line(cell) for cell in row] for row in ([columns, *rows] if columns else rows)]
     full = [line for line in lines if len(line) > 1]
     widths = [max(len(line[i]) for line in full if i < len(line)) for i in range(max(map(len, full), default=1))]
+    room = max(shutil.get_terminal_size((120, 24)).columns, 100) - 2 * len(widths) - 1
+    while sum(widths) > room and max(widths) > _NARROWEST:
+        widths[widths.index(max(widths))] -= 1
     for line in lines:
-        say("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False)).rstrip())
+        cells = [textwrap.wrap(c, w, break_long_words=False) for c, w in zip(line, widths, strict=False)]
+        for parts in zip_longest(*cells, fillvalue="") if len(line) > 1 else [line]:
+            say("  " + "  ".join(part.ljust(width) for part, width in zip(parts, widths, strict=False)).rstrip())
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal. In a log, a line for each new stage."""
+def progress_bar(*, quiet: bool = False) -> Iterator[Progress]:
+    """A bar on a terminal. In a log, a line for each new stage, unless `quiet`."""
     if not sys.stderr.isatty():
         seen: set[str] = set()
 
         def log(doing: str, share: float | None) -> None:
-            if doing not in seen:
+            if not quiet and doing not in seen:
                 seen.add(doing)
                 complain(f"{one_line(doing)}...")
 

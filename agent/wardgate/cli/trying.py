@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.output import progress_bar, say, say_next
+from wardgate.cli.output import PATH, progress_bar, say, say_next
 
 if TYPE_CHECKING:
     from wardgate.results import Results
 
-PATH = click.Path(path_type=Path)
+plugin_option = click.option(
+    "--plugin", type=(str, str), multiple=True, metavar="METHOD HASH", help="Approve an outside plugin."
+)
 
 
 @click.command()
@@ -21,7 +23,7 @@ def demo(out: Path) -> None:
 
     with progress_bar() as progress:
         run_demo(out, progress=progress)
-    say_next(f"open {out / 'report.html'}")
+    say_next(f"Open {out / 'report.html'}")
 
 
 @click.command()
@@ -30,7 +32,7 @@ def demo(out: Path) -> None:
 @click.option("--site-column", required=True, help="The column that says which site each row belongs to.")
 @click.option("--out", type=PATH, required=True, help="The folder to write.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same results.")
-@click.option("--plugin", type=(str, str), multiple=True, metavar="METHOD HASH", help="Approve an outside plugin.")
+@plugin_option
 def rehearse(study: Path, data: Path, site_column: str, out: Path, seed: int, plugin: list[tuple[str, str]]) -> None:
     """Play a whole study on this machine, from a table that you already hold."""
     from wardgate.rehearsal import folder
@@ -38,7 +40,7 @@ def rehearse(study: Path, data: Path, site_column: str, out: Path, seed: int, pl
     with progress_bar() as progress:
         rehearsal = folder.rehearse(study, data, site_column, out, seed=seed, plugins=dict(plugin), progress=progress)
     show_outcome(rehearsal.results)
-    say_next(f"open {out / 'report.html'}")
+    say_next(f"Open {out / 'report.html'}")
 
 
 def show_outcome(results: "Results") -> None:

@@ -1,7 +1,7 @@
 """Drawing up a version of a study, and how one version differs from another."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -37,11 +37,10 @@ class Proposal:
         return self.agreement.methods[analysis].since == self.agreement.version
 
 
-def propose(workspace: "Workspace", study: Study, sites: Iterable[str], study_id: str, version: int) -> Proposal:
-    """A version in which every analysis starts afresh."""
-    roster = workspace.contacts.named(sites)
+def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_id: str, version: int) -> Proposal:
+    """A version in which every analysis starts afresh. `roster` gives each site's fingerprint."""
     if not roster:
-        raise Refusal("A study needs at least one site. Pin the sites' cards, and name them.")
+        raise Refusal("A study needs at least one site. Name the sites on its roster.")
     if (strangers := study.named_sites() - set(roster)) and not workspace.store.rehearsal:
         name = min(strangers)
         raise Refusal(f"The study's [sites] names {name!r}, which is not on the roster. {suggestion(name, roster)}")
@@ -51,7 +50,7 @@ def propose(workspace: "Workspace", study: Study, sites: Iterable[str], study_id
         id=study_id,
         version=version,
         study=study.replace(analyses=filled),
-        roster={name: card.fingerprint for name, card in roster.items()},
+        roster=roster,
         methods={
             name: MethodTerms(title=one.title, version=one.version, exchanges=one.plan.exchanges, since=version)
             for name, one in planned.items()

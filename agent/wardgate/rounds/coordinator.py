@@ -32,13 +32,13 @@ class SitesLate(Refusal):
 
 class CoordinatedStudy:
     def __init__(self, workspace: "Workspace", study: str) -> None:
-        self._workspace, self._store, self.id = workspace, workspace.store, study
+        self.workspace, self._store, self.id = workspace, workspace.store, study
         self._seats, self._sent = Seats(workspace, study), Dispatches(workspace, study)
 
     @classmethod
     def invite(cls, workspace: "Workspace", study: Study, sites: Iterable[str]) -> Self:
         workspace.people.require("analyst")
-        proposal = propose(workspace, study, sites, secrets.token_hex(16), version=1)
+        proposal = propose(workspace, study, workspace.contacts.roster(sites), secrets.token_hex(16), version=1)
         agreement = proposal.agreement
         tracks = {name: start(workspace.methods, agreement, name) for name in study.analyses}
         self = cls(workspace, agreement.id)
@@ -62,7 +62,7 @@ class CoordinatedStudy:
             role="coordinator",
             title=course.agreement.study.title,
             version=course.agreement.version,
-            coordinator=self._workspace.name,
+            coordinator=self.workspace.name,
             exchange=course.exchange,
             stage=self._stage(course, board),
             since=course.made[course.exchange],
@@ -72,9 +72,9 @@ class CoordinatedStudy:
         )
 
     def _stage(self, course: Course, board: list[SiteLine]) -> str:
-        others = [line for line in board if line.site != self._workspace.name]
+        others = [line for line in board if line.site != self.workspace.name]
         label = self._sent.label(course.exchange)
-        sent = not others or self._workspace.was_exported(label.reference)
+        sent = not others or self.workspace.was_exported(label.reference)
         sent = (sent or any(line.state == "replied" for line in others)) and self._sent.is_current(
             label, self._readers()
         )
@@ -86,7 +86,7 @@ class CoordinatedStudy:
         return "task-to-send" if not sent else "collecting" if owed else "to-combine"
 
     def _require(self, action: str) -> None:
-        self._workspace.people.require("analyst")
+        self.workspace.people.require("analyst")
         require(self._stage(self.course, self._seats.board(self.course)), action)
 
     def _readers(self, course: Course | None = None) -> list[str]:
@@ -121,7 +121,7 @@ class CoordinatedStudy:
         with self._store.transaction():
             self._require("set-aside")
             self._seats.set_aside(self.course, site, aside)
-            self._workspace.ledger.append("site set aside" if aside else "site awaited again", study=self.id, site=site)
+            self.workspace.ledger.append("site set aside" if aside else "site awaited again", study=self.id, site=site)
 
     def advance(
         self, *, without_late: bool = False, extra_exchange: bool | None = None, progress: Progress = silent
@@ -132,7 +132,7 @@ class CoordinatedStudy:
         tracks = self._combined(before, before.tracks, without_late, extra_exchange, progress)
         course = before.replace(tracks=tracks, exchange=before.exchange + 1)
         after = self._after_combining(before, seats)
-        results = None if course.requests() else conclude(self._workspace, course, after, progress)
+        results = None if course.requests() else conclude(self.workspace, course, after, progress)
         return self._commit(before, seats, course, after, results)
 
     def propose_amendment(
@@ -145,7 +145,8 @@ class CoordinatedStudy:
         """
         course, old = self.course, self.course.agreement
         require_same_cohort(old, study)
-        proposal = propose(self._workspace, study, {*old.roster, *add}, self.id, old.version + 1)
+        roster = self.workspace.contacts.roster({*old.roster, *add})
+        proposal = propose(self.workspace, study, roster, self.id, old.version + 1)
         new, waiting = proposal.agreement, bool(self.awaited())
         for name in (*restart, *keep):
             if name not in new.methods:
@@ -184,7 +185,7 @@ class CoordinatedStudy:
         course = before.replace(
             agreement=agreement,
             plans=proposal.plans,
-            tracks={n: carried.get(n) or start(self._workspace.methods, agreement, n) for n in agreement.methods},
+            tracks={n: carried.get(n) or start(self.workspace.methods, agreement, n) for n in agreement.methods},
             exchange=exchange,
             invitation=exchange,
             amendments=(*before.amendments, f"Amended to version {agreement.version}. {changes}".strip()),
@@ -207,7 +208,7 @@ class CoordinatedStudy:
         combined = dict(tracks)
         for number, name in enumerate(under_way):
             progress(f"Combining {name}", number / len(under_way))
-            combined[name] = combine(self._workspace.methods, course, name, replies, extra)
+            combined[name] = combine(self.workspace.methods, course, name, replies, extra)
         return combined
 
     def _after_combining(self, course: Course, seats: dict[str, Seat]) -> dict[str, Seat]:
@@ -236,7 +237,7 @@ class CoordinatedStudy:
 
     def _send(self, course: Course, results: Results | None = None) -> Outgoing:
         agreement, exchange, readers = course.agreement, course.exchange, self._readers(course)
-        task = Task(requests=course.requests(), heads=self._workspace.contacts.heads(readers))
+        task = Task(requests=course.requests(), heads=self.workspace.contacts.heads(readers))
         label, message = Label(kind="task", study_hash=agreement.hash, exchange=exchange), task.to_bytes()
         if results:
             label, message = label.replace(kind="results"), results.to_bytes()
@@ -251,8 +252,8 @@ class CoordinatedStudy:
             concluded=exchange if results else course.concluded,
         )
         self._store.save("course", self.id, course)
-        if self._workspace.name in readers:
-            self._workspace.receive(outgoing.data)
+        if self.workspace.name in readers:
+            self.workspace.receive(outgoing.data)
         return outgoing
 
     def results(self) -> Results:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class SiteStudy(SiteResults):
     @property
     def _desk(self) -> Desk:
-        return self._workspace.desk
+        return self.workspace.desk
 
     @property
     def agreement(self) -> Agreement:
@@ -37,7 +37,7 @@ class SiteStudy(SiteResults):
     @property
     def coordinator(self) -> Card:
         name = self._inbox.state.coordinator
-        return self._workspace.contacts.named([name])[name]
+        return self.workspace.contacts.named([name])[name]
 
     def take(self, opened: Opened) -> None:
         self._inbox.take(opened)
@@ -60,7 +60,7 @@ class SiteStudy(SiteResults):
 
     def _stage(self) -> str:
         state, own = self._inbox.state, self._own_reference()
-        unsent = own is not None and state.coordinator != self._workspace.name and not self._workspace.was_exported(own)
+        unsent = own is not None and state.coordinator != self.workspace.name and not self.workspace.was_exported(own)
         if state.has_left:
             return "leaving" if unsent else "left"
         if state.version not in state.accepted:
@@ -88,17 +88,17 @@ class SiteStudy(SiteResults):
         return None
 
     def _fingerprints(self) -> tuple[str, str]:
-        return self._workspace.identity.card.fingerprint, self.coordinator.fingerprint
+        return self.workspace.identity.card.fingerprint, self.coordinator.fingerprint
 
     def plans(self) -> dict[str, Planned]:
         """What each analysis could ever send, worked out here and not taken from the coordinator."""
         agreement = self.agreement
         self._require_methods(agreement)
-        return self._workspace.methods.plan(agreement.study, agreement.design)
+        return self.workspace.methods.plan(agreement.study, agreement.design)
 
     def _require_methods(self, agreement: Agreement) -> None:
         for name, analysis in agreement.study.analyses.items():
-            agreement.require_method(name, self._workspace.methods.describe(analysis.method).version)
+            agreement.require_method(name, self.workspace.methods.describe(analysis.method).version)
 
     def changes(self) -> list[str]:
         """How the newest version differs from the last other one that this site accepted."""
@@ -113,7 +113,7 @@ class SiteStudy(SiteResults):
             study_hash=agreement.hash,
             coordinator=self.coordinator,
             demands=agreement.study.policy,
-            criteria=agreement.study.criteria(self._workspace.name, (one.plan.needs for one in plans.values())),
+            criteria=agreement.study.criteria(self.workspace.name, (one.plan.needs for one in plans.values())),
             plans={name: one.plan for name, one in plans.items()},
             editions={name: agreement.edition(name) for name in plans},
         )
@@ -148,19 +148,19 @@ class SiteStudy(SiteResults):
         return cohort
 
     def delete_data(self) -> None:
-        self._workspace.people.require("analyst")
+        self.workspace.people.require("analyst")
         with self._store.transaction():
             require(self._stage(), "delete-data")
             self.data.delete()
 
     def run(self, progress: Progress = silent) -> Review:
         """Answer the current task, and have the gate check the answer. Nothing leaves."""
-        self._workspace.people.require("analyst")
+        self.workspace.people.require("analyst")
         with self._store.database.snapshot():
             require(self._stage(), "run")
             self.data.require_retained()
             state, agreement, cohort = self._inbox.state, self.agreement, self.data.cohort()
-            cohort_id, requests = self._desk.agreements.cohort_id(self.id), self._inbox.task().requests_for(self._name)
+            cohort_id, requests = self._desk.agreements.cohort_id(self.id), self._inbox.task().requests_for(self.workspace.name)
         self._require_methods(agreement)
         answers: dict[str, Answered] = {}
         for name, request in requests.items():
@@ -168,7 +168,7 @@ class SiteStudy(SiteResults):
             method, at = agreement.study.analyses[name].method, self.data.at_site(agreement, name, cohort, request.step)
             try:
                 arguments = (agreement.setting(name), request.task, at)
-                answers[name] = self._workspace.methods.call(method, Answered, "answer", *arguments)
+                answers[name] = self.workspace.methods.call(method, Answered, "answer", *arguments)
             except MethodError as error:
                 answers[name] = Answered(offer=Offer(step=request.step, failure=str(error)), kept=None)
         progress("Checking what would leave", len(answers) / (len(requests) + 1))
@@ -182,10 +182,6 @@ class SiteStudy(SiteResults):
                     self.data.keep(agreement, name, requests[name].step, answer.kept)
             offers = {name: answer.offer.replace(step=requests[name].step) for name, answer in answers.items()}
             return self._desk.submit(self.id, state.exchange, state.task, offers)
-
-    @property
-    def _name(self) -> str:
-        return self._workspace.name
 
     def review(self) -> Review:
         require(self._stage(), "approve")
@@ -218,6 +214,10 @@ class SiteStudy(SiteResults):
             release = self._desk.release(self.id)
             return self._deliver(Outgoing(release.bundle, release.reference, self.id, "reply"))
 
+    def agreement_of(self, study_hash: str) -> Agreement:
+        """The accepted version that a release was made under."""
+        return next(a for a in map(self._inbox.agreement, self._inbox.state.accepted) if a.hash == study_hash)
+
     def released(self, exchange: int) -> Outgoing | None:
         release = self._desk.released_under_current_keys(self.id, exchange)
         return Outgoing(release.bundle, release.reference, self.id, "reply") if release else None
@@ -246,8 +246,8 @@ class SiteStudy(SiteResults):
         return Outgoing(sealed.data, sealed.reference, self.id, "notice")
 
     def _deliver(self, outgoing: Outgoing) -> Outgoing:
-        if self._inbox.state.coordinator == self._name:
-            self._workspace.receive(outgoing.data)
+        if self._inbox.state.coordinator == self.workspace.name:
+            self.workspace.receive(outgoing.data)
         return outgoing
 
     def to_export(self, *, everything: bool = False) -> list[Outgoing]:

@@ -27,7 +27,7 @@ class SiteResults:
     """The part of `SiteStudy` that releases nothing, and so needs no gate."""
 
     def __init__(self, workspace: "Workspace", study: str) -> None:
-        self._workspace, self._store, self.id = workspace, workspace.store, study
+        self.workspace, self._store, self.id = workspace, workspace.store, study
         self._inbox, self.data = Inbox(workspace, study), SiteData(workspace, study)
 
     @property
@@ -78,7 +78,7 @@ class SiteResults:
         names = [name for name, one in results.analyses.items() if one.result]
         if analysis and analysis not in names:
             raise Refusal(f"No analysis called {analysis!r} has a result. {suggestion(analysis, names)}")
-        secret, cohort = self._workspace.desk.agreements.secret, self.data.cohort()
+        secret, cohort = self.workspace.desk.agreements.secret, self.data.cohort()
         key = int(keyed(secret, np.array([patient_hash_of(identifier)], np.uint64))[0])
         wanted = [analysis] if analysis else names
         views = {name: self._apply("show_patient", results, name, cohort, key).blocks for name in wanted}
@@ -89,20 +89,9 @@ class SiteResults:
     def _apply(self, step: str, results: Results, name: str, cohort: Cohort, *more: object) -> Shown:
         agreement, analysis = self._concluded(), results.analyses[name]
         arguments = (agreement.setting(name), analysis.result, self.at_site(name, cohort), *more)
-        return self._workspace.methods.call(analysis.method, Shown, step, *arguments)
-
-    def models(self) -> dict[str, bytes]:
-        """The network's model files, by analysis."""
-        results = self.results()
-        models = {name: analysis.model for name, analysis in results.analyses.items() if analysis.model}
-        for name, data in models.items():
-            model, signer = parse_model(data)
-            expected = (results.coordinator, name, results.study.variables, None)
-            if (signer.name, model.analysis, model.variables, model.adapted_at) != expected:
-                raise Refusal(f"The model of {name} is not one of this study. Do not use it; phone the coordinator.")
-        return models
+        return self.workspace.methods.call(analysis.method, Shown, step, *arguments)
 
     def adapted_models(self, shown: dict[str, Shown]) -> dict[str, bytes]:
         """Each is marked, inside its signature, as a copy that has passed no gate."""
-        identity, study = self._workspace.identity, self._concluded().study
+        identity, study = self.workspace.identity, self._concluded().study
         return {n: sign_model(identity, study, n, one.model, identity.name) for n, one in shown.items() if one.model}

@@ -1,10 +1,15 @@
-"""What a cohort that was frozen for one version of a study can honour in the next."""
+"""What a cohort that was frozen for one version of a study can honour in the next, and what a new one would cost."""
 
-from wardgate_gate.cohort.criteria import Criteria, Needs
+from collections.abc import Iterable
+
+from wardgate_gate.cohort.criteria import PARTS, Criteria, Needs, Part
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract, prepare
+from wardgate_gate.drafts.base import Draft
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.plan import Plan
+from wardgate_gate.site.differencing import Memory
 
 UNPREPARED = Rule("cohort-frozen", "blocked", "the site's cohort was frozen before this analysis, and does not suit it")
 
@@ -43,3 +48,21 @@ def unmet_needs(cohort: Cohort, frozen: Criteria, needs: Needs) -> list[Finding]
         "The result could be biased, or describe a few patients.",
         "Hold this back. Ask the coordinator to use only the earlier model's variables, or to start a new study.",
     )
+
+
+class _Covering(Draft):
+    """Stands for any draft on one part of a cohort. It is never released."""
+
+    part: Part
+    names: frozenset[str] = frozenset()
+
+    @property
+    def describes(self) -> tuple[Part, frozenset[str]]:
+        return self.part, self.names
+
+
+def would_hold(memory: Memory, plans: Iterable[Plan]) -> list[Finding]:
+    """What differencing finds in each part's patients, and in the training part's cells of every planned variable."""
+    names = frozenset(name for plan in plans for slot in plan.slots.values() for name in slot.variables)
+    drafts = [_Covering(part="train", names=names), *(_Covering(part=part) for part in PARTS[1:])]
+    return list(dict.fromkeys(finding for draft in drafts for finding in memory.check(draft)))

@@ -12,10 +12,10 @@ from typing import Literal
 
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import Draft
-from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import Finding
 from wardgate_gate.record import Binary, Record, digest
+from wardgate_gate.site.amendments import would_hold
 from wardgate_gate.site.checking import WHOLE_ANALYSIS, Checker, Offer, parse_draft
 from wardgate_gate.site.differencing import Memory
 from wardgate_gate.site.lost_history import LostHistory
@@ -77,7 +77,7 @@ class Desk:
         cohort = self.agreements.cohort(study)
         memory, policy = self._memory(study, cohort), self.agreements.policy_for(study)
         checker = Checker(cohort, policy, memory, lambda: self._released_drafts(study), self.history.findings())
-        unmet, items = self.agreements.unmet_needs(study, cohort), list[Item]()
+        unmet, items = self.agreements.unmet_needs(terms, cohort), list[Item]()
         for name, offer in offers.items():
             items += [_stopped(name, unmet[name])] if name in unmet else checker.check(name, terms.plans[name], offer)
         review = Review(
@@ -105,11 +105,9 @@ class Desk:
         return review
 
     def foresee(self, study: str, cohort: Cohort) -> list[Finding]:
-        """What differencing would hold of the training part, if this cohort were frozen. It changes nothing."""
+        """What differencing would hold, if this cohort were frozen in place of the present one. It changes nothing."""
         memory = Memory(self._store, cohort, self.agreements.id_for(study, cohort))
-        slots = [slot for plan in self.agreements.terms(study).plans.values() for slot in plan.slots.values()]
-        tables = (Counts(variables=(name,)) for name in sorted({name for slot in slots for name in slot.variables}))
-        return list(dict.fromkeys(finding for table in tables for finding in memory.check(table)))
+        return would_hold(memory, self.agreements.terms(study).plans.values())
 
     def review(self, study: str) -> Review | None:
         return self._store.load(Review, f"pending/{study}", "review")

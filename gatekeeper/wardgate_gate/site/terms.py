@@ -123,10 +123,10 @@ class Agreements:
                 content.update(b"%d:%b" % (len(array), array.tobytes()))
         return derive(self.secret, "cohort", study, content.hexdigest()).hex()[:32]
 
-    def unmet_needs(self, study: str, cohort: Cohort) -> dict[str, list[Finding]]:
+    def unmet_needs(self, terms: Terms, cohort: Cohort) -> dict[str, list[Finding]]:
         """The analyses, added by an amendment, that the frozen cohort cannot honour."""
-        frozen = self._store.load(Criteria, "cohort-criteria", study) or Criteria()
-        if frozen == (terms := self.terms(study)).criteria:
+        frozen = self._store.load(Criteria, "cohort-criteria", terms.study) or Criteria()
+        if frozen == terms.criteria:
             return {}
         return {name: found for name, plan in terms.plans.items() if (found := unmet_needs(cohort, frozen, plan.needs))}
 

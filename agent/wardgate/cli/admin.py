@@ -1,0 +1,127 @@
+"""The site's policy, people and plugins."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import say, say_next, table
+from wardgate.cli.session import NEW_PASSPHRASE, in_workspace, secret
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+roles_option = click.option(
+    "--role", "roles", multiple=True, required=True, help="analyst, reviewer or admin. Give it once for each."
+)
+
+
+@click.command()
+@click.option("--k", type=int, help="The fewest patients behind any count or figure.")
+@click.option("--patients-per-term", type=int, help="The fewest patients for each term of a model.")
+@click.option("--most-training-auc", type=float, help="A model that fits its own patients better is held.")
+@click.option("--second-reviewer/--no-second-reviewer", default=None, help="Whoever ran a task may not approve it.")
+@in_workspace
+def policy(workspace: "Workspace", **given: float | None) -> None:
+    """Show or change the site's policy."""
+    from wardgate.study.mistakes import check_strictly
+    from wardgate_gate.policy import Policy
+
+    agreements = workspace.desk.agreements
+    if changes := {name: value for name, value in given.items() if value is not None}:
+        agreements.set_policy(check_strictly(Policy, dict(agreements.policy) | changes))
+        say("Changed the policy. Replies that have not left must be run again, and approvals in advance have ended.")
+    rows = [(name, value, Policy.model_fields[name].description) for name, value in agreements.policy]
+    table(("Setting", "Value", "Meaning"), rows)
+
+
+@click.group()
+def people() -> None:
+    """List, add and remove people, and change roles or your passphrase."""
+
+
+@people.command("list")
+@in_workspace
+def list_people(workspace: "Workspace") -> None:
+    """List the people and their roles."""
+    table(("Person", "Roles"), [(name, ", ".join(workspace.people.roles(name))) for name in workspace.people.names()])
+
+
+@people.command()
+@click.argument("name")
+@roles_option
+@in_workspace
+def add(workspace: "Workspace", name: str, roles: tuple[str, ...]) -> None:
+    """Add a person, who types their own passphrase."""
+    workspace.people.require("admin")
+    workspace.people.add(name, secret(NEW_PASSPHRASE, "The new person's passphrase", new=True), roles)
+    say(f"Added {name}.")
+    say_next("From now on, each person says who they are with --as, or WARDGATE_PERSON")
+
+
+@people.command()
+@click.argument("name")
+@in_workspace
+def remove(workspace: "Workspace", name: str) -> None:
+    """Remove a person who has left."""
+    workspace.people.remove(name)
+    say(f"Removed {name}. Their passphrase still opens copies and backups from before now.")
+    say_next("Make a new backup, and destroy the old ones. If they may hold a copy: wardgate replace-key")
+
+
+@people.command()
+@click.argument("name")
+@roles_option
+@in_workspace
+def roles(workspace: "Workspace", name: str, roles: tuple[str, ...]) -> None:
+    """Set a person's roles."""
+    workspace.people.set_roles(name, roles)
+    say(f"{name} is now: {', '.join(workspace.people.roles(name))}.")
+
+
+@people.command()
+@in_workspace
+def passphrase(workspace: "Workspace") -> None:
+    """Change your own passphrase."""
+    workspace.people.change_passphrase(secret(NEW_PASSPHRASE, "A new passphrase", new=True))
+    say("Changed your passphrase. Backups from before now still open with the old one.")
+
+
+@click.group()
+def plugins() -> None:
+    """List the methods, and approve an outside one by its hash."""
+
+
+@plugins.command("list")
+@in_workspace
+def list_plugins(workspace: "Workspace") -> None:
+    """List the installed methods, with the hashes of their files."""
+    from wardgate.methods.catalogue import installed
+
+    approved = workspace.methods.approved()
+    for plugin in installed():
+        files_hash, package = plugin.hash(), f"{plugin.distribution.name} {plugin.distribution.version}"
+        standing = "built in" if plugin.built_in else "approved" if files_hash in approved else "NOT approved"
+        table((), [(plugin.method, f"{package}, {standing}"), ("", files_hash)])
+
+
+@plugins.command("approve")
+@click.argument("method")
+@click.argument("files_hash", metavar="HASH")
+@in_workspace
+def approve_plugin(workspace: "Workspace", method: str, files_hash: str) -> None:
+    """Let an outside method run here. HASH is the one that its author gave."""
+    workspace.methods.approve(method, files_hash)
+    say(f"Approved {method}, for as long as its files stay as they are.")
+    say_next("wardgate status")
+
+
+@plugins.command()
+@click.argument("method")
+@in_workspace
+def revoke(workspace: "Workspace", method: str) -> None:
+    """Take an approval back."""
+    workspace.methods.revoke(method)
+    say(f"No version of an outside method called {method} is approved now.")
+
+
+COMMANDS = (policy, people, plugins)

@@ -1,0 +1,118 @@
+"""Commands for both sides of a study: its status, and moving bundles."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, complain, heading, progress_bar, say, say_next, table, when
+from wardgate.cli.session import (
+    Send,
+    export_options,
+    folder_option,
+    in_study,
+    in_workspace,
+    person_option,
+    show_next,
+    sign_in,
+    study_option,
+)
+
+if TYPE_CHECKING:
+    from wardgate.rounds.coordinator import CoordinatedStudy
+    from wardgate.rounds.site import SiteStudy
+    from wardgate.rounds.stages import Status
+    from wardgate.transport.importing import Imported
+    from wardgate.workspace import Workspace
+
+
+@click.command()
+@folder_option
+@person_option
+@study_option
+def status(folder: Path, person: str | None, wanted: str | None) -> None:
+    """Show where each study stands, who owes what, and what to do next."""
+    from wardgate.overview import choose, remembered
+
+    with sign_in(folder, person) as store:
+        if (studies := remembered(store)) is None:
+            from wardgate.workspace import Workspace
+
+            studies = Workspace.of(store).studies()
+    shown = choose(studies, wanted) if wanted else studies
+    for study in dict.fromkeys(one.study for one in shown):
+        for one in (one for one in shown if one.study == study):
+            _show(one)
+        show_next(studies, {study})
+    if not studies:
+        say("There is no study yet.")
+        say_next("Swap cards (wardgate card, wardgate pin). Then: wardgate invite, or wardgate import FILE")
+
+
+def _show(status: "Status") -> None:
+    heading(f"{status.title} ({status.study[:8]}, version {status.version}), as {status.role}")
+    say(f"  Exchange {status.exchange}: {status.words}.")
+    say(f"  The coordinator's newest bundle is {status.code}, of {when(status.since)}.")
+    if status.sent_code:
+        say(f"  This site's bundle is {status.sent_code}.")
+    if status.sites:
+        rows = [(s.site, s.state, when(s.since), s.code, len(s.replied)) for s in status.sites]
+        table(("Site", "State", "Since", "Last bundle", "Replies"), rows)
+
+
+@click.command("import")
+@click.argument("paths", type=PATH, nargs=-1, required=True)
+@in_workspace
+def import_(workspace: "Workspace", paths: tuple[Path, ...]) -> int:
+    """Import bundles from files, saved emails, zips, or whole folders."""
+    from wardgate.transport.importing import import_paths
+
+    with progress_bar(quiet=True) as progress:
+        imported = import_paths(workspace, paths, progress)
+    _show_imported(imported)
+    show_next(workspace.studies(), imported.studies)
+    return int(bool(imported.refused))
+
+
+def _show_imported(imported: "Imported") -> None:
+    for one in imported.new:
+        say(f"Imported the {one.kind} of {one.sender}, exchange {one.exchange}, code {one.code}.")
+    if not imported.new and not imported.refused:
+        known, others = len(imported.known), len(imported.passed_over)
+        say(f"Nothing is new. Bundles imported before: {known}. Stale, or for others: {others}.")
+    for path, why in imported.refused:
+        complain(f"{path.name}: {why}")
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="A site's every reply, or the coordinator's invitation too.")
+@in_study(None)
+@export_options
+def export(study: "SiteStudy | CoordinatedStudy", everything: bool, send: Send) -> None:
+    """Write the newest bundle to a stick, a folder or an email draft. Again, if it was lost."""
+    send(study.workspace, study.to_export(everything=everything))
+
+
+@click.command()
+@click.argument("shared", type=PATH, metavar="FOLDER")
+@study_option
+@in_workspace
+def sync(workspace: "Workspace", shared: Path, wanted: str | None) -> int:
+    """Import from a shared folder, do every step that needs no person, and export to it."""
+    from wardgate.overview import choose
+    from wardgate.transport import syncing
+
+    study = choose(workspace.studies(), wanted)[0].study if wanted else None
+    with progress_bar() as progress:
+        synced = syncing.sync(workspace, shared, study, progress)
+    _show_imported(synced.imported)
+    for done in synced.done:
+        say(done)
+    for why in synced.stopped:
+        complain(why)
+    studies = workspace.studies()
+    show_next(studies, {study} if study else {one.study for one in studies})
+    return int(bool(synced.stopped or synced.imported.refused))
+
+
+COMMANDS = (status, import_, export, sync)

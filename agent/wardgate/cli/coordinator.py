@@ -1,0 +1,148 @@
+"""The coordinator's steps, from the forecast to the last exchange."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, progress_bar, say, say_next
+from wardgate.cli.pages import page_option, show_page
+from wardgate.cli.session import Command, Send, export_options, in_study, in_workspace, show_next
+from wardgate.cli.trying import plugin_option, show_outcome
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.rounds.coordinator import CoordinatedStudy
+    from wardgate.workspace import Workspace
+
+sites_option = click.option("--site", "sites", multiple=True, metavar="NAME", help="Give it once for each site.")
+
+
+def _combining_options(command: Command) -> Command:
+    late = click.option("--without-late", is_flag=True, help="Go on without the sites that have not replied.")
+    answer = "The answer, if an analysis offers one more exchange."
+    return late(click.option("--extra-exchange/--no-extra-exchange", default=None, help=answer)(command))
+
+
+@contextmanager
+def _naming_options() -> Iterator[None]:
+    from wardgate.rounds.coordinator import ExchangeOffered, SitesLate
+
+    try:
+        yield
+    except SitesLate as refusal:
+        raise Refusal(f"{refusal} To go on, add --without-late.") from None
+    except ExchangeOffered as refusal:
+        raise Refusal(f"{refusal} Add --extra-exchange or --no-extra-exchange.") from None
+
+
+@click.command()
+@click.argument("study", type=PATH)
+@click.argument("sites", type=PATH, metavar="SITES.csv")
+@page_option
+@plugin_option
+def forecast(study: Path, sites: Path, out: Path | None, plugin: list[tuple[str, str]]) -> None:
+    """Foresee who would sit out, and what would be withheld.
+
+    SITES.csv has the columns site, patients and event_rate.
+    """
+    from wardgate import forecast
+    from wardgate.study.file import load_study
+
+    with progress_bar() as progress:
+        page = forecast.forecast(load_study(study), forecast.read_expected(sites), plugins=dict(plugin), progress=progress)
+    show_page(page, out)
+    say_next("Simplify the study if too much is withheld. Then: wardgate ethics, and wardgate invite")
+
+
+@click.command()
+@click.argument("study", type=PATH)
+@sites_option
+@page_option
+@in_workspace
+def ethics(workspace: "Workspace", study: Path, sites: tuple[str, ...], out: Path | None) -> None:
+    """Write the pack for an ethics board. The sites need not be pinned yet."""
+    from wardgate.papers import ethics_page
+    from wardgate.study.file import load_study
+
+    show_page(ethics_page(workspace, load_study(study), sites), out)
+
+
+@click.command()
+@click.argument("study", type=PATH)
+@sites_option
+@click.option("--all-pinned", is_flag=True, help="Every pinned card. To take part yourself, add --site with your name.")
+@in_workspace
+@export_options
+def invite(workspace: "Workspace", study: Path, sites: tuple[str, ...], all_pinned: bool, send: Send) -> None:
+    """Start a study: one invitation, which every site on the roster can open."""
+    from wardgate.study.file import load_study
+
+    roster = set(sites) | (set(workspace.contacts.all()) - {workspace.name} if all_pinned else set())
+    centre = workspace.invite(load_study(study), roster)
+    say(f"Started the study {centre.id[:8]}, with {len(roster)} on its roster.")
+    send(workspace, centre.to_export())
+    show_next(workspace.studies(), {centre.id})
+
+
+@click.command()
+@_combining_options
+@in_study("coordinator")
+@export_options
+def advance(centre: "CoordinatedStudy", without_late: bool, extra_exchange: bool | None, send: Send) -> None:
+    """Combine the replies into the next task, or the results."""
+    with progress_bar() as progress, _naming_options():
+        centre.advance(without_late=without_late, extra_exchange=extra_exchange, progress=progress)
+    if centre.course.finished:
+        show_outcome(centre.results())
+    send(centre.workspace, centre.to_export())
+
+
+@click.command()
+@click.argument("site")
+@click.option("--undo", is_flag=True, help="Wait for it again, and use its reply.")
+@in_study("coordinator")
+def set_aside(centre: "CoordinatedStudy", site: str, undo: bool) -> None:
+    """Go on without a silent site, or without its reply to this exchange."""
+    centre.set_aside(site, aside=not undo)
+    say(f"{site} counts again." if undo else f"{site} is set aside until its next reply. It still gets the results.")
+
+
+@click.command()
+@click.argument("study", type=PATH, required=False)
+@click.option("--add", multiple=True, metavar="SITE", help="A site that joins. Every analysis then starts again.")
+@click.option("--restart", multiple=True, metavar="ANALYSIS", help="Start it again, although it has not changed.")
+@click.option("--keep", multiple=True, metavar="ANALYSIS", help="Keep its progress, although a site joins.")
+@click.option("--preview", is_flag=True, help="Only show the changes, as the sites will see them.")
+@_combining_options
+@in_study("coordinator")
+@export_options
+def amend(
+    centre: "CoordinatedStudy",
+    study: Path | None,
+    add: tuple[str, ...],
+    restart: tuple[str, ...],
+    keep: tuple[str, ...],
+    preview: bool,
+    without_late: bool,
+    extra_exchange: bool | None,
+    send: Send,
+) -> None:
+    """Send a new version of the study, in place of the next task. It keeps each site's cohort."""
+    from wardgate.rounds.agreeing import differences
+    from wardgate.study.file import load_study
+
+    current = centre.course.agreement
+    proposal = centre.propose_amendment(load_study(study) if study else current.study, add=add, restart=restart, keep=keep)
+    for change in differences(current, proposal.agreement):
+        say(change)
+    if preview:
+        return say("That was a preview, and nothing was changed.")
+    with progress_bar() as progress, _naming_options():
+        centre.amend(proposal, without_late=without_late, extra_exchange=extra_exchange, progress=progress)
+    return send(centre.workspace, centre.to_export())
+
+
+COMMANDS = (forecast, ethics, invite, advance, set_aside, amend)

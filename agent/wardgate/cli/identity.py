@@ -1,0 +1,122 @@
+"""Making a workspace, swapping cards, and keeping keys safe."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, say, say_next, table
+from wardgate.cli.session import NEW_PASSPHRASE, PASSPHRASE, RECOVERY_KEY, folder_option, in_workspace, secret
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+
+@click.command()
+@click.argument("name")
+@click.option("--as", "person", envvar="WARDGATE_PERSON", required=True, metavar="PERSON", help="Your own name.")
+@folder_option
+def init(name: str, person: str, folder: Path) -> None:
+    """Make a workspace and its identity. NAME is the hospital's, as others will see it."""
+    from wardgate.workspace import Workspace
+
+    with Workspace.create(folder, name, person, secret(PASSPHRASE, "A new passphrase", new=True)) as workspace:
+        say(f"Made the workspace of {name} in {folder}.")
+        _show_recovery_key(workspace)
+    say_next("Write this workspace's card, and send it to the others: wardgate card --to FOLDER")
+
+
+@click.command()
+@click.option("--to", type=PATH, metavar="FOLDER", help="Write the card file there.")
+@in_workspace
+def card(workspace: "Workspace", to: Path | None) -> None:
+    """Show this workspace's fingerprint, and write its card."""
+    from wardgate.files import file_name, write_file
+    from wardgate_gate.trust.identity import CARD_SUFFIX
+
+    say(f"Fingerprint of {workspace.name}: {workspace.identity.card.fingerprint}")
+    if to:
+        say(f"Wrote {write_file(to / f'{file_name(workspace.name)}{CARD_SUFFIX}', workspace.identity.card_file())}.")
+    say_next("Send the card, and read the fingerprint out by phone. Pin theirs: wardgate pin CARD FINGERPRINT")
+
+
+@click.command()
+@click.argument("card", type=PATH)
+@click.argument("fingerprint", nargs=-1, required=True)
+@click.option("--replace", is_flag=True, help="Its owner has replaced their key, and the old card is void.")
+@in_workspace
+def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replace: bool) -> None:
+    """Trust a card. Type the fingerprint as its owner reads it out by phone."""
+    from wardgate.files import read_file
+    from wardgate_gate.trust.identity import MAX_CARD_BYTES, read_card
+
+    theirs = read_card(read_file(card, MAX_CARD_BYTES, "card"))
+    workspace.contacts.pin(theirs, "".join(fingerprint), replace=replace)
+    say(f"Pinned the card of {theirs.name}.")
+    say_next("wardgate status" if replace else "A coordinator: wardgate invite. A site: wardgate import FILE")
+
+
+@click.command()
+@in_workspace
+def contacts(workspace: "Workspace") -> None:
+    """List the pinned cards."""
+    table(("Name", "Fingerprint"), [(name, card.fingerprint) for name, card in workspace.contacts.all().items()])
+
+
+@click.command()
+@click.confirmation_option(prompt="Everyone who pinned this workspace's card will have to pin the new one. Go on?")
+@in_workspace
+def replace_key(workspace: "Workspace") -> None:
+    """Replace this workspace's key, if someone else may have it."""
+    say(f"The new fingerprint is {workspace.replace_key().fingerprint}. Older backups hold the old key: make a new one.")
+    say_next("Send the new card (wardgate card --to FOLDER). The others pin it with wardgate pin --replace")
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@in_workspace
+def backup(workspace: "Workspace", file: Path) -> None:
+    """Write an encrypted backup. Make one after each release."""
+    workspace.back_up(file)
+    say(f"Wrote {file}, and read it back. It holds the encrypted cohorts, so keep it within the hospital.")
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@folder_option
+def restore(file: Path, folder: Path) -> None:
+    """Make a workspace from a backup."""
+    from wardgate_gate.trust import backup
+
+    backup.restore(file, folder)
+    say(f"Restored the workspace to {folder}. It opens with the passphrases of the time of the backup.")
+    say_next("Import each study's newest bundle before anything else, so that lost releases are noticed")
+
+
+@click.command()
+@click.option("--as", "person", required=True, metavar="PERSON", help="Who gets a new passphrase.")
+@folder_option
+def recover(person: str, folder: Path) -> None:
+    """Set a new passphrase with the printed recovery key."""
+    from wardgate.workspace import Workspace
+
+    key = secret(RECOVERY_KEY, "The recovery key")
+    Workspace.recover(folder, key, person, secret(NEW_PASSPHRASE, "A new passphrase", new=True)).close()
+    say(f"{person} has a new passphrase.")
+    say_next("If others saw the recovery key, replace it: wardgate recovery-key")
+
+
+@click.command()
+@in_workspace
+def recovery_key(workspace: "Workspace") -> None:
+    """Make a new recovery key, in place of the old one."""
+    _show_recovery_key(workspace)
+
+
+def _show_recovery_key(workspace: "Workspace") -> None:
+    say(f"Recovery key: {workspace.people.new_recovery_key()}")
+    say("Print it and lock it away. It is shown only now, and nothing else can replace a lost passphrase.")
+
+
+COMMANDS = (init, card, pin, contacts)
+SAFEKEEPING = (backup, restore, recover, recovery_key, replace_key)

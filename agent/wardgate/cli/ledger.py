@@ -1,0 +1,71 @@
+"""Reading, verifying and exporting the ledger."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, one_line, say, say_next, when
+from wardgate.cli.session import in_workspace, study_option
+
+if TYPE_CHECKING:
+    from wardgate.workspace import Workspace
+
+
+@click.group()
+def ledger() -> None:
+    """Show, verify and export the record of all that was done."""
+
+
+@ledger.command()
+@click.option("--last", type=click.IntRange(1), default=50, show_default=True, help="How many entries.")
+@study_option
+@in_workspace
+def show(workspace: "Workspace", last: int, wanted: str | None) -> None:
+    """Show the newest entries."""
+    from wardgate.overview import choose
+
+    study = choose(workspace.studies(), wanted)[0].study if wanted else None
+    for entry in workspace.ledger.entries(study, last=last):
+        details = "".join(f"; {name}: {value}" for name, value in entry.details.items() if value != "")
+        within = f" in {entry.study[:8]}" if entry.study else ""
+        say(one_line(f"{entry.number}  {when(entry.time)}  {entry.person}  {entry.event}{within}{details}"))
+
+
+@ledger.command()
+@in_workspace
+def verify(workspace: "Workspace") -> None:
+    """Check that no entry was edited, removed or moved."""
+    head = workspace.ledger.verify()
+    say(f"The ledger is intact. It has {head.count} entries, and its head is {head.hash}.")
+
+
+@ledger.command()
+@click.argument("file", type=PATH)
+@in_workspace
+def export(workspace: "Workspace", file: Path) -> None:
+    """Write the ledger for an auditor. It holds no patient values."""
+    from wardgate.files import require_new, write_file
+
+    say(f"Wrote {write_file(require_new(file), workspace.ledger.export(), verify=True)}.")
+    say_next("The auditor needs no workspace: wardgate ledger verify-export FILE --card CARD")
+
+
+@ledger.command()
+@click.argument("file", type=PATH)
+@click.option("--card", type=PATH, help="The card of the site whose ledger it should be.")
+def verify_export(file: Path, card: Path | None) -> None:
+    """Check an exported ledger."""
+    from wardgate.files import read_file
+    from wardgate_gate.trust import chain
+    from wardgate_gate.trust.identity import MAX_CARD_BYTES, read_card
+
+    expected = read_card(read_file(card, MAX_CARD_BYTES, "card")) if card else None
+    signer, head = chain.verify_export(read_file(file, chain.MAX_EXPORT_BYTES, "ledger export"), expected)
+    say(f"The export is intact. It has {head.count} entries, and its head is {head.hash}.")
+    say(f"It is signed by {signer.name}, with the fingerprint {signer.fingerprint}.")
+    if not card:
+        say_next("Anyone can sign under any name, so compare that fingerprint with the site's")
+
+
+COMMANDS = (ledger,)

@@ -1,0 +1,91 @@
+"""Using a finished study, at the coordinator or at a site."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, progress_bar, say, say_next
+from wardgate.cli.pages import page_option, show_page
+from wardgate.cli.session import in_study
+from wardgate.cli.trying import show_outcome
+
+if TYPE_CHECKING:
+    from wardgate.rounds.coordinator import CoordinatedStudy
+    from wardgate.rounds.site import SiteStudy
+
+out_option = click.option("--out", type=PATH, required=True, metavar="FOLDER", help="The folder to write.")
+
+
+@click.command()
+@out_option
+@click.option("--paper", type=PATH, metavar="FOLDER", help="A new folder for tables, figures and a methods paragraph.")
+@in_study(None, then_next=False)
+def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None) -> None:
+    """Write the study's report and results.json, and the files for a paper."""
+    from wardgate.papers import write_report
+
+    results = study.results()
+    show_outcome(results)
+    with progress_bar() as progress:
+        if paper:
+            from wardgate.gui.pdf import svgs_to_pdf
+            from wardgate.report.exports import export_for_paper
+
+            say(f"Wrote {len(export_for_paper(results, paper, svgs_to_pdf, progress=progress))} files to {paper}.")
+        path = write_report(results, out)
+    say_next(f"Open {path}. For the models: wardgate models --out FOLDER")
+
+
+@click.command()
+@out_option
+@in_study("site", then_next=False)
+def results(site: "SiteStudy", out: Path) -> None:
+    """Write the report, and the results on this site's own patients."""
+    from wardgate.papers import local_page, write_report
+
+    show_outcome(network := site.results())
+    path = write_report(network, out)
+    if site.data.attached:
+        with progress_bar() as progress:
+            page = local_page(site, progress)
+        show_page(page, out / "local.not-gated.html")
+        say("That page shows exact counts and has passed no gate. It must stay at this site.")
+    say_next(f"Open {path}. For the models: wardgate models --out FOLDER")
+
+
+@click.command()
+@out_option
+@click.option("--adapted", is_flag=True, help="Also the copies adapted to this site's patients, which must stay here.")
+@in_study(None, then_next=False)
+def models(study: "SiteStudy | CoordinatedStudy", out: Path, adapted: bool) -> None:
+    """Write the study's models as files."""
+    from wardgate import papers
+
+    with progress_bar() as progress:
+        own = papers.write_adapted_models(study.workspace.site(study.id), out, progress) if adapted else []
+    paths = [*papers.write_models(study, out), *own]
+    for path in paths:
+        say(f"Wrote {path}.")
+    if own:
+        say(papers.NOT_GATED)
+    elif adapted:
+        say("No model was adapted at this site.")
+    if paths:
+        return say_next("Score a file: wardgate predict MODEL DATA --out FILE.csv")
+    return say("None of the study's analyses made a model.")
+
+
+@click.command()
+@click.option("--id", "identifier", prompt="The patient's identifier", help="If left out, it is asked for.")
+@click.option("--analysis", help="By default, each that has such a view.")
+@page_option
+@in_study("site", then_next=False)
+def patient(site: "SiteStudy", identifier: str, analysis: str | None, out: Path | None) -> None:
+    """Show one patient of this site, as the results see them."""
+    from wardgate.papers import patient_page
+
+    show_page(patient_page(site, identifier, analysis), out)
+
+
+COMMANDS = (report, results, models, patient)

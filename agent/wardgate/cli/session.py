@@ -1,0 +1,163 @@
+"""What commands share: signing in, choosing the study, writing bundles, and saying what comes next."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wardgate.cli.output import PATH, complain, say, say_next
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.rounds.messages import Outgoing
+    from wardgate.rounds.stages import Role, Status
+    from wardgate.transport.exporting import Form
+    from wardgate.workspace import Workspace
+    from wardgate_gate.trust.store import Store
+
+Command = Callable[..., Any]
+PASSPHRASE, NEW_PASSPHRASE, RECOVERY_KEY = "WARDGATE_PASSPHRASE", "WARDGATE_NEW_PASSPHRASE", "WARDGATE_RECOVERY_KEY"
+_COMMAND_FOR = {
+    "accept": "invitation",
+    "attach": "attach EXTRACT",
+    "approve": "review",
+    "release": "release --to FOLDER",
+    "export": "export --to FOLDER",
+    "import": "import FILE",
+    "advance": "advance --to FOLDER",
+    "report": "report --out FOLDER",
+    "results": "results --out FOLDER",
+}
+
+
+def _folder(context: click.Context, parameter: click.Parameter, given: Path | None) -> Path:
+    from wardgate.overview import default_folder
+
+    return given or default_folder()
+
+
+folder_option = click.option(
+    "--workspace",
+    "-w",
+    "folder",
+    type=PATH,
+    callback=_folder,
+    help="The workspace's folder. By default WARDGATE_WORKSPACE, or else Wardgate in your home folder.",
+)
+person_option = click.option(
+    "--as", "person", envvar="WARDGATE_PERSON", metavar="PERSON", help="Who you are. By default WARDGATE_PERSON."
+)
+study_option = click.option("--study", "-s", "wanted", metavar="STUDY", help="Its id, or part of its title.")
+
+
+def secret(variable: str, prompt: str, *, new: bool = False) -> str:
+    """Never from an argument, which other users and the shell's history can read."""
+    if given := os.environ.get(variable):
+        return given
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise Refusal(f"{prompt} is needed, and there is no terminal to ask at. Set {variable}.")
+    return click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True)
+
+
+def sign_in(folder: Path, person: str | None) -> "Store":
+    from wardgate.overview import open_store
+    from wardgate_gate.trust.people import people_in
+
+    if len(names := people_in(folder)) > 1 and person not in names:
+        raise Refusal(f"Say which of this workspace's people you are, with --as: {', '.join(names)}.")
+    return open_store(folder, person, secret(PASSPHRASE, "Your passphrase"))
+
+
+def in_workspace(command: Command) -> Command:
+    """The command's first argument is the open workspace."""
+
+    @folder_option
+    @person_option
+    @wraps(command)
+    def run(folder: Path, person: str | None, **options: Any) -> Any:
+        store = sign_in(folder, person)
+        from wardgate.workspace import Workspace
+
+        with Workspace.of(store) as workspace:
+            return command(workspace, **options)
+
+    return run
+
+
+def in_study(role: "Role | None", *, then_next: bool = True) -> Callable[[Command], Command]:
+    """The command's first argument is the study. Without a role, it is the coordinator's side if there is one."""
+
+    def decorate(command: Command) -> Command:
+        @in_workspace
+        @study_option
+        @wraps(command)
+        def run(workspace: "Workspace", wanted: str | None, **options: Any) -> None:
+            from wardgate.overview import choose
+
+            status = choose(workspace.studies(), wanted, role)[0]
+            command((workspace.site if status.role == "site" else workspace.coordinated)(status.study), **options)
+            if then_next:
+                show_next(workspace.studies(), {status.study})
+
+        return run
+
+    return decorate
+
+
+def study_argument(studies: Sequence["Status"], study: str) -> str:
+    return f" --study {study[:8]}" if len({one.study for one in studies}) > 1 else ""
+
+
+def show_next(studies: Sequence["Status"], among: set[str]) -> None:
+    from wardgate.rounds.stages import ACTIONS
+
+    for study in sorted(among):
+        both = [status for status in studies if status.study == study]
+        for warning in (warning for status in both for warning in status.warnings):
+            complain(f"Note: {warning}")
+        # Where the coordinator is a site too, work comes before waiting.
+        status = min(both, key=lambda one: one.next in ("import", None))
+        if status.next:
+            command = f"wardgate {_COMMAND_FOR.get(status.next, status.next)}{study_argument(studies, study)}"
+            say_next(f"{ACTIONS[status.next]}: {command}")
+        else:
+            say(f"{status.words}.")
+
+
+def export_options(command: Command) -> Command:
+    """The command gets `send`, which writes bundles where these options say, or nowhere."""
+
+    @click.option("--to", type=PATH, metavar="FOLDER", help="Export to this stick or folder.")
+    @click.option("--text", is_flag=True, help="As text, for mail gateways that strip attachments.")
+    @click.option("--email", is_flag=True, help="As an email draft, ready to send.")
+    @click.option("--address", multiple=True, help="Whom the email draft is for. Give it once for each.")
+    @wraps(command)
+    def run(*arguments: Any, to: Path | None, text: bool, email: bool, address: Sequence[str], **options: Any) -> Any:
+        from wardgate.transport.exporting import export, require_folder
+
+        email = email or bool(address)
+        form: Form = ("email-text" if text else "email") if email else "text" if text else "file"
+        if to:
+            require_folder(to)
+        elif form != "file" or command.__name__ == "export":
+            raise Refusal("Say where to write the bundle, with --to FOLDER.")
+
+        def send(workspace: "Workspace", bundles: Sequence["Outgoing"]) -> None:
+            for bundle in bundles:
+                say(f"The reference code of the {bundle.kind} is {bundle.code}.")
+            try:
+                for path in export(workspace, bundles, to, form, address) if to else ():
+                    say(f"Wrote {path}, and read it back.")
+            except Refusal as refusal:
+                raise Refusal(f"{refusal} The bundle is kept: write it with wardgate export.") from None
+
+        return command(*arguments, send=send, **options)
+
+    return run
+
+
+Send = Callable[["Workspace", Sequence["Outgoing"]], None]

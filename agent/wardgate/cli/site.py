@@ -1,0 +1,151 @@
+"""A site's steps, from the invitation to a release."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.output import PATH, progress_bar, say, say_next, table
+from wardgate.cli.pages import page_option, show_blocks, show_page
+from wardgate.cli.session import Send, export_options, in_study, show_next, study_argument
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.rounds.site import SiteStudy
+
+CODE_DIGITS = 12
+
+
+def code_of(full_hash: str) -> str:
+    from wardgate_gate.trust.identity import grouped
+
+    return grouped(full_hash[:CODE_DIGITS])
+
+
+def require_code(typed: str, full_hash: str, what: str) -> None:
+    """The code ties a decision to the very thing that the person read."""
+    from wardgate_gate.trust.identity import ungrouped
+
+    if ungrouped(typed) != ungrouped(code_of(full_hash)):
+        raise Refusal(f"That is not the code of the current {what}, which may have changed. Read it: wardgate {what}")
+
+
+@click.command()
+@page_option
+@click.option("--ethics", is_flag=True, help="The fuller pack, for an ethics board.")
+@in_study("site", then_next=False)
+def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
+    """Read what a study asks, and what would leave this site."""
+    from wardgate.papers import invitation_page
+
+    study_hash = site.agreement.hash
+    show_page(invitation_page(site, for_ethics=ethics), out)
+    status, studies = site.status(), site.workspace.studies()
+    if not status.allows("accept"):
+        return show_next(studies, {site.id})
+    which, leave = study_argument(studies, site.id), "decline" if status.allows("decline") else "withdraw"
+    return say_next(f"wardgate accept {code_of(study_hash)}{which} (or: wardgate {leave}{which})")
+
+
+@click.command()
+@click.argument("code")
+@in_study("site")
+def accept(site: "SiteStudy", code: str) -> None:
+    """Accept a study, with the code at the foot of its invitation."""
+    agreement = site.agreement
+    require_code(code, agreement.hash, "invitation")
+    site.accept(agreement.hash)
+    say(f"Accepted version {agreement.version} of the study.")
+
+
+@click.command()
+@click.argument("extract", type=PATH)
+@click.option("--preview", is_flag=True, help="Only show what would be done to it, and what would be held.")
+@click.option("--agree-to-losses", is_flag=True, help="Even if over 5% of the complete cases must be left out.")
+@click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
+@in_study("site")
+def attach(site: "SiteStudy", extract: Path, preview: bool, agree_to_losses: bool, even_if_held: bool) -> None:
+    """Attach the extract, or a corrected one, and freeze the cohort."""
+    from wardgate.reading.extract import read_extract
+    from wardgate.report.preparation import preparation_blocks
+    from wardgate.rounds.stages import require
+
+    require(site.status().stage, "attach")
+    with progress_bar() as progress:
+        rows = read_extract(extract, site.agreement.study, progress=progress)
+        progress("Preparing the cohort", None)
+        prepared = site.data.prepare(rows)
+    show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
+    for finding in prepared.held:
+        say(f"Would be held: {finding.reveals}")
+    if preview:
+        return say("That was a preview, and nothing was changed.")
+    if prepared.held and not even_if_held:
+        raise Refusal(
+            "Nothing was attached, since the gate would hold replies from this extract. Use the earlier extract, or "
+            "add --even-if-held and let a reviewer decide on each item."
+        )
+    if prepared.needs_agreement and not agree_to_losses:
+        say("To agree to what follows, add --agree-to-losses.")
+    cohort = site.attach(prepared.cohort, agree_to_losses=agree_to_losses)
+    return say(f"Froze a cohort of {sum(part.patients for part in cohort.parts.values())} patients.")
+
+
+@click.command()
+@in_study("site")
+def run(site: "SiteStudy") -> None:
+    """Run the task, and have the gate check the drafts. Nothing leaves."""
+    with progress_bar() as progress:
+        review = site.run(progress)
+    rows = []
+    for name in review.steps:
+        verdicts = [item.verdict if not item.skipped else "left out" for item in review.items if item.analysis == name]
+        rows.append((name, *map(verdicts.count, ("passes", "held", "blocked", "left out"))))
+    table(("Analysis", "Pass", "Held", "Blocked", "Not drafted"), rows)
+
+
+@click.command()
+@in_study("site")
+@export_options
+def release(site: "SiteStudy", send: Send) -> None:
+    """Seal the approved reply for the coordinator."""
+    send(site.workspace, [site.release()])
+
+
+@click.command()
+@in_study("site")
+@export_options
+def decline(site: "SiteStudy", send: Send) -> None:
+    """Tell the coordinator that this site will not take part."""
+    send(site.workspace, [site.give_notice("declines")])
+
+
+@click.command()
+@in_study("site")
+@export_options
+def no_data(site: "SiteStudy", send: Send) -> None:
+    """Tell the coordinator not to wait for this site, which still gets the results."""
+    send(site.workspace, [site.give_notice("has no data")])
+
+
+@click.command()
+@click.confirmation_option(prompt="This site will get no results, and what it released cannot be recalled. Withdraw?")
+@in_study("site")
+@export_options
+def withdraw(site: "SiteStudy", send: Send) -> None:
+    """Leave a study that this site had accepted."""
+    send(site.workspace, [site.give_notice("withdraws")])
+    say("What this site released stays in the tables and models made from it, unless the coordinator starts them again.")
+    say("The cohort is kept until its retention date. To delete it now: wardgate delete-data")
+
+
+@click.command()
+@click.confirmation_option(prompt="Later exchanges, amendments and local results need the cohort. Delete it?")
+@in_study("site")
+def delete_data(site: "SiteStudy") -> None:
+    """Delete a study's cohort before its retention date."""
+    site.delete_data()
+    say("Deleted the cohort. Backups that were made before now still hold it.")
+
+
+COMMANDS = (invitation, accept, attach, run, release, decline, no_data, withdraw, delete_data)

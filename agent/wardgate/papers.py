@@ -1,0 +1,111 @@
+"""What a person reads or keeps at each step of a live study. The window and the command line show the same pages."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from wardgate.files import file_name, write_file
+from wardgate.model_file import MODEL_SUFFIX
+from wardgate.progress import Progress, silent
+from wardgate.report import html, invitation, release
+from wardgate.report.page import Page, Section
+from wardgate.blocks import Block, Text
+from wardgate.results import Results
+from wardgate.rounds.agreeing import propose
+from wardgate.rounds.coordinator import CoordinatedStudy
+from wardgate.rounds.site import SiteStudy
+from wardgate.study.schema import Study
+from wardgate.workspace import Workspace
+from wardgate_gate.errors import Refusal
+from wardgate_gate.policy import Policy
+from wardgate_gate.site.reply import Content
+from wardgate_gate.site.review import Decision, Review
+from dataclasses import replace
+
+NOT_GATED = "An adapted model was fitted to this site's patients and has passed no gate. It must stay at this site."
+
+
+def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
+    """What is asked and what would leave. An amendment starts with what has changed."""
+    terms, workspace = site.terms(), site.workspace
+    policy = workspace.desk.agreements.policy.tightened(terms.demands)
+    draw_up = invitation.ethics_page if for_ethics else invitation.invitation_page
+    page = draw_up(site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name)
+    changes: list[Block] = [Text(text=change) for change in site.changes()]
+    if changes and site.data.attached:
+        unmet = workspace.desk.agreements.unmet_needs(terms, site.data.cohort())
+        changes += [
+            Text(text=f"This site would sit out of {name}. {finding.reveals}", tone="problem")
+            for name, findings in unmet.items()
+            for finding in findings
+        ]
+    return replace(page, sections=[Section("What has changed", changes), *page.sections])
+
+
+def ethics_page(workspace: Workspace, study: Study, sites: Iterable[str]) -> Page:
+    """Before inviting, so it needs no site's card. It assumes the default policy."""
+    proposal = propose(workspace, study, dict.fromkeys(sorted(sites), "not yet known"), "0" * 32, version=1)
+    policy = Policy().tightened(study.policy)
+    return invitation.ethics_page(proposal.agreement, proposal.plans, policy, coordinator=workspace.name)
+
+
+def review_page(site: SiteStudy, review: Review, decision: Decision | None = None, every_value: bool = False) -> Page:
+    study, name, previous = site.agreement.study, site.workspace.name, _before(site, review.exchange)
+    return release.review_page(
+        review, decision or Decision(), study, site=name, previous=previous, every_value=every_value
+    )
+
+
+def release_page(site: SiteStudy, exchange: int | None = None, every_value: bool = False) -> Page:
+    """What left in an exchange, by default the last."""
+    workspace = site.workspace
+    exchanges = workspace.desk.exchanges_released(site.id)
+    if not (sent := workspace.desk.released(site.id, exchange or max(exchanges, default=0))):
+        known = f"Choose from: {', '.join(map(str, exchanges))}." if exchanges else "Run, approve and release it first."
+        raise Refusal(f"This site has released nothing in that exchange. {known}")
+    agreement = site.agreement_of(sent.address.study_hash)
+    plans = {name: one.plan for name, one in workspace.methods.plan(agreement.study, agreement.design).items()}
+    previous = _before(site, sent.exchange)
+    return release.release_page(
+        sent, plans, agreement.study, site=workspace.name, previous=previous, every_value=every_value
+    )
+
+
+def _before(site: SiteStudy, exchange: int) -> Content | None:
+    desk = site.workspace.desk
+    earlier = desk.released(site.id, max((one for one in desk.exchanges_released(site.id) if one < exchange), default=0))
+    return earlier.content if earlier else None
+
+
+def local_page(site: SiteStudy, progress: Progress = silent) -> Page:
+    """The results on this site's own patients. It has passed no gate."""
+    results, cohort = site.results(), site.data.cohort()
+    local = {name: shown.blocks for name, shown in site.local_results(progress).items()}
+    return html.local_page(results, site.workspace.name, local, cohort)
+
+
+def patient_page(site: SiteStudy, identifier: str, analysis: str | None = None) -> Page:
+    sections = [Section(name, blocks) for name, blocks in site.show_patient(identifier, analysis).items()]
+    lead = "This describes one patient, and must stay at this site."
+    return Page("One patient", site.agreement.study.title, sections, lead=lead)
+
+
+def write_report(results: Results, folder: Path) -> Path:
+    write_file(folder / "results.json", results.summary_json())
+    return write_file(folder / "report.html", html.render_report(results).encode())
+
+
+def write_models(study: SiteStudy | CoordinatedStudy, folder: Path) -> list[Path]:
+    """The network's models, which may be passed on."""
+    models = study.results().models()
+    return [write_file(folder / f"{file_name(name)}{MODEL_SUFFIX}", model) for name, model in models.items()]
+
+
+def write_adapted_models(site: SiteStudy, folder: Path, progress: Progress = silent) -> list[Path]:
+    """Each says that it is not gated, in its name and inside its signature, and the ledger records it."""
+    site.workspace.people.require("analyst")
+    paths = []
+    for name, model in site.adapted_models(site.local_results(progress)).items():
+        site.workspace.ledger.append("adapted model exported", study=site.id, analysis=name, gated=False)
+        path = folder / f"{file_name(name)}.{file_name(site.workspace.name)}.not-gated{MODEL_SUFFIX}"
+        paths.append(write_file(path, model))
+    return paths
