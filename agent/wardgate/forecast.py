@@ -1,6 +1,6 @@
 """Before inviting: who would sit out, and which figures would be withheld.
 
-It rehearses the study on made-up sites of the expected sizes, so it knows no method and repeats none of the gate's rules.
+It rehearses the study on made-up sites of the expected sizes, so it knows no method and repeats no rule of the gate.
 """
 
 import csv
@@ -48,14 +48,18 @@ class Expected:
 
     def __post_init__(self) -> None:
         if not (1 <= self.patients <= MOST_PATIENTS and 0 <= self.event_rate <= 1):
-            raise Refusal(f"Give each site 1 to {MOST_PATIENTS:,} patients, and an event rate from 0 to 1, such as 0.15.")
+            raise Refusal(
+                f"Give each site 1 to {MOST_PATIENTS:,} patients, and an event rate from 0 to 1, such as 0.15."
+            )
 
 
 def read_expected(path: Path) -> dict[str, Expected]:
     """A CSV file with the columns site, patients and event_rate."""
     sites: dict[str, Expected] = {}
     try:
-        for row in csv.DictReader(read_file(path, 1 << 20, "list of sites").decode("utf-8-sig").splitlines(), restval=""):
+        for row in csv.DictReader(
+            read_file(path, 1 << 20, "list of sites").decode("utf-8-sig").splitlines(), restval=""
+        ):
             if (site := row["site"].strip()) in sites:
                 raise Refusal(f"{path} lists {site!r} twice. Give each site one row.")
             sites[site] = Expected(int(row["patients"]), float(row["event_rate"]))
@@ -95,7 +99,9 @@ def forecast(
             def report(doing: str, share: float | None, seed: int = seed) -> None:
                 progress(f"Rehearsal {seed + 1} of {DRAWS}", seed / DRAWS)
 
-            draws.append(play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report).results)
+            draws.append(
+                play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report).results
+            )
     return _page(study, draws)
 
 
@@ -117,7 +123,9 @@ def _made_up(study: Study, criteria: Criteria, expected: Expected, rng: np.rando
             values[name] = np.tile(np.linspace(*variable.range, visits), patients)
         else:
             noise = rng.standard_normal(len(patient)) if name in outcomes else 0
-            values[name] = _numbers(variable, (risk[patient] + noise) / 2 if name in outcomes else scores[name][patient])
+            values[name] = _numbers(
+                variable, (risk[patient] + noise) / 2 if name in outcomes else scores[name][patient]
+            )
     row = np.arange(len(patient))
     return Extract(
         variables=variables,
@@ -154,7 +162,9 @@ def _page(study: Study, draws: list[Results]) -> Page:
     failed = Counter((name, one.failure) for name, one in analyses if one.failure)
     sections = [
         _section("Analyses that would give no result", ("Analysis", "Why"), failed, "Every analysis would finish."),
-        _section("Who would sit out", ("Site", "Analysis", "Because"), out, "Every site would take part in everything."),
+        _section(
+            "Who would sit out", ("Site", "Analysis", "Because"), out, "Every site would take part in everything."
+        ),
         _section("What would be withheld", ("Site", "Analysis", "What", "Because"), withheld, "Nothing."),
     ]
     facts = [("Sites", str(len(draws[0].sites))), ("Exchanges", f"about {max(one.exchanges for one in draws)}")]
@@ -163,4 +173,6 @@ def _page(study: Study, draws: list[Results]) -> Page:
 
 def _section(title: str, columns: tuple[str, ...], seen: Mapping[Any, int], otherwise: str) -> Section:
     rows = tuple((*cells, f"{times} of {DRAWS}") for cells, times in sorted(seen.items()))
-    return Section(title, [Table(title="", columns=(*columns, "Rehearsals"), rows=rows) if rows else Text(text=otherwise)])
+    return Section(
+        title, [Table(title="", columns=(*columns, "Rehearsals"), rows=rows) if rows else Text(text=otherwise)]
+    )

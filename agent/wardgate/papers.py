@@ -1,14 +1,15 @@
 """What a person reads or keeps at each step of a live study. The window and the command line show the same pages."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from wardgate.blocks import Block, Text
 from wardgate.files import file_name, write_file
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.report import html, invitation, release
 from wardgate.report.page import Page, Section
-from wardgate.blocks import Block, Text
 from wardgate.results import Results
 from wardgate.rounds.agreeing import propose
 from wardgate.rounds.coordinator import CoordinatedStudy
@@ -19,7 +20,6 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy
 from wardgate_gate.site.reply import Content
 from wardgate_gate.site.review import Decision, Review
-from dataclasses import replace
 
 NOT_GATED = "An adapted model was fitted to this site's patients and has passed no gate. It must stay at this site."
 
@@ -72,7 +72,9 @@ def release_page(site: SiteStudy, exchange: int | None = None, every_value: bool
 
 def _before(site: SiteStudy, exchange: int) -> Content | None:
     desk = site.workspace.desk
-    earlier = desk.released(site.id, max((one for one in desk.exchanges_released(site.id) if one < exchange), default=0))
+    earlier = desk.released(
+        site.id, max((one for one in desk.exchanges_released(site.id) if one < exchange), default=0)
+    )
     return earlier.content if earlier else None
 
 

@@ -66,6 +66,11 @@ class Results(Record):
         models = {name: analysis.model for name, analysis in self.analyses.items() if analysis.model}
         for name, data in models.items():
             model, signer = parse_model(data)
-            if (signer.name, model.analysis, model.title, model.adapted_at) != (self.coordinator, name, self.study.title, None):
+            if (signer.name, model.analysis, model.title, model.adapted_at) != (
+                self.coordinator,
+                name,
+                self.study.title,
+                None,
+            ):
                 raise Refusal(f"The model of {name} is not one of this study. Do not use it; phone the coordinator.")
         return models

@@ -52,7 +52,9 @@ def forecast(study: Path, sites: Path, out: Path | None, plugin: list[tuple[str,
     from wardgate.study.file import load_study
 
     with progress_bar() as progress:
-        page = forecast.forecast(load_study(study), forecast.read_expected(sites), plugins=dict(plugin), progress=progress)
+        page = forecast.forecast(
+            load_study(study), forecast.read_expected(sites), plugins=dict(plugin), progress=progress
+        )
     show_page(page, out)
     say_next("Simplify the study if too much is withheld. Then: wardgate ethics, and wardgate invite")
 
@@ -135,7 +137,9 @@ def amend(
     from wardgate.study.file import load_study
 
     current = centre.course.agreement
-    proposal = centre.propose_amendment(load_study(study) if study else current.study, add=add, restart=restart, keep=keep)
+    proposal = centre.propose_amendment(
+        load_study(study) if study else current.study, add=add, restart=restart, keep=keep
+    )
     for change in differences(current, proposal.agreement):
         say(change)
     if preview:

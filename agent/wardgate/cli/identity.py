@@ -68,7 +68,9 @@ def contacts(workspace: "Workspace") -> None:
 @in_workspace
 def replace_key(workspace: "Workspace") -> None:
     """Replace this workspace's key, if someone else may have it."""
-    say(f"The new fingerprint is {workspace.replace_key().fingerprint}. Older backups hold the old key: make a new one.")
+    say(
+        f"The new fingerprint is {workspace.replace_key().fingerprint}. Older backups hold the old key: make a new one."
+    )
     say_next("Send the new card (wardgate card --to FOLDER). The others pin it with wardgate pin --replace")
 
 

@@ -20,20 +20,23 @@ out_option = click.option("--out", type=PATH, required=True, metavar="FOLDER", h
 @click.command()
 @out_option
 @click.option("--paper", type=PATH, metavar="FOLDER", help="A new folder for tables, figures and a methods paragraph.")
+@click.option("--interim", is_flag=True, help="At the coordinator: the analyses that have finished so far.")
 @in_study(None, then_next=False)
-def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None) -> None:
+def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None, interim: bool) -> None:
     """Write the study's report and results.json, and the files for a paper."""
     from wardgate.papers import write_report
 
-    results = study.results()
-    show_outcome(results)
     with progress_bar() as progress:
+        results = study.workspace.coordinated(study.id).interim_results(progress) if interim else study.results()
         if paper:
             from wardgate.gui.pdf import svgs_to_pdf
             from wardgate.report.exports import export_for_paper
 
-            say(f"Wrote {len(export_for_paper(results, paper, svgs_to_pdf, progress=progress))} files to {paper}.")
+            export_for_paper(results, paper, svgs_to_pdf, progress=progress)
         path = write_report(results, out)
+    show_outcome(results)
+    if paper:
+        say(f"Wrote the tables, figures and methods paragraph to {paper}.")
     say_next(f"Open {path}. For the models: wardgate models --out FOLDER")
 
 

@@ -64,7 +64,9 @@ def approve_in_advance(site: "SiteStudy", stop: bool) -> None:
     site.approve_in_advance(allowed=not stop)
     if stop:
         return say("Each exchange needs a review again.")
-    return say("Later exchanges that pass are approved. That ends with an amendment, another extract or another policy.")
+    return say(
+        "Later exchanges that pass are approved. That ends with an amendment, another extract or another policy."
+    )
 
 
 @click.command()

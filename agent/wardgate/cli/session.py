@@ -56,7 +56,7 @@ study_option = click.option("--study", "-s", "wanted", metavar="STUDY", help="It
 
 def secret(variable: str, prompt: str, *, new: bool = False) -> str:
     """Never from an argument, which other users and the shell's history can read."""
-    if given := os.environ.get(variable):
+    if given := os.environ.pop(variable, ""):  # so that no method's process inherits it
         return given
     if not (sys.stdin and sys.stdin.isatty()):
         raise Refusal(f"{prompt} is needed, and there is no terminal to ask at. Set {variable}.")

@@ -135,7 +135,9 @@ def no_data(site: "SiteStudy", send: Send) -> None:
 def withdraw(site: "SiteStudy", send: Send) -> None:
     """Leave a study that this site had accepted."""
     send(site.workspace, [site.give_notice("withdraws")])
-    say("What this site released stays in the tables and models made from it, unless the coordinator starts them again.")
+    say(
+        "What this site released stays in the tables and models made from it, unless the coordinator starts them again."
+    )
     say("The cohort is kept until its retention date. To delete it now: wardgate delete-data")
 
 

@@ -67,7 +67,7 @@ class CoordinatedStudy:
             stage=self._stage(course, board),
             since=course.made[course.exchange],
             code=short_code(self._sent.label(course.exchange).reference),
-            warnings=tuple(withdrawals(course, self._seats.all(course))),
+            warnings=(*course.warnings(), *withdrawals(course, self._seats.all(course))),
             sites=tuple(board),
         )
 
@@ -256,10 +256,20 @@ class CoordinatedStudy:
             self.workspace.receive(outgoing.data)
         return outgoing
 
+    def interim_results(self, progress: Progress = silent) -> Results:
+        """The analyses that have finished so far, to look at their diagnostics. Nothing is stored or sent."""
+        course = self.course
+        tracks = {
+            name: track.replace(failure="It is still under way.") if track.ask else track
+            for name, track in course.tracks.items()
+        }
+        results = conclude(self.workspace, course.replace(tracks=tracks), self._seats.all(course), progress)
+        return results.replace(notes=("These are interim results, which the sites have not been sent.", *results.notes))
+
     def results(self) -> Results:
         """The newest, which during an amendment are those of an earlier version."""
         if not (course := self.course).concluded:
-            raise Refusal("This study has not finished. Import the sites' replies, and advance it.")
+            raise Refusal("This study has not finished. Import the replies and advance it, or ask for interim results.")
         results = Results.from_bytes(self._sent.message(course.concluded))
         since = withdrawals(course, self._seats.all(course)) if course.finished else []
         return results.replace(notes=tuple(dict.fromkeys((*results.notes, *since))))

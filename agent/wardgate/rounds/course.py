@@ -89,5 +89,11 @@ class Course(Record):
             if track.ask
         }
 
+    def warnings(self) -> list[str]:
+        """What a finished analysis wants the coordinator to know before the others go further."""
+        summaries = {name: track.finished.summary for name, track in self.tracks.items() if track.finished}
+        warnings = [f"{name}: {text}" for name, summary in summaries.items() for text in summary.get("warnings", ())]
+        return [] if self.finished else warnings
+
     def asked(self) -> list[str]:
         return [site for site in self.agreement.roster if any(track.asks(site) for track in self.tracks.values())]

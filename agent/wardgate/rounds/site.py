@@ -160,7 +160,10 @@ class SiteStudy(SiteResults):
             require(self._stage(), "run")
             self.data.require_retained()
             state, agreement, cohort = self._inbox.state, self.agreement, self.data.cohort()
-            cohort_id, requests = self._desk.agreements.cohort_id(self.id), self._inbox.task().requests_for(self.workspace.name)
+            cohort_id, requests = (
+                self._desk.agreements.cohort_id(self.id),
+                self._inbox.task().requests_for(self.workspace.name),
+            )
         self._require_methods(agreement)
         answers: dict[str, Answered] = {}
         for name, request in requests.items():

@@ -9,7 +9,7 @@ from wardgate.methods.design import suggestion
 from wardgate.methods.host import MethodError
 from wardgate.methods.messages import Shown
 from wardgate.methods.steps import AtSite
-from wardgate.model_file import parse_model, sign_model
+from wardgate.model_file import sign_model
 from wardgate.progress import Progress, silent
 from wardgate.results import Results
 from wardgate.rounds.messages import Agreement
