@@ -19,11 +19,14 @@ def _heatmap(values: Array, label: str) -> Heatmap:
 
 
 def clustered(matrix: Array) -> Array:
-    """An order that puts similar sites side by side: average linkage, with the degree as the distance."""
-    from scipy.cluster.hierarchy import leaves_list, linkage
+    """An order that puts similar sites side by side: Ward's linkage of their rows of degrees.
 
-    distances = np.nan_to_num(matrix[np.triu_indices(len(matrix), 1)], nan=1)
-    return leaves_list(linkage(distances, "average", optimal_ordering=len(matrix) <= MOST_ORDERED_BEST))
+    The degree itself is a poor distance, because a small site is near everyone.
+    """
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import pdist
+
+    return leaves_list(linkage(pdist(np.nan_to_num(matrix)), "ward", optimal_ordering=len(matrix) <= MOST_ORDERED_BEST))
 
 
 def degrees(shift: Shift) -> Figure:
@@ -56,7 +59,7 @@ def contributions(shift: Shift) -> list[Figure]:
         else f"The {len(order)} of {len(shift.features)} features that contribute most."
     )
     title = f"Each feature's contribution, for {view.title}"
-    return [Figure(title=title, panels=(panel,), caption=f"{caption} An empty cell could not be compared.")]
+    return [Figure(title=title, panels=(panel,), caption=f"{caption} A dash or a white cell could not be compared.")]
 
 
 def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list[Figure]:

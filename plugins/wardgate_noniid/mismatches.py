@@ -122,11 +122,12 @@ def _of_category(
         gained, lost = int((here - there).argmax()), int((there - here).argmax())
         alone = np.bincount(common[site], minlength=len(here)) == 1
         mirrored = max(abs(here[gained] - there[lost]), abs(here[lost] - there[gained])) < 0.1
+        is_large = own[site].sum() >= ENOUGH_TO_EXPECT_A_LEVEL
         if not alone[lost] or lost == variable.missing_code:
             continue
         if alone[gained] and gained != variable.missing_code and mirrored and there[lost] - here[lost] >= 0.5:
             swapped.setdefault((lost, gained), []).append(site)
-        elif not here[lost] and there[lost] >= 0.25 and own[site].sum() >= ENOUGH_TO_EXPECT_A_LEVEL:
+        elif not here[lost] and there[lost] >= (0.25 if gained == variable.missing_code else 0.5) and is_large:
             unused.setdefault(lost, []).append(site)
 
     def shares(code: int, its: list[int]) -> str:

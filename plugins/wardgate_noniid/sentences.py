@@ -8,7 +8,7 @@ from wardgate.api import Array, Category, Number, Text, summaries
 from wardgate_noniid.shift import Shift
 
 MOST_SITES, MOST_FEATURES, MOST_GAPS = 4, 3, 5
-NOTABLE = 0.5  # Cohen's d or h. Unlike Cramér's V, h does not shrink when a small site meets a large rest.
+NOTABLE = 0.5  # standardised difference, which unlike Cramér's V does not shrink when a small site meets a large rest
 
 formatting = summaries.formatting
 
@@ -46,7 +46,7 @@ def _standing_apart(shift: Shift) -> list[str]:
     sizes = np.where(shift.rest.significant, [feature.size for feature in features], 0)
     apart = [site for site in np.argsort(-(sizes**2).sum(axis=0), kind="stable") if sizes[:, site].max() >= NOTABLE]
     if not apart:
-        return ["No site stands far apart: each significant difference from the rest is under half an SD, or its like."]
+        return ["No site stands far apart: each significant difference from the rest is under half an SD."]
     two = len(shift.sites) == 2
     texts = []
     for site in apart[: 1 if two else MOST_SITES]:
@@ -75,15 +75,15 @@ def _of_number(name: str, variable: Number, tally: summaries.Tally, effect: Arra
 def _of_category(name: str, variable: Category, tally: summaries.Tally) -> _Differences:
     common, *sides = summaries.beside_rest(tally)
     own, rest = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1) for counts in sides)
-    h = 2 * np.abs(np.arcsin(np.sqrt(own)) - np.arcsin(np.sqrt(rest)))
+    gap = np.abs(own - rest) / np.sqrt(np.maximum((own * (1 - own) + rest * (1 - rest)) / 2, 0.01))
     words = []
-    for site in range(len(h)):
+    for site in range(len(gap)):
         # Of two levels that mirror each other, name the shorter group, and then the later level.
-        tied = np.flatnonzero(h[site] >= h[site].max() - 1e-6)[::-1]
-        code = min(tied, key=np.bincount(common[site], minlength=h.shape[1]).__getitem__)
+        tied = np.flatnonzero(gap[site] >= gap[site].max() - 1e-6)[::-1]
+        code = min(tied, key=np.bincount(common[site], minlength=gap.shape[1]).__getitem__)
         label = variable.label(tuple(np.flatnonzero(common[site] == code).tolist()))
         words.append(f"{name} (“{label}” in {own[site, code]:.0%} against {rest[site, code]:.0%})")
-    return _Differences(h.max(axis=1), words)
+    return _Differences(gap.max(axis=1), words)
 
 
 def _gaps(shift: Shift) -> list[str]:

@@ -1,16 +1,51 @@
 """Histograms of a summary's numbers, overall and by site."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from wardgate.blocks import Figure, Panel, Steps
+from wardgate.blocks import Figure, Line, Panel, Steps
 from wardgate.summaries.quantiles import Bins
 from wardgate.summaries.table import heading
 from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
-MOST_PANELS = 12
-MOST_OUTLINES = 5
+MOST_PANELS = MOST_SITES = 12
+
+
+@dataclass(frozen=True)
+class _Bars:
+    label: str
+    edges: Array
+    counts: Array  # sites × bars
+
+    @classmethod
+    def of(cls, name: str, tally: Tally) -> "_Bars":
+        bins = Bins.of(tally)
+        counts, edges = bins.spread_evenly(), bins.edges
+        # Whole numbers fall unevenly into bins a few units wide, and would draw a comb.
+        if len(edges) > 20 and 1 < (step := np.diff(edges).max()) < 4 and step % 1:
+            counts = np.add.reduceat(counts, range(0, len(edges) - 1, 2), axis=1)
+            edges = np.append(edges[:-1:2], edges[-1])
+        return cls(heading(name, tally), edges, counts)
+
+    def overall(self, counted: str) -> Panel:
+        widths, counts = np.diff(self.edges), self.counts.sum(axis=0)
+        heights = 100 * counts / counts.sum() * np.median(widths) / widths
+        steps = Steps(x=self.edges.tolist(), y=heights.round(4).tolist(), filled=True)
+        return Panel(x_label=self.label, y_label=f"% of {counted} per {np.median(widths):.3g}", marks=(steps,))
+
+    def by_site(self, sites: dict[int, str]) -> Panel:
+        """Each site's histogram stands on its own line. The lines are numbered downward."""
+        x = np.repeat(self.edges, 2)[1:-1].tolist()
+        marks = []
+        for line, density in enumerate(self.counts[list(sites)] / np.diff(self.edges)):
+            if density.any():
+                tops = (line - 0.85 * np.repeat(density / density.max(), 2)).round(3).tolist()
+                marks.append(Line(colour=0, x=x, y=tops, band=((line,) * len(x), tops)))
+        limits = (-1, len(sites) - 0.8)
+        return Panel(x_label=self.label, y_ticks=tuple(sites.values()), y_limits=limits, marks=tuple(marks))
 
 
 def histograms(summary: Summary, title: str) -> list[Figure]:
@@ -22,40 +57,27 @@ def histograms(summary: Summary, title: str) -> list[Figure]:
     }
     if not numbers:
         return []
-    shown = set(sorted(numbers, key=lambda name: -_between_sites(numbers[name]))[:MOST_PANELS])
-    sites = summary.largest(MOST_OUTLINES) if len(summary.sites) > 1 else []
+    chosen = set(sorted(numbers, key=lambda name: -_between_sites(numbers[name]))[:MOST_PANELS])
+    shown = [_Bars.of(name, tally) for name, tally in numbers.items() if name in chosen]
     caption = (
-        "A site's merged bins are drawn as one flat step, and its first and last may run to the ends of the range."
+        "Bins that a site merged are drawn flat. Its first and last run to the ends of the study's range, "
+        "so a long low tail need not hold anyone at its far end."
     )
-    if 0 < len(sites) < len(summary.sites):
-        caption += f" The outlines are the {len(sites)} largest of {len(summary.sites)} sites."
     if len(shown) < len(numbers):
         caption += f" These {len(shown)} of {len(numbers)} numbers differ most between sites; results.json holds all."
-    panels = tuple(_panel(summary, name, sites) for name in numbers if name in shown)
-    return [Figure(title=title, panels=panels, caption=caption)]
+    counted = "patients" if summary.unit == "patients" else "visits"
+    figures = [Figure(title=title, panels=tuple(bars.overall(counted) for bars in shown), caption=caption)]
+    if len(summary.sites) > 1:
+        sites = {site: summary.sites[site] for site in summary.largest(MOST_SITES)}
+        caption = "Each is scaled to its own tallest bar."
+        if len(sites) < len(summary.sites):
+            caption += f" These are the {len(sites)} largest of {len(summary.sites)} sites."
+        panels = tuple(bars.by_site(sites) for bars in shown)
+        figures.append(Figure(title=f"{title}, by site", panels=panels, caption=caption))
+    return figures
 
 
 def _between_sites(tally: Tally) -> float:
     """The share of the variance that lies between the sites' means."""
     n, mean, sd = tally.pooled()
     return float(tally.n @ (tally.mean - mean) ** 2 / (n * sd**2)) if sd else 0.0
-
-
-def _panel(summary: Summary, name: str, sites: list[int]) -> Panel:
-    bins = Bins.of(summary.tallies[name])
-    mass, edges = bins.spread_evenly(), bins.edges
-    # Whole numbers fall unevenly into bins a few units wide, and would draw a comb.
-    if len(edges) > 20 and 1 < (step := np.diff(edges).max()) < 4 and step % 1:
-        mass, edges = np.add.reduceat(mass, range(0, len(edges) - 1, 2), axis=1), np.append(edges[:-1:2], edges[-1])
-    bar = float(np.median(np.diff(edges)))
-
-    def steps(label: str, counts: Array, filled: bool = False) -> Steps:
-        heights = 100 * counts / counts.sum() * bar / np.diff(edges)
-        return Steps(label=label, x=tuple(edges.tolist()), y=tuple(heights.round(4).tolist()), filled=filled)
-
-    outlines = [steps(summary.sites[site], mass[site]) for site in sites if mass[site].any()]
-    return Panel(
-        x_label=heading(name, summary.tallies[name]),
-        y_label=f"% of {'patients' if summary.unit == 'patients' else 'visits'} per {bar:.3g}",
-        marks=(steps("All sites", mass.sum(axis=0), filled=True), *outlines),
-    )
