@@ -12,9 +12,10 @@ from wardgate_gate.drafts.base import THIN_CLASS, TOO_FEW, TOO_RICH, Draft
 from wardgate_gate.drafts.counts import Counts, CountsOutput
 from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutput, Weighting
 from wardgate_gate.drafts.fitted import auc
-from wardgate_gate.drafts.forest import Trees, TreesOutput
+from wardgate_gate.drafts.forest import Trees, TreesOutput, patient_thresholds
 from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput
 from wardgate_gate.drafts.network import Weights, WeightsOutput
+from wardgate_gate.drafts.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import reason_for
 from wardgate_gate.models.blend import Blend, Model, OutOfFold

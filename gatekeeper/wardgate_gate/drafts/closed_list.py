@@ -9,13 +9,21 @@ from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutp
 from wardgate_gate.drafts.forest import Trees, TreesOutput
 from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput
 from wardgate_gate.drafts.network import Weights, WeightsOutput
+from wardgate_gate.drafts.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.drafts.scores import Scores
 from wardgate_gate.scoring.sheets import ScoresOutput
 
 AnyDraft = Annotated[
-    Counts | Moments | Variances | CrossProducts | Weights | Trees | Scores, Field(discriminator="kind")
+    Counts | Moments | Variances | CrossProducts | Weights | Trees | ScoreSums | Scores, Field(discriminator="kind")
 ]
 AnyOutput = Annotated[
-    CountsOutput | MomentsOutput | VariancesOutput | CrossProductsOutput | WeightsOutput | TreesOutput | ScoresOutput,
+    CountsOutput
+    | MomentsOutput
+    | VariancesOutput
+    | CrossProductsOutput
+    | WeightsOutput
+    | TreesOutput
+    | ScoreSumsOutput
+    | ScoresOutput,
     Field(discriminator="kind"),
 ]

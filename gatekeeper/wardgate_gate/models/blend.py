@@ -1,5 +1,7 @@
 """Models made of other models."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -7,10 +9,13 @@ from pydantic import Field, model_validator
 
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import FOLDS, Rows
-from wardgate_gate.models.forest import Forest
+from wardgate_gate.models.forest import MOST_NODES, Forest
+from wardgate_gate.models.forest_paths import Paths
 from wardgate_gate.models.network import Network
 from wardgate_gate.record import Record
 
+MOST_MEMBERS = 1000
+MOST_NODES_TOGETHER = 2**22
 Base = Annotated[Network | Forest, Field(discriminator="kind")]
 
 
@@ -25,17 +30,24 @@ class OutOfFold(Record):
         return frozenset[str]().union(*(member.uses for member in self.members))
 
     def raw(self, rows: Rows) -> Array:
-        scores = np.empty(len(rows))
-        for fold, member in enumerate(self.members):
-            scores[rows.fold == fold] = member.raw(rows.take(rows.fold == fold))
-        return scores
+        return np.choose(rows.fold, [member.raw(rows) for member in self.members])
+
+
+Member = Annotated[Network | Forest | OutOfFold, Field(discriminator="kind")]
+
+
+def check_nodes(members: Iterable[Network | Forest | OutOfFold]) -> None:
+    """Scoring takes time in proportion to the nodes, so another party may not send any number of them."""
+    bases = (base for member in members for base in getattr(member, "members", [member]))
+    if sum(len(base.left) for base in bases if isinstance(base, Forest)) > MOST_NODES_TOGETHER:
+        raise ValueError(f"the forests may have at most {MOST_NODES_TOGETHER} nodes together")
 
 
 class Blend(Record):
     """An intercept plus a weighted sum of its members' raw scores."""
 
     kind: Literal["blend"] = "blend"
-    members: tuple[Annotated[Network | Forest | OutOfFold, Field(discriminator="kind")], ...]
+    members: Annotated[tuple[Member, ...], Field(max_length=MOST_MEMBERS)]
     weights: Floats
     intercept: float = 0.0
 
@@ -43,16 +55,28 @@ class Blend(Record):
     def _one_weight_each(self) -> Self:
         if self.weights.shape != (len(self.members),):
             raise ValueError("a blend needs one weight for each member")
+        check_nodes(self.members)
         return self
 
     @property
     def uses(self) -> frozenset[str]:
         return frozenset[str]().union(*(member.uses for member in self.members))
 
+    @cached_property
+    def _batches(self) -> list[tuple[Paths, Array]]:
+        """Forests are scored together, as many at once as make one large forest."""
+        forests = {index: member for index, member in enumerate(self.members) if isinstance(member, Forest)}
+        batch = np.cumsum([len(forest.left) for forest in forests.values()]) // MOST_NODES
+        positions = (np.array(list(forests))[batch == number] for number in np.unique(batch))
+        return [(Paths([forests[index] for index in some]), self.weights[some]) for some in positions]
+
     def raw(self, rows: Rows) -> Array:
         total = np.full(len(rows), self.intercept)
+        for paths, weights in self._batches:
+            total += paths.raw(rows, weights)
         for weight, member in zip(self.weights, self.members, strict=True):
-            total += weight * member.raw(rows)
+            if not isinstance(member, Forest):
+                total += weight * member.raw(rows)
         return total
 
 

@@ -1,16 +1,23 @@
 """Boosted trees whose splits lie on the study's grid."""
 
-from typing import Literal, Self
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.forest_paths import LEAF as LEAF
+from wardgate_gate.models.forest_paths import Paths
 from wardgate_gate.record import Record
-from wardgate_gate.variables import Number
+from wardgate_gate.variables import MOST_CODES
 
-LEAF = -1
+MOST_DEPTH = 8
+MOST_NODES = 2**17
+MOST_FEATURES = 2000
+LARGEST_VALUE = 1e4
 
 
 class Forest(Record):
@@ -21,8 +28,8 @@ class Forest(Record):
     """
 
     kind: Literal["forest"] = "forest"
-    features: tuple[str, ...]
-    base: float
+    features: Annotated[tuple[str, ...], Field(max_length=MOST_FEATURES)]
+    base: Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
     roots: Integers
     feature: Integers  # position in `features`, or LEAF
     cut: Integers
@@ -32,6 +39,8 @@ class Forest(Record):
 
     @model_validator(mode="after")
     def _is_a_forest(self) -> Self:
+        if max(self.feature.size, self.roots.size) > MOST_NODES:
+            raise ValueError(f"a forest may have at most {MOST_NODES} nodes")
         nodes = np.arange(self.feature.size)
         arrays = (self.feature, self.cut, self.missing_left, self.left, self.value)
         if self.roots.ndim != 1 or any(array.shape != nodes.shape for array in arrays):
@@ -42,27 +51,60 @@ class Forest(Record):
             raise ValueError("the nodes do not form trees")
         if ((self.feature < LEAF) | (self.feature >= len(self.features))).any():
             raise ValueError("a split names no feature")
+        if ((self.cut < 0) | (self.cut > MOST_CODES) | (np.abs(self.value) > LARGEST_VALUE)).any():
+            raise ValueError("a cut or a leaf's value is out of range")
+        if any(depth >= MOST_DEPTH for depth, _ in enumerate(self.levels())):
+            raise ValueError(f"a tree may be at most {MOST_DEPTH} splits deep")
         return self
 
     @property
     def uses(self) -> frozenset[str]:
         return frozenset(self.features)
 
-    def leaves(self, rows: Rows) -> Array:
-        """The node that each row reaches in each tree: trees × rows."""
-        variables = [rows.variables[name] for name in self.features]
-        ordered = np.array([isinstance(v, Number) or v.ordered for v in variables])
-        missing = np.array([variable.missing_code for variable in variables])
-        codes = np.array([rows.codes(name) for name in self.features])
-        nodes = np.repeat(self.roots[:, None], len(rows), axis=1)
-        while (moving := np.nonzero(self.feature[nodes] != LEAF))[0].size:
-            at = nodes[moving]
-            feature, cut = self.feature[at], self.cut[at]
-            code = codes[feature, moving[1]]
-            goes_left = np.where(ordered[feature], code < cut, code == cut)
-            goes_left = np.where(code == missing[feature], self.missing_left[at] == 1, goes_left)
-            nodes[moving] = self.left[at] + ~goes_left
-        return nodes
+    def levels(self) -> Iterator[Array]:
+        """The splits at each depth, from the roots down."""
+        nodes = self.roots
+        while (nodes := nodes[self.feature[nodes] != LEAF]).size:
+            yield nodes
+            nodes = np.concatenate([self.left[nodes], self.left[nodes] + 1])
+
+    def tree_of_node(self) -> Array:
+        """Each node's position among the roots."""
+        tree = np.zeros(len(self.left), np.intp)
+        tree[self.roots] = np.arange(len(self.roots))
+        for splits in self.levels():
+            tree[self.left[splits]] = tree[self.left[splits] + 1] = tree[splits]
+        return tree
+
+    def rebuilt(self, roots: Array, *, as_leaf: Array | None = None) -> "Forest":
+        """These trees, cut off at the flagged nodes, in one standard layout in which nothing unused can ride."""
+        splits = (self.feature != LEAF) & (True if as_leaf is None else ~as_leaf)
+        levels = [roots]
+        while (parents := levels[-1][splits[levels[-1]]]).size:
+            levels.append((self.left[parents, None] + np.arange(2)).ravel())
+        kept = np.concatenate(levels)
+        splits = splits[kept]
+        names = sorted({self.features[position] for position in np.unique(self.feature[kept][splits])})
+        position = {name: index for index, name in enumerate(names)}
+        renumbered = np.array([*(position.get(name, LEAF) for name in self.features), LEAF])
+        return Forest(
+            features=tuple(names),
+            base=self.base,
+            roots=np.arange(len(roots)),
+            feature=np.where(splits, renumbered[self.feature[kept]], LEAF),
+            cut=self.cut[kept] * splits,
+            missing_left=(self.missing_left[kept] == 1) & splits,
+            left=(len(roots) + 2 * np.cumsum(splits) - 2) * splits,
+            value=np.where(splits, 0, self.value[kept]),
+        )
+
+    @cached_property
+    def _paths(self) -> Paths:
+        return Paths([self])
+
+    def sizes(self, rows: Rows, *among: Array) -> Array:
+        """How many rows reach each node, and then how many of those that each of `among` flags."""
+        return self._paths.sizes(rows, *among)
 
     def raw(self, rows: Rows) -> Array:
-        return self.base + self.value[self.leaves(rows)].sum(axis=0)
+        return self._paths.raw(rows, [1.0])

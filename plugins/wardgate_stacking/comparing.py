@@ -1,0 +1,93 @@
+"""What a rehearsal adds: the pooled models, the paper's recipe, exact AUCs, and the curve against network size."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wardgate import api
+from wardgate_stacking import lineup, network_size, paper
+from wardgate_stacking.boosting import Trainer
+from wardgate_stacking.coding import Coding
+from wardgate_stacking.options import PAPER, Options
+from wardgate_stacking.pooling import Together
+from wardgate_stacking.presenting import level_labels
+from wardgate_stacking.stack import Stacked
+
+QUICK = 2_000_000  # training patients × predictors × classes; past this, the paper's recipe would dominate the time
+SET_TITLES = {"held_out": "Held-out patients", "temporal": "Later patients", "external": "External sites", "all": "All"}
+
+
+def compare(
+    result: Stacked,
+    sites: Mapping[str, api.Site],
+    adapted: Mapping[str, api.Predictor],
+    options: Options,
+    design: api.Design,
+) -> api.Comparison:
+    training, test = Together.of(sites, "train", options), Together.of(sites, "test", options)
+    if not len(test.rows):
+        return api.Comparison()
+    first, labels = next(iter(sites.values())), level_labels(options, design)
+    is_quick = len(training.rows) * len(options.predictors) * (len(labels) + 1) <= QUICK
+    with_paper = is_quick if options.paper_comparison is None else options.paper_comparison
+    trainer = Trainer(training.rows, options.predictors, first.cohort.k, first.rng)
+    pooled = {
+        name: lineup.predictor(options, (trainer.fit(training.outcomes >= level, settings) for level in labels))
+        for name, settings in [(lineup.POOLED, options), *[(lineup.POOLED_DEEP, PAPER)] * with_paper]
+    }
+    models = {
+        site: {**lineup.at_site(result.stacks, site, options), lineup.ADAPTED: adapted.get(site), **pooled}
+        for site in sites
+    }
+    drafts = {site: lineup.scores(its, options, brief=True) for site, its in models.items()}
+    cohorts = {name: site.cohort for name, site in sites.items()}
+    exact = api.evaluation.pooled(drafts, cohorts, [*models[first.name]], design)
+    blocks, summary = exact.blocks(), dict[str, Any](exact_auc=exact.summary())
+    if not with_paper:
+        note = "The paper's row-level recipe was not run. Set paper_comparison = true to add it."
+        blocks.append(api.Text(text=note, tone="note"))
+    elif found := _papers_aucs(training, test, design, first.rng):
+        blocks.append(_papers_table(found, labels))
+        for name, aucs in found.items():
+            its = summary["exact_auc"].get(name, {})
+            its[lineup.PAPER] = dict(zip(its.get(lineup.STACKED, ()), filter(None, aucs), strict=False))
+    if draws := options.network_size_draws:
+        seed = int(first.rng.integers(2**63))
+        if curve := network_size.curve(result.stacks[0], training, test, dict(sites), design, seed):
+            blocks.append(network_size.figure(curve, SET_TITLES, labels[1], draws))
+        summary["network_size"] = curve
+    return api.Comparison(blocks, summary)
+
+
+def _papers_aucs(
+    training: Together, test: Together, design: api.Design, rng: np.random.Generator
+) -> dict[str, list[float | None]]:
+    """For each validation set, the AUC at each threshold."""
+    options = training.options
+    coding = Coding(training.rows, options.predictors)
+    matrix, fold = coding.matrix(training.rows), training.rows.fold
+    masks = {site: training.site == site for site in np.unique(training.site)}
+    sites = {site: (matrix[here], training.outcomes[here], fold[here]) for site, here in masks.items()}
+    classes = len(design.category(options.outcome, "outcome").levels)
+    if (risks := paper.risks(sites, coding.matrix(test.rows), classes, rng)) is None:
+        return {}
+    sets: dict[str, api.Array | bool] = {**test.sets(design), "all": True}
+    return {
+        name: [test.auc(risks[:, level - 1], level, among) for level in range(1, classes)]
+        for name, among in sets.items()
+    }
+
+
+def _papers_table(found: dict[str, list[float | None]], labels: dict[int, str]) -> api.Table:
+    sets = [name for name in found if name != "all"]
+    rows = tuple(
+        (label, *("undefined" if (auc := found[name][level - 1]) is None else f"{auc:.3f}" for name in sets))
+        for level, label in labels.items()
+    )
+    note = (
+        "Trees of depth 5 at each site, and a second set of trees on their predictions for a fifth of the training "
+        "patients. It sends a row for each of those patients, so no live study can run it."
+    )
+    columns = ("Outcome", *(SET_TITLES[name] for name in sets))
+    return api.Table(title="AUC of the paper's row-level meta-model", columns=columns, rows=rows, notes=(note,))

@@ -1,0 +1,171 @@
+"""The method's steps: base models, then sums for the meta-model, then an evaluation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wardgate import api
+from wardgate_stacking import adapting, comparing, lineup, meta, presenting
+from wardgate_stacking.boosting import Trainer, shorter_and_shorter
+from wardgate_stacking.options import Options
+from wardgate_stacking.stack import Kept, Network, Stack, Stacked
+
+EVALUATION = "evaluation"
+
+
+class Stacking(api.Method[Options, Network, Network, Stacked]):
+    """Each site trains boosted trees on its own patients, and the network learns how to combine them from sums.
+
+    It predicts an outcome with two levels or ordered grades, in two exchanges and one more to evaluate.
+    """
+
+    title = "Stacking"
+    Options = Options
+    Task = State = Network
+    Result = Stacked
+    Kept = Kept
+
+    @classmethod
+    def warm_up(cls) -> None:
+        import lightgbm  # noqa: F401
+
+    @property
+    def _labels(self) -> dict[int, str]:
+        return presenting.level_labels(self.options, self.design)
+
+    @property
+    def _has_test_part(self) -> bool:
+        return self.design.split.has("test") or bool(self.design.evaluate_only)
+
+    def plan(self) -> api.Plan:
+        options = self.options
+        options.check(self.design)
+        names, slots = (options.outcome, *options.predictors), {}
+        for level, label in self._labels.items():
+            slot = api.Slot(kind="forest", purpose=f"Decision trees for {label}", variables=names, required=False)
+            slots[f"trees {level}"] = slot.replace(exchanges=(1,), size=options.trees, shape=(2**options.depth,))
+            slots[f"sums {level}"] = slot.replace(
+                kind="score-sums",
+                purpose=f"Sums of how well the sites' models predict {label}",
+                exchanges=(2,),
+                size=max(len(self.design.sites), 1),
+            )
+        if self._has_test_part:
+            slots[EVALUATION] = api.evaluation.slot(
+                "How well the models predict for the test patients",
+                (*names, options.baseline or options.outcome),
+                size=len(lineup.names(options)),
+                exchanges=(3,),
+            )
+        return api.Plan(slots=slots, exchanges=2 + self._has_test_part, needs=api.Needs(outcomes=(options.outcome,)))
+
+    def start(self) -> api.Ask:
+        return api.Ask(Network(), Network())
+
+    def answer(self, task: Network, site: api.Site) -> api.Answer:
+        if task.fitted:
+            return api.Answer(
+                {EVALUATION: lineup.scores(lineup.at_site(task.stacks, site.name, self.options), self.options)}
+            )
+        if site.name in self.design.evaluate_only:
+            return api.Answer()
+        levels = api.patient_thresholds(site.cohort, self.options.outcome)
+        slot = "sums" if task.stacks else "trees"
+        skipped = {f"{slot} {level}": api.THIN_CLASS.name for level in self._labels if level not in levels}
+        if not levels:
+            return api.Answer(skipped=skipped)
+        if task.stacks:
+            return self._sums([stack for stack in task.stacks if stack.level in levels], site, skipped)
+        return self._trees(levels, site, skipped)
+
+    def _trainer(self, site: api.Site) -> tuple[Trainer, api.Array]:
+        rows = site.cohort.for_model(self.options.outcome).first
+        return Trainer(rows, self.options.predictors, site.cohort.k, site.rng), rows.codes(self.options.outcome)
+
+    def _trees(self, levels: Sequence[int], site: api.Site, skipped: Mapping[str, str]) -> api.Answer:
+        trainer, outcomes = self._trainer(site)
+        drafts = {
+            f"trees {level}": [
+                api.Trees(outcome=self.options.outcome, level=level, forest=forest)
+                for forest in shorter_and_shorter(trainer.fit(outcomes >= level, self.options))
+            ]
+            for level in levels
+        }
+        return api.Answer(drafts, skipped)
+
+    def _out_of_fold(self, stacks: Sequence[Stack], site: api.Site) -> dict[int, api.OutOfFold]:
+        sizes = {stack.level: len(own.roots) for stack in stacks if (own := stack.own(site.name))}
+        if not sizes:
+            return {}
+        trainer, outcomes = self._trainer(site)
+        return {
+            level: trainer.out_of_fold(outcomes >= level, self.options, min(trees, self.options.trees))
+            for level, trees in sizes.items()
+        }
+
+    def _sums(self, stacks: Sequence[Stack], site: api.Site, skipped: Mapping[str, str]) -> api.Answer:
+        own = self._out_of_fold(stacks, site)
+        drafts = {f"sums {s.level}": meta.drafts(s, self.options.outcome, site, own.get(s.level)) for s in stacks}
+        return api.Answer(drafts, skipped, Kept(out_of_fold=own))
+
+    def combine(self, state: Network, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
+        if not state.stacks:
+            network = Network(stacks=tuple(self._gather(level, replies) for level in self._labels))
+            return api.Ask(network, network)
+        if state.fitted:
+            return self._done(state, api.evaluation.collect(replies, EVALUATION, lineup.names(self.options)))
+        stacks = []
+        for stack in state.stacks:
+            sent = {site: reply.outputs.get(f"sums {stack.level}") for site, reply in replies.items()}
+            sums = {site: one for site, one in sent.items() if isinstance(one, api.ScoreSumsOutput)}
+            stacks.append(meta.fit(stack, sums, self.options, self.design))
+        network = Network(stacks=tuple(stacks))
+        if self._has_test_part:
+            return api.Ask(network, network, evaluates_only=True)
+        return self._done(network, api.evaluation.Evaluation())
+
+    def _gather(self, level: int, replies: Mapping[str, api.AnalysisReply]) -> Stack:
+        """A model on other variables would be blocked at every site that it was passed on to."""
+        sent = {
+            site: one
+            for site, reply in replies.items()
+            if isinstance(one := reply.outputs.get(f"trees {level}"), api.TreesOutput)
+            and one.patients > 0
+            and one.forest.uses <= set(self.options.predictors)
+        }
+        if not sent:
+            raise api.Refusal(
+                f"No site could release a model of {self._labels[level]}: each needs enough training patients with "
+                "and without it. Combine rare levels of the outcome, or invite larger sites."
+            )
+        forests, patients = tuple(one.forest for one in sent.values()), [one.patients for one in sent.values()]
+        return Stack(level=level, sites=tuple(sent), forests=forests, patients=patients)
+
+    def _done(self, network: Network, evaluation: api.evaluation.Evaluation) -> api.Done:
+        contributors = sorted({site for stack in network.stacks for site in (*stack.sites, *stack.informed)})
+        model = lineup.predictor(self.options, (stack.stacked() for stack in network.stacks))
+        return api.Done(Stacked(stacks=network.stacks, evaluation=evaluation), contributors, model)
+
+    def present(self, result: Stacked, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
+        return presenting.blocks(result, self.options, self.design)
+
+    def summarise(self, result: Stacked) -> Mapping[str, Any]:
+        return presenting.summary(result, self.options, self.design)
+
+    def methods_text(self, result: Stacked) -> str:
+        return presenting.methods_text(result, self.options)
+
+    def adapt(self, result: Stacked, site: api.Site) -> api.Adapted:
+        options, own = self.options, site.kept.out_of_fold if site.kept else self._out_of_fold(result.stacks, site)
+        copies = (adapting.adapt(stack, options.outcome, site, own.get(stack.level)) for stack in result.stacks)
+        adapted, network = lineup.predictor(options, copies), lineup.at_site(result.stacks, site.name, options)
+        models = {
+            lineup.ADAPTED_HERE: adapted,
+            lineup.STACKED: network[lineup.STACKED],
+            lineup.OWN_HERE: network[lineup.OWN],
+        }
+        return api.Adapted(adapted, api.evaluation.local_blocks(lineup.scores(models, options), site.cohort, [*models]))
+
+    def compare(
+        self, result: Stacked, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
+    ) -> api.Comparison:
+        return comparing.compare(result, sites, adapted, self.options, self.design)

@@ -1,0 +1,57 @@
+"""The paper's own recipe, which sends a row for each patient. It exists only as a rehearsal's comparison."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wardgate import api
+from wardgate_stacking.boosting import EXACT, grow
+from wardgate_stacking.options import PAPER
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+FEWEST_PATIENTS = 20
+_STOPPING_FOLD, _WEIGHTING_FOLD = 0, 1
+
+
+def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, classes: int) -> "Booster":
+    import lightgbm
+
+    parameters: dict[str, Any] = (
+        {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
+    )
+    parameters |= EXACT | {"max_depth": PAPER.depth, "num_leaves": 2**PAPER.depth, "learning_rate": PAPER.learning_rate}
+    parameters |= {"min_data_in_leaf": 10, "feature_pre_filter": False}
+    training = lightgbm.Dataset(matrix[~stopping], outcomes[~stopping], params=parameters)
+    booster = lightgbm.Booster(parameters, training)
+    if stopping.any():
+        booster.add_valid(training.create_valid(matrix[stopping], outcomes[stopping]), "stopping")
+    grow(booster, PAPER.trees, early_stopping=bool(stopping.any()))
+    return booster
+
+
+def _beyond_first(booster: "Booster", matrix: api.Array) -> api.Array:
+    """The probability of each level but the first."""
+    found = np.asarray(booster.predict(matrix, num_threads=1))
+    return found[:, None] if found.ndim == 1 else found[:, 1:]
+
+
+def risks(
+    sites: Mapping[str, tuple[api.Array, api.Array, api.Array]], test: api.Array, classes: int, rng: np.random.Generator
+) -> api.Array | None:
+    """For each row of `test`, the risk of each grade or worse. A site is its matrix, outcomes and folds."""
+    bases = [
+        _fit(matrix[training], outcomes[training], fold[training] == _STOPPING_FOLD, classes)
+        for matrix, outcomes, fold in sites.values()
+        if np.count_nonzero(training := fold != _WEIGHTING_FOLD) >= FEWEST_PATIENTS
+        and len(np.unique(outcomes[training & (fold != _STOPPING_FOLD)])) == classes
+    ]
+    matrix, outcomes, fold = map(np.concatenate, zip(*sites.values(), strict=True))
+    weighting = fold == _WEIGHTING_FOLD
+    if not bases or np.count_nonzero(weighting) < FEWEST_PATIENTS:
+        return None
+    sent, of_test = (np.hstack([_beyond_first(base, rows) for base in bases]) for rows in (matrix[weighting], test))
+    meta = _fit(sent, outcomes[weighting], rng.permutation(len(sent)) % api.FOLDS == 0, classes)
+    return np.cumsum(_beyond_first(meta, of_test)[:, ::-1], axis=1)[:, ::-1]

@@ -1,0 +1,75 @@
+"""The base models of one threshold of the outcome, and the ways of combining them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardgate import api
+
+
+class Meta(api.Record):
+    """Logistic on the base models' log-odds."""
+
+    intercept: float
+    weights: api.Floats
+
+
+class Stack(api.Record):
+    level: int
+    sites: tuple[str, ...]
+    forests: tuple[api.Forest, ...]
+    patients: api.Integers
+    meta: Meta | None = None
+    trait_effects: dict[str, float] = {}  # on the log-odds
+    with_traits: dict[str, tuple[float, float]] = {}  # site → the intercept and slope that turn `meta` into its own
+    informed: dict[str, int] = {}  # site → how many models' scores its sums held
+
+    @property
+    def shares(self) -> api.Array:
+        return self.patients / self.patients.sum()
+
+    @property
+    def centre(self) -> float:
+        """The log-odds of a usual patient."""
+        return float(np.sum(self.shares * [forest.base for forest in self.forests]))
+
+    def own(self, site: str) -> api.Forest | None:
+        return self.forests[self.sites.index(site)] if site in self.sites else None
+
+    def members(self, instead: Mapping[str, api.OutOfFold]) -> tuple[api.Forest | api.OutOfFold, ...]:
+        return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
+
+    def blend(self, weights: api.Array, intercept: float = 0.0) -> api.Blend:
+        return api.Blend(members=self.forests, weights=weights, intercept=intercept)
+
+    def stacked(self, intercept: float = 0.0, slope: float = 1.0) -> api.Blend:
+        assert self.meta
+        return self.blend(slope * self.meta.weights, intercept + slope * self.meta.intercept)
+
+    def at_site(self, site: str) -> api.Blend:
+        """The meta-model with this site's traits."""
+        return self.stacked(*self.with_traits.get(site, (0.0, 1.0)))
+
+
+class Network(api.Record):
+    """The task and the state. It is empty in the first exchange, and has its meta-models in the third."""
+
+    stacks: tuple[Stack, ...] = ()
+
+    @property
+    def fitted(self) -> bool:
+        return bool(self.stacks) and all(stack.meta for stack in self.stacks)
+
+
+class Stacked(api.Record):
+    stacks: tuple[Stack, ...]
+    evaluation: api.evaluation.Evaluation
+
+
+class Kept(api.Record):
+    out_of_fold: dict[int, api.OutOfFold] = {}  # by level
+
+
+def rounded(values: api.Array | float) -> api.Array:
+    """To eight decimals, which also drops the last digits, where linear algebra libraries differ."""
+    return np.round(values, 8) + 0.0
