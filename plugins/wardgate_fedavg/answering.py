@@ -34,7 +34,7 @@ class Trainer:
     def __init__(self, layout: Layout, site: api.Site) -> None:
         self.layout, self.options, self.site = layout, layout.options, site
         self.kept: Kept = site.kept or Kept()
-        self._observed = Sample.of(site.cohort, self.options.outcome, layout.link, layout.inputs)
+        self._observed = Sample.of(site.cohort, self.options.outcome, layout.link, layout.inputs, twins_tied=True)
 
     def _fills(self) -> dict[str, api.Array]:
         if self.kept.fills is not None:
@@ -71,6 +71,7 @@ class Trainer:
             start=start,
             trained=start.with_flat(trained),
             fills=fills,
+            twins_tied=True,
             drift=task.momentum,
         )
         if self.options.algorithm == "consensus":

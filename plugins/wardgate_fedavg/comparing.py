@@ -7,7 +7,7 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import coefficients, newton
+from wardgate_fedavg import coefficients, consensus, newton
 from wardgate_fedavg.answering import Trainer, descent
 from wardgate_fedavg.imputing import impute
 from wardgate_fedavg.layout import Layout
@@ -41,9 +41,10 @@ def pooled_fit(layout: Layout, cohorts: list[api.Cohort], rounds: int) -> api.Ar
         steps = descent(layout, Task(weights=start), POOLED)
         steps = replace(steps, epochs=steps.epochs * rounds, proximal=0.0)
         return steps.run(sample, layout.blank.with_flat(start), free, np.random.default_rng(options.seed))
-    ridge = len(sample) * (options.weight_decay or 0) if options.ridge is None else options.ridge
+    pull = consensus.prior(layout, sample.design.var(axis=0), options.ridge or 0, 1e-6)
+    pull += np.diag(len(sample) * (options.weight_decay or 0) * layout.penalised)
     zero = np.zeros(layout.size)
-    return newton.minimise(sample, zero, np.diag(ridge * layout.penalised + 1e-6), zero, free)
+    return newton.minimise(sample, zero, pull, zero, free)
 
 
 def with_pooled(

@@ -43,13 +43,18 @@ def metric(curvature: Curvature, layout: Layout) -> api.Array:
         block = np.outer(centre := np.append(means, 1), centre)
         block[:-1, :-1] += vectors * np.maximum(values, LEAST_EIGENVALUE) @ vectors.T
         matrix[output, :, output] = curvature.totals[output] * block
-    # Raising one class lowers the others, which the blocks leave out.
-    return matrix.reshape(layout.size, -1) * (outputs / (outputs - 1) if outputs > 1 else 1)
+    if outputs > 1:  # only the differences between classes matter
+        matrix -= matrix.mean(axis=0, keepdims=True)
+        matrix -= matrix.mean(axis=2, keepdims=True)
+        matrix *= outputs / (outputs - 1)
+    return matrix.reshape(layout.size, -1)
 
 
-def _prior(sample: Sample, layout: Layout, weights: float, intercept: float) -> api.Array:
-    scales = np.where(sample.is_indicator, 1, sample.design.var(axis=0) + FAINT)
-    return np.diag(np.tile(np.append(weights * scales, intercept), layout.outputs))
+def prior(layout: Layout, variances: api.Array, weights: float, intercept: float) -> api.Array:
+    """A number's weight is penalised for each standard deviation, so that the study's choice of scale is harmless."""
+    is_level = [isinstance(column, api.Level) for column in layout.inputs]
+    scales = np.where(is_level | (variances < 1e-12), 1, variances)
+    return np.diag(np.tile(np.append(weights * scales + 1e-9, intercept), layout.outputs))
 
 
 def fit_at_site(
@@ -58,24 +63,24 @@ def fit_at_site(
     """`previous` is what this site found when it last trained."""
     free = np.tile(np.append(inputs, True), layout.outputs)
     if previous is None:
-        return newton.minimise(sample, shared, _prior(sample, layout, FIRST_FIT, FAINT), np.zeros(layout.size), free)
+        pull = prior(layout, sample.design.var(axis=0), FIRST_FIT, FAINT)
+        return newton.minimise(sample, shared, pull, np.zeros(layout.size), free)
     before = Response(sample, layout.blank.with_flat(previous))
     pull = metric(Curvature.of(before, inputs), layout)
     tilt = -(before.gradient + pull @ (shared - previous))
-    return newton.minimise(sample, shared, pull + FAINT * np.eye(layout.size), tilt, free)
+    return newton.minimise(sample, shared, pull + prior(layout, sample.design.var(axis=0), FAINT, FAINT), tilt, free)
 
 
 def fine_tune(sample: Sample, layout: Layout, shared: api.Array) -> api.Array:
     """The site's own level of risk, and its own effects as far as its patients insist on them."""
-    prior = _prior(sample, layout, FINE_TUNING, FINE_TUNING_INTERCEPT)
-    return newton.minimise(sample, shared, prior, np.zeros(layout.size), np.ones(layout.size, bool))
+    pull = prior(layout, sample.design.var(axis=0), FINE_TUNING, FINE_TUNING_INTERCEPT)
+    return newton.minimise(sample, shared, pull, np.zeros(layout.size), np.ones(layout.size, bool))
 
 
 def agree(
     layout: Layout, sent: Sequence[api.WeightsOutput], shares: Sequence[api.Array]
 ) -> tuple[list[api.Array], api.Array]:
     """The weights for each way to multiply the sites' losses in `shares`, and the summed curvature of the first."""
-    ridge = np.diag((layout.options.ridge or 0) * layout.penalised + 1e-8)
     totals, targets = np.zeros((len(shares), layout.size, layout.size)), np.zeros((len(shares), layout.size))
     for output, its_shares in zip(sent, np.transpose(shares), strict=True):
         assert output.curvature
@@ -83,12 +88,17 @@ def agree(
         matrix = metric(output.curvature, layout)
         totals += its_shares[:, None, None] * matrix
         targets += its_shares[:, None] * (matrix @ output.flat - output.gradient)
-    return [np.linalg.solve(total + ridge, target) for total, target in zip(totals, targets, strict=True)], totals[0]
+    moments = totals[0, : (width := len(layout.inputs) + 1), :width] / totals[0, width - 1, width - 1]
+    ridge = prior(layout, (np.diag(moments) - moments[-1] ** 2)[:-1], layout.options.ridge or 0, 1e-6)
+    tables = np.linalg.solve(totals + ridge, targets[:, :, None]).reshape(len(shares), layout.outputs, width)
+    if layout.outputs > 1:  # adding the same to every class changes no prediction
+        tables -= tables.mean(axis=1, keepdims=True)
+    return [table.ravel() for table in tables], totals[0]
 
 
 def change(layout: Layout, curvature: api.Array, before: api.Array, after: api.Array) -> float:
     """The root mean square change in the patients' linear predictors, as a share of their spread."""
     is_intercept = layout.penalised == 0
-    level = (curvature @ after)[is_intercept] ** 2 / np.diag(curvature)[is_intercept]
-    spread = after @ curvature @ after - level.sum()
+    level = (curvature @ after)[is_intercept]
+    spread = after @ curvature @ after - level @ np.linalg.pinv(curvature[is_intercept][:, is_intercept], 1e-9) @ level
     return float(np.sqrt(max((after - before) @ curvature @ (after - before), 0) / max(spread, 1e-12)))

@@ -35,7 +35,7 @@ class Options(Record):
     warm_start: tuple[float, ...] | None = Field(None, description="Begin from these weights of an earlier study")
     seed: int = Field(0, ge=0, description="For a network's first weights, and the order in which sites take turns")
     ridge: Annotated[float, Field(ge=0, le=1000)] | None = Field(
-        None, description="Consensus: the L2 penalty on the summed log-likelihood"
+        None, description="Consensus: the L2 penalty on the log-likelihood, with numbers standardised"
     )
     tolerance: Annotated[float, Field(ge=0, le=1)] | None = Field(
         None, description="Consensus: stop once a round changes the predictions by less than this share of their spread"
@@ -65,7 +65,7 @@ class Options(Record):
         return self.noniid in ("penalty", "proximal")
 
 
-_CONSENSUS = {"ridge": 0.25, "tolerance": 0.05}
+_CONSENSUS = {"ridge": 1.0, "tolerance": 0.05}
 _FEDMANN = {
     "optimiser": "adam",
     "epochs": 10,
@@ -75,7 +75,7 @@ _FEDMANN = {
     "weight_decay": 0.001,
     "noniid": "off",
 }
-_FEW_ROUNDS_NETWORK = {"epochs": 30, "learning_rate": 0.01}
+_FEW_ROUNDS_NETWORK = {"epochs": 20, "max_rounds": 5}
 _OWN: dict[str, dict[str, Any]] = {
     "fedavg": {},
     "fedprox": {"proximal": 0.01},

@@ -25,7 +25,7 @@ def blocks(layout: Layout, result: Result) -> list[api.Block]:
         shown.append(coefficients.table(layout, result))
     shown += [*_learning_curve(result), _progress(layout, result)]
     if result.rounds[0].test.sites:
-        shown += [_site_by_site(layout, result.rounds[0]), _rounds_by_model(layout, result)]
+        shown += [_site_by_site(layout, result), _rounds_by_model(layout, result)]
     if result.degrees:
         shown.append(_degrees(layout, result))
     return shown + [api.Text(text=note, tone="note") for note in _notes(layout, result)]
@@ -123,40 +123,47 @@ def _progress(layout: Layout, result: Result) -> api.Table:
 
 
 def _cells(one: Round, site: str, trained_at: tuple[str, ...]) -> list[str]:
-    """At one test site: the federated model, and the model trained at each of the named sites."""
+    """At one test site, the score of the model trained at each of the named sites."""
     positions = {name: FIRST_PEER + at for at, name in enumerate(one.peers)} | {site: 1}
     scored = [positions.get(name) if name in one.sites else None for name in trained_at]
-    return [NONE if position is None else one.test.cell(site, position) for position in (0, *scored)]
+    return [NONE if position is None else one.test.cell(site, position) for position in scored]
 
 
-def _site_by_site(layout: Layout, first: Round) -> api.Table:
+def _site_by_site(layout: Layout, result: Result) -> api.Table:
+    first, final = result.rounds[0], result.final or ev.Evaluation()
+    own = [OWN] * (first.peers != first.sites)
     return api.Table(
-        title=f"Training site by test site: {_measure(layout)} after the first round",
-        columns=("Tested at", FEDERATED, OWN, *(f"Trained at {name}" for name in first.peers)),
-        rows=tuple((site, *_cells(first, site, (site, *first.peers))) for site in first.test.sites),
-        notes=("Each site's model had seen only that site's patients.", *first.test.reasons(SHOWN)),
+        title=f"Training site by test site: {_measure(layout)}",
+        columns=("Tested at", *own, *(f"Trained at {name}" for name in first.peers), FEDERATED),
+        rows=tuple(
+            (site, *_cells(first, site, (site,) * len(own) + first.peers), final.cell(site))
+            for site in first.test.sites
+        ),
+        notes=(
+            "Each site's model is from the first round, and has seen only that site's patients.",
+            *first.test.reasons(SHOWN),
+        ),
     )
 
 
 def _rounds_by_model(layout: Layout, result: Result) -> api.Table:
-    scored = {number: one for number, one in enumerate(result.rounds, 1) if one.test.sites}
-    peers = tuple(sorted({name for one in scored.values() for name in one.peers}))
-    peers = peers if len(peers) <= len(result.rounds[0].peers) else result.rounds[0].peers
+    peers = result.rounds[0].peers
     rows: list[tuple[str, ...]] = []
     for site in layout.design.sites:
         its = [
-            (f"{number}: {'local' if number == 1 else 'fine-tuned'}", *_cells(one, site, peers or (site,)))
-            for number, one in scored.items()
-            if site in one.test.sites
+            (str(number), *_cells(one, site, peers or (site,)), one.test.cell(site))
+            for number, one in enumerate(result.rounds, 1)
         ]
+        its = [row for row in its if any(cell[0].isdigit() for cell in row[1:])]
         rows += [(f"Tested at {site}",), *its] if its else []
     return api.Table(
         title=f"Rounds by model: test {_measure(layout)}",
-        columns=("Round, and the sites' models", FEDERATED, *([f"Trained at {name}" for name in peers] or [OWN])),
+        columns=("Round", *([f"Trained at {name}" for name in peers] or [OWN]), FEDERATED),
         rows=tuple(rows),
         notes=(
-            "From the second round, a site's model is the last federated one, trained further at that site.",
-            *dict.fromkeys(reason for one in scored.values() for reason in one.test.reasons(SHOWN)),
+            "A site's model is local in round 1. After that it is the last federated model, fine-tuned at that site.",
+            "A round with no figure is not listed. Small test parts withhold the scores of models that are much "
+            "alike, since their difference would rest on a few patients.",
         ),
     )
 

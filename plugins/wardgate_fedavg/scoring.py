@@ -1,7 +1,8 @@
 """Which models a site scores, and when.
 
 Each model scored on a part uses up some of what the gate lets that part reveal. A large site scores each round's
-models in its next reply. A smaller one waits for the last exchange, where the final model goes first.
+models in its next reply. A smaller one does so only for the sites' first models, which differ widely. The rest are
+much like the final model, so they wait for the last exchange, where that goes first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,21 +36,20 @@ def drafts(layout: Layout, task: Task, site: api.Site, kept: Kept) -> tuple[dict
         made[FINAL] = scores(layout, schedule.scored_part, "full", task.final, kept.local, kept.tuned, task.reweighted)
     if task.round > 1 and schedule.validates:
         made[VALIDATION] = scores(layout, "validation", "loss", task.weights, task.best)
-    if task.final is None and site.cohort.parts["test"].patients < LARGE_TEST_PART:
-        return made, kept
+    waits = task.final is None and site.cohort.parts["test"].patients < LARGE_TEST_PART
     due = {
         one.round: [
-            one.federated,
+            None if waits else one.federated,
             kept.trained.get(one.round),
             *(None if n == site.name else w for n, w in one.peers.items()),
         ]
         for one in task.to_score
-        if one.round not in kept.scored
+        if one.round not in kept.scored and (one.round == 1 or not waits)
     }
     if due:
         models = (due[number][at] if number in due else None for number, at in _places(task.to_score))
         made[TEST] = scores(layout, "test", "brief", *models)
-    return made, kept.replace(scored=(*kept.scored, *due))
+    return made, kept if waits else kept.replace(scored=(*kept.scored, *due))
 
 
 def with_test_scores(rounds: Sequence[Round], task: Task, replies: Mapping[str, api.AnalysisReply]) -> list[Round]:
@@ -64,7 +64,7 @@ def with_test_scores(rounds: Sequence[Round], task: Task, replies: Mapping[str, 
             if (sheets := tuple(s.replace(model=positions[s.model]) for s in output.sheets if s.model in positions))
         }
         before = rounds[one.round - 1].test
-        sites = dict(sorted((sites | before.sites).items()))
+        sites = dict(sorted((before.sites | sites).items()))
         withheld = {site: rule for site, rule in (before.withheld | sent.withheld).items() if site not in sites}
         test = ev.Evaluation(names=(FEDERATED, OWN, *one.peers), sites=sites, withheld=withheld)
         rounds[one.round - 1] = rounds[one.round - 1].replace(test=test)

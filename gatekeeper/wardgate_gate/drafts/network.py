@@ -65,6 +65,7 @@ class Weights(Draft):
     start: Network
     trained: Network
     fills: dict[str, Floats] = {}  # what training imputed in each predictor's gaps; it stays here
+    twins_tied: bool = False  # as in the `Sample` that it was trained on
     drift: Floats | None = None  # what the coordinator had added to every step, such as momentum
     gradient_at: Literal["start", "trained"] | None = None
     curvature: bool = False  # at the trained weights of a regression
@@ -89,7 +90,8 @@ class Weights(Draft):
         return self.gradient_at == "start" or is_one_step(start, self.trained.flat - self.start.flat, known)
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        sample = Sample.of(context.cohort, self.outcome, self.link, self.trained.inputs).filled(self.fills)
+        sample = Sample.of(context.cohort, self.outcome, self.link, self.trained.inputs, twins_tied=self.twins_tied)
+        sample = sample.filled(self.fills)
         if too_few := enough_patients(sample.rows, context.k):
             return None, too_few
         weights = self.trained.flat

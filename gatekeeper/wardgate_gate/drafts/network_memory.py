@@ -82,7 +82,9 @@ def seen_and_unseen(context: Context, end: Response) -> list[Finding]:
     if sum(map(len, held_out)) < sample.k:
         return []
     seen = end.losses
-    unseen = np.concatenate([Response(replace(sample, rows=rows), end.network).losses for rows in held_out])
+    unseen = np.concatenate(
+        [Response(replace(sample, rows=rows, twins_tied=False), end.network).losses for rows in held_out]
+    )
     error = np.sqrt(seen.var() / len(seen) + unseen.var() / len(unseen))
     return KNOWS_ITS_OWN.check(
         unseen.mean() > max(seen.mean() + 3 * error, 1.2 * seen.mean()),

@@ -1,7 +1,7 @@
 """The patients that a network is trained on, and what it makes of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,26 +10,44 @@ import numpy as np
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import is_thin
 from wardgate_gate.models.columns import Column, Value, build, variables_of
 from wardgate_gate.models.network import Network
 from wardgate_gate.models.predictor import Link
 from wardgate_gate.variables import Category, Number
 
 
+def _indicators(design: Array) -> Array:
+    return ((design == 0) | (design == 1)).all(axis=0)
+
+
+def near_twins(one: Array, other: Array, k: int) -> Array:
+    """For two sets of columns of flags: which pairs disagree on 1 to k−1 patients."""
+    both = one.T.astype(float) @ other.astype(float)
+    return is_thin(one.sum(axis=0)[:, None] + other.sum(axis=0) - 2 * both, k)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One row for each patient."""
+    """One row for each patient.
+
+    With `twins_tied`, an indicator that disagrees with an earlier one on only a few patients is replaced by it,
+    as a thin level is merged. Otherwise the difference between their weights would tell about those few.
+    """
 
     rows: Rows
     k: int
     inputs: Sequence[Column]
     outcome: str
     link: Link
+    twins_tied: bool = False
 
     @classmethod
-    def of(cls, cohort: Cohort, outcome: str, link: Link, inputs: Sequence[Column]) -> Self:
+    def of(
+        cls, cohort: Cohort, outcome: str, link: Link, inputs: Sequence[Column], *, twins_tied: bool = False
+    ) -> Self:
         """Each training patient's first row with a known outcome."""
-        return cls(cohort.for_model(outcome).first, cohort.k, inputs, outcome, link)
+        return cls(cohort.for_model(outcome).first, cohort.k, inputs, outcome, link, twins_tied)
 
     def filled(self, fills: Mapping[str, Array]) -> Self:
         """With imputed values, or codes, in a predictor's gaps. A known value cannot be replaced."""
@@ -41,20 +59,26 @@ class Sample:
                 raise ValueError("an imputed value must be one that its predictor allows")
             values[name] = self.rows.values[name].copy()
             values[name][self.rows.lacks(name)] = fill
-        return (
-            type(self)(self.rows.with_values(values), self.k, self.inputs, self.outcome, self.link) if fills else self
-        )
+        return replace(self, rows=self.rows.with_values(values)) if fills else self
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
     def design(self) -> Array:
-        return build(self.inputs, self.rows)
+        design = build(self.inputs, self.rows)
+        if self.twins_tied:
+            thick = np.flatnonzero(_indicators(design) & (design.sum(axis=0) >= self.k))
+            twins = np.triu(near_twins(flags := design[:, thick] > 0, flags, self.k))
+            for later in range(len(thick)):
+                if twins[:, later].any():
+                    design[:, thick[later]] = flags[:, twins[:, later].argmax()]
+                    twins[later] = False
+        return design
 
     @cached_property
     def is_indicator(self) -> Array:
-        return ((self.design == 0) | (self.design == 1)).all(axis=0)
+        return _indicators(self.design)
 
     @cached_property
     def target(self) -> Array:

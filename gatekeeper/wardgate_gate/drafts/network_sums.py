@@ -13,8 +13,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.drafts.base import is_thin
 from wardgate_gate.drafts.isolation import ALL_OF_IT, MOST_OF_GROUP, isolates_nobody, span
 from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO
-from wardgate_gate.drafts.network_sample import Response, Sample
-from wardgate_gate.drafts.network_support import near_twins
+from wardgate_gate.drafts.network_sample import Response, Sample, near_twins
 from wardgate_gate.findings import Finding, Rule
 
 NARROW_MODEL = Rule("narrow-model", "held", "the model makes a few of the site's patients count for nearly everything")

@@ -10,20 +10,14 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.drafts.base import is_thin
-from wardgate_gate.drafts.isolation import MOST_OF_PATIENT, in_exposed_handful, span
+from wardgate_gate.drafts.isolation import ALL_OF_IT, MOST_OF_PATIENT, in_exposed_handful, span
 from wardgate_gate.drafts.moments import spread_is_shared
-from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.drafts.network_sample import Response, Sample, near_twins
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Level
 
 THIN_INPUT = Rule("thin-input", "held", "a weight was learned from too few patients")
 THIN_UNIT = Rule("thin-unit", "held", "a hidden unit responds to too few patients")
-
-
-def near_twins(one: Array, other: Array, k: int) -> Array:
-    """For two sets of columns of flags: which pairs disagree on 1 to k−1 patients."""
-    both = one.T.astype(float) @ other.astype(float)
-    return is_thin(one.sum(axis=0)[:, None] + other.sum(axis=0) - 2 * both, k)
 
 
 def _singled_out(sample: Sample, inputs: Array) -> Array | None:
@@ -50,15 +44,17 @@ def _spread(sample: Sample, position: int) -> list[Finding]:
 
 
 def learnable_inputs(sample: Sample) -> Array:
-    """Flags for as many inputs as can pass together. Of two that clash, a marker of missing values gives way."""
+    """Flags for as many inputs as can pass together."""
     inputs = np.count_nonzero(sample.design, axis=0) >= sample.k
     inputs[inputs] = [not _spread(sample, int(position)) for position in np.flatnonzero(inputs)]
-    expendable = np.array([isinstance(column, Level) and column.level is None for column in sample.inputs])
     while inputs.any() and (exposed := _singled_out(sample, inputs)) is not None:
         centred = sample.design[:, inputs] - sample.design[:, inputs].mean(axis=0)
         gram = centred.T @ centred
-        blame = np.abs(np.linalg.lstsq(gram, centred.T @ exposed, rcond=1e-10)[0]) * np.sqrt(np.diag(gram))
-        inputs[np.flatnonzero(inputs)[np.argmax(blame * (1 + expendable[inputs]))]] = False
+        combination = np.linalg.lstsq(gram, centred.T @ exposed, rcond=1e-10)[0]
+        blame = np.abs(combination) * np.sqrt(np.diag(gram))
+        # Where inputs all but repeat one another, sites that kept different ones would pull them apart without end.
+        exact = np.var(centred @ combination) > ALL_OF_IT * np.var(exposed)
+        inputs[inputs] = blame < blame.max() * (0.5 if exact else 1)
     return inputs
 
 

@@ -64,3 +64,38 @@ def curved(seed, sizes=(400, 700, 1000), **options):
         sites[f"Site {position}"] = {"a": a, "b": b, "c": c, "d": d, "y": rng.random(size) < sigmoid(logit)}
     study = study_of(dict.fromkeys("abcd", STANDARD) | {"y": BINARY}, {"validation": 0.1, "test": 0.3}, **options)
     return study, extracts_of(study, sites)
+
+
+OUTCOMES = {
+    "logistic": BINARY,
+    "linear": {"type": "number", "range": [-100, 300], "unit": "mm"},
+    "poisson": {"type": "number", "range": [0, 500]},
+    "multinomial": {"type": "category", "levels": ["mild", "moderate", "severe"]},
+}
+
+
+def regression(seed, model, sizes=(600,), *, shift=0.0, correlation=0.3, split=None, **options):
+    """Three correlated numbers in units of their own, and a category. `shift` sets the sites apart."""
+    rng = np.random.default_rng(seed)
+    variables = {
+        "age": {"type": "number", "range": [0, 150], "unit": "years", "center": 60, "scale": 10},
+        "dose": {"type": "number", "range": [-2000, 3000], "unit": "mg"},
+        "score": STANDARD,
+        "stage": {"type": "category", "levels": ["I", "II", "III"]},
+        "y": OUTCOMES[model],
+    }
+    sites = {}
+    for position, size in enumerate(sizes):
+        apart = shift * (position - (len(sizes) - 1) / 2)
+        a, b, c, d = correlation**0.5 * rng.normal(apart, 1, size) + (1 - correlation) ** 0.5 * rng.normal(size=(4, size))
+        stage = np.digitize(d, np.quantile(d, [0.4, 0.7]))
+        signal = 0.5 * a - 0.4 * b + 0.3 * c + 0.4 * stage - 0.3 + 0.5 * apart
+        y = {
+            "logistic": rng.random(size) < sigmoid(signal),
+            "linear": 100 + 10 * signal + rng.normal(0, 8, size),
+            "poisson": rng.poisson(np.exp(1 + 0.5 * signal)),
+            "multinomial": (np.outer(signal, [0, 0.6, 1.2]) + rng.gumbel(size=(size, 3))).argmax(axis=1),
+        }[model]
+        sites[f"Site {position}"] = {"age": 60 + 10 * a, "dose": 400 + 100 * b, "score": c, "stage": stage, "y": y}
+    study = study_of(variables, split, model=model, **options)
+    return study, extracts_of(study, sites)
