@@ -1,0 +1,34 @@
+"""Switch off each rule of the gate in turn, and check that some test then fails.
+
+python tests/attacks/disable_each_rule.py [RULE ...]
+"""
+
+import importlib
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import wardgate_gate
+from wardgate_gate.findings import RULES
+
+TESTS = Path(__file__).resolve().parents[1]
+
+
+def all_rules():
+    for module in pkgutil.walk_packages(wardgate_gate.__path__, "wardgate_gate."):
+        importlib.import_module(module.name)
+    return RULES
+
+
+def is_missed(rule):
+    """Only the files that name the rule are run, which is quick, and stricter than running them all."""
+    files = [path for path in TESTS.rglob("test_*.py") if f'"{rule}"' in path.read_text(encoding="utf-8")]
+    command = [sys.executable, "-m", "pytest", "-x", "-q", "--disable-rule", rule, *files]
+    return bool(files) and subprocess.run(command, capture_output=True).returncode == 1
+
+
+if __name__ == "__main__":
+    unmissed = [rule for rule in sys.argv[1:] or all_rules() if not is_missed(rule)]
+    print(f"No test fails without: {', '.join(unmissed)}" if unmissed else "Each rule is missed by a test.")
+    sys.exit(bool(unmissed))
