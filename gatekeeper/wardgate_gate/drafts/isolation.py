@@ -71,6 +71,23 @@ def earlier_sums(context: Context, outcome: str, sums: str) -> list[Array]:
     return [np.ones((len(context.cohort.for_model(outcome)), 1)), *known]
 
 
+def _in_exposed_group(basis: Array, rows: Rows, k: int, alike: Array | None) -> Array:
+    if alike is not None:
+        small = np.bincount(alike) < k
+        theirs = small[alike][rows.patient]
+        owner = alike[rows.patient[theirs]]
+        exposed = np.isin(alike, np.flatnonzero(shares(basis[theirs], owner, MOST_OF_GROUP) > MOST_OF_GROUP))
+        if exposed.any():
+            return exposed
+    return in_exposed_handful(basis, rows, k)
+
+
+def singled_out(basis: Array, rows: Rows, k: int, *, alike: Array | None = None) -> Array:
+    """Flags patients on whose account `isolates_nobody` finds something. Without them it may find others."""
+    heavy = shares(basis, rows.patient, MOST_OF_PATIENT) > MOST_OF_PATIENT
+    return heavy if heavy.any() else _in_exposed_group(basis, rows, k, alike)
+
+
 def isolates_nobody(basis: Array, rows: Rows, k: int, *, alike: Array | None = None) -> list[Finding]:
     """`alike` numbers each patient's group: those with the same categories and visit pattern."""
     share = shares(basis, rows.patient, MOST_OF_PATIENT).max()
@@ -79,11 +96,8 @@ def isolates_nobody(basis: Array, rows: Rows, k: int, *, alike: Array | None = N
     findings = REVEALS_PATIENT.check(share > ALL_OF_IT, reveals, _SIMPLER) or ISOLATES_PATIENT.check(
         share > MOST_OF_PATIENT, reveals, _SIMPLER
     )
-    exposed = alike is not None and bool(
-        (shares(basis, alike[rows.patient], MOST_OF_GROUP)[np.bincount(alike) < k] > MOST_OF_GROUP).any()
-    )
     return findings or ISOLATES_GROUP.check(
-        exposed or in_exposed_handful(basis, rows, k).any(),
+        _in_exposed_group(basis, rows, k, alike).any(),
         f"These sums, with those released before, can be solved for the outcome of fewer than {k} patients, "
         "such as those with a rare pattern of visits.",
         _SIMPLER,
