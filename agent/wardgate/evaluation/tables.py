@@ -11,7 +11,7 @@ from wardgate_gate.scoring.sheets import Cut, FigureName
 
 Row = tuple[str, ...]
 MOST_MODEL_COLUMNS = 6
-_ROUNDED = "Each site's figure was rounded up or down at random, more coarsely at a small site."
+_ROUNDED = "Each site's figure was blurred and rounded to protect its patients, more coarsely at a small site."
 
 
 def _interval(view: View) -> str:

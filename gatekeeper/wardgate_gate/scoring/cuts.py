@@ -1,6 +1,6 @@
 """Counts of events and non-events between cuts on the predicted risk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,15 +14,10 @@ MOST_BINS = 10
 GRID = np.concatenate([np.arange(1, 100), np.arange(100, 1000, 10)]) / 1000
 
 
-def between(risks: Array, events: Array, cuts: Iterable[float]) -> Array:
-    """A row for each interval, from the lowest: its non-events and its events."""
-    edges = sorted(cuts)
-    cells = 2 * np.searchsorted(edges, risks, "right") + events
-    return np.bincount(cells, minlength=2 * len(edges) + 2).reshape(-1, 2)
-
-
 def confusion(risks: Array, events: Array, threshold: float) -> Confusion:
-    (true_negative, false_negative), (false_positive, true_positive) = between(risks, events, [threshold]).tolist()
+    true_negative, false_negative, false_positive, true_positive = map(
+        int, np.bincount(2 * (risks >= threshold) + events, minlength=4)
+    )
     return Confusion(
         threshold=threshold,
         true_positive=true_positive,
@@ -45,8 +40,11 @@ def quantiles(risks: Array, groups: int) -> Array:
     return np.unique(np.quantile(risks, np.arange(1, groups) / groups))
 
 
-def on_grid(cuts: Array) -> list[float]:
-    return np.unique(GRID[np.abs(GRID - cuts[:, None]).argmin(axis=1)]).tolist()
+def candidate_edges(risks: Array, groups: int, taken: Sequence[float]) -> list[float]:
+    """Quantiles, moved onto the grid. A cut that is already released takes the place of the nearest."""
+    edges = np.unique(GRID[np.abs(GRID - quantiles(risks, groups)[:, None]).argmin(axis=1)])
+    replaced = [np.abs(edges - cut).argmin() for cut in taken]
+    return sorted({*np.delete(edges, replaced).tolist(), *taken})
 
 
 def spaced(risks: Array, k: int) -> Array:

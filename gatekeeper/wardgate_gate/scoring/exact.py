@@ -19,7 +19,7 @@ def exact_sheets(material: Material, training: Material | None, detail: Detail, 
     for model in material.predictions:
         for level in (None, *material.events):
             names = wanted(material, detail, model, level)
-            known = {name: found[model, level, name] for name in names if (model, level, name) in found}
+            known = {name: estimate for name in names if (estimate := found.get((model, level, name)))}
             withheld = {name: UNDEFINED.name for name in names if name not in known}
             sheet = Sheet(model=model, level=level, figures=known).replace(withheld=withheld)
             if detail == "full" and level is not None and level in levels:

@@ -18,22 +18,21 @@ MAIN = 0  # the position of the model that the others are compared with
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """`weights` is indicators × patients: how far the figure moves when that one of a patient's outcomes changes.
+    """How far one patient moves a figure is exact where it is a sum, and a first-order estimate otherwise.
 
-    It is exact for a figure that is linear in the outcomes, and a first-order estimate for the others.
+    It never depends on a single outcome, or the step to which the figure is rounded would tell that outcome.
     """
 
     model: int
     level: int | None
     name: FigureName
-    estimate: Callable[[], Estimate]  # on demand, since earlier releases need only their weights
-    weights: Array
-    terms: Array | None = None  # for a mean of unbounded terms, each patient's
+    estimate: Callable[[], Estimate | None]  # on demand, and None where the data leave it undefined
+    weights: Array | None  # indicators × patients: the effect of a change in that one of a patient's outcomes
+    presence: Array | None = None  # for each patient, the effect of being there, where `weights` does not bound it
 
     @property
-    def uses_outcomes(self) -> bool:
-        """Otherwise it sums predictions, and `weights` is what each patient adds by being there."""
-        return self.name not in ("mean_prediction", "intercept")
+    def effects(self) -> list[Array]:
+        return [effect for effect in (self.weights, self.presence) if effect is not None]
 
 
 def wanted(material: Material, detail: Detail, model: int, level: int | None) -> tuple[FigureName, ...]:
@@ -52,7 +51,7 @@ def wanted(material: Material, detail: Detail, model: int, level: int | None) ->
 
 
 def figures(material: Material, detail: Detail, interval: Interval, levels: Collection[int]) -> Iterator[Figure]:
-    """Those of the whole outcome and of these levels, but for any that the data leave undefined."""
+    """Those of the whole outcome and of these levels."""
     whole = _of_number if isinstance(material.variable, Number) else _of_category
     for model in material.predictions:
         if names := wanted(material, detail, model, None):
@@ -65,6 +64,10 @@ def figures(material: Material, detail: Detail, interval: Interval, levels: Coll
 
 def _mean(terms: Array) -> Callable[[], Estimate]:
     return partial(Estimate.around, terms.mean())
+
+
+def _centred(values: Array) -> Array:
+    return values - values.mean()
 
 
 def _of_category(material: Material, model: int) -> Iterator[Figure]:
@@ -84,14 +87,17 @@ def _of_number(material: Material, model: int) -> Iterator[Figure]:
     outcomes, means, size = material.outcomes, material.predictions[model][:, 0], len(material)
     scaled = (means - number.origin) / number.spread
     change = 2 * outcomes.std() / size  # two standard deviations stand for an event against a non-event
-    losses = squares = ((outcomes - means) / number.spread) ** 2
-    slopes = square_slopes = -2 * (means - outcomes.mean()) / number.spread**2
+    squares = ((outcomes - means) / number.spread) ** 2
+    gaps = (means - outcomes.mean()) / number.spread
+    square = _mean(squares), -2 * gaps[None] / number.spread * change, _centred(gaps**2) / size
+    loss = square
     if model in material.poisson:
-        slopes = -np.log(np.maximum(means, metrics.SUREST))
-        losses = means - outcomes + outcomes * (np.log(np.maximum(outcomes, metrics.SUREST)) + slopes)
-    yield Figure(model, None, "mse", _mean(squares), square_slopes[None] * change, squares)
-    yield Figure(model, None, "loss", _mean(losses), slopes[None] * change, losses)
-    yield Figure(model, None, "mean_prediction", _mean(scaled), (scaled - scaled.mean())[None] / size)
+        logs = np.log(np.maximum([outcomes, means], metrics.SUREST))
+        deviances = means - outcomes + outcomes * (logs[0] - logs[1])
+        loss = _mean(deviances), -_centred(logs[1])[None] * change, _centred(means) / size
+    yield Figure(model, None, "mse", *square)
+    yield Figure(model, None, "loss", *loss)
+    yield Figure(model, None, "mean_prediction", _mean(scaled), None, _centred(scaled) / size)
 
 
 def _of_ranks(material: Material, level: int, interval: Interval) -> Iterator[Figure]:
@@ -131,13 +137,14 @@ def _of_risks(material: Material, model: int, level: int) -> Iterator[Figure]:
     risks, flags, size = material.risks(model, event), event.flags, len(event.flags)
     figure, weights = partial(Figure, model, level), partial(material.weights, event)
     yield figure("brier", _mean((risks - flags) ** 2), weights((1 - 2 * risks) / size))
-    yield figure("mean_prediction", _mean(risks), weights((risks - risks.mean()) / size))
-    intercept, slope = metrics.calibration(risks, flags)
-    if intercept:
-        yield figure("intercept", lambda: intercept.estimate, weights((risks - risks.mean()) * intercept.influence))
-    if slope:
-        yield figure("slope", lambda: slope.estimate, weights(slope.influence))
+    presence = weights(_centred(risks) / size).sum(axis=0)
+    yield figure("mean_prediction", _mean(risks), None, presence)
+    variance = flags.var() / 2  # a fitted model leaves less than the outcome's own
+    yield figure("intercept", partial(metrics.calibration_intercept, risks, flags), None, presence / variance)
+    logits = _centred(metrics.logit(risks))
+    leaning = logits / (variance * max(logits @ logits, metrics.SUREST))
+    yield figure("slope", partial(metrics.calibration_slope, risks, flags), weights(leaning))
     # A patient's outcome enters the precision of everyone ranked below, so those at the top weigh most.
-    depth = -np.log(1 - metrics.share_below(risks, risks))
+    depth = _centred(-np.log(1 - metrics.share_below(risks, risks)))
     precision = partial(Estimate.around, metrics.average_precision(risks, flags))
-    yield figure("pr_auc", precision, weights((depth - depth.mean()) / flags.sum()))
+    yield figure("pr_auc", precision, weights(depth / flags.sum()))

@@ -15,9 +15,9 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.drafts.isolation import span
+from wardgate_gate.scoring.floor import Floor
 
-LEAST_DOUBT = 0.5  # the variance that must remain in the best estimate of a thin count
-_ROUNDING_VARIANCE = 2 / 3  # in half steps, squared
+LEAST_DOUBT = 1 / 3  # the variance that must remain in the best estimate of a thin count
 _WIDEST_GAPS = 5
 
 
@@ -25,14 +25,19 @@ _WIDEST_GAPS = 5
 class Known:
     patients: int
     exact: Array  # an orthonormal basis of the sums that are known exactly
-    rounded: Array  # the weights of the others, in half steps of their rounding
+    rounded: Array  # the weights of the others, in standard deviations of their rounding: half steps
 
     @classmethod
     def nothing(cls, indicators: int, patients: int) -> Self:
         return cls(patients, np.zeros((indicators * patients, 0)), np.zeros((indicators * patients, 0)))
 
     def with_exact(self, weights: Sequence[Array]) -> "Known":
-        return Known(self.patients, span(np.column_stack([self.exact, *(w.ravel() for w in weights)])), self.rounded)
+        added = self._beyond_exact(np.column_stack([one.ravel() for one in weights]))
+        added = span(added[:, np.linalg.norm(added, axis=0) > 1e-6])
+        return Known(self.patients, np.hstack([self.exact, added]), self.rounded)
+
+    def _beyond_exact(self, columns: Array) -> Array:
+        return columns - self.exact @ (self.exact.T @ columns)
 
     def with_rounded(self, figures: Sequence[tuple[Array, float]]) -> "Known":
         columns = (weights.ravel() / (step / 2) for weights, step in figures)
@@ -41,12 +46,12 @@ class Known:
     @cached_property
     def is_faint(self) -> bool:
         """Whether all the rounded figures together move by under half a step for any patient, as at a large site."""
-        return bool((np.abs(self.rounded).max(axis=0) ** 2).sum() <= 1)
+        return bool((np.abs(self.rounded).max(axis=0, initial=0) ** 2).sum() <= 1)
 
     @cached_property
     def _axes(self) -> tuple[Array, Array, Array]:
         """What the rounded figures add to the exact ones: orthogonal columns, their squared lengths, and the turn."""
-        added = self.rounded - self.exact @ (self.exact.T @ self.rounded)
+        added = self._beyond_exact(self.rounded)
         strengths, turn = np.linalg.eigh(added.T @ added)
         return added @ turn, np.maximum(strengths, 0), turn
 
@@ -79,28 +84,30 @@ class Known:
         axes, strengths, turn = self._axes
         return (axes @ (turn[column] / (strengths + 1))).reshape(-1, self.patients)
 
-    def pins_thin_count(self, contrast: Array, happened: Array, among: Array, orders: Sequence[Array], k: int) -> bool:
+    def pins_thin_count(
+        self, contrast: Array, happened: Array, among: Array, orders: Sequence[Array], floor: Floor, caution: float
+    ) -> bool:
         """Whether the figures nearly fix the events of a group that has fewer than k of them, or of non-events.
 
         `contrast` makes the event from the indicators. The groups are runs of those `among`, sorted by each order.
         """
-        axes, strengths, _ = self._axes
+        (axes, strengths, _), k = self._axes, floor.k
         exact, added = (
             np.tensordot(contrast, part.reshape(len(contrast), self.patients, part.shape[1]), 1)[among]
             for part in (self.exact, axes)
         )
-        columns = np.column_stack([np.ones(len(exact)), happened[among], exact, added])
-        totals = np.vstack([_totals_of_thin_runs(columns, order[among], k) for order in orders])
-        size, (of_exact, of_added) = totals[:, 0], np.hsplit(totals[:, 2:] ** 2, [exact.shape[1]])
+        columns = np.column_stack([np.ones(len(exact)), happened[among], floor.marks[among], exact, added])
+        totals = np.vstack([_totals_of_thin_runs(columns, order[among], floor) for order in orders])
+        size, (of_exact, of_added) = totals[:, 0], np.hsplit(totals[:, 3:] ** 2, [exact.shape[1]])
         variance = np.minimum(k / 2 / size, 0.25)  # of one patient's outcome, in a group with few events
         before = variance * (size * (contrast @ contrast) - of_exact.sum(axis=1))
-        learned = variance**2 * (of_added / (np.outer(variance, strengths) + _ROUNDING_VARIANCE)).sum(axis=1)
+        learned = variance**2 * (of_added / (np.outer(variance, strengths) + 1)).sum(axis=1)
         # A group that is nearly one whose count was released has little doubt to begin with.
-        return bool((before - learned < np.minimum(LEAST_DOUBT, before / 4) - 1e-9).any())
+        return bool((before - learned < caution * np.minimum(LEAST_DOUBT, before / 6) - 1e-9).any())
 
 
-def _totals_of_thin_runs(columns: Array, order: Array, k: int) -> Array:
-    """Runs begin or end with the order, or lie between two of its widest gaps. Columns begin: 1, the event."""
+def _totals_of_thin_runs(columns: Array, order: Array, floor: Floor) -> Array:
+    """A run reaches one end of the order, or lies between two of its widest gaps. Columns begin: 1, event, mark."""
     ranked = np.argsort(order, kind="stable")
     running = np.vstack([np.zeros(columns.shape[1]), columns[ranked].cumsum(axis=0)])
     widest = np.sort(np.argsort(np.diff(order[ranked]))[-_WIDEST_GAPS:] + 1)
@@ -108,6 +115,6 @@ def _totals_of_thin_runs(columns: Array, order: Array, k: int) -> Array:
     every = np.arange(1, len(order) + 1)
     starts = np.concatenate([0 * every, every - 1, inner[:, 0]])
     ends = np.concatenate([every, 0 * every + len(order), inner[:, 1]])
-    events = running[ends, 1] - running[starts, 1]
-    thin = np.minimum(events, ends - starts - events) < k
+    sizes, events, marks = (running[ends, :3] - running[starts, :3]).T
+    thin = np.minimum(events, sizes - events) < floor.for_groups(marks)
     return running[ends[thin]] - running[starts[thin]]

@@ -1,7 +1,5 @@
 """The statistics, on plain arrays. `events` is a flag for each patient, and both classes must be present."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from wardgate_gate.arrays import Array, sigmoid
@@ -72,22 +70,25 @@ def youden(scores: Array, events: Array, thresholds: Array) -> float:
     return float(thresholds[np.argmax(gain)])
 
 
-class Coefficient(NamedTuple):
-    estimate: Estimate
-    influence: Array  # how far each patient's outcome moves it
-
-
-def calibration(risks: Array, events: Array) -> tuple[Coefficient | None, Coefficient | None]:
-    """The intercept, with the slope held at 1, and the slope, with a free intercept. None where there is no fit."""
+def logit(risks: Array) -> Array:
     risks = np.clip(risks, SUREST, 1 - SUREST)
-    logits, ones = np.log(risks / (1 - risks)), np.ones((len(risks), 1))
-    cases, others = logits[events], logits[~events]
-    overlap = cases.min() < others.max() and others.min() < cases.max()
-    slope = _logistic(np.column_stack([ones, logits - logits.mean()]), 0 * logits, events) if overlap else None
-    return _logistic(ones, logits, events), slope
+    return np.log(risks / (1 - risks))
 
 
-def _logistic(columns: Array, offset: Array, events: Array) -> Coefficient | None:
+def calibration_intercept(risks: Array, events: Array) -> Estimate | None:
+    """With the slope held at 1."""
+    return _logistic(np.ones((len(risks), 1)), logit(risks), events)
+
+
+def calibration_slope(risks: Array, events: Array) -> Estimate | None:
+    """With a free intercept. There is none unless the two classes' risks overlap."""
+    logits = logit(risks)
+    if logits[events].min() >= logits[~events].max() or logits[~events].min() >= logits[events].max():
+        return None
+    return _logistic(np.column_stack([np.ones(len(risks)), logits - logits.mean()]), 0 * logits, events)
+
+
+def _logistic(columns: Array, offset: Array, events: Array) -> Estimate | None:
     """The last coefficient of a logistic regression, by Newton's method with step halving."""
 
     def loss(coefficients: Array) -> float:
@@ -100,7 +101,7 @@ def _logistic(columns: Array, offset: Array, events: Array) -> Coefficient | Non
         gradient = columns.T @ (events - risks)
         step = covariance @ gradient
         if gradient @ step < 1e-14 and np.abs(gradient).max() < 1e-4:
-            return Coefficient(Estimate.around(fit[-1], np.sqrt(covariance[-1, -1])), columns @ covariance[-1])
+            return Estimate.around(fit[-1], np.sqrt(covariance[-1, -1]))
         before = loss(fit) * (1 + 1e-12)
         while loss(fit + step) > before:
             step /= 2

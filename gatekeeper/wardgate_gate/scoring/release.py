@@ -17,9 +17,9 @@ from wardgate_gate.scoring.sheets import Bin, Confusion, Cut, Detail, Estimate, 
 COUNTED_MODELS = (
     2  # only the first get confusion tables and calibration bins, since each model's cuts cross the others'
 )
-RESERVE = 1.5  # lesser figures meet a stricter limit, which leaves room for the main model of a later exchange
+# Until the full evaluation has left, limits are this much stricter, so that earlier rounds cannot use up its room.
+RESERVE = 2.0
 _COUNTS: tuple[Name, ...] = ("half", "youden", "bins")
-_SHARES = ("auc", "accuracy", "pr_auc", "brier")
 
 Place = tuple[int, int | None]
 
@@ -47,8 +47,8 @@ class Release:
         every = sorted((figure for figure in every if self._may_be_offered(figure)), key=lambda figure: figure.model)
         first = [figure for figure in every if self._detail == "loss" or figure.name in ("auc", "mse")]
         rest = [figure for figure in every if figure not in first and figure.name != "difference"]
-        caution = 1.0 if self._detail == "full" else RESERVE
-        self._offer([figure for figure in first if figure.model == MAIN], 1.0)
+        caution = RESERVE if self._detail == "brief" and not self.sent.has_full else 1.0
+        self._offer([figure for figure in first if figure.model == MAIN], caution)
         self._offer([figure for figure in first if figure.model != MAIN], caution)
         self._offer([figure for figure in every if figure.name == "difference" and self._has_aucs(figure)], caution)
         counted = self._detail == "full" and self.levels
@@ -96,20 +96,20 @@ class Release:
                 self._stops(found, (model, level), *wanted(material, self._detail, model, level), *counts)
 
     def _may_be_offered(self, figure: Figure) -> bool:
-        material, found = self._material, []
-        if figure.level is not None and figure.name in ("auc", "pr_auc"):
-            risks = material.risks(figure.model, material.events[figure.level])
-            found = rules.ranks_are_no_query(metrics.share_below(risks, risks), self._k)
+        material, k, found = self._material, self._k, []
+        if not material.events:
+            found = rules.is_no_thin_number(material.outcomes, k)
         elif figure.name == "accuracy":
-            right = round(figure.estimate().value * len(material))
-            fewest = min(material.event(event.classes).fewest for event in material.events.values())
-            found = rules.enough_events(fewest, self._k)
-            found = found or rules.thick_sides(np.array([right, len(material) - right]), self._k)
-        elif figure.terms is not None:
-            # A count that is nearly always 0 is a thin class by another name.
-            unusual = len(material) - np.unique(material.outcomes, return_counts=True)[1].max()
-            found = rules.enough_events(unusual * (self._k if unusual == len(material) - 1 else 1), self._k)
-            found = found or rules.not_dominated(figure.terms)
+            found = rules.enough_events(min(material.event(one.classes).fewest for one in material.events.values()), k)
+        elif figure.level is not None and figure.name in ("auc", "pr_auc", "slope"):
+            event = material.events[figure.level]
+            risks = material.risks(figure.model, event)
+            scores = metrics.logit(risks) if figure.name == "slope" else metrics.share_below(risks, risks)
+            found = rules.is_evenly_spread(scores, k)
+            if figure.name == "slope" and not found:
+                # It contrasts higher risks with lower ones, and is far from a sum where either has few events.
+                middle = float(np.average(scores, weights=risks * (1 - risks) + metrics.SUREST))
+                found = rules.thick_sides(scores, event.flags, [middle], self.sent.floor.among(event.among))
         return not self._stops(found, (figure.model, figure.level), figure.name)
 
     def _has_aucs(self, difference: Figure) -> bool:
@@ -128,7 +128,7 @@ class Release:
         ladders = [self._steps(figure) for figure in offered]
         if len(offered) > 1 and all(ladders):
             finest = [(figure, steps[0]) for figure, steps in zip(offered, ladders, strict=True)]
-            if not (tried := self._try(finest, caution))[1]:
+            if not (tried := self._try(finest, self._cautions(caution)[0]))[1]:
                 return self._accept(finest, tried[0])
         if len(offered) > 1:
             self._offer(offered[: len(offered) // 2], caution)
@@ -144,10 +144,14 @@ class Release:
         best, found = self._try([(figure, coarsest)], caution)
         if self._stops(found, place, figure.name):
             return
-        for step in finer:
-            if not (tried := self._try([(figure, step)], caution))[1]:
+        for strictness, step in product(self._cautions(caution), finer):
+            if not (tried := self._try([(figure, step)], strictness))[1]:
                 return self._accept([(figure, step)], tried[0])
         self._accept([(figure, coarsest)], best)
+
+    def _cautions(self, caution: float) -> list[float]:
+        """A stop rule needs a loss in every round, so a coarser one that leaves room is better than a finer one."""
+        return [RESERVE, caution] if self._detail == "loss" else [caution]
 
     def _try(self, added: Sequence[Rounded], caution: float) -> tuple[Sent, list[Finding]]:
         grown = self.sent.with_figures(added)
@@ -157,20 +161,28 @@ class Release:
         self.sent = grown
         for figure, _ in added:
             seed, sheet = grown.seed(figure), self._figures[figure.model, figure.level]
-            estimate = rounding.rounded(figure.estimate(), grown.steps[seed], seed)
+            if not (exact := figure.estimate()):
+                continue
+            estimate = rounding.rounded(exact, grown.steps[seed], seed)
             if figure.name == "difference":
                 estimate = rounding.difference_of(self._figures[MAIN, figure.level]["auc"], sheet["auc"], estimate)
-            sheet[figure.name] = estimate.within(0, 1) if figure.name in _SHARES else estimate
+            sheet[figure.name] = estimate.within(*self._bounds(figure.name))
+
+    def _bounds(self, name: FigureName) -> tuple[float, float]:
+        if name in ("auc", "accuracy", "pr_auc", "brier") or (name == "mean_prediction" and self._material.events):
+            return 0.0, 1.0
+        return 0.0 if name in ("loss", "mse") else -np.inf, np.inf
 
     def _offer_counts(self, model: int, level: int, training: Material) -> None:
         place, event, k = (model, level), self._material.events[level], self._k
         every, counted = self._material.risks(model, event), int(event.among[: self._counted].sum())
         risks, flags = every[:counted], event.flags[:counted]
+        floor = self.sent.floor.among(np.flatnonzero(event.among)[:counted])
         taken: list[float] = []
 
         def nested(edges: list[float]) -> list[Finding]:
-            found = rules.thick_sides(cuts.between(risks, flags, edges), k)
-            return found or rules.thick_intervals(cuts.between(risks, flags, [*taken, *edges]), k)
+            found = rules.thick_sides(risks, flags, edges, floor)
+            return found or rules.thick_intervals(risks, flags, [*taken, *edges], floor)
 
         def take(edges: list[float]) -> list[Finding]:
             if found := nested(edges):
@@ -196,7 +208,7 @@ class Release:
         most = min(cuts.MOST_BINS, max(counted // k, 2))
         for groups in sorted({most, min(most, 4), 2}, reverse=True):
             edges: list[float] = []
-            candidates = sorted({*cuts.on_grid(cuts.quantiles(risks, groups)), *taken})
+            candidates = cuts.candidate_edges(risks, groups, taken)
             for edge in candidates:
                 edges += [] if nested([*edges, edge]) else [edge]
             if not (found := take(edges or candidates[:1])):
@@ -209,6 +221,5 @@ class Release:
         inside = np.sort(risks[risks >= exact.start])[: exact.patients]
         finest = max(2 * np.ptp(inside) / len(inside), 0.001)
         step = next((step for step in rounding.STEPS if step >= finest), 1.0)
-        return exact.replace(
-            risk=rounding.round_by_chance(exact.risk, step, rounding.fingerprint(self.sent.keys, inside))
-        )
+        risk = rounding.round_by_chance(exact.risk, step, rounding.fingerprint(self.sent.keys, inside))
+        return exact.replace(risk=min(max(risk, exact.start), 1.0))

@@ -1,12 +1,14 @@
 """Rounding that a recipient cannot steer.
 
 Plain rounding hides nothing from whoever chooses the model: they can put a figure on the edge between two steps, and
-watch one patient tip it. So a figure goes up or down by chance, in proportion to how near it is. The chance comes
+watch one patient tip it. So a figure is first moved by up to a step, by chance. The move has a triangular
+distribution, which leaves the result unbiased and its variance the same wherever the figure lay. The chance comes
 from the patients' secret keys and from the figure itself, so asking again gives the same answer.
 """
 
 import hashlib
 import math
+import struct
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from wardgate_gate.scoring.figures import Figure
 from wardgate_gate.scoring.sheets import Estimate, FigureName, Z
 
 STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+MOST_ERROR = 1.5  # in steps
 # Past these, a figure says too little to be worth sending.
 _COARSEST: dict[FigureName, float] = {"auc": 0.05, "difference": 0.05, "brier": 0.05, "intercept": 0.5, "slope": 0.5}
 _MOST_STEPS_A_PATIENT = 10  # with many more, a sum over a few patients could be read like the digits of a number
@@ -25,8 +28,8 @@ def steps_for(figure: Figure) -> list[float]:
     is_loss = figure.name in ("loss", "mse")
     finest = max(
         STEPS[0] if is_loss else 0.001,
-        0.25 / figure.weights.shape[1],
-        np.abs(figure.weights).max() / _MOST_STEPS_A_PATIENT,
+        0.25 / figure.effects[0].shape[-1],
+        *(np.abs(effect).max() / _MOST_STEPS_A_PATIENT for effect in figure.effects),
     )
     return [step for step in STEPS if finest <= step <= _COARSEST.get(figure.name, 0.2 if is_loss else 0.1)]
 
@@ -37,8 +40,8 @@ def fingerprint(keys: Array, *arrays: Array) -> bytes:
 
 
 def round_by_chance(value: float, step: float, seed: bytes) -> float:
-    chance = int.from_bytes(hashlib.sha256(seed + repr(step).encode()).digest()[:6]) / 2**48
-    return round(math.floor(value / step + chance) * step, 4)
+    first, second = struct.unpack_from("<2I", hashlib.sha256(seed + repr(step).encode()).digest())
+    return round(round(value / step + (first - second) / 2**32) * step, 4)
 
 
 def rounded(exact: Estimate, step: float, seed: bytes) -> Estimate:
@@ -57,7 +60,7 @@ def rounded(exact: Estimate, step: float, seed: bytes) -> Estimate:
 
 def difference_of(main: Estimate, other: Estimate, paired: Estimate) -> Estimate:
     """The difference of two rounded AUCs, with the paired interval widened to cover their rounding."""
-    value, slack = round(main.value - other.value, 4), main.step + other.step
+    value, slack = round(main.value - other.value, 4), MOST_ERROR * (main.step + other.step)
     below, above = (math.hypot(margin, slack) for margin in (paired.value - paired.low, paired.high - paired.value))
     low, high = round(value - below, 4), round(value + above, 4)
     return Estimate(value=value, low=low, high=high, se=(high - low) / (2 * Z), step=paired.step)

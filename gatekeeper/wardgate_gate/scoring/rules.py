@@ -6,18 +6,18 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.base import is_thin
 from wardgate_gate.drafts.isolation import in_exposed_handful, is_no_query, span
 from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.scoring.floor import Floor
 
 SCORED_TRAINING = Rule("scored-training", "blocked", "scores of the training patients never leave a site")
 FEW_EVENTS = Rule("few-events", "passes", "too few of the site's patients had, or did not have, the outcome")
-FEW_TO_RANK = Rule("few-to-rank", "passes", "the site has so few held-out patients that each weighs too much in an AUC")
+FEW_TO_RANK = Rule("few-to-rank", "passes", "the site has so few held-out patients that each weighs too much in it")
 THIN_SIDE = Rule("thin-side", "passes", "too few events or non-events lie on one side of the cut")
 NEAR_COUNT = Rule("near-count", "passes", "subtracting it from another count would leave a few patients")
 SINGLES_OUT = Rule("singles-out", "passes", "alone or with other figures, it would single out a few patients")
 PINS_COUNT = Rule("pins-count", "passes", "alone or with other figures, it would give away a small count")
-FEW_ERRORS = Rule("few-errors", "passes", "one or two patients supply nearly all of it")
+OUTLIERS = Rule("outliers", "passes", "one or two patients supply nearly all of the outcome's spread")
 NO_THRESHOLD = Rule("no-threshold", "passes", "the site has too few training patients to choose a threshold from")
 
 MOST_OF_TWO = 0.9
@@ -33,28 +33,31 @@ def enough_events(fewest: int, k: int) -> list[Finding]:
     return FEW_EVENTS.check(fewest < k, reveals, WITHHELD)
 
 
-def ranks_are_no_query(ranks: Array, k: int) -> list[Finding]:
-    """The highest of n evenly spread ranks carries 4/n, so a small part fails whatever the model."""
-    size = len(ranks)
-    query = is_no_query(span(np.column_stack([np.ones(size), ranks])), _as_patients(size), k)
-    reveals = f"With only {size} held-out patients, an AUC says too much about the first and the last in rank."
+def is_evenly_spread(scores: Array, k: int) -> list[Finding]:
+    """For ranks and logits. The highest of n ranks carries 4/n, so a small part fails whatever the model."""
+    size = len(scores)
+    query = is_no_query(span(np.column_stack([np.ones(size), scores])), _as_patients(size), k)
+    reveals = f"With only {size} held-out patients, a figure says too much about the first and the last in rank."
     return FEW_TO_RANK.check(query and size < 4 * (k - 1), reveals, WITHHELD) or [
         finding.replace(verdict="passes", remedy=WITHHELD) for finding in query
     ]
 
 
-def thick_sides(cells: Array, k: int) -> list[Finding]:
-    reveals = f"A cut on the predicted risk leaves fewer than {k} events or non-events on one side."
-    return THIN_SIDE.check(cells.min() < k, reveals, WITHHELD)
+def thick_sides(risks: Array, events: Array, cuts: Sequence[float], floor: Floor) -> list[Finding]:
+    """Every interval that these cuts make must hold enough of both classes."""
+    short = floor.shortfalls(np.searchsorted(sorted(cuts), risks, "right"), events)
+    reveals = "A cut on the predicted risk leaves few events, or few non-events, on one side."
+    return THIN_SIDE.check(short.any() or len(short) <= len(cuts), reveals, WITHHELD)
 
 
 def _near_count(broken: object, k: int) -> list[Finding]:
     return NEAR_COUNT.check(broken, f"Subtracting counts from one another would leave under {k} patients.", WITHHELD)
 
 
-def thick_intervals(cells: Array, k: int) -> list[Finding]:
-    """One model's cuts are nested, so whatever lies between two of them follows by subtraction."""
-    return _near_count(is_thin(cells, k).any(), k)
+def thick_intervals(risks: Array, events: Array, cuts: Sequence[float], floor: Floor) -> list[Finding]:
+    """One model's cuts are nested, so whatever lies between any two of them follows by subtraction."""
+    interval = np.searchsorted(sorted(cuts), risks, "right")
+    return _near_count(floor.shortfalls(interval, events)[interval].any(), floor.k)
 
 
 def counts_stay_apart(groups: Sequence[Array], k: int) -> list[Finding]:
@@ -76,6 +79,11 @@ def pins_no_count(broken: bool, k: int) -> list[Finding]:
     return PINS_COUNT.check(broken, reveals, WITHHELD)
 
 
-def not_dominated(terms: Array) -> list[Finding]:
-    reveals = "One or two patients' outcomes are so far from the prediction that the mean error would tell them."
-    return FEW_ERRORS.check(np.sort(terms)[-2:].sum() >= MOST_OF_TWO * terms.sum(), reveals, WITHHELD)
+def is_no_thin_number(outcomes: Array, k: int) -> list[Finding]:
+    """A number that is nearly always the same, such as a count of rare events, has a thin class too."""
+    usual = int(np.unique(outcomes, return_counts=True)[1].max())
+    squares = np.sort((outcomes - outcomes.mean()) ** 2)
+    reveals = "One or two patients' outcomes are so far from the rest that a mean error would tell them."
+    return enough_events(len(outcomes) - usual if 2 * usual > len(outcomes) else k, k) or OUTLIERS.check(
+        squares[-2:].sum() >= MOST_OF_TWO * squares.sum(), reveals, WITHHELD
+    )

@@ -10,6 +10,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.findings import Finding
 from wardgate_gate.scoring import rules
 from wardgate_gate.scoring.figures import Figure, figures
+from wardgate_gate.scoring.floor import Floor
 from wardgate_gate.scoring.known import Known
 from wardgate_gate.scoring.material import Event, Material
 from wardgate_gate.scoring.rounding import fingerprint
@@ -22,22 +23,28 @@ Rounded = tuple[Figure, float]
 class Sent:
     """Each `with_…` returns what would have been sent with that added, and the checks are asked of the result."""
 
-    k: int
+    floor: Floor
     keys: Array
     outcomes: Known
     presence: Known  # from sums of predictions, which tell who is there
     groups: tuple[Array, ...] = ()  # of patients, whose sizes are known
     steps: dict[bytes, float] = field(default_factory=dict)  # by a figure's seed
+    has_full: bool = False
 
     @classmethod
     def nothing(cls, material: Material, keys: Array, k: int) -> Self:
         indicators, size = max(len(getattr(material.variable, "levels", ())) - 1, 1), len(material)
         known = Known.nothing(indicators, size)
         # The mean of a number counts as known. A category's counts do once they are found to be large enough.
-        return cls(k, keys, known if material.events else known.with_exact([np.ones(size)]), known)
+        outcomes = known if material.events else known.with_exact([np.ones(size)])
+        return cls(Floor.of(keys, k), keys, outcomes, Known.nothing(1, size))
+
+    @property
+    def k(self) -> int:
+        return self.floor.k
 
     def seed(self, figure: Figure) -> bytes:
-        return fingerprint(self.keys, figure.weights, np.array(figure.uses_outcomes))
+        return fingerprint(self.keys, np.array(figure.weights is None), *figure.effects)
 
     def with_cuts(self, material: Material, event: Event, above: Sequence[Array | bool] = (True,)) -> "Sent":
         """The events and non-events in each of these groups of those at risk. By default, in all of them."""
@@ -50,8 +57,8 @@ class Sent:
 
     def with_figures(self, added: Sequence[Rounded]) -> "Sent":
         new = {seed: one for one in added if (seed := self.seed(one[0])) not in self.steps}
-        outcomes = [(figure.weights, step) for figure, step in new.values() if figure.uses_outcomes]
-        presence = [(figure.weights, step) for figure, step in new.values() if not figure.uses_outcomes]
+        outcomes = [(figure.weights, step) for figure, step in new.values() if figure.weights is not None]
+        presence = [(figure.presence, step) for figure, step in new.values() if figure.presence is not None]
         return replace(
             self,
             outcomes=self.outcomes.with_rounded(outcomes) if outcomes else self.outcomes,
@@ -61,7 +68,7 @@ class Sent:
 
     def with_output(self, material: Material, detail: Detail, output: ScoresOutput) -> "Sent":
         """An earlier draft's figures and counts: only those that left, as they were rounded."""
-        sent = self
+        sent = replace(self, has_full=self.has_full or detail == "full")
         for level in output.events:
             sent = sent.with_cuts(material, material.events[level])
         for sheet in output.sheets:
@@ -76,24 +83,19 @@ class Sent:
         self, before: "Sent", material: Material, added: Sequence[Figure], caution: float
     ) -> list[Finding]:
         """Check what `before.with_figures` added."""
-        changed = [
-            now for now, then in ((self.outcomes, before.outcomes), (self.presence, before.presence)) if now is not then
-        ]
-        if found := rules.singles_out_nobody(any(not k.is_faint and k.singles_out(self.k, caution) for k in changed)):
+        pairs = ((self.outcomes, before.outcomes), (self.presence, before.presence))
+        changed = [now for now, then in pairs if now is not then and not now.is_faint]
+        found = rules.singles_out_nobody(any(known.singles_out(self.k, caution) for known in changed))
+        if found or self.outcomes not in changed:
             return found
-        if self.outcomes is before.outcomes or self.outcomes.is_faint:
-            return []
-        columns = range(before.outcomes.rounded.shape[1], self.outcomes.rounded.shape[1])
-        new = {self.seed(figure): figure for figure in added if figure.uses_outcomes}
-        orders: dict[Event, list[Array]] = {}
-        classes = _every_class(material) if any(figure.level is None for figure in new.values()) else []
-        for column, figure in zip(columns, (f for seed, f in new.items() if seed not in before.steps), strict=True):
-            for event in classes if figure.level is None else [material.events[figure.level]]:
+        new = {seed: figure for figure in added if (seed := self.seed(figure)) not in before.steps}
+        weighted = [(figure.level, figure.weights) for figure in new.values() if figure.weights is not None]
+        classes, orders = _every_class(material), dict[Event, list[Array]]()
+        for column, (level, weights) in enumerate(weighted, before.outcomes.rounded.shape[1]):
+            for event in classes if level is None else [material.events[level]]:
                 contrast = material.by_indicator(event.classes)
-                orders.setdefault(event, []).extend(
-                    contrast @ weights for weights in (figure.weights, self.outcomes.peculiar(column))
-                )
-        return rules.pins_no_count(any(self._pins(material, *one) for one in orders.items()), self.k)
+                orders.setdefault(event, []).extend([contrast @ weights, contrast @ self.outcomes.peculiar(column)])
+        return rules.pins_no_count(any(self._pins(material, *one, caution) for one in orders.items()), self.k)
 
     def check_cuts(self, material: Material, event: Event, risks: Array, counted: int) -> list[Finding]:
         """Check what `with_cuts` added. Only the first `counted` patients are in the counts that leave."""
@@ -105,9 +107,9 @@ class Sent:
             or rules.pins_no_count(not self.outcomes.is_faint and self._pins(material, event, [order]), self.k)
         )
 
-    def _pins(self, material: Material, event: Event, orders: Sequence[Array]) -> bool:
+    def _pins(self, material: Material, event: Event, orders: Sequence[Array], caution: float = 1.0) -> bool:
         contrast = material.by_indicator(event.classes)
-        return self.outcomes.pins_thin_count(contrast, event.happened, event.among, orders, self.k)
+        return self.outcomes.pins_thin_count(contrast, event.happened, event.among, orders, self.floor, caution)
 
 
 def _every_class(material: Material) -> list[Event]:

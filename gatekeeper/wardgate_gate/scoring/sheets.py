@@ -27,14 +27,14 @@ class Estimate(Record):
     low: float
     high: float
     se: Annotated[float, Field(ge=0)] = 0.0
-    step: Annotated[float, Field(ge=0)] = 0.0  # the value is less than this far from the exact one
+    step: Annotated[float, Field(ge=0)] = 0.0  # the value is within one and a half of these of the exact one
 
     @classmethod
     def around(cls, value: float, se: float = 0.0) -> Self:
         return cls(value=value, low=value - Z * se, high=value + Z * se, se=se)
 
     def within(self, lowest: float, highest: float) -> Self:
-        return self.replace(low=max(self.low, lowest), high=min(self.high, highest))
+        return self.replace(**{end: min(max(getattr(self, end), lowest), highest) for end in ("value", "low", "high")})
 
 
 class Confusion(Record):
