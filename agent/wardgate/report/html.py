@@ -8,7 +8,7 @@ from wardgate.report.page import Page, Section, render_page
 from wardgate.report.participation import absences, parts_in_use, who_took_part, withheld
 from wardgate.report.preparation import attrition, changes_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import MOST_NAMES, counted, grouped, listed
+from wardgate.report.wording import MOST_NAMES, counted, grouped, in_order, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
 
@@ -81,7 +81,7 @@ def _cohort(results: Results) -> list[Block]:
         return [Text(text="No site released an account of its cohort.")]
     blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]
     if silent := [site for site in results.sites if site not in accounts]:
-        text = f"These counts leave out {listed(silent, MOST_NAMES)}, which released none."
+        text = f"These counts leave out {listed(in_order(silent), MOST_NAMES)}, which released none."
         blocks.append(Text(text=text, tone="note"))
     return blocks + changes_table(accounts)
 

@@ -2,7 +2,7 @@
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.preparation import rounded
-from wardgate.report.wording import MOST_NAMES, PART_NAMES, counted, grouped, listed, sentence, sites_cell
+from wardgate.report.wording import MOST_NAMES, PART_NAMES, counted, grouped, in_order, listed, sentence, sites_cell
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
@@ -17,7 +17,7 @@ def absences(results: Results, analysis: AnalysisResult) -> list[str]:
     present = {site for site, record in results.sites.items() if record.standing == "took part"}
     sentences = []
     for (why, stayed), sites in grouped(((why, s in present), s) for s, why in analysis.left_out.items()).items():
-        text = f"{listed(sites, MOST_NAMES)} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
+        text = f"{listed(in_order(sites), MOST_NAMES)} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
         if stayed and not analysis.failure:
             # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
             verb = "received" if results.rehearsal else "receives" if len(sites) == 1 else "receive"
@@ -52,8 +52,8 @@ def _sites_table(results: Results) -> Table:
         return "sat out" if site in results.analyses[name].left_out else "no result"
 
     rows = []
-    for site, record in results.sites.items():
-        account = record.cohort
+    for site in in_order(results.sites):
+        account = (record := results.sites[site]).cohort
         sizes = [rounded([(account.parts.get(part, 0), account.k)]) if account else "–" for part in parts]
         replies = f"{len(record.replied)} of {results.exchanges}"
         label = site if record.standing == "took part" else f"{site} ({record.standing})"

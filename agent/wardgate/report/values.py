@@ -33,7 +33,11 @@ def values(output: Output, variables: Variables) -> list[Block]:
     elif isinstance(output, TreesOutput):
         blocks, fields = [_trees(output.forest, variables)], fields | {"forest": {"base": output.forest.base}}
     elif isinstance(output, ScoresOutput):
-        blocks, fields = list(_scores(output, variables[output.outcome])), fields | {"sheets": {}}
+        outcome = variables[output.outcome]
+        blocks = list(_scores(output, outcome))
+        del fields["sheets"]
+        for name in ("at_risk", "events"):
+            fields |= {f"{name} ({outcome.label((int(level),))})": count for level, count in fields.pop(name).items()}
     return [*_tables("", fields), *blocks]
 
 

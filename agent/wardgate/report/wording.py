@@ -1,5 +1,6 @@
 """Small pieces of English."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -31,9 +32,15 @@ def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> 
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
+def in_order(names: Iterable[str]) -> list[str]:
+    """Site 2 comes before site 10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold()))
+
+
 def sites_cell(names: Sequence[str]) -> str:
     """Every name, after their number where they are many."""
-    return f"{len(names):,} sites: {listed(names)}" if len(names) > MOST_NAMES else listed(names)
+    every = listed(in_order(names))
+    return f"{len(names):,} sites: {every}" if len(names) > MOST_NAMES else every
 
 
 def sentence(text: str) -> str:
