@@ -10,6 +10,7 @@ from wardgate.api import (
     Answer,
     Ask,
     Block,
+    CountsOutput,
     Done,
     Method,
     Nothing,
@@ -74,7 +75,9 @@ class Describe(Method[Options, Nothing, Nothing, Described]):
         patients, *others = (summaries.gather(self.design, replies, self._names, unit) for unit in self._units)
         if not patients.sites:
             raise Refusal("No site released a cohort table. Check that the study leaves them enough training patients.")
-        repeats = others and others[0].sites and others[0].sizes.sum() != patients.sizes.sum()
+        # The gate rounds counts only where a patient has several rows. Otherwise the two tables are the same.
+        outputs = (output for reply in replies.values() for output in reply.outputs.values())
+        repeats = any(isinstance(output, CountsOutput) and output.rounded for output in outputs)
         return Done(Described(patients=patients, visits=others[0] if repeats else None), patients.sites)
 
     def present(self, result: Described, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:

@@ -97,10 +97,12 @@ def _pairs(tally: Tally, first: Array, second: Array) -> Tests:
     if isinstance(tally.variable, Number):
         one, other = ((tally.n[sites], tally.mean[sites], tally.sd[sites]) for sites in (first, second))
         return welch(one, other)
-    # Sites merge in few distinct ways, so each pair of ways is joined once.
-    ways, way = np.unique(tally.group, axis=0, return_inverse=True)
-    pairs, pair = np.unique(way[first] * len(ways) + way[second], return_inverse=True)
-    common = join(ways[pairs // len(ways)], ways[pairs % len(ways)])[pair]
+    if len(first) <= len(tally.group):
+        common = join(tally.group[first], tally.group[second])
+    else:  # sites merge in few distinct ways, so each pair of ways is joined once
+        ways, way = np.unique(tally.group, axis=0, return_inverse=True)
+        pairs, pair = np.unique(way[first] * len(ways) + way[second], return_inverse=True)
+        common = join(ways[pairs // len(ways)], ways[pairs % len(ways)])[pair]
     counts = tally.counts * tally.recorded[:, None]
     return _on_common_levels(counts[first], counts[second], common, tally.at_most[first] + tally.at_most[second])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate.blocks import Figure, Line, Panel, Steps
-from wardgate.summaries.quantiles import Bins
+from wardgate.summaries.quantiles import Bins, overall_histogram
 from wardgate.summaries.table import heading
 from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.arrays import Array
@@ -18,12 +18,12 @@ MOST_PANELS = MOST_SITES = 12
 class _Bars:
     label: str
     edges: Array
-    counts: Array  # sites × bars
+    counts: Array  # a row for each site, and a last for all together
 
     @classmethod
     def of(cls, name: str, tally: Tally) -> "_Bars":
         bins = Bins.of(tally)
-        counts, edges = bins.spread_evenly(), bins.edges
+        counts, edges = np.vstack([bins.spread_evenly(), overall_histogram(tally)]), bins.edges
         # Whole numbers fall unevenly into bins a few units wide, and would draw a comb.
         if len(edges) > 20 and 1 < (step := np.diff(edges).max()) < 4 and step % 1:
             counts = np.add.reduceat(counts, range(0, len(edges) - 1, 2), axis=1)
@@ -31,7 +31,7 @@ class _Bars:
         return cls(heading(name, tally), edges, counts)
 
     def overall(self, counted: str) -> Panel:
-        widths, counts = np.diff(self.edges), self.counts.sum(axis=0)
+        widths, counts = np.diff(self.edges), self.counts[-1]
         heights = 100 * counts / counts.sum() * np.median(widths) / widths
         steps = Steps(x=self.edges.tolist(), y=heights.round(4).tolist(), filled=True)
         return Panel(x_label=self.label, y_label=f"% of {counted} per {np.median(widths):.3g}", marks=(steps,))
@@ -59,17 +59,17 @@ def histograms(summary: Summary, title: str) -> list[Figure]:
         return []
     chosen = set(sorted(numbers, key=lambda name: -_between_sites(numbers[name]))[:MOST_PANELS])
     shown = [_Bars.of(name, tally) for name, tally in numbers.items() if name in chosen]
-    caption = (
-        "Bins that a site merged are drawn flat. Its first and last run to the ends of the study's range, "
-        "so a long low tail need not hold anyone at its far end."
-    )
+    caption = "All sites together. Within bins that a site merged, the shape is estimated from its mean and SD."
     if len(shown) < len(numbers):
         caption += f" These {len(shown)} of {len(numbers)} numbers differ most between sites; results.json holds all."
     counted = "patients" if summary.unit == "patients" else "visits"
     figures = [Figure(title=title, panels=tuple(bars.overall(counted) for bars in shown), caption=caption)]
     if len(summary.sites) > 1:
         sites = {site: summary.sites[site] for site in summary.largest(MOST_SITES)}
-        caption = "Each is scaled to its own tallest bar."
+        caption = (
+            "Each is scaled to its own tallest bar. Merged bins are drawn flat, and the first and last run to the ends "
+            "of the study's range, whether or not anyone is there."
+        )
         if len(sites) < len(summary.sites):
             caption += f" These are the {len(sites)} largest of {len(summary.sites)} sites."
         panels = tuple(bars.by_site(sites) for bars in shown)

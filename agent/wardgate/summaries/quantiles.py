@@ -66,15 +66,22 @@ class Bins:
         return np.take_along_axis(density, self.group, axis=1) * widths
 
     def whole_numbers(self) -> Array | None:
-        """The range's whole numbers, if every occupied group holds one and the gaps between them are empty."""
+        """The range's whole numbers, if every occupied group holds one and some stretch between two of them is empty."""
         if self.edges[-1] - self.edges[0] > MOST_WHOLE_NUMBERS:
             return None
         numbers = np.arange(np.ceil(self.edges[0]), np.floor(self.edges[-1]) + 1)
         held = self.sum_in_groups(np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1))
         occupied = self.counts > 0
         inner = (occupied.cumsum(axis=1) > 0) & (occupied[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
-        gaps = inner & (self.group == np.arange(self.group.shape[1])) & ~occupied
+        gaps = inner & (self.group == np.arange(self.group.shape[1])) & ~occupied & (held == 0)
         return numbers if gaps.any() and held[occupied].all() else None
+
+    def lattice(self) -> tuple[Array, Array, bool]:
+        """The points that patients are spread over, the width around each, and whether they are the whole numbers."""
+        if (numbers := self.whole_numbers()) is not None:
+            return numbers, np.ones(len(numbers)), True
+        cuts = np.append(np.linspace(self.edges[:-1], self.edges[1:], CELLS_A_BIN, endpoint=False).T, self.edges[-1])
+        return (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts), False
 
     def bin_of(self, values: Array) -> Array:
         return np.searchsorted(self.edges[1:-1], values, side="right")
@@ -84,11 +91,7 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
     bins, wanted = Bins.of(tally), np.asarray(probabilities, float)
     sizes = bins.counts.sum(axis=1)
     low, high = _intervals(bins, wanted)
-    if (points := bins.whole_numbers()) is not None:
-        whole, widths = True, np.ones(len(points))
-    else:
-        cuts = np.interp(np.arange(0, len(bins.edges) - 1 + 1e-9, 1 / CELLS_A_BIN), range(len(bins.edges)), bins.edges)
-        whole, points, widths = False, (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts)
+    points, widths, whole = bins.lattice()
     mass = _with_total(_spread(tally, bins, points, widths))
     cumulative = mass.cumsum(axis=1)
     target = cumulative[:, -1:] * wanted
@@ -112,6 +115,13 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
         figures[constant] = np.append(tally.mean, mean)[constant, None]
         figures[_with_total(sizes) == 0] = np.nan
     return Quantiles(estimate, low, high, sizes > 0, whole)
+
+
+def overall_histogram(tally: Tally) -> Array:
+    """All sites' patients in each bin of the grid: exact where no site merged it, and otherwise estimated."""
+    bins = Bins.of(tally)
+    points, widths, _ = bins.lattice()
+    return np.bincount(bins.bin_of(points), _spread(tally, bins, points, widths).sum(axis=0), len(bins.edges) - 1)
 
 
 def _with_total(rows: Array) -> Array:
@@ -143,10 +153,12 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
     def over_group(values: Array, how: np.ufunc = np.add) -> Array:
         return how.reduceat(values.ravel(), starts)[run]
 
-    known = (tally.n > 0)[:, None]
-    sd = np.maximum(tally.sd * np.sqrt(1 - 1 / np.maximum(tally.n, 2)), widths.min() / 4)
-    z = known * (points - tally.mean[:, None]) / sd[:, None]
-    terms = np.stack([z, known * (z**2 - 1)])
+    # A site that withheld its moments keeps the normal curve of the others, or is spread evenly if all did.
+    known = tally.n > 0
+    n, mean, sd = (np.where(known, *pair) for pair in zip((tally.n, tally.mean, tally.sd), tally.pooled(), strict=True))
+    sd = np.maximum(sd * np.sqrt(1 - 1 / np.maximum(n, 2)), widths.min() / 4)
+    z = (points - mean[:, None]) / sd[:, None]
+    terms = np.stack([z, z**2 - 1]) * known.any()
 
     def weigh(shape: Array) -> tuple[Array, Array]:
         exponent = np.einsum("tsp,st->sp", terms, shape)
@@ -157,7 +169,7 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
         dual = (share * within * (top + np.log(total))).sum(axis=1)
         return within, dual + RIDGE / 2 * ((shape - NORMAL) ** 2).sum(axis=1)
 
-    shape, reach = np.tile(NORMAL, (len(group), 1)), np.ones(len(group))
+    shape, reach = np.tile(NORMAL, (len(group), 1)), known.astype(float)
     within, loss = weigh(shape)
     for _ in range(MOST_STEPS):
         centred = terms - np.stack([over_group(within * term) for term in terms])

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from tests.support.summaries import cohorts_of, released
 from wardgate.api import Number, summaries
+from wardgate.summaries.quantiles import overall_histogram
 
 PROBABILITIES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -39,6 +40,14 @@ def test_moments_place_quartiles_inside_groups_that_run_to_the_ends_of_the_range
     errors = np.abs(found.estimate[:-1] - np.quantile(samples, (0.25, 0.5, 0.75), axis=1).T)
     assert (found.high - found.low)[:-1, 2].min() > 200
     assert np.nanmean(errors) < 2 and np.isnan(errors).mean() < 0.3
+
+
+def test_the_overall_histogram_of_small_sites_has_no_false_tails():
+    variable, samples = Number(range=(0, 400)), np.random.default_rng(0).normal(130, 15, (40, 30))
+    summary = released(cohorts_of({"x": variable}, {str(at): {"x": sample} for at, sample in enumerate(samples)}))
+    found = overall_histogram(summary.tallies["x"])
+    assert found.sum() == pytest.approx(samples.size)
+    assert np.abs(found - np.histogram(samples, variable.edges)[0]).sum() < 0.05 * samples.size
 
 
 def test_a_score_has_whole_quartiles():
