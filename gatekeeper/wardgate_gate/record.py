@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
@@ -28,6 +29,19 @@ class Record(BaseModel):
         """A validated copy with some fields changed."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self)(**fields | (self.model_extra or {}) | changes)
+
+
+class Broadcast(Record):
+    """A record that every site receives alike. A rehearsal of hundreds of sites parses it once, not once a site."""
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return parse_once(cls, data)
+
+
+@lru_cache(maxsize=8)
+def parse_once(kind: type[Record], data: bytes) -> Any:
+    return kind.model_validate_json(data, strict=True)
 
 
 def digest(data: bytes) -> str:

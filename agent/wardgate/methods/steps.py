@@ -16,7 +16,7 @@ from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
 from wardgate_gate.models.predictor import Predictor
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, parse_once
 from wardgate_gate.site.checking import Offer
 from wardgate_gate.site.reply import AnalysisReply
 
@@ -66,7 +66,7 @@ class Steps:
         return Site(at.name, at.cohort, at.step, kept, np.random.default_rng(at.seed))
 
     def _result(self, result: str) -> Record:
-        return self._method.Result.from_bytes(result.encode())
+        return parse_once(self._method.Result, result.encode())
 
     def warm_up(self) -> Nothing:
         self._method.warm_up()
@@ -91,7 +91,7 @@ class Steps:
 
     def answer(self, setting: Setting, task: str, at: AtSite) -> messages.Answered:
         try:
-            parsed = self._method.Task.from_bytes(task.encode())
+            parsed = parse_once(self._method.Task, task.encode())
         except ValidationError:
             raise Refusal("The coordinator's task is not one that this method understands.") from None
         answer = self._set_up(setting).answer(parsed, self._site(at))
@@ -122,6 +122,8 @@ class Steps:
         return messages.Shown(blocks=tuple(self._set_up(setting).present(self._result(result), others)))
 
     def adapt(self, setting: Setting, result: str, at: AtSite) -> messages.Shown:
+        if self._method.adapt is Method.adapt:
+            return messages.Shown()
         adapted = self._set_up(setting).adapt(self._result(result), self._site(at))
         return messages.Shown(blocks=tuple(adapted.blocks), model=adapted.model)
 
