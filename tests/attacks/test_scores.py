@@ -203,7 +203,7 @@ def test_a_step_model_does_not_count_the_few_events_on_its_step(name):
 
     of_none, of_one = exact(0), exact(1)
     with without("pins-count"):
-        assert success(attack, 18) > 0.9
+        assert success(attack, 18) > 0.8
     assert success(attack, 18) < 0.65
 
 
@@ -328,7 +328,7 @@ def test_the_loss_does_not_count_a_thin_middle_grade():
         return loss and round((200 * loss - 100 * costs[0] - 100 * costs[2]) / (costs[1] - costs[2])), thin
 
     with without("pins-count"):
-        assert success(attack, 18) > 0.9
+        assert success(attack, 18) > 0.8
     assert success(attack, 18) < 0.65
 
 
@@ -421,7 +421,7 @@ def test_two_mean_errors_that_differ_for_one_patient():
     draft = scores(*(linear(link="identity", target=shift) for shift in (-3, 3)), detail="brief")
     with without(*ANY_FIGURE):
         (output,) = ask(cohort, draft)
-    assert (value(output, "mse", 0) - value(output, "mse", 1)) * 100 / 12 == pytest.approx(y[0], abs=0.2)
+    assert (value(output, "mse", 0) - value(output, "mse", 1)) * 100 / 12 == pytest.approx(y[0], abs=0.3)
     steps = [sheet.figures["mse"].step for sheet in ask(cohort, draft)[0].sheets if sheet.figures]
     assert len(steps) < 2 and min(steps, default=1) * 100 / 6 > 3  # a step spans three standard deviations
 

@@ -6,7 +6,8 @@ from math import sqrt
 import numpy as np
 
 from wardgate.evaluation.combining import network_auc, random_effects, rates
-from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, capital, listed, show
+from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, show
+from wardgate.report.wording import MOST_NAMES, grouped, listed, sentence
 from wardgate_gate.findings import reason_for
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import Record
@@ -37,12 +38,7 @@ class Evaluation(Record):
 
     def figure(self, name: FigureName, model: int, level: int | None, sites: Sites = None) -> Estimate | None:
         """Over the sites that reported it. A number's error is the root mean square, in the number's own units."""
-        found = {
-            site: estimate
-            for site, sheet in self.sheets(model, level, sites).items()
-            if (estimate := _accuracy(self.sites[site], model) if name == "accuracy" else None)
-            or (estimate := sheet.figures.get(name))
-        }
+        found = self._reported(name, model, level, sites)
         if not found:
             return None
         estimates, outputs = list(found.values()), [self.sites[site] for site in found]
@@ -52,7 +48,15 @@ class Evaluation(Record):
         mean = float(np.average([one.value for one in estimates], weights=sizes))
         if (scaling := outputs[0].scaling) and name != "loss":
             return Estimate.around(scaling[1] * sqrt(max(mean, 0)) if name == "mse" else scaling[0] + scaling[1] * mean)
-        return Estimate.around(mean).replace(step=estimates[0].step if len(estimates) == 1 else 0)
+        step = np.linalg.norm(np.multiply(sizes, [one.step for one in estimates])) / sum(sizes)
+        return Estimate.around(mean).replace(step=round(step, 6))
+
+    def _reported(self, name: FigureName, model: int, level: int | None, sites: Sites) -> dict[str, Estimate]:
+        return {
+            site: estimate
+            for site, sheet in self.sheets(model, level, sites).items()
+            if (estimate := (name == "accuracy" and _accuracy(self.sites[site], model)) or sheet.figures.get(name))
+        }
 
     def loss(self, model: int = 0, sites: Sites = None) -> float | None:
         """Compare two of these only over the same sites: see `reporting`."""
@@ -66,7 +70,7 @@ class Evaluation(Record):
         return self.auc(model, level, [site])
 
     def reporting(self, name: FigureName, model: int = 0, level: int | None = None, sites: Sites = None) -> list[str]:
-        return [site for site, sheet in self.sheets(model, level, sites).items() if name in sheet.figures]
+        return list(self._reported(name, model, level, sites))
 
     def cell(self, site: str, model: int = 0, level: int | None = None) -> str:
         """The AUC, or for a number the error, for a table."""
@@ -84,27 +88,29 @@ class Evaluation(Record):
             return "undefined"
         return WITHHELD if rules or not self.withheld.keys().isdisjoint(sites) else NONE
 
+    def omissions(self, figures: Iterable[Name] | None = None) -> list[tuple[str, list[str], str]]:
+        """What was withheld, by which sites and why: one entry for each rule, however many sites there are."""
+        wanted = list(TITLES if figures is None else figures)
+        whole = grouped((rule, site) for site, rule in self.withheld.items())
+        single = grouped(
+            (rule, (name, site))
+            for site, output in self.sites.items()
+            for sheet in output.sheets
+            for name, rule in sheet.withheld.items()
+            if name in wanted
+        )
+        found = [("every figure", sites, reason_for(rule)) for rule, sites in whole.items()]
+        for rule, cases in sorted(single.items()):
+            names, sites = {name for name, _ in cases}, sorted({site for _, site in cases})
+            found.append((listed(TITLES[name] for name in wanted if name in names), sites, reason_for(rule)))
+        return found
+
     def reasons(self, figures: Iterable[Name] | None = None) -> tuple[str, ...]:
-        """Who withheld what, and why: one sentence for each rule, however many sites there are."""
-        wanted = set(TITLES if figures is None else figures)
-        whole: dict[str, list[str]] = {}
-        for site, rule in self.withheld.items():
-            whole.setdefault(rule, []).append(site)
-        single: dict[str, dict[str, set[Name]]] = {}
-        for site, output in self.sites.items():
-            for sheet in output.sheets:
-                for name in wanted.intersection(sheet.withheld):
-                    single.setdefault(sheet.withheld[name], {}).setdefault(site, set()).add(name)
-        notes = [
-            f"{listed(sites, 'sites')} withheld every figure, because {reason_for(rule)}."
-            for rule, sites in whole.items()
-        ]
-        for rule, sites in sorted(single.items()):
-            what = ", ".join(title for name, title in TITLES.items() if any(name in its for its in sites.values()))
-            notes.append(
-                f"{capital(what)}: some are withheld at {listed(list(sites), 'sites')}, because {reason_for(rule)}."
-            )
-        return tuple(notes)
+        """The omissions, as notes for a table."""
+        return tuple(
+            f"{sentence(what)}: withheld at {listed(sites, MOST_NAMES)}, because {why}."
+            for what, sites, why in self.omissions(figures)
+        )
 
     def _level(self, level: int | None) -> int | None:
         if level is not None:

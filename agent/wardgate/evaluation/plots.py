@@ -27,15 +27,10 @@ def calibration_curves(view: View) -> Iterator[Figure | Text]:
             sent = [sheet.bins for sheet in view.evaluation.sheets(model, level, sites).values() if sheet.bins]
             if bins := regrouped([one for its in sent for one in its], MOST_BINS):
                 seen = [share for one in bins if (share := wilson(one.events, one.patients))]
-                x, y, label = (
-                    tuple(b.risk for b in bins),
-                    tuple(s.value for s in seen),
-                    label + of_sites(len(sent), sites),
-                )
-                marks += [
-                    Line(colour=model, x=x, y=y),
-                    Points(label=label, colour=model, x=x, y=y, y_interval=_ends(seen)),
-                ]
+                x, y = tuple(one.risk for one in bins), tuple(share.value for share in seen)
+                label += of_sites(len(sent), sites, ", ")
+                marks.append(Line(colour=model, x=x, y=y))
+                marks.append(Points(label=label, colour=model, x=x, y=y, y_interval=_ends(seen)))
                 top = max(top, *x, *_ends(seen)[1])
         if marks:
             limits = (0.0, min(1.0, top * 1.05))
@@ -50,11 +45,11 @@ def calibration_curves(view: View) -> Iterator[Figure | Text]:
                 )
             )
     groups = "tenths of predicted risk" if view.exact else "the groups by predicted risk that the sites could release"
-    caption = " ".join([f"Points are {groups}, with 95% Wilson intervals.", *view.reasons("bins")])
+    caption = f"Points are {groups}, with 95% Wilson intervals."
     if panels:
         yield Figure(title=f"Calibration for {view.first.outcome}", panels=tuple(panels), caption=caption)
     elif view.models("bins", view.levels[0]):
-        yield Text(text=" ".join(["No site could release a calibration curve.", *view.reasons("bins")]), tone="note")
+        yield Text(text="Every site withheld its calibration curve.", tone="note")
 
 
 def gains(evaluation: Evaluation, own: int, level: int | None) -> dict[str, Estimate]:

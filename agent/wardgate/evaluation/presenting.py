@@ -25,4 +25,5 @@ def blocks_of(view: View, own: int | None = None) -> list[Block]:
         *tables.thresholds(view),
         *tables.overall(view),
         *(() if view.exact else tables.by_site(view)),
+        *tables.withheld(view),
     ]

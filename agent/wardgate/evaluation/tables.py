@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from wardgate.blocks import Table
+from wardgate.blocks import Table, Text
 from wardgate.evaluation.combining import rates
 from wardgate.evaluation.view import View, of_sites
-from wardgate.evaluation.wording import NONE, TITLES, capital, show
+from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, show
+from wardgate.report.wording import MOST_NAMES, listed, sentence
 from wardgate_gate.scoring.figures import MAIN
 from wardgate_gate.scoring.sheets import Cut, FigureName
 
 Row = tuple[str, ...]
 MOST_MODEL_COLUMNS = 6
-_ROUNDED = "Each site's figure was blurred and rounded to protect its patients, more coarsely at a small site."
+MOST_SITES_IN_FULL = 30
+_ROUNDED = "Each site blurred and rounded its figures to protect its patients; ≈ marks a step of 0.02 or more."
 
 
 def _interval(view: View) -> str:
@@ -29,13 +31,10 @@ def models_by_set(view: View) -> Iterator[Table]:
     notes = [f"In brackets, the 95% interval by {_interval(view)}."] * (name == "auc")
     if not view.exact:
         how = "a random-effects meta-analysis of their logit AUCs" if name == "auc" else "their mean squared errors"
-        notes.append(
-            f"The sites that could report are combined by {how}. {_ROUNDED} "
-            "Models that rest on different sites are not directly comparable."
-        )
+        notes.append(f"The sites that could report are combined by {how}. {_ROUNDED}")
     if view.models(name, view.levels[0]):
-        title = f"{capital(TITLES[name])} of each model for {view.first.outcome}"
-        yield Table(title=title, columns=("Model", *view.sets), rows=tuple(rows), notes=(*notes, *view.reasons(name)))
+        title = f"{sentence(TITLES[name])} of each model for {view.first.outcome}"
+        yield Table(title=title, columns=("Model", *view.sets), rows=tuple(rows), notes=tuple(notes))
 
 
 def by_site(view: View) -> Iterator[Table]:
@@ -44,19 +43,22 @@ def by_site(view: View) -> Iterator[Table]:
     models = dict(list(view.models(name, view.levels[0]).items())[:MOST_MODEL_COLUMNS])
     for heading, level, sites in view.sections():
         reported = {site for model in models for site in evaluation.reporting(name, model, level, sites)}
-        rows += [(heading,)] * (len(view.sets) * len(view.levels) > 1 and bool(reported or len(sites) <= 30))
-        for site in (site for site in sites if site in reported or len(sites) <= 30):
+        rows += [(heading,)] * (
+            len(view.sets) * len(view.levels) > 1 and bool(reported or len(sites) <= MOST_SITES_IN_FULL)
+        )
+        for site in (site for site in sites if site in reported or len(sites) <= MOST_SITES_IN_FULL):
             output = evaluation.sites.get(site)
             patients = output and (output.patients if level is None else output.at_risk.get(level, output.patients))
             events = output and level is not None and output.events.get(level)
             counts = [f"{count:,}" if count else NONE for count in (patients, events)][: 1 + (level is not None)]
             rows.append((site, *counts, *(evaluation.shown(name, model, level, [site]) for model in models)))
+    many = any(len(sites) > MOST_SITES_IN_FULL for sites in view.sets.values())
     if models and rows:
         yield Table(
-            title=f"{capital(TITLES[name])} at each site",
+            title=f"{sentence(TITLES[name])} at each site",
             columns=("Site", "Patients", *["Events"] * (name == "auc"), *models.values()),
             rows=tuple(rows),
-            notes=("Counts are to the nearest ten.", *view.reasons(name)),
+            notes=("Counts are to the nearest ten.", *["Sites without a figure are not listed."] * many),
         )
 
 
@@ -76,7 +78,7 @@ def differences(view: View) -> Iterator[Table]:
             title=f"AUC of {view.evaluation.names[MAIN]} minus that of each other model",
             columns=("Compared with", *view.sets),
             rows=tuple(rows),
-            notes=(f"{note}.", *view.reasons("difference")),
+            notes=(f"{note}.",),
         )
 
 
@@ -92,8 +94,8 @@ def _of_figures(view: View, title: str, names: tuple[FigureName, ...], whole: bo
             (label, *(view.shown(name, model, level, sites) for name in names))
             for model, label in view.models(names[0], level).items()
         ]
-    columns = ("Model", *(capital(TITLES[name]) for name in names))
-    yield Table(title=title, columns=columns, rows=tuple(rows), notes=(note, *view.reasons(*names)))
+    columns = ("Model", *(sentence(TITLES[name]) for name in names))
+    yield Table(title=title, columns=columns, rows=tuple(rows), notes=(note,))
 
 
 def overall(view: View) -> Iterator[Table]:
@@ -113,7 +115,7 @@ def calibration(view: View) -> Iterator[Table]:
         yield from _of_figures(view, "Calibration and precision", names, False, note)
 
 
-def thresholds(view: View) -> Iterator[Table]:
+def thresholds(view: View) -> Iterator[Table | Text]:
     cuts: dict[Cut, str] = {"half": "0.5", "youden": "Youden"}
     sections, rows = list(view.sections()), list[Row]()
     for heading, level, sites in sections:
@@ -130,10 +132,25 @@ def thresholds(view: View) -> Iterator[Table]:
         rows += [(heading,)] * (len(sections) > 1 and bool(found)) + found
     note = "The Youden threshold is chosen on training patients, never on these. Intervals are Wilson's, at 95%."
     note += " Each site chooses its own, and the sites' tables are added together." * (not view.exact)
-    if rows:
+    if rows and all(row[-1] in (WITHHELD, NONE) for row in rows if len(row) > 1):
+        yield Text(text="Every site withheld its sensitivity, specificity and predictive values.", tone="note")
+    elif rows:
         yield Table(
             title="Classification at a threshold of risk",
             columns=("Model", "Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "Accuracy"),
             rows=tuple(rows),
-            notes=(note, *view.reasons(*cuts)),
+            notes=(note,),
+        )
+
+
+def withheld(view: View) -> Iterator[Table]:
+    rows = tuple(
+        (sentence(what), listed(sites, MOST_NAMES), sentence(why)) for what, sites, why in view.evaluation.omissions()
+    )
+    if rows and not view.exact:
+        yield Table(
+            title="Figures that were withheld, and why",
+            columns=("For at least one model", "Sites", "Because"),
+            rows=rows,
+            notes=("Each site sees all its own figures, exactly. results.json names the rule behind each one.",),
         )

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Self
 
 from wardgate.evaluation.collected import Evaluation
-from wardgate.evaluation.wording import level_label, set_title, validation_sets
+from wardgate.evaluation.wording import level_label, set_title, show, validation_sets
 from wardgate.methods.design import Design
+from wardgate_gate.scoring.figures import MAIN
 from wardgate_gate.scoring.material import levels_of
 from wardgate_gate.scoring.sheets import FigureName, Name, ScoresOutput
 from wardgate_gate.variables import Variable
@@ -64,13 +65,15 @@ class View:
                 yield title + f" – {self.label(level)}" * (len(self.levels) > 1), level, sites
 
     def shown(self, name: FigureName, model: int, level: int | None, sites: list[str]) -> str:
-        """With the number of sites behind it, where that is not all of them."""
-        count = len(self.evaluation.reporting(name, model, level, sites))
-        return self.evaluation.shown(name, model, level, sites) + of_sites(count, sites)
+        """Where not all the sites reported it, with their number, and the main model's figure at those same sites."""
+        evaluation = self.evaluation
+        theirs, mains = (set(evaluation.reporting(name, one, level, sites)) for one in (model, MAIN))
+        text = evaluation.shown(name, model, level, sites) + of_sites(len(theirs), sites)
+        if theirs and theirs < mains:
+            main = evaluation.figure(name, MAIN, level, sorted(theirs))
+            text += f", where {evaluation.names[MAIN]} has {show(main and main.replace(se=0))}"
+        return text
 
-    def reasons(self, *names: Name) -> tuple[str, ...]:
-        return () if self.exact else self.evaluation.reasons(names)
 
-
-def of_sites(count: int, sites: list[str]) -> str:
-    return f" [{count} of {len(sites)} sites]" * (0 < count < len(sites))
+def of_sites(count: int, sites: list[str], before: str = "\n") -> str:
+    return f"{before}{count} of {len(sites)} sites" * (0 < count < len(sites))

@@ -1,6 +1,6 @@
 """How figures, levels and validation sets are put into words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 from wardgate.methods.design import Design
@@ -12,7 +12,7 @@ from wardgate_gate.variables import Category, Variable
 SetName = Literal["held_out", "temporal", "external", "all"]
 WITHHELD = "withheld"
 NONE = "–"
-_MOST_NAMED = 6
+ROUGH = 0.02  # a figure that was rounded to this step, or a coarser one, is marked
 
 TITLES: dict[Name, str] = {
     "loss": "mean loss",
@@ -31,10 +31,6 @@ TITLES: dict[Name, str] = {
 }
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def show(estimate: Estimate | None) -> str:
     """With no more decimals than its rounding left."""
     if estimate is None:
@@ -44,11 +40,7 @@ def show(estimate: Estimate | None) -> str:
         f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
         for number in (estimate.value, estimate.low, estimate.high)
     )
-    return f"{value} ({low} to {high})" if estimate.se else value
-
-
-def listed(names: Sequence[str], plural: str) -> str:
-    return ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} {plural}"
+    return "≈" * (estimate.step >= ROUGH) + (f"{value} ({low} to {high})" if estimate.se else value)
 
 
 def level_label(outcome: Variable, level: int | None) -> str:

@@ -1,8 +1,9 @@
 """Every figure of an evaluation, each with how far one patient can move it."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Figure:
     @property
     def effects(self) -> list[Array]:
         return [effect for effect in (self.weights, self.presence) if effect is not None]
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The same for two figures that are the same sum."""
+        return hashlib.sha256(
+            b"".join([bytes([self.weights is None]), *map(np.ndarray.tobytes, self.effects)])
+        ).digest()
 
 
 def wanted(material: Material, detail: Detail, model: int, level: int | None) -> tuple[FigureName, ...]:

@@ -14,9 +14,8 @@ from wardgate_gate.scoring.material import Material
 from wardgate_gate.scoring.sent import Rounded, Sent
 from wardgate_gate.scoring.sheets import Bin, Confusion, Cut, Detail, Estimate, FigureName, Interval, Name, Sheet
 
-COUNTED_MODELS = (
-    2  # only the first get confusion tables and calibration bins, since each model's cuts cross the others'
-)
+# Only the first models get confusion tables and calibration bins, since each one's cuts cross the others'.
+COUNTED_MODELS = 2
 # Until the full evaluation has left, limits are this much stricter, so that earlier rounds cannot use up its room.
 RESERVE = 2.0
 _COUNTS: tuple[Name, ...] = ("half", "youden", "bins")
@@ -119,14 +118,16 @@ class Release:
         return not rule
 
     def _steps(self, figure: Figure) -> list[float]:
-        """A figure that has left before leaves again just as it did."""
-        before = self.sent.steps.get(self.sent.seed(figure))
-        return [before] if before else rounding.steps_for(figure)
+        """A figure that has left before leaves again just as it did, unless the full evaluation can refine it."""
+        seed, steps = self.sent.seed(figure), rounding.steps_for(figure)
+        if not (before := min((step for its, step in self.sent.figures if its == seed), default=0)):
+            return steps
+        return [*(step for step in steps if step < before and self._detail == "full"), before]
 
     def _offer(self, offered: Sequence[Figure], caution: float) -> None:
         """All at their finest step where that passes, as at most large sites. Otherwise half at a time."""
         ladders = [self._steps(figure) for figure in offered]
-        if len(offered) > 1 and all(ladders):
+        if offered and all(ladders):
             finest = [(figure, steps[0]) for figure, steps in zip(offered, ladders, strict=True)]
             if not (tried := self._try(finest, self._cautions(caution)[0]))[1]:
                 return self._accept(finest, tried[0])
@@ -144,7 +145,7 @@ class Release:
         best, found = self._try([(figure, coarsest)], caution)
         if self._stops(found, place, figure.name):
             return
-        for strictness, step in product(self._cautions(caution), finer):
+        for strictness, step in list(product(self._cautions(caution), finer))[1:]:  # the first was tried
             if not (tried := self._try([(figure, step)], strictness))[1]:
                 return self._accept([(figure, step)], tried[0])
         self._accept([(figure, coarsest)], best)
@@ -155,15 +156,15 @@ class Release:
 
     def _try(self, added: Sequence[Rounded], caution: float) -> tuple[Sent, list[Finding]]:
         grown = self.sent.with_figures(added)
-        return grown, grown.check_figures(self.sent, self._material, [figure for figure, _ in added], caution)
+        return grown, grown.check_figures(self.sent, self._material, added, caution)
 
     def _accept(self, added: Sequence[Rounded], grown: Sent) -> None:
         self.sent = grown
-        for figure, _ in added:
-            seed, sheet = grown.seed(figure), self._figures[figure.model, figure.level]
+        for figure, step in added:
+            sheet = self._figures[figure.model, figure.level]
             if not (exact := figure.estimate()):
                 continue
-            estimate = rounding.rounded(exact, grown.steps[seed], seed)
+            estimate = rounding.rounded(exact, step, grown.seed(figure))
             if figure.name == "difference":
                 estimate = rounding.difference_of(self._figures[MAIN, figure.level]["auc"], sheet["auc"], estimate)
             sheet[figure.name] = estimate.within(*self._bounds(figure.name))
@@ -221,5 +222,5 @@ class Release:
         inside = np.sort(risks[risks >= exact.start])[: exact.patients]
         finest = max(2 * np.ptp(inside) / len(inside), 0.001)
         step = next((step for step in rounding.STEPS if step >= finest), 1.0)
-        risk = rounding.round_by_chance(exact.risk, step, rounding.fingerprint(self.sent.keys, inside))
+        risk = rounding.round_by_chance(exact.risk, step, rounding.fingerprint(self.sent.keys, inside.tobytes()))
         return exact.replace(risk=min(max(risk, exact.start), 1.0))

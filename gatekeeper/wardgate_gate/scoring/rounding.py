@@ -17,9 +17,17 @@ from wardgate_gate.scoring.figures import Figure
 from wardgate_gate.scoring.sheets import Estimate, FigureName, Z
 
 STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+_ENOUGH_KEYS = 16
 MOST_ERROR = 1.5  # in steps
 # Past these, a figure says too little to be worth sending.
-_COARSEST: dict[FigureName, float] = {"auc": 0.05, "difference": 0.05, "brier": 0.05, "intercept": 0.5, "slope": 0.5}
+_COARSEST: dict[FigureName, float] = {
+    "auc": 0.02,
+    "brier": 0.02,
+    "loss": 0.2,
+    "mse": 0.2,
+    "intercept": 0.2,
+    "slope": 0.2,
+}
 _MOST_STEPS_A_PATIENT = 10  # with many more, a sum over a few patients could be read like the digits of a number
 
 
@@ -31,12 +39,12 @@ def steps_for(figure: Figure) -> list[float]:
         0.25 / figure.effects[0].shape[-1],
         *(np.abs(effect).max() / _MOST_STEPS_A_PATIENT for effect in figure.effects),
     )
-    return [step for step in STEPS if finest <= step <= _COARSEST.get(figure.name, 0.2 if is_loss else 0.1)]
+    return [step for step in STEPS if finest <= step <= _COARSEST.get(figure.name, 0.05)]
 
 
-def fingerprint(keys: Array, *arrays: Array) -> bytes:
+def fingerprint(keys: Array, content: bytes) -> bytes:
     """It cannot be worked out away from the site, since the keys are secret."""
-    return hashlib.sha256(b"".join(array.tobytes() for array in (keys, *arrays))).digest()
+    return hashlib.sha256(keys[:_ENOUGH_KEYS].tobytes() + content).digest()
 
 
 def round_by_chance(value: float, step: float, seed: bytes) -> float:
@@ -45,12 +53,15 @@ def round_by_chance(value: float, step: float, seed: bytes) -> float:
 
 
 def rounded(exact: Estimate, step: float, seed: bytes) -> Estimate:
-    """The interval is rebuilt from its rounded margins, since its ends would be two more looks at the value."""
+    """The interval is rebuilt from its rounded margins, since its ends would be two more looks at the value.
+
+    They are widened for the value's own rounding.
+    """
     value = round_by_chance(exact.value, step, seed)
     if not exact.se:
         return Estimate(value=value, low=value, high=value, step=step)
     below, above = (
-        max(round_by_chance(margin, step, seed + b"margin"), step)
+        math.hypot(max(round_by_chance(margin, step, seed + b"margin"), 0), Z * step / 2)
         for margin in (exact.value - exact.low, exact.high - exact.value)
     )
     # Where one end was cut short at 0 or 1, only the other margin tells the standard error.

@@ -1,7 +1,7 @@
 """All that a study has sent on one outcome in one part, and whether more may join it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -28,7 +28,7 @@ class Sent:
     outcomes: Known
     presence: Known  # from sums of predictions, which tell who is there
     groups: tuple[Array, ...] = ()  # of patients, whose sizes are known
-    steps: dict[bytes, float] = field(default_factory=dict)  # by a figure's seed
+    figures: frozenset[tuple[bytes, float]] = frozenset()  # each one's seed and step
     has_full: bool = False
 
     @classmethod
@@ -44,7 +44,7 @@ class Sent:
         return self.floor.k
 
     def seed(self, figure: Figure) -> bytes:
-        return fingerprint(self.keys, np.array(figure.weights is None), *figure.effects)
+        return fingerprint(self.keys, figure.digest)
 
     def with_cuts(self, material: Material, event: Event, above: Sequence[Array | bool] = (True,)) -> "Sent":
         """The events and non-events in each of these groups of those at risk. By default, in all of them."""
@@ -55,15 +55,18 @@ class Sent:
             return self
         return replace(self, outcomes=self.outcomes.with_exact(weights), groups=tuple(groups.values()))
 
+    def _new(self, added: Sequence[Rounded]) -> dict[tuple[bytes, float], Rounded]:
+        return {key: one for one in added if (key := (self.seed(one[0]), one[1])) not in self.figures}
+
     def with_figures(self, added: Sequence[Rounded]) -> "Sent":
-        new = {seed: one for one in added if (seed := self.seed(one[0])) not in self.steps}
+        new = self._new(added)
         outcomes = [(figure.weights, step) for figure, step in new.values() if figure.weights is not None]
         presence = [(figure.presence, step) for figure, step in new.values() if figure.presence is not None]
         return replace(
             self,
             outcomes=self.outcomes.with_rounded(outcomes) if outcomes else self.outcomes,
             presence=self.presence.with_rounded(presence) if presence else self.presence,
-            steps=self.steps | {seed: step for seed, (_, step) in new.items()},
+            figures=self.figures.union(new),
         )
 
     def with_output(self, material: Material, detail: Detail, output: ScoresOutput) -> "Sent":
@@ -80,7 +83,7 @@ class Sent:
         return sent.with_figures([(f, step) for f in every if (step := steps.get((f.model, f.level, f.name)))])
 
     def check_figures(
-        self, before: "Sent", material: Material, added: Sequence[Figure], caution: float
+        self, before: "Sent", material: Material, added: Sequence[Rounded], caution: float
     ) -> list[Finding]:
         """Check what `before.with_figures` added."""
         pairs = ((self.outcomes, before.outcomes), (self.presence, before.presence))
@@ -88,8 +91,8 @@ class Sent:
         found = rules.singles_out_nobody(any(known.singles_out(self.k, caution) for known in changed))
         if found or self.outcomes not in changed:
             return found
-        new = {seed: figure for figure in added if (seed := self.seed(figure)) not in before.steps}
-        weighted = [(figure.level, figure.weights) for figure in new.values() if figure.weights is not None]
+        new = [figure for figure, _ in before._new(added).values()]
+        weighted = [(figure.level, figure.weights) for figure in new if figure.weights is not None]
         classes, orders = _every_class(material), dict[Event, list[Array]]()
         for column, (level, weights) in enumerate(weighted, before.outcomes.rounded.shape[1]):
             for event in classes if level is None else [material.events[level]]:

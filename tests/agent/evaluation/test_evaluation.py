@@ -116,12 +116,12 @@ def test_blocks_keep_the_sets_apart_and_say_why_a_figure_is_withheld():
     assert table.columns == ("Model", "Temporal (late is at least 1)", "External sites")
     assert table.rows[0] == (
         "Network",
-        f"{ev.show(evaluation.auc(sites='ABC'))} [3 of 5 sites]",
+        f"{ev.show(evaluation.auc(sites='ABC'))}\n3 of 5 sites",
         ev.show(evaluation.site_auc("D")),
     )
-    notes = " ".join(table.notes)
-    assert "F withheld every figure, because the site has too few patients." in notes
-    assert "at E, because too few of the site's patients had" in notes
+    reasons = {sites: why for _, sites, why in titled(blocks, "Figures that were withheld").rows}
+    assert reasons["F"] == "The site has too few patients"
+    assert reasons["E"].startswith("Too few of the site's patients had")
     assert set(titled(blocks, "Each site's gain").panels[0].y_ticks) == set("ABC")
     assert len(titled(blocks, "Calibration for").panels) == 2
     random = ev.blocks(evaluation, design.replace(split=Split(test=0.3)))
@@ -148,12 +148,19 @@ def test_466_sites_stay_readable():
     assert len(titled(blocks, "AUC at each site").rows) == 150
     assert not titled(blocks, "Each site's gain").panels[0].y_ticks
     assert all(len(mark.x) <= 10 for mark in titled(blocks, "Calibration for").panels[0].marks[1:])
-    assert max(len(note) for block in blocks if isinstance(block, Table) for note in block.notes) < 400
+    assert max(len(cell) for row in titled(blocks, "Figures that were withheld").rows for cell in row) < 250
+
+
+def test_a_model_that_fewer_sites_reported_is_set_beside_the_main_one_at_those_sites():
+    few, design, *_ = network()
+    evaluation = ev.Evaluation(names=NAMES, sites={"A": few.sites["A"], "B": few.sites["D"]})
+    own = titled(ev.blocks(evaluation, design), "AUC of each model").rows[1][1]
+    assert own.endswith(f"1 of 2 sites, where Network has {few.site_auc('A').value:.3f}")
 
 
 def test_nobody_could_report():
     design, evaluation = network()[1], ev.collect({"A": AnalysisReply(sits_out="thin-class")}, "test", NAMES)
-    assert "A withheld every figure" in ev.blocks(evaluation, design)[0].text
+    assert "Every figure: withheld at A, because too few" in ev.blocks(evaluation, design)[0].text
     assert (evaluation.loss(), evaluation.auc(), ev.summary(evaluation, design)["test_auc"]) == (None, None, {})
     empty = scores(NETWORK, part="validation")
     assert "no validation patients" in ev.local_blocks(empty, honest(50), NAMES)[0].text

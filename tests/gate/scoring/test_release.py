@@ -107,6 +107,15 @@ def test_a_number_gets_its_error(link):
             assert ours.figures[name].value == pytest.approx(figure.value, abs=1.5 * ours.figures[name].step)
 
 
+def test_the_full_evaluation_refines_a_figure_that_an_earlier_round_sent_coarsely():
+    cohort, draft = honest(300), scores(linear(**TRUE), detail="brief")
+    (sheet,) = (first := examine(draft, cohort)[0]).sheets
+    coarse = first.replace(sheets=(sheet.replace(figures={"auc": sheet.figures["auc"].replace(step=0.02)}),))
+    for detail, step in (("brief", 0.02), ("full", 0.001)):
+        output, _ = examine(draft.replace(detail=detail), cohort, [draft.as_sent(coarse)])
+        assert output.sheet(0, 1).figures["auc"].step == step
+
+
 def test_asking_again_gives_the_same_figures_and_uses_nothing_up():
     cohort, draft = honest(120), scores(linear(**TRUE), linear(a=1, c=0.3))
     first, _ = examine(draft, cohort)
