@@ -188,11 +188,10 @@ class Desk:
 
     def released_under_current_keys(self, study: str, exchange: int) -> Release | None:
         """The stored release. If either party's key has been replaced, the same reply is sealed for the new keys."""
-        release, coordinator = self.released(study, exchange), self.agreements.terms(study).coordinator
-        if not release or (release.sender, release.address.coordinator) == (
-            self._identity.card.fingerprint,
-            coordinator,
-        ):
+        if not (release := self.released(study, exchange)):
+            return None
+        coordinator = self.agreements.terms(study).coordinator
+        if (release.sender, release.address.coordinator) == (self._identity.card.fingerprint, coordinator):
             return release
         with self._store.transaction():
             self._ledger.append("release sealed again", study=study, exchange=exchange)

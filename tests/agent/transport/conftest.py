@@ -1,0 +1,1 @@
+from tests.agent.rounds.consortium import group, quick  # noqa: F401
