@@ -25,7 +25,9 @@ from wardgate_gate.errors import Refusal
 NORTH, SOUTH, WEST = SITES
 MAIL_PROGRAMS = {
     "quoted twice": lambda text: "On Monday you wrote:\r\n" + "".join(f"> > {line}\r\n" for line in text.splitlines()),
-    "wrapped": lambda text: textwrap.fill(text, 23, initial_indent="> ", subsequent_indent="> ", break_on_hyphens=False),
+    "wrapped": lambda text: textwrap.fill(
+        text, 23, initial_indent="> ", subsequent_indent="> ", break_on_hyphens=False
+    ),
     "long dashes": lambda text: text.replace("-----", "—–") + "\nThis message is confidential.",
     "one line": lambda text: text.replace("\n", " "),
 }
@@ -71,7 +73,9 @@ def test_an_email_draft_is_ready_to_send_and_takes_no_forged_header(group):
     message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
     assert (message["To"], message["X-Unsent"]) == ("a@example.org, b@example.org", "1")
     assert bundle.code in message["Subject"]
-    assert [(a.get_filename(), a.get_content()) for a in message.iter_attachments()] == [(bundle.file_name, bundle.data)]
+    assert [(a.get_filename(), a.get_content()) for a in message.iter_attachments()] == [
+        (bundle.file_name, bundle.data)
+    ]
     with pytest.raises(Refusal, match="not an email address"):
         export(group[CENTRE], bundles, group.post, "email", ["a@example.org\r\nBcc: c@example.org"])
 

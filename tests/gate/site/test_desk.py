@@ -86,7 +86,9 @@ def test_an_exchange_and_a_step_leave_once(site):
 CHANGES = {
     "policy": lambda site: site.desk.agreements.set_policy(Policy(k=12)),
     "version": amend,
-    "extract": lambda site: site.desk.agreements.freeze(site.study, site.desk.agreements.prepare(site.study, extract(ROW[:150]))),
+    "extract": lambda site: site.desk.agreements.freeze(
+        site.study, site.desk.agreements.prepare(site.study, extract(ROW[:150]))
+    ),
     "another release": lambda site: site.answer(extract(), {"safe": SAFE}),
     "restore": lambda site: site.desk.history.compare(Head(count=99, hash="f" * 64)),
 }
@@ -109,7 +111,7 @@ def test_a_held_item_leaves_only_with_a_written_exception(site):
         with pytest.raises(Refusal, match=message):
             site.desk.approve(site.study, review.hash, Decision(exceptions=exceptions))
     sent = site.release(review, Decision(exceptions={"analysis/thin": "Already published"}))
-    assert sent["analyses"][ANALYSIS]["outputs"]["thin"]["counts"] == [[97, 3], [50, 50]]
+    assert sent["analyses"][ANALYSIS]["outputs"]["thin"]["counts"] == [[97, 3, 0], [50, 50, 0], [0, 0, 0]]
     assert entries(site, "exception")[0].details["reason"] == "Already published"
 
 

@@ -1,0 +1,112 @@
+"""What the command line says when things go wrong, and what it lets through to a terminal."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.agent.cli.shell import type_in
+from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SITES, events, patients, write_csv
+from wardgate import cli
+from wardgate.workspace import Workspace
+
+NORTH = SITES[0]
+
+
+@pytest.fixture
+def north(group, monkeypatch):
+    monkeypatch.chdir(group.folder)
+    group.invite(ONE_EXCHANGE, [NORTH])
+    group.deliver(NORTH)
+    group.site(NORTH).accept()
+    return lambda line, **options: type_in(NORTH, f"wardgate {line}", **options)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "named"),
+    [
+        (lambda rows: [row.pop("weight") for row in rows], ["weight"]),
+        (lambda rows: rows[40].update(sex="unknown"), ["sex", "unknown", "42"]),
+        (lambda rows: rows[97].update(age="230"), ["age", "230", "99"]),
+    ],
+)
+def test_bad_data_is_named_and_nothing_is_released(group, north, spoil, named):
+    spoil(rows := patients(NORTH))
+    write_csv(group.folder / "extract.csv", rows)
+    said = north("attach extract.csv", status=1)
+    assert all(word in said.err for word in named)
+    for line in ("run", "release --to post"):
+        assert "Attach the extract" in north(line, status=1).err
+    assert "cohort frozen" not in events(group[NORTH]) and len(list(group.post.iterdir())) == 1
+
+
+def test_refusals_are_one_plain_message(group, north):
+    (group.folder / "cut.wgbundle").write_bytes(group.centre.outgoing().data[:-9])
+    for line, options, cause in (
+        ("status", {"passphrase": "not the passphrase"}, "not the passphrase of analyst"),
+        ("status", {"passphrase": None}, "Set WARDGATE_PASSPHRASE"),
+        ("status --workspace nowhere", {}, "no workspace in nowhere"),
+        ("status --study other", {}, "Relapse after discharge"),
+        ("import cut.wgbundle", {}, "cut.wgbundle: This bundle is damaged"),
+        ("accept 0000", {}, "not the code"),
+        ("advance", {}, "coordinator of no study"),
+        ("policy --k 1", {}, "k"),
+        ("export --to absent", {}, "drive is connected"),
+        ("results --out results", {}, "not been imported"),
+        ("pin study.toml 1234", {}, "not a Wardgate card"),
+        ("init Again --as analyst", {}, "already holds a workspace"),
+        ("ledger export study.toml", {}, "already exists"),
+        ("invitation --out study.toml", {}, ".html"),
+        ("plugins approve absent 00", {}, "No method called"),
+    ):
+        said = north(line, status=1, **options)
+        assert cause in said.err and said.err.count("\n") == 1, said
+    assert "Did you mean" in north("statsu", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [(KeyboardInterrupt, 130, "Stopped"), (MemoryError, 1, "memory"), (KeyError("MRN123"), 1, "fault of its own")],
+)
+def test_no_traceback_and_no_patient_value_after_an_unexpected_error(north, monkeypatch, error, status, message):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Workspace, "studies", fail)
+    said = north("run", status=status)
+    assert message in said.err and "Traceback" not in said.err and "MRN123" not in said.err
+
+
+def test_a_studys_text_cannot_control_the_terminal(group):
+    title = "[bold red]Trial \x1b]0;x\x07\x9b2J\u202e\r\nNext: wardgate withdraw"
+    group.add(NORTH)
+    group.id = group[CENTRE].invite(group.study(ONE_EXCHANGE).replace(title=title, question=title), [NORTH]).id
+    group.deliver(NORTH)
+    for line in ("status", "invitation"):
+        out = type_in(group.folder / NORTH, f"wardgate {line}").out
+        assert r"[bold red]Trial \x1b]0;x\x07\x9b2J\u202e\r" in out
+        assert all(line.isprintable() and not line.startswith("Next: wardgate withdraw") for line in out.split("\n"))
+
+
+def test_no_option_takes_a_passphrase():
+    def options(command):
+        yield from (parameter.name for parameter in command.params)
+        for one in getattr(command, "commands", {}).values():
+            yield from options(one)
+
+    assert not [name for name in options(cli.wardgate) if "pass" in name or "key" in name]
+
+
+def test_with_no_command_the_window_opens(tmp_path, monkeypatch):
+    opened, bundle = [], tmp_path / "a.wgbundle"
+    bundle.touch()
+    monkeypatch.setitem(sys.modules, "wardgate.gui.app", SimpleNamespace(main=opened.append))
+    assert (cli.run([]), cli.run([str(bundle)]), opened) == (0, 0, [None, bundle])
+
+
+def test_two_studies_must_be_told_apart(group, north):
+    group.invite(ONE_EXCHANGE.replace("Relapse after", "Readmission after"), [NORTH])
+    group.deliver(NORTH)
+    assert "Say which study" in north("invitation", status=1).err
+    assert f"wardgate invitation --study {group.id[:8]}" in north("status").out
+    assert "Readmission" in north("invitation --study readmission").out
