@@ -32,7 +32,12 @@ class Said:
 
 def type_in(folder, line, *, status=0, person=None, **variables):
     out, err = io.StringIO(), io.StringIO()
-    variables = {"workspace": folder, "passphrase": PASSPHRASE, "new_passphrase": PASSPHRASE, "person": person} | variables
+    variables = {
+        "workspace": folder,
+        "passphrase": PASSPHRASE,
+        "new_passphrase": PASSPHRASE,
+        "person": person,
+    } | variables
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
         patch.setattr("sys.stdin", io.StringIO("y\n"))
         for name, value in variables.items():

@@ -70,7 +70,9 @@ def test_the_manuals_commands(tmp_path, monkeypatch, quick):
     north("run", "review --values --out review.html", "approve CODE", "release --to stick")
     north("released --exchange 1 --out released.html")
     assert "Would be held" in north("attach corrected.csv --preview").out
-    north("export --to stick", "export --to drafts --email --address coordinator@example.org", "export --to drafts --text")
+    north(
+        "export --to stick", "export --to drafts --email --address coordinator@example.org", "export --to drafts --text"
+    )
     assert north("status").find(r"site's bundle is (\S+)\.") == centre("import stick").find(r"code (\S+)\.")
     assert re.search(r"Westfield +owes a reply +\d{4}-", centre("status").out)
     assert "--without-late" in centre("advance", status=1).err
