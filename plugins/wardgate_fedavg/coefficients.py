@@ -22,6 +22,7 @@ class Coefficient:
     estimate: float | None
     sites: int  # that learned it
     is_gap: bool = False
+    step: float | None = None  # of a number: a round amount near its scale, for which a ratio is easier to read
 
 
 def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
@@ -31,7 +32,14 @@ def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
         return f"{name}[{level}]", f"{name}: {level}, against {variable.levels[0]}"
     if isinstance(column, api.Level):
         return f"{name}[missing]", f"{name}: missing, against {variable.origin:g}"
-    return name, f"{name}, for each 1 {variable.unit}".rstrip()
+    return name, f"{name}, per unit" + f" ({variable.unit})" * bool(variable.unit)
+
+
+def _step(layout: Layout, column: api.Value | api.Level) -> float | None:
+    variable = layout.design.variables[column.variable]
+    if isinstance(column, api.Value) and isinstance(variable, api.Number):
+        return 10.0 ** np.floor(np.log10(variable.spread))
+    return None
 
 
 def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coefficient]:
@@ -55,7 +63,8 @@ def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coe
         for column, value, sites in zip(layout.inputs, row, result.learned, strict=False):
             known = sites and column.variable not in result.no_reference
             is_gap = isinstance(column, api.Level) and column.level is None
-            found.append(Coefficient(*_names(layout, column), level, value if known else None, sites, is_gap))
+            estimate = value if known else None
+            found.append(Coefficient(*_names(layout, column), level, estimate, sites, is_gap, _step(layout, column)))
     return found
 
 
@@ -68,8 +77,8 @@ def _shown(value: float | None) -> str:
 def _ratio(one: Coefficient) -> str:
     if one.estimate is None or one.term == INTERCEPT:
         return ""
-    decimals = int(np.clip(1 - np.floor(np.log10(abs(one.estimate) + 1e-12)), 2, 6))
-    return f"{np.exp(min(one.estimate, 30)):.{decimals}f}"
+    ratio = np.exp(min(one.estimate * (one.step or 1), 30))
+    return (f"{ratio:.2f}" if ratio >= 0.1 else _shown(ratio)) + (f" per {one.step:g}" if one.step else "")
 
 
 def _rows(layout: Layout, found: list[Coefficient], cells: Sequence[tuple[str, ...]]) -> tuple[tuple[str, ...], ...]:
@@ -86,7 +95,7 @@ def table(layout: Layout, result: Result) -> api.Table:
     found, ratio = coefficients(layout, result, result.weights), RATIOS.get(layout.link)
     notes = [
         "These describe a prediction model. Its weights are shrunk a little toward zero, come with no standard "
-        "errors, and are not adjusted for site.",
+        "errors, and are not adjusted for site. Levels that nearly always go together share one effect between them.",
         "The intercept is for the first level of each category and a value of 0 for each number. A missing number "
         "counts as its centre and a missing category as its first level, plus any weight listed for “missing”.",
     ]

@@ -11,7 +11,7 @@ from wardgate_fedavg import coefficients, consensus, newton
 from wardgate_fedavg.answering import Trainer, descent
 from wardgate_fedavg.imputing import impute
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import FINAL_MODELS, Result, Task
+from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, Result, Task
 from wardgate_fedavg.schedule import Schedule
 from wardgate_fedavg.scoring import scores
 from wardgate_gate.drafts.network_sample import Sample
@@ -47,6 +47,28 @@ def pooled_fit(layout: Layout, cohorts: list[api.Cohort], rounds: int) -> api.Ar
     return newton.minimise(sample, zero, pull, zero, free)
 
 
+def _exact_curve(
+    layout: Layout, result: Result, pooled: api.Array, cohorts: Mapping[str, api.Cohort], part: api.Part
+) -> list[api.Figure]:
+    """Small sites withhold the scores of most rounds, which a rehearsal can still show."""
+    draft = scores(layout, part, "brief", pooled, *(one.weights for one in result.rounds))
+    ticks = tuple(str(number) for number in range(1, len(result.rounds) + 1))
+    exact = ev.pooled(dict.fromkeys(cohorts, draft), cohorts, (POOLED, *ticks), layout.design)
+    aucs = [auc for model in range(len(ticks) + 1) if (auc := exact.auc(model)) is not None]
+    if len(ticks) < 2 or len(aucs) <= len(ticks):
+        return []
+    rounds = tuple(map(float, range(len(ticks))))
+    marks = (
+        api.Line(label=FEDERATED, x=rounds, y=tuple(aucs[1:]), markers=True),
+        api.Line(label=POOLED, x=rounds, y=(aucs[0],) * len(ticks), dashed=True),
+    )
+    limits = (min(aucs) - 0.03, min(max(aucs) + 0.03, 1))
+    panel = api.Panel(
+        x_label="Round", y_label=f"AUC on all {part} patients", x_ticks=ticks, y_limits=limits, marks=marks
+    )
+    return [api.Figure(title="Each round beside the pooled fit", panels=(panel,))]
+
+
 def with_pooled(
     layout: Layout, result: Result, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
 ) -> api.Comparison:
@@ -55,7 +77,7 @@ def with_pooled(
     shown: list[api.Block] = [] if layout.hidden else [coefficients.beside_pooled(layout, result, weights)]
     if not (part := Schedule(layout).scored_part):
         return api.Comparison(shown, {"pooled_weights": weights.tolist()})
-    shared = scores(layout, part, "brief", result.weights, weights)
+    shared = scores(layout, part, "full", result.weights, weights)
     federated = shared.predictors[0]
     own = {name: site.kept.local for name, site in sites.items() if site.kept}
     local = {name: layout.predictor(weights) for name, weights in own.items() if weights is not None}
@@ -70,9 +92,10 @@ def with_pooled(
         )
         for name in sites
     }
-    exact = ev.pooled(drafts, cohorts, (FINAL_MODELS[0], POOLED, *FINAL_MODELS[1:]), layout.design)
+    exact = ev.pooled(drafts, cohorts, (FEDERATED, POOLED, *FINAL_MODELS[1:]), layout.design)
     note = api.Text(text="A site with no model of its own is scored with the federated one in its place.", tone="note")
     notes = [] if len(local) == len(sites) else [note]
     return api.Comparison(
-        [*exact.blocks(), *notes, *shown], {"pooled_weights": weights.tolist(), "comparison": exact.summary()}
+        [*exact.blocks(), *notes, *_exact_curve(layout, result, weights, cohorts, part), *shown],
+        {"pooled_weights": weights.tolist(), "comparison": exact.summary()},
     )

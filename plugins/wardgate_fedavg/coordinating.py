@@ -141,7 +141,7 @@ class Coordinator:
 
     def _stop(self, state: State) -> Stop | None:
         rounds = state.result.rounds
-        everyone = set(self.schedule.sites) <= {*state.latest, *state.result.sat_out}
+        everyone = set(self.schedule.sites) <= {*state.latest, *_reasons(state.result)}
         change = rounds[-1].change
         if everyone and len(rounds) > 1 and change is not None and change < (self.options.tolerance or 0):
             return "settled"

@@ -32,6 +32,7 @@ class Options(Record):
     patience: int = Field(2, ge=1, le=99, description="Stop after this many rounds with no gain in validation loss")
     participation: float = Field(1.0, gt=0, le=1, description="The share of the sites that train in each round")
     cross_evaluate: bool = Field(True, description="Show sites each other's models, to score them on their patients")
+    interval: Literal["delong", "bootstrap"] = Field("delong", description="How the final AUCs get their intervals")
     warm_start: tuple[float, ...] | None = Field(None, description="Begin from these weights of an earlier study")
     seed: int = Field(0, ge=0, description="For a network's first weights, and the order in which sites take turns")
     ridge: Annotated[float, Field(ge=0, le=1000)] | None = Field(

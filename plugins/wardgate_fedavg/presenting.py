@@ -92,7 +92,12 @@ def _learning_curve(result: Result) -> list[api.Figure]:
     panels = []
     if len(losses) > 1:
         line = api.Line(x=tuple(losses), y=tuple(losses.values()), markers=True)
-        panels.append(api.Panel(x_label="Round", y_label="Validation loss", x_ticks=ticks, marks=(line,)))
+        # With no room around it, one step of rounding would look like a plunge.
+        room = 0.1 * max(map(abs, line.y)) + 1e-9
+        limits = (min(line.y) - room, max(line.y) + room)
+        panels.append(
+            api.Panel(x_label="Round", y_label="Validation loss", x_ticks=ticks, y_limits=limits, marks=(line,))
+        )
     if len(aucs) > 1:
         values, low, high = zip(*((one.value, one.low, one.high) for one in aucs.values()), strict=True)
         line = api.Line(x=tuple(aucs), y=values, band=(low, high), markers=True)

@@ -21,7 +21,8 @@ def scores(
     layout: Layout, part: api.Part, detail: Literal["loss", "brief", "full"], *models: api.Array | None
 ) -> ev.Scores:
     predictors = tuple(None if weights is None else layout.predictor(weights) for weights in models)
-    return ev.Scores(part=part, outcome=layout.options.outcome, predictors=predictors, detail=detail)
+    interval = layout.options.interval if detail == "full" else "delong"
+    return ev.Scores(part=part, outcome=layout.options.outcome, predictors=predictors, detail=detail, interval=interval)
 
 
 def _places(rounds: Sequence[Models]) -> list[tuple[int, int]]:

@@ -65,7 +65,7 @@ def _has_thin_pair(pairs: Sequence[tuple[Array, Array]], k: int) -> bool:
     return any(is_thin(np.bincount(one * (other.max() + 1) + other), k).any() for one, other in pairs)
 
 
-def _gives_thin_count(response: Response, inputs: Array, *, chosen: bool) -> bool:
+def _gives_thin_count(response: Response, inputs: Array, units: Array | None, *, chosen: bool) -> bool:
     """A level's gradient is its summed risks less its events. Where its risks are alike, the events follow.
 
     The coordinator knows a start that it has `chosen` beforehand, so that must leave half a count of doubt.
@@ -75,7 +75,7 @@ def _gives_thin_count(response: Response, inputs: Array, *, chosen: bool) -> boo
     if (classes := sample.classes) is None:
         return False
     everyone, partitions = np.ones(len(sample), bool), _partitions(sample, inputs)
-    for members in (everyone, *(response.active[0].T if chosen and response.active else ())):
+    for members in (everyone, *(() if units is None else units.T)):
         for codes in (np.zeros(len(sample), np.intp), *partitions):
             sizes = np.bincount(group := codes[members])
             for output, risks in enumerate(response.mean[members].T):
@@ -114,7 +114,8 @@ def sums_are_safe(
     """For the gradient of the moved weights. `earlier` is where this model's gradients were given away before."""
     sample, first = response.sample, response.network.blocks(moved)[0]
     inputs = first[:, :-1].any(axis=0)
-    broken = _gives_thin_count(response, inputs, chosen=chosen)
+    active = response.active[0][:, first.any(axis=1)] if chosen and response.active else None
+    broken = _gives_thin_count(response, inputs, active, chosen=chosen)
     if chosen:
         broken = broken or any(_differ_narrowly(response, other, inputs) for other in earlier)
     if exact and sample.link == "identity" and 2 * len(earlier) >= inputs.sum() - 1:
@@ -126,7 +127,7 @@ def sums_are_safe(
         f"solved for a group of fewer than {sample.k}, such as the patients of one level who had the outcome.",
         _ASK,
     )
-    if chosen and response.active and not findings:
+    if active is not None and not findings:
         columns = np.column_stack([sample.design, np.ones(len(sample))])
         units, sources = np.nonzero(first)
         sums = np.column_stack([columns[:, -1], response.active[0][:, units] * columns[:, sources]])

@@ -87,7 +87,9 @@ def regression(seed, model, sizes=(600,), *, shift=0.0, correlation=0.3, split=N
     sites = {}
     for position, size in enumerate(sizes):
         apart = shift * (position - (len(sizes) - 1) / 2)
-        a, b, c, d = correlation**0.5 * rng.normal(apart, 1, size) + (1 - correlation) ** 0.5 * rng.normal(size=(4, size))
+        a, b, c, d = correlation**0.5 * rng.normal(apart, 1, size) + (1 - correlation) ** 0.5 * rng.normal(
+            size=(4, size)
+        )
         stage = np.digitize(d, np.quantile(d, [0.4, 0.7]))
         signal = 0.5 * a - 0.4 * b + 0.3 * c + 0.4 * stage - 0.3 + 0.5 * apart
         y = {
