@@ -24,11 +24,11 @@ class Hospital:
 
 
 HOSPITALS = (
-    Hospital("University", 1100, 57, 41, (0.28, 0.30, 0.30, 0.12), 0.03),
-    Hospital("Riverside", 800, 65, 45, (0.30, 0.52, 0.12, 0.06), 0.01),
-    Hospital("Northfield", 600, 71, 47, (0.55, 0.30, 0.10, 0.05), 0.15),
+    Hospital("University", 1900, 57, 41, (0.28, 0.30, 0.30, 0.12), 0.03),
+    Hospital("Riverside", 1400, 65, 45, (0.30, 0.52, 0.12, 0.06), 0.01),
+    Hospital("Northfield", 1000, 71, 47, (0.55, 0.30, 0.10, 0.05), 0.15),
     # It seldom sees polycystic disease, so that level gets merged.
-    Hospital("Harbour", 400, 62, 43, (0.42, 0.40, 0.16, 0.02), 0.08),
+    Hospital("Harbour", 570, 62, 43, (0.42, 0.40, 0.165, 0.015), 0.08),
     # Small, with mild disease: too few kidneys fail for it to join the prediction models' fits.
     Hospital("Island", 130, 66, 66, (0.55, 0.35, 0.08, 0.02), 0.04),
 )

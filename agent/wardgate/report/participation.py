@@ -17,7 +17,8 @@ def absences(results: Results, analysis: AnalysisResult) -> list[str]:
     present = {site for site, record in results.sites.items() if record.standing == "took part"}
     sentences = []
     for (why, stayed), sites in grouped(((why, s in present), s) for s, why in analysis.left_out.items()).items():
-        text = f"{listed(in_order(sites), MOST_NAMES)} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
+        who = listed(in_order(sites)) if len(sites) <= MOST_NAMES else counted(len(sites), "site")
+        text = f"{who} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
         if stayed and not analysis.failure:
             # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
             verb = "received" if results.rehearsal else "receives" if len(sites) == 1 else "receive"
@@ -73,7 +74,9 @@ def withheld(results: Results) -> list[Block]:
         alike = grouped(((tuple(whats), why), site) for (site, why), whats in by_site.items())
         if alike:
             rows.append((name,))
-        rows += [("\n".join(whats), sites_cell(sites), why) for (whats, why), sites in alike.items()]
+        for (whats, why), sites in alike.items():
+            head = [f"{len(whats):,} drafts:"] if len(whats) > MOST_NAMES else []
+            rows.append(("\n".join([*head, *whats]), sites_cell(sites), why))
     note = "A site that sat out withheld that whole analysis. A single withheld figure is marked in its own table."
     if not rows:
         return [

@@ -40,7 +40,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 def sites_cell(names: Sequence[str]) -> str:
     """Every name, after their number where they are many."""
     every = listed(in_order(names))
-    return f"{len(names):,} sites: {every}" if len(names) > MOST_NAMES else every
+    return f"{len(names):,} sites:\n{every}" if len(names) > MOST_NAMES else every
 
 
 def sentence(text: str) -> str:

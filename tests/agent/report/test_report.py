@@ -86,8 +86,9 @@ def test_466_sites_are_all_named_with_their_reasons():
     )
     page = Parsed(render_report(results))
     assert set(names) <= set(page.texts)
-    assert any(text.startswith("300 sites: hospital 0,") and text.endswith("hospital 299") for text in page.texts)
-    assert any(text.startswith("166 sites: hospital 300,") for text in page.texts)
+    assert f"300 sites {', '.join(names[:299])} and hospital 299" in page.text
+    assert "166 sites hospital 300, hospital 301," in page.text
+    assert "300 sites each sat out because it is small" in page.text
     assert page.tags.count("tr") < 520
 
 
