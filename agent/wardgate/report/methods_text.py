@@ -41,7 +41,7 @@ def _network(results: Results) -> list[str]:
 def _cohort(results: Results) -> list[str]:
     study = results.study
     accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
-    sentences = [f"Patients were eligible if {eligibility(study)}."] if study.eligibility else []
+    sentences = [f"Eligibility was defined as: {eligibility(study)}."] if study.eligibility else []
     if parts := held_out(study):
         sentences.append(f"Each site held out {parts}; tables and fits describe the rest.")
     if only := [site for site in study.sites.evaluate_only if site in results.sites]:

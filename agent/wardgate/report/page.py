@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 WIDEST_TABLE = 9  # columns that fit across a printed page
+_BREAK = re.compile(r"(\n| (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
 _NUMERIC = re.compile(r"(about |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|merged")
 
 
@@ -89,5 +90,7 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(slices=slices, numeric_columns=numeric_columns, drawings=figure_svgs)
+    environment.globals.update(
+        slices=slices, numeric_columns=numeric_columns, drawings=figure_svgs, pieces=_BREAK.split
+    )
     return environment.get_template("page.html")

@@ -77,7 +77,7 @@ def withheld(results: Results) -> list[Block]:
         for (whats, why), sites in alike.items():
             head = [f"{len(whats):,} drafts:"] if len(whats) > MOST_NAMES else []
             rows.append(("\n".join([*head, *whats]), sites_cell(sites), why))
-    note = "A site that sat out withheld that whole analysis. A single withheld figure is marked in its own table."
+    note = "Sites that sat out are under “Who took part”. A single withheld figure is marked in its own table."
     if not rows:
         return [
             Text(text="No site withheld a draft from an analysis in which it took part."),

@@ -13,7 +13,7 @@ KINDS = {
     "moments": "rounded averages and spreads",
     "variances": "a local model's variances, to two figures",
     "cross-products": "sums over all patients, of products of a model's terms",
-    "score-sums": "sums over all patients, of products of models' predictions",
+    "score-sums": "blurred sums over all patients, of how well models fit them",
     "network": "a model's weights",
     "forest": "small decision trees, without counts",
     "scores": "rounded measures of how well a model predicts",
