@@ -1,18 +1,77 @@
-"""`wardgate predict`: apply a model file to a table of patients."""
+"""Apply a model file to a table of patients."""
 
+import csv
+import io
+from collections.abc import Mapping
 from pathlib import Path
 
-from wardgate.model_file import load_model
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from wardgate.files import write_file
+from wardgate.model_file import ModelFile, load_model
 from wardgate.progress import Progress, silent
-from wardgate.reading.extract import load, read_values
-from wardgate_gate.cohort.rows import Rows
+from wardgate.reading.checking import finish, refuse_open
+from wardgate.reading.matching import Matching
+from wardgate.reading.problems import Problem, ProblemLog
+from wardgate.reading.scanning import Request, Scanner
+from wardgate.reading.table import Table
+from wardgate.report.spreadsheet import as_text
+from wardgate_gate.arrays import Array
+from wardgate_gate.errors import Refusal
+
+ROWS_A_STEP = 20_000
 
 
-def predict(model: Path, data: Path, out: Path, *, progress: Progress = silent) -> None:
-    import pandas as pd
-
+def predict(
+    model: Path, data: Path, out: Path, *, matching: Matching | None = None, progress: Progress = silent
+) -> list[Problem]:
+    """One row out for each row in; a row that the analyst left out is blank. Gives the notes on the data."""
+    refuse_overwriting(out, data, model)
     file, _ = load_model(model)
-    values = read_values(load(data), {name: file.variables[name] for name in file.predictor.uses})
-    levels = getattr(file.variables[file.predictor.outcome], "levels", ())
-    names = [f"p_{level}" for level in levels] or ["mean"]
-    pd.DataFrame(file.predictor.predict(Rows.of(file.variables, values)), columns=names).to_csv(out, index=False)
+    request = Request(file.as_study().variables, matching or Matching(), hashed=False)
+    table, log = request.open(data), ProblemLog(request.matching)
+    scan = Scanner(table, request, log).scan(progress)
+    finish(scan, request.variables, log)
+    refuse_open(log.problems)
+    scores = _scores(file, scan.values, len(scan.rows), progress)
+    scores[scan.dropped] = np.nan
+    write_file(out, _as_csv(file, _with_unread_rows(scores, scan.rows, table)))
+    return log.problems
+
+
+def refuse_overwriting(out: Path, *inputs: Path) -> None:
+    for path in inputs:
+        if out.exists() and path.exists() and out.samefile(path):
+            raise Refusal(f"Writing {out} would overwrite {path.name}. Give the output another name.")
+
+
+def _scores(file: ModelFile, values: Mapping[str, Array], size: int, progress: Progress) -> Array:
+    steps = []
+    for start in range(0, size, ROWS_A_STEP):
+        progress("Predicting", start / size)
+        step = {name: column[start : start + ROWS_A_STEP] for name, column in values.items()}
+        steps.append(file.predict(step, min(ROWS_A_STEP, size - start)))
+    return np.concatenate(steps)
+
+
+def _with_unread_rows(scores: Array, rows: Array, table: Table) -> Array:
+    """Blank rows for those that hold nothing or were broken, so that the others stay beside their patients."""
+    inner = [row for row in table.blank_rows if row < rows[-1] or table.source.format not in ("text", "Excel")]
+    unread = sorted(
+        {*inner, *(row for row, _ in table.source.broken)} - (table.source.spacers(inner) if inner else set())
+    )
+    return np.insert(scores, np.searchsorted(rows, unread), np.nan, axis=0) if unread else scores
+
+
+def _as_csv(file: ModelFile, scores: Array) -> bytes:
+    outcome = file.predictor.outcome
+    names = [f"p_{level}" for level in getattr(file.variables[outcome], "levels", ())] or [f"mean_{outcome}"]
+    header, body = io.StringIO(), io.BytesIO()
+    csv.writer(header, lineterminator="\n").writerow(map(as_text, names))
+    # Excel needs the byte-order mark for any other letters, and some programs stumble over it.
+    body.write(header.getvalue().encode("utf-8" if header.getvalue().isascii() else "utf-8-sig"))
+    table = pa.table([pa.array(column, from_pandas=True) for column in scores.T], names)
+    pyarrow.csv.write_csv(table, body, pyarrow.csv.WriteOptions(include_header=False))
+    return body.getvalue()

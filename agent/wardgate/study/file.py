@@ -1,17 +1,69 @@
-"""Reading the study file."""
+"""Reading and writing the study file."""
 
+import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
-from wardgate.study.mistakes import check_strictly
+from wardgate.files import read_file
+from wardgate.study.mistakes import DEEPEST, check_strictly
 from wardgate.study.schema import Study
+from wardgate.study.spelling import shown
+from wardgate_gate.errors import Refusal
+
+MOST_BYTES = 1 << 20
 
 
-def load_study(path: Path) -> Study:
-    return check_strictly(Study, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+def load_study(path: Path, *, unfinished: bool = False) -> Study:
+    """An unfinished study may lack analyses."""
+    try:
+        text = read_file(path, MOST_BYTES, "study file").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8 text. Choose the study file, or save it again as UTF-8.") from None
+    try:
+        return parse_study(text, unfinished=unfinished)
+    except Refusal as refusal:
+        raise Refusal(f"In {path.name}: {refusal}") from None
+
+
+def parse_study(text: str, *, unfinished: bool = False) -> Study:
+    given = _parse_toml(text.replace("\r\n", "\n").replace("\r", "\n"))
+    if not given:
+        raise Refusal("The study is empty. It needs a title, variables and analyses.")
+    if isinstance(version := given.get("format"), int) and version > 1:
+        raise Refusal(f"format: {version} is from a newer Wardgate. Update this one.")
+    study = check_strictly(Study, given)
+    if not study.analyses and not unfinished:
+        raise Refusal("analyses: the study has none. Add a table [analyses.NAME] with a method.")
+    return study
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise Refusal(f"It is nested more than {DEEPEST} deep. Remove the extra brackets.") from None
+    except ValueError as error:
+        found = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
+        remedy = 'Use straight quotes (").' if re.search("[“”‘’]", line) else "Correct it, with any text in quotes."
+        raise Refusal(f"This is not valid TOML: {error}{f', in {shown(line)}' * bool(line)}. {remedy}") from None
 
 
 def study_text(study: Study) -> str:
-    return tomli_w.dumps(study.model_dump(exclude_defaults=False, exclude_none=True))
+    """TOML that reads back equal, without the keys that have their default."""
+    given = study.model_dump(exclude_defaults=True, exclude_none=True)
+    analyses = given.pop("analyses", {})
+    given["variables"] = {name: {"type": study.variables[name].type} | one for name, one in given["variables"].items()}
+    return tomli_w.dumps(_whole({"format": study.format} | given) | ({"analyses": analyses} if analyses else {}))
+
+
+def _whole(value: Any) -> Any:
+    """18 for 18.0."""
+    if isinstance(value, dict):
+        return {key: _whole(inner) for key, inner in value.items()}
+    if isinstance(value, tuple):
+        return [_whole(inner) for inner in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

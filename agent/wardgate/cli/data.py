@@ -1,0 +1,157 @@
+"""Commands on a table of patients, or about one, that need no workspace."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.corrections import Corrections, layout_options, matching_options
+from wardgate.cli.output import heading, progress_bar, say, say_next, table
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.reading.checking import DataCheck
+    from wardgate.reading.matching import Matching
+    from wardgate.reading.problems import Problem
+    from wardgate.study.schema import Study
+
+__all__ = ["COMMANDS", "Corrections", "matching_options", "show_check", "show_suggestions"]
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+@matching_options
+def predict(model: Path, data: Path, out: Path, corrections: Corrections) -> None:
+    """Score each row of a file with a model."""
+    from wardgate import predicting
+    from wardgate.model_file import load_model
+
+    file, signer = load_model(model)
+    matching = corrections.apply(None, file.as_study(), data)
+    with progress_bar() as progress:
+        notes = predicting.predict(model, data, out, matching=matching, progress=progress)
+    _show_problems(notes)
+    say(f"The model {file.analysis!r} is signed by {signer.name!r}, fingerprint {signer.fingerprint}.")
+    say(f"Wrote {out}. It describes single patients, so keep it at this site.")
+
+
+@click.command("check-data")
+@click.argument("study_file", metavar="STUDY", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--site-column", metavar="COLUMN", help="For a table with several sites' rows.")
+@click.option("--save-matching", type=PATH, help="Keep the corrections in this file, for --matching.")
+@matching_options
+def check_data(
+    study_file: Path, data: Path, site_column: str | None, save_matching: Path | None, corrections: Corrections
+) -> None:
+    """List every problem in an extract, and how to resolve it."""
+    from wardgate.reading import checking
+    from wardgate.reading.matching import write_matching
+    from wardgate.study.file import load_study
+
+    study = load_study(study_file, unfinished=True)
+    matching = corrections.apply(None, study, data)
+    with progress_bar() as progress:
+        check = checking.check_data(data, study, matching, site_column=site_column, progress=progress)
+    show_check(check)
+    if save_matching:
+        say(f"Saved the matching in {write_matching(matching, save_matching)}. Keep it at this site.")
+    if check.open:
+        show_suggestions(data, study, matching)
+        count = len(check.open)
+        raise Refusal(
+            f"{count} problem{'s' * (count > 1)} to resolve. Run this again with the options that you choose."
+        )
+    say_next("the data is ready. Give the same options to attach or rehearse.")
+
+
+def show_check(check: "DataCheck") -> None:
+    say(f"Read {check.rows:,} rows{f', and left out {check.left_out:,}' * bool(check.left_out)}.")
+    table(("Variable", "Column", "Missing"), ((one.variable, one.origin, f"{one.missing:,}") for one in check.readings))
+    _show_problems(check.problems)
+
+
+def _show_problems(problems: "list[Problem]") -> None:
+    groups = {
+        "To resolve": [one for one in problems if one.blocks],
+        "Resolved": [one for one in problems if one.action],
+        "Worth a look": [one for one in problems if not one.blocks and not one.action],
+    }
+    for title, group in groups.items():
+        if group:
+            heading(title)
+        for problem in group:
+            say(f"- {problem.message}\n  {problem.remedy}")
+
+
+def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
+    from wardgate.reading.preview import preview
+    from wardgate.reading.suggesting import suggest_matching
+
+    if options := list(_as_options(suggest_matching(preview(data, study, matching), study, matching), matching)):
+        heading("Suggestions (check them; --accept-suggestions takes them all)")
+        table((), ([option] for option in options))
+
+
+def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
+    from wardgate.reading.problems import option
+
+    if new.patient and new.patient != old.patient:
+        yield f"--patient-column {option(new.patient)}"
+    for name, match in new.variables.items():
+        before = old.match(name)
+        for key in ("column", "factor", "offset"):
+            if (value := getattr(match, key)) != getattr(before, key):
+                yield f"--{key} {option(f'{name}={value}')}"
+        for text, meaning in match.values.items():
+            if text not in before.values:
+                yield "--code " + option(f"{name}:{text}={meaning or 'missing'}")
+
+
+@click.command()
+@click.argument("study_file", metavar="STUDY", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+def dictionary(study_file: Path, out: Path) -> None:
+    """Write a study's data dictionary, for the sites."""
+    from wardgate.study.dictionary import write_dictionary
+    from wardgate.study.file import load_study
+
+    say_next(f"send {write_dictionary(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
+
+
+@click.command()
+@click.argument("study_file", metavar="STUDY", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+def template(study_file: Path, out: Path) -> None:
+    """Write an empty table with a study's columns."""
+    from wardgate.study.dictionary import write_template
+    from wardgate.study.file import load_study
+
+    say_next(f"send {write_template(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
+
+
+@click.command("draft-study")
+@click.argument("sample", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The study file to write.")
+@click.option("--patient", metavar="COLUMN", help="The column that identifies a patient.")
+@click.option("--leave-out", multiple=True, metavar="COLUMN", help="Make no variable of this column.")
+@layout_options
+def draft_study(
+    sample: Path, out: Path, patient: str | None, leave_out: tuple[str, ...], corrections: Corrections
+) -> None:
+    """Draft a study's variables from a sample table."""
+    from wardgate.files import write_file
+    from wardgate.reading import drafting
+
+    if out.exists():
+        raise Refusal(f"{out} already exists. Give the draft another name.")
+    text = drafting.draft_study(sample, patient=patient, leave_out=leave_out, matching=corrections.layout())
+    say_next(f"open {write_file(out, text.encode())}, check each variable, and add the analyses.")
+
+
+COMMANDS = (predict, check_data, dictionary, template, draft_study)

@@ -1,0 +1,94 @@
+"""One column of a batch of rows. All work is done once for each distinct text, and then spread over the rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardgate.reading.dates import Dates, orders_in, parse_dates
+from wardgate.reading.matching import Layout
+from wardgate.reading.numbers import marks_in, numbers_as_text, parse_numbers
+from wardgate.reading.texts import Texts, bytes_of, fold_all, tidy_all
+from wardgate_gate.arrays import Array
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How a column writes what can be read in two ways. None where nothing settles it."""
+
+    decimal: str | None = "."
+    dates: str | None = None
+
+
+@dataclass(eq=False)
+class Cells:
+    texts: Texts  # without padding
+    index: Array  # each row's text
+    convention: Convention = Convention()
+
+    @classmethod
+    def of(cls, column: Any) -> Self:
+        """From a pyarrow array of any type."""
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+            column = pa.array([None if one is None else str(one) for one in column.to_pylist()], pa.string())
+        encoded = pc.dictionary_encode(column, null_encoding="encode")
+        distinct = encoded.dictionary
+        texts = numbers_as_text(distinct) if pa.types.is_floating(distinct.type) else _as_text(distinct)
+        index = encoded.indices.fill_null(0) if encoded.indices.null_count else encoded.indices
+        return cls(tidy_all(texts), index.to_numpy().astype(np.intp))
+
+    @cached_property
+    def keys(self) -> Texts:
+        """The texts, case-folded."""
+        return fold_all(self.texts)
+
+    @cached_property
+    def blank(self) -> Array:
+        return np.diff(bytes_of(self.texts)[1]) == 0
+
+    @cached_property
+    def numbers(self) -> Array:
+        return parse_numbers(self.keys, self.convention.decimal)
+
+    @cached_property
+    def dates(self) -> Dates:
+        return parse_dates(self.keys, self.convention.dates)
+
+    def take(self, rows: Array) -> "Cells":
+        used, index = np.unique(self.index[rows], return_inverse=True)
+        return Cells(self.texts.take(used), index, self.convention)
+
+
+def _as_text(values: Any) -> Texts:
+    if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        return pa.array([(one or b"").decode(errors="backslashreplace") for one in values.to_pylist()], pa.string())
+    texts = values.cast(pa.string())
+    if pa.types.is_decimal(values.type) and values.type.scale == 3:
+        texts = pc.binary_join_element_wise(texts, "0", "")  # so that it cannot pass for thousands
+    return texts.fill_null("") if texts.null_count else texts
+
+
+def conventions(sample: list[Cells], layout: Layout, usual_mark: str | None) -> list[Convention]:
+    """The analyst's choice, or else what the column itself shows, or else what all the other columns agree on."""
+    marks = [marks_in(cells.keys) for cells in sample]
+    orders = [orders_in(cells.keys) for cells in sample]
+    all_marks, all_orders = set[str]().union(*marks), set[str]().union(*orders)
+
+    def mark(cells: Cells, own: set[str]) -> str | None:
+        # A point is the norm in a comma-separated or typed file, but that says nothing of a comma in a cell.
+        assumed = {usual_mark} if usual_mark and ord(",") not in bytes_of(cells.keys)[0] else set()
+        return _only(own or (assumed if all_marks != {","} else set()) or all_marks)
+
+    return [
+        Convention(layout.decimal or mark(cells, own_marks), layout.dates or _only(own_orders or all_orders))
+        for cells, own_marks, own_orders in zip(sample, marks, orders, strict=True)
+    ]
+
+
+def _only(choices: set[str]) -> str | None:
+    return min(choices) if len(choices) == 1 else None

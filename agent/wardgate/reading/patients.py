@@ -1,0 +1,130 @@
+"""Problems that show only when a patient's rows are seen together."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wardgate.reading.dates import as_moments
+from wardgate.reading.hashing import mix, occurrences
+from wardgate.reading.problems import ProblemLog
+from wardgate.reading.scanning import Scan
+from wardgate.study.schema import Study
+from wardgate.study.variables import CategorySpec, DateSpec
+from wardgate_gate.arrays import Array
+
+# A variable that the study does not call fixed is still pointed out, if it changes in so few of so many patients.
+SELDOM, FEWEST_FOLLOWED = 0.02, 50
+MOST_SCREENED = 200_000  # rows
+
+
+def check_identical_rows(scan: Scan, study: Study, log: ProblemLog) -> Array:
+    """Each row's occurrence among identical ones."""
+    assert scan.content is not None
+    occurrence = occurrences(scan.content)
+    if not occurrence.any():
+        return occurrence
+    # The hash is blind to a few things, such as 007 against 7, that must not pass for a copy.
+    exact = scan.content if scan.patient is None else scan.content ^ scan.patient
+    for values in scan.values.values():
+        exact = mix(exact ^ values.astype(float, copy=False).view(np.uint64))
+    if (copies := (occurrences(exact) > 0) & ~scan.dropped).any():
+        kind, advice = ("duplicate-row", "Correct the export.")
+        if not study.patient:
+            kind, advice = "identical-rows", "With no patient column, each counts as a patient of its own."
+        problem = log.add(kind, "", "", "An earlier row is repeated exactly", advice)
+        problem.include_rows(scan.rows[copies])
+        if problem.action == "drop" or problem.blocks:
+            scan.dropped |= copies
+    return occurrence
+
+
+class Patients:
+    """The rows that are still in, by patient. Patient numbers may repeat across a rehearsal's sites."""
+
+    def __init__(self, scan: Scan, study: Study, log: ProblemLog) -> None:
+        assert scan.patient is not None
+        self._scan, self._study, self._log = scan, study, log
+        self._key = scan.patient if scan.site is None else mix(scan.patient) + scan.site
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        return self._group(np.flatnonzero(~self._scan.dropped))
+
+    def _group(self, rows: Array) -> tuple[Array, Array]:
+        """The rows by patient, and each one's patient numbered from 0."""
+        order = rows[np.argsort(self._key[rows])]
+        key = self._key[order]
+        return order, np.cumsum(np.append(False, key[1:] != key[:-1])[: len(key)])
+
+    def _changes(self, name: str, order: Array, patient: Array) -> tuple[Array, int]:
+        """The patients whose known values differ, and how many have two or more to compare."""
+        values, spec = self._scan.values[name][order], self._study.variables[name]
+        known = values != spec.missing_code if isinstance(spec, CategorySpec) else ~np.isnan(values)
+        values, patient = values[known], patient[known]
+        same_patient = patient[1:] == patient[:-1]
+        followed = np.count_nonzero(same_patient & ~np.append(False, same_patient[:-1])[: len(same_patient)])
+        return np.unique(patient[1:][same_patient & (values[1:] != values[:-1])]), int(followed)
+
+    def check_trait(self, name: str) -> None:
+        scan, spec = self._scan, self._study.variables[name]
+        if not spec.fixed and not (self._seems_fixed(name, *self._screened) and self._seems_fixed(name, *self._sorted)):
+            return
+        order, patient = self._sorted
+        if not len(changed := self._changes(name, order, patient)[0]):
+            return
+        theirs = np.isin(patient, changed)
+        rows, patient, values = order[theirs], patient[theirs], scan.values[name]
+        kind, advice = ("changed-trait", "Correct the export.") if spec.fixed else ("seldom-changes", "Is that right?")
+        cause = f"{name} changes within {len(changed):,} patient{'s' * (len(changed) > 1)}"
+        problem = self._log.add(kind, name, "", cause, advice)
+        problem.include_rows(scan.rows[np.sort(rows)], self._as_written(name, np.sort(rows)))
+        nothing = spec.missing_code if isinstance(spec, CategorySpec) else np.nan
+        if problem.action == "missing":
+            values[rows] = nothing
+        elif problem.action == "drop":
+            scan.dropped[rows] = True
+        elif problem.action == "first":
+            lacking = np.isnan(values[rows]) | (values[rows] == nothing)
+            when = scan.values.get(self._study.rows.order_by or "", scan.rows)[rows]
+            in_order = rows[np.lexsort((rows, when, lacking, patient))]
+            values[rows] = values[in_order[np.searchsorted(patient, patient)]]
+
+    @cached_property
+    def _screened(self) -> tuple[Array, Array]:
+        """All the rows of some of the patients."""
+        one_in = np.uint64(len(self._key) // MOST_SCREENED + 1)
+        order, patient = self._group(np.flatnonzero((self._key % one_in == 0) & ~self._scan.dropped))
+        several = np.bincount(patient)[patient] > 1
+        return order[several], patient[several]
+
+    def _seems_fixed(self, name: str, order: Array, patient: Array) -> bool:
+        changed, followed = self._changes(name, order, patient)
+        return followed >= FEWEST_FOLLOWED and 0 < len(changed) <= SELDOM * followed
+
+    def _as_written(self, name: str, rows: Array) -> Array | list[str]:
+        spec, values = self._study.variables[name], self._scan.values[name][rows]
+        if isinstance(spec, CategorySpec):
+            return np.array([*spec.levels, ""])[values].tolist()
+        return np.datetime_as_string(as_moments(values), "D").tolist() if isinstance(spec, DateSpec) else values
+
+    def check_rows(self) -> None:
+        scan, (keep, order_by) = self._scan, (self._study.rows.keep, self._study.rows.order_by)
+        if keep == "all":
+            return
+        rows = np.flatnonzero(~scan.dropped)
+        if keep == "one":
+            kind, key = "duplicate-patient", self._key[rows]
+            cause, advice = (
+                "The study takes one row a patient, but an earlier row's patient recurs",
+                "Correct the export.",
+            )
+        else:
+            when = scan.values[order_by or ""][rows].astype(float).view(np.uint64)
+            kind, key = "tied-rows", mix(self._key[rows]) ^ when
+            cause = f"A patient has the same {order_by} as in an earlier row"
+            advice = f"Where that is their {keep}, one of those rows is taken at random."
+        if len(later := rows[occurrences(key) > 0]):
+            problem = self._log.add(kind, "", "", cause, advice)
+            problem.include_rows(scan.rows[later])
+            if problem.action == "drop":
+                scan.dropped[later] = True

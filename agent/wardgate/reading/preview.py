@@ -1,0 +1,65 @@
+"""A first look at a file, for the analyst to match it by."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wardgate.reading.cells import Cells
+from wardgate.reading.matching import Layout, Matching
+from wardgate.reading.scanning import Request
+from wardgate.reading.table import Table
+from wardgate.study.schema import Study
+
+PREVIEW_ROWS = 50
+MOST_VALUES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    table: Table
+
+    @property
+    def format(self) -> str:
+        return self.table.source.format
+
+    @property
+    def layout(self) -> Layout:
+        """With the sheet, encoding, separator and header row that were found."""
+        return self.table.source.layout
+
+    @property
+    def sheets(self) -> list[str]:
+        return self.table.source.sheets
+
+    @property
+    def columns(self) -> list[str]:
+        return self.table.columns
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        first = (cells.texts.take(cells.index[:PREVIEW_ROWS]).to_pylist() for cells in self.table.sample.columns)
+        return list(zip(*first, strict=True))
+
+    def cells(self, column: str) -> Cells:
+        return self.table.sample.columns[self.columns.index(column)]
+
+    def labels(self, column: str) -> dict[str, str]:
+        return self.table.source.labels.get(column, {})
+
+    def values(self, column: str) -> dict[str, int]:
+        """The commonest texts in the file's first few megabytes, with their counts."""
+        cells, found = self.cells(column), Counter[str]()
+        counts = np.bincount(cells.index)
+        for at in np.argsort(-counts, kind="stable")[: min(MOST_VALUES, np.count_nonzero(counts))]:
+            found[cells.texts[at].as_py()] += int(counts[at])
+        return dict(found)
+
+
+def preview(path: Path, study: Study | None = None, matching: Matching | None = None) -> Preview:
+    """A workbook that leaves the choice of sheet open raises SeveralSheets, which lists them."""
+    request = Request(study.variables if study else {}, matching or Matching(), study.patient if study else None)
+    table = request.open(path)
+    _ = table.sample  # refuses an empty table now
+    return Preview(table)

@@ -1,0 +1,110 @@
+"""What the data check finds. Problems quote the file, so they stay at the site."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from wardgate.reading.cells import Cells
+from wardgate.reading.matching import ACTIONS, CHOICES, Action, Matching
+from wardgate.study.spelling import shown
+from wardgate_gate.arrays import Array
+
+__all__ = ["ACTIONS", "Example", "Problem", "ProblemLog"]
+
+MOST_EXAMPLES = 50
+EXAMPLE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Example:
+    value: str
+    count: int
+    rows: tuple[int, ...]  # the first few
+
+    def __str__(self) -> str:
+        more = f" and {self.count - len(self.rows):,} more" if self.count > len(self.rows) else ""
+        where = f"row{'s' * (self.count > 1)} {', '.join(map(str, self.rows))}{more}"
+        return f"{shown(self.value)} in {where}" if self.value else where
+
+
+@dataclass
+class Problem:
+    """One kind of problem in one variable. A kind that is not among the matching's CHOICES is only a note."""
+
+    kind: str
+    variable: str
+    column: str
+    cause: str
+    advice: str  # what to do besides the actions
+    action: Action | None = None
+    rows: int = 0
+    examples: list[Example] = field(default_factory=list)  # the commonest first
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        return CHOICES.get(self.kind, ())
+
+    @property
+    def blocks(self) -> bool:
+        return self.kind in CHOICES and self.action is None
+
+    @property
+    def message(self) -> str:
+        if not self.examples:
+            return self.cause
+        listed = "; ".join(map(str, self.examples[:5])) + "; …" * (len(self.examples) > 5)
+        return f"{self.cause}, in {self.rows:,} row{'s' * (self.rows > 1)}: {listed}."
+
+    @property
+    def remedy(self) -> str:
+        if self.action:
+            return f"Chosen: {ACTIONS[self.action].lower()}."
+        target = f"{self.variable}:{self.kind}" if self.variable else self.kind
+        choices = [f"{ACTIONS[action].lower()} (--resolve {option(f'{target}={action}')})" for action in self.actions]
+        return " ".join(filter(None, (self.advice, f"Or: {'; '.join(choices)}." * bool(choices))))
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
+    def include(self, cells: Cells, flagged: Array, rows: Array) -> None:
+        """Count the flagged rows, by their text."""
+        index, rows = cells.index[flagged], rows[flagged]
+        self.rows += len(index)
+        counts = np.bincount(index)
+        known = {example.value: example for example in self.examples}
+        for at in np.argsort(-counts, kind="stable")[: min(MOST_EXAMPLES, np.count_nonzero(counts))]:
+            value, first = cells.texts[at].as_py(), rows[index == at][:EXAMPLE_ROWS].tolist()
+            old = known.get(value, Example(value, 0, ()))
+            known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS])
+        self.examples = sorted(known.values(), key=lambda one: (-one.count, one.rows))[:MOST_EXAMPLES]
+
+    def include_rows(self, rows: Array, values: Array | list[str] | None = None) -> None:
+        cells = Cells.of(pa.array(np.full(len(rows), np.nan) if values is None else values))
+        self.include(cells, np.ones(len(rows), bool), rows)
+
+
+def option(text: str) -> str:
+    """As it is typed after an option, on any system."""
+    return text if all(character.isalnum() or character in "_-:=.," for character in text) else f'"{text}"'
+
+
+class ProblemLog:
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._found: dict[tuple[str, str, str], Problem] = {}
+
+    def add(self, kind: str, variable: str, column: str, cause: str, advice: str = "Correct the export.") -> Problem:
+        """The problem of this kind, new or as found in earlier rows."""
+        action = self._matching.action(kind, variable)
+        problem = Problem(kind, variable, column, cause, advice, action if action in CHOICES.get(kind, ()) else None)
+        return self._found.setdefault((kind, variable, column), problem)
+
+    def count(self, kind: str, variable: str) -> int:
+        return sum(one.rows for one in self._found.values() if (one.kind, one.variable) == (kind, variable))
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Those that block first, with causes before their effects."""
+        order = {kind: at for at, kind in enumerate(CHOICES)}
+        return sorted(self._found.values(), key=lambda one: (not one.blocks, order.get(one.kind, len(order))))

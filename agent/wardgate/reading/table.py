@@ -1,0 +1,113 @@
+"""Any file as a table: its format known by its first bytes, its empty rows gone, its conventions settled."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from wardgate.files import plain_errors
+from wardgate.reading.cells import Cells, conventions
+from wardgate.reading.formats.delimited import Delimited
+from wardgate.reading.formats.source import MOST_BYTES, Batch, Source, locked
+from wardgate.reading.formats.typed import Parquet, Statistical
+from wardgate.reading.formats.workbook import Workbook
+from wardgate.reading.matching import Layout
+from wardgate.study.spelling import name_key, plain
+from wardgate_gate.errors import Refusal
+
+_SIGNATURES = {
+    "locked": rb"PARE.{0,12}\x00|.{8}ENCRYPTEDSAV",
+    "packed": rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+    "sav": rb"\$FL[23]",
+    "por": rb".{40}ASCII SPSS PORT FILE",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+}
+
+
+def _open(path: Path, layout: Layout, wanted: Collection[str]) -> Source:
+    if path.exists() and not path.is_file():
+        raise Refusal(f"{path} is not a file. Choose the extract itself.")
+    if path.stat().st_size > MOST_BYTES:
+        raise Refusal(f"{path.name} is over {MOST_BYTES >> 30} GB. Export fewer rows or columns.")
+    with path.open("rb") as file:
+        start = file.read(100)
+    if not start:
+        raise Refusal(f"{path.name} is empty. Export the table again.")
+    match next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None):
+        case "locked":
+            raise locked(path)
+        case "packed":
+            raise Refusal(f"{path.name} is a compressed archive. Unpack it, and choose the table inside.")
+        case "workbook":
+            return Workbook(path, layout, wanted)
+        case "parquet":
+            return Parquet(path, layout)
+        case None:
+            return Delimited(path, layout, wanted)
+        case kind:
+            return Statistical(path, layout, kind)
+
+
+class Table:
+    """It is read once, in batches, so that memory holds only what is taken from them."""
+
+    def __init__(self, path: Path, layout: Layout, wanted: Collection[str] = ()) -> None:
+        """The wanted columns help to find the sheet, the separator and the header."""
+        with plain_errors("read", path):
+            self.source = _open(path, layout, {name_key(name) for name in wanted} - {""})
+        self.name, self.columns = path.name, self.source.columns
+        self.blank_rows: list[int] = []
+        self._batches = self._read()
+
+    def find(self, name: str) -> list[int]:
+        """The columns of this name whatever the case, or else whatever the punctuation, but for signs that matter."""
+        exact = [at for at, column in enumerate(self.columns) if plain(column) == plain(name)]
+        return exact or [at for at, column in enumerate(self.columns) if _loose(column) == _loose(name) != ""]
+
+    @cached_property
+    def sample(self) -> Batch:
+        """The first batch, which for most files is all of it."""
+        if not (first := next(self._batches, None)):
+            cause = f"no row with the header's {len(self.columns)} cells" if self.source.broken else "no rows of data"
+            raise Refusal(f"{self.name} has {cause}. Export it again, or give the header's row (--header-row).")
+        return first
+
+    def batches(self) -> Iterator[Batch]:
+        return chain([self.sample], self._batches)
+
+    def _read(self) -> Iterator[Batch]:
+        settled, count = None, 0
+        with plain_errors("read", self.source.path):
+            for whole in self.source.batches():
+                self.source.check_size(count := count + len(whole.rows), len(self.columns))
+                if len((batch := self._without_blanks(whole)).rows):
+                    settled = settled or conventions(batch.columns, self.source.layout, self.source.usual_mark)
+                    for cells, convention in zip(batch.columns, settled, strict=True):
+                        cells.convention = convention
+                    yield batch
+
+    def _without_blanks(self, batch: Batch) -> Batch:
+        blank = np.arange(len(batch.rows))
+        for cells in batch.columns:
+            if not len(blank := blank[cells.blank[cells.index[blank]]]):
+                return batch
+        self.blank_rows += batch.rows[blank].tolist()
+        kept = np.delete(np.arange(len(batch.rows)), blank)
+        columns = [Cells(cells.texts, cells.index[kept]) for cells in batch.columns]
+        return Batch(columns, batch.rows[kept], batch.done)
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_.()\[\]]|-(?=\w)", "", plain(name))
+
+
+def is_row_counter(column: str) -> bool:
+    """Whether a column has no name, or the one that a program gives to the row numbers that it adds on saving."""
+    return re.fullmatch(r"(unnamed\d+|indexlevel\d+)?", name_key(column)) is not None

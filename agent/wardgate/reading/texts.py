@@ -1,0 +1,53 @@
+"""Operations on whole arrays of text."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardgate.study.spelling import PADDING, tidy
+from wardgate_gate.arrays import Array
+
+Texts: TypeAlias = Any  # a pyarrow string array with no nulls
+
+
+def bytes_of(texts: Texts) -> tuple[Array, Array]:
+    """All the UTF-8 bytes, and where each text starts and ends among them."""
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
+
+
+def flags(booleans: Any) -> Array:
+    return booleans.to_numpy(zero_copy_only=False)
+
+
+def matches(texts: Texts, pattern: str) -> Array:
+    return flags(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def among(texts: Texts, choices: list[str]) -> Array:
+    """Each text's position among the choices, or −1."""
+    return pc.index_in(texts, pa.array(choices, pa.string())).fill_null(-1).to_numpy()
+
+
+def tidy_all(texts: Texts) -> Texts:
+    """As `tidy`, which only the texts beyond ASCII need in full."""
+    data, _ = bytes_of(texts)
+    if len(data) and data.min() <= ord('"'):
+        texts = pc.ascii_trim(pc.replace_substring(texts, "\r", "") if ord("\r") in data else texts, PADDING)
+    return _beyond_ascii(texts, tidy)
+
+
+def fold_all(texts: Texts) -> Texts:
+    return _beyond_ascii(pc.ascii_lower(texts), str.casefold)
+
+
+def _beyond_ascii(texts: Texts, change: Callable[[str], str]) -> Texts:
+    data, _ = bytes_of(texts)
+    if not len(data) or data.max() < 128:
+        return texts
+    chosen = pc.invert(pc.string_is_ascii(texts))
+    return pc.replace_with_mask(texts, chosen, pa.array(map(change, texts.filter(chosen).to_pylist()), pa.string()))
