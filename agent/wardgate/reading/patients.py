@@ -14,6 +14,7 @@ from wardgate_gate.arrays import Array
 
 # A variable that the study does not call fixed is still pointed out, if it changes in so few of so many patients.
 SELDOM, FEWEST_FOLLOWED = 0.02, 50
+CHANCE = 0.001  # of the rows
 MOST_SCREENED = 200_000  # rows
 
 
@@ -33,18 +34,36 @@ def check_identical_rows(scan: Scan, study: Study, log: ProblemLog) -> Array:
             kind, advice = "identical-rows", "With no patient column, each counts as a patient of its own."
         problem = log.add(kind, "", "", "An earlier row is repeated exactly", advice)
         problem.include_rows(scan.rows[copies])
+        if study.rows.keep in ("first", "last"):
+            problem.tolerated, problem.advice = True, "The study takes only one of a patient's rows."
+        elif study.rows.keep == "all" and _by_chance(scan, copies):
+            problem.tolerated, problem.advice = True, "So few may be chance, and are kept."
         if problem.action == "drop" or problem.blocks:
             scan.dropped |= copies
     return occurrence
 
 
+def _by_chance(scan: Scan, copies: Array) -> bool:
+    """Two visits can agree in everything. A faulty export repeats many rows, or all of a patient's."""
+    if scan.patient is None or copies.mean() > CHANCE:
+        return False
+    key = _patient_key(scan)
+    theirs, repeated = np.unique(key[copies], return_counts=True)
+    return bool((2 * repeated < np.unique(key[np.isin(key, theirs)], return_counts=True)[1]).all())
+
+
+def _patient_key(scan: Scan) -> Array:
+    """Patient numbers may repeat across a rehearsal's sites."""
+    assert scan.patient is not None
+    return scan.patient if scan.site is None else mix(scan.patient) + scan.site
+
+
 class Patients:
-    """The rows that are still in, by patient. Patient numbers may repeat across a rehearsal's sites."""
+    """The rows that are still in, by patient."""
 
     def __init__(self, scan: Scan, study: Study, log: ProblemLog) -> None:
-        assert scan.patient is not None
         self._scan, self._study, self._log = scan, study, log
-        self._key = scan.patient if scan.site is None else mix(scan.patient) + scan.site
+        self._key = _patient_key(scan)
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:

@@ -38,6 +38,7 @@ class Problem:
     cause: str
     advice: str  # what to do besides the actions
     action: Action | None = None
+    tolerated: bool = False  # it has actions, but needs none
     rows: int = 0
     examples: list[Example] = field(default_factory=list)  # the commonest first
 
@@ -47,7 +48,7 @@ class Problem:
 
     @property
     def blocks(self) -> bool:
-        return self.kind in CHOICES and self.action is None
+        return self.kind in CHOICES and self.action is None and not self.tolerated
 
     @property
     def message(self) -> str:
