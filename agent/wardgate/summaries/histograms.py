@@ -39,13 +39,15 @@ class _Bars:
     def by_site(self, sites: dict[int, str]) -> Panel:
         """Each site's histogram stands on its own line. The lines are numbered downward."""
         x = np.repeat(self.edges, 2)[1:-1].tolist()
+        height = 2 if len(sites) <= MOST_SITES // 2 else 1  # in lines
         marks = []
-        for line, density in enumerate(self.counts[list(sites)] / np.diff(self.edges)):
+        for place, density in enumerate(self.counts[list(sites)] / np.diff(self.edges)):
             if density.any():
-                tops = (line - 0.85 * np.repeat(density / density.max(), 2)).round(3).tolist()
-                marks.append(Line(colour=0, x=x, y=tops, band=((line,) * len(x), tops)))
-        limits = (-1, len(sites) - 0.8)
-        return Panel(x_label=self.label, y_ticks=tuple(sites.values()), y_limits=limits, marks=tuple(marks))
+                tops = (height * (place - 0.85 * np.repeat(density / density.max(), 2))).round(3).tolist()
+                marks.append(Line(colour=0, x=x, y=tops, band=((height * place,) * len(x), tops)))
+        names = tuple(text for name in sites.values() for text in (name, "")[:height])
+        limits = (-height, len(names) - height + 0.2)
+        return Panel(x_label=self.label, y_ticks=names, y_limits=limits, marks=tuple(marks))
 
 
 def histograms(summary: Summary, title: str) -> list[Figure]:

@@ -66,7 +66,7 @@ class Bins:
         return np.take_along_axis(density, self.group, axis=1) * widths
 
     def whole_numbers(self) -> Array | None:
-        """The range's whole numbers, if every occupied group holds one and some stretch between two of them is empty."""
+        """The whole numbers in range, if each occupied group holds one and a stretch between two of them is empty."""
         if self.edges[-1] - self.edges[0] > MOST_WHOLE_NUMBERS:
             return None
         numbers = np.arange(np.ceil(self.edges[0]), np.floor(self.edges[-1]) + 1)
