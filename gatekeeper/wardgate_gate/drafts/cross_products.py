@@ -1,6 +1,6 @@
 """Cross-products: Σ Wᵢ′(a·I + ZᵢCᵢZᵢ′)Wᵢ over patients, for declared columns W and Z, and scalar totals."""
 
-from itertools import combinations
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,24 +10,30 @@ from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import SIT_OUT, Context, Draft, Output, enough_patients, enough_per_term, is_thin
-from wardgate_gate.drafts.cells import no_implied_cell, no_thin_cell, tabulate
-from wardgate_gate.drafts.isolation import earlier_sums, isolates_nobody, span
-from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO, spread_is_shared
+from wardgate_gate.drafts.cross_products_cells import alike, categories, cells_are_thick, two_way_tables
+from wardgate_gate.drafts.cross_products_weights import Frames, Weights, joint_span, rounded, square_terms, times
+from wardgate_gate.drafts.isolation import MOST_OF_PATIENT, earlier_sums, isolates_nobody, singled_out
+from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Column, One, Value, build, variables_of
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import Record
-from wardgate_gate.variables import Category
 
 NARROW_TOTAL = Rule("narrow-total", "held", "a total comes from too few patients")
-UNPREPARED = Rule("unprepared", "held", "the cohort was not prepared for this model's variables")
 
 
 class Weighting(Record):
-    """One matrix. The default gives plain W′W."""
+    """a·I + ZCZ′ for each patient. The default gives plain W′W."""
 
     plain: float = 1.0  # a
     weights: Floats | None = None  # C: patients × q × q, symmetric
+
+
+class Residuals(Record):
+    """For each weighting, the one total Σ rᵢ′(a·I + ZᵢCᵢZᵢ′)rᵢ, where r is the outcome less columns · coefficients."""
+
+    coefficients: Floats
+    weightings: tuple[Weighting, ...]
 
 
 class CrossProductsOutput(Output):
@@ -35,100 +41,175 @@ class CrossProductsOutput(Output):
     patients: int
     rows: int
     matrices: Floats  # one for each weighting; the outcome is the last row and column
-    totals: Floats
+    totals: Floats  # the draft's totals, and then those of its residuals
 
     def in_words(self) -> str:
         return f"{self.matrices.size + self.totals.size} sums, each over the {self.patients} patients together."
 
 
 class CrossProducts(Draft):
-    """Over the rows of `cohort.for_model(outcome)`. Declare every variable as inferential in the plan's needs."""
+    """Over the rows of `cohort.for_model(outcome)`. Declare every variable as inferential in the plan's needs.
+
+    The weights and `totals` may depend on the visits and covariates. What depends on a patient's outcome belongs
+    in `residuals`, where the gate can check it.
+    """
 
     kind: Literal["cross-products"] = "cross-products"
     columns: Annotated[tuple[Column, ...], Field(min_length=1)]
     outcome: Value
-    random: tuple[Column, ...] = (One(),)  # Z
+    random: Annotated[tuple[Column, ...], Field(min_length=1)] = (One(),)  # Z
     weightings: Annotated[tuple[Weighting, ...], Field(min_length=1)] = (Weighting(),)
     totals: Floats | None = None  # patients × totals
+    residuals: Residuals | None = None
 
     @property
     def uses(self) -> frozenset[str]:
         return variables_of((*self.columns, self.outcome, *self.random))
 
+    @property
+    def _of_residuals(self) -> tuple[Weighting, ...]:
+        return self.residuals.weightings if self.residuals else ()
+
     def fits(self, slot: Slot) -> bool:
         most_columns, most_totals = (*slot.shape, 0)[:2]
-        totals = 0 if self.totals is None else self.totals.shape[1]
+        totals = len(self._of_residuals) + (0 if self.totals is None else self.totals.shape[1])
         return len(self.weightings) <= slot.size and len(self.columns) <= most_columns and totals <= most_totals
 
-    def _categories(self, cohort: Cohort) -> list[str]:
-        return sorted(name for name in self.uses if isinstance(cohort.variables[name], Category))
-
     def tables(self, cohort: Cohort) -> set[frozenset[str]]:
-        return {frozenset(pair) for pair in combinations(self._categories(cohort), 2)}
-
-    def _weighted(self, rows: Rows, design: Array) -> list[Array]:
-        """(a·I + ZCZ′) times the design, for each weighting."""
-        random = build(self.random, rows)
-        projected = rows.per_patient(random[:, :, None] * design[:, None, :])
-        results = []
-        for weighting in self.weightings:
-            result = weighting.plain * design
-            if (weights := weighting.weights) is not None:
-                if len(weights) != rows.patients or not np.allclose(weights, weights.swapaxes(1, 2)):
-                    raise ValueError("the weights must be one symmetric matrix for each patient")
-                result += np.einsum("rq,rqp->rp", random, (weights @ projected)[rows.patient])
-            results.append(result)
-        return results
-
-    def outcome_sums(self, cohort: Cohort) -> tuple[str, Array]:
-        rows = cohort.for_model(self.outcome.variable)
-        return self.outcome.variable, np.hstack(self._weighted(rows, build(self.columns, rows)))
+        return two_way_tables(self.uses, cohort)
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         cohort, k, outcome = context.cohort, context.k, self.outcome.variable
         rows = cohort.for_model(outcome)
         if too_few := enough_patients(rows, k):
             return None, too_few
-        design = build((*self.columns, self.outcome), rows)
-        weighted = self._weighted(rows, design)
-        totals = np.zeros((rows.patients, 0)) if self.totals is None else self.totals.reshape(rows.patients, -1)
-        basis = span(np.hstack([*earlier_sums(context, outcome, outcome), *(part[:, :-1] for part in weighted)]))
-        findings = enough_per_term(design.shape[1], rows.patients, context.policy)
-        findings += self._cells(context, rows)
-        findings += isolates_nobody(basis, rows, k, alike=self._alike(cohort, rows))
-        findings += _totals_are_shared(totals, k)
-        matrices = np.array([design.T @ part for part in weighted])
-        output = CrossProductsOutput(patients=rows.patients, rows=len(rows), matrices=matrices, totals=totals.sum(0))
-        return output, findings
-
-    def _cells(self, context: Context, rows: Rows) -> list[Finding]:
-        cohort, k = context.cohort, context.k
-        categories = self._categories(cohort)
-        recoded = [name for name in categories if any(len(group) > 1 for group in cohort.groups(name))]
-        findings = UNPREPARED.check(
-            recoded or len(cohort.train.only(*self.uses).having(*self.uses)) < len(cohort.train),
-            "Some patients lack a value of this model, or are in a merged level. Comparing these sums with "
-            "the cohort table could count them.",
-            SIT_OUT,
+        findings = enough_per_term(len(self.columns) + 1, rows.patients, context.policy)
+        if any(finding.verdict == "blocked" for finding in findings):
+            return None, findings
+        study = _Sums(self, cohort, context.earlier(), earlier_sums(context, outcome, outcome))
+        findings += cells_are_thick(
+            context, rows, (*self.columns, self.outcome, *self.random), np.vstack([study.design, study.own_random])
         )
-        for pair in combinations(categories, 2):
-            findings += no_thin_cell(tabulate(cohort, rows, pair), pair, k)
-        for name in sorted(self.uses - set(categories)):
-            findings += spread_is_shared(rows, build([Value(variable=name)], rows)[:, 0], name, k)
-        return findings + no_implied_cell(context, self.tables(cohort))
+        if exposure := study.exposure():
+            findings += isolates_nobody(*exposure, k, alike=study.alike())
+        supplied = np.zeros((0, rows.patients)) if self.totals is None else self.totals.reshape(rows.patients, -1).T
+        matrices, residuals = study.values()
+        terms = np.vstack([supplied, *residuals])
+        totals = rounded(terms.sum(axis=1), np.abs(terms).sum(axis=1), rows.patients)
+        output = CrossProductsOutput(patients=rows.patients, rows=len(rows), matrices=matrices, totals=totals)
+        return output, findings + _totals_are_shared(terms, k)
 
-    def _alike(self, cohort: Cohort, rows: Rows) -> Array:
-        """Number the patients by their categories and their rows of Z."""
-        traits = np.column_stack([build(self.random, rows), *(rows.codes(name) for name in self._categories(cohort))])
-        _, kind_of_row = np.unique(traits, axis=0, return_inverse=True)
-        tags = np.random.default_rng(0).integers(2**63, size=kind_of_row.max() + 1, dtype=np.uint64)
-        return np.unique(rows.per_patient(tags[kind_of_row]), return_inverse=True)[1]
+    def singles_out(self, cohort: Cohort, earlier: Sequence[Draft] = ()) -> Array:
+        """Flags the patients for whose sake the gate would stop it, so that a method can draft something else."""
+        study = _Sums(self, cohort, earlier, [np.ones((len(cohort.for_model(self.outcome.variable)), 1))])
+        if exposure := study.exposure():
+            return singled_out(*exposure, cohort.k, alike=study.alike())
+        return np.zeros(study.rows.patients, bool)
 
 
-def _totals_are_shared(totals: Array, k: int) -> list[Finding]:
-    sizes = np.abs(totals)
-    top_two = np.partition(sizes, -2, axis=0)[-2:].sum(axis=0)
-    narrow = is_thin(np.count_nonzero(sizes, axis=0), k) | (top_two > MOST_OF_TOP_TWO * sizes.sum(axis=0))
+class _Sums:
+    """A draft among the study's earlier sums of the same outcome. Arrays have a row for each column."""
+
+    def __init__(self, draft: CrossProducts, cohort: Cohort, earlier: Sequence[Draft], known: Sequence[Array]) -> None:
+        name = draft.outcome.variable
+        self.draft, self.cohort, self.rows = draft, cohort, cohort.for_model(name)
+        if name in variables_of((*draft.columns, *draft.random)):
+            raise ValueError("the outcome cannot also be among the columns")
+        self.earlier = [one for one in earlier if isinstance(one, CrossProducts) and one.outcome.variable == name]
+        self.random = list(dict.fromkeys(column for one in (draft, *self.earlier) for column in one.random))
+        random = build(self.random, self.rows).T
+        self.frames, self.own_random = Frames(self.rows, random), random[self._positions(draft)]
+        self.design = build((*draft.columns, draft.outcome), self.rows).T
+        self.errors = _errors(self.design)
+        self.spread = float(self.errors.std()) or 1.0
+        self.split = self.frames.split(self.design)
+        self.matrices = self._inside(draft)
+        # The cohort table gives the outcome's mean, over all visits and over the first ones.
+        first = np.isin(np.arange(len(self.rows)), self.rows.starts)
+        self.known = np.vstack([*(weights.T for weights in known), first])
+
+    def _positions(self, draft: CrossProducts) -> list[int]:
+        return [self.random.index(column) for column in draft.random]
+
+    def _inside(self, draft: CrossProducts) -> list[Array]:
+        every, size = (*draft.weightings, *draft._of_residuals), len(draft.random)
+        for weights in (one.weights for one in every if one.weights is not None):
+            if weights.shape != (self.rows.patients, size, size) or (weights != weights.swapaxes(1, 2)).any():
+                raise ValueError("the weights must be one symmetric matrix for each patient")
+        return [self.frames.inside(one.plain, one.weights, self._positions(draft)) for one in every]
+
+    def _weights(self, draft: CrossProducts) -> Weights:
+        """Each weighting times each column, and then the sums of squares: each matrix's corner, and the residuals."""
+        own, size = draft is self.draft, len(draft.columns)
+        design = self.design if own else build((*draft.columns, draft.outcome), self.rows).T
+        inside, outside = self.split if own else self.frames.split(design)
+        matrices = self.matrices if own else self._inside(draft)
+        # A corner is a sum of squares around any coefficients, given the rest of its matrix. So take the best.
+        around = [self.errors if own else _errors(design)]
+        around += [design[-1] - draft.residuals.coefficients @ design[:-1]] if draft.residuals else []
+        shifts_inside, shifts_outside = self.frames.split(2 * (np.array(around) - self.errors))
+        weightings, whole = (*draft.weightings, *draft._of_residuals), len(draft.weightings)
+        shift = [int(position >= whole) for position in range(len(weightings))]
+        vectors = np.eye(size + len(around))
+        return Weights(
+            inside=np.hstack(
+                [times(matrix, inside[:, :-1]) for matrix in matrices[:whole]]
+                + [times(matrix, shifts_inside[:, [which]]) for matrix, which in zip(matrices, shift, strict=True)]
+            ),
+            outside=np.vstack([outside[:-1], shifts_outside]),
+            mixing=np.column_stack(
+                [one.plain * vectors[:, :size] for one in draft.weightings]
+                + [one.plain * vectors[size + which] for one, which in zip(weightings, shift, strict=True)]
+            ),
+            squares=np.stack(
+                [
+                    square_terms(self.frames, one.plain, matrix, self.spread)
+                    for one, matrix in zip(weightings, matrices, strict=True)
+                ],
+                axis=1,
+            ),
+        )
+
+    def exposure(self) -> tuple[Array, Rows] | None:
+        parts = [Weights.linear(self.frames, self.known), *map(self._weights, (*self.earlier, self.draft))]
+        return joint_span(parts, self.rows, MOST_OF_PATIENT, self.cohort.k)
+
+    def alike(self) -> Array:
+        """The patients' groups: those with the same categories and the same rows of Z."""
+        codes = [self.rows.codes(name) for name in categories(self.draft.uses, self.cohort)]
+        return alike(self.rows, [*self.own_random, *codes])
+
+    def values(self) -> tuple[Array, list[Array]]:
+        """The rounded matrices, and each patient's terms of the residuals' totals."""
+        (inside, outside), draft = self.split, self.draft
+        spare, lengths = outside @ outside.T, np.linalg.norm(self.design, axis=1)
+        matrices = []
+        for one, matrix in zip(draft.weightings, self.matrices, strict=False):
+            weighted = times(matrix, inside)
+            sums = one.plain * spare + (weighted @ inside.swapaxes(1, 2)).sum(axis=0)
+            weighted_lengths = np.sqrt(one.plain**2 * spare.diagonal() + np.einsum("qcm,qcm->c", weighted, weighted))
+            upper = rounded(np.triu(sums), np.outer(weighted_lengths, lengths), self.rows.patients)
+            matrices.append(upper + np.triu(upper, 1).T)
+        if not draft.residuals:
+            return np.array(matrices), []
+        contrast = np.append(-draft.residuals.coefficients, 1)
+        within, beyond = contrast @ inside, self.rows.per_patient((contrast @ outside) ** 2)
+        return np.array(matrices), [
+            one.plain * beyond + np.einsum("im,ijm,jm->m", within, matrix, within)
+            for one, matrix in zip(draft._of_residuals, self.matrices[len(matrices) :], strict=True)
+        ]
+
+
+def _errors(design: Array) -> Array:
+    """The residuals of the last row, regressed on the others."""
+    sums = design @ design.T
+    return design[-1] - np.linalg.lstsq(sums[:-1, :-1], sums[:-1, -1], rcond=1e-12)[0] @ design[:-1]
+
+
+def _totals_are_shared(terms: Array, k: int) -> list[Finding]:
+    sizes = np.abs(terms)
+    top_two = np.partition(sizes, -2, axis=1)[:, -2:].sum(axis=1)
+    narrow = is_thin(np.count_nonzero(sizes, axis=1), k) | (top_two > MOST_OF_TOP_TWO * sizes.sum(axis=1))
     return NARROW_TOTAL.check(
         narrow.any(), f"{narrow.sum()} total(s) come from fewer than {k} patients, or mostly from two.", SIT_OUT
     )

@@ -1,0 +1,100 @@
+"""What a site sees of its own patients. None of it leaves."""
+
+import numpy as np
+
+from wardgate.api import Array, Block, Figure, Line, Panel, Points, Rows, Site, Table, Text, build, summaries
+from wardgate_peal.likelihood import SiteEffects
+from wardgate_peal.messages import Result
+from wardgate_peal.patients import Patients, Weighted
+from wardgate_peal.terms import Terms
+from wardgate_peal.trajectories import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
+
+PERIODS = 10
+fixed, decimals_for = summaries.formatting.fixed, summaries.formatting.decimals_for
+
+
+class LocalModel:
+    """The network's model with this site's own effects. A site that sat out finds them from its rows too."""
+
+    def __init__(self, terms: Terms, result: Result, site: Site) -> None:
+        self._terms, self._result = terms, result
+        self._rows = site.cohort.for_model(terms.options.outcome)
+        sizes = [one.patients for one in result.contributions.values()]
+        typical = np.average(list(result.patient_covariances.values()), axis=0, weights=sizes)
+        self._patient = result.patient_covariances.get(site.name, typical)
+        self._at = Weighted(Patients(terms, self._rows), self._patient) if len(self._rows) else None
+        layout, pooled = terms.layout(result.pooled.sites), result.pooled
+        sums = self._at.sums if self._at else np.zeros((terms.width, terms.width))
+        effects = SiteEffects(sums, layout.site, layout.site_structure.matrix(pooled.site_covariance))
+        self._contrast = effects.within @ pooled.contrast
+        self._covariance = effects.spread(pooled.covariance) * result.residual
+
+    def _panel(self, *marks: Line | Points) -> tuple[Panel]:
+        terms = self._terms
+        labels = axis_label(terms, terms.options.time), axis_label(terms, terms.options.outcome)
+        return (Panel(x_label=labels[0], y_label=labels[1], marks=marks),)
+
+    def overview(self) -> list[Block]:
+        if not self._at:
+            return [Text(text="This site has no visits with every variable of the model.")]
+        terms, rows = self._terms, self._rows
+        times, observed = rows.values[terms.options.time], rows.values[terms.options.outcome]
+        columns = columns_at(terms, rows)  # with the observed outcome, so a contrast gives the residuals
+        own = (self._contrast @ self._at.effects).T[rows.patient] * terms.random_units
+        here = observed - terms.scale.spread * (columns @ self._contrast)
+        network = observed - terms.scale.spread * (columns @ self._result.pooled.contrast)
+        personal = here + terms.scale.spread * (build(terms.random, rows) * own).sum(axis=1)
+        period = np.unique(np.searchsorted(np.quantile(times, np.arange(1, PERIODS) / PERIODS), times), return_inverse=True)[1]
+
+        def means(values: Array) -> tuple[float, ...]:
+            return tuple((np.bincount(period, values) / np.bincount(period)).tolist())
+
+        panels = self._panel(
+            Points(label="Observed", x=means(times), y=means(observed)),
+            Line(label="Model, with this site's effects", x=means(times), y=means(here)),
+            Line(label="Model, for a typical site", x=means(times), y=means(network), dashed=True),
+        )
+        decimals = decimals_for(self._result.estimates.residual_sd, 3)
+        predictions = {"A typical site": network, "This site's effects": here, "Each patient's own visits": personal}
+        errors = tuple(
+            (name, fixed((observed - one).mean(), decimals), fixed(np.sqrt(((observed - one) ** 2).mean()), decimals))
+            for name, one in predictions.items()
+        )
+        caption = f"Means over up to {PERIODS} periods with similar numbers of visits."
+        return [
+            Figure(title="How the model fits this site's visits", panels=panels, caption=caption),
+            Table(
+                title=f"Observed less predicted {terms.options.outcome}",
+                columns=("Predicted from", "Mean", "Root mean square"),
+                rows=errors,
+                notes=("Look up a patient to see their own predicted course.",),
+            ),
+        ]
+
+    def patient(self, rows: Rows) -> list[Block]:
+        terms, options = self._terms, self._terms.options
+        rows = rows.having(*options.variables)
+        if not len(rows):
+            return [Text(text="This patient has no visit with every variable of the model.", tone="problem")]
+        seen = rows.values[options.time]
+        low, high = terms.design.number(options.time, "time").range
+        ahead = min(max(high if not self._at else self._rows.values[options.time].max(), seen.max()), high)
+        times = np.linspace(seen.min() if seen.min() < ahead else low, ahead, POINTS)
+        latest = np.argsort(seen)[(np.searchsorted(np.sort(seen), times, side="right") - 1).clip(0)]
+        course = profile_over(terms, times, {name: rows.values[name][latest] for name in options.variables})
+        at = Weighted(Patients(terms, rows), self._patient)
+        columns, random = columns_at(terms, course), build(terms.random, course) * terms.random_units
+        personal = columns - random @ at.effects[..., 0]
+        variances = ((personal @ self._covariance) * personal).sum(axis=1)
+        variances += ((random @ at.uncertainty[..., 0]) * random).sum(axis=1) * self._result.residual
+        similar = mean_curve(terms, "Similar patients here", times, columns, self._contrast, self._covariance)
+        panels = self._panel(
+            curve(terms, "This patient", times, -personal @ self._contrast, variances),
+            similar.replace(band=None, dashed=True),
+            Points(label="Measured", x=tuple(seen.tolist()), y=tuple(rows.values[options.outcome].tolist())),
+        )
+        caption = (
+            "The 95% band is for the patient's underlying course; single measurements scatter around it. "
+            "Covariates keep their values from the latest visit."
+        )
+        return [Figure(title=f"Predicted course of {options.outcome}", panels=panels, caption=caption)]

@@ -1,0 +1,73 @@
+"""The richest sums that single nobody out. The gate's own check guides the search, and then has the last word."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from wardgate.api import Array, Cohort, CrossProducts
+from wardgate_peal.expansion import Expansion, Recipe, count_totals
+
+BASE_BLURS = (0, 0.06, 0.12, 0.25, 0.5, 1, 2)
+SLOPE_BLURS = (0, 0.7, 1.4, 2.8)
+CURVATURE_BLURS = (0, 5)
+MOST_OMITTED = 0.2
+MOST_ROUNDS = 5
+# Above this many patients a second full draft costs much, and the first is rarely stopped.
+LARGE = 3000
+
+
+class Search:
+    """`room` is how many matrices and totals the gate allows a site of this size."""
+
+    def __init__(self, expansion: Expansion, cohort: Cohort, earlier: Sequence[CrossProducts], room: int) -> None:
+        self._expansion, self._cohort, self._earlier, self._room = expansion, cohort, earlier, room
+
+    def recipes(self, seed: int) -> list[Recipe]:
+        """Richest first. The later ones are for where another analysis has sums of the same outcome."""
+        best = self._best(Recipe(seed=seed))
+        plainest = best.replace(slope_blur=None, curvature_blur=None, slope_matrices=False, omitted=())
+        if best.slope_blur is None:
+            return [best]
+        safer = best.replace(base_blur=max(best.base_blur, 1), slope_blur=SLOPE_BLURS[-1], curvature_blur=None)
+        middle = [safer] * (self._expansion.count < LARGE) + [safer.replace(slope_matrices=False, omitted=())]
+        return [best, *middle, plainest]
+
+    def _best(self, everything: Recipe) -> Recipe:
+        if self._first([everything]):
+            return everything
+        plainest = everything.replace(slope_blur=None, curvature_blur=None, slope_matrices=False)
+        base = self._first(plainest.replace(base_blur=blur) for blur in BASE_BLURS)
+        if not base:
+            return plainest
+        # A base that only just passes leaves no room for anything more.
+        bases = [base, *(base.replace(base_blur=blur) for blur in BASE_BLURS if blur > base.base_blur)][:3]
+        sloped = self._first(one.replace(slope_blur=blur) for one in bases for blur in SLOPE_BLURS)
+        if not sloped:
+            return base
+        best = self._with_matrices(sloped) or sloped
+        return self._first(best.replace(curvature_blur=blur) for blur in CURVATURE_BLURS) or best
+
+    def _with_matrices(self, sloped: Recipe) -> Recipe | None:
+        """Omitting n patients costs about as much accuracy as a blur of √n, so the two grow together."""
+        for blur in (blur for blur in SLOPE_BLURS if blur >= (sloped.slope_blur or 0)):
+            recipe = sloped.replace(slope_matrices=True, slope_blur=blur)
+            most = MOST_OMITTED * self._expansion.count if blur == SLOPE_BLURS[-1] else blur**2
+            for _ in range(MOST_ROUNDS * self._has_room(recipe)):
+                if not (flags := self._singled_out(recipe)).any():
+                    return recipe
+                omitted = tuple(sorted({*recipe.omitted, *np.flatnonzero(flags).tolist()}))
+                if not len(recipe.omitted) < len(omitted) <= most:
+                    break
+                recipe = recipe.replace(omitted=omitted)
+        return None
+
+    def _first(self, recipes: Iterable[Recipe]) -> Recipe | None:
+        return next((one for one in recipes if self._has_room(one) and not self._singled_out(one).any()), None)
+
+    def _has_room(self, recipe: Recipe) -> bool:
+        structure = self._expansion.terms.structure
+        order = (recipe.slope_blur is not None) + (recipe.curvature_blur is not None)
+        return count_totals(structure, order) + 1 + len(structure) * recipe.slope_matrices <= self._room
+
+    def _singled_out(self, recipe: Recipe) -> Array:
+        return self._expansion.draft(recipe).singles_out(self._cohort, self._earlier)
