@@ -10,7 +10,7 @@ from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.cohort.rows import FOLDS, Rows
 from wardgate_gate.drafts.base import THIN_CLASS, TOO_FEW, TOO_RICH, Draft
 from wardgate_gate.drafts.counts import Counts, CountsOutput
-from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutput, Weighting
+from wardgate_gate.drafts.cross_products import CrossProducts, CrossProductsOutput, Residuals, Weighting
 from wardgate_gate.drafts.fitted import auc
 from wardgate_gate.drafts.forest import Trees, TreesOutput, patient_thresholds
 from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput

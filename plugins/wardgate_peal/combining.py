@@ -11,7 +11,6 @@ from wardgate.api import (
     CrossProductsOutput,
     Design,
     Done,
-    Refusal,
     VariancesOutput,
     reason_for,
     summaries,

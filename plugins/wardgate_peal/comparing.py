@@ -50,6 +50,8 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
         Text(text=text),
         Table(title="Fixed effects beside the pooled fit", columns=columns, rows=effects),
         figures.forest(terms, {"From the sites' sums": ours, "Pooled rows": pooled}, "Both fits"),
-        Table(title="Variances beside the pooled fit", columns=("Level", "Quantity", "Estimate", "Pooled"), rows=variances),
+        Table(
+            title="Variances beside the pooled fit", columns=("Level", "Quantity", "Estimate", "Pooled"), rows=variances
+        ),
     ]
     return Comparison(blocks, {"pooled": {**estimate_entries(pooled), "distance": distance}})

@@ -65,7 +65,7 @@ class Expansion:
         self._sizes = np.sqrt(np.einsum("dij,dji->d", self._patterns @ mean, self._patterns @ mean).clip(0))
 
     def draft(self, recipe: Recipe) -> CrossProducts:
-        at, terms, pairs = self._at, self.terms, list(zip(*self.terms.structure.pairs, strict=True))
+        at, terms, pairs = self._at, self.terms, np.transpose(self.terms.structure.pairs).tolist()
         base = self._blurred(recipe, 0, recipe.base_blur, 1) - at.uncertainty
         matrices, residuals = [self._weighting(base, plain=1)], []
         contrast, covariance = anchor(terms, self._sums(base), self._pooled)

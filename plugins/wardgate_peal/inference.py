@@ -88,7 +88,11 @@ class Estimates(Record):
         tests = []
         for term in filter(None, dict.fromkeys(terms.term_of)):
             its = np.array(terms.term_of) == term
-            f = estimates[its] @ np.linalg.solve(covariance[np.ix_(its, its)], estimates[its]) / (size := int(its.sum()))
+            f = (
+                estimates[its]
+                @ np.linalg.solve(covariance[np.ix_(its, its)], estimates[its])
+                / (size := int(its.sum()))
+            )
             df = float(freedom[its].min())
             tests.append(TermTest(term=term, f=float(f), columns=size, df=df, p=float(fdtrc(size, df, f))))
         spreads = _spreads(fit, terms, layout, sites, names)

@@ -44,7 +44,9 @@ class LocalModel:
         here = observed - terms.scale.spread * (columns @ self._contrast)
         network = observed - terms.scale.spread * (columns @ self._result.pooled.contrast)
         personal = here + terms.scale.spread * (build(terms.random, rows) * own).sum(axis=1)
-        period = np.unique(np.searchsorted(np.quantile(times, np.arange(1, PERIODS) / PERIODS), times), return_inverse=True)[1]
+        period = np.unique(
+            np.searchsorted(np.quantile(times, np.arange(1, PERIODS) / PERIODS), times), return_inverse=True
+        )[1]
 
         def means(values: Array) -> tuple[float, ...]:
             return tuple((np.bincount(period, values) / np.bincount(period)).tolist())

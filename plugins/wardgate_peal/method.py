@@ -24,24 +24,25 @@ from wardgate.api import (
     Slot,
     summaries,
 )
-from wardgate_peal import answering, combining, comparing, presenting
+from wardgate_peal import answering, combining, comparing, messages, presenting
 from wardgate_peal.expansion import count_totals
 from wardgate_peal.local import LocalModel
-from wardgate_peal.messages import CENTRE, MOST_EXCHANGES, SUMS, VARIANCES, Kept, Result, State, Task
+from wardgate_peal.messages import CENTRE, MOST_EXCHANGES, SUMS, VARIANCES
 from wardgate_peal.options import Options
 from wardgate_peal.terms import Terms
 
 MOST_COLUMNS, MOST_VARIANCES = 200, 15
 
 
-class Peal(Method[Options, Task, State, Result]):
+class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
     """A linear mixed model of a measurement over time, for visits within patients within sites.
 
     It takes two exchanges, and says how close it came to a fit on the pooled rows.
     """
 
     title = "Course over time (PEAL)"
-    Options, Task, State, Result, Kept = Options, Task, State, Result, Kept
+    Options = Options
+    Task, State, Result, Kept = messages.Task, messages.State, messages.Result, messages.Kept
 
     @classmethod
     def warm_up(cls) -> None:
@@ -92,7 +93,9 @@ class Peal(Method[Options, Task, State, Result]):
             raise Refusal(f"fixed: the model has more than {MOST_COLUMNS} columns. Remove {widest}, or other terms.")
         for option, slopes in (("patient", options.patient_slopes), ("site", options.site_slopes)):
             size = 1 + sum(map(columns, slopes))
-            if (size * (size + 1) // 2 if getattr(options, f"{option}_covariance") == "correlated" else size) > MOST_VARIANCES:
+            if (
+                size * (size + 1) // 2 if getattr(options, f"{option}_covariance") == "correlated" else size
+            ) > MOST_VARIANCES:
                 raise Refusal(
                     f"{option}_slopes: a model can have {MOST_VARIANCES} random effects, or 5 if they are correlated. "
                     f'Remove {slopes[-1]}, or set {option}_covariance = "independent".'
@@ -101,9 +104,9 @@ class Peal(Method[Options, Task, State, Result]):
         return self._terms(tuple(np.linspace(*ends, knots + 2)[1:-1].tolist()))
 
     def start(self) -> Ask:
-        return Ask(Task(), State())
+        return Ask(messages.Task(), messages.State())
 
-    def answer(self, task: Task, site: Site) -> Answer:
+    def answer(self, task: messages.Task, site: Site) -> Answer:
         if site.name in self.design.evaluate_only:
             return Answer()
         if site.step == 1:
@@ -113,26 +116,28 @@ class Peal(Method[Options, Task, State, Result]):
             raise Refusal("The coordinator's task has other knots than the study. Tell the coordinator.")
         return answering.expand(self._terms(task.knots), task, site)
 
-    def combine(self, state: State, replies: Mapping[str, AnalysisReply]) -> Ask | Done:
+    def combine(self, state: messages.State, replies: Mapping[str, AnalysisReply]) -> Ask | Done:
         replies = {site: reply for site, reply in replies.items() if site not in self.design.evaluate_only}
         if not state.diagnostics:
             return combining.starting_point(self.options, self.design, replies)
         return combining.fit_network(self._terms(state.task.knots), state, replies)
 
-    def present(self, result: Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
+    def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
         return presenting.present(self._terms(result.knots), result, others)
 
-    def summarise(self, result: Result) -> Mapping[str, Any]:
+    def summarise(self, result: messages.Result) -> Mapping[str, Any]:
         return presenting.entries(self._terms(result.knots), result)
 
-    def methods_text(self, result: Result) -> str:
+    def methods_text(self, result: messages.Result) -> str:
         return presenting.methods_text(self._terms(result.knots), result)
 
-    def adapt(self, result: Result, site: Site) -> Adapted:
+    def adapt(self, result: messages.Result, site: Site) -> Adapted:
         return Adapted(blocks=LocalModel(self._terms(result.knots), result, site).overview())
 
-    def show_patient(self, result: Result, site: Site, patient: Rows) -> Sequence[Block]:
+    def show_patient(self, result: messages.Result, site: Site, patient: Rows) -> Sequence[Block]:
         return LocalModel(self._terms(result.knots), result, site).patient(patient)
 
-    def compare(self, result: Result, sites: Mapping[str, Site], adapted: Mapping[str, Predictor]) -> Comparison:
+    def compare(
+        self, result: messages.Result, sites: Mapping[str, Site], adapted: Mapping[str, Predictor]
+    ) -> Comparison:
         return comparing.compare(self._terms(result.knots), result, sites)

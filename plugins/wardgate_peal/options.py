@@ -14,7 +14,9 @@ Interaction = Annotated[tuple[VariableName, ...], Field(min_length=1, max_length
 
 
 class Knots(Record):
-    knots: Annotated[tuple[float, ...], Field(max_length=MOST_KNOTS, description="Times at which the curve may bend")] = ()
+    knots: Annotated[
+        tuple[float, ...], Field(max_length=MOST_KNOTS, description="Times at which the curve may bend")
+    ] = ()
     quantiles: Annotated[
         tuple[Annotated[float, Field(gt=0, lt=1)], ...],
         Field(max_length=MOST_KNOTS, description="Or place the knots at these quantiles of all visits' times"),
@@ -43,7 +45,9 @@ class Options(Record):
     )
     criterion: Literal["REML", "ML"] = Field("REML", description="Use ML to compare fixed effects by AIC or BIC")
     tolerance: float = Field(
-        0.1, gt=0, description="Offer one more exchange if the fit may be further from the pooled one, in standard errors"
+        0.1,
+        gt=0,
+        description="Offer one more exchange if the fit may be further from the pooled one, in standard errors",
     )
 
     @property

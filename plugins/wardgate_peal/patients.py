@@ -74,7 +74,9 @@ class Exact:
                 ]
             )
 
-        return Evaluated(np.array([site.sums for site in sites]), sum(s.log_determinants.sum() for s in sites), gradient)
+        return Evaluated(
+            np.array([site.sums for site in sites]), sum(s.log_determinants.sum() for s in sites), gradient
+        )
 
 
 def _flat(scores: Array) -> Array:

@@ -95,13 +95,15 @@ def _tests(estimates: Estimates) -> Table:
         title="Tests of the fixed terms",
         columns=("Term", "F", "Coefficients", "df", "p"),
         rows=tuple((t.term, fixed(t.f, 2), str(t.columns), _freedom(t.df), p_value(t.p)) for t in estimates.tests),
-        notes=("Wald tests. A term that is also in an interaction is tested where its partner is 0, or at its first level.",),
+        notes=(
+            "Wald tests. A term that is also in an interaction is tested with its partner at 0 or its first level.",
+        ),
     )
 
 
 def variance_rows(estimates: Estimates) -> dict[tuple[str, str], float]:
     """(Level, quantity) → value."""
-    rows = {}
+    rows: dict[tuple[str, str], float] = {}
     for spread in estimates.spreads:
         level = f"Between {spread.level}s" + (f" at {spread.site}" if spread.site else "")
         rows |= {(level, f"SD of {term}"): float(sd) for term, sd in zip(spread.terms, spread.sds, strict=True)}
@@ -118,7 +120,8 @@ def _variances(terms: Terms, result: Result) -> Table:
     notes = [
         f"{criterion} deviance {fixed(estimates.deviance, 1)}, AIC {fixed(estimates.aic, 1)}, "
         f"BIC {fixed(estimates.bic, 1)}."
-        + " Compare these only between models with the same fixed effects." * (criterion == "REML"),
+        + " Compare these only between models with the same fixed effects."
+        * (criterion == "REML"),
         *[singular_fit(spread) for spread in estimates.spreads if spread.singular][:MOST_NOTES],
     ]
     if not terms.site_effects(len(result.contributions)).all():

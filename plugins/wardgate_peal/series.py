@@ -50,7 +50,9 @@ class Series(Record):
         if output.matrices.shape not in [(count, terms.width, terms.width) for count in (1, 1 + size)]:
             raise ValueError("the matrices do not fit the model")
         lengths = [NOTES, 1, size, len(structure.pairs[0]), size, size]
-        notes, determinant, information, squares, leverage, slopes, curvature = np.split(output.totals, np.cumsum(lengths))
+        notes, determinant, information, squares, leverage, slopes, curvature = np.split(
+            output.totals, np.cumsum(lengths)
+        )
         information = structure.matrix(information / structure.cells / patients)
         sums, has_slopes = output.matrices[0], len(output.matrices) > 1
         sum_slopes = output.matrices[1:].copy() if has_slopes else np.zeros((size, *sums.shape))
@@ -127,7 +129,8 @@ class Network:
     def at(self, covariances: Array) -> Evaluated:
         steps, inverse = self._steps(covariances)
         corner, uneven, outward = (
-            np.einsum("hab,hb->ha", form, steps) for form in (self["corner_curvature"], self["unevenness"], self._region)
+            np.einsum("hab,hb->ha", form, steps)
+            for form in (self["corner_curvature"], self["unevenness"], self._region)
         )
         sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["sum_slopes"])
         sums[:, -1, -1] += (steps * corner).sum(axis=1)

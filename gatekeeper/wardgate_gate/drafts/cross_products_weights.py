@@ -24,7 +24,9 @@ LOST_IN_ROUNDING = 1e-9
 
 def rounded(sums: Array, sizes: Array, patients: int) -> Array:
     decimals = -np.floor(np.log10(np.where(sizes > 0, sizes, 1) * PRECISION / np.sqrt(patients)))
-    return np.array([round(*pair) for pair in zip(sums.ravel().tolist(), map(int, decimals.ravel()), strict=True)]).reshape(sums.shape)
+    return np.array(
+        [round(*pair) for pair in zip(sums.ravel().tolist(), map(int, decimals.ravel()), strict=True)]
+    ).reshape(sums.shape)
 
 
 class Frames:
