@@ -6,17 +6,16 @@ from wardgate import api
 from wardgate_stacking.stack import Stack, rounded
 
 # Normal priors, centred on no change: for the intercept, the slope, and the share of the site's own model.
-PRECISIONS = np.array([4.0, 16.0, 16.0])
+PRECISIONS = np.array([2.0, 40.0, 25.0])
 
 
 def adapt(stack: Stack, outcome: str, site: api.Site, out_of_fold: api.OutOfFold | None) -> api.Blend:
     """Refit the intercept and slope to the site's patients, and blend in its own model as far as that helps."""
     rows, start = site.cohort.for_model(outcome).first, stack.at_site(site.name)
     if not len(rows):
-        return start
+        return stack.stacked()
     is_own = np.array(stack.sites) == site.name
     own = out_of_fold if is_own.any() else None
-    # The rate that the start already allows for came from these same patients, so only the weights carry over.
     network = start.replace(members=stack.members({site.name: own} if own else {})).raw(rows)
     centre = float(network.mean())
     columns = np.column_stack([np.ones(len(rows)), network - centre, own.raw(rows) - network if own else 0 * network])

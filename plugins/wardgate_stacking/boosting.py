@@ -103,9 +103,7 @@ def prune(forest: api.Forest, rows: api.Rows, k: int) -> api.Forest:
         sides = forest.left[splits, None] + np.arange(2)
         thin[splits] = sizes[sides].min(axis=1) < k
         value[splits] = (value[sides] * sizes[sides]).sum(axis=1) / np.maximum(sizes[splits], 1)
-    stumps = thin[forest.roots]
-    whole = forest.replace(value=value, base=forest.base + float(value[forest.roots[stumps]].sum()))
-    return whole.rebuilt(forest.roots[~stumps], as_leaf=thin)
+    return forest.replace(value=value).rebuilt(forest.roots, as_leaf=thin)
 
 
 def shorter_and_shorter(forest: api.Forest) -> list[api.Forest]:

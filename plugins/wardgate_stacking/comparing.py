@@ -54,7 +54,7 @@ def compare(
             its[lineup.PAPER] = dict(zip(its.get(lineup.STACKED, ()), filter(None, aucs), strict=False))
     if draws := options.network_size_draws:
         seed = int(first.rng.integers(2**63))
-        if curve := network_size.curve(result.stacks[0], training, test, dict(sites), design, seed):
+        if curve := network_size.curve(result, training, test, dict(sites), design, seed):
             blocks.append(network_size.figure(curve, SET_TITLES, labels[1], draws))
         summary["network_size"] = curve
     return api.Comparison(blocks, summary)

@@ -1,10 +1,12 @@
 """The meta-model: one Newton step from the size-weighted average, on the sites' gradients and Hessians."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wardgate import api
+from wardgate_stacking.case_mix import CaseMix
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack, rounded
 
@@ -12,6 +14,8 @@ from wardgate_stacking.stack import Meta, Stack, rounded
 CALIBRATION_PRECISION = 1.0
 WEIGHT_PRECISION = 10.0  # over a model's share of the patients
 TRAIT_PRECISION = 1.0
+CASE_MIX_PRECISION = 25.0
+CORRELATED = 1.5  # terms vary together within a site, by an amount that one-way counts cannot show
 SLOPES = (0.25, 3.0)  # one Newton step is not to be trusted beyond these
 WIDEST = 10.0
 RATE = "outcome rate"
@@ -42,17 +46,18 @@ def _bounds(scores: api.Array, k: int) -> list[tuple[float, float]]:
     return [(-WIDEST, WIDEST)]
 
 
-def fit(stack: Stack, sums: Mapping[str, api.ScoreSumsOutput], options: Options, design: api.Design) -> Stack:
-    """Sites that sent every model's score move the weights. All sites set the intercept, slope and traits."""
+def fit(
+    stack: Stack, sums: Mapping[str, api.ScoreSumsOutput], mix: CaseMix, options: Options, design: api.Design
+) -> Stack:
+    """Sites that sent every model's score move the weights. All sites set the intercept, slope and other terms."""
     sums = {site: one for site, one in sums.items() if _is_usable(one, len(stack.forests))}
     change, remaining = reweigh(stack, sums)
-    shift, stretch = _calibrate(list(remaining.values()), np.zeros((len(sums), 0)))
-    slope = float(np.clip(1 + stretch, *SLOPES))
-    # The step is in terms of the centred average, and of each model's departure from what that predicts.
-    weights, intercept = slope * stack.shares + change[1:], shift - (slope - 1) * stack.centre + change[0]
-    informed = {site: len(one.gradient) - 1 for site, one in sums.items()}
-    stack = stack.replace(meta=Meta(intercept=float(rounded(intercept)), weights=rounded(weights)), informed=informed)
-    return _with_traits(stack, remaining, shift, slope, options, design)
+    plain = _step(list(remaining.values()), np.zeros((len(sums), 0)), np.zeros(0), stack.centre)
+    meta = Meta(
+        intercept=float(rounded(plain.intercept + change[0])), weights=rounded(plain.slope * stack.shares + change[1:])
+    )
+    stack = stack.replace(meta=meta, informed={site: len(one.gradient) - 1 for site, one in sums.items()})
+    return _with_traits(_with_case_mix(stack, remaining, plain, mix, design), remaining, plain, options, design)
 
 
 def _is_usable(sums: api.ScoreSumsOutput, models: int) -> bool:
@@ -96,40 +101,54 @@ def _beyond(hessian: api.Array, columns: api.Array) -> api.Array:
     return np.eye(len(hessian)) - columns @ explained
 
 
-def _calibrate(sums: Sequence[Sums], traits: api.Array) -> api.Array:
-    """The step in the intercept, the slope and each trait. A trait's column is the intercept's times a constant."""
-    hessian = np.diag([CALIBRATION_PRECISION] * 2 + [TRAIT_PRECISION] * traits.shape[1])
+class _Step(NamedTuple):
+    intercept: float
+    slope: float
+    effects: api.Array
+
+    def after(self, plain: "_Step", offset: float = 0.0) -> tuple[float, float]:
+        """The intercept and slope that turn the plain meta-model into this one."""
+        ratio = self.slope / plain.slope
+        return float(rounded(self.intercept + offset - ratio * plain.intercept)), float(rounded(ratio))
+
+
+def _step(sums: Sequence[Sums], traits: api.Array, precisions: api.Array, centre: float) -> _Step:
+    """A trait's column is the intercept's times a constant, so its sums follow from the intercept's."""
+    hessian = np.diag([CALIBRATION_PRECISION, CALIBRATION_PRECISION, *precisions])
     gradient = np.zeros(len(hessian))
     for (its_gradient, its_hessian), its_traits in zip(sums, traits, strict=True):
         to_terms = np.hstack([np.eye(2), np.outer([1, 0], its_traits)])
         gradient += to_terms.T @ its_gradient
         hessian += to_terms.T @ its_hessian @ to_terms
-    return np.linalg.solve(hessian, gradient)
+    step = np.linalg.solve(hessian, gradient)
+    slope = float(np.clip(1 + step[1], *SLOPES))
+    return _Step(step[0] - (slope - 1) * centre, slope, step[2:])
 
 
-def _with_traits(
-    stack: Stack, sums: Mapping[str, Sums], shift: float, slope: float, options: Options, design: api.Design
-) -> Stack:
+def _with_case_mix(stack: Stack, sums: Mapping[str, Sums], plain: _Step, mix: CaseMix, design: api.Design) -> Stack:
+    """Within a site the trees have already fitted each term, so its variance there holds it back like a prior."""
+    if not mix.shares or len(sums) < 2:
+        return stack
+    terms, weights = mix.terms(design, list(sums)), np.array([hessian[0, 0] for _, hessian in sums.values()])
+    usual = weights @ terms.means / max(weights.sum(), 1e-9)
+    precisions = CASE_MIX_PRECISION + CORRELATED * np.maximum(weights, 0) @ terms.variances
+    step = _step(list(sums.values()), terms.means - usual, precisions, stack.centre)
+    return stack.replace(case_mix=terms.forest(step.effects), with_case_mix=step.after(plain, -usual @ step.effects))
+
+
+def _with_traits(stack: Stack, sums: Mapping[str, Sums], plain: _Step, options: Options, design: api.Design) -> Stack:
     """A site whose rate is unknown, such as an external one, gets the fit with the declared traits alone."""
-    rates = {site: forest.base - stack.centre for site, forest in zip(stack.sites, stack.forests, strict=True)}
+    declared = {site: [float(site in design.traits[trait]) for trait in options.site_traits] for site in design.sites}
+    rated = {
+        s: [*declared[s], forest.base - stack.centre] for s, forest in zip(stack.sites, stack.forests, strict=True)
+    }
+    fits = [(options.site_traits, declared), *[((*options.site_traits, RATE), rated)] * options.outcome_rates]
     with_traits: dict[str, tuple[float, float]] = {}
     effects: dict[str, float] = {}
-    for use_rate in (False, True)[: 1 + options.outcome_rates]:
-        names = [*options.site_traits, *[RATE] * use_rate]
-        traits = {
-            site: [
-                *(float(site in design.traits[trait]) for trait in options.site_traits),
-                *[rates.get(site, 0)] * use_rate,
-            ]
-            for site in (rates if use_rate else design.sites)
-        }
-        known = [site for site in sums if site in traits]
-        if not names or not known:
-            continue
-        step = _calibrate([sums[site] for site in known], np.array([traits[site] for site in known]))
-        ratio = np.clip(1 + step[1], *SLOPES) / slope
-        common = step[0] + stack.centre - ratio * (shift + stack.centre)
-        for site, values in traits.items():
-            with_traits[site] = (float(rounded(common + step[2:] @ values)), float(rounded(ratio)))
-        effects = dict(zip(names, rounded(step[2:]).tolist(), strict=True))
+    for names, traits in fits:
+        if names and (known := [site for site in sums if site in traits]):
+            values, precisions = np.array([traits[site] for site in known]), np.full(len(names), TRAIT_PRECISION)
+            step = _step([sums[site] for site in known], values, precisions, stack.centre)
+            with_traits |= {site: step.after(plain, step.effects @ its) for site, its in traits.items()}
+            effects = dict(zip(names, rounded(step.effects).tolist(), strict=True))
     return stack.replace(with_traits=with_traits, trait_effects=effects)

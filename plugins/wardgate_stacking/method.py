@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wardgate import api
-from wardgate_stacking import adapting, comparing, lineup, meta, presenting
+from wardgate_stacking import adapting, case_mix, comparing, lineup, meta, presenting
 from wardgate_stacking.boosting import Trainer, shorter_and_shorter
 from wardgate_stacking.options import Options
-from wardgate_stacking.stack import Kept, Network, Stack, Stacked
+from wardgate_stacking.stack import Kept, Network, Progress, Stack, Stacked
 
 EVALUATION = "evaluation"
 
 
-class Stacking(api.Method[Options, Network, Network, Stacked]):
+class Stacking(api.Method[Options, Network, Progress, Stacked]):
     """Each site trains boosted trees on its own patients, and the network learns how to combine them from sums.
 
     It predicts an outcome with two levels or ordered grades, in two exchanges and one more to evaluate.
@@ -20,7 +20,8 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
 
     title = "Stacking"
     Options = Options
-    Task = State = Network
+    Task = Network
+    State = Progress
     Result = Stacked
     Kept = Kept
 
@@ -39,7 +40,7 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     def plan(self) -> api.Plan:
         options = self.options
         options.check(self.design)
-        names, slots = (options.outcome, *options.predictors), {}
+        names, slots = (options.outcome, *options.predictors), case_mix.slots(self.design, options.counted)
         for level, label in self._labels.items():
             slot = api.Slot(kind="forest", purpose=f"Decision trees for {label}", variables=names, required=False)
             slots[f"trees {level}"] = slot.replace(exchanges=(1,), size=options.trees, shape=(2**options.depth,))
@@ -59,7 +60,7 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
         return api.Plan(slots=slots, exchanges=2 + self._has_test_part, needs=api.Needs(outcomes=(options.outcome,)))
 
     def start(self) -> api.Ask:
-        return api.Ask(Network(), Network())
+        return api.Ask(Network(), Progress())
 
     def answer(self, task: Network, site: api.Site) -> api.Answer:
         if task.fitted:
@@ -90,7 +91,7 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
             ]
             for level in levels
         }
-        return api.Answer(drafts, skipped)
+        return api.Answer({**drafts, **case_mix.drafts(site.cohort, self.options.counted)}, skipped)
 
     def _out_of_fold(self, stacks: Sequence[Stack], site: api.Site) -> dict[int, api.OutOfFold]:
         sizes = {stack.level: len(own.roots) for stack in stacks if (own := stack.own(site.name))}
@@ -107,21 +108,23 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
         drafts = {f"sums {s.level}": meta.drafts(s, self.options.outcome, site, own.get(s.level)) for s in stacks}
         return api.Answer(drafts, skipped, Kept(out_of_fold=own))
 
-    def combine(self, state: Network, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
-        if not state.stacks:
+    def combine(self, state: Progress, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
+        network = state.network
+        if not network.stacks:
             network = Network(stacks=tuple(self._gather(level, replies) for level in self._labels))
-            return api.Ask(network, network)
-        if state.fitted:
+            mix = case_mix.CaseMix.of(self.design, replies, self.options.counted)
+            return api.Ask(network, Progress(network=network, case_mix=mix))
+        if network.fitted:
             return self._done(state, api.evaluation.collect(replies, EVALUATION, lineup.names(self.options)))
         stacks = []
-        for stack in state.stacks:
+        for stack in network.stacks:
             sent = {site: reply.outputs.get(f"sums {stack.level}") for site, reply in replies.items()}
             sums = {site: one for site, one in sent.items() if isinstance(one, api.ScoreSumsOutput)}
-            stacks.append(meta.fit(stack, sums, self.options, self.design))
-        network = Network(stacks=tuple(stacks))
+            stacks.append(meta.fit(stack, sums, state.case_mix, self.options, self.design))
+        state = state.replace(network=Network(stacks=tuple(stacks)))
         if self._has_test_part:
-            return api.Ask(network, network, evaluates_only=True)
-        return self._done(network, api.evaluation.Evaluation())
+            return api.Ask(state.network, state, evaluates_only=True)
+        return self._done(state, api.evaluation.Evaluation())
 
     def _gather(self, level: int, replies: Mapping[str, api.AnalysisReply]) -> Stack:
         """A model on other variables would be blocked at every site that it was passed on to."""
@@ -140,10 +143,13 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
         forests, patients = tuple(one.forest for one in sent.values()), [one.patients for one in sent.values()]
         return Stack(level=level, sites=tuple(sent), forests=forests, patients=patients)
 
-    def _done(self, network: Network, evaluation: api.evaluation.Evaluation) -> api.Done:
+    def _done(self, state: Progress, evaluation: api.evaluation.Evaluation) -> api.Done:
+        network = state.network
         contributors = sorted({site for stack in network.stacks for site in (*stack.sites, *stack.informed)})
         model = lineup.predictor(self.options, (stack.stacked() for stack in network.stacks))
-        return api.Done(Stacked(stacks=network.stacks, evaluation=evaluation), contributors, model)
+        return api.Done(
+            Stacked(stacks=network.stacks, case_mix=state.case_mix, evaluation=evaluation), contributors, model
+        )
 
     def present(self, result: Stacked, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         return presenting.blocks(result, self.options, self.design)

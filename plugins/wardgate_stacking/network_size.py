@@ -8,8 +8,9 @@ import numpy as np
 from wardgate import api
 from wardgate_stacking import lineup, meta
 from wardgate_stacking.boosting import Trainer
+from wardgate_stacking.case_mix import CaseMix
 from wardgate_stacking.pooling import Together
-from wardgate_stacking.stack import Stack
+from wardgate_stacking.stack import Stack, Stacked
 
 MOST_SIZES = 12
 Curve = dict[str, dict[str, dict[str, Any]]]  # set → model → sizes, means and SDs
@@ -21,7 +22,7 @@ class _Material:
     training: Together
     test: Together
     of_training: api.Array  # each base model's scores, with a site's own out of fold
-    of_test: api.Array
+    mix: CaseMix
     design: api.Design
     k: int
 
@@ -35,7 +36,7 @@ class _Material:
         forests = tuple(self.stack.forests[index] for index in chosen)
         stack = Stack(level=level, sites=tuple(sites), forests=forests, patients=self.stack.patients[chosen])
         sums = {site: self._sums(site, chosen, stack.shares) for site in sites if site in self.stack.informed}
-        stacked = self.of_test[:, chosen] @ meta.fit(stack, sums, options, self.design).stacked().weights
+        stacked = meta.fit(stack, sums, self.mix, options, self.design).stacked().raw(self.test.rows)
         sets = self.test.sets(self.design).values()
         return [[self.test.auc(scores, level, among) for scores in (stacked, pooled)] for among in sets]
 
@@ -50,17 +51,17 @@ class _Material:
 
 
 def curve(
-    stack: Stack, training: Together, test: Together, sites: dict[str, api.Site], design: api.Design, seed: int
+    result: Stacked, training: Together, test: Together, sites: dict[str, api.Site], design: api.Design, seed: int
 ) -> Curve:
     from joblib import Parallel, delayed
 
+    stack = result.stacks[0]
     of_training = np.column_stack([forest.raw(training.rows) for forest in stack.forests])
     for column, name in zip(of_training.T, stack.sites, strict=True):
         if (kept := sites[name].kept) and stack.level in kept.out_of_fold:
             here = training.site == name
             column[here] = kept.out_of_fold[stack.level].raw(training.rows.take(here))
-    of_test = np.column_stack([forest.raw(test.rows) for forest in stack.forests])
-    material = _Material(stack, training, test, of_training, of_test, design, sites[stack.sites[0]].cohort.k)
+    material = _Material(stack, training, test, of_training, result.case_mix, design, sites[stack.sites[0]].cohort.k)
     rng, draws, most = np.random.default_rng(seed), training.options.network_size_draws, len(stack.sites)
     sizes = (
         np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int)) if most > MOST_SIZES else 1 + np.arange(most)

@@ -8,6 +8,7 @@ from pydantic import Field
 from wardgate import api
 
 MOST_LEVELS = 10
+MOST_COUNTED = 30
 
 
 class Boosting(api.Record):
@@ -15,7 +16,7 @@ class Boosting(api.Record):
 
     trees: int = Field(100, ge=20, le=1000, description="The most trees in a site's model")
     depth: int = Field(2, ge=1, le=6, description="The most splits from a tree's root to a leaf")
-    learning_rate: float = Field(0.1, ge=0.02, le=0.3, description="The share of its step that each tree takes")
+    learning_rate: float = Field(0.2, ge=0.02, le=0.3, description="The share of its step that each tree takes")
     row_fraction: float = Field(0.7, ge=0.3, le=0.8, description="The share of the patients that each tree sees")
     feature_fraction: float = Field(0.5, ge=0.05, le=1, description="The share of the predictors that each tree sees")
     l2: float = Field(5.0, ge=0, le=1000, description="The penalty on leaf values")
@@ -24,7 +25,14 @@ class Boosting(api.Record):
 
 
 PAPER = Boosting(
-    trees=1000, depth=5, row_fraction=0.8, feature_fraction=1, l2=0, random_splits=False, early_stopping=True
+    trees=1000,
+    depth=5,
+    learning_rate=0.1,
+    row_fraction=0.8,
+    feature_fraction=1,
+    l2=0,
+    random_splits=False,
+    early_stopping=True,
 )
 
 
@@ -32,6 +40,9 @@ class _Question(api.Record):
     outcome: api.CategoryName = Field(description="Two levels, or ordered grades")
     predictors: tuple[api.VariableName, ...] = Field(min_length=1, max_length=2000)
     baseline: api.CategoryName | None = Field(None, description="Score each grade among those whose baseline is below")
+    case_mix: tuple[api.VariableName, ...] | None = Field(
+        None, max_length=100, description="Predictors whose counts compare the sites. By default all, if 30 or fewer"
+    )
     site_traits: tuple[str, ...] = Field((), description="Traits of the sites, for a second meta-model")
     outcome_rates: bool = Field(True, description="Use each site's rate of the outcome as a trait")
 
@@ -44,6 +55,13 @@ class Options(Boosting, _Question):
     network_size_draws: int = Field(
         0, ge=0, le=1000, description="Draws for a rehearsal's curve of AUC against network size. The paper used 100"
     )
+
+    @property
+    def counted(self) -> tuple[str, ...]:
+        """The predictors of `case_mix`. A few sites' differences say little about hundreds."""
+        if self.case_mix is not None:
+            return tuple(dict.fromkeys(self.case_mix))
+        return self.predictors if len(self.predictors) <= MOST_COUNTED else ()
 
     def check(self, design: api.Design) -> None:
         outcome = design.category(self.outcome, "outcome")
@@ -58,6 +76,10 @@ class Options(Boosting, _Question):
         for option, names in (("predictors", self.predictors), ("site_traits", self.site_traits)):
             if twice := [name for name, times in Counter(names).items() if times > 1]:
                 raise api.Refusal(f"{option}: {twice[0]!r} is listed twice. Remove one.")
+        if strays := [name for name in self.counted if name not in self.predictors]:
+            raise api.Refusal(
+                f"case_mix: {strays[0]!r} is not a predictor. {api.suggestion(strays[0], self.predictors)}"
+            )
         if self.baseline and (
             self.baseline == self.outcome or design.category(self.baseline, "baseline").levels != outcome.levels
         ):

@@ -69,7 +69,7 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
         rows += [
             (site, f"{patients:,}", f"{len(forest.roots)}", f"{share:.3f}", _signed(weight), _sums_sent(stack, site))
             for site, patients, forest, share, weight in zip(
-                stack.sites, stack.patients, stack.forests, stack.shares, model.weights, strict=True
+                stack.sites, stack.patients, stack.forests, stack.shares, model.weights, strict=False
             )
         ]
         rows.append(("Intercept", "", "", "", _signed(model.intercept), ""))
@@ -80,6 +80,10 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
         notes=(
             "The stacked log-odds are the intercept plus each model's log-odds times its weight. Weights start from "
             "the shares, and usually add up to more than 1, because each site's trees are cautious.",
+            *[
+                "The model also has terms for case mix, learned by comparing sites, whose effects are in the figure above."
+            ]
+            * any(stack.case_mix for stack in result.stacks),
             "Only a large site can send sums on every model without one patient weighing too much in them.",
         ),
     )
@@ -110,7 +114,7 @@ def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, 
         model = stack.stacked()
         entries[api.evaluation.level_label(outcome, stack.level)] = {
             "intercept": model.intercept,
-            "weights": dict(zip(stack.sites, model.weights.tolist(), strict=True)),
+            "weights": dict(zip(stack.sites, model.weights.tolist(), strict=False)),
             "models_in_sums": stack.informed,
             "trait_effects": stack.trait_effects,
             "importance": importance(model),
@@ -128,6 +132,8 @@ def methods_text(result: Stacked, options: Options) -> str:
         "A logistic meta-model on the sites' log-odds was fitted by one penalised Newton step from their size-weighted "
         "average, from each site's gradient and Hessian, with its own model scored out of fold. These sums were "
         "blurred by about one patient's contribution, and no patient-level prediction left a site.",
+        "The same step fitted linear terms for case mix, from differences between the sites' counts of each predictor."
+        * any(stack.case_mix for stack in result.stacks),
         f"A second meta-model added site traits: {', '.join(traits)}." * bool(traits),
         "Each site then recalibrated the model to its own patients, and blended in its own trees.",
     ]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wardgate import api
+from wardgate_stacking.case_mix import CaseMix
 
 
 class Meta(api.Record):
@@ -20,8 +21,10 @@ class Stack(api.Record):
     forests: tuple[api.Forest, ...]
     patients: api.Integers
     meta: Meta | None = None
+    case_mix: api.Forest | None = None
+    with_case_mix: tuple[float, float] = (0.0, 1.0)  # the intercept and slope that `meta` takes beside those terms
     trait_effects: dict[str, float] = {}  # on the log-odds
-    with_traits: dict[str, tuple[float, float]] = {}  # site → the intercept and slope that turn `meta` into its own
+    with_traits: dict[str, tuple[float, float]] = {}  # site → the same, beside its traits
     informed: dict[str, int] = {}  # site → how many models' scores its sums held
 
     @property
@@ -42,17 +45,24 @@ class Stack(api.Record):
     def blend(self, weights: api.Array, intercept: float = 0.0) -> api.Blend:
         return api.Blend(members=self.forests, weights=weights, intercept=intercept)
 
-    def stacked(self, intercept: float = 0.0, slope: float = 1.0) -> api.Blend:
+    def _rescaled(self, intercept: float, slope: float) -> api.Blend:
         assert self.meta
         return self.blend(slope * self.meta.weights, intercept + slope * self.meta.intercept)
 
+    def stacked(self) -> api.Blend:
+        """The network's model, which knows no site."""
+        if not self.case_mix:
+            return self._rescaled(0.0, 1.0)
+        plain = self._rescaled(*self.with_case_mix)
+        return plain.replace(members=(*plain.members, self.case_mix), weights=[*plain.weights, 1.0])
+
     def at_site(self, site: str) -> api.Blend:
-        """The meta-model with this site's traits."""
-        return self.stacked(*self.with_traits.get(site, (0.0, 1.0)))
+        """With this site's traits, which take the place of the terms for case mix."""
+        return self._rescaled(*self.with_traits.get(site, (0.0, 1.0)))
 
 
 class Network(api.Record):
-    """The task and the state. It is empty in the first exchange, and has its meta-models in the third."""
+    """The task. It is empty in the first exchange, and has its meta-models in the third."""
 
     stacks: tuple[Stack, ...] = ()
 
@@ -61,8 +71,14 @@ class Network(api.Record):
         return bool(self.stacks) and all(stack.meta for stack in self.stacks)
 
 
+class Progress(api.Record):
+    network: Network = Network()
+    case_mix: CaseMix = CaseMix()
+
+
 class Stacked(api.Record):
     stacks: tuple[Stack, ...]
+    case_mix: CaseMix
     evaluation: api.evaluation.Evaluation
 
 

@@ -1,7 +1,9 @@
 """Forests as nested tuples: a leaf is its value, and a split is (variable, cut, left, right[, missing_left])."""
 
+import numpy as np
+
 from wardgate_gate.models.forest import LEAF, Forest
-from wardgate_gate.variables import Number
+from wardgate_gate.variables import Category, Number
 
 
 def forest_of(*trees, base=0.0):
@@ -31,3 +33,31 @@ def walk(forest, rows, row, node):
         else:
             goes_left = code < cut if isinstance(variable, Number) or variable.ordered else code == cut
         yield (node := forest.left[node] + (not goes_left))
+
+
+STUDY = {
+    "age": Number(range=(20, 100), grid=80),
+    "marker": Number(range=(-4, 4)),
+    "dose": Number(range=(-4, 4)),
+    "sex": Category(levels=("F", "M")),
+    "stage": Category(levels=("I", "II", "III")),
+    "death": Category(levels=("no", "yes")),
+}
+PREDICTORS = tuple(STUDY)[:-1]
+
+
+def patients(size, seed=0):
+    """Values of STUDY's variables. Nobody is over 90."""
+    rng = np.random.default_rng(seed)
+    values = {"age": rng.uniform(20, 90, size), "sex": rng.integers(2, size=size), "stage": rng.integers(3, size=size)}
+    values |= {name: rng.uniform(-2, 2, size) for name in ("marker", "dose")}
+    risk = (values["age"] - 60) / 20 + 0.6 * values["marker"] + 0.5 * (values["stage"] == 2) - 0.5
+    return values | {"death": (risk + rng.logistic(size=size) > 0).astype(int)}
+
+
+def staircase(name, cuts, step):
+    """Trees that add `step` at each cut, half of it on either side."""
+    return [(name, cut, -step / 2, step / 2) for cut in cuts]
+
+
+AGE_TREES, MARKER_TREES = staircase("age", range(8, 64, 4), 0.2), staircase("marker", range(10, 23, 2), 0.3)
