@@ -45,7 +45,7 @@ def compare(
     exact = api.evaluation.pooled(drafts, cohorts, [*models[first.name]], design)
     blocks, summary = exact.blocks(), dict[str, Any](exact_auc=exact.summary())
     if not with_paper:
-        note = "The paper's row-level recipe was not run. Set paper_comparison = true to add it."
+        note = "Row-level stacking and deep pooled trees were not run. Set paper_comparison = true to add them."
         blocks.append(api.Text(text=note, tone="note"))
     elif found := _papers_aucs(training, test, design, first.rng):
         blocks.append(_papers_table(found, labels))
@@ -86,8 +86,8 @@ def _papers_table(found: dict[str, list[float | None]], labels: dict[int, str]) 
         for level, label in labels.items()
     )
     note = (
-        "Trees of depth 5 at each site, and a second set of trees on their predictions for a fifth of the training "
-        "patients. It sends a row for each of those patients, so no live study can run it."
+        "Stacking as first published: trees of depth 5 at each site, and more trees on their predictions for a fifth "
+        "of the training patients. It sends a row for each of those patients, so no live study can run it."
     )
     columns = ("Outcome", *(SET_TITLES[name] for name in sets))
-    return api.Table(title="AUC of the paper's row-level meta-model", columns=columns, rows=rows, notes=(note,))
+    return api.Table(title="AUC of row-level stacking, from all the rows", columns=columns, rows=rows, notes=(note,))

@@ -8,11 +8,11 @@ from wardgate import api
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Stack
 
-STACKED, OWN, TRAITS = "Stacked model", "Each site's own model", "Stacked with site traits"
+STACKED, OWN, TRAITS = "Stacked model", "Local model", "Stacked with site traits"
 WEIGHTED, SIMPLE = "Size-weighted average", "Simple average"
-ADAPTED, POOLED, POOLED_DEEP = "Adapted at each site", "Pooled", "Pooled, the paper's trees"
-PAPER = "The paper's row-level meta-model"
-ADAPTED_HERE, OWN_HERE = "Adapted to this site", "This site's own model"
+ADAPTED, POOLED, POOLED_DEEP = "Adapted at each site", "Pooled", "Pooled, with deep trees"
+PAPER = "Row-level stacking"
+RATES, ADAPTED_HERE = "Stacked with site outcome rates", "Adapted to this site"
 
 
 def predictor(options: Options, models: Iterable[api.Model]) -> api.Predictor:
@@ -21,7 +21,7 @@ def predictor(options: Options, models: Iterable[api.Model]) -> api.Predictor:
 
 def names(options: Options) -> list[str]:
     """In order of their call on what a small site may release."""
-    return [STACKED, OWN, WEIGHTED, SIMPLE, *[TRAITS] * bool(options.site_traits or options.outcome_rates)]
+    return [STACKED, OWN, WEIGHTED, SIMPLE, *([TRAITS] if options.site_traits else [RATES] * options.outcome_rates)]
 
 
 def at_site(stacks: Sequence[Stack], site: str, options: Options) -> dict[str, api.Predictor | None]:
@@ -32,7 +32,7 @@ def at_site(stacks: Sequence[Stack], site: str, options: Options) -> dict[str, a
         OWN: own if len(own) == len(stacks) else [],
         WEIGHTED: [stack.blend(stack.shares) for stack in stacks],
         SIMPLE: [stack.blend(np.full(len(stack.sites), 1 / len(stack.sites))) for stack in stacks],
-        TRAITS: [stack.at_site(site) for stack in stacks],
+        **dict.fromkeys((TRAITS, RATES), tuple(stack.at_site(site) for stack in stacks)),
     }
     return {name: predictor(options, models[name]) if models[name] else None for name in names(options)}
 

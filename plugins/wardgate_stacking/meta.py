@@ -149,6 +149,6 @@ def _with_traits(stack: Stack, sums: Mapping[str, Sums], plain: _Step, options: 
         if names and (known := [site for site in sums if site in traits]):
             values, precisions = np.array([traits[site] for site in known]), np.full(len(names), TRAIT_PRECISION)
             step = _step([sums[site] for site in known], values, precisions, stack.centre)
-            with_traits |= {site: step.after(plain, step.effects @ its) for site, its in traits.items()}
+            with_traits |= {site: step.after(plain, float(step.effects @ its)) for site, its in traits.items()}
             effects = dict(zip(names, rounded(step.effects).tolist(), strict=True))
     return stack.replace(with_traits=with_traits, trait_effects=effects)

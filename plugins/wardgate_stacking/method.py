@@ -167,7 +167,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
         models = {
             lineup.ADAPTED_HERE: adapted,
             lineup.STACKED: network[lineup.STACKED],
-            lineup.OWN_HERE: network[lineup.OWN],
+            lineup.OWN: network[lineup.OWN],
         }
         return api.Adapted(adapted, api.evaluation.local_blocks(lineup.scores(models, options), site.cohort, [*models]))
 
