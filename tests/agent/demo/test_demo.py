@@ -17,10 +17,13 @@ def test_the_sample_repeats_and_each_extract_is_one_sites_rows(tmp_path):
 def test_the_demo_runs_its_methods_and_the_small_site_sits_out(tmp_path):
     results = run_demo(tmp_path).results
     analyses = json.loads((tmp_path / "results.json").read_text("utf-8"))["analyses"]
-    assert {one["method"] for one in analyses.values()} == {"describe", "noniid", "fedavg", "stacking"}
+    assert {one["method"] for one in analyses.values()} == {"describe", "noniid", "fedavg", "stacking", "peal"}
     assert not results.notes
     assert all(len(one["contributors"]) >= 4 and "failure" not in one for one in analyses.values())
     report = (tmp_path / "report.html").read_text("utf-8")
     for expected in ("synthetic", "Island sat out because", "still received the model"):
         assert expected in report
     assert "cause: glomerular or polycystic" in {step.subject for step in results.sites["Harbour"].cohort.steps}
+    # The generator gives the new treatment 1.1 units a year.
+    effect = next(one for one in analyses["course"]["fixed"] if one["term"] == "treatment[new]:time")
+    assert abs(effect["estimate"] - 1.1) < 3 * effect["se"] < 0.4
