@@ -7,7 +7,7 @@ from wardgate.blocks import Block
 from wardgate.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Binary, Record
+from wardgate_gate.record import Binary, Broadcast, Record
 from wardgate_gate.site.reply import CohortAccount
 
 
@@ -41,7 +41,7 @@ class AnalysisResult(Record):
         )
 
 
-class Results(Record):
+class Results(Broadcast):
     format: Literal[1] = 1
     study: Study
     version: int

@@ -12,7 +12,7 @@ from wardgate.methods.design import Design
 from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record, digest
+from wardgate_gate.record import Broadcast, Record, digest
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, short_code
 from wardgate_gate.trust.ledger import Head
 from wardgate_gate.trust.sealing import app_version
@@ -31,7 +31,7 @@ class MethodTerms(Record):
     since: int = 1  # the version of the study in which this analysis last started
 
 
-class Agreement(Record):
+class Agreement(Broadcast):
     """What a site accepts. Any change to it is a new version."""
 
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -77,20 +77,24 @@ class Request(Record):
     sites: tuple[str, ...] | None = None
 
 
-class Task(Record):
+class Task(Broadcast):
     format: Literal[1] = 1
     requests: dict[str, Request]  # by analysis
     heads: dict[str, Head] = {}  # each site's ledger, as the coordinator last heard of it
 
+    @cached_property
+    def requests_hash(self) -> str:
+        return digest(Task(requests=self.requests).to_bytes())
+
     def reference(self, study_hash: str, exchange: int) -> str:
         """What a reply answers. It outlasts a new key, and a restored coordinator's making the same task again."""
-        return digest(f"{study_hash} {exchange} ".encode() + Task(requests=self.requests).to_bytes())
+        return digest(f"{study_hash} {exchange} {self.requests_hash}".encode())
 
     def requests_for(self, site: str) -> dict[str, Request]:
         return {name: r for name, r in self.requests.items() if r.sites is None or site in r.sites}
 
 
-class Invitation(Record):
+class Invitation(Broadcast):
     """It carries the first task, which saves an exchange."""
 
     format: Literal[1] = 1

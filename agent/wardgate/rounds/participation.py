@@ -119,9 +119,9 @@ class Inbox:
             raise unusable(opened, f"asks for {min(unknown)!r}, which is not in the study")
         if head := task.heads.get(name):
             self._workspace.desk.history.compare(head)
-        self._store.save("task", self._study, task)
-        self._arrived(opened, task=task.reference(agreement.hash, opened.header.exchange))
-        self.update(asked=bool(task.requests_for(name)))
+        self._store.put("task", self._study, opened.payload if opened.header.kind == "task" else task.to_bytes())
+        reference = task.reference(agreement.hash, opened.header.exchange)
+        self._arrived(opened, task=reference, asked=bool(task.requests_for(name)))
 
     def _take_results(self, opened: Opened) -> None:
         results, agreement = payload_of(opened, Results), self.agreement()

@@ -1,0 +1,71 @@
+"""Large rosters, tiny sites, and the forecast of them."""
+
+import pytest
+
+from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SEVERAL_EXCHANGES, Consortium
+from wardgate.forecast import Expected, forecast, read_expected
+from wardgate.reading.extract import read_by_site
+from wardgate.rehearsal.network import play
+from wardgate.study.file import load_study
+from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.store import Store
+
+
+def test_every_country_of_the_stroke_trial_is_on_one_roster(shared, host):
+    """With the cohort table alone, to be quick. tests/benchmarks/roster.py runs every analysis."""
+    study = load_study(shared / "studies/stroke.toml")
+    study = study.replace(analyses={"table1": study.analyses["table1"]})
+    extracts = read_by_site(shared / "data/stroke.csv", study, "COUNTRY")
+    rehearsal = play(study, extracts, host=host, compare=False)
+    table = rehearsal.results.analyses["table1"]
+    sizes = {name: cohort.train.patients for name, cohort in rehearsal.cohorts.items()}
+    assert min(len(extract.position) for extract in extracts.values()) == 2
+    assert set(table.contributors) == {name for name, size in sizes.items() if size >= 11}
+    assert set(table.left_out) == {name for name, size in sizes.items() if size < 11}
+    assert rehearsal.local.keys() == extracts.keys()
+
+
+def test_pinning_a_card_and_importing_a_reply_cost_the_same_on_any_roster(tmp_path, host, quick, monkeypatch):
+    def traffic(size):
+        with Consortium(tmp_path / str(size), host) as group:
+            names = [f"Site {number:02}" for number in range(size)]
+            group.invite(ONE_EXCHANGE, names)
+            group.join(names[0])
+            reply, moved = group.release(names[0]), []
+            with monkeypatch.context() as patch:
+                for method in ("_read", "put", "keys"):
+                    original = getattr(Store, method)
+
+                    def counted(*arguments, original=original):
+                        result = original(*arguments)
+                        moved.append(len(result or ()) + sum(len(one) for one in arguments[3:]))
+                        return result
+
+                    patch.setattr(Store, method, counted)
+                group[CENTRE].receive(reply.data)
+                group.add("Latecomer")
+            return len(moved), sum(moved)
+
+    (few_calls, few_bytes), (many_calls, many_bytes) = traffic(2), traffic(30)
+    assert many_calls == few_calls and many_bytes < few_bytes + 500
+
+
+def test_the_forecast_says_who_would_sit_out_and_what_would_be_withheld(group, host):
+    study = group.study(SEVERAL_EXCHANGES.replace("max_rounds = 2", "max_rounds = 1"))
+    sites = {"Large": Expected(3000, 0.3), "Rare": Expected(300, 0.02), "Small": Expected(70, 0.4), "Tiny": Expected(2)}
+    failed, sitting_out, withheld = (section.blocks[0] for section in forecast(study, sites, host=host).sections)
+    assert failed.text == "Every analysis would finish."
+    certain = {row[:2] for row in sitting_out.rows if row[-1] == "3 of 3"}
+    assert certain >= {("Rare", "risk"), ("Tiny", "risk"), ("Tiny", "table1")}
+    assert not {row[:2] for row in sitting_out.rows} & {("Large", "risk"), ("Large", "table1"), ("Rare", "table1")}
+    assert "Small" in {row[0] for row in withheld.rows} and "Large" not in {row[0] for row in withheld.rows}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("A,many,0.1", "Row 2"), ("A,10,0.1\nB,10", "Row 3"), ("A,10,15", "from 0 to 1"), ("A,9,0\nA,9,0", "twice")],
+)
+def test_a_bad_list_of_sites_is_refused(tmp_path, rows, message):
+    (tmp_path / "sites.csv").write_text(f"site,patients,event_rate\n{rows}\n", encoding="utf-8")
+    with pytest.raises(Refusal, match=message):
+        read_expected(tmp_path / "sites.csv")
