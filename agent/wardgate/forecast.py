@@ -5,7 +5,7 @@ It rehearses the study on made-up sites of the expected sizes, so it knows no me
 
 import csv
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,21 +14,26 @@ from typing import Any
 import numpy as np
 
 from wardgate.blocks import Table, Text
+from wardgate.evaluation.wording import TITLES
 from wardgate.files import read_file
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
 from wardgate.progress import Progress, silent
-from wardgate.rehearsal.network import play
+from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.page import Page, Section
+from wardgate.report.wording import grouped
 from wardgate.results import Results
 from wardgate.study.schema import Study
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
+from wardgate_gate.findings import reason_for
+from wardgate_gate.scoring.sheets import ScoresOutput
 from wardgate_gate.variables import Category, Number
 
+Withheld = tuple[str, str, str, str]  # the site, the analysis, what, and why
 DRAWS = 3  # a site near a limit falls on either side of it, by the luck of its split
 MOST_PATIENTS = 1_000_000
 ROWS_A_PATIENT = 4
@@ -84,7 +89,7 @@ def forecast(
         raise Refusal("A forecast needs at least one site. Give each site's expected patients and event rate.")
     shares = {part: HELD_OUT_BY_A_RULE if isinstance(share, Criterion) else share for part, share in study.split}
     study = study.replace(eligibility=(), split=Split(**shares))
-    draws: list[Results] = []
+    draws, withheld = list[Results](), Counter[Withheld]()
     with ExitStack() as stack:
         host = host or stack.enter_context(Host())
         design, approved = study.design(sites), list((plugins or {}).values())
@@ -99,10 +104,10 @@ def forecast(
             def report(doing: str, share: float | None, seed: int = seed) -> None:
                 progress(f"Rehearsal {seed + 1} of {DRAWS}", seed / DRAWS)
 
-            draws.append(
-                play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report).results
-            )
-    return _page(study, draws)
+            played = play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report)
+            draws.append(played.results)
+            withheld.update(set(_withheld(played)))
+    return _page(study, draws, withheld)
 
 
 def _made_up(study: Study, criteria: Criteria, expected: Expected, rng: np.random.Generator) -> Extract:
@@ -149,16 +154,23 @@ def _numbers(variable: Number, score: Array) -> Array:
     return low + (high - low) * (np.tanh(score / 3) + 1) / 2
 
 
-def _page(study: Study, draws: list[Results]) -> Page:
+def _withheld(played: Rehearsal) -> Iterator[Withheld]:
+    """Whole items, and single figures of an evaluation."""
+    for name, analysis in played.results.analyses.items():
+        for site, items in analysis.withheld.items():
+            yield from ((site, name, what, why) for what, why in items.items())
+    for site, replies in played.released.items():
+        for name, answer in (entry for reply in replies.values() for entry in reply.content.analyses.items()):
+            for sheet in (s for one in answer.outputs.values() if isinstance(one, ScoresOutput) for s in one.sheets):
+                yield from ((site, name, TITLES[figure], reason_for(rule)) for figure, rule in sheet.withheld.items())
+
+
+def _page(study: Study, draws: list[Results], figures: Counter[Withheld]) -> Page:
     analyses = [(name, one) for results in draws for name, one in results.analyses.items()]
     evaluating = study.sites.evaluate_only
     out = Counter((s, name, why) for name, one in analyses for s, why in one.left_out.items() if s not in evaluating)
-    withheld = Counter(
-        (site, name, what, why)
-        for name, one in analyses
-        for site, figures in one.withheld.items()
-        for what, why in figures.items()
-    )
+    alike = grouped(((site, name, why, times), what) for (site, name, what, why), times in sorted(figures.items()))
+    withheld = {(site, name, "; ".join(whats), why): times for (site, name, why, times), whats in alike.items()}
     failed = Counter((name, one.failure) for name, one in analyses if one.failure)
     sections = [
         _section("Analyses that would give no result", ("Analysis", "Why"), failed, "Every analysis would finish."),

@@ -86,7 +86,10 @@ def test_every_payload_and_the_model(group):
 
     file = group.centre.results().models()["risk"]
     fuzz(parse_model, mutations(file, 300, seed=0))
-    signed = (sign_alone(group[CENTRE].identity, MODEL_TYPE, one) for one in altered_json(parse_model(file)[0].to_bytes(), 400))
+    signed = (
+        sign_alone(group[CENTRE].identity, MODEL_TYPE, one)
+        for one in altered_json(parse_model(file)[0].to_bytes(), 400)
+    )
     fuzz(parse_model, signed)
 
 

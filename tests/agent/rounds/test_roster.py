@@ -12,7 +12,7 @@ from wardgate_gate.trust.store import Store
 
 
 def test_every_country_of_the_stroke_trial_is_on_one_roster(shared, host):
-    """With the cohort table alone, to be quick. tests/benchmarks/roster.py runs every analysis."""
+    """With the cohort table alone, to be quick. `wardgate rehearse` runs every analysis."""
     study = load_study(shared / "studies/stroke.toml")
     study = study.replace(analyses={"table1": study.analyses["table1"]})
     extracts = read_by_site(shared / "data/stroke.csv", study, "COUNTRY")
@@ -58,7 +58,8 @@ def test_the_forecast_says_who_would_sit_out_and_what_would_be_withheld(group, h
     certain = {row[:2] for row in sitting_out.rows if row[-1] == "3 of 3"}
     assert certain >= {("Rare", "risk"), ("Tiny", "risk"), ("Tiny", "table1")}
     assert not {row[:2] for row in sitting_out.rows} & {("Large", "risk"), ("Large", "table1"), ("Rare", "table1")}
-    assert "Small" in {row[0] for row in withheld.rows} and "Large" not in {row[0] for row in withheld.rows}
+    assert {row[0] for row in withheld.rows if "AUC" in row[2]} >= {"Small"}
+    assert not [row for row in withheld.rows if row[0] == "Large" and "AUC" in row[2]]
 
 
 @pytest.mark.parametrize(
