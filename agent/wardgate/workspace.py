@@ -27,6 +27,7 @@ class Workspace:
     def __init__(self, store: Store, host: Host | None = None) -> None:
         """Use `create`, `open` or `recover`. A given host is shared, and outlives the workspace."""
         self.store, self._host, self._owns_host = store, host or Host(), host is None
+        self._versions: dict[str, str] = {}
         self._assemble()
 
     def _assemble(self) -> None:
@@ -101,6 +102,11 @@ class Workspace:
     @property
     def name(self) -> str:
         return self.identity.name
+
+    def method_version(self, method: str) -> str:
+        if method not in self._versions:
+            self._versions[method] = self.methods.describe(method).version
+        return self._versions[method]
 
     def back_up(self, path: Path) -> None:
         """`wardgate_gate.trust.backup.restore` makes a workspace of it again."""

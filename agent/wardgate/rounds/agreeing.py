@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
+from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, MethodTerms
 from wardgate.study.schema import Analysis, Study
 from wardgate_gate.errors import Refusal
@@ -57,6 +58,34 @@ def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_
         },
     )
     return Proposal(agreement, {name: one.plan for name, one in planned.items()})
+
+
+def propose_next(
+    workspace: "Workspace", course: Course, study: Study, add: Collection[str], restart: Collection[str], keep: Collection[str], *, waiting: bool
+) -> Proposal:
+    """An amendment. `waiting` is whether replies to the present exchange are still owed."""
+    old = course.agreement
+    require_same_cohort(old, study)
+    roster = workspace.contacts.roster({*old.roster, *add})
+    proposal = propose(workspace, study, roster, old.id, old.version + 1)
+    new = proposal.agreement
+    for name in (*restart, *keep):
+        if name not in new.methods:
+            raise Refusal(f"The study has no analysis called {name!r}. {suggestion(name, new.methods)}")
+    same = {
+        name
+        for name, terms in new.methods.items()
+        if old.study.analyses.get(name) == new.study.analyses[name]
+        and old.methods[name].version.partition(".")[0] == terms.version.partition(".")[0]
+    } - set(restart)
+    if changed := set(keep) - same:
+        raise Refusal(f"{min(changed)} is new, changed or to be restarted, so it cannot also keep its progress.")
+    carried = set(keep) if add or new.design != old.design else same
+    if not add and not differences(old, proposal.carrying_on(old, carried).agreement):
+        raise Refusal("This amendment changes nothing. Edit the study, add a site, or name an analysis to restart.")
+    # Starting one of these again costs no exchange, and spares waiting for its replies.
+    carried -= {name for name, track in course.tracks.items() if waiting and track.ask and track.step == 1}
+    return replace(proposal.carrying_on(old, carried), added=tuple(add))
 
 
 def require_same_cohort(old: Agreement, new: Study) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from wardgate.methods.design import suggestion
 from wardgate.progress import Progress, silent
 from wardgate.results import Results
-from wardgate.rounds.agreeing import Proposal, differences, propose, require_same_cohort
+from wardgate.rounds.agreeing import Proposal, differences, propose, propose_next
 from wardgate.rounds.combining import ExchangeOffered as ExchangeOffered
 from wardgate.rounds.combining import combine, start
 from wardgate.rounds.concluding import conclude, withdrawals
@@ -143,28 +143,7 @@ class CoordinatedStudy:
         An analysis starts again if it changed or is in `restart`. When a site is added all do, so that the new site
         catches up, except those in `keep`.
         """
-        course, old = self.course, self.course.agreement
-        require_same_cohort(old, study)
-        roster = self.workspace.contacts.roster({*old.roster, *add})
-        proposal = propose(self.workspace, study, roster, self.id, old.version + 1)
-        new, waiting = proposal.agreement, bool(self.awaited())
-        for name in (*restart, *keep):
-            if name not in new.methods:
-                raise Refusal(f"The study has no analysis called {name!r}. {suggestion(name, new.methods)}")
-        same = {
-            name
-            for name, terms in new.methods.items()
-            if old.study.analyses.get(name) == new.study.analyses[name]
-            and old.methods[name].version.partition(".")[0] == terms.version.partition(".")[0]
-        } - set(restart)
-        if changed := set(keep) - same:
-            raise Refusal(f"{min(changed)} is new, changed or to be restarted, so it cannot also keep its progress.")
-        carried = set(keep) if add or new.design != old.design else same
-        if not add and not differences(old, proposal.carrying_on(old, carried).agreement):
-            raise Refusal("This amendment changes nothing. Edit the study, add a site, or name an analysis to restart.")
-        # Starting one of these again costs no exchange, and spares waiting for its replies.
-        carried -= {name for name, track in course.tracks.items() if waiting and track.ask and track.step == 1}
-        return replace(proposal.carrying_on(old, carried), added=tuple(add))
+        return propose_next(self.workspace, self.course, study, add, restart, keep, waiting=bool(self.awaited()))
 
     def amend(
         self,

@@ -98,7 +98,7 @@ class SiteStudy(SiteResults):
 
     def _require_methods(self, agreement: Agreement) -> None:
         for name, analysis in agreement.study.analyses.items():
-            agreement.require_method(name, self.workspace.methods.describe(analysis.method).version)
+            agreement.require_method(name, self.workspace.method_version(analysis.method))
 
     def changes(self) -> list[str]:
         """How the newest version differs from the last other one that this site accepted."""
@@ -205,7 +205,7 @@ class SiteStudy(SiteResults):
     def approve_in_advance(self, *, allowed: bool = True) -> None:
         with self._store.transaction():
             require(self._stage(), "approve-in-advance")
-            self._desk.approve_in_advance(self.id, allowed=allowed)
+            self._desk.in_advance.set(self.id, allowed=allowed)
 
     def release(self) -> Outgoing:
         """Seal the approved reply. Asking again gives the same bytes."""

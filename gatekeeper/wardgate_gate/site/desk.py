@@ -18,6 +18,7 @@ from wardgate_gate.record import Binary, Record, digest
 from wardgate_gate.site.amendments import would_hold
 from wardgate_gate.site.checking import WHOLE_ANALYSIS, Checker, Offer, parse_draft
 from wardgate_gate.site.differencing import Memory
+from wardgate_gate.site.in_advance import ApprovalInAdvance
 from wardgate_gate.site.lost_history import LostHistory
 from wardgate_gate.site.reply import CohortAccount, Content, Notice, Reply
 from wardgate_gate.site.review import Decision, Item, Review
@@ -66,6 +67,7 @@ class Desk:
     def __init__(self, store: Store, identity: Identity, ledger: Ledger) -> None:
         self._store, self._identity, self._ledger = store, identity, ledger
         self.agreements = Agreements(store, ledger)
+        self.in_advance = ApprovalInAdvance(store, ledger)
         self.history = LostHistory(store, ledger)
 
     def submit(self, study: str, exchange: int, answers: str, offers: Mapping[str, Offer]) -> Review:
@@ -120,7 +122,7 @@ class Desk:
     def approval(self, study: str) -> Approval | None:
         """One that was given in advance holds only for as long as that permission does."""
         approval = self._store.load(Approval, f"pending/{study}", "approval")
-        lapsed = approval and approval.in_advance and approval.reviewer != self.advance_reviewer(study)
+        lapsed = approval and approval.in_advance and approval.reviewer != self.in_advance.reviewer(study)
         return None if lapsed else approval
 
     def approve(self, study: str, review_hash: str, decision: Decision) -> Approval:
@@ -140,25 +142,8 @@ class Desk:
         with self._store.transaction():
             review = self._current_review(study)
             self._store.clear(f"pending/{study}")
-            self._store.delete("advance", study)
+            self.in_advance.end(study)
             self._ledger.append("rejected", study=study, exchange=review.exchange, review=review.hash, reason=reason)
-
-    def approve_in_advance(self, study: str, *, allowed: bool = True) -> None:
-        """Approve this version's later exchanges, for as long as they pass."""
-        People(self._store).require("reviewer")
-        with self._store.transaction():
-            study_hash = self.agreements.terms(study).study_hash
-            self._store.delete("advance", study)
-            if allowed:
-                self._store.put("advance", study, f"{self._footing(study)} {self._store.person}".encode())
-            self._ledger.append("approval in advance", study=study, study_hash=study_hash, allowed=allowed)
-
-    def advance_reviewer(self, study: str) -> str | None:
-        """Who approved in advance. It lapses with a new version, extract or policy, and when they lose the role."""
-        footing, _, person = (self._store.get("advance", study) or b"").decode().partition(" ")
-        people = People(self._store)
-        holds = person in people.names() and "reviewer" in people.roles(person) and footing == self._footing(study)
-        return person if holds else None
 
     def release(self, study: str) -> Release:
         with self._store.transaction():
@@ -261,12 +246,8 @@ class Desk:
             if step <= int(self._store.get("step", f"{terms.study}/{terms.editions[name]}/{name}") or 0):
                 raise Refusal(f"This site has already answered that step of {name}. Ask for the next task.")
 
-    def _footing(self, study: str) -> str:
-        terms, cohort_id = self.agreements.terms(study), self.agreements.cohort_id(study)
-        return digest(f"{terms.study_hash} {cohort_id} {self.agreements.policy}".encode())
-
     def _circumstances(self, study: str) -> str:
-        return digest(repr((self._footing(study), self._store.get("last release"), self.history.unaccepted())).encode())
+        return digest(repr((self.agreements.footing(study), self._store.get("last release"), self.history.unaccepted())).encode())
 
     def _current_review(self, study: str) -> Review:
         if not (review := self.review(study)):
@@ -282,7 +263,7 @@ class Desk:
         return reviewer == review.analyst and self.agreements.policy_for(review.study).second_reviewer
 
     def _apply_advance_approval(self, review: Review) -> None:
-        reviewer = self.advance_reviewer(review.study)
+        reviewer = self.in_advance.reviewer(review.study)
         if reviewer and review.verdict == "passes" and not self._is_own_work(review, reviewer):
             self._record_approval(review, Decision(), reviewer, in_advance=True)
 

@@ -134,6 +134,10 @@ class Agreements:
         """Empty until data is attached. It changes with each different extract."""
         return (self._store.get("cohort-id", study) or b"").decode()
 
+    def footing(self, study: str) -> str:
+        """The hash of the version, the cohort and the policy, on which every verdict rests."""
+        return digest(f"{self.terms(study).study_hash} {self.cohort_id(study)} {self.policy}".encode())
+
     def cohort(self, study: str) -> Cohort:
         if not (data := self._store.get("cohort", study)):
             raise Refusal("This study has no data at this site. Attach the extract first.")

@@ -129,7 +129,7 @@ def test_each_step_needs_its_role(site):
         ("analyst", lambda: desk.agreements.freeze(study, desk.agreements.cohort(study))),
         ("reviewer", lambda: desk.approve(study, review.hash, Decision())),
         ("reviewer", lambda: desk.reject(study, "no")),
-        ("reviewer", lambda: desk.approve_in_advance(study)),
+        ("reviewer", lambda: desk.in_advance.set(study)),
         ("reviewer", lambda: desk.agreements.accept(terms)),
         ("reviewer", lambda: desk.history.accept("a reason")),
         ("reviewer", lambda: desk.give_notice(address(site), "withdraws")),
@@ -150,7 +150,7 @@ def test_a_second_reviewer(site, asked_by):
         site.desk.agreements.set_policy(Policy(second_reviewer=True))
     else:
         amend(site, demands=Demands(second_reviewer=True))
-    site.desk.approve_in_advance(site.study)
+    site.desk.in_advance.set(site.study)
     review = site.submit(site.study, {"safe": SAFE})
     assert site.desk.approval(site.study) is None
     with pytest.raises(Refusal, match="other than the analyst"):
@@ -162,7 +162,7 @@ def test_a_second_reviewer(site, asked_by):
 
 def approve_in_advance(site):
     site.store.person = "reviewer"
-    site.desk.approve_in_advance(site.study)
+    site.desk.in_advance.set(site.study)
     site.store.person = "analyst"
 
 
@@ -177,7 +177,7 @@ def test_approval_in_advance_covers_only_what_passes(site):
 
 
 LAPSES = {name: CHANGES[name] for name in ("policy", "version", "extract", "restore")} | {
-    "stopped": lambda site: site.desk.approve_in_advance(site.study, allowed=False),
+    "stopped": lambda site: site.desk.in_advance.set(site.study, allowed=False),
     "rejected": lambda site: site.desk.reject(site.study, "Ask the registry first"),
     "role lost": lambda site: People(site.store).set_roles("reviewer", ["analyst"]),
     "person left": lambda site: People(site.store).remove("reviewer"),
