@@ -9,8 +9,8 @@ from wardgate import api
 from wardgate_fedavg.options import Options
 
 LINKS: dict[str, api.Link] = {"logistic": "logit", "linear": "identity", "poisson": "log", "multinomial": "softmax"}
-# A site of 300 patients, of whom 60% train, may release this many.
-DEFAULT_MOST_WEIGHTS = 60
+# A site of 250 patients, of whom 60% train, may release this many.
+DEFAULT_MOST_WEIGHTS = 50
 LARGEST_WEIGHT = 1e6
 
 

@@ -76,7 +76,7 @@ _FEDMANN = {
     "weight_decay": 0.001,
     "noniid": "off",
 }
-_FEW_ROUNDS_NETWORK = {"epochs": 20, "max_rounds": 5}
+_FEW_ROUNDS_NETWORK = {"epochs": 20, "weight_decay": 0.005, "max_rounds": 5}
 _OWN: dict[str, dict[str, Any]] = {
     "fedavg": {},
     "fedprox": {"proximal": 0.01},

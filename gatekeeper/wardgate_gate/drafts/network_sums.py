@@ -111,12 +111,15 @@ def _differ_narrowly(one: Response, other: Response, inputs: Array) -> bool:
 def sums_are_safe(
     response: Response, moved: Array, earlier: Sequence[Response], *, chosen: bool, exact: bool
 ) -> list[Finding]:
-    """For the gradient of the moved weights. `earlier` is where this model's gradients were given away before."""
+    """For the gradient of the moved weights. `earlier` is where this model's gradients were given away before.
+
+    It is `exact` where it is sent or plainly follows, and `chosen` where the coordinator picked the weights.
+    """
     sample, first = response.sample, response.network.blocks(moved)[0]
     inputs = first[:, :-1].any(axis=0)
     active = response.active[0][:, first.any(axis=1)] if chosen and response.active else None
     broken = _gives_thin_count(response, inputs, active, chosen=chosen)
-    if chosen:
+    if exact:
         broken = broken or any(_differ_narrowly(response, other, inputs) for other in earlier)
     if exact and sample.link == "identity" and 2 * len(earlier) >= inputs.sum() - 1:
         # A linear model's gradients are X′Xw − X′y, so enough of them can be solved for X′X.
