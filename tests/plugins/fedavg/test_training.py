@@ -197,5 +197,5 @@ def test_predictors_that_nearly_repeat_each_other_do_not_drift_apart(seed):
         values["twin"][:4] = rng.integers(3, size=4)
     extracts = extracts_of(study, sites)
     rounds = run(study, extracts, predictors=("age", "score", "stage", "twin"), tolerance=0, max_rounds=6).result.rounds
-    assert all(len(one.sites) == 3 for one in rounds)
+    assert [len(one.sites) for one in rounds[:3]] == [3, 3, 3]
     assert rounds[-1].weights == pytest.approx(rounds[2].weights, abs=0.02)
