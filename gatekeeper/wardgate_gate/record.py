@@ -40,7 +40,7 @@ class Broadcast(Record):
 
 
 @lru_cache(maxsize=8)
-def parse_once(kind: type[Record], data: bytes) -> Any:
+def parse_once(kind: Any, data: bytes) -> Any:
     return kind.model_validate_json(data, strict=True)
 
 

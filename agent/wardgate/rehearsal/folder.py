@@ -11,6 +11,7 @@ from wardgate.methods.host import Host
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.reading.extract import read_by_site
+from wardgate.reading.matching import Matching
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.html import render_report
 from wardgate.report.spreadsheet import as_text
@@ -26,6 +27,7 @@ def rehearse(
     out: Path,
     *,
     seed: int = 0,
+    matching: Matching | None = None,
     plugins: Mapping[str, str] | None = None,
     progress: Progress = silent,
 ) -> Rehearsal:
@@ -34,7 +36,7 @@ def rehearse(
     with Host() as host:
         for analysis in study.analyses.values():
             host.warm_up(analysis.method, list((plugins or {}).values()))
-        extracts = read_by_site(data, study, site_column, progress=progress)
+        extracts = read_by_site(data, study, site_column, matching=matching, progress=progress)
         rehearsal = play(study, extracts, seed=seed, plugins=plugins, host=host, progress=progress)
     progress("Writing the report", None)
     files = _files(rehearsal)
