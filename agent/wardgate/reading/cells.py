@@ -25,7 +25,7 @@ class Convention:
 
 @dataclass(eq=False)
 class Cells:
-    texts: Texts  # without padding
+    texts: Texts  # without padding; some may be repeated or unused
     index: Array  # each row's text
     convention: Convention = Convention()
 
@@ -59,9 +59,10 @@ class Cells:
     def dates(self) -> Dates:
         return parse_dates(self.keys, self.convention.dates)
 
-    def take(self, rows: Array) -> "Cells":
-        used, index = np.unique(self.index[rows], return_inverse=True)
-        return Cells(self.texts.take(used), index, self.convention)
+    def take(self, rows: Array | slice) -> "Cells":
+        """These rows, with just their texts, each once."""
+        encoded = self.texts.take(self.index[rows]).dictionary_encode()
+        return Cells(encoded.dictionary, encoded.indices.to_numpy().astype(np.intp), self.convention)
 
 
 def _as_text(values: Any) -> Texts:

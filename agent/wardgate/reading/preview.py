@@ -1,6 +1,5 @@
 """A first look at a file, for the analyst to match it by."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,11 +49,9 @@ class Preview:
 
     def values(self, column: str) -> dict[str, int]:
         """The commonest texts in the file's first few megabytes, with their counts."""
-        cells, found = self.cells(column), Counter[str]()
+        cells = self.cells(column).take(slice(None))
         counts = np.bincount(cells.index)
-        for at in np.argsort(-counts, kind="stable")[: min(MOST_VALUES, np.count_nonzero(counts))]:
-            found[cells.texts[at].as_py()] += int(counts[at])
-        return dict(found)
+        return {cells.texts[at].as_py(): int(counts[at]) for at in np.argsort(-counts, kind="stable")[:MOST_VALUES]}
 
 
 def preview(path: Path, study: Study | None = None, matching: Matching | None = None) -> Preview:
@@ -62,4 +59,5 @@ def preview(path: Path, study: Study | None = None, matching: Matching | None = 
     request = Request(study.variables if study else {}, matching or Matching(), study.patient if study else None)
     table = request.open(path)
     _ = table.sample  # refuses an empty table now
+    table.close()
     return Preview(table)

@@ -70,7 +70,8 @@ class Problem:
 
     def include(self, cells: Cells, flagged: Array, rows: Array) -> None:
         """Count the flagged rows, by their text."""
-        index, rows = cells.index[flagged], rows[flagged]
+        cells, rows = cells.take(flagged), rows[flagged]
+        index = cells.index
         self.rows += len(index)
         counts = np.bincount(index)
         known = {example.value: example for example in self.examples}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -112,9 +113,10 @@ class Scanner:
         return -1
 
     def scan(self, progress: Progress) -> Scan:
-        for batch in self._table.batches():
-            self._take(batch)
-            progress(f"Reading {self._table.name}", batch.done)
+        with closing(self._table.batches()) as batches:
+            for batch in batches:
+                self._take(batch)
+                progress(f"Reading {self._table.name}", batch.done)
         pa.default_memory_pool().release_unused()
         self._check_file()
         rows = self._whole("rows")

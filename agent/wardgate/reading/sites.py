@@ -14,8 +14,12 @@ from wardgate_gate.errors import Refusal
 MOST_SITES = 1000
 
 
+def _key(name: str) -> str:
+    return plain(name).rstrip(".") or plain(name)
+
+
 class SiteNames:
-    """Spellings that differ only in case or padding are one site."""
+    """Spellings that differ only in case, padding or a final stop are one site."""
 
     def __init__(self) -> None:
         self._codes: dict[str, int] = {}
@@ -26,7 +30,7 @@ class SiteNames:
         counts, codes = np.bincount(cells.index, minlength=len(cells.texts)), []
         for text, count in zip(identifiers(cells.texts).to_pylist(), counts.tolist(), strict=True):
             self._spellings[name := labels.get(text, text)] += count
-            codes.append(self._codes.setdefault(plain(name), len(self._codes)))
+            codes.append(self._codes.setdefault(_key(name), len(self._codes)))
             if len(self._codes) > MOST_SITES:
                 raise Refusal(f"The site column has over {MOST_SITES:,} different values. Choose another column.")
         return np.array(codes, np.uint16)[cells.index]
@@ -34,5 +38,5 @@ class SiteNames:
     def names(self, preferred: Iterable[str]) -> list[str]:
         """By code: the study's spelling, or else the file's commonest."""
         rarest_first = sorted(self._spellings, key=lambda name: (self._spellings[name], name))
-        chosen = {plain(name): name for name in (*rarest_first, *sorted(preferred))}
+        chosen = {_key(name): name for name in (*rarest_first, *sorted(preferred))}
         return [chosen[key] for key in self._codes]

@@ -1,9 +1,10 @@
 """Any file as a table: its format known by its first bytes, its empty rows gone, its conventions settled."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -79,10 +80,20 @@ class Table:
             raise Refusal(f"{self.name} has {cause}. Export it again, or give the header's row (--header-row).")
         return first
 
-    def batches(self) -> Iterator[Batch]:
-        return chain([self.sample], self._batches)
+    def batches(self) -> Generator[Batch, None, None]:
+        """The next batch is parsed while the caller works on this one."""
+        batch: Batch | None = self.sample
+        with closing(self._batches), ThreadPoolExecutor(1) as thread:
+            while batch:
+                following = thread.submit(lambda: next(self._batches, None))
+                yield batch
+                batch = following.result()
 
-    def _read(self) -> Iterator[Batch]:
+    def close(self) -> None:
+        """Windows lets nobody replace a file that is still open."""
+        self._batches.close()
+
+    def _read(self) -> Generator[Batch, None, None]:
         settled, count = None, 0
         with plain_errors("read", self.source.path):
             for whole in self.source.batches():

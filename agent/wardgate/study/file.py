@@ -53,11 +53,34 @@ def _parse_toml(text: str) -> dict[str, Any]:
 
 
 def study_text(study: Study) -> str:
-    """TOML that reads back equal, without the keys that have their default."""
+    """TOML that reads back equal, with a line for each variable, and without the keys that have their default."""
     given = study.model_dump(exclude_defaults=True, exclude_none=True)
-    analyses = given.pop("analyses", {})
-    given["variables"] = {name: {"type": study.variables[name].type} | one for name, one in given["variables"].items()}
-    return tomli_w.dumps(_whole({"format": study.format} | given) | ({"analyses": analyses} if analyses else {}))
+    variables = {name: {"type": study.variables[name].type} | one for name, one in given.pop("variables").items()}
+    analyses, rules = given.pop("analyses", {}), given.pop("eligibility", ())
+    tables = {key: given.pop(key) for key in list(given) if isinstance(given[key], dict)} | {"variables": variables}
+    sections = [
+        _lines({"format": study.format} | given),
+        *(f"[{key}]\n{_lines(_whole(table))}" for key, table in tables.items()),
+        *(f"[[eligibility]]\n{_lines(_whole(rule))}" for rule in rules),
+        *(f"[analyses.{_key(name)}]\n{_lines(options)}" for name, options in analyses.items()),
+    ]
+    return "\n".join(sections)
+
+
+def _lines(table: dict[str, Any]) -> str:
+    return "".join(f"{_key(key)} = {_inline(value)}\n" for key, value in table.items())
+
+
+def _key(key: str) -> str:
+    return tomli_w.dumps({key: 0}).removesuffix(" = 0\n")
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_key(key)} = {_inline(one)}' for key, one in value.items() if one is not None)} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"key": value}).removeprefix("key = ").removesuffix("\n")
 
 
 def _whole(value: Any) -> Any:

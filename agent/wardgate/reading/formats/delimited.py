@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -19,14 +20,14 @@ from charset_normalizer import from_bytes
 from wardgate.reading.cells import Cells
 from wardgate.reading.formats.source import HEADER_WITHIN, Batch, Source, find_header, names_in
 from wardgate.reading.matching import Layout
-from wardgate.reading.texts import bytes_of, flags
+from wardgate.reading.texts import bytes_of, flags, tidy_all
 from wardgate.study.spelling import PADDING, tidy
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
 SEPARATORS = ",;\t|"
 # The old code pages cannot be told apart from a few accented letters, so any other has to be named.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
 MOST_BROKEN_ROWS = 10_000
@@ -71,6 +72,20 @@ class _Reading:
         return names_in(self.names, wanted), width > 1, round(regular, 1), -self.header, width
 
 
+def _encoding_of(head: bytes) -> str | None:
+    """The first that fits. The library's ranking is left aside: it can put a code page above valid UTF-8."""
+    fitting = from_bytes(head, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    return min((name for one in fitting for name in one.could_be_from_charset), key=ENCODINGS.index, default=None)
+
+
+def _cells(column: Any) -> Cells:
+    encoded = pa.types.is_dictionary(column.type)
+    texts = column.dictionary if encoded else column
+    if bytes_of(texts)[0].max(initial=0) > 127:
+        texts.validate(full=True)
+    return Cells(tidy_all(texts), column.indices.to_numpy().astype(np.intp) if encoded else np.arange(len(texts)))
+
+
 class Delimited(Source):
     format = "text"
 
@@ -87,16 +102,18 @@ class Delimited(Source):
         self.usual_mark = "." if top.separator == "," else None
         self._separator, self._header_lines = top.separator, top.last_lines[top.header]
         self._skipped: list[int] = []
+        # Finding the distinct texts pays only where they repeat.
+        whole = [row for row in top.data if len(row) == len(self.columns)]
+        self._varied = {at for at, texts in enumerate(zip(*whole, strict=True)) if len(set(texts)) == len(whole) > 99}
 
     def _head(self) -> tuple[str, str]:
         with self.path.open("rb") as file:
             head = file.read(HEAD_BYTES)
         whole_letters = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
-        encoding = self.layout.encoding or getattr(
-            from_bytes(whole_letters, cp_isolation=ENCODINGS).best(), "encoding", ""
-        )
+        encoding = self.layout.encoding or _encoding_of(whole_letters)
         text = head.decode(encoding, "replace").removeprefix("\ufeff") if encoding else ""
-        if not encoding or len(re.findall("[\x01-\x08\x0e-\x19]", text[:10_000])) > len(text[:10_000]) / 100:
+        controls = len(re.findall("[\x01-\x08\x0e-\x19]|\0[^\0]\0[^\0]\0", text[:10_000]))
+        if not encoding or controls > len(text[:10_000]) / 100:
             raise Refusal(
                 f"{self.path.name} is not a table that Wardgate can read, or its encoding is unusual. "
                 "Choose a CSV, Excel, Parquet, SAS, SPSS or Stata file, or give the encoding (--encoding)."
@@ -115,7 +132,7 @@ class Delimited(Source):
                 for blocks, batch in enumerate(reader, 1):
                     rows = self._numbers(count, len(batch))
                     count += len(batch)
-                    columns = [Cells.of(column) for column in batch.columns]
+                    columns = [_cells(column) for column in batch.columns]
                     self._check_quotes(columns, rows)
                     yield Batch(columns, rows, min(blocks * BLOCK_BYTES / size, 1))
         except (pa.ArrowInvalid, UnicodeError) as error:
@@ -123,6 +140,8 @@ class Delimited(Source):
 
     def _reader(self, file: Any) -> Any:
         names = [str(at) for at in range(len(self.columns))]
+        repeating = pa.dictionary(pa.int32(), pa.string())
+        types = {name: pa.string() if int(name) in self._varied else repeating for name in names}
         return pyarrow.csv.open_csv(
             file,
             pyarrow.csv.ReadOptions(
@@ -138,7 +157,7 @@ class Delimited(Source):
                 ignore_empty_lines=False,
                 invalid_row_handler=self._note,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
 
     def _note(self, row: Any) -> str:
