@@ -53,11 +53,13 @@ def ethics_page(
 
 def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:
     study, exchanges = agreement.study, max((plan.exchanges for plan in plans.values()), default=0)
+    needed = [name for name, spec in study.variables.items() if not spec.inputs]
+    identifier = " It also needs a code for each patient, which never leaves the site." if study.patient else ""
     keep = f"until {study.retain_until.isoformat()}" if study.retain_until else "until the site deletes it"
     texts = [
         f"{coordinator} asks {counted(len(agreement.roster), 'site')} to run "
         f"{counted(len(plans), 'analysis', 'analyses')}, each on its own patients. A site needs an extract of "
-        f"{counted(len(study.variables), 'variable')}: {listed(study.variables, 12)}.",
+        f"{counted(len(needed), 'variable')}: {listed(needed, 12)}.{identifier}",
         f"It takes at most {counted(exchanges, 'exchange')}. In each, the site runs the task, a reviewer approves the "
         "summaries, and one signed, encrypted file goes to the coordinator. No patient's row leaves.",
         "Every site on the roster sees the results, which can show each site's summaries under its name, and the "

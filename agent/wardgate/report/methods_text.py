@@ -1,7 +1,7 @@
 """A methods paragraph for the paper, on what was really done."""
 
 from wardgate import __version__
-from wardgate.report.protocol import eligibility, held_out
+from wardgate.report.protocol import eligibility, held_out, rows_kept
 from wardgate.report.wording import counted, grouped, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Action
@@ -42,6 +42,8 @@ def _cohort(results: Results) -> list[str]:
     study = results.study
     accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
     sentences = [f"Eligibility was defined as: {eligibility(study)}."] if study.eligibility else []
+    if study.patient:
+        sentences.append(f"The cohort held {rows_kept(study)}.")
     if parts := held_out(study):
         sentences.append(f"Each site held out {parts}; tables and fits describe the rest.")
     if only := [site for site in study.sites.evaluate_only if site in results.sites]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from wardgate.blocks import Block, Table
 from wardgate.report.wording import listed, sentence
+from wardgate.study.dictionary import dictionary_rows
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS, Criterion
-from wardgate_gate.variables import Number
 
 
 def eligibility(study: Study) -> str:
@@ -24,12 +24,21 @@ def held_out(study: Study) -> str:
     return listed(parts)
 
 
+def rows_kept(study: Study) -> str:
+    if not study.patient or study.rows.keep == "one":
+        return "one row for each patient"
+    if study.rows.keep == "all":
+        return "all of each patient's eligible rows"
+    order = f", by {study.rows.order_by}" if study.rows.order_by else ""
+    return f"each patient's {study.rows.keep} eligible row{order}"
+
+
 def design_blocks(study: Study) -> list[Block]:
     facts = {
         "Protocol": study.protocol,
         "Agreement": study.agreement,
         "Eligible": f"Patients whose {eligibility(study)}" if study.eligibility else "Every patient in the extract",
-        "A row is": "One record of a patient, who may have several" if study.patient else "One patient",
+        "Rows used": sentence(rows_kept(study)),
         "Held out": sentence(held_out(study)) or "Nobody",
         "Sites that only evaluate": listed(study.sites.evaluate_only),
         **{f"Sites with the trait {trait}": listed(sites) for trait, sites in study.sites.traits.items()},
@@ -44,13 +53,12 @@ def facts_table(title: str, facts: dict[str, str]) -> Table:
 
 def _variables(study: Study) -> Table:
     rows = tuple(
-        (name, "number", f"{variable.range[0]:.10g} to {variable.range[1]:.10g} {variable.unit}".strip())
-        if isinstance(variable, Number)
-        else (name, "ordered category" if variable.ordered else "category", ", ".join(variable.levels))
-        for name, variable in study.gate_variables().items()
+        (name or column, kind, f"{allowed} {unit}".strip(), f"{description}\n{notes}".strip())
+        for column, name, kind, unit, allowed, _, description, notes in dictionary_rows(study)
     )
+    columns = ("Variable", "Type", "Values", "Notes")[: 3 + any(row[3] for row in rows)]
     note = "A category's first level is its reference, and an outcome's last level is the event."
-    return Table(title="Variables", columns=("Variable", "Type", "Values"), rows=rows, notes=(note,))
+    return Table(title="Variables", columns=columns, rows=tuple(row[: len(columns)] for row in rows), notes=(note,))
 
 
 def _analyses(study: Study) -> Table:

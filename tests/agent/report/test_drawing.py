@@ -115,6 +115,13 @@ def test_a_label_keeps_its_colour_across_panels():
     assert (svg.count(PALETTE[0]), svg.count(PALETTE[1])) == (2, 3)  # once more in the legend
 
 
+def test_panels_that_share_no_label_each_get_their_own_legend():
+    panels = tuple(Panel(title=f"By {name}", marks=(Line(label=name, x=(0, 1), y=(0, 1)),)) for name in ("age", "sex"))
+    (svg,) = figure_svgs(Figure(title="t", panels=panels))
+    words = [text.text for text in elements(svg, "text") if text.text[0].isalpha()]
+    assert words == ["By age", "age", "By sex", "sex"]
+
+
 def test_too_many_series_are_not_given_colours_that_repeat():
     (svg,) = sheets(*(Line(label=f"site {number}", x=(0, 1), y=(0, number)) for number in range(40)))
     assert "40 others, too many to name" in svg

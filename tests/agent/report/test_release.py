@@ -170,3 +170,12 @@ def test_the_ethics_pack_has_every_rule_and_points_out_gaps():
     assert {rule.reason for rule in RULES.values() if rule.verdict != "passes"} <= set(page.texts)
     assert "states no" not in page.text
     assert "states no protocol, agreement or retention date." in asked(ethics_page, question="Why?").text
+
+
+def test_an_invitation_asks_only_for_what_is_not_derived():
+    band = {"type": "category", "levels": ("young", "old"), "bands": "age", "cuts": (65,)}
+    variables = {"age": {"type": "number", "range": (0, 100)}, "band": band}
+    text = asked(invitation_page, variables=variables, patient="id", rows={"keep": "last", "order_by": "age"}).text
+    assert "an extract of 1 variable: age. It also needs a code for each patient" in text
+    assert "bands of age" in text
+    assert "Each patient's last eligible row, by age" in text

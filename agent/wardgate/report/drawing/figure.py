@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from wardgate.blocks import Figure, Flow, Guide, Panel
 from wardgate.report.drawing.canvas import Canvas
 from wardgate.report.drawing.panel import draw_panel, heatmap_of, limits, names_width, row_height, title_lines
-from wardgate.report.drawing.styles import Styles
+from wardgate.report.drawing.styles import Styles, own_legends
 
 WIDTH = 860
 _SHEET_HEIGHT, _ROWS_HEIGHT, _GAP = 1120, 960, 12
@@ -14,11 +14,11 @@ _SHEET_HEIGHT, _ROWS_HEIGHT, _GAP = 1120, 960, 12
 
 def figure_svgs(figure: Figure, width: int = WIDTH) -> list[str]:
     """At least one. The title and the caption are left to whoever shows them."""
-    styles = Styles(figure)
+    styles = None if own_legends(figure.panels) else Styles(figure.panels)
     columns = _columns(figure.panels, width)
     if len(figure.panels) == 1:
         width = min(width, _width_alone(figure.panels[0]))
-    legend = styles.legend(width)
+    legend = styles.legend(width) if styles else Canvas(width)
     rows = [
         _row(part, styles, width, columns)
         for start in range(0, len(figure.panels), columns)
@@ -72,7 +72,7 @@ def _cut(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
         ]
 
 
-def _row(panels: Sequence[Panel], styles: Styles, width: int, columns: int) -> Canvas:
+def _row(panels: Sequence[Panel], styles: Styles | None, width: int, columns: int) -> Canvas:
     if _share_names(panels):
         names = names_width(panels[0], width * 0.7)
         each = (width - names) / columns
@@ -82,6 +82,9 @@ def _row(panels: Sequence[Panel], styles: Styles, width: int, columns: int) -> C
     title_rows = max(len(title_lines(one, size - names)) for one, (size, names) in zip(panels, cells, strict=True))
     row, left = Canvas(width), 0.0
     for panel, (size, names) in zip(panels, cells, strict=True):
-        row.place(draw_panel(panel, styles, size, names, title_rows), left, 0)
+        own = styles or Styles([panel])
+        row.place(drawn := draw_panel(panel, own, size, names, title_rows), left, 0)
+        if not styles:
+            row.place(own.legend(size - names - 40), left + names + 40, drawn.height)
         left += size
     return row

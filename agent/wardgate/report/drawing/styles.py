@@ -1,8 +1,9 @@
 """Colours, dashes and markers, and the legend that explains them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wardgate.blocks import Bars, Boxes, Figure, Line, Points, Steps
+from wardgate.blocks import Bars, Boxes, Line, Panel, Points, Steps
 from wardgate.report.drawing.canvas import SOFT, Canvas, Point, outline, shortened, text_width
 
 Series = Line | Points | Steps | Bars | Boxes
@@ -33,10 +34,10 @@ class Style:
 
 
 class Styles:
-    """A label looks the same in every panel of a figure."""
+    """A label looks the same in each of these panels."""
 
-    def __init__(self, figure: Figure) -> None:
-        self._series = [mark for panel in figure.panels for mark in panel.marks if isinstance(mark, Series)]
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        self._series = [mark for panel in panels for mark in panel.marks if isinstance(mark, Series)]
         taken = {one.colour % len(PALETTE) for one in self._series if one.colour is not None and one.label}
         free = [position for position in range(MOST_STYLES) if position not in taken]
         labels = dict.fromkeys(one.label for one in self._series if one.colour is None)
@@ -74,6 +75,12 @@ class Styles:
             canvas.stroke(outline([(x, y), (x + 22, y)]), style.colour, 2, style.dashes)
         if isinstance(series, Points) or (isinstance(series, Line) and series.markers):
             style.mark(canvas, (x + 11, y))
+
+
+def own_legends(panels: Sequence[Panel]) -> bool:
+    """Where several panels have labels and share none, one legend could not say which belongs where."""
+    labels = [{mark.label for mark in panel.marks if isinstance(mark, Series)} - {""} for panel in panels]
+    return sum(map(bool, labels)) > 1 and sum(map(len, labels)) == len(set().union(*labels))
 
 
 def fill_opacity(series: Series) -> float:
