@@ -24,7 +24,7 @@ class Text(Record):
 
 
 class Table(Record):
-    """A row with a single cell is a subheading. A long cell whose first line ends in a colon folds under that line."""
+    """A row with a single cell is a subheading. A cell whose first line ends in a colon folds under that line."""
 
     kind: Literal["table"] = "table"
     title: str

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
-from wardgate.report.participation import absences, parts_in_use, who_took_part, withheld
+from wardgate.report.participation import absences, cohort_accounts, parts_in_use, who_took_part, withheld
 from wardgate.report.preparation import attrition, changes_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
 from wardgate.report.wording import MOST_NAMES, counted, grouped, in_order, listed
@@ -76,7 +76,7 @@ def _problems(results: Results) -> list[Block]:
 
 
 def _cohort(results: Results) -> list[Block]:
-    accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
+    accounts = cohort_accounts(results)
     if not accounts:
         return [Text(text="No site released an account of its cohort.")]
     blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]

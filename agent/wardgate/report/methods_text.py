@@ -1,6 +1,7 @@
 """A methods paragraph for the paper, on what was really done."""
 
 from wardgate import __version__
+from wardgate.report.participation import cohort_accounts
 from wardgate.report.protocol import eligibility, held_out, rows_kept
 from wardgate.report.wording import counted, grouped, listed
 from wardgate.results import AnalysisResult, Results
@@ -40,7 +41,7 @@ def _network(results: Results) -> list[str]:
 
 def _cohort(results: Results) -> list[str]:
     study = results.study
-    accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
+    accounts = cohort_accounts(results)
     sentences = [f"Eligibility was defined as: {eligibility(study)}."] if study.eligibility else []
     if study.patient:
         sentences.append(f"The cohort held {rows_kept(study)}.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 WIDEST_TABLE = 9  # columns that fit across a printed page
-_BREAK = re.compile(r"(\n| (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
+_BREAK = re.compile(r"( (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
 _NUMERIC = re.compile(r"(about |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|merged")
 
 
@@ -74,7 +74,8 @@ def numeric_columns(table: Table) -> list[bool]:
     """Those that are set flush right."""
     rows = [row for row in table.rows[:40] if len(row) == len(table.columns)]
     return [
-        column > 0 and 2 * sum(bool(_NUMERIC.fullmatch(row[column][:80])) for row in rows) > len(rows)
+        column > 0
+        and 2 * sum(bool(_NUMERIC.fullmatch(row[column][:80].partition("\n")[0])) for row in rows) > len(rows)
         for column in range(len(table.columns))
     ]
 

@@ -6,10 +6,19 @@ from wardgate.report.wording import MOST_NAMES, PART_NAMES, counted, grouped, in
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
+from wardgate_gate.site.reply import CohortAccount
 
 
 def parts_in_use(study: Study) -> list[str]:
     return [part for part in PARTS if study.split.has(part) or (part == "test" and study.sites.evaluate_only)]
+
+
+def cohort_accounts(results: Results) -> dict[str, CohortAccount]:
+    """A site hides a count of zero, but one that only evaluates is known to have no other part."""
+    accounts = {site: record.cohort for site, record in results.sites.items() if record.cohort}
+    for site in accounts.keys() & set(results.study.sites.evaluate_only):
+        accounts[site] = accounts[site].replace(parts={"test": accounts[site].parts.get("test")})
+    return accounts
 
 
 def absences(results: Results, analysis: AnalysisResult) -> list[str]:
@@ -40,7 +49,7 @@ def who_took_part(results: Results) -> list[Block]:
 
 
 def _sites_table(results: Results) -> Table:
-    parts = parts_in_use(results.study)
+    parts, accounts = parts_in_use(results.study), cohort_accounts(results)
     contributors = {name: set(analysis.contributors) for name, analysis in results.analyses.items()}
 
     def role(site: str, name: str) -> str:
@@ -54,7 +63,7 @@ def _sites_table(results: Results) -> Table:
 
     rows = []
     for site in in_order(results.sites):
-        account = (record := results.sites[site]).cohort
+        record, account = results.sites[site], accounts.get(site)
         sizes = [rounded([(account.parts.get(part, 0), account.k)]) if account else "–" for part in parts]
         replies = f"{len(record.replied)} of {results.exchanges}"
         label = site if record.standing == "took part" else f"{site} ({record.standing})"

@@ -30,7 +30,7 @@ def rounded(counts: Sequence[Count]) -> str:
     known = sum(count for count, _ in counts if count)
     hidden = sum(k - 1 for count, k in counts if count is None)
     if not known:
-        return f"fewer than {hidden + 1:,}" if hidden else "0"
+        return "0" if not hidden else f"fewer than {hidden + 1}" if len(counts) == 1 else f"at most {hidden:,}"
     # A site never rounds below its k, so a sum can look more exact than it is.
     low, high = (round(total, -1) if len(counts) > 1 else total for total in (known, known + hidden))
     return f"about {low:,}" if low == high else f"about {low:,} to {high:,}"
@@ -47,6 +47,8 @@ def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure
         "Each site rounds its counts to the nearest ten and hides those below its minimum, which may be zero. "
         "A range allows for the hidden ones, and the boxes need not add up."
     )
+    if unsaid := sum(not account.steps and not account.parts.get("train") for account in accounts):
+        caption += f" Exclusions are not known for {counted(unsaid, 'site')} with few or no training patients."
     return Figure(title=f"Patients at {counted(len(accounts), 'site')}", panels=(flow,), caption=caption)
 
 

@@ -56,12 +56,23 @@ def test_the_attrition_diagram_allows_for_hidden_counts():
     assert "Training part: about 400" in texts
 
 
+def test_a_site_that_only_evaluates_adds_no_training_patients():
+    outside = make_site().replace(cohort=CohortAccount(k=11, extracted=90, steps=(), parts={"train": None, "test": 70}))
+    page = Parsed(
+        render_report(make_results({"a": make_site(200), "b": outside}, make_study(sites={"evaluate_only": ("b",)})))
+    )
+    assert {"Training part: about 200", "Test part: about 70"} <= set(page.texts)
+    assert "Exclusions are not known for 1 site" in page.text
+
+
 @given(st.lists(st.integers(0, 300), min_size=1, max_size=8))
 def test_a_sum_of_released_counts_stays_true_to_the_exact_one(counts):
     words = rounded([(blur(count, 11) if count >= 11 else None, 11) for count in counts])
     numbers = [int(number.replace(",", "")) for number in re.findall(r"[\d,]+", words)]
     if words.startswith("fewer than"):
         assert sum(counts) < numbers[0]
+    elif words.startswith("at most"):
+        assert sum(counts) <= numbers[0]
     else:
         slack = 5 * len(counts) + 5
         assert numbers[0] - slack <= sum(counts) <= numbers[-1] + slack

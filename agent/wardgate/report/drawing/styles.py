@@ -78,9 +78,13 @@ class Styles:
 
 
 def own_legends(panels: Sequence[Panel]) -> bool:
-    """Where several panels have labels and share none, one legend could not say which belongs where."""
-    labels = [{mark.label for mark in panel.marks if isinstance(mark, Series)} - {""} for panel in panels]
-    return sum(map(bool, labels)) > 1 and sum(map(len, labels)) == len(set().union(*labels))
+    """One legend misleads where the panels share no label, or where one look stands for several."""
+    styles = Styles(panels)
+    series = [[mark for mark in panel.marks if isinstance(mark, Series) and mark.label] for panel in panels]
+    labels = [{one.label for one in some} for some in series]
+    chosen = {one.label: (one.kind, styles.of(one)) for some in series for one in some if one.colour is not None}
+    unrelated = sum(map(len, labels)) == len(set().union(*labels))
+    return sum(map(bool, labels)) > 1 and (unrelated or len(set(chosen.values())) < len(chosen))
 
 
 def fill_opacity(series: Series) -> float:
