@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.gate.scoring.scenes import GRADED, UNIT, UNORDERED, honest, linear, scores, site
+from tests.gate.scoring.scenes import GRADED, UNIT, UNORDERED, held_out, honest, linear, scores, site
 from tests.support.cohorts import examine
 from wardgate.api import evaluation as ev
 from wardgate_gate.arrays import sigmoid
@@ -435,3 +435,29 @@ def test_a_poisson_loss_does_not_read_out_one_patients_predictor():
         (output,) = ask(cohort, draft)
     assert 2000 * (value(output, "loss", 1) - value(output, "loss", 0)) == pytest.approx(730, rel=0.15)
     assert ask(cohort, draft)[0].sheet(1, None).withheld == {"loss": "singles-out"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_released_counts_combine_into_a_thin_one(seed):
+    """Random grades, baselines and similar models, over two exchanges, checked by linear algebra of our own."""
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(150, 900))
+    a, b, noise = rng.normal(size=(3, size))
+    y = np.digitize(a + noise, np.sort(rng.normal(0, 0.6, 2)))
+    before = rng.choice(3, size, p=rng.dirichlet([30, 1, 1]))
+    cohort = site(y, outcome=GRADED, variables={"before": GRADED}, a=a, b=b, before=before)
+    models = [linear((0.4, -0.4), a=1, b=rng.choice([0.01, 0.1, 1]) * rng.normal()) for _ in range(4)]
+    drafts = scores(*models[:2]), scores(*models[2:], baseline="before" if seed % 2 else None)
+    y, before, groups = held_out(cohort, "y"), held_out(cohort, "before"), [np.ones(size, bool)]
+    for draft, output in zip(drafts, ask(cohort, *drafts), strict=True):
+        for sheet in (sheet for sheet in output.sheets if sheet.cuts):
+            risks = draft.predictors[sheet.model].risks(cohort.parts["test"])[:, sheet.level - 1]
+            among = before < sheet.level if draft.baseline else groups[0]
+            sides = (y >= sheet.level, y < sheet.level)
+            groups += [among & side & (risks >= cut) for cut in (0, *sheet.cuts) for side in sides]
+    assert len(groups) > 1
+    known = np.column_stack(groups).astype(float)
+    atom = np.unique(known, axis=0, return_inverse=True)[1].ravel()
+    candidates = [atom == one for one in np.unique(atom)] + [one & ~other for one in groups for other in groups]
+    thin = np.column_stack([first(1, size) - first(2, size) / 3, *(one for one in candidates if 0 < one.sum() < K)])
+    assert np.linalg.norm(thin - known @ np.linalg.lstsq(known, thin)[0], axis=0).min() > 1e-6

@@ -66,9 +66,11 @@ class Known:
         limits = sizes / (sizes + caution) + 1e-9
         leverage = np.einsum("ij,ij->i", basis, basis)
         # Such a group has a member who carries at least this much, so most large sites need no search.
-        if leverage.reshape(-1, self.patients).sum(axis=0).max() <= limits[-1] / sizes[-1]:
+        by_indicator = leverage.reshape(-1, self.patients)
+        suspects = np.flatnonzero(by_indicator.sum(axis=0) > limits[-1] / sizes[-1])
+        if not suspects.size:
             return False
-        directions = basis[np.argsort(-leverage)[: 4 * k]]
+        directions = basis[by_indicator[:, suspects].argmax(axis=0) * self.patients + suspects]
         for _ in range(6):  # from each suspect, move to the combination that its heaviest patients carry best
             directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
             combined = (directions @ basis.T).reshape(len(directions), -1, self.patients)

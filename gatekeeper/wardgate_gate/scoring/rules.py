@@ -6,7 +6,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.isolation import in_exposed_handful, is_no_query, span
+from wardgate_gate.drafts.isolation import is_no_query, span
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.scoring.floor import Floor
 
@@ -63,7 +63,15 @@ def thick_intervals(risks: Array, events: Array, cuts: Sequence[float], floor: F
 def counts_stay_apart(groups: Sequence[Array], k: int) -> list[Finding]:
     """No combination of these groups' sizes may come down to a few patients, whichever models or levels they are of."""
     members = np.column_stack(groups)
-    return _near_count(in_exposed_handful(span(members.astype(float)), _as_patients(len(members)), k).any(), k)
+    packed = np.ascontiguousarray(np.packbits(members, axis=1))
+    _, example, sizes = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_counts=True)
+    basis = span(members[example] * np.sqrt(sizes)[:, None])  # a row for each set of patients who are always together
+    # Each of such a few carries at least 1/(k−1) of their combination. So keep only the combinations that leave out
+    # everyone who carries less. That lowers what the others carry, so repeat until nobody, or nothing, is left.
+    while basis.size and (safe := (sizes >= k) | ((basis**2).sum(axis=1) * (k - 1) < sizes - 1e-9)).any():
+        strengths, directions = np.linalg.eigh(basis[safe].T @ basis[safe])
+        basis, sizes = basis[~safe] @ directions[:, strengths < 1e-10], sizes[~safe]
+    return _near_count(basis.size, k)
 
 
 def singles_out_nobody(broken: bool) -> list[Finding]:
