@@ -31,6 +31,10 @@ class Options(Record):
     variables: Annotated[
         tuple[VariableName, ...] | None, Field(description="The variables to describe. By default, all of them.")
     ] = None
+    visit_variables: Annotated[
+        tuple[VariableName, ...] | None,
+        Field(description="Where patients have several rows: those to describe over all visits. By default, the same."),
+    ] = None
 
 
 class Described(Record):
@@ -45,12 +49,19 @@ class Describe(Method[Options, Nothing, Nothing, Described]):
     Options, Task, State, Result = Options, Nothing, Nothing, Described
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return summaries.chosen(self.design, self.options.variables, "variables")
-
-    @property
-    def _units(self) -> tuple[Unit, ...]:
-        return ("patients", "rows") if self.design.repeated else ("patients",)
+    def _names(self) -> dict[Unit, tuple[str, ...]]:
+        names, by_visit = (
+            summaries.chosen(self.design, self.options.variables, "variables"),
+            self.options.visit_variables,
+        )
+        if self.design.repeated:
+            rows = names if by_visit is None else summaries.chosen(self.design, by_visit, "visit_variables")
+            return {"patients": names, "rows": rows}
+        if by_visit is not None:
+            raise Refusal(
+                "visit_variables: each row is one patient. Name the study's patient column, or leave this out."
+            )
+        return {"patients": names}
 
     @property
     def _has_other_parts(self) -> bool:
@@ -58,8 +69,8 @@ class Describe(Method[Options, Nothing, Nothing, Described]):
 
     def plan(self) -> Plan:
         slots: dict[str, Slot] = {}
-        for unit in self._units:
-            slots |= summaries.slots(self.design, self._names, unit, required=unit == "patients")
+        for unit, names in self._names.items():
+            slots |= summaries.slots(self.design, names, unit, required=unit == "patients")
         return Plan(slots=slots, exchanges=1)
 
     def start(self) -> Ask:
@@ -68,11 +79,11 @@ class Describe(Method[Options, Nothing, Nothing, Described]):
     def answer(self, task: Nothing, site: Site) -> Answer:
         if site.name in self.design.evaluate_only:
             return Answer()
-        drafts = [summaries.drafts(site.cohort, self._names, unit) for unit in self._units]
+        drafts = [summaries.drafts(site.cohort, names, unit) for unit, names in self._names.items()]
         return Answer({slot: draft for some in drafts for slot, draft in some.items()})
 
     def combine(self, state: Nothing, replies: Mapping[str, AnalysisReply]) -> Done:
-        patients, *others = (summaries.gather(self.design, replies, self._names, unit) for unit in self._units)
+        patients, *others = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
         if not patients.sites:
             raise Refusal("No site released a cohort table. Check that the study leaves them enough training patients.")
         # The gate rounds counts only where a patient has several rows. Otherwise the two tables are the same.

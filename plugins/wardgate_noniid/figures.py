@@ -64,7 +64,7 @@ def contributions(shift: Shift) -> list[Figure]:
 
 def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list[Figure]:
     degree = {site: float(shift.rest.degree[at]) for at, site in enumerate(shift.sites) if shift.rest.compared[at]}
-    panels = []
+    panels, sizes = [], []
     for analysis, entry in others.items():
         from_auc = {site: 1 - auc for site, auc in entry.get("test_auc", {}).items()}
         for label, errors in (("Test error", entry.get("test_error", {})), ("1 − test AUC", from_auc)):
@@ -72,6 +72,7 @@ def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list
                 continue
             x, y = tuple(degree[site] for site in sites), tuple(errors[site] for site in sites)
             trend = f", r = {np.corrcoef(x, y)[0, 1]:.2f}" if len(sites) > 4 and np.ptp(x) and np.ptp(y) else ""
+            sizes.append(len(sites))
             panels.append(
                 Panel(
                     title=f"{analysis}: {len(sites)} sites{trend}",
@@ -80,6 +81,8 @@ def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list
                     marks=(Points(x=x, y=y, names=tuple(sites) if len(sites) <= MOST_NAMED else ()),),
                 )
             )
+    # Two points show no trend, so they are drawn only for want of more.
+    panels = [panel for panel, size in zip(panels, sizes, strict=True) if size > 2] or panels
     caption = (
         "The shared model on each site's test part, where the site released the figure. Error also depends on how "
         "common the outcome is at a site, and the degree on the site's size."

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from wardgate.methods.design import Design
+from wardgate.report.wording import in_order
 from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.drafts.base import Draft, Output
@@ -82,7 +83,7 @@ def gather(
     """A site that released none of these drafts is not in the summary."""
     names = tuple(names)
     wanted = {_slot(kind, name, unit) for name in names for kind in ("counts", "moments")}
-    sent = {site: reply.outputs for site, reply in replies.items() if not wanted.isdisjoint(reply.outputs)}
+    sent = {site: replies[site].outputs for site in in_order(replies) if not wanted.isdisjoint(replies[site].outputs)}
     tallies = {name: _tally(name, design.variables[name], unit, sent) for name in names}
     return Summary(unit=unit, sites=tuple(sent), tallies=tallies)
 

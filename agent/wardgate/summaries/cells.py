@@ -69,7 +69,8 @@ def _merged(tally: Tally, variable: Category) -> list[Row]:
     makers: dict[tuple[int, ...], list[int]] = {}
     for site, counts in enumerate(tally.counts.tolist()):
         for codes in tally.groups(site):
-            if len(codes) > 1 and counts[codes[0]]:
+            is_everyone = counts[codes[0]] == sum(counts) and set(codes) >= set(range(variable.missing_code))
+            if len(codes) > 1 and counts[codes[0]] and not is_everyone:
                 makers.setdefault(codes, []).append(site)
     return [
         _counted(f"Together: {variable.label(codes)}", tally, codes, tuple(sites))

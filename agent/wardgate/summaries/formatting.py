@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from wardgate.report import wording
+
 NONE = "–"
 
 
@@ -39,7 +41,5 @@ def p_value(p: float, *, at_most: bool = False) -> str:
     return f"≤ {math.ceil(p * 10**decimals) / 10**decimals:.{decimals}f}" if at_most else f"{p:.{decimals}f}"
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """As "a, b and c", or "a, b and 40 more"."""
-    shown = list(names) if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return wording.listed(names, most)

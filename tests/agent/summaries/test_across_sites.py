@@ -78,4 +78,3 @@ def test_numbers_are_written_without_overstating():
     assert [formatting.fixed(-0.004, 2), formatting.fixed(-1234.5, 1)] == ["0.00", "−1,234.5"]
     assert formatting.outward(0.19, 0.31, 1) == "0.1 to 0.4"
     assert [formatting.p_value(0.0491, at_most=True), formatting.p_value(0.0004)] == ["≤ 0.050", "< 0.001"]
-    assert [formatting.listed("abcd"[:n], 3) for n in (1, 3, 4)] == ["a", "a, b and c", "a, b and 2 more"]

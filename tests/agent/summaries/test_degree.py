@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from tests.support.cohorts import make_cohort
-from tests.support.summaries import cohorts_of, paper_degree, public_cohorts, released, scipy_degree, scipy_test
+from tests.support.summaries import cohorts_of, paper_degree, public_cohorts, released, scipy_test
 from wardgate.api import Category, Number, summaries
 
 VARIABLES = {
@@ -47,21 +47,27 @@ def test_ungated_statistics_equal_scipys():
 def test_released_statistics_agree_with_scipy_up_to_the_gates_rounding(shared, name, column):
     cohorts = public_cohorts(shared, name, column)
     cohorts = dict([item for item in cohorts.items() if item[1].train.patients >= 60][:7])
-    summary, every = released(cohorts), list(cohorts.values())
+    summary = released(cohorts)
+    every = [cohorts[site] for site in summary.sites]
     first, second = np.array(list(combinations(range(len(every)), 2))).T
     contrast = summaries.between(summary, first, second)
+    errors, withheld = [], 0
     for pair, (one, other) in enumerate(zip(first, second, strict=True)):
-        for row, feature in enumerate(summary.tallies):
+        tests = [scipy_test(every[one], every[other], feature) for feature in summary.tallies]
+        for row, tally in enumerate(summary.tallies.values()):
             found = contrast.statistic[row, pair], contrast.p[row, pair], contrast.effect[row, pair]
-            if (expected := scipy_test(every[one], every[other], feature)) is None:
+            if tests[row] and contrast.is_number[row] and not tally.n[[one, other]].all():
+                tests[row], withheld = None, withheld + 1
+            if (expected := tests[row]) is None:
                 assert not contrast.significant[row, pair]
             elif contrast.is_number[row]:
                 assert found[0] == pytest.approx(expected[0], rel=0.03, abs=0.15)
                 assert found[2] == pytest.approx(expected[2], rel=0.03, abs=0.02)
             else:
                 assert found == pytest.approx(expected)
-    expected = [scipy_degree(every[one], every[other]) for one, other in zip(first, second, strict=True)]
-    assert np.median(np.abs(summaries.degree_matrix(summary)[first, second] - expected)) < 0.002
+        errors.append(abs(contrast.degree[pair] - paper_degree(tests, contrast.is_number)))
+    assert np.median(errors) < 0.002 and withheld <= len(first)
+    np.testing.assert_allclose(summaries.degree_matrix(summary)[first, second], contrast.degree)
 
 
 def test_halves_of_a_site_are_alike_and_a_mixture_falls_between():

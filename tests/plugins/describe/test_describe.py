@@ -72,6 +72,14 @@ def test_repeated_rows_give_a_table_of_patients_and_one_of_visits(host):
     assert not rehearsal.results.notes
 
 
+def test_the_table_of_visits_can_keep_to_the_variables_that_change():
+    options, design = Options(visit_variables=("score",)), Design(variables=VARIABLES, sites=("a",), repeated=True)
+    slots = Describe(options, design).plan().slots
+    assert {slot.variables for name, slot in slots.items() if name.startswith("visit")} == {("score",)}
+    with pytest.raises(Refusal, match="each row is one patient"):
+        Describe(options, design.replace(repeated=False)).plan()
+
+
 def test_an_overall_mean_says_when_a_site_withheld_its_own():
     rare = patients(100, 1) | {"score": np.repeat([0, 4], [97, 3])}
     summary = released(cohorts_of(VARIABLES, {"a": patients(200, 0), "b": rare}))
