@@ -29,7 +29,7 @@ HOSPITALS = (
     Hospital("Northfield", 1000, 71, 47, (0.55, 0.30, 0.10, 0.05), 0.15),
     # It seldom sees polycystic disease, so that level gets merged.
     Hospital("Harbour", 570, 62, 43, (0.42, 0.40, 0.165, 0.015), 0.08),
-    # Small, with mild disease: too few kidneys fail for it to join the prediction models' fits.
+    # Small, with mild disease: too few kidneys fail for it to help fit a model of that.
     Hospital("Island", 130, 66, 66, (0.55, 0.35, 0.08, 0.02), 0.04),
 )
 
@@ -53,6 +53,8 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
     start = hospital.egfr + offset - 0.2 * (age - 63) + 1.5 * male + rng.normal(0, 10)
     slope = -2.4 + 1.1 * treated - 0.6 * albumin + rng.normal(0, 1)
     risk = -1.9 - 0.1 * (start - 45) - 0.55 * (slope + 2) + 0.012 * (pressure - 135) + 0.7 * (cause == "polycystic")
+    strain = -1.7 + 0.05 * (age - 63) + 0.04 * max(pressure - 140, 0) + 0.9 * (cause == "diabetes") + 0.4 * male
+    strain += 0.03 * (45 - start)
     traits: Visit = {
         "age": round(age),
         "sex": "male" if male else "female",
@@ -61,6 +63,7 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
         "pressure": "" if rng.random() < 0.012 else round(pressure),
         "treatment": "new" if treated else "usual",
         "failure": "yes" if rng.random() < sigmoid(np.asarray(risk)) else "no",
+        "heart_event": "yes" if rng.random() < sigmoid(np.asarray(strain)) else "no",
     }
     later = np.arange(1, rng.integers(3, 7)) * 0.75
     years = np.append(0, later + rng.uniform(-0.2, 0.2, len(later)))

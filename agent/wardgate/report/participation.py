@@ -65,7 +65,7 @@ def _sites_table(results: Results) -> Table:
     for site in in_order(results.sites):
         record, account = results.sites[site], accounts.get(site)
         sizes = [rounded([(account.parts.get(part, 0), account.k)]) if account else "–" for part in parts]
-        replies = f"{len(record.replied)} of {results.exchanges}"
+        replies = str(len(record.replied))
         label = site if record.standing == "took part" else f"{site} ({record.standing})"
         rows.append((label, *(role(site, name) for name in contributors), *sizes, replies))
     headings = [f"{sentence(PART_NAMES[part])} patients" for part in parts] if len(parts) > 1 else ["Patients"]

@@ -84,7 +84,7 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
         named = named_ticks(panel.y_ticks, y_limits, int(height / 13)) if names else []
         ticks, left = [(at, shortened(name, names)) for at, name in named], left + names
     else:
-        ticks = round_ticks(y_limits, int(height / 30))
+        ticks = round_ticks(y_limits, int(height / 24))
         left += max([24, *(text_width(text) for _, text in ticks)])
     return Frame(Scale(x_limits, left, right), Scale(y_limits, top + height, top)), ticks
 
