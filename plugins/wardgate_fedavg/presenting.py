@@ -23,7 +23,7 @@ def blocks(layout: Layout, result: Result) -> list[api.Block]:
         shown += ev.blocks(result.final, layout.design, own=FINAL_MODELS.index("Local only"))
     if not layout.hidden:
         shown.append(coefficients.table(layout, result))
-    shown += [*_learning_curve(result), _progress(layout, result)]
+    shown += [*_learning_curve(result), _progress(result)]
     if result.rounds[0].test.sites:
         shown += [_site_by_site(layout, result), _rounds_by_model(layout, result)]
     if result.degrees:
@@ -75,13 +75,21 @@ def _same_sites(reporting: list[set[str]]) -> list[str] | None:
     return sorted(set.intersection(*some)) or None if some else None
 
 
+def _loss_sites(result: Result) -> list[str] | None:
+    return _same_sites([set(one.validation.reporting("loss")) for one in result.rounds])
+
+
+def _auc_sites(result: Result) -> list[str] | None:
+    return _same_sites([{site for site in one.test.sites if one.test.site_auc(site)} for one in result.rounds])
+
+
 def _losses(result: Result) -> list[float | None]:
-    sites = _same_sites([set(one.validation.reporting("loss")) for one in result.rounds])
+    sites = _loss_sites(result)
     return [one.validation.loss(0, sites) for one in result.rounds]
 
 
 def _aucs(result: Result) -> list[ev.Estimate | None]:
-    sites = _same_sites([{site for site in one.test.sites if one.test.site_auc(site)} for one in result.rounds])
+    sites = _auc_sites(result)
     return [one.test.auc(sites=sites) for one in result.rounds]
 
 
@@ -106,7 +114,7 @@ def _learning_curve(result: Result) -> list[api.Figure]:
     return [api.Figure(title="Learning curve", panels=tuple(panels), caption=caption)] if panels else []
 
 
-def _progress(layout: Layout, result: Result) -> api.Table:
+def _progress(result: Result) -> api.Table:
     columns = {
         "Round": [f"{n}{' (the model)' * (n == result.chosen)}" for n in range(1, len(result.rounds) + 1)],
         "Sites that trained": [str(len(one.sites)) for one in result.rounds],
@@ -117,14 +125,15 @@ def _progress(layout: Layout, result: Result) -> api.Table:
         ],
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {NONE}}
-    notes = ("The change is a share of the spread of the patients' linear predictors.",)
+    notes = [
+        f"{name}: from {wording.counted(len(sites), 'site')} that could report each of these rounds."
+        for name, sites in (("Validation loss", _loss_sites(result)), ("Test AUC", _auc_sites(result)))
+        if sites
+    ]
+    if "Change in predictions" in columns:
+        notes.append("The change is a share of the spread of the patients' linear predictors.")
     rows = tuple(zip(*columns.values(), strict=True))
-    return api.Table(
-        title="Rounds",
-        columns=tuple(columns),
-        rows=rows,
-        notes=notes * (len(rows) > 1 and layout.options.algorithm == "consensus"),
-    )
+    return api.Table(title="Rounds", columns=tuple(columns), rows=rows, notes=tuple(notes))
 
 
 def _cells(one: Round, site: str, trained_at: tuple[str, ...]) -> list[str]:
@@ -159,7 +168,7 @@ def _rounds_by_model(layout: Layout, result: Result) -> api.Table:
             (str(number), *_cells(one, site, peers or (site,)), one.test.cell(site))
             for number, one in enumerate(result.rounds, 1)
         ]
-        its = [row for row in its if any(cell[0].isdigit() for cell in row[1:])]
+        its = [row for row in its if any(map(str.isdigit, "".join(row[1:])))]
         rows += [(f"Tested at {site}",), *its] if its else []
     return api.Table(
         title=f"Rounds by model: test {_measure(layout)}",

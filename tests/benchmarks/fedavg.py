@@ -82,6 +82,7 @@ def rounds():
                 print(f"  {recipe:20}", by_round(runs, SHOWN_ROUNDS), flush=True)
             if not options:
                 print(f"  pooled: all sites {pooled(runs):.4f}, contributors {pooled(runs, everyone=False):.4f}")
+                print("  behind all sites pooled by", np.round([pooled([one]) - one.auc() for one in runs], 3))
 
 
 def network():
