@@ -15,6 +15,9 @@ from wardgate_gate.drafts.fitted import auc
 from wardgate_gate.drafts.forest import Trees, TreesOutput, patient_thresholds
 from wardgate_gate.drafts.moments import Moments, MomentsOutput, Variances, VariancesOutput
 from wardgate_gate.drafts.network import Weights, WeightsOutput
+from wardgate_gate.drafts.network_curvature import Curvature
+from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.drafts.network_support import learnable_inputs, movable
 from wardgate_gate.drafts.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import reason_for

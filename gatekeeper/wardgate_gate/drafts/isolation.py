@@ -53,9 +53,10 @@ def in_exposed_handful(basis: Array, rows: Rows, k: int) -> Array:
     for suspect in np.argsort(-weight)[: min(np.count_nonzero(weight >= ALL_OF_IT / (k - 1)), 4 * k)]:
         handful = np.array([suspect])
         for _ in range(8):
-            _, strengths, directions = np.linalg.svd(basis[np.isin(rows.patient, handful)], full_matrices=False)
-            carried = rows.per_patient((basis @ directions[0]) ** 2)
-            if strengths[0] ** 2 > ALL_OF_IT:
+            theirs = basis[np.isin(rows.patient, handful)]
+            carries, directions = np.linalg.eigh(theirs.T @ theirs)
+            carried = rows.per_patient((basis @ directions[:, -1]) ** 2)
+            if carries[-1] > ALL_OF_IT:
                 return carried > (1 - ALL_OF_IT)
             heaviest = np.sort(np.argpartition(-carried, k - 2)[: k - 1])
             if np.array_equal(heaviest, handful):

@@ -28,7 +28,9 @@ class CohortAccount(Record):
         def shown(count: int) -> int | None:
             return blur(count, cohort.k) if count >= cohort.k else None
 
-        changes = cohort.preparation.changes if cohort.train.patients >= cohort.k else ()
+        # What was done to a handful of training patients would describe them.
+        is_large = cohort.train.patients >= cohort.k
+        changes = [change for change in cohort.preparation.changes if is_large or change.action == "ineligible"]
         return cls(
             k=cohort.k,
             extracted=shown(cohort.preparation.extracted),

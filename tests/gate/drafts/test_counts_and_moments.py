@@ -82,6 +82,13 @@ def test_moments_are_held_where_hiding_rare_values_would_make_them_wrong():
     assert moments_of(np.repeat([0, 1, 100, 124], [200, 200, 200, 9]))[1] == {"rare-values"}
 
 
+def test_a_means_size_may_not_count_the_few_who_lack_the_number():
+    values = np.arange(120.0)
+    values[[0, 2, *range(11, 41, 2)]] = np.nan
+    cohort = make_cohort({"x": WIDE}, {"x": values}, patient=np.arange(120) // 2, outcomes=("x",))
+    assert examine(Moments(variable="x"), cohort)[1] == {"thin-cell"}
+
+
 def test_variances_leave_to_two_figures_and_only_from_enough_patients():
     cohort = make_cohort({"x": WIDE}, {"x": np.arange(20)})
     output, broken = examine(Variances(outcome="x", values=[0.012345, 678.9]), cohort)
