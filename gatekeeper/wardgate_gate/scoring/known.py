@@ -6,7 +6,7 @@ to know every patient's predictors. A figure is a column of weights, with a row 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from typing import Self
@@ -19,6 +19,7 @@ from wardgate_gate.scoring.floor import Floor
 
 LEAST_DOUBT = 1 / 3  # the variance that must remain in the best estimate of a thin count
 _WIDEST_GAPS = 5
+_LITTLE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Known:
     patients: int
     exact: Array  # an orthonormal basis of the sums that are known exactly
     rounded: Array  # the weights of the others, in standard deviations of their rounding: half steps
+    _strains: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def nothing(cls, indicators: int, patients: int) -> Self:
@@ -55,31 +57,46 @@ class Known:
         strengths, turn = np.linalg.eigh(added.T @ added)
         return added @ turn, np.maximum(strengths, 0), turn
 
-    def singles_out(self, k: int, caution: float = 1.0) -> bool:
+    def singles_out(self, k: int, caution: float = 1.0, before: "Known | None" = None) -> bool:
         """Whether m patients, fewer than k, carry over m/(m + caution) of a combination, its rounding included.
 
-        That is a half for one patient. Groups of over a quarter of the part are left to `pins_thin_count`.
+        That is a half for one patient. Caution only keeps room, so it does not stop what adds little to `before`.
+        """
+        strain = self._strain(k)
+        return strain > 1 or (strain * caution > 1 and (before is None or strain > before._strain(k) + _LITTLE))
+
+    def _strain(self, k: int) -> float:
+        if k not in self._strains:
+            self._strains[k] = self._search(k)
+        return self._strains[k]
+
+    def _search(self, k: int) -> float:
+        """The greatest odds of a group's share, over its size; any figure above 1 will do for one that is too great.
+
+        Groups of over a quarter of the part are left to `pins_thin_count`.
         """
         axes, strengths, _ = self._axes
         basis = np.hstack([self.exact, axes / np.sqrt(strengths + 1)])
         sizes = np.arange(1, min(k - 1, max(self.patients // 4, 1)) + 1)
-        limits = sizes / (sizes + caution) + 1e-9
         leverage = np.einsum("ij,ij->i", basis, basis)
-        # Such a group has a member who carries at least this much, so most large sites need no search.
+        # A group with a strain of ½ has a member who carries this much, so most large sites need no search.
         by_indicator = leverage.reshape(-1, self.patients)
-        suspects = np.flatnonzero(by_indicator.sum(axis=0) > limits[-1] / sizes[-1])
+        suspects = np.flatnonzero(by_indicator.sum(axis=0) > 1 / (sizes[-1] + 2))
         if not suspects.size:
-            return False
+            return 0.0
+        strain = 0.0
         directions = basis[by_indicator[:, suspects].argmax(axis=0) * self.patients + suspects]
         for _ in range(6):  # from each suspect, move to the combination that its heaviest patients carry best
             directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
             combined = (directions @ basis.T).reshape(len(directions), -1, self.patients)
             carried = (combined**2).sum(axis=1)
             heaviest = -np.sort(np.partition(-carried, len(sizes) - 1)[:, : len(sizes)])
-            if (heaviest.cumsum(axis=1) > limits).any():
-                return True
+            shares = heaviest.cumsum(axis=1).max(axis=0)
+            strain = max(strain, (shares / np.maximum(1 - shares, 1e-12) / sizes).max() - 1e-9)
+            if strain > 1:
+                break
             directions = (combined * (carried >= heaviest[:, -1:])[:, None]).reshape(len(directions), -1) @ basis
-        return False
+        return strain
 
     def peculiar(self, column: int) -> Array:
         """Indicators × patients: the part of a rounded figure's weights that no other figure shares."""

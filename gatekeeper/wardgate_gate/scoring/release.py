@@ -18,6 +18,9 @@ from wardgate_gate.scoring.sheets import Bin, Confusion, Cut, Detail, Estimate, 
 COUNTED_MODELS = 2
 # Until the full evaluation has left, limits are this much stricter, so that earlier rounds cannot use up its room.
 RESERVE = 2.0
+# All but its main AUC leave some room too, for another analysis of the same outcome.
+LESSER = 1.4
+SECOND = 1.15  # the other models' AUCs, and the main model's counts
 _COUNTS: tuple[Name, ...] = ("half", "youden", "bins")
 
 Place = tuple[int, int | None]
@@ -46,9 +49,13 @@ class Release:
         every = sorted((figure for figure in every if self._may_be_offered(figure)), key=lambda figure: figure.model)
         first = [figure for figure in every if self._detail == "loss" or figure.name in ("auc", "mse")]
         rest = [figure for figure in every if figure not in first and figure.name != "difference"]
-        caution = RESERVE if self._detail == "brief" and not self.sent.has_full else 1.0
-        self._offer([figure for figure in first if figure.model == MAIN], caution)
-        self._offer([figure for figure in first if figure.model != MAIN], caution)
+        main, others, caution = {
+            "loss": (1.0, 1.0, 1.0),
+            "brief": (LESSER if self.sent.has_full else RESERVE,) * 3,
+            "full": (1.0, SECOND, LESSER),
+        }[self._detail]
+        self._offer([figure for figure in first if figure.model == MAIN], main)
+        self._offer([figure for figure in first if figure.model != MAIN], others)
         self._offer([figure for figure in every if figure.name == "difference" and self._has_aucs(figure)], caution)
         counted = self._detail == "full" and self.levels
         seen = training() if counted else self._material
@@ -105,7 +112,9 @@ class Release:
             risks = material.risks(figure.model, event)
             scores = metrics.logit(risks) if figure.name == "slope" else metrics.share_below(risks, risks)
             found = rules.is_evenly_spread(scores, k)
-            if figure.name == "slope" and not found:
+            if figure.name == "slope" and found:  # honest logits have long tails, so nobody is accused of a query
+                found = rules.singles_out_nobody(True)
+            elif figure.name == "slope":
                 # It contrasts higher risks with lower ones, and is far from a sum where either has few events.
                 middle = float(np.average(scores, weights=risks * (1 - risks) + metrics.SUREST))
                 found = rules.thick_sides(scores, event.flags, [middle], self.sent.floor.among(event.among))
@@ -179,6 +188,7 @@ class Release:
         every, counted = self._material.risks(model, event), int(event.among[: self._counted].sum())
         risks, flags = every[:counted], event.flags[:counted]
         floor = self.sent.floor.among(np.flatnonzero(event.among)[:counted])
+        caution = SECOND if model == MAIN else LESSER
         taken: list[float] = []
 
         def nested(edges: list[float]) -> list[Finding]:
@@ -189,7 +199,7 @@ class Release:
             if found := nested(edges):
                 return found
             grown = self.sent.with_cuts(self._material, event, [every >= edge for edge in edges])
-            if not (found := grown.check_cuts(self._material, event, every, self._counted)):
+            if not (found := grown.check_cuts(self.sent, self._material, event, every, self._counted, caution)):
                 self.sent = grown
                 taken.extend(edges)
             return found

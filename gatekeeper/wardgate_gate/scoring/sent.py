@@ -87,8 +87,8 @@ class Sent:
     ) -> list[Finding]:
         """Check what `before.with_figures` added."""
         pairs = ((self.outcomes, before.outcomes), (self.presence, before.presence))
-        changed = [now for now, then in pairs if now is not then and not now.is_faint]
-        found = rules.singles_out_nobody(any(known.singles_out(self.k, caution) for known in changed))
+        changed = {now: then for now, then in pairs if now is not then and not now.is_faint}
+        found = rules.singles_out_nobody(any(now.singles_out(self.k, caution, then) for now, then in changed.items()))
         if found or self.outcomes not in changed:
             return found
         new = [figure for figure, _ in before._new(added).values()]
@@ -100,13 +100,15 @@ class Sent:
                 orders.setdefault(event, []).extend([contrast @ weights, contrast @ self.outcomes.peculiar(column)])
         return rules.pins_no_count(any(self._pins(material, *one, caution) for one in orders.items()), self.k)
 
-    def check_cuts(self, material: Material, event: Event, risks: Array, counted: int) -> list[Finding]:
+    def check_cuts(
+        self, before: "Sent", material: Material, event: Event, risks: Array, counted: int, caution: float
+    ) -> list[Finding]:
         """Check what `with_cuts` added. Only the first `counted` patients are in the counts that leave."""
         order = np.zeros(len(material))
         order[event.among] = risks
         return (
             rules.counts_stay_apart([group[:counted] for group in self.groups], self.k)
-            or rules.singles_out_nobody(self.outcomes.singles_out(self.k))
+            or rules.singles_out_nobody(self.outcomes.singles_out(self.k, caution, before.outcomes))
             or rules.pins_no_count(not self.outcomes.is_faint and self._pins(material, event, [order]), self.k)
         )
 

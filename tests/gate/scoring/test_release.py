@@ -5,10 +5,12 @@ import pytest
 from pydantic import ValidationError
 
 from tests.gate.scoring.scenes import BINARY, GRADED, UNIT, UNORDERED, held_out, honest, linear, scores, site
-from tests.support.cohorts import examine, make_cohort
+from tests.support.cohorts import examine, make_cohort, make_extract
+from tests.support.sites import ANALYSIS, GatedSite, roomy_slot
 from wardgate.api import evaluation as ev
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Split
+from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Slot
 from wardgate_gate.scoring.rounding import round_by_chance
@@ -16,6 +18,13 @@ from wardgate_gate.site.checking import parse_draft
 from wardgate_gate.variables import Number
 
 TRUE = {"a": 1, "b": 0.5}
+FIRST_ANALYSIS = [(4, "full"), (16, "brief")]
+
+
+@pytest.fixture
+def gated():
+    with GatedSite() as gate:
+        yield gate
 
 
 def nearby(rng, distance, bias=0.0):
@@ -187,3 +196,39 @@ def test_a_draft_keeps_to_its_slot_and_its_outcome():
         examine(scores(linear((1, -1), a=1)), honest(50))
     with pytest.raises(ValueError, match="baseline"):
         examine(scores(linear(a=1), baseline="b"), honest(50))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_analysis_of_the_same_outcome_still_gets_its_main_auc(seed):
+    """Long-tailed predictors make the first analysis's many lesser figures lean on a few patients."""
+    rng, earlier = np.random.default_rng(seed), []
+    a, b, c, d = rng.standard_t(3, size=(4, 400)) * [[1], [1], [0.3], [0.3]]
+    cohort = site(rng.random(400) < sigmoid(a + b / 2 - 1), a=a, b=b, c=c, d=d)
+    first = [scores(*(nearby(rng, 0.2, -1) for _ in range(size)), detail=detail) for size, detail in FIRST_ANALYSIS]
+    for draft in (*first, scores(*(nearby(rng, 0.2, -1) for _ in range(3)))):
+        output, _ = examine(draft, cohort, earlier)
+        earlier.append(draft.as_sent(output))
+    assert "auc" in output.sheet(0, 1).figures
+
+
+def test_a_site_without_a_test_part_still_sends_the_rest(gated):
+    y, a = np.arange(200) % 2, np.linspace(-1, 1, 200)
+    drafts = {"table": Counts(variables=("y",)), "test": scores(linear(a=1))}
+    slots = {"table": roomy_slot(drafts["table"]).replace(required=True), "test": ev.slot("a test", ["a", "y"])}
+    study = gated.join(make_extract({"y": BINARY, "a": UNIT}, {"y": y, "a": a}), slots)
+    reply = gated.release(gated.submit(study, drafts))["analyses"][ANALYSIS]
+    assert (list(reply["outputs"]), reply["withheld"]) == (["table"], {"test": "too-few-patients"})
+
+
+def test_the_site_remembers_what_left_in_an_earlier_exchange(gated):
+    rng = np.random.default_rng(0)
+    values = {"y": rng.integers(2, size=400), "a": rng.normal(size=400)}
+    values["a"][0], values["b"] = 0, np.arange(400) == 0
+    extract = make_extract({"y": BINARY, "a": UNIT, "b": UNIT}, values)
+    study = gated.join(extract, {"test": ev.slot("a test", values)}, evaluate_only=True)
+    sheets = []
+    for shift in (-1e-6, 1e-6):  # one patient crosses a risk of 0.5
+        reply = gated.release(gated.submit(study, {"test": scores(linear(a=1, b=shift))}))["analyses"][ANALYSIS]
+        sheets.append(reply["outputs"]["test"]["sheets"][1])
+    assert "half" in sheets[0]["tables"]
+    assert sheets[1]["withheld"]["half"] == "near-count"
