@@ -62,10 +62,12 @@ def _select(extract: Extract, criteria: Criteria, secret: bytes, changes: list[C
     key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
     whole = Rows(extract.variables, extract.values, key, row_key, extract.position)
     order_by = criteria.order_by or next((needs.order_by for needs in criteria.needs if needs.order_by), None)
-    if order_by and extract.patient_hash is not None:
+    if extract.patient_hash is None or np.diff(np.sort(key)).all():  # with no ties, the fastest sort will do
+        order = np.argsort(key)
+    elif order_by:
         order = np.lexsort((row_key, extract.values[order_by], key))
     else:
-        order = np.argsort(key, kind=None if extract.patient_hash is None else "stable")
+        order = np.argsort(key, kind="stable")
     chosen = Rows({}, {}, key[order], row_key[order], order)
     extracted = chosen.patients
     for criterion in criteria.eligibility:

@@ -94,7 +94,7 @@ class Rows:
             if index.all():
                 return self
             index = np.flatnonzero(index)
-        values = {name: column[index] for name, column in self.values.items()}
+        values = {name: column.take(index, axis=0) for name, column in self.values.items()}
         return Rows(self.variables, values, self.key[index], self.row_key[index], self.position[index])
 
     def only(self, *names: str) -> "Rows":
