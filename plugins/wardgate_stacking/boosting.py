@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 EXACT = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 _BINNING = EXACT | {"min_data_in_bin": 1, "feature_pre_filter": False, "enable_bundle": False}
 _SCORED_EVERY, _WINDOW, _TOLERANCE = 10, 5, 0.0005
-_FOLD_RATE = 0.3  # the folds' models only weigh the site's own model, so they take fewer and longer steps
+_LARGEST_LEAF = 1.0  # in log-odds
+_FOLD_RATE = 0.5  # the folds' models only weigh the site's own model, so they take fewer and longer steps
 
 
 def log_odds(events: api.Array) -> float:
@@ -53,12 +54,12 @@ class Trainer:
         held_out = (self._rows.fold == 0) & settings.early_stopping
         return prune(self._boost(events, settings, ~held_out, held_out), self._rows, self._k)
 
-    def out_of_fold(self, events: api.Array, settings: Boosting, trees: int) -> api.OutOfFold:
+    def out_of_fold(self, events: api.Array, settings: Boosting, trees: int) -> tuple[api.Forest, ...]:
         """Models like one of `trees` trees, each trained without one fold. They stay at the site."""
         fewer = max(ceil(trees * settings.learning_rate / _FOLD_RATE), 1)
         quick = settings.model_copy(update={"trees": fewer, "learning_rate": trees * settings.learning_rate / fewer})
         folds = (self._rows.fold == fold for fold in range(api.FOLDS))
-        return api.OutOfFold(members=tuple(self._boost(events, quick, ~fold, fold & False) for fold in folds))
+        return tuple(self._boost(events, quick, ~fold, fold & False) for fold in folds)
 
     def _subset(self, events: api.Array, among: api.Array, base: float) -> "Dataset":
         if (key := among.tobytes()) not in self._subsets:
@@ -84,7 +85,7 @@ class Trainer:
             "bagging_freq": 1,
             "feature_fraction": settings.feature_fraction,
             "lambda_l2": settings.l2,
-            "max_delta_step": 1 / settings.learning_rate,
+            "max_delta_step": _LARGEST_LEAF / settings.learning_rate,
             "extra_trees": settings.random_splits,
         }
         booster = lightgbm.Booster(parameters, self._subset(events, training, base))

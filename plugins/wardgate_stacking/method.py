@@ -7,7 +7,7 @@ from wardgate import api
 from wardgate_stacking import adapting, case_mix, comparing, lineup, meta, presenting
 from wardgate_stacking.boosting import Trainer, shorter_and_shorter
 from wardgate_stacking.options import Options
-from wardgate_stacking.stack import Kept, Network, Progress, Stack, Stacked
+from wardgate_stacking.stack import Folds, Kept, Network, Progress, Stack, Stacked
 
 EVALUATION = "evaluation"
 
@@ -71,42 +71,32 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
             return api.Answer()
         levels = api.patient_thresholds(site.cohort, self.options.outcome)
         slot = "sums" if task.stacks else "trees"
-        skipped = {f"{slot} {level}": api.THIN_CLASS.name for level in self._labels if level not in levels}
+        rule = api.TOO_FEW if site.cohort.train.patients < site.cohort.k else api.THIN_CLASS
+        skipped = {f"{slot} {level}": rule.name for level in self._labels if level not in levels}
         if not levels:
             return api.Answer(skipped=skipped)
-        if task.stacks:
-            return self._sums([stack for stack in task.stacks if stack.level in levels], site, skipped)
-        return self._trees(levels, site, skipped)
-
-    def _trainer(self, site: api.Site) -> tuple[Trainer, api.Array]:
-        rows = site.cohort.for_model(self.options.outcome).first
-        return Trainer(rows, self.options.predictors, site.cohort.k, site.rng), rows.codes(self.options.outcome)
+        if not task.stacks:
+            return self._trees(levels, site, skipped)
+        drafts = {
+            f"sums {stack.level}": meta.drafts(stack, self.options.outcome, site, stack.out_of_fold(site))
+            for stack in task.stacks
+            if stack.level in levels
+        }
+        return api.Answer(drafts, skipped)
 
     def _trees(self, levels: Sequence[int], site: api.Site, skipped: Mapping[str, str]) -> api.Answer:
-        trainer, outcomes = self._trainer(site)
-        drafts = {
-            f"trees {level}": [
-                api.Trees(outcome=self.options.outcome, level=level, forest=forest)
-                for forest in shorter_and_shorter(trainer.fit(outcomes >= level, self.options))
-            ]
-            for level in levels
-        }
-        return api.Answer({**drafts, **case_mix.drafts(site.cohort, self.options.counted)}, skipped)
-
-    def _out_of_fold(self, stacks: Sequence[Stack], site: api.Site) -> dict[int, api.OutOfFold]:
-        sizes = {stack.level: len(own.roots) for stack in stacks if (own := stack.own(site.name))}
-        if not sizes:
-            return {}
-        trainer, outcomes = self._trainer(site)
-        return {
-            level: trainer.out_of_fold(outcomes >= level, self.options, min(trees, self.options.trees))
-            for level, trees in sizes.items()
-        }
-
-    def _sums(self, stacks: Sequence[Stack], site: api.Site, skipped: Mapping[str, str]) -> api.Answer:
-        own = self._out_of_fold(stacks, site)
-        drafts = {f"sums {s.level}": meta.drafts(s, self.options.outcome, site, own.get(s.level)) for s in stacks}
-        return api.Answer(drafts, skipped, Kept(out_of_fold=own))
+        options, rows = self.options, site.cohort.for_model(self.options.outcome).first
+        trainer = Trainer(rows, options.predictors, site.cohort.k, site.rng)
+        drafts: dict[str, api.Draft | Sequence[api.Draft]] = {**case_mix.drafts(site.cohort, options.counted)}
+        folds = {}
+        for level in levels:
+            events = rows.codes(options.outcome) >= level
+            forest = trainer.fit(events, options)
+            offered = shorter_and_shorter(forest)
+            drafts[f"trees {level}"] = [api.Trees(outcome=options.outcome, level=level, forest=one) for one in offered]
+            splitting = int((forest.feature[forest.roots] != api.LEAF).sum())
+            folds[level] = Folds(trees=splitting, forests=trainer.out_of_fold(events, options, len(forest.roots)))
+        return api.Answer(drafts, skipped, Kept(folds=folds))
 
     def combine(self, state: Progress, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
         network = state.network
@@ -161,8 +151,8 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
         return presenting.methods_text(result, self.options)
 
     def adapt(self, result: Stacked, site: api.Site) -> api.Adapted:
-        options, own = self.options, site.kept.out_of_fold if site.kept else self._out_of_fold(result.stacks, site)
-        copies = (adapting.adapt(stack, options.outcome, site, own.get(stack.level)) for stack in result.stacks)
+        options = self.options
+        copies = (adapting.adapt(stack, options.outcome, site, stack.out_of_fold(site)) for stack in result.stacks)
         adapted, network = lineup.predictor(options, copies), lineup.at_site(result.stacks, site.name, options)
         models = {
             lineup.ADAPTED_HERE: adapted,

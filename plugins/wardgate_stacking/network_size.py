@@ -58,9 +58,9 @@ def curve(
     stack = result.stacks[0]
     of_training = np.column_stack([forest.raw(training.rows) for forest in stack.forests])
     for column, name in zip(of_training.T, stack.sites, strict=True):
-        if (kept := sites[name].kept) and stack.level in kept.out_of_fold:
+        if own := stack.out_of_fold(sites[name]):
             here = training.site == name
-            column[here] = kept.out_of_fold[stack.level].raw(training.rows.take(here))
+            column[here] = own.raw(training.rows.take(here))
     material = _Material(stack, training, test, of_training, result.case_mix, design, sites[stack.sites[0]].cohort.k)
     rng, draws, most = np.random.default_rng(seed), training.options.network_size_draws, len(stack.sites)
     sizes = (

@@ -80,9 +80,7 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
         notes=(
             "The stacked log-odds are the intercept plus each model's log-odds times its weight. Weights start from "
             "the shares, and usually add up to more than 1, because each site's trees are cautious.",
-            *[
-                "The model also has terms for case mix, which it learned by comparing the sites."
-            ]
+            *["The model also has terms for case mix, which it learned by comparing the sites."]
             * any(stack.case_mix for stack in result.stacks),
             "Only a large site can send sums on every model without one patient weighing too much in them.",
         ),

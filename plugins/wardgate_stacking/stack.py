@@ -39,6 +39,14 @@ class Stack(api.Record):
     def own(self, site: str) -> api.Forest | None:
         return self.forests[self.sites.index(site)] if site in self.sites else None
 
+    def out_of_fold(self, site: api.Site) -> api.OutOfFold | None:
+        """The site's models without each fold, cut as short as the gate made it cut its own."""
+        own, folds = self.own(site.name), site.kept and site.kept.folds.get(self.level)
+        if not (own and folds):
+            return None
+        share = len(own.roots) / max(folds.trees, 1)
+        return api.OutOfFold(members=tuple(f.rebuilt(f.roots[: round(share * len(f.roots))]) for f in folds.forests))
+
     def members(self, instead: Mapping[str, api.OutOfFold]) -> tuple[api.Forest | api.OutOfFold, ...]:
         return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
 
@@ -82,8 +90,13 @@ class Stacked(api.Record):
     evaluation: api.evaluation.Evaluation
 
 
+class Folds(api.Record):
+    trees: int  # that split, in the site's whole forest
+    forests: tuple[api.Forest, ...]
+
+
 class Kept(api.Record):
-    out_of_fold: dict[int, api.OutOfFold] = {}  # by level
+    folds: dict[int, Folds] = {}  # by level
 
 
 def rounded(values: api.Array | float) -> api.Array:

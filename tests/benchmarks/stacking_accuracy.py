@@ -65,7 +65,9 @@ def measure(folder, case, host):
         for name, auc in (*exact.items(), *plain_pooled(rehearsal.cohorts, outcome, options["predictors"])):
             aucs[name].append(auc)
         classes = (np.bincount(c.train.codes(outcome), minlength=2)[:2] for c in rehearsal.cohorts.values())
-        counts.append(f"{len(analysis.summary['meta_models']['yes']['weights'])}/{sum(its.min() >= 11 for its in classes)}")
+        counts.append(
+            f"{len(analysis.summary['meta_models']['yes']['weights'])}/{sum(its.min() >= 11 for its in classes)}"
+        )
         largest = max(largest, rehearsal.largest_bundle)
     print(f"{case}: {len(extracts)} sites; largest bundle {largest / 1e6:.2f} MB")
     print(f"  sites that sent a model / that have 11 in each class: {', '.join(counts)}")

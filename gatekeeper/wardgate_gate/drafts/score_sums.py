@@ -129,20 +129,21 @@ class ScoreSums(Draft):
         tables += [together] * bool(together.max() < design.shape[1])
         # A group can also hide in the difference of two scores that each look ordinary.
         for name in sorted(self.uses - {self.outcome}):
-            variable, codes = rows.variables[name], rows.codes(name)
-            present = np.flatnonzero(np.bincount(codes))[:, None]
-            groups = codes == present if isinstance(variable, Category) else codes < present[1:]
-            tables += list(groups[_in_span(groups, basis)])
+            tables += _groups_in_span(rows.codes(name), isinstance(rows.variables[name], Category), basis)
         counts = [np.bincount(2 * table + events) for table in tables]
         return no_thin_cell(np.concatenate([[0], *counts]), ("a model's scores", self.outcome), k)
 
 
-def _in_span(groups: Array, basis: Array) -> Array:
-    """Whether the sums explain nearly all of the contrast between each group and the other patients."""
-    sizes, patients = np.count_nonzero(groups, axis=1), groups.shape[1]
-    contrast = sizes * (patients - sizes) / patients
-    unexplained = sizes - ((groups @ basis) ** 2).sum(axis=1)
-    return unexplained < (1 - IN_SPAN) * contrast - 1e-6
+def _groups_in_span(codes: Array, is_category: bool, basis: Array) -> list[Array]:
+    """The levels, or the sides of a cut, whose contrast with the other patients the sums explain almost wholly."""
+    present = np.flatnonzero(sizes := np.bincount(codes))
+    sizes = sizes[present]
+    sums = np.add.reduceat(basis.take(codes.argsort(kind="stable"), axis=0), np.cumsum(sizes) - sizes)
+    if not is_category:
+        sizes, sums = np.cumsum(sizes), np.cumsum(sums, axis=0)
+    contrast = sizes * (len(codes) - sizes) / len(codes)
+    explained = sizes - (sums**2).sum(axis=1) < (1 - IN_SPAN) * contrast
+    return [codes == code if is_category else codes <= code for code in present[explained & (contrast > 0)]]
 
 
 def _leverage(columns: Array) -> float:

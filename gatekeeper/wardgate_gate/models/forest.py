@@ -39,6 +39,12 @@ class Forest(Record):
 
     @model_validator(mode="after")
     def _is_a_forest(self) -> Self:
+        _ = self._is_sound
+        return self
+
+    @cached_property
+    def _is_sound(self) -> bool:
+        """Cached, because every record that takes in a forest validates it again."""
         if max(self.feature.size, self.roots.size) > MOST_NODES:
             raise ValueError(f"a forest may have at most {MOST_NODES} nodes")
         nodes = np.arange(self.feature.size)
@@ -55,7 +61,7 @@ class Forest(Record):
             raise ValueError("a cut or a leaf's value is out of range")
         if any(depth >= MOST_DEPTH for depth, _ in enumerate(self.levels())):
             raise ValueError(f"a tree may be at most {MOST_DEPTH} splits deep")
-        return self
+        return True
 
     @property
     def uses(self) -> frozenset[str]:

@@ -67,7 +67,8 @@ def test_early_stopping_ends_long_before_the_most_trees():
 def test_a_patients_own_outcome_never_enters_their_out_of_fold_score():
     rows = make_cohort(STUDY, patients(300)).train
     events, fold = rows.codes("death") == 1, rows.fold == 2
-    before, after = (trainer(rows).out_of_fold(given, Boosting(), 60).raw(rows) for given in (events, events ^ fold))
+    folds = (trainer(rows).out_of_fold(given, Boosting(), 60) for given in (events, events ^ fold))
+    before, after = (api.OutOfFold(members=forests).raw(rows) for forests in folds)
     assert before[fold].tolist() == after[fold].tolist() and before[~fold].tolist() != after[~fold].tolist()
 
 
