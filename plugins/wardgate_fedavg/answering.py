@@ -9,8 +9,6 @@ from wardgate_fedavg.imputing import impute
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import WEIGHTS, Kept, Task
 from wardgate_fedavg.schedule import Schedule
-from wardgate_gate.drafts.network_sample import Response, Sample
-from wardgate_gate.drafts.network_support import learnable_inputs, movable
 
 
 def descent(layout: Layout, task: Task, site: str) -> Descent:
@@ -34,14 +32,14 @@ class Trainer:
     def __init__(self, layout: Layout, site: api.Site) -> None:
         self.layout, self.options, self.site = layout, layout.options, site
         self.kept: Kept = site.kept or Kept()
-        self._observed = Sample.of(site.cohort, self.options.outcome, layout.link, layout.inputs, twins_tied=True)
+        self._observed = api.Sample.of(site.cohort, self.options.outcome, layout.link, layout.inputs, twins_tied=True)
 
     def _fills(self) -> dict[str, api.Array]:
         if self.kept.fills is not None:
             return self.kept.fills
         return impute(self._observed) if self.options.missing == "impute" else {}
 
-    def sample(self) -> Sample:
+    def sample(self) -> api.Sample:
         return self._observed.filled(self._fills())
 
     def obstacle(self) -> str | None:
@@ -59,7 +57,7 @@ class Trainer:
         """The drafts, richest first, and what to keep."""
         layout, kept, fills = self.layout, self.kept, self._fills()
         sample, start = self._observed.filled(fills), layout.blank.with_flat(task.weights)
-        inputs = learnable_inputs(sample) if kept.inputs is None else kept.inputs.astype(bool)
+        inputs = api.learnable_inputs(sample) if kept.inputs is None else kept.inputs.astype(bool)
         if self.options.algorithm == "consensus":
             previous = kept.trained[max(kept.trained)] if kept.trained else None
             trained = consensus.fit_at_site(sample, layout, task.weights, previous, inputs)
@@ -80,14 +78,14 @@ class Trainer:
             drafts = [draft.replace(gradient_at="start"), draft] if self.options.algorithm == "mime-lite" else [draft]
         return drafts, kept.replace(inputs=inputs, fills=fills, trained=kept.trained | {task.round: trained})
 
-    def _descend(self, sample: Sample, start: api.Network, inputs: api.Array, steps: Descent) -> api.Array:
+    def _descend(self, sample: api.Sample, start: api.Network, inputs: api.Array, steps: Descent) -> api.Array:
         """Where a unit ends up responding to too few patients, train again with that unit held still."""
-        before, ends = Response(sample, start), list[Response]()
-        free = movable(before, ends, inputs)
+        before, ends = api.Response(sample, start), list[api.Response]()
+        free = api.movable(before, ends, inputs)
         while True:
             trained = self._checked(steps.run(sample, start, free, self.site.rng))
-            ends.append(Response(sample, start.with_flat(trained)))
-            still_free = free & movable(before, ends, inputs)
+            ends.append(api.Response(sample, start.with_flat(trained)))
+            still_free = free & api.movable(before, ends, inputs)
             if np.array_equal(free, still_free):
                 return trained
             free = still_free

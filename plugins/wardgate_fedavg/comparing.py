@@ -14,7 +14,6 @@ from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, Result, Task
 from wardgate_fedavg.schedule import Schedule
 from wardgate_fedavg.scoring import scores
-from wardgate_gate.drafts.network_sample import Sample
 
 POOLED = "Pooled"
 
@@ -32,7 +31,7 @@ def pooled_fit(layout: Layout, cohorts: list[api.Cohort], rounds: int) -> api.Ar
     options = layout.options
     parts = [cohort.train.only(*layout.variables).having(options.outcome).first for cohort in cohorts]
     values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in layout.variables}
-    sample = Sample(
+    sample = api.Sample(
         api.Rows.of(layout.design.variables, values), cohorts[0].k, layout.inputs, options.outcome, layout.link
     )
     sample = sample.filled(impute(sample) if options.missing == "impute" else {})

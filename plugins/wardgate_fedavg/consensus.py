@@ -13,8 +13,6 @@ import numpy as np
 from wardgate import api
 from wardgate_fedavg import newton
 from wardgate_fedavg.layout import Layout
-from wardgate_gate.drafts.network_curvature import Curvature
-from wardgate_gate.drafts.network_sample import Response, Sample
 
 # Precisions of normal priors, on a level's weight or on one standard deviation of a number.
 FIRST_FIT = 2.0
@@ -24,7 +22,7 @@ FAINT = 1e-3
 LEAST_EIGENVALUE = 0.1
 
 
-def metric(curvature: Curvature, layout: Layout) -> api.Array:
+def metric(curvature: api.Curvature, layout: Layout) -> api.Array:
     """The curvature that the outline stands for, as a matrix over all the weights."""
     count, outputs = len(layout.inputs), layout.outputs
     names = np.array([column.variable for column in layout.inputs])
@@ -58,20 +56,20 @@ def prior(layout: Layout, variances: api.Array, weights: float, intercept: float
 
 
 def fit_at_site(
-    sample: Sample, layout: Layout, shared: api.Array, previous: api.Array | None, inputs: api.Array
+    sample: api.Sample, layout: Layout, shared: api.Array, previous: api.Array | None, inputs: api.Array
 ) -> api.Array:
     """`previous` is what this site found when it last trained."""
     free = np.tile(np.append(inputs, True), layout.outputs)
     if previous is None:
         pull = prior(layout, sample.design.var(axis=0), FIRST_FIT, FAINT)
         return newton.minimise(sample, shared, pull, np.zeros(layout.size), free)
-    before = Response(sample, layout.blank.with_flat(previous))
-    pull = metric(Curvature.of(before, inputs), layout)
+    before = api.Response(sample, layout.blank.with_flat(previous))
+    pull = metric(api.Curvature.of(before, inputs), layout)
     tilt = -(before.gradient + pull @ (shared - previous))
     return newton.minimise(sample, shared, pull + prior(layout, sample.design.var(axis=0), FAINT, FAINT), tilt, free)
 
 
-def fine_tune(sample: Sample, layout: Layout, shared: api.Array) -> api.Array:
+def fine_tune(sample: api.Sample, layout: Layout, shared: api.Array) -> api.Array:
     """The site's own level of risk, and its own effects as far as its patients insist on them."""
     pull = prior(layout, sample.design.var(axis=0), FINE_TUNING, FINE_TUNING_INTERCEPT)
     return newton.minimise(sample, shared, pull, np.zeros(layout.size), np.ones(layout.size, bool))

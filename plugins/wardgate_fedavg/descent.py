@@ -12,7 +12,6 @@ import numpy as np
 
 from wardgate import api
 from wardgate_fedavg.tensors import mean_of, tensor
-from wardgate_gate.drafts.network_sample import Sample
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,7 +31,7 @@ class Descent:
     proximal: float = 0.0
     drift: api.Array | None = None
 
-    def run(self, sample: Sample, start: api.Network, free: api.Array, rng: np.random.Generator) -> api.Array:
+    def run(self, sample: api.Sample, start: api.Network, free: api.Array, rng: np.random.Generator) -> api.Array:
         """The trained weights. Only the `free` ones move."""
         import torch
 

@@ -5,12 +5,11 @@ import warnings
 import numpy as np
 
 from wardgate import api
-from wardgate_gate.drafts.network_sample import Sample
 
 PASSES = 5
 
 
-def impute(sample: Sample) -> dict[str, api.Array]:
+def impute(sample: api.Sample) -> dict[str, api.Array]:
     """Values or codes for each predictor's gaps. A predictor that fewer than k patients have keeps its gaps."""
     rows, owners = sample.rows, np.array([min(column.uses) for column in sample.inputs])
     gaps = {name: rows.lacks(name) for name in dict.fromkeys(owners.tolist())}

@@ -6,7 +6,6 @@ import numpy as np
 
 from wardgate import api
 from wardgate_fedavg.tensors import mean_of, summed_loss, tensor
-from wardgate_gate.drafts.network_sample import Sample
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,7 +16,7 @@ MOST_HALVINGS = 60
 MOST_PATIENTS_FOR_CURVATURE = 50_000
 
 
-def minimise(sample: Sample, centre: api.Array, pull: api.Array, tilt: api.Array, free: api.Array) -> api.Array:
+def minimise(sample: api.Sample, centre: api.Array, pull: api.Array, tilt: api.Array, free: api.Array) -> api.Array:
     """Of loss(w) + tilt′(w − centre) + ½(w − centre)′ pull (w − centre), over the `free` weights."""
     import torch
 
