@@ -10,12 +10,12 @@ from typing import NoReturn
 import click
 
 from wardgate import __version__
-from wardgate.cli import admin, bundles, coordinator, identity, ledger, results, reviewing, site, trying
+from wardgate.cli import admin, bundles, coordinator, data, identity, ledger, results, reviewing, site, trying
 from wardgate.cli.output import complain
 from wardgate_gate.errors import Refusal
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
-    "Without a workspace": trying.COMMANDS,
+    "Without a workspace": (*trying.COMMANDS, *data.COMMANDS),
     "Setting up": identity.COMMANDS,
     "In every study": bundles.COMMANDS,
     "At a site": site.COMMANDS,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wardgate.cli.data import Corrections, matching_options, show_check, show_suggestions
 from wardgate.cli.output import PATH, progress_bar, say, say_next, table
 from wardgate.cli.pages import page_option, show_blocks, show_page
 from wardgate.cli.session import Send, export_options, in_study, show_next, study_argument
@@ -63,18 +64,25 @@ def accept(site: "SiteStudy", code: str) -> None:
 @click.option("--preview", is_flag=True, help="Only show what would be done to it, and what would be held.")
 @click.option("--agree-to-losses", is_flag=True, help="Even if over 5% of the complete cases must be left out.")
 @click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
+@matching_options
 @in_study("site")
-def attach(site: "SiteStudy", extract: Path, preview: bool, agree_to_losses: bool, even_if_held: bool) -> None:
+def attach(site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool) -> None:
     """Attach the extract, or a corrected one, and freeze the cohort."""
-    from wardgate.reading.extract import read_extract
+    from wardgate.reading.checking import check_data
     from wardgate.report.preparation import preparation_blocks
     from wardgate.rounds.stages import require
 
     require(site.status().stage, "attach")
+    study = site.agreement.study
+    matching = corrections.apply(site.data.matching(), study, extract)
     with progress_bar() as progress:
-        rows = read_extract(extract, site.agreement.study, progress=progress)
+        check = check_data(extract, study, matching, progress=progress)
+    show_check(check)
+    if check.open:
+        show_suggestions(extract, study, matching)
+    with progress_bar(quiet=True) as progress:
         progress("Preparing the cohort", None)
-        prepared = site.data.prepare(rows)
+        prepared = site.data.prepare(check.extract())
     show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
     for finding in prepared.held:
         say(f"Would be held: {finding.reveals}")
@@ -86,8 +94,8 @@ def attach(site: "SiteStudy", extract: Path, preview: bool, agree_to_losses: boo
             "add --even-if-held and let a reviewer decide on each item."
         )
     if prepared.needs_agreement and not agree_to_losses:
-        say("To agree to what follows, add --agree-to-losses.")
-    cohort = site.attach(prepared.cohort, agree_to_losses=agree_to_losses)
+        say("To agree to leaving these patients out, add --agree-to-losses.")
+    cohort = site.attach(prepared.cohort, matching=matching, agree_to_losses=agree_to_losses)
     return say(f"Froze a cohort of {sum(part.patients for part in cohort.parts.values())} patients.")
 
 

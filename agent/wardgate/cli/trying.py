@@ -1,4 +1,4 @@
-"""Commands that need no workspace: the demo, a rehearsal, and scoring a file with a model."""
+"""Trying a study on one machine: the demo, and a rehearsal."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,17 +51,4 @@ def show_outcome(results: "Results") -> None:
         say(f"{name}: {f'no result. {analysis.failure}' if analysis.failure else done}")
 
 
-@click.command()
-@click.argument("model", type=PATH)
-@click.argument("data", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
-def predict(model: Path, data: Path, out: Path) -> None:
-    """Score each row of a file with a model."""
-    from wardgate import predicting
-
-    with progress_bar() as progress:
-        predicting.predict(model, data, out, progress=progress)
-    say(f"Wrote {out}. It describes single patients, so keep it at this site.")
-
-
-COMMANDS = (demo, rehearse, predict)
+COMMANDS = (demo, rehearse)

@@ -61,7 +61,14 @@ def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_
 
 
 def propose_next(
-    workspace: "Workspace", course: Course, study: Study, add: Collection[str], restart: Collection[str], keep: Collection[str], *, waiting: bool
+    workspace: "Workspace",
+    course: Course,
+    study: Study,
+    add: Collection[str],
+    restart: Collection[str],
+    keep: Collection[str],
+    *,
+    waiting: bool,
 ) -> Proposal:
     """An amendment. `waiting` is whether replies to the present exchange are still owed."""
     old = course.agreement

@@ -2,10 +2,8 @@
 
 import secrets
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from wardgate.methods.design import suggestion
 from wardgate.progress import Progress, silent
 from wardgate.results import Results
 from wardgate.rounds.agreeing import Proposal, differences, propose, propose_next

@@ -247,7 +247,9 @@ class Desk:
                 raise Refusal(f"This site has already answered that step of {name}. Ask for the next task.")
 
     def _circumstances(self, study: str) -> str:
-        return digest(repr((self.agreements.footing(study), self._store.get("last release"), self.history.unaccepted())).encode())
+        return digest(
+            repr((self.agreements.footing(study), self._store.get("last release"), self.history.unaccepted())).encode()
+        )
 
     def _current_review(self, study: str) -> Review:
         if not (review := self.review(study)):

@@ -7,6 +7,7 @@ clear. A value decrypts only under the kind and key that it was put under. Kinds
 import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -43,6 +44,7 @@ class Store:
         self._value_key = key.derive(b"values", 32)
         self._labels = AESSIV(key.derive(b"labels", 64))  # Deterministic, so that a label can be looked up.
         self._parsed: dict[tuple[str, str], tuple[bytes, Record]] = {}
+        self._address = lru_cache(maxsize=256)(partial(_address, self._labels))
         if key.rehearsal:
             database.skip_syncing()
 
@@ -192,10 +194,11 @@ class Store:
     def save(self, kind: str, key: str, record: Record) -> None:
         self.put(kind, key, record.to_bytes(packed=True))
 
-    def _address(self, kind: str, key: str) -> tuple[bytes, bytes]:
-        # The slash is there because some builds of OpenSSL refuse an empty AES-SIV plaintext.
-        tag = self._labels.encrypt(b"/" + kind.encode(), None)
-        return tag, self._labels.encrypt(b"/" + key.encode(), [tag])
+
+def _address(labels: AESSIV, kind: str, key: str) -> tuple[bytes, bytes]:
+    # The slash is there because some builds of OpenSSL refuse an empty AES-SIV plaintext.
+    tag = labels.encrypt(b"/" + kind.encode(), None)
+    return tag, labels.encrypt(b"/" + key.encode(), [tag])
 
 
 @contextmanager

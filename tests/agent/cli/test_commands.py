@@ -1,5 +1,6 @@
 """What the command line says when things go wrong, and what it lets through to a terminal."""
 
+import csv
 import sys
 from types import SimpleNamespace
 
@@ -8,6 +9,9 @@ import pytest
 from tests.agent.cli.shell import type_in
 from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SITES, events, patients, write_csv
 from wardgate import cli
+from wardgate.demo import write_sample
+from wardgate.reading.extract import read_extract
+from wardgate.study.file import load_study
 from wardgate.workspace import Workspace
 
 NORTH = SITES[0]
@@ -110,3 +114,38 @@ def test_two_studies_must_be_told_apart(group, north):
     assert "Say which study" in north("invitation", status=1).err
     assert f"wardgate invitation --study {group.id[:8]}" in north("status").out
     assert "Readmission" in north("invitation --study readmission").out
+
+
+def test_the_matching_is_kept_for_the_next_extract_and_the_ledger_holds_no_value_of_it(group, north):
+    rows = [row | {"sex": {"male": "Herr", "female": "Dam"}[row["sex"]]} for row in patients(NORTH)]
+    for row in rows:
+        row["vikt"] = row.pop("weight")
+    write_csv(group.folder / "first.csv", rows[:200])
+    write_csv(group.folder / "second.csv", rows)
+    north("attach first.csv --column weight=vikt --code sex:Herr=male --code sex:Dam=female")
+    assert "300 patients" in north("attach second.csv").out
+    ledger = north("ledger show").out
+    assert ledger.count("extract matched") == 2 and "vikt" in ledger
+    assert not any(value in ledger for value in ("Herr", "Dam", rows[0]["id"]))
+    north("delete-data --yes")
+    assert group.site(NORTH).data.matching() is None
+
+
+def test_one_patients_view(group, tmp_path):
+    sample = write_sample(tmp_path / "sample")
+    study, names = load_study(sample.study), list(sample.extracts)[:3]
+    study = study.replace(analyses={n: one for n, one in study.analyses.items() if one.method == "peal"})
+    for name in names:
+        group.add(name)
+    group.id = group[CENTRE].invite(study, names).id
+    group.deliver(*names)
+    for name in names:
+        group.site(name).accept()
+        group.site(name).attach(read_extract(sample.extracts[name], study), agree_to_losses=True)
+    group.finish(*names)
+    with sample.extracts[names[0]].open(encoding="utf-8-sig") as file:
+        identifier = list(csv.DictReader(file))[group.site(names[0]).data.cohort().train.position[0]][study.patient]
+    folder, page = group.folder / names[0], tmp_path / "patient.html"
+    type_in(folder, f"wardgate patient --id {identifier} --out '{page}'")
+    assert "<svg" in page.read_text(encoding="utf-8")
+    assert "not in this study's cohort" in type_in(folder, "wardgate patient --id nobody", status=1).err
