@@ -66,7 +66,9 @@ def accept(site: "SiteStudy", code: str) -> None:
 @click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
 @matching_options
 @in_study("site")
-def attach(site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool) -> None:
+def attach(
+    site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool
+) -> None:
     """Attach the extract, or a corrected one, and freeze the cohort."""
     from wardgate.reading.checking import check_data
     from wardgate.report.preparation import preparation_blocks

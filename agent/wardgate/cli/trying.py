@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wardgate.cli.data import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
 
 if TYPE_CHECKING:
@@ -33,12 +34,25 @@ def demo(out: Path) -> None:
 @click.option("--out", type=PATH, required=True, help="The folder to write.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same results.")
 @plugin_option
-def rehearse(study: Path, data: Path, site_column: str, out: Path, seed: int, plugin: list[tuple[str, str]]) -> None:
+@matching_options
+def rehearse(
+    study: Path,
+    data: Path,
+    site_column: str,
+    out: Path,
+    seed: int,
+    plugin: list[tuple[str, str]],
+    corrections: Corrections,
+) -> None:
     """Play a whole study on this machine, from a table that you already hold."""
     from wardgate.rehearsal import folder
+    from wardgate.study.file import load_study
 
+    matching = corrections.apply(None, load_study(study), data)
     with progress_bar() as progress:
-        rehearsal = folder.rehearse(study, data, site_column, out, seed=seed, plugins=dict(plugin), progress=progress)
+        rehearsal = folder.rehearse(
+            study, data, site_column, out, seed=seed, plugins=dict(plugin), matching=matching, progress=progress
+        )
     show_outcome(rehearsal.results)
     say_next(f"Open {out / 'report.html'}")
 

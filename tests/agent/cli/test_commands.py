@@ -149,3 +149,14 @@ def test_one_patients_view(group, tmp_path):
     type_in(folder, f"wardgate patient --id {identifier} --out '{page}'")
     assert "<svg" in page.read_text(encoding="utf-8")
     assert "not in this study's cohort" in type_in(folder, "wardgate patient --id nobody", status=1).err
+
+
+def test_a_rehearsal_takes_corrections_too(group, monkeypatch):
+    monkeypatch.chdir(group.folder)
+    group.study(ONE_EXCHANGE)
+    rows = [row | {"site": name} for name in SITES for row in patients(name, 60)]
+    rows[3]["sex"] = "Herr"
+    write_csv(group.folder / "all.csv", rows)
+    line = "wardgate rehearse study.toml all.csv --site-column site --out out"
+    assert "Herr" in type_in("", line, status=1).err and not (group.folder / "out").exists()
+    assert "3 of 3 sites contributed" in type_in("", f"{line} --code sex:Herr=male").out
