@@ -92,7 +92,7 @@ class Workspace:
         if made := self.store.get(backup.MADE_AS_BACKUP):
             with self.store.transaction():
                 self.store.delete(backup.MADE_AS_BACKUP)
-                self.ledger.append("restored from a backup", made=made.decode())
+                self.desk.history.note_restore(made.decode())
 
     def delete_expired_cohorts(self) -> None:
         for data in (self.site(study).data for study in self.store.keys("retention")):

@@ -92,7 +92,8 @@ def restore(file: Path, folder: Path) -> None:
 
     backup.restore(file, folder)
     say(f"Restored the workspace to {folder}. It opens with the passphrases of the time of the backup.")
-    say_next("Import each study's newest bundle before anything else, so that lost releases are noticed")
+    say("A site's replies are held until a reviewer has checked what was released since the backup.")
+    say_next("Import each study's newest bundle, which shows lost releases. Then: wardgate accept-lost-history REASON")
 
 
 @click.command()

@@ -85,7 +85,7 @@ def released(site: "SiteStudy", exchange: int | None, values: bool, out: Path | 
 @click.argument("reason")
 @in_workspace
 def accept_lost_history(workspace: "Workspace", reason: str) -> None:
-    """Stop holding releases after a restore from an old backup."""
+    """Stop holding releases after a restore."""
     workspace.desk.history.accept(reason)
     say("Releases are no longer held for the restore. The gate cannot compare them with those that were lost.")
     say_next("wardgate status")

@@ -13,9 +13,8 @@ from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Broadcast, Record, digest
-from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, short_code
+from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, app_version, short_code
 from wardgate_gate.trust.ledger import Head
-from wardgate_gate.trust.sealing import app_version
 
 RecordT = TypeVar("RecordT", bound=Record)
 

@@ -7,6 +7,7 @@ from wardgate_gate.trust.people import People
 from wardgate_gate.trust.store import Store
 
 FORGETFUL = Rule("restored-workspace", "held", "the site's workspace was restored from an older backup")
+_IN_DOUBT = "in doubt"
 
 
 class LostHistory:
@@ -20,6 +21,12 @@ class LostHistory:
             if not known and not self._ledger.contains(echoed):
                 self._store.put("lost head", echoed.hash, b"1")
                 self._ledger.append("ledger found stale", echoed_entries=echoed.count)
+
+    def note_restore(self, made: str) -> None:
+        """No task echoes a reply that is still on its way, so any restore is in doubt until a reviewer has looked."""
+        with self._store.transaction():
+            self._store.put("lost head", _IN_DOUBT, b"1")
+            self._ledger.append("restored from a backup", made=made)
 
     def unaccepted(self) -> list[str]:
         return self._store.keys("lost head")
@@ -38,10 +45,12 @@ class LostHistory:
             self._ledger.append("lost history accepted", reason=reason)
 
     def findings(self) -> list[Finding]:
+        lost = self.unaccepted()
+        doubt = "a backup, and may have" if lost == [_IN_DOUBT] else "an older backup, and has"
         return FORGETFUL.check(
-            self.unaccepted(),
-            "This workspace was restored from an older backup, and has forgotten some releases. "
-            "The gate cannot tell whether this one, compared with those, reveals a few patients.",
-            "Restore a newer backup. Otherwise a reviewer must compare this with what was sent since the backup, "
-            "and accept the lost history.",
+            lost,
+            f"This workspace was restored from {doubt} forgotten some releases. "
+            "The gate cannot tell whether a new one, compared with those, reveals a few patients.",
+            "Restore a newer backup if there is one. Otherwise a reviewer must compare it with all that was sent "
+            "since the backup, and accept the lost history.",
         )

@@ -11,6 +11,8 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
 from typing import Annotated, Literal
 
 from cryptography.exceptions import InvalidTag
@@ -80,6 +82,11 @@ class Opened:
     sender: Card
     payload: bytes = field(repr=False)
     reference: str
+
+
+@cache
+def app_version() -> str:
+    return metadata.version("wardgate")
 
 
 def short_code(reference: str) -> str:

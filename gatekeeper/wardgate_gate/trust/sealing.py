@@ -5,8 +5,6 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import metadata
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
@@ -19,6 +17,7 @@ from wardgate_gate.trust.bundle import (
     SUITE,
     Header,
     Kind,
+    app_version,
 )
 from wardgate_gate.trust.cipher import encrypt
 from wardgate_gate.trust.dsse import MIB, check_size
@@ -31,11 +30,6 @@ _SMALLEST_BODY = 16 * 1024
 class Sealed:
     data: bytes = field(repr=False)
     reference: str
-
-
-@cache
-def app_version() -> str:
-    return metadata.version("wardgate")
 
 
 def seal(

@@ -69,12 +69,17 @@ def test_a_restored_site_notices_its_lost_releases(group, tmp_path):
     restore(tmp_path / "new.wgbackup", tmp_path / "current")
     group.reopen(NORTH, tmp_path / "current")
     group.deliver(NORTH)
+    assert "may have forgotten" in group.site(NORTH).status().warnings[0]
+    assert group.site(NORTH).run().verdict == "held"
+    group[NORTH].desk.history.accept("Nothing was released after this backup")
     assert group.site(NORTH).run().verdict == "passes"
 
     restore(tmp_path / "old.wgbackup", tmp_path / "stale")
     Workspace.recover(tmp_path / "stale", key, "successor", PASSPHRASE).close()
     workspace = group.reopen(NORTH, tmp_path / "stale", "successor")
     assert events(workspace)[-2:] == ["recovery key used", "restored from a backup"]
+    assert group.site(NORTH).run().verdict == "held"  # exchange 1 again, before any task could tell
+    workspace.desk.history.accept("Mistakenly thought that nothing was lost")
     group.deliver(NORTH)
     assert "older backup" in group.site(NORTH).status().warnings[0]
     assert group.site(NORTH).run().verdict == "held"
@@ -88,7 +93,7 @@ def test_a_restored_site_notices_in_a_new_study_too(group, tmp_path):
     group.join(NORTH)
     group.finish(NORTH)
     restore(tmp_path / "old.wgbackup", tmp_path / "stale")
-    group.reopen(NORTH, tmp_path / "stale")
+    group.reopen(NORTH, tmp_path / "stale").desk.history.accept("Mistakenly thought that nothing was lost")
     group.invite(ONE_EXCHANGE, [NORTH])
     group.join(NORTH)
     assert {f.rule for item in group.site(NORTH).run().items for f in item.findings} == {"restored-workspace"}
