@@ -20,7 +20,7 @@ COUNTED_MODELS = 2
 RESERVE = 2.0
 # All but its main AUC leave some room too, for another analysis of the same outcome.
 LESSER = 1.4
-SECOND = 1.15  # the other models' AUCs, and the main model's counts
+SECOND = 1.15  # the other models' AUCs, and the main model's counts and accuracy
 _COUNTS: tuple[Name, ...] = ("half", "youden", "bins")
 
 Place = tuple[int, int | None]
@@ -61,7 +61,9 @@ class Release:
         seen = training() if counted else self._material
         for level in self.levels if counted and MAIN in seen.predictions else ():
             self._offer_counts(MAIN, level, seen)
-        self._offer(rest, caution)
+        accuracy = [figure for figure in rest if (figure.model, figure.name) == (MAIN, "accuracy")]
+        self._offer(accuracy, others)
+        self._offer([figure for figure in rest if figure not in accuracy], caution)
         for model, level in product(seen.predictions, self.levels) if counted else ():
             if model != MAIN:
                 self._offer_counts(model, level, seen)
