@@ -44,7 +44,7 @@ def _cells(change):
 
 def _typed(table):
     """Numbers as numbers, with "?" as an empty cell."""
-    return pd.read_csv(io.StringIO(table.to_csv(index=False)), na_values=["?"], float_precision="round_trip")
+    return pd.read_csv(io.StringIO(table.to_csv(index=False)), na_values=["?"])
 
 
 def _workbook(table, path):
@@ -70,7 +70,9 @@ FORMS = {
     "titled.csv": _text(lambda rows: [["Export, 1 March"], [], ["Made by", "records"], *rows]),
     "gaps.csv": _text(lambda rows: [*rows[:3], [], ["  "], *rows[3:], [""] * len(rows[0]), []]),
     "padded.csv": _text(lambda rows: [[f" {cell} " for cell in row] for row in rows]),
-    "cased.csv": _text(lambda rows: [[n.upper() for n in rows[0]], *([r[0], *map(str.title, r[1:])] for r in rows[1:])]),
+    "cased.csv": _text(
+        lambda rows: [[n.upper() for n in rows[0]], *([r[0], *map(str.title, r[1:])] for r in rows[1:])]
+    ),
     "points.csv": _text(_cells(lambda cell: f"{cell}.0" if cell.isdigit() else cell)),
     "reversed.csv": _text(lambda rows: [[*row[::-1], ""] for row in rows]),
     "counted.csv": lambda table, path: table.to_csv(path),

@@ -126,6 +126,7 @@ def finish(scan: Scan, variables: Mapping[str, Spec], log: ProblemLog, patients:
         if patients:
             patients.check_trait(name)
     if patients:
+        patients.check_identifiers()
         patients.check_rows()
     for name, spec in variables.items():
         if spec.input_only:

@@ -41,7 +41,7 @@ def orders_in(keys: Texts) -> set[str]:
 
 
 def parse_dates(keys: Texts, order: str | None) -> Dates:
-    """Without an order, the day comes first."""
+    """Without an order, the day comes first where it can."""
     dates = Dates(np.full(len(keys), np.nan), np.zeros(len(keys), np.float32), np.zeros(len(keys), bool))
     if not len(keys):
         return dates
@@ -80,8 +80,10 @@ def _read_form(keys: Texts, form: str, order: str | None, dates: Dates, where: A
     else:
         month = number("month")
     if form == _EITHER_ORDER:
-        dates.either_way[where] = (day != month) & (order is None)
-        day, month = (month, day) if order == "month-first" else (day, month)
+        dates.either_way[where] = (day != month) & (order is None) & (np.maximum(day, month) <= 12)
+        unsettled = (month > 12) & (order is None)  # it can be read only one way
+        swapped = unsettled | (order == "month-first")
+        day, month = np.where(swapped, month, day), np.where(swapped, day, month)
     half = among(parts.field("half"), ["am", "pm"])
     valid = (hour < np.where(half < 0, 24, 13)) & (minute < 60) & (second < 61) & (month >= 1) & (month <= 12)
     hour = np.where(half < 0, hour, hour % 12 + 12 * half)

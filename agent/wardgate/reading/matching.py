@@ -29,6 +29,7 @@ CHOICES: dict[str, tuple[Action, ...]] = {
     "total-row": ("drop", "keep"),
     "no-patient": ("drop",),
     "rounded-patient": ("drop",),
+    "cased-patient": ("keep",),
     "no-site": ("drop",),
     "unknown-code": ("missing", "drop"),
     "not-a-number": ("missing", "number", "drop"),

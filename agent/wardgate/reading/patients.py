@@ -52,6 +52,10 @@ def _by_chance(scan: Scan, copies: Array) -> bool:
     return bool((2 * repeated < np.unique(key[np.isin(key, theirs)], return_counts=True)[1]).all())
 
 
+def _distinct(hashes: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(hashes))))
+
+
 def _patient_key(scan: Scan) -> Array:
     """Patient numbers may repeat across a rehearsal's sites."""
     assert scan.patient is not None
@@ -125,6 +129,17 @@ class Patients:
         if isinstance(spec, CategorySpec):
             return np.array([*spec.levels, ""])[values].tolist()
         return np.datetime_as_string(as_moments(values), "D").tolist() if isinstance(spec, DateSpec) else values
+
+    def check_identifiers(self) -> None:
+        """Letter case is ignored, so that a patient is the same however a file is saved; but it may have mattered."""
+        scan, written, self._scan.as_written = self._scan, self._scan.as_written, None
+        assert written is not None
+        if _distinct(written := mix(written) + self._key) == _distinct(self._key):
+            return
+        if (respelled := (occurrences(self._key) > 0) & (occurrences(written) == 0) & ~scan.dropped).any():
+            cause = "An identifier differs from an earlier one only in letter case"
+            advice = "Keeping them makes them one patient. If they are two, export identifiers that differ by more."
+            self._log.add("cased-patient", "", "", cause, advice).include_rows(scan.rows[respelled])
 
     def check_rows(self) -> None:
         scan, (keep, order_by) = self._scan, (self._study.rows.keep, self._study.rows.order_by)

@@ -14,7 +14,8 @@ from wardgate.progress import Progress
 from wardgate.reading.cells import Cells
 from wardgate.reading.converting import Converter
 from wardgate.reading.formats.source import Batch
-from wardgate.reading.hashing import MISSING_WORDS, hash_cells, hash_patients
+from wardgate.reading.growing import Growing
+from wardgate.reading.hashing import MISSING_WORDS, hash_cells, hash_patients, hash_texts, identifiers
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import ProblemLog, option
 from wardgate.reading.sites import SiteNames
@@ -77,6 +78,7 @@ class Scan:
     sources: dict[str, str]
     content: Array | None = None
     patient: Array | None = None
+    as_written: Array | None = None  # the patient's hash, with letter case
     site: Array | None = None
     site_names: SiteNames = field(default_factory=SiteNames)
 
@@ -85,7 +87,7 @@ class Scanner:
     def __init__(self, table: Table, request: Request, log: ProblemLog) -> None:
         self._table, self._request, self._log = table, request, log
         self._sites = SiteNames()
-        self._parts: dict[tuple[str, str], list[Array]] = defaultdict(list)
+        self._parts: dict[tuple[str, str], Growing] = defaultdict(Growing)
         self._converters: dict[str, tuple[int, Converter]] = {}
         for name in request.read:
             match, given = request.matching.match(name), option(f"{name}=COLUMN")
@@ -126,41 +128,41 @@ class Scanner:
             spec, read = self._request.variables[name], self._whole("values", name)
             nothing = np.uint8(spec.missing_code) if isinstance(spec, CategorySpec) else np.nan
             values[name] = np.full(len(rows), nothing) if read is None else read
-        ahead = {name: np.concatenate(parts) for (kind, name), parts in self._parts.items() if kind == "ahead"}
+        ahead = {name: parts.values for (kind, name), parts in self._parts.items() if kind == "ahead"}
         columns = {name: converter.column for name, (_, converter) in self._converters.items()}
         sources = {name: "_".join(words(columns.get(name) or self._request.column(name))) for name in values}
-        dropped = np.concatenate(self._parts["dropped", ""])
-        content, patient, site = map(self._whole, ("content", "patient", "site"))
-        return Scan(rows, dropped, values, ahead, columns, sources, content, patient, site, self._sites)
+        dropped = self._parts["dropped", ""].values
+        content, patient, written, site = map(self._whole, ("content", "patient", "as_written", "site"))
+        return Scan(rows, dropped, values, ahead, columns, sources, content, patient, written, site, self._sites)
 
     def _whole(self, kind: str, name: str = "") -> Array | None:
         parts = self._parts.pop((kind, name), None)
-        return np.concatenate(parts) if parts else None
+        return parts.values if parts else None
 
     def _take(self, batch: Batch) -> None:
         batch = self._without_totals(batch)
         dropped = np.zeros(len(batch.rows), bool)
         for name, (at, converter) in self._converters.items():
             converted = converter.convert(batch.columns[at], batch.rows)
-            self._parts["values", name].append(converted.values)
+            self._parts["values", name].add(converted.values, batch.done)
             if converted.dropped is not None:
                 dropped |= converted.dropped
             if converted.ahead is not None:
-                self._parts["ahead", name].append(converted.ahead)
+                self._parts["ahead", name].add(converted.ahead, batch.done)
         if self._patient >= 0:
-            dropped |= self._take_patients(batch.columns[self._patient], batch.rows)
+            dropped |= self._take_patients(batch)
         if self._site >= 0:
             cells, column = batch.columns[self._site], self._table.columns[self._site]
-            self._parts["site", ""].append(self._sites.take(cells, self._table.source.labels.get(column, {})))
+            self._parts["site", ""].add(self._sites.take(cells, self._table.source.labels.get(column, {})), batch.done)
             dropped |= self._flag("no-site", column, "names no site", cells, cells.blank, batch.rows)
         if self._request.hashed:
             content = np.zeros(len(batch.rows), np.uint64)
             for column, cells in zip(self._table.columns, batch.columns, strict=True):
                 if not is_row_counter(column):
                     content += hash_cells(cells, column)[cells.index]
-            self._parts["content", ""].append(content)
-        self._parts["rows", ""].append(batch.rows.astype(np.int32))
-        self._parts["dropped", ""].append(dropped)
+            self._parts["content", ""].add(content, batch.done)
+        self._parts["rows", ""].add(batch.rows.astype(np.int32), batch.done)
+        self._parts["dropped", ""].add(dropped, batch.done)
 
     def _flag(self, kind: str, column: str, cause: str, cells: Cells, flagged: Array, rows: Array) -> Array:
         """The rows to leave out."""
@@ -170,9 +172,10 @@ class Scanner:
         problem.include(cells, in_rows, rows)
         return in_rows & (problem.action != "keep")
 
-    def _take_patients(self, cells: Cells, rows: Array) -> Array:
-        column = self._table.columns[self._patient]
-        self._parts["patient", ""].append(hash_patients(cells)[cells.index])
+    def _take_patients(self, batch: Batch) -> Array:
+        column, cells, rows = self._table.columns[self._patient], batch.columns[self._patient], batch.rows
+        self._parts["as_written", ""].add(hash_texts(identifiers(cells.texts))[cells.index], batch.done)
+        self._parts["patient", ""].add(hash_patients(cells)[cells.index], batch.done)
         nobody = among(cells.keys, MISSING_WORDS) >= 0
         dropped = self._flag("no-patient", column, "identifies no patient", cells, nobody, rows)
         if ord("+") in bytes_of(cells.keys)[0]:

@@ -122,6 +122,8 @@ def _likeness(name: str, column: str) -> float:
         return 0.8 + 0.2 * len(own) / len(its)
     if min(map(len, keys)) >= 4 and max(keys, key=len).startswith(min(keys, key=len)):
         return 0.8
+    if keys[0][0] != keys[1][0]:
+        return 0  # weight is not height
     matcher = SequenceMatcher(None, *keys)
     return matcher.ratio() if matcher.quick_ratio() >= ALIKE else 0
 

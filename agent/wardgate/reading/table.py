@@ -116,7 +116,7 @@ class Table:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_.()\[\]]|-(?=\w)", "", plain(name))
+    return re.sub(r"[\s_.()\[\]]|-(?=\w)", "", plain(name).removeprefix("'"))
 
 
 def is_row_counter(column: str) -> bool:

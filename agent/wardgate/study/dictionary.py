@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from wardgate.files import write_file
+from wardgate.files import plain_errors, write_file
 from wardgate.report.spreadsheet import as_text
 from wardgate.study.schema import Study
 from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
@@ -63,16 +63,24 @@ def _notes(name: str, study: Study) -> str:
 
 
 def write_dictionary(study: Study, path: Path) -> Path:
+    if (old := _start(path)) and not old.startswith(",".join(HEADINGS)):
+        raise Refusal(f"{path} exists, and is not a data dictionary. Give another name.")
     return _write(path, [HEADINGS, *dictionary_rows(study)])
 
 
 def write_template(study: Study, path: Path) -> Path:
     """The header of an export that needs no matching."""
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.readline() and file.read(100).strip():
-                raise Refusal(f"{path} already holds rows, which an empty template would replace. Give another name.")
+    if "\n" in _start(path):
+        raise Refusal(f"{path} already holds rows, which an empty template would replace. Give another name.")
     return _write(path, [list(dict.fromkeys(row[0] for row in dictionary_rows(study) if row[0]))])
+
+
+def _start(path: Path) -> str:
+    """Of what writing would replace."""
+    if not path.is_file():
+        return ""
+    with plain_errors("read", path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1 << 20).strip()
 
 
 def _write(path: Path, rows: Iterable[Sequence[str]]) -> Path:

@@ -14,6 +14,9 @@ from wardgate.study.spelling import shown
 from wardgate_gate.errors import Refusal
 
 MOST_BYTES = 1 << 20
+# The parser's time grows with the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){50}""")
+_TOO_DEEP = f"It is nested more than {DEEPEST} deep. Remove the extra brackets or dots."
 
 
 def load_study(path: Path, *, unfinished: bool = False) -> Study:
@@ -41,10 +44,12 @@ def parse_study(text: str, *, unfinished: bool = False) -> Study:
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(text):
+        raise Refusal(_TOO_DEEP)
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise Refusal(f"It is nested more than {DEEPEST} deep. Remove the extra brackets.") from None
+        raise Refusal(_TOO_DEEP) from None
     except ValueError as error:
         found = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(found[1]) - 1].strip() if found else ""

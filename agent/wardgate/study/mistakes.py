@@ -125,7 +125,8 @@ class _Mistake:
             return self._details["msg"]
         if isinstance(value, Mapping):
             return f"must be {expected}, not a table. A key with a dot in it needs quotes"
-        return f"must be {expected}, not {value if isinstance(value, int | float | date | time) else shown(value)}"
+        written = str(value).lower()[:60] if isinstance(value, int | float | date | time) else shown(value)
+        return f"must be {expected}, not {written}"
 
     def _schemas(self, keys: Keys) -> list[Schema]:
         """What may stand at these keys."""

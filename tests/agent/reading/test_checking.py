@@ -71,7 +71,10 @@ def test_identical_rows(tmp_path):
 
 
 def test_a_second_row_where_the_study_takes_one(tmp_path):
-    text, top = "site,id,weight,sex\na,1,70,male\nB,1,71,male\nb ,1,72,male\nb,2,7e1,male\n", PATIENT + '\nrows.keep = "one"'
+    text, top = (
+        "site,id,weight,sex\na,1,70,male\nB,1,71,male\nb ,1,72,male\nb,2,7e1,male\n",
+        PATIENT + '\nrows.keep = "one"',
+    )
     assert checked(tmp_path, text, VARIABLES, None, top, site_column="site").open[0].examples[0].rows == (4,)
     matching = Matching().resolve("duplicate-patient", "", "drop")
     sites = checked(tmp_path, text, VARIABLES, matching, top, site_column="site").by_site()
@@ -79,12 +82,15 @@ def test_a_second_row_where_the_study_takes_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("last", "kind"), [("Total,140,", "total-row"), ("1.23457E+15,70,male", "rounded-patient"), ("(2 rows)", "broken-row")]
+    ("last", "kind"),
+    [("Total,140,", "total-row"), ("1.23457E+15,70,male", "rounded-patient"), ("(2 rows)", "broken-row")],
 )
 def test_rows_that_are_no_patients(tmp_path, last, kind):
     text = f"id,weight,sex\n1,70,male\n2,70,male\n{last}\n"
     assert [one.kind for one in checked(tmp_path, text, VARIABLES, top=PATIENT).open] == [kind]
-    assert len(checked(tmp_path, text, VARIABLES, Matching().resolve(kind, "", "drop"), PATIENT).extract().position) == 2
+    assert (
+        len(checked(tmp_path, text, VARIABLES, Matching().resolve(kind, "", "drop"), PATIENT).extract().position) == 2
+    )
 
 
 def test_a_wrong_unit_is_not_hidden_by_treating_outliers_as_missing(tmp_path):

@@ -36,7 +36,9 @@ def test_date_differences_agree_with_the_calendar(tmp_path):
     rng = np.random.default_rng(0)
     starts = [date(1950, 1, 1) + timedelta(int(days)) for days in rng.integers(0, 15000, 300)]
     starts = [start for start in starts if start.day <= 28]
-    pairs = [(one, one + relativedelta(years=int(rng.integers(1, 30)), days=int(rng.integers(-1, 2)))) for one in starts]
+    pairs = [
+        (one, one + relativedelta(years=int(rng.integers(1, 30)), days=int(rng.integers(-1, 2)))) for one in starts
+    ]
     values = gaps(tmp_path, pairs, "days", "months", "years")
     spans = [relativedelta(end, start) for start, end in pairs]
     assert values["days"].tolist() == [(end - start).days for start, end in pairs]

@@ -132,7 +132,9 @@ def test_an_unreadable_file_gets_a_plain_message(tmp_path, content, message):
         checked(tmp_path, content, AGE + SEX).extract()
 
 
-@pytest.mark.parametrize("form", ["workbook.xlsx", "table.parquet", "transport.xpt", "spss.sav", "spss.zsav", "stata.dta"])
+@pytest.mark.parametrize(
+    "form", ["workbook.xlsx", "table.parquet", "transport.xpt", "spss.sav", "spss.zsav", "stata.dta"]
+)
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_a_cut_short_file_is_refused(tmp_path, table, form, share):
     FORMS[form](table, path := tmp_path / form)
@@ -174,7 +176,10 @@ def test_two_likely_sheets_need_a_choice(tmp_path):
     workbook(path, Old=[["age"], [1]], New=[["age"], [1.234], ["2,5"]])
     with pytest.raises(SeveralSheets, match="'Old', 'New'"):
         read_extract(path, study)
-    assert read_extract(path, study, matching=Matching().with_layout(sheet="new")).values["age"].tolist() == [1.234, 2.5]
+    assert read_extract(path, study, matching=Matching().with_layout(sheet="new")).values["age"].tolist() == [
+        1.234,
+        2.5,
+    ]
     with pytest.raises(Refusal, match="Did you mean 'New'"):
         read_extract(path, study, matching=Matching().with_layout(sheet="Neww"))
 

@@ -51,7 +51,13 @@ def test_the_decimal_mark_is_never_guessed(tmp_path):
 @settings(max_examples=30)
 @given(st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2099, 1, 1)), min_size=1, max_size=4))
 def test_dates_agree_with_the_standard_library(moments):
-    forms = ["%Y-%m-%dT%H:%M:%S.%f", "%d.%m.%Y %H:%M:%S", "%d%b%Y:%H:%M:%S", "%B %d, %Y %I:%M:%S %p", "%Y/%m/%d %H:%M:%SZ"]
+    forms = [
+        "%Y-%m-%dT%H:%M:%S.%f",
+        "%d.%m.%Y %H:%M:%S",
+        "%d%b%Y:%H:%M:%S",
+        "%B %d, %Y %I:%M:%S %p",
+        "%Y/%m/%d %H:%M:%SZ",
+    ]
     expected = [(moment.replace(microsecond=0) - datetime(1970, 1, 1)).total_seconds() for moment in moments]
     texts = pa.array([moment.strftime(form).lower() for form in forms for moment in moments])
     assert parse_dates(texts, "day-first").seconds.tolist() == expected * len(forms)
@@ -61,7 +67,7 @@ def test_day_and_month_are_never_guessed(tmp_path):
     with pytest.raises(Refusal, match=r"either way round.*'01/02/2021' in row 2.*--dates"):
         column(tmp_path, ["01/02/2021", "03/03/2021"], DATE)
     with pytest.raises(Refusal, match="either way round"):
-        column(tmp_path, ["13/02/2021", "02/13/2021"], DATE)
+        column(tmp_path, ["13/02/2021", "02/13/2021", "01/02/2021"], DATE)
     second_of_january = pytest.approx(2021 + 1 / 365, abs=1e-9)
     assert column(tmp_path, ["01/02/2021", "01/13/2021"], DATE)[0] == second_of_january
     assert column(tmp_path, ["01/02/2021"], DATE, Matching().with_layout(dates="month-first")) == [second_of_january]
@@ -93,7 +99,13 @@ def test_levels_do_not_pass_for_codes_that_reuse_their_names(tmp_path):
 def test_identifiers_stay_as_written(tmp_path):
     names = ["007", "7", "7.0", " ab ", "AB", "12345678901234567890", "12345678901234567891"]
     text = "id,x\n" + "".join(f"{name},{at}\n" for at, name in enumerate(names))
-    hashes = checked(tmp_path, text, X, top='patient = "id"').extract().patient_hash.tolist()
+    with pytest.raises(Refusal, match="only in letter case, in 1 row: row 6"):
+        checked(tmp_path, text, X, top='patient = "id"').extract()
+    hashes = (
+        checked(tmp_path, text, X, Matching().resolve("cased-patient", "", "keep"), 'patient = "id"')
+        .extract()
+        .patient_hash.tolist()
+    )
     assert hashes == list(map(patient_hash_of, names))
     assert [hashes.index(one) for one in hashes] == [0, 1, 1, 3, 3, 5, 6]
 
@@ -108,7 +120,10 @@ def test_hashes_never_change(tmp_path):
     """They decide every site's split, and what its earlier releases are compared with."""
     text = f"id,x,seen,note,long\nÅ007,2.5,2021-03-04,Some words here,{'z' * 300}\n"
     extract = checked(tmp_path, text, X, top='patient = "id"').extract()
-    assert (extract.row_hash.tolist(), extract.patient_hash.tolist()) == ([0], [0])
+    assert (extract.row_hash.tolist(), extract.patient_hash.tolist()) == (
+        [16491722592998872073],
+        [15417811076908972668],
+    )
 
 
 @settings(max_examples=50)

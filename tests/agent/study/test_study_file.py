@@ -111,7 +111,9 @@ def test_a_methods_options_are_checked_the_same_way():
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"", "empty"), (b"\xff\xfe\x00", "UTF-8"), (b"#" * (2 << 20), "too large")], ids=["empty", "binary", "large"]
+    ("content", "message"),
+    [(b"", "empty"), (b"\xff\xfe\x00", "UTF-8"), (b"#" * (2 << 20), "too large")],
+    ids=["empty", "binary", "large"],
 )
 def test_a_file_that_is_no_study(tmp_path, content, message):
     (tmp_path / "study.toml").write_bytes(content)

@@ -100,7 +100,7 @@ class Workbook(Source):
         likely: dict[str, int] = {}
         sheet = None
         for one in names:
-            sheet = book.get_sheet_by_name(one)
+            sheet = _load(book, one)
             if sheet.height:
                 likely[one] = max(names_in(row, wanted) for row in _top(sheet))
         if not likely or not sheet:
@@ -108,7 +108,7 @@ class Workbook(Source):
         best = [one for one, count in likely.items() if 2 * count >= max(likely.values())]
         if len(best) > 1:
             raise SeveralSheets(name, best)
-        return sheet if sheet.name == best[0] else book.get_sheet_by_name(best[0])
+        return sheet if sheet.name == best[0] else _load(book, best[0])
 
     def batches(self) -> Iterator[Batch]:
         rows, first = islice(_rows(self._sheet), self._header, None), self._header + 1
@@ -128,6 +128,10 @@ class SeveralSheets(Refusal):
         listed = ", ".join(map(repr, sheets[:10]))
         super().__init__(f"{file} has several sheets that could be the table: {listed}. Choose one (--sheet).")
         self.sheets = sheets
+
+
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _column_number(letters: bytes) -> int:
