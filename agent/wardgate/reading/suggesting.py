@@ -120,7 +120,8 @@ def _likeness(name: str, column: str) -> float:
         return 0.95
     if own <= its:
         return 0.8 + 0.2 * len(own) / len(its)
-    if min(map(len, keys)) >= 4 and max(keys, key=len).startswith(min(keys, key=len)):
+    shorter, longer = sorted(keys, key=len)
+    if len(shorter) >= 4 and longer.startswith(shorter):
         return 0.8
     if keys[0][0] != keys[1][0]:
         return 0  # weight is not height

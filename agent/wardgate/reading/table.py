@@ -109,6 +109,7 @@ class Table:
         for cells in batch.columns:
             if not len(blank := blank[cells.blank[cells.index[blank]]]):
                 return batch
+        self.source.check_empty(len(self.blank_rows) + len(blank))
         self.blank_rows += batch.rows[blank].tolist()
         kept = np.delete(np.arange(len(batch.rows)), blank)
         columns = [Cells(cells.texts, cells.index[kept]) for cells in batch.columns]

@@ -223,3 +223,24 @@ def test_typed_columns_equal_their_text(tmp_path):
     variables, top = AGE + 'seen = { type = "date", range = [2020-01-01, 2022-01-01] }', 'patient = "patient"'
     typed_extract = read_extract(tmp_path / "a.parquet", study_of(variables, top))
     same_extract(checked(tmp_path, text, variables, top=top).extract(), typed_extract)
+
+
+def test_a_transport_file_cut_at_a_whole_record_is_refused(tmp_path, table):
+    FORMS["transport.xpt"](table, path := tmp_path / "a.xpt")
+    path.write_bytes(path.read_bytes()[:-160])
+    with pytest.raises(Refusal, match="cut-short"):
+        read_extract(path, STUDY)
+
+
+def test_a_workbook_with_a_password_is_known_by_its_container(tmp_path):
+    content = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600) + "EncryptedPackage".encode("utf-16-le")
+    with pytest.raises(Refusal, match="is password-protected"):
+        checked(tmp_path, content, AGE)
+
+
+@pytest.mark.parametrize("row", ["\n", " \n"])
+def test_endless_empty_rows_are_refused(tmp_path, monkeypatch, row):
+    monkeypatch.setattr(source, "MOST_EMPTY_ROWS", 5)
+    monkeypatch.setattr(delimited, "MOST_EMPTY_ROWS", 5)
+    with pytest.raises(Refusal, match="over 5 empty rows"):
+        checked(tmp_path, "age,sex\n1,0\n" + row * 9, AGE)

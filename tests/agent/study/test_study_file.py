@@ -119,3 +119,8 @@ def test_a_file_that_is_no_study(tmp_path, content, message):
     (tmp_path / "study.toml").write_bytes(content)
     with pytest.raises(Refusal, match=message):
         load_study(tmp_path / "study.toml")
+
+
+def test_the_manuals_example_loads(request):
+    manual = (request.config.rootpath / "docs" / "study-file.md").read_text("utf-8")
+    assert "bmi" in parse_study(manual.split("```toml")[1].split("```")[0]).variables

@@ -18,7 +18,7 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.formats.source import HEADER_WITHIN, Batch, Source, find_header, names_in
+from wardgate.reading.formats.source import HEADER_WITHIN, MOST_EMPTY_ROWS, Batch, Source, find_header, names_in
 from wardgate.reading.matching import Layout
 from wardgate.reading.texts import bytes_of, flags, tidy_all
 from wardgate.study.spelling import PADDING, tidy
@@ -166,7 +166,7 @@ class Delimited(Source):
             self.broken.append((row.number, row.text[:200]))
             if "\n" in row.text.strip() and row.text.count('"') % 2:
                 return "error"  # leaving this one out would take other rows with it
-        return "skip" if len(self.broken) <= MOST_BROKEN_ROWS else "error"
+        return "skip" if len(self.broken) <= MOST_BROKEN_ROWS and len(self._skipped) <= MOST_EMPTY_ROWS else "error"
 
     def _numbers(self, before: int, count: int) -> Array:
         """The next rows' numbers, stepping over the skipped ones."""
@@ -189,6 +189,7 @@ class Delimited(Source):
 
     def _refuse_unless_empty(self, error: Exception) -> None:
         name = self.path.name
+        self.check_empty(len(self._skipped))
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise Refusal(
                 f"{name} is not {self.layout.encoding} throughout, or is cut short. "

@@ -14,6 +14,7 @@ from wardgate_gate.errors import Refusal
 
 MOST_BYTES = 8 << 30
 MOST_ROWS = 20_000_000
+MOST_EMPTY_ROWS = 1_100_000  # a whole sheet's
 MOST_COLUMNS = 2000
 MOST_CELLS = 1_000_000_000
 CELLS_A_BATCH = 4_000_000
@@ -51,6 +52,10 @@ class Source:
             raise Refusal(f"{self.path.name} has over {MOST_COLUMNS:,} columns. Export only those that studies need.")
         if rows > MOST_ROWS or rows * columns > MOST_CELLS:
             raise Refusal(f"{self.path.name} has over {MOST_ROWS:,} rows or {MOST_CELLS:,} cells. Export fewer.")
+
+    def check_empty(self, rows: int) -> None:
+        if rows > MOST_EMPTY_ROWS:
+            raise Refusal(f"{self.path.name} has over {MOST_EMPTY_ROWS:,} empty rows. Export it again without them.")
 
     def damaged(self) -> Refusal:
         return Refusal(f"{self.path.name} is a damaged or cut-short {self.format} file. Export or copy it again.")

@@ -14,7 +14,7 @@ from wardgate.study.spelling import tidy
 from wardgate_gate.errors import Refusal
 
 _PROGRAMS = {"sas7bdat": "SAS", "xport": "SAS", "sav": "SPSS", "por": "SPSS", "dta": "Stata"}
-_TRANSPORT_RECORD = 80
+_TRANSPORT_RECORD, _TRANSPORT_HEADER = 80, 2 << 20
 
 
 class Parquet(Source):
@@ -55,9 +55,9 @@ class Statistical(Source):
     def __init__(self, path: Path, layout: Layout, kind: str) -> None:
         super().__init__(path, layout)
         self.format, self._kind = _PROGRAMS[kind], kind
-        if kind == "xport" and path.stat().st_size % _TRANSPORT_RECORD:
-            raise self.damaged()
         _, meta = self._read(metadataonly=True)
+        if kind == "xport":
+            self._check_ending(sum(meta.variable_storage_width.values()))
         self._rows = max(meta.number_rows or 0, 0)
         self.check_size(self._rows, len(meta.column_names))
         self._single = {name for name, stored in meta.readstat_variable_types.items() if stored == "float"}
@@ -67,6 +67,15 @@ class Statistical(Source):
             tidy(name): {str(code).removesuffix(".0"): tidy(label) for code, label in labels.items()}
             for name, labels in meta.variable_value_labels.items()
         }
+
+    def _check_ending(self, row_bytes: int) -> None:
+        """A transport file states no number of rows, but ends on a whole row, padded with spaces to a whole record."""
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            start = file.read(_TRANSPORT_HEADER).find(b"HEADER RECORD*******OBS") + _TRANSPORT_RECORD
+            file.seek(size - (size - start) % max(row_bytes, 1))
+            if size % _TRANSPORT_RECORD or file.read().strip(b" "):
+                raise self.damaged()
 
     def _read(self, **options: Any) -> Any:
         import pyreadstat

@@ -47,12 +47,24 @@ class Workbook(Source):
         except PasswordError:
             raise locked(path) from None
         except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
-            raise self.damaged() from None
+            raise self._unreadable() from None
         self.check_size(self._sheet.height, self._sheet.width)
         top = _top(self._sheet)
         self._header = min(layout.header_row or find_header(top, wanted) + 1, len(top))
         self.columns = [tidy(name) for name in top[self._header - 1]]
         self.layout = layout.replace(sheet=self._sheet.name, header_row=self._header)
+
+    def _unreadable(self) -> Refusal:
+        """The old container holds both .xls and any workbook with a password, and the reader blurs their errors."""
+        content = self.path.read_bytes()
+        if content.startswith(b"PK"):
+            return self.damaged()
+        if "EncryptedPackage".encode("utf-16-le") in content:
+            return locked(self.path)
+        return Refusal(
+            f"{self.path.name} is damaged, cut short, password-protected or no workbook. "
+            "Open it in Excel, and save a copy as .xlsx without a password."
+        )
 
     def _too_large(self, how: str) -> Refusal:
         return Refusal(f"{self.path.name} {how}, too much for a workbook. Save the one table as CSV.")
