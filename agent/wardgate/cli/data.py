@@ -95,7 +95,7 @@ def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
 
     if options := list(_as_options(suggest_matching(preview(data, study, matching), study, matching), matching)):
         heading("Suggestions (check them; --accept-suggestions takes them all)")
-        table((), ([option] for option in options))
+        say("\n".join(f"  {option}" for option in options))
 
 
 def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
