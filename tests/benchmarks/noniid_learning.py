@@ -54,7 +54,7 @@ def one_split(study, extracts, seed, hidden):
         yield label, scores(fit, fit.result.weights)
 
 
-def main(folder, splits=5):
+def main(folder, splits=10):
     for name, (site_column, most, hidden) in DATA.items():
         study = load_study(folder / "studies" / f"{name}.toml")
         extracts = read_by_site(folder / "data" / f"{name}.csv", study, site_column)
