@@ -52,7 +52,7 @@ def main(folder, sample=None):
     print(f"Largest difference from the loop: {np.abs(matrix[*pairs.T] - looped).max():.1e}")
     raw = [scipy_degree(*(cohorts[summary.sites[site]] for site in pair)) for pair in pairs[:500]]
     errors = np.abs(matrix[*pairs[:500].T] - raw)
-    print(f"From unrounded rows, 500 pairs: {np.mean(errors < 0.005):.1%} within 0.005, at most {errors.max():.3f}")
+    print(f"From raw rows, {len(raw)} pairs: {np.mean(errors < 0.005):.1%} within 0.005, at most {errors.max():.3f}")
 
 
 if __name__ == "__main__":
