@@ -108,6 +108,7 @@ def prune(forest: api.Forest, rows: api.Rows, k: int) -> api.Forest:
 
 
 def shorter_and_shorter(forest: api.Forest) -> list[api.Forest]:
-    """Alternatives for the gate, should it find that the whole forest has memorised its patients."""
+    """Alternatives for the gate, should the first tree state a thin count, or the whole forest memorise patients."""
     lengths = dict.fromkeys(len(forest.roots) * eighths // 16 for eighths in (10, 6, 3, 1, 0))
-    return [forest, *(forest.rebuilt(forest.roots[:length]) for length in lengths if length < len(forest.roots))]
+    shorter = [forest.roots[1:], *(forest.roots[:length] for length in lengths)]
+    return [forest, *(forest.rebuilt(roots) for roots in shorter if len(roots) < len(forest.roots))]

@@ -18,6 +18,7 @@ CASE_MIX_PRECISION = 25.0
 CORRELATED = 1.5  # terms vary together within a site, by an amount that one-way counts cannot show
 SLOPES = (0.25, 3.0)  # one Newton step is not to be trusted beyond these
 WIDEST = 10.0
+MOST_SCORES = 50_000_000  # patients × models, which the gate holds in memory several times over
 RATE = "outcome rate"
 
 
@@ -30,7 +31,7 @@ def drafts(stack: Stack, outcome: str, site: api.Site, own: api.OutOfFold | None
     plain = api.ScoreSums(outcome=outcome, level=stack.level, models=(average,), current=(0.0, 1.0))
     offered = [plain.replace(bounds=bounds) for bounds in _bounds(scores, k)]
     # Even a typical patient's leverage is columns over patients, and the largest is several times that.
-    if len(members) > 1 and 2 * (k - 1) * (len(members) + 1) < len(rows):
+    if len(members) > 1 and 2 * (k - 1) * (len(members) + 1) < len(rows) < MOST_SCORES / len(members):
         offered.insert(0, plain.replace(models=members, current=(0.0, *stack.shares.tolist())))
     return offered
 

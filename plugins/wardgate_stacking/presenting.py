@@ -7,7 +7,7 @@ from wardgate_stacking import lineup
 from wardgate_stacking.importance import importance
 from wardgate_stacking.meta import RATE
 from wardgate_stacking.options import Options
-from wardgate_stacking.stack import Stack, Stacked
+from wardgate_stacking.stack import Stacked
 
 MOST_PREDICTORS_SHOWN = 20
 
@@ -36,6 +36,12 @@ def blocks(result: Stacked, options: Options, design: api.Design) -> list[api.Bl
         for stack in result.stacks
         if not stack.informed
     ]
+    bare = sorted({site for s in result.stacks for site, f in zip(s.sites, s.forests, strict=True) if not f.features})
+    if bare:
+        text = (
+            f"{', '.join(bare)} could release no tree that protects small groups, and sent only a rate of the outcome."
+        )
+        shown.append(api.Text(text=text, tone="problem" if 2 * len(bare) > len(trained) else "note"))
     if result.evaluation.names:
         shown += api.evaluation.blocks(result.evaluation, design, own=result.evaluation.names.index(lineup.OWN))
     else:
@@ -57,33 +63,33 @@ def _importance(result: Stacked, labels: dict[int, str]) -> api.Figure:
     )
 
 
-def _sums_sent(stack: Stack, site: str) -> str:
-    return "none" if site not in stack.informed else "every model" if stack.informed[site] > 1 else "their average"
-
-
 def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
-    rows: list[tuple[str, ...]] = []
-    for stack in result.stacks:
-        model = stack.stacked()
-        rows += [(labels[stack.level],)] * (len(result.stacks) > 1)
-        rows += [
-            (site, f"{patients:,}", f"{len(forest.roots)}", f"{share:.3f}", _signed(weight), _sums_sent(stack, site))
-            for site, patients, forest, share, weight in zip(
-                stack.sites, stack.patients, stack.forests, stack.shares, model.weights, strict=False
-            )
-        ]
-        rows.append(("Intercept", "", "", "", _signed(model.intercept), ""))
+    stacks, models = result.stacks, [stack.stacked() for stack in result.stacks]
+    patients = {site: int(size) for stack in stacks for site, size in zip(stack.sites, stack.patients, strict=True)}
+    weights = [dict(zip(stack.sites, model.weights, strict=False)) for stack, model in zip(stacks, models, strict=True)]
+    rows = [
+        (
+            site,
+            f"{size:,}",
+            f"{size / sum(patients.values()):.3f}",
+            *(_signed(its[site]) if site in its else "–" for its in weights),
+            ("none", "the average", "every model")[min(2, max(stack.informed.get(site, 0) for stack in stacks))],
+        )
+        for site, size in sorted(patients.items(), key=lambda item: -item[1])
+    ]
+    notes = [
+        "The stacked log-odds are the intercept plus each model's log-odds times its weight. Weights start from the "
+        "shares. Only a large site can send sums on every model without one patient weighing too much in them."
+    ]
+    notes += ["The model also has terms for case mix, learned by comparing the sites."] * any(
+        s.case_mix for s in stacks
+    )
+    titles = [f"Weight, {label}" for label in labels.values()] if len(stacks) > 1 else ["Weight"]
     return api.Table(
         title="The meta-model",
-        columns=("Site's model", "Training patients", "Trees", "Share of patients", "Weight", "Site sent sums on"),
-        rows=tuple(rows),
-        notes=(
-            "The stacked log-odds are the intercept plus each model's log-odds times its weight. Weights start from "
-            "the shares, and usually add up to more than 1, because each site's trees are cautious.",
-            *["The model also has terms for case mix, which it learned by comparing the sites."]
-            * any(stack.case_mix for stack in result.stacks),
-            "Only a large site can send sums on every model without one patient weighing too much in them.",
-        ),
+        columns=("Site's model", "Training patients", "Share", *titles, "Sent sums on"),
+        rows=(*rows, ("Intercept", "", "", *(_signed(model.intercept) for model in models), "")),
+        notes=tuple(notes),
     )
 
 

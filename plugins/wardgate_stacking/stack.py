@@ -1,11 +1,14 @@
 """The base models of one threshold of the outcome, and the ways of combining them."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from wardgate import api
 from wardgate_stacking.case_mix import CaseMix
+from wardgate_stacking.options import MOST_LEVELS
 
 
 class Meta(api.Record):
@@ -69,10 +72,13 @@ class Stack(api.Record):
         return self._rescaled(*self.with_traits.get(site, (0.0, 1.0)))
 
 
+Stacks = Annotated[tuple[Stack, ...], Field(max_length=MOST_LEVELS)]
+
+
 class Network(api.Record):
     """The task. It is empty in the first exchange, and has its meta-models in the third."""
 
-    stacks: tuple[Stack, ...] = ()
+    stacks: Stacks = ()
 
     @property
     def fitted(self) -> bool:
@@ -85,7 +91,7 @@ class Progress(api.Record):
 
 
 class Stacked(api.Record):
-    stacks: tuple[Stack, ...]
+    stacks: Stacks
     case_mix: CaseMix
     evaluation: api.evaluation.Evaluation
 

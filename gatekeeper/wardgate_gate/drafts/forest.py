@@ -14,6 +14,7 @@ from wardgate_gate.drafts.base import (
     Context,
     Draft,
     Output,
+    blur,
     enough_patients,
     is_thin,
 )
@@ -52,6 +53,11 @@ def enough_either_side(cohort: Cohort, outcome: str, level: int) -> list[Finding
         "The numbers would describe those few patients.",
         SIT_OUT,
     )
+
+
+def patients_shown(cohort: Cohort, rows: Rows) -> int:
+    """With several rows each, a few patients may lack the outcome in all of them, and an exact count would tell."""
+    return blur(len(rows), cohort.k) if is_thin(cohort.train.patients - len(rows), cohort.k) else len(rows)
 
 
 class TreesOutput(Output):
@@ -105,7 +111,7 @@ class Trees(Draft):
             findings += _is_shrunk(forest.base, forest.value[first], sizes[first], with_event[first], k)
         findings += not_a_thin_table(context, rows, forest.uses, self.outcome)
         findings += self._not_a_thin_histogram(forest, rows, events, k)
-        return TreesOutput(patients=len(rows), forest=forest), findings
+        return TreesOutput(patients=patients_shown(context.cohort, rows), forest=forest), findings
 
     def _not_a_thin_histogram(self, forest: Forest, rows: Rows, events: Array, k: int) -> list[Finding]:
         """Trees on one number converge on the rate between each two of their cuts, and a histogram gives the rest."""

@@ -45,6 +45,13 @@ def test_only_each_patients_first_row_is_counted():
     assert "thin-class" in check([], values, base=-4.4, patient=patient)[1]
 
 
+def test_the_count_does_not_tell_how_few_patients_never_have_the_outcome():
+    values = patients(808)
+    values["death"][:6], values["death"][100:160:2] = 2, 2
+    output, broken = check(SOUND, values, patient=np.arange(808) // 2)
+    assert (output.patients, broken) == (400, set())
+
+
 def test_a_site_with_too_few_patients_or_events_is_stopped():
     assert check([], patients(10)) == (None, {"too-few-patients"})
     assert check([], patients(400) | {"death": np.arange(400) < 10}, base=-3.7)[1] >= {"thin-class"}
