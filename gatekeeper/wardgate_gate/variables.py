@@ -1,6 +1,6 @@
 """A study's variables. Every label that leaves a site comes from here, never from the data."""
 
-from functools import cached_property
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -14,6 +14,12 @@ GRID_STEPS = 32
 MOST_CODES = 250
 MISSING = "missing"
 _BLOCK = 1 << 15
+
+
+@lru_cache(maxsize=4096)
+def _edges(bounds: tuple[float, float], grid: int | tuple[float, ...]) -> tuple[float, ...]:
+    cuts = grid if isinstance(grid, tuple) else np.linspace(*bounds, grid + 1)[1:-1]
+    return tuple(sorted({*bounds, *(float(f"{cut:.12g}") for cut in cuts)}))
 
 
 class Number(Record):
@@ -47,11 +53,10 @@ class Number(Record):
         """The scale that models use."""
         return (self.range[1] - self.range[0]) / 4 if self.scale is None else self.scale
 
-    @cached_property
+    @property
     def edges(self) -> tuple[float, ...]:
         """A bin includes its lower edge, and the last one its upper edge too."""
-        cuts = self.grid if isinstance(self.grid, tuple) else np.linspace(*self.range, self.grid + 1)[1:-1]
-        return tuple(sorted({*self.range, *(float(f"{cut:.12g}") for cut in cuts)}))
+        return _edges(self.range, self.grid)
 
     @property
     def missing_code(self) -> int:

@@ -1,24 +1,24 @@
 """Runs each method in its own long-lived processes, so that torch, LightGBM and Qt never meet."""
 
 import os
-import pickle
-import subprocess
-import sys
-import tempfile
 import threading
-from collections import defaultdict
+import time
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 from wardgate.methods import catalogue
-from wardgate.methods.contract import Nothing
 from wardgate.methods.messages import Failure
+from wardgate.methods.process import WorkerProcess
 from wardgate.progress import Cancelled
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
 
 MessageT = TypeVar("MessageT", bound=Record)
+MOST_AT_ONCE = min(os.cpu_count() or 1, 4)
+# A further worker takes seconds to load its libraries, which only a method that has been this busy repays.
+SECONDS_BEFORE_ANOTHER = 1.0
 
 
 class MethodError(Refusal):
@@ -29,64 +29,30 @@ class MethodError(Refusal):
         self.details = details
 
 
-class _Worker:
-    def __init__(self, plugin: catalogue.Plugin) -> None:
-        self.cancelled = False
-        # An outside plugin is approved by its source, so bytecode that lies beside the source must not be used.
-        fresh = os.path.join(tempfile.gettempdir(), os.urandom(16).hex())  # noqa: PTH118
-        source_only = [] if plugin.built_in else ["-B", "-X", f"pycache_prefix={fresh}"]
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", *source_only, "-m", "wardgate.methods.worker", plugin.method],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+@dataclass
+class _Pool:
+    """One method's workers."""
 
-    def call(self, step: str, arguments: tuple[object, ...]) -> tuple[bool, bytes]:
-        assert self._process.stdin and self._process.stdout
-        with suppress(OSError, ValueError):
-            pickle.dump((step, arguments), self._process.stdin, protocol=5)
-            self._process.stdin.flush()
-            head = self._process.stdout.read(9)
-            body = self._process.stdout.read(size := int.from_bytes(head[1:]))
-            if len(head) == 9 and len(body) == size:
-                return head[:1] == b"+", body
-        if self.cancelled:
-            raise Cancelled
-        raise Refusal(
-            "The method's process ended unexpectedly, perhaps for lack of memory. Close other programs and try again."
-        )
-
-    def end(self) -> None:
-        self.cancelled = True
-        self._process.kill()
-        with suppress(OSError), self._process:
-            pass
+    plugin: catalogue.Plugin
+    files_hash: str | None  # of an outside plugin, when its workers imported it
+    workers: list[WorkerProcess] = field(default_factory=list)
+    idle: list[WorkerProcess] = field(default_factory=list)
+    busy_seconds: float = 0.0
+    cancelled: bool = False
 
 
 class Host:
-    """Safe to call from several threads. A method gets a further worker only when all of its own are busy."""
+    """Safe to call from several threads."""
 
     def __init__(self) -> None:
         self._lock = threading.Condition()
-        self._plugins: dict[str, tuple[catalogue.Plugin, str | None]] = {}
-        self._workers: dict[str, list[_Worker]] = defaultdict(list)
-        self._idle: dict[str, list[_Worker]] = defaultdict(list)
-        self.most_workers = 1  # of each method
+        self._pools: dict[str, _Pool] = {}
 
     def call(
         self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
     ) -> MessageT:
         """Run a step of `Steps`. An outside plugin runs only if the hash of its files is among `approved`."""
-        worker = self._borrow(method, approved)
-        try:
-            succeeded, body = worker.call(step, arguments)
-        except BaseException:
-            worker.end()
-            raise
-        finally:
-            self._give_back(method, worker)
+        succeeded, body = self._run(*self._borrow(method, approved), step, arguments)
         if not succeeded:
             failure = Failure.from_bytes(body)
             raise MethodError(failure.message, failure.details)
@@ -94,46 +60,66 @@ class Host:
 
     def warm_up(self, method: str, approved: Collection[str]) -> None:
         """Load a method's libraries in the background."""
+        with suppress(Refusal), self._lock:  # the step that needs the method will report it
+            if method not in self._pools:
+                self._add_in_background(self._pool(method, approved))
 
+    def _pool(self, method: str, approved: Collection[str]) -> _Pool:
+        pool = self._pools.get(method)
+        if not pool or not pool.workers:
+            plugin = catalogue.find(method)
+            pool = _Pool(plugin, None if plugin.built_in else plugin.hash())
+        if pool.files_hash and pool.files_hash not in approved:
+            raise Refusal(
+                f"The method {method} comes from the outside plugin {pool.plugin.distribution.name}, which is not "
+                f"approved here, or has changed. Compare its hash with its author's, and approve it: {pool.files_hash}"
+            )
+        self._pools[method] = pool
+        return pool
+
+    def _borrow(self, method: str, approved: Collection[str]) -> tuple[_Pool, WorkerProcess]:
+        with self._lock:
+            while not (pool := self._pool(method, approved)).idle:
+                if not pool.workers:
+                    pool.workers.append(worker := WorkerProcess(pool.plugin))
+                    return pool, worker
+                repays = pool.busy_seconds > SECONDS_BEFORE_ANOTHER * len(pool.workers)
+                if repays and len(pool.workers) < MOST_AT_ONCE and pool.plugin.built_in:
+                    self._add_in_background(pool)
+                self._lock.wait()
+                if pool.cancelled:
+                    raise Cancelled
+            return pool, pool.idle.pop()
+
+    def _add_in_background(self, pool: _Pool) -> None:
         def load() -> None:
-            with suppress(Refusal):  # the step that needs the method will report it
-                self.call(method, approved, Nothing, "warm_up")
+            with suppress(Refusal):
+                self._run(pool, worker, "warm_up", ())
 
+        pool.workers.append(worker := WorkerProcess(pool.plugin))
         threading.Thread(target=load, daemon=True).start()
 
-    def _borrow(self, method: str, approved: Collection[str]) -> _Worker:
-        with self._lock:
-            self._lock.wait_for(lambda: self._idle[method] or len(self._workers[method]) < self.most_workers)
-            if not self._idle[method]:  # a new worker imports the files as they are now
-                plugin = catalogue.find(method)
-                self._plugins[method] = (plugin, None if plugin.built_in else plugin.hash())
-            plugin, files_hash = self._plugins[method]
-            if files_hash and files_hash not in approved:
-                raise Refusal(
-                    f"The method {method} comes from the outside plugin {plugin.distribution.name}, which is not "
-                    f"approved here, or has changed. Compare its hash with its author's, and approve it: {files_hash}"
-                )
-            if self._idle[method]:
-                return self._idle[method].pop()
-            self._workers[method].append(worker := _Worker(plugin))
-            return worker
-
-    def _give_back(self, method: str, worker: _Worker) -> None:
-        with self._lock:
-            if not worker.cancelled:
-                self._idle[method].append(worker)
-            elif worker in self._workers[method]:
-                self._workers[method].remove(worker)
-            self._lock.notify_all()
+    def _run(self, pool: _Pool, worker: WorkerProcess, step: str, arguments: tuple[object, ...]) -> tuple[bool, bytes]:
+        began = time.monotonic()
+        try:
+            return worker.call(step, arguments)
+        except BaseException:
+            worker.end()
+            raise
+        finally:
+            with self._lock:
+                (pool.workers.remove if worker.ended else pool.idle.append)(worker)
+                pool.busy_seconds += (time.monotonic() - began) * (step != "warm_up")
+                self._lock.notify_all()
 
     def cancel(self) -> None:
         """End every worker. A step under way raises Cancelled, and the next one starts afresh."""
         with self._lock:
-            workers = [worker for its in self._workers.values() for worker in its]
-            self._workers.clear()
-            self._idle.clear()
-            for worker in workers:
-                worker.end()
+            for pool in self._pools.values():
+                pool.cancelled = True
+                for worker in pool.workers:
+                    worker.end()
+            self._pools.clear()
             self._lock.notify_all()
 
     def __enter__(self) -> Self:

@@ -1,6 +1,5 @@
 """`wardgate rehearse`: from a study file and a table to a folder of results."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
     files = {
         "cohort.csv": _cohort_table(rehearsal.cohorts),
         "report.html": render_report(results).encode(),
-        "results.json": json.dumps(results.summary(), indent=1, ensure_ascii=False, allow_nan=False).encode(),
+        "results.json": results.summary_json(),
     }
     for site, replies in rehearsal.released.items():
         files |= {f"released/{file_name(site)}/{number}.json": reply.to_bytes() for number, reply in replies.items()}

@@ -1,6 +1,5 @@
 """Play every part of a study, each in a workspace of its own."""
 
-import os
 import secrets
 import tempfile
 from collections.abc import Callable, Mapping
@@ -12,9 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from wardgate.blocks import Text
-from wardgate.methods.host import Host
+from wardgate.methods.host import MOST_AT_ONCE, Host
 from wardgate.methods.messages import Shown
-from wardgate.progress import Progress, silent
+from wardgate.progress import Cancelled, Progress, silent
 from wardgate.results import Results
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.site import SiteStudy
@@ -27,7 +26,6 @@ from wardgate_gate.site.reply import Reply
 from wardgate_gate.site.review import Review
 
 T = TypeVar("T")
-MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,14 @@ def play(
                 one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
         coordinated = centre.invite(study, names)
         players = {name: _Player(workspaces[name], extracts[name], coordinated.id) for name in names}
-        threads = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
+        threads = ThreadPoolExecutor(MOST_AT_ONCE)
         stack.callback(threads.shutdown, cancel_futures=True)
-        return _Network(centre, coordinated, players, threads, progress).play(compare)
+        try:
+            return _Network(centre, coordinated, players, threads, progress).play(compare)
+        except (Cancelled, KeyboardInterrupt):
+            threads.shutdown(wait=False, cancel_futures=True)
+            host.cancel()  # or the threads would first finish their steps
+            raise
 
 
 @dataclass
@@ -152,18 +155,19 @@ class _Network:
         )
 
     def _compared(self, results: Results, cohorts: dict[str, Cohort], local: dict[str, dict[str, Shown]]) -> Results:
-        analyses = dict(results.analyses)
+        self.progress("Comparing with the pooled rows", None)
+        agreement, approved = self.study.course.agreement, self.centre.methods.approved()
+        jobs = {}
         for name, analysis in results.analyses.items():
-            if not analysis.result:
-                continue
-            self.progress(f"Comparing {name} with the pooled rows", None)
-            sites = {site: player.study.at_site(name, cohorts[site]) for site, player in self.players.items()}
-            adapted = {site: model for site in sites if (model := local[site][name].model)}
-            setting = self.study.course.agreement.setting(name)
-            shown = self.centre.methods.call(
-                analysis.method, Shown, "compare", setting, analysis.result, sites, adapted
-            )
-            heading = Text(text="Possible only in a rehearsal, where one person holds all the rows", tone="heading")
+            if analysis.result:
+                sites = {site: player.study.at_site(name, cohorts[site]) for site, player in self.players.items()}
+                adapted = {site: model for site in sites if (model := local[site][name].model)}
+                call = partial(self.centre.methods.host.call, analysis.method, approved, Shown, "compare")
+                jobs[name] = self.threads.submit(call, agreement.setting(name), analysis.result, sites, adapted)
+        analyses = dict(results.analyses)
+        heading = Text(text="Possible only in a rehearsal, where one person holds all the rows", tone="heading")
+        for name, job in jobs.items():
+            analysis, shown = analyses[name], job.result()
             blocks = (*analysis.blocks, heading, *shown.blocks) if shown.blocks else analysis.blocks
             analyses[name] = analysis.replace(blocks=blocks, summary=analysis.summary | shown.summary)
         return results.replace(analyses=analyses)

@@ -1,0 +1,67 @@
+"""One worker, as the app sees it."""
+
+import os
+import pickle
+import secrets
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from wardgate.methods.catalogue import Plugin
+from wardgate.methods.design import Design
+from wardgate.progress import Cancelled
+from wardgate_gate.cohort.frozen import Preparation
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.errors import Refusal
+from wardgate_gate.record import parse_once
+
+
+class _RequestWriter(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Rows):  # without all that it has cached
+            return Rows, (value.variables, value.values, value.key, value.row_key, value.position)
+        if isinstance(value, Design | Preparation):  # with hundreds of variables, JSON is several times quicker
+            return parse_once, (type(value), value.to_bytes())
+        return NotImplemented
+
+
+class WorkerProcess:
+    def __init__(self, plugin: Plugin) -> None:
+        self.ended = False
+        # An outside plugin is approved by its source, so bytecode that lies beside the source must not be used.
+        nowhere = Path(tempfile.gettempdir(), secrets.token_hex())
+        source_only = [] if plugin.built_in else ["-B", "-X", f"pycache_prefix={nowhere}"]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", *source_only, "-m", "wardgate.methods.worker", plugin.method],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Workers run side by side, and a result must not depend on the number of cores.
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+
+    def call(self, step: str, arguments: tuple[object, ...]) -> tuple[bool, bytes]:
+        """Whether the step succeeded, and its message as JSON."""
+        assert self._process.stdin and self._process.stdout
+        with suppress(OSError, ValueError):
+            _RequestWriter(self._process.stdin, protocol=5).dump((step, arguments))
+            self._process.stdin.flush()
+            head = self._process.stdout.read(9)
+            body = self._process.stdout.read(size := int.from_bytes(head[1:]))
+            if len(head) == 9 and len(body) == size:
+                return head[:1] == b"+", body
+        if self.ended:
+            raise Cancelled
+        raise Refusal(
+            "The method's process ended unexpectedly, perhaps for lack of memory. Close other programs and try again."
+        )
+
+    def end(self) -> None:
+        self.ended = True
+        self._process.kill()
+        with suppress(OSError), self._process:  # closes the pipes, and waits
+            pass
