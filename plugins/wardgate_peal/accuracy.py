@@ -1,15 +1,18 @@
 """How far the fit may be from the one on the pooled rows, in standard errors.
 
 Weights that are wrong by a random share x move an estimate by about x standard errors. Weights that are all wrong
-by x in one direction change its standard error by x/2, and so does an error of x in the variances.
+by x in one direction, or variances that are, change its standard error by x/2. They move the estimate too, by as
+much more as the site disagrees with the others.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from wardgate.api import Array
 from wardgate_peal.fitting import Fit
 from wardgate_peal.likelihood import Layout
-from wardgate_peal.series import Network
+from wardgate_peal.network import Network
 
 # From a typical error to a bound on the largest among the coefficients.
 MARGIN = 2.5
@@ -17,34 +20,41 @@ MARGIN = 2.5
 ROUNDING = 2e-7
 
 
-def components(network: Network, fit: Fit, layout: Layout, shared: bool) -> dict[str, float]:
+@dataclass(frozen=True)
+class Accuracy:
+    bound: float
+    by_site: Array  # the typical error, if all sites were like this one
+
+
+def components(network, fit, layout, shared):
     change, uneven, held_back = network.distances(fit.patient)
-    patients, missing, order = network.patients, network["missing"], network["order"]
-    share = patients / patients.sum()
-
-    def typical(errors: Array) -> float:
-        return float(np.sqrt(share @ errors**2))
-
-    def of_variances(errors: Array) -> float:
-        """Independent errors average out of a shared variance."""
-        return float(np.linalg.norm(share * errors)) if shared else typical(errors)
-
-    columns = layout.fixed.shape[1]
-    local = np.sqrt(2 * columns * missing) / patients * ~network["anchored"]
+    patients, missing, order, profile = network.patients, network["missing"], network["order"], fit.profile
+    share, columns = patients / patients.sum(), layout.fixed.shape[1]
+    apart = profile.sites.within @ profile.contrast - network["own_contrast"]
+    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart) / profile.residual
+    excess = (disagreement / columns - 1).clip(0)
+    louder = np.sqrt(1 + disagreement / patients)
+    averaging = np.sqrt(share) if shared else 1
     sizes = np.sqrt(np.abs(np.einsum("hii->hi", fit.sums)))
     rounding = ROUNDING / np.sqrt(patients) * (sizes @ np.abs(fit.profile.contrast)) / np.sqrt(fit.profile.residual)
     amplified = np.sqrt(sizes**2 @ fit.profile.covariance.diagonal())
+    own = ~network["anchored"]
     return {
-        "base": typical(network["base_blur"]),
-        "slope": typical(change * network["slope_blur"]),
-        "missing": typical(change * np.sqrt(missing)),
-        "second": typical(change * uneven),
-        "local": of_variances(local),
-        "unknown": of_variances((order == 0) * np.sqrt(2 / patients)),
-        "held": typical(held_back * 1.0),
-        "rounding": float(np.linalg.norm(rounding * amplified + ROUNDING / np.sqrt(patients) * amplified**2)),
+        "base": network["base_blur"] * louder,
+        "slope": change * network["slope_blur"] * louder,
+        "missing": change * np.sqrt(missing),
+        "second": change * uneven,
+        "missing_het": change * missing * np.sqrt(excess),
+        "second_het": change * uneven * np.sqrt(excess) * np.where(network["has_cubes"], 0.3, 1),
+        "local": np.sqrt(2 * columns * missing) / patients * own * averaging,
+        "local_het": missing * excess * columns / patients * own,
+        "slopevar": network["slope_blur"] / np.sqrt(patients) * averaging,
+        "unknown": (order == 0) * np.sqrt(2 / patients) * averaging,
+        "held": held_back * 1.0,
+        "rounding": (rounding * amplified + ROUNDING / np.sqrt(patients) * amplified**2) / np.sqrt(share),
     }
 
 
-def error_bound(network: Network, fit: Fit, layout: Layout, shared: bool) -> float:
-    return MARGIN * float(np.linalg.norm(list(components(network, fit, layout, shared).values())))
+def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accuracy:
+    by_site = np.linalg.norm(list(components(network, fit, layout, shared).values()), axis=0)
+    return Accuracy(MARGIN * float(np.sqrt(np.average(by_site**2, weights=network.patients))), by_site)

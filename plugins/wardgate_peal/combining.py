@@ -15,14 +15,15 @@ from wardgate.api import (
     reason_for,
     summaries,
 )
-from wardgate_peal.accuracy import error_bound
+from wardgate_peal.accuracy import accuracy
 from wardgate_peal.fitting import Fit, Problem
 from wardgate_peal.inference import Estimates
 from wardgate_peal.knots import network_knots
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.messages import CENTRE, SUMS, VARIANCES, Contribution, Diagnostics, Result, State, Task
+from wardgate_peal.network import Network
 from wardgate_peal.options import Options
-from wardgate_peal.series import Network, Series
+from wardgate_peal.series import Series
 from wardgate_peal.terms import Terms
 from wardgate_peal.troubles import check_estimable, nobody_contributed
 
@@ -63,7 +64,7 @@ def _reasons(replies: Mapping[str, AnalysisReply], slot: str) -> dict[str, str]:
 
 
 def _heard(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]) -> State:
-    """A third reply replaces a site's second, unless it says less about how the likelihood changes."""
+    """A third reply replaces a site's second, unless it had to be so blurred or plain that it says less."""
     task, series = state.task, dict(state.series)
     left_out = dict(state.left_out) if task.pooled else _reasons(replies, SUMS)
     for site, reply in replies.items():
@@ -75,7 +76,7 @@ def _heard(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]) -> 
             except ValueError:
                 left_out[site] = "its sums do not fit the model; check that it runs the same version of Wardgate"
                 continue
-            if site not in series or new.order or not series[site].order:
+            if site not in series or (new.base_blur < state.errors[site] and (new.order or not series[site].order)):
                 series[site] = new
     return state.replace(series=series, left_out={site: why for site, why in left_out.items() if site not in series})
 
@@ -91,22 +92,24 @@ def fit_network(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]
     if shared:  # sites that answered only the second exchange are at an older point
         start = np.broadcast_to(start[np.argmax(network["anchored"])], start.shape)
     fit = Problem(network, layout, terms.structure, shared).solve(start)
-    result = _result(terms, state, network, layout, fit)
+    reached = accuracy(network, fit, layout, shared)
+    result = _result(terms, state, network, fit, reached.bound)
     offer = None
     if result.error > options.tolerance and not state.task.pooled:
         centres = dict(zip(names, terms.structure.coordinates(fit.patient), strict=True))
         task = Task(knots=terms.knots, centres=centres, pooled=result.pooled)
+        errors = dict(zip(names, reached.by_site.tolist(), strict=True))
         why = (
             f"The estimates may be up to {result.error:.2g} standard errors from those of the pooled rows, and the "
             f"study's tolerance is {options.tolerance:g}. One more exchange usually brings them closer."
         )
-        offer = (why, Ask(task, state.replace(task=task), sites=tuple(names)))
+        offer = (why, Ask(task, state.replace(task=task, errors=errors), sites=tuple(names)))
     return Done(result, names, left_out=state.left_out, offer=offer)
 
 
-def _result(terms: Terms, state: State, network: Network, layout: Layout, fit: Fit) -> Result:
+def _result(terms: Terms, state: State, network: Network, fit: Fit, error: float) -> Result:
     assert state.diagnostics
-    names = list(state.series)
+    names, layout = list(state.series), terms.layout(len(state.series))
     contrast, covariance = _average_site(fit, layout, network.patients / network.patients.sum())
     return Result(
         knots=terms.knots,
@@ -128,7 +131,7 @@ def _result(terms: Terms, state: State, network: Network, layout: Layout, fit: F
             for site, one in state.series.items()
         },
         left_out=state.left_out,
-        error=error_bound(network, fit, layout, terms.options.patient_variances == "shared"),
+        error=error,
         held_back=bool(network.distances(fit.patient)[2].any()),
         converged=fit.slope < STEEP,
         exchanges=3 if state.task.pooled else 2,

@@ -3,7 +3,8 @@
 With M = Z′V⁻¹Z and U = Z′V⁻¹W at G₀, and for the patterns D of the covariance's shape, it holds:
 
     matrices     F = Σ W′V⁻¹W, and Σ U′DU for each pattern
-    totals       Σ log|V|, Σ tr(DM), Σ tr(DMD′M), and Σ tr(ΦU′DU) for the covariance Φ of the coefficients
+    totals       Σ log|V|, Σ tr(DM), Σ tr(DMD′M), Σ tr(ΦU′DU) for the coefficients' covariance Φ, and the
+                 cubes Σ tr(DMD′MD″M)
     residuals    Σ u′Du and Σ u′DMD′u, where u = Uv for the site's best contrast v
 
 `series.py` reads them.
@@ -17,11 +18,11 @@ from wardgate.api import Array, CrossProducts, Record, Residuals, Weighting
 from wardgate_peal.fitting import Pooled
 from wardgate_peal.likelihood import SiteEffects
 from wardgate_peal.patients import Patients, Weighted, between, times
-from wardgate_peal.structure import Structure, inverse_where_known, of_eigenvalues
+from wardgate_peal.structure import inverse_where_known, of_eigenvalues
 from wardgate_peal.terms import Terms
+from wardgate_peal.totals import choices
 
 MOST_BLUR = 0.4
-NOTES = 3  # totals that say how the sums were protected
 
 
 class Recipe(Record):
@@ -35,13 +36,9 @@ class Recipe(Record):
     base_blur: float = 0
     slope_blur: float | None = 0
     curvature_blur: float | None = 0
+    cubes: bool = True
     slope_matrices: bool = True
     omitted: tuple[int, ...] = ()  # from the slope matrices only
-
-
-def count_totals(structure: Structure, order: int) -> int:
-    patterns, pairs = len(structure), len(structure.pairs[0])
-    return NOTES + 1 + patterns + (order > 0) * (2 * patterns + pairs) + (order > 1) * pairs
 
 
 def anchor(terms: Terms, sums: Array, pooled: Pooled | None) -> tuple[Array, Array]:
@@ -65,19 +62,22 @@ class Expansion:
         self._sizes = np.sqrt(np.einsum("dij,dji->d", self._patterns @ mean, self._patterns @ mean).clip(0))
 
     def draft(self, recipe: Recipe) -> CrossProducts:
-        at, terms, pairs = self._at, self.terms, np.transpose(self.terms.structure.pairs).tolist()
+        at, terms, pairs = self._at, self.terms, choices(len(self._patterns), 2)
         base = self._blurred(recipe, 0, recipe.base_blur, 1) - at.uncertainty
         matrices, residuals = [self._weighting(base, plain=1)], []
         contrast, covariance = anchor(terms, self._sums(base), self._pooled)
         # Rounded up to tens, so that it counts no small group.
         missing = np.ceil(len(recipe.omitted) / 10 + 1) * 10 / self.count if recipe.omitted else 0
-        notes = [self._share(recipe.base_blur), self._share(recipe.slope_blur or 0), min(missing, 1)]
+        notes = [self._share(recipe.base_blur), self._share(recipe.slope_blur or 0), min(missing, 1), recipe.cubes]
         totals = [np.full(self.count, note / self.count) for note in notes]
         totals += [at.log_determinants, *np.tensordot(self._patterns, at.information, 2)]
         if recipe.slope_blur is not None:
             turned = np.tensordot(self._patterns, at.information, 1)
             totals += [np.einsum("ijm,jim->m", turned[j], turned[k]) for j, k in pairs]
             totals += [*np.tensordot(self._patterns, np.einsum("iwm,jwm->ijm", at.scores, covariance @ at.scores), 2)]
+            if recipe.cubes:
+                twice = {(j, k): times(turned[j], turned[k]) for j, k in pairs}
+                totals += [np.einsum("ijm,jim->m", twice[j, k], turned[n]) for j, k, n in choices(len(turned), 3)]
             residuals = self._slopes_blurred(recipe, 1, np.ones(self.count))
             if recipe.slope_matrices and recipe.omitted:  # with a blur of their own, or a difference would show who
                 matrices += self._slopes_blurred(recipe, 2, ~np.isin(np.arange(self.count), recipe.omitted))

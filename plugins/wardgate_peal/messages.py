@@ -36,6 +36,7 @@ class State(Record):
     task: Task = Task()
     diagnostics: Diagnostics | None = None
     series: dict[str, Series] = {}
+    errors: dict[str, float] = {}  # of each site's series, at the fit
     left_out: dict[str, str] = {}
 
 

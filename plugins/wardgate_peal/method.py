@@ -25,11 +25,11 @@ from wardgate.api import (
     summaries,
 )
 from wardgate_peal import answering, combining, comparing, messages, presenting
-from wardgate_peal.expansion import count_totals
 from wardgate_peal.local import LocalModel
 from wardgate_peal.messages import CENTRE, MOST_EXCHANGES, SUMS, VARIANCES
 from wardgate_peal.options import Options
 from wardgate_peal.terms import Terms
+from wardgate_peal.totals import count_totals
 
 MOST_COLUMNS, MOST_VARIANCES = 200, 15
 
@@ -74,7 +74,7 @@ class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
             variables=names,
             exchanges=(2, 3),
             size=size + 1,
-            shape=(len(terms.columns), count_totals(terms.structure, 2)),
+            shape=(len(terms.columns), count_totals(size, 2, cubes=True)),
         )
         needs = Needs(outcomes=(options.outcome,), inferential=names, order_by=options.time)
         return Plan(slots=slots, exchanges=MOST_EXCHANGES, needs=needs)

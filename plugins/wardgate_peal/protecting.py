@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wardgate.api import Array, Cohort, CrossProducts
-from wardgate_peal.expansion import Expansion, Recipe, count_totals
+from wardgate_peal.expansion import Expansion, Recipe
+from wardgate_peal.totals import count_totals
 
 BASE_BLURS = (0, 0.06, 0.12, 0.25, 0.5, 1, 2)
-SLOPE_BLURS = (0, 0.7, 1.4, 2.8)
+SLOPE_BLURS = (0, 0.7, 1, 1.4, 2, 3)
 CURVATURE_BLURS = (0, 5)
 MOST_OMITTED = 0.2
 MOST_ROUNDS = 5
@@ -25,17 +26,17 @@ class Search:
     def recipes(self, seed: int) -> list[Recipe]:
         """Richest first. The later ones are for where another analysis has sums of the same outcome."""
         best = self._best(Recipe(seed=seed))
-        plainest = best.replace(slope_blur=None, curvature_blur=None, slope_matrices=False, omitted=())
+        plainest = _plainest(best)
         if best.slope_blur is None:
             return [best]
         safer = best.replace(base_blur=max(best.base_blur, 1), slope_blur=SLOPE_BLURS[-1], curvature_blur=None)
-        middle = [safer] * (self._expansion.count < LARGE) + [safer.replace(slope_matrices=False, omitted=())]
+        middle = [safer] * (self._expansion.count < LARGE) + [_plainest(safer).replace(slope_blur=safer.slope_blur)]
         return [best, *middle, plainest]
 
     def _best(self, everything: Recipe) -> Recipe:
         if self._first([everything]):
             return everything
-        plainest = everything.replace(slope_blur=None, curvature_blur=None, slope_matrices=False)
+        plainest = _plainest(everything)
         base = self._first(plainest.replace(base_blur=blur) for blur in BASE_BLURS)
         if not base:
             return plainest
@@ -45,6 +46,7 @@ class Search:
         if not sloped:
             return base
         best = self._with_matrices(sloped) or sloped
+        best = cubed if self._has_room(cubed := best.replace(cubes=True)) else best
         return self._first(best.replace(curvature_blur=blur) for blur in CURVATURE_BLURS) or best
 
     def _with_matrices(self, sloped: Recipe) -> Recipe | None:
@@ -65,9 +67,20 @@ class Search:
         return next((one for one in recipes if self._has_room(one) and not self._singled_out(one).any()), None)
 
     def _has_room(self, recipe: Recipe) -> bool:
-        structure = self._expansion.terms.structure
+        size = len(self._expansion.terms.structure)
         order = (recipe.slope_blur is not None) + (recipe.curvature_blur is not None)
-        return count_totals(structure, order) + 1 + len(structure) * recipe.slope_matrices <= self._room
+        return count_totals(size, order, recipe.cubes) + 1 + size * recipe.slope_matrices <= self._room
 
     def _singled_out(self, recipe: Recipe) -> Array:
         return self._expansion.draft(recipe).singles_out(self._cohort, self._earlier)
+
+
+def _plainest(recipe: Recipe) -> Recipe:
+    return Recipe(
+        seed=recipe.seed,
+        base_blur=recipe.base_blur,
+        slope_blur=None,
+        curvature_blur=None,
+        cubes=False,
+        slope_matrices=False,
+    )

@@ -1,34 +1,33 @@
-"""The coordinator's picture of each site's likelihood, from the sums of `expansion.py`.
+"""The coordinator's picture of one site's likelihood, from the sums of `expansion.py`.
 
 Let M̄ be the patients' mean information, in the covariance's shape, E = M − M̄, Δ = G − G₀ and K = (I + ΔM̄)⁻¹Δ. Then
 
     F(G) = F(G₀) − Σ U′(K − KEK + …)U
-    g(G) = g(G₀) + m log|I + ΔM̄| − Σ tr((KE)²)/2 + …
+    g(G) = g(G₀) + m log|I + ΔM̄| − Σ tr((KE)²)/2 + Σ tr((KE)³)/3 − …
 
-These are exact where all patients have the same visits. Only F's corner has its second-order term.
+The first terms are exact where all patients have the same visits. Of the later ones, those that would single
+patients out are not sent, and are taken at their expectation given the visits.
 """
 
-from collections.abc import Sequence
+from itertools import permutations
 from typing import Self
 
 import numpy as np
 
 from wardgate.api import Array, CrossProductsOutput, Floats, Record
-from wardgate_peal.expansion import NOTES, anchor, count_totals
-from wardgate_peal.fitting import Evaluated, Pooled
-from wardgate_peal.structure import Structure
+from wardgate_peal.expansion import anchor
+from wardgate_peal.fitting import Pooled
 from wardgate_peal.terms import Terms
-
-# The trust region: the largest root mean squares of KE and KM at which the series is believed.
-MOST_UNEVEN, MOST_CHANGE = 0.4, 1.2
+from wardgate_peal.totals import Totals
 
 
 class Series(Record):
-    """One site. Slopes and curvatures are in the coordinates of K."""
+    """Polynomials in the coordinates of K."""
 
     patients: int
     rows: int
-    order: int  # of the totals: 0, 1 or 2
+    order: int  # of the residuals' totals: 0, 1 or 2
+    has_cubes: bool
     missing: float  # the share of patients who are not in the slope matrices
     base_blur: float
     slope_blur: float
@@ -36,116 +35,73 @@ class Series(Record):
     centre: Floats
     information: Floats  # M̄
     sums: Floats
+    own_contrast: Floats  # of the site alone
     sum_slopes: Floats
+    bend: Floats  # the K that stands in for KEK in the slope matrices, as a quadratic form
     corner_curvature: Floats
     log_determinant: float
     determinant_slopes: Floats
+    cubic: Floats  # of the deviance
     change: Floats  # the mean of tr((KM)²), as a quadratic form
     unevenness: Floats  # and that of tr((KE)²)
 
     @classmethod
     def read(cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None) -> Self:
         structure, patients, size = terms.structure, output.patients, len(terms.structure)
-        order = [count_totals(structure, order) for order in range(3)].index(len(output.totals))
         if output.matrices.shape not in [(count, terms.width, terms.width) for count in (1, 1 + size)]:
             raise ValueError("the matrices do not fit the model")
-        lengths = [NOTES, 1, size, len(structure.pairs[0]), size, size]
-        notes, determinant, information, squares, leverage, slopes, curvature = np.split(
-            output.totals, np.cumsum(lengths)
-        )
-        information = structure.matrix(information / structure.cells / patients)
-        sums, has_slopes = output.matrices[0], len(output.matrices) > 1
+        totals, sums, has_slopes = Totals.read(output.totals, size), output.matrices[0], len(output.matrices) > 1
+        information = structure.matrix(totals.information / structure.cells / patients)
         sum_slopes = output.matrices[1:].copy() if has_slopes else np.zeros((size, *sums.shape))
-        missing = float(notes[2]) if has_slopes else 1.0
-        bent = structure.patterns[:, None] @ information @ structure.patterns
-        even = np.einsum("abij,ji->ab", bent, information)
-        change, determinant_slopes, corner = even, np.zeros(size), np.zeros((size, size))
-        if order:
-            change, (contrast, covariance) = _symmetric(structure, squares) / patients, anchor(terms, sums, pooled)
+        missing = totals.omitted if has_slopes else 1.0
+        even_bend = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
+        even = patients * even_bend @ structure.traces(information)
+        squares = even if totals.squares is None else totals.squares
+        bend, cubic = _from_cubes(totals, even, even_bend)
+        determinant_slopes, corner = np.zeros(size), np.zeros((size, size))
+        if totals.slopes is not None:
+            contrast, covariance = anchor(terms, sums, pooled)
             if missing:  # the totals cover everyone, and supply what the matrices lack
-                determinant_slopes = np.tensordot(sum_slopes, covariance, 2) - leverage
-                sum_slopes[:, -1, -1] += slopes - sum_slopes @ contrast @ contrast
-            # Without its own total, the curvature is taken at its expectation under the model.
-            corner = (change - even) * patients * (contrast @ sums @ contrast) / output.rows
-            if order > 1:
-                corner = _symmetric(structure, curvature) - structure.coordinates(bent) @ slopes
+                determinant_slopes = np.tensordot(sum_slopes, covariance, 2) - totals.leverage
+                sum_slopes[:, -1, -1] += totals.slopes - sum_slopes @ contrast @ contrast
+            if totals.curvature is None:
+                corner = (squares - even) * (contrast @ sums @ contrast) / output.rows
+            else:
+                corner = totals.curvature - even_bend @ totals.slopes
+            corner -= bend @ totals.slopes
         return cls(
             patients=patients,
             rows=output.rows,
-            order=order,
+            order=(totals.slopes is not None) + (totals.curvature is not None),
+            has_cubes=totals.cubes is not None,
             missing=missing,
-            base_blur=float(notes[0]),
-            slope_blur=float(notes[1]),
+            base_blur=totals.base_blur,
+            slope_blur=totals.slope_blur,
             anchored=pooled is not None,
             centre=centre,
             information=information,
             sums=sums,
+            own_contrast=anchor(terms, sums, None)[0],
             sum_slopes=sum_slopes,
+            bend=bend,
             corner_curvature=corner,
-            log_determinant=float(determinant[0]),
+            log_determinant=totals.log_determinant,
             determinant_slopes=determinant_slopes,
-            change=change,
-            unevenness=change - even,
+            cubic=cubic,
+            change=squares / patients,
+            unevenness=(squares - even) / patients,
         )
 
 
-def _symmetric(structure: Structure, upper: Array) -> Array:
-    matrix = np.zeros((len(structure), len(structure)))
-    matrix[structure.pairs] = matrix[structure.pairs[::-1]] = upper
-    return matrix
+def _from_cubes(totals: Totals, even: Array, even_bend: Array) -> tuple[Array, Array]:
+    """Two expectations that Σ tr((KM)³) gives.
 
-
-class Network:
-    """All the sites' series. A site that sent no slopes adds the same to the likelihood at every G."""
-
-    def __init__(self, sites: Sequence[Series], structure: Structure) -> None:
-        self.sites, self._structure = sites, structure
-        self._stacked = {name: np.array([getattr(site, name) for site in sites]) for name in Series.model_fields}
-        self.patients, self.rows = self["patients"], int(self["rows"].sum())
-        self._moving = self.patients * (self["order"] > 0)
-        self._region = self["unevenness"] / MOST_UNEVEN**2 + self["change"] / MOST_CHANGE**2
-
-    def __getitem__(self, field: str) -> Array:
-        return self._stacked[field]
-
-    def information(self, covariances: Array) -> Array:
-        return self["information"]
-
-    def _steps(self, covariances: Array) -> tuple[Array, Array]:
-        """The coordinates of K, and (I + ΔM̄)⁻¹."""
-        shift = covariances - self["centre"]
-        inverse = np.linalg.inv(np.eye(self._structure.size) + shift @ self["information"])
-        return self._structure.coordinates(inverse @ shift), inverse
-
-    def distances(self, covariances: Array) -> tuple[Array, Array, Array]:
-        """The root mean squares of KM and KE at each site, and whether the trust region holds it back."""
-        steps, _ = self._steps(covariances)
-        change, uneven, reach = (
-            np.einsum("ha,hab,hb->h", steps, form, steps).clip(0)
-            for form in (self["change"], self["unevenness"], self._region)
-        )
-        return np.sqrt(change), np.sqrt(uneven), (reach > 1) & (self["order"] > 0)
-
-    def at(self, covariances: Array) -> Evaluated:
-        steps, inverse = self._steps(covariances)
-        corner, uneven, outward = (
-            np.einsum("hab,hb->ha", form, steps)
-            for form in (self["corner_curvature"], self["unevenness"], self._region)
-        )
-        sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["sum_slopes"])
-        sums[:, -1, -1] += (steps * corner).sum(axis=1)
-        beyond = ((steps * outward).sum(axis=1) - 1).clip(0)
-        per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - (steps * uneven).sum(axis=1) / 2
-        total = self["log_determinant"].sum() + np.vdot(self["determinant_slopes"], steps) + self._moving @ per_patient
-
-        def gradient(weights: Array) -> Array:
-            in_steps = (
-                self["determinant_slopes"]
-                + self._moving[:, None] * (4 * beyond[:, None] * outward - uneven)
-                - np.einsum("hij,hdij->hd", weights, self["sum_slopes"])
-                + 2 * weights[:, -1, -1:] * corner
-            )
-            through = inverse.swapaxes(1, 2) @ self._structure.matrix(in_steps / self._structure.cells) @ inverse
-            return through + self._moving[:, None, None] * (self["information"] @ inverse)
-
-        return Evaluated(sums, float(total), gradient)
+    A covariate that is constant within patients has U = M·constant. So Σ U′KEKU is about Σ U′BU, for the B that
+    makes Σ M(KEK − B)M vanish. And a residual has uu′ of about σ²M, which gives the deviance's third-order term.
+    """
+    if totals.cubes is None or totals.squares is None:
+        return np.zeros_like(even_bend), np.zeros_like(even_bend)
+    mixed, sizes = even_bend @ totals.squares, np.sqrt(totals.squares.diagonal().clip(1e-300))
+    inverse = np.linalg.pinv(totals.squares / sizes / sizes[:, None], 1e-5) / sizes / sizes[:, None]
+    cubic = mixed - 2 * totals.cubes / 3 - even_bend @ even / 3
+    return (totals.cubes - mixed) @ inverse, np.mean([cubic.transpose(axes) for axes in permutations(range(3))], axis=0)

@@ -24,7 +24,6 @@ class Structure:
         for pattern, cells in zip(self.patterns, groups, strict=True):
             pattern[tuple(zip(*cells, strict=True))] = 1
         self.cells = self.patterns.sum(axis=(1, 2))
-        self.pairs = np.triu_indices(len(groups))
 
     def __len__(self) -> int:
         return len(self.patterns)

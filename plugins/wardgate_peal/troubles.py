@@ -8,7 +8,7 @@ import numpy as np
 from wardgate.api import Refusal, summaries
 from wardgate_peal.inference import Spread
 from wardgate_peal.likelihood import Layout, independent_columns
-from wardgate_peal.series import Network
+from wardgate_peal.network import Network
 from wardgate_peal.terms import INTERCEPT, Terms
 
 listed = summaries.formatting.listed

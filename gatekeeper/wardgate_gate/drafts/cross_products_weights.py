@@ -139,4 +139,4 @@ def _triangle(vectors: Array) -> Array:
     """A square matrix with the same cross-products, found in pieces that fit the processor's cache."""
     piece = max(1024, 8 * len(vectors))
     pieces = [np.linalg.qr(vectors[:, at : at + piece].T, mode="r") for at in range(0, vectors.shape[1], piece)]
-    return np.linalg.qr(np.vstack(pieces), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(pieces), mode="r"))
