@@ -41,7 +41,7 @@ def components(network, fit, layout, shared):
     own = ~network["anchored"]
     return {
         "base": network["base_blur"] * louder,
-        "slope": change * network["slope_blur"] * louder,
+        "slope": change * network["matrix_blur"] * louder,
         "missing": change * np.sqrt(missing),
         "second": change * uneven,
         "missing_het": change * missing * np.sqrt(excess),
@@ -50,6 +50,9 @@ def components(network, fit, layout, shared):
         "local_het": missing * excess * columns / patients * own,
         "slopevar": network["slope_blur"] / np.sqrt(patients) * averaging,
         "unknown": (order == 0) * np.sqrt(2 / patients) * averaging,
+        "slopevar_het": network["slope_blur"] / np.sqrt(patients) * averaging * np.sqrt(excess),
+        "order1": (order == 1) * uneven * np.sqrt(2 / patients) / np.maximum(change, 1e-9) * change,
+        "floor": np.full(len(share), 8e-5),
         "held": held_back * 1.0,
         "rounding": (rounding * amplified + ROUNDING / np.sqrt(patients) * amplified**2) / np.sqrt(share),
     }

@@ -12,6 +12,8 @@ from wardgate_peal.patients import Patients
 from wardgate_peal.protecting import Search
 from wardgate_peal.terms import Terms
 
+MOST_EXTRA_BLUR = 0.2
+
 
 def describe_and_fit(options: Options, design: Design, site: Site) -> Answer:
     """The first exchange."""
@@ -48,9 +50,15 @@ def expand(terms: Terms, task: Task, site: Site) -> Answer:
         own = structure.coordinates(fit_alone(patients, structure, centre, task.residual).patient[0])
         own = np.array([float(f"{value:.2g}") for value in own])  # as the coordinator will have them
         centre, drafts[CENTRE] = structure.covariance(own), Variances(outcome=terms.options.outcome, values=own)
-    kept: Kept | None = site.kept
-    earlier = [Expansion(terms, patients, kept.centre, None).draft(kept.recipe)] if kept and task.pooled else []
+    kept: Kept | None = site.kept if task.pooled else None
+    earlier = [Expansion(terms, patients, kept.centre, None).draft(kept.recipe)] if kept else []
     expansion = Expansion(terms, patients, centre, task.pooled)
-    recipes = Search(expansion, site.cohort, earlier, room).recipes(int(site.rng.integers(2**63)))
-    drafts[SUMS] = [expansion.draft(recipe) for recipe in recipes]
-    return Answer(drafts, kept=Kept(centre=centre, recipe=recipes[0]))
+    search = Search(expansion, site.cohort, earlier, room)
+    best = search.best(int(site.rng.integers(2**63)))
+    # New matrices and the old ones together can single patients out, unless the new ones are blurred past use.
+    if kept and (best.slope_blur is None or best.base_blur > kept.recipe.base_blur + MOST_EXTRA_BLUR):
+        staying = Expansion(terms, patients, kept.centre, task.pooled)
+        if same := Search(staying, site.cohort, earlier, room).again(kept.recipe):
+            expansion, best = staying, same
+    drafts[SUMS] = [expansion.draft(recipe) for recipe in search.alternatives(best)]
+    return Answer(drafts, kept=Kept(centre=centre, recipe=best))

@@ -72,7 +72,8 @@ def _heard(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]) -> 
             own = reply.outputs.get(CENTRE)
             centre = own.values if isinstance(own, VariancesOutput) else task.centres.get(site, task.centre)
             try:
-                new = Series.read(output, terms, terms.structure.covariance(np.asarray(centre)), task.pooled)
+                centre = terms.structure.covariance(np.asarray(centre))
+                new = Series.read(output, terms, centre, task.pooled, series[site].centre if site in series else centre)
             except ValueError:
                 left_out[site] = "its sums do not fit the model; check that it runs the same version of Wardgate"
                 continue
@@ -94,6 +95,8 @@ def fit_network(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]
     fit = Problem(network, layout, terms.structure, shared).solve(start)
     reached = accuracy(network, fit, layout, shared)
     result = _result(terms, state, network, fit, reached.bound)
+    if state.second and state.second.error < result.error:
+        result = state.second.replace(exchanges=result.exchanges)
     offer = None
     if result.error > options.tolerance and not state.task.pooled:
         centres = dict(zip(names, terms.structure.coordinates(fit.patient), strict=True))
@@ -103,7 +106,7 @@ def fit_network(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]
             f"The estimates may be up to {result.error:.2g} standard errors from those of the pooled rows, and the "
             f"study's tolerance is {options.tolerance:g}. One more exchange usually brings them closer."
         )
-        offer = (why, Ask(task, state.replace(task=task, errors=errors), sites=tuple(names)))
+        offer = (why, Ask(task, state.replace(task=task, errors=errors, second=result), sites=tuple(names)))
     return Done(result, names, left_out=state.left_out, offer=offer)
 
 
@@ -126,7 +129,7 @@ def _result(terms: Terms, state: State, network: Network, fit: Fit, error: float
                 rows=one.rows,
                 order=one.order,
                 missing=one.missing,
-                blurred=one.base_blur + one.slope_blur > 0,
+                blurred=one.base_blur + one.slope_blur + one.matrix_blur > 0,
             )
             for site, one in state.series.items()
         },

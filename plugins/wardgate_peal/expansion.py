@@ -10,19 +10,15 @@ With M = Z′V⁻¹Z and U = Z′V⁻¹W at G₀, and for the patterns D of the 
 `series.py` reads them.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from wardgate.api import Array, CrossProducts, Record, Residuals, Weighting
+from wardgate_peal.blurring import Blur
 from wardgate_peal.fitting import Pooled
 from wardgate_peal.likelihood import SiteEffects
-from wardgate_peal.patients import Patients, Weighted, between, times
-from wardgate_peal.structure import inverse_where_known, of_eigenvalues
+from wardgate_peal.patients import Patients, Weighted, times
 from wardgate_peal.terms import Terms
 from wardgate_peal.totals import choices
-
-MOST_BLUR = 0.4
 
 
 class Recipe(Record):
@@ -34,11 +30,12 @@ class Recipe(Record):
 
     seed: int
     base_blur: float = 0
-    slope_blur: float | None = 0
-    curvature_blur: float | None = 0
-    cubes: bool = True
-    slope_matrices: bool = True
-    omitted: tuple[int, ...] = ()  # from the slope matrices only
+    slope_blur: float | None = None  # of the residuals' first-order totals
+    matrix_blur: float | None = None  # of the first-order matrices
+    omitted: tuple[int, ...] = ()  # from those matrices only
+    curvature_blur: float | None = None
+    cubes: bool = False
+    stays: bool = False  # at the second exchange's G₀, in the third
 
 
 def anchor(terms: Terms, sums: Array, pooled: Pooled | None) -> tuple[Array, Array]:
@@ -57,77 +54,58 @@ class Expansion:
     def __init__(self, terms: Terms, patients: Patients, centre: Array, pooled: Pooled | None) -> None:
         self.terms, self.count, self._pooled = terms, patients.count, pooled
         self._at, self._patterns = Weighted(patients, centre), terms.structure.patterns
-        mean = self._at.information.mean(axis=-1)
-        self._whitening = of_eigenvalues(lambda values: np.sqrt(inverse_where_known(values)), mean)
-        self._sizes = np.sqrt(np.einsum("dij,dji->d", self._patterns @ mean, self._patterns @ mean).clip(0))
+        self._pairs = choices(len(self._patterns), 2)
+        self._turned = np.tensordot(self._patterns, self._at.information, 1)  # DM
+        self._blur = Blur(self._at.information, self._patterns)
 
     def draft(self, recipe: Recipe) -> CrossProducts:
-        at, terms, pairs = self._at, self.terms, choices(len(self._patterns), 2)
-        base = self._blurred(recipe, 0, recipe.base_blur, 1) - at.uncertainty
+        terms, zw = self.terms, self._at.patients.zw
+        base = self._seen(self._blur.noise((recipe.seed, 0), recipe.base_blur, 0)) - self._at.uncertainty
+        sums = self._at.patients.plain + (zw @ times(base, zw).swapaxes(1, 2)).sum(axis=0)
+        contrast, covariance = anchor(terms, sums, self._pooled)
         matrices, residuals = [self._weighting(base, plain=1)], []
-        contrast, covariance = anchor(terms, self._sums(base), self._pooled)
-        # Rounded up to tens, so that it counts no small group.
-        missing = np.ceil(len(recipe.omitted) / 10 + 1) * 10 / self.count if recipe.omitted else 0
-        notes = [self._share(recipe.base_blur), self._share(recipe.slope_blur or 0), min(missing, 1), recipe.cubes]
-        totals = [np.full(self.count, note / self.count) for note in notes]
-        totals += [at.log_determinants, *np.tensordot(self._patterns, at.information, 2)]
         if recipe.slope_blur is not None:
-            turned = np.tensordot(self._patterns, at.information, 1)
-            totals += [np.einsum("ijm,jim->m", turned[j], turned[k]) for j, k in pairs]
-            totals += [*np.tensordot(self._patterns, np.einsum("iwm,jwm->ijm", at.scores, covariance @ at.scores), 2)]
-            if recipe.cubes:
-                twice = {(j, k): times(turned[j], turned[k]) for j, k in pairs}
-                totals += [np.einsum("ijm,jim->m", twice[j, k], turned[n]) for j, k, n in choices(len(turned), 3)]
-            residuals = self._slopes_blurred(recipe, 1, np.ones(self.count))
-            if recipe.slope_matrices and recipe.omitted:  # with a blur of their own, or a difference would show who
-                matrices += self._slopes_blurred(recipe, 2, ~np.isin(np.arange(self.count), recipe.omitted))
-            elif recipe.slope_matrices:
-                matrices += residuals
-            if recipe.curvature_blur is not None:
-                residuals = residuals + [
-                    self._weighting(
-                        self._seen(self._patterns[k] @ turned[j])
-                        + self._blurred(recipe, (3, j, k), recipe.curvature_blur, self._sizes[j] * self._sizes[k])
-                    )
-                    for j, k in pairs
-                ]
+            residuals = self._slopes((recipe.seed, 1), recipe.slope_blur, ())
+        if recipe.matrix_blur is not None:
+            matrices += self._slopes((recipe.seed, 2), recipe.matrix_blur, recipe.omitted)
+        if recipe.curvature_blur is not None:
+            noise = self._blur.noise((recipe.seed, 3), recipe.curvature_blur, 2)
+            middles = (self._patterns[k] @ self._turned[j] + noise[j, k] for j, k in self._pairs)
+            residuals = residuals + [self._weighting(self._seen(middle)) for middle in middles]
         return CrossProducts(
             columns=tuple(terms.columns),
             outcome=terms.outcome,
             random=terms.random,
             weightings=tuple(matrices),
-            totals=np.array(totals).T,
+            totals=np.array(self._totals(recipe, covariance)).T,
             residuals=Residuals(coefficients=-contrast[:-1], weightings=tuple(residuals)) if residuals else None,
         )
 
-    def _sums(self, weights: Array) -> Array:
-        patients = self._at.patients
-        return patients.plain + (patients.zw @ times(weights, patients.zw).swapaxes(1, 2)).sum(axis=0)
+    def _totals(self, recipe: Recipe, covariance: Array) -> list[Array]:
+        """In the order of `totals.py`."""
+        at, turned = self._at, self._turned
+        # Rounded up past the next ten, so that it counts no small group.
+        omitted = np.ceil(len(recipe.omitted) / 10 + 1) * 10 / self.count if recipe.omitted else 0
+        blurs = (self._blur.share(blur or 0) for blur in (recipe.base_blur, recipe.slope_blur, recipe.matrix_blur))
+        notes = [*blurs, omitted, recipe.stays, recipe.cubes]
+        totals = [np.full(self.count, note / self.count) for note in notes]
+        totals += [at.log_determinants, *np.einsum("diim->dm", turned)]
+        if recipe.slope_blur is not None:
+            totals += [np.einsum("ijm,jim->m", turned[j], turned[k]) for j, k in self._pairs]
+            totals += [*np.tensordot(self._patterns, np.einsum("iwm,jwm->ijm", at.scores, covariance @ at.scores), 2)]
+        if recipe.cubes:
+            twice = {(j, k): times(turned[j], turned[k]) for j, k in self._pairs}
+            totals += [np.einsum("ijm,jim->m", twice[j, k], turned[n]) for j, k, n in choices(len(turned), 3)]
+        return totals
+
+    def _slopes(self, seed: tuple[int, int], blur: float, omitted: tuple[int, ...]) -> list[Weighting]:
+        included = ~np.isin(np.arange(self.count), omitted)
+        middles = (self._patterns[..., None] + self._blur.noise(seed, blur, 1)) * included
+        return [self._weighting(self._seen(middle)) for middle in middles]
 
     def _seen(self, middle: Array) -> Array:
         """The weights C for which W′ZCZ′W is U′·middle·U."""
         return times(self._at.shrinkage.swapaxes(0, 1), times(middle, self._at.shrinkage))
-
-    @cached_property
-    def _slopes(self) -> list[Array]:
-        return [self._seen(np.repeat(pattern[:, :, None], self.count, axis=2)) for pattern in self._patterns]
-
-    def _slopes_blurred(self, recipe: Recipe, stream: int, included: Array) -> list[Weighting]:
-        return [
-            self._weighting((slope + self._blurred(recipe, (stream, j), recipe.slope_blur or 0, size)) * included)
-            for j, (slope, size) in enumerate(zip(self._slopes, self._sizes, strict=True))
-        ]
-
-    def _share(self, blur: float) -> float:
-        return float(min(blur / np.sqrt(self.count), MOST_BLUR))
-
-    def _blurred(self, recipe: Recipe, stream: int | tuple[int, ...], blur: float, size: float) -> Array | float:
-        """Noise in the weights that nobody else knows. With it, the other patients never cancel out of a sum."""
-        if not blur:
-            return 0.0
-        rng = np.random.default_rng([recipe.seed, *np.atleast_1d(stream)])
-        noise = rng.uniform(-1, 1, self._at.information.shape) * np.sqrt(3 / len(self._whitening))
-        return self._share(blur) * size * self._seen(between(self._whitening, noise))
 
     def _weighting(self, weights: Array, plain: float = 0) -> Weighting:
         units = self.terms.random_units

@@ -13,6 +13,7 @@ from wardgate_peal.structure import Structure, inverse_where_known
 MOST_RESTARTS = 6
 # The deviance's slope, in about standard errors of each variance. Below this, a fit has converged.
 FLAT = 1e-5
+NOISE = 1e-15  # in the deviance, as a share of it
 
 
 @dataclass(frozen=True)
@@ -131,26 +132,29 @@ class Problem:
         shrunk = self._site_information(first.sums)
         shrunk = np.linalg.solve(np.eye(len(site)) + shrunk @ site, shrunk)
         of_sites = _Roots(self.layout.site_structure, site[None], shrunk[None], np.array([len(start)]))
-        offset, split = self._profile(first, site).deviance, len(of_patients.start)
+        profile, split = self._profile(first, site), len(of_patients.start)
 
-        def at(point: Array) -> tuple[Fit, Array]:
+        # A fit at the very start stands if no step improves on it.
+        best = Fit(profile, first.sums, start, site, np.inf)
+
+        def objective(point: Array) -> tuple[float, Array]:
+            nonlocal best
             patient = np.broadcast_to(of_patients.covariances(point[:split]), start.shape)
-            evaluated, site = self.sites.at(patient), of_sites.covariances(point[split:])[0]
-            profile = self._profile(evaluated, site)
-            in_sums, in_site = profile.gradients()
+            try:
+                evaluated, site = self.sites.at(patient), of_sites.covariances(point[split:])[0]
+                here = self._profile(evaluated, site)
+            except np.linalg.LinAlgError:  # so far out that the sums are no longer positive
+                return 1e3, np.zeros_like(point)
+            in_sums, in_site = here.gradients()
             in_patient = evaluated.gradient(in_sums)
             in_patient = in_patient.sum(axis=0, keepdims=True) if self.shared else in_patient
             slopes = [of_patients.gradient(point[:split], in_patient), of_sites.gradient(point[split:], in_site[None])]
             gradient = np.concatenate(slopes)
-            return Fit(profile, evaluated.sums, patient, site, float(np.abs(gradient).max())), gradient
+            if here.deviance <= best.profile.deviance + NOISE * abs(profile.deviance):
+                best = Fit(here, evaluated.sums, patient, site, float(np.abs(gradient).max()))
+            return here.deviance - profile.deviance, gradient
 
-        def objective(point: Array) -> tuple[float, Array]:
-            try:
-                fit, gradient = at(point)
-            except np.linalg.LinAlgError:  # so far out that the sums are no longer positive
-                return 1e3, np.zeros_like(point)
-            return fit.profile.deviance - offset, gradient
-
+        settings = {"gtol": flat, "ftol": NOISE * abs(profile.deviance), "maxiter": 500, "maxcor": 20, "maxls": 12}
         begin = np.concatenate([of_patients.start, of_sites.start])
-        settings = {"gtol": flat, "ftol": 1e-15 * abs(offset), "maxiter": 500, "maxcor": 20, "maxls": 12}
-        return at(minimize(objective, begin, jac=True, method="L-BFGS-B", options=settings).x)[0]
+        minimize(objective, begin, jac=True, method="L-BFGS-B", options=settings)
+        return best

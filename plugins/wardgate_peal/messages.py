@@ -32,14 +32,6 @@ class Diagnostics(Record):
     visits: summaries.Summary
 
 
-class State(Record):
-    task: Task = Task()
-    diagnostics: Diagnostics | None = None
-    series: dict[str, Series] = {}
-    errors: dict[str, float] = {}  # of each site's series, at the fit
-    left_out: dict[str, str] = {}
-
-
 class Contribution(Record):
     patients: int
     rows: int
@@ -63,3 +55,12 @@ class Result(Record):
     held_back: bool  # by the trust region
     converged: bool
     exchanges: int
+
+
+class State(Record):
+    task: Task = Task()
+    second: Result | None = None  # once a third exchange is asked
+    diagnostics: Diagnostics | None = None
+    series: dict[str, Series] = {}
+    errors: dict[str, float] = {}  # of each site's series, at the fit
+    left_out: dict[str, str] = {}

@@ -10,7 +10,7 @@ from wardgate_peal.series import Series
 from wardgate_peal.structure import Structure
 
 # The trust region: the largest root mean squares of KE and of KM. Beyond it the deviance is made to rise steeply.
-MOST_UNEVEN, MOST_CHANGE = 0.3, 1.2
+MOST_UNEVEN, MOST_CHANGE = 0.3, 0.7
 
 
 class Network:

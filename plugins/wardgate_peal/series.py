@@ -31,6 +31,7 @@ class Series(Record):
     missing: float  # the share of patients who are not in the slope matrices
     base_blur: float
     slope_blur: float
+    matrix_blur: float
     anchored: bool  # whether the residuals were taken around the pooled coefficients
     centre: Floats
     information: Floats  # M̄
@@ -46,7 +47,10 @@ class Series(Record):
     unevenness: Floats  # and that of tr((KE)²)
 
     @classmethod
-    def read(cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None) -> Self:
+    def read(
+        cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None, before: Array
+    ) -> Self:
+        """`centre` is where the site was asked to expand, and `before` where it may have stayed."""
         structure, patients, size = terms.structure, output.patients, len(terms.structure)
         if output.matrices.shape not in [(count, terms.width, terms.width) for count in (1, 1 + size)]:
             raise ValueError("the matrices do not fit the model")
@@ -61,7 +65,7 @@ class Series(Record):
         determinant_slopes, corner = np.zeros(size), np.zeros((size, size))
         if totals.slopes is not None:
             contrast, covariance = anchor(terms, sums, pooled)
-            if missing:  # the totals cover everyone, and supply what the matrices lack
+            if missing or totals.matrix_blur or totals.slope_blur:  # the totals supply what the matrices lack
                 determinant_slopes = np.tensordot(sum_slopes, covariance, 2) - totals.leverage
                 sum_slopes[:, -1, -1] += totals.slopes - sum_slopes @ contrast @ contrast
             if totals.curvature is None:
@@ -77,8 +81,9 @@ class Series(Record):
             missing=missing,
             base_blur=totals.base_blur,
             slope_blur=totals.slope_blur,
+            matrix_blur=totals.matrix_blur,
             anchored=pooled is not None,
-            centre=centre,
+            centre=before if totals.stays else centre,
             information=information,
             sums=sums,
             own_contrast=anchor(terms, sums, None)[0],

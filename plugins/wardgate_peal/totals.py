@@ -9,7 +9,7 @@ import numpy as np
 
 from wardgate.api import Array
 
-NOTES = 4  # two blurs, the share omitted, and whether there are cubes
+NOTES = 6  # three blurs, the share omitted, whether the site stayed at its G₀, and whether there are cubes
 
 
 def choices(size: int, factors: int) -> list[tuple[int, ...]]:
@@ -39,7 +39,9 @@ def count_totals(size: int, order: int, cubes: bool) -> int:
 class Totals:
     base_blur: float
     slope_blur: float
+    matrix_blur: float
     omitted: float
+    stays: bool
     log_determinant: float
     information: Array
     squares: Array | None
@@ -58,7 +60,9 @@ class Totals:
         return cls(
             base_blur=float(notes[0]),
             slope_blur=float(notes[1]),
-            omitted=float(np.clip(notes[2], 0, 1)),
+            matrix_blur=float(notes[2]),
+            omitted=float(np.clip(notes[3], 0, 1)),
+            stays=bool(notes[4]),
             log_determinant=float(determinant[0]),
             information=information,
             squares=_symmetric(squares, size, 2),

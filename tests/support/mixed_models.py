@@ -23,7 +23,12 @@ VARIABLES = {
     "sex": api.Category(levels=("female", "male")),
     "y": api.Number(range=(-50, 150)),
 }
-MODEL = {"outcome": "y", "time": "years", "fixed": ["arm", "years", "age", ["arm", "years"]], "patient_slopes": ["years"]}
+MODEL = {
+    "outcome": "y",
+    "time": "years",
+    "fixed": ["arm", "years", "age", ["arm", "years"]],
+    "patient_slopes": ["years"],
+}
 
 
 def make_site(rng, patients, *, scheduled=False, absent=0.15, sds=(8, 1), site_sd=3, site_slope_sd=0):
