@@ -1,8 +1,8 @@
 """How far the fit may be from the one on the pooled rows, in standard errors.
 
 Weights that are wrong by a random share x move an estimate by about x standard errors. Weights that are all wrong
-by x in one direction, or variances that are, change its standard error by x/2. They move the estimate too, by as
-much more as the site disagrees with the others.
+by x in one direction, or variances that are, change its standard error by about as much. They move the estimate
+too, the more so the more the site disagrees with the others.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ from wardgate_peal.fitting import Fit
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.network import Network
 
-# From a typical error to a bound on the largest among the coefficients.
-MARGIN = 2.5
-# Released sums are rounded. This is the typical error of one, as a share of its size, times √patients.
+# From a typical error to a bound on the largest among the coefficients. tests/benchmarks/peal_networks.py checks it.
+MARGIN = 3.0
+# The typical error of a released sum from rounding, as a share of its size, times √patients.
 ROUNDING = 2e-7
+OPTIMISER = 6e-5
+# The share of the second-order terms' systematic part that their expectation misses.
+BEYOND_EXPECTATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -26,38 +29,43 @@ class Accuracy:
     by_site: Array  # the typical error, if all sites were like this one
 
 
-def components(network, fit, layout, shared):
+def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accuracy:
     change, uneven, held_back = network.distances(fit.patient)
     patients, missing, order, profile = network.patients, network["missing"], network["order"], fit.profile
     share, columns = patients / patients.sum(), layout.fixed.shape[1]
     apart = profile.sites.within @ profile.contrast - network["own_contrast"]
-    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart) / profile.residual
+    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart) / profile.residual  # a χ², if by chance
     excess = (disagreement / columns - 1).clip(0)
     louder = np.sqrt(1 + disagreement / patients)
-    averaging = np.sqrt(share) if shared else 1
-    sizes = np.sqrt(np.abs(np.einsum("hii->hi", fit.sums)))
-    rounding = ROUNDING / np.sqrt(patients) * (sizes @ np.abs(fit.profile.contrast)) / np.sqrt(fit.profile.residual)
-    amplified = np.sqrt(sizes**2 @ fit.profile.covariance.diagonal())
-    own = ~network["anchored"]
-    return {
-        "base": network["base_blur"] * louder,
-        "slope": change * network["matrix_blur"] * louder,
-        "missing": change * np.sqrt(missing),
-        "second": change * uneven,
-        "missing_het": change * missing * np.sqrt(excess),
-        "second_het": change * uneven * np.sqrt(excess) * np.where(network["has_cubes"], 0.3, 1),
-        "local": np.sqrt(2 * columns * missing) / patients * own * averaging,
-        "local_het": missing * excess * columns / patients * own,
-        "slopevar": network["slope_blur"] / np.sqrt(patients) * averaging,
-        "unknown": (order == 0) * np.sqrt(2 / patients) * averaging,
-        "slopevar_het": network["slope_blur"] / np.sqrt(patients) * averaging * np.sqrt(excess),
-        "order1": (order == 1) * uneven * np.sqrt(2 / patients) / np.maximum(change, 1e-9) * change,
-        "floor": np.full(len(share), 8e-5),
-        "held": held_back * 1.0,
-        "rounding": (rounding * amplified + ROUNDING / np.sqrt(patients) * amplified**2) / np.sqrt(share),
-    }
+    random_weights = [
+        network["base_blur"] * louder,
+        network["matrix_blur"] * change * louder,
+        np.sqrt(missing) * change,
+        uneven * change,
+    ]
+    biased_weights = [missing * change, uneven * change * np.where(network["has_cubes"], BEYOND_EXPECTATION, 1)]
+    # Residuals around the site's own coefficients miss its disagreement, where no matrices make up for it.
+    unseen = missing * ~network["anchored"] * columns / patients
+    random_variances = [
+        np.sqrt(2 * unseen / patients),
+        np.sqrt(1 / patients) * network["slope_blur"],
+        np.sqrt(2 / patients) * np.choose(order, [1, uneven, 0]),
+    ]
+    errors = [
+        *random_weights,
+        *(error * np.sqrt(excess) for error in biased_weights),
+        *(error * np.sqrt((1 + excess) * (share if shared else 1)) for error in random_variances),
+        unseen * excess,
+        held_back,
+        _from_rounding(fit, patients) / np.sqrt(share) + OPTIMISER,
+    ]
+    by_site = np.linalg.norm(errors, axis=0)
+    return Accuracy(MARGIN * float(np.sqrt(share @ by_site**2)), by_site)
 
 
-def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accuracy:
-    by_site = np.linalg.norm(list(components(network, fit, layout, shared).values()), axis=0)
-    return Accuracy(MARGIN * float(np.sqrt(np.average(by_site**2, weights=network.patients))), by_site)
+def _from_rounding(fit: Fit, patients: Array) -> Array:
+    """Nearly collinear columns amplify it."""
+    sizes, profile = np.sqrt(np.abs(np.einsum("hii->hi", fit.sums))), fit.profile
+    amplified = np.sqrt(sizes**2 @ profile.covariance.diagonal())
+    in_estimates = sizes @ np.abs(profile.contrast) / np.sqrt(profile.residual)
+    return ROUNDING / np.sqrt(patients) * amplified * (in_estimates + amplified)

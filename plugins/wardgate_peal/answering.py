@@ -55,6 +55,8 @@ def expand(terms: Terms, task: Task, site: Site) -> Answer:
     expansion = Expansion(terms, patients, centre, task.pooled)
     search = Search(expansion, site.cohort, earlier, room)
     best = search.best(int(site.rng.integers(2**63)))
+    if site.step < MOST_EXCHANGES:
+        best = search.leaving_room(best, terms.options.tolerance)
     # New matrices and the old ones together can single patients out, unless the new ones are blurred past use.
     if kept and (best.slope_blur is None or best.base_blur > kept.recipe.base_blur + MOST_EXTRA_BLUR):
         staying = Expansion(terms, patients, kept.centre, task.pooled)

@@ -73,7 +73,7 @@ def _heard(terms: Terms, state: State, replies: Mapping[str, AnalysisReply]) -> 
             centre = own.values if isinstance(own, VariancesOutput) else task.centres.get(site, task.centre)
             try:
                 centre = terms.structure.covariance(np.asarray(centre))
-                new = Series.read(output, terms, centre, task.pooled, series[site].centre if site in series else centre)
+                new = Series.read(output, terms, centre, task.pooled, series.get(site))
             except ValueError:
                 left_out[site] = "its sums do not fit the model; check that it runs the same version of Wardgate"
                 continue

@@ -47,7 +47,8 @@ class Network:
         steps, inverse = self._steps(covariances)
         bend, cubic = (np.einsum("ha,habc->hbc", steps, self[name]) for name in ("bend", "cubic"))
         corner, uneven, outward, cubic = (
-            _apply(form, steps) for form in (self["corner_curvature"], self["unevenness"], self._region, cubic)
+            _apply(form, steps)
+            for form in (self["corner_curvature"], self["determinant_curvature"], self._region, cubic)
         )
         sums = self["sums"] - np.einsum("hd,hdij->hij", steps - _apply(bend.swapaxes(1, 2), steps), self["sum_slopes"])
         sums[:, -1, -1] += _dot(steps, corner)

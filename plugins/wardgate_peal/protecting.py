@@ -12,6 +12,7 @@ BASE_BLURS = (0, 0.06, 0.12, 0.25, 0.5, 1, 2)
 SLOPE_BLURS = (0, 0.5, 1, 2, 3)
 MATRIX_BLURS = (0, 0.7, 1, 1.4, 2, 3)
 CURVATURE_BLURS = (0, 2, 5)
+TIGHT = 0.03
 MOST_OMITTED = 0.2
 MOST_ROUNDS = 4
 # Above this many patients a second full draft costs much, and the first is rarely stopped.
@@ -40,6 +41,14 @@ class Search:
         best = self._with_matrices(sloped) or sloped
         best = cubed if self._has_room(cubed := best.replace(cubes=True)) else best
         return self._first(best.replace(curvature_blur=blur) for blur in CURVATURE_BLURS) or best
+
+    def leaving_room(self, best: Recipe, tolerance: float) -> Recipe:
+        """Where visits follow a schedule, only one exchange can have exact sums. A tight tolerance needs the last."""
+        expected_error = (best.matrix_blur or 0) / np.sqrt(self._expansion.count) / 2
+        if tolerance >= min(expected_error, TIGHT):
+            return best
+        blurred = best.replace(base_blur=1, slope_blur=0.7, matrix_blur=MATRIX_BLURS[-1], curvature_blur=None)
+        return self._first([blurred]) or best
 
     def again(self, sent: Recipe) -> Recipe | None:
         """The matrices that were sent before, with the residuals taken around the pooled coefficients."""

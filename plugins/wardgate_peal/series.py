@@ -17,8 +17,12 @@ import numpy as np
 from wardgate.api import Array, CrossProductsOutput, Floats, Record
 from wardgate_peal.expansion import anchor
 from wardgate_peal.fitting import Pooled
+from wardgate_peal.structure import Structure, inverse_where_known, of_eigenvalues
 from wardgate_peal.terms import Terms
 from wardgate_peal.totals import Totals
+
+# About how wrong slope matrices are when carried over from the exchange before, as a share.
+INHERITED = 0.15
 
 
 class Series(Record):
@@ -43,29 +47,35 @@ class Series(Record):
     log_determinant: float
     determinant_slopes: Floats
     cubic: Floats  # of the deviance
-    change: Floats  # the mean of tr((KM)²), as a quadratic form
-    unevenness: Floats  # and that of tr((KE)²)
+    determinant_curvature: Floats  # the mean of tr((KE)²)
+    change: Floats  # the mean square size of KM, as a quadratic form
+    unevenness: Floats  # and that of KE
 
     @classmethod
     def read(
-        cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None, before: Array
+        cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None, before: Self | None
     ) -> Self:
-        """`centre` is where the site was asked to expand, and `before` where it may have stayed."""
+        """`centre` is where the site was asked to expand, and `before` its series from the exchange before."""
         structure, patients, size = terms.structure, output.patients, len(terms.structure)
         if output.matrices.shape not in [(count, terms.width, terms.width) for count in (1, 1 + size)]:
             raise ValueError("the matrices do not fit the model")
         totals, sums, has_slopes = Totals.read(output.totals, size), output.matrices[0], len(output.matrices) > 1
         information = structure.matrix(totals.information / structure.cells / patients)
         sum_slopes = output.matrices[1:].copy() if has_slopes else np.zeros((size, *sums.shape))
-        missing = totals.omitted if has_slopes else 1.0
+        missing, matrix_blur = totals.omitted if has_slopes else 1.0, totals.matrix_blur
+        centre = before.centre if before and totals.stays else centre
+        if before and before.missing < missing and not has_slopes:
+            sum_slopes, missing = before.slopes_at(centre, structure), before.missing
+            matrix_blur = float(np.hypot(before.matrix_blur, INHERITED))
         even_bend = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
         even = patients * even_bend @ structure.traces(information)
         squares = even if totals.squares is None else totals.squares
         bend, cubic = _from_cubes(totals, even, even_bend)
+        unevenness = _size(squares - even, even)
         determinant_slopes, corner = np.zeros(size), np.zeros((size, size))
         if totals.slopes is not None:
             contrast, covariance = anchor(terms, sums, pooled)
-            if missing or totals.matrix_blur or totals.slope_blur:  # the totals supply what the matrices lack
+            if missing or matrix_blur or totals.slope_blur:  # the totals supply what the matrices lack
                 determinant_slopes = np.tensordot(sum_slopes, covariance, 2) - totals.leverage
                 sum_slopes[:, -1, -1] += totals.slopes - sum_slopes @ contrast @ contrast
             if totals.curvature is None:
@@ -81,9 +91,9 @@ class Series(Record):
             missing=missing,
             base_blur=totals.base_blur,
             slope_blur=totals.slope_blur,
-            matrix_blur=totals.matrix_blur,
+            matrix_blur=matrix_blur,
             anchored=pooled is not None,
-            centre=before if totals.stays else centre,
+            centre=centre,
             information=information,
             sums=sums,
             own_contrast=anchor(terms, sums, None)[0],
@@ -93,9 +103,20 @@ class Series(Record):
             log_determinant=totals.log_determinant,
             determinant_slopes=determinant_slopes,
             cubic=cubic,
-            change=squares / patients,
-            unevenness=(squares - even) / patients,
+            determinant_curvature=(squares - even) / patients,
+            change=(even + unevenness) / patients,
+            unevenness=unevenness / patients,
         )
+
+    def slopes_at(self, centre: Array, structure: Structure) -> Array:
+        inverse = np.linalg.inv(np.eye(structure.size) + (centre - self.centre) @ self.information)
+        return np.tensordot(structure.coordinates(inverse @ structure.patterns @ inverse.T), self.sum_slopes, 1)
+
+
+def _size(form: Array, unit: Array) -> Array:
+    """Where one variance rises and another falls, tr((KE)²) can cancel though KE is large. This form cannot."""
+    root = of_eigenvalues(lambda values: 1 / np.sqrt(inverse_where_known(values)), unit)
+    return root @ of_eigenvalues(np.abs, np.linalg.solve(root, np.linalg.solve(root, form).T)) @ root
 
 
 def _from_cubes(totals: Totals, even: Array, even_bend: Array) -> tuple[Array, Array]:

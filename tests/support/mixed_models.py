@@ -9,6 +9,7 @@ from wardgate import api
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.preparing import prepare
+from wardgate_gate.drafts.cross_products import _Sums
 from wardgate_gate.policy import Policy
 from wardgate_gate.site.checking import Checker, Offer, parse_draft
 from wardgate_peal.comparing import pooled_fit
@@ -46,6 +47,11 @@ def make_site(rng, patients, *, scheduled=False, absent=0.15, sds=(8, 1), site_s
     y = 50 + rng.normal(0, site_sd) + level + 0.2 * (age - 55) + 2 * arm - sex + rng.normal(0, 4, len(patient))
     y += (slope + rng.normal(0, site_slope_sd) - 1 + 0.5 * arm) * years
     return {"patient": patient, "years": years, "age": age, "arm": arm, "sex": sex, "y": y.round(1)}
+
+
+def without_the_gate(draft, cohort):
+    """The output that a draft of cross-products would give, with no rule applied."""
+    return _Sums(draft, cohort, [], []).output()[0]
 
 
 class _NoHistory:

@@ -92,11 +92,7 @@ class CrossProducts(Draft):
         )
         if exposure := study.exposure():
             findings += isolates_nobody(*exposure, k, alike=study.alike())
-        supplied = np.zeros((0, rows.patients)) if self.totals is None else self.totals.reshape(rows.patients, -1).T
-        matrices, residuals = study.values()
-        terms = np.vstack([supplied, *residuals])
-        totals = rounded(terms.sum(axis=1), np.abs(terms).sum(axis=1), rows.patients)
-        output = CrossProductsOutput(patients=rows.patients, rows=len(rows), matrices=matrices, totals=totals)
+        output, terms = study.output()
         return output, findings + _totals_are_shared(terms, k)
 
     def singles_out(self, cohort: Cohort, earlier: Sequence[Draft] = ()) -> Array:
@@ -179,7 +175,15 @@ class _Sums:
         codes = [self.rows.codes(name) for name in categories(self.draft.uses, self.cohort)]
         return alike(self.rows, [*self.own_random, *codes])
 
-    def values(self) -> tuple[Array, list[Array]]:
+    def output(self) -> tuple[CrossProductsOutput, Array]:
+        """And each patient's terms of the totals."""
+        given, patients = self.draft.totals, self.rows.patients
+        matrices, residuals = self._values()
+        terms = np.vstack([np.zeros((0, patients)) if given is None else given.reshape(patients, -1).T, *residuals])
+        totals = rounded(terms.sum(axis=1), np.abs(terms).sum(axis=1), patients)
+        return CrossProductsOutput(patients=patients, rows=len(self.rows), matrices=matrices, totals=totals), terms
+
+    def _values(self) -> tuple[Array, list[Array]]:
         """The rounded matrices, and each patient's terms of the residuals' totals."""
         (inside, outside), draft = self.split, self.draft
         spare, lengths = outside @ outside.T, np.linalg.norm(self.design, axis=1)
