@@ -3,6 +3,7 @@
 import csv
 import io
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from wardgate.study.file import load_study
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
+from wardgate_gate.site import terms
 from wardgate_gate.trust import keyring
 
 PASSPHRASE = "four quite unrelated words"
@@ -120,7 +122,7 @@ class Consortium(ExitStack):
         return {line.site: line.state for line in self.centre.status().sites}
 
     def invite(self, text, sites=SITES):
-        for name in set(sites) - set(self.workspaces):
+        for name in sorted(set(sites) - set(self.workspaces)):
             self.add(name)
         self.id = self[CENTRE].invite(self.study(text), sites).id
 
@@ -174,7 +176,8 @@ class Consortium(ExitStack):
 
 @pytest.fixture
 def quick(monkeypatch, host):
-    """Cheap passphrase stretching, and one set of workers for every workspace, however it is opened."""
+    """Cheap passphrase stretching, seeded splits, and one set of workers for every workspace, however it is opened."""
+    monkeypatch.setattr(terms, "secrets", SimpleNamespace(token_bytes=np.random.default_rng(0).bytes))
     monkeypatch.setattr(keyring, "_LIVE_COST", keyring._REHEARSAL_COST)
     original = Workspace.__init__
     monkeypatch.setattr(workspace_module.Workspace, "__init__", lambda self, store, _=None: original(self, store, host))

@@ -97,5 +97,5 @@ def test_the_study_file(tmp_path):
         load_study(tmp_path / "study.toml")
 
     fuzz(read, mutations(SEVERAL_EXCHANGES.encode(), 600, seed=0))
-    for data in (b"a = " + b"[" * 100_000, b"#" * (2 << 20)):
+    for data in (b"a = " + b"[" * 100_000, b"a." * 5000 + b"b = 1", b"#" * (2 << 20)):
         fuzz(read, [data])
