@@ -58,8 +58,8 @@ def test_the_forecast_says_who_would_sit_out_and_what_would_be_withheld(group, h
     certain = {row[:2] for row in sitting_out.rows if row[-1] == "3 of 3"}
     assert certain >= {("Rare", "risk"), ("Tiny", "risk"), ("Tiny", "table1")}
     assert not {row[:2] for row in sitting_out.rows} & {("Large", "risk"), ("Large", "table1"), ("Rare", "table1")}
-    assert {row[0] for row in withheld.rows if "AUC" in row[2]} >= {"Small"}
-    assert not [row for row in withheld.rows if row[0] == "Large" and "AUC" in row[2]]
+    assert {row[0] for row in withheld.rows if "AUC" in row[2].split("; ")} >= {"Small"}
+    assert not [row for row in withheld.rows if row[0] == "Large" and "AUC" in row[2].split("; ")]
 
 
 @pytest.mark.parametrize(
