@@ -1,15 +1,21 @@
 """The cards that this workspace trusts. Each has a name of its own, which a site keeps when its key is replaced."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
+from wardgate.files import read_file
 from wardgate.methods.design import suggestion
 from wardgate.rounds.messages import Stale
 from wardgate_gate.errors import Refusal
 from wardgate_gate.site.terms import Agreements
-from wardgate_gate.trust.identity import Card
+from wardgate_gate.trust.identity import MAX_CARD_BYTES, Card, read_card
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People
 from wardgate_gate.trust.store import Store
+
+
+def load_card(path: Path) -> Card:
+    return read_card(read_file(path, MAX_CARD_BYTES, "card"))
 
 
 class Contacts:

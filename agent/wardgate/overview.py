@@ -1,7 +1,7 @@
 """Where the workspace is, and where its studies stand. It loads no numerical library, so that it answers at once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -51,6 +51,11 @@ def refresh(store: Store, work_out: Callable[[], list[Status]]) -> list[Status]:
     with suppress(Refusal):  # a read-only workspace still has a status
         store.save("overview", "", overview)
     return list(overview.studies)
+
+
+def foremost(statuses: Iterable[Status]) -> Status:
+    """Where the coordinator is a site too, work comes before waiting."""
+    return min(statuses, key=lambda status: status.next in ("import", None))
 
 
 def choose(studies: list[Status], wanted: str | None, role: Role | None = None) -> list[Status]:

@@ -9,7 +9,7 @@ from wardgate.files import file_name, write_file
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.report import html, invitation, release
-from wardgate.report.page import Page, Section
+from wardgate.report.page import Page, Section, render_page
 from wardgate.results import Results
 from wardgate.rounds.agreeing import propose
 from wardgate.rounds.coordinator import CoordinatedStudy
@@ -89,6 +89,12 @@ def patient_page(site: SiteStudy, identifier: str, analysis: str | None = None) 
     sections = [Section(name, blocks) for name, blocks in site.show_patient(identifier, analysis).items()]
     lead = "This describes one patient, and must stay at this site."
     return Page("One patient", site.agreement.study.title, sections, lead=lead)
+
+
+def write_page(page: Page, path: Path) -> Path:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise Refusal(f"{path} is not the name of a web page. Give a name that ends in .html.")
+    return write_file(path, render_page(page).encode())
 
 
 def write_report(results: Results, folder: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Self
 
 from wardgate import overview
 from wardgate.contacts import Contacts
+from wardgate.files import file_name, write_file
 from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
 from wardgate.rounds.coordinator import CoordinatedStudy
@@ -18,7 +19,7 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.site.desk import Desk
 from wardgate_gate.trust import backup, people
 from wardgate_gate.trust.bundle import Opened, open_bundle
-from wardgate_gate.trust.identity import Card, Identity
+from wardgate_gate.trust.identity import CARD_SUFFIX, Card, Identity
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import Store, closing_on_failure
 
@@ -96,7 +97,7 @@ class Workspace:
 
     def delete_expired_cohorts(self) -> None:
         for data in (self.site(study).data for study in self.store.keys("retention")):
-            if data.expired() and data.attached:
+            if data.expired() and data.holds_any:
                 data.delete()
 
     @property
@@ -107,6 +108,9 @@ class Workspace:
         if method not in self._versions:
             self._versions[method] = self.methods.describe(method).version
         return self._versions[method]
+
+    def write_card(self, folder: Path) -> Path:
+        return write_file(folder / f"{file_name(self.name)}{CARD_SUFFIX}", self.identity.card_file())
 
     def back_up(self, path: Path) -> None:
         """`wardgate_gate.trust.backup.restore` makes a workspace of it again."""

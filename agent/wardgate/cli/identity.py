@@ -31,12 +31,9 @@ def init(name: str, person: str, folder: Path) -> None:
 @in_workspace
 def card(workspace: "Workspace", to: Path | None) -> None:
     """Show this workspace's fingerprint, and write its card."""
-    from wardgate.files import file_name, write_file
-    from wardgate_gate.trust.identity import CARD_SUFFIX
-
     say(f"Fingerprint of {workspace.name}: {workspace.identity.card.fingerprint}")
     if to:
-        say(f"Wrote {write_file(to / f'{file_name(workspace.name)}{CARD_SUFFIX}', workspace.identity.card_file())}.")
+        say(f"Wrote {workspace.write_card(to)}.")
     say_next("Send the card, and read the fingerprint out by phone. Pin theirs: wardgate pin CARD FINGERPRINT")
 
 
@@ -47,10 +44,9 @@ def card(workspace: "Workspace", to: Path | None) -> None:
 @in_workspace
 def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replace: bool) -> None:
     """Trust a card. Type the fingerprint as its owner reads it out by phone."""
-    from wardgate.files import read_file
-    from wardgate_gate.trust.identity import MAX_CARD_BYTES, read_card
+    from wardgate.contacts import load_card
 
-    theirs = read_card(read_file(card, MAX_CARD_BYTES, "card"))
+    theirs = load_card(card)
     workspace.contacts.pin(theirs, "".join(fingerprint), replace=replace)
     say(f"Pinned the card of {theirs.name}.")
     say_next("wardgate status" if replace else "A coordinator: wardgate invite. A site: wardgate import FILE")

@@ -56,11 +56,11 @@ def export(workspace: "Workspace", file: Path) -> None:
 @click.option("--card", type=PATH, help="The card of the site whose ledger it should be.")
 def verify_export(file: Path, card: Path | None) -> None:
     """Check an exported ledger."""
+    from wardgate.contacts import load_card
     from wardgate.files import read_file
     from wardgate_gate.trust import chain
-    from wardgate_gate.trust.identity import MAX_CARD_BYTES, read_card
 
-    expected = read_card(read_file(card, MAX_CARD_BYTES, "card")) if card else None
+    expected = load_card(card) if card else None
     signer, head = chain.verify_export(read_file(file, chain.MAX_EXPORT_BYTES, "ledger export"), expected)
     say(f"The export is intact. It has {head.count} entries, and its head is {head.hash}.")
     say(f"It is signed by {signer.name}, with the fingerprint {signer.fingerprint}.")

@@ -52,7 +52,9 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A row with a single cell is a subheading."""
     lines = [[one_line(cell) for cell in row] for row in ([columns, *rows] if columns else rows)]
     full = [line for line in lines if len(line) > 1]
-    widths = [max(len(line[i]) for line in full if i < len(line)) for i in range(max(map(len, full), default=1))]
+    widths = [
+        max((len(row[i]) for row in full if i < len(row)), default=1) for i in range(max(map(len, full), default=1))
+    ]
     room = max(shutil.get_terminal_size((120, 24)).columns, 100) - 2 * len(widths) - 1
     while sum(widths) > room and max(widths) > _NARROWEST:
         widths[widths.index(max(widths))] -= 1

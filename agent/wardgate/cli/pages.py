@@ -22,13 +22,9 @@ def show_page(page: "Page", out: Path | None = None) -> None:
         show_blocks(page.blocks())
         say()
         return
-    from wardgate.files import write_file
-    from wardgate.report.page import render_page
-    from wardgate_gate.errors import Refusal
+    from wardgate.papers import write_page
 
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise Refusal(f"{out} is not the name of a web page. Give a name that ends in .html.")
-    say(f"Wrote {write_file(out, render_page(page).encode())}.")
+    say(f"Wrote {write_page(page, out)}.")
 
 
 def show_blocks(blocks: Iterable["Block"]) -> None:

@@ -113,14 +113,14 @@ def study_argument(studies: Sequence["Status"], study: str) -> str:
 
 
 def show_next(studies: Sequence["Status"], among: set[str]) -> None:
+    from wardgate.overview import foremost
     from wardgate.rounds.stages import ACTIONS
 
     for study in sorted(among):
         both = [status for status in studies if status.study == study]
         for warning in (warning for status in both for warning in status.warnings):
             complain(f"Note: {warning}")
-        # Where the coordinator is a site too, work comes before waiting.
-        status = min(both, key=lambda one: one.next in ("import", None))
+        status = foremost(both)
         if status.next:
             command = f"wardgate {_COMMAND_FOR.get(status.next, status.next)}{study_argument(studies, study)}"
             say_next(f"{ACTIONS[status.next]}: {command}")

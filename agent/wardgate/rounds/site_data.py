@@ -37,6 +37,11 @@ class SiteData:
     def attached(self) -> bool:
         return bool(self._workspace.desk.agreements.cohort_id(self._study))
 
+    @property
+    def holds_any(self) -> bool:
+        """A matching can quote the extract, so it counts as data."""
+        return self.attached or self._store.stamp("matching", self._study) is not None
+
     def cohort(self) -> Cohort:
         return self._workspace.desk.agreements.cohort(self._study)
 
@@ -51,8 +56,13 @@ class SiteData:
 
         return self._store.load(Matching, "matching", self._study)
 
-    def keep_matching(self, matching: "Matching") -> None:
+    def remember_matching(self, matching: "Matching") -> None:
+        """Work in progress, which is no step of the study and so is not in the ledger."""
+        self.require_retained()
         self._store.save("matching", self._study, matching)
+
+    def keep_matching(self, matching: "Matching") -> None:
+        self.remember_matching(matching)
         how = "; ".join(matching.summary()) or "as the study states"
         self._workspace.ledger.append("extract matched", study=self._study, how=how)
 

@@ -46,7 +46,7 @@ STAGES = {
     # At a site
     "invited": Stage("Invited", "accept", ("decline",)),
     "amended": Stage("Amended, and not yet accepted again", "accept", ("withdraw", "delete-data")),
-    "needs-data": Stage("Accepted, with no data attached", "attach", ("no-data", "withdraw")),
+    "needs-data": Stage("Accepted, with no data attached", "attach", ("no-data", "withdraw", "delete-data")),
     "to-run": Stage("A task is waiting", "run", _TAKING_PART),
     "to-review": Stage("A reply is waiting for review", "approve", ("reject", "run", *_TAKING_PART)),
     "approved": Stage("The reply is approved", "release", ("approve", "reject", "run", *_TAKING_PART)),

@@ -34,6 +34,7 @@ class Terms(Record):
 class Agreements:
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self._store, self._ledger = store, ledger
+        self._last_cohort: tuple[bytes, Cohort] | None = None
 
     def create_secret(self, rehearsal_seed: bytes | None = None) -> None:
         """Once, with the workspace. Only a rehearsal may have a secret that someone can repeat."""
@@ -139,9 +140,14 @@ class Agreements:
         return digest(f"{self.terms(study).study_hash} {self.cohort_id(study)} {self.policy}".encode())
 
     def cohort(self, study: str) -> Cohort:
-        if not (data := self._store.get("cohort", study)):
-            raise Refusal("This study has no data at this site. Attach the extract first.")
-        cohort = Cohort.from_bytes(data)
+        with self._store.database.snapshot():
+            if not (stamp := self._store.stamp("cohort", study)):
+                raise Refusal("This study has no data at this site. Attach the extract first.")
+            if not self._last_cohort or self._last_cohort[0] != stamp:
+                self._last_cohort = (stamp, Cohort.from_bytes(self._store.get("cohort", study) or b""))
+            last = self._last_cohort[1]
+        # Only the arrays are shared: what one caller derives from them must not travel to a worker with the next.
+        cohort = Cohort(last.preparation, {part: replace(rows) for part, rows in last.parts.items()})
         # A policy that grew stricter since the cohort was frozen applies all the same.
         k = max(cohort.k, self.policy_for(study).k)
         return cohort if k == cohort.k else replace(cohort, preparation=cohort.preparation.replace(k=k))
@@ -153,4 +159,5 @@ class Agreements:
                 self._store.delete(kind, study)
             for kind in ("draft", "pending", "kept"):
                 self._store.clear(f"{kind}/{study}")
+            self._last_cohort = None
             self._ledger.append("cohort deleted", study=study)

@@ -171,20 +171,25 @@ class Store:
         data = self.get(kind, key)
         return None if data is None else cls.from_bytes(data)
 
-    def load_once(self, cls: type[R], kind: str, key: str = "") -> R | None:
-        """For a large record that is read often: it is decrypted and parsed again only after it has been put again."""
-        address = self._address(kind, key)
+    def stamp(self, kind: str, key: str = "") -> bytes | None:
+        """It changes whenever the value is put, and takes the same time whatever the value's size."""
         with self.database.snapshot() as connection:
-            row = connection.execute("SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0", address)
-            if not (found := row.fetchall()):
+            query = "SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0"
+            if not (found := connection.execute(query, self._address(kind, key)).fetchall()):
                 return None
             with connection.blobopen("items", "data", found[0][0], readonly=True) as blob:
-                stamp = blob.read(_STAMP_BYTES)
-            seen, record = self._parsed.get((kind, key), (b"", None))
-            if seen != stamp or not isinstance(record, cls):
-                record = cls.from_bytes(self._read(address) or b"")
-                self._parsed[kind, key] = (stamp, record)
-        return record
+                return blob.read(_STAMP_BYTES)
+
+    def load_once(self, cls: type[R], kind: str, key: str = "") -> R | None:
+        """For a large record that is read often: it is decrypted and parsed again only after it has been put again."""
+        if (stamp := self.stamp(kind, key)) is None:
+            return None
+        seen, record = self._parsed.get((kind, key), (b"", None))
+        if seen == stamp and isinstance(record, cls):
+            return record
+        if (loaded := self.load(cls, kind, key)) is not None:
+            self._parsed[kind, key] = (stamp, loaded)
+        return loaded
 
     def clear(self, kind: str, prefix: str = "") -> None:
         with self.transaction():

@@ -18,6 +18,7 @@ from tests.agent.rounds.consortium import (
     patients,
 )
 from wardgate import overview, papers
+from wardgate.reading.matching import Matching
 from wardgate.rounds import site_data
 from wardgate.rounds.coordinator import SitesLate
 from wardgate.rounds.stages import ACTIONS, STAGES
@@ -229,3 +230,26 @@ def test_the_coordinator_can_be_a_site_and_a_site_can_have_no_eligible_patient(g
     table = group.finish(NORTH).analyses["table1"]
     assert (table.contributors, list(table.left_out), group.stage(CENTRE)) == ((CENTRE,), [NORTH], "finished")
     assert group.site(NORTH).data.cohort().train.patients == 0 and group.site(NORTH).local_results()
+
+
+def test_an_unfinished_matching_is_kept_and_expires_like_a_cohort(group):
+    group.invite(ONE_EXCHANGE, [NORTH])
+    group.deliver(NORTH)
+    group.site(NORTH).accept()
+    data, matching = group.site(NORTH).data, Matching().with_value("sex", "Herr", "male")
+    data.remember_matching(matching)
+    assert group.reopen(NORTH).site(group.id).data.matching() == matching
+    data.retain_until(date.today() - timedelta(days=1))
+    assert group.reopen(NORTH).site(group.id).data.matching() is None
+
+
+def test_a_second_copy_sees_a_cohort_that_was_replaced_or_deleted(group):
+    group.invite(ONE_EXCHANGE, [NORTH])
+    group.join(NORTH)
+    other = group.open(group[NORTH].store.folder).site(group.id)
+    assert other.data.cohort().train.patients == 300
+    group.site(NORTH).attach(group.extract(NORTH, patients(NORTH)[:200]))
+    assert other.data.cohort().train.patients == 200
+    group.site(NORTH).delete_data()
+    with pytest.raises(Refusal, match="no data"):
+        other.data.cohort()
