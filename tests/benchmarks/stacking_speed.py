@@ -70,7 +70,12 @@ def scoring(size="1000000"):
     matrix = np.ascontiguousarray(coding.matrix(rows))
     settings = {"objective": "binary", "max_depth": defaults.depth, "learning_rate": defaults.learning_rate}
     settings |= {"extra_trees": True, "feature_fraction": defaults.feature_fraction, "verbosity": -1}
-    at_sites = ((table["site"] == name).to_numpy() for name in network.NAMES)
+    # Where a site has seen no gap, LightGBM takes one for the lowest value and Wardgate for the centre. So all see one.
+    matrix, events = (
+        np.vstack([matrix, np.where(np.isnan(matrix).any(axis=0), np.nan, matrix[0])]),
+        np.append(events, False),
+    )
+    at_sites = (np.append(table["site"] == name, True) for name in network.NAMES)
     boosters = [lightgbm.train(settings, lightgbm.Dataset(matrix[at], events[at]), defaults.trees) for at in at_sites]
     forests = tuple(coding.forest(booster.model_to_string(), 0.0) for booster in boosters)
     weights = np.full(len(forests), 1 / len(forests))
