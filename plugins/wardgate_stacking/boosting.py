@@ -18,6 +18,7 @@ EXACT = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbo
 _BINNING = EXACT | {"min_data_in_bin": 1, "feature_pre_filter": False, "enable_bundle": False}
 _SCORED_EVERY, _WINDOW, _TOLERANCE = 10, 5, 0.0005
 _LARGEST_LEAF = 1.0  # in log-odds
+_MANY_PREDICTORS = 100  # beyond this the folds' models would take most of the time, so folds are left out in pairs
 _FOLD_RATE = 0.5  # the folds' models only weigh the site's own model, so they take fewer and longer steps
 
 
@@ -46,6 +47,7 @@ class Trainer:
         import lightgbm
 
         self._rows, self._k, self._rng = rows, k, rng
+        self._is_wide = len(predictors) > _MANY_PREDICTORS
         self._coding = Coding(rows, predictors)
         self._data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=_BINNING).construct()
         self._subsets: dict[bytes, Dataset] = {}
@@ -58,8 +60,10 @@ class Trainer:
         """Models like one of `trees` trees, each trained without one fold. They stay at the site."""
         fewer = max(ceil(trees * settings.learning_rate / _FOLD_RATE), 1)
         quick = settings.model_copy(update={"trees": fewer, "learning_rate": trees * settings.learning_rate / fewer})
-        folds = (self._rows.fold == fold for fold in range(api.FOLDS))
-        return tuple(self._boost(events, quick, ~fold, fold & False) for fold in folds)
+        groups = np.arange(api.FOLDS) // (2 if self._is_wide else 1)
+        left_out = (groups[self._rows.fold] == group for group in np.unique(groups))
+        forests = [self._boost(events, quick, ~fold, fold & False) for fold in left_out]
+        return tuple(forests[group] for group in groups)
 
     def _subset(self, events: api.Array, among: api.Array, base: float) -> "Dataset":
         if (key := among.tobytes()) not in self._subsets:

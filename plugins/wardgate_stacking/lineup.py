@@ -13,6 +13,7 @@ WEIGHTED, SIMPLE = "Size-weighted average", "Simple average"
 ADAPTED, POOLED, POOLED_DEEP = "Adapted at each site", "Pooled", "Pooled, with deep trees"
 PAPER = "Row-level stacking"
 RATES, ADAPTED_HERE = "Stacked with site outcome rates", "Adapted to this site"
+IN_FULL, IN_BRIEF = "evaluation", "comparators"  # slots
 
 
 def predictor(options: Options, models: Iterable[api.Model]) -> api.Predictor:
@@ -21,7 +22,12 @@ def predictor(options: Options, models: Iterable[api.Model]) -> api.Predictor:
 
 def names(options: Options) -> list[str]:
     """In order of their call on what a small site may release."""
-    return [STACKED, OWN, WEIGHTED, SIMPLE, *([TRAITS] if options.site_traits else [RATES] * options.outcome_rates)]
+    return [*_in_full(options), WEIGHTED, SIMPLE, *[RATES] * (options.outcome_rates and not options.site_traits)]
+
+
+def _in_full(options: Options) -> list[str]:
+    """The others get only AUCs, which leaves more of what a site may release for these."""
+    return [STACKED, OWN, *[TRAITS] * bool(options.site_traits)]
 
 
 def at_site(stacks: Sequence[Stack], site: str, options: Options) -> dict[str, api.Predictor | None]:
@@ -48,3 +54,30 @@ def scores(
         baseline=options.baseline,
         interval=options.interval,
     )
+
+
+def slots(options: Options) -> dict[str, api.Slot]:
+    variables = (options.outcome, *options.predictors, options.baseline or options.outcome)
+    purposes = {
+        IN_FULL: "How well the models predict for the test patients",
+        IN_BRIEF: "The AUCs of simpler ways to combine the models, for the test patients",
+    }
+    size = len(names(options))
+    return {slot: api.evaluation.slot(text, variables, size=size, exchanges=(3,)) for slot, text in purposes.items()}
+
+
+def drafts(stacks: Sequence[Stack], site: str, options: Options) -> dict[str, api.Draft]:
+    """Both keep the models' positions, and both have the stacked model, from which differences are taken."""
+    models, in_full = at_site(stacks, site, options), _in_full(options)
+    others = {name: None if name in in_full[1:] else model for name, model in models.items()}
+    return {
+        IN_FULL: scores({name: models[name] for name in in_full}, options),
+        IN_BRIEF: scores(others, options, brief=True),
+    }
+
+
+def collect(replies: Mapping[str, api.AnalysisReply], options: Options) -> api.evaluation.Evaluation:
+    full, brief = (api.evaluation.collect(replies, slot, names(options)) for slot in (IN_FULL, IN_BRIEF))
+    others = {site: [sheet for sheet in output.sheets if sheet.model] for site, output in brief.sites.items()}
+    joined = {site: one.replace(sheets=(*one.sheets, *others.get(site, ()))) for site, one in full.sites.items()}
+    return full.replace(sites=joined)

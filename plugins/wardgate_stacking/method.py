@@ -9,8 +9,6 @@ from wardgate_stacking.boosting import Trainer, shorter_and_shorter
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Folds, Kept, Network, Progress, Stack, Stacked
 
-EVALUATION = "evaluation"
-
 
 class Stacking(api.Method[Options, Network, Progress, Stacked]):
     """Each site trains boosted trees on its own patients, and the network learns how to combine them from sums.
@@ -51,12 +49,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
                 size=max(len(self.design.sites), 1),
             )
         if self._has_test_part:
-            slots[EVALUATION] = api.evaluation.slot(
-                "How well the models predict for the test patients",
-                (*names, options.baseline or options.outcome),
-                size=len(lineup.names(options)),
-                exchanges=(3,),
-            )
+            slots |= lineup.slots(options)
         return api.Plan(slots=slots, exchanges=2 + self._has_test_part, needs=api.Needs(outcomes=(options.outcome,)))
 
     def start(self) -> api.Ask:
@@ -64,9 +57,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
 
     def answer(self, task: Network, site: api.Site) -> api.Answer:
         if task.fitted:
-            return api.Answer(
-                {EVALUATION: lineup.scores(lineup.at_site(task.stacks, site.name, self.options), self.options)}
-            )
+            return api.Answer(lineup.drafts(task.stacks, site.name, self.options))
         if site.name in self.design.evaluate_only:
             return api.Answer()
         levels = api.patient_thresholds(site.cohort, self.options.outcome)
@@ -105,7 +96,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
             mix = case_mix.CaseMix.of(self.design, replies, self.options.counted)
             return api.Ask(network, Progress(network=network, case_mix=mix))
         if network.fitted:
-            return self._done(state, api.evaluation.collect(replies, EVALUATION, lineup.names(self.options)))
+            return self._done(state, lineup.collect(replies, self.options))
         stacks = []
         for stack in network.stacks:
             sent = {site: reply.outputs.get(f"sums {stack.level}") for site, reply in replies.items()}

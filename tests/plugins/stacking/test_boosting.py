@@ -64,7 +64,9 @@ def test_early_stopping_ends_long_before_the_most_trees():
     assert 80 <= len(trainer(rows).fit(rows.codes("death") == 1, PAPER).roots) <= 150
 
 
-def test_a_patients_own_outcome_never_enters_their_out_of_fold_score():
+@pytest.mark.parametrize("many", [100, 1], ids=["five folds", "in pairs"])
+def test_a_patients_own_outcome_never_enters_their_out_of_fold_score(monkeypatch, many):
+    monkeypatch.setattr("wardgate_stacking.boosting._MANY_PREDICTORS", many)
     rows = make_cohort(STUDY, patients(300)).train
     events, fold = rows.codes("death") == 1, rows.fold == 2
     folds = (trainer(rows).out_of_fold(given, Boosting(), 60) for given in (events, events ^ fold))

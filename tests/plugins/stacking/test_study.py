@@ -56,6 +56,14 @@ def test_a_graded_study_fits_in_two_exchanges_and_each_site_joins_the_thresholds
     assert stacks[0].informed["large"] == 3
 
 
+def test_what_a_site_released_agrees_with_the_exact_aucs_of_every_model(graded):
+    analysis = graded.results.analyses["risk"]
+    evaluation, exact = Stacked.from_bytes(analysis.result.encode()).evaluation, analysis.summary["exact_auc"]
+    for name in (lineup.STACKED, lineup.TRAITS, lineup.WEIGHTED, lineup.SIMPLE):
+        released = evaluation.site_auc("outside", evaluation.names.index(name))
+        assert released.value == pytest.approx(exact["external"][name]["ill or worse"], abs=released.step)
+
+
 def test_the_network_comes_close_to_pooling_in_each_set_and_grade(graded):
     exact = graded.results.analyses["risk"].summary["exact_auc"]
     for among in ("held_out", "external"):
