@@ -1,5 +1,6 @@
 """The command line: a thin view of the Python API. Commands import what they need when they run, to start fast."""
 
+import gc
 import io
 import os
 import sys
@@ -69,7 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # A Windows pipe would otherwise use a code page that lacks most letters.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    sys.exit(run(arguments))
+    status = run(arguments)
+    gc.freeze()  # everything is closed, and collecting garbage at exit is a tenth of a short command's time
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
