@@ -1,0 +1,163 @@
+"""Rehearse a study, and then do to its method what a live study would."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from wardgate.methods import catalogue
+from wardgate.methods.host import Host, MethodError
+from wardgate.reading.extract import read_by_site
+from wardgate.rehearsal.network import Rehearsal, play
+from wardgate.study.file import load_study
+from wardgate.study.schema import Study
+from wardgate.testing.differences import difference_of_runs
+from wardgate.testing.hosts import Call, Renaming
+from wardgate_gate.cohort.preparing import Extract
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.drafts.base import OUTSIDE_PLAN
+from wardgate_gate.errors import Refusal
+from wardgate_gate.site.checking import MALFORMED, METHOD_FAILED, UNCHECKABLE
+
+Promise = Literal[
+    "runs to a result",
+    "keeps to its plan",
+    "passes the gate",
+    "repeats under a seed",
+    "resumes after a restart",
+    "ignores the order of rows",
+    "ignores the order of sites",
+]
+_FAULTS: dict[str, Promise] = {
+    METHOD_FAILED.name: "runs to a result",
+    OUTSIDE_PLAN.name: "keeps to its plan",
+    MALFORMED.name: "passes the gate",
+    UNCHECKABLE.name: "passes the gate",
+}
+_ADVICE: dict[Promise, str] = {
+    "repeats under a seed": "Draw only from `site.rng`, and depend neither on the clock nor on the order of a set.",
+    "resumes after a restart": "Carry things between steps in `Answer.kept` and `Ask.state`, not in a module or class.",
+    "ignores the order of rows": "Do not use `position`. If the order of visits matters, set the needs' `order_by`.",
+    "ignores the order of sites": "Give no site a part because of where its name sorts.",
+}
+
+
+class BrokenContract(AssertionError):
+    def __init__(self, promise: Promise, evidence: str) -> None:
+        super().__init__(f'The method fails the check "{promise}". {evidence} {_ADVICE.get(promise, "")}'.strip())
+        self.promise = promise
+
+
+def plugin_hash(method: str) -> str:
+    """What a site types to approve the installed plugin."""
+    return catalogue.find(method).hash()
+
+
+def check_method(method: str, study_file: Path, data: Path, site_column: str, *, seed: int = 0) -> Rehearsal:
+    """Check an installed method on the study's analyses that use it. Raises BrokenContract at the first fault.
+
+    It runs the plugin without asking for approval. The rehearsal that it returns is for testing the numbers.
+    """
+    study = load_study(Path(study_file))
+    analyses = {name: analysis for name, analysis in study.analyses.items() if analysis.method == method}
+    if not analyses:
+        raise Refusal(f'No analysis in {study_file} has method = "{method}". Add one.')
+    extracts = read_by_site(Path(data), study, site_column)
+    if len(extracts) < 2:
+        raise Refusal(f"{data} has only one site. Give rows from two or more.")
+    plugins = {} if catalogue.find(method).built_in else {method: plugin_hash(method)}
+    with Renaming() as host:
+        trial = _Trial(method, study.replace(analyses=analyses), seed, plugins, host)
+        rehearsal = trial.play(extracts, "runs to a result", compare=True)
+        _check_verdicts(rehearsal)
+        _check_results(rehearsal, host.refusals)
+        calls, rows = host.calls, max((cohort.train for cohort in rehearsal.cohorts.values()), key=len)
+        trial.check_steps_stand_alone(calls)
+        trial.check_same(calls, rows, _shuffled(extracts, seed), "ignores the order of rows")
+        host.reverse_order_of(extracts)
+        trial.check_same(calls, rows, extracts, "ignores the order of sites")
+    return rehearsal
+
+
+@dataclass(frozen=True)
+class _Trial:
+    method: str
+    study: Study
+    seed: int
+    plugins: Mapping[str, str]
+    host: Renaming
+
+    def play(self, extracts: Mapping[str, Extract], promise: Promise, *, compare: bool = False) -> Rehearsal:
+        self.host.calls = []
+        try:
+            played = play(self.study, extracts, seed=self.seed, plugins=self.plugins, host=self.host, compare=compare)
+        except MethodError as error:
+            raise BrokenContract(promise, error.details or str(error)) from None
+        if self.host.crashes:
+            raise BrokenContract(promise, self.host.crashes[0])
+        return played
+
+    def check_steps_stand_alone(self, calls: Sequence[Call]) -> None:
+        """Run backwards in a new process, no step can lean on what an earlier one left in memory."""
+        if not (backwards := self._first_change(reversed(calls))):
+            return
+        if forwards := self._first_change(calls):
+            raise BrokenContract("repeats under a seed", f"Run again, {forwards} gave something else.")
+        raise BrokenContract("resumes after a restart", f"{backwards} depends on the steps run before it.")
+
+    def _first_change(self, calls: Iterable[Call]) -> Call | None:
+        with Host() as fresh:
+            for call in calls:
+                try:
+                    kind, approved = type(call.response), self.plugins.values()
+                    again = fresh.call(self.method, approved, kind, call.step, *call.arguments)
+                except MethodError:
+                    return call
+                if again.to_bytes(packed=True) != call.response.to_bytes(packed=True):
+                    return call
+        return None
+
+    def check_same(self, calls: Sequence[Call], rows: Rows, extracts: Mapping[str, Extract], promise: Promise) -> None:
+        self.play(extracts, promise)
+        for name in self.study.analyses:
+            expected, actual = ([call for call in run if call.combines(name)] for run in (calls, self.host.calls))
+            if difference := difference_of_runs(expected, actual, extracts, rows):
+                raise BrokenContract(promise, f"In {name}, {difference}.")
+
+
+def _check_verdicts(rehearsal: Rehearsal) -> None:
+    """The gate may withhold an optional draft, and a method may skip a slot that it knows would be stopped."""
+    for site, reviews in rehearsal.reviews.items():
+        for exchange, item in ((review.exchange, item) for review in reviews for item in review.items):
+            for finding in item.findings:
+                if finding.rule in _FAULTS or (item.required and finding.verdict != "passes"):
+                    raise BrokenContract(
+                        _FAULTS.get(finding.rule, "passes the gate"),
+                        f"At {site} in exchange {exchange}, {item.name} is {finding.verdict} by the rule "
+                        f"{finding.rule}. {finding.reveals}",
+                    )
+
+
+def _check_results(rehearsal: Rehearsal, refusals: list[str]) -> None:
+    for name, analysis in rehearsal.results.analyses.items():
+        if failure := analysis.failure:  # the method's own refusal, or else it asked for too many exchanges
+            raise BrokenContract(
+                "runs to a result" if failure in refusals else "keeps to its plan", f"{name}: {failure}"
+            )
+        if len(analysis.contributors) < 2:
+            raise BrokenContract("runs to a result", f"{name} has under two contributors, which checks too little.")
+
+
+def _shuffled(extracts: Mapping[str, Extract], seed: int) -> dict[str, Extract]:
+    rng, shuffled = np.random.default_rng(seed), {}
+    for site, extract in extracts.items():
+        order = rng.permutation(len(extract.position))
+        shuffled[site] = replace(
+            extract,
+            values={name: values[order] for name, values in extract.values.items()},
+            row_hash=extract.row_hash[order],
+            patient_hash=None if extract.patient_hash is None else extract.patient_hash[order],
+        )
+    return shuffled

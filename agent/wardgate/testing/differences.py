@@ -1,0 +1,83 @@
+"""Whether two runs of a study gave the same numbers, in whatever order they list them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from wardgate.methods.messages import Combined, Finished
+from wardgate.testing.hosts import Call, without_aliases
+from wardgate_gate.cohort.rows import Rows
+
+# Sums taken in another order differ in their last digits, and an iterative fit enlarges that.
+RELATIVE, ABSOLUTE = 1e-4, 1e-7
+# The gate adds noise to these, and draws it afresh when the models that they describe differ by one bit.
+NOISY = ("scores", "score-sums")
+
+
+def difference_of_runs(expected: Sequence[Call], actual: Sequence[Call], sites: Collection[str], rows: Rows) -> str:
+    """Each run is one analysis's `combine` steps. Where the gate's noise parts them, the task before it must agree."""
+    tasks: list[Any] = []
+    for old, new in zip(expected, actual, strict=False):
+        if tasks and first_difference(_noisy(old), _noisy(new)):
+            return first_difference(tasks[0], tasks[1], sites)
+        tasks = [_task(old), _task(new)]
+    old_end, new_end = (getattr(run[-1].response, "finished", None) if run else None for run in (expected, actual))
+    return first_difference(_outcome(old_end, rows), _outcome(new_end, rows), sites)
+
+
+def _plain(text: str | bytes) -> Any:
+    return json.loads(without_aliases(text if isinstance(text, str) else text.decode()))
+
+
+def _noisy(combine: Call) -> list[Any]:
+    replies: Any = combine.arguments[-1]
+    outputs = (output for reply in replies.values() for output in reply.outputs.values())
+    return [_plain(output.to_bytes()) for output in outputs if output.kind in NOISY]
+
+
+def _task(combine: Call) -> dict[str, Any]:
+    assert isinstance(combine.response, Combined)
+    return {"task": _plain(combine.response.ask.task)} if combine.response.ask else {}
+
+
+def _outcome(finished: Finished | None, rows: Rows) -> dict[str, Any]:
+    if not finished:
+        return {}
+    return {
+        "result": _plain(json.dumps(finished.summary) if finished.summary else finished.result),
+        "predictions": finished.model.predict(rows).tolist() if finished.model else [],
+    }
+
+
+def first_difference(expected: object, actual: object, sites: Collection[str] = ()) -> str:
+    """Both are plain JSON. Lists may be in any order, since many have an entry for each site."""
+    before: dict[str, list[float]] = defaultdict(list)
+    after: dict[str, list[float]] = defaultdict(list)
+    for found, value in ((before, expected), (after, actual)):
+        for path, number in _numbers(value, "", sites):
+            found[path].append(number)
+    for path in before | after:
+        old, new = np.sort(before[path]), np.sort(after[path])
+        if len(old) != len(new):
+            return f"{path} had {len(old)} numbers, and now has {len(new)}"
+        if (apart := ~np.isclose(old, new, rtol=RELATIVE, atol=ABSOLUTE)).any():
+            return f"{path} was {old[apart][0]:.7g}, and is now {new[apart][0]:.7g}"
+    return ""
+
+
+def _numbers(value: object, path: str, sites: Collection[str]) -> Iterator[tuple[str, float]]:
+    if isinstance(value, dict):
+        # A contrast between two sites changes its sign when they change places.
+        pair = value.get("sites")
+        is_contrast = isinstance(pair, list) and len(pair) == 2 and all(str(one) in sites for one in pair)
+        for key, inner in value.items():
+            for where, number in _numbers(inner, f"{path}.{key}" if path else key, sites):
+                yield where, abs(number) if is_contrast and path.endswith("[]") else number
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _numbers(inner, f"{path}[]", sites)
+    elif isinstance(value, int | float):
+        yield path, value

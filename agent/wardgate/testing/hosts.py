@@ -1,0 +1,107 @@
+"""Hosts that watch a method's steps, or change what it is told."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wardgate.methods.host import Host, MessageT, MethodError
+from wardgate.methods.messages import Asked, Combined
+from wardgate.methods.steps import AtSite, Setting
+from wardgate_gate.record import Record
+
+
+@dataclass(frozen=True)
+class Call:
+    step: str
+    arguments: tuple[object, ...]
+    response: Record
+
+    def combines(self, analysis: str) -> bool:
+        return self.step == "combine" and getattr(self.arguments[0], "analysis", None) == analysis
+
+    def __str__(self) -> str:
+        at = next((one for one in self.arguments if isinstance(one, AtSite)), None)
+        return f"`{self.step}` at {at.name} in exchange {at.step}" if at else f"`{self.step}`"
+
+
+class Watching(Host):
+    """Keeps every step with its response, the message of any that refused, and the traceback of any that crashed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.refusals: list[str] = []
+        self.crashes: list[str] = []
+
+    def warm_up(self, method: str, approved: Collection[str]) -> None:
+        """A check has no use for loading in the background."""
+
+    def call(
+        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
+    ) -> MessageT:
+        try:
+            response = super().call(method, approved, returns, step, *arguments)
+        except MethodError as error:
+            (self.crashes if error.details else self.refusals).append(error.details or str(error))
+            raise
+        self.calls.append(Call(step, arguments, response))
+        return response
+
+
+def without_aliases(text: str) -> str:
+    return re.sub(r"\d{4}~", "", text)
+
+
+class Renaming(Watching):
+    """While it has aliases, the method knows the sites by those. Each site keeps its rows, split and randomness."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._aliases: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+
+    def reverse_order_of(self, sites: Collection[str]) -> None:
+        self._aliases = {name: f"{place:04}~{name}" for place, name in enumerate(sorted(sites, reverse=True))}
+        self._names = {alias: name for name, alias in self._aliases.items()}
+
+    def call(
+        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
+    ) -> MessageT:
+        if not self._aliases or step == "plan":  # a plan is compared with the one that the sites accepted
+            return super().call(method, approved, returns, step, *arguments)
+        return self._outward(super().call(method, approved, returns, step, *map(self._inward, arguments)))
+
+    def _inward(self, argument: object) -> object:
+        if isinstance(argument, AtSite):
+            return replace(argument, name=self._aliases[argument.name])
+        if isinstance(argument, Setting):
+            design = argument.design
+            renamed = design.replace(
+                sites=tuple(sorted(self._aliased(design.sites))),
+                evaluate_only=self._aliased(design.evaluate_only),
+                traits={trait: self._aliased(sites) for trait, sites in design.traits.items()},
+            )
+            return Setting(argument.analysis, self._aliased(argument.options), renamed)
+        if isinstance(argument, Mapping):  # the replies
+            return {self._aliased(site): reply for site, reply in argument.items()}
+        return argument
+
+    def _aliased(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {self._aliased(key): self._aliased(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._aliased, value))
+        return self._aliases.get(value, value) if isinstance(value, str) else value
+
+    def _outward(self, response: Any) -> Any:
+        if isinstance(response, Asked) and response.sites:
+            return response.replace(sites=tuple(self._names[alias] for alias in response.sites))
+        if not isinstance(response, Combined):
+            return response
+        if finished := response.finished:
+            finished = finished.replace(
+                contributors=tuple(sorted(self._names[alias] for alias in finished.contributors)),
+                left_out={self._names[alias]: why for alias, why in finished.left_out.items()},
+            )
+        return response.replace(ask=self._outward(response.ask), finished=finished)
