@@ -19,6 +19,9 @@ class Methods:
     def approved(self) -> list[str]:
         return self._store.keys("plugin")
 
+    def standing(self, plugin: catalogue.Plugin, files_hash: str) -> str:
+        return "built in" if plugin.built_in else "approved" if files_hash in self.approved() else "not approved"
+
     def approve(self, method: str, files_hash: str) -> None:
         """`files_hash` is the one that the plugin's author or the coordinator gave."""
         People(self._store).require("admin")
