@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # One thread, so that results are the same on every machine.
 EXACT = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 _BINNING = EXACT | {"min_data_in_bin": 1, "feature_pre_filter": False, "enable_bundle": False}
+_BINNING |= {"bin_construct_sample_cnt": 10_000}  # the values are already a few codes
 _SCORED_EVERY, _WINDOW, _TOLERANCE = 10, 5, 0.0005
 _LARGEST_LEAF = 1.0  # in log-odds
 _MANY_PREDICTORS = 100  # beyond this the folds' models would take most of the time, so folds are left out in pairs

@@ -11,7 +11,6 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.variables import Number
 
 if TYPE_CHECKING:
     from wardgate_gate.models.forest import Forest
@@ -80,9 +79,10 @@ class Paths:
             left = self._left[nodes]
             value[nodes] = value[left + 1]
             terms += np.bincount(self._path[left] // 2, value[left] - value[nodes], len(terms))
-        tables = np.zeros((len(terms) // 8, 256))
-        for bit in range(8):
-            np.add(tables[:, : 1 << bit], terms[bit::8, None], out=tables[:, 1 << bit : 2 << bit])
+        halves = np.zeros((16, len(terms) // 4))
+        for bit in range(4):
+            halves[1 << bit : 2 << bit] = halves[: 1 << bit] + terms[bit::4]
+        tables = (halves.T[1::2, :, None].copy() + halves.T[::2, None, :].copy()).reshape(-1, 256)
         return sum(weight * forest.base for weight, forest in weighted) + value[self._roots].sum(), tables
 
     def _taken(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
@@ -107,7 +107,7 @@ class Paths:
         codes = np.array([rows.codes(name)[chunk] for name in self._names])
         missing = np.array([variable.missing_code for variable in variables], np.uint8)
         feature, cut, missing_left = self._tests // 512, self._tests % 512 // 2, self._tests % 2 == 1
-        ordered = np.array([isinstance(v, Number) or v.ordered for v in variables])[feature]
+        ordered = np.array([v.type == "number" or v.ordered for v in variables])[feature]
         first = np.where(ordered, 0, cut).astype(np.uint8)[:, None]
         run = np.where(ordered, np.minimum(cut, missing[feature]), cut < missing[feature]).astype(np.uint8)[:, None]
         blocks = [slice(start, start + _TESTS_AT_ONCE) for start in range(0, len(cut), _TESTS_AT_ONCE)]
