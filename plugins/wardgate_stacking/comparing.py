@@ -50,8 +50,9 @@ def compare(
     elif found := _papers_aucs(training, test, design, first.rng):
         blocks.append(_papers_table(found, labels))
         for name, aucs in found.items():
-            its = summary["exact_auc"].get(name, {})
-            its[lineup.PAPER] = dict(zip(its.get(lineup.STACKED, ()), filter(None, aucs), strict=False))
+            grades = (api.evaluation.level_label(design.variables[options.outcome], level) for level in labels)
+            defined = {grade: auc for grade, auc in zip(grades, aucs, strict=True) if auc is not None}
+            summary["exact_auc"].setdefault(name, {})[lineup.PAPER] = defined
     if draws := options.network_size_draws:
         seed = int(first.rng.integers(2**63))
         if curve := network_size.curve(result, training, test, dict(sites), design, seed):

@@ -23,28 +23,28 @@ RATE = "outcome rate"
 
 
 def drafts(stack: Stack, outcome: str, site: api.Site, own: api.OutOfFold | None) -> list[api.ScoreSums]:
-    """Every model's score, or else their average, with its tails clipped ever closer for the gate."""
+    """Every model's score, or else their average, with its tails clipped as far as the gate needs."""
     rows, k = site.cohort.for_model(outcome).first, site.cohort.k
     members = stack.members({site.name: own} if own else {})
     average = api.Blend(members=members, weights=stack.shares)
-    scores = np.clip(average.raw(rows), -WIDEST, WIDEST)
     plain = api.ScoreSums(outcome=outcome, level=stack.level, models=(average,), current=(0.0, 1.0))
-    offered = [plain.replace(bounds=bounds) for bounds in _bounds(scores, k)]
+    clipped = plain.replace(bounds=_bounds(average.raw(rows).clip(-WIDEST, WIDEST), k))
     # Even a typical patient's leverage is columns over patients, and the largest is several times that.
     if len(members) > 1 and 2 * (k - 1) * (len(members) + 1) < len(rows) < MOST_SCORES / len(members):
-        offered.insert(0, plain.replace(models=members, current=(0.0, *stack.shares.tolist())))
-    return offered
+        return [plain.replace(models=members, current=(0.0, *stack.shares.tolist())), clipped]
+    return [clipped]
 
 
-def _bounds(scores: api.Array, k: int) -> list[tuple[float, float]]:
-    """The widest bounds, in steps of a tenth, within which no patient's leverage reaches the gate's limit."""
+def _bounds(scores: api.Array, k: int) -> tuple[float, float]:
+    """The widest bounds within which no patient's leverage reaches the gate's limit. They stay at the site."""
+    middle, spread = scores.mean(), scores.std() + 0.1
     for reach in (np.inf, *np.arange(3, 0.4, -0.25)):
-        middle, spread = scores.mean(), scores.std() + 0.1
-        low, high = np.clip([middle - reach * spread, middle + reach * spread], -WIDEST, WIDEST).round(1)
-        squares = (clipped := np.clip(scores, low, high) - np.clip(scores, low, high).mean()) ** 2
-        if low < high and (not clipped.any() or 1 / len(scores) + squares.max() / squares.sum() < 0.999 / (k - 1)):
-            return [(float(low), float(high))]
-    return [(-WIDEST, WIDEST)]
+        low, high = np.clip([middle - reach * spread, middle + reach * spread], -WIDEST, WIDEST).round(1).tolist()
+        clipped = scores.clip(low, high)
+        squares = (clipped - clipped.mean()) ** 2
+        if low < high and (not squares.any() or 1 / len(scores) + squares.max() / squares.sum() < 0.999 / (k - 1)):
+            return low, high
+    return -WIDEST, WIDEST
 
 
 def fit(

@@ -30,7 +30,7 @@ class _Material:
         """For each validation set, the AUCs of these sites stacked and pooled."""
         level, options = self.stack.level, self.training.options
         sites = [self.stack.sites[index] for index in chosen]
-        rows = self.training.rows.take(self.training.from_sites(sites))
+        rows = self.training.rows.take(np.isin(self.training.site, sites))
         trainer = Trainer(rows, options.predictors, self.k, np.random.default_rng(seed))
         pooled = trainer.fit(rows.codes(options.outcome) >= level, options).raw(self.test.rows)
         forests = tuple(self.stack.forests[index] for index in chosen)

@@ -1,6 +1,6 @@
 """All the sites' rows together, as only a rehearsal has them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,3 @@ class Together:
         at_risk = (self.rows.codes(baseline) < level if baseline else np.ones(len(scores), bool)) & among
         events = self.outcomes[at_risk] >= level
         return round(api.auc(scores[at_risk], events), 6) if events.any() and not events.all() else None
-
-    def from_sites(self, sites: Sequence[str]) -> api.Array:
-        return np.isin(self.site, sites)

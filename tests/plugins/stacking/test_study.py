@@ -8,6 +8,7 @@ import pytest
 from tests.support.cohorts import make_extract
 from tests.support.forests import PREDICTORS, STUDY, patients
 from wardgate import api
+from wardgate.methods.host import Host
 from wardgate.rehearsal.network import play
 from wardgate.report.html import render_report
 from wardgate.study.mistakes import check_strictly
@@ -89,8 +90,6 @@ def test_the_report_has_the_models_and_the_curve(graded):
 
 
 def test_results_repeat_under_a_seed_with_first_rows_and_no_test_part(host, monkeypatch):
-    from wardgate.methods.host import Host
-
     asked = study("death", {"patient": "id"})
     extracts = {site: extract(SIZES[site], site, visits=2) for site in ("middle", "few deaths")}
     first = play(asked, extracts, seed=1, host=host).results
