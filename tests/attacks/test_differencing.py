@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.cohorts import make_extract
+from tests.support.cohorts import SECRET, examine, make_extract
 from tests.support.sites import roomy_slot
-from wardgate_gate.cohort.criteria import Criterion, Split
+from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
+from wardgate_gate.cohort.preparing import prepare
 from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.drafts.moments import Moments
 from wardgate_gate.errors import Refusal
@@ -81,6 +82,47 @@ def test_a_refreshed_extract_with_one_value_corrected(site):
     mean = {"t": Moments(variable="age")}
     site.answer(extract(identified=True), mean)
     assert site.answer(extract(age=corrected, identified=True), mean) == ({}, {"t": "changed-values"})
+
+
+def with_another_column(keep=slice(None), **options):
+    """A row is known by all of its values, so no row of this file has the key that it had."""
+    return replace(one := extract(keep, **options), row_hash=one.row_hash + np.uint64(10**6))
+
+
+@pytest.mark.parametrize("levels", [("no", "yes"), ("negative", "positive")])
+def test_one_patient_more_in_a_file_that_gained_a_column(site, levels):
+    assert site.answer(extract(slice(-1)), TABLE)[0]
+    assert site.answer(with_another_column(hiv=Category(levels=levels)), TABLE) == ({}, {"t": "near-cohort"})
+
+
+def test_a_cut_off_moved_in_a_file_that_gained_a_column(site):
+    assert site.answer(extract(), AGES)[0]
+    assert site.answer(with_another_column(), AGES | {"u": TABLE["t"]})[1] == {}
+    assert site.answer(replace(with_another_column(), variables=moved(66).variables), AGES)[1] == {"t": "near-cell"}
+
+
+def test_other_patients_in_another_file_hold_nothing(site):
+    drafts = TABLE | {"u": Moments(variable="age")}
+    site.answer(extract(), drafts)
+    assert site.answer(with_another_column(slice(-1), age=AGE + np.arange(len(AGE)) % 2 / 2), drafts)[1] == {}
+
+
+def test_one_patient_more_under_another_patient_column(site):
+    assert site.answer(extract(slice(-1), identified=True), TABLE)[0]
+    other = replace(one := extract(identified=True), patient_hash=one.patient_hash + np.uint64(10**6))
+    assert site.answer(other, TABLE) == ({}, {"t": "near-cohort"})
+
+
+def test_a_second_reading_of_one_column_that_calls_one_value_missing(site):
+    age = np.where(np.arange(len(AGE)) < 3, 99, AGE)
+    values = {"age": age, "but": np.where(age == 99, np.nan, age)}
+    variables = dict.fromkeys(values, Number(range=(0, 100), grid=1))
+    twice = replace(make_extract(variables, values), sources=dict.fromkeys(values, "age"))
+    drafts = {name: Moments(variable=name) for name in values}
+    cohort = prepare(twice, Criteria(), 11, SECRET)
+    with_them, without = (examine(draft, cohort)[0].mean for draft in drafts.values())
+    assert round((with_them - without) * len(age) / (99 - np.median(age))) == 3
+    assert site.answer(twice, drafts)[1] == {"but": "changed-values"}
 
 
 def test_two_studies_checked_before_either_is_released(site):

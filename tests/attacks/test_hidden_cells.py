@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from tests.support.cohorts import make_extract
+from tests.support.cohorts import examine, make_cohort, make_extract
 from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.drafts.moments import Moments
@@ -96,6 +96,29 @@ def test_a_merged_cell_follows_from_an_exact_mean(site, counts):
 
     gated.read(outputs["t"])
     gated.read(outputs.get("m", outputs["t"]))
+    assert gated.pinned_thin_cells(values, 11) == []
+
+
+@pytest.mark.parametrize("repeated", [False, True], ids=["three studies", "first visits"])
+def test_a_thin_cell_follows_from_three_thick_tables(site, repeated):
+    table = np.array([[[0, 0], [20, 20]], [[20, 20], [3, 20]]])
+    variables = dict.fromkeys("abc", Category(levels=("no", "yes")))
+    values = dict(zip("abc", np.unravel_index(np.repeat(np.arange(8), table.ravel()), table.shape), strict=True))
+    ungated, gated = (Solver(variables, dict.fromkeys("abc", range(2))) for _ in range(2))
+    drafts = {"".join(pair): Counts(variables=pair) for pair in combinations("abc", 2)}
+    for draft in drafts.values():
+        ungated.read(examine(draft, make_cohort(variables, values))[0].model_dump())
+    assert ungated.pinned_thin_cells(values, 11) == [((0, 1, 2), (1, 1, 0), 3)]
+
+    if repeated:  # second visits fill every cell
+        who, later = np.arange(table.sum()), np.unravel_index(np.arange(table.sum()) % 8, table.shape)
+        visits = {name: np.r_[values[name], more] for name, more in zip("abc", later, strict=True)}
+        replies = [site.answer(make_extract(variables, visits, np.r_[who, who]), drafts)]
+    else:
+        replies = [site.answer(make_extract(variables, values), {name: one}) for name, one in drafts.items()]
+    for output in (output for outputs, _ in replies for output in outputs.values()):
+        gated.read(output)
+    assert replies[-1][1] == {"bc": "implied-cell" if repeated else "near-cell"}
     assert gated.pinned_thin_cells(values, 11) == []
 
 

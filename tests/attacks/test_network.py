@@ -124,6 +124,18 @@ def test_two_rounds_may_not_each_learn_one_of_two_such_inputs():
     assert "thin-input" in rules(second, cohort, [first])
 
 
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_models_size_does_not_count_the_few_who_never_have_the_outcome(declared):
+    """Three patients lack it at both visits, and twenty more at their second."""
+    values = {name: np.repeat(column, 2) for name, column in values_of().items()}
+    variables = {name: BINARY if column.dtype == bool else NUMBER for name, column in values.items()}
+    values["y"] = np.where(np.isin(np.arange(2 * PATIENTS), [*range(100, 106), *range(201, 241, 2)]), 2, values["y"])
+    cohort = make_cohort(variables, values, np.repeat(np.arange(PATIENTS), 2), outcomes=("y",) * declared)
+    output, broken = examine(fitted(Sample.of(cohort, "y", "logit", INPUTS)), cohort)
+    assert output.patients == PATIENTS - 3
+    assert (cohort.train.patients - output.patients, "thin-cell" in broken) == ((0, False) if declared else (3, True))
+
+
 def test_one_patients_outcome_from_a_number_that_they_dominate():
     values = values_of()
     values["c"][7] = 900

@@ -33,6 +33,7 @@ class Preparation(Record):
     variables: dict[str, Variable]
     sources: dict[str, str]  # variable → the extract's column, for differencing
     selected_by: tuple[str, ...]  # the columns that decide eligibility and the split
+    sketch: tuple[int, ...]  # the extract's lowest keys: two extracts that share none may know a patient by two keys
     repeated: bool  # whether any patient has several rows
     extracted: int  # patients in the extract
     changes: tuple[Change, ...]

@@ -15,6 +15,7 @@ from wardgate_gate.secret import keyed
 from wardgate_gate.variables import Category, Number
 
 MOST_LEFT_OUT = 0.05
+SKETCHED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,10 @@ class Extract:
 
 def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Cohort:
     changes: list[Change] = []
-    parts, extracted = _select(extract, criteria, secret, changes)
+    row_key = keyed(secret, extract.row_hash)
+    key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
+    whole = Rows(extract.variables, extract.values, key, row_key, extract.position)
+    parts, extracted = _select(whole, criteria, changes)
     train, share_left_out = _leave_out(parts["train"], criteria, k, changes)
     outcomes = sorted({name for needs in criteria.needs for name in needs.outcomes})
     for name, variable in train.variables.items():
@@ -46,6 +50,7 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
         variables=dict(extract.variables),
         sources=dict(extract.sources),
         selected_by=tuple(sorted({extract.sources[one.variable] for one in tests if isinstance(one, Criterion)})),
+        sketch=(*_lowest(key), *_lowest(row_key)),
         repeated=repeated,
         extracted=extracted,
         changes=tuple(changes),
@@ -56,23 +61,25 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
     return Cohort(preparation, {**parts, "train": train})
 
 
-def _select(extract: Extract, criteria: Criteria, secret: bytes, changes: list[Change]) -> tuple[dict[Part, Rows], int]:
+def _lowest(keys: Array) -> list[int]:
+    return sorted(set((np.partition(keys, SKETCHED)[:SKETCHED] if len(keys) > SKETCHED else keys).tolist()))
+
+
+def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dict[Part, Rows], int]:
     """Order, filter and split by index, so that each column is copied once."""
-    row_key = keyed(secret, extract.row_hash)
-    key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
-    whole = Rows(extract.variables, extract.values, key, row_key, extract.position)
+    key, row_key = whole.key, whole.row_key
     order_by = criteria.order_by or next((needs.order_by for needs in criteria.needs if needs.order_by), None)
-    if extract.patient_hash is None or np.diff(np.sort(key)).all():  # with no ties, the fastest sort will do
+    if key is row_key or np.diff(np.sort(key)).all():  # with no ties, the fastest sort will do
         order = np.argsort(key)
     elif order_by:
-        order = np.lexsort((row_key, extract.values[order_by], key))
+        order = np.lexsort((row_key, whole.values[order_by], key))
     else:
         order = np.argsort(key, kind="stable")
     chosen = Rows({}, {}, key[order], row_key[order], order)
     extracted = chosen.patients
     for criterion in criteria.eligibility:
         before, chosen = chosen.patients, chosen.take(criterion.met_by(whole)[chosen.position])
-        subject = criterion.describe(extract.variables)
+        subject = criterion.describe(whole.variables)
         changes.append(Change(action="ineligible", subject=subject, patients=before - chosen.patients))
     if criteria.keep != "all" and len(chosen):
         if order_by:  # an undated row is neither the first nor the last, unless the patient has no other
@@ -113,8 +120,9 @@ def _next_to_drop(train: Rows, criteria: Criteria, k: int) -> tuple[Change, Arra
         return None
     for needs in criteria.needs:
         for name in needs.outcomes:
-            if 0 < (lacking := train.count(train.lacks(name))) < k:
-                return Change(action="no-outcome", subject=name, patients=lacking), train.lacks(name)
+            for flags in _ways_to_lack(train, name):
+                if 0 < (lacking := train.count(flags)) < k:
+                    return Change(action="no-outcome", subject=name, patients=lacking), flags
         covariates = [
             name
             for name in needs.inferential
@@ -128,6 +136,18 @@ def _next_to_drop(train: Rows, criteria: Criteria, k: int) -> tuple[Change, Arra
                 change = Change(action="thin-cell", subject=" by ".join(names), patients=train.count(in_thin_cell))
                 return change, train.per_patient(in_thin_cell)[train.patient]
     return None
+
+
+def _ways_to_lack(train: Rows, outcome: str) -> list[Array]:
+    """Rows without the outcome: all, those of patients who never have it, and of those who have it only later.
+
+    Tables count a patient's first row and models their first known one, so each of these shows as a difference.
+    """
+    lacks = train.lacks(outcome)
+    if not lacks.any():
+        return []
+    ever, at_first = train.per_patient(~lacks)[train.patient], ~lacks[train.starts][train.patient]
+    return [lacks, ~ever, lacks & ever & ~at_first]
 
 
 def _fill_number(train: Rows, name: str, k: int, changes: list[Change]) -> Rows:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Part
@@ -32,6 +33,11 @@ class Context:
     slot: Slot
     # The study's drafts that were released, or that pass earlier in this same reply.
     earlier: Callable[[], Sequence["Draft"]]
+    # Those that were released on the site's other cohorts: other studies, and this one's earlier extracts.
+    elsewhere: Callable[[], Sequence[tuple[Cohort, "Draft"]]] = tuple
+
+    def everywhere(self) -> list[tuple[Cohort, "Draft"]]:
+        return [*self.elsewhere(), *((self.cohort, draft) for draft in self.earlier())]
 
     @property
     def k(self) -> int:
@@ -86,7 +92,7 @@ class Draft(Record):
         return None
 
 
-def is_thin(counts: Array | int, k: int) -> Array:
+def is_thin(counts: ArrayLike, k: int) -> Array:
     return (np.asarray(counts) > 0) & (np.asarray(counts) < k)
 
 

@@ -34,6 +34,11 @@ def no_thin_cell(counts: Array, names: Sequence[str], k: int) -> list[Finding]:
     )
 
 
+def none_or_many_left_out(cohort: Cohort, covered: int, name: str) -> list[Finding]:
+    """The cohort's size, less the exact number that a draft covers, counts those who lack its variable."""
+    return no_thin_cell(np.array([cohort.train.patients - covered]), (f"who has a known {name}",), cohort.k)
+
+
 def no_implied_cell(context: Context, pairs: set[frozenset[str]]) -> list[Finding]:
     """Two-way tables that close a loop can fix the cells of a larger table that nobody released."""
     if not pairs:
@@ -43,11 +48,13 @@ def no_implied_cell(context: Context, pairs: set[frozenset[str]]) -> list[Findin
     new, every = pairs - known, pairs | known
     names = sorted(frozenset[str]().union(*every))
     triples = [t for t in combinations(names, 3) if (sides := _sides(t)) <= every and sides & new]
-    pinned = next((t for t in triples if _pins_thin_cell(tabulate(cohort, cohort.train, t), cohort.k)), ())
-    loop = _long_loop(every) if new else ()
+    # Tables count patients at their first row, and sums count them at every row.
+    units = dict.fromkeys((cohort.train, cohort.train.first))
+    pinned = (t for t in triples for rows in units if _pins_thin_cell(tabulate(cohort, rows, t), cohort.k))
+    found = next(pinned, ()) or (_long_loop(every) if new else ())
     return IMPLIED_CELL.check(
-        pinned or loop,
-        f"Together, the two-way tables of {', '.join(pinned or loop)} could give away a count of fewer "
+        found,
+        f"Together, the two-way tables of {', '.join(found)} could give away a count of fewer "
         f"than {cohort.k} patients, by adding and subtracting cells.",
         FEWER_LEVELS,
     )

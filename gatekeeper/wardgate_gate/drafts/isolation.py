@@ -19,6 +19,7 @@ QUERY = Rule("model-as-query", "held", "another party's model responds too stron
 MOST_OF_PATIENT = 0.5
 MOST_OF_GROUP = 0.9
 ALL_OF_IT = 0.999
+SAME_OUTCOME = 0.7  # one outcome stands for another if it explains this much of it
 _SIMPLER = "Hold this back, or ask the coordinator for a simpler model."
 
 

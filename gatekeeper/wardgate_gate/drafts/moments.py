@@ -11,7 +11,7 @@ from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.cohort.merging import group_of_code
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import Context, Draft, Output, blur, enough_patients, enough_per_term, is_thin
-from wardgate_gate.drafts.cells import no_thin_cell
+from wardgate_gate.drafts.cells import none_or_many_left_out
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.plan import Slot
 from wardgate_gate.variables import Number
@@ -63,8 +63,8 @@ class Moments(Draft):
             f"patients have a rare one, and fewer than {context.k} do.",
             "Hold this back. The histogram still describes it.",
         )
-        if every.patients == len(every):  # the cohort's size less this exact n counts those who lack the number
-            findings += no_thin_cell(np.array([len(every) - n]), (self.variable,), context.k)
+        if every.patients == len(every):
+            findings += none_or_many_left_out(context.cohort, n, self.variable)
         return MomentsOutput(variable=self.variable, unit=self.unit, n=n, mean=mean, sd=sd), findings
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from wardgate_gate.arrays import Array, Floats, significant
+from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import (
     SIT_OUT,
     THIN_CLASS,
@@ -16,11 +17,12 @@ from wardgate_gate.drafts.base import (
     enough_per_term,
     is_thin,
 )
+from wardgate_gate.drafts.cells import none_or_many_left_out
 from wardgate_gate.drafts.fitted import not_a_thin_table
 from wardgate_gate.drafts.network_curvature import Curvature
 from wardgate_gate.drafts.network_memory import no_copies, not_by_heart, seen_and_unseen
 from wardgate_gate.drafts.network_sample import Response, Sample
-from wardgate_gate.drafts.network_sums import is_one_step, sums_are_safe, weighs_many
+from wardgate_gate.drafts.network_sums import is_one_step, sums_are_safe, unit_sums, weighs_many
 from wardgate_gate.drafts.network_support import inputs_are_supported, units_are_supported
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.network import Layer, Network, flatten
@@ -89,9 +91,20 @@ class Weights(Draft):
         known = [self.start.flat] if self.drift is None else [self.start.flat, self.drift]
         return self.gradient_at == "start" or is_one_step(start, self.trained.flat - self.start.flat, known)
 
+    def _sample(self, cohort: Cohort) -> Sample:
+        sample = Sample.of(cohort, self.outcome, self.link, self.trained.inputs, twins_tied=self.twins_tied)
+        return sample.filled(self.fills)
+
+    def outcome_weights(self, cohort: Cohort) -> Array:
+        """Patients × the sums of their outcomes that these weights give away."""
+        start = Response(self._sample(cohort), self.start)
+        weights = np.column_stack([np.ones(len(start.sample)), start.sample.design[:, self._moved_inputs()]])
+        if start.active and self._gives_start_gradient(start):
+            return np.hstack([weights, unit_sums(start, self.trained.flat != self.start.flat)])
+        return weights
+
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        sample = Sample.of(context.cohort, self.outcome, self.link, self.trained.inputs, twins_tied=self.twins_tied)
-        sample = sample.filled(self.fills)
+        sample = self._sample(context.cohort)
         if too_few := enough_patients(sample.rows, context.k):
             return None, too_few
         weights = self.trained.flat
@@ -107,12 +120,13 @@ class Weights(Draft):
             and (draft.outcome, draft.link, draft.start.inputs) == (self.outcome, self.link, self.start.inputs)
         ]
         findings = enough_per_term(len(weights), len(sample), context.policy) + self._classes(context, sample)
+        findings += none_or_many_left_out(context.cohort, len(sample), self.outcome)
         findings += no_copies(start, weights)
         findings += not_a_thin_table(context, sample.rows, self.trained.uses, self.outcome)
         findings += inputs_are_supported(sample, np.any([inputs, *(one._moved_inputs() for one in earlier)], axis=0))
         findings += units_are_supported(start, end, moved)
         findings += weighs_many(start) or weighs_many(end)
-        findings += self._sums(start, end, moved, earlier)
+        findings += self._sums(start, end, moved, self._on_same_outcomes(context, sample))
         findings += not_by_heart(context, end) + seen_and_unseen(context, end)
         gradient = (start if self.gradient_at == "start" else end).gradient * moved if self.gradient_at else None
         output = WeightsOutput(
@@ -135,12 +149,24 @@ class Weights(Draft):
             SIT_OUT,
         )
 
-    def _sums(self, start: Response, end: Response, moved: Array, earlier: list["Weights"]) -> list[Finding]:
-        sample, chosen = start.sample, self._gives_start_gradient(start)
-        known = [Response(sample, draft.trained) for draft in earlier if draft.gradient_at == "trained"]
+    def _on_same_outcomes(self, context: Context, sample: Sample) -> list[tuple["Weights", Sample]]:
+        """Every network released on these patients and outcomes, in any study and on any inputs."""
+        samples = {(context.cohort, self.outcome, self.start.inputs): sample}
+        found = []
+        for cohort, draft in context.everywhere():
+            if isinstance(draft, Weights) and draft.link == self.link:
+                if (key := (cohort, draft.outcome, draft.start.inputs)) not in samples:
+                    samples[key] = draft._sample(cohort)
+                found += [(draft, samples[key])] if sample.has_same_outcomes(samples[key]) else []
+        return found
+
+    def _sums(
+        self, start: Response, end: Response, moved: Array, earlier: list[tuple["Weights", Sample]]
+    ) -> list[Finding]:
+        known = [Response(sample, draft.trained) for draft, sample in earlier if draft.gradient_at == "trained"]
         findings = []
-        if chosen:
-            starts = [(draft, Response(sample, draft.start)) for draft in earlier]
+        if self._gives_start_gradient(start):
+            starts = [(draft, Response(sample, draft.start)) for draft, sample in earlier]
             known += [response for draft, response in starts if draft._gives_start_gradient(response)]
             findings = sums_are_safe(start, moved, known, chosen=True, exact=True)
         return findings or sums_are_safe(end, moved, known, chosen=False, exact=self.gradient_at == "trained")

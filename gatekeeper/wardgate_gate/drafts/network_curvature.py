@@ -75,7 +75,7 @@ def _strong_correlations(response: Response, inputs: Array) -> tuple[Array, Arra
     both, counts, indicator = (design.T @ design)[one, other], design.sum(axis=0), sample.is_indicator[chosen]
     cells = [both, counts[one] - both, counts[other] - both, len(sample) - counts[one] - counts[other] + both]
     thin = indicator[one] & indicator[other] & is_thin(np.array(cells), sample.k).any(axis=0)
-    uses = [sample.inputs[position].uses for position in chosen]
+    uses = [sample.inputs[position].uses for position in chosen.tolist()]
     apart = np.array([uses[a] != uses[b] for a, b in zip(one, other, strict=True)], bool)
     one, other = one[apart & ~thin], other[apart & ~thin]
     return chosen[one] * len(inputs) + chosen[other], rounded[one, other]

@@ -11,6 +11,7 @@ from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import is_thin
+from wardgate_gate.drafts.isolation import SAME_OUTCOME
 from wardgate_gate.models.columns import Column, Value, build, variables_of
 from wardgate_gate.models.network import Network
 from wardgate_gate.models.predictor import Link
@@ -95,9 +96,18 @@ class Sample:
         """Each patient's class, where the outcome is a category."""
         return self.rows.codes(self.outcome) if self.link in ("logit", "softmax") else None
 
+    def has_same_outcomes(self, other: "Sample") -> bool:
+        """The same patients, with much the same outcomes, so that their gradients can be subtracted."""
+        if other is self:
+            return True
+        if not np.array_equal(self.rows.key, other.rows.key) or self.target.shape != other.target.shape:
+            return False
+        mine, theirs = (one.target - one.target.mean(axis=0) for one in (self, other))
+        return bool((mine * theirs).sum() ** 2 > SAME_OUTCOME * (mine**2).sum() * (theirs**2).sum())
+
     def categories(self, inputs: Array) -> list[str]:
         """The categories among the flagged inputs."""
-        names = variables_of([self.inputs[position] for position in np.flatnonzero(inputs)])
+        names = variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()])
         return sorted(name for name in names if isinstance(self.rows.variables[name], Category))
 
 

@@ -4,7 +4,7 @@ That happens when the gradient is sent, when training took one step or barely mo
 weights, whenever training converged. The gate works all this out from the weights, whatever the options say.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -53,7 +53,7 @@ def _partitions(sample: Sample, inputs: Array) -> list[Array]:
     """The patients' codes by each learned category, and by each other input that takes two values."""
     categories = sample.categories(inputs)
     codes = [sample.rows.codes(name).astype(np.intp) for name in categories]
-    for position in np.flatnonzero(inputs):
+    for position in np.flatnonzero(inputs).tolist():
         column = sample.design[:, position]
         if not sample.inputs[position].uses <= set(categories):
             highest = column == column.max()
@@ -61,7 +61,7 @@ def _partitions(sample: Sample, inputs: Array) -> list[Array]:
     return codes
 
 
-def _has_thin_pair(pairs: Sequence[tuple[Array, Array]], k: int) -> bool:
+def _has_thin_pair(pairs: Iterable[Sequence[Array]], k: int) -> bool:
     return any(is_thin(np.bincount(one * (other.max() + 1) + other), k).any() for one, other in pairs)
 
 
@@ -116,14 +116,14 @@ def sums_are_safe(
     It is `exact` where it is sent or plainly follows, and `chosen` where the coordinator picked the weights.
     """
     sample, first = response.sample, response.network.blocks(moved)[0]
-    inputs = first[:, :-1].any(axis=0)
+    inputs = np.asarray(first[:, :-1].any(axis=0))
     active = response.active[0][:, first.any(axis=1)] if chosen and response.active else None
     broken = _gives_thin_count(response, inputs, active, chosen=chosen)
     if exact:
         broken = broken or any(_differ_narrowly(response, other, inputs) for other in earlier)
     if exact and sample.link == "identity" and 2 * len(earlier) >= inputs.sum() - 1:
         # A linear model's gradients are X′Xw − X′y, so enough of them can be solved for X′X.
-        broken = broken or _has_thin_pair(list(combinations(_partitions(sample, inputs), 2)), sample.k)
+        broken = broken or _has_thin_pair(combinations(_partitions(sample, inputs), 2), sample.k)
     findings = EXACT_SUM.check(
         broken,
         "These weights amount to exact sums over patients. Alone, or beside those sent before, they could be "
@@ -131,8 +131,12 @@ def sums_are_safe(
         _ASK,
     )
     if active is not None and not findings:
-        columns = np.column_stack([sample.design, np.ones(len(sample))])
-        units, sources = np.nonzero(first)
-        sums = np.column_stack([columns[:, -1], response.active[0][:, units] * columns[:, sources]])
-        findings += isolates_nobody(span(sums), sample.rows, sample.k)
+        findings += isolates_nobody(span(unit_sums(response, moved)), sample.rows, sample.k)
     return findings
+
+
+def unit_sums(response: Response, moved: Array) -> Array:
+    """A first-layer weight's gradient sums its input over the patients whom its unit responds to."""
+    columns = np.column_stack([response.sample.design, np.ones(len(response.sample))])
+    units, sources = np.nonzero(response.network.blocks(moved)[0])
+    return np.column_stack([columns[:, -1], response.active[0][:, units] * columns[:, sources]])

@@ -5,6 +5,7 @@ and no combination of such sums may come down to a few.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _singled_out(sample: Sample, inputs: Array) -> Array | None:
     for name in sample.categories(inputs):
         levels = [isinstance(column, Level) and column.variable == name for column in sample.inputs]
         if is_thin(np.count_nonzero(rest := ~design[:, inputs & levels].any(axis=1)), k):
-            return rest
+            return np.asarray(rest)
     basis = span(np.column_stack([np.ones(len(sample)), design[:, inputs]]))
     leverage = np.einsum("ij,ij->i", basis, basis)
     if leverage.max() > MOST_OF_PATIENT:
@@ -99,7 +100,7 @@ def movable(start: Response, ends: Sequence[Response], inputs: Array, units: Seq
 
 def units_are_supported(start: Response, end: Response, moved: Array) -> list[Finding]:
     blocks = start.network.blocks(moved)
-    units = [blocks[depth].any(axis=1) | blocks[depth + 1][:, :-1].any(axis=0) for depth in range(len(blocks) - 1)]
+    units = [np.asarray(into.any(axis=1) | out[:, :-1].any(axis=0)) for into, out in pairwise(blocks)]
     return THIN_UNIT.check(
         (moved & ~movable(start, [end], np.ones(len(start.sample.inputs), bool), units)).any(),
         f"A hidden unit was updated although it picks out fewer than {start.sample.k} patients, alone or beside "

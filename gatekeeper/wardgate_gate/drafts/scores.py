@@ -8,10 +8,12 @@ from pydantic import Field, model_validator
 
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import TELL_AUTHOR, Context, Draft, Output, blur, enough_patients
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Slot
+from wardgate_gate.record import digest
 from wardgate_gate.scoring.material import Material, is_graded, levels_of
 from wardgate_gate.scoring.release import COUNTED_MODELS, Release
 from wardgate_gate.scoring.rules import SCORED_TRAINING
@@ -73,24 +75,41 @@ class Scores(Draft):
             raise ValueError("a baseline needs a graded outcome, and the same levels")
         return Material.of(cohort.parts[part or self.part], self.outcome, self.baseline, self.predictors[:models])
 
-    def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        cohort = context.cohort
-        rows = cohort.parts[self.part].first.only(self.outcome).having(self.outcome)
-        reveals = "Scores of the training patients could be subtracted from their tables and sums, to leave a few."
-        if stopped := SCORED_TRAINING.check(self.part == "train", reveals, TELL_AUTHOR) or enough_patients(
-            rows, context.k
-        ):
-            return None, stopped
+    def _scored(self, cohort: Cohort) -> Rows:
+        return cohort.parts[self.part].only(self.outcome).first.having(self.outcome)
+
+    def counted(self, cohort: Cohort) -> int:
+        """Exact totals for two outcomes would differ by those who lack one, so counts omit a multiple of k patients."""
+        scored = len(self._scored(cohort))
+        return scored - (scored - cohort.parts[self.part].patients) % cohort.k
+
+    def subject(self, cohort: Cohort) -> str:
+        """The same for all Scores of the same outcomes of the same patients, in any study and under any name."""
+        rows, variable = self._scored(cohort), cohort.variables[self.outcome]
+        coding = repr((levels_of(variable), self.counted(cohort))).encode()
+        return digest(coding + rows.key.tobytes() + rows.values[self.outcome].tobytes())
+
+    def added_to(self, sent: Sent | None, cohort: Cohort) -> Sent:
+        """What a recipient has, once this draft's figures have joined those that were sent."""
         material = self.material(cohort)
+        sent = sent or Sent.nothing(material, self._scored(cohort).key, cohort.k)
+        return sent.with_output(material, self.detail, self.sent or self._release(cohort, material, sent)[0])
+
+    def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
+        cohort, rows = context.cohort, self._scored(context.cohort)
+        reveals = "Scores of the training patients could be subtracted from their tables and sums, to leave a few."
+        stopped = SCORED_TRAINING.check(self.part == "train", reveals, TELL_AUTHOR)
+        if stopped := stopped or enough_patients(rows, context.k):
+            return None, stopped
+        material, subject = self.material(cohort), self.subject(cohort)
         sent = Sent.nothing(material, rows.key, context.k)
-        for draft in context.earlier():
-            if isinstance(draft, Scores) and (draft.part, draft.outcome) == (self.part, self.outcome):
-                theirs = draft.material(cohort)
-                sent = sent.with_output(theirs, draft.detail, draft.sent or draft._release(cohort, theirs, sent)[0])
+        for its_cohort, draft in context.everywhere():
+            if isinstance(draft, Scores) and draft.subject(its_cohort) == subject:
+                sent = draft.added_to(sent, its_cohort)
         return self._release(cohort, material, sent)
 
     def _release(self, cohort: Cohort, material: Material, sent: Sent) -> tuple[ScoresOutput, list[Finding]]:
-        release = Release(material, sent, self.detail, self.interval, cohort.parts[self.part].patients - len(material))
+        release = Release(material, sent, self.detail, self.interval, self.counted(cohort))
         sheets = release.sheets(lambda: self.material(cohort, "train", COUNTED_MODELS))
         levels = release.levels if self.detail != "loss" else []
         output = self.output(material, sheets, levels, partial(blur, k=cohort.k))

@@ -57,6 +57,12 @@ class Known:
         strengths, turn = np.linalg.eigh(added.T @ added)
         return added @ turn, np.maximum(strengths, 0), turn
 
+    @property
+    def basis(self) -> Array:
+        """The patients' rows of an orthonormal basis of all the figures, in which the rounding has rows too."""
+        axes, strengths, _ = self._axes
+        return np.hstack([self.exact, axes / np.sqrt(strengths + 1)])
+
     def singles_out(self, k: int, caution: float = 1.0, before: "Known | None" = None) -> bool:
         """Whether m patients, fewer than k, carry over m/(m + caution) of a combination, its rounding included.
 
@@ -75,8 +81,7 @@ class Known:
 
         Groups of over a quarter of the part are left to `pins_thin_count`.
         """
-        axes, strengths, _ = self._axes
-        basis = np.hstack([self.exact, axes / np.sqrt(strengths + 1)])
+        basis = self.basis
         sizes = np.arange(1, min(k - 1, max(self.patients // 4, 1)) + 1)
         leverage = np.einsum("ij,ij->i", basis, basis)
         # A group with a strain of ½ has a member who carries this much, so most large sites need no search.

@@ -27,15 +27,14 @@ Place = tuple[int, int | None]
 
 
 class Release:
-    """`lacking` is how many of the part's patients have no known outcome."""
+    """Only the first `counted` patients are in the tables and bins."""
 
-    def __init__(self, material: Material, sent: Sent, detail: Detail, interval: Interval, lacking: int) -> None:
+    def __init__(self, material: Material, sent: Sent, detail: Detail, interval: Interval, counted: int) -> None:
         self._material, self._detail, self._interval, self._k = material, detail, interval, sent.k
         self.sent = sent
         self.levels: list[int] = []
         self.findings: dict[str, Finding] = {}  # the first of each rule
-        # Exact totals for two outcomes would differ by those who lack one, so counts omit a multiple of k patients.
-        self._counted = len(material) - -lacking % sent.k
+        self._counted = counted
         places: list[Place] = list(product(material.predictions, (None, *material.events)))
         self._places = [place for place in places if wanted(material, detail, *place)]
         self._figures: dict[Place, dict[FigureName, Estimate]] = {place: {} for place in places}

@@ -62,6 +62,10 @@ def thick_intervals(risks: Array, events: Array, cuts: Sequence[float], floor: F
 
 def counts_stay_apart(groups: Sequence[Array], k: int) -> list[Finding]:
     """No combination of these groups' sizes may come down to a few patients, whichever models or levels they are of."""
+    return _near_count(combine_into_few(groups, k), k)
+
+
+def combine_into_few(groups: Sequence[Array], k: int) -> bool:
     members = np.column_stack(groups)
     packed = np.ascontiguousarray(np.packbits(members, axis=1))
     _, example, sizes = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_counts=True)
@@ -71,7 +75,7 @@ def counts_stay_apart(groups: Sequence[Array], k: int) -> list[Finding]:
     while basis.size and (safe := (sizes >= k) | ((basis**2).sum(axis=1) * (k - 1) < sizes - 1e-9)).any():
         strengths, directions = np.linalg.eigh(basis[safe].T @ basis[safe])
         basis, sizes = basis[~safe] @ directions[:, strengths < 1e-10], sizes[~safe]
-    return _near_count(basis.size, k)
+    return bool(basis.size)
 
 
 def singles_out_nobody(broken: bool) -> list[Finding]:

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.drafts.base import OUTSIDE_PLAN, TELL_AUTHOR, Context, Draft, Output
-from wardgate_gate.drafts.closed_list import AnyDraft
+from wardgate_gate.drafts.base import OUTSIDE_PLAN, TELL_AUTHOR, THIN_CLASS, TOO_FEW, TOO_RICH, Context, Draft, Output
 from wardgate_gate.drafts.cross_products import CrossProductsOutput
 from wardgate_gate.drafts.network import WeightsOutput
-from wardgate_gate.findings import RULES, Finding, Rule, worst
+from wardgate_gate.findings import Finding, Rule, worst
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
 from wardgate_gate.record import Record, digest
 from wardgate_gate.site.differencing import Memory
+from wardgate_gate.site.differencing import parse_draft as parse_draft
 from wardgate_gate.site.review import Item
 
 MALFORMED = Rule("malformed", "blocked", "the method drafted something that the gate does not know")
@@ -23,6 +23,8 @@ UNCHECKABLE = Rule("uncheckable", "blocked", "the gate could not check a draft")
 METHOD_FAILED = Rule("method-failed", "blocked", "the method could not run on the site's data")
 ROOM_FOR_ROWS = Rule("room-for-rows", "blocked", "the drafts together have as many terms as the site has patients")
 MOST_ALTERNATIVES = 16
+# A method's reason for leaving a slot empty goes out unchecked. A free choice among all the rules could spell a value.
+FORESEEABLE = (TOO_FEW.name, THIN_CLASS.name, TOO_RICH.name)
 WHOLE_ANALYSIS = "*"
 Parsed = dict[str, list[tuple[str, Draft]]]  # slot → each alternative, as text and as a draft
 
@@ -34,15 +36,6 @@ class Offer(Record):
     drafts: dict[str, tuple[str, ...]] = {}  # slot → alternatives as JSON, richest first
     skipped: dict[str, str] = {}  # slot → the rule that would stop it
     failure: str = ""  # stays at the site
-
-
-@cache
-def _drafts() -> TypeAdapter[Draft]:
-    return TypeAdapter(AnyDraft)
-
-
-def parse_draft(text: str | bytes) -> Draft:
-    return _drafts().validate_json(text, strict=True)
 
 
 class Checker:
@@ -89,7 +82,7 @@ class Checker:
     def _faults(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
         if offer.failure:
             return METHOD_FAILED.check(True, offer.failure, "Hold this back, and tell the coordinator.")
-        strays = [name for name, rule in offer.skipped.items() if name not in plan.slots or rule not in RULES]
+        strays = [name for name, rule in offer.skipped.items() if name not in plan.slots or rule not in FORESEEABLE]
         strays += [
             name
             for name, alternatives in drafts.items()
@@ -139,12 +132,15 @@ class Checker:
             return self._passed[text][1:]
         try:
             with np.errstate(over="raise", invalid="raise"):
-                output, findings = draft.examine(Context(self._cohort, self._policy, slot, self._earlier))
-            findings = [*findings, *self._memory.check(draft), *self._standing]
+                context = Context(self._cohort, self._policy, slot, self._earlier, lambda: self._memory.elsewhere())
+                output, findings = draft.examine(context)
+            if output and worst(finding.verdict for finding in findings) != "blocked":
+                draft = draft.as_sent(output)
+                findings = [*findings, *self._memory.check(draft), *self._standing]
             if worst(finding.verdict for finding in findings) == "passes":
                 if output is None:
                     raise ValueError("a draft that passes must have an output")
-                self._passed[text] = (draft.as_sent(output), output, findings)
+                self._passed[text] = (draft, output, findings)
                 self._memory.remember(draft)
         except Exception as error:  # whatever went wrong, an unchecked draft must not leave
             return None, UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)

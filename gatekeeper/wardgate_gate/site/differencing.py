@@ -1,49 +1,79 @@
-"""Whether a new release could be subtracted from earlier ones to leave a few patients.
+"""What the site remembers of its releases, over all its studies, and the rules that compare a new draft with them."""
 
-Every released count is a set of patients. A recipient can add and subtract any sets whose relation they know: those
-defined on the same columns, or on the columns that chose the cohorts. So the test is whether a combination that the
-new sets make possible involves only a handful of patients.
-"""
-
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from wardgate_gate.arrays import Array
-from wardgate_gate.cohort.criteria import Part
+from wardgate_gate.cohort.criteria import PARTS, Part
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import Draft, is_thin
-from wardgate_gate.drafts.isolation import span
+from wardgate_gate.drafts.closed_list import AnyDraft
 from wardgate_gate.findings import Finding, Rule
-from wardgate_gate.site.footprint import Footprint, Margin, mix
+from wardgate_gate.site.footprint import Footprint, Margin, line_up
+from wardgate_gate.site.sums import Sums, isolates_jointly
+from wardgate_gate.site.tables import Tables
 from wardgate_gate.trust.store import Store
+from wardgate_gate.variables import Number
 
 NEAR_COHORT = Rule("near-cohort", "held", "the cohort differs from an earlier release by only a few patients")
 NEAR_CELL = Rule("near-cell", "held", "a group differs from one in an earlier release by only a few patients")
 CHANGED_VALUES = Rule("changed-values", "held", "a few patients' values changed since an earlier release")
-_REMEDY = "Hold this back, or use exactly the earlier extract, criteria and groups."
+REKEYED = Rule("other-identifier", "held", "an earlier study told the same patients apart by another column")
+JOINT_SUMS = Rule("joint-sums", "held", "with another analysis of the same outcome, it would single out a few patients")
+DELETED = Rule("deleted-cohort", "held", "it cannot be checked against an earlier analysis of the same outcome")
+_AS_BEFORE = "Hold this back, or use exactly the earlier extract, criteria and groups."
 
-Released = list[tuple[Footprint, Margin]]
+
+@cache
+def _drafts() -> TypeAdapter[Draft]:
+    return TypeAdapter(AnyDraft)
+
+
+def parse_draft(text: str | bytes) -> Draft:
+    return _drafts().validate_json(text, strict=True)
 
 
 class Memory:
-    """The site's footprints, seen from one cohort."""
+    """Seen from one cohort. Footprints stay for good. Drafts are kept for as long as their cohort is."""
 
     def __init__(self, store: Store, cohort: Cohort, cohort_id: str) -> None:
-        self._store, self._cohort, self._prefix = store, cohort, f"{cohort_id}/"
+        self._store, self._cohort, self._id = store, cohort, cohort_id
+        self._cohorts = {cohort_id: cohort}
         self._cohort_findings: dict[Part, list[Finding]] = {}
+        self._numbers: dict[Part, dict[Footprint, Array]] = {}
         self._grown: set[Part] = set()
+        self._fresh: list[Sums] = []
 
     @cached_property
-    def _all(self) -> dict[str, Footprint]:
-        stored = self._store.keys("footprint")
-        return {name: Footprint.from_bytes(self._store.get("footprint", name) or b"") for name in stored}
+    def _all(self) -> dict[tuple[str, str], Footprint]:
+        """By cohort and part."""
+        stored = {(self._id, str(part)): Footprint.of(self._cohort, part) for part in PARTS}
+        for name in self._store.keys("footprint"):
+            cohort_id, _, part = name.partition("/")
+            stored[cohort_id, part] = Footprint.from_bytes(self._store.get("footprint", name) or b"")
+        return stored
 
-    def _own(self, part: Part) -> Footprint:
-        if self._prefix + part not in self._all:
-            self._all[self._prefix + part] = Footprint.of(self._cohort, part)
-        return self._all[self._prefix + part]
+    @cached_property
+    def _kept(self) -> list[tuple[str, Draft]]:
+        """Each released draft, with its cohort's id."""
+        kept = []
+        for study in self._store.keys("cohort-id"):
+            cohort_id = (self._store.get("cohort-id", study) or b"").decode()
+            if cohort_id != self._id and any(one.outcomes for (its, _), one in self._all.items() if its == cohort_id):
+                self._cohorts[cohort_id] = Cohort.from_bytes(self._store.get("cohort", study) or b"")
+            for key in self._store.keys(f"draft/{study}", cohort_id) if cohort_id in self._cohorts else ():
+                kept.append((cohort_id, parse_draft(self._store.get(f"draft/{study}", key) or b"")))
+        return kept
+
+    def elsewhere(self) -> list[tuple[Cohort, Draft]]:
+        """What was released on other cohorts."""
+        return [(self._cohorts[cohort_id], draft) for cohort_id, draft in self._kept if cohort_id != self._id]
+
+    @cached_property
+    def _kept_sums(self) -> list[Sums]:
+        return [one for cohort_id, draft in self._kept for one in Sums.of(self._cohorts[cohort_id], draft)]
 
     def _margins(self, draft: Draft) -> tuple[Part, list[Margin]]:
         part, names = draft.describes
@@ -52,52 +82,37 @@ class Memory:
 
     def remember(self, draft: Draft) -> None:
         """Count it as released from now on. Only `save` makes that last."""
-        part, margins = self._margins(draft)
-        if new := {(), *margins} - (own := self._own(part)).margins:
-            own.margins.update(new)
+        (part, margins), sums = self._margins(draft), Sums.of(self._cohort, draft)
+        own = self._all[self._id, part]
+        if not own.margins >= {(), *margins} or not own.outcomes >= {one.column for one in sums}:
+            own.margins.update({(), *margins})
+            own.outcomes.update(one.column for one in sums)
             self._grown.add(part)
+        self._fresh += sums
 
     def save(self) -> None:
         for part in self._grown:
-            own = self._own(part)
-            own.measure(self._cohort, part, {name for margin in own.margins for name in margin})
-            self._store.put("footprint", self._prefix + part, own.to_bytes())
+            own = self._all[self._id, part]
+            own.measure(self._cohort, part, own.released)
+            self._store.put("footprint", f"{self._id}/{part}", own.to_bytes())
 
     def check(self, draft: Draft) -> list[Finding]:
+        """The draft must be as it would be sent."""
         part, margins = self._margins(draft)
-        k, own = self._cohort.k, self._own(part)
-        if len(own.key) < k:
+        own = self._all[self._id, part]
+        if len(own.key) < self._cohort.k:
             return []
         if part not in self._cohort_findings:
-            self._cohort_findings[part] = NEAR_COHORT.check(
-                self._exposes(part, (), []),
-                f"These patients differ from those of earlier releases by fewer than {k}. "
-                "Subtracting one release from another would describe those few.",
-                _REMEDY,
-            )
+            self._cohort_findings[part] = self._check_cohort(part) if self._has_others else []
         findings = list(self._cohort_findings[part])
         for position, margin in enumerate(margins if not findings else ()):
-            findings += NEAR_CELL.check(
-                self._exposes(part, margin, [(), *own.margins, *margins[:position]]),
-                f"A group of {' by '.join(margin)} differs by fewer than {k} patients from what was already "
-                "released. Subtracting would count those few.",
-                _REMEDY,
-            ) or CHANGED_VALUES.check(
-                len(margin) == 1 and any(is_thin(changed, k) for changed in self._changed(part, margin[0])),
-                f"Fewer than {k} patients' {margin[0]} changed since an earlier release. Comparing would show how.",
-                _REMEDY,
-            )
-        return findings
+            if self._has_others or not self._twinned.isdisjoint(margin):
+                findings += self._check_table(part, margin, [(), *own.margins, *margins[:position]])
+        return findings or [found for sums in Sums.of(self._cohort, draft) for found in self._check_sums(sums, part)]
 
-    def _others(self, part: Part) -> list[Footprint]:
-        """This cohort's other parts matter only where some other cohort spans them."""
-        if all(label.startswith(self._prefix) for label in self._all):
-            return []
-        for label, footprint in self._all.items():
-            if label.startswith(self._prefix):
-                its_part: Part = label.removeprefix(self._prefix)  # type: ignore[assignment]
-                footprint.measure(self._cohort, its_part, {name for margin in footprint.margins for name in margin})
-        return [other for label, other in self._all.items() if other.margins and label != self._prefix + part]
+    @cached_property
+    def _has_others(self) -> bool:
+        return any(cohort_id != self._id for cohort_id, _ in self._all)
 
     @cached_property
     def _twinned(self) -> set[str]:
@@ -106,83 +121,76 @@ class Memory:
         columns = list(sources.values())
         return {name for name, column in sources.items() if columns.count(column) > 1}
 
-    def _exposes(self, part: Part, margin: Margin, alongside: list[Margin]) -> bool:
-        own, others = self._own(part), self._others(part)
-        if not others and self._twinned.isdisjoint(margin):
-            return False
-        own.measure(self._cohort, part, {name for one in (margin, *alongside) for name in one})
-        released: Released = [(other, one) for other in others for one in other.margins]
-        released += [(own, one) for one in set(alongside) - {margin}]
-        return any(
-            universe.exposes([(f, m) for f, m in released if f.columns(m) <= columns], (own, margin), self._cohort.k)
-            for universe in _universes(own, others)
-            for columns in _related_columns(own, margin, others, released)
+    def _lined_up(self, part: Part) -> dict[Footprint, Array]:
+        if part not in self._numbers:
+            own = self._all[self._id, part]
+            if any(own.sketch.isdisjoint(other.sketch) for other in self._all.values()):
+                own.measure(self._cohort, part, self._cohort.variables)
+            self._numbers[part] = line_up(own, [other for other in self._all.values() if other is not own])
+        return self._numbers[part]
+
+    def _tables(self, part: Part, margins: list[Margin]) -> Tables:
+        """This cohort's other parts matter only where some other cohort spans them."""
+        own = self._all[self._id, part]
+        own.measure(self._cohort, part, {name for margin in margins for name in margin})
+        for each in PARTS:
+            self._all[self._id, each].measure(self._cohort, each, self._all[self._id, each].released)
+        numbers = self._lined_up(part).items()
+        chosen = {one: its for one, its in numbers if one is own or (one.margins and self._has_others)}
+        return Tables(chosen, self._cohort.k)
+
+    def _check_cohort(self, part: Part) -> list[Finding]:
+        tables, k = self._tables(part, []), self._cohort.k
+        is_split = any(len(self._cohort.parts[held_out]) for held_out in PARTS[1:])
+        return NEAR_COHORT.check(
+            tables.exposes((), []),
+            f"These patients differ from those of earlier releases by fewer than {k}. "
+            "Subtracting one release from another would describe those few.",
+            _AS_BEFORE,
+        ) or REKEYED.check(
+            any(is_split or other.repeated for other in tables.rekeyed()),
+            "An earlier study used these same rows, but another column (or none) to say which patient each is. That "
+            "deals the patients into new parts, or counts one patient's visits as many people, so a few could show.",
+            "Hold this back, and ask the coordinator to name the same patient column as the earlier study.",
         )
 
-    def _changed(self, part: Part, name: str) -> Iterator[int]:
-        """For each earlier release of this number, how many of the same patients now have another value."""
-        own, source = self._own(part), self._cohort.preparation.sources[name]
-        for other in self._others(part):
-            for old in (old for old in other.tags if other.sources[old] == source and name in own.tags):
-                _, here, there = np.intersect1d(own.key, other.key, assume_unique=True, return_indices=True)
-                yield int(np.count_nonzero(own.tags[name][here] != other.tags[old][there]))
+    def _check_table(self, part: Part, margin: Margin, alongside: list[Margin]) -> list[Finding]:
+        tables, k = self._tables(part, [margin, *alongside]), self._cohort.k
+        is_number = len(margin) == 1 and isinstance(self._cohort.variables[margin[0]], Number)
+        return NEAR_CELL.check(
+            tables.exposes(margin, alongside),
+            f"A group of {' by '.join(margin)} differs by fewer than {k} patients from what was already "
+            "released. Subtracting would count those few.",
+            _AS_BEFORE,
+        ) or CHANGED_VALUES.check(
+            is_number and any(is_thin(changed, k) for changed in tables.changed(margin[0], alongside)),
+            f"Fewer than {k} patients have another {margin[0]} than in what was already released. "
+            "Comparing the two would show how it differs for those few.",
+            _AS_BEFORE,
+        )
 
+    def _check_sums(self, new: Sums, part: Part) -> list[Finding]:
+        # A cohort's parts have no patient in common.
+        earlier = [
+            one for one in (*self._kept_sums, *self._fresh) if self._has_others or one.draft.describes[0] == part
+        ]
+        ids, patients = {cohort: cohort_id for cohort_id, cohort in self._cohorts.items()}, new.rows.patients
 
-def _related_columns(
-    own: Footprint, margin: Margin, others: list[Footprint], released: Released
-) -> set[frozenset[str]]:
-    """Each set of columns on which a recipient could line the new table up with released ones."""
-    core = own.columns(margin).union(*(footprint.selected_by for footprint in (own, *others) if others))
-    tables = (footprint.columns(one) for footprint, one in released)
-    return {own.columns(margin), core, *(core | table for table in tables if not margin or table & core)}
+        def numbers(sums: Sums) -> Array:
+            footprint = self._all[ids[sums.cohort], sums.draft.describes[0]]
+            if not self._has_others:
+                return np.searchsorted(footprint.key, sums.rows.key)
+            return self._lined_up(part)[footprint][np.searchsorted(footprint.key, sums.rows.key)]
 
-
-class _Universe:
-    """Several footprints on one list of patients."""
-
-    def __init__(self, footprints: list[Footprint], by: str) -> None:
-        keys, places = np.unique(np.concatenate([getattr(one, by) for one in footprints]), return_inverse=True)
-        ends = np.cumsum([len(one.key) for one in footprints])
-        self._size, self._places = len(keys), dict(zip(footprints, np.split(places, ends[:-1]), strict=True))
-
-    def _labelling(self, footprint: Footprint, margin: Margin) -> Array:
-        """Each patient's cell, from 1, or 0 where they are not in the footprint."""
-        cells = np.zeros(len(footprint.key), np.uint16)
-        for name in margin:
-            cells = cells * (int(footprint.cells[name].max(initial=0)) + 1) + footprint.cells[name]
-        labelling = np.zeros(self._size, np.uint16)
-        labelling[self._places[footprint]] = cells + 1
-        return labelling
-
-    def exposes(self, released: Released, added: tuple[Footprint, Margin], k: int) -> bool:
-        """Whether the new sets let a recipient isolate a handful that the old ones did not."""
-        new = self._labelling(*added)
-        old = [self._labelling(*one) for one in released if one[0] in self._places]
-        # An identical earlier table excuses nothing: new sums over it can still be subtracted from its neighbours.
-        old = [labelling for labelling in old if not np.array_equal(labelling, new)]
-        return bool(old) and (now := _handfuls([*old, new], k)) > 0 and now > _handfuls(old, k) + _handfuls([new], k)
-
-
-def _universes(own: Footprint, others: list[Footprint]) -> Iterator[_Universe]:
-    """Match patients by identifier where there is one, and by their row's content where any study lacked it."""
-    identified = [other for other in others if other.has_identifiers]
-    if own.has_identifiers:
-        yield _Universe([own, *identified], "key")
-    if not own.has_identifiers or len(identified) < len(others):
-        yield _Universe([own, *others], "row_key")
-
-
-def _handfuls(labellings: list[Array], k: int) -> int:
-    """How many independent combinations of the sets involve only small groups of exposed patients."""
-    signature = np.zeros(len(labellings[0]), np.uint64)
-    for labelling in labellings:
-        signature = mix(signature + labelling + np.uint64(1))
-    _, example, sizes = np.unique(signature, return_index=True, return_counts=True)
-    if sizes.min() >= k:
-        return 0
-    cells = [labelling[example] for labelling in labellings]
-    members = np.hstack([column[:, None] == np.unique(column[column > 0]) for column in cells]).astype(float)
-    basis = span(members * np.sqrt(sizes)[:, None])
-    # Each patient of a set of fewer than k that can be isolated has at least this leverage.
-    exposed = (sizes < k) & ((basis**2).sum(axis=1) / sizes >= (1 - 1e-9) / (k - 1))
-    return basis.shape[1] - span(members[~exposed]).shape[1] if exposed.any() else 0
+        gone = (one for (its, _), one in self._all.items() if its not in self._cohorts and new.column in one.outcomes)
+        return DELETED.check(
+            any(np.isin(self._lined_up(part)[one], numbers(new)).any() for one in gone),
+            f"An earlier study released models or sums of {new.outcome} for some of these {patients} patients. Its "
+            "data has been deleted, so the gate cannot tell whether the two together give away a patient's outcome.",
+            "Hold this back, unless the recipients have none of the earlier study's results, or the model is the same.",
+        ) or JOINT_SUMS.check(
+            isolates_jointly(new, earlier, numbers),
+            f"This and another analysis, in this study or an earlier one, treat fewer than {self._cohort.k} patients "
+            f"differently from the rest. Subtracting one from the other could give away their {new.outcome}.",
+            "Hold this back, or ask the coordinator to use the earlier analysis's predictors and patients.",
+        )

@@ -88,6 +88,14 @@ def test_a_few_patients_without_an_outcome_are_left_out():
     assert cohort.train.patients == 60
 
 
+def test_tables_and_models_do_not_differ_by_a_few_whose_outcome_comes_late():
+    outcome = np.arange(200) // 2 % 2
+    outcome[[0, 2, 4, *range(100, 140)]] = 2
+    cohort = make_cohort({"y": YES}, {"y": outcome}, np.arange(200) // 2, outcomes=("y",))
+    tabled, modelled = (np.bincount(rows.first.values["y"]) for rows in (cohort.train, cohort.for_model("y")))
+    assert tabled.tolist() == [*modelled, 20]
+
+
 def inferential_extract():
     values = {"a": with_counts(40, 24), "b": np.r_[np.arange(40) % 2, np.zeros(20), np.ones(4)], "y": np.arange(64.0)}
     values["y"][0] = np.nan

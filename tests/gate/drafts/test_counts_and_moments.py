@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,9 +86,10 @@ def test_moments_are_held_where_hiding_rare_values_would_make_them_wrong():
 
 def test_a_means_size_may_not_count_the_few_who_lack_the_number():
     values = np.arange(120.0)
-    values[[0, 2, *range(11, 41, 2)]] = np.nan
-    cohort = make_cohort({"x": WIDE}, {"x": values}, patient=np.arange(120) // 2, outcomes=("x",))
-    assert examine(Moments(variable="x"), cohort)[1] == {"thin-cell"}
+    values[:12] = np.nan
+    cohort = make_cohort({"x": WIDE}, {"x": values})
+    stricter = replace(cohort, preparation=cohort.preparation.replace(k=15))
+    assert [examine(Moments(variable="x"), one)[1] for one in (cohort, stricter)] == [set(), {"thin-cell"}]
 
 
 def test_variances_leave_to_two_figures_and_only_from_enough_patients():

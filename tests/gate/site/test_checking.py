@@ -87,6 +87,13 @@ def test_a_methods_error_message_stays_at_the_site(site):
     assert content["analyses"][ANALYSIS]["sits_out"] == "method-failed"
 
 
+@pytest.mark.parametrize(("given", "sent"), [("thin-class", "thin-class"), ("near-cell", "outside-plan")])
+def test_a_method_cannot_spell_with_its_reasons_for_drafting_nothing(site, given, sent):
+    offer = Offer(step=1, skipped={"t": given})
+    review = site.desk.submit(site.join(EXTRACT, {"t": TABLE}), 1, "task", {ANALYSIS: offer})
+    assert site.release(review)["analyses"][ANALYSIS]["sits_out"] == sent
+
+
 def test_a_study_can_tighten_the_policy_but_not_loosen_it(site):
     assert Policy().tightened(Demands(k=3)) == Policy()
     _, reply = reply_to(site, {"t": PLAIN}, {"t": TABLE}, demands=Demands(k=20))
