@@ -15,7 +15,7 @@ from wardgate.progress import Progress, silent
 from wardgate.reading.checking import finish, refuse_open
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import Problem, ProblemLog
-from wardgate.reading.scanning import Request, Scanner
+from wardgate.reading.scanning import Request, Scan, Scanner
 from wardgate.reading.table import Table
 from wardgate.report.spreadsheet import as_text
 from wardgate_gate.arrays import Array
@@ -24,16 +24,28 @@ from wardgate_gate.errors import Refusal
 ROWS_A_STEP = 20_000
 
 
-def predict(
-    model: Path, data: Path, out: Path, *, matching: Matching | None = None, progress: Progress = silent
+def check_scoring(
+    file: ModelFile, data: Path, *, matching: Matching | None = None, progress: Progress = silent
 ) -> list[Problem]:
-    """One row out for each row in; a row that the analyst left out is blank. Gives the notes on the data."""
-    refuse_overwriting(out, data, model)
-    file, _ = load_model(model)
+    """Every problem and note that `predict` would find. Nothing is written."""
+    return _read(file, data, matching, progress)[2].problems
+
+
+def _read(file: ModelFile, data: Path, matching: Matching | None, progress: Progress) -> tuple[Table, Scan, ProblemLog]:
     request = Request(file.as_study().variables, matching or Matching(), hashed=False)
     table, log = request.open(data), ProblemLog(request.matching)
     scan = Scanner(table, request, log).scan(progress)
     finish(scan, request.variables, log)
+    return table, scan, log
+
+
+def predict(
+    model: Path | ModelFile, data: Path, out: Path, *, matching: Matching | None = None, progress: Progress = silent
+) -> list[Problem]:
+    """One row out for each row in; a row that the analyst left out is blank. Gives the notes on the data."""
+    refuse_overwriting(out, *(path for path in (data, model) if isinstance(path, Path)))
+    file = load_model(model)[0] if isinstance(model, Path) else model
+    table, scan, log = _read(file, data, matching, progress)
     refuse_open(log.problems)
     scores = _scores(file, scan.values, len(scan.rows), progress)
     scores[scan.dropped] = np.nan

@@ -1,0 +1,32 @@
+"""Start the window."""
+
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtWidgets import QApplication
+
+from wardgate.gui import theme
+from wardgate.gui.shell import Shell
+
+
+def open_window(application: QApplication, path: Path | None = None) -> Shell:
+    def follow_system() -> None:
+        theme.apply(application, dark=application.styleHints().colorScheme() == Qt.ColorScheme.Dark)
+
+    # Every repaint waits its turn for the interpreter, many times over, while a step is running.
+    sys.setswitchinterval(0.0002)
+    application.setApplicationName("Wardgate")
+    application.styleHints().colorSchemeChanged.connect(follow_system)
+    follow_system()
+    shell = Shell(files=[path] if path else [])
+    shell.resize(QSize(1280, 820).boundedTo(shell.screen().availableSize() - QSize(20, 50)))
+    shell.show()
+    return shell
+
+
+def main(path: Path | None = None) -> None:
+    application = QApplication(sys.argv[:1])
+    shell = open_window(application, path)
+    sys.excepthook = lambda kind, error, trace: shell.fail(error)
+    application.exec()

@@ -1,0 +1,53 @@
+"""What every screen has: a heading, a body, and a bar whose last button is the thing to do next."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
+
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, WIDE, Holder, Part, column, panel, row, wide
+from wardgate.gui.kit.notices import attempt
+from wardgate.gui.kit.text import text
+
+if TYPE_CHECKING:
+    from wardgate.gui.shell import Shell
+
+_LONGEST_TITLE = 200
+
+
+class Screen(QWidget):
+    place = "Studies"  # its entry in the sidebar
+
+    def __init__(
+        self, shell: "Shell", title: str, *, kind: str = "", lead: str = "", back: Callable[[], object] | None = None
+    ) -> None:
+        """With a `kind` of step, that is the heading, and the study's title stands below it."""
+        super().__init__()
+        self.shell, self.worker = shell, shell.worker
+        title = title if len(title) <= _LONGEST_TITLE else f"{title[:_LONGEST_TITLE]}…"
+        self.heading = text(kind or title, "title")
+        self.heading.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setAccessibleName(f"{kind}: {title}" if kind else title)
+        words = column(self.heading, *(text(one, "soft") for one in (kind and title, lead) if one), gap=TIGHT - 2)
+        header = row(*([column(Button("‹ Back", back, name="Back"), None)] if back else []), wide(words), gap=WIDE - 2)
+        self._body, self._bar = Holder(), Holder()
+        self._bar.hide()
+        content = column(header, wide(self._body), gap=WIDE - 4, margins=(MARGIN, WIDE - 2))
+        self.setLayout(column(wide(content), self._bar, gap=0))
+
+    def body(self, *parts: Part) -> None:
+        self._body.hold(*parts, gap=WIDE - 4)
+
+    def bar(self, *parts: Part) -> None:
+        self._bar.hold(panel(row(*parts, margins=(MARGIN, GAP + 2)), "bar"))
+        self._bar.show()
+
+    def primary(self, words: str, act: Callable[[], object]) -> Button:
+        return Button(words, lambda: attempt(act, self.shell.fail), "primary")
+
+    def take_file(self, path: Path) -> bool:
+        """Whether this screen has a use for a dropped file that is no bundle."""
+        return False

@@ -1,0 +1,37 @@
+"""Every problem in the file, each with what can be done about it."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtWidgets import QWidget
+
+from wardgate.gui.kit.controls import Choice
+from wardgate.gui.kit.layout import GAP, Part, card, row, wide
+from wardgate.gui.kit.text import badge, text
+from wardgate.gui.wording import without_options
+from wardgate.reading.matching import ACTIONS, Matching
+from wardgate.reading.problems import Problem
+
+_MOST_SHOWN = 30
+
+
+def problem_cards(problems: Sequence[Problem], matching: Matching, correct: Callable[[Matching], object]) -> list[Part]:
+    cards: list[Part] = [_card(problem, matching, correct) for problem in problems[:_MOST_SHOWN]]
+    if rest := len(problems[_MOST_SHOWN:]):
+        cards.append(text(f"There are {rest:,} more. Those that need a choice always come first.", "note"))
+    return cards
+
+
+def _card(problem: Problem, matching: Matching, correct: Callable[[Matching], object]) -> QWidget:
+    state = ("To resolve", "bad") if problem.blocks else ("Resolved", "good") if problem.action else ("Note", "quiet")
+    remedy: list[Part] = [wide(text(without_options(problem.advice), "soft"), 2)]
+    if problem.actions:
+        options = {action: ACTIONS[action] for action in problem.actions}
+        choice = Choice(
+            options,
+            problem.action,
+            lambda new: correct(matching.resolve(problem.kind, problem.variable, new)),
+            unset="Or choose what to do…",
+        )
+        choice.setAccessibleName(f"What to do: {problem.cause}")
+        remedy.append(wide(choice))
+    return card(row(badge(*state), wide(text(problem.message))), row(*remedy), gap=GAP - 4)

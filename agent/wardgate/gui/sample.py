@@ -1,0 +1,103 @@
+"""A sample study to play in both roles. It is a live study in every way, in workspaces that are thrown away."""
+
+import secrets
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from wardgate.demo import write_sample
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import GAP, WIDE, panel, row, wide
+from wardgate.gui.kit.text import text
+from wardgate.gui.remembered import remembering
+from wardgate.gui.screens.export import LAST_EXPORT
+from wardgate.gui.shell import Shell
+from wardgate.methods.host import Host
+from wardgate.progress import Progress
+from wardgate.reading.extract import read_extract
+from wardgate.study.file import load_study
+from wardgate.transport.importing import import_paths
+from wardgate.transport.syncing import sync
+from wardgate.workspace import Workspace
+
+if TYPE_CHECKING:
+    from wardgate.gui.routes import Routes
+
+_STAND_INS = 2
+
+
+class SampleStudy:
+    """The person plays the coordinator and the first site. The other sites answer by themselves."""
+
+    def __init__(self, host: Host | None, progress: Progress) -> None:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="wardgate-sample-")))
+            host = host or stack.enter_context(Host())
+            self._sample, self._post = write_sample(folder / "data"), folder / "shared folder"
+            self._post.mkdir()
+            names = ["Synthetic Trials Unit", *list(self._sample.extracts)[: 1 + _STAND_INS]]
+            workspaces = []
+            for at, name in enumerate(names):
+                progress("Making up the synthetic hospitals", at / len(names))
+                person = "analyst" if at else "statistician"
+                made = Workspace.create(folder / name, name, person, secrets.token_hex(), host=host)
+                workspaces.append(stack.enter_context(made))
+                remembering(made, LAST_EXPORT, self._post)()
+            self.centre, self.site, *self._stand_ins = workspaces
+            for site in workspaces[1:]:
+                for one, other in ((site, self.centre), (self.centre, site)):
+                    one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
+            self.study = self.centre.invite(load_study(self._sample.study), names[1:]).id
+            self.extract = self._sample.extracts[self.site.name]
+            self.close = stack.pop_all().close
+
+    def deliver(self, workspace: Workspace, progress: Progress) -> bool:
+        """Bring a role what the shared folder holds for it. False if the study has not reached it yet."""
+        if workspace is self.centre:
+            for stand_in in self._stand_ins:
+                self._answer(stand_in, progress)
+        import_paths(workspace, [self._post], progress)
+        return bool(workspace.studies())
+
+    def _answer(self, workspace: Workspace, progress: Progress) -> None:
+        import_paths(workspace, [self._post])
+        site = workspace.site(self.study)
+        while workspace.studies():
+            sync(workspace, self._post, progress=lambda doing, share: progress(f"{workspace.name}: {doing}", share))
+            match site.status().next:
+                case "accept":
+                    site.accept()
+                case "attach":
+                    site.attach(read_extract(self._sample.extracts[workspace.name], site.agreement.study))
+                case "approve":
+                    site.approve(site.review())
+                case _:
+                    break
+
+
+def play_sample(shell: Shell, routes: "type[Routes]") -> None:
+    def begin(sample: SampleStudy) -> None:
+        shell.leave()
+        shell.sample = sample
+        take_role(sample, sample.centre)
+
+    def take_role(sample: SampleStudy, workspace: Workspace) -> None:
+        def arrive(reached: bool) -> None:
+            if not reached:
+                shell.banner.say("The site has nothing to open yet. Export the invitation first.", "info")
+                return
+            shell.enter(workspace, routes)
+            leads = workspace is sample.centre
+            other, role = (sample.site, "the coordinator") if leads else (sample.centre, f"the site {workspace.name}")
+            words = f"Synthetic sample: you are {role}. After each export, switch to the other role."
+            switch = Button(
+                "Switch to the site" if leads else "Switch to the coordinator", lambda: take_role(sample, other)
+            )
+            leave = Button("Leave the sample", shell.lock, "link")
+            shell.strip.hold(panel(row(wide(text(words)), switch, leave, gap=WIDE, margins=(WIDE, GAP - 4)), "info"))
+            shell.go.proceed(sample.study)
+
+        shell.work("Passing the bundles on", lambda: sample.deliver(workspace, shell.worker.progress), arrive)
+
+    shell.work("Setting up the sample", lambda: SampleStudy(shell.host, shell.worker.progress), begin)

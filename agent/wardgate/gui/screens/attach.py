@@ -1,0 +1,75 @@
+"""Attaching the extract: after the data check, what preparation merges or leaves out, and then freezing."""
+
+from wardgate.blocks import Block
+from wardgate.gui.kit.blocks import Blocks
+from wardgate.gui.kit.controls import tick
+from wardgate.gui.kit.layout import scrolling
+from wardgate.gui.kit.text import callout
+from wardgate.gui.matching.screen import MatchingScreen
+from wardgate.gui.shell import Shell
+from wardgate.reading.checking import DataCheck, check_data
+from wardgate.reading.matching import Matching
+from wardgate.report.preparation import preparation_blocks
+from wardgate.rounds.site_data import Prepared
+from wardgate.rounds.stages import Status
+from wardgate.study.schema import Study
+
+
+def open_attach(shell: Shell, status: Status) -> None:
+    site = shell.workspace.site(status.study)
+
+    def show(found: tuple[Study, Matching | None]) -> None:
+        shell.show_screen(screen := Attach(shell, status, *found))
+        if shell.sample:
+            screen.take_file(shell.sample.extract)
+
+    shell.work("Opening", lambda: (site.agreement.study, site.data.matching()), show)
+
+
+class Attach(MatchingScreen):
+    step_names = (*MatchingScreen.step_names, "Freeze the cohort")
+
+    def __init__(self, shell: Shell, status: Status, study: Study, matching: Matching | None) -> None:
+        super().__init__(shell, study, "Attach the extract", lambda: shell.go.study(status), matching)
+        self._site = shell.workspace.site(status.study)
+
+    def corrected(self, matching: Matching) -> None:
+        super().corrected(matching)
+        self.worker.keep(lambda: self._site.data.remember_matching(matching))
+
+    def check(self) -> None:
+        def show(check: DataCheck) -> None:
+            self.show_check(check, self.primary("Prepare the cohort", lambda: self._prepare(check)))
+
+        look, progress = self.look, self.worker.progress
+        self.shell.work("Checking", lambda: check_data(look.path, self.study, look.matching, progress=progress), show)
+
+    def _prepare(self, check: DataCheck) -> None:
+        def prepare() -> tuple[Prepared, list[Block]]:
+            prepared = self._site.data.prepare(check.extract())
+            self.worker.progress("Preparing the cohort", None)
+            return prepared, list(preparation_blocks(prepared.cohort))
+
+        self.shell.work("Preparing the cohort", prepare, lambda found: self._show_prepared(*found))
+
+    def _show_prepared(self, prepared: Prepared, blocks: list[Block]) -> None:
+        share = prepared.cohort.preparation.share_left_out
+        consents = [tick(f"I agree to leave out {share:.0%} of the complete cases")] if prepared.needs_agreement else []
+        consents += (
+            [tick("Attach it although replies would be held, and let a reviewer decide")] if prepared.held else []
+        )
+        freeze = self.primary("Freeze the cohort", lambda: self._freeze(prepared))
+        freeze.setEnabled(not consents)
+        for consent in consents:
+            consent.toggled.connect(lambda _: freeze.setEnabled(all(one.isChecked() for one in consents)))
+        held = [callout(f"The gate would hold replies from this extract. {one.reveals}") for one in prepared.held]
+        self.step(3, [scrolling(*held, Blocks(self.worker, blocks)), *consents], freeze)
+
+    def _freeze(self, prepared: Prepared) -> None:
+        site, matching = self._site, self.look.matching
+
+        def freeze() -> str:
+            cohort = site.attach(prepared.cohort, matching=matching, agree_to_losses=prepared.needs_agreement)
+            return f"{sum(part.patients for part in cohort.parts.values()):,}"
+
+        self.shell.do("Freezing", freeze, "Froze a cohort of {} patients.", lambda: self.shell.go.proceed(site.id))

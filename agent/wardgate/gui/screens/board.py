@@ -1,0 +1,114 @@
+"""One study at its coordinator: the sites, exchange by exchange."""
+
+from collections.abc import Callable
+
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import WIDE, row, wide
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.table import TableView
+from wardgate.gui.kit.text import MARKS, callout, marked, text
+from wardgate.gui.screens.home import next_button, role_words, state_badge
+from wardgate.gui.screens.page import open_page
+from wardgate.gui.shell import Shell
+from wardgate.gui.wording import when
+from wardgate.gui.work import Answers
+from wardgate.report.html import report_page
+from wardgate.rounds.combining import ExchangeOffered
+from wardgate.rounds.coordinator import SitesLate
+from wardgate.rounds.stages import SiteLine, Status
+
+_TONES = {"replied": "good", "owes a reply": "warn", "declined": "bad", "withdrew": "bad"}
+_OTHERS = {"amend": "Amend…", "export": "Export again", "advance": "Go on without late sites…", "report": "Report"}
+
+
+def open_board(shell: Shell, study: str) -> None:
+    centre = shell.workspace.coordinated(study)
+    shell.load(lambda: (centre.status(), centre.course.tasks), lambda found: Board(shell, *found))
+
+
+def combine(shell: Shell, study: str, step: Callable[..., object], then: Callable[[], object] | None = None) -> None:
+    """Advance or amend, and put to the coordinator each choice that this calls for."""
+
+    def done(_: object) -> None:
+        if then:
+            then()
+        shell.go.proceed(study)
+
+    def attempt(**chosen: bool) -> None:
+        def late(refusal: SitesLate) -> None:
+            words = f"{refusal} They can answer any later task, and still get the results."
+            shell.ask("Go on without the late sites?", words, {"Go on": lambda: attempt(**chosen, without_late=True)})
+
+        def offered(refusal: ExchangeOffered) -> None:
+            answers: dict[str, Callable[[], object]] = {
+                "Finish it now": lambda: attempt(**chosen, extra_exchange=False),
+                "Ask for one more": lambda: attempt(**chosen, extra_exchange=True),
+            }
+            shell.ask("One more exchange?", str(refusal), answers)
+
+        questions: Answers = {SitesLate: late, ExchangeOffered: offered}
+        shell.work("Combining the replies", lambda: step(progress=shell.worker.progress, **chosen), done, questions)
+
+    attempt()
+
+
+def _state(state: str) -> str:
+    return marked(state.capitalize(), _TONES.get(state, "quiet"))
+
+
+class Board(Screen):
+    def __init__(self, shell: Shell, status: Status, exchanges: tuple[int, ...]) -> None:
+        super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
+        self.status, self._centre = status, shell.workspace.coordinated(status.study)
+        self._sites = sorted(status.sites, key=lambda line: line.state != "owes a reply")
+        self._table = TableView(
+            "Sites by exchange",
+            ("Site", "State", "Since", "Last bundle", *(f"Ex. {number}" for number in exchanges)),
+            [self._row(line, exchanges) for line in self._sites],
+            tones={_state(state): tone for state, tone in _TONES.items()} | {MARKS["good"]: "good"},
+            chosen=lambda at: self._offer(self._sites[at]),
+            fills=True,
+        )
+        replied = sum(line.state == "replied" for line in self._sites)
+        said = [f"Exchange {status.exchange}", f"Version {status.version}", f"Bundle {status.code}"]
+        said += [f"{replied} of {len(self._sites)} sites have replied"] if status.allows("advance") else []
+        summary = row(state_badge(status), wide(text("  ·  ".join(said), "soft")), gap=WIDE)
+        self._aside = Button("Set the site aside", self._toggle_aside, "link")
+        self._aside.setEnabled(False)
+        under_way = [
+            self._aside,
+            Button("Interim results", self._interim, "link"),
+            None,
+            Button("Import a folder of replies…", shell.go.transfers.import_folder, "link"),
+        ]
+        below = [row(*under_way, gap=WIDE)] if status.allows("set-aside") else []
+        self.body(summary, *map(callout, status.warnings[:3]), self._table, *below)
+        others = [self._other(action) for action in _OTHERS if status.allows(action) and action != status.next]
+        self.bar(*others, None, *next_button(shell, status))
+
+    @staticmethod
+    def _row(line: SiteLine, exchanges: tuple[int, ...]) -> tuple[str, ...]:
+        replies = (MARKS["good" if number in line.replied else "quiet"] for number in exchanges)
+        return (line.site, _state(line.state), when(line.since), line.code, *replies)
+
+    def _other(self, action: str) -> Button:
+        return Button(_OTHERS[action], lambda: self.shell.go.act(action, self.status))
+
+    def _offer(self, line: SiteLine) -> None:
+        self._aside.setText(words := "Wait for the site again" if line.state == "set aside" else "Set the site aside")
+        self._aside.setAccessibleName(words)
+        self._aside.setEnabled(line.state in ("set aside", "owes a reply", "replied"))
+
+    def _back(self) -> None:
+        self.shell.go.study(self.status)
+
+    def _toggle_aside(self) -> None:
+        line = self._sites[self._table.current]
+        aside = line.state != "set aside"
+        done = "is set aside until its next reply. It still gets the results." if aside else "counts again."
+        self.shell.do(
+            "Recording", lambda: self._centre.set_aside(line.site, aside=aside), f"{line.site} {done}", self._back
+        )
+
+    def _interim(self) -> None:
+        open_page(self.shell, lambda: report_page(self._centre.interim_results(self.worker.progress)), self._back)

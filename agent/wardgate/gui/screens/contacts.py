@@ -1,0 +1,82 @@
+"""Swapping cards, and comparing fingerprints by phone."""
+
+from pathlib import Path
+
+from wardgate.contacts import load_card
+from wardgate.gui.kit.controls import Button, field, line, tick
+from wardgate.gui.kit.layout import card, row, wide
+from wardgate.gui.kit.paths import choose_file, choose_folder
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.table import TableView
+from wardgate.gui.kit.text import steps, text
+from wardgate.gui.screens.welcome import FIRST_RUN
+from wardgate.gui.shell import Shell
+from wardgate_gate.trust.identity import CARD_SUFFIX, Card
+
+
+def open_contacts(shell: Shell, *, first_run: bool = False) -> None:
+    shell.load(shell.workspace.contacts.all, lambda cards: Contacts(shell, cards, first_run))
+
+
+def pin_card(shell: Shell, path: Path) -> None:
+    """The card's own fingerprint is not shown, so that it has to come from its owner."""
+    contacts = shell.workspace.contacts
+    first_run = isinstance(shell.current, Contacts) and shell.current.first_run
+
+    def ask(found: tuple[Card, Card | None]) -> None:
+        theirs, namesake = found
+        typed, replaces = line(), tick("They have replaced their key, and the old card is void")
+
+        def pin() -> None:
+            fingerprint, replace = typed.text(), replaces.isChecked()
+            shell.work("Pinning", lambda: contacts.pin(theirs, fingerprint, replace=replace), lambda _: pinned())
+
+        def pinned() -> None:
+            shell.banner.say(f"Pinned the card of {theirs.name}.")
+            open_contacts(shell, first_run=first_run)
+
+        shell.ask(
+            f"Pin the card of {theirs.name}",
+            "Phone them on a number that you already know, and type the fingerprint as they read it out.",
+            {"Pin the card": pin},
+            field("Their fingerprint", typed),
+            *([replaces] if namesake and namesake != theirs else []),
+        )
+
+    shell.work("Reading the card", lambda: (theirs := load_card(path), contacts.find(theirs.name)), ask)
+
+
+class Contacts(Screen):
+    place = "Contacts"
+
+    def __init__(self, shell: Shell, cards: dict[str, Card], first_run: bool) -> None:
+        lead = (
+            "A site and its coordinator swap cards once. Wardgate opens bundles only from those whose card is pinned."
+        )
+        super().__init__(shell, "Contacts", lead=lead)
+        self.first_run, own = first_run, cards.pop(shell.workspace.name)
+        rows = [(name, one.fingerprint) for name, one in cards.items()]
+        empty = text("None yet. When a card arrives, drop it on this window, or pin it below.", "soft")
+        self.body(
+            *([steps(FIRST_RUN, 2)] if first_run else []),
+            card(
+                text("This site's card", "heading"),
+                text("Send it by email or on a stick: it holds no secret. Then read this fingerprint out by phone."),
+                row(wide(text(own.fingerprint, "code")), Button("Save the card…", self._save)),
+            ),
+            text("Pinned cards", "heading"),
+            *([TableView("Pinned cards", ("Name", "Fingerprint"), rows, fills=True)] if rows else [empty, None]),
+        )
+        pin = Button("Pin a card…", self._pin, "" if first_run else "primary")
+        self.bar(None, pin, *([self.primary("Finish", shell.go.home)] if first_run else []))
+
+    def _save(self) -> None:
+        shell = self.shell
+
+        def save(folder: Path) -> None:
+            shell.do("Saving", lambda: shell.workspace.write_card(folder), "Wrote {}.")
+
+        choose_folder(self, "Choose where to save the card", save)
+
+    def _pin(self) -> None:
+        choose_file(self, "Card", f"*{CARD_SUFFIX}", lambda path: pin_card(self.shell, path))

@@ -1,0 +1,86 @@
+"""Every study, with its state and its one next action."""
+
+from PySide6.QtWidgets import QLabel, QWidget
+
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import GAP, card, row, scrolling
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.text import badge, callout, offer, text
+from wardgate.gui.shell import Shell
+from wardgate.gui.wording import when
+from wardgate.rounds.stages import ACTIONS, Status
+
+
+def open_home(shell: Shell) -> None:
+    shell.load(shell.workspace.studies, lambda studies: Home(shell, studies))
+
+
+def needs_a_person(status: Status) -> bool:
+    return status.next not in (None, "import", "results", "report")
+
+
+def state_badge(status: Status) -> QLabel:
+    finished = status.next in ("results", "report")
+    return badge(status.words, "warn" if needs_a_person(status) else "good" if finished else "quiet")
+
+
+def next_button(shell: Shell, status: Status) -> list[Button]:
+    if not (action := status.next):
+        return []
+    return [Button(ACTIONS[action], lambda: shell.go.act(action, status), "" if action == "import" else "primary")]
+
+
+def role_words(status: Status) -> str:
+    return "You coordinate this study" if status.role == "coordinator" else f"Coordinated by {status.coordinator}"
+
+
+class Home(Screen):
+    def __init__(self, shell: Shell, studies: list[Status]) -> None:
+        super().__init__(shell, "Studies", lead="Drop a bundle, a saved email or a folder anywhere on this window.")
+        cards = [self._card(status) for status in sorted(studies, key=lambda one: not needs_a_person(one))]
+        self.body(scrolling(*cards or self._ways_to_start(), gap=GAP + 2))
+        go = shell.go
+        self.bar(
+            Button("Import files…", go.transfers.import_files),
+            Button("Import a folder…", go.transfers.import_folder),
+            Button("Paste a bundle…", go.transfers.paste),
+            None,
+            Button("Sync a shared folder…", go.transfers.sync),
+        )
+
+    def _card(self, status: Status) -> QWidget:
+        details = Button("Details", lambda: self.shell.go.study(status), name=f"Details of {status.title}")
+        owing = sum(line.state == "owes a reply" for line in status.sites)
+        said = [role_words(status), f"Exchange {status.exchange}, since {when(status.since)}"]
+        said += [f"{owing} of {len(status.sites)} sites to reply"] * bool(owing)
+        return card(
+            text(status.title, "heading"),
+            text("  ·  ".join(said), "soft"),
+            *map(callout, status.warnings[:2]),
+            row(state_badge(status), None, details, *next_button(self.shell, status)),
+            gap=GAP - 2,
+        )
+
+    def _ways_to_start(self) -> list[QWidget]:
+        go = self.shell.go
+        ways = (
+            (
+                "Join a study",
+                "Swap cards with its coordinator. Then drop their invitation on this window.",
+                "Swap cards",
+                go.contacts,
+            ),
+            (
+                "Lead a study",
+                "Declare its variables and analyses, rehearse it, and invite the sites.",
+                "Start designing",
+                go.design,
+            ),
+            (
+                "Try it first",
+                "Play a whole study on synthetic patients. Your workspace is locked meanwhile.",
+                "Play a sample study",
+                go.play_sample,
+            ),
+        )
+        return [offer(title, words, Button(label, act)) for title, words, label, act in ways]

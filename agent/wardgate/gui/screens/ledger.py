@@ -1,0 +1,74 @@
+"""The record of all that was done here."""
+
+from pathlib import Path
+
+from wardgate.files import require_new, write_file
+from wardgate.gui.kit.controls import Button, line
+from wardgate.gui.kit.paths import choose_new_file
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.table import TableView
+from wardgate.gui.kit.text import text
+from wardgate.gui.shell import Shell
+from wardgate.gui.wording import when
+from wardgate_gate.trust.chain import Entry
+
+_NEWEST = 2000
+_COLUMNS = ("No.", "Time", "Person", "Event", "Study")
+
+
+def open_ledger(shell: Shell) -> None:
+    workspace = shell.workspace
+
+    def load() -> tuple[list[Entry], dict[str, str]]:
+        return workspace.ledger.entries(last=_NEWEST)[::-1], {one.study: one.title for one in workspace.studies()}
+
+    shell.load(load, lambda found: Ledger(shell, *found))
+
+
+class Ledger(Screen):
+    place = "Ledger"
+
+    def __init__(self, shell: Shell, entries: list[Entry], titles: dict[str, str]) -> None:
+        lead = "Each step is signed and chained to the one before. The ledger holds no patient values."
+        lead += f" These are the newest {_NEWEST:,} entries, and an export has all." * (len(entries) == _NEWEST)
+        super().__init__(shell, "Ledger", lead=lead)
+        self._all = self._found = [
+            (
+                (str(one.number), when(one.time), one.person, one.event.capitalize(), one.study[:8]),
+                "\n".join(
+                    f"{name}: {value}"
+                    for name, value in ({"study": titles.get(one.study, "")} | one.details).items()
+                    if value != ""
+                ),
+            )
+            for one in entries
+        ]
+        self._details, search = text("", "soft"), line(hint="Search")
+        self._table = TableView("Entries", _COLUMNS, chosen=self._show, fills=True)
+        search.setAccessibleName("Search the ledger")
+        search.textChanged.connect(self._search)
+        self.body(search, self._table, self._details)
+        self._search("")
+        export = Button("Export for an auditor…", lambda: choose_new_file(self, "Export", "ledger.jsonl", self._export))
+        self.bar(None, export, self.primary("Verify the ledger", self._verify))
+
+    def _search(self, words: str) -> None:
+        wanted = words.casefold()
+        self._found = [(cells, more) for cells, more in self._all if wanted in " ".join((*cells, more)).casefold()]
+        self._table.show_rows([cells for cells, _ in self._found])
+        self._table.choose(0)
+        self._show(0)
+
+    def _show(self, at: int) -> None:
+        self._details.setText(self._found[at][1] if self._found else "No entry matches.")
+
+    def _verify(self) -> None:
+        def verify() -> str:
+            head = self.shell.workspace.ledger.verify()
+            return f"It has {head.count:,} entries, and its head is {head.hash}."
+
+        self.shell.do("Verifying", verify, "The ledger is intact. {}")
+
+    def _export(self, path: Path) -> None:
+        ledger = self.shell.workspace.ledger
+        self.shell.do("Exporting", lambda: write_file(require_new(path), ledger.export(), verify=True), "Wrote {}.")

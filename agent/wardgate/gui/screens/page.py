@@ -1,0 +1,32 @@
+"""A page to read, and to save for printing."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from wardgate import papers
+from wardgate.gui.kit.blocks import PageView
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.paths import choose_new_file
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.shell import Shell
+from wardgate.report.page import Page
+
+
+def open_page(shell: Shell, make: Callable[[], Page], back: Callable[[], object], doing: str = "Opening") -> None:
+    shell.load(make, lambda page: PageScreen(shell, page, back), doing)
+
+
+def save_button(shell: Shell, name: str, make: Callable[[], Page]) -> Button:
+    def save(path: Path) -> None:
+        shell.do("Saving", lambda: papers.write_page(make(), path), "Wrote {}. Open it in a browser to print it.")
+
+    return Button("Save to print…", lambda: choose_new_file(shell, "Save the page", f"{name}.html", save))
+
+
+class PageScreen(Screen):
+    def __init__(self, shell: Shell, page: Page, back: Callable[[], object]) -> None:
+        super().__init__(shell, page.title, kind=page.kind, back=back)
+        self.place = shell.current.place
+        self.body(PageView(self.worker, page))
+        self.save = save_button(shell, page.kind, lambda: page)
+        self.bar(self.save, None)

@@ -1,0 +1,54 @@
+"""The recovery key, which is shown only once."""
+
+from pathlib import Path
+
+from wardgate.files import write_file
+from wardgate.gui.kit.controls import Button, tick
+from wardgate.gui.kit.layout import card, row
+from wardgate.gui.kit.paths import choose_new_file
+from wardgate.gui.kit.text import steps, text
+from wardgate.gui.remembered import remembering
+from wardgate.gui.screens.welcome import FIRST_RUN, Doorstep
+from wardgate.gui.shell import Shell
+
+OWED = "recovery key to save"  # so that closing the window here only puts the step off
+_ADVICE = "Print it or write it down, and lock it away. Nothing else can replace a lost passphrase."
+
+
+def open_recovery_key(shell: Shell, *, first_run: bool = False) -> None:
+    workspace = shell.workspace
+
+    def make() -> str:
+        workspace.people.require("admin")
+        remembering(workspace, OWED, workspace.store.person)()
+        return workspace.people.new_recovery_key()
+
+    shell.load(make, lambda key: RecoveryKey(shell, key, first_run), "Making a recovery key")
+
+
+class RecoveryKey(Doorstep):
+    def __init__(self, shell: Shell, key: str, first_run: bool) -> None:
+        super().__init__(shell, "Save the recovery key")
+        self.key, self._first_run = key, first_run
+        stored, go_on = tick("I have stored the key away from this computer"), self.primary("Continue", self._go_on)
+        go_on.setEnabled(False)
+        stored.toggled.connect(go_on.setEnabled)
+        save = Button("Save to print…", lambda: choose_new_file(self, "Recovery key", "recovery-key.txt", self._save))
+        self.middle(
+            *([steps(FIRST_RUN, 1)] if first_run else []),
+            card(
+                text("Your recovery key", "heading"), text(f"It is shown only now. {_ADVICE}"), text(key, "code"), save
+            ),
+            row(stored, None, go_on),
+        )
+
+    def _save(self, path: Path) -> None:
+        page = f"Wardgate recovery key of {self.shell.workspace.name}\n\n{self.key}\n\n{_ADVICE}\n".encode()
+        self.shell.do("Saving", lambda: write_file(path, page, verify=True), "Wrote {}. Print it, and then delete it.")
+
+    def _go_on(self) -> None:
+        self.worker.keep(remembering(self.shell.workspace, OWED, None))
+        if self._first_run:
+            self.shell.go.contacts(first_run=True)
+        else:
+            self.shell.go.home()

@@ -1,0 +1,116 @@
+"""A finished study: the report and its exports, and at a site what it means for the site's own patients."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from wardgate import papers
+from wardgate.files import file_name
+from wardgate.gui.kit.blocks import PageView
+from wardgate.gui.kit.controls import Button, field, line
+from wardgate.gui.kit.layout import Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
+from wardgate.gui.kit.paths import choose_folder
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.text import text
+from wardgate.gui.pdf import svgs_to_pdf
+from wardgate.gui.screens.page import save_button
+from wardgate.gui.screens.scoring import score_with
+from wardgate.gui.shell import Shell
+from wardgate.report.exports import export_for_paper
+from wardgate.report.html import report_page
+from wardgate.report.page import Page
+from wardgate.report.wording import counted
+from wardgate.results import Results
+from wardgate.rounds.stages import Status
+
+
+def open_results(shell: Shell, status: Status) -> None:
+    def load() -> tuple[Results, Page, bool]:
+        results = shell.go.side(status).results()
+        return results, report_page(results), status.role == "site" and shell.workspace.site(status.study).data.attached
+
+    shell.load(load, lambda found: ResultsScreen(shell, status, *found))
+
+
+class ResultsScreen(Screen):
+    def __init__(self, shell: Shell, status: Status, results: Results, page: Page, has_cohort: bool) -> None:
+        super().__init__(shell, status.title, kind="Results", back=lambda: shell.go.study(status))
+        self._status, self._results, self._site = status, results, shell.workspace.site(status.study)
+        self._local, self._patient, self._identifier = Holder(), Holder(), line()
+        pages: dict[str, QWidget] = {"Report": PageView(self.worker, page)}
+        if has_cohort:
+            pages["This site's patients"] = self._local
+        if has_cohort and results.study.patient:
+            pages["One patient"] = self._patient_page()
+        if models := [name for name, analysis in results.analyses.items() if analysis.model]:
+            pages["Models"] = self._models_page(models, has_cohort)
+        self._tabs, self._local_page = tabs("Results", pages), list[Page]()
+        self._tabs.currentChanged.connect(lambda _: self._apply_here())
+        self.body(self._tabs)
+        self.bar(
+            None,
+            Button("Export for a paper…", lambda: choose_folder(self, "Choose an empty folder", self._for_paper)),
+            self.primary("Save the report…", lambda: choose_folder(self, "Choose a folder for the report", self._save)),
+        )
+
+    def _save(self, folder: Path) -> None:
+        done = "Wrote {}, with results.json beside it."
+        self.shell.do("Writing the report", lambda: papers.write_report(self._results, folder), done)
+
+    def _for_paper(self, folder: Path) -> None:
+        def export() -> Path:
+            export_for_paper(self._results, folder, svgs_to_pdf, progress=self.worker.progress)
+            return folder
+
+        self.shell.do("Exporting", export, "Wrote the tables, figures and methods paragraph to {}.")
+
+    def _apply_here(self) -> None:
+        def show(page: Page) -> None:
+            self._local_page.append(page)
+            warning = text("This page shows exact counts and has passed no gate. It must stay at this site.", "soft")
+            save = save_button(self.shell, "local.not-gated", lambda: page)
+            self._local.hold(row(wide(warning), save), PageView(self.worker, page))
+
+        if self._tabs.currentWidget() is self._local and not self._local_page:
+            self.shell.work("Applying the results", lambda: papers.local_page(self._site, self.worker.progress), show)
+
+    def _patient_page(self) -> QWidget:
+        def look_up() -> None:
+            identifier = self._identifier.text()
+            self._patient.hold()  # or a refusal would leave the last patient under the new identifier
+            self.shell.work(
+                "Looking the patient up",
+                lambda: papers.patient_page(self._site, identifier),
+                lambda page: self._patient.hold(PageView(self.worker, page)),
+            )
+
+        self._identifier.returnPressed.connect(look_up)
+        entry = panel(row(wide(self._identifier), Button("Show the patient", look_up)))
+        entry.setFocusProxy(self._identifier)
+        return panel(column(narrow(field("The patient's identifier, as in the extract", entry)), wide(self._patient)))
+
+    def _models_page(self, models: list[str], has_cohort: bool) -> QWidget:
+        parts: list[Part] = [text("A model scores new patients on this computer. Nothing is sent anywhere.", "soft")]
+        parts += [self._model_row(name) for name in models]
+        saving = [Button("Save the models…", lambda: choose_folder(self, "Choose a folder", self._save_models))]
+        if has_cohort:
+            words = "Save the copies adapted to this site…"
+            saving.append(Button(words, lambda: choose_folder(self, "Choose a folder", self._save_adapted)))
+        return scrolling(narrow(*parts), row(*saving, None))
+
+    def _model_row(self, name: str) -> Part:
+        def score() -> None:
+            score_with(self.shell, file_name(name), lambda: self._results.models()[name])
+
+        title = text(f"{name}: {self._results.analyses[name].title}", "strong")
+        return row(wide(title), Button("Score a file", score, name=f"Score a file with {name}"))
+
+    def _save_models(self, folder: Path) -> None:
+        side = self.shell.go.side(self._status)
+        self.shell.do("Saving", lambda: counted(len(papers.write_models(side, folder)), "model"), "Saved {}.")
+
+    def _save_adapted(self, folder: Path) -> None:
+        def save() -> str:
+            return counted(len(papers.write_adapted_models(self._site, folder, self.worker.progress)), "model")
+
+        self.shell.do("Saving", save, f"Saved {{}}. {papers.NOT_GATED}")

@@ -1,0 +1,79 @@
+"""Scoring a file of new patients with a model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from wardgate.files import read_file
+from wardgate.gui.kit.paths import choose_file, choose_new_file
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.text import drop_zone, text
+from wardgate.gui.matching.screen import MatchingScreen
+from wardgate.gui.shell import Shell
+from wardgate.model_file import MODEL_SUFFIX, ModelFile, parse_model
+from wardgate.predicting import check_scoring, predict
+from wardgate.reading.problems import Problem
+from wardgate_gate.trust.envelope import MAX_ENVELOPE_BYTES
+
+PLACE = "Score a file"
+
+
+def open_model(shell: Shell, path: Path) -> None:
+    score_with(shell, path.stem, lambda: read_file(path, MAX_ENVELOPE_BYTES, "model file"))
+
+
+def score_with(shell: Shell, name: str, read: Callable[[], bytes]) -> None:
+    def show(found: tuple[ModelFile, str, bool]) -> None:
+        model, signed, pinned = found
+        shell.show_screen(Scoring(shell, name, model))
+        shell.banner.say(signed, "info" if pinned else "problem")
+
+    def load() -> tuple[ModelFile, str, bool]:
+        model, signer = parse_model(read())
+        pinned = shell.workspace.contacts.find(signer.name) == signer
+        trust = (
+            "whose card is pinned here" if pinned else f"whose card is not pinned here: compare {signer.fingerprint}"
+        )
+        return model, f"This model is signed by {signer.name}, {trust}.", pinned
+
+    shell.work("Opening the model", load, show)
+
+
+class ChooseModel(Screen):
+    place = PLACE
+
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell, PLACE, lead="Apply a study's model to new patients, on this computer.")
+        words = f"A model is a {MODEL_SUFFIX} file. A finished study also offers its own, with its results."
+        self.body(drop_zone("Drop a model here", words, self.primary("Choose a model…", self._choose)))
+
+    def _choose(self) -> None:
+        choose_file(self, "Model", f"*{MODEL_SUFFIX}", lambda path: open_model(self.shell, path))
+
+
+class Scoring(MatchingScreen):
+    place, step_names = PLACE, (*MatchingScreen.step_names[:2], "Check and score")
+
+    def __init__(self, shell: Shell, name: str, model: ModelFile) -> None:
+        adapted = f", as adapted at {model.adapted_at}" if model.adapted_at else ""
+        super().__init__(shell, model.as_study(), f"Score a file with {model.analysis}{adapted}", shell.go.home)
+        self._name, self._model = name, model
+
+    def check(self) -> None:
+        def show(problems: list[Problem]) -> None:
+            name = f"{self.look.path.stem} scored by {self._name}.csv"
+            save = self.primary("Save the scores…", lambda: choose_new_file(self, "Save the scores", name, self._save))
+            self.show_problems(
+                problems, "", save, text("Each row of the file gets one row of scores, in order.", "note")
+            )
+
+        look, progress = self.look, self.worker.progress
+        self.shell.work(
+            "Checking", lambda: check_scoring(self._model, look.path, matching=look.matching, progress=progress), show
+        )
+
+    def _save(self, out: Path) -> None:
+        def score() -> Path:
+            predict(self._model, self.look.path, out, matching=self.look.matching, progress=self.worker.progress)
+            return out
+
+        self.shell.do("Scoring", score, "Wrote {}. It describes single patients, so keep it at this site.")

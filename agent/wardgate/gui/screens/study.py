@@ -1,0 +1,117 @@
+"""One study at a site: where it stands, and all that the table of stages allows."""
+
+from PySide6.QtWidgets import QWidget
+
+from wardgate import papers
+from wardgate.gui.kit.controls import Button, Choice, field, line
+from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, wide
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.text import callout, facts, steps, text
+from wardgate.gui.screens.home import next_button, role_words, state_badge
+from wardgate.gui.screens.page import open_page
+from wardgate.gui.shell import Shell
+from wardgate.gui.wording import when
+from wardgate.rounds.stages import ACTIONS, STAGES, Status
+
+STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Results")
+_STEP_OF = {"accept": 0, "attach": 1, "run": 2, "approve": 3, "release": 4, "export": 4, "import": 5, "results": 6}
+_ADVICE = {
+    "accept": "The invitation lists all that could ever leave this site.",
+    "attach": "The extract is checked and prepared on this computer, and then frozen for the whole study.",
+    "run": "The analyses run on this computer, and the gate checks their drafts. Nothing leaves yet.",
+    "approve": "Nothing leaves until a reviewer has seen it and approved it.",
+    "release": "Releasing seals what was approved, so that only the coordinator can open it.",
+    "export": "Write it to a stick, a shared folder or an email draft.",
+    "import": "The coordinator will send the next task, or the results. Drop that file on this window.",
+    "results": "The report, what it means for this site's own patients, and the models.",
+}
+_AGAIN = {"export": "Export the bundle again", "run": "Run the task again", "attach": "Attach a corrected extract"}
+
+
+def open_site_study(shell: Shell, study: str) -> None:
+    workspace = shell.workspace
+
+    def load() -> tuple[Status, list[int], str | None, bool, bool]:
+        site, desk = workspace.site(study), workspace.desk
+        if (status := site.status()).next == "run":
+            for method in {analysis.method for analysis in site.agreement.study.analyses.values()}:
+                workspace.methods.host.warm_up(method, workspace.methods.approved())
+        released, reviewer = desk.exchanges_released(study), desk.in_advance.reviewer(study)
+        return status, released, reviewer, bool(desk.history.unaccepted()), site.has_results
+
+    shell.load(load, lambda found: SiteStudy(shell, *found))
+
+
+def links(title: str, buttons: list[Button]) -> QWidget:
+    return wide(card(text(title, "strong"), column(*buttons, gap=0), None, gap=4))
+
+
+class SiteStudy(Screen):
+    def __init__(
+        self, shell: Shell, status: Status, released: list[int], in_advance: str | None, restored: bool, results: bool
+    ) -> None:
+        super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
+        self.status, self._site, self._released = status, shell.workspace.site(status.study), released
+        warnings: list[Part] = [*map(callout, status.warnings)]
+        warnings += [Button("Record a decision on the lost releases…", self._accept_lost_history)] if restored else []
+        known = [
+            ("Exchange", str(status.exchange)),
+            ("Version", str(status.version)),
+            ("Coordinator's bundle", status.code),
+            ("Imported", when(status.since)),
+            ("This site's bundle", status.sent_code),
+            ("Approved in advance by", in_advance or ""),
+        ]
+        advice = _ADVICE.get(status.next or "", "To take part again, ask the coordinator for a new invitation.")
+        now = card(state_badge(status), row(wide(text(advice)), *next_button(shell, status), gap=WIDE), facts(known))
+        others = [self._other(action, in_advance) for action in STAGES[status.stage].also]
+        lower = row(links("To read", self._to_read(results)), links("Other steps", others), gap=WIDE)
+        self.body(scrolling(*([steps(STEPS, _STEP_OF[status.next])] if status.next else []), *warnings, now, lower))
+
+    def _other(self, action: str, in_advance: str | None) -> Button:
+        if action == "approve-in-advance" and in_advance:
+            return Button("Review each exchange again", lambda: self.shell.go.site.stop_in_advance(self.status), "link")
+        return Button(_AGAIN.get(action, ACTIONS[action]), lambda: self.shell.go.act(action, self.status), "link")
+
+    def _to_read(self, has_results: bool) -> list[Button]:
+        go, site = self.shell.go, self._site
+        buttons = [
+            Button("The invitation", lambda: go.act("accept", self.status), "link"),
+            Button("The pack for an ethics board", self._ethics, "link"),
+            Button("The data dictionary, for whoever exports the data…", lambda: go.site.dictionary(site), "link"),
+        ]
+        buttons += [Button("What has left this site…", self._choose_release, "link")] if self._released else []
+        return buttons + (
+            [Button("The results", lambda: go.act("results", self.status), "link")] if has_results else []
+        )
+
+    def _back(self) -> None:
+        self.shell.go.study(self.status)
+
+    def _ethics(self) -> None:
+        open_page(self.shell, lambda: papers.invitation_page(self._site, for_ethics=True), self._back)
+
+    def _choose_release(self) -> None:
+        which = Choice({number: f"Exchange {number}" for number in reversed(self._released)})
+
+        def show() -> None:
+            exchange = which.value
+            open_page(self.shell, lambda: papers.release_page(self._site, exchange, every_value=True), self._back)
+
+        words = "Each release has a summary with every value, to print and file."
+        self.shell.ask("What has left this site", words, {"Show": show}, field("Release", which))
+
+    def _accept_lost_history(self) -> None:
+        shell, reason = self.shell, line()
+
+        def accept() -> None:
+            given, done = reason.text(), "Replies are no longer held for the restore."
+            shell.do("Recording", lambda: shell.workspace.desk.history.accept(given), done, self._back)
+
+        shell.ask(
+            "Go on without the lost releases",
+            "The gate cannot compare new replies with releases that the backup lacks. Restore a newer backup if there "
+            "is one. Otherwise compare what would leave with the printed summaries of the lost releases.",
+            {"Record the decision": accept},
+            field("Reason", reason, "It goes into the ledger, so put no patient's values in it."),
+        )

@@ -1,0 +1,219 @@
+"""Before a workspace is open: the first run, and signing in. The API is imported on the worker's thread."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QLayout, QLineEdit
+
+from wardgate.gui.kit.controls import Button, Choice, field, line
+from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Part, card, column, narrow, row, scrolling, wide
+from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
+from wardgate.gui.kit.screen import Screen
+from wardgate.gui.kit.text import steps, text
+from wardgate.gui.sidebar import emblem
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.gui.routes import Routes
+    from wardgate.gui.shell import Shell
+    from wardgate.workspace import Workspace
+
+FIRST_RUN = ("Name the site", "Save the recovery key", "Swap cards")
+TAGLINE = "Run a study with other hospitals, without sharing patients. Wardgate never opens a network connection."
+
+
+def open_welcome(shell: "Shell", folder: Path | None = None) -> None:
+    def look() -> tuple[Path, list[str]]:
+        from wardgate.overview import default_folder
+        from wardgate_gate.trust.database import FILE_NAME
+        from wardgate_gate.trust.people import people_in
+
+        where = folder or shell.folder or default_folder()
+        return where, people_in(where) if folder or (where / FILE_NAME).exists() else []
+
+    def show(found: tuple[Path, list[str]]) -> None:
+        shell.folder, people = found
+        shell.show_screen(SignIn(shell, *found) if people else Welcome(shell, found[0]))
+        shell.worker.keep(_routes)  # while the person reads and types
+
+    def damaged(refusal: Refusal) -> None:
+        shell.show_screen(Welcome(shell, None))
+        shell.fail(refusal)
+
+    shell.work("Opening", look, show, {} if folder else {Refusal: damaged})
+
+
+def _routes() -> "type[Routes]":
+    from wardgate.gui.routes import Routes
+
+    return Routes
+
+
+def _enter(shell: "Shell", doing: str, job: "Callable[[type[Workspace]], Workspace]", *, new: bool = False) -> None:
+    def opened() -> "tuple[Workspace, type[Routes]]":
+        from wardgate.workspace import Workspace
+
+        routes = _routes()
+        return job(Workspace), routes
+
+    def arrive(found: "tuple[Workspace, type[Routes]]") -> None:
+        shell.enter(*found)
+        shell.go.arrive(new=new)
+
+    shell.work(doing, opened, arrive)
+
+
+class NewPassphrase:
+    def __init__(self, name: str = "New passphrase") -> None:
+        self._first, self.last = line(secret=True), line(secret=True)
+        hint = "Four unrelated words make a good one."
+        self.fields = column(field(name, self._first, hint), field(f"{name}, again", self.last))
+
+    @property
+    def value(self) -> str:
+        if self._first.text() != self.last.text():
+            raise Refusal("The two passphrases differ. Type them again.")
+        return self._first.text()
+
+
+class Doorstep(Screen):
+    """A screen without the sidebar, whose contents stand in the middle."""
+
+    place = ""
+
+    def middle(self, *parts: Part) -> None:
+        inner = wide(column(emblem(40, "title"), *parts, gap=WIDE - 2), 1000)
+        inner.setMaximumWidth(FORM_WIDTH)
+        self.heading.hide()
+        self.body(scrolling(None, row(None, inner, None)))
+
+    def submit_from(self, edit: QLineEdit, words: str, act: Callable[[], object]) -> Button:
+        button = self.primary(words, act)
+        edit.returnPressed.connect(button.click)
+        return button
+
+    def other_ways(self) -> QLayout:
+        shell = self.shell
+        return row(
+            Button("Open another workspace…", self._open_another, "link"),
+            Button("Restore a backup…", lambda: choose_backup(shell), "link"),
+            *([] if isinstance(self, Welcome) else [Button("Play a sample study", lambda: play(shell), "link")]),
+            None,
+            gap=WIDE,
+        )
+
+    def _open_another(self) -> None:
+        choose_folder(self, "Choose the workspace's folder", lambda folder: open_welcome(self.shell, folder))
+
+
+def choose_backup(shell: "Shell") -> None:
+    choose_file(shell, "Backup", "*.wgbackup", lambda backup: restore_backup(shell, backup))
+
+
+def restore_backup(shell: "Shell", backup: Path) -> None:
+    target = FolderField("the new workspace's folder", Path.home() / "Wardgate restored")
+
+    def restore(folder: Path) -> Path:
+        from wardgate_gate.trust.backup import restore
+
+        restore(backup, folder)
+        return folder
+
+    def restored(folder: Path) -> None:
+        shell.folder = folder
+        shell.lock()
+        shell.banner.say("Restored. Sign in, and import each study's newest bundle before anything else.")
+
+    def confirm() -> None:
+        shell.work("Restoring", partial(restore, target.value), restored)
+
+    words = "It becomes a workspace of its own, which opens with the passphrases of the time of the backup."
+    shell.ask(f"Restore {backup.name}", words, {"Restore": confirm}, field("Restore into", target))
+
+
+def play(shell: "Shell") -> None:
+    shell.work("Opening", _routes, lambda routes: routes(shell).play_sample())
+
+
+class Welcome(Doorstep):
+    def __init__(self, shell: "Shell", folder: Path | None) -> None:
+        super().__init__(shell, "Welcome")
+        set_up = self.primary("Set up this site", lambda: shell.show_screen(SetUp(shell, folder)))
+        self.middle(
+            text(TAGLINE, "soft"),
+            card(
+                text("Join a study, or lead one", "heading"),
+                text("Name your site, choose a passphrase, and swap cards with the others. It takes a few minutes."),
+                set_up,
+            ),
+            card(
+                text("Try it first", "heading"),
+                text("Play a whole study on synthetic patients, as its coordinator and as one of its sites."),
+                Button("Play a sample study", lambda: play(shell)),
+            ),
+            self.other_ways(),
+        )
+
+
+class SetUp(Doorstep):
+    def __init__(self, shell: "Shell", folder: Path | None) -> None:
+        super().__init__(shell, "Set up this site")
+        self._site, self._person, self._passphrase = line(), line(), NewPassphrase("Passphrase")
+        self._folder = FolderField("the workspace's folder", folder or "")
+        create = self.submit_from(self._passphrase.last, "Create the workspace", self._create)
+        self.middle(
+            steps(FIRST_RUN, 0),
+            narrow(
+                field("The site's name", self._site, "Your hospital or unit, as the other sites will see it."),
+                field("Your own name", self._person, "The ledger records who did what. You can add colleagues later."),
+                self._passphrase.fields,
+                field("Workspace folder", self._folder, "Everything in it is encrypted. Keep it within the hospital."),
+            ),
+            row(Button("Back", lambda: open_welcome(shell)), None, create),
+        )
+        self.setFocusProxy(self._site)
+
+    def _create(self) -> None:
+        given = (self._folder.value, self._site.text().strip(), self._person.text().strip(), self._passphrase.value)
+        self.shell.folder, host = given[0], self.shell.host
+        _enter(self.shell, "Making the keys", lambda workspace: workspace.create(*given, host=host), new=True)
+
+
+class SignIn(Doorstep):
+    def __init__(self, shell: "Shell", folder: Path, people: list[str]) -> None:
+        super().__init__(shell, "Sign in")
+        self._folder, self._person, self._passphrase = folder, Choice(people), line(secret=True)
+        sign_in = self.submit_from(self._passphrase, "Sign in", self._sign_in)
+        form = card(
+            text("Sign in", "heading"),
+            text(str(folder), "note"),
+            field("Person", self._person),
+            field("Passphrase", self._passphrase),
+            row(sign_in, None, Button("Use the recovery key…", self._recover, "link")),
+            gap=WIDE - 4,
+        )
+        self.middle(text(TAGLINE, "soft"), form, self.other_ways())
+        self.setFocusProxy(self._passphrase)
+
+    def _sign_in(self) -> None:
+        given, host = (self._folder, self._person.value, self._passphrase.text()), self.shell.host
+        self._passphrase.selectAll()
+        _enter(self.shell, "Signing in", lambda workspace: workspace.open(*given, host=host))
+
+    def _recover(self) -> None:
+        key, person, passphrase, host = line(), line(self._person.value), NewPassphrase(), self.shell.host
+
+        def confirm() -> None:
+            given = (self._folder, key.text(), person.text().strip(), passphrase.value)
+            _enter(self.shell, "Checking the key", lambda workspace: workspace.recover(*given, host=host))
+
+        self.shell.ask(
+            "Use the recovery key",
+            "It was shown when the workspace was made, and gives one person a new passphrase.",
+            {"Set the passphrase": confirm},
+            field("Recovery key", key),
+            field("Whose passphrase", person),
+            passphrase.fields,
+        )

@@ -1,0 +1,51 @@
+"""The places of a workspace, and who is signed in."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QLabel, QLayout
+
+from wardgate.gui import theme
+from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row
+from wardgate.gui.kit.text import text
+
+Places = Sequence[dict[str, Callable[[], object]]]  # in groups
+
+
+def emblem(size: int, look: str) -> QLayout:
+    icon = QLabel()
+    icon.setPixmap(QIcon(str(theme.ICON)).pixmap(size))
+    return row(icon, text("Wardgate", look, wrap=False), None)
+
+
+class Sidebar(Holder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._buttons: dict[str, Button] = {}
+        self._place = ""
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("Backup and keys") + 100)
+        self.hide()
+
+    def offer(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
+        self._buttons = {name: self._button(name, go) for group in places for name, go in group.items()}
+        groups = [column(*(self._buttons[name] for name in group), gap=1) for group in places]
+        who = column(text(site, "strong"), text(person, "note"), Button("Lock", lock, "link"), gap=2, margins=(GAP, 0))
+        parts: list[Part] = [column(emblem(26, "heading"), margins=(GAP, 0)), *groups, None, who]
+        self.hold(panel(column(*parts, gap=WIDE, margins=(GAP, WIDE)), "side"))
+
+    def _button(self, name: str, go: Callable[[], object]) -> Button:
+        def press() -> None:
+            self.mark(self._place)  # it is marked once its screen has opened
+            go()
+
+        button = Button(name, press, "place")
+        button.setCheckable(True)
+        return button
+
+    def mark(self, place: str) -> None:
+        """A screen with no place, such as signing in, has no sidebar."""
+        self._place = place
+        self.setVisible(bool(place and self._buttons))
+        for name, button in self._buttons.items():
+            button.setChecked(name == place)
