@@ -2,12 +2,9 @@
 
 import os
 import pickle
-import secrets
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from wardgate.methods.catalogue import Plugin
@@ -31,11 +28,9 @@ class _RequestWriter(pickle.Pickler):
 class WorkerProcess:
     def __init__(self, plugin: Plugin) -> None:
         self.ended = False
-        # An outside plugin is approved by its source, so bytecode that lies beside the source must not be used.
-        nowhere = Path(tempfile.gettempdir(), secrets.token_hex())
-        source_only = [] if plugin.built_in else ["-B", "-X", f"pycache_prefix={nowhere}"]
+        outside = [] if plugin.built_in else ["--outside"]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", *source_only, "-m", "wardgate.methods.worker", plugin.method],
+            [sys.executable, "-P", "-m", "wardgate.methods.worker", plugin.method, *outside],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

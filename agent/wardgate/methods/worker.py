@@ -5,10 +5,15 @@ import pickle
 import socket
 import sys
 import traceback
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import pluggy
 
+from wardgate.methods import catalogue
 from wardgate.methods.contract import Hooks
 from wardgate.methods.messages import Failure
 from wardgate.methods.steps import Steps
@@ -19,6 +24,25 @@ def _stay_offline(event: str, arguments: tuple[Any, ...]) -> None:
     opens = event == "socket.__new__" and arguments[1] in (socket.AF_INET, socket.AF_INET6, -1)
     if opens or event in ("socket.getaddrinfo", "socket.gethostbyname"):
         raise Refusal("The method tried to use the network, which Wardgate never does. Tell its author.")
+
+
+class _SourceOnlyLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _SourceOnlyFinder:
+    """An outside plugin is approved by its source, so bytecode that lies beside the source must not be used."""
+
+    def __init__(self, method: str) -> None:
+        self._files = {path.resolve() for path in catalogue.find(method).files().values() if path.suffix == ".py"}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path)
+        if not (spec and spec.origin and Path(spec.origin).resolve() in self._files):
+            return None
+        spec.loader = _SourceOnlyLoader(name, spec.origin)
+        return spec
 
 
 def load(name: str) -> Steps:
@@ -50,4 +74,6 @@ def serve(name: str) -> None:
 
 
 if __name__ == "__main__":
+    if "--outside" in sys.argv[2:]:
+        sys.meta_path.insert(0, _SourceOnlyFinder(sys.argv[1]))
     serve(sys.argv[1])

@@ -1,3 +1,5 @@
+import importlib.util
+import py_compile
 import threading
 
 import pytest
@@ -69,6 +71,14 @@ def test_a_changed_or_added_file_needs_approval_again(workspace, install, name):
     install().with_name(name).write_text("changed = True", encoding="utf-8")
     with pytest.raises(Refusal, match="has changed"):
         workspace.methods.describe("outside")
+
+
+def test_bytecode_beside_the_approved_source_is_not_run(workspace, install, tmp_path):
+    code = install()
+    (other := tmp_path / "other.py").write_text("raise SystemExit", encoding="utf-8")
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(other, importlib.util.cache_from_source(code), invalidation_mode=unchecked)
+    assert workspace.methods.describe("outside").title == "Alone"
 
 
 def test_what_a_method_prints_does_not_disturb_its_answer(workspace, install):
