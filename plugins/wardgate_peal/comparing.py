@@ -6,7 +6,7 @@ import numpy as np
 
 from wardgate.api import Block, Comparison, Site, Table, Text
 from wardgate_peal import figures
-from wardgate_peal.fitting import Problem
+from wardgate_peal.fitting import FLAT, Problem
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result
 from wardgate_peal.patients import Exact, Patients
@@ -20,7 +20,7 @@ def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estim
     layout = terms.layout(len(names))
     problem = Problem(exact, layout, terms.structure, options.patient_variances == "shared")
     start = np.array([result.patient_covariances[name] for name in names])
-    fit = problem.solve(start, layout.site_structure.matrix(result.pooled.site_covariance))
+    fit = problem.solve(start, layout.site_structure.matrix(result.pooled.site_covariance), flat=FLAT * 10)
     return Estimates.of(fit, terms, exact, names)
 
 

@@ -101,6 +101,8 @@ class Problem:
         """`start` has a G for each site. Each restart rescales the search around the best point so far."""
         best = self._descend(start, self._guess_site(start) if site is None else site, flat)
         for _ in range(MOST_RESTARTS):
+            if best.slope <= flat:
+                break
             again = self._descend(best.patient, best.site, flat)
             gain = best.profile.deviance - again.profile.deviance
             best = again if gain > 0 else replace(best, slope=min(best.slope, again.slope))

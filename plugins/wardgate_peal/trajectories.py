@@ -7,7 +7,7 @@ import numpy as np
 from wardgate.api import Array, Line, Number, Rows, build
 from wardgate_peal.terms import Terms
 
-POINTS = 49
+POINTS = 41
 Z95 = 1.959964
 
 

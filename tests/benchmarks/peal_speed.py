@@ -7,7 +7,6 @@ It needs Rscript with lme4, and Linux for the memory figures.
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -76,9 +75,9 @@ def make_table(patients):
 
 
 def resident(pid):
-    """Bytes in memory, of a process and all that it started."""
-    with suppress(OSError):
-        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    """Bytes in memory, of a process and all that it started, with shared pages counted once."""
+    with suppress(OSError, IndexError):
+        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
         children = (
             child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()
         )
@@ -92,7 +91,7 @@ def measure(command):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         while process.poll() is None:
             peak = max(peak, resident(process.pid))
-            time.sleep(0.02)
+            time.sleep(0.05)
         output, wall = process.stdout.read(), time.perf_counter() - start
     if process.returncode:
         raise SystemExit(f"{command[0]} failed")

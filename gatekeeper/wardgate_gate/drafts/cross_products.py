@@ -1,6 +1,7 @@
 """Cross-products: Σ Wᵢ′(a·I + ZᵢCᵢZᵢ′)Wᵢ over patients, for declared columns W and Z, and scalar totals."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,8 +12,9 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import SIT_OUT, Context, Draft, Output, enough_patients, enough_per_term, is_thin
 from wardgate_gate.drafts.cross_products_cells import alike, categories, cells_are_thick, two_way_tables
-from wardgate_gate.drafts.cross_products_weights import Frames, Weights, joint_span, rounded, square_terms, times
-from wardgate_gate.drafts.isolation import MOST_OF_PATIENT, earlier_sums, isolates_nobody, singled_out
+from wardgate_gate.drafts.cross_products_span import joint_span, rounded
+from wardgate_gate.drafts.cross_products_weights import Frames, Weights, square_terms, times
+from wardgate_gate.drafts.isolation import earlier_sums, isolates_nobody, singled_out
 from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Column, One, Value, build, variables_of
@@ -75,6 +77,9 @@ class CrossProducts(Draft):
         totals = len(self._of_residuals) + (0 if self.totals is None else self.totals.shape[1])
         return len(self.weightings) <= slot.size and len(self.columns) <= most_columns and totals <= most_totals
 
+    def as_sent(self, output: Output) -> "CrossProducts":
+        return self.model_copy(update={"totals": None})
+
     def tables(self, cohort: Cohort) -> set[frozenset[str]]:
         return two_way_tables(self.uses, cohort)
 
@@ -91,7 +96,7 @@ class CrossProducts(Draft):
             context, rows, (*self.columns, self.outcome, *self.random), np.vstack([study.design, study.own_random])
         )
         if exposure := study.exposure():
-            findings += isolates_nobody(*exposure, k, alike=study.alike())
+            findings += isolates_nobody(*exposure, k, alike=study.alike)
         output, terms = study.output()
         return output, findings + _totals_are_shared(terms, k)
 
@@ -99,7 +104,7 @@ class CrossProducts(Draft):
         """Flags the patients for whose sake the gate would stop it, so that a method can draft something else."""
         study = _Sums(self, cohort, earlier, [np.ones((len(cohort.for_model(self.outcome.variable)), 1))])
         if exposure := study.exposure():
-            return singled_out(*exposure, cohort.k, alike=study.alike())
+            return singled_out(*exposure, cohort.k, alike=study.alike)
         return np.zeros(study.rows.patients, bool)
 
 
@@ -121,7 +126,7 @@ class _Sums:
         self.split = self.frames.split(self.design)
         self.matrices = self._inside(draft)
         # The cohort table gives the outcome's mean, over all visits and over the first ones.
-        first = np.isin(np.arange(len(self.rows)), self.rows.starts)
+        first = np.diff(self.rows.patient, prepend=-1)
         self.known = np.vstack([*(weights.T for weights in known), first])
 
     def _positions(self, draft: CrossProducts) -> list[int]:
@@ -168,8 +173,9 @@ class _Sums:
 
     def exposure(self) -> tuple[Array, Rows] | None:
         parts = [Weights.linear(self.frames, self.known), *map(self._weights, (*self.earlier, self.draft))]
-        return joint_span(parts, self.rows, MOST_OF_PATIENT, self.cohort.k)
+        return joint_span(parts, self.rows, self.cohort.k, self.alike)
 
+    @cached_property
     def alike(self) -> Array:
         """The patients' groups: those with the same categories and the same rows of Z."""
         codes = [self.rows.codes(name) for name in categories(self.draft.uses, self.cohort)]

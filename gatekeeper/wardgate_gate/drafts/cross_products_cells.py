@@ -13,6 +13,7 @@ from wardgate_gate.drafts.cells import no_implied_cell, no_thin_cell
 from wardgate_gate.drafts.moments import spread_is_shared
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Column, variables_of
+from wardgate_gate.site.footprint import mix
 from wardgate_gate.variables import Category
 
 UNPREPARED = Rule("unprepared", "held", "the cohort was not prepared for this model's variables")
@@ -70,11 +71,13 @@ def _occupied(rows: Rows, codes: Sequence[Array]) -> Array:
         cell = cell * 251 + one  # exact for the eight factors of two products
     new = np.concatenate([[True], (np.diff(cell) != 0) | (np.diff(rows.patient) != 0)])
     cells, numbered = np.unique(cell[new], return_inverse=True)
-    return np.unique(rows.patient[new] * len(cells) + numbered) % len(cells)
+    pairs = np.sort(rows.patient[new] * len(cells) + numbered)
+    return pairs[np.diff(pairs, prepend=-1) > 0] % len(cells)
 
 
 def alike(rows: Rows, traits: Sequence[Array]) -> Array:
     """Number the patients so that those with the same set of rows share a number."""
-    _, kind_of_row = np.unique(np.column_stack(traits), axis=0, return_inverse=True)
-    tags = np.random.default_rng(0).integers(2**63, size=kind_of_row.max() + 1, dtype=np.uint64)
-    return np.unique(rows.per_patient(tags[kind_of_row]), return_inverse=True)[1]
+    tags = np.zeros(len(rows), np.uint64)
+    for trait in traits:
+        tags = mix(mix(tags) ^ (trait + 0.0).view(np.uint64))
+    return np.unique(rows.per_patient(mix(tags + np.uint64(1))), return_inverse=True)[1]

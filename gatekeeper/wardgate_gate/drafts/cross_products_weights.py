@@ -16,18 +16,6 @@ import numpy as np
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 
-# Sums leave rounded to PRECISION/√patients of their largest possible size, or up to ten times finer.
-PRECISION = 1e-6
-# A combination of sums that cancels to this share of their size is far below that rounding.
-LOST_IN_ROUNDING = 1e-9
-
-
-def rounded(sums: Array, sizes: Array, patients: int) -> Array:
-    decimals = -np.floor(np.log10(np.where(sizes > 0, sizes, 1) * PRECISION / np.sqrt(patients)))
-    return np.array(
-        [round(*pair) for pair in zip(sums.ravel().tolist(), map(int, decimals.ravel()), strict=True)]
-    ).reshape(sums.shape)
-
 
 class Frames:
     """For each patient, orthonormal axes of the span of Z. An axis that the patient's visits do not fill is zero."""
@@ -90,53 +78,3 @@ def square_terms(frames: Frames, plain: float, inside: Array, spread: float) -> 
     first, second = np.triu_indices(len(inside))
     within = inside[first, second] * np.where(first == second, 1, np.sqrt(2))[:, None]
     return np.sqrt(2) * spread * np.vstack([within, plain * np.sqrt(frames.spare)])
-
-
-def joint_span(parts: Sequence[Weights], rows: Rows, harmless: float, k: int) -> tuple[Array, Rows] | None:
-    """An orthonormal basis of all combinations of the sums, and the patient of each of its rows.
-
-    None where no k−1 patients together carry as much as `harmless` of any combination.
-    """
-    ends = np.cumsum([part.inside.shape[1] for part in parts])
-    every = np.eye(ends[-1])
-    own = [every[end - part.inside.shape[1] : end] for part, end in zip(parts, ends, strict=True)]
-    squared = [its[len(its) - part.squares.shape[1] :] for part, its in zip(parts, own, strict=True)]
-    # Each block holds vectors, the patient of each entry, and how much of each vector is in each sum.
-    blocks = [
-        (
-            np.vstack([part.outside for part in parts]),
-            rows.patient,
-            np.vstack([part.mixing @ its for part, its in zip(parts, own, strict=True)]),
-        ),
-        (*_by_patient([part.inside for part in parts]), every),
-        (*_by_patient([part.squares for part in parts]), np.vstack(squared)),
-    ]
-    small = np.vstack([_triangle(vectors) @ mixing for vectors, _, mixing in blocks])
-    norms = np.linalg.norm(small, axis=0)
-    norms[norms == 0] = np.inf
-    _, strengths, directions = np.linalg.svd(small / norms, full_matrices=False)
-    kept = strengths > LOST_IN_ROUNDING
-    whitening = (directions[kept] / norms).T / strengths[kept]
-    carried = np.zeros(rows.patients)
-    for vectors, owner, mixing in blocks:
-        basis = np.linalg.qr((mixing @ whitening).T, mode="r") @ vectors
-        carried += np.bincount(owner, np.einsum("ij,ij->j", basis, basis))
-    if np.sort(carried)[1 - k :].sum() < harmless:
-        return None
-    owners = np.concatenate([owner for _, owner, _ in blocks])
-    order = np.argsort(owners, kind="stable")
-    basis = np.vstack([vectors.T @ (mixing @ whitening) for vectors, _, mixing in blocks])
-    return basis[order], rows.only().take(rows.starts[owners[order]])
-
-
-def _by_patient(arrays: Sequence[Array]) -> tuple[Array, Array]:
-    joined = np.concatenate([array.swapaxes(0, 1) for array in arrays])
-    sums, terms, patients = joined.shape
-    return joined.reshape(sums, terms * patients), np.tile(np.arange(patients), terms)
-
-
-def _triangle(vectors: Array) -> Array:
-    """A square matrix with the same cross-products, found in pieces that fit the processor's cache."""
-    piece = max(1024, 8 * len(vectors))
-    pieces = [np.linalg.qr(vectors[:, at : at + piece].T, mode="r") for at in range(0, vectors.shape[1], piece)]
-    return np.asarray(np.linalg.qr(np.vstack(pieces), mode="r"))
