@@ -34,7 +34,8 @@ def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accura
     patients, missing, order, profile = network.patients, network["missing"], network["order"], fit.profile
     share, columns = patients / patients.sum(), layout.fixed.shape[1]
     apart = profile.sites.within @ profile.contrast - network["own_contrast"]
-    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart) / profile.residual  # a χ², if by chance
+    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart) / profile.residual
+    disagreement = disagreement.clip(0)  # a χ², if the site differs only by chance
     excess = (disagreement / columns - 1).clip(0)
     louder = np.sqrt(1 + disagreement / patients)
     random_weights = [
@@ -45,7 +46,8 @@ def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accura
     ]
     biased_weights = [missing * change, uneven * change * np.where(network["has_cubes"], BEYOND_EXPECTATION, 1)]
     # Residuals around the site's own coefficients miss its disagreement, where no matrices make up for it.
-    unseen = missing * ~network["anchored"] * columns / patients
+    own_residuals, averaged = ~network["anchored"], share if shared else 1
+    unseen = missing * own_residuals * columns / patients
     random_variances = [
         np.sqrt(2 * unseen / patients),
         np.sqrt(1 / patients) * network["slope_blur"],
@@ -54,8 +56,9 @@ def accuracy(network: Network, fit: Fit, layout: Layout, shared: bool) -> Accura
     errors = [
         *random_weights,
         *(error * np.sqrt(excess) for error in biased_weights),
-        *(error * np.sqrt((1 + excess) * (share if shared else 1)) for error in random_variances),
+        *(error * np.sqrt((1 + excess) * averaged) for error in random_variances),
         unseen * excess,
+        3 * np.hypot(uneven, network["matrix_blur"]) * np.sqrt(disagreement * averaged) / patients * own_residuals,
         held_back,
         _from_rounding(fit, patients) / np.sqrt(share) + OPTIMISER,
     ]

@@ -7,7 +7,7 @@ from wardgate.api import Block, Table, Text, summaries
 from wardgate_peal import figures
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Contribution, Result
-from wardgate_peal.terms import Terms
+from wardgate_peal.terms import INTERCEPT, Terms
 from wardgate_peal.troubles import simplification, singular_fit, who_and_why
 
 count, fixed, decimals_for = summaries.formatting.count, summaries.formatting.fixed, summaries.formatting.decimals_for
@@ -212,10 +212,11 @@ def methods_text(terms: Terms, result: Result) -> str:
     if terms.knots:
         text += f"Time entered as a natural cubic spline with knots at {listed([f'{k:g}' for k in terms.knots], 20)}. "
     text += "Patients had a random intercept"
-    text += f" and slopes of {listed(options.patient_slopes, 50)} ({shape})" * bool(options.patient_slopes)
+    text += f" and slope of {listed(options.patient_slopes, 50)} ({shape})" * bool(options.patient_slopes)
     text += ", with variances of their own at each site. " if options.patient_variances == "per-site" else ". "
     if varying := [label for label, kept in zip(terms.site_labels, terms.site_effects(sites), strict=True) if kept]:
-        text += f"Sites had random effects for {listed(varying, 50)}. "
+        parts = ["intercept" if label == INTERCEPT else f"slope of {label}" for label in varying]
+        text += f"Sites had a random {listed(parts, 50)}. "
     return text + (
         "The model was fitted by a variant of PEAL in which sites share only sums over their patients, describing "
         f"their likelihood around a common starting point. {closeness(result)}"

@@ -126,7 +126,7 @@ class _Sums:
         self.split = self.frames.split(self.design)
         self.matrices = self._inside(draft)
         # The cohort table gives the outcome's mean, over all visits and over the first ones.
-        first = np.diff(self.rows.patient, prepend=-1)
+        first = np.diff(self.rows.patient, prepend=-1).astype(float)
         self.known = np.vstack([*(weights.T for weights in known), first])
 
     def _positions(self, draft: CrossProducts) -> list[int]:

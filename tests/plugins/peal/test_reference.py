@@ -1,0 +1,66 @@
+"""Whole studies, through bundles and the default gate, against lme4's fits to the same rows."""
+
+import json
+
+import numpy as np
+import pytest
+
+from wardgate.reading.extract import read_by_site
+from wardgate.rehearsal.network import play
+from wardgate.report.html import render_report
+from wardgate.study.file import load_study
+
+SHARED_LUNGS = {'"independent"': '"correlated"', '"per-site"': '"shared"'}
+
+
+def rehearse(shared, host, tmp_path, name, site_column, changes):
+    text = (shared / "studies" / f"{name}.toml").read_text(encoding="utf-8")
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    (tmp_path / "study.toml").write_text(text, encoding="utf-8")
+    study = load_study(tmp_path / "study.toml")
+    rehearsal = play(study, read_by_site(shared / "data" / f"{name}.csv", study, site_column), host=host)
+    return rehearsal, rehearsal.results.summary()["analyses"]["course"]
+
+
+def reference(shared, name):
+    return json.loads((shared / "reference" / "lme4.json").read_text(encoding="utf-8"))[name]
+
+
+def distance(result, theirs):
+    ours = np.array([[one["estimate"], one["se"]] for one in result["fixed"]]).T
+    estimates, errors = (np.array(list(theirs[key].values())) for key in ("estimate", "se"))
+    return np.max(np.abs(ours - [estimates, errors]) / errors)
+
+
+@pytest.mark.parametrize(("name", "changes"), [("lungs_per_site", {}), ("lungs_shared", SHARED_LUNGS)])
+def test_lungs(shared, host, tmp_path, name, changes):
+    _, result = rehearse(shared, host, tmp_path, "lungs", "site", changes)
+    theirs = reference(shared, name)
+    assert (result["exchanges"], result["visits"]) == (2, theirs["rows"])
+    assert distance(result, theirs) < 0.001
+    sds = [result["residual_sd"], *(sd for part in result["random"] for sd in part["sd"].values())]
+    expected = [part["sdcor"] for part in theirs["sd_or_correlation"] if "var2" not in part]
+    np.testing.assert_allclose(sorted(sds), sorted(expected), rtol=0.001)
+    assert result["deviance"] == pytest.approx(theirs["reml_deviance"], abs=0.01)
+    assert result["pooled"]["distance"] <= result["error_bound"] < 0.001
+
+
+def test_periodontal_in_two_exchanges_with_everyone(shared, host, tmp_path):
+    rehearsal, result = rehearse(shared, host, tmp_path, "periodontal", "Clinic", {})
+    theirs = reference(shared, "periodontal")
+    assert (result["exchanges"], result["patients"], result["visits"]) == (2, 823, theirs["rows"])
+    terms = ["(Intercept)", "group[treated]", "visit", "age", "group[treated]:visit"]
+    assert [one["term"] for one in result["fixed"]] == terms
+    assert distance(result, theirs) <= result["error_bound"] < 0.1
+    assert distance(result["pooled"], theirs) < 1e-4
+    page = render_report(rehearsal.results)
+    assert all(title in page for title in ("Variance components", "Predicted course of depth", "All visits"))
+    assert all(local["course"].blocks for local in rehearsal.local.values())
+
+
+def test_periodontal_closer_by_a_third_exchange(shared, host, tmp_path):
+    tighter = {'method = "peal"': 'method = "peal"\ntolerance = 0.01'}
+    _, result = rehearse(shared, host, tmp_path, "periodontal", "Clinic", tighter)
+    assert result["exchanges"] == 3
+    assert distance(result, reference(shared, "periodontal")) <= min(result["error_bound"], 0.02)
