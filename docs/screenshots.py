@@ -58,7 +58,7 @@ def main():
     options = parser.parse_args()
     os.environ |= {"QT_QPA_PLATFORM": "offscreen", "QT_SCALE_FACTOR": str(options.scale)}
     application = QApplication([])
-    application.setFont(QFont(["Segoe UI", "Liberation Sans"]))
+    application.setFont(QFont(["Segoe UI", "Liberation Sans"], 9))
     theme.apply(application, dark=False)
     out, taken = options.all or Path(__file__).parent / "images", []
     out.mkdir(parents=True, exist_ok=True)

@@ -1,16 +1,17 @@
 """Start the window."""
 
+import os
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtWidgets import QApplication
 
 from wardgate.gui import theme
 from wardgate.gui.shell import Shell
 
 
-def open_window(application: QApplication, path: Path | None = None) -> Shell:
+def prepare(application: QApplication) -> None:
     def follow_system() -> None:
         theme.apply(application, dark=application.styleHints().colorScheme() == Qt.ColorScheme.Dark)
 
@@ -19,7 +20,14 @@ def open_window(application: QApplication, path: Path | None = None) -> Shell:
     application.setApplicationName("Wardgate")
     application.styleHints().colorSchemeChanged.connect(follow_system)
     follow_system()
-    shell = Shell(files=[path] if path else [])
+
+
+def open_window(application: QApplication, path: Path | None = None) -> Shell:
+    prepare(application)
+    settings = QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "Wardgate", "window")
+    last = None if os.environ.get("WARDGATE_WORKSPACE") else settings.value("workspace")
+    shell = Shell(Path(str(last)) if last else None, [path] if path else [])
+    shell.opened.connect(lambda folder: settings.setValue("workspace", str(folder)))
     shell.resize(QSize(1280, 820).boundedTo(shell.screen().availableSize() - QSize(20, 50)))
     shell.show()
     return shell

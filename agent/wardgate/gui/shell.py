@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence, QShortcut
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QWidget
 from shiboken6 import isValid
 
 from wardgate.gui import theme
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 
 class Shell(QWidget):
+    opened = Signal(object)  # the folder of a workspace that someone signed in to
     workspace: "Workspace"  # these two exist once someone has signed in
     go: "Routes"
     current: Screen
@@ -40,6 +41,7 @@ class Shell(QWidget):
         self.signed_in = self._closing = False
         self._waiting = list(files)
         self._focused: QWidget | None = None
+        self._focused_name = ""
         self.sidebar, self.strip, self._stage = Sidebar(), Holder(), Holder()
         main = column(self.strip, self.banner, wide(self._stage), ProgressBar(self.worker, self.cancel), gap=0)
         self.setLayout(row(self.sidebar, wide(main), gap=0))
@@ -74,7 +76,7 @@ class Shell(QWidget):
         """A step that ends in a message, in which {} stands for what it gave."""
 
         def finish(result: object) -> None:
-            self.banner.say(done.replace("{}", str(result)))
+            self.banner.say(done if result is None else done.replace("{}", str(result), 1))
             if then:
                 then()
 
@@ -136,17 +138,26 @@ class Shell(QWidget):
     def _follow_work(self, busy: bool) -> None:
         if busy:
             self._focused = self.focusWidget()
+            self._focused_name = self._focused.accessibleName() if self._focused else ""
             self.setFocus()  # or Qt would move it on to some other control
         for part in (self.sidebar, self.strip, self._stage):
             part.setEnabled(not busy)
         if busy:
             return
-        kept = self._focused if self._focused and isValid(self._focused) and self._focused.isVisible() else None
-        (kept or self.current.heading).setFocus()
+        self._restore_focus()
         if self._closing:
             self.close()
         else:
             self._open_waiting()
+
+    def _restore_focus(self) -> None:
+        """To the control that had it, or to the one that has taken its place."""
+        if self._focused and isValid(self._focused) and self._focused.isVisible():
+            self._focused.setFocus()
+            return
+        controls = (one for one in self.current.findChildren(QWidget) if one.isVisible() and one.isEnabled())
+        namesakes = (one for one in controls if self._focused_name and one.accessibleName() == self._focused_name)
+        next(namesakes, self.current.heading).setFocus()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
         """Qt's order is that of creation, and screens replace their parts. This follows the order of reading."""
@@ -174,11 +185,6 @@ class Shell(QWidget):
         self._closing = True
         if self.worker.busy:
             self.cancel()
-            event.ignore()
-            return
-        if focused := QApplication.focusWidget():
-            focused.clearFocus()  # a field stores what was typed when it loses the focus
-        if self.worker.busy:
             event.ignore()
             return
         self.leave()

@@ -30,7 +30,11 @@ class Sidebar(Holder):
     def offer(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
         self._buttons = {name: self._button(name, go) for group in places for name, go in group.items()}
         groups = [column(*(self._buttons[name] for name in group), gap=1) for group in places]
-        who = column(text(site, "strong"), text(person, "note"), Button("Lock", lock, "link"), gap=2, margins=(GAP, 0))
+        who = panel(
+            column(
+                None, text(site, "strong"), text(person, "note"), Button("Lock", lock, "link"), gap=2, margins=(GAP, 0)
+            )
+        )
         parts: list[Part] = [column(emblem(26, "heading"), margins=(GAP, 0)), *groups, None, who]
         self.hold(panel(column(*parts, gap=WIDE, margins=(GAP, WIDE)), "side"))
 

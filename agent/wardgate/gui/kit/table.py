@@ -104,6 +104,11 @@ class TableView(QTableView):
         return self._model.rows
 
     @property
+    def _tallest(self) -> int:
+        """A short table is shown whole, so that it does not scroll within a page that scrolls."""
+        return _TALLEST if self._fills or len(self.rows) > _SAMPLE else _TALLEST * 20
+
+    @property
     def current(self) -> int:
         return self.currentIndex().row()
 
@@ -138,7 +143,9 @@ class TableView(QTableView):
         if not self._fills:
             header = self.horizontalHeader()
             scrolls = self.horizontalScrollBar().sizeHint().height() * (header.length() > self.width())
-            self.setFixedHeight(min(self.verticalHeader().length(), _TALLEST) + header.minimumHeight() + scrolls + 2)
+            self.setFixedHeight(
+                min(self.verticalHeader().length(), self._tallest) + header.minimumHeight() + scrolls + 2
+            )
 
     def _fit_columns(self) -> None:
         """Wide columns wrap before the table scrolls sideways."""
@@ -165,7 +172,7 @@ class TableView(QTableView):
 
     def _measure_rows(self) -> None:
         widths = [self.columnWidth(at) for at in range(len(self._model.columns))]
-        row, room = max(0, self.rowAt(0)), max(self.height(), _TALLEST) * 3 // 2
+        row, room = max(0, self.rowAt(0)), max(self.height(), self._tallest) * 3 // 2
         while row < len(self.rows) and room > 0:
             if row not in self._measured:
                 self._measured.add(row)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QFrame, QLabel, QLayout, QSizePolicy, QWidget
 
 from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, card, column, panel, row, styled, wide
 
-MARKS = {"good": "✓", "warn": "▲", "bad": "✕", "quiet": "–"}
+MARKS = {"good": "✓", "warn": "▲", "bad": "✕", "next": "●", "quiet": "–"}
 _SHORT = 50
 
 

@@ -1,6 +1,7 @@
 """Which column holds each variable, in which unit, and what its codes mean."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
@@ -11,8 +12,11 @@ from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import marked, text
 from wardgate.gui.matching.state import Look
 from wardgate.reading.matching import Matching
-from wardgate.study.schema import CategorySpec, NumberSpec, Study
+from wardgate.study.schema import CategorySpec, NumberSpec
 from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.gui.matching.screen import MatchingScreen
 
 _TONES = {"Matched": "good", "Suggested": "warn", "Unknown values": "bad", "No column": "bad", "Not recorded": "quiet"}
 _ABSENT, _MISSING = ("absent",), ""
@@ -20,12 +24,11 @@ _MOST_CODES = 60
 
 
 class ColumnsStep(QWidget):
-    def __init__(
-        self, study: Study, look: Look, correct: Callable[[Matching], object], refused: Callable[[Refusal], object]
-    ) -> None:
+    def __init__(self, screen: "MatchingScreen") -> None:
         super().__init__()
-        self._study, self._look, self._correct, self._refused = study, look, correct, refused
-        self._names, self._detail = list(look.columns), Holder()
+        self._screen, self._study = screen, screen.study
+        self._names, self._detail = list(screen.look.columns), Holder()
+        self._mistakes: dict[str, Refusal] = {}  # by variable
         tones = {marked(state, tone): tone for state, tone in _TONES.items() if tone != "quiet"}
         self._table = TableView(
             "Variables", ("Variable", "Column", "State"), tones=tones, chosen=self._show, fills=True
@@ -35,8 +38,18 @@ class ColumnsStep(QWidget):
         self._list()
         self._table.choose(next((at for at, name in enumerate(self._names) if self._state(name) != "Matched"), 0))
 
-    def follow(self, look: Look) -> None:
-        self._look = look
+    @property
+    def _look(self) -> Look:
+        return self._screen.look
+
+    def require_no_mistake(self) -> None:
+        for mistake in self._mistakes.values():
+            raise mistake
+
+    def _correct(self, matching: Matching) -> None:
+        self._screen.correct(matching, self._follow)
+
+    def _follow(self) -> None:
         self._list()
         self._show(self._table.current)
 
@@ -59,6 +72,7 @@ class ColumnsStep(QWidget):
     def _show(self, at: int) -> None:
         name, look = self._names[at], self._look
         assert look.preview
+        self._mistakes.pop(name, None)
         spec, match = self._study.variables[name], look.matching.match(name)
         options: dict[object, str] = {_ABSENT: "This site does not record it"}
         options.update((one, one) for one in look.preview.columns)
@@ -86,21 +100,22 @@ class ColumnsStep(QWidget):
         match = self._look.matching.match(name)
         factor, offset = line(f"{match.factor:.10g}"), line(f"{match.offset:.10g}")
 
-        def convert() -> None:
-            self._correct(self._look.matching.with_match(name, factor=_number(factor), offset=_number(offset)))
+        def convert() -> Matching:
+            return self._look.matching.with_match(name, factor=_number(name, factor), offset=_number(name, offset))
 
         for edit in (factor, offset):
-            self._on_edit(edit, convert)
+            self._on_edit(name, edit, convert)
         hint = text("If the file has another unit, convert it to the study's.", "note")
         return column(row(field("Multiply by", factor), field("Then add", offset)), hint, gap=4)
 
-    def _on_edit(self, edit: QLineEdit, act: Callable[[], object]) -> None:
-        def finished() -> None:
-            if edit.isModified():
-                edit.setModified(False)
-                attempt(act, self._refused)
+    def _on_edit(self, name: str, edit: QLineEdit, edited: Callable[[], Matching]) -> None:
+        """What is typed counts at once, so that the next step can never run on an older value."""
 
-        edit.editingFinished.connect(finished)
+        def note() -> None:
+            self._mistakes.pop(name, None)
+            attempt(lambda: self._screen.note(edited()), lambda mistake: self._mistakes.update({name: mistake}))
+
+        edit.textChanged.connect(note)
 
     def _codes(self, name: str) -> list[Part]:
         meanings = self._look.meanings[name]
@@ -126,12 +141,12 @@ class ColumnsStep(QWidget):
         stated = self._look.matching.match(name).values.get(given)
         edit = line(stated or "", hint="Missing" if now == _MISSING else f"The {spec.type} that it stands for")
         edit.setAccessibleName(f"Meaning of {given}")
-        self._on_edit(edit, lambda: mean(edit.text().strip()))
+        self._on_edit(name, edit, lambda: self._look.matching.with_value(name, given, edit.text().strip() or None))
         return wide(row(wide(edit), Button("Missing", lambda: mean(_MISSING), name=f"Treat {given} as missing")))
 
 
-def _number(edit: QLineEdit) -> float:
+def _number(name: str, edit: QLineEdit) -> float:
     try:
         return float(edit.text())
     except ValueError:
-        raise Refusal(f"“{edit.text()}” is not a number. Write it with a decimal point, such as 0.0113.") from None
+        raise Refusal(f"{name}: “{edit.text()}” is not a number. Write it like 0.0113.") from None

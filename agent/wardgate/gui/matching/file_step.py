@@ -29,7 +29,8 @@ def file_step(look: Look, correct: Callable[[Matching], object]) -> list[Part]:
         )
         return wide(field(name, choice))
 
-    settings = ({"sheet": ("Sheet", {one: one for one in look.sheets})} if look.sheets else {}) | _SETTINGS
+    sheet = {"sheet": ("Sheet", {one: one for one in look.sheets})}
+    settings = (sheet if look.sheets or look.matching.layout.sheet else {}) | _SETTINGS
     controls = row(*(setting(key, *about) for key, about in settings.items()))
     if not look.preview:
         return [controls, callout(explain(look.refusal or ValueError())[0], "failure"), None]

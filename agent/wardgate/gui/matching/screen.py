@@ -1,6 +1,7 @@
 """The steps from a file to checked data. A screen that takes a table adds what then becomes of it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
@@ -50,7 +51,7 @@ class MatchingScreen(Screen):
         matching = self.look.matching
 
         def choose(name: str | None) -> None:
-            self._correct(self.look.matching.with_patient(name), lambda: None)
+            self.note(self.look.matching.with_patient(name))
 
         return [
             self.column_choice("The column that identifies a patient", matching.patient or self.study.patient, choose)
@@ -81,11 +82,18 @@ class MatchingScreen(Screen):
 
         self.shell.work(f"Reading {path.name}", lambda: look_at(path, self.study, matching, guessed), seen)
 
-    def _correct(self, matching: Matching, then: Callable[[], object]) -> None:
+    def note(self, matching: Matching) -> None:
+        """A correction that changes nothing in the preview."""
         before = self.look
         unchanged = frozenset(name for name in before.guessed if matching.match(name) == before.matching.match(name))
+        self.look = replace(before, matching=matching, guessed=unchanged)
         self.corrected(matching)
-        self._read(before.path, matching, unchanged, then)
+
+    def correct(self, matching: Matching, then: Callable[[], object]) -> None:
+        self.note(matching)
+        self._read(
+            self.look.path, matching, self.look.guessed, lambda: then() if self.look.preview else self.show_file()
+        )
 
     def show_file(self) -> None:
         def lay_out(matching: Matching) -> None:
@@ -97,12 +105,13 @@ class MatchingScreen(Screen):
         self.step(0, file_step(self.look, lay_out), Button("Choose another file…", self._choose), onward)
 
     def show_columns(self) -> None:
-        def correct(matching: Matching) -> None:
-            self._correct(matching, lambda: columns.follow(self.look) if self.look.preview else self.show_file())
+        def check() -> None:
+            columns.require_no_mistake()
+            self.check()
 
-        columns, others = ColumnsStep(self.study, self.look, correct, self.shell.fail), self.other_columns()
+        columns, others = ColumnsStep(self), self.other_columns()
         above: list[Part] = [row(*others, *[None] * (len(others) == 1), gap=WIDE)] if others else []
-        self.step(1, [*above, columns], self.primary("Check the data", self.check))
+        self.step(1, [*above, columns], self.primary("Check the data", check))
 
     def show_check(self, check: DataCheck, onward: Button) -> None:
         summary = f"Read {counted(check.rows, 'row')}{f', and left out {check.left_out:,}' * bool(check.left_out)}."
@@ -113,7 +122,7 @@ class MatchingScreen(Screen):
     def show_problems(self, problems: list[Problem], summary: str, onward: Button, *more: Part) -> None:
         unresolved = sum(problem.blocks for problem in problems)
         outcome = f"{counted(unresolved, 'problem')} to resolve." if unresolved else "Nothing is left to resolve."
-        cards = problem_cards(problems, self.look.matching, lambda matching: self._correct(matching, self.check))
+        cards = problem_cards(problems, self.look.matching, lambda matching: self.correct(matching, self.check))
         onward.setEnabled(not unresolved)
         verdict = callout(f"{summary} {outcome}".strip(), "problem" if unresolved else "done")
         self.step(2, [scrolling(verdict, *cards, *more, gap=GAP)], onward)

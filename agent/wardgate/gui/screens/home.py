@@ -21,7 +21,7 @@ def needs_a_person(status: Status) -> bool:
 
 def state_badge(status: Status) -> QLabel:
     finished = status.next in ("results", "report")
-    return badge(status.words, "warn" if needs_a_person(status) else "good" if finished else "quiet")
+    return badge(status.words, "next" if needs_a_person(status) else "good" if finished else "quiet")
 
 
 def next_button(shell: Shell, status: Status) -> list[Button]:

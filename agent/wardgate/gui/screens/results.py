@@ -1,5 +1,6 @@
 """A finished study: the report and its exports, and at a site what it means for the site's own patients."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
@@ -8,10 +9,10 @@ from wardgate import papers
 from wardgate.files import file_name
 from wardgate.gui.kit.blocks import PageView
 from wardgate.gui.kit.controls import Button, field, line
-from wardgate.gui.kit.layout import Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
+from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
 from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.screen import Screen
-from wardgate.gui.kit.text import text
+from wardgate.gui.kit.text import offer, text
 from wardgate.gui.pdf import svgs_to_pdf
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.screens.scoring import score_with
@@ -67,9 +68,11 @@ class ResultsScreen(Screen):
     def _apply_here(self) -> None:
         def show(page: Page) -> None:
             self._local_page.append(page)
-            warning = text("This page shows exact counts and has passed no gate. It must stay at this site.", "soft")
+            warning = text(
+                "These pages show exact counts and have passed no gate. They must stay at this site.", "soft"
+            )
             save = save_button(self.shell, "local.not-gated", lambda: page)
-            self._local.hold(row(wide(warning), save), PageView(self.worker, page))
+            self._local.hold(row(wide(warning), save), PageView(self.worker, replace(page, contents=True)))
 
         if self._tabs.currentWidget() is self._local and not self._local_page:
             self.shell.work("Applying the results", lambda: papers.local_page(self._site, self.worker.progress), show)
@@ -96,14 +99,15 @@ class ResultsScreen(Screen):
         if has_cohort:
             words = "Save the copies adapted to this site…"
             saving.append(Button(words, lambda: choose_folder(self, "Choose a folder", self._save_adapted)))
-        return scrolling(narrow(*parts), row(*saving, None))
+        return scrolling(*parts, row(*saving, None), gap=GAP + 2)
 
     def _model_row(self, name: str) -> Part:
         def score() -> None:
             score_with(self.shell, file_name(name), lambda: self._results.models()[name])
 
-        title = text(f"{name}: {self._results.analyses[name].title}", "strong")
-        return row(wide(title), Button("Score a file", score, name=f"Score a file with {name}"))
+        return offer(
+            name, self._results.analyses[name].title, Button("Score a file", score, name=f"Score a file with {name}")
+        )
 
     def _save_models(self, folder: Path) -> None:
         side = self.shell.go.side(self._status)

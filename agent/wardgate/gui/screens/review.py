@@ -19,6 +19,7 @@ from wardgate.gui.shell import Shell
 from wardgate.report.release import account_table
 from wardgate.report.values import PRECISION, values
 from wardgate.report.wording import counted
+from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.findings import reason_for
@@ -41,11 +42,16 @@ def open_review(shell: Shell, status: Status) -> None:
 
     def load() -> Pending:
         review, approval = site.review(), workspace.desk.approval(site.id)
-        unfinished = (recall(workspace, f"decision/{site.id}") or {}).get(review.hash, {})
+        unfinished = (recall(workspace, _key(site)) or {}).get(review.hash, {})
         decision = approval.decision if approval else Decision(**unfinished)
         return Pending(site.status(), site.agreement.study, review, decision)
 
     shell.load(load, lambda pending: ReviewScreen(shell, pending))
+
+
+def _key(site: SiteStudy) -> str:
+    """Of a decision that is not yet approved. Each reviewer has their own, since it is recorded in their name."""
+    return f"decision/{site.id}/{site.workspace.store.person}"
 
 
 def _verdict(item: Item) -> str:
@@ -87,7 +93,9 @@ class ReviewScreen(Screen):
             for item in self._items
         ]
         self._list.show_rows([*rows, (_COHORT, marked("Passes", "good"), "Leaves" if self._leaving else "Stays")])
-        outcome = f"{len(self._leaving):,} of {counted(len(self._items), 'item')} will leave."
+        outcome = (
+            f"Run by {self._review.analyst}. {len(self._leaving):,} of {counted(len(self._items), 'item')} will leave."
+        )
         analyses = self._review.content(decision).analyses
         if out := [name for name, reply in analyses.items() if reply.sits_out]:
             outcome += f" This site sits out of {', '.join(out)}."
@@ -96,7 +104,7 @@ class ReviewScreen(Screen):
     def _decide(self, **changes: object) -> None:
         self._take(self._decision.replace(**changes))
         unfinished = {self._review.hash: self._decision.model_dump()}
-        self.worker.keep(remembering(self.shell.workspace, f"decision/{self._site.id}", unfinished))
+        self.worker.keep(remembering(self.shell.workspace, _key(self._site), unfinished))
         self._list.setFocus()
         self._show(self._list.current)
 

@@ -60,6 +60,7 @@ def _enter(shell: "Shell", doing: str, job: "Callable[[type[Workspace]], Workspa
 
     def arrive(found: "tuple[Workspace, type[Routes]]") -> None:
         shell.enter(*found)
+        shell.opened.emit(shell.folder)
         shell.go.arrive(new=new)
 
     shell.work(doing, opened, arrive)
@@ -153,6 +154,7 @@ class Welcome(Doorstep):
                 text("Play a whole study on synthetic patients, as its coordinator and as one of its sites."),
                 Button("Play a sample study", lambda: play(shell)),
             ),
+            text(f"There is no workspace in {folder}." if folder else "", "note"),
             self.other_ways(),
         )
 

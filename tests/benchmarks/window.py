@@ -1,0 +1,179 @@
+"""The window's start-up against an empty one, and its longest stall under large work.
+
+python -m tests.benchmarks.window [start | rows | sites | variables]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QScrollArea
+
+from tests.agent.gui import journeys
+from tests.agent.gui.driver import PASSPHRASE, Person, pause
+from wardgate.gui.app import prepare
+from wardgate.methods.host import Host
+from wardgate.study.file import parse_study
+from wardgate.transport.exporting import export
+from wardgate.transport.importing import import_paths
+from wardgate.workspace import Workspace
+
+ROWS, SITES, VARIABLES, STARTS = 1_000_000, 200, 426, 7
+WATCH = """
+import os, time
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QWidget
+def exec_until_drawn(application):
+    application.processEvents()
+    window = next(one for one in application.topLevelWidgets() if one.isVisible())
+    while {usable} and type(window.current).__name__ == "Doorstep":
+        time.sleep(0.002)
+        application.processEvents()
+    window.grab()
+    print(time.process_time(), flush=True)
+    os._exit(0)
+QApplication.exec = exec_until_drawn
+"""
+EMPTY = (
+    "application = QApplication([]); window = QWidget(); window.resize(1280, 820); window.show(); application.exec()"
+)
+WARDGATE = "from wardgate.cli import main; main([])"
+
+
+def start(root, host):
+    Workspace.create(root / "own", "Site", "analyst", PASSPHRASE).close()
+    programs = {
+        "an empty window": WATCH.format(usable=False) + EMPTY,
+        "Wardgate, first drawn": WATCH.format(usable=False) + WARDGATE,
+        "Wardgate, asking for the passphrase": WATCH.format(usable=True) + WARDGATE,
+    }
+    times, environment = {name: [] for name in programs}, os.environ | {"WARDGATE_WORKSPACE": str(root / "own")}
+    for _ in range(STARTS):
+        for name, program in programs.items():
+            began = time.perf_counter()
+            said = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True)
+            times[name].append((time.perf_counter() - began, float(said.stdout)))
+    medians = {name: [statistics.median(one) for one in zip(*its, strict=True)] for name, its in times.items()}
+    empty = medians["an empty window"]
+    for name, (wall, cpu) in medians.items():
+        print(f"{name}: {wall:.2f} s ({wall / empty[0]:.1f}×), CPU {cpu:.2f} s ({cpu / empty[1]:.1f}×)")
+
+
+@contextmanager
+def stalls(name):
+    """How late a 10 ms timer on the window's thread ever was, and the most CPU that this thread used in between."""
+    beats, timer = [(time.perf_counter(), time.thread_time())], QTimer(interval=10)
+    timer.timeout.connect(lambda: beats.append((time.perf_counter(), time.thread_time())))
+    timer.start()
+    yield
+    pause(20)
+    timer.stop()
+    wall, cpu = np.diff(beats, axis=0).max(axis=0) * 1000
+    print(
+        f"{name}: took {beats[-1][0] - beats[0][0]:.1f} s, longest stall {wall:.0f} ms (CPU {cpu:.0f} ms)", flush=True
+    )
+
+
+def table(patients, variables, seed=0):
+    values = np.random.default_rng(seed).normal(50, 10, (patients, variables)).clip(1, 99).round(2)
+    return pd.DataFrame(values, columns=[f"x{number}" for number in range(variables)])
+
+
+def invited(root, host, sites, variables, methods=("describe",)):
+    lines = [
+        'title = "Large"',
+        "[variables]",
+        *(f'x{n} = {{ type = "number", range = [0, 100] }}' for n in range(variables)),
+    ]
+    (study := root / "study.toml").write_text(
+        "\n".join([*lines, *(f'[analyses.{m}]\nmethod = "{m}"' for m in methods)]), encoding="utf-8"
+    )
+    centre, *others = (Workspace.create(root / n, n, "analyst", PASSPHRASE, host=host) for n in ("Centre", *sites))
+    for site in others:
+        site.contacts.pin(centre.identity.card, centre.identity.card.fingerprint)
+        centre.contacts.pin(site.identity.card, site.identity.card.fingerprint)
+    (post := root / "post").mkdir()
+    bundles = centre.invite(parse_study(study.read_text(encoding="utf-8")), sites).to_export()
+    return others, export(centre, bundles, post), post
+
+
+def signed_in(folder, host):
+    person = Person(folder, host)
+    person.sign_in()
+    return person
+
+
+def at_a_site(root, host, patients, variables):
+    _, invitation, post = invited(root, host, ["Site"], variables)
+    table(patients, variables).to_csv(root / "extract.csv", index=False)
+    person, size = signed_in(root / "Site", host), f"{patients:,} rows of {variables} variables"
+    with stalls(f"{size}, from the invitation to the frozen cohort"):
+        journeys.accept_and_attach(person, invitation, root / "extract.csv")
+    with stalls(f"{size}, run, review and export"):
+        replies = journeys.reply(person, post)
+    person.close()
+    return replies, post
+
+
+def read_the_report(centre, size):
+    with stalls(f"{size}, every section of the report, scrolled through"):
+        centre.click("Write the report")
+        for at in range(len(centre.rows("Sections"))):
+            centre.find("Sections").choose(at)
+            centre.settle()
+            bar = next(a for a in centre.shell.findChildren(QScrollArea) if a.isVisible()).verticalScrollBar()
+            for position in np.linspace(0, bar.maximum(), 8):
+                bar.setValue(int(position))
+                centre.settle()
+
+
+def rows(root, host):
+    at_a_site(root, host, ROWS, 10)
+
+
+def variables(root, host):
+    replies, post = at_a_site(root, host, 2000, VARIABLES)
+    centre = signed_in(root / "Centre", host)
+    journeys.advance(centre, replies, post)
+    read_the_report(centre, f"{VARIABLES} variables")
+    with stalls(f"{VARIABLES} variables in the designer"):
+        centre.drop(root / "study.toml")
+        for tab in ("Variables", "Cohort", "Analyses"):
+            centre.tab(tab)
+    centre.close()
+
+
+def sites(root, host):
+    from wardgate.reading.extract import read_extract
+
+    others, invitation, post = invited(root, host, [f"Hospital {n}" for n in range(SITES)], 4, ("describe", "noniid"))
+    (replies := root / "replies").mkdir()
+    for number, workspace in enumerate(others):
+        site = workspace.site(*import_paths(workspace, invitation).studies)
+        table(300, 4, number).to_csv(root / "extract.csv", index=False)
+        site.accept()
+        site.attach(read_extract(root / "extract.csv", site.agreement.study))
+        site.approve(site.run())
+        export(workspace, [site.release()], replies)
+        workspace.close()
+    centre = signed_in(root / "Centre", host)
+    with stalls(f"{SITES} sites, importing, the board and combining"):
+        journeys.advance(centre, [replies], post)
+    read_the_report(centre, f"{SITES} sites")
+    centre.close()
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    prepare(QApplication([]))
+    for part in sys.argv[1:] or ("start", "rows", "variables", "sites"):
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Host() as host:
+            globals()[part](Path(folder), host)
