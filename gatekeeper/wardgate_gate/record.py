@@ -3,10 +3,11 @@
 import base64
 import hashlib
 from functools import lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
+RecordT = TypeVar("RecordT", bound="Record")
 PACKED = {"packed": True}
 
 
@@ -39,8 +40,12 @@ class Broadcast(Record):
         return parse_once(cls, data)
 
 
+def parse_once(kind: type[RecordT], data: bytes) -> RecordT:
+    return _parsed(kind, data)
+
+
 @lru_cache(maxsize=8)
-def parse_once(kind: Any, data: bytes) -> Any:
+def _parsed(kind: Any, data: bytes) -> Any:
     return kind.model_validate_json(data, strict=True)
 
 
