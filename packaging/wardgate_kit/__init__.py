@@ -1,0 +1,1 @@
+"""What a kit holds besides Wardgate: its launchers' entry point, and the `wardgate-kit` tool."""
