@@ -7,11 +7,13 @@ import pytest
 
 from tests.support.cohorts import SECRET, examine, make_extract
 from tests.support.sites import roomy_slot
+from wardgate_gate.cohort import preparing
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import prepare
 from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.drafts.moments import Moments
 from wardgate_gate.errors import Refusal
+from wardgate_gate.site.reply import CohortAccount
 from wardgate_gate.variables import Category, Number
 
 VARIABLES = {"age": Number(range=(0, 100), grid=(65,)), "hiv": Category(levels=("no", "yes"))}
@@ -123,6 +125,17 @@ def test_a_second_reading_of_one_column_that_calls_one_value_missing(site):
     with_them, without = (examine(draft, cohort)[0].mean for draft in drafts.values())
     assert round((with_them - without) * len(age) / (99 - np.median(age))) == 3
     assert site.answer(twice, drafts)[1] == {"but": "changed-values"}
+
+
+def test_the_maximum_from_many_readings_that_each_call_one_value_missing(site, monkeypatch):
+    values = {str(age): np.where(age == AGE, np.nan, AGE) for age in range(80, 100)}
+    probing = make_extract(dict.fromkeys(values, VARIABLES["age"]), values)
+    probing = replace(probing, sources=dict.fromkeys(values, "age"))
+    with pytest.raises(Refusal, match="20 variables from the column age"):
+        site.join(probing, {})
+    monkeypatch.setattr(preparing, "MOST_READINGS", 20)
+    account = CohortAccount.of(prepare(probing, Criteria(), 11, SECRET))
+    assert max(int(step.subject) for step in account.steps) == AGE.max()
 
 
 def test_two_studies_checked_before_either_is_released(site):

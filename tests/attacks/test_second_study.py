@@ -10,7 +10,7 @@ import pytest
 
 from tests.gate.scoring.scenes import BINARY, SPLIT, UNIT, linear
 from tests.support.cohorts import make_extract
-from tests.support.sites import GatedSite
+from tests.support.sites import GatedSite, broken_rules, roomy_slot
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Criterion, Split
 from wardgate_gate.drafts.counts import Counts
@@ -61,6 +61,11 @@ def half(output):
     return output and next(sheet for sheet in output["sheets"] if sheet["level"] == 1)["tables"].get("half")
 
 
+def rehashed(data, share=1.0):
+    """As if a column that no study uses had been added, or changed in this share of the rows."""
+    return replace(data, row_hash=data.row_hash + np.uint64(9000) * (data.position < share * len(data.position)))
+
+
 def renamed(data):
     return replace(data, sources=data.sources | {"died": "y"})
 
@@ -69,6 +74,7 @@ def renamed(data):
 DISGUISES = {
     "as it was": (extract(), "y", "true_positive"),
     "with identifiers": (extract(identified=True), "y", "true_positive"),
+    "in a file with another column": (rehashed(extract()), "y", "true_positive"),
     "renamed": (renamed(extract(died=Y)), "died", "true_positive"),
     "recoded": (renamed(extract(died=~Y)), "died", "false_positive"),
     "copied to another column": (extract(died=Y), "died", "true_positive"),
@@ -81,10 +87,7 @@ def test_confusion_tables_of_two_studies_that_differ_for_one_patient(site, disgu
     first, second = (extract(), scored(a=1)), (data, scored(outcome, a=1, target=0.02))
     before, then = (half(forgetful(*one, split=SPLIT)) for one in (first, second))
     assert then[cell] - before["true_positive"] == Y[0]
-    if disguise == "with identifiers":
-        assert after(site, first, second, split=SPLIT) == (None, "other-identifier")
-    else:
-        assert not half(after(site, first, second, split=SPLIT)[0])
+    assert not half(after(site, first, second, split=SPLIT)[0])
 
 
 def test_losses_of_two_studies_that_differ_for_one_patient():
@@ -200,6 +203,41 @@ def test_a_deleted_cohort_cannot_be_checked_against(site):
     assert site.answer(extract(), {"s": gradient("smoked")}) == ({}, {"s": "deleted-cohort"})
     assert site.answer(extract(), {"s": plain_sums("smokes")})[0]
     assert site.answer(extract(), {"s": gradient("smokes")}, eligibility=(Criterion(variable="late", below=1),))[0]
+
+
+@pytest.mark.parametrize(("deleted", "rule"), [(False, "joint-sums"), (True, "deleted-cohort")])
+def test_attaching_again_forgets_nothing(site, deleted, rule):
+    """The corrected extract differs in a column that neither model uses."""
+    agreements, first, second = site.desk.agreements, gradient("smokes"), gradient("smoked")
+    study = site.join(extract(), {"first": roomy_slot(first), "second": roomy_slot(second)})
+    site.release(site.submit(study, {"first": first}))
+    if deleted:
+        agreements.delete_cohort(study)
+    agreements.freeze(study, agreements.prepare(study, extract() if deleted else extract(b=B + 1)))
+    assert broken_rules(site.submit(study, {"second": second})) == {rule}
+    agreements.delete_cohort(study)
+    assert not site.store.keys("cohort")
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_an_exception_is_made_knowing_all_that_would_leave_with_it(site, restored):
+    """The table is held for a thin cell. After a restore the network is held too, whatever it says."""
+    data = extract(y=Y & ((WHO % 3 != 1) | (WHO < 20)))
+    drafts = {"thin": Counts(variables=("smokes", "y")), "other": gradient("smoked")}
+    if restored:
+        site.desk.history.note_restore("yesterday")
+    review = site.submit(site.join(data, {slot: roomy_slot(one) for slot, one in drafts.items()}), drafts)
+    assert review.items[1].verdict == ("held" if restored else "passes")
+    assert {"thin-cell", "joint-sums"} <= broken_rules(review)
+
+
+@pytest.mark.parametrize("share", [1.0, 0.6])
+def test_a_file_that_gained_or_changed_a_column_is_not_dealt_again(site, share):
+    split, table = Split(test=0.3), Counts(variables=("y",))
+    again, before = rehashed(extract(WHO[499::-1], tall=B > 0), share), forgetful(extract(), table, split=split)
+    assert forgetful(again, table, split=split) != before
+    assert after(site, (extract(), table), (again, table), split=split) == (before, None)
+    assert site.answer(again, {"s": table}, split=split)[0]["s"] == before
 
 
 def test_another_patient_column_deals_the_parts_again(site):

@@ -33,7 +33,7 @@ class Preparation(Record):
     variables: dict[str, Variable]
     sources: dict[str, str]  # variable → the extract's column, for differencing
     selected_by: tuple[str, ...]  # the columns that decide eligibility and the split
-    sketch: tuple[int, ...]  # the extract's lowest keys: two extracts that share none may know a patient by two keys
+    drawn: bool  # whether a part is a random share
     repeated: bool  # whether any patient has several rows
     extracted: int  # patients in the extract
     changes: tuple[Change, ...]
@@ -48,6 +48,7 @@ class Cohort:
 
     preparation: Preparation
     parts: Mapping[Part, Rows]
+    seen: bytes = field(default=b"", repr=False)  # what freezing it will remember of the extract; not stored with it
     _modelled: dict[str, Rows] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -1,5 +1,6 @@
 """From an extract to the study's one cohort."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,11 +12,12 @@ from wardgate_gate.cohort.criteria import PARTS, Criteria, Criterion, Part
 from wardgate_gate.cohort.frozen import Change, Cohort, Preparation
 from wardgate_gate.cohort.merging import Groups, merge_thin
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.errors import Refusal
 from wardgate_gate.secret import keyed
 from wardgate_gate.variables import Category, Number
 
 MOST_LEFT_OUT = 0.05
-SKETCHED = 32
+MOST_READINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,12 @@ class Extract:
 
 
 def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Cohort:
+    for column, readings in Counter(extract.sources.values()).items():
+        if readings > MOST_READINGS:  # each says whether it was merged or filled in, and so whether a value occurs
+            raise Refusal(
+                f"The study makes {readings} variables from the column {column}. Comparing them could reveal single "
+                f"patients' values, so {MOST_READINGS} are the most. Ask the coordinator to remove some."
+            )
     changes: list[Change] = []
     row_key = keyed(secret, extract.row_hash)
     key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
@@ -50,7 +58,7 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
         variables=dict(extract.variables),
         sources=dict(extract.sources),
         selected_by=tuple(sorted({extract.sources[one.variable] for one in tests if isinstance(one, Criterion)})),
-        sketch=(*_lowest(key), *_lowest(row_key)),
+        drawn=not criteria.evaluate_only and any(isinstance(one, float) and one > 0 for one in tests),
         repeated=repeated,
         extracted=extracted,
         changes=tuple(changes),
@@ -59,10 +67,6 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
         share_left_out=share_left_out,
     )
     return Cohort(preparation, {**parts, "train": train})
-
-
-def _lowest(keys: Array) -> list[int]:
-    return sorted(set((np.partition(keys, SKETCHED)[:SKETCHED] if len(keys) > SKETCHED else keys).tolist()))
 
 
 def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dict[Part, Rows], int]:

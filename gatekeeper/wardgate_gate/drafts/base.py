@@ -120,8 +120,8 @@ def enough_in_classes(cohort: Cohort, outcome: str, levels: Sequence[int]) -> li
 
 
 def enough_per_term(terms: int, patients: int, policy: Policy) -> list[Finding]:
-    reveals = f"{terms} terms from {patients} patients could be enough to work back to their records."
-    remedy = "Hold this back, or ask the coordinator for a model with fewer terms."
+    reveals = f"A model with {terms} numbers in it, from {patients} patients, could be worked back to their records."
+    remedy = "Hold this back, or ask the coordinator for a smaller model."
     return AS_MANY_AS_PATIENTS.check(terms >= patients, reveals, remedy) or TOO_RICH.check(
         terms * policy.patients_per_term > patients, reveals, remedy
     )

@@ -9,7 +9,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.merging import group_of_code
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.base import Context, is_thin
+from wardgate_gate.drafts.base import SIT_OUT, Context, is_thin
 from wardgate_gate.findings import Finding, Rule
 
 THIN_CELL = Rule("thin-cell", "held", "a count of too few patients would appear or follow")
@@ -28,15 +28,19 @@ def no_thin_cell(counts: Array, names: Sequence[str], k: int) -> list[Finding]:
     thin = counts[is_thin(counts, k)]
     return THIN_CELL.check(
         thin.size,
-        f"The table of {' by '.join(names)} has {thin.size} cell(s) of fewer than {k} patients, "
-        f"the smallest with {thin.min(initial=k)}. Someone who knows one of them could learn the rest.",
+        f"This gives away a table of {' by '.join(names)} in which {thin.size} group(s) have fewer than {k} patients, "
+        f"the smallest {thin.min(initial=k)}. Someone who recognises one of them could learn more about that patient.",
         FEWER_LEVELS,
     )
 
 
 def none_or_many_left_out(cohort: Cohort, covered: int, name: str) -> list[Finding]:
     """The cohort's size, less the exact number that a draft covers, counts those who lack its variable."""
-    return no_thin_cell(np.array([cohort.train.patients - covered]), (f"who has a known {name}",), cohort.k)
+    return THIN_CELL.check(
+        is_thin(lacking := cohort.train.patients - covered, cohort.k),
+        f"Subtracting the number of patients in this from the cohort's size would show that {lacking} lack {name}.",
+        SIT_OUT,
+    )
 
 
 def no_implied_cell(context: Context, pairs: set[frozenset[str]]) -> list[Finding]:

@@ -24,11 +24,16 @@ def auc(scores: Array, events: Array) -> float:
 
 def not_memorised(context: Context, scores: Array, events: Array) -> list[Finding]:
     fit = auc(scores, events)
+    return fits_loosely(context, max(fit, 1 - fit) if events.any() and not events.all() else 0)
+
+
+def fits_loosely(context: Context, fit: float) -> list[Finding]:
+    """`fit` is an AUC, or the share of a number's variance that the model explains."""
     return MEMORISED.check(
-        events.any() and not events.all() and max(fit, 1 - fit) > context.policy.most_training_auc,
-        f"The model tells its own patients' outcomes apart almost perfectly (AUC {fit:.3f}). "
+        fit > context.policy.most_training_auc,
+        f"The model gets its own patients' outcomes almost perfectly right (it scores {fit:.3f} out of 1). "
         "Someone with a patient's details could learn their outcome, or that they were treated here.",
-        "Hold this back, and ask the coordinator for a smaller or more regularised model.",
+        "Hold this back, and ask the coordinator for a simpler model.",
     )
 
 

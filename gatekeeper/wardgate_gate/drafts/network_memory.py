@@ -6,7 +6,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.drafts.base import TELL_AUTHOR, Context
-from wardgate_gate.drafts.fitted import MEMORISED, not_memorised
+from wardgate_gate.drafts.fitted import fits_loosely, not_memorised
 from wardgate_gate.drafts.network_sample import Response, Sample
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.variables import MOST_CODES, Number
@@ -66,13 +66,7 @@ def not_by_heart(context: Context, end: Response) -> list[Finding]:
         found = (not_memorised(context, *pair) for pair in zip(end.mean.T, sample.target.T > 0, strict=True))
         return next(filter(None, found), [])
     varies = np.ptp(end.mean) > 0 and np.ptp(sample.target) > 0
-    explained = np.corrcoef(end.mean[:, 0], sample.target[:, 0])[0, 1] ** 2 if varies else 0.0
-    return MEMORISED.check(
-        explained > context.policy.most_training_auc,
-        f"The model gives its own patients' outcomes almost exactly (R² {explained:.3f}). "
-        "Someone with a patient's details could learn their outcome, or that they were treated here.",
-        "Hold this back, and ask the coordinator for a smaller or more regularised model.",
-    )
+    return fits_loosely(context, np.corrcoef(end.mean[:, 0], sample.target[:, 0])[0, 1] ** 2 if varies else 0)
 
 
 def seen_and_unseen(context: Context, end: Response) -> list[Finding]:
@@ -88,7 +82,7 @@ def seen_and_unseen(context: Context, end: Response) -> list[Finding]:
     error = np.sqrt(seen.var() / len(seen) + unseen.var() / len(unseen))
     return KNOWS_ITS_OWN.check(
         unseen.mean() > max(seen.mean() + 3 * error, 1.2 * seen.mean()),
-        f"The model's loss is {seen.mean():.2f} on the patients that it was trained on, and {unseen.mean():.2f} on "
+        f"The model's error is {seen.mean():.2f} on the patients that it learned from, and {unseen.mean():.2f} on "
         "others. Such a gap can hint at who was in the training part. It also arises by chance at small sites.",
         "Nothing is required. If the gap is large in every exchange, ask the coordinator for a smaller model.",
     )

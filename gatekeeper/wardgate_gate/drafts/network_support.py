@@ -65,8 +65,8 @@ def inputs_are_supported(sample: Sample, inputs: Array) -> list[Finding]:
     return THIN_INPUT.check(
         (inputs & ((counts < sample.k) | sample.is_indicator & is_thin(len(sample) - counts, sample.k))).any()
         or _singled_out(sample, inputs) is not None,
-        f"A weight, or the difference between some, rests on fewer than {sample.k} patients or mostly on one, "
-        "so it would tell their outcomes.",
+        f"One of the model's numbers, or the difference between two, was learned from fewer than {sample.k} patients "
+        "or mostly from one, such as those with a rare diagnosis. It would tell their outcomes.",
         "Hold this back, or ask the coordinator to drop or merge the rare predictor.",
     ) + [finding for position in numbers for finding in _spread(sample, int(position))]
 
@@ -103,7 +103,7 @@ def units_are_supported(start: Response, end: Response, moved: Array) -> list[Fi
     units = [np.asarray(into.any(axis=1) | out[:, :-1].any(axis=0)) for into, out in pairwise(blocks)]
     return THIN_UNIT.check(
         (moved & ~movable(start, [end], np.ones(len(start.sample.inputs), bool), units)).any(),
-        f"A hidden unit was updated although it picks out fewer than {start.sample.k} patients, alone or beside "
-        "another. Its weights would give away their records. A model can be built that way on purpose.",
+        f"One part of the network (a hidden unit) learned from fewer than {start.sample.k} patients, or differs from "
+        "another by so few. Its numbers would give away their records. A model can be built that way on purpose.",
         "Hold this back, and tell the coordinator.",
     )

@@ -37,7 +37,7 @@ def is_evenly_spread(scores: Array, k: int) -> list[Finding]:
     """For ranks and logits. The highest of n ranks carries 4/n, so a small part fails whatever the model."""
     size = len(scores)
     query = is_no_query(span(np.column_stack([np.ones(size), scores])), _as_patients(size), k)
-    reveals = f"With only {size} held-out patients, a figure says too much about the first and the last in rank."
+    reveals = f"With only {size} held-out patients, a figure could tell the outcomes of the highest and lowest risks."
     return FEW_TO_RANK.check(query and size < 4 * (k - 1), reveals, WITHHELD) or [
         finding.replace(verdict="passes", remedy=WITHHELD) for finding in query
     ]
@@ -46,12 +46,13 @@ def is_evenly_spread(scores: Array, k: int) -> list[Finding]:
 def thick_sides(risks: Array, events: Array, cuts: Sequence[float], floor: Floor) -> list[Finding]:
     """Every interval that these cuts make must hold enough of both classes."""
     short = floor.shortfalls(np.searchsorted(sorted(cuts), risks, "right"), events)
-    reveals = "A cut on the predicted risk leaves few events, or few non-events, on one side."
+    reveals = "A table by predicted risk would count only a few patients who had, or did not have, the outcome."
     return THIN_SIDE.check(short.any() or len(short) <= len(cuts), reveals, WITHHELD)
 
 
 def _near_count(broken: object, k: int) -> list[Finding]:
-    return NEAR_COUNT.check(broken, f"Subtracting counts from one another would leave under {k} patients.", WITHHELD)
+    reveals = f"Subtracting one count from another would tell the outcomes of fewer than {k} patients."
+    return NEAR_COUNT.check(broken, reveals, WITHHELD)
 
 
 def thick_intervals(risks: Array, events: Array, cuts: Sequence[float], floor: Floor) -> list[Finding]:
@@ -87,7 +88,7 @@ def singles_out_nobody(broken: bool) -> list[Finding]:
 
 
 def pins_no_count(broken: bool, k: int) -> list[Finding]:
-    reveals = f"A figure could be solved for the number of events in a group where that, or the rest, is under {k}."
+    reveals = f"A figure would give away that a group has fewer than {k} patients with, or without, the outcome."
     return PINS_COUNT.check(broken, reveals, WITHHELD)
 
 

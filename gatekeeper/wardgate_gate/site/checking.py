@@ -14,8 +14,7 @@ from wardgate_gate.findings import Finding, Rule, worst
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
 from wardgate_gate.record import Record, digest
-from wardgate_gate.site.differencing import Memory
-from wardgate_gate.site.differencing import parse_draft as parse_draft
+from wardgate_gate.site.differencing import Memory, parse_draft
 from wardgate_gate.site.review import Item
 
 MALFORMED = Rule("malformed", "blocked", "the method drafted something that the gate does not know")
@@ -52,6 +51,7 @@ class Checker:
         self._cohort, self._policy, self._memory, self._standing = cohort, policy, memory, standing
         self._released = cache(released)
         self._passed: dict[str, tuple[Draft, Output, list[Finding]]] = {}
+        self._held: dict[str, tuple[Draft, Slot, int]] = {}  # by hash, with how many drafts had passed before it
         self.chosen: dict[str, str] = {}  # hash → text, of each draft that could leave
 
     def check(self, analysis: str, plan: Plan, offer: Offer) -> list[Item]:
@@ -68,6 +68,24 @@ class Checker:
             whole = Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose="The whole analysis", required=True)
             return [whole.replace(findings=tuple(faults))]
         return items
+
+    def in_case_of_exceptions(self, items: list[Item]) -> list[Item]:
+        """A held draft may still leave. So check it again, beside all that passed after it and the other held ones."""
+        return [self._again(item) if item.verdict == "held" and item.output else item for item in items]
+
+    def _again(self, item: Item) -> Item:
+        text, (draft, slot, passed) = self.chosen[item.draft], self._held[item.draft]
+        output, findings = (item.output, []) if passed == len(self._passed) else self._examine(text, draft, slot)
+        item = item.replace(findings=tuple(dict.fromkeys([*item.findings, *findings])), output=output)
+        if item.verdict == "blocked" or not output:
+            return item.replace(output=None)
+        if text not in self._passed:
+            self._count_as_released(text, draft.as_sent(output), output, list(item.findings))
+        return item
+
+    def _count_as_released(self, text: str, sent: Draft, output: Output, findings: list[Finding]) -> None:
+        self._passed[text] = (sent, output, findings)
+        self._memory.remember(sent)
 
     def _items(self, analysis: str, plan: Plan, offer: Offer, drafts: Parsed) -> list[Item]:
         items = []
@@ -121,6 +139,7 @@ class Checker:
                 best = (text, None if verdict == "blocked" else output, findings)
             if verdict == "passes":
                 break
+            self._held.setdefault(digest(text.encode()), (draft, slot, len(self._passed)))
         assert best is not None
         text, output, findings = best
         if output:
@@ -140,8 +159,7 @@ class Checker:
             if worst(finding.verdict for finding in findings) == "passes":
                 if output is None:
                     raise ValueError("a draft that passes must have an output")
-                self._passed[text] = (draft, output, findings)
-                self._memory.remember(draft)
+                self._count_as_released(text, draft, output, findings)
         except Exception as error:  # whatever went wrong, an unchecked draft must not leave
             return None, UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)
         return output, findings

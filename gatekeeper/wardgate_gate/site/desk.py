@@ -11,13 +11,12 @@ from collections.abc import Mapping
 from typing import Literal
 
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.drafts.base import Draft
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import Finding
 from wardgate_gate.record import Binary, Record, digest
 from wardgate_gate.site.amendments import would_hold
-from wardgate_gate.site.checking import WHOLE_ANALYSIS, Checker, Offer, parse_draft
-from wardgate_gate.site.differencing import Memory
+from wardgate_gate.site.checking import WHOLE_ANALYSIS, Checker, Offer
+from wardgate_gate.site.differencing import Memory, parse_draft
 from wardgate_gate.site.in_advance import ApprovalInAdvance
 from wardgate_gate.site.lost_history import LostHistory
 from wardgate_gate.site.reply import CohortAccount, Content, Notice, Reply
@@ -78,10 +77,11 @@ class Desk:
         self._require_unanswered(terms, exchange, steps)
         cohort = self.agreements.cohort(study)
         memory, policy = self._memory(study, cohort), self.agreements.policy_for(study)
-        checker = Checker(cohort, policy, memory, lambda: self._released_drafts(study), self.history.findings())
+        checker = Checker(cohort, policy, memory, memory.released, self.history.findings())
         unmet, items = self.agreements.unmet_needs(terms, cohort), list[Item]()
         for name, offer in offers.items():
             items += [_stopped(name, unmet[name])] if name in unmet else checker.check(name, terms.plans[name], offer)
+        items = checker.in_case_of_exceptions(items)
         review = Review(
             study=study,
             study_hash=terms.study_hash,
@@ -220,19 +220,11 @@ class Desk:
     def _memory(self, study: str, cohort: Cohort) -> Memory:
         return Memory(self._store, cohort, self.agreements.cohort_id(study))
 
-    def _released_drafts(self, study: str) -> list[Draft]:
-        keys = self._store.keys(f"draft/{study}", f"{self.agreements.cohort_id(study)}/")
-        return [parse_draft(self._store.get(f"draft/{study}", key) or b"") for key in keys]
-
     def _remember(self, terms: Terms, review: Review, decision: Decision) -> None:
-        study, cohort_id = terms.study, self.agreements.cohort_id(terms.study)
+        study = terms.study
         memory = self._memory(study, self.agreements.cohort(study))
-        for name, output in {item.draft: item.output for item in review.leaving(decision)}.items():
-            draft = parse_draft(self._store.get(f"pending/{study}", f"draft/{name}") or b"")
-            memory.remember(draft)
-            if draft.constrains_later_drafts and output:
-                kept = draft.as_sent(output).to_bytes(packed=True)
-                self._store.put(f"draft/{study}", f"{cohort_id}/{digest(kept)}", kept)
+        for name, output in {item.draft: item.output for item in review.leaving(decision) if item.output}.items():
+            memory.remember(parse_draft(self._store.get(f"pending/{study}", f"draft/{name}") or b"").as_sent(output))
         memory.save()
         for name, step in review.steps.items():
             self._store.put("step", f"{study}/{terms.editions[name]}/{name}", str(step).encode())

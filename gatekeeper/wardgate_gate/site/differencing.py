@@ -11,11 +11,11 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.drafts.base import Draft, is_thin
 from wardgate_gate.drafts.closed_list import AnyDraft
 from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.record import digest
 from wardgate_gate.site.footprint import Footprint, Margin, line_up
 from wardgate_gate.site.sums import Sums, isolates_jointly
 from wardgate_gate.site.tables import Tables
 from wardgate_gate.trust.store import Store
-from wardgate_gate.variables import Number
 
 NEAR_COHORT = Rule("near-cohort", "held", "the cohort differs from an earlier release by only a few patients")
 NEAR_CELL = Rule("near-cell", "held", "a group differs from one in an earlier release by only a few patients")
@@ -44,7 +44,8 @@ class Memory:
         self._cohort_findings: dict[Part, list[Finding]] = {}
         self._numbers: dict[Part, dict[Footprint, Array]] = {}
         self._grown: set[Part] = set()
-        self._fresh: list[Sums] = []
+        self._fresh: list[Draft] = []
+        self._fresh_sums: list[Sums] = []
 
     @cached_property
     def _all(self) -> dict[tuple[str, str], Footprint]:
@@ -57,15 +58,21 @@ class Memory:
 
     @cached_property
     def _kept(self) -> list[tuple[str, Draft]]:
-        """Each released draft, with its cohort's id."""
-        kept = []
-        for study in self._store.keys("cohort-id"):
-            cohort_id = (self._store.get("cohort-id", study) or b"").decode()
-            if cohort_id != self._id and any(one.outcomes for (its, _), one in self._all.items() if its == cohort_id):
-                self._cohorts[cohort_id] = Cohort.from_bytes(self._store.get("cohort", study) or b"")
-            for key in self._store.keys(f"draft/{study}", cohort_id) if cohort_id in self._cohorts else ():
-                kept.append((cohort_id, parse_draft(self._store.get(f"draft/{study}", key) or b"")))
-        return kept
+        """Each released draft, with its cohort's id. Another cohort matters only if it gave sums of an outcome."""
+        wanted = {cohort_id for (cohort_id, _), one in self._all.items() if one.outcomes} - {self._id}
+        for cohort_id in wanted:
+            if data := self._store.get("cohort", cohort_id):
+                self._cohorts[cohort_id] = Cohort.from_bytes(data)
+        kinds = {cohort_id: f"draft/{cohort_id}" for cohort_id in sorted(self._cohorts)}
+        return [
+            (cohort_id, parse_draft(self._store.get(kind, key) or b""))
+            for cohort_id, kind in kinds.items()
+            for key in self._store.keys(kind)
+        ]
+
+    def released(self) -> list[Draft]:
+        """On this cohort."""
+        return [draft for cohort_id, draft in self._kept if cohort_id == self._id]
 
     def elsewhere(self) -> list[tuple[Cohort, Draft]]:
         """What was released on other cohorts."""
@@ -81,20 +88,23 @@ class Memory:
         return part, [*((name,) for name in sorted(names)), *pairs]
 
     def remember(self, draft: Draft) -> None:
-        """Count it as released from now on. Only `save` makes that last."""
+        """Count it, as it was sent, as released from now on. Only `save` makes that last."""
         (part, margins), sums = self._margins(draft), Sums.of(self._cohort, draft)
         own = self._all[self._id, part]
         if not own.margins >= {(), *margins} or not own.outcomes >= {one.column for one in sums}:
             own.margins.update({(), *margins})
             own.outcomes.update(one.column for one in sums)
             self._grown.add(part)
-        self._fresh += sums
+        self._fresh += [draft] * draft.constrains_later_drafts
+        self._fresh_sums += sums
 
     def save(self) -> None:
         for part in self._grown:
             own = self._all[self._id, part]
             own.measure(self._cohort, part, own.released)
             self._store.put("footprint", f"{self._id}/{part}", own.to_bytes())
+        for kept in (draft.to_bytes(packed=True) for draft in self._fresh):
+            self._store.put(f"draft/{self._id}", digest(kept), kept)
 
     def check(self, draft: Draft) -> list[Finding]:
         """The draft must be as it would be sent."""
@@ -123,10 +133,7 @@ class Memory:
 
     def _lined_up(self, part: Part) -> dict[Footprint, Array]:
         if part not in self._numbers:
-            own = self._all[self._id, part]
-            if any(own.sketch.isdisjoint(other.sketch) for other in self._all.values()):
-                own.measure(self._cohort, part, self._cohort.variables)
-            self._numbers[part] = line_up(own, [other for other in self._all.values() if other is not own])
+            self._numbers[part] = line_up(dict.fromkeys([self._all[self._id, part], *self._all.values()]))
         return self._numbers[part]
 
     def _tables(self, part: Part, margins: list[Margin]) -> Tables:
@@ -141,14 +148,13 @@ class Memory:
 
     def _check_cohort(self, part: Part) -> list[Finding]:
         tables, k = self._tables(part, []), self._cohort.k
-        is_split = any(len(self._cohort.parts[held_out]) for held_out in PARTS[1:])
         return NEAR_COHORT.check(
             tables.exposes((), []),
             f"These patients differ from those of earlier releases by fewer than {k}. "
             "Subtracting one release from another would describe those few.",
             _AS_BEFORE,
         ) or REKEYED.check(
-            any(is_split or other.repeated for other in tables.rekeyed()),
+            any((self._cohort.preparation.drawn and other.drawn) or other.repeated for other in tables.rekeyed()),
             "An earlier study used these same rows, but another column (or none) to say which patient each is. That "
             "deals the patients into new parts, or counts one patient's visits as many people, so a few could show.",
             "Hold this back, and ask the coordinator to name the same patient column as the earlier study.",
@@ -156,14 +162,13 @@ class Memory:
 
     def _check_table(self, part: Part, margin: Margin, alongside: list[Margin]) -> list[Finding]:
         tables, k = self._tables(part, [margin, *alongside]), self._cohort.k
-        is_number = len(margin) == 1 and isinstance(self._cohort.variables[margin[0]], Number)
         return NEAR_CELL.check(
             tables.exposes(margin, alongside),
             f"A group of {' by '.join(margin)} differs by fewer than {k} patients from what was already "
             "released. Subtracting would count those few.",
             _AS_BEFORE,
         ) or CHANGED_VALUES.check(
-            is_number and any(is_thin(changed, k) for changed in tables.changed(margin[0], alongside)),
+            len(margin) == 1 and any(is_thin(changed, k) for changed in tables.changed(margin[0], alongside)),
             f"Fewer than {k} patients have another {margin[0]} than in what was already released. "
             "Comparing the two would show how it differs for those few.",
             _AS_BEFORE,
@@ -172,7 +177,7 @@ class Memory:
     def _check_sums(self, new: Sums, part: Part) -> list[Finding]:
         # A cohort's parts have no patient in common.
         earlier = [
-            one for one in (*self._kept_sums, *self._fresh) if self._has_others or one.draft.describes[0] == part
+            one for one in (*self._kept_sums, *self._fresh_sums) if self._has_others or one.draft.describes[0] == part
         ]
         ids, patients = {cohort: cohort_id for cohort_id, cohort in self._cohorts.items()}, new.rows.patients
 

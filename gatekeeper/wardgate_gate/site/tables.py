@@ -47,10 +47,11 @@ class Tables:
         return {own, core, *(core | table for table in tables if not margin or table & core)}
 
     def changed(self, name: str, alongside: Sequence[Margin]) -> Iterator[int]:
-        """For each earlier release of this variable's column, how many of the same patients have another value."""
+        """For each earlier release of this number's column, how many of the same patients have another value."""
         own = self._own
         for other, old in self._released((name,), alongside):
-            if len(old) == 1 and other.columns(old) == own.columns((name,)):
+            is_number = len(old) == 1 and name in own.tags and old[0] in other.tags
+            if is_number and other.columns(old) == own.columns((name,)):
                 shared = self._numbers[other] < len(own.key)
                 yield int(np.count_nonzero(own.tags[name][self._numbers[other][shared]] != other.tags[old[0]][shared]))
 

@@ -14,6 +14,7 @@ from wardgate_gate.policy import Demands, Policy
 from wardgate_gate.record import Record, digest
 from wardgate_gate.secret import derive
 from wardgate_gate.site.amendments import require_same_patients, unmet_needs
+from wardgate_gate.site.known_rows import recognise
 from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.people import People
@@ -99,7 +100,9 @@ class Agreements:
 
     def prepare(self, study: str, extract: Extract) -> Cohort:
         """What `freeze` would keep. It changes nothing."""
-        return prepare(extract, self.terms(study).criteria, self.policy_for(study).k, self.secret)
+        earlier = [self._store.get("rows", key) or b"" for key in self._store.keys("rows")]
+        extract, seen = recognise(extract, earlier)
+        return replace(prepare(extract, self.terms(study).criteria, self.policy_for(study).k, self.secret), seen=seen)
 
     def freeze(self, study: str, cohort: Cohort, *, agree_to_losses: bool = False) -> None:
         People(self._store).require("analyst")
@@ -109,10 +112,16 @@ class Agreements:
                 f"Protecting small groups would leave out {share:.1%} of the complete cases, which could bias the "
                 "model. Agree to that and attach again, or ask the coordinator for fewer or broader categories."
             )
-        data = cohort.to_bytes()
+        data, cohort_id = cohort.to_bytes(), self.id_for(study, cohort)
         with self._store.transaction():
-            self._store.put("cohort", study, data)
-            self._store.put("cohort-id", study, self.id_for(study, cohort).encode())
+            # A cohort that is replaced stays for as long as later drafts must be checked against its releases.
+            if (old := self.cohort_id(study)) and not self._store.keys(f"draft/{old}"):
+                self._store.delete("cohort", old)
+            self._store.put("cohort", cohort_id, data)
+            self._store.put("cohort-id", study, cohort_id.encode())
+            self._store.put(f"cohorts/{study}", cohort_id, b"")
+            if cohort.seen:
+                self._store.put("rows", digest(cohort.seen), cohort.seen)
             self._store.save("cohort-criteria", study, self.terms(study).criteria)
             self._ledger.append("cohort frozen", study=study, k=cohort.k, losses_agreed=share > MOST_LEFT_OUT)
 
@@ -122,7 +131,9 @@ class Agreements:
         for rows in cohort.parts.values():
             for array in (rows.key, rows.row_key, *rows.values.values()):
                 content.update(b"%d:%b" % (len(array), array.tobytes()))
-        return derive(self.secret, "cohort", study, content.hexdigest()).hex()[:32]
+        # Once its drafts are deleted, it is another cohort, whose earlier releases can no longer be checked.
+        deletions = len(self._store.keys(f"deletion/{study}"))
+        return derive(self.secret, "cohort", study, deletions, content.hexdigest()).hex()[:32]
 
     def unmet_needs(self, terms: Terms, cohort: Cohort) -> dict[str, list[Finding]]:
         """The analyses, added by an amendment, that the frozen cohort cannot honour."""
@@ -141,10 +152,10 @@ class Agreements:
 
     def cohort(self, study: str) -> Cohort:
         with self._store.database.snapshot():
-            if not (stamp := self._store.stamp("cohort", study)):
+            if not (stamp := self._store.stamp("cohort", cohort_id := self.cohort_id(study))):
                 raise Refusal("This study has no data at this site. Attach the extract first.")
             if not self._last_cohort or self._last_cohort[0] != stamp:
-                self._last_cohort = (stamp, Cohort.from_bytes(self._store.get("cohort", study) or b""))
+                self._last_cohort = (stamp, Cohort.from_bytes(self._store.get("cohort", cohort_id) or b""))
             last = self._last_cohort[1]
         # Only the arrays are shared: what one caller derives from them must not travel to a worker with the next.
         cohort = Cohort(last.preparation, {part: replace(rows) for part, rows in last.parts.items()})
@@ -155,9 +166,13 @@ class Agreements:
     def delete_cohort(self, study: str) -> None:
         """At the retention date. The footprints stay, so that later studies are still checked against this one."""
         with self._store.transaction():
-            for kind in ("cohort", "cohort-id", "cohort-criteria"):
+            for cohort_id in self._store.keys(f"cohorts/{study}"):
+                self._store.delete("cohort", cohort_id)
+                self._store.clear(f"draft/{cohort_id}")
+                self._store.put(f"deletion/{study}", cohort_id, b"")
+            for kind in ("cohort-id", "cohort-criteria"):
                 self._store.delete(kind, study)
-            for kind in ("draft", "pending", "kept"):
+            for kind in ("cohorts", "pending", "kept"):
                 self._store.clear(f"{kind}/{study}")
             self._last_cohort = None
             self._ledger.append("cohort deleted", study=study)

@@ -14,7 +14,7 @@ from wardgate_gate.drafts.counts import Counts
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Slot
 from wardgate_gate.scoring.rounding import round_by_chance
-from wardgate_gate.site.checking import parse_draft
+from wardgate_gate.site.differencing import parse_draft
 from wardgate_gate.variables import Number
 
 TRUE = {"a": 1, "b": 0.5}

@@ -242,7 +242,7 @@ def test_attaching_the_same_patients_again_forgets_no_released_draft(site):
     site.release(site.submit(site.study, {"thin": THIN}), Decision(exceptions={"analysis/thin": "Published"}))
     agreements = site.desk.agreements
     agreements.freeze(site.study, agreements.prepare(site.study, extract(ROW[::-1])))
-    assert site.desk._released_drafts(site.study) == [THIN]
+    assert site.desk._memory(site.study, agreements.cohort(site.study)).released() == [THIN]
 
 
 def test_an_amendment_cannot_change_who_is_in_a_frozen_cohort(site):
