@@ -15,7 +15,7 @@ from wardgate_peal.likelihood import Layout
 from wardgate_peal.network import Network
 
 # From a typical error to a bound on the largest among the coefficients. tests/benchmarks/peal_networks.py checks it.
-MARGIN = 3.0
+MARGIN = 3.4
 # The typical error of a released sum from rounding, as a share of its size, times √patients.
 ROUNDING = 2e-7
 OPTIMISER = 6e-5

@@ -56,7 +56,9 @@ def _problems(terms: Terms, result: Result) -> list[str]:
     if result.left_out:
         problems.append(f"{who_and_why(result.left_out)} {simplification(terms)}")
     if result.error > terms.options.tolerance:
-        remedy = "A third exchange would narrow it." if result.exchanges < 3 else simplification(terms)
+        remedy = "A third exchange may narrow it." if result.exchanges < 3 else simplification(terms)
+        if terms.options.time not in terms.options.site_slopes and len(result.contributions) > 1:
+            remedy += f" If the sites' trends differ, add {terms.options.time} to `site_slopes`."
         problems.append(
             f"The fit may be up to {rough(result.error)} standard errors from the pooled one, which is more than the "
             f"study's tolerance of {terms.options.tolerance:g}. {remedy}"

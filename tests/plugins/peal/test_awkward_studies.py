@@ -91,7 +91,7 @@ def test_one_visit_each():
 
 def test_an_outcome_that_the_terms_explain_exactly():
     tables = {name: table | {"y": table["age"]} for name, table in network(100, 100).items()}
-    with pytest.raises(api.Refusal, match="explain the outcome exactly|y hardly varies"):
+    with pytest.raises(api.Refusal, match=r"explain the outcome exactly|y hardly varies"):
         play_peal(tables, MODEL)
 
 
