@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.attacks.forgetful import forgetful
 from tests.support.cohorts import SECRET, examine, make_extract
 from tests.support.sites import roomy_slot
 from wardgate_gate.cohort import preparing
@@ -27,25 +28,29 @@ def extract(keep=slice(None), *, age=AGE, identified=False, **variables):
     return make_extract(VARIABLES | variables, {"age": age[keep], "hiv": HIV[keep]}, who if identified else None, who)
 
 
+def infected(extract, **criteria):
+    return forgetful(extract, TABLE["t"], **criteria)["counts"][1]
+
+
 def only(**bounds):
     return {"eligibility": (Criterion(variable="age", **bounds),)}
 
 
 @pytest.mark.parametrize("identified", [(False, False), (True, True), (True, False), (False, True)])
 def test_one_patient_more(site, identified):
-    assert np.bincount(HIV)[1] - np.bincount(HIV[:-1])[1] == HIV[-1] == 1
+    assert infected(extract()) - infected(extract(slice(-1))) == HIV[-1] == 1
     assert site.answer(extract(slice(-1), identified=identified[0]), TABLE)[0]
     assert site.answer(extract(identified=identified[1]), TABLE) == ({}, {"t": "near-cohort"})
 
 
 def test_an_eligibility_cut_off_moved_by_a_year(site):
-    assert HIV[AGE >= 65].sum() - HIV[AGE >= 66].sum() == HIV[AGE == 65].sum()
+    assert infected(extract(), **only(at_least=65)) - infected(extract(), **only(at_least=66)) == HIV[AGE == 65].sum()
     assert site.answer(extract(), TABLE, **only(at_least=65))[0]
     assert site.answer(extract(), TABLE, **only(at_least=66)) == ({}, {"t": "near-cohort"})
 
 
 def test_a_bands_cut_off_moved_by_a_year(site):
-    assert (AGE >= 65).sum() - (AGE >= 66).sum() == 4
+    assert forgetful(extract(), AGES["t"])["counts"][1] - forgetful(moved(66), AGES["t"])["counts"][1] == 4
     assert site.answer(extract(), AGES)[0]
     assert site.answer(moved(66), AGES) == ({}, {"t": "near-cell"})
 

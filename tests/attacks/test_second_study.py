@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.attacks.forgetful import forgetful
 from tests.gate.scoring.scenes import BINARY, SPLIT, UNIT, linear
 from tests.support.cohorts import make_extract
 from tests.support.sites import GatedSite, broken_rules, roomy_slot
@@ -18,7 +19,7 @@ from wardgate_gate.drafts.cross_products import CrossProducts
 from wardgate_gate.drafts.network import Weights
 from wardgate_gate.drafts.score_sums import ScoreSums
 from wardgate_gate.drafts.scores import Scores
-from wardgate_gate.models.columns import Level, One, Value
+from wardgate_gate.models.columns import Level, One, Product, Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.policy import Demands
 from wardgate_gate.variables import Category
@@ -39,11 +40,6 @@ def extract(who=WHO[:500], identified=False, **changes):
     values = {name: column[who] for name, column in (VALUES | changes).items()}
     variables = {name: BINARY if column.dtype == bool else UNIT for name, column in values.items()}
     return make_extract(variables, values, who if identified else None, who)
-
-
-def forgetful(data, draft, **criteria):
-    with GatedSite() as site:
-        return site.answer(data, {"s": draft}, **criteria)[0]["s"]
 
 
 def after(site, first, second, **criteria):
@@ -195,6 +191,19 @@ def test_scoring_the_patients_whom_an_earlier_study_tabulated(site):
     assert found == Y[0]
     site.answer(data, {"s": table})
     assert site.answer(data, {"s": scores}, evaluate_only=True) == ({}, {"s": "joint-sums"})
+
+
+@pytest.mark.parametrize("outcome", [False, True])
+def test_a_model_that_reads_the_outcome_under_another_name(site, outcome):
+    """It stands out for the target only if they had the outcome, so a coarser rounding would be the answer."""
+    y = np.where(WHO == 0, outcome, Y)
+    trap = Product(factors=(Value(variable="target"), Level(variable="died", level="yes")))
+    model = Network(inputs=(trap,), layers=(Layer(weights=[[-30.0]], bias=[0.0]),))
+    draft = scored(detail="loss", a=1).replace(predictors=(linear(a=1).replace(models=(model,)),))
+    loss = forgetful(extract(y=y, died=y), draft, split=SPLIT)["sheets"][0]["figures"]["loss"]
+    assert (loss["step"] > 0.01) == outcome
+    study = site.join(renamed(extract(y=y, died=y)), {"s": roomy_slot(draft)}, split=SPLIT)
+    assert broken_rules(site.submit(study, {"s": draft})) == {"outside-plan"}
 
 
 def test_a_deleted_cohort_cannot_be_checked_against(site):

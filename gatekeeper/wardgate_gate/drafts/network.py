@@ -80,6 +80,7 @@ class Weights(Draft):
         return (
             self.trained.shape == self.start.shape == slot.shape
             and self.trained.inputs == self.start.inputs
+            and self.outcome not in self.trained.uses
             and 1 + bool(self.gradient_at) + self.curvature <= slot.size
             and (len(self.trained.layers) == 1 or not (self.curvature or self.gradient_at == "trained"))
         )

@@ -107,6 +107,7 @@ class Checker:
             if name not in plan.slots
             or len(alternatives) > MOST_ALTERNATIVES
             or not all(_keeps_to(draft, plan.slots[name], offer.step) for _, draft in alternatives)
+            or any(_reads_outcome(draft, self._cohort) for _, draft in alternatives)
         ]
         return OUTSIDE_PLAN.check(
             strays or not 1 <= offer.step <= plan.exchanges,
@@ -173,6 +174,12 @@ def _supplied_numbers(output: Output) -> int:
     if isinstance(output, WeightsOutput):
         return sum(layer.weights.size + layer.bias.size for layer in output.layers)
     return output.totals.size + len(output.matrices) if isinstance(output, CrossProductsOutput) else 0
+
+
+def _reads_outcome(draft: Draft, cohort: Cohort) -> bool:
+    """Under another name. Its weights, and so whether it is stopped, would then depend on single outcomes."""
+    sources, outcome = cohort.preparation.sources, getattr(draft, "outcome", None)
+    return outcome in sources and any(sources.get(name) == sources[outcome] for name in draft.uses - {outcome})
 
 
 def _keeps_to(draft: Draft, slot: Slot, step: int) -> bool:
