@@ -14,11 +14,10 @@ from wardgate_gate.drafts.base import (
     Context,
     Draft,
     Output,
-    blur,
     enough_patients,
     is_thin,
 )
-from wardgate_gate.drafts.cells import no_thin_cell
+from wardgate_gate.drafts.cells import no_thin_cell, none_or_many_left_out
 from wardgate_gate.drafts.fitted import FEWEST_TO_BE_A_MODEL, not_a_thin_table, not_memorised
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.forest import LEAF, Forest
@@ -53,11 +52,6 @@ def enough_either_side(cohort: Cohort, outcome: str, level: int) -> list[Finding
         "The numbers would describe those few patients.",
         SIT_OUT,
     )
-
-
-def patients_shown(cohort: Cohort, rows: Rows) -> int:
-    """With several rows each, a few patients may lack the outcome in all of them, and an exact count would tell."""
-    return blur(len(rows), cohort.k) if is_thin(cohort.train.patients - len(rows), cohort.k) else len(rows)
 
 
 class TreesOutput(Output):
@@ -104,6 +98,7 @@ class Trees(Draft):
             smallest < k, reveals, TELL_AUTHOR
         )
         findings += enough_either_side(context.cohort, self.outcome, self.level)
+        findings += none_or_many_left_out(context.cohort, len(rows), self.outcome)
         findings += _is_a_fit(forest, scores, events, self.forest.value[self.forest.feature == LEAF])
         findings += not_memorised(context, scores, events)
         if order.size:
@@ -111,7 +106,7 @@ class Trees(Draft):
             findings += _is_shrunk(forest.base, forest.value[first], sizes[first], with_event[first], k)
         findings += not_a_thin_table(context, rows, forest.uses, self.outcome)
         findings += self._not_a_thin_histogram(forest, rows, events, k)
-        return TreesOutput(patients=patients_shown(context.cohort, rows), forest=forest), findings
+        return TreesOutput(patients=len(rows), forest=forest), findings
 
     def _not_a_thin_histogram(self, forest: Forest, rows: Rows, events: Array, k: int) -> list[Finding]:
         """Trees on one number converge on the rate between each two of their cuts, and a histogram gives the rest."""

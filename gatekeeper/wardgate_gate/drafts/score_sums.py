@@ -16,8 +16,8 @@ from wardgate_gate.arrays import Array, Floats, sigmoid
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import Context, Draft, Output, enough_patients, enough_per_term
-from wardgate_gate.drafts.cells import no_thin_cell
-from wardgate_gate.drafts.forest import enough_either_side, patients_shown
+from wardgate_gate.drafts.cells import no_thin_cell, none_or_many_left_out
+from wardgate_gate.drafts.forest import enough_either_side
 from wardgate_gate.drafts.isolation import MOST_OF_GROUP, MOST_OF_PATIENT, earlier_sums, is_no_query, span
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.blend import MOST_MEMBERS, Blend, Model, check_nodes
@@ -109,6 +109,7 @@ class ScoreSums(Draft):
         own, own_weighted = _leverage(design), _leverage(weighted)
 
         findings = enough_either_side(cohort, self.outcome, self.level)
+        findings += none_or_many_left_out(cohort, len(rows), self.outcome)
         findings += enough_per_term(len(self.current), len(rows), context.policy)
         findings += is_no_query(basis, every_row, k)
         findings += _risks_are_shared(risk, own_weighted, k)
@@ -119,7 +120,7 @@ class ScoreSums(Draft):
         gradient = np.einsum("ij,i->j", design, events - risk + np.sqrt(own) * rng.standard_normal(len(rows)))
         hessian = _blurred(np.einsum("ij,ik->jk", weighted, weighted), own_weighted, rng)
         gradient, hessian = gradient.round(DECIMALS), hessian.round(DECIMALS)
-        return ScoreSumsOutput(patients=patients_shown(cohort, rows), gradient=gradient, hessian=hessian), findings
+        return ScoreSumsOutput(patients=len(rows), gradient=gradient, hessian=hessian), findings
 
     def _not_a_thin_table(self, rows: Rows, design: Array, basis: Array, events: Array, k: int) -> list[Finding]:
         """Scores that only sort patients into groups turn the gradient into a table of groups by outcome."""

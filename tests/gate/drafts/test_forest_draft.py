@@ -48,8 +48,9 @@ def test_only_each_patients_first_row_is_counted():
 def test_the_count_does_not_tell_how_few_patients_never_have_the_outcome():
     values = patients(808)
     values["death"][:6], values["death"][100:160:2] = 2, 2
-    output, broken = check(SOUND, values, patient=np.arange(808) // 2)
-    assert (output.patients, broken) == (400, set())
+    assert check(SOUND, values, patient=np.arange(808) // 2)[1] == {"thin-cell"}
+    output, broken = check(SOUND, values, patient=np.arange(808) // 2, outcomes=("death",))
+    assert (output.patients, broken) == (401, set())
 
 
 def test_a_site_with_too_few_patients_or_events_is_stopped():
