@@ -1,6 +1,5 @@
-"""Where the workspace is, and where its studies stand. It loads no numerical library, so that it answers at once."""
+"""Where a workspace's studies stand. It loads no numerical library, so that it answers at once."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
@@ -16,10 +15,6 @@ from wardgate_gate.trust.store import Store
 class _Overview(Record):
     as_of: str
     studies: tuple[Status, ...]
-
-
-def default_folder() -> Path:
-    return Path(os.environ.get("WARDGATE_WORKSPACE") or Path.home() / "Wardgate")
 
 
 def open_store(folder: Path, person: str | None, passphrase: str) -> Store:

@@ -35,7 +35,7 @@ _COMMAND_FOR = {
 
 
 def _folder(context: click.Context, parameter: click.Parameter, given: Path | None) -> Path:
-    from wardgate.overview import default_folder
+    from wardgate.default_folder import default_folder
 
     return given or default_folder()
 

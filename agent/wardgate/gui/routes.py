@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from wardgate.gui.designer.screen import open_amendment, open_designer
+from wardgate.gui.designer.amendment import open_amendment
+from wardgate.gui.designer.new_study import open_designer
 from wardgate.gui.remembered import recall
 from wardgate.gui.sample import play_sample
 from wardgate.gui.screens import contacts, ledger, people, plugins, policy, safekeeping, scoring

@@ -90,6 +90,10 @@ class Person:
         assert found, f"no {name!r} on {self.screen}: {[one.accessibleName() for one in self.controls()]}"
         return found[-1]
 
+    def named(self, start):
+        """The whole name of the control whose name starts like this."""
+        return next(one.accessibleName() for one in self.controls() if one.accessibleName().startswith(start))
+
     def can(self, name):
         return any(one.isEnabled() for one in self.all(name))
 

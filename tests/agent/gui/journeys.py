@@ -94,7 +94,7 @@ def reply(person, post):
     person.see("study")
     person.click("Run the task")
     person.see("review")
-    person.click("Approve and release")
+    person.click(person.named("Approve"))
     return export(person, post)
 
 
@@ -178,7 +178,7 @@ def look_over_results(centre, site, sample, folder):
     site.click("Save the scores", folder / "scores.csv")
     site.click("Studies")
     site.see("home")
-    site.click(next(one.accessibleName() for one in site.controls() if one.accessibleName().startswith("Details of")))
+    site.click(site.named("Details of"))
     site.click("What has left this site")
     site.click("Show")
     site.see("release")

@@ -183,8 +183,8 @@ def test_the_sample_is_played_in_both_roles_and_leaves_nothing_behind(window, ne
     person.see("sample")
     for step in ("Accept the study", "Match the columns", "Check the data", "Prepare the cohort", "Freeze the cohort"):
         person.click(step)
-    for step in ("Run the task", "Approve and release", "Export", "Switch to the coordinator"):
-        person.click(step)
+    for step in ("Run the task", "Approve", "Export", "Switch to the coordinator"):
+        person.click(person.named(step))
     assert [state for _, state, *_ in person.rows("Sites by exchange")] == ["✓ Replied"] * 3
     extract = person.shell.sample.extract
     person.click("Leave the sample")

@@ -72,7 +72,7 @@ def test_a_messy_extract_is_corrected_and_the_corrections_outlast_the_window(sig
     person.see("problems")
     assert "lost" in person.reads() and "--" not in person.reads() and not person.can("Prepare the cohort")
     person.choose(
-        next(one for one in person.controls() if "What to do" in one.accessibleName()).accessibleName(),
+        person.named("What to do"),
         "Leave out these rows",
     )
     person.click("Prepare the cohort")
@@ -80,6 +80,24 @@ def test_a_messy_extract_is_corrected_and_the_corrections_outlast_the_window(sig
     values = network.north.site(network.id).data.cohort().parts["train"].values
     assert sorted(values["age"]) == pytest.approx([(240 + 2 * number) / 12 for number in range(1, 300)])
     assert values["sex"].sum() == 150
+
+
+def test_a_code_far_beyond_the_preview_can_be_matched_after_the_check(signed_in, network, tmp_path):
+    rows = (
+        f"{20 + number / 5000:.4f},{'female' if number else 'Mann'},{'x' * 100}" for number in range(99_999, -1, -1)
+    )
+    (long := tmp_path / "long.csv").write_text("\n".join(("age,sex,other", *rows)), encoding="utf-8")
+    person = signed_in("North")
+    person.drop(network.invitation)
+    person.click("Accept the study")
+    person.drop(long)
+    person.click("Match the columns")
+    assert person.rows("Variables")[1] == ("sex", "sex", "✓ Matched")
+    person.click("Check the data")
+    person.click("Previous step")
+    person.choose("Meaning of Mann", "male")
+    person.click("Check the data")
+    assert person.can("Prepare the cohort")
 
 
 def test_what_is_held_back_stays_even_if_the_window_is_closed_meanwhile(ready, signed_in, network):
@@ -92,7 +110,7 @@ def test_what_is_held_back_stays_even_if_the_window_is_closed_meanwhile(ready, s
     ready.close()
     person = signed_in("North")
     person.click("Review the reply, and approve it")
-    person.click("Approve and release")
+    person.click("Approve a reply with no figures")
     assert released(network).sits_out == "held-back" and not released(network).outputs
 
 
@@ -121,7 +139,7 @@ def test_a_blocked_item_has_no_way_out(ready, network, monkeypatch):
     ready.see("review-blocked")
     assert ready.rows("Items")[0][1:] == ("✕ Blocked", "Stays") and "It would show one patient." in ready.reads()
     assert not ready.all("Record an exception") and "The exact values" not in ready.reads()
-    ready.click("Approve and release")
+    ready.click("Approve a reply with no figures")
     assert not released(network).outputs
 
 

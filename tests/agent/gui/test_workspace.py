@@ -88,7 +88,7 @@ def test_people_policy_ledger_backup_and_restore(signed_in, network, tmp_path):
     person.click("Verify the ledger")
     assert "intact" in person.message
     person.type("Search the ledger", "person added")
-    assert len(person.rows("Entries")) == 1 and "name: reviewer" in person.reads()
+    assert len(person.rows("Entries")) == 1 and "name: reviewer" in person.find("The entry's details").toPlainText()
     person.click("Export for an auditor", tmp_path / "ledger.jsonl")
     assert verify_export((tmp_path / "ledger.jsonl").read_bytes(), network.north.identity.card)
     person.click("Backup and keys")

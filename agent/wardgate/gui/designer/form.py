@@ -12,6 +12,7 @@ from wardgate.gui.designer.spelling import Schema, Spelling, alternatives
 from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line, lines, tick
 from wardgate.gui.kit.layout import GAP, Holder, Part, card, column, row, wide
 from wardgate.gui.kit.text import text
+from wardgate.report.wording import listed
 
 Values = dict[str, Any]
 Put = Callable[[Any], None]
@@ -47,6 +48,7 @@ class Form:
 
         name = self._names.get(key, key.replace("_", " ").capitalize())
         hint, value = self._hints.get(key, schema.get("description", "")), values.get(key)
+        hint = hint and f"{hint.rstrip('.')}."
         options, default = alternatives(schema, self._definitions), schema.get("default")
         only = options[0] if len(options) == 1 else {}
         if only.get("type") == "boolean" and default is not None:
@@ -59,8 +61,7 @@ class Form:
         if control := self._chooser(name, only, value, default, required, put):
             return field(name, control, hint)
         spelling = Spelling(options, self._definitions)
-        hint = " ".join(f"{one.rstrip('.')}." for one in (hint, spelling.hint) if one)
-        return field(name, self._typed(spelling, only, value, default, put), hint)
+        return field(name, self._typed(spelling, only, value, default, put), f"{hint} {spelling.hint}".strip())
 
     def _nested(self, name: str, hint: str, schema: Schema, values: Values, put: Put) -> QWidget:
         inner = Form(
@@ -114,19 +115,26 @@ class _Variables(QWidget):
         self._terms, self._put, self._suitable, self._name = list(terms), put, suitable, name
         self._ticks, self._products = Ticks(suitable, [term for term in terms if isinstance(term, str)]), Holder()
         self._ticks.changed.connect(self._ticked)
+        self._tally = text("", "note")
         self.setFocusProxy(self._ticks)
         tick_all = [Button("Tick them all", self._ticks.tick_all, "link", name=f"{name}: tick them all")]
+        below = row(wide(self._tally), *(tick_all if len(suitable) > _FEW else []))
+        self._count(self._ticks.value)
         self.setLayout(
             column(
                 self._ticks,
-                *(tick_all if len(suitable) > _FEW else []),
+                below,
                 *([self._products] if interacts else []),
                 gap=4,
             )
         )
         self._list_products()
 
+    def _count(self, ticked: list[str]) -> None:
+        self._tally.setText(f"Ticked: {listed(ticked, _FEW) if ticked else 'none'}.")
+
     def _ticked(self, ticked: list[str]) -> None:
+        self._count(ticked)
         kept = [term for term in self._terms if not isinstance(term, str) or term in ticked]
         self._terms = kept + [name for name in ticked if name not in kept]
         self._put(self._terms or None)

@@ -39,6 +39,10 @@ class Button(QPushButton):
             self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.clicked.connect(lambda: act())
 
+    def reword(self, words: str) -> None:
+        self.setText(_literal(words))
+        self.setAccessibleName(words)
+
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """Its second click must not accept or approve on the screen that the first one opened."""
 
@@ -127,6 +131,14 @@ def lines(words: str = "", rows: int = 3) -> QPlainTextEdit:
     edit.setTabChangesFocus(True)
     edit.setFixedHeight(edit.fontMetrics().lineSpacing() * rows + 26)
     return edit
+
+
+def reading(name: str, words: str = "", rows: int = 3) -> QPlainTextEdit:
+    """Text of any length, in a box that scrolls."""
+    box = lines(words, rows)
+    box.setAccessibleName(name)
+    box.setReadOnly(True)
+    return box
 
 
 def tick(words: str, ticked: bool = False) -> QCheckBox:

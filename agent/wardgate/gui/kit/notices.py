@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QDialog, QFrame, QProgressBar, QWidget
 
-from wardgate.gui.kit.controls import Button, lines
+from wardgate.gui.kit.controls import Button, reading
 from wardgate.gui.kit.layout import GAP, MARGIN, WIDE, Holder, Part, column, panel, row, styled, wide
 from wardgate.gui.kit.text import text
 from wardgate.gui.wording import explain
@@ -43,9 +43,7 @@ class Banner(Holder):
         top, body = row(wide(text(shown)), gap=WIDE), column(margins=(WIDE, GAP))
         body.addLayout(top)
         if details:
-            more = lines(details, 8)
-            more.setAccessibleName("The details")
-            more.setReadOnly(True)
+            more = reading("The details", details, 8)
             more.hide()
             body.addWidget(more)
             top.addWidget(Button("Details", lambda: more.setVisible(more.isHidden()), "link"))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _TONES = {"Matched": "good", "Suggested": "warn", "Unknown values": "bad", "No column": "bad", "Not recorded": "quiet"}
 _ABSENT, _MISSING = ("absent",), ""
+_UNKNOWN = ("unknown-code", "not-a-number")
 _MOST_CODES = 60
 
 
@@ -59,13 +60,26 @@ class ColumnsStep(QWidget):
             [(name, columns[name] or "", marked(state := self._state(name), _TONES[state])) for name in self._names]
         )
 
+    def _meanings(self, name: str) -> dict[str, str | None]:
+        """The preview covers only the file's start, so the data check may have met further unknown values."""
+        look, stated = self._look, self._look.matching.match(name).values
+        late = [
+            example.value
+            for problem in self._screen.problems
+            if (problem.variable, problem.column) == (name, look.columns[name]) and problem.kind in _UNKNOWN
+            for example in problem.examples
+        ]
+        return {one: stated[one] or _MISSING if one in stated else None for one in (*stated, *late)} | look.meanings[
+            name
+        ]
+
     def _state(self, name: str) -> str:
         look = self._look
         if look.matching.match(name).absent:
             return "Not recorded"
         if not look.columns[name]:
             return "No column"
-        if None in look.meanings[name].values():
+        if None in self._meanings(name).values():
             return "Unknown values"
         return "Suggested" if name in look.guessed else "Matched"
 
@@ -118,7 +132,7 @@ class ColumnsStep(QWidget):
         edit.textChanged.connect(note)
 
     def _codes(self, name: str) -> list[Part]:
-        meanings = self._look.meanings[name]
+        meanings = self._meanings(name)
         texts = sorted(filter(str.strip, meanings), key=lambda one: meanings[one] is not None)
         if not texts:
             return []
@@ -127,7 +141,7 @@ class ColumnsStep(QWidget):
         return [text("What the file's values mean", "strong"), *rows, *(more if texts[_MOST_CODES:] else [])]
 
     def _meaning(self, name: str, given: str) -> QWidget:
-        spec, now = self._study.variables[name], self._look.meanings[name][given]
+        spec, now = self._study.variables[name], self._meanings(name)[given]
 
         def mean(meaning: str | None) -> None:
             if meaning is not None:

@@ -33,6 +33,7 @@ class MatchingScreen(Screen):
     ) -> None:
         super().__init__(shell, study.title, kind=kind, back=back)
         self.study, self._earlier = study, matching or Matching()
+        self.problems: list[Problem] = []  # of the last check
         formats = "CSV, Excel, Parquet, SAS, SPSS or Stata. It is read on this computer, and never changed."
         zone = drop_zone("Drop the file here", formats, self.primary("Choose a file…", self._choose))
         self.body(steps(self.step_names, 0), zone)
@@ -72,6 +73,7 @@ class MatchingScreen(Screen):
         choose_file(self, "Choose the table", "", self.take_file)
 
     def take_file(self, path: Path) -> bool:
+        self.problems = []
         self._read(path, self._earlier, None, self.show_file)
         return True
 
@@ -120,8 +122,12 @@ class MatchingScreen(Screen):
         self.show_problems(check.problems, summary, onward, table)
 
     def show_problems(self, problems: list[Problem], summary: str, onward: Button, *more: Part) -> None:
+        self.problems = problems
         unresolved = sum(problem.blocks for problem in problems)
-        outcome = f"{counted(unresolved, 'problem')} to resolve." if unresolved else "Nothing is left to resolve."
+        where = "Columns, units and codes are corrected in the previous step."
+        outcome = (
+            f"{counted(unresolved, 'problem')} to resolve. {where}" if unresolved else "Nothing is left to resolve."
+        )
         cards = problem_cards(problems, self.look.matching, lambda matching: self.correct(matching, self.check))
         onward.setEnabled(not unresolved)
         verdict = callout(f"{summary} {outcome}".strip(), "problem" if unresolved else "done")

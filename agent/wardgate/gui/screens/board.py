@@ -6,8 +6,8 @@ from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import WIDE, row, wide
 from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
-from wardgate.gui.kit.text import MARKS, callout, marked, text
-from wardgate.gui.screens.home import next_button, role_words, state_badge
+from wardgate.gui.kit.text import MARKS, marked, text
+from wardgate.gui.screens.home import next_button, role_words, state_badge, warnings
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.gui.wording import when
@@ -82,7 +82,7 @@ class Board(Screen):
             Button("Import a folder of replies…", shell.go.transfers.import_folder, "link"),
         ]
         below = [row(*under_way, gap=WIDE)] if status.allows("set-aside") else []
-        self.body(summary, *map(callout, status.warnings[:3]), self._table, *below)
+        self.body(summary, *warnings(status), self._table, *below)
         others = [self._other(action) for action in _OTHERS if status.allows(action) and action != status.next]
         self.bar(*others, None, *next_button(shell, status))
 
@@ -95,8 +95,7 @@ class Board(Screen):
         return Button(_OTHERS[action], lambda: self.shell.go.act(action, self.status))
 
     def _offer(self, line: SiteLine) -> None:
-        self._aside.setText(words := "Wait for the site again" if line.state == "set aside" else "Set the site aside")
-        self._aside.setAccessibleName(words)
+        self._aside.reword("Wait for the site again" if line.state == "set aside" else "Set the site aside")
         self._aside.setEnabled(line.state in ("set aside", "owes a reply", "replied"))
 
     def _back(self) -> None:

@@ -2,13 +2,15 @@
 
 from PySide6.QtWidgets import QLabel, QWidget
 
-from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.controls import Button, reading
 from wardgate.gui.kit.layout import GAP, card, row, scrolling
 from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import badge, callout, offer, text
 from wardgate.gui.shell import Shell
 from wardgate.gui.wording import when
 from wardgate.rounds.stages import ACTIONS, Status
+
+_FEW_WARNINGS = 2
 
 
 def open_home(shell: Shell) -> None:
@@ -28,6 +30,12 @@ def next_button(shell: Shell, status: Status) -> list[Button]:
     if not (action := status.next):
         return []
     return [Button(ACTIONS[action], lambda: shell.go.act(action, status), "" if action == "import" else "primary")]
+
+
+def warnings(status: Status) -> list[QWidget]:
+    if len(status.warnings) <= _FEW_WARNINGS:
+        return [callout(warning) for warning in status.warnings]
+    return [text(f"{len(status.warnings)} warnings", "strong"), reading("Warnings", "\n".join(status.warnings))]
 
 
 def role_words(status: Status) -> str:
@@ -56,7 +64,7 @@ class Home(Screen):
         return card(
             text(status.title, "heading"),
             text("  ·  ".join(said), "soft"),
-            *map(callout, status.warnings[:2]),
+            *warnings(status),
             row(state_badge(status), None, details, *next_button(self.shell, status)),
             gap=GAP - 2,
         )

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from wardgate.files import require_new, write_file
-from wardgate.gui.kit.controls import Button, line
+from wardgate.gui.kit.controls import Button, line, reading
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
-from wardgate.gui.kit.text import text
 from wardgate.gui.shell import Shell
 from wardgate.gui.wording import when
 from wardgate_gate.trust.chain import Entry
@@ -43,7 +42,7 @@ class Ledger(Screen):
             )
             for one in entries
         ]
-        self._details, search = text("", "soft"), line(hint="Search")
+        self._details, search = reading("The entry's details", rows=4), line(hint="Search")
         self._table = TableView("Entries", _COLUMNS, chosen=self._show, fills=True)
         search.setAccessibleName("Search the ledger")
         search.textChanged.connect(self._search)
@@ -60,7 +59,7 @@ class Ledger(Screen):
         self._show(0)
 
     def _show(self, at: int) -> None:
-        self._details.setText(self._found[at][1] if self._found else "No entry matches.")
+        self._details.setPlainText(self._found[at][1] if self._found else "No entry matches.")
 
     def _verify(self) -> None:
         def verify() -> str:

@@ -72,7 +72,8 @@ class ResultsScreen(Screen):
                 "These pages show exact counts and have passed no gate. They must stay at this site.", "soft"
             )
             save = save_button(self.shell, "local.not-gated", lambda: page)
-            self._local.hold(row(wide(warning), save), PageView(self.worker, replace(page, contents=True)))
+            titled = replace(page, sections=[one for one in page.sections if one.title], facts=(), contents=True)
+            self._local.hold(row(wide(warning), save), PageView(self.worker, titled))
 
         if self._tabs.currentWidget() is self._local and not self._local_page:
             self.shell.work("Applying the results", lambda: papers.local_page(self._site, self.worker.progress), show)

@@ -66,6 +66,7 @@ class ReviewScreen(Screen):
         self._pending, self._site, self._review = pending, shell.workspace.site(status.study), review
         self._items = sorted(review.items, key=lambda item: list(_TONES).index(_verdict(item)))
         self._detail, self._summary, self._outcome = Holder(), Holder(), text("")
+        self._approval = self.primary("", self._approve)
         tones = {marked(verdict, tone): tone for verdict, tone in _TONES.items() if tone != "quiet"}
         self._list = TableView("Items", ("Item", "Verdict", "Fate"), tones=tones, chosen=self._show, fills=True)
         tally = Counter(map(_verdict, self._items))
@@ -79,7 +80,7 @@ class ReviewScreen(Screen):
             save_button(shell, "Review", lambda: papers.review_page(self._site, review, self._decision, True)),
             wide(self._outcome),
             Button("Reject…", lambda: shell.go.act("reject", status)),
-            self.primary("Approve and release", self._approve),
+            self._approval,
         )
         self._take(pending.decision)
         self._list.choose(0)
@@ -100,6 +101,8 @@ class ReviewScreen(Screen):
         if out := [name for name, reply in analyses.items() if reply.sits_out]:
             outcome += f" This site sits out of {', '.join(out)}."
         self._outcome.setText(outcome)
+        some = "Approve and release" if len(self._leaving) == len(self._items) else "Approve and release the rest"
+        self._approval.reword(some if self._leaving else "Approve a reply with no figures")
 
     def _decide(self, **changes: object) -> None:
         self._take(self._decision.replace(**changes))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLayout, QLineEdit
 
+from wardgate.default_folder import default_folder, holds_a_workspace
 from wardgate.gui.kit.controls import Button, Choice, field, line
-from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Part, card, column, narrow, row, scrolling, wide
+from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, wide
 from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
 from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import steps, text
@@ -24,25 +25,21 @@ FIRST_RUN = ("Name the site", "Save the recovery key", "Swap cards")
 TAGLINE = "Run a study with other hospitals, without sharing patients. Wardgate never opens a network connection."
 
 
-def open_welcome(shell: "Shell", folder: Path | None = None) -> None:
-    def look() -> tuple[Path, list[str]]:
-        from wardgate.overview import default_folder
-        from wardgate_gate.trust.database import FILE_NAME
-        from wardgate_gate.trust.people import people_in
+def open_welcome(shell: "Shell", chosen: Path | None = None) -> None:
+    folder = chosen or shell.folder or default_folder()
 
-        where = folder or shell.folder or default_folder()
-        return where, people_in(where) if folder or (where / FILE_NAME).exists() else []
-
-    def show(found: tuple[Path, list[str]]) -> None:
-        shell.folder, people = found
-        shell.show_screen(SignIn(shell, *found) if people else Welcome(shell, found[0]))
+    def show(exists: object) -> None:
+        shell.folder = folder
+        shell.show_screen(SignIn(shell, folder) if exists else Welcome(shell, folder))
         shell.worker.keep(_routes)  # while the person reads and types
 
-    def damaged(refusal: Refusal) -> None:
-        shell.show_screen(Welcome(shell, None))
-        shell.fail(refusal)
+    shell.work("Opening", lambda: _people(folder) if chosen else holds_a_workspace(folder), show)
 
-    shell.work("Opening", look, show, {} if folder else {Refusal: damaged})
+
+def _people(folder: Path) -> list[str]:
+    from wardgate_gate.trust.people import people_in
+
+    return people_in(folder)
 
 
 def _routes() -> "type[Routes]":
@@ -139,7 +136,7 @@ def play(shell: "Shell") -> None:
 
 
 class Welcome(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path | None) -> None:
+    def __init__(self, shell: "Shell", folder: Path) -> None:
         super().__init__(shell, "Welcome")
         set_up = self.primary("Set up this site", lambda: shell.show_screen(SetUp(shell, folder)))
         self.middle(
@@ -154,16 +151,16 @@ class Welcome(Doorstep):
                 text("Play a whole study on synthetic patients, as its coordinator and as one of its sites."),
                 Button("Play a sample study", lambda: play(shell)),
             ),
-            text(f"There is no workspace in {folder}." if folder else "", "note"),
+            text(f"There is no workspace in {folder}.", "note"),
             self.other_ways(),
         )
 
 
 class SetUp(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path | None) -> None:
+    def __init__(self, shell: "Shell", folder: Path) -> None:
         super().__init__(shell, "Set up this site")
         self._site, self._person, self._passphrase = line(), line(), NewPassphrase("Passphrase")
-        self._folder = FolderField("the workspace's folder", folder or "")
+        self._folder = FolderField("the workspace's folder", folder)
         create = self.submit_from(self._passphrase.last, "Create the workspace", self._create)
         self.middle(
             steps(FIRST_RUN, 0),
@@ -184,14 +181,16 @@ class SetUp(Doorstep):
 
 
 class SignIn(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path, people: list[str]) -> None:
+    def __init__(self, shell: "Shell", folder: Path) -> None:
         super().__init__(shell, "Sign in")
-        self._folder, self._person, self._passphrase = folder, Choice(people), line(secret=True)
+        self._folder, self._person, self._passphrase = folder, Choice((), unset="…"), line(secret=True)
+        self._people = Holder(field("Person", self._person))
+        self.worker.draw(self, lambda: _people(folder), self._list_people)
         sign_in = self.submit_from(self._passphrase, "Sign in", self._sign_in)
         form = card(
             text("Sign in", "heading"),
             text(str(folder), "note"),
-            field("Person", self._person),
+            self._people,
             field("Passphrase", self._passphrase),
             row(sign_in, None, Button("Use the recovery key…", self._recover, "link")),
             gap=WIDE - 4,
@@ -199,13 +198,17 @@ class SignIn(Doorstep):
         self.middle(text(TAGLINE, "soft"), form, self.other_ways())
         self.setFocusProxy(self._passphrase)
 
+    def _list_people(self, people: list[str]) -> None:
+        self._person = Choice(people)
+        self._people.hold(field("Person", self._person))
+
     def _sign_in(self) -> None:
         given, host = (self._folder, self._person.value, self._passphrase.text()), self.shell.host
         self._passphrase.selectAll()
         _enter(self.shell, "Signing in", lambda workspace: workspace.open(*given, host=host))
 
     def _recover(self) -> None:
-        key, person, passphrase, host = line(), line(self._person.value), NewPassphrase(), self.shell.host
+        key, person, passphrase, host = line(), line(self._person.value or ""), NewPassphrase(), self.shell.host
 
         def confirm() -> None:
             given = (self._folder, key.text(), person.text().strip(), passphrase.value)

@@ -1,0 +1,86 @@
+"""The next version of a study that is under way, or has finished."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QWidget
+
+from wardgate.gui.designer.cohort import SitesPage
+from wardgate.gui.designer.draft import Draft, Palette, tables_of
+from wardgate.gui.designer.named import Analyses
+from wardgate.gui.designer.screen import ABOUT, Designer, open_draft
+from wardgate.gui.kit.controls import Button, Ticks, field, reading
+from wardgate.gui.kit.layout import row, scrolling
+from wardgate.gui.screens.board import combine
+from wardgate.gui.shell import Shell
+from wardgate.rounds.agreeing import Proposal, differences
+from wardgate.rounds.stages import Status
+
+
+def open_amendment(shell: Shell, status: Status) -> None:
+    centre = shell.workspace.coordinated(status.study)
+
+    def start() -> Draft:
+        return Draft(tables_of(centre.course.agreement.study))
+
+    open_draft(shell, Amendment.key_of(status), start, lambda *found: Amendment(shell, status, *found))
+
+
+class Amendment(Designer):
+    @staticmethod
+    def key_of(status: Status) -> str:
+        return f"amendment/{status.study}/{status.version}"
+
+    def __init__(self, shell: Shell, status: Status, draft: Draft, palette: Palette) -> None:
+        lead = "It takes the place of the next task. Each site's cohort is frozen, so the variables cannot change."
+        super().__init__(shell, status.title, kind="Amend the study", lead=lead, back=lambda: shell.go.study(status))
+        self.key, self._centre = self.key_of(status), shell.workspace.coordinated(status.study)
+        self._chosen: dict[str, list[str]] = {"restart": [], "keep": []}
+        roster = tuple(line.site for line in status.sites if line.state not in ("declined", "withdrew"))
+        pages: dict[str, Callable[[], QWidget]] = {
+            "Analyses": self.page(Analyses),
+            "Study": lambda: self.about(tuple(key for key in ABOUT if key not in ("patient", "rows"))),
+            "Sites": self.page(SitesPage, roster),
+            "Progress": self._progress,
+        }
+        self.build(draft, palette, pages)
+        review = self.primary("Review the changes…", lambda: shell.work("Checking", self._propose, self._confirm))
+        discard = Button("Discard the changes", self._discard(status))
+        self.bar(Button("Open a study file…", self.choose_study_file), self.save_button(), None, discard, review)
+
+    def _discard(self, status: Status) -> Callable[[], None]:
+        def discard() -> None:
+            self.forget()
+            self.shell.go.study(status)
+
+        return lambda: self.shell.ask(
+            "Discard the changes?", "The study stays as the sites accepted it.", {"Discard": discard}
+        )
+
+    def _progress(self) -> QWidget:
+        def analyses(key: str) -> Ticks:
+            ticks = Ticks(self.draft.table("analyses"), self._chosen[key])
+            ticks.changed.connect(lambda names: self._chosen.update({key: names}))
+            return ticks
+
+        restart = field("Start again", analyses("restart"), "An analysis that you changed starts again in any case.")
+        keep = field(
+            "Keep, although a site joins", analyses("keep"), "Otherwise a new site makes every analysis start again."
+        )
+        return scrolling(row(restart, keep))
+
+    def _propose(self) -> tuple[Proposal, list[str]]:
+        proposal = self._centre.propose_amendment(self.draft.study(), add=self.draft.sites, **self._chosen)
+        return proposal, differences(self._centre.course.agreement, proposal.agreement)
+
+    def _confirm(self, found: tuple[Proposal, list[str]]) -> None:
+        (proposal, changes), centre = found, self._centre
+
+        def amend() -> None:
+            combine(self.shell, centre.id, lambda **options: centre.amend(proposal, **options), self.forget)
+
+        listing = reading("The changes", "\n".join(changes), 8)
+        title, words = (
+            f"Send version {proposal.agreement.version}?",
+            "Each site reads these changes, and accepts again.",
+        )
+        self.shell.ask(title, words, {"Amend the study": amend}, field("The changes", listing), stays=False)
