@@ -22,7 +22,7 @@ del os.environ["PYTHONHOME"]
 subprocess.run([sys.executable, "-P", "-c", "import sys, numpy; assert sys.flags.no_site"], check=True)
 for module in pkgutil.walk_packages(wardgate.__path__, "wardgate."):
     importlib.import_module(module.name)
-import pyarrow.parquet, pyreadstat, python_calamine, scipy.stats, sklearn.impute
+import pyarrow.dataset, pyarrow.parquet, pyreadstat, python_calamine, scipy.stats, sklearn.impute
 print(len(sys.modules))
 """
 _SHOW_WINDOW = """

@@ -1,12 +1,8 @@
 import base64
 import hashlib
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "packaging"))
 
 
 @pytest.fixture
