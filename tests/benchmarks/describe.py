@@ -1,11 +1,12 @@
-"""How exact and how quick the cohort table is: python -m tests.benchmarks.describe FOLDER (with data/ and studies/)"""
+"""How exact the cohort table's quartiles are: python -m tests.benchmarks.describe FOLDER (with data/ and studies/)"""
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 
+from tests.benchmarks import timing
+from tests.conftest import SHARED
 from tests.support.summaries import cohorts_of, public_cohorts, released
 from wardgate.api import Category, Design, Number, summaries
 from wardgate.summaries.quantiles import QUARTILES, Bins
@@ -28,14 +29,13 @@ def quartile_errors(cohorts, summary):
                 )
 
 
-def timed(what, summary):
+def present(summary):
     variables = {name: tally.variable for name, tally in summary.tallies.items()}
     method = Describe(Options(), Design(variables=variables, sites=summary.sites))
-    result, started = Described(patients=summary, visits=None), time.process_time()
-    method.summarise(result), method.present(result, {})
-    print(
-        f"{what}: {len(summary.sites)} sites, {len(variables)} variables, {time.process_time() - started:.2f} s of CPU"
-    )
+    result = Described(patients=summary, visits=None)
+    with timing.stopwatch() as cost:
+        method.summarise(result), method.present(result, {})
+    timing.show(f"Cohort table and histograms, {len(summary.sites)} sites, {len(variables)} variables", cost)
 
 
 def main(folder):
@@ -47,14 +47,17 @@ def main(folder):
         shown = (within := (size >= low) & (size <= high)) & ~np.isnan(ours)
         errors = " | ".join(f"{q:.2f}" for one in (ours, evenly) for q in np.quantile(one[shown], (0.5, 0.95)))
         print(f"| {low} to {high} | {shown.sum()} of {within.sum()} | {errors} |")
-    timed("Stroke", summary)
+
+
+def speed():
+    present(released(public_cohorts(SHARED, "stroke", "HOSPNUM")))
     rng = np.random.default_rng(0)
     wide = {f"v{at}": Number(range=(-9, 9)) if at % 2 else Category(levels=tuple("abc")) for at in range(426)}
     sites = {
         site: {name: rng.normal(size=n) if at % 2 else rng.binomial(2, 0.1, n) for at, name in enumerate(wide)}
         for site, n in zip("abcd", (30, 200, 1000, 5000), strict=True)
     }
-    timed("Synthetic", released(cohorts_of(wide, sites)))
+    present(released(cohorts_of(wide, sites)))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,11 @@
-"""Rounds, accuracy and time of federated averaging: python -m tests.benchmarks.fedavg rounds|network|speed
+"""Rounds and accuracy of federated averaging: python -m tests.benchmarks.fedavg rounds|network
 
 Every draft passes the default gate's rules. The defaults were chosen on seeds from 100 up; these use 0 to 9.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
-import time
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +13,7 @@ from tests.conftest import SHARED
 from tests.plugins.fedavg.driving import run
 from tests.plugins.fedavg.studies import curved, fedmann_pair
 from wardgate.reading.extract import read_by_site
-from wardgate.study.file import load_study, study_text
+from wardgate.study.file import load_study
 from wardgate.study.schema import Analysis
 from wardgate_fedavg.comparing import pooled_fit
 
@@ -92,30 +87,5 @@ def network():
         print(f"{name:9}", by_round(runs, (1, 2, 3)), f"| the model {final:.4f}, pooled {pooled(runs):.4f}", flush=True)
 
 
-def speed():
-    """A whole rehearsal from the command line, start-up included: the four largest countries, five rounds."""
-    import pandas as pd
-
-    study, _ = public("stroke", "stroke", "COUNTRY")
-    table = pd.read_csv(SHARED / "data" / "stroke.csv", dtype=str, keep_default_na=False)
-    with tempfile.TemporaryDirectory() as folder:
-        data, file = Path(folder, "four.csv"), Path(folder, "study.toml")
-        table[table.COUNTRY.isin(table.COUNTRY.value_counts().index[:4])].to_csv(data, index=False)
-        for name, options in {"default": {"tolerance": 0}, "fedmann": {"recipe": "fedmann"}}.items():
-            analysis = study.analyses["risk"].replace(max_rounds=5, **options)
-            file.write_text(study_text(study.replace(analyses={"risk": analysis})), encoding="utf-8")
-            command = [sys.executable, "-c", "from wardgate.cli import main; main()", "rehearse", file, data]
-            times = []
-            for _ in range(3):
-                before, began = sum(os.times()[2:4]), time.perf_counter()
-                subprocess.run(
-                    [*command, "--site-column", "COUNTRY", "--out", Path(folder, "out")],
-                    check=True,
-                    capture_output=True,
-                )
-                times.append((time.perf_counter() - began, sum(os.times()[2:4]) - before))
-            print("{}: {:.1f} s, {:.1f} s of CPU (the best of three)".format(name, *min(times)), flush=True)
-
-
 if __name__ == "__main__":
-    {"rounds": rounds, "network": network, "speed": speed}[sys.argv[1]]()
+    {"rounds": rounds, "network": network}[sys.argv[1]]()

@@ -1,15 +1,13 @@
 """The degrees of all the stroke hospitals, against a loop of scipy tests on the same released figures.
 
-python -m tests.benchmarks.noniid_speed FOLDER [PAIRS]. With PAIRS, the loop runs on a sample and its time is scaled up.
+The loop runs on a sample of the pairs, and its time is scaled up.
 """
-
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
+from tests.benchmarks import timing
+from tests.conftest import SHARED
 from tests.support.summaries import common_levels, paper_degree, public_cohorts, released, scipy_degree
 from wardgate.api import Number, summaries
 
@@ -33,27 +31,22 @@ def looped_test(tally, groups, pair):
     return test.statistic, test.pvalue, np.sqrt(test.statistic / table.sum())
 
 
-def main(folder, sample=None):
-    cohorts = public_cohorts(folder, "stroke", "HOSPNUM")
+def main(sample=1000):
+    cohorts = public_cohorts(SHARED, "stroke", "HOSPNUM")
     summary = released(cohorts)
-    started = time.process_time()
-    matrix = np.nan_to_num(summaries.degree_matrix(summary))
-    ours = time.process_time() - started
+    with timing.stopwatch() as ours:
+        matrix = np.nan_to_num(summaries.degree_matrix(summary))
 
     every = np.column_stack(np.triu_indices(len(matrix), 1))
     pairs = np.random.default_rng(0).permutation(every)[:sample]
     features = [(tally, [tally.groups(site) for site in range(len(matrix))]) for tally in summary.tallies.values()]
     is_number = [isinstance(tally.variable, Number) for tally, _ in features]
-    started = time.process_time()
-    looped = [paper_degree([looped_test(*feature, pair) for feature in features], is_number) for pair in pairs]
-    loop = (time.process_time() - started) * len(every) / len(pairs)
-    print(f"{len(matrix)} of {len(cohorts)} hospitals report: {len(every):,} pairs, {len(features)} features")
-    print(f"Ours {ours:.2f} s, scipy {loop:.0f} s (from {len(pairs):,} pairs): {loop / ours:.0f} times faster")
-    print(f"Largest difference from the loop: {np.abs(matrix[*pairs.T] - looped).max():.1e}")
+    with timing.stopwatch() as loop:
+        looped = [paper_degree([looped_test(*feature, pair) for feature in features], is_number) for pair in pairs]
+    scaled = timing.Cost(*np.multiply((loop.wall, loop.cpu), len(every) / len(pairs)))
+    work = f"Non-IID degrees, {len(every):,} pairs of sites, {len(features)} features"
+    timing.show(work, ours, f"scipy tests in a loop, scaled up from {len(pairs):,} pairs", scaled)
+    timing.note(f"Largest difference from the loop: {np.abs(matrix[*pairs.T] - looped).max():.1e}")
     raw = [scipy_degree(*(cohorts[summary.sites[site]] for site in pair)) for pair in pairs[:500]]
     errors = np.abs(matrix[*pairs[:500].T] - raw)
-    print(f"From raw rows, {len(raw)} pairs: {np.mean(errors < 0.005):.1%} within 0.005, at most {errors.max():.3f}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    timing.note(f"From raw rows: {np.mean(errors < 0.005):.1%} within 0.005, at most {errors.max():.3f}")

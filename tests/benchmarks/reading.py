@@ -1,20 +1,19 @@
-"""Load and prepare a large synthetic CSV, against pandas.read_csv: python tests/benchmarks/reading.py [ROWS] [SHAPE]
+"""Load and prepare a large synthetic CSV, against pandas.read_csv. The study uses all 30 columns."""
 
-Each side runs in a fresh process. The study uses all 30 columns. Peak memory needs a POSIX system.
-"""
-
-import json
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from tests.benchmarks import timing
+
 # Categories, whole numbers, one-decimal numbers and full-precision numbers, beside one identifier.
-SHAPES = {"mixed": (10, 9, 7, 3), "codes": (0, 29, 0, 0), "floats": (0, 0, 0, 29)}
+SHAPES = {"mixed": (10, 9, 7, 3), "codes": (0, 29, 0, 0)}
+CASES = {
+    "mixed columns": ("mixed", 1),
+    "the same, 5 rows a patient in no order": ("mixed", 5),
+    "all whole numbers": ("codes", 1),
+}
 LEVELS = ["no", "yes", "unsure"]
 
 
@@ -22,7 +21,7 @@ def names(shape):
     return [f"{kind}{at}" for kind, count in zip("cidf", SHAPES[shape], strict=True) for at in range(count)]
 
 
-def write(path, rows, shape):
+def write(path, rows, shape, visits):
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
@@ -36,22 +35,22 @@ def write(path, rows, shape):
     }
     with path.open("wb") as file:
         for start in range(0, rows, step):
-            patient = pc.binary_join_element_wise("P", pa.array(start + np.arange(step)).cast("string"), "")
+            numbers = rng.integers(rows // visits, size=step) if visits > 1 else start + np.arange(step)
+            patient = pc.binary_join_element_wise("P", pa.array(numbers).cast("string"), "")
             table = pa.table({"patient": patient} | {name: draw[name[0]]() for name in names(shape)})
             pyarrow.csv.write_csv(
                 table, file, pyarrow.csv.WriteOptions(include_header=start == 0, quoting_style="none")
             )
 
 
-def with_pandas(path, shape):
+def with_pandas(path):
     import pandas as pd
 
-    yield "start", {}
-    table = pd.read_csv(path)
-    yield "read", {"table_mb": round(table.memory_usage(deep=True).sum() / 1e6)}
+    cost, table = timing.timed(pd.read_csv, path)
+    return cost, int(table.memory_usage(deep=True).sum())
 
 
-def with_wardgate(path, shape):
+def with_wardgate(path, shape, visits):
     import pandas  # noqa: F401  (pyarrow loads it; neither side is charged for imports)
 
     from wardgate.reading.extract import read_extract
@@ -60,33 +59,22 @@ def with_wardgate(path, shape):
 
     number, category = {"type": "number", "range": [0, 250]}, {"type": "category", "levels": LEVELS}
     variables = {name: category if name[0] == "c" else number for name in names(shape)}
-    study = Study.model_validate({"title": "t", "patient": "patient", "variables": variables, "split": {"test": 0.2}})
+    written = {"title": "t", "patient": "patient", "variables": variables, "split": {"test": 0.2}}
+    study = Study.model_validate(written | ({"rows": {"keep": "all"}} if visits > 1 else {}))
     updates = []
-    yield "start", {}
-    extract = read_extract(path, study, progress=lambda *update: updates.append(update))
-    yield "read", {"progress_updates": len(updates)}
-    prepare(extract, study.criteria("site", ()), 11, bytes(32))
-    yield "prepared", {}
+    with timing.stopwatch() as cost:
+        extract = read_extract(Path(path), study, progress=lambda *update: updates.append(update))
+        prepare(extract, study.criteria("site", ()), 11, bytes(32))
+    return cost, len(updates)
 
 
-def measure(side, path, shape):
-    figures = {}
-    for stage, more in {"pandas": with_pandas, "wardgate": with_wardgate}[side](Path(path), shape):
-        now = np.array([time.process_time(), time.perf_counter()])
-        if stage == "start":
-            start = now
-        else:
-            figures |= dict(zip((f"{stage}_cpu", f"{stage}_wall"), (now - start).round(1), strict=True)) | more
-    print(side, json.dumps(figures | {"peak_mb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 977)}))
-
-
-def main(rows="5000000", shape="mixed"):
-    with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder, "large.csv"), int(rows), shape)
-        print(f"{int(rows):,} rows, {shape}, {path.stat().st_size / 1e6:.0f} MB", flush=True)
-        for side in ("pandas", "wardgate"):
-            subprocess.run([sys.executable, __file__, "--measure", side, path, shape], check=True)
-
-
-if __name__ == "__main__":
-    measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else main(*sys.argv[1:])
+def main(rows=5_000_000):
+    for words, (shape, visits) in CASES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            write(path := Path(folder, "large.csv"), rows, shape, visits)
+            theirs, size = timing.apart(with_pandas, path)
+            ours, updates = timing.apart(with_wardgate, path, shape, visits)
+        timing.show(f"Load and prepare {rows:,} rows by 30, {words}", ours, "`pandas.read_csv`", theirs, "0.5")
+        timing.note(
+            f"Memory: {ours.peak / size:.1f} times the table's {size / 1e6:,.0f} MB. {updates} progress updates."
+        )

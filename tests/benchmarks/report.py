@@ -1,10 +1,9 @@
-"""CPU time to write large reports. Run: python -m tests.benchmarks.report"""
-
-import time
+"""The time to write large reports."""
 
 import numpy as np
 
 from tests.agent.report.helpers import make_results, make_site
+from tests.benchmarks import timing
 from wardgate.blocks import Figure, Heatmap, Panel, Steps, Table
 from wardgate.report.html import render_report
 
@@ -24,16 +23,10 @@ def main():
     wide = Table(title="Cohort", columns=("", *names), rows=(("a level", *["123 (45.6%)"] * 466),) * 80)
     heatmap = Figure(title="Distances", panels=(Panel(x_ticks=names, y_ticks=names, marks=(grid,)),))
     cases = {
-        "5 sites, 60 panels (first use)": (5, (histograms(60, rng),)),
         "5 sites, 426 panels": (5, (histograms(426, rng),)),
         "466 sites, a table and a heatmap of them all": (466, (wide, heatmap)),
     }
     for case, (sites, blocks) in cases.items():
         results = make_results(dict.fromkeys(names[:sites], make_site()), blocks=blocks)
-        start = time.process_time()
-        page = render_report(results)
-        print(f"{case}: {time.process_time() - start:.2f} s, {len(page) / 1e6:.1f} MB")
-
-
-if __name__ == "__main__":
-    main()
+        cost, page = timing.timed(render_report, results)
+        timing.show(f"Report of {len(page) / 1e6:.1f} MB: {case}", cost)

@@ -1,14 +1,8 @@
-"""Times the bootstrap against a loop over scikit-learn, and the gate on Scores.
-
-python -m tests.benchmarks.scores
-"""
-
-import time
+"""The bootstrap against a loop over scikit-learn, and the gate on Scores."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
-from threadpoolctl import threadpool_limits
 
+from tests.benchmarks import timing
 from tests.gate.scoring.scenes import honest, linear, scores
 from tests.support.cohorts import examine
 from wardgate.api import AnalysisReply, Design
@@ -18,13 +12,9 @@ from wardgate_gate.scoring import metrics
 MODELS = [linear(a=1, b=0.5), linear(a=0.8, b=0.6, c=0.3), linear(a=1, b=0.45, d=0.05), linear(a=0.5, d=0.5)]
 
 
-def seconds(work, *arguments):
-    start = time.process_time()
-    work(*arguments)
-    return time.process_time() - start
-
-
 def loop(risks, events):
+    from sklearn.metrics import roc_auc_score
+
     rng, classes = np.random.default_rng(0), [np.flatnonzero(events), np.flatnonzero(~events)]
     for _ in range(metrics.REPLICATES):
         drawn = np.concatenate([rng.choice(members, len(members)) for members in classes])
@@ -38,20 +28,26 @@ def network(cohorts):
     return ev.blocks(evaluation, design, own=1), ev.summary(evaluation, design)
 
 
-def main():
+def resample(side, size):
     rng = np.random.default_rng(0)
-    for size in (200, 2_000, 20_000):
-        events = rng.random(size) < 0.25
-        risks = events + rng.normal(size=size)
-        ours, theirs = seconds(metrics.bootstrap_aucs, risks, events), seconds(loop, risks, events)
-        print(f"bootstrap, {size:,} patients: {ours:.3f} s against {theirs:.1f} s, {theirs / ours:.0f} times faster")
-    for size in (60, 600, 6_000, 60_000):
-        print(f"gate, 4 models in full, {size:,} patients: {seconds(examine, scores(*MODELS), honest(size)):.2f} s")
-    sizes = np.maximum(rng.lognormal(3.2, 1, 466).astype(int), 11)
+    events = rng.random(size) < 0.25
+    if side == "loop":
+        import sklearn.metrics  # noqa: F401  (neither side is charged for imports)
+    work = loop if side == "loop" else metrics.bootstrap_aucs
+    return timing.timed(work, events + rng.normal(size=size), events)[0], None
+
+
+def bootstrap():
+    for size in (2_000, 20_000):
+        (ours, _), (theirs, _) = (timing.apart(resample, side, size) for side in ("ours", "loop"))
+        work = f"{metrics.REPLICATES:,} bootstrap AUCs, {size:,} patients"
+        timing.show(work, ours, "A loop over scikit-learn's", theirs, "20")
+
+
+def gate():
+    small, large = (timing.timed(examine, scores(*MODELS), honest(size))[0] for size in (6_000, 60_000))
+    timing.show("The gate on the scores of 4 models, 60,000 patients", large, "6,000", small, "0.1")
+    sizes = np.maximum(np.random.default_rng(0).lognormal(3.2, 1, 466).astype(int), 11)
     cohorts = {str(seed): honest(size, seed) for seed, size in enumerate(sizes)}
-    print(f"466 sites, {sizes.sum():,} patients, gate and report: {seconds(network, cohorts):.1f} s")
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    work = f"The same at 466 sites with {sizes.sum():,} patients, and their tables"
+    timing.show(work, timing.timed(network, cohorts)[0])

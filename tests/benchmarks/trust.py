@@ -1,10 +1,9 @@
-"""CPU time of bundles, the store and the ledger at their largest: python tests/benchmarks/trust.py"""
+"""Bundles, the store and the ledger at their largest."""
 
 import tempfile
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
+from tests.benchmarks import timing
 from wardgate_gate.trust.bundle import open_bundle
 from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Ledger
@@ -14,45 +13,43 @@ from wardgate_gate.trust.store import Store
 PASSPHRASE = "only for this benchmark"
 
 
-@contextmanager
-def timed(what, times=1):
-    start = time.process_time()
-    yield
-    print(f"{what}: {(time.process_time() - start) / times * 1000:.2f} ms", flush=True)
-
-
-def main(folder):
+def bundles():
     sites = [Identity.generate(f"site {number}") for number in range(500)]
     cards = [site.card for site in sites]
-    with timed("seal for 500 recipients"):
+    with timing.stopwatch() as cost:
         sealed = seal(sites[0], cards, b"task", kind="task", study="s", study_hash="h", exchange=1)
-    with timed("open it, mean over recipients", 500):
         for site in sites:
             open_bundle(sealed.data, [site], cards[:1])
-
-    with timed("create a rehearsal workspace", 100):
-        for number in range(100):
-            Store.create(folder / str(number), "analyst", PASSPHRASE, rehearsal=True).close()
-    Store.create(folder / "live", "analyst", PASSPHRASE).close()
-    with timed("unlock a live workspace"):
-        store = Store.open(folder / "live", None, PASSPHRASE)
-    with store:
-        ledger = Ledger(store, sites[0])
-        for total in (10_000, 100_000):
-            missing = total - ledger.head().count
-            with timed(f"append, on the way to {total} entries", missing), store.transaction():
-                for number in range(missing):
-                    ledger.append("released", study="s", exchange=number)
-            with timed(f"verify {total} entries"):
-                ledger.verify()
-        size = 2_200_000_000
-        with timed("put and get 2.2 GB"):
-            store.put("cohort", "", bytes(size))
-            assert store.get("cohort").count(0) == size
-    with timed("unlock that workspace"):
-        Store.open(folder / "live", None, PASSPHRASE).close()
+    timing.show("Seal a bundle for 500 recipients, and open it at each", cost)
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+def ledger_of(folder, entries):
+    with Store.create(folder, "analyst", PASSPHRASE) as store:
+        ledger = Ledger(store, Identity.generate("site"))
+        with timing.stopwatch() as appending, store.transaction():
+            for number in range(entries):
+                ledger.append("released", study="s", exchange=number)
+        return appending, timing.timed(ledger.verify)[0], unlocking(folder)
+
+
+def unlocking(folder):
+    with timing.stopwatch() as cost:
+        Store.open(folder, None, PASSPHRASE).close()
+    return cost
+
+
+def large_value(folder, size=2_200_000_000):
+    with Store.create(folder, "analyst", PASSPHRASE) as store, timing.stopwatch() as cost:
+        store.put("cohort", "", bytes(size))
+        assert len(store.get("cohort")) == size
+    timing.show(f"Store a cohort of {size / 1e9} GB, and read it back", cost)
+    timing.show("Unlock that workspace", unlocking(folder))
+
+
+def main():
+    bundles()
+    with tempfile.TemporaryDirectory() as folder:
+        costs = [ledger_of(Path(folder, str(entries)), entries) for entries in (10_000, 100_000)]
+        for work, small, large in zip(("Append", "Verify", "Unlock a workspace with"), *costs, strict=True):
+            timing.show(f"{work} 100,000 ledger entries", large, "10,000", small, "0.1")
+        large_value(Path(folder, "large"))

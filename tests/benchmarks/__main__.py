@@ -1,0 +1,52 @@
+"""Time Wardgate beside its peers: python -m tests.benchmarks [NAME ...]. docs/benchmarks.md says what they need."""
+
+import argparse
+import compileall
+import os
+from importlib import import_module
+from pathlib import Path
+
+from tests.benchmarks.timing import HEADING
+
+BENCHMARKS = {
+    "peal": "peal_speed.main",
+    "fedavg": "fedavg_speed.main",
+    "stacking": "stacking_speed.rehearsal",
+    "scoring": "stacking_speed.scoring",
+    "bootstrap": "scores.bootstrap",
+    "start": "rounds.start",
+    "reading": "reading.main",
+    "describe": "describe.speed",
+    "noniid": "noniid_speed.main",
+    "growth": "growth.main",
+    "roster": "rounds.roster",
+    "trust": "trust.main",
+    "gate": "scores.gate",
+    "report": "report.main",
+    "examples": "examples.main",
+    "dask": "repeats.main",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all: {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark called {unknown[0]}. Choose from {', '.join(BENCHMARKS)}")
+    for folder in ("agent", "gatekeeper", "plugins"):  # as an installer does, and has done for the peers
+        compileall.compile_dir(Path(__file__).parents[2] / folder, quiet=1)
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n\n{HEADING}", flush=True)
+    failed = []
+    for name in names:
+        module, function = BENCHMARKS[name].split(".")
+        try:
+            getattr(import_module(f"tests.benchmarks.{module}"), function)()
+        except (SystemExit, FileNotFoundError, ModuleNotFoundError) as error:  # most often a peer that is absent
+            failed.append(f"{name} did not finish: {error}")
+    if failed:
+        raise SystemExit("\n".join(failed))
+
+
+if __name__ == "__main__":
+    main()
