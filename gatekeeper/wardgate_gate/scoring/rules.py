@@ -7,6 +7,7 @@ import numpy as np
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.isolation import is_no_query, span
+from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.scoring.floor import Floor
 
@@ -20,7 +21,6 @@ PINS_COUNT = Rule("pins-count", "passes", "alone or with other figures, it would
 OUTLIERS = Rule("outliers", "passes", "one or two patients supply nearly all of the outcome's spread")
 NO_THRESHOLD = Rule("no-threshold", "passes", "the site has too few training patients to choose a threshold from")
 
-MOST_OF_TWO = 0.9
 WITHHELD = "Nothing to do: the gate has left such figures out, and the rest can go."
 
 
@@ -98,5 +98,5 @@ def is_no_thin_number(outcomes: Array, k: int) -> list[Finding]:
     squares = np.sort((outcomes - outcomes.mean()) ** 2)
     reveals = "One or two patients' outcomes are so far from the rest that a mean error would tell them."
     return enough_events(len(outcomes) - usual if 2 * usual > len(outcomes) else k, k) or OUTLIERS.check(
-        squares[-2:].sum() >= MOST_OF_TWO * squares.sum(), reveals, WITHHELD
+        squares[-2:].sum() >= MOST_OF_TOP_TWO * squares.sum(), reveals, WITHHELD
     )

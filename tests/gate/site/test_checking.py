@@ -5,7 +5,7 @@ from tests.support.cohorts import make_extract
 from tests.support.sites import ANALYSIS, broken_rules, roomy_slot
 from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.moments import Moments
+from wardgate_gate.drafts.moments import Moments, Variances
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.policy import Demands, Policy
@@ -71,6 +71,18 @@ def test_the_plan_bounds_the_exchanges(site):
     study = site.join(EXTRACT, {"t": TABLE}, exchanges=1)
     site.release(site.submit(study, {"t": PLAIN}))
     assert broken_rules(site.submit(study, {"t": PLAIN})) == {"outside-plan"}
+
+
+def test_what_is_no_draft_blocks_its_analysis(site):
+    _, reply = reply_to(site, {"t": PLAIN, "u": '{"rows": [1, 2, 3]}'}, {"t": TABLE, "u": TABLE})
+    assert (reply["outputs"], reply["sits_out"]) == ({}, "malformed")
+
+
+@pytest.mark.parametrize(("exchanges", "sits_out"), [(12, None), (13, "room-for-rows")])
+def test_small_drafts_may_not_add_up_to_a_number_for_each_patient(site, exchanges, sits_out):
+    draft = Variances(outcome="age", values=np.ones(5))
+    _, reply = reply_to(site, {"t": draft}, {"t": roomy_slot(draft).replace(size=5)}, exchanges=exchanges)
+    assert reply["sits_out"] == sits_out
 
 
 def test_an_error_in_a_rule_blocks(site):
