@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence, QShortcut
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QScrollArea, QWidget
 from shiboken6 import isValid
 
 from wardgate.gui import theme
@@ -167,6 +167,9 @@ class Shell(QWidget):
             takes_tab = one.focusPolicy().value & Qt.FocusPolicy.TabFocus.value and not one.focusProxy()
             if takes_tab and one.isVisible() and one.isEnabled() and one.window() is self:
                 one.setFocus(Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason)
+                for area in self.findChildren(QScrollArea):
+                    if area.isAncestorOf(one) and area is not one:
+                        area.ensureWidgetVisible(one)
                 return True
         return False
 

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QLabel, QLayout
+from PySide6.QtWidgets import QFrame, QLayout
 
-from wardgate.gui import theme
 from wardgate.gui.kit.controls import Button
-from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row
+from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, styled
 from wardgate.gui.kit.text import text
 
 Places = Sequence[dict[str, Callable[[], object]]]  # in groups
 
 
 def emblem(size: int, look: str) -> QLayout:
-    icon = QLabel()
-    icon.setPixmap(QIcon(str(theme.ICON)).pixmap(size))
+    icon = styled(QFrame(), "emblem")
+    icon.setFixedSize(size, size)
     return row(icon, text("Wardgate", look, wrap=False), None)
 
 

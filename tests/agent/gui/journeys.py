@@ -156,9 +156,9 @@ def look_over_results(centre, site, sample, folder):
     """Leaves the report in `folder`, and the scores of another site's file."""
     centre.click("Write the report")
     centre.select("Sections", "course")
-    centre.see("results-tables")
-    centre.select("Sections", "The cohort")
     centre.see("results")
+    centre.select("Sections", "table1")
+    centre.see("results-table")
     centre.click("Save the report", folder / "report")
     site.tab("This site's patients")
     site.see("local-results")

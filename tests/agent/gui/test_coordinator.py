@@ -78,6 +78,24 @@ def test_a_study_is_designed_from_nothing_and_outlasts_the_window(signed_in, tmp
     """)
 
 
+def test_variables_are_drafted_from_a_table_and_what_was_left_out_is_told(signed_in, sample):
+    person = signed_in("Centre")
+    person.click("Design a study")
+    person.click("Draft from a table", sample.extracts["Harbour"])
+    assert {("age", "Number"), ("sex", "Category")} <= set(person.rows("Variables"))
+    assert "Left out 'hospital'" in person.message
+    person.select("Variables", "pressure")
+    person.click("Rename")
+    person.type("Name", "age")
+    person.click("Rename", refused=True)
+    person.type("Name", "systolic")
+    person.click("Rename")
+    assert ("systolic", "Number") in person.rows("Variables")
+    person.click("Remove")
+    person.click("Remove")
+    assert ("systolic", "Number") not in person.rows("Variables")
+
+
 def test_looking_at_every_form_changes_nothing_in_a_study(signed_in, sample, tmp_path):
     person = signed_in("Centre")
     journeys.look_over_a_design(person, sample)

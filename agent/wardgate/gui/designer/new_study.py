@@ -59,8 +59,15 @@ class NewStudy(Designer):
 
     def _start(self) -> QWidget:
         def from_table(path: Path) -> None:
+            notes = ["Check each type, range and level, and add the units."]
+
+            def read() -> Study:
+                drafted = draft_study(path)
+                notes.extend(line[2:] for line in drafted.splitlines() if line.startswith("# Left out"))
+                return parse_study(drafted, unfinished=True)
+
             self.replace_with(
-                f"Reading {path.name}", lambda: parse_study(draft_study(path), unfinished=True), "Variables"
+                f"Reading {path.name}", read, "Variables", lambda: self.shell.banner.say("\n".join(notes), "info")
             )
 
         return scrolling(

@@ -66,11 +66,18 @@ class Designer(Screen):
     def forget(self) -> None:
         self.worker.keep(remembering(self.shell.workspace, self.key, None))
 
-    def replace_with(self, doing: str, read: Callable[[], Study | None], tab: str = "Study") -> None:
+    def replace_with(
+        self,
+        doing: str,
+        read: Callable[[], Study | None],
+        tab: str = "Study",
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
         def take(tables: dict[str, object]) -> None:
             self.draft.tables = tables
             self.keep()
             self.show_tab(tab)
+            then()
 
         def replace() -> None:
             self.shell.work(doing, lambda: tables_of(study) if (study := read()) else {}, take)

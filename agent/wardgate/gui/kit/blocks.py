@@ -83,7 +83,7 @@ class PageView(QWidget):
             return
         self._shown, titles = Holder(), [(section.title,) for section in self._sections]
         contents = TableView("Sections", ("Contents",), titles, chosen=self._show, fills=True)
-        contents.setFixedWidth(210)
+        contents.setFixedWidth(190)
         contents.choose(0)
         self.setLayout(row(contents, wide(self._shown), gap=WIDE))
 

@@ -15,7 +15,7 @@ from wardgate.gui.kit.text import text
 if TYPE_CHECKING:
     from wardgate.gui.shell import Shell
 
-_LONGEST_TITLE = 200
+_LARGE_TITLE, _LONGEST_TITLE = 70, 200
 
 
 class Screen(QWidget):
@@ -28,7 +28,7 @@ class Screen(QWidget):
         super().__init__()
         self.shell, self.worker = shell, shell.worker
         title = title if len(title) <= _LONGEST_TITLE else f"{title[:_LONGEST_TITLE]}…"
-        self.heading = text(kind or title, "title")
+        self.heading = text(kind or title, "title" if len(kind or title) <= _LARGE_TITLE else "heading")
         self.heading.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setAccessibleName(f"{kind}: {title}" if kind else title)
         words = column(self.heading, *(text(one, "soft") for one in (kind and title, lead) if one), gap=TIGHT - 2)

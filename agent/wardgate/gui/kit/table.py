@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
+from heapq import nlargest
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
@@ -13,7 +14,12 @@ from wardgate.gui import theme
 Rows = Sequence[Sequence[str]]
 Index = QModelIndex | QPersistentModelIndex
 _Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
-_SAMPLE, _PADDING, _WIDEST, _WRAPPED, _TALLEST = 40, 24, 520, 130, 460
+_FEW_ROWS, _CELLS_READ = 40, 50_000
+_PADDING, _WIDEST, _WRAPPED, _TALLEST = 26, 520, 130, 460  # pixels
+
+
+def _widest(metrics: QFontMetrics, texts: list[str]) -> int:
+    return max(map(metrics.horizontalAdvance, nlargest(3, texts, key=len)), default=0)
 
 
 class _Model(QAbstractTableModel):
@@ -31,7 +37,7 @@ class _Model(QAbstractTableModel):
             _Role.DisplayRole: lambda cell, _: cell.replace("\n", "\u2028"),
             _Role.AccessibleTextRole: lambda cell, _: cell,
             # Qt guesses whether a tooltip is markup, so it is given markup that holds the text.
-            _Role.ToolTipRole: lambda cell, _: f"<p>{html.escape(cell[:2000])}</p>" if len(cell) > 30 else None,
+            _Role.ToolTipRole: lambda cell, _: f"<p>{html.escape(cell[:2000])}</p>" if len(cell) > 12 else None,
             _Role.TextAlignmentRole: lambda _, index: self._alignments[index.column()],
             _Role.FontRole: lambda cell, at: self.bold if self.is_heading(at.row()) or cell in self.tones else None,
             _Role.ForegroundRole: lambda cell, _: theme.colour(self.tones[cell]) if cell in self.tones else None,
@@ -106,7 +112,7 @@ class TableView(QTableView):
     @property
     def _tallest(self) -> int:
         """A short table is shown whole, so that it does not scroll within a page that scrolls."""
-        return _TALLEST if self._fills or len(self.rows) > _SAMPLE else _TALLEST * 20
+        return _TALLEST if self._fills or len(self.rows) > _FEW_ROWS else _TALLEST * 20
 
     @property
     def current(self) -> int:
@@ -150,14 +156,16 @@ class TableView(QTableView):
     def _fit_columns(self) -> None:
         """Wide columns wrap before the table scrolls sideways."""
         columns, plain, bold = self._model.columns, self.fontMetrics(), QFontMetrics(self._model.bold)
-        sample = [cells for cells in self.rows[:: len(self.rows) // _SAMPLE + 1] if len(cells) == len(columns)]
-        wanted, least = [], []
+        stride = len(self.rows) * len(columns) // _CELLS_READ + 1
+        sample = [cells for cells in self.rows[::stride] if len(cells) == len(columns)]
+        metrics, wanted, least = bold if self._model.tones else plain, [], []
         for at, name in enumerate(columns):
-            longest = sorted({part[:120] for cells in sample for part in cells[at].split("\n")}, key=len)[-3:]
-            cell = max(((bold if self._model.tones else plain).horizontalAdvance(one) for one in longest), default=0)
-            word = max(bold.horizontalAdvance(one) for one in name.split(" "))
-            wanted.append(min(max(cell, min(bold.horizontalAdvance(name), 2 * _WRAPPED)), _WIDEST) + _PADDING)
-            least.append(min(max(min(cell, _WRAPPED), word, bold.horizontalAdvance(name) // 3), _WIDEST) + _PADDING)
+            content = "\n".join(cells[at][:400] for cells in sample)
+            cell, title = _widest(metrics, content.split("\n")), bold.horizontalAdvance(name)
+            # A word is never cut, since it may be a number.
+            word = max(_widest(metrics, content.split()), _widest(bold, name.split()))
+            least.append(min(max(min(cell, _WRAPPED), word, title // 3), _WIDEST) + _PADDING)
+            wanted.append(max(min(max(cell, min(title, 2 * _WRAPPED)), _WIDEST) + _PADDING, least[-1]))
         room = self.width() - 2 - self.verticalScrollBar().sizeHint().width()
         if sum(wanted) <= room:
             widths = [width * room // sum(wanted) for width in wanted]
@@ -168,7 +176,7 @@ class TableView(QTableView):
             self.setColumnWidth(at, width)
         header = self.horizontalHeader()
         header.setStretchLastSection(sum(widths) <= room)
-        header.setFixedHeight(self._height(bold, columns, widths))
+        header.setFixedHeight(self._height(bold, columns, widths) if any(columns) else 0)
 
     def _measure_rows(self) -> None:
         widths = [self.columnWidth(at) for at in range(len(self._model.columns))]

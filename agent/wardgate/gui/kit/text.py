@@ -57,7 +57,11 @@ def facts(pairs: Iterable[tuple[str, str]]) -> QLayout:
 
     def shown(short: bool) -> list[QLayout]:
         return [
-            column(text(name, "note", wrap=False), text(value, "strong", wrap=not short), gap=1)
+            column(
+                text(name, "note", wrap=False),
+                text(value, "strong" if short or " " in value else "note", wrap=not short),
+                gap=1,
+            )
             for name, value in given
             if (len(value) <= _SHORT) == short
         ]

@@ -71,7 +71,7 @@ class ReviewScreen(Screen):
         self._list = TableView("Items", ("Item", "Verdict", "Fate"), tones=tones, chosen=self._show, fills=True)
         tally = Counter(map(_verdict, self._items))
         badges = [badge(f"{verdict}: {tally[verdict]:,}", tone) for verdict, tone in _TONES.items() if tally[verdict]]
-        items = panel(row(wide(self._list, 5), wide(self._detail, 6), gap=WIDE))
+        items = panel(row(wide(self._list), wide(self._detail), gap=WIDE))
         self._tabs: QTabWidget = tabs("Review", {"Item by item": items, "Summary": self._summary})
         self._tabs.setCornerWidget(panel(row(*badges, gap=GAP - 4, margins=(0, 4))))
         self._tabs.currentChanged.connect(lambda _: self._summarise())

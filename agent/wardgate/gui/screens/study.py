@@ -13,7 +13,7 @@ from wardgate.gui.shell import Shell
 from wardgate.gui.wording import when
 from wardgate.rounds.stages import ACTIONS, STAGES, Status
 
-STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Next task, or results")
+STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Hear back")
 _STEP_OF = {"accept": 0, "attach": 1, "run": 2, "approve": 3, "release": 4, "export": 4, "import": 5, "results": 6}
 _ADVICE = {
     "accept": "The invitation lists all that could ever leave this site.",

@@ -204,7 +204,7 @@ class SignIn(Doorstep):
 
     def _sign_in(self) -> None:
         given, host = (self._folder, self._person.value, self._passphrase.text()), self.shell.host
-        self._passphrase.selectAll()
+        self._passphrase.clear()
         _enter(self.shell, "Signing in", lambda workspace: workspace.open(*given, host=host))
 
     def _recover(self) -> None:
