@@ -342,6 +342,17 @@ def test_totals_do_not_count_the_few_who_lack_the_outcome():
     assert sum(one.patients for one in output.sheet(0, 1).bins) == 300 - K
 
 
+def test_a_rounded_total_does_not_count_them_either():
+    """The bins give 296 patients. If 295 with an outcome were shown as 300, and 294 as 290, 300 would mean one."""
+    shown = set()
+    for lacking in (1, 2, 10):
+        y, a = patients(296, 0)
+        y[:lacking] = 2
+        (output,) = ask(site(y, a=a), scores(linear(a=1)))
+        shown.add((output.patients, output.at_risk[1], sum(one.patients for one in output.sheet(0, 1).bins) + K))
+    assert shown == {(300, 300, 296)}
+
+
 def test_the_training_part_is_never_scored():
     """Its counts are released by level, so a table of a model that differs from a level by one patient is a leak."""
     (y, a), target = patients(200, 0), first(1, 200)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.base import TELL_AUTHOR, Context, Draft, Output, blur, enough_patients
+from wardgate_gate.drafts.base import TELL_AUTHOR, Context, Draft, Output, blur, enough_patients, is_thin
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Slot
@@ -113,6 +113,10 @@ class Scores(Draft):
         sheets = release.sheets(lambda: self.material(cohort, "train", COUNTED_MODELS))
         levels = release.levels if self.detail != "loss" else []
         output = self.output(material, sheets, levels, partial(blur, k=cohort.k))
+        if is_thin(lacking := cohort.parts[self.part].patients - len(material), cohort.k):
+            # The tables give the part's size, so a rounded count without these few could tell their number.
+            at_risk = {level: blur(len(material.events[level].flags) + lacking, cohort.k) for level in levels}
+            output = output.replace(patients=blur(len(material) + lacking, cohort.k), at_risk=at_risk)
         return output, list(release.findings.values())
 
     def output(

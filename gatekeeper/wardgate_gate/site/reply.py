@@ -8,6 +8,8 @@ from wardgate_gate.drafts.closed_list import AnyOutput
 from wardgate_gate.record import Record
 from wardgate_gate.trust.ledger import Head
 
+_LEAVE_OUT: tuple[Action, ...] = ("ineligible", "incomplete", "no-outcome", "thin-cell")
+
 
 class Step(Record):
     action: Action
@@ -19,7 +21,7 @@ class CohortAccount(Record):
     """What preparation did, without the small counts."""
 
     k: int
-    extracted: int | None
+    extracted: int | None  # without the patients of any step or part that has fewer than k
     steps: tuple[Step, ...]
     parts: dict[str, int | None]
 
@@ -31,9 +33,13 @@ class CohortAccount(Record):
         # What was done to a handful of training patients would describe them.
         is_large = cohort.train.patients >= cohort.k
         changes = [change for change in cohort.preparation.changes if is_large or change.action == "ineligible"]
+        # Nor is a hidden count in the total: 74 shown as 70, beside a cohort of 73, would say that it is one.
+        losses = [change.patients for change in cohort.preparation.changes if change.action in _LEAVE_OUT]
+        sizes = [rows.patients for rows in cohort.parts.values()]
+        hidden = sum(count for count in (*losses, *sizes) if count < cohort.k)
         return cls(
             k=cohort.k,
-            extracted=shown(cohort.preparation.extracted),
+            extracted=shown(cohort.preparation.extracted - hidden),
             steps=tuple(Step(action=c.action, subject=c.subject, patients=shown(c.patients)) for c in changes),
             parts={part: shown(rows.patients) for part, rows in cohort.parts.items()},
         )

@@ -121,8 +121,12 @@ def test_a_policy_tightened_after_freezing_applies(site):
     assert broken_rules(site.submit(study, {"t": PLAIN})) == {"thin-cell"}
 
 
-@pytest.mark.parametrize("oldest", [60, 99])
-def test_the_account_of_preparation_tells_none_from_a_few_ineligible_no_more_than_it_counts_them(site, oldest):
-    study = site.join(EXTRACT, {"t": TABLE}, eligibility=(Criterion(variable="age", at_most=oldest),))
-    account = site.release(site.submit(study, {"t": PLAIN}))["cohort"]
-    assert account["extracted"] == 70 and account["steps"][0]["patients"] is None
+def test_the_account_of_preparation_does_not_depend_on_how_few_were_ineligible(site):
+    """Beside a table of 55 patients, an extract of 65 shown as 70 and "fewer than 11 ineligible" would say ten."""
+    accounts = []
+    for ineligible in (0, 1, 10):
+        extract = make_extract({"age": Number(range=(0, 100))}, {"age": np.arange(55 + ineligible)})
+        study = site.join(extract, {}, eligibility=(Criterion(variable="age", below=55),))
+        accounts.append(site.submit(study, {}).cohort)
+    assert accounts[0] == accounts[1] == accounts[2]
+    assert accounts[0].extracted == 60 and accounts[0].steps[0].patients is None
