@@ -1,5 +1,6 @@
 """A site's base models: trained by LightGBM, and pruned until every leaf holds enough patients."""
 
+import sys
 from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from wardgate_stacking.options import Boosting
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
 
-# One thread, so that results are the same on every machine.
+# With these, the trees are the same on any number of threads. Sites train side by side, so each takes one.
 EXACT = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 _BINNING = EXACT | {"min_data_in_bin": 1, "feature_pre_filter": False, "enable_bundle": False}
 _BINNING |= {"bin_construct_sample_cnt": 10_000}  # the values are already a few codes
@@ -21,6 +22,17 @@ _SCORED_EVERY, _WINDOW, _TOLERANCE = 10, 5, 0.0005
 _LARGEST_LEAF = 1.0  # in log-odds
 _MANY_PREDICTORS = 100  # beyond this the folds' models would take most of the time, so folds are left out in pairs
 _FOLD_RATE = 0.5  # the folds' models only weigh the site's own model, so they take fewer and longer steps
+
+
+def load_lightgbm() -> None:
+    """Without its optional wrappers for scikit-learn and pandas, which take three quarters of its time to load."""
+    unused = [name for name in ("sklearn", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        import lightgbm  # noqa: F401
+    finally:
+        for name in unused:
+            del sys.modules[name]
 
 
 def log_odds(events: api.Array) -> float:
@@ -44,13 +56,17 @@ def grow(booster: "Booster", trees: int, *, early_stopping: bool) -> None:
 class Trainer:
     """Bins a site's rows once, for all of its models."""
 
-    def __init__(self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator, *, every_core: bool = False
+    ) -> None:
         import lightgbm
 
         self._rows, self._k, self._rng = rows, k, rng
         self._is_wide = len(predictors) > _MANY_PREDICTORS
         self._coding = Coding(rows, predictors)
-        self._data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=_BINNING).construct()
+        self._binning = _BINNING | {"num_threads": 0 if every_core else 1}
+        data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=self._binning)
+        self._data = data.construct()
         self._subsets: dict[bytes, Dataset] = {}
 
     def fit(self, events: api.Array, settings: Boosting) -> api.Forest:
@@ -79,7 +95,7 @@ class Trainer:
         base = log_odds(events[training])
         if np.count_nonzero(training) < 2 * self._k - 2 or not settings.learning_rate:
             return self._coding.forest("", base)
-        parameters: dict[str, Any] = _BINNING | {
+        parameters: dict[str, Any] = self._binning | {
             "objective": "binary",
             "seed": int(self._rng.integers(2**31)),
             "learning_rate": settings.learning_rate,

@@ -5,7 +5,7 @@ from typing import Any
 
 from wardgate import api
 from wardgate_stacking import adapting, case_mix, comparing, lineup, meta, presenting
-from wardgate_stacking.boosting import Trainer, shorter_and_shorter
+from wardgate_stacking.boosting import Trainer, load_lightgbm, shorter_and_shorter
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Folds, Kept, Network, Progress, Stack, Stacked
 
@@ -25,7 +25,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
 
     @classmethod
     def warm_up(cls) -> None:
-        import lightgbm  # noqa: F401
+        load_lightgbm()
 
     @property
     def _labels(self) -> dict[int, str]:

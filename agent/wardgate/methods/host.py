@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 from wardgate.methods import catalogue
 from wardgate.methods.messages import Failure
-from wardgate.methods.process import WorkerProcess
+from wardgate.methods.process import WorkerProcess, request_bytes
 from wardgate.progress import Cancelled
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
@@ -19,6 +19,9 @@ MessageT = TypeVar("MessageT", bound=Record)
 MOST_AT_ONCE = min(os.cpu_count() or 1, 4)
 # A further worker takes seconds to load its libraries, which only a method that has been this busy repays.
 SECONDS_BEFORE_ANOTHER = 1.0
+# These see no data and no randomness, so the sites of a rehearsal would all get the same answer.
+_SAME_FOR_EVERY_SITE = ("describe", "plan")
+_MOST_REMEMBERED = 64
 
 
 class MethodError(Refusal):
@@ -39,6 +42,7 @@ class _Pool:
     idle: list[WorkerProcess] = field(default_factory=list)
     busy_seconds: float = 0.0
     cancelled: bool = False
+    answers: dict[bytes, Record] = field(default_factory=dict)  # by request
 
 
 class Host:
@@ -52,6 +56,19 @@ class Host:
         self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
     ) -> MessageT:
         """Run a step of `Steps`. An outside plugin runs only if the hash of its files is among `approved`."""
+        if step not in _SAME_FOR_EVERY_SITE:
+            return self._ask(method, approved, returns, step, arguments)
+        with self._lock:
+            answers = self._pool(method, approved).answers if method in self._pools else {}
+        if not isinstance(answer := answers.get(request := request_bytes(step, arguments)), returns):
+            if len(answers) >= _MOST_REMEMBERED:
+                answers.clear()
+            answer = answers[request] = self._ask(method, approved, returns, step, arguments)
+        return answer
+
+    def _ask(
+        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, arguments: tuple[object, ...]
+    ) -> MessageT:
         succeeded, body = self._run(*self._borrow(method, approved), step, arguments)
         if not succeeded:
             failure = Failure.from_bytes(body)

@@ -1,28 +1,43 @@
 """One worker, as the app sees it."""
 
+import io
 import os
 import pickle
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from wardgate.methods.catalogue import Plugin
 from wardgate.methods.design import Design
 from wardgate.progress import Cancelled
-from wardgate_gate.cohort.frozen import Preparation
+from wardgate_gate.cohort.criteria import Part
+from wardgate_gate.cohort.frozen import Cohort, Preparation
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import parse_once
 
 
+def _cohort(preparation: Preparation, parts: dict[Part, Rows]) -> Cohort:
+    return Cohort(preparation, {part: replace(rows, variables=preparation.variables) for part, rows in parts.items()})
+
+
 class _RequestWriter(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Cohort):  # its parts share its variables, which need not travel again
+            parts = {part: replace(rows, variables={}) for part, rows in value.parts.items()}
+            return _cohort, (value.preparation, parts)
         if isinstance(value, Rows):  # without all that it has cached
             return Rows, (value.variables, value.values, value.key, value.row_key, value.position)
         if isinstance(value, Design | Preparation):  # with hundreds of variables, JSON is several times quicker
             return parse_once, (type(value), value.to_bytes())
         return NotImplemented
+
+
+def request_bytes(step: str, arguments: tuple[object, ...]) -> bytes:
+    _RequestWriter(written := io.BytesIO(), protocol=5).dump((step, arguments))
+    return written.getvalue()
 
 
 class WorkerProcess:

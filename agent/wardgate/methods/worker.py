@@ -1,5 +1,6 @@
 """The process in which one method runs. It has no keys, no workspace and no Qt."""
 
+import gc
 import os
 import pickle
 import socket
@@ -15,7 +16,7 @@ import pluggy
 
 from wardgate.methods import catalogue
 from wardgate.methods.contract import Hooks
-from wardgate.methods.messages import Failure
+from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Failure
 from wardgate.methods.steps import Steps
 from wardgate_gate.errors import Refusal
 
@@ -74,6 +75,7 @@ def serve(name: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
     if "--outside" in sys.argv[2:]:
         sys.meta_path.insert(0, _SourceOnlyFinder(sys.argv[1]))
     serve(sys.argv[1])

@@ -1,5 +1,6 @@
 """Play every part of a study, each in a workspace of its own."""
 
+import gc
 import secrets
 import tempfile
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from typing import TypeVar
 
 from wardgate.blocks import Text
 from wardgate.methods.host import MOST_AT_ONCE, Host
-from wardgate.methods.messages import Shown
+from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
 from wardgate.progress import Cancelled, Progress, silent
 from wardgate.results import Results
 from wardgate.rounds.coordinator import CoordinatedStudy
@@ -77,12 +78,14 @@ def play(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wardgate-rehearsal-")))
         host = host or stack.enter_context(Host())
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
 
         def create(name: str) -> Workspace:
             # Nobody ever learns the passphrase, so a rehearsal that is cut short leaves nothing readable.
             where, passphrase, own_seed = folder / secrets.token_hex(8), secrets.token_hex(), f"{seed} {name}".encode()
             workspace = Workspace.create(where, name, "rehearsal", passphrase, host=host, rehearsal_seed=own_seed)
-            stack.enter_context(workspace)
+            stack.enter_context(workspace).store.database.keep_to_itself()
             for method, files_hash in (plugins or {}).items():
                 workspace.methods.approve(method, files_hash)
             return workspace
@@ -100,7 +103,7 @@ def play(
                 one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
         coordinated = centre.invite(study, names)
         players = {name: _Player(workspaces[name], extracts[name], coordinated.id) for name in names}
-        threads = ThreadPoolExecutor(MOST_AT_ONCE)
+        threads = ThreadPoolExecutor(MOST_AT_ONCE + 1)  # the gate can use only about one core, so keep the workers fed
         stack.callback(threads.shutdown, cancel_futures=True)
         try:
             return _Network(centre, coordinated, players, threads, progress).play(compare)

@@ -104,6 +104,12 @@ class Database:
             connection.execute("PRAGMA synchronous = OFF")
             connection.execute("PRAGMA journal_mode = MEMORY")
 
+    def keep_to_itself(self) -> None:
+        """For one of a rehearsal's hundreds of workspaces: nobody else opens it, so it is locked once and for all."""
+        with self.reading() as connection:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            connection.execute("PRAGMA cache_size = -256")  # KiB
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()

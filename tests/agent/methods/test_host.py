@@ -7,10 +7,14 @@ import pytest
 from tests.support.plugins import install_plugin
 from wardgate.methods import catalogue
 from wardgate.methods.contract import Nothing
+from wardgate.methods.design import Design
 from wardgate.methods.host import MethodError
+from wardgate.methods.messages import Planned
+from wardgate.methods.steps import Setting
 from wardgate.progress import Cancelled
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
+from wardgate_gate.variables import Number
 
 SOURCE = """
 import os, pathlib, socket, sys, time
@@ -106,6 +110,17 @@ def test_cancelling_ends_the_step(workspace, install):
     with pytest.raises(Cancelled):
         workspace.methods.call("outside", Nothing, "warm_up")
     assert workspace.methods.describe("outside").title == "Alone"
+
+
+def test_a_plan_is_worked_out_once_for_each_distinct_request(host):
+    def plan(*names):
+        design = Design(variables={name: Number(range=(0, 1)) for name in names}, sites=("a",))
+        return host.call("describe", (), Planned, "plan", Setting("table", {}, design))
+
+    first = plan("age")
+    assert plan("age") == first
+    assert plan("age") is plan("age")
+    assert plan("age", "weight").plan != first.plan
 
 
 def test_a_misspelt_method_gets_the_nearest_name(workspace):
