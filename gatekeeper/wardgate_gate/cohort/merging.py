@@ -22,23 +22,25 @@ class _Support:
         self._k = k
         codes, size = rows.codes(name), rows.variables[name].missing_code + 1
         chosen: list[slice | Array] = [slice(None), *subsets]
-        self._repeated = rows.patients < len(rows)
-        if self._repeated:
-            self._tables = np.zeros((len(chosen), size, rows.patients), bool)
-            for table, subset in zip(self._tables, chosen, strict=True):
-                table[codes[subset], rows.patient[subset]] = True
-        else:
-            self._tables = np.array([np.bincount(codes[subset], minlength=size) for subset in chosen])
+        self._has = np.zeros((len(chosen), size, rows.patients), bool) if rows.patients < len(rows) else None
+        if self._has is None:
+            self._alone = [np.bincount(codes[subset], minlength=size).tolist() for subset in chosen]
+            return
+        for table, subset in zip(self._has, chosen, strict=True):
+            table[codes[subset], rows.patient[subset]] = True
+        self._alone = [[np.count_nonzero(patients) for patients in table] for table in self._has]
 
-    def _sizes(self, codes: list[int]) -> Array:
-        part = self._tables[:, codes]
-        return (part.any(axis=1) if self._repeated else part).sum(axis=1)
+    def _sizes(self, codes: list[int]) -> list[int]:
+        occupied = [code for code in codes if self._alone[0][code]]
+        if self._has is None or len(occupied) < 2:  # no patient can be counted twice
+            return [int(sum(alone[code] for code in occupied)) for alone in self._alone]
+        return [int(np.count_nonzero(table[occupied].any(axis=0))) for table in self._has]
 
     def size(self, codes: list[int]) -> int:
-        return int(self._sizes(codes)[0])
+        return self._sizes(codes)[0]
 
     def enough(self, codes: list[int]) -> bool:
-        return bool(self._sizes(codes).min() >= self._k)
+        return min(self._sizes(codes)) >= self._k
 
 
 def merge_thin(rows: Rows, name: str, k: int, subsets: Sequence[Array] = ()) -> Groups:

@@ -1,6 +1,8 @@
 """Rows of patient values in the study's variables. They never leave the site."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +13,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Category, Number
 
 FOLDS = 5
+_MANY_ROWS = 1 << 18  # beyond this, gathering a column mostly waits for memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +89,8 @@ class Rows:
     def tally(self, cells: Array, size: int) -> Array:
         """Distinct patients in each of `size` cells, given each row's cell."""
         if self.patients < len(self):
-            cells = np.unique(self.patient * size + cells) % size
+            pairs = np.sort(self.patient * size + cells)  # np.unique hashes, which is many times slower here
+            cells = pairs[np.diff(pairs, prepend=-1) > 0] % size
         return np.bincount(cells, minlength=size)
 
     def take(self, index: Array) -> "Rows":
@@ -94,8 +98,10 @@ class Rows:
             if index.all():
                 return self
             index = np.flatnonzero(index)
-        values = {name: column.take(index, axis=0) for name, column in self.values.items()}
-        return Rows(self.variables, values, self.key[index], self.row_key[index], self.position[index])
+        columns = (self.key, self.row_key, self.position, *self.values.values())
+        with ThreadPoolExecutor(4) if len(index) > _MANY_ROWS else nullcontext() as threads:
+            key, row_key, position, *values = (threads.map if threads else map)(lambda c: c.take(index, 0), columns)
+        return Rows(self.variables, dict(zip(self.values, values, strict=True)), key, row_key, position)
 
     def only(self, *names: str) -> "Rows":
         """Just these variables, so that taking rows copies less."""
