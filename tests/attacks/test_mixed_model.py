@@ -161,3 +161,19 @@ def test_asking_again_at_other_variances_isolates_a_rare_pattern(site):
     left = [draft for draft in drafts if victim.send(draft)[1] is not None]
     assert len(left) < len(drafts)
     assert not left or victim.solve(left, [without_the_gate(d, victim.cohort).matrices for d in left], row)[0] <= 0.5
+
+
+def test_asking_at_other_variances_in_other_studies_isolates_it_too(site):
+    table = make_site(np.random.default_rng(1), 200, scheduled=True, absent=0)
+    early = (table["patient"] < 40) & (table["years"] > 2) | (table["patient"] == 0) & (table["years"] > 0)
+    studies = [Victim(site, {name: values[~early] for name, values in table.items()}) for _ in range(3)]
+    victim, row = studies[0], np.flatnonzero(studies[0].patient == 0)[0]
+    drafts = [victim.draft(Recipe(seed=0), CENTRE * factor) for factor in (1, 0.1, 0.01)]
+
+    def share(drafts):
+        return victim.solve(drafts, [without_the_gate(draft, victim.cohort).matrices for draft in drafts], row)[0]
+
+    assert share(drafts) > 0.999
+    sent = [study.send(draft) for study, draft in zip(studies, drafts, strict=True)]
+    assert {"joint-sums"} in [broken for broken, _ in sent]
+    assert share([draft for draft, (_, left) in zip(drafts, sent, strict=True) if left is not None]) <= 0.5

@@ -84,13 +84,6 @@ class Draft(Record):
         """The pairs of variables whose two-way counts it gives away."""
         return set()
 
-    def outcome_sums(self, cohort: Cohort) -> tuple[str, Array] | None:
-        """Its sums that are linear in an outcome: which outcome, and a column of weights for each sum.
-
-        The weights have a row for each row of `cohort.for_model(outcome)`.
-        """
-        return None
-
 
 def is_thin(counts: ArrayLike, k: int) -> Array:
     return (np.asarray(counts) > 0) & (np.asarray(counts) < k)

@@ -14,7 +14,7 @@ from wardgate_gate.drafts.base import SIT_OUT, Context, Draft, Output, enough_pa
 from wardgate_gate.drafts.cross_products_cells import alike, categories, cells_are_thick, two_way_tables
 from wardgate_gate.drafts.cross_products_span import joint_span, rounded
 from wardgate_gate.drafts.cross_products_weights import Frames, Weights, square_terms, times
-from wardgate_gate.drafts.isolation import earlier_sums, isolates_nobody, singled_out
+from wardgate_gate.drafts.isolation import isolates_nobody, singled_out
 from wardgate_gate.drafts.moments import MOST_OF_TOP_TWO
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Column, One, Value, build, variables_of
@@ -91,7 +91,7 @@ class CrossProducts(Draft):
         findings = enough_per_term(len(self.columns) + 1, rows.patients, context.policy)
         if any(finding.verdict == "blocked" for finding in findings):
             return None, findings
-        study = _Sums(self, cohort, context.earlier(), earlier_sums(context, outcome, outcome))
+        study = _Sums(self, cohort, context.earlier(), [np.ones((len(rows), 1))])
         findings += cells_are_thick(
             context, rows, (*self.columns, self.outcome, *self.random), np.vstack([study.design, study.own_random])
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.base import Context
 from wardgate_gate.findings import Finding, Rule
 
 REVEALS_PATIENT = Rule("reveals-patient", "blocked", "the sums could be solved for one patient's outcome")
@@ -64,13 +63,6 @@ def in_exposed_handful(basis: Array, rows: Rows, k: int) -> Array:
                 break
             handful = heaviest
     return exposed
-
-
-def earlier_sums(context: Context, outcome: str, sums: str) -> list[Array]:
-    """The weights of all that the study already released on an outcome. Its mean counts as known."""
-    found = (draft.outcome_sums(context.cohort) for draft in context.earlier())
-    known = [weights for name, weights in filter(None, found) if name == sums]
-    return [np.ones((len(context.cohort.for_model(outcome)), 1)), *known]
 
 
 def _in_exposed_group(basis: Array, rows: Rows, k: int, alike: Array | None) -> Array:

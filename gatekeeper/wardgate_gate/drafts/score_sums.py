@@ -18,7 +18,7 @@ from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import Context, Draft, Output, enough_patients, enough_per_term
 from wardgate_gate.drafts.cells import no_thin_cell, none_or_many_left_out
 from wardgate_gate.drafts.forest import enough_either_side
-from wardgate_gate.drafts.isolation import MOST_OF_GROUP, MOST_OF_PATIENT, earlier_sums, is_no_query, span
+from wardgate_gate.drafts.isolation import MOST_OF_GROUP, MOST_OF_PATIENT, is_no_query, span
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.blend import MOST_MEMBERS, Blend, Model, check_nodes
 from wardgate_gate.plan import Slot
@@ -77,7 +77,7 @@ class ScoreSums(Draft):
     def _designs(self) -> dict[Cohort, Array]:
         return {}
 
-    def _design(self, cohort: Cohort) -> Array:
+    def design(self, cohort: Cohort) -> Array:
         if cohort not in self._designs:
             rows = cohort.for_model(self.outcome).first
             scores = [np.clip(model.raw(rows).reshape(len(rows)), *self.bounds) for model in self.models]
@@ -89,31 +89,24 @@ class ScoreSums(Draft):
         codes = cohort.for_model(self.outcome).first.codes(self.outcome)
         return f"{self.outcome} >= {codes[codes >= self.level].min(initial=255)}"
 
-    def outcome_sums(self, cohort: Cohort) -> tuple[str, Array]:
-        rows = cohort.for_model(self.outcome)
-        weights = np.zeros((len(rows), len(self.current)))
-        weights[rows.starts] = self._design(cohort)
-        return self._event(cohort), weights
-
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         cohort, k = context.cohort, context.k
-        every_row = cohort.for_model(self.outcome)
-        rows = every_row.first
+        rows = cohort.for_model(self.outcome).first
         if too_few := enough_patients(rows, k):
             return None, too_few
-        design, events = self._design(cohort), rows.codes(self.outcome) >= self.level
+        design, events = self.design(cohort), rows.codes(self.outcome) >= self.level
         risk = sigmoid((design * self.current).sum(axis=1))
         weighted = design * np.sqrt(risk * (1 - risk))[:, None]
-        event, weights = self.outcome_sums(cohort)
-        basis = span(np.hstack([*earlier_sums(context, self.outcome, event), weights]))
+        event, earlier = self._event(cohort), (one for one in context.earlier() if isinstance(one, ScoreSums))
+        basis = span(np.hstack([*(one.design(cohort) for one in earlier if one._event(cohort) == event), design]))
         own, own_weighted = _leverage(design), _leverage(weighted)
 
         findings = enough_either_side(cohort, self.outcome, self.level)
         findings += none_or_many_left_out(cohort, len(rows), self.outcome)
         findings += enough_per_term(len(self.current), len(rows), context.policy)
-        findings += is_no_query(basis, every_row, k)
+        findings += is_no_query(basis, rows, k)
         findings += _risks_are_shared(risk, own_weighted, k)
-        findings += self._not_a_thin_table(rows, design, basis[every_row.starts], events, k)
+        findings += self._not_a_thin_table(rows, design, basis, events, k)
 
         rng = _secret_randomness(rows, self)
         # Sums in a fixed order, so that the thread count changes nothing.

@@ -94,7 +94,7 @@ class Sums:
                 counted = np.arange(len(self.rows)) < draft.counted(cohort)
                 return sent.outcomes.exact, sent.outcomes.rounded, [group & counted for group in sent.groups]
             case ScoreSums():
-                basis = span(draft.outcome_sums(cohort)[1][cohort.for_model(self.outcome).starts])
+                basis = span(draft.design(cohort))
                 contrast = self._material.by_indicator(np.arange(len(each) + 1) >= draft.level)[:, None]
                 blur = np.sqrt((basis**2).sum(axis=1).max())
                 return np.kron(contrast, np.ones((len(basis), 1))), np.kron(contrast, basis / blur), []
