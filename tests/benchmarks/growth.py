@@ -14,15 +14,15 @@ EVERY_METHOD = ("describe", "noniid", "fedavg", "stacking")
 # Each dimension's smaller size, and what else differs from the defaults of `write`.
 DIMENSIONS = {
     "rows at each of 3 sites": ("rows", 10_000, {}),
-    "predictors": ("predictors", 50, {"rows": 3_000}),
-    "sites": ("sites", 30, {"rows": 200, "predictors": 5}),
+    "variables": ("variables", 50, {"rows": 3_000}),
+    "sites": ("sites", 30, {"rows": 200, "variables": 6}),
     "FedAvg rounds": ("rounds", 5, {"methods": ("fedavg",)}),
 }
 
 
-def write(folder, rows=1_000, predictors=10, sites=3, rounds=None, methods=EVERY_METHOD):
-    rng, names = np.random.default_rng(0), [f"x{number}" for number in range(predictors)]
-    x = rng.normal(size=(sites * rows, predictors)).clip(-4, 4).round(2)
+def write(folder, rows=1_000, variables=11, sites=3, rounds=None, methods=EVERY_METHOD):
+    rng, names = np.random.default_rng(0), [f"x{number}" for number in range(variables - 1)]
+    x = rng.normal(size=(sites * rows, len(names))).clip(-4, 4).round(2)
     death = x[:, :5] @ [0.8, 0.5, -0.5, 0.3, 0.2] + rng.logistic(size=len(x)) > 0.8
     table = pd.DataFrame(x, columns=names).assign(death=death.astype(int), site=np.arange(len(x)) % sites)
     table.to_csv(folder / "patients.csv", index=False)

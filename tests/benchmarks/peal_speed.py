@@ -1,22 +1,16 @@
 """PEAL against lme4 on the pooled rows: 10 synthetic sites, 100,000 patients and about 580,000 visits.
 
-python -m tests.benchmarks.peal_speed [--patients 100000]
-
-It needs Rscript with lme4, and Linux for the memory figures.
+It needs Rscript with lme4.
 """
 
-import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from tests.benchmarks import timing
 
 SITES = 10
 STUDY = """
@@ -74,31 +68,6 @@ def make_table(patients):
     )
 
 
-def resident(pid):
-    """Bytes in memory, of a process and all that it started, with shared pages counted once."""
-    with suppress(OSError, IndexError):
-        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
-        children = (
-            child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()
-        )
-        return own + sum(map(resident, children))
-    return 0
-
-
-def measure(command):
-    """Its output, wall seconds, processor seconds, and peak bytes."""
-    before, start, peak = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        while process.poll() is None:
-            peak = max(peak, resident(process.pid))
-            time.sleep(0.05)
-        output, wall = process.stdout.read(), time.perf_counter() - start
-    if process.returncode:
-        raise SystemExit(f"{command[0]} failed")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return output, wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak
-
-
 def fit_alone(study_file, data):
     """Seconds for both exchanges' sums at every site, and the optimisation. No checks, bundles or report."""
     from tests.support.mixed_models import make_method, without_the_gate
@@ -114,53 +83,41 @@ def fit_alone(study_file, data):
     from wardgate_peal.series import Series
     from wardgate_peal.terms import Terms
 
-    study = load_study(study_file)
+    study = load_study(Path(study_file))
     method = make_method(study.analyses["course"].options, variables=study.gate_variables())
     method.warm_up()
     criteria = Criteria(needs=(method.plan().needs,))
-    cohorts = [prepare(extract, criteria, 11, bytes(32)) for extract in read_by_site(data, study, "site").values()]
-    start, processor = time.perf_counter(), time.process_time()
-    terms = Terms(method.options, method.design, method.options.spline.knots)
-    sites = [Patients(terms, cohort.train) for cohort in cohorts]
-    centre = np.mean([fit_alone(site, terms.structure).patient[0] for site in sites], axis=0)
-    recipe, series = Recipe(seed=0, slope_blur=0, matrix_blur=0, curvature_blur=0, cubes=True), []
-    for site, cohort in zip(sites, cohorts, strict=True):
-        output = without_the_gate(Expansion(terms, site, centre, None).draft(recipe), cohort)
-        series.append(Series.read(output, terms, centre, None, None))
-    network = Network(series, terms.structure)
-    Problem(network, terms.layout(len(sites)), terms.structure).solve(network["centre"])
-    return time.perf_counter() - start, time.process_time() - processor
+    extracts = read_by_site(Path(data), study, "site")
+    cohorts = [prepare(extract, criteria, 11, bytes(32)) for extract in extracts.values()]
+    with timing.stopwatch() as cost:
+        terms = Terms(method.options, method.design, method.options.spline.knots)
+        sites = [Patients(terms, cohort.train) for cohort in cohorts]
+        centre = np.mean([fit_alone(site, terms.structure).patient[0] for site in sites], axis=0)
+        recipe, series = Recipe(seed=0, slope_blur=0, matrix_blur=0, curvature_blur=0, cubes=True), []
+        for site, cohort in zip(sites, cohorts, strict=True):
+            output = without_the_gate(Expansion(terms, site, centre, None).draft(recipe), cohort)
+            series.append(Series.read(output, terms, centre, None, None))
+        network = Network(series, terms.structure)
+        Problem(network, terms.layout(len(sites)), terms.structure).solve(network["centre"])
+    return cost, None
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=100_000)
-    table = make_table(parser.parse_args().patients)
+def main(patients=100_000):
+    table = make_table(patients)
     with tempfile.TemporaryDirectory() as folder:
         data, study, script, out = (Path(folder, name) for name in ("visits.csv", "study.toml", "fit.R", "out"))
         table.to_csv(data, index=False)
         study.write_text(STUDY, encoding="utf-8")
         script.write_text(LME4, encoding="utf-8")
-        _, *ours = measure(
-            [sys.executable, "-m", "wardgate", "rehearse", study, data, "--site-column", "site", "--out", out]
-        )
-        alone = fit_alone(study, data)
-        printed, _, _, their_peak = measure(["Rscript", script, data])
+        (ours,) = timing.medians(3, lambda: timing.rehearsal(study, data, "site", out))
+        alone, _ = timing.apart(fit_alone, study, data)
+        whole, printed = timing.run("Rscript", script, data)
         result = json.loads((out / "results.json").read_text(encoding="utf-8"))["analyses"]["course"]
     wall, processor, *numbers = map(float, printed.split())
+    lmer = timing.Cost(wall, processor, whole.peak)
+    work = f"PEAL rehearsal, {SITES} sites, {patients:,} patients, {len(table):,} visits"
+    timing.show(work, ours, "lme4's `lmer()` alone, on the pooled rows", lmer, "5, in less memory")
+    timing.show("Its sums and optimisation alone", alone, "The same", lmer, "20")
     estimates, errors = np.reshape(numbers, (2, -1))
     distance = np.abs([one["estimate"] for one in result["fixed"]] - estimates) / errors
-    print(f"{table.patient.nunique():,} patients, {len(table):,} visits, {result['exchanges']} exchanges")
-    print(f"{'':24} {'wall s':>7} {'ratio':>6} {'CPU s':>7} {'ratio':>6} {'peak MB':>8}")
-    for name, (its_wall, its_processor, *peak) in {
-        "lmer() alone": (wall, processor, their_peak),
-        "Whole rehearsal": ours,
-        "Sums and optimisation": alone,
-    }.items():
-        times = f"{its_wall:7.2f} {wall / its_wall:6.1f} {its_processor:7.2f} {processor / its_processor:6.1f}"
-        print(f"{name:24} {times}", *(f"{one / 1e6:8.0f}" for one in peak))
-    print(f"The largest distance between the estimates is {distance.max():.1g} standard errors.")
-
-
-if __name__ == "__main__":
-    main()
+    timing.note(f"After {result['exchanges']} exchanges, the estimates differ by {distance.max():.1g} standard errors.")
