@@ -13,7 +13,7 @@ from wardgate_gate.record import Record
 GRID_STEPS = 32
 MOST_CODES = 250
 MISSING = "missing"
-_BLOCK = 1 << 15
+_BLOCK = 1 << 13
 
 
 @lru_cache(maxsize=4096)
@@ -63,14 +63,11 @@ class Number(Record):
         return len(self.edges) - 1
 
     def encode(self, values: Array) -> Array:
-        codes = np.zeros(len(values), np.uint8)
-        if len(values) < _BLOCK:
-            codes[:] = np.searchsorted(self.edges[1:-1], values, side="right")
-        else:  # counting the cuts passed, in blocks that fit the cache, is several times faster than a search
-            for start in range(0, len(values), _BLOCK):
-                block, passed = values[start : start + _BLOCK], codes[start : start + _BLOCK]
-                for cut in self.edges[1:-1]:
-                    passed += (block >= cut).view(np.uint8)
+        codes, cuts = np.empty(len(values), np.uint8), np.array(self.edges[1:-1])[:, None]
+        # Counting the cuts passed, in blocks that fit the cache, is several times faster than a search.
+        for start in range(0, len(values), _BLOCK):
+            passed = values[start : start + _BLOCK] >= cuts
+            passed.view(np.uint8).sum(axis=0, dtype=np.uint8, out=codes[start : start + _BLOCK])
         codes[np.isnan(values)] = self.missing_code
         return codes
 
