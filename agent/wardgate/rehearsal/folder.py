@@ -1,5 +1,7 @@
 """`wardgate rehearse`: from a study file and a table to a folder of results."""
 
+import csv
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -73,11 +75,14 @@ def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
 
 
 def _cohort_table(cohorts: Mapping[str, Cohort]) -> bytes:
-    import pandas as pd
-
     parts = [(as_text(site), part, rows.position) for site, c in cohorts.items() for part, rows in c.parts.items()]
     row = np.concatenate([positions for _, _, positions in parts])
     owner = np.repeat(np.arange(len(parts)), [len(positions) for _, _, positions in parts])
-    labels = pd.DataFrame([part[:2] for part in parts], columns=["site", "part"])
-    order = np.argsort(row)
-    return labels.iloc[owner[order]].set_axis(row[order]).to_csv(index_label="row", lineterminator="\n").encode()
+    order, endings = np.argsort(row), [_csv_line("", site, part) for site, part, _ in parts]
+    lines = (f"{number}{endings[at]}" for number, at in zip(row[order].tolist(), owner[order].tolist(), strict=True))
+    return (_csv_line("row", "site", "part") + "".join(lines)).encode()
+
+
+def _csv_line(*cells: str) -> str:
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(cells)
+    return line.getvalue()

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from wardgate.blocks import Text
 from wardgate.methods.host import MOST_AT_ONCE, Host
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
@@ -80,6 +82,8 @@ def play(
         host = host or stack.enter_context(Host())
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
+        # Sites already run side by side. More threads for linear algebra only spin, and double the gate's time.
+        stack.enter_context(threadpool_limits(1, "blas"))
 
         def create(name: str) -> Workspace:
             # Nobody ever learns the passphrase, so a rehearsal that is cut short leaves nothing readable.
