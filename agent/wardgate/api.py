@@ -30,3 +30,4 @@ from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.record import Record
 from wardgate_gate.site.reply import AnalysisReply
 from wardgate_gate.variables import Category, Number
+from wardgate_gate.words import counted

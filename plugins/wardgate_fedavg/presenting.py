@@ -59,7 +59,7 @@ def _notes(layout: Layout, result: Result) -> list[str]:
         )
     if options.algorithm == "mime-lite" and (short := sum(one.gradients < len(one.sites) for one in result.rounds)):
         notes.append(
-            f"In {wording.counted(short, 'round')}, a site's gate let its weights leave but not its gradient. "
+            f"In {counted(short, 'round')}, a site's gate let its weights leave but not its gradient. "
             "The momentum then came from the other sites, if any."
         )
     return notes
@@ -126,7 +126,7 @@ def _progress(result: Result) -> api.Table:
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {NONE}}
     notes = [
-        f"{name}: from {wording.counted(len(sites), 'site')} that could report each of these rounds."
+        f"{name}: from {counted(len(sites), 'site')} that could report each of these rounds."
         for name, sites in (("Validation loss", _loss_sites(result)), ("Test AUC", _auc_sites(result)))
         if sites
     ]

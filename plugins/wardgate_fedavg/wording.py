@@ -1,5 +1,6 @@
 """What was done, in sentences."""
 
+from wardgate.api import counted
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Result
 
@@ -10,10 +11,6 @@ ALGORITHMS = {
     "mime-lite": "Mime Lite",
 }
 MODELS = {"poisson": "Poisson", "multinomial": "multinomial logistic"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def model_name(layout: Layout) -> str:

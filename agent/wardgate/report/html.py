@@ -8,9 +8,10 @@ from wardgate.report.page import Page, Section, render_page
 from wardgate.report.participation import absences, cohort_accounts, parts_in_use, who_took_part, withheld
 from wardgate.report.preparation import attrition, changes_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import MOST_NAMES, counted, grouped, in_order, listed
+from wardgate.report.wording import MOST_NAMES, grouped, in_order, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.words import counted
 
 _MOST_BOXES = 10
 

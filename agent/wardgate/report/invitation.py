@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import KINDS, counted, grouped, listed, sentence
+from wardgate.report.wording import KINDS, grouped, listed, sentence
 from wardgate.rounds.messages import Agreement
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
+from wardgate_gate.words import counted
 
 _MOST_ALIKE = 4
 

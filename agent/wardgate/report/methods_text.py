@@ -3,9 +3,10 @@
 from wardgate import __version__
 from wardgate.report.participation import cohort_accounts
 from wardgate.report.protocol import eligibility, held_out, rows_kept
-from wardgate.report.wording import counted, grouped, listed
+from wardgate.report.wording import grouped, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Action
+from wardgate_gate.words import counted
 
 _MOST_SUBJECTS = 8
 _PREPARED: dict[Action, str] = {

@@ -2,11 +2,12 @@
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.preparation import rounded
-from wardgate.report.wording import MOST_NAMES, PART_NAMES, counted, grouped, in_order, listed, sentence, sites_cell
+from wardgate.report.wording import MOST_NAMES, PART_NAMES, grouped, in_order, listed, sentence, sites_cell
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
 from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.words import counted
 
 
 def parts_in_use(study: Study) -> list[str]:

@@ -6,7 +6,7 @@ from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.preparation import did, rounded
 from wardgate.report.values import PRECISION, values
-from wardgate.report.wording import KINDS, PART_NAMES, counted, grouped, listed, sentence
+from wardgate.report.wording import KINDS, PART_NAMES, grouped, listed, sentence
 from wardgate.study.schema import Study
 from wardgate_gate.drafts.closed_list import AnyOutput
 from wardgate_gate.findings import Verdict, reason_for
@@ -14,6 +14,7 @@ from wardgate_gate.plan import Plan
 from wardgate_gate.site.desk import Release
 from wardgate_gate.site.reply import CohortAccount, Content
 from wardgate_gate.site.review import Decision, Item, Review
+from wardgate_gate.words import counted
 
 Place = tuple[str, str]  # analysis, slot
 _MOST_ALIKE = 3  # more drafts than this share one line, so that 426 variables still fit the page

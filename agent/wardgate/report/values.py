@@ -109,6 +109,7 @@ def _sides(variable: Number | Category, cut: int) -> tuple[str, str]:
 
 def _tables(title: str, value: Any) -> Iterator[Table]:
     if isinstance(value, dict):
+        value = {name: inner for name, inner in value.items() if inner is not None}
         plain = {sentence(_words(name)): _cell(inner) for name, inner in value.items() if _is_short(inner)}
         if plain:
             yield facts_table(title, plain)

@@ -20,10 +20,6 @@ KINDS = {
 }
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> str:
     """As in "a, b and c". Past `most`, the rest are only counted."""
     shown = list(names)

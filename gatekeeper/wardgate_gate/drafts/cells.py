@@ -11,6 +11,7 @@ from wardgate_gate.cohort.merging import group_of_code
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import SIT_OUT, Context, is_thin
 from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.words import counted
 
 THIN_CELL = Rule("thin-cell", "held", "a count of too few patients would appear or follow")
 IMPLIED_CELL = Rule("implied-cell", "held", "a count of too few patients would follow from several tables together")
@@ -28,7 +29,7 @@ def no_thin_cell(counts: Array, names: Sequence[str], k: int) -> list[Finding]:
     thin = counts[is_thin(counts, k)]
     return THIN_CELL.check(
         thin.size,
-        f"This gives away a table of {' by '.join(names)} in which {thin.size} group(s) have fewer than {k} patients, "
+        f"This gives away a table of {' by '.join(names)} with {counted(thin.size, 'group')} of under {k} patients, "
         f"the smallest {thin.min(initial=k)}. Someone who recognises one of them could learn more about that patient.",
         FEWER_LEVELS,
     )

@@ -20,6 +20,7 @@ from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.columns import Column, One, Value, build, variables_of
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import Record
+from wardgate_gate.words import counted
 
 NARROW_TOTAL = Rule("narrow-total", "held", "a total comes from too few patients")
 
@@ -221,5 +222,5 @@ def _totals_are_shared(terms: Array, k: int) -> list[Finding]:
     top_two = np.partition(sizes, -2, axis=1)[:, -2:].sum(axis=1)
     narrow = is_thin(np.count_nonzero(sizes, axis=1), k) | (top_two > MOST_OF_TOP_TWO * sizes.sum(axis=1))
     return NARROW_TOTAL.check(
-        narrow.any(), f"{narrow.sum()} total(s) come from fewer than {k} patients, or mostly from two.", SIT_OUT
+        narrow.any(), f"Fewer than {k} patients, or mostly two, supply {counted(narrow.sum(), 'total')}.", SIT_OUT
     )

@@ -23,6 +23,7 @@ from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.plan import Slot
 from wardgate_gate.variables import Category
+from wardgate_gate.words import counted
 
 THIN_LEAF = Rule("thin-leaf", "held", "a leaf of a tree holds too few patients")
 PATIENT_LEAF = Rule("patient-leaf", "blocked", "a leaf of a tree describes a single patient, or none")
@@ -93,7 +94,7 @@ class Trees(Draft):
         events = rows.codes(self.outcome) >= self.level
         (sizes, with_event), scores = forest.sizes(rows, events), forest.raw(rows)
         smallest = int(sizes.min(initial=len(rows)))
-        reveals = f"A leaf holds {smallest} patient(s). Its path describes them, and its value tells their outcome."
+        reveals = f"A leaf holds {counted(smallest, 'patient')}. Its path tells who, and its value their outcome."
         findings = PATIENT_LEAF.check(smallest < 2, reveals, TELL_AUTHOR) or THIN_LEAF.check(
             smallest < k, reveals, TELL_AUTHOR
         )

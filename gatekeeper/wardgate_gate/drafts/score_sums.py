@@ -23,6 +23,7 @@ from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.models.blend import MOST_MEMBERS, Blend, Model, check_nodes
 from wardgate_gate.plan import Slot
 from wardgate_gate.variables import Category
+from wardgate_gate.words import counted
 
 TRAP_RISKS = Rule("trap-risks", "held", "another party's model puts nearly all of its weight on a few patients")
 
@@ -42,7 +43,7 @@ class ScoreSumsOutput(Output):
 
     def in_words(self) -> str:
         models, sums = len(self.gradient) - 1, self.gradient.size + self.hessian.size
-        return f"{sums} blurred sums over all {self.patients} patients together, of how well {models} model(s) fit."
+        return f"{sums} blurred sums over all {self.patients} patients, on the fit of {counted(models, 'model')}."
 
 
 class ScoreSums(Draft):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.drafts.base import Output
 from wardgate_gate.record import Record
+from wardgate_gate.words import counted
 
 Z = 1.959963984540054  # every interval is a 95% interval
 
@@ -97,9 +98,10 @@ class ScoresOutput(Output):
 
     def in_words(self) -> str:
         figures = sum(len(sheet.figures) for sheet in self.sheets)
+        models = len({sheet.model for sheet in self.sheets})
         groups = sum(2 * len(sheet.tables) + len(sheet.bins) for sheet in self.sheets)
         counts = f", and the number of events in {groups} groups by predicted risk" if groups else ""
         return (
-            f"{figures} rounded figure(s) on how well {len({sheet.model for sheet in self.sheets})} model(s) "
-            f"predict {self.outcome} for about {self.patients} held-out patients{counts}."
+            f"{counted(figures, 'rounded figure')} on the predictions of {self.outcome} by "
+            f"{counted(models, 'model')}, for about {self.patients} held-out patients{counts}."
         )

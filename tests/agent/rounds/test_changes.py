@@ -215,7 +215,7 @@ def test_a_cohort_is_deleted_once_its_retention_date_has_passed(group, monkeypat
         assert overview.remembered(group[NORTH].store) is None
         group.reopen(NORTH).studies()
         assert group.site(NORTH).data.attached == kept == ("cohort deleted" not in events(group[NORTH]))
-    assert group[NORTH].store.get("cohort", group.id) is None and group.site(NORTH).results() == results
+    assert not group[NORTH].store.keys("cohort") and group.site(NORTH).results() == results
     with pytest.raises(Refusal, match="retention date has passed"):
         group.site(NORTH).attach(group.extract(NORTH))
 

@@ -104,11 +104,12 @@ def test_any_site_of_thirty_patients_releases_its_counts_and_is_shown(seed, visi
     assert not any("nan" in block.model_dump_json() for block in method.present(result, {}))
 
 
-def test_no_mean_is_drafted_whose_size_would_undo_a_merge():
+def test_no_means_size_counts_the_few_whose_first_row_lacks_the_outcome():
     ages = np.random.default_rng(0).normal(60, 10, 200)
     ages[:6:2] = ages[101::2] = np.nan
     cohort = make_cohort({"age": VARIABLES["age"]}, {"age": ages}, np.arange(200) // 2, outcomes=("age",))
-    assert [draft.kind for draft in summaries.drafts(cohort, ["age"]).values()] == ["counts"]
+    counts, moments = (examine(draft, cohort)[0] for draft in summaries.drafts(cohort, ["age"]).values())
+    assert moments.n == counts.counts.sum()
 
 
 def test_many_sites_get_an_overall_table_and_one_by_site():

@@ -19,10 +19,11 @@ from wardgate.gui.kit.text import offer
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.reading.drafting import draft_study
-from wardgate.report.wording import counted, listed
+from wardgate.report.wording import listed
 from wardgate.study.dictionary import write_dictionary
 from wardgate.study.file import parse_study
 from wardgate.study.schema import Study
+from wardgate_gate.words import counted
 
 
 def open_designer(shell: Shell, path: Path | None = None, tab: str = "") -> None:

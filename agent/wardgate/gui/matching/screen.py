@@ -20,8 +20,8 @@ from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import Problem
-from wardgate.report.wording import counted
 from wardgate.study.schema import Study
+from wardgate_gate.words import counted
 
 
 class MatchingScreen(Screen):

@@ -20,9 +20,9 @@ from wardgate.gui.shell import Shell
 from wardgate.report.exports import export_for_paper
 from wardgate.report.html import report_page
 from wardgate.report.page import Page
-from wardgate.report.wording import counted
 from wardgate.results import Results
 from wardgate.rounds.stages import Status
+from wardgate_gate.words import counted
 
 
 def open_results(shell: Shell, status: Status) -> None:

@@ -18,12 +18,12 @@ from wardgate.gui.screens.page import save_button
 from wardgate.gui.shell import Shell
 from wardgate.report.release import account_table
 from wardgate.report.values import PRECISION, values
-from wardgate.report.wording import counted
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.findings import reason_for
 from wardgate_gate.site.review import Decision, Item, Review
+from wardgate_gate.words import counted
 
 _TONES = {"Blocked": "bad", "Held": "warn", "Passes": "good", "Not drafted": "quiet"}  # in the order of the list
 _COHORT = "The cohort's size, and how it was prepared"
