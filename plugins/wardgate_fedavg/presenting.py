@@ -5,6 +5,7 @@ from typing import Any, Final
 import numpy as np
 
 from wardgate import api
+from wardgate.api import counted
 from wardgate.api import evaluation as ev
 from wardgate_fedavg import coefficients, wording
 from wardgate_fedavg.coordinating import MISFIT
