@@ -14,7 +14,7 @@ EVERY_METHOD = ("describe", "noniid", "fedavg", "stacking")
 # Each dimension's smaller size, and what else differs from the defaults of `write`.
 DIMENSIONS = {
     "rows at each of 3 sites": ("rows", 10_000, {}),
-    "variables": ("variables", 50, {"rows": 3_000}),
+    "variables": ("variables", 50, {"rows": 8_000}),
     "sites": ("sites", 30, {"rows": 200, "variables": 6}),
     "FedAvg rounds": ("rounds", 5, {"methods": ("fedavg",)}),
 }

@@ -58,7 +58,7 @@ class Request:
     def find(self, table: Table, name: str) -> list[int]:
         """A variable's column: the analyst's, or else the study's, or else the one of its own name."""
         found = table.find(self.column(name))
-        taken = {plain(self.column(other)) for other in self.read if other != name}
+        taken = (plain(self.column(other)) for other in self.read if other != name)
         if found or self.matching.match(name).column or plain(name) in taken:
             return found
         unit = getattr(self.variables[name], "unit", "")

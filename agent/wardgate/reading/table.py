@@ -64,12 +64,14 @@ class Table:
         with plain_errors("read", path):
             self.source = _open(path, layout, {name_key(name) for name in wanted} - {""})
         self.name, self.columns = path.name, self.source.columns
+        self._plain_columns = [plain(column) for column in self.columns]
         self.blank_rows: list[int] = []
         self._batches = self._read()
 
     def find(self, name: str) -> list[int]:
         """The columns of this name whatever the case, or else whatever the punctuation, but for signs that matter."""
-        exact = [at for at, column in enumerate(self.columns) if plain(column) == plain(name)]
+        wanted = plain(name)
+        exact = [at for at, column in enumerate(self._plain_columns) if column == wanted]
         return exact or [at for at, column in enumerate(self.columns) if _loose(column) == _loose(name) != ""]
 
     @cached_property

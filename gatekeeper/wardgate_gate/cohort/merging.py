@@ -28,12 +28,14 @@ class _Support:
             return
         for table, subset in zip(self._has, chosen, strict=True):
             table[codes[subset], rows.patient[subset]] = True
-        self._alone = [[np.count_nonzero(patients) for patients in table] for table in self._has]
+        self._alone = [[int(np.count_nonzero(patients)) for patients in table] for table in self._has]
 
     def _sizes(self, codes: list[int]) -> list[int]:
+        if len(codes) == 1:
+            return [alone[codes[0]] for alone in self._alone]
         occupied = [code for code in codes if self._alone[0][code]]
         if self._has is None or len(occupied) < 2:  # no patient can be counted twice
-            return [int(sum(alone[code] for code in occupied)) for alone in self._alone]
+            return [sum(alone[code] for code in occupied) for alone in self._alone]
         return [int(np.count_nonzero(table[occupied].any(axis=0))) for table in self._has]
 
     def size(self, codes: list[int]) -> int:

@@ -44,6 +44,15 @@ def shares(basis: Array, owner: Array, above: float) -> Array:
     return result
 
 
+def _best_carried(theirs: Array) -> tuple[float, Array]:
+    """The most of any combination that these rows carry, and that combination, from the smaller of two products."""
+    if len(theirs) >= theirs.shape[1]:
+        carries, directions = np.linalg.eigh(theirs.T @ theirs)
+        return carries[-1], directions[:, -1]
+    carries, mixtures = np.linalg.eigh(theirs @ theirs.T)
+    return carries[-1], mixtures[:, -1] @ theirs / np.sqrt(carries[-1])
+
+
 def in_exposed_handful(basis: Array, rows: Rows, k: int) -> Array:
     """Flags the patients of a set of fewer than k that carries all of some combination, whatever they share."""
     leverage = np.einsum("ij,ij->i", basis, basis)
@@ -53,10 +62,9 @@ def in_exposed_handful(basis: Array, rows: Rows, k: int) -> Array:
     for suspect in np.argsort(-weight)[: min(np.count_nonzero(weight >= ALL_OF_IT / (k - 1)), 4 * k)]:
         handful = np.array([suspect])
         for _ in range(8):
-            theirs = basis[np.isin(rows.patient, handful)]
-            carries, directions = np.linalg.eigh(theirs.T @ theirs)
-            carried = rows.per_patient((basis @ directions[:, -1]) ** 2)
-            if carries[-1] > ALL_OF_IT:
+            carries, direction = _best_carried(basis[np.isin(rows.patient, handful)])
+            carried = rows.per_patient((basis @ direction) ** 2)
+            if carries > ALL_OF_IT:
                 return carried > (1 - ALL_OF_IT)
             heaviest = np.sort(np.argpartition(-carried, k - 2)[: k - 1])
             if np.array_equal(heaviest, handful):

@@ -133,12 +133,21 @@ class Known:
 def _totals_of_thin_runs(columns: Array, order: Array, floor: Floor) -> Array:
     """A run reaches one end of the order, or lies between two of its widest gaps. Columns begin: 1, event, mark."""
     ranked = np.argsort(order, kind="stable")
-    running = np.vstack([np.zeros(columns.shape[1]), columns[ranked].cumsum(axis=0)])
     widest = np.sort(np.argsort(np.diff(order[ranked]))[-_WIDEST_GAPS:] + 1)
     inner = np.array(list(combinations(widest, 2)), int).reshape(-1, 2)
     every = np.arange(1, len(order) + 1)
     starts = np.concatenate([0 * every, every - 1, inner[:, 0]])
     ends = np.concatenate([every, 0 * every + len(order), inner[:, 1]])
-    sizes, events, marks = (running[ends, :3] - running[starts, :3]).T
+    counts = _running(columns[:, :3].take(ranked, axis=0))
+    sizes, events, marks = (counts.take(ends, axis=0) - counts.take(starts, axis=0)).T
     thin = np.minimum(events, sizes - events) < floor.for_groups(marks)
-    return running[ends[thin]] - running[starts[thin]]
+    starts, ends = starts[thin], ends[thin]
+    # At a large site few patients are in any thin run, and the other columns are summed over only them.
+    open_runs = np.bincount(starts, minlength=len(counts)) - np.bincount(ends, minlength=len(counts))
+    inside = np.flatnonzero(open_runs.cumsum())
+    running = _running(columns[ranked[inside]])
+    return running[np.searchsorted(inside, ends)] - running[np.searchsorted(inside, starts)]
+
+
+def _running(columns: Array) -> Array:
+    return np.vstack([np.zeros(columns.shape[1]), columns.cumsum(axis=0)])

@@ -12,8 +12,10 @@ _DRAWS_AT_ONCE = 2**16  # small enough to stay in the processor's cache
 
 def share_below(scores: Array, others: Array) -> Array:
     """For each score, the share of the others that it outranks, with ties counting half."""
-    others = np.sort(others)
-    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+    others, order, shares = np.sort(others), np.argsort(scores), np.empty(len(scores))
+    rising = scores[order]  # searching in order is several times faster
+    shares[order] = np.searchsorted(others, rising, "left") + np.searchsorted(others, rising, "right")
+    return shares / (2 * len(others))
 
 
 def delong(scores: Array, events: Array, minus: Array | None = None) -> Estimate:
