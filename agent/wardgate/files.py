@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+_PUNCTUATION = " _-'’(),&+"
+_MOST_NAME_BYTES = 100  # two names and a suffix must fit in a file system's 255
 
 
 @contextmanager
@@ -56,9 +59,14 @@ def require_new(path: Path) -> Path:
     return path
 
 
-def file_name(name: str) -> str:
-    """A user's name as one safe part of a path. A name that had to change gets a tag, so that no two collide."""
-    safe = re.sub(r"[^\w \-]", "_", name)[:50].strip().lstrip("-")
-    if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name):
+def file_name(name: str, *, dots: bool = False) -> str:
+    """A user's name as one safe part of a path. A name that had to change gets a tag, so that no two collide.
+
+    Where names are joined by dots, only the last may have `dots` of its own.
+    """
+    allowed = _PUNCTUATION + "." * dots
+    safe = "".join(one if one in allowed or unicodedata.category(one)[0] in "LMN" else "_" for one in name)
+    safe = safe.encode()[:_MOST_NAME_BYTES].decode(errors="ignore").lstrip("-. ").rstrip(". ")
+    if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name.partition(".")[0].rstrip()):
         return name
-    return f"{safe}-{digest(name.encode())[:8]}".lstrip("-")
+    return f"{safe.replace('.', '_')}-{digest(name.encode())[:8]}".lstrip("-")

@@ -114,6 +114,6 @@ def write_adapted_models(site: SiteStudy, folder: Path, progress: Progress = sil
     paths = []
     for name, model in site.adapted_models(site.local_results(progress)).items():
         site.workspace.ledger.append("adapted model exported", study=site.id, analysis=name, gated=False)
-        path = folder / f"{file_name(name)}.{file_name(site.workspace.name)}.not-gated{MODEL_SUFFIX}"
+        path = folder / f"{file_name(name)}.{file_name(site.workspace.name, dots=True)}.not-gated{MODEL_SUFFIX}"
         paths.append(write_file(path, model))
     return paths

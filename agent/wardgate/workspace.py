@@ -110,7 +110,7 @@ class Workspace:
         return self._versions[method]
 
     def write_card(self, folder: Path) -> Path:
-        return write_file(folder / f"{file_name(self.name)}{CARD_SUFFIX}", self.identity.card_file())
+        return write_file(folder / f"{file_name(self.name, dots=True)}{CARD_SUFFIX}", self.identity.card_file())
 
     def back_up(self, path: Path) -> None:
         """`wardgate_gate.trust.backup.restore` makes a workspace of it again."""
@@ -158,6 +158,8 @@ class Workspace:
         """Verify and import any bundle. One that is refused changes nothing, and the same one twice is harmless."""
         opened = bundle if isinstance(bundle, Opened) else self.verify(bundle)
         header = opened.header
+        if opened.sender.name == self.name and header.kind not in ("reply", "notice"):
+            self.site(header.study).require_remembered(opened)
         with self.store.transaction():
             if is_new := not self.was_imported(opened.reference):
                 role = self.coordinated if header.kind in ("reply", "notice") else self.site

@@ -77,11 +77,13 @@ def import_(workspace: "Workspace", paths: tuple[Path, ...]) -> int:
 def _show_imported(imported: "Imported") -> None:
     for one in imported.new:
         say(f"Imported the {one.kind} of {one.sender}, exchange {one.exchange}, code {one.code}.")
-    if not imported.new and not imported.refused:
+    for why in imported.late:
+        say(why)
+    if not (imported.new or imported.refused or imported.late):
         known, others = len(imported.known), len(imported.passed_over)
         say(f"Nothing is new. Bundles imported before: {known}. Stale, or for others: {others}.")
-    for path, why in imported.refused:
-        complain(f"{path.name}: {why}")
+    for problem in imported.problems():
+        complain(problem)
 
 
 @click.command()

@@ -140,12 +140,13 @@ def amend(
     proposal = centre.propose_amendment(
         load_study(study) if study else current.study, add=add, restart=restart, keep=keep
     )
+    if not preview:
+        with progress_bar() as progress, _naming_options():
+            centre.amend(proposal, without_late=without_late, extra_exchange=extra_exchange, progress=progress)
     for change in differences(current, proposal.agreement):
         say(change)
     if preview:
         return say("That was a preview, and nothing was changed.")
-    with progress_bar() as progress, _naming_options():
-        centre.amend(proposal, without_late=without_late, extra_exchange=extra_exchange, progress=progress)
     return send(centre.workspace, centre.to_export())
 
 

@@ -37,7 +37,11 @@ def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None,
     show_outcome(results)
     if paper:
         say(f"Wrote the tables, figures and methods paragraph to {paper}.")
-    say_next(f"Open {path}. For the models: wardgate models --out FOLDER")
+    _say_open(path, has_models=not interim and bool(results.models()))
+
+
+def _say_open(report: Path, *, has_models: bool) -> None:
+    say_next(f"Open {report}" + ". For the models: wardgate models --out FOLDER" * has_models)
 
 
 @click.command()
@@ -54,7 +58,7 @@ def results(site: "SiteStudy", out: Path) -> None:
             page = local_page(site, progress)
         show_page(page, out / "local.not-gated.html")
         say("That page shows exact counts and has passed no gate. It must stay at this site.")
-    say_next(f"Open {path}. For the models: wardgate models --out FOLDER")
+    _say_open(path, has_models=bool(network.models()))
 
 
 @click.command()

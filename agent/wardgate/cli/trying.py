@@ -1,5 +1,6 @@
 """Trying a study on one machine: the demo, and a rehearsal."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,8 +8,10 @@ import click
 
 from wardgate.cli.data import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
+from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
+    from wardgate.rehearsal.network import Rehearsal
     from wardgate.results import Results
 
 plugin_option = click.option(
@@ -53,8 +56,33 @@ def rehearse(
         rehearsal = folder.rehearse(
             study, data, site_column, out, seed=seed, plugins=dict(plugin), matching=matching, progress=progress
         )
+    if all(analysis.failure for analysis in rehearsal.results.analyses.values()):
+        raise Refusal(f"No analysis gave a result.\n{_why_no_result(rehearsal)}\nSee {out / 'report.html'}.")
     show_outcome(rehearsal.results)
     say_next(f"Open {out / 'report.html'}")
+
+
+def _why_no_result(rehearsal: "Rehearsal") -> str:
+    """A method sees only that sites sat out. Here the rows are at hand, and may show the real cause."""
+    cohorts = rehearsal.cohorts.values()
+    lost = Counter[str]()
+    for change in (change for cohort in cohorts for change in cohort.preparation.changes):
+        if change.action == "ineligible":
+            lost[change.subject] += change.patients
+    extracted = sum(cohort.preparation.extracted for cohort in cohorts)
+    if lost and lost.total() == extracted:
+        criterion, patients = lost.most_common(1)[0]
+        return (
+            f"No patient is eligible: “{criterion}” leaves out {patients:,} of {extracted:,}. "
+            "Correct the study's [[eligibility]]."
+        )
+    k, most = min(cohort.preparation.k for cohort in cohorts), max(cohort.train.patients for cohort in cohorts)
+    if most < k:
+        return (
+            f"A site needs at least {k} training patients, and the largest has {most}. "
+            "Check --site-column and the study's [[eligibility]] and [split], or group the sites into larger ones."
+        )
+    return "\n".join(f"{name}: {analysis.failure}" for name, analysis in rehearsal.results.analyses.items())
 
 
 def show_outcome(results: "Results") -> None:

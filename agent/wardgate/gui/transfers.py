@@ -79,9 +79,9 @@ class Transfers:
 
     def _tell(self, imported: Imported, done: Sequence[str] = (), stopped: Sequence[str] = ()) -> None:
         said = [f"Imported the {one.kind} of {one.sender}, code {one.code}." for one in imported.new]
-        problems = [*(f"{path.name}: {why}" for path, why in imported.refused), *stopped]
+        problems = [*imported.problems(), *stopped]
         details = "\n".join(said) if len(said) > 2 else ""
-        said = [*problems, *([f"Imported {len(said)} bundles."] if details else said), *done]
+        said = [*problems, *([f"Imported {len(said)} bundles."] if details else said), *imported.late, *done]
         known, others = len(imported.known), len(imported.passed_over)
         nothing = f"Nothing is new. Bundles imported before: {known}. Stale, or for others: {others}."
         look = "failure" if problems else "done" if said else "info"

@@ -9,6 +9,7 @@ from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, MethodTerms
 from wardgate.study.schema import Analysis, Study
+from wardgate.study.spelling import option_words
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
@@ -120,10 +121,11 @@ def differences(old: Agreement, new: Agreement) -> list[str]:
     for name, terms in new.methods.items():
         most = f"in at most {terms.exchanges} exchange{'s' * (terms.exchanges > 1)}"
         if name not in old.methods:
-            options = _text(new.study.analyses[name].options)
-            lines.append(f"The analysis {name} is added ({terms.title}), {most}, with the options {options}.")
+            added = f"The analysis {name} is added ({terms.title}), {most}."
+            options = option_words(new.study.analyses[name].options)
+            lines.append(f"{added} Its options are {options}." if options else added)
             continue
-        lines += _changes(f"analyses.{name}.", old.study.analyses[name], new.study.analyses[name])
+        lines += _changes(f"In the analysis {name}, ", old.study.analyses[name], new.study.analyses[name])
         lines += _changes(f"The method of {name}: ", old.methods[name], terms, skip="since")
         if old.edition(name) != new.edition(name):
             lines.append(f"The analysis {name} starts again, {most}.")
@@ -147,4 +149,6 @@ def _flat(table: dict[str, object], prefix: str) -> dict[str, object]:
 
 
 def _text(value: object) -> str:
-    return "nothing" if value in (None, "") else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and value:
+        return json.dumps(value, ensure_ascii=False)  # in quotes, and on one line
+    return "nothing" if value in (None, "") else option_words(value) or "an empty list"

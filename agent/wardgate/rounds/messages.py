@@ -23,6 +23,10 @@ class Stale(Refusal):
     """The study has moved on from this bundle. A shared folder is full of them."""
 
 
+class Late(Stale):
+    """A reply that missed its exchange, from a site that has not been heard from since. It may still be waiting."""
+
+
 class MethodTerms(Record):
     title: str
     version: str

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from wardgate.results import Results
+from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, now, payload_of, unusable
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
@@ -69,6 +70,23 @@ class Inbox:
     def results(self, version: int) -> Results:
         return Results.from_bytes(self._store.get("results", f"{self._study}/{version}") or b"")
 
+    def require_remembered(self, own: Opened) -> None:
+        """A restored coordinator needs its own site's replies again, so that site must not run ahead of it.
+
+        Call it outside the import's transaction: the evidence of lost releases must outlast the refusal.
+        """
+        course = self._store.load_once(Course, "course", self._study)
+        if not course or own.header.exchange <= course.exchange:
+            return
+        if own.header.kind != "results":
+            self._compare_history(
+                payload_of(own, Task) if own.header.kind == "task" else payload_of(own, Invitation).task
+            )
+        raise Refusal(
+            "This workspace sent this after the backup that it was restored from. Restore a newer backup, or catch up "
+            f"from exchange {course.exchange}: give this site's reply again, import the other sites', and advance."
+        )
+
     def take(self, opened: Opened) -> None:
         """Import a verified invitation, task or results, inside the workspace's transaction."""
         header, sender = opened.header, opened.sender.name
@@ -117,11 +135,14 @@ class Inbox:
         agreement, name = self.agreement(), self._workspace.name
         if unknown := task.requests.keys() - agreement.methods.keys():
             raise unusable(opened, f"asks for {min(unknown)!r}, which is not in the study")
-        if head := task.heads.get(name):
-            self._workspace.desk.history.compare(head)
+        self._compare_history(task)
         self._store.put("task", self._study, opened.payload if opened.header.kind == "task" else task.to_bytes())
         reference = task.reference(agreement.hash, opened.header.exchange)
         self._arrived(opened, task=reference, asked=bool(task.requests_for(name)))
+
+    def _compare_history(self, task: Task) -> None:
+        if head := task.heads.get(self._workspace.name):
+            self._workspace.desk.history.compare(head)
 
     def _take_results(self, opened: Opened) -> None:
         results, agreement = payload_of(opened, Results), self.agreement()

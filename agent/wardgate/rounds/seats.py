@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course, Seat, Standing
-from wardgate.rounds.messages import Stale, now, payload_of, unusable
+from wardgate.rounds.messages import Late, Stale, now, payload_of, unusable
 from wardgate.rounds.stages import SiteLine
 from wardgate_gate.drafts.base import Output
 from wardgate_gate.errors import Refusal
@@ -100,7 +100,7 @@ def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
     if seat.has_left:
         raise Stale(f"{site} has left the study, so its reply is not used. To invite it again, amend the study.")
     if header.exchange < course.exchange:
-        raise Stale(
+        raise (Late if seat.latest < header.exchange else Stale)(
             f"The reply from {site} is stale: the study is past exchange {header.exchange}. Send {site} the newest "
             "bundle. To include it in an analysis that has finished, amend the study and start that analysis again."
         )

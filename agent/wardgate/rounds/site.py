@@ -42,6 +42,9 @@ class SiteStudy(SiteResults):
     def take(self, opened: Opened) -> None:
         self._inbox.take(opened)
 
+    def require_remembered(self, opened: Opened) -> None:
+        self._inbox.require_remembered(opened)
+
     def status(self) -> Status:
         state, own = self._inbox.state, self._own_reference()
         return Status(

@@ -111,6 +111,8 @@ class _Mistake:
             choices = [one["properties"][tag]["const"] for one in self._schemas(self.keys)]
             start = f"{tag} cannot be {shown(value[tag])}" if tag in value else f"needs the key {tag}"
             return f"{start}. {suggestion(str(value.get(tag, '')), choices)}"
+        if self.type == "too_short" and not context["actual_length"] and context["min_length"] == 1:
+            return "must not be empty"
         if self.type in _LIMITS:
             return _LIMITS[self.type].format(**context)
         if self.type == "value_error":

@@ -43,3 +43,19 @@ def shown(value: object) -> str:
     """A value from a file, short and with no control characters, for a message."""
     text = str(value)
     return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def option_words(value: object) -> str:
+    """An option, or a table of them, without brackets and quotes. One that is not set gives no words."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {text}" for key, inner in value.items() if (text := _inner_words(inner, dict)))
+    if isinstance(value, list | tuple):
+        return ", ".join(_inner_words(inner, list, tuple, dict) for inner in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else str(value)
+
+
+def _inner_words(value: object, *bracketed: type) -> str:
+    text = option_words(value)
+    return f"({text})" if text and isinstance(value, bracketed) else text

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wardgate.files import plain_errors, read_file
 from wardgate.progress import Progress, silent
-from wardgate.rounds.messages import Received, Stale
+from wardgate.report.wording import grouped, listed
+from wardgate.rounds.messages import Late, Received, Stale
 from wardgate.transport.unpacking import MOST_BYTES, SUFFIXES, bundles_in
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
@@ -20,10 +21,16 @@ class Imported:
     known: list[Received] = field(default_factory=list)  # imported before
     refused: list[tuple[Path, str]] = field(default_factory=list)
     passed_over: list[tuple[Path, str]] = field(default_factory=list)  # stale or for others, and so no fault
+    late: list[str] = field(default_factory=list)  # why, for those passed over that the coordinator should hear of
 
     @property
     def studies(self) -> set[str]:
         return {one.study for one in (*self.new, *self.known)}
+
+    def problems(self) -> list[str]:
+        """Each reason for a refusal once, after the files that it is about."""
+        reasons = grouped((why, path.name) for path, why in self.refused)
+        return [f"{listed(dict.fromkeys(names), 3)}: {why}" for why, names in reasons.items()]
 
 
 def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress = silent) -> Imported:
@@ -42,6 +49,8 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
             useful.add(file)
         except (Stale, NotForUs) as refusal:
             imported.passed_over.append((file, str(refusal)))
+            if isinstance(refusal, Late):
+                imported.late.append(str(refusal))
         except Refusal as refusal:
             imported.refused.append((file, str(refusal)))
         return None
@@ -62,6 +71,8 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
         attempt(file, opened)
     useless = set(named) - useful - {file for file, _ in imported.refused}
     imported.refused += dict(one for one in imported.passed_over if one[0] in useless).items()
+    told = {why for _, why in imported.refused}
+    imported.late = [why for why in dict.fromkeys(imported.late) if why not in told]
     return imported
 
 

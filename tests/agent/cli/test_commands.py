@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.agent.cli.shell import type_in
-from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SITES, events, patients, write_csv
+from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SEVERAL_EXCHANGES, SITES, events, patients, write_csv
 from wardgate import cli
 from wardgate.demo import write_sample
 from wardgate.reading.extract import read_extract
@@ -160,3 +160,33 @@ def test_a_rehearsal_takes_corrections_too(group, monkeypatch):
     line = "wardgate rehearse study.toml all.csv --site-column site --out out"
     assert "Herr" in type_in("", line, status=1).err and not (group.folder / "out").exists()
     assert "3 of 3 sites contributed" in type_in("", f"{line} --code sex:Herr=male").out
+
+
+@pytest.mark.parametrize(
+    ("criterion", "size", "cause"),
+    [
+        ('[[eligibility]]\nvariable = "age"\nabove = 99\n', 40, "“age is above 99” leaves out 120 of 120"),
+        ("", 7, "at least 11 training patients, and the largest has 7"),
+    ],
+)
+def test_a_rehearsal_with_no_result_fails_and_names_the_cause(group, monkeypatch, criterion, size, cause):
+    monkeypatch.chdir(group.folder)
+    group.study(ONE_EXCHANGE + criterion)
+    write_csv(group.folder / "all.csv", [row | {"site": name} for name in SITES for row in patients(name, size)])
+    said = type_in("", "wardgate rehearse study.toml all.csv --site-column site --out out", status=1)
+    assert cause in " ".join(said.err.split()) and (group.folder / "out/report.html").exists()
+
+
+def test_a_late_reply_in_a_folder_is_pointed_out_until_its_site_is_heard_from(group):
+    group.invite(SEVERAL_EXCHANGES, SITES[:2])
+    group.join(*SITES[:2])
+    group.answer(SITES[1])
+    group.centre.advance(without_late=True)
+    interim = type_in(group[CENTRE].store.folder, f"wardgate report --interim --out '{group.folder}/interim'")
+    assert "wardgate models" not in interim.out
+    group.release(NORTH)
+    group.send(NORTH)
+    line = f"wardgate import '{group.post}'"
+    assert f"The reply from {NORTH} is stale" in type_in(group[CENTRE].store.folder, line).out
+    group.answer(NORTH)
+    assert "Nothing is new" in type_in(group[CENTRE].store.folder, line).out

@@ -149,6 +149,8 @@ def test_an_amendment_keeps_the_cohort_and_trips_no_rule(group):
     assert group.stage(NORTH) == "amended"
     retitled, added = site.changes()
     assert '"Relapse after discharge" to "Relapse soon after discharge"' in retitled and "sensitivity is added" in added
+    assert "Its options are outcome: " in added and "; cross_evaluate: yes; " in added
+    assert not set(added) & set('{}[]"') and "hidden" not in added
     assert papers.invitation_page(site).sections[0].blocks[0].text == retitled
     with pytest.raises(Refusal, match="accept it"):
         site.run()

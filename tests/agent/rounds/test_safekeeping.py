@@ -12,6 +12,7 @@ from tests.agent.rounds.consortium import (
     events,
     introduce,
 )
+from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.backup import restore
@@ -118,3 +119,28 @@ def test_a_restored_coordinator_notices_and_catches_up(group, tmp_path):
             workspace.receive(reply.data)
         group.centre.advance(extra_exchange=False)
     assert group.centre.results().summary() == expected
+
+
+def test_a_restored_coordinator_that_is_a_site_catches_up_after_importing_the_whole_folder(group, tmp_path):
+    group.invite(SEVERAL_EXCHANGES, [CENTRE, NORTH])
+    group.join(CENTRE, NORTH)
+    group[CENTRE].back_up(tmp_path / "old.wgbackup")
+    while not group.centre.course.finished:
+        group.release(CENTRE)
+        group.answer(NORTH)
+        group.centre.advance(extra_exchange=False)
+    group.deliver(NORTH)
+    expected = group.centre.results().summary()
+
+    restore(tmp_path / "old.wgbackup", tmp_path / "stale")
+    workspace = group.reopen(CENTRE, tmp_path / "stale")
+    imported = import_paths(workspace, [group.post])
+    assert len(imported.problems()) == 2 < len(imported.refused) and "catch up" in " ".join(imported.problems())
+    assert "ledger found stale" in events(workspace) and group.stage(CENTRE) == "to-run"
+    workspace.desk.history.accept("Compared with the printed summaries")
+    while not group.centre.course.finished:
+        group.release(CENTRE)
+        import_paths(workspace, [group.post])
+        group.centre.advance(extra_exchange=False)
+    assert group.centre.results().summary() == expected
+    assert not import_paths(workspace, [group.post]).refused
