@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import signal
 from importlib import import_module
 from pathlib import Path
 
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "gate": "scores.gate",
     "report": "report.main",
     "examples": "examples.main",
+    "window": "window.main",
     "dask": "repeats.main",
 }
 
@@ -37,13 +39,14 @@ def main():
     for folder in ("agent", "gatekeeper", "plugins"):  # as an installer does, and has done for the peers
         compileall.compile_dir(Path(__file__).parents[2] / folder, quiet=1)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n\n{HEADING}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the command being timed ends too
     failed = []
     for name in names:
         module, function = BENCHMARKS[name].split(".")
         try:
             getattr(import_module(f"tests.benchmarks.{module}"), function)()
-        except (SystemExit, FileNotFoundError, ModuleNotFoundError) as error:  # most often a peer that is absent
-            failed.append(f"{name} did not finish: {error}")
+        except (SystemExit, Exception) as error:  # most often a peer that is absent
+            failed.append(f"{name} did not finish. {type(error).__name__}: {error}")
     if failed:
         raise SystemExit("\n".join(failed))
 

@@ -15,7 +15,8 @@ EVERY_METHOD = ("describe", "noniid", "fedavg", "stacking")
 DIMENSIONS = {
     "rows at each of 3 sites": ("rows", 10_000, {}),
     "variables": ("variables", 50, {"rows": 8_000}),
-    "sites": ("sites", 30, {"rows": 200, "variables": 6}),
+    "sites, without stacking": ("sites", 30, {"rows": 200, "variables": 6, "methods": EVERY_METHOD[:3]}),
+    "sites, stacking alone": ("sites", 10, {"rows": 200, "variables": 6, "methods": ("stacking",)}),
     "FedAvg rounds": ("rounds", 5, {"methods": ("fedavg",)}),
 }
 

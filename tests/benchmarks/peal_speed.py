@@ -119,5 +119,6 @@ def main(patients=100_000):
     timing.show(work, ours, "lme4's `lmer()` alone, on the pooled rows", lmer, "5, in less memory")
     timing.show("Its sums and optimisation alone", alone, "The same", lmer, "20")
     estimates, errors = np.reshape(numbers, (2, -1))
+    assert len(result["contributors"]) == SITES
     distance = np.abs([one["estimate"] for one in result["fixed"]] - estimates) / errors
     timing.note(f"After {result['exchanges']} exchanges, the estimates differ by {distance.max():.1g} standard errors.")

@@ -37,7 +37,7 @@ def simulation(replicates):
     return Parallel(n_jobs=-1)(map(delayed(peal_simulation.replicate), range(replicates)))
 
 
-def main(draws=100, replicates=24):
+def main(draws=100, replicates=20):
     """Each runs as it would in a script of one's own. A method's worker makes no socket, so it cannot reach Dask."""
     runs = {
         f"The curve against network size, {draws} draws": curve_of_a_study(draws),

@@ -1,14 +1,9 @@
-"""The window's start-up against an empty one, and its longest stall under large work.
-
-python -m tests.benchmarks.window [start | rows | sites | variables]
-"""
+"""The window's start-up against an empty one, and its longest stall under large work."""
 
 import os
-import statistics
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +14,7 @@ from PySide6.QtWidgets import QApplication, QScrollArea
 
 from tests.agent.gui import journeys
 from tests.agent.gui.driver import PASSPHRASE, Person, pause
+from tests.benchmarks import timing
 from wardgate.gui.app import prepare
 from wardgate.methods.host import Host
 from wardgate.study.file import parse_study
@@ -38,7 +34,6 @@ def exec_until_drawn(application):
         time.sleep(0.002)
         application.processEvents()
     window.grab()
-    print(time.process_time(), flush=True)
     os._exit(0)
 QApplication.exec = exec_until_drawn
 """
@@ -50,21 +45,15 @@ WARDGATE = "from wardgate.cli import main; main([])"
 
 def start(root, host):
     Workspace.create(root / "own", "Site", "analyst", PASSPHRASE).close()
-    programs = {
-        "an empty window": WATCH.format(usable=False) + EMPTY,
-        "Wardgate, first drawn": WATCH.format(usable=False) + WARDGATE,
-        "Wardgate, asking for the passphrase": WATCH.format(usable=True) + WARDGATE,
-    }
-    times, environment = {name: [] for name in programs}, os.environ | {"WARDGATE_WORKSPACE": str(root / "own")}
-    for _ in range(STARTS):
-        for name, program in programs.items():
-            began = time.perf_counter()
-            said = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True)
-            times[name].append((time.perf_counter() - began, float(said.stdout)))
-    medians = {name: [statistics.median(one) for one in zip(*its, strict=True)] for name, its in times.items()}
-    empty = medians["an empty window"]
-    for name, (wall, cpu) in medians.items():
-        print(f"{name}: {wall:.2f} s ({wall / empty[0]:.1f}×), CPU {cpu:.2f} s ({cpu / empty[1]:.1f}×)")
+    settings = {"WARDGATE_WORKSPACE": str(root / "own"), "QT_QPA_PLATFORM": os.environ["QT_QPA_PLATFORM"]}
+
+    def opening(program, usable=False):
+        return timing.python("-c", WATCH.format(usable=usable) + program, **settings)[0]
+
+    sides = partial(opening, EMPTY), partial(opening, WARDGATE), partial(opening, WARDGATE, usable=True)
+    empty, drawn, usable = timing.medians(STARTS, *sides)
+    timing.show("The window, first drawn", drawn, "An empty Qt window", empty)
+    timing.show("The window, asking for the passphrase", usable, "An empty Qt window", empty)
 
 
 @contextmanager
@@ -77,9 +66,7 @@ def stalls(name):
     pause(20)
     timer.stop()
     wall, cpu = np.diff(beats, axis=0).max(axis=0) * 1000
-    print(
-        f"{name}: took {beats[-1][0] - beats[0][0]:.1f} s, longest stall {wall:.0f} ms (CPU {cpu:.0f} ms)", flush=True
-    )
+    timing.note(f"{name}: {beats[-1][0] - beats[0][0]:.1f} s, longest stall {wall:.0f} ms (CPU {cpu:.0f} ms)")
 
 
 def table(patients, variables, seed=0):
@@ -171,9 +158,9 @@ def sites(root, host):
     centre.close()
 
 
-if __name__ == "__main__":
+def main():
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     prepare(QApplication([]))
-    for part in sys.argv[1:] or ("start", "rows", "variables", "sites"):
+    for part in (start, rows, variables, sites):
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Host() as host:
-            globals()[part](Path(folder), host)
+            part(Path(folder), host)
