@@ -33,6 +33,13 @@ def final_names(layout: Layout) -> tuple[str, ...]:
     return (*FINAL_MODELS, "Federated, " + ("equal weights" if layout.options.weighting == "size" else "by size"))
 
 
+_SIMPLIFY = "Use fewer predictors, or invite larger sites."
+_REMEDIES = {
+    api.THIN_CLASS.name: "Check how the outcome is coded, combine its rare levels, or invite larger sites.",
+    "memorised": "Check that no predictor gives the outcome away, or use a smaller model.",
+}
+
+
 def _reasons(result: Result) -> dict[str, str]:
     return {site: api.reason_for(rule) for site, rule in result.sat_out.items()} | dict.fromkeys(result.refused, MISFIT)
 
@@ -137,7 +144,8 @@ class Coordinator:
 
     def _nobody_trained(self, result: Result) -> api.Refusal:
         told = " ".join(f"{site} sat out because {why}." for site, why in sorted(_reasons(result).items())[:5])
-        return api.Refusal(f"No site could train the model. {told} Use fewer predictors, or invite larger sites.")
+        remedies = dict.fromkeys(_REMEDIES.get(rule, _SIMPLIFY) for rule in sorted(result.sat_out.values()))
+        return api.Refusal(f"No site could train the model. {told} {' '.join(remedies) or _SIMPLIFY}")
 
     def _stop(self, state: State) -> Stop | None:
         rounds = state.result.rounds

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardgate.api import Refusal, summaries
+from wardgate.api import Refusal, reason_for, summaries
 from wardgate_peal.inference import Spread
 from wardgate_peal.likelihood import Layout, independent_columns
 from wardgate_peal.network import Network
@@ -55,7 +55,9 @@ def who_and_why(reasons: Mapping[str, str]) -> str:
 
 
 def nobody_contributed(terms: Terms, reasons: Mapping[str, str]) -> Refusal:
-    return Refusal(f"No site could contribute to this model. {who_and_why(reasons)} {simplification(terms)}")
+    failed = set(reasons.values()) == {reason_for("method-failed")}
+    remedy = "Each site's review says what stopped it." if failed else simplification(terms)
+    return Refusal(f"No site could contribute to this model. {who_and_why(reasons)} {remedy}")
 
 
 def singular_fit(spread: Spread) -> str:

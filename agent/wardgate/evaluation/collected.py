@@ -46,9 +46,12 @@ class Evaluation(Record):
             return (network_auc if name == "auc" else random_effects)(estimates)
         sizes = [max(one.patients if level is None else one.at_risk.get(level, 0), 1) for one in outputs]
         mean = float(np.average([one.value for one in estimates], weights=sizes))
-        if (scaling := outputs[0].scaling) and name != "loss":
-            return Estimate.around(scaling[1] * sqrt(max(mean, 0)) if name == "mse" else scaling[0] + scaling[1] * mean)
-        step = np.linalg.norm(np.multiply(sizes, [one.step for one in estimates])) / sum(sizes)
+        step = float(np.linalg.norm(np.multiply(sizes, [one.step for one in estimates]))) / sum(sizes)
+        if (scaling := outputs[0].scaling) and name == "mse":
+            low, middle, high = [scaling[1] * sqrt(max(mean + side * step / 2, 0)) for side in (-1, 0, 1)]
+            mean, step = middle, high - low
+        elif scaling and name != "loss":
+            mean, step = scaling[0] + scaling[1] * mean, scaling[1] * step
         return Estimate.around(mean).replace(step=round(step, 6))
 
     def _reported(self, name: FigureName, model: int, level: int | None, sites: Sites) -> dict[str, Estimate]:

@@ -56,6 +56,8 @@ def validation_sets(design: Design, part: Part, sites: Iterable[str]) -> dict[Se
     external = set(design.evaluate_only)
     for site in sites:
         sets["external" if site in external else inside].append(site)
+    if sets["external"] and part == "test" and not design.split.test:
+        del sets[inside]  # the sites that trained hold nobody out, so they withheld nothing
     return {name: members for name, members in sets.items() if members}
 
 

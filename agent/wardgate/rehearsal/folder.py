@@ -67,10 +67,12 @@ def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
         "results.json": results.summary_json(),
     }
     for site, replies in rehearsal.released.items():
-        files |= {f"released/{file_name(site)}/{number}.json": reply.to_bytes() for number, reply in replies.items()}
+        folder = f"released/{file_name(site, dots=True)}"
+        files |= {f"{folder}/{number}.json": reply.to_bytes() for number, reply in replies.items()}
     files |= {f"models/{file_name(n)}{MODEL_SUFFIX}": one.model for n, one in results.analyses.items() if one.model}
     for site, models in rehearsal.adapted_models.items():
-        files |= {f"models/{file_name(n)}.{file_name(site)}{MODEL_SUFFIX}": model for n, model in models.items()}
+        ending = f".{file_name(site, dots=True)}{MODEL_SUFFIX}"
+        files |= {f"models/{file_name(n)}{ending}": model for n, model in models.items()}
     return files
 
 

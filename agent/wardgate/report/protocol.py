@@ -1,11 +1,10 @@
 """A study's design in plain words, for the report, the invitation and the ethics board."""
 
-from typing import Any
-
 from wardgate.blocks import Block, Table
 from wardgate.report.wording import listed, sentence
 from wardgate.study.dictionary import dictionary_rows
 from wardgate.study.schema import Study
+from wardgate.study.spelling import option_words
 from wardgate_gate.cohort.criteria import PARTS, Criterion
 
 
@@ -65,15 +64,5 @@ def _analyses(study: Study) -> Table:
     rows: list[tuple[str, ...]] = []
     for name, analysis in study.analyses.items():
         rows += [(name,), ("method", analysis.method)]
-        rows += [(key, shown) for key, value in analysis.options.items() if (shown := _option(value))]
+        rows += [(key, shown) for key, value in analysis.options.items() if (shown := option_words(value))]
     return Table(title="Analyses and their options", columns=("Option", "Value"), rows=tuple(rows))
-
-
-def _option(value: Any) -> str:
-    if isinstance(value, dict):
-        return "; ".join(f"{key}: {shown}" for key, inner in value.items() if (shown := _option(inner)))
-    if isinstance(value, list | tuple):
-        return ", ".join(f"({_option(v)})" if isinstance(v, list | tuple | dict) else _option(v) for v in value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "" if value is None else str(value)

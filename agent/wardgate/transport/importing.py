@@ -38,6 +38,7 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
     named = list(paths)
     files = list(dict.fromkeys(file for path in named for file in _files(path)))
     imported, useful, waiting = Imported(), set[Path](), list[tuple[Path, Opened]]()
+    late: dict[str, str] = {}  # by site
 
     def attempt(file: Path, bundle: bytes | Opened) -> None:
         try:
@@ -47,10 +48,12 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
             received = workspace.receive(opened)
             (imported.new if received.is_new else imported.known).append(received)
             useful.add(file)
+            if received.is_new:
+                late.pop(received.sender, None)  # it has caught up
         except (Stale, NotForUs) as refusal:
             imported.passed_over.append((file, str(refusal)))
             if isinstance(refusal, Late):
-                imported.late.append(str(refusal))
+                late[opened.sender.name] = str(refusal)
         except Refusal as refusal:
             imported.refused.append((file, str(refusal)))
         return None
@@ -72,7 +75,7 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
     useless = set(named) - useful - {file for file, _ in imported.refused}
     imported.refused += dict(one for one in imported.passed_over if one[0] in useless).items()
     told = {why for _, why in imported.refused}
-    imported.late = [why for why in dict.fromkeys(imported.late) if why not in told]
+    imported.late = [why for why in late.values() if why not in told]
     return imported
 
 

@@ -12,6 +12,7 @@ from wardgate import cli
 from wardgate.demo import write_sample
 from wardgate.reading.extract import read_extract
 from wardgate.study.file import load_study
+from wardgate.transport.exporting import export
 from wardgate.workspace import Workspace
 
 NORTH = SITES[0]
@@ -188,5 +189,19 @@ def test_a_late_reply_in_a_folder_is_pointed_out_until_its_site_is_heard_from(gr
     group.send(NORTH)
     line = f"wardgate import '{group.post}'"
     assert f"The reply from {NORTH} is stale" in type_in(group[CENTRE].store.folder, line).out
-    group.answer(NORTH)
+    group.deliver(NORTH)
+    export(group[NORTH], [group.release(NORTH)], group.post)
+    assert "stale" not in type_in(group[CENTRE].store.folder, line).out
     assert "Nothing is new" in type_in(group[CENTRE].store.folder, line).out
+
+
+def test_a_rehearsal_keeps_a_sites_name_and_fits_the_remedy_to_the_cause(group, monkeypatch):
+    monkeypatch.chdir(group.folder)
+    course = '[analyses.course]\nmethod = "peal"\noutcome = "weight"\ntime = "age"\n'
+    group.study(SEVERAL_EXCHANGES + course)
+    visits = [row | {"age": 20 + 15 * visit + at % 9} for at, row in enumerate(patients(NORTH)) for visit in range(3)]
+    write_csv(group.folder / "all.csv", [row | {"site": "St. Mary's", "relapse": "no", "weight": 70} for row in visits])
+    said = " ".join(type_in("", "wardgate rehearse study.toml all.csv --site-column site --out out").out.split())
+    assert "Check how the outcome is coded" in said and "review says what stopped it" in said
+    assert "fewer predictors" not in said and "smaller sites" not in said
+    assert (group.folder / "out/released/St. Mary's/1.json").exists()

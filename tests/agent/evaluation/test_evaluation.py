@@ -191,3 +191,20 @@ def test_every_kind_of_outcome_can_be_shown(outcome, detail):
 def test_importing_it_loads_nothing_heavy():
     script = "import sys, wardgate.evaluation; print({'scipy', 'pandas', 'sklearn', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+def test_a_numbers_error_keeps_its_rounding_step_in_the_numbers_own_units():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=120)
+    cohort = site(np.clip(60 + 3 * a + rng.normal(0, 9, 120), 0, 120), outcome=Number(range=(0, 120)), a=a)
+    draft = scores(linear(link="identity", a=0.1))
+    error = ev.collect({"A": reply(draft, cohort)}, "test", NAMES[:1]).figure("mse", 0, None)
+    exact = ev.Evaluation(names=NAMES[:1], sites={"A": ev.local(draft, cohort)}).figure("mse", 0, None)
+    assert abs(error.value - exact.value) < 2 * error.step < exact.value
+    assert ev.show(error).startswith("≈") and not ev.show(exact).startswith("≈")
+
+
+def test_with_no_test_split_only_the_external_sites_make_a_set():
+    evaluation, design, *_ = network()
+    table = titled(ev.blocks(evaluation, design.replace(split=Split())), "AUC of each model")
+    assert table.columns == ("Model", "External sites")
