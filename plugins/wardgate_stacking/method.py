@@ -119,7 +119,7 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
         if not any(one.forest.features for one in sent.values()):
             raise api.Refusal(
                 f"No site could release a model of {self._labels[level]}: each needs enough training patients with "
-                "and without it. Combine rare levels, add predictors, or invite larger sites."
+                "and without it. Combine rare levels of the outcome, or invite larger sites."
             )
         forests, patients = tuple(one.forest for one in sent.values()), [one.patients for one in sent.values()]
         return Stack(level=level, sites=tuple(sent), forests=forests, patients=patients)

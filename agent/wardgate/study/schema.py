@@ -26,7 +26,7 @@ from wardgate_gate.variables import Category, Number
 
 __all__ = ["Analysis", "CategorySpec", "DateSpec", "NumberSpec", "PatientRows", "Sites", "Study", "VariableSpec"]
 
-MOST_VARIABLES = 500
+MOST_VARIABLES = 1000
 MOST_ANALYSES = 50
 MOST_RULES = 50
 Prose = Annotated[str, Field(max_length=20_000)]

@@ -24,14 +24,16 @@ class Frames:
         self.rows, size = rows, len(random)
         self._axes = np.zeros_like(random)
         self._triangle = np.zeros((size, size, rows.patients))  # Z = axes · triangle
+        self.spare = np.bincount(rows.patient)  # dimensions outside the span
         for position, column in enumerate(random):
             inside, rest = self.split(column[None], position)
             length = np.sqrt(self._sum(rest[0] ** 2))
-            length[length <= 1e-10 * np.sqrt(self._sum(column**2))] = 0
+            # After nearly parallel columns, rounding alone can leave a rest where no dimension is left.
+            length[(length <= 1e-10 * np.sqrt(self._sum(column**2))) | (self.spare == 0)] = 0
+            self.spare -= length > 0
             self._triangle[:position, position], self._triangle[position, position] = inside[:, 0], length
             self._axes[position] = rest[0] / np.where(length > 0, length, np.inf)[rows.patient]
         self._filled = np.einsum("iim->im", self._triangle) > 0
-        self.spare = np.bincount(rows.patient) - self._filled.sum(axis=0)  # dimensions outside the span
 
     def _sum(self, values: Array) -> Array:
         return np.add.reduceat(values, self.rows.starts, axis=-1)
