@@ -56,6 +56,7 @@ class Trainer:
     def train(self, task: Task) -> tuple[list[api.Weights], Kept]:
         """The drafts, richest first, and what to keep."""
         layout, kept, fills = self.layout, self.kept, self._fills()
+        self._require_fitting_scales()
         sample, start = self._observed.filled(fills), layout.blank.with_flat(task.weights)
         inputs = api.learnable_inputs(sample) if kept.inputs is None else kept.inputs.astype(bool)
         if self.options.algorithm == "consensus":
@@ -77,6 +78,18 @@ class Trainer:
         else:
             drafts = [draft.replace(gradient_at="start"), draft] if self.options.algorithm == "mime-lite" else [draft]
         return drafts, kept.replace(inputs=inputs, fills=fills, trained=kept.trained | {task.round: trained})
+
+    def _require_fitting_scales(self) -> None:
+        """What leaves is rounded, so a number that is a mere speck on the study's scale would get a wrong weight."""
+        train = self.site.cohort.train
+        for name in self.options.predictors:
+            if isinstance(number := train.variables[name], api.Number):
+                scaled = (train.values[name][~train.lacks(name)] - number.origin) / number.spread
+                if scaled.size and np.ptp(scaled) and scaled.std() < max(abs(scaled.mean()) / 1000, 2e-5):
+                    raise api.Refusal(
+                        f"{name} varies too little, beside the range that the study gives it, to be fitted accurately. "
+                        "Ask the coordinator to narrow its range, or to give it a typical center and scale."
+                    )
 
     def _descend(self, sample: api.Sample, start: api.Network, inputs: api.Array, steps: Descent) -> api.Array:
         """Where a unit ends up responding to too few patients, train again with that unit held still."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.plugins.fedavg.driving import method_of, run
-from tests.plugins.fedavg.studies import curved, regression
+from tests.plugins.fedavg.studies import BINARY, STANDARD, curved, extracts_of, regression, study_of
 from wardgate import api
 from wardgate.model_file import parse_model
 from wardgate.reading.extract import read_by_site
@@ -23,6 +23,15 @@ from wardgate_gate.drafts.network_sample import Sample
 from wardgate_gate.site.reply import Reply
 
 SPLIT = {"validation": 0.2, "test": 0.3}
+
+
+@pytest.mark.parametrize("bounds", [(-10, 1e6), (-1e9, 1e9)])
+def test_a_range_too_wide_to_fit_accurately_is_refused(bounds):
+    rng = np.random.default_rng(0)
+    study = study_of({"age": {"type": "number", "range": bounds}, "other": STANDARD, "y": BINARY})
+    values = {"age": rng.normal(60, 10, 200), "other": rng.normal(size=200), "y": rng.integers(2, size=200)}
+    with pytest.raises(api.Refusal, match="age varies too little"):
+        run(study, extracts_of(study, {"site": values}))
 
 
 def texts(done):
