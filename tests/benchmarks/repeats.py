@@ -43,14 +43,15 @@ def main(draws=100, replicates=20):
         f"The curve against network size, {draws} draws": curve_of_a_study(draws),
         f"PEAL's simulation, {replicates} replicates": partial(simulation, replicates),
     }
+    with parallel_config(backend="sequential"):
+        alone = [timing.timed(run) for run in runs.values()]
+    spread = [timing.timed(run) for run in runs.values()]  # before Dask, which changes the environment of new processes
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with LocalCluster(n_workers=cpu_count(), threads_per_worker=1, **loopback) as cluster:
-        for name, run in runs.items():
-            with parallel_config(backend="sequential"):
-                alone, expected = timing.timed(run)
-            spread, found = timing.timed(run)
-            with Client(cluster), parallel_config(backend="dask"):
-                on_dask, again = timing.timed(run)
-            np.testing.assert_equal([found, again], [expected] * 2)
-            seconds = f"{alone.wall:.1f} s on one core, {spread.wall:.1f} s on all, {on_dask.wall:.1f} s on Dask"
-            timing.note(f"{name}: {seconds}, with the same results.")
+    cluster = LocalCluster(n_workers=cpu_count(), threads_per_worker=1, **loopback)
+    with cluster, Client(cluster), parallel_config(backend="dask"):
+        on_dask = [timing.timed(run) for run in runs.values()]
+    for name, *backends in zip(runs, alone, spread, on_dask, strict=True):
+        costs, (expected, *others) = zip(*backends, strict=True)
+        np.testing.assert_equal(others, [expected] * 2)
+        seconds = "{:.1f} s one after another, {:.1f} s on all cores, {:.1f} s on Dask".format(*(c.wall for c in costs))
+        timing.note(f"{name}: {seconds}, with the same results.")
