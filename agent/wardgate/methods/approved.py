@@ -2,11 +2,12 @@
 
 from wardgate.methods import catalogue
 from wardgate.methods.design import Design
-from wardgate.methods.host import Host, MessageT
+from wardgate.methods.host import Host
 from wardgate.methods.messages import Description, Planned
 from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
+from wardgate_gate.record import RecordT
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.people import People
 from wardgate_gate.trust.store import Store
@@ -44,7 +45,7 @@ class Methods:
                     self._store.delete("plugin", files_hash)
                     self._ledger.append("plugin revoked", method=method, hash=files_hash)
 
-    def call(self, method: str, returns: type[MessageT], step: str, *arguments: object) -> MessageT:
+    def call(self, method: str, returns: type[RecordT], step: str, *arguments: object) -> RecordT:
         return self.host.call(method, self.approved(), returns, step, *arguments)
 
     def describe(self, method: str) -> Description:

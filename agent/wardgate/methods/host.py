@@ -6,16 +6,15 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import Self
 
 from wardgate.methods import catalogue
 from wardgate.methods.messages import Failure
 from wardgate.methods.process import WorkerProcess, request_bytes
 from wardgate.progress import Cancelled
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, RecordT
 
-MessageT = TypeVar("MessageT", bound=Record)
 MOST_AT_ONCE = min(os.cpu_count() or 1, 4)
 # A further worker takes seconds to load its libraries, which only a method that has been this busy repays.
 SECONDS_BEFORE_ANOTHER = 1.0
@@ -53,8 +52,8 @@ class Host:
         self._pools: dict[str, _Pool] = {}
 
     def call(
-        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
-    ) -> MessageT:
+        self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object
+    ) -> RecordT:
         """Run a step of `Steps`. An outside plugin runs only if the hash of its files is among `approved`."""
         if step not in _SAME_FOR_EVERY_SITE:
             return self._ask(method, approved, returns, step, arguments)
@@ -67,8 +66,8 @@ class Host:
         return answer
 
     def _ask(
-        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, arguments: tuple[object, ...]
-    ) -> MessageT:
+        self, method: str, approved: Collection[str], returns: type[RecordT], step: str, arguments: tuple[object, ...]
+    ) -> RecordT:
         succeeded, body = self._run(*self._borrow(method, approved), step, arguments)
         if not succeeded:
             failure = Failure.from_bytes(body)

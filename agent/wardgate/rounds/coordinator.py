@@ -12,13 +12,14 @@ from wardgate.rounds.combining import combine, start
 from wardgate.rounds.concluding import conclude, withdrawals
 from wardgate.rounds.course import Course, Seat, Track
 from wardgate.rounds.dispatch import Dispatches, Label
-from wardgate.rounds.messages import Invitation, Outgoing, Task, now
+from wardgate.rounds.messages import Invitation, Outgoing, Task
 from wardgate.rounds.seats import Seats
 from wardgate.rounds.stages import SiteLine, Status, require
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.site.reply import Reply
 from wardgate_gate.trust.bundle import Opened, short_code
+from wardgate_gate.trust.ledger import now
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace

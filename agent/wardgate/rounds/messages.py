@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -12,11 +11,9 @@ from wardgate.methods.design import Design
 from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Broadcast, Record, digest
+from wardgate_gate.record import Broadcast, Record, RecordT, digest
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, app_version, short_code
 from wardgate_gate.trust.ledger import Head
-
-RecordT = TypeVar("RecordT", bound=Record)
 
 
 class Stale(Refusal):
@@ -134,10 +131,6 @@ class Received:
     @property
     def code(self) -> str:
         return short_code(self.reference)
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
 
 
 def payload_of(opened: Opened, kind: type[RecordT]) -> RecordT:

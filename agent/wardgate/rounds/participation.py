@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from wardgate.results import Results
 from wardgate.rounds.course import Course
-from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, now, payload_of, unusable
+from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, payload_of, unusable
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
 from wardgate_gate.site.desk import Says
 from wardgate_gate.trust.bundle import Opened
+from wardgate_gate.trust.ledger import now
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course, Seat, Standing
-from wardgate.rounds.messages import Late, Stale, now, payload_of, unusable
+from wardgate.rounds.messages import Late, Stale, payload_of, unusable
 from wardgate.rounds.stages import SiteLine
 from wardgate_gate.drafts.base import Output
 from wardgate_gate.errors import Refusal
@@ -12,6 +12,7 @@ from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest
 from wardgate_gate.site.reply import Content, Notice, Reply
 from wardgate_gate.trust.bundle import Opened, short_code
+from wardgate_gate.trust.ledger import now
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace

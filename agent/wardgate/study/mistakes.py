@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from datetime import date, time
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,9 +12,8 @@ from pydantic_core import ErrorDetails
 from wardgate.methods.design import suggestion
 from wardgate.study.spelling import shown
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record
+from wardgate_gate.record import RecordT
 
-RecordT = TypeVar("RecordT", bound=Record)
 Keys = tuple[str | int, ...]
 Schema = dict[str, Any]
 

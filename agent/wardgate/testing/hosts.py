@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wardgate.methods.host import Host, MessageT, MethodError
+from wardgate.methods.host import Host, MethodError
 from wardgate.methods.messages import Asked, Combined
 from wardgate.methods.steps import AtSite, Setting
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, RecordT
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Watching(Host):
         """A check has no use for loading in the background."""
 
     def call(
-        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
-    ) -> MessageT:
+        self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object
+    ) -> RecordT:
         try:
             response = super().call(method, approved, returns, step, *arguments)
         except MethodError as error:
@@ -66,8 +66,8 @@ class Renaming(Watching):
         self._names = {alias: name for name, alias in self._aliases.items()}
 
     def call(
-        self, method: str, approved: Collection[str], returns: type[MessageT], step: str, *arguments: object
-    ) -> MessageT:
+        self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object
+    ) -> RecordT:
         if not self._aliases or step == "plan":  # a plan is compared with the one that the sites accepted
             return super().call(method, approved, returns, step, *arguments)
         return self._outward(super().call(method, approved, returns, step, *map(self._inward, arguments)))

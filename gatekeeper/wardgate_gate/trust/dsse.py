@@ -1,15 +1,14 @@
 """Ed25519 signatures over exact bytes and their type (DSSE), and the JSON envelope that carries them."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import BaseModel, Field
 
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Binary, Record
+from wardgate_gate.record import Binary, Record, RecordT
 
-R = TypeVar("R", bound=Record)
 MIB = 1 << 20
 SIGNATURE_BYTES = 64
 
@@ -64,7 +63,7 @@ class _Versioned(BaseModel):
     version: int = 1
 
 
-def read_record(cls: type[R], data: bytes, what: str) -> R:
+def read_record(cls: type[RecordT], data: bytes, what: str) -> RecordT:
     """Parse a record of format version 1, telling a newer one from a damaged one."""
     try:
         return cls.from_bytes(data)

@@ -80,7 +80,7 @@ class Ledger:
         with self._store.database.snapshot():
             head = self.verify()
             identity = self._signer(self._tip())
-        closing = Closing(count=head.count, hash=head.hash, time=_now(), card=identity.card)
+        closing = Closing(count=head.count, hash=head.hash, time=now(), card=identity.card)
         return b"\n".join([*self._lines(head), signed_line(identity, closing), b""])
 
     def _append(self, event: str, study: str, details: dict[str, str | int | bool], next_card: Card | None) -> Entry:
@@ -89,7 +89,7 @@ class Ledger:
             identity = self._signer(tip)
             entry = Entry(
                 number=tip.head.count + 1,
-                time=_now(),
+                time=now(),
                 person=self._store.person,
                 event=event,
                 study=study,
@@ -129,5 +129,5 @@ class Ledger:
         return line
 
 
-def _now() -> datetime:
+def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)

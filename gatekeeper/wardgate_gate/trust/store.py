@@ -16,10 +16,10 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, RecordT
 from wardgate_gate.trust import keyring
 from wardgate_gate.trust.database import FILE_NAME, Damaged, Database, plain_file_errors
-from wardgate_gate.trust.dsse import MIB, R
+from wardgate_gate.trust.dsse import MIB
 from wardgate_gate.trust.identity import check_name
 
 PART_BYTES = 8 * MIB  # SQLite holds at most 1 GB in a row.
@@ -167,7 +167,7 @@ class Store:
             raise Damaged() from None
         return sorted(key for key in keys if key.startswith(prefix))
 
-    def load(self, cls: type[R], kind: str, key: str = "") -> R | None:
+    def load(self, cls: type[RecordT], kind: str, key: str = "") -> RecordT | None:
         data = self.get(kind, key)
         return None if data is None else cls.from_bytes(data)
 
@@ -180,7 +180,7 @@ class Store:
             with connection.blobopen("items", "data", found[0][0], readonly=True) as blob:
                 return blob.read(_STAMP_BYTES)
 
-    def load_once(self, cls: type[R], kind: str, key: str = "") -> R | None:
+    def load_once(self, cls: type[RecordT], kind: str, key: str = "") -> RecordT | None:
         """For a large record that is read often: it is decrypted and parsed again only after it has been put again."""
         if (stamp := self.stamp(kind, key)) is None:
             return None
