@@ -8,7 +8,6 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 RecordT = TypeVar("RecordT", bound="Record")
-PACKED = {"packed": True}
 
 
 class Record(BaseModel):
@@ -18,9 +17,13 @@ class Record(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
     )
 
-    def to_bytes(self, *, packed: bool = False) -> bytes:
-        """JSON. Packed arrays are base64: fast, for the workspace and the workers. Bundles carry plain lists."""
-        return self.__pydantic_serializer__.to_json(self, context=PACKED if packed else None)
+    def to_bytes(self, *, packed: bool = False, squeezed: bool | None = None) -> bytes:
+        """JSON, by default with everything spelled out, as in a reply.
+
+        Packed arrays are base64, which is fast, and squeezed forests are small. Packing squeezes unless told not to.
+        """
+        form = {"packed": packed, "squeezed": packed if squeezed is None else squeezed}
+        return self.__pydantic_serializer__.to_json(self, context=form)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -40,7 +40,7 @@ class Setting:
 
 
 def _text(record: Record, *, packed: bool = False) -> str:
-    return record.to_bytes(packed=packed).decode()
+    return record.to_bytes(packed=packed, squeezed=True).decode()
 
 
 def _asked(ask: Ask) -> messages.Asked:

@@ -159,7 +159,8 @@ def _risks_are_shared(risk: Array, leverage: float, k: int) -> list[Finding]:
 
 def _secret_randomness(rows: Rows, draft: Draft) -> np.random.Generator:
     """Patients' keys are hashes under the site's secret, so nobody outside can predict or re-roll this."""
-    seed = hashlib.sha256(rows.key.tobytes() + draft.to_bytes(packed=True)).digest()
+    content = draft.to_bytes(packed=True, squeezed=False)  # compressed bytes can differ from one computer to the next
+    seed = hashlib.sha256(rows.key.tobytes() + content).digest()
     return np.random.default_rng(int.from_bytes(seed))
 
 

@@ -1,7 +1,7 @@
 """Models made of other models."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import FOLDS, Rows
 from wardgate_gate.models.forest import MOST_NODES, Forest
-from wardgate_gate.models.forest_paths import Paths
+from wardgate_gate.models.forest_paths import Nodes, Paths
 from wardgate_gate.models.network import Network
 from wardgate_gate.record import Record
 
@@ -38,9 +38,15 @@ Member = Annotated[Network | Forest | OutOfFold, Field(discriminator="kind")]
 
 def check_nodes(members: Iterable[Network | Forest | OutOfFold]) -> None:
     """Scoring takes time in proportion to the nodes, so another party may not send any number of them."""
-    bases = (base for member in members for base in getattr(member, "members", [member]))
-    if sum(len(base.left) for base in bases if isinstance(base, Forest)) > MOST_NODES_TOGETHER:
+    bases = (base for one in members for base in (one.members if one.kind == "out-of-fold" else [one]))
+    if sum(len(base.left) for base in bases if base.kind == "forest") > MOST_NODES_TOGETHER:
         raise ValueError(f"the forests may have at most {MOST_NODES_TOGETHER} nodes together")
+
+
+@lru_cache(maxsize=32)
+def _paths(forests: tuple[Nodes, ...]) -> Paths:
+    """The same forests are blended in several ways, in every draft."""
+    return Paths(forests)
 
 
 class Blend(Record):
@@ -58,24 +64,24 @@ class Blend(Record):
         check_nodes(self.members)
         return self
 
-    @property
+    @cached_property
     def uses(self) -> frozenset[str]:
-        return frozenset[str]().union(*(member.uses for member in self.members))
+        return frozenset[str]().union(*{member.uses for member in self.members})
 
     @cached_property
     def _batches(self) -> list[tuple[Paths, Array]]:
         """Forests are scored together, as many at once as make one large forest."""
-        forests = {index: member for index, member in enumerate(self.members) if isinstance(member, Forest)}
+        forests = {index: member for index, member in enumerate(self.members) if member.kind == "forest"}
         batch = np.cumsum([len(forest.left) for forest in forests.values()]) // MOST_NODES
         positions = (np.array(list(forests))[batch == number] for number in np.unique(batch))
-        return [(Paths([forests[index] for index in some]), self.weights[some]) for some in positions]
+        return [(_paths(tuple(forests[index].nodes for index in some)), self.weights[some]) for some in positions]
 
     def raw(self, rows: Rows) -> Array:
         total = np.full(len(rows), self.intercept)
         for paths, weights in self._batches:
             total += paths.raw(rows, weights)
         for weight, member in zip(self.weights, self.members, strict=True):
-            if not isinstance(member, Forest):
+            if member.kind != "forest":
                 total += weight * member.raw(rows)
         return total
 

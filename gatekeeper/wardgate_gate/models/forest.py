@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.forest_paths import LEAF as LEAF
-from wardgate_gate.models.forest_paths import Paths
-from wardgate_gate.record import Record
+from wardgate_gate.models.forest_paths import Nodes, Paths
+from wardgate_gate.squeezing import Squeezable
 from wardgate_gate.variables import MOST_CODES
 
 MOST_DEPTH = 8
@@ -20,7 +20,7 @@ MOST_FEATURES = 2000
 LARGEST_VALUE = 1e4
 
 
-class Forest(Record):
+class Forest(Squeezable):
     """All trees' nodes in flat arrays. A split's children are the nodes `left` and `left + 1`.
 
     A number or an ordered category goes left when its code is below `cut`, and any other category
@@ -63,7 +63,7 @@ class Forest(Record):
             raise ValueError(f"a tree may be at most {MOST_DEPTH} splits deep")
         return True
 
-    @property
+    @cached_property
     def uses(self) -> frozenset[str]:
         return frozenset(self.features)
 
@@ -105,12 +105,17 @@ class Forest(Record):
         )
 
     @cached_property
+    def nodes(self) -> Nodes:
+        test = self.cut * 2 + (self.missing_left == 1)
+        return Nodes(self.features, self.base, self.roots, self.feature, test, self.left, self.value)
+
+    @cached_property
     def _paths(self) -> Paths:
-        return Paths([self])
+        return Paths([self.nodes])
 
     def sizes(self, rows: Rows, *among: Array) -> Array:
         """How many rows reach each node, and then how many of those that each of `among` flags."""
         return self._paths.sizes(rows, *among)
 
     def raw(self, rows: Rows) -> Array:
-        return self._paths.raw(rows, [1.0])
+        return self._paths.raw(rows, np.ones(1))

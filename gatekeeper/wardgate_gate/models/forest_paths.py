@@ -5,42 +5,56 @@ share a path, in any tree of any forest, become one term, and eight terms are su
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 
-if TYPE_CHECKING:
-    from wardgate_gate.models.forest import Forest
-
 LEAF = -1
 _BITS_AT_ONCE = 2**27
 _ROWS_AT_ONCE = 2**14
-_TESTS_AT_ONCE = 64
+_CELLS_AT_ONCE = 2**15  # of floats, to stay in the processor's cache
+_FEW_ROWS = 256  # below this, filling a table takes longer than the look-ups that it saves
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The arrays of one `Forest`. A node's test is twice its cut, plus one if a missing value goes left."""
+
+    features: tuple[str, ...]
+    base: float
+    roots: Array
+    feature: Array
+    test: Array
+    left: Array
+    value: Array
 
 
 class Paths:
     """Path 0 is taken by every row. Distinct split s sends its rows down the paths 2s + 1 (left) and 2s + 2."""
 
-    def __init__(self, forests: Sequence["Forest"]) -> None:
-        self._forests = forests
-        self._names = sorted({name for forest in forests for name in forest.features})
+    def __init__(self, forests: Sequence[Nodes]) -> None:
+        self._names = sorted(set[str]().union(*(forest.features for forest in forests)))
         position = {name: index for index, name in enumerate(self._names)}
-        starts = np.cumsum([0, *(len(forest.left) for forest in forests)])[:-1]
-        self._roots = np.concatenate([f.roots + start for f, start in zip(forests, starts, strict=True)])
-        self._left = np.concatenate([f.left + start for f, start in zip(forests, starts, strict=True)])
-        feature = np.concatenate([np.array([*map(position.get, f.features), LEAF])[f.feature] for f in forests])
-        test = np.concatenate([f.cut * 2 + (f.missing_left == 1) for f in forests]) + feature * 512
+        renumbered = {its: np.array([*map(position.get, its), LEAF]) for its in {f.features for f in forests}}
+        self._sizes = [len(forest.left) for forest in forests]
+        self._bases = np.array([forest.base for forest in forests])
+        self._values = np.concatenate([forest.value for forest in forests])
+        starts = np.cumsum([0, *self._sizes[:-1]])
+        self._roots = np.concatenate([f.roots for f in forests]) + starts.repeat([len(f.roots) for f in forests])
+        self._left = np.concatenate([forest.left for forest in forests]) + starts.repeat(self._sizes)
+        feature = np.concatenate([renumbered[forest.features][forest.feature] for forest in forests])
+        test = np.concatenate([forest.test for forest in forests]) + feature * 512
         is_split = feature != LEAF
-        self._tests, test[is_split] = np.unique(test[is_split], return_inverse=True)
+        self._tests, test[is_split] = _numbered(test[is_split])
 
         self._path = np.zeros(len(feature), np.intp)
         self._levels: list[tuple[Array, Array, Array]] = []  # the nodes, and each distinct split's path and test
         self._splits, nodes = 0, self._roots
         while (nodes := nodes[is_split[nodes]]).size:
-            distinct, split = np.unique(self._path[nodes] * len(self._tests) + test[nodes], return_inverse=True)
+            distinct, split = _numbered(self._path[nodes] * len(self._tests) + test[nodes])
             self._levels.append((nodes, *np.divmod(distinct, len(self._tests))))
             left = self._left[nodes]
             self._path[left] = 2 * (self._splits + split) + 1
@@ -57,33 +71,39 @@ class Paths:
                 count += np.bitwise_count(taken & _pack(flagged[None, chunk])).sum(axis=1, dtype=np.int64)
         return counts[:, self._path]
 
-    def raw(self, rows: Rows, weights: Sequence[float] | Array) -> Array:
+    def raw(self, rows: Rows, weights: Array) -> Array:
         """The forests' weighted sum. A row's score does not depend on which rows are scored with it."""
-        constant, tables = self._tables(weights)
+        constant, low, high = self._halves(weights)
+        tables = (high[:, :, None] + low[:, None, :]).reshape(-1, 256) if len(rows) >= _FEW_ROWS else None
         scores = np.empty(len(rows))
         for chunk, taken in self._taken(rows):
-            goes_left = np.zeros((8 * len(tables), taken.shape[1]), np.uint64)
+            goes_left = np.zeros((8 * len(low), taken.shape[1]), np.uint64)
             goes_left[: self._splits] = taken[1::2]
-            total = np.full(64 * taken.shape[1], constant)
-            for table, index in zip(tables, _byte_for_each_row(goes_left), strict=True):
+            eights, size = _byte_for_each_row(goes_left), chunk.stop - chunk.start
+            place = np.arange(eights.shape[1]).reshape(8, -1).T.ravel()[:size]
+            if tables is None:
+                scores[chunk] = _sum_of_halves(constant, low, high, eights.take(place, axis=1))
+                continue
+            total = np.full(eights.shape[1], constant)
+            for table, index in zip(tables, eights, strict=True):
                 total += table.take(index, mode="wrap")
-            scores[chunk] = total.reshape(8, -1).T.ravel()[: chunk.stop - chunk.start]
+            scores[chunk] = total[place]
         return scores
 
-    def _tables(self, weights: Sequence[float] | Array) -> tuple[float, Array]:
-        weighted = list(zip(weights, self._forests, strict=True))
+    def _halves(self, weights: Array) -> tuple[float, Array, Array]:
+        """The constant, and for each eight terms the 16 sums of its first four, and of its last four."""
         # Each node takes the value of its rightmost leaf, so that going right never adds anything.
-        value = np.concatenate([weight * forest.value for weight, forest in weighted])
+        value = weights.repeat(self._sizes) * self._values
         terms = np.zeros(-(-self._splits // 8) * 8)
         for nodes, _, _ in reversed(self._levels):
             left = self._left[nodes]
-            value[nodes] = value[left + 1]
-            terms += np.bincount(self._path[left] // 2, value[left] - value[nodes], len(terms))
+            value[nodes] = right = value[left + 1]
+            terms += np.bincount(self._path[left] >> 1, value[left] - right, len(terms))
         halves = np.zeros((16, len(terms) // 4))
         for bit in range(4):
             halves[1 << bit : 2 << bit] = halves[: 1 << bit] + terms[bit::4]
-        tables = (halves.T[1::2, :, None].copy() + halves.T[::2, None, :].copy()).reshape(-1, 256)
-        return sum(weight * forest.base for weight, forest in weighted) + value[self._roots].sum(), tables
+        constant = (weights * self._bases).cumsum()[-1] + value[self._roots].sum()
+        return constant, halves.T[::2].copy(), halves.T[1::2].copy()
 
     def _taken(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """For each chunk of rows: paths × words, with a bit for each row."""
@@ -110,11 +130,38 @@ class Paths:
         ordered = np.array([v.type == "number" or v.ordered for v in variables])[feature]
         first = np.where(ordered, 0, cut).astype(np.uint8)[:, None]
         run = np.where(ordered, np.minimum(cut, missing[feature]), cut < missing[feature]).astype(np.uint8)[:, None]
-        blocks = [slice(start, start + _TESTS_AT_ONCE) for start in range(0, len(cut), _TESTS_AT_ONCE)]
+        step = 32 * _CELLS_AT_ONCE // codes.shape[1]
+        blocks = [slice(start, start + step) for start in range(0, len(cut), step)]
         # Subtraction wraps around, so codes before the run fail too.
         passed = np.concatenate([_pack(codes[feature[block]] - first[block] < run[block]) for block in blocks])
         passed[missing_left] |= _pack(codes == missing[:, None])[feature[missing_left]]
         return passed
+
+
+def _numbered(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys, and each key's place among them. One plain sort is several times faster than np.unique."""
+    shift = len(keys).bit_length()
+    ordered = np.sort(keys << shift | np.arange(len(keys)))
+    rising, place = ordered >> shift, np.empty(len(keys), np.intp)
+    is_first = np.diff(rising, prepend=-1) > 0
+    place[ordered & (1 << shift) - 1] = is_first.cumsum() - 1
+    return rising[is_first], place
+
+
+def _sum_of_halves(constant: float, low: Array, high: Array, eights: Array) -> Array:
+    """The additions of a look-up in whole tables, in the same order, so that every last digit is the same."""
+    size = eights.shape[1]
+    step = _CELLS_AT_ONCE // size
+    # With a spare column, numpy adds row after row even for one patient.
+    amounts, starts = np.zeros((step + 1, size + 1)), 16 * np.arange(step)[:, None]
+    amounts[0] = constant
+    for done in range(0, len(eights), step):
+        bits = eights[done : done + step]
+        at = starts[: len(bits)]
+        ups, downs = high[done:].take(at + (bits >> 4), mode="wrap"), low[done:].take(at + (bits & 15), mode="wrap")
+        np.add(ups, downs, out=amounts[1 : len(bits) + 1, :size])
+        amounts[0] = amounts[: len(bits) + 1].sum(axis=0)
+    return amounts[0, :size]
 
 
 def _pack(flags: Array) -> Array:

@@ -1,0 +1,81 @@
+"""Records that recur in many messages, as each site's forest does in every other site's tasks, drafts and models."""
+
+import base64
+import zlib
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import (
+    ModelWrapValidatorHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
+
+from wardgate_gate.record import Record
+
+# Usually about 4. Text that would shrink further is padded, so a message's size still bounds the work of reading it.
+MOST_EXPANSION = 8
+_INSIDE = "squeezed text"  # which may not hold more of it
+_MOST_REMEMBERED = 32 * 2**20  # characters of squeezed text
+
+
+class Squeezable(Record):
+    """Squeezed, it is its `kind` and one compressed text, which is made once and parsed once."""
+
+    kind: str
+
+    @cached_property
+    def _squeezed(self) -> dict[str, str]:
+        plain = self.to_bytes()
+        text = base64.b64encode(zlib.compress(plain, 4)).decode()
+        return {"kind": self.kind, "squeezed": text.ljust(len(plain) // MOST_EXPANSION + 1)}
+
+    @model_serializer(mode="wrap")
+    def _write(self, spell_out: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        return self._squeezed if info.context and info.context["squeezed"] else spell_out(self)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        if isinstance(given, cls):
+            return given
+        if info.mode != "json" or not isinstance(given, dict):
+            return validate(given)
+        if given.keys() == {"kind", "squeezed"} and isinstance(given["squeezed"], str) and info.context != _INSIDE:
+            return _seen.parse(cls, given["squeezed"])
+        # This function gets JSON's arrays as lists, which strict validation does not take for tuples.
+        return validate({name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
+
+
+class _Seen:
+    """Records are immutable, so the same text can give the same record, with all that it has worked out."""
+
+    def __init__(self) -> None:
+        self._records: dict[tuple[type[Record], str], Any] = {}
+        self._size = 0
+
+    def parse(self, kind: type[Record], text: str) -> Any:
+        if (record := self._records.get((kind, text))) is None:
+            if self._size > _MOST_REMEMBERED:
+                self._records, self._size = {}, 0
+            parsed = kind.model_validate_json(_inflate(text), strict=True, context=_INSIDE)
+            record = self._records.setdefault((kind, text), parsed)
+            self._size += len(text)
+        return record
+
+
+def _inflate(text: str) -> bytes:
+    stream = zlib.decompressobj()
+    try:
+        plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), MOST_EXPANSION * len(text) + 1)
+    except zlib.error:
+        raise ValueError("squeezed text is damaged") from None
+    if not stream.eof or stream.unused_data:
+        raise ValueError("squeezed text is cut short, or too dense")
+    return plain
+
+
+_seen = _Seen()
