@@ -1,6 +1,8 @@
 """The paper's own recipe, which sends a row for each patient. It exists only as a rehearsal's comparison."""
 
+import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,16 +16,17 @@ if TYPE_CHECKING:
 
 FEWEST_PATIENTS = 20
 _STOPPING_FOLD, _WEIGHTING_FOLD = 0, 1
+_WORTH_THREADS = 100_000  # cells
 
 
-def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, classes: int) -> "Booster":
+def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, classes: int, threads: int = 1) -> "Booster":
     import lightgbm
 
     parameters: dict[str, Any] = (
         {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
     )
     parameters |= EXACT | {"max_depth": PAPER.depth, "num_leaves": 2**PAPER.depth, "learning_rate": PAPER.learning_rate}
-    parameters |= {"min_data_in_leaf": 10, "feature_pre_filter": False}
+    parameters |= {"min_data_in_leaf": 10, "feature_pre_filter": False, "num_threads": threads}
     training = lightgbm.Dataset(matrix[~stopping], outcomes[~stopping], params=parameters)
     booster = lightgbm.Booster(parameters, training)
     if stopping.any():
@@ -42,16 +45,20 @@ def risks(
     sites: Mapping[str, tuple[api.Array, api.Array, api.Array]], test: api.Array, classes: int, rng: np.random.Generator
 ) -> api.Array | None:
     """For each row of `test`, the risk of each grade or worse. A site is its matrix, outcomes and folds."""
-    bases = [
-        _fit(matrix[training], outcomes[training], fold[training] == _STOPPING_FOLD, classes)
+    able = [
+        (matrix[training], outcomes[training], fold[training] == _STOPPING_FOLD)
         for matrix, outcomes, fold in sites.values()
         if np.count_nonzero(training := fold != _WEIGHTING_FOLD) >= FEWEST_PATIENTS
         and len(np.unique(outcomes[training & (fold != _STOPPING_FOLD)])) == classes
     ]
     matrix, outcomes, fold = map(np.concatenate, zip(*sites.values(), strict=True))
     weighting = fold == _WEIGHTING_FOLD
-    if not bases or np.count_nonzero(weighting) < FEWEST_PATIENTS:
+    if not able or np.count_nonzero(weighting) < FEWEST_PATIENTS:
         return None
-    sent, of_test = (np.hstack([_beyond_first(base, rows) for base in bases]) for rows in (matrix[weighting], test))
-    meta = _fit(sent, outcomes[weighting], rng.permutation(len(sent)) % api.FOLDS == 0, classes)
+    scored = np.vstack([matrix[weighting], test])
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # LightGBM releases the interpreter's lock
+        by_base = np.hstack(list(threads.map(lambda site: _beyond_first(_fit(*site, classes), scored), able)))
+    sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])
+    stopping = rng.permutation(len(sent)) % api.FOLDS == 0
+    meta = _fit(sent, outcomes[weighting], stopping, classes, threads=0 if sent.size > _WORTH_THREADS else 1)
     return np.cumsum(_beyond_first(meta, of_test)[:, ::-1], axis=1)[:, ::-1]

@@ -16,6 +16,7 @@ import numpy as np
 from wardgate_gate.arrays import Array
 from wardgate_gate.drafts.isolation import span
 from wardgate_gate.scoring.floor import Floor
+from wardgate_gate.scoring.strain import Strain
 
 LEAST_DOUBT = 1 / 3  # the variance that must remain in the best estimate of a thin count
 _WIDEST_GAPS = 5
@@ -27,7 +28,8 @@ class Known:
     patients: int
     exact: Array  # an orthonormal basis of the sums that are known exactly
     rounded: Array  # the weights of the others, in standard deviations of their rounding: half steps
-    _strains: dict[int, float] = field(default_factory=dict, init=False, repr=False)
+    _begun: Array | None = field(default=None, repr=False)  # `_blurred` for the first few of `rounded`
+    _strains: dict[int, Strain] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def nothing(cls, indicators: int, patients: int) -> Self:
@@ -43,7 +45,8 @@ class Known:
 
     def with_rounded(self, figures: Sequence[tuple[Array, float]]) -> "Known":
         columns = (weights.ravel() / (step / 2) for weights, step in figures)
-        return Known(self.patients, self.exact, np.column_stack([self.rounded, *columns]))
+        begun = None if self.is_faint else self._blurred[0]
+        return Known(self.patients, self.exact, np.column_stack([self.rounded, *columns]), begun)
 
     @cached_property
     def is_faint(self) -> bool:
@@ -51,17 +54,21 @@ class Known:
         return bool((np.abs(self.rounded).max(axis=0, initial=0) ** 2).sum() <= 1)
 
     @cached_property
-    def _axes(self) -> tuple[Array, Array, Array]:
-        """What the rounded figures add to the exact ones: orthogonal columns, their squared lengths, and the turn."""
-        added = self._beyond_exact(self.rounded)
-        strengths, turn = np.linalg.eigh(added.T @ added)
-        return added @ turn, np.maximum(strengths, 0), turn
+    def _blurred(self) -> tuple[Array, Array]:
+        """The rounded figures' part of `basis`, and the triangle that made its last columns from the newest figures.
+
+        This is Gram–Schmidt, which costs far less than starting again for each figure that is tried.
+        """
+        begun = self.rounded[:, :0] if self._begun is None else self._begun
+        new = self._beyond_exact(self.rounded[:, begun.shape[1] :])
+        overlap = begun.T @ new
+        triangle = np.linalg.inv(np.linalg.cholesky(np.eye(new.shape[1]) + new.T @ new - overlap.T @ overlap))
+        return np.hstack([begun, (new - begun @ overlap) @ triangle.T]), triangle
 
     @property
     def basis(self) -> Array:
         """The patients' rows of an orthonormal basis of all the figures, in which the rounding has rows too."""
-        axes, strengths, _ = self._axes
-        return np.hstack([self.exact, axes / np.sqrt(strengths + 1)])
+        return np.hstack([self.exact, self._blurred[0]])
 
     def singles_out(self, k: int, caution: float = 1.0, before: "Known | None" = None) -> bool:
         """Whether m patients, fewer than k, carry over m/(m + caution) of a combination, its rounding included.
@@ -69,44 +76,31 @@ class Known:
         That is a half for one patient. Caution only keeps room, so it does not stop what adds little to `before`.
         """
         strain = self._strain(k)
-        return strain > 1 or (strain * caution > 1 and (before is None or strain > before._strain(k) + _LITTLE))
+        if (found := strain.up_to(1 / caution)) <= 1 / caution:
+            return False
+        if found > 1 or before is None:
+            return True
+        limit = min(before._strain(k).up_to(1) + _LITTLE, 1)
+        return strain.up_to(limit) > limit
 
-    def _strain(self, k: int) -> float:
+    def _strain(self, k: int) -> Strain:
         if k not in self._strains:
-            self._strains[k] = self._search(k)
+            self._strains[k] = Strain(self.basis, self.patients, k)
         return self._strains[k]
 
-    def _search(self, k: int) -> float:
-        """The greatest odds of a group's share, over its size; any figure above 1 will do for one that is too great.
-
-        Groups of over a quarter of the part are left to `pins_thin_count`.
-        """
-        basis = self.basis
-        sizes = np.arange(1, min(k - 1, max(self.patients // 4, 1)) + 1)
-        leverage = np.einsum("ij,ij->i", basis, basis)
-        # A group with a strain of ½ has a member who carries this much, so most large sites need no search.
-        by_indicator = leverage.reshape(-1, self.patients)
-        suspects = np.flatnonzero(by_indicator.sum(axis=0) > 1 / (sizes[-1] + 2))
-        if not suspects.size:
-            return 0.0
-        strain = 0.0
-        directions = basis[by_indicator[:, suspects].argmax(axis=0) * self.patients + suspects]
-        for _ in range(6):  # from each suspect, move to the combination that its heaviest patients carry best
-            directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
-            combined = (directions @ basis.T).reshape(len(directions), -1, self.patients)
-            carried = (combined**2).sum(axis=1)
-            heaviest = -np.sort(np.partition(-carried, len(sizes) - 1)[:, : len(sizes)])
-            shares = heaviest.cumsum(axis=1).max(axis=0)
-            strain = max(strain, (shares / np.maximum(1 - shares, 1e-12) / sizes).max() - 1e-9)
-            if strain > 1:
-                break
-            directions = (combined * (carried >= heaviest[:, -1:])[:, None]).reshape(len(directions), -1) @ basis
-        return strain
-
     def peculiar(self, column: int) -> Array:
-        """Indicators × patients: the part of a rounded figure's weights that no other figure shares."""
-        axes, strengths, turn = self._axes
-        return (axes @ (turn[column] / (strengths + 1))).reshape(-1, self.patients)
+        """Indicators × patients: the part of a figure's weights that no other shares. It must be one just added."""
+        blurred, triangle = self._blurred
+        first = blurred.shape[1] - len(triangle)
+        assert column >= first
+        return (blurred[:, first:] @ triangle[:, column - first]).reshape(-1, self.patients)
+
+    @cached_property
+    def _axes(self) -> tuple[Array, Array]:
+        """What the rounded figures add to the exact ones: orthogonal columns, and their squared lengths."""
+        added = self._beyond_exact(self.rounded)
+        strengths, turn = np.linalg.eigh(added.T @ added)
+        return added @ turn, np.maximum(strengths, 0)
 
     def pins_thin_count(
         self, contrast: Array, happened: Array, among: Array, orders: Sequence[Array], floor: Floor, caution: float
@@ -115,39 +109,47 @@ class Known:
 
         `contrast` makes the event from the indicators. The groups are runs of those `among`, sorted by each order.
         """
-        (axes, strengths, _), k = self._axes, floor.k
-        exact, added = (
-            np.tensordot(contrast, part.reshape(len(contrast), self.patients, part.shape[1]), 1)[among]
-            for part in (self.exact, axes)
-        )
-        columns = np.column_stack([np.ones(len(exact)), happened[among], floor.marks[among], exact, added])
-        totals = np.vstack([_totals_of_thin_runs(columns, order[among], floor) for order in orders])
-        size, (of_exact, of_added) = totals[:, 0], np.hsplit(totals[:, 3:] ** 2, [exact.shape[1]])
-        variance = np.minimum(k / 2 / size, 0.25)  # of one patient's outcome, in a group with few events
-        before = variance * (size * (contrast @ contrast) - of_exact.sum(axis=1))
-        learned = variance**2 * (of_added / (np.outer(variance, strengths) + 1)).sum(axis=1)
-        # A group that is nearly one whose count was released has little doubt to begin with.
-        return bool((before - learned < caution * np.minimum(LEAST_DOUBT, before / 6) - 1e-9).any())
+
+        def runs(added: Array) -> tuple[Array, Array, Array]:
+            """For each: the variance of one patient's outcome, the doubt that may go, and its squared totals."""
+            exact, added = (
+                np.tensordot(contrast, part.reshape(len(contrast), self.patients, part.shape[1]), 1)[among]
+                for part in (self.exact, added)
+            )
+            columns = np.hstack([exact, added])
+            found = [_totals_of_thin_runs(columns, happened[among], order[among], floor.among(among)) for order in orders]
+            size, squares = np.concatenate([sizes for sizes, _ in found]), np.vstack([its for _, its in found]) ** 2
+            variance = np.minimum(floor.k / 2 / size, 0.25)  # in a group with few events
+            before = variance * (size * (contrast @ contrast) - squares[:, : exact.shape[1]].sum(axis=1))
+            # A group that is nearly one whose count was released has little doubt to begin with.
+            spare = before - caution * np.minimum(LEAST_DOUBT, before / 6) + 1e-9
+            return variance, spare, squares[:, exact.shape[1] :]
+
+        # What a recipient learns is at most this, which spares finding the axes for nearly every figure.
+        variance, spare, squares = runs(self._blurred[0])
+        if (variance * squares.sum(axis=1) <= spare).all():
+            return False
+        variance, spare, squares = runs(self._axes[0])
+        return bool((variance**2 * (squares / (np.outer(variance, self._axes[1]) + 1)).sum(axis=1) > spare).any())
 
 
-def _totals_of_thin_runs(columns: Array, order: Array, floor: Floor) -> Array:
-    """A run reaches one end of the order, or lies between two of its widest gaps. Columns begin: 1, event, mark."""
+def _totals_of_thin_runs(columns: Array, events: Array, order: Array, floor: Floor) -> tuple[Array, Array]:
+    """With their sizes first. A run reaches one end of the order, or lies between two of its widest gaps."""
     ranked = np.argsort(order, kind="stable")
     widest = np.sort(np.argsort(np.diff(order[ranked]))[-_WIDEST_GAPS:] + 1)
-    inner = np.array(list(combinations(widest, 2)), int).reshape(-1, 2)
+    inner = np.array(list(combinations(widest.tolist(), 2)), int).reshape(-1, 2)
     every = np.arange(1, len(order) + 1)
     starts = np.concatenate([0 * every, every - 1, inner[:, 0]])
     ends = np.concatenate([every, 0 * every + len(order), inner[:, 1]])
-    counts = _running(columns[:, :3].take(ranked, axis=0))
-    sizes, events, marks = (counts.take(ends, axis=0) - counts.take(starts, axis=0)).T
-    thin = np.minimum(events, sizes - events) < floor.for_groups(marks)
+    cases, marks = (its[ends] - its[starts] for its in (_running(events[ranked]), _running(floor.marks[ranked])))
+    thin = np.minimum(cases, ends - starts - cases) < floor.for_groups(marks)
     starts, ends = starts[thin], ends[thin]
-    # At a large site few patients are in any thin run, and the other columns are summed over only them.
-    open_runs = np.bincount(starts, minlength=len(counts)) - np.bincount(ends, minlength=len(counts))
+    # At a large site few patients are in any thin run, and the columns are summed over only them.
+    open_runs = np.bincount(starts, minlength=len(order) + 1) - np.bincount(ends, minlength=len(order) + 1)
     inside = np.flatnonzero(open_runs.cumsum())
     running = _running(columns[ranked[inside]])
-    return running[np.searchsorted(inside, ends)] - running[np.searchsorted(inside, starts)]
+    return ends - starts, running[np.searchsorted(inside, ends)] - running[np.searchsorted(inside, starts)]
 
 
-def _running(columns: Array) -> Array:
-    return np.vstack([np.zeros(columns.shape[1]), columns.cumsum(axis=0)])
+def _running(values: Array) -> Array:
+    return np.cumulative_sum(values, axis=0, include_initial=True)
