@@ -1,6 +1,8 @@
 """Where a study stands at one site, and the checks on what its coordinator sends."""
 
+import zlib
 from datetime import datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from wardgate.results import Results
@@ -69,7 +71,7 @@ class Inbox:
         return Task.from_bytes(self._store.get("task", self._study) or b"")
 
     def results(self, version: int) -> Results:
-        return Results.from_bytes(self._store.get("results", f"{self._study}/{version}") or b"")
+        return _inflated(self._store.get("results", f"{self._study}/{version}") or b"")
 
     def require_remembered(self, own: Opened) -> None:
         """A restored coordinator needs its own site's replies again, so that site must not run ahead of it.
@@ -157,8 +159,19 @@ class Inbox:
                 f"The results from {opened.sender.name} describe another study than the one that this site was "
                 "invited to. Do not use them, and phone the coordinator."
             )
-        self._store.put("results", f"{self._study}/{agreement.version}", opened.payload)
+        self._store.put("results", f"{self._study}/{agreement.version}", _deflated(opened.payload))
         self._arrived(opened, task="", asked=False, concluded=(*self.state.concluded, agreement.version))
 
     def _arrived(self, opened: Opened, **changes: object) -> None:
         self.update(exchange=opened.header.exchange, reference=opened.reference, received=now(), **changes)
+
+
+# The results of hundreds of sites run to megabytes, and each of a rehearsal's sites stores the same ones.
+@lru_cache(maxsize=1)
+def _deflated(results: bytes) -> bytes:
+    return zlib.compress(results, 3)
+
+
+@lru_cache(maxsize=1)
+def _inflated(stored: bytes) -> Results:
+    return Results.from_bytes(zlib.decompress(stored))
