@@ -19,7 +19,7 @@ _STOPPING_FOLD, _WEIGHTING_FOLD = 0, 1
 _WORTH_THREADS = 100_000  # cells
 
 
-def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, classes: int, threads: int = 1) -> "Booster":
+def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, *, classes: int, threads: int = 1) -> "Booster":
     import lightgbm
 
     parameters: dict[str, Any] = (
@@ -57,8 +57,8 @@ def risks(
         return None
     scored = np.vstack([matrix[weighting], test])
     with ThreadPoolExecutor(os.cpu_count()) as threads:  # LightGBM releases the interpreter's lock
-        by_base = np.hstack(list(threads.map(lambda site: _beyond_first(_fit(*site, classes), scored), able)))
+        by_base = np.hstack(list(threads.map(lambda one: _beyond_first(_fit(*one, classes=classes), scored), able)))
     sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])
     stopping = rng.permutation(len(sent)) % api.FOLDS == 0
-    meta = _fit(sent, outcomes[weighting], stopping, classes, threads=0 if sent.size > _WORTH_THREADS else 1)
+    meta = _fit(sent, outcomes[weighting], stopping, classes=classes, threads=0 if sent.size > _WORTH_THREADS else 1)
     return np.cumsum(_beyond_first(meta, of_test)[:, ::-1], axis=1)[:, ::-1]

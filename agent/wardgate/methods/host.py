@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from wardgate.methods import catalogue
+from wardgate.methods import catalogue, pickling
 from wardgate.methods.messages import Failure
-from wardgate.methods.process import WorkerProcess, request_bytes
+from wardgate.methods.process import WorkerProcess
 from wardgate.progress import Cancelled
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
@@ -59,7 +59,7 @@ class Host:
             return self._ask(method, approved, returns, step, arguments)
         with self._lock:
             answers = self._pool(method, approved).answers if method in self._pools else {}
-        if not isinstance(answer := answers.get(request := request_bytes(step, arguments)), returns):
+        if not isinstance(answer := answers.get(request := pickling.as_bytes((step, arguments))), returns):
             if len(answers) >= _MOST_REMEMBERED:
                 answers.clear()
             answer = answers[request] = self._ask(method, approved, returns, step, arguments)

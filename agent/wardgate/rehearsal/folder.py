@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +38,9 @@ def rehearse(
     with Host() as host:
         for analysis in study.analyses.values():
             host.warm_up(analysis.method, list((plugins or {}).values()))
-        extracts = read_by_site(data, study, site_column, matching=matching, progress=progress)
-        rehearsal = play(study, extracts, seed=seed, plugins=plugins, host=host, progress=progress)
+        read = partial(read_by_site, data, study, site_column, matching=matching, progress=progress)
+        # No name here holds the extracts, so that their memory is freed once the cohorts are made.
+        rehearsal = play(study, read(), seed=seed, plugins=plugins, host=host, progress=progress)
     progress("Writing the report", None)
     files = _files(rehearsal)
     for path in earlier:

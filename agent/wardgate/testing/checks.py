@@ -92,7 +92,9 @@ class _Trial:
     def play(self, extracts: Mapping[str, Extract], promise: Promise, *, compare: bool = False) -> Rehearsal:
         self.host.calls = []
         try:
-            played = play(self.study, extracts, seed=self.seed, plugins=self.plugins, host=self.host, compare=compare)
+            played = play(
+                self.study, extracts, seed=self.seed, plugins=self.plugins, host=self.host, compare=compare, processes=1
+            )
         except MethodError as error:
             raise BrokenContract(promise, error.details or str(error)) from None
         if self.host.crashes:

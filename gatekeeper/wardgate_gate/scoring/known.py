@@ -109,6 +109,7 @@ class Known:
 
         `contrast` makes the event from the indicators. The groups are runs of those `among`, sorted by each order.
         """
+        events, floor = happened[among], floor.among(among)
 
         def runs(added: Array) -> tuple[Array, Array, Array]:
             """For each: the variance of one patient's outcome, the doubt that may go, and its squared totals."""
@@ -117,7 +118,7 @@ class Known:
                 for part in (self.exact, added)
             )
             columns = np.hstack([exact, added])
-            found = [_totals_of_thin_runs(columns, happened[among], order[among], floor.among(among)) for order in orders]
+            found = [_totals_of_thin_runs(columns, events, order[among], floor) for order in orders]
             size, squares = np.concatenate([sizes for sizes, _ in found]), np.vstack([its for _, its in found]) ** 2
             variance = np.minimum(floor.k / 2 / size, 0.25)  # in a group with few events
             before = variance * (size * (contrast @ contrast) - squares[:, : exact.shape[1]].sum(axis=1))
