@@ -28,14 +28,21 @@ class Squeezable(Record):
     kind: str
 
     @cached_property
-    def _squeezed(self) -> dict[str, str]:
-        plain = self.to_bytes()
-        text = base64.b64encode(zlib.compress(plain, 4)).decode()
-        return {"kind": self.kind, "squeezed": text.ljust(len(plain) // MOST_EXPANSION + 1)}
+    def _written(self) -> dict[str, Any]:
+        return {}
 
     @model_serializer(mode="wrap")
     def _write(self, spell_out: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        return self._squeezed if info.context and info.context["squeezed"] else spell_out(self)
+        if not (form := next((form for form in ("squeezed", "packed") if (info.context or {}).get(form)), None)):
+            return spell_out(self)
+        if form not in self._written:
+            self._written[form] = self._squeeze() if form == "squeezed" else spell_out(self)
+        return self._written[form]
+
+    def _squeeze(self) -> dict[str, str]:
+        plain = self.to_bytes()
+        text = base64.b64encode(zlib.compress(plain, 4)).decode()
+        return {"kind": self.kind, "squeezed": text.ljust(len(plain) // MOST_EXPANSION + 1)}
 
     @model_validator(mode="wrap")
     @classmethod

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wardgate import api
-from wardgate_fedavg.tensors import mean_of, tensor
+from wardgate_fedavg.tensors import mean_of, tensor, with_ones
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,7 +41,7 @@ class Descent:
             offset = tensor(-self.proximal * start.flat + (0 if self.drift is None else self.drift))
             gradient, mean, square = (torch.zeros_like(weights) for _ in range(3))
             backward = _Backward(start.shape, sample.link, weights, gradient)
-            design, target = tensor(np.column_stack([sample.design, np.ones(len(sample))])), tensor(sample.target)
+            design, target = with_ones(sample.design), tensor(sample.target)
             # Batches are of equal size, since a last one of a few patients would leave their mark on the weights.
             batches, step = -(-len(sample) // self.batch_size), 0
             for _ in range(self.epochs):

@@ -14,11 +14,12 @@ from wardgate_stacking.options import Boosting
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
 
-# With these, the trees are the same on any number of threads. Sites train side by side, so each takes one.
+# With these, the trees are the same on any number of threads.
 EXACT = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 _BINNING = EXACT | {"min_data_in_bin": 1, "feature_pre_filter": False, "enable_bundle": False}
 _BINNING |= {"bin_construct_sample_cnt": 10_000}  # the values are already a few codes
 _SCORED_EVERY, _WINDOW, _TOLERANCE = 10, 5, 0.0005
+_WORTH_THREADS = 2_000_000  # values; with fewer, threads mostly wait for one another
 _LARGEST_LEAF = 1.0  # in log-odds
 _MANY_PREDICTORS = 100  # beyond this the folds' models would take most of the time, so folds are left out in pairs
 _FOLD_RATE = 0.5  # the folds' models only weigh the site's own model, so they take fewer and longer steps
@@ -33,6 +34,11 @@ def load_lightgbm() -> None:
     finally:
         for name in unused:
             del sys.modules[name]
+
+
+def threads_for(values: int) -> int:
+    """0 is every core."""
+    return 0 if values > _WORTH_THREADS else 1
 
 
 def log_odds(events: api.Array) -> float:
@@ -56,15 +62,13 @@ def grow(booster: "Booster", trees: int, *, early_stopping: bool) -> None:
 class Trainer:
     """Bins a site's rows once, for all of its models."""
 
-    def __init__(
-        self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator, *, every_core: bool = False
-    ) -> None:
+    def __init__(self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator) -> None:
         import lightgbm
 
         self._rows, self._k, self._rng = rows, k, rng
         self._is_wide = len(predictors) > _MANY_PREDICTORS
         self._coding = Coding(rows, predictors)
-        self._binning = _BINNING | {"num_threads": 0 if every_core else 1}
+        self._binning = _BINNING | {"num_threads": threads_for(len(rows) * len(predictors))}
         data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=self._binning)
         self._data = data.construct()
         self._subsets: dict[bytes, Dataset] = {}

@@ -31,7 +31,7 @@ def compare(
     first, labels = next(iter(sites.values())), level_labels(options, design)
     is_quick = len(training.rows) * len(options.predictors) * (len(labels) + 1) <= QUICK
     with_paper = is_quick if options.paper_comparison is None else options.paper_comparison
-    trainer = Trainer(training.rows, options.predictors, first.cohort.k, first.rng, every_core=not is_quick)
+    trainer = Trainer(training.rows, options.predictors, first.cohort.k, first.rng)
     pooled = {
         name: lineup.predictor(options, (trainer.fit(training.outcomes >= level, settings) for level in labels))
         for name, settings in [(lineup.POOLED, options), *[(lineup.POOLED_DEEP, PAPER)] * with_paper]

@@ -72,6 +72,7 @@ def serve(name: str) -> None:
             status, body = b"-", Failure(message=message, details=traceback.format_exc()).to_bytes()
         responses.write(status + len(body).to_bytes(8) + body)
         responses.flush()
+        del arguments, body  # an idle worker holds no patients
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from wardgate_gate.record import RecordT
 
 T = TypeVar("T")
 SITES_FOR_A_PROCESS = 10  # fewer do not repay loading the libraries again
-_CELLS_FOR_A_SITE = 50_000  # a site's steps take about as long as so many more values would
-_SMALL_SITE = 20_000  # rows; past this, the gate's time goes on arithmetic, which other threads can run beside
+_VALUES_FOR_A_SITE = 50_000  # a site's steps take about as long as so many more values would
+_SMALL_SITE = 200_000  # values; past this, the gate's time goes on arithmetic, which other threads can run beside
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -55,13 +55,12 @@ class _InTurn(Host):
             return self._host.call(method, approved, returns, step, *arguments)
 
 
-def _deal(study: Study, extracts: Mapping[str, Extract], processes: int) -> dict[str, int]:
+def _deal(sizes: Mapping[str, int], only_evaluate: Collection[str], processes: int) -> dict[str, int]:
     """Each site's process: the largest site first, to whichever has least to do. Those that train are evened out."""
-    work = {name: len(one.position) * len(one.values) + _CELLS_FOR_A_SITE for name, one in extracts.items()}
     loads, dealt = [0] * processes, {}
-    for name in sorted(work, key=lambda name: (name in study.sites.evaluate_only, -work[name])):
+    for name in sorted(sizes, key=lambda name: (name in only_evaluate, -sizes[name])):
         dealt[name] = loads.index(min(loads))
-        loads[dealt[name]] += work[name]
+        loads[dealt[name]] += sizes[name] + _VALUES_FOR_A_SITE
     return dealt
 
 
@@ -72,8 +71,9 @@ class Cast:
         self, stage: Stage, host: Host, study: Study, extracts: Mapping[str, Extract], processes: int | None
     ) -> None:
         processes = processes or max(min(MOST_AT_ONCE, len(extracts) // SITES_FOR_A_PROCESS), 1)
-        self._process_of = _deal(study, extracts, processes)
-        self._small = {name for name, one in extracts.items() if len(one.position) <= _SMALL_SITE}
+        sizes = {name: len(one.position) * len(one.values) for name, one in extracts.items()}
+        self._process_of = _deal(sizes, study.sites.evaluate_only, processes)
+        self._small = {name for name, size in sizes.items() if size <= _SMALL_SITE}
         self._in_turn = _InTurn(host)
         with ExitStack() as stack:
             self._apart = [stack.enter_context(closing(TroupeApart(stage))) for _ in range(processes - 1)]

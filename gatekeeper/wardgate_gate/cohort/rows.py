@@ -60,10 +60,15 @@ class Rows:
         """A cross-validation fold that no study can re-roll."""
         return (self.key % np.uint64(FOLDS)).astype(np.intp)
 
-    @cached_property
+    @property
     def first(self) -> "Rows":
         """Each patient's first row only."""
-        return self if self.patients == len(self) else self.take(self.starts)
+        # Rows that referred to themselves would stay in memory until the next search for cycles.
+        return self if self.patients == len(self) else self._first
+
+    @cached_property
+    def _first(self) -> "Rows":
+        return self.take(self.starts)
 
     def codes(self, name: str) -> Array:
         """Levels, or bins of the grid, with missing last."""

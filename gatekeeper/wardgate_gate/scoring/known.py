@@ -5,7 +5,7 @@ of their figures would rest on a few patients, but those differences are lost in
 to know every patient's predictors. A figure is a column of weights, with a row for each indicator of each patient.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -24,51 +24,71 @@ _LITTLE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
+class Blurred:
+    """One figure that is not known exactly."""
+
+    weights: Array
+    blur: float = 1.0  # the standard deviation of its rounding: half a step
+
+    @property
+    def column(self) -> Array:
+        return self.weights.ravel() / self.blur
+
+    @cached_property
+    def reach(self) -> float:
+        """The most that one patient moves it, in units of its blur."""
+        return float(np.abs(self.weights).max(initial=0)) / self.blur
+
+
+@dataclass(frozen=True, eq=False)
 class Known:
     patients: int
     exact: Array  # an orthonormal basis of the sums that are known exactly
-    rounded: Array  # the weights of the others, in standard deviations of their rounding: half steps
-    _begun: Array | None = field(default=None, repr=False)  # `_blurred` for the first few of `rounded`
+    rounded: tuple[Blurred, ...] = ()
+    _begun: Array | None = field(default=None, repr=False)  # `_orthogonal` for the first few of `rounded`
     _strains: dict[int, Strain] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def nothing(cls, indicators: int, patients: int) -> Self:
-        return cls(patients, np.zeros((indicators * patients, 0)), np.zeros((indicators * patients, 0)))
+        return cls(patients, np.zeros((indicators * patients, 0)))
 
     def with_exact(self, weights: Sequence[Array]) -> "Known":
-        added = self._beyond_exact(np.column_stack([one.ravel() for one in weights]))
+        added = self._beyond_exact([one.ravel() for one in weights])
         added = span(added[:, np.linalg.norm(added, axis=0) > 1e-6])
         return Known(self.patients, np.hstack([self.exact, added]), self.rounded)
 
-    def _beyond_exact(self, columns: Array) -> Array:
-        return columns - self.exact @ (self.exact.T @ columns)
+    def _beyond_exact(self, columns: Iterable[Array]) -> Array:
+        beyond: Array = np.fromiter(columns, np.dtype((float, (len(self.exact),))))
+        beyond -= beyond @ self.exact @ self.exact.T
+        return beyond.T
 
     def with_rounded(self, figures: Sequence[tuple[Array, float]]) -> "Known":
-        columns = (weights.ravel() / (step / 2) for weights, step in figures)
-        begun = None if self.is_faint else self._blurred[0]
-        return Known(self.patients, self.exact, np.column_stack([self.rounded, *columns]), begun)
+        rounded = (*self.rounded, *(Blurred(weights, step / 2) for weights, step in figures))
+        return Known(self.patients, self.exact, rounded, None if self.is_faint else self._orthogonal[0])
 
     @cached_property
     def is_faint(self) -> bool:
         """Whether all the rounded figures together move by under half a step for any patient, as at a large site."""
-        return bool((np.abs(self.rounded).max(axis=0, initial=0) ** 2).sum() <= 1)
+        return sum(one.reach**2 for one in self.rounded) <= 1
 
     @cached_property
-    def _blurred(self) -> tuple[Array, Array]:
+    def _orthogonal(self) -> tuple[Array, Array]:
         """The rounded figures' part of `basis`, and the triangle that made its last columns from the newest figures.
 
         This is Gram–Schmidt, which costs far less than starting again for each figure that is tried.
         """
-        begun = self.rounded[:, :0] if self._begun is None else self._begun
-        new = self._beyond_exact(self.rounded[:, begun.shape[1] :])
+        begun = self.exact[:, :0] if self._begun is None else self._begun
+        new = self._beyond_exact(one.column for one in self.rounded[begun.shape[1] :])
         overlap = begun.T @ new
         triangle = np.linalg.inv(np.linalg.cholesky(np.eye(new.shape[1]) + new.T @ new - overlap.T @ overlap))
+        if not begun.size:
+            return new @ triangle.T, triangle
         return np.hstack([begun, (new - begun @ overlap) @ triangle.T]), triangle
 
     @property
     def basis(self) -> Array:
         """The patients' rows of an orthonormal basis of all the figures, in which the rounding has rows too."""
-        return np.hstack([self.exact, self._blurred[0]])
+        return np.hstack([self.exact, self._orthogonal[0]])
 
     def singles_out(self, k: int, caution: float = 1.0, before: "Known | None" = None) -> bool:
         """Whether m patients, fewer than k, carry over m/(m + caution) of a combination, its rounding included.
@@ -90,15 +110,15 @@ class Known:
 
     def peculiar(self, column: int) -> Array:
         """Indicators × patients: the part of a figure's weights that no other shares. It must be one just added."""
-        blurred, triangle = self._blurred
-        first = blurred.shape[1] - len(triangle)
+        columns, triangle = self._orthogonal
+        first = len(self.rounded) - len(triangle)
         assert column >= first
-        return (blurred[:, first:] @ triangle[:, column - first]).reshape(-1, self.patients)
+        return (columns[:, first:] @ triangle[:, column - first]).reshape(-1, self.patients)
 
     @cached_property
     def _axes(self) -> tuple[Array, Array]:
         """What the rounded figures add to the exact ones: orthogonal columns, and their squared lengths."""
-        added = self._beyond_exact(self.rounded)
+        added = self._beyond_exact(one.column for one in self.rounded)
         strengths, turn = np.linalg.eigh(added.T @ added)
         return added @ turn, np.maximum(strengths, 0)
 
@@ -127,7 +147,7 @@ class Known:
             return variance, spare, squares[:, exact.shape[1] :]
 
         # What a recipient learns is at most this, which spares finding the axes for nearly every figure.
-        variance, spare, squares = runs(self._blurred[0])
+        variance, spare, squares = runs(self._orthogonal[0])
         if (variance * squares.sum(axis=1) <= spare).all():
             return False
         variance, spare, squares = runs(self._axes[0])

@@ -94,7 +94,7 @@ class Sent:
         new = [figure for figure, _ in before._new(added).values()]
         weighted = [(figure.level, figure.weights) for figure in new if figure.weights is not None]
         classes, orders = _every_class(material), dict[Event, list[Array]]()
-        for column, (level, weights) in enumerate(weighted, before.outcomes.rounded.shape[1]):
+        for column, (level, weights) in enumerate(weighted, len(before.outcomes.rounded)):
             for event in classes if level is None else [material.events[level]]:
                 contrast = material.by_indicator(event.classes)
                 orders.setdefault(event, []).extend([contrast @ weights, contrast @ self.outcomes.peculiar(column)])

@@ -5,9 +5,11 @@ patients. Here the families meet. Every draft becomes columns of weights on the 
 outcome is called and however it is coded, and the recipient is taken to know every weight.
 """
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -22,8 +24,7 @@ from wardgate_gate.drafts.network import Weights
 from wardgate_gate.drafts.score_sums import ScoreSums
 from wardgate_gate.drafts.scores import Scores
 from wardgate_gate.models.columns import build
-from wardgate_gate.record import digest
-from wardgate_gate.scoring.known import Known
+from wardgate_gate.scoring.known import Blurred, Known
 from wardgate_gate.scoring.material import Material
 from wardgate_gate.scoring.rules import combine_into_few
 from wardgate_gate.variables import Number
@@ -84,10 +85,9 @@ class Sums:
         return 1.0 * (outcomes[:, None] >= levels if variable.ordered else outcomes[:, None] == levels)
 
     @cached_property
-    def known(self) -> tuple[Array, Array, Sequence[Array]]:
+    def known(self) -> tuple[Array, Sequence[Blurred], Sequence[Array]]:
         """The exact sums and the blurred ones, as in `Known`, and the groups of rows whose sizes were sent."""
         draft, cohort, each = self.draft, self.cohort, np.eye(self.values.shape[1])
-        none = np.zeros((self.values.size, 0))
         match draft:
             case Scores():
                 sent = draft.added_to(None, cohort)
@@ -97,7 +97,8 @@ class Sums:
                 basis = span(draft.design(cohort))
                 contrast = self._material.by_indicator(np.arange(len(each) + 1) >= draft.level)[:, None]
                 blur = np.sqrt((basis**2).sum(axis=1).max())
-                return np.kron(contrast, np.ones((len(basis), 1))), np.kron(contrast, basis / blur), []
+                blurred = [Blurred(contrast * column, blur) for column in basis.T]
+                return np.kron(contrast, np.ones((len(basis), 1))), blurred, []
             case Counts():
                 (other,) = draft.uses - {self.outcome}
                 cells = cohort.cells(other, "patients")[~cohort.train.first.lacks(self.outcome)]
@@ -106,13 +107,15 @@ class Sums:
                 weights = draft.outcome_weights(cohort)
             case CrossProducts():
                 weights = _of_cross_products(draft, cohort.for_model(self.outcome))
-        return np.kron(each, weights), none, []
+        return np.kron(each, weights), [], []
 
     @cached_property
     def identity(self) -> str:
         """The same for two releases that are the same numbers, blur and all."""
-        arrays = (self.rows.key, self.values, *self.known[:2])
-        return digest(b"".join([self.draft.to_bytes(packed=True), *(array.tobytes() for array in arrays)]))
+        total = hashlib.sha256(self.draft.to_bytes(packed=True))
+        for array in chain((self.rows.key, self.values, self.known[0]), (one.column for one in self.known[1])):
+            total.update(array.tobytes())
+        return total.hexdigest()
 
 
 def _of_cross_products(draft: CrossProducts, rows: Rows) -> Array:
@@ -151,21 +154,29 @@ def isolates_jointly(new: Sums, earlier: Sequence[Sums], patients: Callable[[Sum
         return turned.reshape(len(turn) * len(owner), sums)
 
     placed = list(zip(every, places, strict=True))
-    exact = [spread(one, place, one.known[0]) for one, place in placed]
-    rounded = [spread(one, place, one.known[1]) for one, place in placed]
-    basis = span(np.hstack(exact))
-    if not rounded[-1].size and basis.shape == span(np.hstack(exact[:-1])).shape:
+    *before, added = (spread(one, place, one.known[0]) for one, place in placed)
+    # Each round of a fit repeats the same sums.
+    before = [one for at, one in enumerate(before) if not _is_among(one, before[:at])]
+    if (is_repeat := _is_among(added, before)) and not new.known[1]:
         return False
-    known = Known(len(owner), basis, np.hstack(rounded))
+    basis = span(np.hstack(before if is_repeat else [*before, added]))
+    if not new.known[1] and basis.shape == span(np.hstack(before)).shape:
+        return False
+    rounded = (Blurred(spread(one, place, its.column[:, None])) for one, place in placed for its in one.known[1])
+    known = Known(len(owner), basis, tuple(rounded))
     order = np.argsort(owners := np.tile(owner, len(as_new[new])), kind="stable")
     rows, numbered = Rows({}, {}, owners[order], order, order), np.arange(len(owner))
     groups = [np.isin(numbered, at[group]) for one, at in placed for group in one.known[2]]
     return bool(
         singled_out(known.basis[order], rows, k).any()
         # Blurred sums never isolate a group wholly, so they meet the limit for Scores.
-        or (known.singles_out(k) and not Known(len(owner), basis, basis[:, :0]).singles_out(k))
+        or (known.rounded and known.singles_out(k) and not Known(len(owner), basis).singles_out(k))
         or (new.known[2] and combine_into_few(groups, k))
     )
+
+
+def _is_among(weights: Array, others: Sequence[Array]) -> bool:
+    return any(np.array_equal(weights, other) for other in others)
 
 
 def _in_terms_of(new: Sums, own: Array, other: Sums, theirs: Array) -> Array | None:
