@@ -115,13 +115,6 @@ class Known:
         assert column >= first
         return (columns[:, first:] @ triangle[:, column - first]).reshape(-1, self.patients)
 
-    @cached_property
-    def _axes(self) -> tuple[Array, Array]:
-        """What the rounded figures add to the exact ones: orthogonal columns, and their squared lengths."""
-        added = self._beyond_exact(one.column for one in self.rounded)
-        strengths, turn = np.linalg.eigh(added.T @ added)
-        return added @ turn, np.maximum(strengths, 0)
-
     def pins_thin_count(
         self, contrast: Array, happened: Array, among: Array, orders: Sequence[Array], floor: Floor, caution: float
     ) -> bool:
@@ -129,29 +122,26 @@ class Known:
 
         `contrast` makes the event from the indicators. The groups are runs of those `among`, sorted by each order.
         """
-        events, floor = happened[among], floor.among(among)
+        events, floor, basis = happened[among], floor.among(among), self.basis
+        columns = np.tensordot(contrast, basis.reshape(len(contrast), self.patients, basis.shape[1]), 1)[among]
+        runs = [_totals_of_thin_runs(columns, events, order[among], floor) for order in orders]
+        size = np.concatenate([sizes for sizes, _ in runs])
+        of_exact, of_rounded = np.hsplit(np.vstack([totals for _, totals in runs]), [self.exact.shape[1]])
+        variance = np.minimum(floor.k / 2 / size, 0.25)  # of one patient's outcome, in a group with few events
+        before = variance * (size * (contrast @ contrast) - (of_exact**2).sum(axis=1))
+        # A group that is nearly one whose count was released has little doubt to begin with.
+        spare = before - caution * np.minimum(LEAST_DOUBT, before / 6) + 1e-9
+        # Without the rounding a recipient would learn this much, which clears nearly every run.
+        unsure = variance * (of_rounded**2).sum(axis=1) > spare
+        return bool(unsure.any() and (self._learned(of_rounded[unsure], variance[unsure]) > spare[unsure]).any())
 
-        def runs(added: Array) -> tuple[Array, Array, Array]:
-            """For each: the variance of one patient's outcome, the doubt that may go, and its squared totals."""
-            exact, added = (
-                np.tensordot(contrast, part.reshape(len(contrast), self.patients, part.shape[1]), 1)[among]
-                for part in (self.exact, added)
-            )
-            columns = np.hstack([exact, added])
-            found = [_totals_of_thin_runs(columns, events, order[among], floor) for order in orders]
-            size, squares = np.concatenate([sizes for sizes, _ in found]), np.vstack([its for _, its in found]) ** 2
-            variance = np.minimum(floor.k / 2 / size, 0.25)  # in a group with few events
-            before = variance * (size * (contrast @ contrast) - squares[:, : exact.shape[1]].sum(axis=1))
-            # A group that is nearly one whose count was released has little doubt to begin with.
-            spare = before - caution * np.minimum(LEAST_DOUBT, before / 6) + 1e-9
-            return variance, spare, squares[:, exact.shape[1] :]
-
-        # What a recipient learns is at most this, which spares finding the axes for nearly every figure.
-        variance, spare, squares = runs(self._orthogonal[0])
-        if (variance * squares.sum(axis=1) <= spare).all():
-            return False
-        variance, spare, squares = runs(self._axes[0])
-        return bool((variance**2 * (squares / (np.outer(variance, self._axes[1]) + 1)).sum(axis=1) > spare).any())
+    def _learned(self, totals: Array, variance: Array) -> Array:
+        """How much of the variance of each run's count the rounded figures explain."""
+        columns = self._orthogonal[0]
+        signal, turn = np.linalg.eigh(columns.T @ columns)  # the share of each axis that is not rounding
+        return variance**2 * ((totals @ turn) ** 2 / (np.outer(variance, signal) + np.maximum(1 - signal, 0))).sum(
+            axis=1
+        )
 
 
 def _totals_of_thin_runs(columns: Array, events: Array, order: Array, floor: Floor) -> tuple[Array, Array]:
