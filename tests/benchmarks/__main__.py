@@ -20,6 +20,7 @@ BENCHMARKS = {
     "describe": "describe.speed",
     "noniid": "noniid_speed.main",
     "growth": "growth.main",
+    "commands": "commands.main",
     "roster": "rounds.roster",
     "trust": "trust.main",
     "gate": "scores.gate",

@@ -16,17 +16,25 @@ DIMENSIONS = {
     "rows at each of 3 sites": ("rows", 10_000, {}),
     "variables": ("variables", 50, {"rows": 8_000}),
     "sites, without stacking": ("sites", 30, {"rows": 200, "variables": 6, "methods": EVERY_METHOD[:3]}),
-    "sites, stacking alone": ("sites", 10, {"rows": 200, "variables": 6, "methods": ("stacking",)}),
+    "sites, stacking alone": ("sites", 30, {"rows": 200, "variables": 6, "methods": ("stacking",)}),
     "FedAvg rounds": ("rounds", 5, {"methods": ("fedavg",)}),
 }
 
 
-def write(folder, rows=1_000, variables=11, sites=3, rounds=None, methods=EVERY_METHOD):
+def patients(rows, variables):
     rng, names = np.random.default_rng(0), [f"x{number}" for number in range(variables - 1)]
-    x = rng.normal(size=(sites * rows, len(names))).clip(-4, 4).round(2)
+    x = rng.normal(size=(rows, len(names))).clip(-4, 4).round(2)
     death = x[:, :5] @ [0.8, 0.5, -0.5, 0.3, 0.2] + rng.logistic(size=len(x)) > 0.8
-    table = pd.DataFrame(x, columns=names).assign(death=death.astype(int), site=np.arange(len(x)) % sites)
-    table.to_csv(folder / "patients.csv", index=False)
+    return pd.DataFrame(x, columns=names).assign(death=death.astype(int))
+
+
+def write(folder, rows=1_000, variables=11, sites=3, rounds=None, methods=EVERY_METHOD):
+    table = patients(sites * rows, variables)
+    table.assign(site=np.arange(len(table)) % sites).to_csv(folder / "patients.csv", index=False)
+    return write_study(folder, list(table)[:-1], rounds, methods), folder / "patients.csv"
+
+
+def write_study(folder, names, rounds=None, methods=EVERY_METHOD):
     variables = {name: {"type": "number", "range": [-4, 4]} for name in names}
     variables["death"] = {"type": "category", "levels": ["0", "1"]}
     model = {"outcome": "death", "predictors": names}
@@ -35,7 +43,7 @@ def write(folder, rows=1_000, variables=11, sites=3, rounds=None, methods=EVERY_
     analyses = {method: {"method": method, **options.get(method, {})} for method in methods}
     study = {"title": "A synthetic study", "split": {"test": 0.2}, "variables": variables, "analyses": analyses}
     (folder / "study.toml").write_text(tomli_w.dumps(study), encoding="utf-8")
-    return folder / "study.toml", folder / "patients.csv"
+    return folder / "study.toml"
 
 
 def rehearsal(**shape):
