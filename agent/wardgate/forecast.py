@@ -93,6 +93,7 @@ def forecast(
     with ExitStack() as stack:
         host = host or stack.enter_context(Host())
         design, approved = study.design(sites), list((plugins or {}).values())
+        host.warm_up(study.methods(), approved)
         needs = [
             host.call(one.method, approved, Planned, "plan", Setting(name, one.options, design)).plan.needs
             for name, one in study.analyses.items()

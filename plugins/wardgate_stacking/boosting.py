@@ -27,6 +27,8 @@ _FOLD_RATE = 0.5  # the folds' models only weigh the site's own model, so they t
 
 def load_lightgbm() -> None:
     """Without its optional wrappers for scikit-learn and pandas, which take three quarters of its time to load."""
+    if "lightgbm" in sys.modules:
+        return
     unused = [name for name in ("sklearn", "pandas") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]  # None makes an import fail
     try:
@@ -63,6 +65,7 @@ class Trainer:
     """Bins a site's rows once, for all of its models."""
 
     def __init__(self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator) -> None:
+        load_lightgbm()
         import lightgbm
 
         self._rows, self._k, self._rng = rows, k, rng

@@ -1,5 +1,7 @@
 """The methods that one workspace may run: the built-in ones, and outside plugins that it approved by hash."""
 
+from collections.abc import Iterable
+
 from wardgate.methods import catalogue
 from wardgate.methods.design import Design
 from wardgate.methods.host import Host
@@ -48,11 +50,15 @@ class Methods:
     def call(self, method: str, returns: type[RecordT], step: str, *arguments: object) -> RecordT:
         return self.host.call(method, self.approved(), returns, step, *arguments)
 
+    def warm_up(self, methods: Iterable[str], *, libraries: bool = False) -> None:
+        self.host.warm_up(methods, self.approved(), libraries=libraries)
+
     def describe(self, method: str) -> Description:
         return self.call(method, Description, "describe")
 
     def plan(self, study: Study, design: Design) -> dict[str, Planned]:
         """Check every analysis's options, and work out what each could send."""
+        self.warm_up(study.methods())
         return {
             name: self.call(analysis.method, Planned, "plan", Setting(name, analysis.options, design))
             for name, analysis in study.analyses.items()

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -74,11 +74,12 @@ class Host:
             raise MethodError(failure.message, failure.details)
         return returns.from_bytes(body)
 
-    def warm_up(self, method: str, approved: Collection[str]) -> None:
-        """Load a method's libraries in the background."""
-        with suppress(Refusal), self._lock:  # the step that needs the method will report it
-            if method not in self._pools:
-                self._add_in_background(self._pool(method, approved))
+    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
+        """Start these methods side by side in the background, by default with the libraries that they train with."""
+        for method in methods:
+            with suppress(Refusal), self._lock:  # the step that needs the method will report it
+                if method not in self._pools:
+                    self._add_in_background(self._pool(method, approved), "warm_up" if libraries else "describe")
 
     def _pool(self, method: str, approved: Collection[str]) -> _Pool:
         pool = self._pools.get(method)
@@ -107,10 +108,10 @@ class Host:
                     raise Cancelled
             return pool, pool.idle.pop()
 
-    def _add_in_background(self, pool: _Pool) -> None:
+    def _add_in_background(self, pool: _Pool, step: str = "warm_up") -> None:
         def load() -> None:
             with suppress(Refusal):
-                self._run(pool, worker, "warm_up", ())
+                self._run(pool, worker, step, ())
 
         pool.workers.append(worker := WorkerProcess(pool.plugin))
         threading.Thread(target=load, daemon=True).start()
@@ -125,7 +126,7 @@ class Host:
         finally:
             with self._lock:
                 (pool.workers.remove if worker.ended else pool.idle.append)(worker)
-                pool.busy_seconds += (time.monotonic() - began) * (step != "warm_up")
+                pool.busy_seconds += (time.monotonic() - began) * (step not in ("warm_up", "describe"))
                 self._lock.notify_all()
 
     def cancel(self) -> None:

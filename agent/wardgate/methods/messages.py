@@ -17,6 +17,7 @@ class Description(Record):
     about: str
     version: str
     options_schema: dict[str, Any]
+    steps_at_site: tuple[str, ...]  # the optional ones that it has
 
 
 class Planned(Record):

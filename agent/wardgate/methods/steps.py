@@ -75,7 +75,10 @@ class Steps:
     def describe(self) -> messages.Description:
         method = self._method
         schema, about = method.Options.model_json_schema(), inspect.cleandoc(method.__doc__ or "")
-        return messages.Description(title=method.title, about=about, version=method.version, options_schema=schema)
+        own = tuple(step for step in ("adapt", "show_patient") if getattr(method, step) is not getattr(Method, step))
+        return messages.Description(
+            title=method.title, about=about, version=method.version, options_schema=schema, steps_at_site=own
+        )
 
     def plan(self, setting: Setting) -> messages.Planned:
         method = self._set_up(setting)
@@ -122,8 +125,6 @@ class Steps:
         return messages.Shown(blocks=tuple(self._set_up(setting).present(self._result(result), others)))
 
     def adapt(self, setting: Setting, result: str, at: AtSite) -> messages.Shown:
-        if self._method.adapt is Method.adapt:
-            return messages.Shown()
         adapted = self._set_up(setting).adapt(self._result(result), self._site(at))
         return messages.Shown(blocks=tuple(adapted.blocks), model=adapted.model)
 

@@ -1,7 +1,7 @@
 """Which process plays each site of a rehearsal, and how their steps run side by side."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from typing import Self, TypeVar
@@ -40,8 +40,8 @@ class _InTurn(Host):
             finally:
                 self._thread.has_turn = False
 
-    def warm_up(self, method: str, approved: Collection[str]) -> None:
-        self._host.warm_up(method, approved)
+    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
+        self._host.warm_up(methods, approved, libraries=libraries)
 
     def call(
         self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object

@@ -66,7 +66,7 @@ def play(
         stack.enter_context(threadpool_limits(1, "blas"))
 
         names, taken = sorted(extracts), {name.casefold() for name in extracts}
-        stage = Stage(folder, seed, dict(plugins or {}), tuple(one.method for one in study.analyses.values()))
+        stage = Stage(folder, seed, dict(plugins or {}), tuple(study.methods()))
         name = next(n for i in range(len(names) + 1) if (n := "Coordinator" + "′" * i).casefold() not in taken)
         centre = stack.enter_context(stage.workspace(name, host))
         cast = stack.enter_context(Cast(stage, host, study, extracts, processes))

@@ -60,8 +60,7 @@ class Troupe:
     def __init__(self, stage: Stage, host: Host) -> None:
         self._stage, self._host, self._bundle = stage, host, b""
         self._players: dict[str, _Player] = {}
-        for method in stage.methods:
-            host.warm_up(method, list(stage.plugins.values()))
+        host.warm_up(stage.methods, list(stage.plugins.values()))
 
     def post(self, bundle: bytes) -> None:
         self._bundle = bundle

@@ -24,6 +24,7 @@ _ABSENT: dict[str, Literal["had no data", "declined", "withdrew"]] = {
 
 def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], progress: Progress) -> Results:
     agreement = course.agreement
+    workspace.methods.warm_up(agreement.study.methods())
     analyses = {name: _result(workspace, course, seats, name) for name in course.tracks}
     entries = {name: result.entry() for name, result in analyses.items()}
     for name, result in analyses.items():

@@ -178,6 +178,7 @@ class CoordinatedStudy:
     ) -> dict[str, Track]:
         if not (under_way := [name for name, track in tracks.items() if track.ask]):
             return tracks
+        self.workspace.methods.warm_up(course.agreement.study.methods(under_way))
         late, replies = self.awaited(), self.replies(course.exchange)
         if late and not replies:
             raise Refusal(f"No site has replied yet for {', '.join(under_way)}. Import at least one reply first.")

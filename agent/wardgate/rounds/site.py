@@ -1,5 +1,6 @@
 """One study at one site: accept, attach, run, review and release."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from wardgate.methods.host import MethodError
@@ -96,12 +97,13 @@ class SiteStudy(SiteResults):
     def plans(self) -> dict[str, Planned]:
         """What each analysis could ever send, worked out here and not taken from the coordinator."""
         agreement = self.agreement
-        self._require_methods(agreement)
+        self._require_methods(agreement, agreement.methods, libraries=False)
         return self.workspace.methods.plan(agreement.study, agreement.design)
 
-    def _require_methods(self, agreement: Agreement) -> None:
-        for name, analysis in agreement.study.analyses.items():
-            agreement.require_method(name, self.workspace.method_version(analysis.method))
+    def _require_methods(self, agreement: Agreement, analyses: Collection[str], *, libraries: bool) -> None:
+        self.workspace.methods.warm_up(methods := agreement.study.methods(analyses), libraries=libraries)
+        for name, method in zip(analyses, methods, strict=True):
+            agreement.require_method(name, self.workspace.method_version(method))
 
     def changes(self) -> list[str]:
         """How the newest version differs from the last other one that this site accepted."""
@@ -167,7 +169,7 @@ class SiteStudy(SiteResults):
                 self._desk.agreements.cohort_id(self.id),
                 self._inbox.task().requests_for(self.workspace.name),
             )
-        self._require_methods(agreement)
+        self._require_methods(agreement, requests, libraries=True)
         answers: dict[str, Answered] = {}
         for name, request in requests.items():
             progress(f"Running {name}", len(answers) / (len(requests) + 1))

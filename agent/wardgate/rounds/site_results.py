@@ -57,6 +57,7 @@ class SiteResults:
         results = self.results()
         if not self.data.attached:
             return {}
+        self.workspace.methods.warm_up(results.study.methods(), libraries=True)
         cohort, shown = self.data.cohort(), dict[str, Shown]()
         for name in (name for name, analysis in results.analyses.items() if analysis.result):
             progress(f"Applying {name} to this site's patients", len(shown) / len(results.analyses))
@@ -78,9 +79,10 @@ class SiteResults:
         names = [name for name, one in results.analyses.items() if one.result]
         if analysis and analysis not in names:
             raise Refusal(f"No analysis called {analysis!r} has a result. {suggestion(analysis, names)}")
+        wanted = [analysis] if analysis else names
+        self.workspace.methods.warm_up(results.study.methods(wanted))
         secret, cohort = self.workspace.desk.agreements.secret, self.data.cohort()
         key = int(keyed(secret, np.array([patient_hash_of(identifier)], np.uint64))[0])
-        wanted = [analysis] if analysis else names
         views = {name: self._apply("show_patient", results, name, cohort, key).blocks for name in wanted}
         if not any(views.values()):
             raise Refusal(f"No view of a single patient comes with {', '.join(wanted)}. Use a model file instead.")
@@ -88,6 +90,8 @@ class SiteResults:
 
     def _apply(self, step: str, results: Results, name: str, cohort: Cohort, *more: object) -> Shown:
         agreement, analysis = self._concluded(), results.analyses[name]
+        if step not in self.workspace.methods.describe(analysis.method).steps_at_site:
+            return Shown()  # which spares sending it the cohort
         arguments = (agreement.setting(name), analysis.result, self.at_site(name, cohort), *more)
         return self.workspace.methods.call(analysis.method, Shown, step, *arguments)
 

@@ -130,6 +130,10 @@ class Study(Record):
         """The cohort's variables, without how they are read."""
         return for_gate(self.variables)
 
+    def methods(self, analyses: Iterable[str] | None = None) -> list[str]:
+        """Of these analyses, or of all."""
+        return [self.analyses[name].method for name in (self.analyses if analyses is None else analyses)]
+
     def named_sites(self) -> set[str]:
         return set(self.sites.evaluate_only).union(*self.sites.traits.values())
 

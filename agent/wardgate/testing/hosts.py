@@ -1,7 +1,7 @@
 """Hosts that watch a method's steps, or change what it is told."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +34,7 @@ class Watching(Host):
         self.refusals: list[str] = []
         self.crashes: list[str] = []
 
-    def warm_up(self, method: str, approved: Collection[str]) -> None:
+    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
         """A check has no use for loading in the background."""
 
     def call(

@@ -57,6 +57,7 @@ class Palette:
 
 def palette_of(workspace: Workspace) -> Palette:
     methods, plugins = {}, {}
+    workspace.methods.warm_up(plugin.method for plugin in installed())
     for plugin in installed():
         if not plugin.built_in:
             if (files_hash := plugin.hash()) not in workspace.methods.approved():

@@ -34,8 +34,7 @@ def open_site_study(shell: Shell, study: str) -> None:
     def load() -> tuple[Status, list[int], str | None, bool, bool]:
         site, desk = workspace.site(study), workspace.desk
         if (status := site.status()).next == "run":
-            for method in {analysis.method for analysis in site.agreement.study.analyses.values()}:
-                workspace.methods.host.warm_up(method, workspace.methods.approved())
+            workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
         released, reviewer = desk.exchanges_released(study), desk.in_advance.reviewer(study)
         return status, released, reviewer, bool(desk.history.unaccepted()), site.has_results
 
