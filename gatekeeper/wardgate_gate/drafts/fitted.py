@@ -17,8 +17,8 @@ FEWEST_TO_BE_A_MODEL = 3
 
 def auc(scores: Array, events: Array) -> float:
     """The chance that an event outranks a non-event, with ties counting half."""
-    others = np.sort(scores[~events])
-    wins = np.searchsorted(others, scores[events], "left") + np.searchsorted(others, scores[events], "right")
+    cases, others = np.sort(scores[events]), np.sort(scores[~events])
+    wins = np.searchsorted(others, cases, "left") + np.searchsorted(others, cases, "right")
     return float(wins.sum() / (2 * max(wins.size * others.size, 1)))
 
 

@@ -54,8 +54,10 @@ class Moments(Draft):
         if too_few := enough_patients(rows, context.k):
             return None, too_few
         values = rows.values[self.variable]
-        cells = group_of_code(context.cohort.groups(self.variable, self.unit))[rows.codes(self.variable)]
-        mean, sd, is_accurate = _rounded(values, cells, context.k)
+        distinct, counts = np.unique(values, return_counts=True)
+        codes = rows.variables[self.variable].encode(distinct)
+        cells = group_of_code(context.cohort.groups(self.variable, self.unit))[codes]
+        mean, sd, is_accurate = _rounded(distinct, counts, cells, context.k)
         n = len(rows) if every.patients == len(every) else blur(len(rows), context.k)
         findings = spread_is_shared(rows, values, self.variable, context.k) or RARE_VALUES.check(
             not is_accurate,
@@ -84,15 +86,13 @@ def spread_is_shared(rows: Rows, values: Array, name: str, k: int) -> list[Findi
     )
 
 
-def _rounded(values: Array, cells: Array, k: int) -> tuple[float, float, bool]:
+def _rounded(distinct: Array, counts: Array, cell: Array, k: int) -> tuple[float, float, bool]:
     """A mean and SD that cannot be solved, with the histogram, for the count of a rare value such as a score of 4.
 
     The flag says whether they are still within one rounding step of the exact figures.
     """
-    distinct, example, counts = np.unique(values, return_index=True, return_counts=True)
     if len(distinct) == 1:
         return float(distinct[0]), 0.0, True
-    cell = cells[example]
     solvable = 0 < len(distinct) - len(np.unique(cell)) <= MOST_SOLVABLE_UNKNOWNS
     shown = distinct.copy()
     if solvable:  # count each rare value as its cell's commonest, so that the figures do not depend on how rare it is
@@ -100,7 +100,7 @@ def _rounded(values: Array, cells: Array, k: int) -> tuple[float, float, bool]:
             shown[rare] = distinct[np.argmax(counts * (cell == cell[rare]))]
     exact, (mean, sd) = _mean_and_sd(distinct, counts), _mean_and_sd(shown, counts)
     # Each step is several times what moving one patient to the next value would change.
-    moves = (k if solvable else 4) * float(np.diff(distinct).min()) / len(values)
+    moves = (k if solvable else 4) * float(np.diff(distinct).min()) / int(counts.sum())
     farthest = max(1, float(np.abs(distinct - exact[0]).max()) / exact[1])
     steps = [_step(max(exact[1] / 2000, least)) for least in (moves, moves * max(1, farthest / 2))]
     figures = [float(f"{round(figure / step) * step:.12g}") for figure, step in zip((mean, sd), steps, strict=True)]

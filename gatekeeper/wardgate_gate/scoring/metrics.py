@@ -61,7 +61,7 @@ def at_least(scores: Array, thresholds: Array) -> Array:
 
 def average_precision(scores: Array, events: Array) -> float:
     """The area under the precision-recall curve, without interpolation."""
-    cases = scores[events]
+    cases = np.sort(scores[events])
     return float(np.mean(at_least(cases, cases) / at_least(scores, cases)))
 
 
@@ -97,6 +97,7 @@ def _logistic(columns: Array, offset: Array, events: Array) -> Estimate | None:
         return np.logaddexp(0, np.where(events, -1, 1) * (offset + columns @ coefficients)).sum()
 
     fit = np.zeros(columns.shape[1])
+    lowest = loss(fit)
     for _ in range(100):
         risks = sigmoid(offset + columns @ fit)
         covariance = np.linalg.pinv((columns.T * (risks * (1 - risks))) @ columns, hermitian=True)
@@ -104,8 +105,8 @@ def _logistic(columns: Array, offset: Array, events: Array) -> Estimate | None:
         step = covariance @ gradient
         if gradient @ step < 1e-14 and np.abs(gradient).max() < 1e-4:
             return Estimate.around(fit[-1], np.sqrt(covariance[-1, -1]))
-        before = loss(fit) * (1 + 1e-12)
-        while loss(fit + step) > before:
+        before = lowest * (1 + 1e-12)
+        while (lowest := loss(fit + step)) > before:
             step /= 2
         fit += step
     return None

@@ -16,6 +16,7 @@ from wardgate_gate.variables import Number
 
 # The variables of a released table, in order of name. With none, it is the count of the patients themselves.
 Margin = tuple[str, ...]
+_BLOCK = 1 << 14  # values that stay in the processor's cache
 
 
 class _Contents(Record):
@@ -111,7 +112,12 @@ def line_up(footprints: Iterable[Footprint]) -> dict[Footprint, Array]:
 
 
 def tag_numbers(values: Array) -> Array:
-    return mix(np.nan_to_num(values, nan=np.pi).astype(np.float32).view(np.uint32) + np.uint64(1))
+    tags = np.empty(len(values), np.uint64)
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        bits = np.where(np.isnan(block), np.pi, block).astype(np.float32).view(np.uint32)
+        tags[start : start + _BLOCK] = mix(bits + np.uint64(1))
+    return tags
 
 
 def mix(bits: Array) -> Array:

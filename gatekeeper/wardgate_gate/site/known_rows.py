@@ -37,14 +37,15 @@ def recognise(extract: Extract, earlier: list[bytes]) -> tuple[Extract, bytes]:
 
 
 def _tags(extract: Extract) -> Seen:
-    tags = {} if extract.patient_hash is None else {"patient": extract.patient_hash}
+    tags = {} if extract.patient_hash is None else {"patient": extract.patient_hash.astype(np.uint32)}
     for name, variable in extract.variables.items():
         if isinstance(variable, Number):
-            tag = tag_numbers(extract.values[name])
+            tag = tag_numbers(extract.values[name]).astype(np.uint32)
         else:
-            tag = np.array([zlib.crc32(level.encode()) for level in (*variable.levels, "")])[extract.values[name]]
+            of_level = np.array([zlib.crc32(level.encode()) for level in (*variable.levels, "")], np.uint32)
+            tag = of_level[extract.values[name]]
         tags[f"column/{extract.sources[name]}"] = tag
-    return {name: tag.astype(np.uint32) for name, tag in tags.items()}
+    return tags
 
 
 def _equal(new: Array, old: Array) -> tuple[Array, Array]:

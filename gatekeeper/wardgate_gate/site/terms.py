@@ -4,6 +4,8 @@ import hashlib
 import secrets
 from dataclasses import replace
 
+import numpy as np
+
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract, prepare
@@ -130,7 +132,8 @@ class Agreements:
         content = hashlib.sha256(cohort.preparation.replace(extracted=0, changes=(), share_left_out=0).to_bytes())
         for rows in cohort.parts.values():
             for array in (rows.key, rows.row_key, *rows.values.values()):
-                content.update(b"%d:%b" % (len(array), array.tobytes()))
+                content.update(b"%d:" % len(array))
+                content.update(np.ascontiguousarray(array).data)
         # Once its drafts are deleted, it is another cohort, whose earlier releases can no longer be checked.
         deletions = len(self._store.keys(f"deletion/{study}"))
         return derive(self.secret, "cohort", study, deletions, content.hexdigest()).hex()[:32]
