@@ -91,3 +91,11 @@ def test_a_crafted_forest_is_refused_before_it_is_used():
     )
     with pytest.raises(ValidationError, match="nodes together"):
         Blend(members=(large,) * 33, weights=np.ones(33))
+
+
+@pytest.mark.parametrize("size", [1, 2, 65, 255])
+def test_a_few_rows_get_every_digit_that_they_would_among_many(size):
+    rng = np.random.default_rng(size)
+    blend = Blend(members=tuple(random_forest(rng, 300) for _ in range(5)), weights=rng.normal(size=5))
+    rows = random_rows(rng, 700)
+    assert blend.raw(rows.take(np.arange(size))).tolist() == blend.raw(rows)[:size].tolist()

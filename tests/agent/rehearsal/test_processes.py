@@ -1,0 +1,70 @@
+"""A rehearsal whose sites are shared among processes."""
+
+import tempfile
+from dataclasses import replace
+
+import pytest
+
+from tests.plugins.stacking.test_study import extract, study
+from wardgate.methods import process
+from wardgate.progress import Cancelled
+from wardgate.rehearsal import apart
+from wardgate.rehearsal.network import play
+from wardgate_gate.errors import Refusal
+
+STUDY = study("death", {"split": {"test": 0.3}}, paper_comparison=False)
+EXTRACTS = {f"Site {size}": extract(size, "") for size in (600, 300, 250, 14)}
+
+
+@pytest.fixture
+def started(monkeypatch, tmp_path):
+    """The other processes. Afterwards none of them, and no workspace, may be left."""
+    processes = []
+
+    def start(module):
+        processes.append(process.start_module(module))
+        return processes[-1]
+
+    monkeypatch.setattr(apart, "start_module", start)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    yield processes
+    assert processes and all(one.poll() is not None for one in processes)
+    assert not list(tmp_path.glob("wardgate-rehearsal-*"))
+
+
+def test_which_process_plays_a_site_changes_nothing(host, started):
+    def outcome(rehearsal):
+        return (
+            rehearsal.results.summary_json(),
+            {site: [one.content.to_bytes() for one in sent.values()] for site, sent in rehearsal.released.items()},
+            {site: [item.findings for one in its for item in one.items] for site, its in rehearsal.reviews.items()},
+            {site: shown["risk"].to_bytes() for site, shown in rehearsal.local.items()},
+            {site: cohort.to_bytes() for site, cohort in rehearsal.cohorts.items()},
+        )
+
+    alone, shared = (play(STUDY, EXTRACTS, host=host, processes=count) for count in (1, 2))
+    assert alone.results.analyses["risk"].contributors and outcome(shared) == outcome(alone)
+
+
+def test_a_refusal_in_another_process_keeps_its_words(host, started):
+    faulty = replace(EXTRACTS["Site 300"], sources=dict.fromkeys(EXTRACTS["Site 300"].sources, "one"))
+    with pytest.raises(Refusal, match=r"^The study makes \d+ variables from the column one"):
+        play(STUDY, {"Site 600": EXTRACTS["Site 600"], "Site 300": faulty}, host=host, processes=2)
+
+
+def test_cancelling_ends_the_other_processes(started):
+    def progress(doing, share):
+        if doing == "Exchange 1":
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        play(STUDY, EXTRACTS, processes=2, progress=progress)
+
+
+def test_a_process_that_dies_gives_a_plain_message(host, started):
+    def progress(doing, share):
+        if doing == "Exchange 1":
+            started[0].kill()
+
+    with pytest.raises(Refusal, match="plays some of the sites ended unexpectedly"):
+        play(STUDY, EXTRACTS, host=host, processes=2, progress=progress)

@@ -1,0 +1,77 @@
+import base64
+import json
+import zlib
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from tests.support.forests import forest_of
+from wardgate_gate.drafts.forest import TreesOutput
+from wardgate_gate.models.blend import Blend
+from wardgate_gate.models.forest import Forest
+from wardgate_gate.squeezing import MOST_EXPANSION
+
+FOREST = forest_of(*(("age", cut, 0.01 * cut, ("sex", 1, -0.1, 0.2)) for cut in range(1, 30)), base=-1.25)
+
+
+def squeezed(content, padding=0):
+    text = base64.b64encode(zlib.compress(content)).decode()
+    return json.dumps({"kind": "forest", "squeezed": text.ljust(padding)}).encode()
+
+
+@pytest.mark.parametrize("form", [{}, {"squeezed": True}, {"packed": True}, {"packed": True, "squeezed": False}])
+def test_every_form_reads_back_as_the_same_model(form):
+    blend = Blend(members=(FOREST, FOREST.replace(base=2.0)), weights=[0.5, 1 / 3])
+    assert Blend.from_bytes(blend.to_bytes(**form)).to_bytes() == blend.to_bytes()
+
+
+def test_squeezed_text_is_deflated_json_and_is_parsed_once():
+    written = FOREST.to_bytes(squeezed=True)
+    assert zlib.decompress(base64.b64decode(json.loads(written)["squeezed"])) == FOREST.to_bytes()
+    assert len(written) < len(FOREST.to_bytes()) / 2
+    assert Forest.from_bytes(written) is Forest.from_bytes(written)
+
+
+def test_what_leaves_a_site_is_spelled_out_however_the_forest_came():
+    output = TreesOutput(patients=50, forest=Forest.from_bytes(FOREST.to_bytes(packed=True)))
+    output.to_bytes(packed=True)
+    assert json.loads(output.to_bytes())["forest"]["value"] == FOREST.value.tolist()
+
+
+def test_nothing_rides_along_in_squeezed_text():
+    roomy = squeezed(json.dumps(json.loads(FOREST.to_bytes()), indent=1).encode(), padding=10_000)
+    assert Forest.from_bytes(roomy).to_bytes(squeezed=True) == FOREST.to_bytes(squeezed=True)
+
+
+def test_a_forest_that_would_shrink_too_far_is_padded_and_still_read():
+    size = 3000
+    zeros = np.zeros(size, int)
+    leaves = Forest(
+        features=("x" * 200_000,), base=0, roots=np.arange(size), feature=zeros - 1, value=zeros, cut=zeros,
+        left=zeros, missing_left=zeros,
+    )  # fmt: skip
+    written = leaves.to_bytes(squeezed=True)
+    assert MOST_EXPANSION * len(written) >= len(leaves.to_bytes())
+    assert Forest.from_bytes(written).to_bytes() == leaves.to_bytes()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        squeezed(b" " * 10**7 + FOREST.to_bytes()),
+        squeezed(FOREST.to_bytes(squeezed=True), padding=10_000),
+        squeezed(FOREST.to_bytes().replace(b'"roots":[0,', b'"roots":[1,'), padding=10_000),
+        squeezed(FOREST.to_bytes().replace(b'"base"', b'"note":"a patient","base"'), padding=10_000),
+        FOREST.to_bytes(squeezed=True).replace(b'"squeezed"', b'"note":"a patient","squeezed"'),
+        FOREST.to_bytes(squeezed=True)[:102] + b'"}',
+        b'{"kind":"forest","squeezed":"not base64!"}',
+        b'{"kind":"forest","squeezed":"AAAA"}',
+        b'{"kind":"forest","squeezed":""}',
+        b'{"kind":"forest","squeezed":[1]}',
+    ],
+    ids=["bomb", "nested", "no trees", "extra inside", "extra outside", "cut", "text", "not deflated", "empty", "list"],
+)
+def test_unsound_squeezed_text_is_refused(text):
+    with pytest.raises(ValidationError):
+        Forest.from_bytes(text)
