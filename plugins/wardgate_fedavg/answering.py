@@ -131,7 +131,7 @@ def answer(layout: Layout, task: Task, site: api.Site) -> api.Answer:
     trainer = Trainer(layout, site)
     kept = trainer.kept
     drafts: dict[str, api.Draft | list[api.Weights]] = {}
-    if site.step == 1:
+    if site.step == 1 and layout.design.has_part(site.name, "train"):
         drafts |= api.summaries.drafts(site.cohort, Schedule(layout).summarised)
     if site.name in task.trainers:
         if rule := trainer.obstacle():

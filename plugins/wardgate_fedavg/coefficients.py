@@ -42,6 +42,10 @@ def _step(layout: Layout, column: api.Value | api.Level) -> float | None:
     return None
 
 
+def _is_never_known(layout: Layout, result: Result, name: str) -> bool:
+    return name in result.no_reference and isinstance(layout.design.variables[name], api.Number)
+
+
 def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coefficient]:
     """None stands for what no contributing site could learn. A neural network has no coefficients."""
     if layout.hidden:
@@ -57,6 +61,8 @@ def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coe
         if isinstance(column, api.Value) and isinstance(number := layout.design.variables[column.variable], api.Number):
             table[:, position] /= number.spread
             table[:, -1] -= table[:, position] * number.origin
+        elif isinstance(column, api.Level) and _is_never_known(layout, result, column.variable):
+            table[:, -1] += table[:, position] * bool(result.learned[position])  # every patient had this gap
     found = []
     for level, row in zip(levels, table.tolist(), strict=True):
         found.append(Coefficient(INTERCEPT, "Intercept", level, row[-1], len(result.patients)))

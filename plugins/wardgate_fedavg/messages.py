@@ -65,7 +65,7 @@ class Result(api.Record):
     stop: Stop | None = None
     patients: dict[str, int] = {}  # of each contributor
     learned: tuple[int, ...] = ()  # for each input, the sites that learned it
-    no_reference: tuple[str, ...] = ()  # categories whose first level no such site had
+    no_reference: tuple[str, ...] = ()  # predictors whose first level, or whose number, no such site had
     classes: dict[str, tuple[int, ...]] = {}  # site → training patients in each class
     benchmark: str | None = None
     degrees: dict[str, float] = {}

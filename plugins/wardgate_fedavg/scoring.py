@@ -50,6 +50,7 @@ def drafts(layout: Layout, task: Task, site: api.Site, kept: Kept) -> tuple[dict
     if due:
         models = (due[number][at] if number in due else None for number, at in _places(task.to_score))
         made[TEST] = scores(layout, "test", "brief", *models)
+    made = {slot: draft for slot, draft in made.items() if layout.design.has_part(site.name, draft.part)}
     return made, kept if waits else kept.replace(scored=(*kept.scored, *due))
 
 

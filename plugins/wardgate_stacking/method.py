@@ -57,7 +57,8 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
 
     def answer(self, task: Network, site: api.Site) -> api.Answer:
         if task.fitted:
-            return api.Answer(lineup.drafts(task.stacks, site.name, self.options))
+            is_tested = self.design.has_part(site.name, "test")
+            return api.Answer(lineup.drafts(task.stacks, site.name, self.options) if is_tested else {})
         if site.name in self.design.evaluate_only:
             return api.Answer()
         levels = api.patient_thresholds(site.cohort, self.options.outcome)

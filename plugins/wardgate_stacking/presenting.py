@@ -42,11 +42,24 @@ def blocks(result: Stacked, options: Options, design: api.Design) -> list[api.Bl
             f"{', '.join(bare)} could release no tree that protects small groups, and sent only a rate of the outcome."
         )
         shown.append(api.Text(text=text, tone="problem" if 2 * len(bare) > len(trained) else "note"))
+    shown += _ignored(result, options, design)
     if result.evaluation.names:
         shown += api.evaluation.blocks(result.evaluation, design, own=result.evaluation.names.index(lineup.OWN))
     else:
         shown.append(api.Text(text="The study has no test part, so the models were not evaluated.", tone="note"))
     return [*shown, _importance(result, labels), _weights(result, labels), *_traits(result, labels)]
+
+
+def _ignored(result: Stacked, options: Options, design: api.Design) -> list[api.Text]:
+    """A number with a far too wide range has no cut to offer, whatever its effect."""
+    used = frozenset[str]().union(*(forest.uses for stack in result.stacks for forest in stack.forests))
+    names = [name for name in options.predictors if name not in used and design.variables[name].type == "number"]
+    listed = ", ".join(names[:MOST_PREDICTORS_SHOWN]) + ", …" * (len(names) > MOST_PREDICTORS_SHOWN)
+    text = (
+        f"No tree splits on {listed}. That does not show that it has no effect: trees can only cut a number on the "
+        "study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."
+    )
+    return [api.Text(text=text, tone="problem" if len(names) <= MOST_PREDICTORS_SHOWN else "note")] * bool(names)
 
 
 def _importance(result: Stacked, labels: dict[int, str]) -> api.Figure:

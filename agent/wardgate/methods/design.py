@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from wardgate_gate.cohort.criteria import Split
+from wardgate_gate.cohort.criteria import Part, Split
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
 from wardgate_gate.variables import Category, Number, Variable
@@ -33,6 +33,10 @@ class Design(Record):
     traits: dict[str, tuple[str, ...]] = {}  # trait → the sites that have it
     split: Split = Split()
     repeated: bool = False  # whether a patient may have several rows
+
+    def has_part(self, site: str, part: Part) -> bool:
+        """Whether the study means this site to have patients in the part."""
+        return part == "test" if site in self.evaluate_only else part == "train" or self.split.has(part)
 
     def variable(self, name: str, option: str) -> Number | Category:
         """The variable that an option names, or a refusal that names the option."""

@@ -37,7 +37,7 @@ class WeightsOutput(Output):
     patients: int
     layers: tuple[Layer, ...]
     learned: tuple[bool, ...] = ()  # for each input, whether any of its weights moved
-    no_reference: tuple[str, ...] = ()  # the categories whose first level no patient has, as the model sees them
+    no_reference: tuple[str, ...] = ()  # the inputs whose first level, or whose number, no patient has
     gradient: Floats | None = None  # in the order of `Network.flat`, with zero for a weight that did not move
     curvature: Curvature | None = None
 
@@ -134,7 +134,7 @@ class Weights(Draft):
             patients=len(sample),
             layers=end.network.layers,
             learned=tuple(inputs.tolist()),
-            no_reference=tuple(name for name in sample.categories(inputs) if sample.rows.codes(name).min() > 0),
+            no_reference=sample.without_reference(inputs),
             gradient=None if gradient is None else significant(gradient, FIGURES),
             curvature=Curvature.of(end, inputs) if self.curvature else None,
         )

@@ -105,6 +105,12 @@ class Sample:
         mine, theirs = (one.target - one.target.mean(axis=0) for one in (self, other))
         return bool((mine * theirs).sum() ** 2 > SAME_OUTCOME * (mine**2).sum() * (theirs**2).sum())
 
+    def without_reference(self, inputs: Array) -> tuple[str, ...]:
+        """Among the flagged inputs: categories whose first level nobody has, and numbers that everybody lacks."""
+        rows, categories = self.rows, self.categories(inputs)
+        names = sorted(variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()]))
+        return tuple(name for name in names if (rows.codes(name) > 0 if name in categories else rows.lacks(name)).all())
+
     def categories(self, inputs: Array) -> list[str]:
         """The categories among the flagged inputs."""
         names = variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()])

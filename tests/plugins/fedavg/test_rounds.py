@@ -290,3 +290,23 @@ def test_the_heart_study_runs_as_written(shared, host):
     pooled = LogisticRegression(max_iter=1000).fit(x, y).decision_function(x_test)
     ours = np.concatenate([predictor.predict(rows)[:, 1] for rows in test])
     assert api.auc(ours, y_test) > api.auc(pooled, y_test) - 0.02
+
+
+@pytest.mark.parametrize("options", [{}, {"recipe": "fedmann", "max_rounds": 2}])
+def test_a_number_that_everybody_lacks_is_not_estimated_and_the_intercept_still_gives_the_risks(options):
+    rng = np.random.default_rng(0)
+    study = study_of({"a": STANDARD, "gone": STANDARD, "b": STANDARD, "y": BINARY}, **options)
+    values = {"a": rng.normal(size=600), "b": rng.normal(size=600), "gone": np.full(600, np.nan)}
+    done = run(study, extracts_of(study, {"site": values | {"y": rng.random(600) < 0.2}}))
+    found = {one["term"]: one["estimate"] for one in done.method.summarise(done.result)["coefficients"]}
+    assert found.get("gone") is None and found.get("gone[missing]") is None
+    rows = api.Rows.of(study.gate_variables(), values)
+    logits = done.method.layout.predictor(done.result.weights).models[0].raw(rows)
+    assert found["intercept"] + found["a"] * values["a"] + found["b"] * values["b"] == pytest.approx(logits, abs=1e-6)
+
+
+def test_parts_that_the_study_leaves_empty_are_not_said_to_be_withheld(host):
+    study, extracts = regression(0, "logistic", (500, 400, 400), split={"validation": 0.2})
+    study = study.replace(sites=study.sites.replace(evaluate_only=("Site 2",)))
+    analysis = play(study, extracts, host=host, compare=False).results.analyses["risk"]
+    assert list(analysis.summary["test_auc"]) == ["Site 2"] and not analysis.withheld

@@ -1,6 +1,7 @@
 """Whole studies, through the real gate, bundles and workers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -124,3 +125,20 @@ def test_mistaken_options_are_refused(options, message):
     design = api.Design(variables=VARIABLES, sites=("a",), traits={"teaching": ("a",)})
     with pytest.raises(api.Refusal, match=message):
         Stacking(Options(**{"outcome": "death", "predictors": PREDICTORS} | options), design).plan()
+
+
+def test_the_report_names_a_number_that_its_grid_hides_from_the_trees(host):
+    asked = study("death")
+    wide = asked.replace(variables=asked.variables | {"age": asked.variables["age"].replace(range=(0, 100_000))})
+    reports = []
+    for one in (asked, wide):
+        extracts = {str(size): replace(extract(size, ""), variables=one.gate_variables()) for size in (500, 400)}
+        reports.append(render_report(play(one, extracts, host=host, compare=False).results))
+    assert ["No tree splits on age." in report for report in reports] == [False, True]
+
+
+def test_a_site_that_the_study_gives_no_test_part_is_not_said_to_withhold_its_scores(host):
+    asked = study("death", {"sites": {"evaluate_only": ["outside"]}})
+    extracts = {site: extract(SIZES[site], site) for site in ("large", "middle", "outside")}
+    analysis = play(asked, extracts, host=host, compare=False).results.analyses["risk"]
+    assert list(analysis.summary["test_auc"]) == ["outside"] and not analysis.summary["evaluation"]["withheld"]
