@@ -1,4 +1,4 @@
-"""The window's start-up against an empty one, and its longest stall under large work."""
+"""The window's start-up against an empty one, each screen's waits, and its longest stall under large work."""
 
 import os
 import time
@@ -9,12 +9,16 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QScrollArea
 
 from tests.agent.gui import journeys
-from tests.agent.gui.driver import PASSPHRASE, Person, pause
+from tests.agent.gui.driver import PASSPHRASE, pause
 from tests.benchmarks import timing
+from tests.benchmarks.waits import Waiting, show_waits
+from wardgate.demo import write_sample
 from wardgate.gui.app import prepare
 from wardgate.methods.host import Host
 from wardgate.study.file import parse_study
@@ -22,7 +26,7 @@ from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
 
-ROWS, SITES, VARIABLES, STARTS = 1_000_000, 200, 426, 7
+ROWS, SITES, VARIABLES, ENTRIES, STARTS = 5_000_000, 300, 500, 100_000, 7
 WATCH = """
 import os, time
 from PySide6.QtCore import QTimer
@@ -93,14 +97,14 @@ def invited(root, host, sites, variables, methods=("describe",)):
 
 
 def signed_in(folder, host):
-    person = Person(folder, host)
+    person = Waiting(folder, host)
     person.sign_in()
     return person
 
 
 def at_a_site(root, host, patients, variables):
     _, invitation, post = invited(root, host, ["Site"], variables)
-    table(patients, variables).to_csv(root / "extract.csv", index=False)
+    pyarrow.csv.write_csv(pa.Table.from_pandas(table(patients, variables)), root / "extract.csv")
     person, size = signed_in(root / "Site", host), f"{patients:,} rows of {variables} variables"
     with stalls(f"{size}, from the invitation to the frozen cohort"):
         journeys.accept_and_attach(person, invitation, root / "extract.csv")
@@ -122,8 +126,39 @@ def read_the_report(centre, size):
                 centre.settle()
 
 
+def every_screen(root, host):
+    sample, names = write_sample(root / "sample"), ("Riverside", "Northfield")
+    centre, sites = Waiting(root / "centre", host), {name: Waiting(root / name, host) for name in names}
+    (post := root / "post").mkdir()
+    journeys.set_up_network(centre, "Trials Unit", sites, root / "cards")
+    journeys.look_over_a_design(centre, sample)
+    invitation = journeys.invite(centre, sample.study, names, post)
+    for name, person in sites.items():
+        journeys.accept_and_attach(person, invitation, sample.extracts[name])
+    journeys.exchange_until_done(centre, list(sites.values()), post)
+    journeys.look_over_results(centre, sites["Riverside"], sample, root)
+    journeys.look_over_the_workspace(sites["Riverside"])
+    for person in (centre, *sites.values()):
+        person.close()
+    show_waits("The demo's study")
+
+
 def rows(root, host):
     at_a_site(root, host, ROWS, 10)
+    show_waits(f"{ROWS:,} rows")
+
+
+def ledger(root, host):
+    with Workspace.create(root, "Site", "analyst", PASSPHRASE) as workspace, workspace.store.transaction():
+        for number in range(ENTRIES):
+            workspace.ledger.append("released", study="an earlier study", exchange=number)
+    person = signed_in(root, host)
+    with stalls(f"{ENTRIES:,} ledger entries, shown and verified"):
+        person.click("Ledger")
+        person.click("Verify the ledger")
+        journeys.look_over_the_workspace(person)
+    person.close()
+    show_waits(f"{ENTRIES:,} ledger entries")
 
 
 def variables(root, host):
@@ -136,6 +171,7 @@ def variables(root, host):
         for tab in ("Variables", "Cohort", "Analyses"):
             centre.tab(tab)
     centre.close()
+    show_waits(f"{VARIABLES} variables")
 
 
 def sites(root, host):
@@ -155,12 +191,15 @@ def sites(root, host):
     with stalls(f"{SITES} sites, importing, the board and combining"):
         journeys.advance(centre, [replies], post)
     read_the_report(centre, f"{SITES} sites")
+    with stalls(f"{SITES} contacts"):
+        centre.click("Contacts")
     centre.close()
+    show_waits(f"{SITES} sites")
 
 
 def main():
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     prepare(QApplication([]))
-    for part in (start, rows, variables, sites):
+    for part in (start, every_screen, rows, variables, sites, ledger):
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Host() as host:
             part(Path(folder), host)
