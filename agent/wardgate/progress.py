@@ -12,6 +12,9 @@ class Cancelled(Refusal):
     def __init__(self) -> None:
         super().__init__("Cancelled. Nothing was changed.")
 
+    def __reduce__(self) -> tuple[type["Cancelled"], tuple[()]]:
+        return Cancelled, ()
+
 
 def silent(doing: str, share: float | None) -> None:
     pass

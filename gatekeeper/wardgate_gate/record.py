@@ -29,6 +29,16 @@ class Record(BaseModel):
     def from_bytes(cls, data: bytes) -> Self:
         return cls.model_validate_json(data, strict=True)
 
+    def __copy__(self) -> Self:
+        """Without what this record has worked out and cached, which would not hold for a copy that is changed."""
+        copy = super().__copy__()
+        for name in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[name]
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return BaseModel.__deepcopy__(self.__copy__(), memo)
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}

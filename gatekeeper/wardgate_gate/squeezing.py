@@ -18,6 +18,7 @@ from wardgate_gate.record import Record
 
 # Usually about 4. Text that would shrink further is padded, so a message's size still bounds the work of reading it.
 MOST_EXPANSION = 8
+MOST_BYTES = 16 * 2**20  # over twice the largest forest
 _INSIDE = "squeezed text"  # which may not hold more of it
 _MOST_REMEMBERED = 32 * 2**20  # characters of squeezed text
 
@@ -52,7 +53,9 @@ class Squeezable(Record):
         if info.mode != "json" or not isinstance(given, dict):
             return validate(given)
         if given.keys() == {"kind", "squeezed"} and isinstance(given["squeezed"], str) and info.context != _INSIDE:
-            return _seen.parse(cls, given["squeezed"])
+            if (record := _seen.parse(cls, given["squeezed"])).kind != given["kind"]:
+                raise ValueError("squeezed text holds another kind of record")
+            return record
         # This function gets JSON's arrays as lists, which strict validation does not take for tuples.
         return validate({name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
 
@@ -76,12 +79,13 @@ class _Seen:
 
 def _inflate(text: str) -> bytes:
     stream = zlib.decompressobj()
+    most = min(MOST_EXPANSION * len(text), MOST_BYTES)
     try:
-        plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), MOST_EXPANSION * len(text) + 1)
+        plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), most + 1)
     except zlib.error:
         raise ValueError("squeezed text is damaged") from None
     if not stream.eof or stream.unused_data:
-        raise ValueError("squeezed text is cut short, or too dense")
+        raise ValueError("squeezed text is cut short, or holds too much")
     return plain
 
 

@@ -19,7 +19,6 @@ def start_module(module: str, *arguments: str) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        pipesize=2**20,
         # Processes run side by side, and a result must not depend on the number of cores. No thread may spin.
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"},
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),

@@ -17,6 +17,8 @@ from wardgate_gate.trust.ledger import now
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace
 
+_WORTH_DEFLATING = 2**18  # bytes
+
 
 class NotInvited(Refusal):
     """The bundle can be imported once the invitation has been."""
@@ -169,9 +171,9 @@ class Inbox:
 # The results of hundreds of sites run to megabytes, and each of a rehearsal's sites stores the same ones.
 @lru_cache(maxsize=1)
 def _deflated(results: bytes) -> bytes:
-    return zlib.compress(results, 3)
+    return zlib.compress(results, 3) if len(results) > _WORTH_DEFLATING or results[:1] != b"{" else results
 
 
 @lru_cache(maxsize=1)
 def _inflated(stored: bytes) -> Results:
-    return Results.from_bytes(zlib.decompress(stored))
+    return Results.from_bytes(stored if stored[:1] == b"{" else zlib.decompress(stored))

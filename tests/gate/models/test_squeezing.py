@@ -10,7 +10,7 @@ from tests.support.forests import forest_of
 from wardgate_gate.drafts.forest import TreesOutput
 from wardgate_gate.models.blend import Blend
 from wardgate_gate.models.forest import Forest
-from wardgate_gate.squeezing import MOST_EXPANSION
+from wardgate_gate.squeezing import MOST_BYTES, MOST_EXPANSION
 
 FOREST = forest_of(*(("age", cut, 0.01 * cut, ("sex", 1, -0.1, 0.2)) for cut in range(1, 30)), base=-1.25)
 
@@ -37,6 +37,15 @@ def test_what_leaves_a_site_is_spelled_out_however_the_forest_came():
     output = TreesOutput(patients=50, forest=Forest.from_bytes(FOREST.to_bytes(packed=True)))
     output.to_bytes(packed=True)
     assert json.loads(output.to_bytes())["forest"]["value"] == FOREST.value.tolist()
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_changed_copy_is_written_and_scored_as_itself(deep):
+    written, blend = FOREST.to_bytes(packed=True), Blend(members=(FOREST,), weights=[1])
+    assert FOREST.nodes.base == -1.25 and blend.uses
+    copy = FOREST.model_copy(update={"base": 5.0}, deep=deep)
+    assert Forest.from_bytes(copy.to_bytes(packed=True)).base == copy.nodes.base == 5
+    assert FOREST.to_bytes(packed=True) == written and not blend.model_copy(update={"members": ()}, deep=deep).uses
 
 
 def test_nothing_rides_along_in_squeezed_text():
@@ -69,8 +78,10 @@ def test_a_forest_that_would_shrink_too_far_is_padded_and_still_read():
         b'{"kind":"forest","squeezed":"AAAA"}',
         b'{"kind":"forest","squeezed":""}',
         b'{"kind":"forest","squeezed":[1]}',
+        FOREST.to_bytes(squeezed=True).replace(b'"forest"', b'"a patient"'),
+        squeezed(b" " * MOST_BYTES + FOREST.to_bytes(), padding=MOST_BYTES),
     ],
-    ids=["bomb", "nested", "no trees", "extra inside", "extra outside", "cut", "text", "not deflated", "empty", "list"],
+    ids=lambda text: str(len(text)),
 )
 def test_unsound_squeezed_text_is_refused(text):
     with pytest.raises(ValidationError):
