@@ -1,6 +1,6 @@
-"""Every command of a live study, each in a process of its own, at a small size and then with one dimension grown.
+"""Every command of a live study, each in a process of its own, small and then with one dimension grown tenfold.
 
-python -m tests.benchmarks.commands [SIZE ...] prints each command, and not only the slow ones.
+python -m tests.benchmarks.commands [demo | DIMENSION ...] prints each command, and not only the slow ones.
 """
 
 import re
@@ -26,15 +26,15 @@ from wardgate.workspace import Workspace
 from wardgate_gate.trust import keyring
 
 PASSPHRASE = "only for this benchmark"
-SIZES = {
-    "demo": {},
-    "rows": {"rows": 5_000_000},
-    "variables": {"variables": 500, "rows": 8_000, "others": 8_000},
-    "sites": {"sites": 300, "variables": 6, "rows": 200, "others": 200},
-    "ledger": {"ledger": 100_000},
+# Each dimension's larger size, and what else differs from the defaults of `write`.
+DIMENSIONS = {
+    "rows": (5_000_000, {}),
+    "variables": (500, {"rows": 8_000, "others": 8_000}),
+    "sites": (300, {"variables": 6, "rows": 200, "others": 200}),
+    "entries": (100_000, {}),  # in the site's ledger
 }
 TIMED_ELSEWHERE = {"demo", "rehearse"}
-SLOW = 2.0  # seconds
+SLOW = 3.0  # seconds
 
 
 def write(folder, rows=1_000, variables=11, sites=3, others=1_000):
@@ -179,15 +179,15 @@ def changing_course(desks, site, analysis):
     desks.run("Declining", "decline", "--to", post)
 
 
-def measure(ledger=0, **shape):
+def measure(entries=0, **shape):
     with ExitStack() as stack:
         folder, host = Path(stack.enter_context(tempfile.TemporaryDirectory())), stack.enter_context(Host())
-        sample = None if shape or ledger else write_sample(folder)
+        sample = None if shape or entries else write_sample(folder)
         study, extracts = (sample.study, sample.extracts) if sample else write(folder, **shape)
         desks, (site, *names) = Desks(folder), extracts
         with patch.object(keyring, "_LIVE_COST", keyring._REHEARSAL_COST):  # these sites are not timed
             others = [Workspace.create(folder / name, name, "analyst", PASSPHRASE, host=host) for name in names]
-        introduce(desks, site, list(map(stack.enter_context, others)), ledger)
+        introduce(desks, site, list(map(stack.enter_context, others)), entries)
         before_the_study(desks, study, extracts[site])
         shutil.copytree(folder / site, folder / "Uninvited")
         the_study(desks, study, site, extracts, others)
@@ -202,15 +202,24 @@ def measure(ledger=0, **shape):
     return desks
 
 
-def main(sizes=SIZES, slow=SLOW):
-    for size in sizes:
-        desks = measure(**SIZES[size])
-        shape = ", ".join(f"{count:,} {what}" for what, count in list(SIZES[size].items())[:1]) or "the demo's study"
-        timing.show(f"All {len(desks.costs)} commands of one site and its coordinator: {shape}", desks.total)
-        by_time = sorted(desks.costs.items(), key=lambda item: -item[1].wall)
-        for name, cost in by_time[: max(sum(cost.wall > slow for _, cost in by_time), 1)]:
-            timing.show(f"`{name}`, at its longest", cost)
+def show(size, desks, slow, tenth=None):
+    against = ("A tenth", tenth.total, "0.1") if tenth else ()
+    timing.show(f"All {len(desks.costs)} commands of one site and its coordinator, {size}", desks.total, *against)
+    by_time = sorted(desks.costs.items(), key=lambda item: -item[1].wall)
+    for name, cost in by_time[: max(sum(cost.wall > slow for _, cost in by_time), 1)]:
+        timing.show(f"`{name}`, at its longest", cost, *(("A tenth", tenth.costs[name], "0.1") if tenth else ()))
+    timing.note(f"The median command takes {np.median([cost.wall for _, cost in by_time]):.2f} s.")
+
+
+def main(dimensions=("demo", *DIMENSIONS), slow=SLOW):
+    for dimension in dimensions:
+        if dimension == "demo":
+            show("in the demo's study", measure(), slow)
+            continue
+        size, others = DIMENSIONS[dimension]
+        tenth, whole = (measure(**others | {dimension: one}) for one in (size // 10, size))
+        show(f"{size:,} {dimension}", whole, slow, tenth)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SIZES, slow=0)
+    main(sys.argv[1:] or ("demo", *DIMENSIONS), slow=0)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from tests.benchmarks import timing
 
@@ -89,7 +90,7 @@ def fit_alone(study_file, data):
     criteria = Criteria(needs=(method.plan().needs,))
     extracts = read_by_site(Path(data), study, "site")
     cohorts = [prepare(extract, criteria, 11, bytes(32)) for extract in extracts.values()]
-    with timing.stopwatch() as cost:
+    with threadpool_limits(1, "blas"), timing.stopwatch() as cost:  # as in a worker
         terms = Terms(method.options, method.design, method.options.spline.knots)
         sites = [Patients(terms, cohort.train) for cohort in cohorts]
         centre = np.mean([fit_alone(site, terms.structure).patient[0] for site in sites], axis=0)
