@@ -131,7 +131,7 @@ class Known:
         before = variance * (size * (contrast @ contrast) - (of_exact**2).sum(axis=1))
         # A group that is nearly one whose count was released has little doubt to begin with.
         spare = before - caution * np.minimum(LEAST_DOUBT, before / 6) + 1e-9
-        # Without the rounding a recipient would learn this much, which clears nearly every run.
+        # Without the rounding a recipient would learn this much, which clears most runs.
         unsure = variance * (of_rounded**2).sum(axis=1) > spare
         return bool(unsure.any() and (self._learned(of_rounded[unsure], variance[unsure]) > spare[unsure]).any())
 
@@ -139,9 +139,8 @@ class Known:
         """How much of the variance of each run's count the rounded figures explain."""
         columns = self._orthogonal[0]
         signal, turn = np.linalg.eigh(columns.T @ columns)  # the share of each axis that is not rounding
-        return variance**2 * ((totals @ turn) ** 2 / (np.outer(variance, signal) + np.maximum(1 - signal, 0))).sum(
-            axis=1
-        )
+        spread = np.outer(variance, signal) + np.maximum(1 - signal, 0)
+        return variance**2 * ((totals @ turn) ** 2 / spread).sum(axis=1)
 
 
 def _totals_of_thin_runs(columns: Array, events: Array, order: Array, floor: Floor) -> tuple[Array, Array]:
