@@ -10,6 +10,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from wardgate_gate.arrays import Array
 
+_AT_ONCE = 1 << 12  # blocks that stay in the processor's cache
+
 
 def derive(secret: bytes, *purpose: str | int) -> bytes:
     return hmac.digest(secret, "\0".join(map(str, purpose)).encode(), "sha256")
@@ -17,7 +19,10 @@ def derive(secret: bytes, *purpose: str | int) -> bytes:
 
 def keyed(secret: bytes, hashes: Array) -> Array:
     """A keyed function of 64-bit hashes: one AES block each, cut to 64 bits, so that millions take milliseconds."""
-    blocks = np.zeros((len(hashes), 2), "<u8")
-    blocks[:, 0] = hashes
     cipher = Cipher(algorithms.AES(derive(secret, "patient keys")), modes.ECB()).encryptor()
-    return np.frombuffer(cipher.update(blocks.tobytes()), "<u8")[::2].copy()
+    keys = np.empty(len(hashes), "<u8")
+    for start in range(0, len(hashes), _AT_ONCE):
+        blocks = np.zeros((len(some := hashes[start : start + _AT_ONCE]), 2), "<u8")
+        blocks[:, 0] = some
+        keys[start : start + _AT_ONCE] = np.frombuffer(cipher.update(blocks.tobytes()), "<u8")[::2]
+    return keys

@@ -1,6 +1,7 @@
 """Load and prepare a large synthetic CSV, against pandas.read_csv. The study uses all 30 columns."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def with_wardgate(path, shape, visits):
     updates = []
     with timing.stopwatch() as cost:
         extract = read_extract(Path(path), study, progress=lambda *update: updates.append(update))
-        prepare(extract, study.criteria("site", ()), 11, bytes(32))
+        prepare(replace(extract, once=True), study.criteria("site", ()), 11, bytes(32))  # as `attach` does
     return cost, len(updates)
 
 
@@ -72,8 +73,11 @@ def main(rows=5_000_000):
     for words, (shape, visits) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, "large.csv"), rows, shape, visits)
-            theirs, size = timing.apart(with_pandas, path)
-            ours, updates = timing.apart(with_wardgate, path, shape, visits)
+            runs = [
+                (timing.apart(with_pandas, path), timing.apart(with_wardgate, path, shape, visits)) for _ in range(3)
+            ]
+        sides = (sorted(side, key=lambda run: run[0].wall)[1] for side in zip(*runs, strict=True))
+        (theirs, size), (ours, updates) = sides
         timing.show(f"Load and prepare {rows:,} rows by 30, {words}", ours, "`pandas.read_csv`", theirs, "0.5")
         timing.note(
             f"Memory: {ours.peak / size:.1f} times the table's {size / 1e6:,.0f} MB. {updates} progress updates."

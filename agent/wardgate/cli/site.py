@@ -1,5 +1,6 @@
 """A site's steps, from the invitation to a release."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,7 +85,9 @@ def attach(
         show_suggestions(extract, study, matching)
     with progress_bar(quiet=True) as progress:
         progress("Preparing the cohort", None)
-        prepared = site.data.prepare(check.extract())
+        once = replace(check.extract(), once=True)
+        del check  # so that each column's memory is freed as soon as the cohort has it
+        prepared = site.data.prepare(once)
     show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
     for finding in prepared.held:
         say(f"Would be held: {finding.reveals}")

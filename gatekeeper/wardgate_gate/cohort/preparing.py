@@ -1,7 +1,7 @@
 """From an extract to the study's one cohort."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,7 +11,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import PARTS, Criteria, Criterion, Part
 from wardgate_gate.cohort.frozen import Change, Cohort, Preparation
 from wardgate_gate.cohort.merging import Groups, merge_thin
-from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.cohort.rows import Rows, by_column
 from wardgate_gate.errors import Refusal
 from wardgate_gate.secret import keyed
 from wardgate_gate.variables import Category, Number
@@ -25,11 +25,12 @@ class Extract:
     """A site's file, read into the study's variables. Every array has one entry a row."""
 
     variables: Mapping[str, Number | Category]
-    values: Mapping[str, Array]  # float64 with NaN, or uint8 codes with missing last
+    values: MutableMapping[str, Array]  # float64 with NaN, or uint8 codes with missing last
     sources: Mapping[str, str]  # variable → the column that it comes from, case-folded
     row_hash: Array  # uint64, of all the row's values and its occurrence among identical rows
     patient_hash: Array | None  # uint64, of the patient's identifier
     position: Array  # among the file's data rows, from 0
+    once: bool = False  # whether preparing it empties `values`, so that no column is held twice
 
 
 def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Cohort:
@@ -43,7 +44,8 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
     row_key = keyed(secret, extract.row_hash)
     key = row_key if extract.patient_hash is None else keyed(secret, extract.patient_hash)
     whole = Rows(extract.variables, extract.values, key, row_key, extract.position)
-    parts, extracted = _select(whole, criteria, changes)
+    chosen, extracted = _select(whole, criteria, changes)
+    parts = _gather(whole, chosen, extract.values.pop if extract.once else extract.values.__getitem__)
     train, share_left_out = _leave_out(parts["train"], criteria, k, changes)
     outcomes = sorted({name for needs in criteria.needs for name in needs.outcomes})
     for name, variable in train.variables.items():
@@ -69,18 +71,17 @@ def prepare(extract: Extract, criteria: Criteria, k: int, secret: bytes) -> Coho
     return Cohort(preparation, {**parts, "train": train})
 
 
-def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dict[Part, Rows], int]:
+def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dict[Part, Array], int]:
     """Order, filter and split by index, so that each column is copied once."""
     key, row_key = whole.key, whole.row_key
     order_by = criteria.order_by or next((needs.order_by for needs in criteria.needs if needs.order_by), None)
-    if key is row_key or np.diff(np.sort(key)).all():  # with no ties, the fastest sort will do
-        order = np.argsort(key)
-    elif order_by:
-        order = np.lexsort((row_key, whole.values[order_by], key))
-    else:
-        order = np.argsort(key, kind="stable")
-    chosen = Rows({}, {}, key[order], row_key[order], order)
+    order = np.argsort(key)
+    chosen = Rows({}, {}, in_order := key[order], in_order, order)
     extracted = chosen.patients
+    if extracted < len(chosen) and order_by:
+        order[:] = np.lexsort((row_key, whole.values[order_by], key))
+    elif extracted < len(chosen):  # each patient's rows as the file has them, sooner than a stable sort would give
+        order[:] = np.sort(chosen.patient * len(order) + order) % len(order)
     for criterion in criteria.eligibility:
         before, chosen = chosen.patients, chosen.take(criterion.met_by(whole)[chosen.position])
         subject = criterion.describe(whole.variables)
@@ -99,7 +100,19 @@ def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dic
     assigned = criteria.split.assign(chosen.first.key, meets)[chosen.patient]
     if criteria.evaluate_only:
         assigned[:] = PARTS.index("test")
-    return {part: whole.take(chosen.position[assigned == code]) for code, part in enumerate(PARTS)}, extracted
+    return {part: chosen.position[assigned == code] for code, part in enumerate(PARTS)}, extracted
+
+
+def _gather(whole: Rows, chosen: Mapping[Part, Array], column: Callable[[str], Array]) -> dict[Part, Rows]:
+    def split(name: str) -> dict[Part, Array]:
+        values = column(name)
+        return {part: values.take(index) for part, index in chosen.items()}
+
+    columns = dict(zip(names := list(whole.values), by_column(split, names, len(whole)), strict=True))
+    return {
+        part: whole.only().take(index).with_values({name: its[part] for name, its in columns.items()})
+        for part, index in chosen.items()
+    }
 
 
 def _leave_out(train: Rows, criteria: Criteria, k: int, changes: list[Change]) -> tuple[Rows, float]:
@@ -176,15 +189,12 @@ def _fill_number(train: Rows, name: str, k: int, changes: list[Change]) -> Rows:
 def _merge(rows: Rows, outcomes: list[str], k: int) -> dict[str, Groups]:
     # A model sees only the patients whose outcome is known, so a level must be thick among them too.
     known = {name: flags for name in outcomes if not (flags := ~rows.lacks(name)).all() and rows.count(flags) >= k}
-    return {
-        name: merge_thin(
-            rows,
-            name,
-            k,
-            [flags for flags in known.values() if isinstance(variable, Category) and name not in outcomes],
-        )
-        for name, variable in rows.variables.items()
-    }
+
+    def merge(name: str) -> Groups:
+        is_predictor = isinstance(rows.variables[name], Category) and name not in outcomes
+        return merge_thin(rows, name, k, list(known.values()) if is_predictor else [])
+
+    return dict(zip(rows.variables, by_column(merge, rows.variables, len(rows)), strict=True))
 
 
 def _merges(train: Rows, groups: Mapping[str, Groups], k: int) -> list[Change]:

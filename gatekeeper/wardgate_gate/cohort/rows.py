@@ -1,11 +1,11 @@
 """Rows of patient values in the study's variables. They never leave the site."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,17 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Category, Number
 
 FOLDS = 5
-_MANY_ROWS = 1 << 18  # beyond this, gathering a column mostly waits for memory
+_MANY_ROWS = 1 << 18  # beyond this, work on a column mostly waits for memory
+_Column = TypeVar("_Column")
+_Found = TypeVar("_Found")
+
+
+def by_column(work: Callable[[_Column], _Found], columns: Iterable[_Column], rows: int) -> list[_Found]:
+    """Side by side, where the columns are long."""
+    if rows <= _MANY_ROWS:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+        return list(threads.map(work, columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +114,7 @@ class Rows:
                 return self
             index = np.flatnonzero(index)
         columns = (self.key, self.row_key, self.position, *self.values.values())
-        with ThreadPoolExecutor(4) if len(index) > _MANY_ROWS else nullcontext() as threads:
-            key, row_key, position, *values = (threads.map if threads else map)(lambda c: c.take(index, 0), columns)
+        key, row_key, position, *values = by_column(lambda column: column.take(index, 0), columns, len(index))
         return Rows(self.variables, dict(zip(self.values, values, strict=True)), key, row_key, position)
 
     def only(self, *names: str) -> "Rows":

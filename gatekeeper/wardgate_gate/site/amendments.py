@@ -32,7 +32,9 @@ def unmet_needs(cohort: Cohort, frozen: Criteria, needs: Needs) -> list[Finding]
         if change.action in ("median", "blanked") and change.subject in (*needs.outcomes, *needs.inferential)
     ]
     train = cohort.train
-    rows = Extract(train.variables, train.values, cohort.preparation.sources, train.row_key, train.key, train.position)
+    rows = Extract(
+        train.variables, dict(train.values), cohort.preparation.sources, train.row_key, train.key, train.position
+    )
     again = prepare(rows, Criteria(needs=(needs,)), cohort.k, bytes(32))
     causes += [
         f"some patients would have to be left out for {change.subject}"

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -158,3 +160,24 @@ def test_a_cohort_survives_storage():
     for part, rows in cohort.parts.items():
         np.testing.assert_array_equal(again.parts[part].key, rows.key)
         np.testing.assert_equal(again.parts[part].values, rows.values)
+
+
+@pytest.mark.parametrize("many_rows", [10, 10**6])
+def test_an_extract_for_one_use_gives_the_same_cohort_with_each_patients_rows_in_the_files_order(
+    monkeypatch, many_rows
+):
+    monkeypatch.setattr("wardgate_gate.cohort.rows._MANY_ROWS", many_rows)
+    rng = np.random.default_rng(0)
+    values, patient = (
+        {"age": rng.uniform(0, 100, 9000), "kind": rng.integers(4, size=9000)},
+        rng.integers(2000, size=9000),
+    )
+    kept = make_extract({"age": AGE, "kind": KIND}, values, patient)
+    spent, criteria = replace(kept, values=dict(kept.values), once=True), Criteria(split=Split(test=0.3))
+    cohort = prepare(spent, criteria, 11, SECRET)
+    assert cohort.to_bytes() == prepare(kept, criteria, 11, SECRET).to_bytes()
+    assert not spent.values and len(kept.values) == 2
+    for rows in (cohort.train, cohort.parts["test"]):
+        assert np.array_equal(np.lexsort((rows.position, rows.key)), np.arange(len(rows)))
+        assert np.array_equal(rows.values["age"], values["age"][rows.position])
+        assert rows.patients == len(set(patient[rows.position]))
