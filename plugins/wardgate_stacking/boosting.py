@@ -38,11 +38,6 @@ def load_lightgbm() -> None:
             del sys.modules[name]
 
 
-def threads_for(values: int) -> int:
-    """0 is every core."""
-    return 0 if values > _WORTH_THREADS else 1
-
-
 def log_odds(events: api.Array) -> float:
     count = np.count_nonzero(events)
     return float(np.log((count + 0.5) / (len(events) - count + 0.5)))
@@ -64,14 +59,18 @@ def grow(booster: "Booster", trees: int, *, early_stopping: bool) -> None:
 class Trainer:
     """Bins a site's rows once, for all of its models."""
 
-    def __init__(self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, rows: api.Rows, predictors: Sequence[str], k: int, rng: np.random.Generator, *, alone: bool = True
+    ) -> None:
+        """Unless it is `alone` it takes one thread: that number is the process's, and a change can crash other fits."""
         load_lightgbm()
         import lightgbm
 
         self._rows, self._k, self._rng = rows, k, rng
         self._is_wide = len(predictors) > _MANY_PREDICTORS
         self._coding = Coding(rows, predictors)
-        self._binning = _BINNING | {"num_threads": threads_for(len(rows) * len(predictors))}
+        every_core = alone and len(rows) * len(predictors) > _WORTH_THREADS
+        self._binning = _BINNING | {"num_threads": 0 if every_core else 1}
         data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=self._binning)
         self._data = data.construct()
         self._subsets: dict[bytes, Dataset] = {}

@@ -31,7 +31,7 @@ class _Material:
         level, options = self.stack.level, self.training.options
         sites = [self.stack.sites[index] for index in chosen]
         rows = self.training.rows.take(np.isin(self.training.site, sites))
-        trainer = Trainer(rows, options.predictors, self.k, np.random.default_rng(seed))
+        trainer = Trainer(rows, options.predictors, self.k, np.random.default_rng(seed), alone=False)
         pooled = trainer.fit(rows.codes(options.outcome) >= level, options).raw(self.test.rows)
         forests = tuple(self.stack.forests[index] for index in chosen)
         stack = Stack(level=level, sites=tuple(sites), forests=forests, patients=self.stack.patients[chosen])

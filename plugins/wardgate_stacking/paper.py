@@ -30,7 +30,7 @@ def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, *, classes
     training = lightgbm.Dataset(matrix[~stopping], outcomes[~stopping], params=parameters)
     booster = lightgbm.Booster(parameters, training)
     if stopping.any():
-        booster.add_valid(training.create_valid(matrix[stopping], outcomes[stopping]), "stopping")
+        booster.add_valid(training.create_valid(matrix[stopping], outcomes[stopping], params=parameters), "stopping")
     grow(booster, PAPER.trees, early_stopping=bool(stopping.any()))
     return booster
 
@@ -56,7 +56,8 @@ def risks(
     if not able or np.count_nonzero(weighting) < FEWEST_PATIENTS:
         return None
     scored = np.vstack([matrix[weighting], test])
-    with ThreadPoolExecutor(os.cpu_count()) as threads:  # LightGBM releases the interpreter's lock
+    # LightGBM releases the interpreter's lock. Each call made side by side must ask for one thread, as in `Trainer`.
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
         by_base = np.hstack(list(threads.map(lambda one: _beyond_first(_fit(*one, classes=classes), scored), able)))
     sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])
     stopping = rng.permutation(len(sent)) % api.FOLDS == 0

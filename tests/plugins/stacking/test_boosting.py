@@ -1,10 +1,14 @@
+import threading
+
 import lightgbm
 import numpy as np
 import pytest
 
 from tests.support.cohorts import examine, make_cohort
+from tests.support.curves import curve_of_a_study
 from tests.support.forests import PREDICTORS, STUDY, forest_of, patients
 from wardgate import api
+from wardgate_stacking import paper
 from wardgate_stacking.boosting import Trainer, prune, shorter_and_shorter
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.importance import importance
@@ -80,3 +84,25 @@ def test_importance_finds_the_true_predictors_and_lets_opposite_splits_cancel():
     assert list(importance(api.Blend(members=(forest,), weights=[1])))[:2] == ["age", "marker"]
     sites = (forest_of(("age", 5, 0.0, 3.0), ("dose", 5, 0.0, 2.0)), forest_of(("dose", 5, 1.0, 0.0)))
     assert importance(api.Blend(members=sites, weights=[1, 1])) == {"age": 0.75, "dose": 0.25}
+
+
+def test_fits_that_run_side_by_side_all_ask_lightgbm_for_one_thread(monkeypatch):
+    """The number is one setting for the whole process, and changing it under another fit can crash that fit."""
+    import lightgbm.basic
+
+    asked, write = [], lightgbm.basic._param_dict_to_str
+
+    def watched(parameters):
+        asked.append((threading.current_thread() is threading.main_thread(), parameters.get("num_threads")))
+        return write(parameters)
+
+    monkeypatch.setattr(lightgbm.basic, "_param_dict_to_str", watched)
+    monkeypatch.setattr("wardgate_stacking.boosting._WORTH_THREADS", 0)
+    rng = np.random.default_rng(0)
+    site = (rng.random((200, 3)), rng.integers(2, size=200), rng.integers(5, size=200))
+    assert paper.risks({"a": site, "b": site}, site[0], 2, rng).shape == (200, 1)
+    assert {threads for is_main, threads in asked if not is_main} == {1}
+
+    curve = curve_of_a_study(draws=1)
+    asked.clear()
+    assert curve() and {threads for _, threads in asked} == {1}
