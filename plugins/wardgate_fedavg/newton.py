@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 100
 MOST_HALVINGS = 60
-MANY_INPUTS = 100
 # Curvature only steers the steps, so at a large site a part of the patients is enough for it.
 MOST_PATIENTS_FOR_CURVATURE = 50_000
 
@@ -24,10 +23,6 @@ def minimise(sample: api.Sample, centre: api.Array, pull: api.Array, tilt: api.A
     x, y = with_ones(sample.design), tensor(sample.target)
     origin, metric, slope, chosen = tensor(centre), tensor(pull), tensor(tilt), torch.from_numpy(np.flatnonzero(free))
     stride = -(-len(sample) // MOST_PATIENTS_FOR_CURVATURE)
-    steering, places = x[::stride], torch.arange(len(origin))
-    if x.shape[1] > MANY_INPUTS:  # many are zero throughout, such as the flag for a gap that no patient has
-        used = steering.any(0)
-        steering, places = steering[:, used], places[used.repeat(y.shape[1])]
 
     def evaluate(shift: "Tensor") -> tuple["Tensor", float]:
         raw = x @ (origin + shift).view(y.shape[1], -1).T
@@ -38,8 +33,7 @@ def minimise(sample: api.Sample, centre: api.Array, pull: api.Array, tilt: api.A
     for _ in range(MOST_STEPS):
         mean = mean_of(raw, sample.link)
         gradient = (((mean - y).T @ x).ravel() + slope + metric @ shift)[chosen]
-        hessian = metric.clone()
-        hessian[places[:, None], places] += stride * _hessian(steering, mean[::stride], sample.link)
+        hessian = stride * _hessian(x[::stride], mean[::stride], sample.link) + metric
         step = torch.zeros_like(shift)
         step[chosen] = torch.linalg.solve(hessian[chosen][:, chosen], gradient)
         if float(step[chosen] @ gradient) < 1e-8 + 1e-12 * abs(value):
