@@ -54,7 +54,7 @@ def _ignored(result: Stacked, options: Options, design: api.Design) -> list[api.
     """A number with a far too wide range has no cut to offer, whatever its effect."""
     used = frozenset[str]().union(*(forest.uses for stack in result.stacks for forest in stack.forests))
     names = [name for name in options.predictors if name not in used and design.variables[name].type == "number"]
-    listed = ", ".join(names[:MOST_PREDICTORS_SHOWN]) + ", …" * (len(names) > MOST_PREDICTORS_SHOWN)
+    listed = api.summaries.formatting.listed(names, MOST_PREDICTORS_SHOWN)
     text = (
         f"No tree splits on {listed}. That does not show that it has no effect: trees can only cut a number on the "
         "study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."

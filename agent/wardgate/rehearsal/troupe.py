@@ -38,7 +38,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Ending:
-    """What a rehearsal keeps of one site. All but the reviews go by analysis."""
+    """What a rehearsal keeps of one site. The mappings go by analysis."""
 
     cohort: Cohort
     reviews: list[Review]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -79,9 +79,9 @@ def _select(whole: Rows, criteria: Criteria, changes: list[Change]) -> tuple[dic
     chosen = Rows({}, {}, in_order := key[order], in_order, order)
     extracted = chosen.patients
     if extracted < len(chosen) and order_by:
-        order[:] = np.lexsort((row_key, whole.values[order_by], key))
+        chosen = replace(chosen, position=np.lexsort((row_key, whole.values[order_by], key)))
     elif extracted < len(chosen):  # each patient's rows as the file has them, sooner than a stable sort would give
-        order[:] = np.sort(chosen.patient * len(order) + order) % len(order)
+        chosen = replace(chosen, position=np.sort(chosen.patient * len(order) + order) % len(order))
     for criterion in criteria.eligibility:
         before, chosen = chosen.patients, chosen.take(criterion.met_by(whole)[chosen.position])
         subject = criterion.describe(whole.variables)

@@ -107,14 +107,15 @@ class Sample:
 
     def without_reference(self, inputs: Array) -> tuple[str, ...]:
         """Among the flagged inputs: categories whose first level nobody has, and numbers that everybody lacks."""
-        rows, categories = self.rows, self.categories(inputs)
-        names = sorted(variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()]))
+        rows, names, categories = self.rows, self._variables(inputs), self.categories(inputs)
         return tuple(name for name in names if (rows.codes(name) > 0 if name in categories else rows.lacks(name)).all())
 
     def categories(self, inputs: Array) -> list[str]:
         """The categories among the flagged inputs."""
-        names = variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()])
-        return sorted(name for name in names if isinstance(self.rows.variables[name], Category))
+        return [name for name in self._variables(inputs) if isinstance(self.rows.variables[name], Category)]
+
+    def _variables(self, inputs: Array) -> list[str]:
+        return sorted(variables_of([self.inputs[position] for position in np.flatnonzero(inputs).tolist()]))
 
 
 @dataclass(frozen=True, eq=False)
