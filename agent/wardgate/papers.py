@@ -31,7 +31,7 @@ def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
     draw_up = invitation.ethics_page if for_ethics else invitation.invitation_page
     page = draw_up(site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name)
     changes: list[Block] = [Text(text=change) for change in site.changes()]
-    if changes and site.data.attached:
+    if changes and site.data.usable:
         unmet = workspace.desk.agreements.unmet_needs(terms, site.data.cohort())
         changes += [
             Text(text=f"This site would sit out of {name}. {finding.reveals}", tone="problem")

@@ -81,12 +81,12 @@ class Workspace:
 
     @classmethod
     def of(cls, store: Store, *, host: Host | None = None) -> Self:
-        """Take over an open store, and do what has fallen due since it was last used."""
+        """Take over an open store, and finish what a restore or a killed backup left."""
         with closing_on_failure(store.database):
             self = cls(store, host)
             with suppress(Refusal):  # a read-only workspace can still be read, and no step can run in it
                 self._note_restore()
-                self.delete_expired_cohorts()
+            backup.remove_unfinished(store.folder)
         return self
 
     def _note_restore(self) -> None:
@@ -94,11 +94,6 @@ class Workspace:
             with self.store.transaction():
                 self.store.delete(backup.MADE_AS_BACKUP)
                 self.desk.history.note_restore(made.decode())
-
-    def delete_expired_cohorts(self) -> None:
-        for data in (self.site(study).data for study in self.store.keys("retention")):
-            if data.expired() and data.holds_any:
-                data.delete()
 
     @property
     def name(self) -> str:
@@ -138,8 +133,6 @@ class Workspace:
             joined = [self.site(study).status() for study in self.store.keys("participation")]
             return sorted(coordinated + joined, key=lambda status: (status.title, status.study))
 
-        with suppress(Refusal):
-            self.delete_expired_cohorts()
         return overview.refresh(self.store, work_out)
 
     def invite(self, study: Study, sites: Iterable[str]) -> CoordinatedStudy:

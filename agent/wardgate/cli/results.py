@@ -53,7 +53,7 @@ def results(site: "SiteStudy", out: Path) -> None:
 
     show_outcome(network := site.results())
     path = write_report(network, out)
-    if site.data.attached:
+    if site.data.usable:
         with progress_bar() as progress:
             page = local_page(site, progress)
         show_page(page, out / "local.not-gated.html")

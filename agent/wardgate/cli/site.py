@@ -151,14 +151,14 @@ def withdraw(site: "SiteStudy", send: Send) -> None:
     say(
         "What this site released stays in the tables and models made from it, unless the coordinator starts them again."
     )
-    say("The cohort is kept until its retention date. To delete it now: wardgate delete-data")
+    say("The cohort stays until you delete it: wardgate delete-data")
 
 
 @click.command()
 @click.confirmation_option(prompt="Later exchanges, amendments and local results need the cohort. Delete it?")
 @in_study("site")
 def delete_data(site: "SiteStudy") -> None:
-    """Delete a study's cohort before its retention date."""
+    """Delete a study's cohort. Nothing else ever deletes it."""
     site.delete_data()
     say("Deleted the cohort. Backups that were made before now still hold it.")
 

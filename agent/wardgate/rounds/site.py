@@ -9,6 +9,7 @@ from wardgate.progress import Progress, silent
 from wardgate.rounds.agreeing import differences, require_same_cohort
 from wardgate.rounds.messages import Agreement, Outgoing
 from wardgate.rounds.participation import GivenNotice
+from wardgate.rounds.recovery import unseal_kept
 from wardgate.rounds.site_results import SiteResults
 from wardgate.rounds.stages import Status, require
 from wardgate_gate.cohort.frozen import Cohort
@@ -59,7 +60,8 @@ class SiteStudy(SiteResults):
             since=state.received,
             code=short_code(state.reference),
             sent_code=short_code(own or ""),
-            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings()),
+            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings())
+            + self.data.warnings(),
         )
 
     def _stage(self) -> str:
@@ -147,6 +149,7 @@ class SiteStudy(SiteResults):
         with self._store.transaction():
             require(self._stage(), "attach")
             self._desk.agreements.freeze(self.id, cohort, agree_to_losses=agree_to_losses)
+            unseal_kept(self._store, self.id, self._desk.agreements.cohort_id(self.id), cohort)
             if matching:
                 self.data.keep_matching(matching)
             self._inbox.update(says=None)

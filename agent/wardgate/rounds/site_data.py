@@ -1,11 +1,13 @@
 """A study's data at one site: the frozen cohort, how its extract was read, and what methods keep between exchanges."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING
 
 from wardgate.methods.steps import AtSite
 from wardgate.rounds.messages import Agreement
+from wardgate.rounds.recovery import seal_kept
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract
 from wardgate_gate.errors import Refusal
@@ -38,11 +40,16 @@ class SiteData:
         return bool(self._workspace.desk.agreements.cohort_id(self._study))
 
     @property
+    def usable(self) -> bool:
+        return self.attached and not self.expired()
+
+    @property
     def holds_any(self) -> bool:
         """A matching can quote the extract, so it counts as data."""
         return self.attached or self._store.stamp("matching", self._study) is not None
 
     def cohort(self) -> Cohort:
+        self.require_retained()
         return self._workspace.desk.agreements.cohort(self._study)
 
     def prepare(self, extract: Extract) -> Prepared:
@@ -54,7 +61,7 @@ class SiteData:
         """How the last extract was read, with the analyst's resolutions."""
         from wardgate.reading.matching import Matching
 
-        return self._store.load(Matching, "matching", self._study)
+        return None if self.expired() else self._store.load(Matching, "matching", self._study)
 
     def remember_matching(self, matching: "Matching") -> None:
         """Work in progress, which is no step of the study and so is not in the ledger."""
@@ -77,11 +84,25 @@ class SiteData:
 
     def require_retained(self) -> None:
         if self.expired():
-            raise Refusal("The study's retention date has passed. To use data again, the coordinator must amend it.")
+            raise Refusal(self._locked())
+
+    def warnings(self) -> tuple[str, ...]:
+        """A clock can be wrong, so only a person deletes data. Until then it is locked."""
+        return (f"{self._locked()} Otherwise, delete the cohort.",) if self.expired() and self.holds_any else ()
+
+    def _locked(self) -> str:
+        return (
+            f"The study's retention date has passed, so its data is locked. This computer says that today is "
+            f"{date.today()}: if that is wrong, set its clock. To keep the data longer, the coordinator must amend "
+            "the study."
+        )
 
     def delete(self) -> None:
         with self._store.transaction():
-            self._workspace.desk.agreements.delete_cohort(self._study)
+            agreements = self._workspace.desk.agreements
+            with suppress(Refusal):  # there is no cohort, or the site has left the study
+                seal_kept(self._store, self._study, agreements.cohort_id(self._study), agreements.cohort(self._study))
+            agreements.delete_cohort(self._study)
             self._store.delete("matching", self._study)
 
     def keep(self, agreement: Agreement, analysis: str, step: int, kept: str) -> None:

@@ -55,7 +55,7 @@ class SiteResults:
     def local_results(self, progress: Progress = silent) -> dict[str, Shown]:
         """Each analysis on this site's own patients, with its adapted model. Without data there are none."""
         results = self.results()
-        if not self.data.attached:
+        if not self.data.usable:
             return {}
         self.workspace.methods.warm_up(results.study.methods(), libraries=True)
         cohort, shown = self.data.cohort(), dict[str, Shown]()

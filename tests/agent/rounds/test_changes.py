@@ -14,12 +14,10 @@ from tests.agent.rounds.consortium import (
     TABLE,
     VARIABLES,
     contents,
-    events,
     patients,
 )
-from wardgate import overview, papers
+from wardgate import papers
 from wardgate.reading.matching import Matching
-from wardgate.rounds import site_data
 from wardgate.rounds.coordinator import SitesLate
 from wardgate.rounds.stages import ACTIONS, STAGES
 from wardgate_gate.errors import Refusal
@@ -205,23 +203,6 @@ def test_a_corrected_extract_is_previewed(group):
     assert group.stage(NORTH) == "to-run" and site.run().verdict == "passes"
 
 
-def test_a_cohort_is_deleted_once_its_retention_date_has_passed(group, monkeypatch):
-    last_day = date.today() + timedelta(days=30)
-    group.invite(f"retain_until = {last_day}\n{ONE_EXCHANGE}", [NORTH])
-    group.join(NORTH)
-    results = group.finish(NORTH)
-    for today, kept in ((last_day, True), (last_day + timedelta(days=1), False)):
-        calendar = type("Calendar", (date,), {"today": staticmethod(lambda today=today: today)})
-        for module in (site_data, overview):
-            monkeypatch.setattr(module, "date", calendar)
-        assert overview.remembered(group[NORTH].store) is None
-        group.reopen(NORTH).studies()
-        assert group.site(NORTH).data.attached == kept == ("cohort deleted" not in events(group[NORTH]))
-    assert not group[NORTH].store.keys("cohort") and group.site(NORTH).results() == results
-    with pytest.raises(Refusal, match="retention date has passed"):
-        group.site(NORTH).attach(group.extract(NORTH))
-
-
 def test_the_coordinator_can_be_a_site_and_a_site_can_have_no_eligible_patient(group):
     group.invite(ONE_EXCHANGE + '[[eligibility]]\nvariable = "age"\nat_least = 19\n', [CENTRE, NORTH])
     assert [(one.role, one.next) for one in group[CENTRE].studies()] == [("coordinator", "export"), ("site", "accept")]
@@ -234,7 +215,7 @@ def test_the_coordinator_can_be_a_site_and_a_site_can_have_no_eligible_patient(g
     assert group.site(NORTH).data.cohort().train.patients == 0 and group.site(NORTH).local_results()
 
 
-def test_an_unfinished_matching_is_kept_and_expires_like_a_cohort(group):
+def test_an_unfinished_matching_is_kept_and_is_locked_like_a_cohort(group):
     group.invite(ONE_EXCHANGE, [NORTH])
     group.deliver(NORTH)
     group.site(NORTH).accept()

@@ -28,7 +28,7 @@ from wardgate_gate.words import counted
 def open_results(shell: Shell, status: Status) -> None:
     def load() -> tuple[Results, Page, bool]:
         results = shell.go.side(status).results()
-        return results, report_page(results), status.role == "site" and shell.workspace.site(status.study).data.attached
+        return results, report_page(results), status.role == "site" and shell.workspace.site(status.study).data.usable
 
     shell.load(load, lambda found: ResultsScreen(shell, status, *found))
 
