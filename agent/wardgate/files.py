@@ -2,14 +2,15 @@
 
 import os
 import re
-import secrets
+import tempfile
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
+from wardgate_gate.trust.disk import long_path, replacing, retry_while_held, scratch_path
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _PUNCTUATION = " _-'’(),&+"
@@ -27,34 +28,44 @@ def plain_errors(doing: str, path: Path) -> Iterator[None]:
 
 def read_file(path: Path, most_bytes: int, what: str) -> bytes:
     with plain_errors("read", path):
-        if path.stat().st_size > most_bytes:
+        if long_path(path).stat().st_size > most_bytes:
             raise Refusal(f"{path} is over {most_bytes >> 20} MB, too large for a {what}. Choose the right file.")
-        return path.read_bytes()
+        return retry_while_held(long_path(path).read_bytes)
 
 
 def write_file(path: Path, data: bytes, *, verify: bool = False) -> Path:
     """All or nothing: an interrupted write leaves the old file. `verify` waits for the drive, and reads back."""
-    partial = path.with_name(f"{secrets.token_hex(8)}.partial")
     with plain_errors("write", path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        target = long_path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as partial:
             with partial.open("wb") as file:
                 file.write(data)
                 if verify:
                     file.flush()
                     os.fsync(file.fileno())
-            if verify and partial.read_bytes() != data:
+            if verify and retry_while_held(partial.read_bytes) != data:
                 raise Refusal(f"The copy in {path.parent} does not read back as written. Use another drive.")
-            partial.replace(path)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
     return path
+
+
+def delete_file(path: Path) -> None:
+    with plain_errors("replace", path):
+        retry_while_held(long_path(path).unlink)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """It is removed afterwards. If the process is killed, or a file stays held, a later process removes it."""
+    with scratch_path(Path(tempfile.gettempdir())) as folder:
+        with plain_errors("write", folder):
+            folder.mkdir(mode=0o700)
+        yield folder
 
 
 def require_new(path: Path) -> Path:
     with plain_errors("write", path):
-        if path.exists():
+        if long_path(path).exists():
             raise Refusal(f"{path} already exists, and was left as it is. Choose another name.")
     return path
 

@@ -8,13 +8,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import zip_longest
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import click
 
 from wardgate.progress import Progress
+from wardgate_gate.trust.disk import long_path
 
-PATH = click.Path(path_type=Path)
+
+class _LongPath(click.Path):
+    def convert(self, value: str | PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(long_path(Path(value)), param, ctx)
+
+
+PATH = _LongPath(path_type=Path)
 _NARROWEST = 24  # a column is wrapped no further
 # Control characters but the newline, and those that change the direction of text.
 _UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -2,11 +2,10 @@
 
 import secrets
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from wardgate.demo import write_sample
+from wardgate.files import temporary_folder
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, panel, row, wide
 from wardgate.gui.kit.text import text
@@ -32,7 +31,7 @@ class SampleStudy:
 
     def __init__(self, host: Host | None, progress: Progress) -> None:
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="wardgate-sample-")))
+            folder = stack.enter_context(temporary_folder())
             host = host or stack.enter_context(Host())
             self._sample, self._post = write_sample(folder / "data"), folder / "shared folder"
             self._post.mkdir()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wardgate.files import file_name, plain_errors, write_file
+from wardgate.files import delete_file, file_name, write_file
 from wardgate.methods.host import Host
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
@@ -43,8 +43,7 @@ def rehearse(
     progress("Writing the report", None)
     files = _files(rehearsal)
     for path in earlier:
-        with plain_errors("replace", path):
-            path.unlink()
+        delete_file(path)
     for name, content in files.items():
         write_file(out / name, content)
     return rehearsal

@@ -1,18 +1,17 @@
 """Play every part of a study, each in a workspace of its own."""
 
 import gc
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from wardgate.blocks import Text
+from wardgate.files import temporary_folder
 from wardgate.methods.host import MOST_AT_ONCE, Host
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
 from wardgate.progress import Cancelled, Progress, silent
@@ -58,7 +57,7 @@ def play(
     `processes` is how many share the sites, by default as many as repay starting them. Only this one uses `host`.
     """
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wardgate-rehearsal-")))
+        folder = stack.enter_context(temporary_folder())
         host = host or stack.enter_context(Host())
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)

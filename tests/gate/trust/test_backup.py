@@ -1,6 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 
 from tests.gate.trust.helpers import OTHER_PASSPHRASE, PASSPHRASE, files_in, sql
+from tests.support.scanner import held
+from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.backup import back_up, restore
 from wardgate_gate.trust.ledger import Ledger
@@ -64,3 +69,26 @@ def test_a_damaged_backup_is_refused(backup, tmp_path):
     with pytest.raises(Refusal, match="cannot be read"):
         restore(tmp_path / "absent", tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_backup_waits_for_a_virus_scanner(store, backup, monkeypatch):
+    before = backup.read_bytes()
+    with held(backup, monkeypatch):
+        back_up(store, backup)
+    assert backup.read_bytes() != before
+
+
+def test_what_a_killed_backup_left_is_removed_at_the_next_sign_in(tmp_path):
+    script = f"""
+import os, pathlib, sys
+from wardgate_gate.trust import backup, store
+store.Store.check = lambda _: os._exit(9)
+backup.back_up(store.Store.open(pathlib.Path(sys.argv[1]), None, {PASSPHRASE!r}), pathlib.Path(sys.argv[2]))
+"""
+    folder, stick = tmp_path / "site", tmp_path / "stick"
+    stick.mkdir()
+    Workspace.create(folder, "Northgate", "analyst", PASSPHRASE).close()
+    subprocess.run([sys.executable, "-c", script, folder, stick / "site.wgbackup"], check=False)
+    assert [path.suffix for path in stick.iterdir()] == [".partial"]
+    Workspace.open(folder, None, PASSPHRASE).close()
+    assert [path.name for path in files_in(tmp_path)] == ["workspace.db"]

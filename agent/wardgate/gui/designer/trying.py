@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from wardgate.files import write_file
+from wardgate.files import temporary_folder, write_file
 from wardgate.forecast import Expected, forecast
 from wardgate.gui.designer.draft import Draft
 from wardgate.gui.kit.controls import field, lines
@@ -99,7 +98,7 @@ class RehearsalScreen(MatchingScreen):
 
     def _rehearse(self, out: Path) -> None:
         def play() -> Page:
-            with TemporaryDirectory() as folder:
+            with temporary_folder() as folder:
                 study_file = write_file(Path(folder, "study.toml"), study_text(self.study).encode())
                 rehearsal = rehearse(
                     study_file,

@@ -8,13 +8,14 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from wardgate.gui.kit.controls import Button, line
 from wardgate.gui.kit.layout import row, wide
 from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.disk import long_path
 
 Chosen = Callable[[Path], object]
 
 
 def _pass_on(name: str, chosen: Chosen) -> None:
     if name:
-        chosen(Path(name))
+        chosen(long_path(Path(name)))
 
 
 def choose_file(parent: QWidget, title: str, pattern: str, chosen: Chosen) -> None:
@@ -24,7 +25,7 @@ def choose_file(parent: QWidget, title: str, pattern: str, chosen: Chosen) -> No
 
 def choose_files(parent: QWidget, title: str, chosen: Callable[[list[Path]], object]) -> None:
     if names := QFileDialog.getOpenFileNames(parent, title)[0]:
-        chosen([Path(name) for name in names])
+        chosen([long_path(Path(name)) for name in names])
 
 
 def choose_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
