@@ -1,7 +1,22 @@
 """All that a method plugin imports."""
 
 from wardgate import evaluation, summaries
-from wardgate.blocks import Bars, Block, Boxes, Figure, Guide, Heatmap, Line, Mark, Panel, Points, Steps, Table, Text
+from wardgate.blocks import (
+    AtRisk,
+    Bars,
+    Block,
+    Boxes,
+    Figure,
+    Guide,
+    Heatmap,
+    Line,
+    Mark,
+    Panel,
+    Points,
+    Steps,
+    Table,
+    Text,
+)
 from wardgate.methods.contract import Adapted, Answer, Ask, Comparison, Done, Method, Nothing, Site, hookimpl
 from wardgate.methods.design import CategoryName, Design, NumberName, VariableName, suggestion
 from wardgate_gate.arrays import Array, Floats, Integers, sigmoid

@@ -1,6 +1,7 @@
 """What a result is shown as: text, tables and figures, as plain data that the report and the window both draw."""
 
 from collections.abc import Sized
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -15,7 +16,17 @@ def _same_length(*sequences: Sized) -> None:
         raise ValueError("a mark's values, intervals and names must be equally many")
 
 
-class Text(Record):
+class _Block(Record):
+    """`place` says where in a report the block stands.
+
+    An analysis marks its main estimate (a short `Text` or a small `Table`) and one `Figure` as "finding": the report
+    opens with them. Rosters, pairs of sites and withheld items are "appendix", which is folded away at the end.
+    """
+
+    place: Literal["finding", "main", "appendix"] = Field("main", exclude_if=lambda place: place == "main")
+
+
+class Text(_Block):
     """A problem goes above the results, and a note below them."""
 
     kind: Literal["text"] = "text"
@@ -23,7 +34,7 @@ class Text(Record):
     tone: Literal["plain", "heading", "note", "problem"] = "plain"
 
 
-class Table(Record):
+class Table(_Block):
     """A row with a single cell is a subheading. A cell whose first line ends in a colon folds under that line."""
 
     kind: Literal["table"] = "table"
@@ -49,10 +60,13 @@ class _Series(Record):
 
 
 class Line(_Series):
+    """A `stepped` line, and its band, hold each value until the next `x`, as a Kaplan-Meier curve does."""
+
     kind: Literal["line"] = "line"
     band: tuple[Numbers, Numbers] | None = None
     dashed: bool = False
     markers: bool = False
+    stepped: bool = Field(False, exclude_if=not_)
 
     def _beside_y(self) -> tuple[Sized, ...]:
         return (self.x, *(self.band or ()))
@@ -134,8 +148,25 @@ class Flow(Record):
 Mark = Annotated[Line | Points | Steps | Bars | Boxes | Guide | Heatmap | Flow, Field(discriminator="kind")]
 
 
+class AtRisk(Record):
+    """Numbers at risk: for each curve's label, one text for each of `times`, which become the x axis's ticks."""
+
+    title: str = "Number at risk"
+    times: Numbers
+    rows: tuple[tuple[str, tuple[str, ...]], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _same_length(self.times, *(counts for _, counts in self.rows))
+        return self
+
+
 class Panel(Record):
-    """Tick names stand at 0, 1, 2, …; on the y axis they run from the top down."""
+    """Tick names stand at 0, 1, 2, …; on the y axis they run from the top down.
+
+    `y_notes` stand to the right of the named rows, one for each, under the heading `y_notes_title`.
+    With `x_log`, values stay in their own units, and one that is not positive lies off the left edge.
+    """
 
     title: str = ""
     x_label: str = ""
@@ -144,10 +175,41 @@ class Panel(Record):
     y_ticks: tuple[str, ...] = ()
     x_limits: tuple[float, float] | None = None
     y_limits: tuple[float, float] | None = None
+    x_log: bool = Field(False, exclude_if=not_)
+    y_notes: tuple[str, ...] = Field((), exclude_if=not_)
+    y_notes_title: str = Field("", exclude_if=not_)
+    at_risk: AtRisk | None = Field(None, exclude_if=not_)
     marks: tuple[Mark, ...]
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _same_length(self.y_ticks, self.y_notes or self.y_ticks)
+        return self
 
-class Figure(Record):
+
+class Figure(_Block):
+    """One or more panels under a title.
+
+    A forest plot of ratios. A row without a point, such as a reference level, still has its name and note. An
+    interval that runs past `x_limits` ends in an arrow.
+
+        Panel(
+            x_label="Odds ratio (95% CI)", x_log=True,
+            y_ticks=("Age, per 10 years", "Male"),
+            y_notes=("1.42 (1.10 to 1.83)", "0.80 (0.55 to 1.16)"), y_notes_title="OR (95% CI)",
+            marks=(Guide(axis="x", at=1), Points(x=(1.42, 0.8), y=(0, 1), x_interval=((1.1, 0.55), (1.83, 1.16)))),
+        )
+
+    Survival curves with confidence bands, and the numbers at risk under the time axis. A row takes the colour of
+    the curve with its label.
+
+        Panel(
+            x_label="Months", y_label="Survival", y_limits=(0, 1),
+            marks=(Line(label="Treated", stepped=True, x=(0, 6, 12), y=(1, 0.9, 0.8), band=(lows, highs)),),
+            at_risk=AtRisk(times=(0, 6, 12), rows=(("Treated", ("240", "198", "151")),)),
+        )
+    """
+
     kind: Literal["figure"] = "figure"
     title: str
     panels: tuple[Panel, ...]

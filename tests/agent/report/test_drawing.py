@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from PySide6.QtGui import QImage, QPainter
 from PySide6.QtSvg import QSvgRenderer
 
-from wardgate.blocks import Bars, Boxes, Figure, Guide, Heatmap, Line, Panel, Points, Steps
+from wardgate.blocks import AtRisk, Bars, Boxes, Figure, Guide, Heatmap, Line, Panel, Points, Steps
 from wardgate.report.drawing.axes import Frame, Scale, round_ticks
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.drawing.styles import PALETTE
@@ -94,6 +94,8 @@ def test_any_numbers_and_text_give_valid_svg(qapp, numbers, text):
         Heatmap(values=(numbers,), label=text),
     )
     panels = [Panel(title=text, x_label=text, y_label=text, marks=(mark,)) for mark in marks]
+    panels += [Panel(marks=marks[:4], x_log=True, y_ticks=(text,), y_notes=(text,), y_notes_title=text)]
+    panels += [Panel(marks=marks[:1], at_risk=AtRisk(times=numbers, rows=((text, (text,) * len(numbers)),)))]
     panels += [Panel(marks=marks[:4], x_ticks=(text,) * 3, y_ticks=(text,)), Panel(marks=(), x_limits=(1, 1))]
     for svg in figure_svgs(Figure(title=text, panels=tuple(panels))):
         assert QSvgRenderer(svg.encode()).isValid()
@@ -141,3 +143,33 @@ def test_too_many_series_are_not_given_colours_that_repeat():
 def test_a_mark_that_does_not_line_up_is_refused_where_it_is_made(make):
     with pytest.raises(ValidationError, match="equally many"):
         make()
+
+
+def test_ratios_read_back_from_a_log_axis():
+    ratios = (0.25, 1.42, 8.0)
+    points = Points(x=ratios, y=(0, 1, 2), x_interval=((0.1, 1.1, 3), (0.6, 1.8, 21)))
+    (svg,) = sheets(points, Guide(axis="x", at=1), x_log=True, y_ticks=tuple("abc"), y_notes=tuple("pqr"))
+    ticks = {float(text.text): float(text.get("x")) for text in elements(svg, "text") if text.text[0].isdigit()}
+    read = np.poly1d(np.polyfit(list(ticks.values()), np.log(list(ticks)), 1))
+    circles = elements(svg, "circle")
+    assert 1 in ticks
+    assert np.exp([read(float(circle.get("cx"))) for circle in circles]) == pytest.approx(ratios, rel=1e-3)
+    notes = [float(text.get("y")) - 4 for text in elements(svg, "text") if text.text in "pqr"]
+    assert notes == pytest.approx([float(circle.get("cy")) for circle in circles])
+
+
+def test_a_survival_curve_drops_at_its_times_above_their_numbers_at_risk():
+    curve = Line(label="All", stepped=True, x=(0, 6, 12), y=(1, 0.9, 0.7))
+    (svg,) = sheets(curve, at_risk=AtRisk(times=(0, 6, 12), rows=(("All", ("240", "198", "151")),)))
+    at = {text.text: float(text.get("x")) for text in elements(svg, "text")}
+    assert [at["240"], at["198"], at["151"]] == [at["0"], at["6"], at["12"]]
+    path = max((path.get("d") for path in elements(svg, "path") if path.get("stroke") == PALETTE[0]), key=len)
+    x, y = np.array(re.findall(r"([\d.]+) ([\d.]+)", path), dtype=float).T
+    assert x == pytest.approx([at["0"], at["6"], at["6"], at["12"], at["12"]], abs=0.1)
+    assert reader(svg, "y")(y) == pytest.approx([1, 1, 0.9, 0.9, 0.7], abs=1e-3)
+
+
+def test_newer_fields_stay_out_of_the_json_at_their_defaults():
+    figure = Figure(title="t", panels=(Panel(marks=(Line(x=(), y=()),)),))
+    assert not re.search("place|stepped|x_log|y_notes|at_risk", figure.to_bytes().decode())
+    assert Figure.from_bytes(figure.replace(place="finding").to_bytes()).place == "finding"

@@ -34,6 +34,32 @@ def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> list[tuple
     return [(value, format(value, style).replace("-", "−")) for value in values]
 
 
+def log_limits(values: Iterable[float], margin: float = 0.04) -> Limits:
+    low, high = limits_of((_log(value) for value in values if value > 0), margin=margin)
+    return 10**low, 10**high
+
+
+def _log(value: float) -> float:
+    return math.log10(min(max(value, 1 / _LARGEST), _LARGEST))
+
+
+def log_ticks(limits: Limits, most: int) -> list[tuple[float, str]]:
+    """The fullest series of round ratios that fits. Over a narrow range, evenly spaced values read better."""
+    low, high = sorted(limits)
+    if high / low < 4:
+        return round_ticks(limits, most - 1)
+    powers = range(math.floor(_log(low)), math.ceil(_log(high)) + 1)
+    for sizes in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)):
+        values = [size * 10.0**power for power in powers for size in sizes]
+        values = [value for value in values if low * (1 - 1e-9) <= value <= high * (1 + 1e-9)]
+        if len(values) <= most:
+            break
+    else:
+        stride = math.ceil(len(powers) / max(most, 1))
+        values = [10.0**power for power in powers if power % stride == 0 and low <= 10.0**power <= high]
+    return [(value, f"{value:,g}") for value in values]
+
+
 def named_ticks(names: Sequence[str], limits: Limits, most: int) -> list[tuple[float, str]]:
     low, high = sorted(limits)
     shown = [(float(position), name) for position, name in enumerate(names) if low <= position <= high]
@@ -45,8 +71,12 @@ class Scale:
     limits: Limits
     start: float
     end: float
+    log: bool = False
 
     def share(self, value: float) -> float:
+        if self.log:
+            low, high = map(math.log10, self.limits)
+            return (_log(value) - low) / (high - low)
         return (min(max(value, -_LARGEST), _LARGEST) - self.limits[0]) / (self.limits[1] - self.limits[0])
 
     def shows(self, value: float) -> bool:
@@ -54,7 +84,10 @@ class Scale:
 
     def __call__(self, value: float) -> float:
         """A value beyond the limits stops at the edge."""
-        return self.start + min(max(self.share(value), 0), 1) * (self.end - self.start)
+        return self.position(self.share(value))
+
+    def position(self, share: float) -> float:
+        return self.start + min(max(share, 0), 1) * (self.end - self.start)
 
     def length(self, span: float) -> float:
         return abs(span * (self.end - self.start) / (self.limits[1] - self.limits[0]))
@@ -95,6 +128,10 @@ class Frame:
             return None
 
         def at(share: float) -> Point:
-            return self(one[0] * (1 - share) + other[0] * share, one[1] * (1 - share) + other[1] * share)
+            x, y = (
+                scale.position(scale.share(start) * (1 - share) + scale.share(end) * share)
+                for scale, start, end in zip((self.x, self.y), one, other, strict=True)
+            )
+            return x, y
 
         return at(enters), at(leaves)

@@ -38,7 +38,9 @@ def _width_alone(panel: Panel) -> int:
         return WIDTH if panel.y_ticks else 680
     if any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks):
         return 480
-    return 720 if panel.y_ticks else 620
+    if panel.y_notes:
+        return 800
+    return 720 if panel.y_ticks or panel.at_risk else 620
 
 
 def _share_names(panels: Sequence[Panel]) -> bool:
@@ -49,6 +51,8 @@ def _share_names(panels: Sequence[Panel]) -> bool:
 
 def _columns(panels: Sequence[Panel], width: int) -> int:
     if not panels or any(len(heatmap.values[0]) > 6 for one in panels if (heatmap := heatmap_of(one))):
+        return 1
+    if any(panel.y_notes or panel.at_risk for panel in panels):
         return 1
     names = 0 if _share_names(panels) else max(names_width(one, width) for one in panels)
     most = max(1, int(width / (270 + max(0, names - 60) * 0.8)))

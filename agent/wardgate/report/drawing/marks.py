@@ -66,12 +66,19 @@ def _area(canvas: Canvas, frame: Frame, corners: Sequence[Point], style: Style, 
         canvas.shape("path", d=outline(frame(*at) for at in corners) + "z", fill=style.colour, fill_opacity=opacity)
 
 
+def _corners(line: Line, heights: Sequence[float]) -> list[Point]:
+    points = list(zip(line.x, heights, strict=True))
+    if not line.stepped:
+        return points
+    return points[:1] + [corner for (_, held), (x, y) in pairwise(points) for corner in ((x, held), (x, y))]
+
+
 def _line(canvas: Canvas, frame: Frame, line: Line, style: Style) -> None:
     if line.band:
-        low, high = (list(zip(line.x, side, strict=True)) for side in line.band)
+        low, high = (_corners(line, side) for side in line.band)
         _area(canvas, frame, low + high[::-1], style, 0.16)
     points = list(zip(line.x, line.y, strict=True))
-    canvas.stroke(frame.path(points), style.colour, 1.8, style.dashes)
+    canvas.stroke(frame.path(_corners(line, line.y)), style.colour, 1.8, style.dashes)
     if line.markers or len(points) == 1:
         for point in points:
             if frame.shows(*point):
@@ -82,6 +89,7 @@ def _points(canvas: Canvas, frame: Frame, points: Points, style: Style) -> None:
     intervals = []
     if points.x_interval:
         intervals += [[(low, y), (high, y)] for low, high, y in zip(*points.x_interval, points.y, strict=True)]
+        _arrows(canvas, frame, [end for interval in intervals for end in interval], style)
     if points.y_interval:
         intervals += [[(x, low), (x, high)] for low, high, x in zip(*points.y_interval, points.x, strict=True)]
     canvas.stroke("".join(map(frame.path, intervals)), style.colour, 1.3)
@@ -89,6 +97,15 @@ def _points(canvas: Canvas, frame: Frame, points: Points, style: Style) -> None:
     for x, y, name in zip(points.x, points.y, points.names or [""] * len(points.x), strict=True):
         if frame.shows(x, y):
             style.mark(canvas, frame(x, y), name, size)
+
+
+def _arrows(canvas: Canvas, frame: Frame, ends: Sequence[Point], style: Style) -> None:
+    """Where an interval runs off the side."""
+    for x, y in ends:
+        if frame.y.shows(y) and not frame.x.shows(x):
+            tip, level = frame(x, y)
+            back = tip + (6 if frame.x.share(x) < 0 else -6)
+            canvas.stroke(outline([(back, level - 3.5), (tip, level), (back, level + 3.5)]), style.colour, 1.3)
 
 
 def _steps(canvas: Canvas, frame: Frame, steps: Steps, style: Style) -> None:

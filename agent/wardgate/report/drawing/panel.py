@@ -1,10 +1,20 @@
 """One panel: its title, its axes and its marks."""
 
 from wardgate.blocks import Bars, Boxes, Flow, Guide, Heatmap, Line, Panel, Points, Steps
-from wardgate.report.drawing.axes import Frame, Limits, Scale, limits_of, named_ticks, round_ticks
+from wardgate.report.drawing.axes import (
+    Frame,
+    Limits,
+    Scale,
+    limits_of,
+    log_limits,
+    log_ticks,
+    named_ticks,
+    round_ticks,
+)
 from wardgate.report.drawing.canvas import FAINT, LINE_HEIGHT, SOFT, Canvas, outline, shortened, text_width, wrapped
 from wardgate.report.drawing.flow import draw_flow
 from wardgate.report.drawing.heatmap import KEY_WIDTH, draw_heatmap
+from wardgate.report.drawing.margins import at_risk_width, draw_at_risk, draw_notes, notes_width, overhang
 from wardgate.report.drawing.marks import draw_marks, extent, thickness
 from wardgate.report.drawing.styles import Styles
 
@@ -21,12 +31,17 @@ def limits(panel: Panel, axis: str) -> Limits:
     names, given = (panel.x_ticks, panel.x_limits) if axis == "x" else (panel.y_ticks, panel.y_limits)
     if heatmap := heatmap_of(panel):
         return (-0.5, len(heatmap.values[0]) - 0.5) if axis == "x" else (len(heatmap.values) - 0.5, -0.5)
+    values = [value for mark in panel.marks for value in extent(mark, axis)]
+    if axis == "x" and panel.x_log:
+        return log_limits(given, margin=0) if given else log_limits(values)
+    if axis == "x" and panel.at_risk and not given:
+        return limits_of([*values, *panel.at_risk.times], margin=0)
     if given or names:
         low, high = limits_of(given or (-0.5, len(names) - 0.5), margin=0)
         backwards = (axis == "y" and names) or (given and given[0] > given[1])
         return (high, low) if backwards else (low, high)
     from_zero = any(isinstance(mark, Bars if axis == "x" else Steps) for mark in panel.marks)
-    return limits_of((value for mark in panel.marks for value in extent(mark, axis)), from_zero=from_zero)
+    return limits_of(values, from_zero=from_zero)
 
 
 def row_height(panel: Panel) -> float:
@@ -52,6 +67,8 @@ def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_r
         _title(canvas, panel, 0, width)
         canvas.place(draw_flow(flow, width), 0, top - 8)
         return canvas
+    if panel.y_notes_title:
+        top += LINE_HEIGHT
     frame, y_ticks = _frame(panel, width, top, names)
     _title(canvas, panel, frame.x.start, width - names)
     _y_axis(canvas, frame, panel, y_ticks)
@@ -59,6 +76,9 @@ def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_r
     if heatmap := heatmap_of(panel):
         draw_heatmap(canvas, frame, heatmap)
     draw_marks(canvas, frame, panel.marks, styles)
+    draw_notes(canvas, frame, panel)
+    if panel.at_risk:
+        draw_at_risk(canvas, frame, panel.at_risk, styles)
     return canvas
 
 
@@ -70,6 +90,7 @@ def _title(canvas: Canvas, panel: Panel, left: float, width: float) -> None:
 def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame, Ticks]:
     x_limits, y_limits = limits(panel, "x"), limits(panel, "y")
     rows, left, right = abs(y_limits[1] - y_limits[0]), 14.0 + 18 * bool(panel.y_label), width - 16
+    right -= notes_width(panel, width)
     if heatmap_of(panel):
         room, columns = right - KEY_WIDTH - left - names, x_limits[1] + 0.5
         right = left + names + min(room, 72 * columns)
@@ -86,7 +107,11 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
     else:
         ticks = round_ticks(y_limits, int(height / 24))
         left += max([24, *(text_width(text) for _, text in ticks)])
-    return Frame(Scale(x_limits, left, right), Scale(y_limits, top + height, top)), ticks
+    if panel.at_risk:
+        left, right = max(left, at_risk_width(panel.at_risk, width)), min(right, width - overhang(panel.at_risk) - 4)
+    return Frame(
+        Scale(x_limits, left, right, panel.x_log and not heatmap_of(panel)), Scale(y_limits, top + height, top)
+    ), ticks
 
 
 def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
@@ -97,13 +122,18 @@ def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
         canvas.stroke("".join(frame.path([(x, y) for x in frame.x.limits]) for y, _ in ruled), FAINT)
     if panel.y_label:
         label = shortened(panel.y_label, frame.y.start - frame.y.end + 40)
-        canvas.text(10, (frame.y.start + frame.y.end) / 2, label, "middle", turn=-90)
+        beside_ticks = frame.x.start - max([24, *(text_width(text) for _, text in ticks)]) - 22
+        canvas.text(beside_ticks if panel.at_risk else 10, (frame.y.start + frame.y.end) / 2, label, "middle", turn=-90)
 
 
 def _x_axis(canvas: Canvas, frame: Frame, panel: Panel) -> None:
     floor, length = frame.y.start, frame.x.end - frame.x.start
     if panel.x_ticks or heatmap_of(panel):
         ticks = named_ticks(panel.x_ticks, frame.x.limits, int(length / 13))
+    elif panel.at_risk:
+        ticks = [(time, f"{time:,g}") for time in panel.at_risk.times if frame.x.shows(time)]
+    elif panel.x_log:
+        ticks = log_ticks(frame.x.limits, int(length / 44))
     else:
         drawn = [x for mark in panel.marks if isinstance(mark, Line) for x in mark.x]
         whole = bool(drawn) and all(float(x).is_integer() for x in drawn) and len(set(drawn)) > 2

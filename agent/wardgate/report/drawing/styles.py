@@ -51,6 +51,9 @@ class Styles:
         dashes = "6,4" if isinstance(series, Line) and series.dashed else _DASHES[max(round_, 0) % len(_DASHES)]
         return Style(PALETTE[colour], dashes, max(position, 0) % (len(_CORNERS) + 1))
 
+    def of_label(self, label: str) -> Style | None:
+        return next((self.of(series) for series in self._series if series.label == label), None)
+
     def legend(self, width: float) -> Canvas:
         entries: dict[str, Series] = {}
         for one in self._series:
