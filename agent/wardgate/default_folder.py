@@ -1,7 +1,9 @@
-"""Where the workspace is, unless told otherwise. It imports nothing, since the window asks while it is opening."""
+"""Where the workspace is, unless told otherwise. It imports nothing heavy: the window asks while it opens."""
 
 import os
 from pathlib import Path
+
+from wardgate_gate.trust.disk import long_path
 
 
 def default_folder() -> Path:
@@ -9,4 +11,4 @@ def default_folder() -> Path:
 
 
 def holds_a_workspace(folder: Path) -> bool:
-    return (folder / "workspace.db").exists()
+    return long_path(folder / "workspace.db").exists()

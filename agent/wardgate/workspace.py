@@ -86,6 +86,7 @@ class Workspace:
             self = cls(store, host)
             with suppress(Refusal):  # a read-only workspace can still be read, and no step can run in it
                 self._note_restore()
+                self.people.replace_key_if_due()
             backup.remove_unfinished(store.folder)
         return self
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.output import say, say_next, table
+from wardgate.cli.output import complain, say, say_next, table
 from wardgate.cli.session import NEW_PASSPHRASE, in_workspace, secret
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def people() -> None:
 def list_people(workspace: "Workspace") -> None:
     """List the people and their roles."""
     table(("Person", "Roles"), [(name, ", ".join(workspace.people.roles(name))) for name in workspace.people.names()])
+    _say_what_the_key_waits_for(workspace)
 
 
 @people.command()
@@ -65,7 +66,11 @@ def remove(workspace: "Workspace", name: str) -> None:
     """Remove a person who has left."""
     workspace.people.remove(name)
     say(f"Removed {name}. Their passphrase still opens copies and backups from before now.")
-    say_next("Make a new backup, and destroy the old ones. If they may hold a copy: wardgate replace-key")
+    _say_what_the_key_waits_for(workspace)
+    say_next(
+        "Make a new backup, and destroy the old ones. If they saw the recovery key: wardgate recovery-key. "
+        "If they may hold a copy: wardgate replace-key"
+    )
 
 
 @people.command()
@@ -84,6 +89,12 @@ def passphrase(workspace: "Workspace") -> None:
     """Change your own passphrase."""
     workspace.people.change_passphrase(secret(NEW_PASSPHRASE, "A new passphrase", new=True))
     say("Changed your passphrase. Backups from before now still open with the old one.")
+    _say_what_the_key_waits_for(workspace)
+
+
+def _say_what_the_key_waits_for(workspace: "Workspace") -> None:
+    if waits := workspace.people.key_waits_for():
+        complain(f"Note: {waits}")
 
 
 @click.group()

@@ -15,6 +15,7 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.database import FILE_NAME, Database, already_a_workspace, plain_file_errors
 from wardgate_gate.trust.disk import long_path, remove_abandoned, replacing, retry_while_held
 from wardgate_gate.trust.dsse import MIB
+from wardgate_gate.trust.location import make_folder, share_file
 from wardgate_gate.trust.store import Store
 
 BACKUP_SUFFIX = ".wgbackup"
@@ -60,11 +61,12 @@ def restore(path: Path, folder: Path) -> None:
         # SQLite would play a leftover journal into the restored file.
         if any(folder.glob(f"{FILE_NAME}*")):
             raise already_a_workspace(folder)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(folder)
         with _replacing(folder / FILE_NAME) as partial:
             shutil.copyfile(path, partial)
             retry_while_held(lambda: os.truncate(partial, size))
             Database(partial).close()  # Refuses a newer format.
+            share_file(partial)
 
 
 def remove_unfinished(workspace: Path) -> None:

@@ -3,18 +3,19 @@
 import errno
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.disk import long_path
 from wardgate_gate.trust.dsse import newer
+from wardgate_gate.trust.location import unsafe_place
 
 FILE_NAME = "workspace.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 differs only in its key slots, which `keyring` still reads."""
 LOCK_WAIT_SECONDS = 10.0
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
-"""`MIGRATIONS[n]` takes a workspace from format n to n + 1, inside one transaction."""
 
 _SCHEMA = (
     "CREATE TABLE keyring (person TEXT PRIMARY KEY, slot BLOB NOT NULL)",
@@ -23,7 +24,15 @@ _SCHEMA = (
 _FULL = "The disk that holds {} is full. Nothing was changed. Free some space, and try again."
 _READ_ONLY = "{} is read-only, or has been moved. Nothing was changed. Use a folder that you can write to."
 _LOCKED = "Another copy of Wardgate is working in {}. Nothing was changed. Let it finish or close it, and try again."
+_DENIED = (
+    "This login may not use {}, or another program has it open. Nothing was changed. "
+    "Try again, or ask for access to the folder."
+)
 _UNREACHABLE = "{} cannot be read or written. Nothing was changed. Check that its drive is connected and has room."
+_MISPLACED = (
+    "{} is PLACE, where a workspace can be damaged, so it can only be read and backed up. Nothing was changed. "
+    "Close Wardgate, move the whole folder to this computer's own disk, and open it there."
+)
 _CAUSES = {
     sqlite3.SQLITE_FULL: _FULL,
     sqlite3.SQLITE_READONLY: _READ_ONLY,
@@ -33,7 +42,7 @@ _CAUSES = {
     sqlite3.SQLITE_IOERR: _UNREACHABLE,
     sqlite3.SQLITE_CANTOPEN: _UNREACHABLE,
 }
-_OS_CAUSES: dict[int | None, str] = {errno.ENOSPC: _FULL, errno.EROFS: _READ_ONLY}
+_OS_CAUSES: dict[int | None, str] = {errno.ENOSPC: _FULL, errno.EROFS: _READ_ONLY, errno.EACCES: _DENIED}
 
 
 class Damaged(Refusal):
@@ -58,9 +67,10 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         self._depth = 0
+        self._causes = _CAUSES
         with self._plain_errors():
             self._connection = sqlite3.connect(
-                path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                long_path(path), timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
         try:
             with self.reading() as connection:
@@ -69,7 +79,7 @@ class Database:
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute("PRAGMA fullfsync = ON")
             if not create:
-                self._migrate()
+                self._check_version()
         except BaseException as error:
             self.close()
             if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the damaged schema.
@@ -79,9 +89,18 @@ class Database:
     @classmethod
     def of_workspace(cls, folder: Path) -> "Database":
         with plain_file_errors(folder):
-            if not (folder / FILE_NAME).is_file():
+            if not long_path(folder / FILE_NAME).is_file():
                 raise _no_workspace(folder)
-        return cls(folder / FILE_NAME)
+            place = unsafe_place(folder)
+        database = cls(folder / FILE_NAME)
+        if place:
+            database._only_read(place)
+        return database
+
+    def _only_read(self, place: str) -> None:
+        self._causes = _CAUSES | {sqlite3.SQLITE_READONLY: _MISPLACED.replace("PLACE", place)}
+        with self.reading() as connection:
+            connection.execute("PRAGMA query_only = ON")
 
     def create_schema(self) -> None:
         """Call inside the transaction that fills it, so that a crash leaves no half-made workspace."""
@@ -158,25 +177,19 @@ class Database:
         except sqlite3.ProgrammingError:
             raise
         except sqlite3.DatabaseError as error:
-            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            cause = self._causes.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
             raise (Refusal(cause.format(self.path.parent)) if cause else Damaged()) from error
 
     def _version(self) -> int:
         with self.reading() as connection:
             return connection.execute("PRAGMA user_version").fetchone()[0]
 
-    def _migrate(self) -> None:
-        if self._version() == FORMAT_VERSION:
-            return
-        with self.transaction() as connection:
-            version = self._version()
-            if version < 1:
-                raise _no_workspace(self.path.parent)
-            if version > FORMAT_VERSION:
-                raise newer("workspace")
-            for step in range(version, FORMAT_VERSION):
-                MIGRATIONS[step](connection)
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    def _check_version(self) -> None:
+        version = self._version()
+        if version < 1:
+            raise _no_workspace(self.path.parent)
+        if version > FORMAT_VERSION:
+            raise newer("workspace")
 
 
 def _no_workspace(folder: Path) -> Refusal:

@@ -1,7 +1,12 @@
-"""The workspace key, wrapped once under each person's passphrase and once under the recovery key."""
+"""The workspace key, kept once for each holder: each person, and the recovery key.
+
+A holder's passphrase unlocks a private key of their own, and the workspace key is encrypted to its public key. So one
+person can replace the workspace key for all, without knowing the others' passphrases.
+"""
 
 import os
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Annotated, Self
 
@@ -13,10 +18,13 @@ from pydantic import Field
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
+from wardgate_gate.trust.bundle import SUITE
 from wardgate_gate.trust.cipher import decrypt, encrypt
-from wardgate_gate.trust.database import Damaged, Database
+from wardgate_gate.trust.database import FORMAT_VERSION, Damaged, Database
+from wardgate_gate.trust.identity import Card, Identity
 
 MIN_PASSPHRASE_LENGTH = 12
+_SEALED_KEY = b"wardgate-workspace/2 key"
 RECOVERY = ""
 """The recovery key's place in the keyring. No person can have this name."""
 
@@ -58,6 +66,17 @@ class _Slot(Record):
     cost: _Cost
     salt: Binary
     wrapped: Binary
+    """The holder's private keys, under the passphrase. In format 1 it is the workspace key, and the rest is absent."""
+    card: Binary = b""
+    """The holder's public keys, under the workspace key, so that nobody outside can put their own in."""
+    sealed: Binary = b""
+    """The workspace key, encrypted to those public keys."""
+
+    def sealing(self, key: WorkspaceKey, person: str, card: Card) -> Self:
+        return self.replace(
+            card=encrypt(key.derive(b"holders", 32), person.encode(), card.to_bytes()),
+            sealed=SUITE.encrypt(key.to_bytes(), card.encryption_key(), _SEALED_KEY),
+        )
 
 
 def _stretch(passphrase: str, salt: bytes, cost: _Cost) -> bytes:
@@ -85,10 +104,31 @@ def grant(database: Database, key: WorkspaceKey, person: str, passphrase: str) -
     """Let this passphrase unlock the workspace, in place of the person's earlier one."""
     check_passphrase(passphrase)
     salt, cost = os.urandom(16), _REHEARSAL_COST if key.rehearsal else _LIVE_COST
-    wrapped = encrypt(_stretch(passphrase, salt, cost), person.encode(), key.to_bytes())
-    slot = _Slot(cost=cost, salt=salt, wrapped=wrapped)
-    with database.transaction() as connection:
-        connection.execute("INSERT OR REPLACE INTO keyring VALUES (?, ?)", (person, slot.to_bytes()))
+    holder = Identity.generate("holder")
+    wrapped = encrypt(_stretch(passphrase, salt, cost), person.encode(), holder.to_secret())
+    _save(database, person, _Slot(cost=cost, salt=salt, wrapped=wrapped).sealing(key, person, holder.card))
+
+
+def outdated_holders(database: Database) -> list[str]:
+    """Those whose slot is of format 1. Without their passphrase, no new workspace key can be given to them."""
+    return [person for person, slot in _slots(database).items() if not slot.sealed]
+
+
+def hand_over(database: Database, old: WorkspaceKey, new: WorkspaceKey, people: Collection[str]) -> None:
+    """Give the new key to these people and the recovery key. Any other slot was copied back in from an old file."""
+    for person, slot in _slots(database).items():
+        if person != RECOVERY and person not in people:
+            revoke(database, person)
+            continue
+        try:
+            card = Card.from_bytes(decrypt(old.derive(b"holders", 32), person.encode(), slot.card))
+        except InvalidTag:
+            raise Damaged() from None
+        _save(database, person, slot.sealing(new, person, card))
+
+
+def has_recovery_key(database: Database) -> bool:
+    return RECOVERY in _slots(database)
 
 
 def revoke(database: Database, person: str) -> None:
@@ -97,15 +137,32 @@ def revoke(database: Database, person: str) -> None:
 
 
 def unlock(database: Database, person: str, passphrase: str, otherwise: Refusal) -> WorkspaceKey:
-    with database.reading() as connection:
-        row = connection.execute("SELECT slot FROM keyring WHERE person = ?", (person,)).fetchone()
-    if row is None:
+    if (slot := _slots(database, person).get(person)) is None:
         raise otherwise
     try:
-        slot = _Slot.from_bytes(row[0])
         plain = decrypt(_stretch(passphrase, slot.salt, slot.cost), person.encode(), slot.wrapped)
     except ValueError:
         raise Damaged() from None
     except InvalidTag:
         raise otherwise from None
+    if slot.sealed:
+        try:
+            plain = SUITE.decrypt(slot.sealed, Identity.from_secret(plain).decryption_key, _SEALED_KEY)
+        except (InvalidTag, ValueError):
+            raise Damaged() from None
     return WorkspaceKey(plain[:32], rehearsal=plain[32:] != b"\0")
+
+
+def _slots(database: Database, only: str | None = None) -> dict[str, _Slot]:
+    with database.reading() as connection:
+        rows = connection.execute("SELECT person, slot FROM keyring ORDER BY person").fetchall()
+    try:
+        return {person: _Slot.from_bytes(slot) for person, slot in rows if only in (None, person)}
+    except ValueError:
+        raise Damaged() from None
+
+
+def _save(database: Database, person: str, slot: _Slot) -> None:
+    with database.transaction() as connection:
+        connection.execute("INSERT OR REPLACE INTO keyring VALUES (?, ?)", (person, slot.to_bytes()))
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,6 +1,7 @@
 """The named people of a workspace, their roles and passphrases, and the recovery key.
 
-Roles say who may do what in the app. Every passphrase unlocks the same workspace key.
+Roles say who may do what in the app. Every passphrase unlocks the same workspace key, which is replaced whenever a
+passphrase stops working, so that the old one and an old copy of the file open nothing that is stored later.
 """
 
 import os
@@ -16,6 +17,8 @@ from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import PERSON, Person, Store, closing_on_failure
 from wardgate_gate.trust.store import ROLES as ROLES
 from wardgate_gate.trust.store import Role as Role
+
+_KEY_DUE = "trust/key-due"
 
 
 class People:
@@ -64,9 +67,11 @@ class People:
             self.require("admin")
             roles = self.roles(name)
             keyring.revoke(self._store.database, name)
+            if self._with_role("admin") == [name]:
+                raise _last_admin(name)
             self._store.delete(PERSON, name)
-            self._check_an_admin_remains(name)
             self._record("person removed", name=name, roles=", ".join(roles))
+            self._replace_key()
 
     def change_passphrase(self, new: str) -> None:
         """For the person who opened the store."""
@@ -74,15 +79,44 @@ class People:
             self.roles(self._store.person)  # Another copy of the app may have removed them since.
             keyring.grant(self._store.database, self._store.key, self._store.person, new)
             self._record("passphrase changed")
+            self._replace_key()
 
     def new_recovery_key(self) -> str:
         """A key to print and lock away. It replaces the last one, and opens only backups made from now on."""
         code = grouped(os.urandom(20).hex())
         with self._store.transaction():
             self.require("admin")
+            replaces_one = keyring.has_recovery_key(self._store.database)
             keyring.grant(self._store.database, self._store.key, keyring.RECOVERY, ungrouped(code))
             self._record("recovery key made")
+            if replaces_one:
+                self._replace_key()
         return code
+
+    def _replace_key(self) -> None:
+        self._store.put(_KEY_DUE, "", b"")
+        self.replace_key_if_due()
+
+    def replace_key_if_due(self) -> None:
+        """A slot of format 1 cannot be given a new key. Rather than lock its holder out, the replacement waits."""
+        if self._store.get(_KEY_DUE) is None:
+            return
+        with self._store.transaction():
+            if not keyring.outdated_holders(self._store.database):
+                self._store.delete(_KEY_DUE)
+                self._record("workspace encrypted again")
+                self._store.replace_key()
+
+    def key_waits_for(self) -> str:
+        """What must still happen before the workspace key can be replaced, or nothing."""
+        if self._store.get(_KEY_DUE) is None:
+            return ""
+        holders = keyring.outdated_holders(self._store.database)
+        steps = [f"{name} must sign in once, or be removed." for name in holders if name != keyring.RECOVERY]
+        if keyring.RECOVERY in holders:
+            steps.append("An admin must make a new recovery key.")
+        lead = "An old passphrase with an old copy of this workspace still opens it, until its key can be replaced."
+        return " ".join([lead, *steps])
 
     def _with_role(self, role: Role) -> list[str]:
         return [name for name in self.names() if role in self.roles(name)]
@@ -95,11 +129,15 @@ class People:
 
     def _check_an_admin_remains(self, name: str) -> None:
         if not self._with_role("admin"):
-            raise Refusal(f"{name} is the last admin. Make someone else an admin first.")
+            raise _last_admin(name)
 
     def _record(self, event: str, **details: str) -> None:
         if self._ledger is not None:
             self._ledger.append(event, **details)
+
+
+def _last_admin(name: str) -> Refusal:
+    return Refusal(f"{name} is the last admin. Make someone else an admin first.")
 
 
 def _person(roles: Iterable[str]) -> Person:
@@ -132,10 +170,14 @@ def recover(
         )
         store = Store(database, keyring.unlock(database, keyring.RECOVERY, ungrouped(recovery_key), wrong), person)
         with store.transaction():
-            if store.get(PERSON, person) is None:
+            was_known = store.get(PERSON, person) is not None
+            if not was_known:
                 People(store)._check_new(person)
                 store.save(PERSON, person, Person(roles=ROLES))
             keyring.grant(database, store.key, person, new_passphrase)
+            store.update_slot(keyring.RECOVERY, ungrouped(recovery_key))
             if record:
                 record(store)
+            if was_known:
+                People(store)._replace_key()
     return store

@@ -4,25 +4,21 @@ Kinds, keys and values are all encrypted before SQLite sees them, so neither the
 clear. A value decrypts only under the kind and key that it was put under. Kinds that start with "trust/" are taken.
 """
 
-import io
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self, get_args
-
-from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
 from wardgate_gate.trust import keyring
 from wardgate_gate.trust.database import FILE_NAME, Damaged, Database, plain_file_errors
-from wardgate_gate.trust.dsse import MIB
+from wardgate_gate.trust.disk import long_path
 from wardgate_gate.trust.identity import check_name
+from wardgate_gate.trust.items import Items, addresses, erase
+from wardgate_gate.trust.location import make_folder, share_file
 
-PART_BYTES = 8 * MIB  # SQLite holds at most 1 GB in a row.
 PERSON = "trust/person"
 _STAMP_BYTES = 32  # A value starts with its random salt, so these differ each time that it is put.
 
@@ -34,17 +30,18 @@ class Person(Record):
     roles: tuple[Role, ...]
 
 
+class KeyReplaced(Refusal):
+    """Another copy of the app replaced the workspace key while this one was open."""
+
+
 class Store:
     def __init__(self, database: Database, key: keyring.WorkspaceKey, person: str) -> None:
         """Use `create` or `open`."""
         self.database = database
-        self.key = key
         self.person = person
         self.folder = database.path.parent
-        self._value_key = key.derive(b"values", 32)
-        self._labels = AESSIV(key.derive(b"labels", 64))  # Deterministic, so that a label can be looked up.
+        self._items = Items(key)
         self._parsed: dict[tuple[str, str], tuple[bytes, Record]] = {}
-        self._address = lru_cache(maxsize=256)(partial(_address, self._labels))
         if key.rehearsal:
             database.skip_syncing()
 
@@ -62,14 +59,16 @@ class Store:
         check_name(person)
         keyring.check_passphrase(passphrase)
         with plain_file_errors(folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(long_path(folder), check_place=not rehearsal)
         database = Database(folder / FILE_NAME, create=True)
         with closing_on_failure(database):
             store = cls(database, keyring.WorkspaceKey.generate(rehearsal=rehearsal), person)
-            with store.transaction():
+            with database.transaction() as connection:
                 database.create_schema()
+                with plain_file_errors(folder):
+                    share_file(database.path)
                 keyring.grant(database, store.key, person, passphrase)
-                store.save(PERSON, person, Person(roles=ROLES))
+                store._items.write(connection, store._items.address(PERSON, person), Person(roles=ROLES).to_bytes())
                 if fill:
                     fill(store)
         return store
@@ -90,9 +89,23 @@ class Store:
             )
             store = cls(database, keyring.unlock(database, person, passphrase, wrong), person)
             # A removed person's slot could be copied back in from an old backup.
-            if store.get(PERSON, person) is None:
-                raise Damaged()
+            with database.reading() as connection:
+                if store._items.read(connection, store._items.address(PERSON, person)) is None:
+                    raise Damaged()
+            with suppress(Refusal):  # a read-only workspace still opens
+                store.update_slot(person, passphrase)
         return store
+
+    def update_slot(self, holder: str, passphrase: str) -> None:
+        """Bring a slot of format 1 up to date, with the passphrase that has just unlocked it."""
+        if holder in keyring.outdated_holders(self.database):
+            with self.transaction():
+                if holder in keyring.outdated_holders(self.database):  # no other copy has changed it meanwhile
+                    keyring.grant(self.database, self.key, holder, passphrase)
+
+    @property
+    def key(self) -> keyring.WorkspaceKey:
+        return self._items.key
 
     @property
     def rehearsal(self) -> bool:
@@ -110,61 +123,68 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, with other copies of the app kept out meanwhile. Transactions nest."""
-        with self.database.transaction():
-            yield
+        with self.database.reading():
+            items = self._items
+            try:
+                with self.database.transaction() as connection:
+                    self._require_current_key(connection)
+                    yield
+            except BaseException:
+                self._items = items  # a new key is rolled back with the rest
+                raise
+
+    def _require_current_key(self, connection: sqlite3.Connection) -> None:
+        """Under a replaced key, every value would seem absent. A workspace always has a person, so look for one."""
+        kind, _ = self._items.address(PERSON, "")
+        if not connection.execute("SELECT 1 FROM items WHERE kind = ? LIMIT 1", (kind,)).fetchall():
+            raise KeyReplaced(
+                "A person was removed or a passphrase changed, so this workspace has a new key. Nothing was changed. "
+                "Sign in again."
+            )
+
+    def replace_key(self) -> None:
+        """Encrypt everything again under a new workspace key, in one transaction. No holder may be outdated."""
+        with self.transaction(), self.database.reading() as connection:
+            old, new = self._items, Items(keyring.WorkspaceKey.generate(rehearsal=self.rehearsal))
+            keyring.hand_over(self.database, old.key, new.key, self.keys(PERSON))
+            for address in addresses(connection):
+                value = old.read(connection, address) or b""
+                erase(connection, address)
+                new.write(connection, new.address(old.kind_at(address), old.key_at(address)), value)
+            self._items = new
 
     def get(self, kind: str, key: str = "") -> bytes | None:
-        return self._read(self._address(kind, key))
+        with self.database.reading() as connection:
+            value = self._items.read(connection, self._items.address(kind, key))
+            if value is None:
+                self._require_current_key(connection)
+            return value
 
     def check(self) -> None:
         """Refuses unless every value still decrypts."""
         with self.database.snapshot() as connection:
-            for address in connection.execute("SELECT DISTINCT kind, label FROM items").fetchall():
-                self._read(address)
-
-    def _read(self, address: tuple[bytes, bytes]) -> bytes | None:
-        with self.database.reading() as connection:
-            parts = connection.execute("SELECT data FROM items WHERE kind = ? AND label = ? ORDER BY part", address)
-            value, found = io.BytesIO(), False
-            try:
-                cipher = Cobblestone256Decryptor(self._value_key, address[1])
-                for (part,) in parts:
-                    value.write(cipher.update(part))
-                    found = True
-                if not found:
-                    return None
-                value.write(cipher.finalize())
-            except (InvalidTag, TypeError):
-                raise Damaged() from None
-            finally:
-                parts.close()
-        return value.getvalue()
+            self._require_current_key(connection)
+            for address in addresses(connection):
+                self._items.read(connection, address)
 
     def put(self, kind: str, key: str, value: bytes) -> None:
-        address = self._address(kind, key)
-        cipher = Cobblestone256Encryptor(self._value_key, address[1])
-        starts = range(0, len(value) or 1, PART_BYTES)
         with self.database.transaction() as connection:
-            connection.execute("DELETE FROM items WHERE kind = ? AND label = ?", address)
-            for number, start in enumerate(starts):
-                part = cipher.update(memoryview(value)[start : start + PART_BYTES])
-                if start == starts[-1]:
-                    part += cipher.finalize()
-                connection.execute("INSERT INTO items VALUES (?, ?, ?, ?)", (*address, number, part))
+            self._require_current_key(connection)
+            self._items.write(connection, self._items.address(kind, key), value)
 
     def delete(self, kind: str, key: str = "") -> None:
         with self.database.transaction() as connection:
-            connection.execute("DELETE FROM items WHERE kind = ? AND label = ?", self._address(kind, key))
+            self._require_current_key(connection)
+            erase(connection, self._items.address(kind, key))
 
     def keys(self, kind: str, prefix: str = "") -> list[str]:
         """Sorted. It decrypts every key of the kind, so what grows with a study has a kind for each study."""
-        tag, _ = self._address(kind, "")
         with self.database.reading() as connection:
+            tag, _ = self._items.address(kind, "")
             labels = connection.execute("SELECT label FROM items WHERE kind = ? AND part = 0", (tag,)).fetchall()
-        try:
-            keys = [self._labels.decrypt(label, [tag])[1:].decode() for (label,) in labels]
-        except (InvalidTag, TypeError, ValueError):
-            raise Damaged() from None
+            if not labels:
+                self._require_current_key(connection)
+            keys = [self._items.key_at((tag, label)) for (label,) in labels]
         return sorted(key for key in keys if key.startswith(prefix))
 
     def load(self, cls: type[RecordT], kind: str, key: str = "") -> RecordT | None:
@@ -175,7 +195,8 @@ class Store:
         """It changes whenever the value is put, and takes the same time whatever the value's size."""
         with self.database.snapshot() as connection:
             query = "SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0"
-            if not (found := connection.execute(query, self._address(kind, key)).fetchall()):
+            if not (found := connection.execute(query, self._items.address(kind, key)).fetchall()):
+                self._require_current_key(connection)
                 return None
             with connection.blobopen("items", "data", found[0][0], readonly=True) as blob:
                 return blob.read(_STAMP_BYTES)
@@ -198,12 +219,6 @@ class Store:
 
     def save(self, kind: str, key: str, record: Record) -> None:
         self.put(kind, key, record.to_bytes(packed=True))
-
-
-def _address(labels: AESSIV, kind: str, key: str) -> tuple[bytes, bytes]:
-    # The slash is there because some builds of OpenSSL refuse an empty AES-SIV plaintext.
-    tag = labels.encrypt(b"/" + kind.encode(), None)
-    return tag, labels.encrypt(b"/" + key.encode(), [tag])
 
 
 @contextmanager

@@ -20,6 +20,15 @@ from wardgate_gate.trust.backup import back_up
 from wardgate_gate.trust.envelope import sign_alone
 from wardgate_gate.trust.ledger import Ledger
 
+SUITE = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
+
+
+def private_key(identity):
+    seed = b64decode(json.loads(identity)["seed"])
+    return hpke.MLKEM768X25519PrivateKey(
+        mlkem.MLKEM768PrivateKey.from_seed_bytes(seed[32:96]), x25519.X25519PrivateKey.from_private_bytes(seed[96:])
+    )
+
 
 def check(card, signature, kind, message):
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind.encode(), len(message), message)
@@ -48,18 +57,15 @@ def self_signed(data, kind):
 def test_card_and_bundle(coordinator, site, stranger):
     sealed = task(coordinator, [stranger, site, coordinator], b"the\npayload")
     card, _ = self_signed(coordinator.card_file(), "application/vnd.wardgate.card+json")
-    seed = b64decode(json.loads(site.to_secret())["seed"])
-    private = hpke.MLKEM768X25519PrivateKey(
-        mlkem.MLKEM768PrivateKey.from_seed_bytes(seed[32:96]), x25519.X25519PrivateKey.from_private_bytes(seed[96:])
-    )
+    private = private_key(site.to_secret())
 
     data = sealed.data
     assert (data[:18], data[-32:]) == (b"wardgate-bundle/1\n", hashlib.sha256(data[:-32]).digest())
     end = 20 + 1168 * int.from_bytes(data[18:20], "big")
-    suite, keys = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM), []
+    keys = []
     for at in range(20, end, 1168):
         with suppress(InvalidTag):
-            keys.append(suite.decrypt(data[at : at + 1168], private, info=data[:18]))
+            keys.append(SUITE.decrypt(data[at : at + 1168], private, info=data[:18]))
     [key] = keys
     plain = cobblestone(key, hashlib.sha256(data[:end]).digest(), data[end:-32])
     line, _, packed = plain[64:].partition(b"\n")
@@ -90,7 +96,8 @@ def test_backup_and_workspace(store, tmp_path):
             argon2 = Argon2id(
                 salt=salt, length=32, iterations=cost["passes"], lanes=cost["lanes"], memory_cost=cost["memory_kib"]
             )
-            key = cobblestone(argon2.derive(PASSPHRASE.encode()), b"analyst", b64decode(slot["wrapped"]))
+            holder = cobblestone(argon2.derive(PASSPHRASE.encode()), b"analyst", b64decode(slot["wrapped"]))
+            key = SUITE.decrypt(b64decode(slot["sealed"]), private_key(holder), info=b"wardgate-workspace/2 key")
             labels = AESSIV(HKDF(hashes.SHA256(), 64, None, b"wardgate-workspace/1 labels").derive(key))
             values = HKDF(hashes.SHA256(), 32, None, b"wardgate-workspace/1 values").derive(key)
             kind = labels.encrypt(b"/policy", None)

@@ -78,7 +78,7 @@ def swap(store, first, second):
 
 
 def overwrite_row(store, number):
-    sql(store, "UPDATE items SET data = zeroblob(300) WHERE label = ?", store._address(ENTRY, number)[1])
+    sql(store, "UPDATE items SET data = zeroblob(300) WHERE label = ?", store._items.address(ENTRY, number)[1])
 
 
 @pytest.mark.parametrize(

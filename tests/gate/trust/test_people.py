@@ -67,9 +67,9 @@ def test_a_removed_person_stays_out(store, people):
     [(slot,)] = sql(store, "SELECT slot FROM keyring WHERE person = 'officer'")
     with Store.open(store.folder, "officer", OTHER_PASSPHRASE) as still_open:
         people.remove("officer")
-        with pytest.raises(Refusal, match="not one of"):
+        with pytest.raises(Refusal, match="Sign in again"):
             People(still_open).require("reviewer")
-        with pytest.raises(Refusal, match="not one of"):
+        with pytest.raises(Refusal, match="Sign in again"):
             People(still_open).change_passphrase(PASSPHRASE)
     assert people_in(store.folder) == ["analyst"]
     sql(store, "INSERT INTO keyring VALUES ('officer', ?)", slot)
@@ -92,7 +92,7 @@ def test_changes_are_in_the_ledger_and_secrets_are_not(store, people, site):
     people.remove("officer")
     ledger = Ledger(store, site)
     events = ["person added", "roles changed", "passphrase changed", "recovery key made", "person removed"]
-    assert [entry.event for entry in ledger.entries()] == events
+    assert [entry.event for entry in ledger.entries() if entry.event != "workspace encrypted again"] == events
     assert key.encode() not in ledger.export() and OTHER_PASSPHRASE.encode() not in ledger.export()
 
 

@@ -7,8 +7,7 @@ import pytest
 
 from tests.gate.trust.helpers import OTHER_PASSPHRASE, PASSPHRASE, files_in, sql
 from wardgate_gate.errors import Refusal
-from wardgate_gate.trust import database, keyring
-from wardgate_gate.trust import store as store_module
+from wardgate_gate.trust import database, items, keyring
 from wardgate_gate.trust.database import Damaged
 from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Ledger
@@ -16,7 +15,7 @@ from wardgate_gate.trust.store import Store
 
 
 def test_the_store_behaves_like_a_dictionary(store, monkeypatch):
-    monkeypatch.setattr(store_module, "PART_BYTES", 10_000)
+    monkeypatch.setattr(items, "PART_BYTES", 10_000)
     rng, expected = random.Random(0), {}
     kinds, keys = ["a", "a/", ""], ["", "/", "b", "b%", "b_1", "é\0", "B"]
     for _ in range(300):
@@ -108,10 +107,10 @@ def test_a_deleted_value_is_overwritten(store):
     ],
 )
 def test_a_value_that_was_cut_reordered_or_swapped_is_refused(store, monkeypatch, tampering):
-    monkeypatch.setattr(store_module, "PART_BYTES", 20_000)
+    monkeypatch.setattr(items, "PART_BYTES", 20_000)
     store.put("policy", "strict", b"s" * 80_000)
     store.put("policy", "loose", b"l" * 80_000)
-    sql(store, tampering, store._address("policy", "strict")[1])
+    sql(store, tampering, store._items.address("policy", "strict")[1])
     with pytest.raises(Damaged):
         store.get("policy", "strict")
 
@@ -224,18 +223,7 @@ def test_a_corrupt_file_gives_the_right_values_or_a_refusal(store):
     assert refused > 100
 
 
-def test_formats_migrate_forwards_only(store, monkeypatch):
-    def failing(connection):
-        connection.execute("DROP TABLE items")
-        raise Refusal("cannot")
-
-    monkeypatch.setattr(database, "FORMAT_VERSION", 2)
-    monkeypatch.setitem(database.MIGRATIONS, 1, failing)
-    with pytest.raises(Refusal, match="cannot"):
-        Store.open(store.folder, None, PASSPHRASE)
-    monkeypatch.setitem(database.MIGRATIONS, 1, lambda connection: connection.execute("CREATE TABLE extra (x)"))
-    Store.open(store.folder, None, PASSPHRASE).close()
-    assert (sql(store, "PRAGMA user_version"), sql(store, "SELECT * FROM extra")) == ([(2,)], [])
-    monkeypatch.undo()
+def test_a_newer_format_is_refused(store):
+    sql(store, f"PRAGMA user_version = {database.FORMAT_VERSION + 1}")
     with pytest.raises(Refusal, match="newer version"):
         Store.open(store.folder, None, PASSPHRASE)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from wardgate.gui.kit.controls import Button, Ticks, field, line
 from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
+from wardgate.gui.kit.text import callout
 from wardgate.gui.screens.welcome import NewPassphrase
 from wardgate.gui.shell import Shell
 from wardgate_gate.trust.people import ROLES, Role
@@ -14,19 +15,23 @@ _ROLES = "An analyst attaches and runs. A reviewer accepts and approves. An admi
 
 def open_people(shell: Shell) -> None:
     people = shell.workspace.people
-    shell.load(lambda: {name: people.roles(name) for name in people.names()}, lambda roles: People(shell, roles))
+
+    def load() -> tuple[dict[str, tuple[Role, ...]], str]:
+        return {name: people.roles(name) for name in people.names()}, people.key_waits_for()
+
+    shell.load(load, lambda found: People(shell, *found))
 
 
 class People(Screen):
     place = "People"
 
-    def __init__(self, shell: Shell, roles: dict[str, tuple[Role, ...]]) -> None:
+    def __init__(self, shell: Shell, roles: dict[str, tuple[Role, ...]], key_waits_for: str) -> None:
         super().__init__(shell, "People", lead=_ROLES)
         self._roles, self._people = roles, shell.workspace.people
         rows = [(name, ", ".join(its)) for name, its in roles.items()]
         self._table = TableView("People", ("Person", "Roles"), rows, chosen=lambda _: None, fills=True)
         self._table.choose(0)
-        self.body(self._table)
+        self.body(*([callout(key_waits_for)] if key_waits_for else []), self._table)
         self.bar(
             Button("Change my passphrase…", self._change_passphrase),
             None,
@@ -63,7 +68,10 @@ class People(Screen):
 
     def _remove(self) -> None:
         name = self._chosen
-        words = "Their passphrase still opens older copies and backups. Make a new backup, and destroy the old ones."
+        words = (
+            "The workspace is encrypted again under a new key. Their passphrase still opens older copies and backups, "
+            "so make a new backup, and destroy the old ones. If they saw the recovery key, make a new one too."
+        )
         remove = {"Remove": lambda: self._record(lambda: self._people.remove(name), f"Removed {name}.")}
         self.shell.ask(f"Remove {name}?", words, remove)
 
