@@ -10,6 +10,7 @@ from wardgate.transport import mail
 from wardgate.transport.text import to_text
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
+from wardgate_gate.trust.disk import long_path, retry_while_held
 
 Form = Literal["file", "text", "email", "email-text"]
 
@@ -28,7 +29,7 @@ def export(
         files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
     for path, data in files.items():
         with plain_errors("write", path):
-            if not (path.is_file() and path.read_bytes() == data):
+            if not (long_path(path).is_file() and retry_while_held(long_path(path).read_bytes) == data):
                 write_file(path, data, verify=True)
     for bundle in bundles:
         workspace.note_export(bundle)
@@ -38,5 +39,5 @@ def export(
 def require_folder(folder: Path) -> None:
     """It is never created: where a stick was unplugged, that would put the bundle on the computer's own disk."""
     with plain_errors("open", folder):
-        if not folder.is_dir():
+        if not long_path(folder).is_dir():
             raise Refusal(f"There is no folder {folder}. Check that its drive is connected, or create the folder.")

@@ -13,6 +13,7 @@ from wardgate.transport.unpacking import MOST_BYTES, SUFFIXES, bundles_in
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, NotForUs, Opened
+from wardgate_gate.trust.disk import long_path
 
 
 @dataclass
@@ -81,12 +82,12 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
 
 def _files(path: Path) -> Iterator[Path]:
     with plain_errors("read", path):
-        if not path.is_dir():
+        if not long_path(path).is_dir():
             yield path
             return
-        next(path.iterdir(), None)  # os.walk would pass over a folder that cannot be read
-        for folder, folders, names in os.walk(path):
+        next(long_path(path).iterdir(), None)  # os.walk would pass over a folder that cannot be read
+        for folder, folders, names in os.walk(long_path(path)):
             folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
             for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-                if file.suffix.lower() in SUFFIXES and file.is_file():
+                if file.suffix.lower() in SUFFIXES and long_path(file).is_file():
                     yield file

@@ -1,6 +1,7 @@
 """A bundle as text, for mail gateways that strip attachments which they do not know."""
 
 import base64
+import codecs
 import re
 
 # Mail programs wrap, quote and indent lines, and turn dashes into longer ones.
@@ -14,9 +15,16 @@ def to_text(bundle: bytes) -> str:
     return "\n".join(("-----BEGIN WARDGATE BUNDLE-----", *lines, "-----END WARDGATE BUNDLE-----", ""))
 
 
+def as_utf8(text: bytes) -> bytes:
+    """Notepad, Outlook and PowerShell can save text as UTF-16, which they start with a byte-order mark."""
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return text.decode("utf-16", errors="replace").encode()
+    return text
+
+
 def from_text(text: bytes) -> list[bytes]:
     """Every bundle in the text. One that was cut short comes back as such, for its own checksum to refuse."""
-    bundles, start = [], None
+    text, bundles, start = as_utf8(text), [], None
     for mark in _MARK.finditer(text):
         if start is not None:
             bundles.append(_decode(text[start : mark.start()]))

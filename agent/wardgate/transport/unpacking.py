@@ -1,6 +1,7 @@
 """Finding the bundles in a file: a bundle itself, its text form, a saved email, a zip, or one inside another."""
 
 import io
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from wardgate_gate.trust.dsse import MIB
 MOST_BYTES = 2 * MAX_BUNDLE_BYTES  # of a file, and of all that it unpacks to
 MOST_PARTS = 5000
 MOST_NESTING = 3
-SUFFIXES = (BUNDLE_SUFFIX, ".eml", ".zip", ".txt")
+SUFFIXES = (BUNDLE_SUFFIX, ".eml", ".msg", ".htm", ".html", ".zip", ".txt")
 _BY_HAND = "Open it yourself, save the bundle that it holds, and import that."
 
 
@@ -23,7 +24,17 @@ def bundles_in(name: str, data: bytes) -> list[bytes]:
     """They are still to be verified."""
     try:
         return list(dict.fromkeys(_Unpacker().unpack(name, data, 0)))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, LookupError, EOFError, OSError):
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        EOFError,
+        OSError,
+        struct.error,
+        OverflowError,
+    ):
         raise Refusal(f"This email or zip is damaged, or has a password. {_BY_HAND}") from None
 
 
@@ -48,10 +59,14 @@ class _Unpacker:
             self._count(data.count(b"\n--"), len(data), depth + 1)
             for part_name, part in mail.parts(data):
                 yield from self.unpack(part_name, part, depth + 1)
+        elif suffix == ".msg":
+            self._count(0, 0, depth + 1)
+            for part_name, part in mail.outlook_parts(data, lambda size: self._count(1, size, depth + 1)):
+                yield from self.unpack(part_name, part, depth + 1)
         elif suffix == ".zip":
             yield from self._unzip(data, depth + 1)
         else:
-            texts = from_text(data)
+            texts = from_text(mail.without_markup(data) if suffix in (".htm", ".html") else data)
             self._count(len(texts), 0, depth)
             yield from texts
 

@@ -9,6 +9,7 @@ import textwrap
 import zipfile
 from email.message import EmailMessage
 
+import msgforge
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,6 +95,37 @@ def test_a_reply_pasted_above_the_quoted_task_in_a_forwarded_html_email_in_a_zip
     assert ([one.sender for one in imported.new], imported.refused) == ([NORTH], [])
 
 
+def outlook(body="See attached.", attachments=None, **more):
+    message = msgforge.Message(subject="Wardgate bundle", text_body=body, **more)
+    for name, data in (attachments or {}).items():
+        message.attach_bytes(name, data)
+    return message.as_bytes()
+
+
+SAVED = {
+    "attached.msg": lambda bundle: outlook(attachments={"logo.png": b"png", "task.wgbundle": bundle}),
+    "zipped.MSG": lambda bundle: outlook(attachments={"zoë.zip": zipped({"task.wgbundle": bundle})}),
+    "in the body.msg": lambda bundle: outlook(to_text(bundle)),
+    "in html.msg": lambda bundle: outlook("", html_body=to_text(bundle).replace("\n", "<br>")),
+    "forwarded.msg": lambda bundle: outlook(attachments={"inner.msg": outlook(to_text(bundle))}),
+    "notepad.txt": lambda bundle: to_text(bundle).replace("\n", "\r\n").encode("utf-16"),
+    "big-endian.txt": lambda bundle: ("\ufeff" + to_text(bundle)).encode("utf-16-be"),
+    "saved as a page.htm": lambda bundle: to_text(bundle).replace("\n", "<br>").encode("utf-16"),
+}
+
+
+def test_what_outlook_and_notepad_save_is_found_in_its_folder(group, tmp_path):
+    group.invite(ONE_EXCHANGE, [NORTH])
+    (bundle,) = group.centre.to_export()
+    for name, save in SAVED.items():
+        (folder := tmp_path / f"folder of {name}").mkdir()
+        (folder / name).write_bytes(save(bundle.data))
+        imported = import_paths(group[NORTH], [folder])
+        assert ([one.code for one in imported.new + imported.known], imported.refused) == ([bundle.code], []), name
+    (tmp_path / "cut.msg").write_bytes(SAVED["attached.msg"](bundle.data)[:3000])
+    assert "damaged" in import_paths(group[NORTH], [tmp_path / "cut.msg"]).problems()[0]
+
+
 def test_a_folder_gives_what_is_new_and_names_what_is_wrong(group):
     group.invite(ONE_EXCHANGE)
     group.join(*SITES)
@@ -150,6 +182,7 @@ def test_containers_are_refused_past_their_limits(monkeypatch):
         ("nested.zip", nested, "holds too much"),
         ("odd.zip", zipped({"a.txt": b"a"}, zipfile.ZIP_BZIP2), "unusual kind"),
         ("cut.zip", zipped({"a.txt": b"a"})[:-9], "damaged"),
+        ("large.msg", outlook(attachments={"a.wgbundle": bytes(2 << 20)}), "holds too much"),
         ("deep.eml", deep, "damaged"),
     ):
         with pytest.raises(Refusal, match=message):
@@ -161,7 +194,12 @@ def test_fuzzed_containers_give_bundles_or_a_refusal():
     message = EmailMessage()
     message.set_content(to_text(bundle))
     message.add_attachment(zipped({"é.wgbundle": bundle}), maintype="application", subtype="zip", filename="é.zip")
-    for name, whole in (("a.eml", message.as_bytes()), ("a.zip", zipped({"a.eml": message.as_bytes()}))):
+    containers = {
+        "a.eml": message.as_bytes(),
+        "a.zip": zipped({"a.eml": message.as_bytes()}),
+        "a.msg": outlook(to_text(bundle), {"a.wgbundle": bundle}),
+    }
+    for name, whole in containers.items():
         assert bundles_in(name, whole) == [bundle]
         refusals = 0
         for _ in range(500):
