@@ -27,6 +27,18 @@ def test_numbers_and_names_are_left_alone(text):
     assert as_text(text) == text
 
 
+@pytest.mark.parametrize("level", ["1-2", "3/4", "+5", "007", "1.2.3", "10:30", "Mar-1", "2 May", "1E5", "(5)", "TRUE"])
+def test_a_level_that_a_spreadsheet_would_convert_is_marked_in_any_cell(level):
+    table = Table(title="", columns=(level, "n"), rows=((level, level),))
+    assert table_csv(table).decode("utf-8-sig").split() == f"'{level},n '{level},'{level}".split()
+
+
+@pytest.mark.parametrize("figure", ["12", "-0.25", "1.10", "1e-05", "5.0%", "1,234", "12 (5.0%)", "<11", "May", "1–2"])
+def test_a_figure_stays_as_it_is(figure):
+    table = Table(title="", columns=("Dose", "n"), rows=(("1.10", figure), ("2", "")))
+    assert list(csv.reader(io.StringIO(table_csv(table).decode("utf-8-sig"))))[1:] == [["'1.10", figure], ["2", ""]]
+
+
 def test_a_csv_has_full_rows_and_a_minus_that_spreadsheets_read():
     rows = list(csv.reader(io.StringIO(table_csv(TABLE).decode("utf-8-sig"))))
     assert rows == [["Term", "β"], ["Fixed", ""], ['âge, "x"', "-0.25"]]
