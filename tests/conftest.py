@@ -28,6 +28,11 @@ def pytest_configure(config):
     settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def failure_log_outside_the_home_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = os.environ["LOCALAPPDATA"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "data").is_dir():

@@ -56,7 +56,7 @@ def add_plugin(wheels: Sequence[Path]) -> None:
     from wardgate_kit.plugins import Plugins
 
     Plugins(KIT / checksums.PLUGINS, SITE_PACKAGES).add(wheels)
-    click.echo("Installed. An outside method runs only in a workspace that has approved its author's hash.")
+    click.echo("Installed. An outside method runs only in a workspace that has approved its hash or its author.")
     for plugin in installed():
         if not plugin.built_in:
             click.echo(f"{plugin.method}, from {plugin.distribution.name}, has the hash {plugin.hash()}")

@@ -13,6 +13,7 @@ import click
 from wardgate import __version__
 from wardgate.cli import admin, bundles, coordinator, data, identity, ledger, results, reviewing, site, trying
 from wardgate.cli.output import complain
+from wardgate.failures import is_library_failure, library_advice, log_failure, starting
 from wardgate_gate.errors import Refusal
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
@@ -45,9 +46,10 @@ class _Wardgate(click.Group):
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 def window(file: Path | None) -> None:
-    from wardgate.gui.app import main as open_window
+    with starting():
+        from wardgate.gui.app import main as open_window
 
-    open_window(file)
+        open_window(file)
 
 
 @click.group(
@@ -93,6 +95,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("WARDGATE_TRACEBACK"):
             raise
+        log_failure(error)
+        if is_library_failure(error):
+            complain(f"Wardgate {library_advice()}")
+            return 1
         # The error's own text could quote a patient's value, and people paste such messages into emails.
         complain(
             f"Wardgate met a fault of its own ({type(error).__name__}). No step is left half done. "

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from wardgate.failures import has_terminal, show_dialog
 from wardgate.progress import Progress
 from wardgate_gate.trust.disk import long_path
 
@@ -46,7 +47,10 @@ def say(text: object = "") -> None:
 
 
 def complain(text: str) -> None:
-    click.echo(plain(text), err=True)
+    if has_terminal():
+        click.echo(plain(text), err=True)
+    else:
+        show_dialog(plain(text))
 
 
 def heading(text: str) -> None:

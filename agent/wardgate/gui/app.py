@@ -7,8 +7,10 @@ from pathlib import Path
 from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtWidgets import QApplication
 
+from wardgate.failures import log_failure
 from wardgate.gui import theme
 from wardgate.gui.shell import Shell
+from wardgate_gate.errors import Refusal
 
 
 def prepare(application: QApplication) -> None:
@@ -33,8 +35,14 @@ def open_window(application: QApplication, path: Path | None = None) -> Shell:
     return shell
 
 
+def _log_if_unexpected(error: BaseException) -> None:
+    if not isinstance(error, Refusal):
+        log_failure(error)
+
+
 def main(path: Path | None = None) -> None:
     application = QApplication(sys.argv[:1])
     shell = open_window(application, path)
-    sys.excepthook = lambda kind, error, trace: shell.fail(error)
+    shell.worker.failed.connect(_log_if_unexpected)
+    sys.excepthook = lambda kind, error, trace: shell.worker.failed.emit(error)
     application.exec()

@@ -14,7 +14,8 @@ from typing import Any
 
 import pluggy
 
-from wardgate.methods import catalogue
+from wardgate.failures import is_library_failure, log_failure
+from wardgate.methods import catalogue, watchdog
 from wardgate.methods.contract import Hooks
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Failure
 from wardgate.methods.steps import Steps
@@ -53,8 +54,11 @@ def load(name: str) -> Steps:
     return Steps(plugins.hook.wardgate_method())
 
 
-def serve(name: str) -> None:
-    """Requests are pickled by the app itself. Each response is a status byte, a length and JSON."""
+def serve(name: str, memory_bytes: float, seconds: float) -> None:
+    """Requests are pickled by the app itself. Each response is a status byte, a length and JSON.
+
+    The status is + for an answer, - for the method's failure, and ! for a library that does not load.
+    """
     responses = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     # What a method prints could hold patient values, and would corrupt the responses.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -63,13 +67,19 @@ def serve(name: str) -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         step, arguments = pickle.load(sys.stdin.buffer)
         try:
-            steps = steps or load(name)
-            status, body = b"+", getattr(steps, step)(*arguments).to_bytes(packed=True)
+            with watchdog.limited(memory_bytes, seconds):
+                steps = steps or load(name)
+                status, body = b"+", getattr(steps, step)(*arguments).to_bytes(packed=True)
         except Refusal as refusal:
             status, body = b"-", Failure(message=str(refusal)).to_bytes()
+        except MemoryError:
+            os._exit(watchdog.OVER_MEMORY)
         except Exception as error:
             message = f"The method {name} failed with {type(error).__name__}: {error}. Tell its author."
             status, body = b"-", Failure(message=message, details=traceback.format_exc()).to_bytes()
+            if is_library_failure(error):
+                log_failure(error)
+                status = b"!"
         responses.write(status + len(body).to_bytes(8) + body)
         responses.flush()
         del arguments, body  # an idle worker holds no patients
@@ -79,4 +89,4 @@ if __name__ == "__main__":
     gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
     if "--outside" in sys.argv[2:]:
         sys.meta_path.insert(0, _SourceOnlyFinder(sys.argv[1]))
-    serve(sys.argv[1])
+    serve(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]))

@@ -1,10 +1,16 @@
 import importlib.util
 import py_compile
+import subprocess
+import sys
 import threading
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.plugins import install_plugin
+from wardgate.failures import log_path
 from wardgate.methods import catalogue
 from wardgate.methods.contract import Nothing
 from wardgate.methods.design import Design
@@ -98,9 +104,61 @@ def test_a_worker_cannot_make_a_socket(workspace, install):
 
 def test_a_worker_that_dies_is_replaced(workspace, install):
     install("os._exit(1)")
-    with pytest.raises(Refusal, match="ended unexpectedly"):
+    with pytest.raises(Refusal, match="ended unexpectedly, with status 0x1"):
         workspace.methods.call("outside", Nothing, "warm_up")
     assert workspace.methods.describe("outside").about == "About the method."
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "action", "limit"),
+    [
+        ("WARDGATE_STEP_GB", "0.25", "held = b'x' * 300_000_000; time.sleep(600)", "0.25 GB of memory"),
+        ("WARDGATE_STEP_GB", "4", "bytes(1 << 60)", "4 GB of memory"),
+        ("WARDGATE_STEP_MINUTES", "0.02", "time.sleep(600)", "0.02 minutes"),
+    ],
+)
+def test_a_step_is_stopped_at_its_limit(workspace, install, monkeypatch, setting, value, action, limit):
+    install(action)
+    monkeypatch.setenv(setting, value)
+    with pytest.raises(MethodError, match=f"limit of {limit}.*{setting}"):
+        workspace.methods.call("outside", Nothing, "warm_up")
+    monkeypatch.setenv(setting, "plenty")
+    with pytest.raises(Refusal, match="must be a number"):
+        workspace.methods.describe("outside")
+
+
+@pytest.mark.parametrize("library", ["numpy", "heavy"])
+def test_a_library_that_does_not_load_is_named_and_not_blamed_on_memory(workspace, install, tmp_path, library):
+    """numpy is needed before the worker can answer at all, and a method imports its own libraries later."""
+    install("import heavy")
+    (tmp_path / f"{library}.py").write_text(f"raise OSError('A policy has blocked {library}.dll')", encoding="utf-8")
+    with pytest.raises(Refusal, match="could not load one of its libraries") as refusal:
+        workspace.methods.call("outside", Nothing, "warm_up")
+    assert not isinstance(refusal.value, MethodError)  # or the site would sit out of the analysis
+    assert f"blocked {library}.dll" in log_path().read_text(encoding="utf-8")
+
+
+def test_a_busy_worker_ends_when_the_app_is_killed(install, tmp_path):
+    busy = tmp_path / "busy"
+    install(f"pathlib.Path({str(busy)!r}).touch()\n        while True: time.sleep(0.001)", approve=False)
+    script = "import sys; from wardgate.methods.host import Host; Host().call('outside', sys.argv[1:], None, 'warm_up')"
+    with subprocess.Popen([sys.executable, "-c", script, catalogue.find("outside").hash()]) as app:
+        while not busy.exists():
+            assert app.poll() is None
+            time.sleep(0.05)
+        workers = psutil.Process(app.pid).children(recursive=True)
+        app.kill()
+
+    def still_busy():
+        with suppress(psutil.NoSuchProcess):
+            return [one for one in workers if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
+
+    deadline = time.monotonic() + 30
+    while still_busy() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for survivor in (survivors := still_busy() or []):
+        survivor.kill()
+    assert workers and not survivors
 
 
 def test_cancelling_ends_the_step(workspace, install):
