@@ -1,10 +1,11 @@
 """The site's policy, people and plugins."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.output import complain, say, say_next, table
+from wardgate.cli.output import PATH, complain, say, say_next, table
 from wardgate.cli.session import NEW_PASSPHRASE, in_workspace, secret
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def _say_what_the_key_waits_for(workspace: "Workspace") -> None:
 
 @click.group()
 def plugins() -> None:
-    """List the methods, and approve an outside one by its hash."""
+    """List the methods, and approve an outside one by its hash or its author."""
 
 
 @plugins.command("list")
@@ -108,11 +109,12 @@ def list_plugins(workspace: "Workspace") -> None:
     """List the installed methods, with the hashes of their files."""
     from wardgate.methods.catalogue import installed
 
-    approved = workspace.methods.approved()
     for plugin in installed():
         files_hash, package = plugin.hash(), f"{plugin.distribution.name} {plugin.distribution.version}"
-        standing = "built in" if plugin.built_in else "approved" if files_hash in approved else "NOT approved"
+        standing = workspace.methods.standing(plugin, files_hash).replace("not", "NOT")
         table((), [(plugin.method, f"{package}, {standing}"), ("", files_hash)])
+        if author := workspace.methods.author(plugin.method):
+            say(f"  Approved author: {author.name}, {author.fingerprint}")
 
 
 @plugins.command("approve")
@@ -128,9 +130,34 @@ def approve_plugin(workspace: "Workspace", method: str, files_hash: str) -> None
 
 @plugins.command()
 @click.argument("method")
+@click.argument("fingerprint", nargs=-1, required=True)
+@in_workspace
+def approve_author(workspace: "Workspace", method: str, fingerprint: tuple[str, ...]) -> None:
+    """Let every version of a method that its author signs run here. Get their FINGERPRINT by phone."""
+    author = workspace.methods.approve_author(method, "".join(fingerprint))
+    say(f"Approved every version of {method} that {author.name} signs with that key.")
+    say_next("wardgate status")
+
+
+@plugins.command()
+@click.argument("wheel", type=PATH)
+@in_workspace
+def sign(workspace: "Workspace", wheel: Path) -> None:
+    """For a method's author: sign its wheel with this workspace's key."""
+    from wardgate.methods.signing import sign_wheel
+
+    workspace.people.require("admin")
+    for method, files_hash in sign_wheel(workspace.identity, wheel).items():
+        workspace.ledger.append("plugin signed", method=method, hash=files_hash)
+        say(f"Signed {method}, whose hash is {files_hash}")
+    say_next(f"Send the wheel, and read out your fingerprint by phone: {workspace.identity.card.fingerprint}")
+
+
+@plugins.command()
+@click.argument("method")
 @in_workspace
 def revoke(workspace: "Workspace", method: str) -> None:
-    """Take an approval back."""
+    """Take back a method's approvals, by hash and by author."""
     workspace.methods.revoke(method)
     say(f"No version of an outside method called {method} is approved now.")
 

@@ -1,6 +1,7 @@
 """Which methods are installed, found without importing any of them."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
@@ -27,19 +28,25 @@ class Plugin:
             files[Path(spec.origin).name] = Path(spec.origin)
         for folder in map(Path, spec.submodule_search_locations or () if spec else ()):
             files |= {path.relative_to(folder.parent).as_posix(): path for path in folder.rglob("*")}
-        # Installers write these differently at each site.
-        return {
-            name: path
-            for name, path in sorted(files.items())
-            if path.is_file() and not any(part in name for part in (".dist-info/", "__pycache__/", "../"))
-        }
+        return {name: path for name, path in sorted(files.items()) if path.is_file() and _is_covered(name)}
 
     def hash(self) -> str:
         """The same at every site that installed the same wheel."""
-        total = hashlib.sha256(f"{self.method} {self.module}\n".encode())
-        for name, path in self.files().items():
-            total.update(f"{name} {hashlib.sha256(path.read_bytes()).hexdigest()}\n".encode())
-        return total.hexdigest()
+        hashes = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in self.files().items()}
+        return hash_of_files(self.method, self.module, hashes)
+
+
+def hash_of_files(method: str, module: str, hashes: Mapping[str, str]) -> str:
+    """`hashes` has each file's own, by relative name."""
+    total = hashlib.sha256(f"{method} {module}\n".encode())
+    for name in sorted(filter(_is_covered, hashes)):
+        total.update(f"{name} {hashes[name]}\n".encode())
+    return total.hexdigest()
+
+
+def _is_covered(name: str) -> bool:
+    """Installers write the others differently at each site."""
+    return not any(part in name for part in (".dist-info/", "__pycache__/", "../"))
 
 
 def installed() -> list[Plugin]:

@@ -89,7 +89,8 @@ class Host:
         if pool.files_hash and pool.files_hash not in approved:
             raise Refusal(
                 f"The method {method} comes from the outside plugin {pool.plugin.distribution.name}, which is not "
-                f"approved here, or has changed. Compare its hash with its author's, and approve it: {pool.files_hash}"
+                "approved here, or has changed. Approve its author, or compare its hash with its author's and "
+                f"approve it: {pool.files_hash}"
             )
         self._pools[method] = pool
         return pool

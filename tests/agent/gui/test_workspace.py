@@ -1,10 +1,13 @@
+import json
 import subprocess
 import sys
 
 from tests.agent.gui import journeys
 from tests.agent.gui.driver import PASSPHRASE
 from tests.support.plugins import install_plugin
-from wardgate.methods import catalogue
+from wardgate.methods import catalogue, signing
+from wardgate_gate.trust.envelope import sign_alone
+from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import verify_export
 
 
@@ -145,3 +148,21 @@ def test_an_outside_plugin_gets_a_form_once_its_hash_is_approved(signed_in, samp
     person.click("Add")
     assert person.find("Grouping").findText("sex") > 0 > person.find("Grouping").findText("age")
     assert person.find("Depth").placeholderText() == "3"
+
+
+def test_a_plugins_author_is_approved_by_their_fingerprint(signed_in, tmp_path, monkeypatch):
+    install_plugin(tmp_path, monkeypatch, "formed", OUTSIDE)
+    author, signed = (
+        Identity.generate("Methods Group"),
+        json.dumps({"hashes": {"formed": catalogue.find("formed").hash()}}),
+    )
+    signature = sign_alone(author, signing.SIGNATURE_TYPE, signed.encode())
+    (tmp_path / "outside_formed-1.0.dist-info" / signing.SIGNATURE_FILE).write_bytes(signature)
+    person = signed_in("Centre")
+    person.click("Plugins")
+    person.select("Methods", "formed")
+    person.click("Approve its author")
+    person.click("Approve the author", refused=True)
+    person.type("The fingerprint that its author read out", author.card.fingerprint)
+    person.click("Approve the author")
+    assert person.shell.workspace.methods.describe("formed")
