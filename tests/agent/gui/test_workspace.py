@@ -165,4 +165,4 @@ def test_a_plugins_author_is_approved_by_their_fingerprint(signed_in, tmp_path, 
     person.click("Approve the author", refused=True)
     person.type("The fingerprint that its author read out", author.card.fingerprint)
     person.click("Approve the author")
-    assert person.shell.workspace.methods.describe("formed")
+    assert "Approved every version of formed" in person.message
