@@ -7,7 +7,7 @@ from wardgate.files import read_file
 from wardgate.methods.design import suggestion
 from wardgate.rounds.messages import Stale
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.terms import Agreements
+from wardgate_gate.release.terms import Agreements
 from wardgate_gate.trust.identity import MAX_CARD_BYTES, Card, read_card
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People

@@ -18,8 +18,8 @@ from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy
-from wardgate_gate.site.reply import Content
-from wardgate_gate.site.review import Decision, Review
+from wardgate_gate.release.reply import Content
+from wardgate_gate.release.review import Decision, Review
 
 NOT_GATED = "An adapted model was fitted to this site's patients and has passed no gate. It must stay at this site."
 

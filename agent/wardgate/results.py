@@ -8,7 +8,7 @@ from wardgate.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Broadcast, Record
-from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.release.reply import CohortAccount
 
 
 class SiteRecord(Record):

@@ -16,7 +16,7 @@ from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.desk import Desk
+from wardgate_gate.release.gate import ReleaseGate
 from wardgate_gate.trust import backup, people
 from wardgate_gate.trust.bundle import Opened, open_bundle
 from wardgate_gate.trust.identity import CARD_SUFFIX, Card, Identity
@@ -40,7 +40,7 @@ class Workspace:
         self.ledger = Ledger(store, self.identity)
         self.people = people.People(store, self.ledger)
         self.contacts = Contacts(store, self.ledger, self.identity.card)
-        self.desk = Desk(store, self.identity, self.ledger)
+        self.desk = ReleaseGate(store, self.identity, self.ledger)
         self.methods = Methods(store, self.ledger, self._host)
 
     @classmethod
@@ -59,7 +59,7 @@ class Workspace:
         def fill(store: Store) -> None:
             store.put("identity", "", identity.to_secret())
             ledger = Ledger(store, identity)
-            Desk(store, identity, ledger).agreements.create_secret(rehearsal_seed)
+            ReleaseGate(store, identity, ledger).agreements.create_secret(rehearsal_seed)
             ledger.append("workspace created", name=name, fingerprint=identity.card.fingerprint)
 
         return cls(Store.create(folder, person, passphrase, rehearsal=rehearsal_seed is not None, fill=fill), host)

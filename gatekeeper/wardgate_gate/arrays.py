@@ -45,6 +45,11 @@ def sigmoid(logit: Array) -> Array:
     return np.exp(-np.logaddexp(0, -logit))
 
 
+def rounded(values: Any, decimals: int = 6) -> Array:
+    """For numbers in a task. Noise is keyed on the task, and last digits differ between computers."""
+    return np.round(np.asarray(values, float), decimals) + 0.0
+
+
 def significant(values: Array, figures: int) -> Array:
     """Round each value to a number of significant figures."""
     return np.array([float(f"{value:.{figures}g}") for value in np.ravel(values)]).reshape(np.shape(values))

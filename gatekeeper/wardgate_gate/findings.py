@@ -22,11 +22,12 @@ class Finding(Record):
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule whose verdict is "passes" withholds one figure of a draft, or informs the reviewer."""
+    """A rule whose verdict is "passes" only informs the reviewer."""
 
     name: str
     verdict: Verdict
     reason: str  # what the coordinator is told, to follow "because"
+    applies: str  # when, with the source or derivation of any constant: its row in the manual's table of rules
 
     def __post_init__(self) -> None:
         if RULES.setdefault(self.name, self) != self:

@@ -1,26 +1,32 @@
 """The plan that a site accepts: the bound on all that an analysis may ever draft."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from wardgate_gate.cohort.criteria import Needs
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, added
 
 MOST_EXCHANGES = 100
-Kind = Literal["counts", "moments", "variances", "cross-products", "score-sums", "network", "forest", "scores"]
 
 
 class Slot(Record):
     """Room for one draft in each of its exchanges."""
 
-    kind: Kind
+    kind: str  # of the draft
     purpose: str  # plain words for the invitation and the review
     variables: tuple[str, ...]  # all that the draft may use
     exchanges: tuple[int, ...] | None = None  # of the analysis, from 1; None is every one
-    required: bool = True  # whether the site sits out when this draft cannot leave
+    required: bool = True  # whether a person must look when this draft cannot leave
     size: int = 1  # the most variances, matrices, trees, scored models, or sets of a network's weights
     shape: tuple[int, ...] = ()  # a network's widths; the most columns and totals of sums; a tree's most leaves
+    # Whether it goes masked into the network's total. Without three members it leaves by site, and is added up.
+    total: bool = added(False)
+    bounds: tuple[tuple[float, float], ...] = added(())  # open sums: the range of each of a patient's values
+    norm: float = added(0.0)  # open sums, in place of bounds: the greatest length of a patient's vector
+
+    def is_open(self, step: int) -> bool:
+        return self.exchanges is None or step in self.exchanges
 
 
 class Plan(Record):
@@ -29,3 +35,7 @@ class Plan(Record):
     slots: dict[str, Slot]
     exchanges: Annotated[int, Field(ge=1, le=MOST_EXCHANGES)]  # the most, evaluation included
     needs: Needs = Needs()
+
+    def totals(self, step: int | None = None) -> list[str]:
+        """The slots that go into a total in this step, or in any."""
+        return [name for name, slot in self.slots.items() if slot.total and (step is None or slot.is_open(step))]

@@ -5,7 +5,7 @@ import hashlib
 from functools import lru_cache
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 RecordT = TypeVar("RecordT", bound="Record")
 
@@ -60,6 +60,11 @@ def parse_once(kind: type[RecordT], data: bytes) -> RecordT:
 @lru_cache(maxsize=8)
 def _parsed(kind: Any, data: bytes) -> Any:
     return kind.model_validate_json(data, strict=True)
+
+
+def added(default: Any, **options: Any) -> Any:
+    """A field that version 1 of its format lacked. Its default is not written, so older records keep their hashes."""
+    return Field(default, exclude_if=lambda value: value == default, **options)
 
 
 def digest(data: bytes) -> str:

@@ -1,11 +1,10 @@
-"""All that derives from the site's secret: patients' keys, hence their parts, and each step's randomness.
+"""Keys and random streams, all derived from a secret by HMAC-SHA-256 and AES-256."""
 
-None of it depends on the study, so asking again under a new name gives the same draw.
-"""
-
-import hmac
+import hashlib
+from collections.abc import Sequence
 
 import numpy as np
+from cryptography.hazmat.primitives import hashes, hmac
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from wardgate_gate.arrays import Array
@@ -14,11 +13,29 @@ _AT_ONCE = 1 << 12  # blocks that stay in the processor's cache
 
 
 def derive(secret: bytes, *purpose: str | int) -> bytes:
-    return hmac.digest(secret, "\0".join(map(str, purpose)).encode(), "sha256")
+    """A key for one purpose. No part of a purpose may hold a zero byte, which separates them."""
+    mac = hmac.HMAC(secret, hashes.SHA256())
+    mac.update("\0".join(map(str, purpose)).encode())
+    return mac.finalize()
+
+
+def stream(key: bytes, words: int) -> Array:
+    """The key's AES-CTR stream, as 64-bit words."""
+    cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
+    return np.frombuffer(cipher.update(bytes(8 * words)), "<u8")
+
+
+def streams(key: bytes, labels: Sequence[str], sizes: Array) -> Array:
+    """Two words for each entry of each label. A label's words do not depend on which others are asked for with it."""
+    digests = b"".join(hashlib.sha256(label.encode()).digest()[:16] for label in labels)
+    counters = np.repeat(np.frombuffer(digests, "<u8").reshape(-1, 2), sizes, axis=0)
+    counters[:, 1] += (np.arange(len(counters)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.uint64)
+    cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+    return np.frombuffer(cipher.update(counters.tobytes()), "<u8").reshape(-1, 2)
 
 
 def keyed(secret: bytes, hashes: Array) -> Array:
-    """A keyed function of 64-bit hashes: one AES block each, cut to 64 bits, so that millions take milliseconds."""
+    """Patients' keys, which decide the split. They do not depend on the study, so no study can deal the parts again."""
     cipher = Cipher(algorithms.AES(derive(secret, "patient keys")), modes.ECB()).encryptor()
     keys = np.empty(len(hashes), "<u8")
     for start in range(0, len(hashes), _AT_ONCE):

@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from wardgate_gate.arrays import Array
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, added
 
 GRID_STEPS = 32
 MOST_CODES = 250
 MISSING = "missing"
 _BLOCK = 1 << 13
+Label = Annotated[str, Field(max_length=200)]  # what tables and figures call a variable, in place of its name
 
 
 @lru_cache(maxsize=4096)
@@ -31,6 +32,7 @@ class Number(Record):
     center: float | None = None
     scale: Annotated[float, Field(gt=0)] | None = None
     grid: Annotated[int, Field(ge=1, le=MOST_CODES)] | tuple[float, ...] = GRID_STEPS
+    label: Label = added("")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,9 +73,9 @@ class Number(Record):
         codes[np.isnan(values)] = self.missing_code
         return codes
 
-    def label(self, codes: tuple[int, ...]) -> str:
+    def spell(self, codes: tuple[int, ...]) -> str:
         bins = [code for code in codes if code != self.missing_code]
-        parts = [f"{self.edges[min(bins)]:g} to {self.edges[max(bins) + 1]:g}"] if bins else []
+        parts = [f"{self.edges[min(bins)]:.12g} to {self.edges[max(bins) + 1]:.12g}"] if bins else []
         return " or ".join(parts + [MISSING] * (self.missing_code in codes))
 
 
@@ -83,6 +85,7 @@ class Category(Record):
     type: Literal["category"] = "category"
     levels: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(min_length=2, max_length=MOST_CODES)]
     ordered: bool = False
+    label: Label = added("")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -97,7 +100,7 @@ class Category(Record):
     def encode(self, values: Array) -> Array:
         return values
 
-    def label(self, codes: tuple[int, ...]) -> str:
+    def spell(self, codes: tuple[int, ...]) -> str:
         return " or ".join((*self.levels, MISSING)[code] for code in codes)
 
 

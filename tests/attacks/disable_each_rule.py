@@ -11,7 +11,7 @@ from pathlib import Path
 
 import wardgate_gate
 from wardgate_gate.findings import RULES
-from wardgate_gate.site.review import HELD_BACK
+from wardgate_gate.release.review import HELD_BACK
 
 TESTS = Path(__file__).resolve().parents[1]
 

@@ -11,10 +11,10 @@ from tests.support.sites import roomy_slot
 from wardgate_gate.cohort import preparing
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import prepare
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.moments import Moments
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.release.reply import CohortAccount
 from wardgate_gate.variables import Category, Number
 
 VARIABLES = {"age": Number(range=(0, 100), grid=(65,)), "hiv": Category(levels=("no", "yes"))}

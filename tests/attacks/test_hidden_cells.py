@@ -8,8 +8,8 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from tests.support.cohorts import examine, make_cohort, make_extract
 from wardgate_gate.cohort.criteria import Criterion
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.moments import Moments
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.policy import Demands
 from wardgate_gate.variables import Category, Number
 

@@ -10,7 +10,7 @@ from tests.support.mixed_models import MODEL, VARIABLES, make_method, make_site,
 from tests.support.sites import ANALYSIS, broken_rules
 from wardgate import api
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 from wardgate_peal.expansion import Expansion, Recipe
 from wardgate_peal.messages import SUMS, Task
 from wardgate_peal.patients import Patients

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from tests.support.cohorts import examine, make_cohort
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Split
-from wardgate_gate.drafts.network import Weights
-from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.statistics.network import Weights
+from wardgate_gate.statistics.network_sample import Response, Sample
 from wardgate_gate.findings import RULES
 from wardgate_gate.models.columns import Level, Product, Value
 from wardgate_gate.models.network import Layer, Network

@@ -14,11 +14,11 @@ from tests.support.cohorts import make_extract
 from tests.support.sites import GatedSite, broken_rules, roomy_slot
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Criterion, Split
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.cross_products import CrossProducts
-from wardgate_gate.drafts.network import Weights
-from wardgate_gate.drafts.score_sums import ScoreSums
-from wardgate_gate.drafts.scores import Scores
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.cross_products import CrossProducts
+from wardgate_gate.statistics.network import Weights
+from wardgate_gate.statistics.score_sums import ScoreSums
+from wardgate_gate.statistics.scores import Scores
 from wardgate_gate.models.columns import Level, One, Product, Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.policy import Demands

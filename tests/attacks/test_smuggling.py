@@ -16,7 +16,7 @@ from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 
 SECRETS = np.arange(20.0, 20 + leaky_plugin.PATIENTS)
 LOOSEST = Policy(k=3)

@@ -11,7 +11,7 @@ from tests.support.forests import AGE_TREES, PREDICTORS, STUDY, forest_of, patie
 from wardgate import api
 from wardgate_gate.plan import Plan
 from wardgate_gate.policy import Policy
-from wardgate_gate.site.checking import Checker, Offer
+from wardgate_gate.release.checking import Checker, Offer
 from wardgate_stacking.boosting import Trainer, prune
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.options import Boosting

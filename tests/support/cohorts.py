@@ -4,7 +4,7 @@ import numpy as np
 
 from wardgate_gate.cohort.criteria import Criteria, Needs, Split
 from wardgate_gate.cohort.preparing import Extract, prepare
-from wardgate_gate.drafts.base import Context
+from wardgate_gate.statistics.base import Context
 from wardgate_gate.plan import Slot
 from wardgate_gate.policy import Policy
 from wardgate_gate.variables import Number

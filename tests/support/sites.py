@@ -8,10 +8,10 @@ from pathlib import Path
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Demands
-from wardgate_gate.site.checking import Offer
-from wardgate_gate.site.desk import Desk
-from wardgate_gate.site.review import Decision
-from wardgate_gate.site.terms import Terms
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.gate import ReleaseGate
+from wardgate_gate.release.review import Decision
+from wardgate_gate.release.terms import Terms
 from wardgate_gate.trust.bundle import open_bundle
 from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Ledger
@@ -31,7 +31,7 @@ class GatedSite:
         self._folder = tempfile.TemporaryDirectory()
         self.store = Store.create(Path(self._folder.name), "analyst", "a long passphrase", rehearsal=True)
         self.identity, self.coordinator = Identity.generate("site"), Identity.generate("coordinator")
-        self.desk = Desk(self.store, self.identity, Ledger(self.store, self.identity))
+        self.desk = ReleaseGate(self.store, self.identity, Ledger(self.store, self.identity))
         self.desk.agreements.create_secret(seed)
         self._numbers = itertools.count()
 

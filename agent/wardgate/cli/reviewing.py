@@ -39,7 +39,7 @@ def review(site: "SiteStudy", values: bool, out: Path | None) -> None:
 @in_study("site")
 def approve(site: "SiteStudy", code: str, hold_back: tuple[str, ...], exception: list[tuple[str, str]]) -> None:
     """Approve the reply, with the code at the foot of its review."""
-    from wardgate_gate.site.review import Decision
+    from wardgate_gate.release.review import Decision
 
     pending, decision = site.review(), Decision(hold_back=hold_back, exceptions=dict(exception))
     require_code(code, pending.hash, "review")

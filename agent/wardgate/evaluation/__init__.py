@@ -5,7 +5,7 @@ from wardgate.evaluation.presenting import blocks
 from wardgate.evaluation.summarising import summary
 from wardgate.evaluation.ungated import Pooled, local, local_blocks, pooled
 from wardgate.evaluation.wording import level_label, show
-from wardgate_gate.drafts.scores import Scores
+from wardgate_gate.statistics.scores import Scores
 from wardgate_gate.scoring.sheets import Estimate, Interval, ScoresOutput
 
 __all__ = [

@@ -12,7 +12,7 @@ from wardgate_gate.findings import reason_for
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import Record
 from wardgate_gate.scoring.sheets import Estimate, FigureName, Name, ScoresOutput, Sheet
-from wardgate_gate.site.reply import AnalysisReply
+from wardgate_gate.release.reply import AnalysisReply
 
 Sites = Iterable[str] | None
 

@@ -12,7 +12,7 @@ from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import SetName, level_label, set_title, validation_sets
 from wardgate.methods.design import Design
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.drafts.scores import Scores
+from wardgate_gate.statistics.scores import Scores
 from wardgate_gate.scoring.exact import exact_sheets
 from wardgate_gate.scoring.figures import MAIN
 from wardgate_gate.scoring.material import Material

@@ -12,11 +12,11 @@ from wardgate.blocks import Block
 from wardgate.methods.design import Design
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.base import Draft
+from wardgate_gate.statistics.base import Draft
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
-from wardgate_gate.site.reply import AnalysisReply
+from wardgate_gate.release.reply import AnalysisReply
 
 OptionsT = TypeVar("OptionsT", bound=Record)
 TaskT = TypeVar("TaskT", bound=Record)

@@ -17,8 +17,8 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.record import Record, parse_once
-from wardgate_gate.site.checking import Offer
-from wardgate_gate.site.reply import AnalysisReply
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.reply import AnalysisReply
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract
-from wardgate_gate.site.checking import METHOD_FAILED, UNCHECKABLE
-from wardgate_gate.site.reply import Reply
-from wardgate_gate.site.review import Review
+from wardgate_gate.release.checking import METHOD_FAILED, UNCHECKABLE
+from wardgate_gate.release.reply import Reply
+from wardgate_gate.release.review import Review
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from wardgate.report.wording import MOST_NAMES, PART_NAMES, grouped, in_order, l
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
-from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.release.reply import CohortAccount
 from wardgate_gate.words import counted
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
 from wardgate.report.wording import PART_NAMES, grouped, sentence, sites_cell
 from wardgate_gate.cohort.frozen import Action, Cohort
-from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.release.reply import CohortAccount
 from wardgate_gate.words import counted
 
 _DID: dict[Action, str] = {

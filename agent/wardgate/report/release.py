@@ -8,12 +8,12 @@ from wardgate.report.preparation import did, rounded
 from wardgate.report.values import PRECISION, values
 from wardgate.report.wording import KINDS, PART_NAMES, grouped, listed, sentence
 from wardgate.study.schema import Study
-from wardgate_gate.drafts.closed_list import AnyOutput
+from wardgate_gate.statistics.kinds import AnyOutput
 from wardgate_gate.findings import Verdict, reason_for
 from wardgate_gate.plan import Plan
-from wardgate_gate.site.desk import Release
-from wardgate_gate.site.reply import CohortAccount, Content
-from wardgate_gate.site.review import Decision, Item, Review
+from wardgate_gate.release.gate import Release
+from wardgate_gate.release.reply import CohortAccount, Content
+from wardgate_gate.release.review import Decision, Item, Review
 from wardgate_gate.words import counted
 
 Place = tuple[str, str]  # analysis, slot

@@ -9,9 +9,9 @@ from wardgate.blocks import Bars, Block, Figure, Panel, Steps, Table
 from wardgate.evaluation.wording import TITLES
 from wardgate.report.protocol import facts_table
 from wardgate.report.wording import sentence
-from wardgate_gate.drafts.base import Output
-from wardgate_gate.drafts.counts import CountsOutput
-from wardgate_gate.drafts.forest import TreesOutput
+from wardgate_gate.statistics.base import Output
+from wardgate_gate.statistics.counts import CountsOutput
+from wardgate_gate.statistics.forest import TreesOutput
 from wardgate_gate.findings import reason_for
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.scoring.sheets import ScoresOutput

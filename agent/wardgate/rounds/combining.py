@@ -8,7 +8,7 @@ from wardgate.methods.messages import Asked, Combined
 from wardgate.rounds.course import Course, Track
 from wardgate.rounds.messages import Agreement
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.reply import Reply
+from wardgate_gate.release.reply import Reply
 
 
 class ExchangeOffered(Refusal):

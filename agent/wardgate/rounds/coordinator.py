@@ -17,7 +17,7 @@ from wardgate.rounds.seats import Seats
 from wardgate.rounds.stages import SiteLine, Status, require
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.reply import Reply
+from wardgate_gate.release.reply import Reply
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
 

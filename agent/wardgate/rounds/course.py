@@ -8,7 +8,7 @@ from wardgate.methods.messages import Asked, Finished
 from wardgate.rounds.messages import Agreement, Request
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
-from wardgate_gate.site.reply import AnalysisReply, CohortAccount
+from wardgate_gate.release.reply import AnalysisReply, CohortAccount
 
 Standing = Literal["active", "set aside", "has no data", "declined", "withdrew"]
 

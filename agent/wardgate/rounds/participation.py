@@ -10,7 +10,7 @@ from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, payload_of, unusable
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
-from wardgate_gate.site.desk import Says
+from wardgate_gate.release.gate import Says
 from wardgate_gate.trust.bundle import Opened
 from wardgate_gate.trust.ledger import now
 

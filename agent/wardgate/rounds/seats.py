@@ -6,11 +6,11 @@ from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course, Seat, Standing
 from wardgate.rounds.messages import Late, Stale, payload_of, unusable
 from wardgate.rounds.stages import SiteLine
-from wardgate_gate.drafts.base import Output
+from wardgate_gate.statistics.base import Output
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest
-from wardgate_gate.site.reply import Content, Notice, Reply
+from wardgate_gate.release.reply import Content, Notice, Reply
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
 

@@ -15,10 +15,10 @@ from wardgate.rounds.stages import Status, require
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.checking import Offer
-from wardgate_gate.site.desk import Address, Desk, Says
-from wardgate_gate.site.review import Decision, Review
-from wardgate_gate.site.terms import Terms
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.gate import Address, ReleaseGate, Says
+from wardgate_gate.release.review import Decision, Review
+from wardgate_gate.release.terms import Terms
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.identity import Card
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 class SiteStudy(SiteResults):
     @property
-    def _desk(self) -> Desk:
+    def _desk(self) -> ReleaseGate:
         return self.workspace.desk
 
     @property

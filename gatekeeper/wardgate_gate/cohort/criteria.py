@@ -84,7 +84,8 @@ class Criterion(Record):
             terms = [f"{name.replace('_', ' ')} {bound:.10g}" for name, bound in bounds.items()]
         if self.one_of is not None:
             terms.append(" or ".join(self.one_of))
-        return f"{self.variable} is {' and '.join(terms) or 'recorded'} {unit if terms else ''}".strip()
+        name = variables[self.variable].label or self.variable
+        return f"{name} is {' and '.join(terms) or 'recorded'} {unit if terms else ''}".strip()
 
 
 def _in_tenths(share: float) -> float:
@@ -130,8 +131,8 @@ class Split(Record):
 class Needs(Record):
     """What an analysis asks of the cohort."""
 
-    outcomes: tuple[str, ...] = ()  # never recoded or filled in
-    inferential: tuple[str, ...] = ()  # all variables of a model that recoding would bias
+    outcomes: tuple[str, ...] = ()
+    inferential: tuple[str, ...] = ()  # a study's models share one set of patients: those who lack none of these
     order_by: str | None = None  # puts each patient's rows in order
 
 

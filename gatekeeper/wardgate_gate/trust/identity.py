@@ -100,6 +100,7 @@ class Identity:
         mlkem = MLKEM768PrivateKey.from_seed_bytes(seed[32:96])
         x25519 = X25519PrivateKey.from_private_bytes(seed[96:])
         self.decryption_key = hpke.MLKEM768X25519PrivateKey(mlkem, x25519)
+        self._x25519 = x25519
         self.card = Card(
             name=name,
             signing_key=self._signing.public_key().public_bytes_raw(),
@@ -119,6 +120,10 @@ class Identity:
     def from_secret(cls, data: bytes) -> Self:
         secret = read_record(_Secret, data, "identity")
         return cls(secret.name, secret.seed)
+
+    def shared_secret(self, other: Card) -> bytes:
+        """X25519: the owners of the two cards get the same bytes, and nobody else can."""
+        return self._x25519.exchange(X25519PublicKey.from_public_bytes(other.x25519_key))
 
     def signature(self, payload_type: str, payload: bytes) -> bytes:
         return self._signing.sign(to_be_signed(payload_type, payload))

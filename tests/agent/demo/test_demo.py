@@ -8,7 +8,7 @@ from wardgate.report.page import render_page
 from wardgate.report.release import review_page
 from wardgate.report.wording import KINDS
 from wardgate_gate.plan import Kind
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 
 
 def test_the_sample_repeats_and_each_extract_is_one_sites_rows(tmp_path):

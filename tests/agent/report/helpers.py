@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 from wardgate.results import AnalysisResult, Results, SiteRecord
 from wardgate.study.schema import Study
-from wardgate_gate.site.reply import CohortAccount
+from wardgate_gate.release.reply import CohortAccount
 
 HOSTILE = ("=cmd()", "<script>alert(1)</script>", "../x", "$x$", '"><img src=x>', "{{ 7*7 }}")
 VARIABLES = {

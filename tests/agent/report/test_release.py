@@ -9,19 +9,19 @@ from wardgate.report.page import render_blocks, render_page
 from wardgate.report.release import release_page, review_page
 from wardgate.report.values import values
 from wardgate.rounds.messages import Agreement, MethodTerms
-from wardgate_gate.drafts.base import Output
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.cross_products import CrossProductsOutput
-from wardgate_gate.drafts.forest import TreesOutput
-from wardgate_gate.drafts.moments import Moments
-from wardgate_gate.drafts.network import WeightsOutput
+from wardgate_gate.statistics.base import Output
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.cross_products import CrossProductsOutput
+from wardgate_gate.statistics.forest import TreesOutput
+from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.statistics.network import WeightsOutput
 from wardgate_gate.findings import RULES
 from wardgate_gate.models.forest import Forest
 from wardgate_gate.models.network import Layer
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
 from wardgate_gate.scoring.sheets import Bin, Confusion, Estimate, ScoresOutput, Sheet
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 
 STUDY = make_study()
 VARIABLES = STUDY.gate_variables()

@@ -10,8 +10,8 @@ from wardgate.report.html import local_page, render_report
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import WIDEST_TABLE, render_page, slices
 from wardgate.report.preparation import rounded
-from wardgate_gate.drafts.base import blur
-from wardgate_gate.site.reply import CohortAccount, Step
+from wardgate_gate.statistics.base import blur
+from wardgate_gate.release.reply import CohortAccount, Step
 
 MERGE = Step(action="merged", subject="stage: II or III", patients=50)
 

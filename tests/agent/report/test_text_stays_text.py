@@ -18,7 +18,7 @@ from wardgate.report.page import render_page
 from wardgate.report.release import review_page
 from wardgate.rounds.messages import Agreement, MethodTerms
 from wardgate_gate.policy import Policy
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 
 TITLE = " ".join(HOSTILE)
 

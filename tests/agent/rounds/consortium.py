@@ -14,7 +14,7 @@ from wardgate.study.file import load_study
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
-from wardgate_gate.site import terms
+from wardgate_gate.release import terms
 from wardgate_gate.trust import keyring
 
 PASSPHRASE = "four quite unrelated words"

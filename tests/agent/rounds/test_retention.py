@@ -8,7 +8,7 @@ from tests.agent.rounds.consortium import ONE_EXCHANGE, SEVERAL_EXCHANGES, SITES
 from wardgate import overview, papers
 from wardgate.rounds import site_data
 from wardgate_gate.errors import Refusal
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.review import Decision
 
 NORTH = SITES[0]
 LAST_DAY = date.today() + timedelta(days=30)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tests.support.cohorts import examine, make_cohort
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.moments import Moments, Variances
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.moments import Moments, Variances
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))

@@ -7,8 +7,8 @@ from scipy.linalg import block_diag, orth
 
 from tests.support.cohorts import examine, make_cohort
 from tests.support.mixed_models import VARIABLES, make_site
-from wardgate_gate.drafts import cross_products_span
-from wardgate_gate.drafts.cross_products import CrossProducts, Residuals, Weighting, _Sums
+from wardgate_gate.statistics import cross_products_span
+from wardgate_gate.statistics.cross_products import CrossProducts, Residuals, Weighting, _Sums
 from wardgate_gate.models.columns import Level, One, Product, Spline, Value, build
 from wardgate_gate.models.splines import natural_spline
 from wardgate_gate.plan import Slot

@@ -1,7 +1,7 @@
 import numpy as np
 
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.cross_products_weights import Frames
+from wardgate_gate.statistics.cross_products_weights import Frames
 
 
 def test_nearly_parallel_slopes_fill_no_more_axes_than_a_patient_has_visits():

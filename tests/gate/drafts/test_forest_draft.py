@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.cohorts import examine, make_cohort
 from tests.support.forests import AGE_TREES, MARKER_TREES, STUDY, forest_of, patients
-from wardgate_gate.drafts.forest import Trees
+from wardgate_gate.statistics.forest import Trees
 from wardgate_gate.plan import Slot
 
 SOUND = [*AGE_TREES, *MARKER_TREES, ("stage", 2, 0.2, ("sex", 0, -0.1, -0.12))]

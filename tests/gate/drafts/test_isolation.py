@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 from statsmodels.api import OLS
 
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.drafts.isolation import is_no_query, isolates_nobody, shares, span
+from wardgate_gate.statistics.isolation import is_no_query, isolates_nobody, shares, span
 
 N = 300
 

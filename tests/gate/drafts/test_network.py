@@ -18,8 +18,8 @@ from tests.attacks.test_network import (
     with_units,
 )
 from tests.support.cohorts import examine
-from wardgate_gate.drafts.network_sample import Response
-from wardgate_gate.drafts.network_support import learnable_inputs, movable
+from wardgate_gate.statistics.network_sample import Response
+from wardgate_gate.statistics.network_support import learnable_inputs, movable
 from wardgate_gate.plan import Slot
 
 

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from tests.support.cohorts import examine, make_cohort
 from tests.support.forests import AGE_TREES, MARKER_TREES, STUDY, forest_of, patients, staircase
-from wardgate_gate.drafts.score_sums import ScoreSums
+from wardgate_gate.statistics.score_sums import ScoreSums
 from wardgate_gate.plan import Slot
 from wardgate_gate.variables import Category
 

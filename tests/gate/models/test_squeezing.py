@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.support.forests import forest_of
-from wardgate_gate.drafts.forest import TreesOutput
+from wardgate_gate.statistics.forest import TreesOutput
 from wardgate_gate.models.blend import Blend
 from wardgate_gate.models.forest import Forest
 from wardgate_gate.squeezing import MOST_BYTES, MOST_EXPANSION

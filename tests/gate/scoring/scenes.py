@@ -5,7 +5,7 @@ import numpy as np
 from tests.support.cohorts import make_cohort
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Criterion, Split
-from wardgate_gate.drafts.scores import Scores
+from wardgate_gate.statistics.scores import Scores
 from wardgate_gate.models.columns import Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.models.predictor import Predictor

@@ -10,11 +10,11 @@ from tests.support.sites import ANALYSIS, GatedSite, roomy_slot
 from wardgate.api import evaluation as ev
 from wardgate_gate.arrays import sigmoid
 from wardgate_gate.cohort.criteria import Split
-from wardgate_gate.drafts.counts import Counts
+from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Slot
 from wardgate_gate.scoring.rounding import round_by_chance
-from wardgate_gate.site.differencing import parse_draft
+from wardgate_gate.release.differencing import parse_draft
 from wardgate_gate.variables import Number
 
 TRUE = {"a": 1, "b": 0.5}

@@ -4,13 +4,13 @@ import pytest
 from tests.support.cohorts import make_extract
 from tests.support.sites import ANALYSIS, broken_rules, roomy_slot
 from wardgate_gate.cohort.criteria import Criterion
-from wardgate_gate.drafts.counts import Counts
-from wardgate_gate.drafts.moments import Moments, Variances
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.moments import Moments, Variances
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.policy import Demands, Policy
-from wardgate_gate.site.checking import Offer
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.review import Decision
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))

@@ -8,12 +8,12 @@ import pytest
 from tests.support.cohorts import make_extract
 from tests.support.sites import ANALYSIS, GatedSite, broken_rules, roomy_slot
 from wardgate_gate.cohort.criteria import Criterion, Needs
-from wardgate_gate.drafts.counts import Counts
+from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Demands, Policy
-from wardgate_gate.site.checking import Offer
-from wardgate_gate.site.desk import Address
-from wardgate_gate.site.review import Decision
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.gate import Address
+from wardgate_gate.release.review import Decision
 from wardgate_gate.trust.bundle import open_bundle
 from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Head, Ledger

@@ -9,7 +9,7 @@ from wardgate import api
 from wardgate_fedavg.method import FedAvg
 from wardgate_fedavg.options import Options
 from wardgate_gate.cohort.preparing import prepare
-from wardgate_gate.drafts.base import Context
+from wardgate_gate.statistics.base import Context
 from wardgate_gate.findings import worst
 from wardgate_gate.policy import Policy
 

@@ -19,8 +19,8 @@ from wardgate.workspace import Workspace
 from wardgate_fedavg import scoring
 from wardgate_fedavg.imputing import impute
 from wardgate_fedavg.messages import Task
-from wardgate_gate.drafts.network_sample import Sample
-from wardgate_gate.site.reply import Reply
+from wardgate_gate.statistics.network_sample import Sample
+from wardgate_gate.release.reply import Reply
 
 SPLIT = {"validation": 0.2, "test": 0.3}
 

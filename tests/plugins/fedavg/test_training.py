@@ -8,7 +8,7 @@ from tests.plugins.fedavg.driving import method_of, run
 from tests.plugins.fedavg.studies import OUTCOMES, curved, extracts_of, fedmann_pair, regression
 from wardgate_fedavg.comparing import pooled_fit
 from wardgate_fedavg.descent import Descent
-from wardgate_gate.drafts.network_sample import Response, Sample
+from wardgate_gate.statistics.network_sample import Response, Sample
 
 EXACT = {"ridge": 0, "tolerance": 0, "max_rounds": 8}
 ONE_BATCH = {"optimiser": "sgd", "batch_size": 10_000, "weight_decay": 0}

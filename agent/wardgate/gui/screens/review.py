@@ -22,7 +22,7 @@ from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.findings import reason_for
-from wardgate_gate.site.review import Decision, Item, Review
+from wardgate_gate.release.review import Decision, Item, Review
 from wardgate_gate.words import counted
 
 _TONES = {"Blocked": "bad", "Held": "warn", "Passes": "good", "Not drafted": "quiet"}  # in the order of the list

@@ -1,0 +1,1 @@
+"""What may leave a site: noise, the minimum cell, and the checks on fitted models."""

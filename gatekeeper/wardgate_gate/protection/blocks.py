@@ -1,0 +1,150 @@
+"""What every statistic states about its sums, and the form in which they leave."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from wardgate_gate.arrays import Array, Floats, Integers
+from wardgate_gate.record import Record
+
+# One patient moves a count by half an SD, so a guess about them from it is right at most Φ(1/4) = 60% of the time, and
+# a guess at the count itself is exactly right at most 20% of the time.
+COUNT_SD = 2.0
+# Sensitivities are rounded up to steps of 1%, so that every computer states the same ones and draws the same noise.
+_STEPS_PER_DOUBLING = 64
+
+Test = Literal["k or more", "none or k", "none", "several sites"]
+State = Literal["exact", "noisy", "hidden", "partial"]
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """A count of distinct patients, and the test that it must pass. Equal names mean equal counts."""
+
+    name: str
+    count: int
+    test: Test = "k or more"
+
+    def holds_alone(self, k: int) -> bool:
+        """At this site by itself."""
+        if self.test == "several sites":
+            return True
+        return (self.test != "none" and self.count >= k) or (self.test != "k or more" and self.count == 0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Block:
+    """Sums over patients that are protected together. Nothing that protects them has a default."""
+
+    name: str  # in the study's words, for the reviewer
+    sums: Array  # with each patient's part clipped, so that `sensitivity` holds
+    # For each sum. Adding, removing or changing one patient moves sums ÷ sensitivity by a vector of length at most 1.
+    # It is the noise's SD, so a guess about that patient is right at most Φ(1/2) = 69% of the time.
+    sensitivity: Array | float
+    rests_on: Sequence[Condition]  # by site, it is hidden unless each of these reaches k
+    exact: Array | None  # what opens where every one of `exact_if` holds. None is never exact
+    exact_if: Sequence[Condition]
+    is_count: bool = False  # of distinct patients: its noise is whole numbers
+    # The set of patients, where that and `name` alone fix the sums. Such a block is noised once in a study, whichever
+    # analysis asks. Any other gets fresh noise.
+    shared: str = ""
+
+    @classmethod
+    def count(cls, patients: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
+        sums = np.array([float(patients.count)])
+        return cls(
+            name=patients.name,
+            sums=sums,
+            sensitivity=COUNT_SD,
+            rests_on=(patients,),
+            exact=None if exact_if is None else sums,
+            exact_if=exact_if or (),
+            is_count=True,
+            shared=shared,
+        )
+
+
+class Layout(Record):
+    """All of a statistic's blocks that does not depend on any patient."""
+
+    names: tuple[str, ...]
+    sizes: Integers
+    is_count: Integers  # for each block
+    steps: Integers  # for each sum: its sensitivity is 2 to the power of this ÷ 64
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        blocks = (len(self.names),)
+        if not self.names or self.sizes.shape != blocks or self.is_count.shape != blocks or self.sizes.min() < 1:
+            raise ValueError("a layout needs a size for each of its blocks")
+        if self.steps.shape != (self.sizes.sum(),) or np.abs(self.steps).max() > 200 * _STEPS_PER_DOUBLING:
+            raise ValueError("a layout needs a sensitivity for each sum")
+        return self
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> Self:
+        sizes = np.array([len(block.sums) for block in blocks])
+        sensitivity, start = np.empty(sizes.sum()), 0
+        for block in blocks:
+            if not block.rests_on or (block.exact is not None and not block.exact_if):
+                raise ValueError(f"the block {block.name!r} does not say which patients it rests on")
+            sensitivity[start : start + len(block.sums)] = block.sensitivity
+            start += len(block.sums)
+        if not (np.isfinite(sensitivity).all() and (sensitivity > 0).all()):
+            raise ValueError("a block does not say how far one patient can move it")
+        steps = np.ceil(np.log2(sensitivity) * _STEPS_PER_DOUBLING - 1e-6).astype(np.int64)
+        is_count = np.array([block.is_count for block in blocks])
+        return cls(names=tuple(block.name for block in blocks), sizes=sizes, is_count=is_count, steps=steps)
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        return np.exp2(self.steps / _STEPS_PER_DOUBLING)
+
+    @cached_property
+    def whole(self) -> Array:
+        """For each sum, whether it is a count."""
+        return self.each_sum(self.is_count.astype(bool))
+
+    def each_sum(self, of_blocks: Array) -> Array:
+        return np.repeat(of_blocks, self.sizes)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Released numbers. All the arrays have one shape."""
+
+    values: Array  # 0 where hidden
+    variances: Array  # of the noise: 0 where exact or hidden
+    exact: Array
+    hidden: Array  # whether any site's part of it is missing, because too few of its patients were behind it
+
+
+class Figures(Record):
+    """A statistic's sums, as the coordinator reads them."""
+
+    k: int = 0
+    names: tuple[str, ...] = ()
+    states: tuple[State, ...] = ()  # "partial" is a sum of figures by site, of which some were hidden
+    sizes: Integers = np.zeros(0, np.int64)
+    values: Floats = np.zeros(0)
+    variances: Floats = np.zeros(0)
+    closed: tuple[str, ...] = ()  # in a total: the counts whose locks did not open
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if not (len(self.names),) == (len(self.states),) == self.sizes.shape or self.sizes.min(initial=1) < 1:
+            raise ValueError("each block needs a name, a state and a size")
+        if not self.values.shape == self.variances.shape == (self.sizes.sum(),) or (self.variances < 0).any():
+            raise ValueError("each sum needs a value and a variance")
+        return self
+
+    def select(self, prefix: str = "") -> Estimate:
+        """The sums of the blocks whose names start so, in order."""
+        chosen = np.repeat([name.startswith(prefix) for name in self.names], self.sizes).astype(bool)
+        states = np.repeat(np.array(self.states, str), self.sizes)[chosen]
+        hidden = (states == "hidden") | (states == "partial")
+        return Estimate(self.values[chosen], self.variances[chosen], states == "exact", hidden)

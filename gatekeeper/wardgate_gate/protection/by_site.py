@@ -1,0 +1,63 @@
+"""Figures that name a site: never exact, and hidden where too few patients are behind them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wardgate_gate.protection.blocks import Block, Figures, Layout, State
+from wardgate_gate.protection.minimum_cell import large_enough
+from wardgate_gate.protection.noise import Noise
+
+# A noisy sum is rounded to this share of its SD, since a float's last digits can show what it was added to
+# (Mironov, 2012).
+_GRID = 2.0**-12
+_ROUNDING_VARIANCE = 1 / 12
+
+
+def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool = False) -> Figures:
+    layout = Layout.of(blocks)
+    sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
+    draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
+    values = np.round((sums / sd + draws) / _GRID) * _GRID * sd
+    whole = layout.whole
+    counts = sums[whole] + np.round(draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE))
+    values[whole] = np.maximum(counts, k)  # a count shows only where the true one is k or more
+
+    passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
+    may_be_exact = exact_waiver and noise.repeat == 1
+    states: list[State] = []
+    for block, end in zip(blocks, np.cumsum(layout.sizes), strict=True):
+        conditions = (*block.rests_on, *block.exact_if)
+        if may_be_exact and block.exact is not None and all(condition.holds_alone(k) for condition in conditions):
+            states.append("exact")
+            values[end - len(block.sums) : end] = block.exact
+        else:
+            states.append("noisy" if all(condition.name in passing for condition in block.rests_on) else "hidden")
+    each = layout.each_sum(np.array(states))
+    return Figures(
+        k=k,
+        names=layout.names,
+        states=tuple(states),
+        sizes=layout.sizes,
+        values=np.where(each == "hidden", 0.0, values),
+        variances=np.where(each == "noisy", sd**2, 0.0),
+    )
+
+
+def add_up(by_site: Sequence[Figures]) -> Figures:
+    """The coordinator's stand-in for a total, where a study has fewer than three members."""
+    first = by_site[0]
+    if any(figures.names != first.names or not np.array_equal(figures.sizes, first.sizes) for figures in by_site):
+        raise ValueError("the sites sent different sums")
+
+    def combined(states: set[State]) -> State:
+        if len(states) == 1:
+            return states.pop()
+        return "partial" if "hidden" in states else "noisy"
+
+    return first.replace(
+        k=max(figures.k for figures in by_site),
+        states=tuple(combined(set(states)) for states in zip(*(figures.states for figures in by_site), strict=True)),
+        values=np.sum([figures.values for figures in by_site], axis=0),
+        variances=np.sum([figures.variances for figures in by_site], axis=0),
+    )

@@ -1,0 +1,230 @@
+"""From drafts to verdicts. Nothing that a method says is trusted: drafts arrive as text, and are parsed here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from pydantic import ValidationError
+
+from wardgate_gate.findings import Finding, Rule, worst
+from wardgate_gate.plan import Plan, Slot
+from wardgate_gate.protection.blocks import Condition
+from wardgate_gate.protection.minimum_cell import TOO_FEW
+from wardgate_gate.record import Record, digest
+from wardgate_gate.release.reply import HomeOutput, MaskedOutput
+from wardgate_gate.release.review import Item
+from wardgate_gate.statistics.base import TELL_AUTHOR, Draft, Statistic
+from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.kinds import parse_draft
+from wardgate_gate.totals.masking import Member, OwnSums
+from wardgate_gate.totals.members import Members
+
+MALFORMED = Rule(
+    "malformed",
+    "blocked",
+    "the method drafted something that the gate does not know",
+    "The method offers text, rows, an unknown kind or field, or a number that is not finite",
+)
+OUTSIDE_PLAN = Rule(
+    "outside-plan",
+    "blocked",
+    "the method drafted something that the site had not accepted",
+    "A draft is not of the kind, variables, size or exchange that the site accepted, or its model reads the outcome's "
+    "own column",
+)
+UNCHECKABLE = Rule("uncheckable", "blocked", "the gate could not check a draft", "A check itself fails")
+METHOD_FAILED = Rule(
+    "method-failed",
+    "blocked",
+    "the method could not run on the site's data",
+    "The method stops. Its message stays at the site",
+)
+ROOM_FOR_ROWS = Rule(
+    "room-for-rows",
+    "blocked",
+    "the model has as many numbers as the site has patients",
+    "An analysis's fitted models together have as many numbers as the site has patients, which could carry a value "
+    "for each",
+)
+MAX_ALTERNATIVES = 16
+WHOLE_ANALYSIS = "*"
+Parsed = dict[str, list[tuple[str, Draft]]]  # slot → each alternative, as text and as a draft
+
+
+class Offer(Record):
+    """One analysis's answer to a task."""
+
+    step: int  # the analysis's own exchange, from 1
+    task: str = ""  # the hash of what the coordinator asked of it
+    drafts: dict[str, tuple[str, ...]] = {}  # slot → alternatives as JSON, richest first
+    skipped: tuple[str, ...] = ()  # the slots for which the site has too few patients
+    failure: str = ""  # stays at the site
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How this reply's totals leave. With `findings` they cannot, and with no `member` they are added at home."""
+
+    members: Members
+    member: Member | None = None
+    findings: Sequence[Finding] = ()
+
+
+@dataclass
+class Checker:
+    """Checks one reply."""
+
+    context: Context  # its slot, route and question are set for each draft
+    totals: Totals | None = None
+    standing: Sequence[Finding] = ()  # what holds everything
+    remembered: dict[str, tuple[str, Draft]] = field(default_factory=dict)  # by `Item.draft`
+    _examined: dict[str, Item] = field(default_factory=dict)
+
+    def check(self, analysis: str, plan: Plan, offer: Offer, question: str) -> list[Item]:
+        try:
+            drafts = {slot: [(text, parse_draft(text)) for text in texts] for slot, texts in offer.drafts.items()}
+            faults = self._check_plan(plan, offer, drafts)
+        except ValidationError:
+            reveals = "The method offered text, a raw table, or a number that is not finite."
+            drafts, faults = {}, MALFORMED.check(True, reveals, TELL_AUTHOR)
+        if faults:
+            whole = Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose="The whole analysis", required=True)
+            return [whole.replace(findings=tuple(faults))]
+        items, supplied = [], 0
+        for name, slot in plan.slots.items():
+            item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
+            context = self._context_for(slot, analysis, offer.step, question, name)
+            if drafts.get(name) and self.totals and slot.total:
+                items.append(self._into_total(item, drafts[name][0][1], context, self.totals))
+            elif drafts.get(name):
+                item, draft = self._by_site(item, drafts[name], context, supplied)
+                supplied += draft.supplied_numbers() if item.output else 0
+                items.append(item)
+            elif name in offer.skipped:
+                items.append(item.replace(skipped=TOO_FEW.name))
+        return items
+
+    def _context_for(self, slot: Slot, *question: str | int) -> Context:
+        def earlier() -> list[Draft]:
+            return [*self.context.earlier(), *(draft for _, draft in self.remembered.values())]
+
+        members = self.totals.members.hash if self.totals else ""
+        context = replace(self.context, slot=slot, noise=self.context.noise.about(*question, members), earlier=earlier)
+        return replace(context, route="added") if slot.total else context
+
+    def _check_plan(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
+        if offer.failure:
+            return METHOD_FAILED.check(True, offer.failure, "Hold this back, and tell the coordinator.")
+        keeps_to_plan = (
+            1 <= offer.step <= plan.exchanges
+            and {*offer.skipped, *drafts} <= plan.slots.keys()
+            and all(len(alternatives) <= MAX_ALTERNATIVES for alternatives in drafts.values())
+            and all(
+                _fits(draft, plan.slots[name], offer.step) and not self._reads_outcome(draft, plan)
+                for name, alternatives in drafts.items()
+                for _, draft in alternatives
+            )
+        )
+        reveals = "The method drafted more, or other, than this site accepted for this exchange."
+        return OUTSIDE_PLAN.check(not keeps_to_plan, reveals, TELL_AUTHOR)
+
+    def _reads_outcome(self, draft: Draft, plan: Plan) -> bool:
+        """Whether it also uses an outcome's column under another name."""
+        sources, own = self.context.cohort.preparation.sources, getattr(draft, "outcome", None)
+        outcomes = {*plan.needs.outcomes, getattr(own, "variable", own)} & draft.uses
+        return any(sources[name] == sources[outcome] for outcome in outcomes for name in draft.uses - outcomes)
+
+    def _by_site(
+        self, blank: Item, alternatives: list[tuple[str, Draft]], context: Context, supplied: int
+    ) -> tuple[Item, Draft]:
+        """The first alternative that passes, or else the plainest that is only held."""
+        best: tuple[Item, Draft, str] | None = None
+        for number, (text, draft) in enumerate(alternatives):
+            # Equal drafts are examined once and leave once, however many analyses ask.
+            key = digest(f"{context.route} {context.slot.bounds} {context.slot.norm} {text}".encode())
+            if key not in self._examined:
+                its_context = replace(context, noise=context.noise.about(number))
+                self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context, supplied)
+            item = blank.replace(findings=self._examined[key].findings, output=self._examined[key].output, draft=key)
+            if best is None or item.verdict != "blocked":
+                best = item, draft, text
+            if item.verdict == "passes":
+                break
+        assert best is not None
+        item, draft, text = best
+        if item.output and draft.remembered:
+            self.remembered[item.draft] = text, draft
+        return item, draft
+
+    def _examine(self, item: Item, draft: Draft, context: Context, supplied: int) -> Item:
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                output, findings = draft.examine(context)
+            if output and draft.supplied_numbers():
+                findings = [*findings, *_check_room(supplied + draft.supplied_numbers(), context)]
+            if worst(finding.verdict for finding in findings) == "blocked":
+                return item.replace(findings=tuple(findings))
+            if output is None:
+                raise ValueError("a draft that is not blocked must have an output")
+            return item.replace(findings=(*findings, *self.standing), output=output)
+        except Exception as error:  # whatever went wrong, an unchecked draft must not leave
+            return _uncheckable(item, error)
+
+    def _into_total(self, item: Item, draft: Draft, context: Context, totals: Totals) -> Item:
+        if totals.findings:
+            return item.replace(findings=tuple(totals.findings))
+        assert isinstance(draft, Statistic)
+        members = totals.members
+        context = replace(
+            context,
+            route="total",
+            noise=context.noise.for_total(members.hash, members.repeat),
+            complete=frozenset(members.complete),
+            largest=members.largest,
+            exact_waiver=False,
+        )
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                template, blocks = draft.blocks(context)
+            if template.figures.names:
+                raise ValueError("a total's output must hold no figures")
+            sites = Condition("sites with training patients", context.cohort.train.patients, "several sites")
+            own = OwnSums.of(blocks, [sites], exact=members.repeat == 1)
+            output: MaskedOutput | HomeOutput
+            if totals.member:
+                purpose = f"{item.analysis}\0{item.slot}\0{digest(template.to_bytes())}"
+                labels = context.noise.labels(blocks, own.form.layout)
+                output = MaskedOutput(of=template, sums=totals.member.mask(own, labels, context.noise, purpose))
+            else:
+                output = HomeOutput(of=template, sums=own)
+        except Exception as error:
+            return _uncheckable(item, error)
+        return item.replace(findings=tuple(self.standing), output=output, own=own, draft=digest(item.name.encode()))
+
+
+def _uncheckable(item: Item, error: Exception) -> Item:
+    return item.replace(findings=tuple(UNCHECKABLE.check(True, f"Checking this draft failed: {error}", TELL_AUTHOR)))
+
+
+def _check_room(numbers: int, context: Context) -> list[Finding]:
+    """Against the noisy size, so that trying larger and larger models cannot find the true one."""
+    patients = context.noisy_size(context.everyone()) or 0
+    return ROOM_FOR_ROWS.check(
+        numbers >= patients,
+        f"This analysis would send {numbers} numbers of the method's own choosing, from "
+        f"{context.cohort.train.patients} patients. That is room for a value for each of them.",
+        "Hold this back, and ask the coordinator for a smaller model.",
+    )
+
+
+def _fits(draft: Draft, slot: Slot, step: int) -> bool:
+    try:
+        return (
+            getattr(draft, "kind", None) == slot.kind
+            and slot.is_open(step)
+            and (isinstance(draft, Statistic) or not slot.total)
+            and draft.uses <= set(slot.variables)
+            and draft.fits(slot)
+        )
+    except (IndexError, ValueError):
+        return False

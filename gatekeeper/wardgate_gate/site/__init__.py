@@ -1,1 +1,0 @@
-"""The path of a reply out of a site: terms, checks, memory, review, release."""

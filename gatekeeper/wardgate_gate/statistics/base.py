@@ -1,0 +1,81 @@
+"""What every kind of draft has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from wardgate_gate.findings import Finding
+from wardgate_gate.plan import Slot
+from wardgate_gate.protection.blocks import Block, Figures
+from wardgate_gate.protection.by_site import protect
+from wardgate_gate.protection.minimum_cell import too_few
+from wardgate_gate.record import Record
+from wardgate_gate.statistics.context import Context
+
+TELL_AUTHOR = "Hold this back, and tell the coordinator: the method has a fault."
+
+
+class Output(Record, ABC):
+    """What leaves: numbers, and labels that come from the study."""
+
+    format: Literal[2] = 2
+
+    @abstractmethod
+    def in_words(self) -> str:
+        """One sentence for a reviewer who is no statistician."""
+
+
+class SumsOutput(Output):
+    """A statistic's own fields say how to read `figures`. They depend on no patient, and are alike at every site."""
+
+    figures: Figures = Figures()
+
+    @property
+    def exact(self) -> bool:
+        return all(state == "exact" for state in self.figures.states)
+
+
+class Draft(Record, ABC):
+    """What a method hands over. It names its material, and the gate does the counting."""
+
+    output_type: ClassVar[type[Output]]
+    remembered: ClassVar[bool] = False  # whether later drafts of the release can see it, in `context.earlier`
+
+    @property
+    @abstractmethod
+    def uses(self) -> frozenset[str]:
+        """Every variable that it touches."""
+
+    @abstractmethod
+    def fits(self, slot: Slot) -> bool:
+        """Whether it keeps to the slot's size and shape. This is asked before anything is computed."""
+
+    @abstractmethod
+    def supplied_numbers(self) -> int:
+        """How many numbers of the method's own choosing would leave, as opposed to sums that the gate works out."""
+
+    @abstractmethod
+    def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
+        """What would leave by site, and all that is wrong with it. Only a finding that blocks may leave no output."""
+
+
+class Statistic(Draft):
+    """Sums over patients. They can leave by site, or masked into a total."""
+
+    @abstractmethod
+    def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
+        """An output without figures, and the sums. Each block states its sensitivity and the patients behind it.
+
+        Unless `context.route` is "site", the output and the blocks' names, sizes, sensitivities and conditions must be
+        the same at every site, even one with no patients.
+        """
+
+    def supplied_numbers(self) -> int:
+        return 0
+
+    def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
+        output, blocks = self.blocks(context)
+        figures = protect(blocks, context.noise, context.k, exact_waiver=context.exact_waiver)
+        if findings := too_few(set(figures.states) == {"hidden"}, context.k):
+            return None, findings
+        return output.replace(figures=figures), []

@@ -1,0 +1,131 @@
+"""All that the gate gives a draft to work from."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.criteria import Criterion, Part
+from wardgate_gate.cohort.frozen import Cohort, Unit
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.plan import Slot
+from wardgate_gate.policy import Policy
+from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition
+from wardgate_gate.protection.by_site import protect
+from wardgate_gate.protection.minimum_cell import large_enough
+from wardgate_gate.protection.noise import Noise
+from wardgate_gate.statistics.sample import Sample, quoted
+
+# "added" is a total's slot in a study with fewer than three members: it leaves by site, and the coordinator adds it up.
+Route = Literal["site", "added", "total"]
+MAX_ROWS_PER_PATIENT = 4096
+
+
+@dataclass(frozen=True)
+class Context:
+    cohort: Cohort
+    policy: Policy
+    slot: Slot
+    noise: Noise
+    route: Route = "site"
+    repeated: bool = False  # whether the study lets a patient have several rows
+    complete: frozenset[str] = frozenset()  # the variables that the study's models all need
+    related: Mapping[str, Sequence[str]] = field(default_factory=dict)  # variable → the others from its column
+    largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
+    exact_waiver: bool = False
+    earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
+    turns: dict[str, list[str]] = field(default_factory=dict)
+    samples: dict[str, Sample] = field(default_factory=dict)  # shared by a reply's drafts, so that each is counted once
+
+    @property
+    def k(self) -> int:
+        return self.cohort.k
+
+    def everyone(self, unit: Unit = "patients", having: Iterable[str] = ()) -> Sample:
+        """The training part, at each patient's first row or at all. With `having`, it is exact if nobody lacks those."""
+        names, rows = frozenset(having), self.cohort.train
+        if names and names == self.complete:
+            return self.complete_cases(names, unit)
+        # Less the models' sums, these would be the sums of the incomplete cases.
+        exact_if = [self._lacking(rows, self.complete, "none or k")] if self.complete else []
+        exact_if += [self._lacking(rows, names, "none")] if names else []
+        return self._sample(rows, unit, f"patients who have {_listed(names)}" if names else "patients", names, exact_if)
+
+    def complete_cases(self, variables: Iterable[str], unit: Unit = "rows", only: Sequence[Criterion] = ()) -> Sample:
+        """The patients whom the study's models share. Any other set, such as `only` some of them, is never exact."""
+        names, rows = self.complete.union(variables), self.cohort.train
+        if only:
+            criteria = " and ".join(sorted(repr(criterion.to_bytes().decode()) for criterion in only))
+            eligible = rows.take(np.all([criterion.met_by(rows) for criterion in only], axis=0))
+            return self._sample(eligible, unit, "eligible complete cases", names, None, criteria)
+        if not (further := names - self.complete):
+            return self._sample(rows, unit, "complete cases", names, [])
+        lacking = self._lacking(rows.only(*names).having(*self.complete), further, "none")
+        return self._sample(rows, unit, f"complete cases who have {_listed(further)}", names, [lacking])
+
+    def held_out(self, part: Part, having: Iterable[str] = (), unit: Unit = "patients") -> Sample:
+        """Any part, for sums that are never exact."""
+        return self._sample(self.cohort.parts[part], unit, f"patients of the {part} part", frozenset(having), None)
+
+    def _lacking(self, rows: Rows, names: frozenset[str], test: Literal["none", "none or k"]) -> Condition:
+        lacks = np.any([rows.lacks(name) for name in names], axis=0)
+        return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(lacks), test)
+
+    def _sample(
+        self, rows: Rows, unit: Unit, name: str, having: frozenset[str], exact_if: list[Condition] | None, more: str = ""
+    ) -> Sample:
+        at_all_rows = unit == "rows" and self.repeated
+        name += " at any visit" if at_all_rows else ""
+        shared = f"{name}\0{_listed(having)}\0{more}"
+        if (key := f"{self.route}\0{shared}") not in self.samples:
+            rows = rows.having(*having)
+            if at_all_rows and exact_if is not None:  # less the sums at first rows, these are the later rows'
+                returning = int(np.count_nonzero(np.bincount(rows.patient) > 1))
+                exact_if.append(Condition(f"{name}, with several rows", returning, "none or k"))
+            self.samples[key] = Sample(
+                rows=rows if at_all_rows else rows.first,
+                name=name,
+                shared=shared,
+                having=having,
+                exact_if=None if exact_if is None else tuple(exact_if),
+                largest=self.largest if self.route == "total" else None,
+                related=self.related,
+            )
+        return self.samples[key]
+
+    def max_rows(self, sample: Sample, asked: int) -> int:
+        """How many rows a patient counts for. By site it is the power of two that hardly anyone exceeds, with noise."""
+        if not sample.name.endswith(" at any visit"):
+            return 1
+        if self.route != "site":
+            return asked
+        limits = 2 ** np.arange(MAX_ROWS_PER_PATIENT.bit_length())
+        beyond = (np.bincount(sample.rows.patient) > limits[:, None]).sum(axis=1)
+        is_rare = self.noise.counts(f"rows\0{sample.shared}", beyond) < 3 * COUNT_SD * self.noise.scale
+        return int(limits[np.argmax(is_rare)] if is_rare.any() else limits[-1])
+
+    def jitter(self, rows: Rows, shared: str = "") -> Array:
+        """For each row, its patient's secret number within ±1%. An exact sum other than a count or X′y needs it."""
+        return self.noise.jitter(rows.patients, shared)[rows.patient]
+
+    def is_large_enough(self, *conditions: Condition) -> bool:
+        """The minimum cell by site, with its secret margin, for a draft that is not made of blocks."""
+        return len(large_enough(conditions, self.noise, self.k)) == len({one.name for one in conditions})
+
+    def noisy_size(self, sample: Sample) -> int | None:
+        """Its patients, as any other figure by site would give them. None is too few to show."""
+        figures = protect([Block.count(sample.count(), None, sample.shared)], self.noise, self.k)
+        return None if figures.states == ("hidden",) else int(figures.values[0])
+
+    def turn(self, counter: str, model: str) -> int:
+        """From 1: how many models this counter has seen in the release, up to this one. The m-th gets √m the noise."""
+        seen = self.turns.setdefault(f"{self.route == 'total'} {counter}", [])
+        if (asked := f"{self.noise.question} {model}") not in seen:
+            seen.append(asked)
+        return seen.index(asked) + 1
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, sorted(names)))

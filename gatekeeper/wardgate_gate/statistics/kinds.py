@@ -1,0 +1,35 @@
+"""Every kind of draft. Nothing else can be handed to the gate, and only their outputs can leave it."""
+
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field, TypeAdapter
+
+from wardgate_gate.statistics.base import Draft, Output
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.cross_products import CrossProducts
+from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.statistics.open_sums import OpenSums
+
+KINDS: tuple[type[Draft], ...] = (
+    Counts,
+    CrossProducts,
+    Flow,
+    Moments,
+    OpenSums,
+)
+
+if TYPE_CHECKING:
+    AnyDraft = Draft
+    AnyOutput = Output
+else:
+    AnyDraft = Annotated[reduce(or_, KINDS), Field(discriminator="kind")]
+    AnyOutput = Annotated[reduce(or_, (kind.output_type for kind in KINDS)), Field(discriminator="kind")]
+
+_DRAFTS: TypeAdapter[Draft] = TypeAdapter(AnyDraft, config={"defer_build": True})
+
+
+def parse_draft(text: str | bytes) -> Draft:
+    return _DRAFTS.validate_json(text, strict=True)

@@ -1,0 +1,105 @@
+"""The lock: a key that the coordinator recovers only if a count over all the members passes its test.
+
+This is conditional disclosure of a secret (Gertner, Ishai, Kushilevitz and Malkin, 1998). Let T be the sum of the
+members' counts. For each forbidden value v, in secret order, the members' masked rows add up to
+
+    a = r·(T − v)    b = Kᵥ·a
+
+with r secret and not zero. Where no a is zero, the shares b/a add up to the key K. Otherwise one share is missing,
+and the other rows are uniform, so all forbidden totals look alike. A lock that also opens at T = 0 has one more row:
+
+    a = r·T          b = K + ρ·T
+
+Every row is linear in T. So each member sends slope × its own count, and the first member adds the intercepts.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.protection.blocks import Test
+
+# The largest prime under 2³², so that a product fits 64 bits. A 64-bit word modulo it is within 2⁻⁵⁹ of uniform.
+PRIME = 2**32 - 5
+KEY_ELEMENTS = 4  # 128 bits
+ROW = 1 + KEY_ELEMENTS
+FEWEST_SITES = 3
+
+
+@dataclass(frozen=True)
+class Lock:
+    threshold: int  # it opens from this total on. Zero is no such way to open
+    cap: int  # the most that one site adds
+    opens_at_zero: bool = False
+
+    @classmethod
+    def for_test(cls, test: Test, k: int) -> "Lock":
+        """A site adds at most k − 2, so a group that is found at one hospital never opens."""
+        if test == "several sites":
+            return cls(FEWEST_SITES, 1)
+        return cls(0 if test == "none" else k, k - 2, opens_at_zero=test != "k or more")
+
+    @classmethod
+    def for_network(cls, k: int) -> "Lock":
+        """Nothing opens, even with noise, unless the network has 2k patients, of whom no site gives more than k."""
+        return cls(2 * k, k)
+
+
+class Locks:
+    """Several locks at once. Their rows are all the thresholds' in order, and then those that open at zero."""
+
+    def __init__(self, locks: Sequence[Lock], prime: int = PRIME) -> None:
+        self._prime = np.uint64(prime)
+        self._caps = np.array([lock.cap for lock in locks])
+        self._thresholds = np.array([lock.threshold for lock in locks])
+        self._of_value = np.repeat(np.arange(len(locks)), self._thresholds)
+        self._at_zero = np.flatnonzero([lock.opens_at_zero for lock in locks])
+        self.rows = len(self._of_value) + len(self._at_zero)
+
+    def close(self, counts: Array, words: Callable[[int], Array], *, first: bool) -> tuple[Array, Array]:
+        """One member's rows, before masking, and each lock's key. `words` is the stream that all members share."""
+        prime, values, locks = self._prime, len(self._of_value), len(self._caps)
+        drawn = words((1 + ROW) * self.rows + KEY_ELEMENTS * locks)
+        order, factors, shares, spare = np.split(drawn, np.cumsum([self.rows, self.rows, KEY_ELEMENTS * self.rows]))
+        factors = factors % (prime - np.uint64(1)) + np.uint64(1)
+        shares = shares.reshape(-1, KEY_ELEMENTS) % prime
+        keys = self._add_by_lock(shares[:values])
+        keys[self._thresholds == 0] = spare.reshape(-1, KEY_ELEMENTS)[self._thresholds == 0] % prime
+
+        starts = np.repeat(np.cumsum(self._thresholds) - self._thresholds, self._thresholds)
+        forbidden = (np.lexsort((order[:values], self._of_value)) - starts).astype(np.uint64)
+        own = np.minimum(counts, self._caps).astype(np.uint64)
+        offset = (prime - forbidden) % prime if first else np.uint64(0)
+        a = factors[:values] * ((own[self._of_value] + offset) % prime) % prime
+        by_value = np.column_stack([a, shares[:values] * a[:, None] % prime])
+        at_zero = np.column_stack([factors[values:], shares[values:]]) * own[self._at_zero, None] % prime
+        if first:
+            at_zero[:, 1:] = (at_zero[:, 1:] + keys[self._at_zero]) % prime
+        return np.vstack([by_value, at_zero]), keys
+
+    def open(self, total: Array) -> tuple[Array, Array, Array]:
+        """From the sum of all the members' rows: whether each lock opened, its key, and whether its count is zero."""
+        by_value, at_zero = total[: len(self._of_value)], total[len(self._of_value) :]
+        keys = self._add_by_lock(by_value[:, 1:] * self._inverse(by_value[:, :1]) % self._prime)
+        opened = self._thresholds > 0
+        opened[self._of_value[by_value[:, 0] == 0]] = False
+        is_zero = np.zeros(len(opened), bool)
+        is_zero[self._at_zero] = at_zero[:, 0] == 0
+        keys[is_zero] = at_zero[at_zero[:, 0] == 0, 1:]
+        return opened | is_zero, keys, is_zero
+
+    def _add_by_lock(self, shares: Array) -> Array:
+        sums = np.zeros((len(self._caps), KEY_ELEMENTS), np.uint64)
+        np.add.at(sums, self._of_value, shares)
+        return sums % self._prime
+
+    def _inverse(self, values: Array) -> Array:
+        """By Fermat's little theorem: the power p − 2."""
+        result = np.ones_like(values)
+        for bit in bin(int(self._prime) - 2)[2:]:
+            result = result * result % self._prime
+            if bit == "1":
+                result = result * values % self._prime
+        return result

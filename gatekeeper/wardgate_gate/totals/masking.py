@@ -1,0 +1,141 @@
+"""At a member: from a statistic's blocks to its masked part of the total."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from wardgate_gate.arrays import Array, Floats, Integers
+from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Layout, Test
+from wardgate_gate.protection.noise import Noise
+from wardgate_gate.record import Binary, Record, digest
+from wardgate_gate.secret import derive, stream
+from wardgate_gate.totals import fixed_point
+from wardgate_gate.totals.lock import PRIME, Lock, Locks
+from wardgate_gate.totals.masks import masked
+from wardgate_gate.totals.members import Members
+
+
+class Form(Record):
+    """What a total holds, without any number from a patient. Every member's must be the same."""
+
+    layout: Layout
+    counts: tuple[tuple[str, Test], ...]  # each has a lock. The lock on the network's size comes before them
+    needs: tuple[tuple[int, ...], ...]  # for each block, the counts that open its exact copy. Empty is never exact
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        used = [count for counts in self.needs for count in counts]
+        if len(self.needs) != len(self.layout.names) or not all(0 <= count < len(self.counts) for count in used):
+            raise ValueError("each block must name the counts that open it")
+        return self
+
+    @cached_property
+    def has_exact(self) -> Array:
+        """For each sum."""
+        return self.layout.each_sum(np.array([bool(counts) for counts in self.needs]))
+
+    def locks(self, k: int) -> Locks:
+        return Locks([Lock.for_network(k), *(Lock.for_test(test, k) for _, test in self.counts)])
+
+    def pads(self, keys: Array) -> Array:
+        """For the noisy copy, and then the exact one. A block's pad needs the network's key and each of its counts'."""
+        network, *of_counts = (key.astype("<u4").tobytes() for key in keys)
+        pads = [stream(derive(network, "noisy"), len(self.has_exact))]
+        for block, (counts, size) in enumerate(zip(self.needs, self.layout.sizes, strict=True)):
+            if counts:
+                key = derive(network + b"".join(of_counts[count] for count in counts), "exact", block)
+                pads.append(stream(key, int(size)))
+        return np.concatenate(pads)
+
+
+class OwnSums(Record):
+    """One site's part of a total, unmasked. Its reviewer sees it, and only the coordinator's own site hands it over."""
+
+    form: Form
+    clipped: Floats
+    exact: Floats  # of the blocks that have an exact copy
+    counts: Integers
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], *, exact: bool) -> Self:
+        """`also_if` must hold for any block to be exact. Without `exact` there is only the noisy copy."""
+        layout = Layout.of(blocks)
+        copies = [block.exact if exact else None for block in blocks]
+        positions: dict[Condition, int] = {}
+        needs = []
+        for block, copy in zip(blocks, copies, strict=True):
+            conditions = () if copy is None else (*block.exact_if, *also_if)
+            needs.append(tuple(sorted({positions.setdefault(condition, len(positions)) for condition in conditions})))
+        counts = tuple((condition.name, condition.test) for condition in positions)
+        if len(set(counts)) < len(counts):
+            raise ValueError("two different counts have one name")
+        return cls(
+            form=Form(layout=layout, counts=counts, needs=tuple(needs)),
+            clipped=np.concatenate([block.sums for block in blocks]),
+            exact=np.concatenate([np.zeros(0), *(copy for copy in copies if copy is not None)]),
+            counts=np.array([condition.count for condition in positions], np.int64),
+        )
+
+
+class MaskedSums(Record):
+    members: str  # their hash
+    form: Form
+    words: Binary  # 64 bits each: the noisy copy, the exact copy and a checksum
+    elements: Binary  # 32 bits each: the locks' rows and a checksum
+
+
+@dataclass(frozen=True)
+class Member:
+    """One site's keys for one task."""
+
+    name: str
+    members: Members
+    group_secret: bytes
+    pair_keys: Mapping[str, bytes]  # by neighbour
+    task: str  # its reference
+    patients: int  # in the site's whole cohort
+
+    def mask(self, own: OwnSums, noise_labels: Sequence[str], noise: Noise, purpose: str) -> MaskedSums:
+        """`purpose` tells this statistic from the task's others."""
+        form, members = own.form, self.members
+        label = digest(f"{self.task}\0{members.hash}\0{purpose}\0".encode() + form.to_bytes())
+        units, size = fixed_point.units(form.layout), len(members.names)
+        noisy = own.clipped / units + _share_of_noise(form.layout, noise_labels, noise, size)
+        words = fixed_point.encode(np.append(noisy, own.exact / units[form.has_exact]), size)
+
+        is_first = self.name == members.names[0]
+        shared = partial(stream, derive(self.group_secret, "locks", label))
+        rows, keys = form.locks(members.k).close(np.append(self.patients, own.counts), shared, first=is_first)
+        if is_first:
+            words = words + form.pads(keys)
+        words, elements = masked(*with_checksums(words, rows.ravel()), self.name, self.pair_keys, label)
+        return MaskedSums(
+            members=members.hash,
+            form=form,
+            words=words.astype("<u8").tobytes(),
+            elements=elements.astype("<u4").tobytes(),
+        )
+
+
+def _share_of_noise(layout: Layout, labels: Sequence[str], noise: Noise, members: int) -> Array:
+    """In fixed-point units. The members' shares add up to the noise that one site's figure would have."""
+    sd = layout.sensitivity * noise.scale / math.sqrt(members)
+    normal = noise.normals(labels, layout.sizes) * sd / fixed_point.units(layout)
+    if not layout.whole.any():
+        return normal
+    if (layout.sensitivity[layout.whole] != COUNT_SD).any():
+        raise ValueError("a count's noise has a fixed size")
+    return np.where(layout.whole, noise.skellams(labels, layout.sizes, COUNT_SD**2 * noise.repeat / members), normal)
+
+
+def with_checksums(words: Array, elements: Array) -> tuple[Array, Array]:
+    """Each gains a public linear function of itself. A mask that fails to cancel, or a changed number, breaks it."""
+    weights, prime = stream(derive(b"wardgate", "checksum"), max(len(words), len(elements))), np.uint64(PRIME)
+    of_words = (words * (weights[: len(words)] | np.uint64(1))).sum(keepdims=True)
+    of_elements = (elements * (weights[: len(elements)] % prime) % prime).sum(keepdims=True) % prime
+    return np.append(words, of_words), np.append(elements, of_elements)

@@ -1,0 +1,38 @@
+"""Pairwise masks on a ring of members (Bonawitz and others, 2017; Bell and others, 2020)."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.secret import derive, stream
+from wardgate_gate.totals.lock import PRIME
+
+# Eight on each side. To unmask a site, all of its neighbours must give the coordinator their keys.
+MAX_NEIGHBOURS = 16
+
+
+def neighbours(members: Sequence[str], site: str) -> list[str]:
+    """`members` is in order of name, and the last is beside the first."""
+    position, reach = members.index(site), MAX_NEIGHBOURS // 2
+    return sorted({members[(position + step) % len(members)] for step in range(-reach, reach + 1)} - {site})
+
+
+def pair_key(shared_secret: bytes, group_secret: bytes) -> bytes:
+    """The group secret travels under ML-KEM too, so breaking X25519 alone unmasks nothing."""
+    return derive(shared_secret + group_secret, "wardgate pair")
+
+
+def masked(words: Array, elements: Array, site: str, pair_keys: Mapping[str, bytes], label: str) -> tuple[Array, Array]:
+    """Words modulo 2⁶⁴, and elements of the lock's field. Of each pair, the earlier name adds what the later subtracts."""
+    words, elements, prime = words.copy(), elements.copy(), np.uint64(PRIME)
+    for neighbour, key in pair_keys.items():
+        mask = stream(derive(key, "mask", label), len(words) + len(elements))
+        of_words, of_elements = mask[: len(words)], mask[len(words) :] % prime
+        if site < neighbour:
+            words += of_words
+            elements += of_elements
+        else:
+            words -= of_words
+            elements += prime - of_elements
+    return words, elements % prime

@@ -1,0 +1,91 @@
+"""At the coordinator: add the members' masked parts, and open what the locks allow."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.errors import Refusal
+from wardgate_gate.protection.blocks import Figures
+from wardgate_gate.totals import fixed_point
+from wardgate_gate.totals.lock import PRIME, ROW
+from wardgate_gate.totals.masking import Form, MaskedSums, OwnSums, with_checksums
+from wardgate_gate.totals.members import Members
+
+_MAX_NOISE_SDS = 10  # honest noise passes this less than once in 10⁹ counts
+
+
+class DoesNotAddUp(Refusal):
+    """`sites` are those whose parts are absent or differ in form. A wrong number cannot be traced to its site."""
+
+    def __init__(self, sites: Collection[str] = ()) -> None:
+        super().__init__("The members' masked sums do not add up.")
+        self.sites = sorted(sites)
+
+
+def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums | None = None) -> Figures | None:
+    """None where the network has too few patients for anything to open."""
+    form = _common_form(members, parts, home)
+    layout, locks, sums = form.layout, form.locks(members.k), len(form.has_exact)
+    words, elements = _added(members, parts, sums + int(form.has_exact.sum()), locks.rows * ROW)
+    (network_opened, *opened), keys, is_zero = locks.open(elements.reshape(-1, ROW))
+    if not network_opened:
+        return None
+    if home:  # where the members have nobody, a count at home is the whole group
+        is_none = np.array([test == "none" for _, test in form.counts], bool)
+        opened = list(np.array(opened, bool) & ~(is_zero[1:] & (home.counts > 0) & (is_none | (home.counts < members.k))))
+
+    copies, units = fixed_point.decode(words - form.pads(keys)), fixed_point.units(layout)
+    noisy, exact = copies[:sums] * units, np.zeros(sums)
+    exact[form.has_exact] = copies[sums:] * units[form.has_exact]
+    is_open = np.array([bool(counts) and all(opened[count] for count in counts) for counts in form.needs])
+    is_exact, variances = layout.each_sum(is_open), layout.sensitivity**2 * members.repeat
+    _check_counts(noisy, exact, variances, layout.whole, is_exact)
+    if home:
+        noisy += home.clipped
+        exact[form.has_exact] += home.exact
+    return Figures(
+        k=members.k,
+        names=layout.names,
+        states=tuple("exact" if block else "noisy" for block in is_open),
+        sizes=layout.sizes,
+        values=np.where(is_exact, exact, noisy),
+        variances=np.where(is_exact, 0.0, variances),
+        closed=tuple(name for (name, _), count_opened in zip(form.counts, opened, strict=True) if not count_opened),
+    )
+
+
+def _common_form(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums | None) -> Form:
+    forms = {site: part.form for site, part in parts.items() if part.members == members.hash}
+    expected = members.covered if home else members.names
+    if home:
+        forms[members.home] = home.form
+    spelled = {site: form.to_bytes(packed=True) for site, form in forms.items()}
+    commonest = max(tally := Counter(spelled.values()), key=tally.__getitem__, default=b"")
+    if odd := [site for site in expected if spelled.get(site) != commonest]:
+        raise DoesNotAddUp(odd)
+    return forms[members.names[0]]
+
+
+def _added(members: Members, parts: Mapping[str, MaskedSums], words: int, elements: int) -> tuple[Array, Array]:
+    sizes = (8 * (words + 1), 4 * (elements + 1))
+    if odd := [site for site in members.names if (len(parts[site].words), len(parts[site].elements)) != sizes]:
+        raise DoesNotAddUp(odd)
+    word_sum, element_sum = np.zeros(words + 1, np.uint64), np.zeros(elements + 1, np.uint64)
+    for site in members.names:
+        word_sum += np.frombuffer(parts[site].words, "<u8")
+        element_sum += np.frombuffer(parts[site].elements, "<u4")
+    element_sum %= np.uint64(PRIME)
+    expected_words, expected_elements = with_checksums(word_sum[:-1], element_sum[:-1])
+    if (expected_words[-1], expected_elements[-1]) != (word_sum[-1], element_sum[-1]):
+        raise DoesNotAddUp
+    return word_sum[:-1], element_sum[:-1]
+
+
+def _check_counts(noisy: Array, exact: Array, variances: Array, whole: Array, is_exact: Array) -> None:
+    """A count is never negative, and its two copies differ only by the noise."""
+    slack = _MAX_NOISE_SDS * np.sqrt(variances)
+    disagree = is_exact & ((exact < 0) | (np.abs(exact - noisy) > slack))
+    if (whole & (disagree | (noisy < -slack))).any():
+        raise DoesNotAddUp
