@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication
 from wardgate.failures import log_failure
 from wardgate.gui import theme
 from wardgate.gui.shell import Shell
+from wardgate.gui.window import Window
 from wardgate_gate.errors import Refusal
 
 
@@ -28,7 +29,7 @@ def open_window(application: QApplication, path: Path | None = None) -> Shell:
     prepare(application)
     settings = QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "Wardgate", "window")
     last = None if os.environ.get("WARDGATE_WORKSPACE") else settings.value("workspace")
-    shell = Shell(Path(str(last)) if last else None, [path] if path else [])
+    shell = Window(Path(str(last)) if last else None, [path] if path else [])
     shell.opened.connect(lambda folder: settings.setValue("workspace", str(folder)))
     shell.resize(QSize(1280, 820).boundedTo(shell.screen().availableSize() - QSize(20, 50)))
     shell.show()

@@ -6,6 +6,7 @@ from pathlib import Path
 from wardgate.gui.designer.amendment import open_amendment
 from wardgate.gui.designer.new_study import open_designer
 from wardgate.gui.remembered import recall
+from wardgate.gui.routing import Places
 from wardgate.gui.sample import play_sample
 from wardgate.gui.screens import contacts, ledger, people, plugins, policy, safekeeping, scoring
 from wardgate.gui.screens.attach import open_attach
@@ -19,7 +20,6 @@ from wardgate.gui.screens.review import open_review
 from wardgate.gui.screens.study import open_site_study
 from wardgate.gui.screens.welcome import restore_backup
 from wardgate.gui.shell import Shell
-from wardgate.gui.sidebar import Places
 from wardgate.gui.site_steps import SiteSteps
 from wardgate.gui.transfers import Transfers
 from wardgate.model_file import MODEL_SUFFIX
@@ -53,7 +53,7 @@ _ONLY_BUNDLES = {BUNDLE_SUFFIX, *SUFFIXES} - {".txt", ".zip"}  # those two may a
 
 class Routes:
     def __init__(self, shell: Shell) -> None:
-        self._shell, self.site, self.transfers = shell, SiteSteps(shell), Transfers(shell)
+        self._shell, self._site, self._transfers = shell, SiteSteps(shell), Transfers(shell)
 
     def places(self) -> Places:
         shell = self._shell
@@ -98,7 +98,7 @@ class Routes:
         open_designer(self._shell)
 
     def play_sample(self) -> None:
-        play_sample(self._shell, type(self))
+        play_sample(self._shell, self)
 
     def side(self, status: Status) -> SiteStudy | CoordinatedStudy:
         workspace = self._shell.workspace
@@ -113,11 +113,11 @@ class Routes:
         if action in _SCREENS:
             _SCREENS[action](shell, status)
         elif action == "import":
-            self.transfers.import_files()
+            self._transfers.import_files()
         elif action == "advance":
             combine(shell, status.study, shell.workspace.coordinated(status.study).advance)
         else:
-            self.site.actions()[action](status)
+            self._site.actions()[action](status)
 
     def proceed(self, study: str) -> None:
         """Open a study at its next step."""
@@ -136,4 +136,4 @@ class Routes:
         if len(paths) == 1 and suffix in _FILES:
             _FILES[suffix](shell, paths[0])
         elif len(paths) > 1 or not suffix or suffix in _ONLY_BUNDLES or not shell.current.take_file(paths[0]):
-            self.transfers.import_paths(paths)
+            self._transfers.import_paths(paths)

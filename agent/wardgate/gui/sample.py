@@ -1,8 +1,8 @@
 """A sample study to play in both roles. It is a live study in every way, in workspaces that are thrown away."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from wardgate.demo import write_sample
 from wardgate.files import temporary_folder
@@ -10,6 +10,7 @@ from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, panel, row, wide
 from wardgate.gui.kit.text import text
 from wardgate.gui.remembered import remembering
+from wardgate.gui.routing import Routing
 from wardgate.gui.screens.export import LAST_EXPORT
 from wardgate.gui.shell import Shell
 from wardgate.methods.host import Host
@@ -19,9 +20,6 @@ from wardgate.study.file import load_study
 from wardgate.transport.importing import import_paths
 from wardgate.transport.syncing import sync
 from wardgate.workspace import Workspace
-
-if TYPE_CHECKING:
-    from wardgate.gui.routes import Routes
 
 _STAND_INS = 2
 
@@ -49,7 +47,7 @@ class SampleStudy:
                     one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
             self.study = self.centre.invite(load_study(self._sample.study), names[1:]).id
             self.extract = self._sample.extracts[self.site.name]
-            self.close = stack.pop_all().close
+            self.close: Callable[[], None] = stack.pop_all().close
 
     def deliver(self, workspace: Workspace, progress: Progress) -> bool:
         """Bring a role what the shared folder holds for it. False if the study has not reached it yet."""
@@ -75,7 +73,7 @@ class SampleStudy:
                     break
 
 
-def play_sample(shell: Shell, routes: "type[Routes]") -> None:
+def play_sample(shell: Shell, routes: Routing) -> None:
     def begin(sample: SampleStudy) -> None:
         shell.leave()
         shell.sample = sample

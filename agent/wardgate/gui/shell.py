@@ -6,38 +6,48 @@ from typing import TYPE_CHECKING, TypeVar
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence, QShortcut
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
 from shiboken6 import isValid
 
 from wardgate.gui import theme
 from wardgate.gui.kit.layout import Holder, Part, column, row, wide
 from wardgate.gui.kit.notices import Banner, ProgressBar, Question
-from wardgate.gui.kit.screen import Screen
-from wardgate.gui.screens.welcome import Doorstep, open_welcome
+from wardgate.gui.routing import Routing, Sample
 from wardgate.gui.sidebar import Sidebar
 from wardgate.gui.work import Answers, Worker
 from wardgate.progress import Cancelled
 
 if TYPE_CHECKING:
-    from wardgate.gui.routes import Routes
-    from wardgate.gui.sample import SampleStudy
     from wardgate.methods.host import Host
     from wardgate.workspace import Workspace
 
 T = TypeVar("T")
 
 
+class View(QWidget):
+    """What the shell needs of a screen."""
+
+    place = "Studies"  # its entry in the sidebar
+    heading: QLabel
+
+    def take_file(self, path: Path) -> bool:
+        """Whether this screen has a use for a dropped file that is no bundle."""
+        return False
+
+
 class Shell(QWidget):
+    """It knows no screen: `window.Window` supplies the first, and the routes to the others."""
+
     opened = Signal(object)  # the folder of a workspace that someone signed in to
     workspace: "Workspace"  # these two exist once someone has signed in
-    go: "Routes"
-    current: Screen
+    go: Routing
+    current: View
 
     def __init__(self, folder: Path | None = None, files: Sequence[Path] = (), host: "Host | None" = None) -> None:
         """`files` are opened once someone has signed in. A given host is shared, and outlives the window."""
         super().__init__()
         self.folder, self.host, self.worker, self.banner = folder, host, Worker(self), Banner()
-        self.sample: SampleStudy | None = None
+        self.sample: Sample | None = None
         self.signed_in = self._closing = False
         self._waiting = list(files)
         self._focused: QWidget | None = None
@@ -52,10 +62,21 @@ class Shell(QWidget):
         self.worker.busy_changed.connect(self._follow_work)
         self.worker.failed.connect(self.fail)
         QShortcut(QKeySequence(Qt.Key.Key_Escape), self).activated.connect(self.cancel)
-        self.show_screen(Doorstep(self, ""))
-        QTimer.singleShot(0, self, lambda: open_welcome(self))
+        self.show_screen(self.blank())
+        QTimer.singleShot(0, self, self.welcome)
 
-    def show_screen(self, screen: Screen) -> None:
+    def blank(self) -> View:
+        """What shows while the workspace is looked for."""
+        raise NotImplementedError
+
+    def welcome(self) -> None:
+        raise NotImplementedError
+
+    def load_routes(self) -> Routing:
+        """This loads the whole API, so call it in a job."""
+        raise NotImplementedError
+
+    def show_screen(self, screen: View) -> None:
         self._forget_message()
         self.current = screen
         self._stage.hold(screen)
@@ -69,7 +90,7 @@ class Shell(QWidget):
         self._forget_message()
         self.worker.run(doing, job, then, answers)
 
-    def load(self, job: Callable[[], T], make: Callable[[T], Screen], doing: str = "Opening") -> None:
+    def load(self, job: Callable[[], T], make: Callable[[T], View], doing: str = "Opening") -> None:
         self.work(doing, job, lambda found: self.show_screen(make(found)))
 
     def do(self, doing: str, job: Callable[[], object], done: str, then: Callable[[], object] | None = None) -> None:
@@ -106,8 +127,8 @@ class Shell(QWidget):
         if not self.worker.following_up:
             self.banner.clear()
 
-    def enter(self, workspace: "Workspace", routes: "type[Routes]") -> None:
-        self.workspace, self.go, self.signed_in = workspace, routes(self), True
+    def enter(self, workspace: "Workspace", routes: Routing) -> None:
+        self.workspace, self.go, self.signed_in = workspace, routes, True
         self.sidebar.offer(workspace.name, workspace.store.person, self.go.places(), self.lock)
         self.setWindowTitle(f"{workspace.name} – Wardgate")
 
@@ -116,8 +137,8 @@ class Shell(QWidget):
         self.leave()
         self.strip.hold()
         self.setWindowTitle("Wardgate")
-        self.show_screen(Doorstep(self, ""))
-        open_welcome(self)
+        self.show_screen(self.blank())
+        self.welcome()
 
     def leave(self) -> None:
         if self.signed_in:

@@ -1,14 +1,13 @@
 """The places of a workspace, and who is signed in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from PySide6.QtWidgets import QFrame, QLayout
 
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, styled
 from wardgate.gui.kit.text import text
-
-Places = Sequence[dict[str, Callable[[], object]]]  # in groups
+from wardgate.gui.routing import Places
 
 
 def emblem(size: int, look: str) -> QLayout:

@@ -9,7 +9,7 @@ import numpy as np
 import pluggy
 
 from wardgate.blocks import Block
-from wardgate.methods.design import Design
+from wardgate.methods.design import Design, Question
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.drafts.base import Draft
@@ -92,6 +92,8 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
 
     title: ClassVar[str]
     version: ClassVar[str] = "1.0"  # sites work together while the part before the dot is the same
+    question: ClassVar[Question | None] = None  # the designer offers the method to those who ask this
+    usual_exchanges: ClassVar[int | None] = None  # with the default options, evaluation included; shown beside it
     Options: type[OptionsT]  # also yields the method's form
     Task: type[TaskT]
     State: type[StateT]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ from wardgate_gate.cohort.criteria import Part, Split
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
 from wardgate_gate.variables import Category, Number, Variable
+
+Question = Literal["describe", "association", "time-to-event", "change", "prediction", "sites"]
 
 # A form offers only suitable variables for an option of one of these types.
 VariableName = Annotated[str, Field(json_schema_extra={"variable": "any"})]

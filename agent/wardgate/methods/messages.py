@@ -3,6 +3,7 @@
 from typing import Any
 
 from wardgate.blocks import Block
+from wardgate.methods.design import Question
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
@@ -18,6 +19,8 @@ class Description(Record):
     version: str
     options_schema: dict[str, Any]
     steps_at_site: tuple[str, ...]  # the optional ones that it has
+    question: Question | None = None
+    usual_exchanges: int | None = None
 
 
 class Planned(Record):

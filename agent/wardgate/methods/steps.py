@@ -77,7 +77,13 @@ class Steps:
         schema, about = method.Options.model_json_schema(), inspect.cleandoc(method.__doc__ or "")
         own = tuple(step for step in ("adapt", "show_patient") if getattr(method, step) is not getattr(Method, step))
         return messages.Description(
-            title=method.title, about=about, version=method.version, options_schema=schema, steps_at_site=own
+            title=method.title,
+            about=about,
+            version=method.version,
+            options_schema=schema,
+            steps_at_site=own,
+            question=method.question,
+            usual_exchanges=method.usual_exchanges,
         )
 
     def plan(self, setting: Setting) -> messages.Planned:

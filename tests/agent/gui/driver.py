@@ -22,7 +22,7 @@ from PySide6.QtWidgets import (
 )
 
 from wardgate.gui.kit.blocks import Blocks
-from wardgate.gui.shell import Shell
+from wardgate.gui.window import Window
 
 CONTROLS = (QAbstractButton, QAbstractItemView, QComboBox, QLineEdit, QPlainTextEdit, QTabBar)
 PASSPHRASE = "four unrelated words here"
@@ -40,7 +40,7 @@ class Person:
     def __init__(self, folder, host=None, files=(), *, sees=None):
         """`sees(person, name)` is called for each screen that a journey names."""
         self.folder, self.clicks, self._sees = folder, 0, sees
-        self.shell = Shell(folder, files, host)
+        self.shell = Window(folder, files, host)
         self.shell.resize(1366, 700)
         self.shell.show()
         self.settle()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.agent.gui import journeys
 from tests.agent.gui.conftest import STUDY
-from wardgate.gui.designer.spelling import Spelling, alternatives
+from wardgate.gui.kit.spelling import Spelling, alternatives
 from wardgate.study.file import load_study, parse_study
 
 

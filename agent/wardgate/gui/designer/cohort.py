@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from wardgate.gui.designer.draft import Draft, Palette
-from wardgate.gui.designer.form import Form, Values
 from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line
+from wardgate.gui.kit.form import Form, Values
 from wardgate.gui.kit.layout import WIDE, Holder, Part, card, column, narrow, row, scrolling, wide
 from wardgate.gui.kit.text import text
 from wardgate.gui.shell import Shell

@@ -6,9 +6,9 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.designer.draft import Draft, Palette
-from wardgate.gui.designer.form import Form, Values
 from wardgate.gui.designer.wording import HINTS, NAMES
 from wardgate.gui.kit.controls import Button, Choice, field, line
+from wardgate.gui.kit.form import Form, Values
 from wardgate.gui.kit.layout import WIDE, Holder, Part, column, row, scrolling, wide
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout, text

@@ -14,8 +14,8 @@ from wardgate.gui.designer.trying import ForecastScreen, RehearsalScreen
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, scrolling
 from wardgate.gui.kit.paths import choose_file
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import offer
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.reading.drafting import draft_study

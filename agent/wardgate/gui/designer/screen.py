@@ -7,13 +7,13 @@ from PySide6.QtWidgets import QWidget
 
 from wardgate.files import file_name, write_file
 from wardgate.gui.designer.draft import Draft, Palette, palette_of, tables_of
-from wardgate.gui.designer.form import Form
 from wardgate.gui.designer.wording import HINTS, NAMES
 from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.form import Form
 from wardgate.gui.kit.layout import MARGIN, WIDE, Holder, column, row, scrolling, tabs, wide
 from wardgate.gui.kit.paths import choose_file, choose_new_file
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.remembered import recall, remembering
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.study.file import load_study, study_text
 from wardgate.study.schema import Study

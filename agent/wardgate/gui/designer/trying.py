@@ -9,9 +9,9 @@ from wardgate.gui.designer.draft import Draft
 from wardgate.gui.kit.controls import field, lines
 from wardgate.gui.kit.layout import Part, narrow, scrolling
 from wardgate.gui.kit.paths import choose_folder
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.matching.screen import MatchingScreen
 from wardgate.gui.remembered import remembering
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck, check_data

@@ -9,13 +9,13 @@ from PySide6.QtWidgets import QWidget
 from wardgate.gui.kit.controls import Button, Choice, field
 from wardgate.gui.kit.layout import GAP, WIDE, Part, row, scrolling, wide
 from wardgate.gui.kit.paths import choose_file
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout, drop_zone, steps
 from wardgate.gui.matching.check_step import problem_cards
 from wardgate.gui.matching.columns_step import ColumnsStep
 from wardgate.gui.matching.file_step import file_step
 from wardgate.gui.matching.state import Look, look_at
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck
 from wardgate.reading.matching import Matching

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import WIDE, row, wide
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import MARKS, marked, text
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.home import next_button, role_words, state_badge, warnings
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
+from wardgate.gui.transfers import Transfers
 from wardgate.gui.wording import when
 from wardgate.gui.work import Answers
 from wardgate.report.html import report_page
@@ -79,7 +80,7 @@ class Board(Screen):
             self._aside,
             Button("Interim results", self._interim, "link"),
             None,
-            Button("Import a folder of replies…", shell.go.transfers.import_folder, "link"),
+            Button("Import a folder of replies…", Transfers(shell).import_folder, "link"),
         ]
         below = [row(*under_way, gap=WIDE)] if status.allows("set-aside") else []
         self.body(summary, *warnings(status), self._table, *below)

@@ -6,9 +6,9 @@ from wardgate.contacts import load_card
 from wardgate.gui.kit.controls import Button, field, line, tick
 from wardgate.gui.kit.layout import card, row, wide
 from wardgate.gui.kit.paths import choose_file, choose_folder
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import steps, text
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.welcome import FIRST_RUN
 from wardgate.gui.shell import Shell
 from wardgate_gate.trust.identity import CARD_SUFFIX, Card

@@ -6,9 +6,9 @@ from typing import Any
 from wardgate.gui.kit.controls import Choice, field, line, tick
 from wardgate.gui.kit.layout import Part, card, narrow, panel, scrolling
 from wardgate.gui.kit.paths import FolderField
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import facts, text
 from wardgate.gui.remembered import recall, remembering
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.rounds.messages import Outgoing
 from wardgate.rounds.stages import Status

@@ -4,9 +4,10 @@ from PySide6.QtWidgets import QLabel, QWidget
 
 from wardgate.gui.kit.controls import Button, reading
 from wardgate.gui.kit.layout import GAP, card, row, scrolling
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import badge, callout, offer, text
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
+from wardgate.gui.transfers import Transfers
 from wardgate.gui.wording import when
 from wardgate.rounds.stages import ACTIONS, Status
 
@@ -47,13 +48,13 @@ class Home(Screen):
         super().__init__(shell, "Studies", lead="Drop a bundle, a saved email or a folder anywhere on this window.")
         cards = [self._card(status) for status in sorted(studies, key=lambda one: not needs_a_person(one))]
         self.body(scrolling(*cards or self._ways_to_start(), gap=GAP + 2))
-        go = shell.go
+        transfers = Transfers(shell)
         self.bar(
-            Button("Import files…", go.transfers.import_files),
-            Button("Import a folder…", go.transfers.import_folder),
-            Button("Paste a bundle…", go.transfers.paste),
+            Button("Import files…", transfers.import_files),
+            Button("Import a folder…", transfers.import_folder),
+            Button("Paste a bundle…", transfers.paste),
             None,
-            Button("Sync a shared folder…", go.transfers.sync),
+            Button("Sync a shared folder…", transfers.sync),
         )
 
     def _card(self, status: Status) -> QWidget:

@@ -7,7 +7,7 @@ from wardgate import papers
 from wardgate.gui.kit.blocks import PageView
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.paths import choose_new_file
-from wardgate.gui.kit.screen import Screen
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.report.page import Page
 

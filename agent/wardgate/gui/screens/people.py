@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from wardgate.gui.kit.controls import Button, Ticks, field, line
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.welcome import NewPassphrase
 from wardgate.gui.shell import Shell
 from wardgate_gate.trust.people import ROLES, Role

@@ -1,8 +1,8 @@
 """The installed methods, and approving an outside one by its hash or its author."""
 
 from wardgate.gui.kit.controls import Button, field, line
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.methods.catalogue import installed
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from wardgate.gui.designer.form import Form
+from wardgate.gui.kit.form import Form
 from wardgate.gui.kit.layout import narrow, scrolling
-from wardgate.gui.kit.screen import Screen
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.policy import Policy

@@ -11,9 +11,9 @@ from wardgate.gui.kit.blocks import PageView
 from wardgate.gui.kit.controls import Button, field, line
 from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
 from wardgate.gui.kit.paths import choose_folder
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import offer, text
 from wardgate.gui.pdf import svgs_to_pdf
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.screens.scoring import score_with
 from wardgate.gui.shell import Shell

@@ -10,10 +10,10 @@ from wardgate.blocks import Block, Text
 from wardgate.gui.kit.blocks import Blocks, PageView
 from wardgate.gui.kit.controls import Button, field, line
 from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, scrolling, tabs, wide
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import badge, marked, text
 from wardgate.gui.remembered import recall, remembering
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.shell import Shell
 from wardgate.report.release import account_table

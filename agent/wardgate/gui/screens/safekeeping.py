@@ -7,8 +7,8 @@ from wardgate.files import file_name
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, scrolling
 from wardgate.gui.kit.paths import choose_new_file
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import offer
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.recovery_key import open_recovery_key
 from wardgate.gui.screens.welcome import choose_backup
 from wardgate.gui.shell import Shell

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from wardgate.files import read_file
 from wardgate.gui.kit.paths import choose_file, choose_new_file
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import drop_zone, text
 from wardgate.gui.matching.screen import MatchingScreen
+from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.model_file import MODEL_SUFFIX, ModelFile, parse_model
 from wardgate.predicting import check_scoring, predict

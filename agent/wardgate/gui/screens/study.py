@@ -5,11 +5,12 @@ from PySide6.QtWidgets import QWidget
 from wardgate import papers
 from wardgate.gui.kit.controls import Button, Choice, field, line
 from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, wide
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import callout, facts, steps, text
+from wardgate.gui.screen import Screen
 from wardgate.gui.screens.home import next_button, role_words, state_badge
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
+from wardgate.gui.site_steps import SiteSteps
 from wardgate.gui.wording import when
 from wardgate.rounds.stages import ACTIONS, STAGES, Status
 
@@ -69,7 +70,9 @@ class SiteStudy(Screen):
 
     def _other(self, action: str, in_advance: str | None) -> Button:
         if action == "approve-in-advance" and in_advance:
-            return Button("Review each exchange again", lambda: self.shell.go.site.stop_in_advance(self.status), "link")
+            return Button(
+                "Review each exchange again", lambda: SiteSteps(self.shell).stop_in_advance(self.status), "link"
+            )
         return Button(_AGAIN.get(action, ACTIONS[action]), lambda: self.shell.go.act(action, self.status), "link")
 
     def _to_read(self, has_results: bool) -> list[Button]:
@@ -77,7 +80,11 @@ class SiteStudy(Screen):
         buttons = [
             Button("The invitation", lambda: go.act("accept", self.status), "link"),
             Button("The pack for an ethics board", self._ethics, "link"),
-            Button("The data dictionary, for whoever exports the data…", lambda: go.site.dictionary(site), "link"),
+            Button(
+                "The data dictionary, for whoever exports the data…",
+                lambda: SiteSteps(self.shell).dictionary(site),
+                "link",
+            ),
         ]
         buttons += [Button("What has left this site…", self._choose_release, "link")] if self._released else []
         return buttons + (

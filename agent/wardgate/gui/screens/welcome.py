@@ -11,27 +11,27 @@ from wardgate.default_folder import default_folder, holds_a_workspace
 from wardgate.gui.kit.controls import Button, Choice, field, line
 from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, wide
 from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
-from wardgate.gui.kit.screen import Screen
 from wardgate.gui.kit.text import steps, text
+from wardgate.gui.routing import Routing
+from wardgate.gui.screen import Screen
+from wardgate.gui.shell import Shell
 from wardgate.gui.sidebar import emblem
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
-    from wardgate.gui.routes import Routes
-    from wardgate.gui.shell import Shell
     from wardgate.workspace import Workspace
 
 FIRST_RUN = ("Name the site", "Save the recovery key", "Swap cards")
 TAGLINE = "Run a study with other hospitals, without sharing patients. Wardgate never opens a network connection."
 
 
-def open_welcome(shell: "Shell", chosen: Path | None = None) -> None:
+def open_welcome(shell: Shell, chosen: Path | None = None) -> None:
     folder = chosen or shell.folder or default_folder()
 
     def show(exists: object) -> None:
         shell.folder = folder
         shell.show_screen(SignIn(shell, folder) if exists else Welcome(shell, folder))
-        shell.worker.keep(_routes)  # while the person reads and types
+        shell.worker.keep(shell.load_routes)  # while the person reads and types
 
     shell.work("Opening", lambda: _people(folder) if chosen else holds_a_workspace(folder), show)
 
@@ -42,20 +42,14 @@ def _people(folder: Path) -> list[str]:
     return people_in(folder)
 
 
-def _routes() -> "type[Routes]":
-    from wardgate.gui.routes import Routes
-
-    return Routes
-
-
-def _enter(shell: "Shell", doing: str, job: "Callable[[type[Workspace]], Workspace]", *, new: bool = False) -> None:
-    def opened() -> "tuple[Workspace, type[Routes]]":
+def _enter(shell: Shell, doing: str, job: "Callable[[type[Workspace]], Workspace]", *, new: bool = False) -> None:
+    def opened() -> "tuple[Workspace, Routing]":
         from wardgate.workspace import Workspace
 
-        routes = _routes()
+        routes = shell.load_routes()
         return job(Workspace), routes
 
-    def arrive(found: "tuple[Workspace, type[Routes]]") -> None:
+    def arrive(found: "tuple[Workspace, Routing]") -> None:
         shell.enter(*found)
         shell.opened.emit(shell.folder)
         shell.go.arrive(new=new)
@@ -106,11 +100,11 @@ class Doorstep(Screen):
         choose_folder(self, "Choose the workspace's folder", lambda folder: open_welcome(self.shell, folder))
 
 
-def choose_backup(shell: "Shell") -> None:
+def choose_backup(shell: Shell) -> None:
     choose_file(shell, "Backup", "*.wgbackup", lambda backup: restore_backup(shell, backup))
 
 
-def restore_backup(shell: "Shell", backup: Path) -> None:
+def restore_backup(shell: Shell, backup: Path) -> None:
     target = FolderField("the new workspace's folder", Path.home() / "Wardgate restored")
 
     def restore(folder: Path) -> Path:
@@ -131,12 +125,12 @@ def restore_backup(shell: "Shell", backup: Path) -> None:
     shell.ask(f"Restore {backup.name}", words, {"Restore": confirm}, field("Restore into", target))
 
 
-def play(shell: "Shell") -> None:
-    shell.work("Opening", _routes, lambda routes: routes(shell).play_sample())
+def play(shell: Shell) -> None:
+    shell.work("Opening", shell.load_routes, lambda routes: routes.play_sample())
 
 
 class Welcome(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path) -> None:
+    def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Welcome")
         set_up = self.primary("Set up this site", lambda: shell.show_screen(SetUp(shell, folder)))
         self.middle(
@@ -157,7 +151,7 @@ class Welcome(Doorstep):
 
 
 class SetUp(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path) -> None:
+    def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Set up this site")
         self._site, self._person, self._passphrase = line(), line(), NewPassphrase("Passphrase")
         self._folder = FolderField("the workspace's folder", folder)
@@ -181,7 +175,7 @@ class SetUp(Doorstep):
 
 
 class SignIn(Doorstep):
-    def __init__(self, shell: "Shell", folder: Path) -> None:
+    def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Sign in")
         self._folder, self._person, self._passphrase = folder, Choice((), unset="…"), line(secret=True)
         self._people = Holder(field("Person", self._person))

@@ -1,28 +1,21 @@
 """What every screen has: a heading, a body, and a bar whose last button is the thing to do next."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, WIDE, Holder, Part, column, panel, row, wide
 from wardgate.gui.kit.notices import attempt
 from wardgate.gui.kit.text import text
-
-if TYPE_CHECKING:
-    from wardgate.gui.shell import Shell
+from wardgate.gui.shell import Shell, View
 
 _LARGE_TITLE, _LONGEST_TITLE = 70, 200
 
 
-class Screen(QWidget):
-    place = "Studies"  # its entry in the sidebar
-
+class Screen(View):
     def __init__(
-        self, shell: "Shell", title: str, *, kind: str = "", lead: str = "", back: Callable[[], object] | None = None
+        self, shell: Shell, title: str, *, kind: str = "", lead: str = "", back: Callable[[], object] | None = None
     ) -> None:
         """With a `kind` of step, that is the heading, and the study's title stands below it."""
         super().__init__()
@@ -47,7 +40,3 @@ class Screen(QWidget):
 
     def primary(self, words: str, act: Callable[[], object]) -> Button:
         return Button(words, lambda: attempt(act, self.shell.fail), "primary")
-
-    def take_file(self, path: Path) -> bool:
-        """Whether this screen has a use for a dropped file that is no bundle."""
-        return False

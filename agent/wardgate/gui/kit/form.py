@@ -8,9 +8,9 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate.gui.designer.spelling import Schema, Spelling, alternatives
 from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line, lines, tick
 from wardgate.gui.kit.layout import GAP, Holder, Part, card, column, row, wide
+from wardgate.gui.kit.spelling import Schema, Spelling, alternatives
 from wardgate.gui.kit.text import text
 from wardgate.report.wording import listed
 
