@@ -31,7 +31,8 @@ def assemble(target: Target, work: Path, options: argparse.Namespace) -> Path:
     print(f"Trimmed {before - megabytes(kit)} MB. Compiling", flush=True)
     compile_all(target, kit)
     (kit / "sbom.cdx.json").write_text(inventory.bill_of_materials(components), encoding="utf-8")
-    (kit / "NOTICES.txt").write_text(inventory.notices(components), encoding="utf-8")
+    inside_torch = [inventory.component_of(wheel) for wheel in wheels.fetch_for_notices(target, work)]
+    (kit / "NOTICES.txt").write_text(inventory.notices(components, inside_torch), encoding="utf-8")
     shutil.copyfile(PROJECT / "docs" / "installing.md", kit / "README.txt")
     return kit
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from kit_build import BuildError, run
-from kit_build.inventory import Component, text_of
+from kit_build.inventory import Component, texts_of
 from kit_build.targets import PYTHON, Target
 
 # Installers, a linker, Tk and line editing. Of these, readline and the linker are under the GPL.
@@ -48,7 +48,7 @@ def install_python(target: Target, kit: Path, work: Path) -> list[Component]:
             if (prefix / name).is_file():  # a link to a folder is only a second name for it
                 shutil.copy(prefix / name, destination, follow_symlinks=False)
         licences = Path(record["extracted_package_dir"], "info", "licenses")
-        texts = tuple(text_of(path.read_bytes()) for path in sorted(licences.rglob("*")) if path.is_file())
+        texts = texts_of(path.read_bytes() for path in sorted(licences.rglob("*")) if path.is_file())
         name, version = record["name"], record["version"]
         qualifiers = f"build={record['build']}&channel=conda-forge&subdir={record['subdir']}"
         purl = f"pkg:conda/{name}@{version}?{qualifiers}"

@@ -13,6 +13,21 @@ from kit_build.wheels import PIP, build_wheel
 
 EXAMPLE = PROJECT / "examples" / "linear_regression"
 METHODS = {"describe", "noniid", "fedavg", "stacking", "peal"}
+# The tests that depend most on the system and on the libraries' versions.
+DESKTOP_TESTS = (
+    "tests/agent/gui/test_whole_study.py",
+    "tests/agent/methods",
+    "tests/agent/reading",
+    "tests/agent/rounds/test_faults.py",
+    "tests/agent/rounds/test_retention.py",
+    "tests/agent/rounds/test_safekeeping.py",
+    "tests/agent/test_failures.py",
+    "tests/agent/test_files.py",
+    "tests/agent/transport",
+    "tests/gate/trust",
+    "tests/released",
+)
+TEST_TOOLS = ("pytest", "pytest-qt", "pytest-socket", "colorama", "hypothesis", "msgforge", "openpyxl", "python-docx")
 NOBODY = 65534
 _ISOLATED = ("unshare", "--net", "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
 _PASSED_ON = ("DISPLAY", "SYSTEMROOT", "COMSPEC", "APPDATA", "USERNAME", "PROCESSOR_ARCHITECTURE")
@@ -72,7 +87,7 @@ class Desk:
             run("chown", "-R", f"{NOBODY}:{NOBODY}", work)
 
     def program(self, name: str) -> Path:
-        return self.kit / (self.target.python if name == "python" else name + ".cmd" * self.target.is_windows)
+        return self.kit / (self.target.python if name == "python" else name + ".exe" * self.target.is_windows)
 
     def run(self, name: str, *arguments: str | Path) -> str:
         return run(*self._prefix, self.program(name), *arguments, env=self._variables, cwd=self.home)

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 PYTHON = "3.11"
+_MKL, _INTEL_OPENMP = "onemkl-license==2026.2.0", "intel-openmp==2026.3.1"
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Target:
     conda_platform: str
     conda_system: tuple[str, str]  # the oldest system that it must run on
     conda_extras: tuple[str, ...]  # what the wheels expect of the system, and a desktop may lack
+    inside_torch: tuple[str, ...] = ()  # Intel's wheels of what PyTorch has built in, fetched for their notices alone
     python: str = f"python/bin/python{PYTHON}"
     library: str = f"python/lib/python{PYTHON}"
     extensions: str = f"python/lib/python{PYTHON}/lib-dynload"
@@ -61,6 +63,7 @@ LINUX = Target(
     "linux-64",
     ("CONDA_OVERRIDE_GLIBC", "2.34"),
     ("libgomp", "xcb-util-cursor", "xcb-util-keysyms", "xcb-util-wm"),
+    (_MKL,),
 )
 WINDOWS = Target(
     "windows-x86_64",
@@ -71,6 +74,7 @@ WINDOWS = Target(
     "win-64",
     ("CONDA_OVERRIDE_WIN", "10"),
     ("vc14_runtime", "vcomp14"),
+    (_MKL, _INTEL_OPENMP),
     python="python/python.exe",
     library="python/Lib",
     extensions="python/DLLs",

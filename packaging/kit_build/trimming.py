@@ -26,6 +26,7 @@ _OF_PACKAGES = """
     PySide6/**/qml PySide6/**/translations PySide6/**/metatypes PySide6/**/libexec PySide6/resources
     PySide6/*qml* PySide6/assistant PySide6/designer PySide6/linguist PySide6/lrelease PySide6/lupdate PySide6/opengl32*
     PySide6/**/plugins/*/*vnc* PySide6/**/plugins/*/*virtualkeyboard* PySide6/**/plugins/*/*qpdf* PySide6/**/*eglfs*
+    PySide6/**/plugins/*/*qtiff* PySide6/**/plugins/*/*qwebp*
 """
 
 

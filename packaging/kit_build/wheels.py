@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kit_build import PACKAGING, PROJECT, BuildError, run
-from kit_build.targets import Target
+from kit_build.targets import WINDOWS, Target
 from wardgate_kit.checksums import file_hash, read_sums, write_sums
 from wardgate_kit.requirements import unmet
 
@@ -53,6 +53,15 @@ def gather(target: Target, work: Path, *, torch_index: str = "", relock: bool = 
     if lacking := unmet([distribution_of(wheel) for wheel in wheels], target.markers):
         raise BuildError(f"Add or change these in {PINS.name}: {'; '.join(lacking)}.")
     return wheels
+
+
+def fetch_for_notices(target: Target, work: Path, *, relock: bool = False) -> list[Path]:
+    """PyTorch's wheel lacks these. Only their texts are used, so the wheels for Windows serve every target."""
+    if not target.inside_torch:
+        return []
+    run(*PIP, "download", *WINDOWS.pip_options, "--dest", work / "notices", *target.inside_torch)
+    check_hashes(found := sorted(work.glob("notices/*.whl")), HASHES, relock=relock)
+    return found
 
 
 def distribution_of(wheel: Path) -> PathDistribution:

@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import sys
 import tomllib
 
 import pytest
@@ -7,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from PySide6.QtGui import QImage
 
-from kit_build import PACKAGING, PROJECT, BuildError, inventory, launchers, trimming, wheels
+from kit_build import PACKAGING, PROJECT, BuildError, inventory, launchers, run, trimming, wheels
 from kit_build.targets import LINUX, TARGETS, WINDOWS
 from wardgate_kit.checksums import file_hash, read_sums
 from wardgate_kit.requirements import unmet
@@ -64,6 +66,33 @@ def test_the_inventory_has_each_wheels_hash_and_licence(make_wheel):
     assert (listed["purl"], listed["hashes"][0]["content"]) == ("pkg:pypi/a-b@2%2Bc", file_hash(wheel))
     for expected in ("a-b 2+c: MIT", "The licence of a_b", "GNU LESSER GENERAL PUBLIC LICENSE"):
         assert expected in inventory.notices(components)
+
+
+def test_the_notices_are_text_and_cover_what_is_inside_qt_and_torch(make_wheel):
+    files = {
+        "LICENSE.DOCX": "PK\3\4\0word/document.xml",
+        "LICENSE.RTF": "{\\rtf1 x}",
+        "doc/third-party-programs.txt": "Kernels",
+    }
+    text = inventory.notices([], [inventory.component_of(make_wheel("mkl", files=files))])
+    assert "\0" not in text and "rtf1" not in text
+    for expected in ("Inside torch: mkl", "Kernels", "The FreeType Project", "harfbuzz", "libpng", "pcre2"):
+        assert expected in text
+    assert {pin.partition("==")[0] for pin in WINDOWS.inside_torch} == {"onemkl-license", "intel-openmp"}
+    with pytest.raises(BuildError, match="binary"):
+        inventory.texts_of([b"PK\0"])
+
+
+def test_the_windows_launcher_passes_arguments_on_without_a_shell(tmp_path):
+    (package := tmp_path / "wardgate_kit").mkdir()
+    (package / "__init__.py").touch()
+    (package / "__main__.py").write_text("import sys; print(sys.argv[1:])", "utf-8")
+    (tmp_path / "wardgate.exe").write_bytes(launcher := launchers.windows_launcher(b"MZ", "app"))
+    assert launcher.startswith(b"MZ#!<launcher_dir>\\python\\python.exe -I -B\n")
+    printed = run(
+        sys.executable, tmp_path / "wardgate.exe", "crp:<5=2.5", env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    )
+    assert printed.strip() == "['app', 'crp:<5=2.5']"
 
 
 @every_target
