@@ -27,7 +27,17 @@ DESKTOP_TESTS = (
     "tests/gate/trust",
     "tests/released",
 )
-TEST_TOOLS = ("pytest", "pytest-qt", "pytest-socket", "colorama", "hypothesis", "msgforge", "openpyxl", "python-docx")
+TEST_TOOLS = (
+    "pytest",
+    "pytest-qt",
+    "pytest-socket",
+    "colorama",
+    "hypothesis",
+    "installer",
+    "msgforge",
+    "openpyxl",
+    "python-docx",
+)
 NOBODY = 65534
 _ISOLATED = ("unshare", "--net", "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
 _PASSED_ON = ("DISPLAY", "SYSTEMROOT", "COMSPEC", "APPDATA", "USERNAME", "PROCESSOR_ARCHITECTURE")

@@ -68,6 +68,9 @@ class Cells:
 def _as_text(values: Any) -> Texts:
     if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
         return pa.array([(one or b"").decode(errors="backslashreplace") for one in values.to_pylist()], pa.string())
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        # On Windows pyarrow may find no time-zone database. Python has the tzdata package.
+        return pa.array([one.isoformat(" ") if one else "" for one in values.to_pylist()], pa.string())
     texts = values.cast(pa.string())
     if pa.types.is_decimal(values.type) and values.type.scale == 3:
         texts = pc.binary_join_element_wise(texts, "0", "")  # so that it cannot pass for thousands

@@ -23,14 +23,21 @@ _SHARE = re.compile(r"\\\\(\?\\UNC\\|[^?.])", re.I)
 
 def unsafe_place(folder: Path) -> str | None:
     """Such as "on a network drive", or None on this computer's own disk."""
-    folder = folder.resolve()
+    folder = _resolved(folder)
     plain = Path(str(folder).removeprefix("\\\\?\\"))
-    roots = [Path(root).resolve() for name in _ONEDRIVE_VARIABLES if (root := os.environ.get(name))]
+    roots = [_resolved(Path(root)) for name in _ONEDRIVE_VARIABLES if (root := os.environ.get(name))]
     if any(map(plain.is_relative_to, roots)) or _SYNCED_FOLDER.search(f"{plain.as_posix()}/"):
         return "in a folder that OneDrive or a similar service copies"
     if _SHARE.match(str(folder)) or _file_system(folder) in _NETWORK_SYSTEMS:
         return "on a network drive"
     return None
+
+
+def _resolved(folder: Path) -> Path:
+    try:
+        return folder.resolve()
+    except OSError:  # some drivers cannot resolve a path
+        return folder.absolute()
 
 
 def make_folder(folder: Path, *, check_place: bool = True) -> None:
