@@ -3,23 +3,20 @@
 It rehearses the study on made-up sites of the expected sizes, so it knows no method and repeats no rule of the gate.
 """
 
-import csv
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wardgate.blocks import Table, Text
 from wardgate.evaluation.wording import TITLES
-from wardgate.files import read_file
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
 from wardgate.progress import Progress, silent
+from wardgate.reading.expected import Expected, read_expected
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.page import Page, Section
 from wardgate.report.wording import grouped
@@ -33,9 +30,10 @@ from wardgate_gate.findings import reason_for
 from wardgate_gate.scoring.sheets import ScoresOutput
 from wardgate_gate.variables import Category, Number
 
+__all__ = ["Expected", "forecast", "read_expected"]
+
 Withheld = tuple[str, str, str, str]  # the site, the analysis, what, and why
 DRAWS = 3  # a site near a limit falls on either side of it, by the luck of its split
-MOST_PATIENTS = 1_000_000
 ROWS_A_PATIENT = 4
 HELD_OUT_BY_A_RULE = 0.2
 _ASSUMPTIONS = (
@@ -44,36 +42,6 @@ _ASSUMPTIONS = (
     f"is {HELD_OUT_BY_A_RULE:.0%} of the patients, and that a patient who is followed over time has {ROWS_A_PATIENT} "
     "visits. Real data has rarer levels and gaps, so expect at least this much to be withheld."
 )
-
-
-@dataclass(frozen=True)
-class Expected:
-    patients: int  # who are eligible
-    event_rate: float = 0.5  # the share in an outcome's last level
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.patients <= MOST_PATIENTS and 0 <= self.event_rate <= 1):
-            raise Refusal(
-                f"Give each site 1 to {MOST_PATIENTS:,} patients, and an event rate from 0 to 1, such as 0.15."
-            )
-
-
-def read_expected(path: Path) -> dict[str, Expected]:
-    """A CSV file with the columns site, patients and event_rate."""
-    sites: dict[str, Expected] = {}
-    try:
-        for row in csv.DictReader(
-            read_file(path, 1 << 20, "list of sites").decode("utf-8-sig").splitlines(), restval=""
-        ):
-            if (site := row["site"].strip()) in sites:
-                raise Refusal(f"{path} lists {site!r} twice. Give each site one row.")
-            sites[site] = Expected(int(row["patients"]), float(row["event_rate"]))
-    except (KeyError, ValueError, csv.Error):
-        raise Refusal(
-            f"Row {len(sites) + 2} of {path} cannot be read. Save it as CSV in UTF-8, with the heading "
-            "site,patients,event_rate and rows such as North,400,0.15"
-        ) from None
-    return sites
 
 
 def forecast(

@@ -72,7 +72,8 @@ def _with_unread_rows(scores: Array, rows: Array, table: Table) -> Array:
     """Blank rows for those that hold nothing or were broken, so that the others stay beside their patients."""
     inner = [row for row in table.blank_rows if row < rows[-1] or table.source.format not in ("text", "Excel")]
     unread = sorted(
-        {*inner, *(row for row, _ in table.source.broken)} - (table.source.spacers(inner) if inner else set())
+        {*inner, *table.stray_rows, *(row for row, _ in table.source.broken)}
+        - (table.source.spacers(inner) if inner else set())
     )
     return np.insert(scores, np.searchsorted(rows, unread), np.nan, axis=0) if unread else scores
 

@@ -20,6 +20,7 @@ from wardgate.cli import wardgate
 from wardgate.demo import write_sample
 from wardgate.methods.host import Host
 from wardgate.reading.extract import read_extract
+from wardgate.study.file import load_study
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
@@ -116,7 +117,8 @@ def the_study(desks, study, site, extracts, others):
     desks.run("Centre", "invite", study, "--all-pinned", "--to", tasks)
     desks.run(site, "import", tasks)
     desks.decide(site, "invitation", "accept")
-    desks.run(site, "attach", extracts[site], "--agree-to-losses")
+    affirmation = [] if load_study(study).patient else ["--one-row-each"]
+    desks.run(site, "attach", extracts[site], "--agree-to-losses", *affirmation)
     for exchange in range(1, 100):
         if "wardgate run" not in desks.run(site, "status"):
             return

@@ -21,6 +21,11 @@ def checked(folder, text, variables, matching=None, top="", **options):
     return check_data(path, study_of(variables, top), matching, **options)
 
 
+def kinds(check):
+    """Of the problems that are still open."""
+    return [problem.kind for problem in check.open]
+
+
 def same_extract(one, other):
     assert one.sources == other.sources
     for field in ("row_hash", "patient_hash", "position"):

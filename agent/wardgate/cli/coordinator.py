@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wardgate.cli.corrections import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
 from wardgate.cli.pages import page_option, show_page
 from wardgate.cli.session import Command, Send, export_options, in_study, in_workspace, show_next
@@ -43,18 +44,21 @@ def _naming_options() -> Iterator[None]:
 @click.argument("sites", type=PATH, metavar="SITES.csv")
 @page_option
 @plugin_option
-def forecast(study: Path, sites: Path, out: Path | None, plugin: list[tuple[str, str]]) -> None:
+@matching_options
+def forecast(
+    study: Path, sites: Path, out: Path | None, plugin: list[tuple[str, str]], corrections: Corrections
+) -> None:
     """Foresee who would sit out, and what would be withheld.
 
-    SITES.csv has the columns site, patients and event_rate.
+    SITES.csv, or any table that an extract may be, has the columns site, patients and event_rate.
     """
     from wardgate import forecast
+    from wardgate.reading.expected import SITES_TABLE, read_expected
     from wardgate.study.file import load_study
 
+    expected = read_expected(sites, corrections.apply(None, SITES_TABLE, sites))
     with progress_bar() as progress:
-        page = forecast.forecast(
-            load_study(study), forecast.read_expected(sites), plugins=dict(plugin), progress=progress
-        )
+        page = forecast.forecast(load_study(study), expected, plugins=dict(plugin), progress=progress)
     show_page(page, out)
     say_next("Simplify the study if too much is withheld. Then: wardgate ethics, and wardgate invite")
 

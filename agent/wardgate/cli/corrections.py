@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from wardgate.cli.remedies import naming_options
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -17,18 +18,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _WORDS = {"point": ".", "comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _LAYOUT: dict[str, dict[str, Any]] = {
-    "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
+    "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook, or the data set of a SAS transport file."},
     "--encoding": {"metavar": "NAME", "help": "Such as utf-8, cp1252 or cp1250."},
     "--separator": {"metavar": "MARK", "help": "comma, semicolon, tab, bar, space, or the character itself."},
     "--header-row": {"type": int, "metavar": "N", "help": "The row with the columns' names."},
     "--decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
     "--dates": {"type": click.Choice(["day-first", "month-first"]), "help": "How to read 01/02/2024."},
+    "--quotes": {"type": click.Choice(["enclose", "ordinary"]), "help": "Whether quotation marks enclose cells."},
 }
 _MATCHING: dict[str, dict[str, Any]] = {
     "--patient-column": {"metavar": "COLUMN", "help": "The column that identifies a patient."},
+    "--one-row-each": {"is_flag": True, "help": "Affirm that each row is another person."},
     "--column": {"multiple": True, "metavar": "VARIABLE=COLUMN", "help": "Read a variable from this column."},
     "--absent": {"multiple": True, "metavar": "VARIABLE", "help": "The site does not record this variable."},
-    "--code": {"multiple": True, "metavar": "VARIABLE:TEXT=MEANING", "help": "A level, a number, or missing."},
+    "--code": {
+        "multiple": True,
+        "metavar": "VARIABLE:TEXT=MEANING",
+        "help": "A level, a number, or missing. With no TEXT, for blanks.",
+    },
     "--factor": {"multiple": True, "metavar": "VARIABLE=N", "help": "Multiply by this to get the study's unit."},
     "--offset": {"multiple": True, "metavar": "VARIABLE=N", "help": "Then add this."},
     "--resolve": {"multiple": True, "metavar": "[VARIABLE:]KIND=ACTION", "help": "As the data check offers."},
@@ -45,7 +52,9 @@ class Corrections:
     header_row: int | None = None
     decimal: str | None = None
     dates: str | None = None
+    quotes: str | None = None
     patient_column: str | None = None
+    one_row_each: bool = False
     column: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     code: tuple[str, ...] = ()
@@ -58,19 +67,20 @@ class Corrections:
     def layout(self, stored: "Matching | None" = None) -> "Matching":
         from wardgate.reading.matching import Matching, load_matching
 
-        start = load_matching(self.matching) if self.matching else stored or Matching()
+        # What was affirmed of an earlier extract says nothing of this one.
+        start = load_matching(self.matching) if self.matching else (stored or Matching()).with_one_row_each(False)
         marks = {"separator": self.separator, "decimal": self.decimal}
         given = {key: _WORDS.get(mark, mark) for key, mark in marks.items() if mark}
-        plain = {key: getattr(self, key) for key in ("sheet", "encoding", "header_row", "dates")}
+        plain = {key: getattr(self, key) for key in ("sheet", "encoding", "header_row", "dates", "quotes")}
         return start.with_layout(**given, **{key: value for key, value in plain.items() if value is not None})
 
     def apply(self, stored: "Matching | None", study: "Study", path: Path) -> "Matching":
         """The stored matching with these corrections."""
         matching, names = self.layout(stored), study.variables
+        if self.one_row_each:
+            matching = matching.with_one_row_each()
         if self.patient_column:
-            if not study.patient:
-                raise Refusal("--patient-column: this study takes each row as one patient. Leave the option out.")
-            matching = matching.with_patient(self.patient_column)
+            matching = matching.with_patient(self.patient_column).replace(one_row_each=self.one_row_each)
         read = [name for name, spec in names.items() if not spec.inputs]
         for given in self.column:
             name, column = _variable("--column", given, "=", read)
@@ -148,7 +158,8 @@ def _options(declared: dict[str, Any]) -> Callable[[Callable[..., T]], Callable[
         @wraps(command)
         def gathered(*arguments: Any, **given: Any) -> T:
             own = {field.name: given.pop(field.name) for field in fields(Corrections) if field.name in given}
-            return command(*arguments, corrections=Corrections(**own), **given)
+            with naming_options():
+                return command(*arguments, corrections=Corrections(**own), **given)
 
         for name, settings in reversed(declared.items()):
             click.option(name, **settings)(gathered)

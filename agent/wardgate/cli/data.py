@@ -1,5 +1,6 @@
 """Commands on a table of patients, or about one, that need no workspace."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import click
 
 from wardgate.cli.corrections import Corrections, layout_options, matching_options
 from wardgate.cli.output import heading, progress_bar, say, say_next, table
+from wardgate.cli.remedies import option, remedy
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from wardgate.reading.problems import Problem
     from wardgate.study.schema import Study
 
-__all__ = ["COMMANDS", "Corrections", "matching_options", "show_check", "show_suggestions"]
+__all__ = ["COMMANDS", "Corrections", "matching_options", "say_who", "show_check", "show_suggestions"]
 
 PATH = click.Path(path_type=Path)
 
@@ -71,9 +73,25 @@ def check_data(
 
 
 def show_check(check: "DataCheck") -> None:
-    say(f"Read {check.rows:,} rows{f', and left out {check.left_out:,}' * bool(check.left_out)}.")
-    table(("Variable", "Column", "Missing"), ((one.variable, one.origin, f"{one.missing:,}") for one in check.readings))
+    from wardgate.reading.describing import HEADINGS
+
+    say(check.summary)
+    table(HEADINGS, check.lines())
     _show_problems(check.problems)
+
+
+def say_who(check: "DataCheck", matching: "Matching") -> "Matching":
+    """The matching, with the site's own word on who its rows are. At a terminal, the analyst is asked for it."""
+    if check.patient_column:
+        return matching.replace(patient=check.patient_column)
+    if check.open or matching.one_row_each:
+        return matching
+    if sys.stdin.isatty() and click.confirm("Is each row another person?"):
+        return matching.with_one_row_each()
+    raise Refusal(
+        "Nothing was attached, since visits must not count as people. Name the column that identifies a patient "
+        f"({option('patient')}), or affirm that each row is another person ({option('one_row_each')})."
+    )
 
 
 def _show_problems(problems: "list[Problem]") -> None:
@@ -86,7 +104,7 @@ def _show_problems(problems: "list[Problem]") -> None:
         if group:
             heading(title)
         for problem in group:
-            say(f"- {problem.message}\n  {problem.remedy}")
+            say(f"- {problem.message}\n  {remedy(problem)}")
 
 
 def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
@@ -95,22 +113,20 @@ def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
 
     if options := list(_as_options(suggest_matching(preview(data, study, matching), study, matching), matching)):
         heading("Suggestions (check them; --accept-suggestions takes them all)")
-        say("\n".join(f"  {option}" for option in options))
+        say("\n".join(f"  {line}" for line in options))
 
 
 def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
-    from wardgate.reading.problems import option
-
     if new.patient and new.patient != old.patient:
-        yield f"--patient-column {option(new.patient)}"
+        yield option("patient", new.patient)
     for name, match in new.variables.items():
         before = old.match(name)
         for key in ("column", "factor", "offset"):
             if (value := getattr(match, key)) != getattr(before, key):
-                yield f"--{key} {option(f'{name}={value}')}"
+                yield option(key, str(value), name)
         for text, meaning in match.values.items():
             if text not in before.values:
-                yield "--code " + option(f"{name}:{text}={meaning or 'missing'}")
+                yield option("code", f"{text}={meaning or 'missing'}", name)
 
 
 @click.command()
@@ -140,17 +156,25 @@ def template(study_file: Path, out: Path) -> None:
 @click.option("--out", type=PATH, required=True, help="The study file to write.")
 @click.option("--patient", metavar="COLUMN", help="The column that identifies a patient.")
 @click.option("--leave-out", multiple=True, metavar="COLUMN", help="Make no variable of this column.")
+@click.option("--dictionary", "fields", type=PATH, help="REDCap's data dictionary, where SAMPLE is its export.")
 @layout_options
 def draft_study(
-    sample: Path, out: Path, patient: str | None, leave_out: tuple[str, ...], corrections: Corrections
+    sample: Path,
+    out: Path,
+    patient: str | None,
+    leave_out: tuple[str, ...],
+    fields: Path | None,
+    corrections: Corrections,
 ) -> None:
-    """Draft a study's variables from a sample table."""
+    """Draft a study's variables from a sample table, or a REDCap data dictionary."""
     from wardgate.files import write_file
     from wardgate.reading import drafting
 
     if out.exists():
         raise Refusal(f"{out} already exists. Give the draft another name.")
-    text = drafting.draft_study(sample, patient=patient, leave_out=leave_out, matching=corrections.layout())
+    text = drafting.draft_study(
+        sample, patient=patient, leave_out=leave_out, matching=corrections.layout(), dictionary=fields
+    )
     say_next(f"open {write_file(out, text.encode())}, check each variable, and add the analyses.")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.data import Corrections, matching_options, show_check, show_suggestions
+from wardgate.cli.data import Corrections, matching_options, say_who, show_check, show_suggestions
 from wardgate.cli.output import PATH, progress_bar, say, say_next, table
 from wardgate.cli.pages import page_option, show_blocks, show_page
 from wardgate.cli.session import Send, export_options, in_study, show_next, study_argument
@@ -83,6 +83,7 @@ def attach(
     show_check(check)
     if check.open:
         show_suggestions(extract, study, matching)
+    matching = matching if preview else say_who(check, matching)
     with progress_bar(quiet=True) as progress:
         progress("Preparing the cohort", None)
         once = replace(check.extract(), once=True)

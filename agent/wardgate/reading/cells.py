@@ -8,11 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardgate.reading.dates import Dates, orders_in, parse_dates
+from wardgate.reading.dates import YEAR_FIRST, Dates, orders_in, parse_dates, with_day_and_month_swapped
 from wardgate.reading.matching import Layout
 from wardgate.reading.numbers import marks_in, numbers_as_text, parse_numbers
-from wardgate.reading.texts import Texts, bytes_of, fold_all, tidy_all
+from wardgate.reading.texts import Texts, among, bytes_of, fold_all, matches, tidy_all
 from wardgate_gate.arrays import Array
+
+# What stands in a cell that holds no value, and yet is not blank.
+UNCALCULATED, CODED_MISSING = "(formula)", "(missing code)"
+MISSING_WORDS = ["", "?", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", CODED_MISSING]
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Convention:
 
     decimal: str | None = "."
     dates: str | None = None
+    half_converted: bool = False  # whether its year-first dates may have day and month swapped
 
 
 @dataclass(eq=False)
@@ -52,12 +57,22 @@ class Cells:
         return np.diff(bytes_of(self.texts)[1]) == 0
 
     @cached_property
+    def has_marks(self) -> bool:
+        data = bytes_of(self.texts)[0]
+        return ord(".") in data or ord(",") in data
+
+    @cached_property
     def numbers(self) -> Array:
         return parse_numbers(self.keys, self.convention.decimal)
 
     @cached_property
     def dates(self) -> Dates:
         return parse_dates(self.keys, self.convention.dates)
+
+    @cached_property
+    def lacking(self) -> Array:
+        """Blank, or a usual word for a missing value."""
+        return among(self.keys, MISSING_WORDS) >= 0
 
     def take(self, rows: Array | slice) -> "Cells":
         """These rows, with just their texts, each once."""
@@ -77,21 +92,29 @@ def _as_text(values: Any) -> Texts:
     return texts.fill_null("") if texts.null_count else texts
 
 
-def conventions(sample: list[Cells], layout: Layout, usual_mark: str | None) -> list[Convention]:
-    """The analyst's choice, or else what the column itself shows, or else what all the other columns agree on."""
-    marks = [marks_in(cells.keys) for cells in sample]
-    orders = [orders_in(cells.keys) for cells in sample]
-    all_marks, all_orders = set[str]().union(*marks), set[str]().union(*orders)
+def conventions(sample: list[Cells], used: list[bool], layout: Layout, usual_mark: str | None) -> list[Convention]:
+    """The analyst's choice, or else what the column itself shows. One column never decides for another."""
+    marks = [marks_in(cells.keys) if needed else set() for cells, needed in zip(sample, used, strict=True)]
+    # A point is the norm in a comma-separated or typed file, unless its numbers cast doubt on that.
+    assumed = None if {","} in marks else usual_mark
 
-    def mark(cells: Cells, own: set[str]) -> str | None:
-        # A point is the norm in a comma-separated or typed file, but that says nothing of a comma in a cell.
-        assumed = {usual_mark} if usual_mark and ord(",") not in bytes_of(cells.keys)[0] else set()
-        return _only(own or (assumed if all_marks != {","} else set()) or all_marks)
+    def convention(cells: Cells, own: set[str]) -> Convention:
+        mark = _only(own) if own or ord(",") in bytes_of(cells.keys)[0] else assumed
+        orders = orders_in(cells.keys)
+        return Convention(
+            layout.decimal or mark, layout.dates or _only(orders), bool(orders) and _half_converted(cells)
+        )
 
     return [
-        Convention(layout.decimal or mark(cells, own_marks), layout.dates or _only(own_orders or all_orders))
-        for cells, own_marks, own_orders in zip(sample, marks, orders, strict=True)
+        convention(cells, own) if needed else Convention()
+        for cells, own, needed in zip(sample, marks, used, strict=True)
     ]
+
+
+def _half_converted(cells: Cells) -> bool:
+    """A spreadsheet that expects the other order converts each date that it can, wrongly, and leaves the rest."""
+    converted = parse_dates(cells.keys.filter(matches(cells.keys, YEAR_FIRST)), None).seconds
+    return len(converted) > 0 and not np.isnan(with_day_and_month_swapped(converted)).any()
 
 
 def _only(choices: set[str]) -> str | None:

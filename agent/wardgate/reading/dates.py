@@ -16,6 +16,7 @@ _TIME = (
     r"(?:(?:[t:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?)?"
 )
+YEAR_FIRST = r"\d{4}-\d\d-\d\d.*"
 _EITHER_ORDER = r"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?(?P<year>\d{4})"
 _FORMS = (
     r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
@@ -93,6 +94,15 @@ def _read_form(keys: Texts, form: str, order: str | None, dates: Dates, where: A
     dates.seconds[where] = np.where(valid, days.astype(np.int64) * DAY + hour * 3600 + minute * 60 + second, np.nan)
     sign = np.where(flags(pc.starts_with(parts.field("zone"), "-")), -1, 1)
     dates.ahead[where] = number("zone") * 3600 + sign * number("zone_minute") * 60
+
+
+def with_day_and_month_swapped(seconds: Array) -> Array:
+    """NaN where the day is over 12."""
+    moments = as_moments(seconds)
+    year, month, day = (moments.astype(f"M8[{unit}]") for unit in "YMD")
+    days_in, months_in = (day - month).astype(np.int64), (month - year).astype(np.int64)
+    swapped = (year.astype("M8[M]") + days_in).astype("M8[D]") + months_in
+    return np.where((days_in < 12) & ~np.isnan(seconds), swapped.astype(np.int64) * float(DAY) + seconds % DAY, np.nan)
 
 
 def as_moments(seconds: Array) -> Array:

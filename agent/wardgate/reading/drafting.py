@@ -5,18 +5,24 @@ sample's, and a text becomes a level only where the column is made of a few that
 """
 
 import re
+from collections.abc import Collection
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from wardgate.methods.design import suggestion
+from wardgate.reading import redcap
+from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
+from wardgate.reading.codes import code_key
 from wardgate.reading.dates import as_moments
-from wardgate.reading.hashing import MISSING_WORDS
+from wardgate.reading.identifiers import MAX_TRAITS, SAMPLE_ROWS, Rank, could_identify, groups_people, name_words, rank
 from wardgate.reading.matching import Matching
-from wardgate.reading.numbers import TWO_READINGS
+from wardgate.reading.numbers import TWO_READINGS, parse_numbers
 from wardgate.reading.preview import Preview, preview
+from wardgate.reading.redcap_dictionary import Drafted, is_dictionary, read_dictionary
 from wardgate.reading.table import is_row_counter
 from wardgate.reading.texts import among, matches
 from wardgate.study.file import study_text
@@ -29,7 +35,7 @@ from wardgate_gate.errors import Refusal
 MOST_LEVELS, MOST_NUMERIC_LEVELS, ROWS_A_LEVEL = 20, 5, 3
 MOSTLY = 0.9
 _IDENTIFYING = {"id", "pid", "mrn", "nhs", "ssn", "name", "surname", "address", "phone", "email", "postcode", "zip"}
-_PATIENT = {"patient", "subject", "pid", "mrn", "id", "patient_id", "patientid", "subject_id", "usubjid"}
+_IDENTIFYING |= {"uid", "uuid", "guid", "identifier", "initials", "firstname", "lastname", "nummer"}
 _MISSING = [word for word in MISSING_WORDS if word not in ("none", "-")]
 _PREAMBLE = """\
 # A draft from a sample table. Check each type, range and level, and add the units: every site will see them.
@@ -38,31 +44,92 @@ _PREAMBLE = """\
 
 
 def draft_study(
-    path: Path, *, patient: str | None = None, leave_out: tuple[str, ...] = (), matching: Matching | None = None
+    path: Path,
+    *,
+    patient: str | None = None,
+    leave_out: tuple[str, ...] = (),
+    matching: Matching | None = None,
+    dictionary: Path | None = None,
 ) -> str:
-    """The text of a study file that lacks only its analyses."""
+    """The text of a study file that lacks only its analyses.
+
+    The file is a sample table or REDCap's data dictionary. Beside a `dictionary`, the sample gives the missing ranges.
+    """
     sample = preview(path, None, matching)
-    omitted = {_column(sample, name): "as asked" for name in leave_out}
-    guessed = (column for column in sample.columns if "_".join(words(column)) in _PATIENT and column not in omitted)
-    patient = _column(sample, patient) if patient else next(guessed, None)
+    if dictionary or is_dictionary(sample):
+        fields = read_dictionary(preview(dictionary) if dictionary else sample)
+        if dictionary:
+            fields = {name: _with_range(name, field, sample) for name, field in fields.items()}
+        patient = _among(fields, patient) if patient else next(iter(fields))
+        fields |= {_among(fields, name): "as asked" for name in leave_out}
+    else:
+        omitted = [_column(sample, name) for name in leave_out]
+        patient = _column(sample, patient) if patient else _likely_patient(sample, omitted)
+        columns = (column for column in dict.fromkeys(sample.columns) if not is_row_counter(column))
+        fields = {column: "as asked" if column in omitted else _draft(sample, column) for column in columns}
+    fields.pop(patient or "", None)
     variables: dict[str, dict[str, Any]] = {}
-    for column in dict.fromkeys(sample.columns):
-        if column == patient or column in omitted or is_row_counter(column):
+    notes, unfinished = [], []
+    for column, field in fields.items():
+        if isinstance(field, str) or len(variables) == MOST_VARIABLES:
+            notes.append(f"# Left out {shown(column)}: {field if isinstance(field, str) else 'too many variables'}.\n")
             continue
-        drafted = _draft(sample, column) if len(variables) < MOST_VARIABLES else "too many variables"
-        if isinstance(drafted, str):
-            omitted[column] = drafted
-            continue
-        name = "_".join(words(column))[:60]
+        name = column if re.fullmatch("[a-z][a-z0-9_]{,59}", column) else "_".join(words(column))[:60]
         while name in variables:
             name += "_"
-        described = sample.table.source.descriptions.get(column, "")[:1000]
-        variables[name] = drafted | {"column": None if plain(column) == name else column, "description": described}
+        field = field | {"column": None if plain(column) == name else column}
+        if "range" in field or "levels" in field:
+            variables[name] = field
+        else:
+            notes.append(
+                f"# Left out {shown(column)}: the dictionary gives it no range. Add one, and it can be used.\n"
+            )
+            unfinished.append(_unfinished(name, field))
     if not variables:
         raise Refusal(f"No column of {path.name} looks like a number, a category or a date. Use a larger sample.")
     study = check_strictly(Study, {"title": "Untitled study", "patient": patient, "variables": variables})
-    notes = "".join(f"# Left out {shown(column)}: {why}.\n" for column, why in omitted.items())
-    return f"{_PREAMBLE}{notes}\n{study_text(study)}"
+    return f"{_PREAMBLE}{''.join(notes)}\n{study_text(study)}{''.join(unfinished)}"
+
+
+def _unfinished(name: str, field: dict[str, Any]) -> str:
+    """The variable's line as a comment, which only lacks the two ends of its range."""
+    study = check_strictly(Study, {"title": name, "variables": {name: field | {"range": [0, 1]}}})
+    line = study_text(study).removesuffix("\n").rpartition("\n")[2]
+    return f"# {line.replace('range = [0, 1]', 'range = [LOWEST, HIGHEST]', 1)}\n"
+
+
+def _with_range(name: str, field: Drafted, sample: Preview) -> Drafted:
+    if isinstance(field, str) or field["type"] != "number" or "range" in field:
+        return field
+    found = sample.table.find(name) or sample.table.find(field.get("description") or name)
+    numbers = sample.cells(sample.columns[found[0]]).numbers if len(found) == 1 else np.zeros(0)
+    return field | {"range": _round_range(known)} if len(known := numbers[~np.isnan(numbers)]) else field
+
+
+def _among(fields: Collection[str], name: str) -> str:
+    if plain(name) not in fields:
+        raise Refusal(f"The dictionary has no field {name!r}. {suggestion(name, fields)}")
+    return plain(name)
+
+
+def _likely_patient(sample: Preview, omitted: list[str]) -> str | None:
+    """The person rather than the encounter: by name, and then whichever joins the most rows."""
+    record = redcap.record_column(sample.columns)
+    if record >= 0 and sample.columns[record] not in omitted:
+        return sample.columns[record]
+    columns = {one: sample.cells(one).take(slice(SAMPLE_ROWS)) for one in sample.columns if one and one not in omitted}
+    named = [one for one, cells in columns.items() if rank(one) >= Rank.ANY and could_identify(cells)]
+    complete = [one for one in named if not columns[one].lacking.any()] or named
+    best = min(complete, key=lambda one: (-rank(one), len(columns[one].texts)), default=None)
+    if best and (rank(best) > Rank.ANY or len(columns[best].texts) < len(columns[best].index)):
+        return best
+    traits = {one: np.where(cells.lacking[cells.index], np.nan, cells.index) for one, cells in columns.items()}
+    for column in sorted(columns, key=lambda one: -len(columns[one].texts))[:MAX_TRAITS]:
+        # A trait with as many values may be the same thing in other words.
+        others = [trait for one, trait in traits.items() if len(columns[one].texts) < len(columns[column].texts)]
+        if groups_people(column, columns[column], others):
+            return column
+    return best
 
 
 def _column(sample: Preview, name: str) -> str:
@@ -71,17 +138,32 @@ def _column(sample: Preview, name: str) -> str:
     return sample.columns[found[0]]
 
 
-def _draft(sample: Preview, column: str) -> dict[str, Any] | str:
-    """A variable, or why the column gives none."""
+def _draft(sample: Preview, column: str) -> Drafted:
+    own = redcap.own_columns(sample.columns)
+    is_event = sample.columns.index(column) == own.get("event")
+    is_status = column == "Complete?" or (own and column.endswith("_complete"))
+    if is_status or (sample.columns.index(column) in own.values() and not is_event):
+        return "it is REDCap's own"
+    drafted = _variable(sample, column, is_event)
+    described = sample.table.source.descriptions.get(column, "")[:1000]
+    return drafted if isinstance(drafted, str) else drafted | {"description": described}
+
+
+def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
     if sample.columns.count(column) > 1 or not column.isprintable() or len(column) > 200:
         return "its name is repeated, very long or on several lines"
-    if _IDENTIFYING.intersection(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))):
+    cells = sample.cells(column).take(slice(None))
+    if not is_event and (rank(column) != Rank.UNKNOWN or _IDENTIFYING.intersection(name_words(column).split())):
         return "its name suggests an identifier"
-    cells = sample.cells(column)
     lacking = among(cells.keys, _MISSING) >= 0
-    missing = sorted({plain(text): text for text in cells.texts.filter(lacking & ~cells.blank).to_pylist()}.values())
+    written = set(cells.texts.filter(lacking).to_pylist()) - {"", CODED_MISSING}
+    missing = sorted({plain(text): text for text in sorted(written)}.values())
     if not len(rows := cells.index[~lacking[cells.index]]):
         return "it is empty"
+    if np.mean(matches(cells.keys, r".*\d ?%")[rows]) >= MOSTLY:
+        percentages = parse_numbers(pc.utf8_rtrim(cells.keys, "% "), cells.convention.decimal)
+        if len(known := percentages[~np.isnan(percentages)]):
+            return {"type": "number", "range": _round_range(known), "unit": "%", "missing": missing}
     numbers, labels = cells.numbers[rows], sample.labels(column)
     distinct = np.unique(numbers[~np.isnan(numbers)])
     is_numeric = np.mean(~np.isnan(numbers)) >= MOSTLY
@@ -89,7 +171,7 @@ def _draft(sample: Preview, column: str) -> dict[str, Any] | str:
     if is_numeric and not (coded and len(distinct) > 1 and len(rows) >= ROWS_A_LEVEL * len(distinct)):
         if cells.convention.decimal is None and matches(cells.keys, TWO_READINGS).any():
             return "its decimal mark is unclear (give --decimal)"
-        if np.abs(distinct).max() > 1e12 or matches(cells.keys, r"0\d+").any():
+        if np.abs(distinct).max() > 1e12 or matches(cells.keys, r"0\d+").any() or _is_serial(distinct):
             return "it looks like an identifier"
         return {"type": "number", "range": _round_range(distinct), "missing": missing}
     if np.mean(dated := ~np.isnan(seconds := cells.dates.seconds[rows])) >= MOSTLY:
@@ -99,13 +181,18 @@ def _draft(sample: Preview, column: str) -> dict[str, Any] | str:
     return _category(sample.values(column), labels, missing)
 
 
-def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]) -> dict[str, Any] | str:
-    spellings: dict[str | float, str] = {}
+def _is_serial(distinct: Array) -> bool:
+    """Whole numbers of five digits or more that lie close together, as record numbers do."""
+    return bool(len(distinct) > 2 and not (distinct % 1).any() and distinct.min() >= max(1e4, 5 * np.ptp(distinct)))
+
+
+def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]) -> Drafted:
+    spellings: dict[str, str] = {}
     for text in counts:
         if plain(text) not in _MISSING:
-            spellings.setdefault(value_key(text), text)
-    rows = sum(count for text, count in counts.items() if value_key(text) in spellings)
-    texts = [spellings[key] for key in sorted(spellings, key=lambda key: (isinstance(key, str), key))]
+            spellings.setdefault(code_key(text), text)
+    rows = sum(count for text, count in counts.items() if code_key(text) in spellings)
+    texts = sorted(spellings.values(), key=lambda text: (isinstance(value_key(text), str), value_key(text), text))
     levels = [labels.get(text) or text for text in texts]
     if len({plain(level) for level in levels}) < len(levels):
         levels = texts
@@ -115,6 +202,11 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
         len(one) > 60 or not one.isprintable() for one in levels
     ):
         return "its texts are too many, too long or too rare to be levels"
+    if (
+        sum(bool(re.search(r"\d{5}|[^\W\d][-_ ]?\d{3,}$|^[0-9a-fA-F-]{16,}$", level)) for level in levels)
+        > len(levels) / 2
+    ):
+        return "its values look like identifiers"
     codes = {text: level for text, level in zip(texts, levels, strict=True) if text != level}
     return {"type": "category", "levels": levels, "codes": codes, "missing": missing}
 

@@ -14,12 +14,12 @@ __all__ = ["patient_hash_of", "read_by_site", "read_extract"]
 
 
 def read_extract(path: Path, study: Study, *, matching: Matching | None = None, progress: Progress = silent) -> Extract:
-    return check_data(path, study, matching, progress=progress).extract()
+    return check_data(path, study, matching, progress=progress, described=False).extract()
 
 
 def read_by_site(
     path: Path, study: Study, site_column: str, *, matching: Matching | None = None, progress: Progress = silent
 ) -> dict[str, Extract]:
     if not site_column.strip():
-        raise Refusal("Name the column that says which site each row belongs to (--site-column).")
-    return check_data(path, study, matching, site_column=site_column, progress=progress).by_site()
+        raise Refusal("Name the column that says which site each row belongs to.")
+    return check_data(path, study, matching, site_column=site_column, progress=progress, described=False).by_site()

@@ -12,6 +12,9 @@ class Growing:
         self._room: Array | None = None
         self._used = 0
 
+    def __len__(self) -> int:
+        return self._used
+
     def add(self, values: Array, share_done: float) -> None:
         needed = self._used + len(values)
         if self._room is None or needed > len(self._room):

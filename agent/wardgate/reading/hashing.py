@@ -1,24 +1,22 @@
-"""Who a row is, whatever file it came in. These hashes decide the split and differencing, so they must never change.
+"""Who a row is, whatever file it came in. These hashes decide the split, and a patient's must never change.
 
 They use only 64-bit integer arithmetic, and no library's own hash. They are not secret: the gate keys them.
 """
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.dates import parse_dates
-from wardgate.reading.texts import Texts, among, bytes_of, matches
-from wardgate.study.spelling import name_key
+from wardgate.reading.texts import Texts, bytes_of
 from wardgate_gate.arrays import Array
 
-# A typed format stores all of these as an empty cell.
-MISSING_WORDS = ["", "?", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"]
 _LONG_TEXT = 256
-_DROPPED_BITS = np.uint64(20)
+_ROWS_IN_CACHE = 1 << 15
+_DROPPED_BITS, _HALF_DROPPED = np.uint64(20), np.uint64(1 << 19)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
@@ -51,25 +49,24 @@ def hash_texts(texts: Texts) -> Array:
     return hashes
 
 
-def _number_bits(numbers: Array) -> Array:
-    """A fraction keeps about ten digits, since formats differ in how many more they store."""
-    bits = numbers.view(np.uint64)
-    rounded = (bits + (np.uint64(1) << _DROPPED_BITS - np.uint64(1))) >> _DROPPED_BITS << _DROPPED_BITS
-    return np.where(numbers == np.trunc(numbers), bits, rounded)
+def hash_values(columns: Sequence[Array], rows: int) -> Array:
+    """Of each row's codes and numbers. A number keeps about ten digits, since formats differ in how many they store."""
+    hashes = np.zeros(rows, np.uint64)
+    for start in range(0, rows, _ROWS_IN_CACHE):
+        part = hashes[start : start + _ROWS_IN_CACHE]
+        for column in columns:
+            values = column[start : start + _ROWS_IN_CACHE]
+            if values.dtype == np.float64:
+                values = (np.fmin(values, np.inf).view(np.uint64) + _HALF_DROPPED) >> _DROPPED_BITS  # every NaN alike
+                part ^= part >> np.uint64(29)
+            part += values
+            part *= _GOLDEN
+    return mix(hashes)
 
 
-def hash_cells(cells: Cells, column: str) -> Array:
-    """What each distinct text adds to its row's hash. A missing value adds nothing, so neither does an empty column."""
-    name = np.uint64(_digest(name_key(column).encode()))
-    hashes = mix(_number_bits(cells.numbers) ^ name)
-    if (is_text := np.isnan(cells.numbers)).any():
-        keys = cells.keys if is_text.all() else cells.keys.filter(is_text)
-        bits = hash_texts(keys)
-        if (maybe := matches(keys, r"(?:\d{1,4}[^\d]|[a-z]{3,9}[-/. ]).{4,40}")).any():
-            seconds = parse_dates(keys.filter(maybe), cells.convention.dates).seconds
-            bits[maybe] = np.where(np.isnan(seconds), bits[maybe], seconds.view(np.uint64) ^ _GOLDEN)
-        hashes[is_text] = np.where(among(keys, MISSING_WORDS) < 0, mix(bits ^ name), np.uint64(0))
-    return hashes
+def hash_cells(cells: Cells, column: int) -> Array:
+    """What each distinct text adds to its row's hash, which tells an exact copy of a row."""
+    return hash_texts(cells.keys) * np.uint64(2 * column + 1)
 
 
 def identifiers(texts: Texts) -> Texts:

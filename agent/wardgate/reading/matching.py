@@ -8,29 +8,36 @@ from pydantic import Field, ValidationError, field_validator
 
 from wardgate.files import read_file, write_file
 from wardgate.study.mistakes import check_strictly
-from wardgate.study.spelling import value_key
+from wardgate.study.spelling import plain
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
 
-Action = Literal["missing", "number", "drop", "first", "keep"]
+Action = Literal["missing", "number", "drop", "first", "swap", "keep"]
 ACTIONS: dict[Action, str] = {
     "missing": "Treat as missing",
     "number": "Use the number in the text",
     "drop": "Leave out these rows",
     "first": "Use the patient's first value",
+    "swap": "Swap their day and month",
     "keep": "Keep as it is",
 }
 # Each kind of problem, and what an analyst may do about it besides correcting the matching or the export.
 CHOICES: dict[str, tuple[Action, ...]] = {
     "missing-column": (),
+    "identifier-variable": (),
     "ambiguous-number": (),
     "ambiguous-date": (),
+    "half-converted-date": ("swap", "keep"),
     "broken-row": ("drop",),
     "total-row": ("drop", "keep"),
     "no-patient": ("drop",),
     "rounded-patient": ("drop",),
     "cased-patient": ("keep",),
+    "repeated-identifier": ("keep",),
     "no-site": ("drop",),
+    "uncalculated": ("missing", "drop"),
+    "disputed-label": ("keep", "missing"),
+    "labelled-number": ("missing", "keep", "drop"),
     "unknown-code": ("missing", "drop"),
     "not-a-number": ("missing", "number", "drop"),
     "not-a-date": ("missing", "drop"),
@@ -42,6 +49,14 @@ CHOICES: dict[str, tuple[Action, ...]] = {
 }
 
 
+class NeedsSetting(Refusal):
+    """A file that cannot be read until one of these fields of its Layout is given."""
+
+    def __init__(self, message: str, *settings: str) -> None:
+        super().__init__(message)
+        self.settings = settings
+
+
 class Layout(Record):
     """What is left unset is worked out from the file."""
 
@@ -51,6 +66,7 @@ class Layout(Record):
     header_row: Annotated[int, Field(ge=1, le=100)] | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["day-first", "month-first"] | None = None
+    quotes: Literal["enclose", "ordinary"] | None = None
 
     @field_validator("encoding")
     @classmethod
@@ -78,7 +94,8 @@ class Resolution(Record):
 class Matching(Record):
     format: Literal[1] = 1
     layout: Layout = Layout()
-    patient: str | None = None
+    patient: str | None = None  # the column that identifies a patient, whatever the study calls it
+    one_row_each: bool = False  # the site affirms that each row is another person
     variables: dict[str, Match] = {}
     resolutions: tuple[Resolution, ...] = ()
 
@@ -93,7 +110,10 @@ class Matching(Record):
         return self.replace(layout=check_strictly(Layout, dict(self.layout) | changes))
 
     def with_patient(self, column: str | None) -> Self:
-        return self.replace(patient=column)
+        return self.replace(patient=column, one_row_each=False)
+
+    def with_one_row_each(self, affirmed: bool = True) -> Self:
+        return self.replace(patient=None if affirmed else self.patient, one_row_each=affirmed)
 
     def with_match(self, variable: str, **changes: Any) -> Self:
         present = {"absent": False} if changes.get("column") else {}
@@ -101,7 +121,7 @@ class Matching(Record):
         return self.replace(variables=self.variables | {variable: match})
 
     def with_value(self, variable: str, text: str, meaning: str | None) -> Self:
-        others = {old: one for old, one in self.match(variable).values.items() if value_key(old) != value_key(text)}
+        others = {old: one for old, one in self.match(variable).values.items() if plain(old) != plain(text)}
         return self.with_match(variable, values=others | {text: meaning})
 
     def resolve(self, kind: str, variable: str, action: str | None) -> Self:
@@ -117,6 +137,7 @@ class Matching(Record):
         """For the ledger, so with nothing from the file's rows."""
         lines = [f"{key.replace('_', ' ')}: {value!r}" for key, value in self.layout if value is not None]
         lines += [f"patient: column {self.patient!r}"] if self.patient else []
+        lines += ["patient: the analyst affirms that each row is another person"] if self.one_row_each else []
         for name, match in self.variables.items():
             parts = {
                 "not recorded": match.absent,

@@ -4,11 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
+from wardgate.reading.converting import is_known, nothing
 from wardgate.reading.dates import as_moments
-from wardgate.reading.hashing import mix, occurrences
+from wardgate.reading.folding import carry
+from wardgate.reading.hashing import hash_patients, hash_values, mix, numbered, occurrences
+from wardgate.reading.identifiers import SAMPLE_ROWS, Rank, groups_people, rank
+from wardgate.reading.matching import Matching
 from wardgate.reading.problems import ProblemLog
+from wardgate.reading.request import Request
 from wardgate.reading.scanning import Scan
 from wardgate.study.schema import Study
+from wardgate.study.spelling import shown
 from wardgate.study.variables import CategorySpec, DateSpec
 from wardgate_gate.arrays import Array
 
@@ -18,29 +24,77 @@ CHANCE = 0.001  # of the rows
 MOST_SCREENED = 200_000  # rows
 
 
-def check_identical_rows(scan: Scan, study: Study, log: ProblemLog) -> Array:
-    """Each row's occurrence among identical ones."""
-    assert scan.content is not None
-    occurrence = occurrences(scan.content)
-    if not occurrence.any():
-        return occurrence
-    # The hash is blind to a few things, such as 007 against 7, that must not pass for a copy.
-    exact = scan.content if scan.patient is None else scan.content ^ scan.patient
-    for values in scan.values.values():
-        exact = mix(exact ^ values.astype(float, copy=False).view(np.uint64))
-    if (copies := (occurrences(exact) > 0) & ~scan.dropped).any():
+def identify_rows(scan: Scan, request: Request, study: Study, log: ProblemLog) -> Array:
+    """Each row's hash, from its patient and the study's values. Rows that are exact copies are reported."""
+    rest, scan.rest = scan.rest, None
+    if scan.patient is not None and not occurrences(scan.patient).any():
+        return mix(scan.patient)
+    columns = [scan.values[name] for name in sorted(scan.values)]
+    content = hash_values(columns if scan.patient is None else [*columns, scan.patient], len(scan.rows))
+    occurrence = occurrences(content)
+    # Without their identifiers, all of the patients' rows would look like one another's.
+    identified = scan.patient is not None or not request.patient_column or request.matching.one_row_each
+    if identified and occurrence.any():
+        exact = content + rest if scan.site is None else mix(content + rest) + scan.site
+        _check_copies(scan, (occurrences(exact) > 0) & ~scan.dropped, study, log)
+    return numbered(content, occurrence)
+
+
+def _check_copies(scan: Scan, copies: Array, study: Study, log: ProblemLog) -> None:
+    if copies.any():
         kind, advice = ("duplicate-row", "Correct the export.")
-        if not study.patient:
+        if scan.patient is None:
             kind, advice = "identical-rows", "With no patient column, each counts as a patient of its own."
         problem = log.add(kind, "", "", "An earlier row is repeated exactly", advice)
         problem.include_rows(scan.rows[copies])
         if study.rows.keep in ("first", "last"):
             problem.tolerated, problem.advice = True, "The study takes only one of a patient's rows."
-        elif study.rows.keep == "all" and _by_chance(scan, copies):
+        elif study.patient and study.rows.keep == "all" and _by_chance(scan, copies):
             problem.tolerated, problem.advice = True, "So few may be chance, and are kept."
         if problem.action == "drop" or problem.blocks:
             scan.dropped |= copies
-    return occurrence
+
+
+def check_other_identifiers(scan: Scan, study: Study, log: ProblemLog) -> None:
+    """Report a column that seems to identify people, and by which several of the supposed patients are one."""
+    identifiers, unused, scan.identifiers, scan.unused = scan.identifiers, scan.unused, {}, {}
+    for column, hashes in identifiers.items():
+        if _report_repeats(scan, column, hashes, log):
+            return
+    if not unused or (scan.patient_column and rank(scan.patient_column) >= Rank.RECORD):
+        return
+    first = slice(SAMPLE_ROWS)
+    if (
+        scan.patient_column
+        and rank(scan.patient_column) > Rank.ENCOUNTER
+        and occurrences(_patient_key(scan)[first]).any()
+    ):
+        return  # it joins rows itself, so it does not number encounters
+    known = {name: is_known(values[first], study.variables[name]) for name, values in scan.values.items()}
+    traits = [np.where(flags, scan.values[name][first], np.nan) for name, flags in known.items()]
+    for column, cells in unused.items():
+        if column in identifiers or not groups_people(column, cells, traits, scan.site):
+            continue
+        if _report_repeats(scan, column, (hash_patients(cells) * ~cells.lacking)[cells.index], log):
+            return
+
+
+def _report_repeats(scan: Scan, column: str, hashes: Array, log: ProblemLog) -> bool:
+    """The hashes are those of the file's first rows, or of all."""
+    rows = np.flatnonzero((hashes != 0) & ~scan.dropped[: len(hashes)])
+    key = hashes[rows] if scan.site is None else mix(hashes[rows]) + scan.site[rows]
+    repeated = occurrences(key) > 0
+    if scan.patient is not None and repeated.any():
+        repeated &= occurrences(mix(key) + scan.patient[rows]) == 0
+    if not repeated.any():
+        return False
+    counted_as = f"has another {shown(scan.patient_column)}" if scan.patient_column else "would count as another person"
+    cause = (
+        f"Column {shown(column)} seems to identify patients, and repeats an earlier row's where the row {counted_as}"
+    )
+    advice = "If it does, name it as the column that identifies a patient. Keep the rows only if it does not."
+    log.add("repeated-identifier", "", column, cause, advice, patient=column).include_rows(scan.rows[rows[repeated]])
+    return True
 
 
 def _by_chance(scan: Scan, copies: Array) -> bool:
@@ -65,9 +119,13 @@ def _patient_key(scan: Scan) -> Array:
 class Patients:
     """The rows that are still in, by patient."""
 
-    def __init__(self, scan: Scan, study: Study, log: ProblemLog) -> None:
+    def __init__(self, scan: Scan, study: Study, matching: Matching, log: ProblemLog) -> None:
         self._scan, self._study, self._log = scan, study, log
         self._key = _patient_key(scan)
+        self._keep = study.rows.keep if study.patient and not matching.one_row_each else "one"
+
+    def count(self) -> int:
+        return _distinct(self._key[~self._scan.dropped]) + (not self._scan.dropped.all())
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
@@ -82,13 +140,19 @@ class Patients:
     def _changes(self, name: str, order: Array, patient: Array) -> tuple[Array, int]:
         """The patients whose known values differ, and how many have two or more to compare."""
         values, spec = self._scan.values[name][order], self._study.variables[name]
-        known = values != spec.missing_code if isinstance(spec, CategorySpec) else ~np.isnan(values)
+        known = is_known(values, spec)
         values, patient = values[known], patient[known]
         same_patient = patient[1:] == patient[:-1]
         followed = np.count_nonzero(same_patient & ~np.append(False, same_patient[:-1])[: len(same_patient)])
         return np.unique(patient[1:][same_patient & (values[1:] != values[:-1])]), int(followed)
 
     def check_trait(self, name: str) -> None:
+        """A fixed variable's value is carried to the patient's rows that lack it."""
+        self._check_changes(name)
+        if (spec := self._study.variables[name]).fixed:
+            carry(self._scan.values[name], spec, *self._sorted)
+
+    def _check_changes(self, name: str) -> None:
         scan, spec = self._scan, self._study.variables[name]
         if not spec.fixed and not (self._seems_fixed(name, *self._screened) and self._seems_fixed(name, *self._sorted)):
             return
@@ -101,13 +165,12 @@ class Patients:
         cause = f"{name} changes within {len(changed):,} patient{'s' * (len(changed) > 1)}"
         problem = self._log.add(kind, name, "", cause, advice)
         problem.include_rows(scan.rows[np.sort(rows)], self._as_written(name, np.sort(rows)))
-        nothing = spec.missing_code if isinstance(spec, CategorySpec) else np.nan
         if problem.action == "missing":
-            values[rows] = nothing
+            values[rows] = nothing(spec)
         elif problem.action == "drop":
             scan.dropped[rows] = True
         elif problem.action == "first":
-            lacking = np.isnan(values[rows]) | (values[rows] == nothing)
+            lacking = ~is_known(values[rows], spec)
             when = scan.values.get(self._study.rows.order_by or "", scan.rows)[rows]
             in_order = rows[np.lexsort((rows, when, lacking, patient))]
             values[rows] = values[in_order[np.searchsorted(patient, patient)]]
@@ -142,15 +205,15 @@ class Patients:
             self._log.add("cased-patient", "", "", cause, advice).include_rows(scan.rows[respelled])
 
     def check_rows(self) -> None:
-        scan, (keep, order_by) = self._scan, (self._study.rows.keep, self._study.rows.order_by)
+        scan, (keep, order_by) = self._scan, (self._keep, self._study.rows.order_by)
         if keep == "all":
             return
         rows = np.flatnonzero(~scan.dropped)
         if keep == "one":
             kind, key = "duplicate-patient", self._key[rows]
             cause, advice = (
-                "The study takes one row a patient, but an earlier row's patient recurs",
-                "Correct the export.",
+                "Each patient should have one row, but an earlier row's patient recurs",
+                "Export the one row that the study means, or ask the coordinator to amend the study.",
             )
         else:
             when = scan.values[order_by or ""][rows].astype(float).view(np.uint64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from wardgate.reading.cells import Cells
 from wardgate.reading.matching import Layout, Matching
-from wardgate.reading.scanning import Request
+from wardgate.reading.request import Request
 from wardgate.reading.table import Table
 from wardgate.study.schema import Study
 

@@ -1,5 +1,6 @@
 """What the data check finds. Problems quote the file, so they stay at the site."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +11,11 @@ from wardgate.reading.matching import ACTIONS, CHOICES, Action, Matching
 from wardgate.study.spelling import shown
 from wardgate_gate.arrays import Array
 
-__all__ = ["ACTIONS", "Example", "Problem", "ProblemLog"]
+__all__ = ["ACTIONS", "CORRECT", "Example", "Problem", "ProblemLog"]
 
 MOST_EXAMPLES = 50
 EXAMPLE_ROWS = 3
+CORRECT = "Correct the export."
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,13 @@ class Example:
     value: str
     count: int
     rows: tuple[int, ...]  # the first few
+    label: str = ""  # the file's own word for the value
 
     def __str__(self) -> str:
         more = f" and {self.count - len(self.rows):,} more" if self.count > len(self.rows) else ""
         where = f"row{'s' * (self.count > 1)} {', '.join(map(str, self.rows))}{more}"
-        return f"{shown(self.value)} in {where}" if self.value else where
+        label = f", labelled {shown(self.label)}," if self.label else ""
+        return f"{shown(self.value)}{label} in {where}" if self.value else where
 
 
 @dataclass
@@ -38,6 +42,7 @@ class Problem:
     cause: str
     advice: str  # what to do besides the actions
     action: Action | None = None
+    settings: dict[str, str | None] = field(default_factory=dict)  # of the matching, each with any value to suggest
     tolerated: bool = False  # it has actions, but needs none
     rows: int = 0
     examples: list[Example] = field(default_factory=list)  # the commonest first
@@ -61,14 +66,13 @@ class Problem:
     def remedy(self) -> str:
         if self.action:
             return f"Chosen: {ACTIONS[self.action].lower()}."
-        target = f"{self.variable}:{self.kind}" if self.variable else self.kind
-        choices = [f"{ACTIONS[action].lower()} (--resolve {option(f'{target}={action}')})" for action in self.actions]
-        return " ".join(filter(None, (self.advice, f"Or: {'; '.join(choices)}." * bool(choices))))
+        choices = "; ".join(ACTIONS[action].lower() for action in self.actions)
+        return f"{self.advice} Or: {choices}." if choices else self.advice
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".strip()
 
-    def include(self, cells: Cells, flagged: Array, rows: Array) -> None:
+    def include(self, cells: Cells, flagged: Array, rows: Array, label: Callable[[str], str] = lambda _: "") -> None:
         """Count the flagged rows, by their text."""
         cells, rows = cells.take(flagged), rows[flagged]
         index = cells.index
@@ -78,7 +82,7 @@ class Problem:
         for at in np.argsort(-counts, kind="stable")[: min(MOST_EXAMPLES, np.count_nonzero(counts))]:
             value, first = cells.texts[at].as_py(), rows[index == at][:EXAMPLE_ROWS].tolist()
             old = known.get(value, Example(value, 0, ()))
-            known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS])
+            known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS], label(value))
         self.examples = sorted(known.values(), key=lambda one: (-one.count, one.rows))[:MOST_EXAMPLES]
 
     def include_rows(self, rows: Array, values: Array | list[str] | None = None) -> None:
@@ -86,24 +90,19 @@ class Problem:
         self.include(cells, np.ones(len(rows), bool), rows)
 
 
-def option(text: str) -> str:
-    """As it is typed after an option, on any system."""
-    return text if all(character.isalnum() or character in "_-:=.," for character in text) else f'"{text}"'
-
-
 class ProblemLog:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
         self._found: dict[tuple[str, str, str], Problem] = {}
 
-    def add(self, kind: str, variable: str, column: str, cause: str, advice: str = "Correct the export.") -> Problem:
-        """The problem of this kind, new or as found in earlier rows."""
+    def add(
+        self, kind: str, variable: str, column: str, cause: str, advice: str = CORRECT, /, **settings: str | None
+    ) -> Problem:
+        """The problem of this kind, new or as found in earlier rows. The settings are those that the advice means."""
         action = self._matching.action(kind, variable)
-        problem = Problem(kind, variable, column, cause, advice, action if action in CHOICES.get(kind, ()) else None)
+        chosen = action if action in CHOICES.get(kind, ()) else None
+        problem = Problem(kind, variable, column, cause, advice, chosen, settings)
         return self._found.setdefault((kind, variable, column), problem)
-
-    def count(self, kind: str, variable: str) -> int:
-        return sum(one.rows for one in self._found.values() if (one.kind, one.variable) == (kind, variable))
 
     @property
     def problems(self) -> list[Problem]:

@@ -1,32 +1,26 @@
 """Guesses at a matching, for the analyst to confirm or correct. Reading never guesses by itself."""
 
 import re
-from collections.abc import Callable
 from difflib import SequenceMatcher
 
 import numpy as np
 import pyarrow as pa
 
 from wardgate.reading.cells import Cells
+from wardgate.reading.codes import likely_level, says_missing
 from wardgate.reading.converting import Converter
-from wardgate.reading.hashing import MISSING_WORDS
+from wardgate.reading.identifiers import Rank, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.preview import Preview
 from wardgate.reading.problems import ProblemLog
-from wardgate.reading.scanning import Request
+from wardgate.reading.request import Request
 from wardgate.reading.units import named_conversion
 from wardgate.study.schema import Study
 from wardgate.study.spelling import name_key, plain, words
 from wardgate.study.variables import CategorySpec, NumberSpec
 
 ALIKE = 0.75
-_SAME_NAMES = ({"sex", "gender"}, {"patient", "patientid", "pid", "id", "mrn", "subject", "subjectid", "usubjid"})
-_SAME_LEVELS = (
-    {"yes", "y", "true", "present", "positive", "pos"},
-    {"no", "n", "false", "absent", "negative", "neg"},
-    {"female", "f", "woman"},
-    {"male", "m", "man"},
-)
+_SAME_NAMES = ({"sex", "gender"},)
 
 
 def column_for(preview: Preview, study: Study, matching: Matching, variable: str) -> str | None:
@@ -43,19 +37,26 @@ def meaning_of(preview: Preview, study: Study, matching: Matching, variable: str
         return {}
     spec, texts = study.variables[variable], list(preview.values(column))
     cells = Cells(pa.array(texts, pa.string()), np.arange(len(texts)), preview.cells(column).convention)
-    converter = Converter(
-        variable, spec, matching.match(variable), column, preview.labels(column), ProblemLog(matching)
+    request, match = Request(study.variables, matching), matching.match(variable)
+    table = request.meanings(preview.table, variable, column)
+    values, known = table.of(cells)
+    is_category = isinstance(spec, CategorySpec)
+    doubted = table.doubted(cells) & (
+        matching.action("disputed-label" if is_category else "labelled-number", variable) is None
     )
-    values, known = converter.meanings(cells)
+    read = cells.dates.seconds if spec.type == "date" else cells.numbers
+    if isinstance(spec, NumberSpec):
+        converter = Converter(variable, spec, match, column, table, ProblemLog(matching))
+        read = np.fmin(read, converter.percentages(cells.keys, cells.convention.decimal))
     meanings: dict[str, str | None] = {}
     for at, text in enumerate(texts):
-        if known[at] and np.isnan(values[at]):
+        if doubted[at]:
+            meanings[text] = None
+        elif known[at] and np.isnan(values[at]):
             meanings[text] = ""
         elif known[at]:
             meanings[text] = spec.levels[int(values[at])] if isinstance(spec, CategorySpec) else f"{values[at]:g}"
-        elif isinstance(spec, CategorySpec) or np.isnan(
-            (cells.numbers if spec.type == "number" else cells.dates.seconds)[at]
-        ):
+        elif is_category or np.isnan(read[at]):
             meanings[text] = None
     return meanings
 
@@ -68,11 +69,18 @@ def suggest_matching(preview: Preview, study: Study, earlier: Matching | None = 
             if meaning is not None:
                 continue
             label = preview.labels(column_for(preview, study, matching, name) or "").get(text, text)
-            if isinstance(spec, CategorySpec) and (level := _likely_level(plain(label), spec.levels)):
+            if isinstance(spec, CategorySpec):
+                level, lacking = likely_level(plain(label), spec.levels) or _padded(text, spec), says_missing(label)
+            else:
+                level, lacking = None, says_missing(label) or plain(label) == "none"
+            if level or lacking:
                 matching = matching.with_value(name, text, level)
-            elif plain(label) in MISSING_WORDS and (plain(label) != "none" or spec.type != "category"):
-                matching = matching.with_value(name, text, None)
     return matching
+
+
+def _padded(text: str, spec: CategorySpec) -> str | None:
+    """01 for the code 1. Longer codes, such as a diagnosis, differ by their zeros."""
+    return spec.spellings().get(text[1]) if re.fullmatch(r"0\d", text) else None
 
 
 def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matching:
@@ -81,9 +89,11 @@ def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matc
     wanted = {
         name: (name, (spec := study.variables[name]).column, spec.description) for name in read if not found[name]
     }
-    patient = preview.table.find(matching.patient or study.patient) if study.patient else []
-    if study.patient and not patient:
-        wanted[""] = (study.patient, "patient", "")
+    patient = Request(study.variables, matching, study.patient).find_patient(preview.table)
+    if (study.patient or matching.patient) and not patient and not matching.one_row_each:
+        likeliest = max((one for one in preview.columns if one not in found.values()), key=rank, default="")
+        if rank(likeliest) >= Rank.ANY:
+            matching, patient = matching.with_patient(likeliest), [preview.columns.index(likeliest)]
     free = set(preview.columns) - {"", *found.values(), *(preview.columns[at] for at in patient)}
     described = preview.table.source.descriptions
     pairs = [
@@ -99,7 +109,7 @@ def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matc
         if likeness >= ALIKE and name in wanted and column in free:
             del wanted[name]
             free.remove(column)
-            matching = _with_column(matching, study, name, column) if name else matching.with_patient(column)
+            matching = _with_column(matching, study, name, column)
     return matching
 
 
@@ -111,10 +121,15 @@ def _with_column(matching: Matching, study: Study, name: str, column: str) -> Ma
     return matching.with_match(name, column=column, factor=factor, offset=offset)
 
 
+def _numbers_in(name: str) -> list[str]:
+    """With their signs. REDCap writes the box coded −1 with a fourth underscore."""
+    return re.findall(r"(?:(?<![a-z\d])-)?\d+", plain(name).replace("____", " -"))
+
+
 def _likeness(name: str, column: str) -> float:
     own, its = (set(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))) for text in (name, column))
     keys = name_key(name), name_key(column[:200])
-    if not own or not its or re.findall(r"\d+", keys[0]) not in ([], re.findall(r"\d+", keys[1])):
+    if not own or not its or _numbers_in(name) not in ([], _numbers_in(column)):
         return 0  # RDEF1 is not RDEF2
     if any(set(keys) <= same for same in _SAME_NAMES):
         return 0.95
@@ -127,25 +142,3 @@ def _likeness(name: str, column: str) -> float:
         return 0  # weight is not height
     matcher = SequenceMatcher(None, *keys)
     return matcher.ratio() if matcher.quick_ratio() >= ALIKE else 0
-
-
-def _likely_level(text: str, levels: tuple[str, ...]) -> str | None:
-    """Only where one level stands out. A bare number is never guessed at, but for 0 and 1 as no and yes."""
-    if len(levels) == 2 and {plain(level) for level in levels} in ({"no", "yes"}, {"n", "y"}):
-        text = {"0": "no", "1": "yes"}.get(text, text)
-    if not any(character.isalpha() for character in text):
-        return None
-    tests: tuple[Callable[[str], bool], ...] = (
-        lambda level: name_key(level) == name_key(text) and text[-1] not in "+-",
-        lambda level: any({level, text.rstrip(".")} <= same for same in _SAME_LEVELS),
-        lambda level: level.startswith(text) and text not in MISSING_WORDS and level[len(text) :][:1].isalpha(),
-        lambda level: len(text) > 4 and level[0] == text[0] and level[-1] == text[-1] and _is_typo(level, text),
-    )
-    for test in tests:
-        if found := [level for level in levels if test(plain(level))]:
-            return found[0] if len(found) == 1 else None
-    return None
-
-
-def _is_typo(level: str, text: str) -> bool:
-    return re.findall(r"\d+", level) == re.findall(r"\d+", text) and SequenceMatcher(None, level, text).ratio() >= 0.85

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from wardgate.reading.formats.delimited import Delimited
 from wardgate.reading.formats.source import MOST_BYTES, Batch, Source, locked
 from wardgate.reading.formats.typed import Parquet, Statistical
 from wardgate.reading.formats.workbook import Workbook
-from wardgate.reading.matching import Layout
+from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.study.spelling import name_key, plain
 from wardgate_gate.errors import Refusal
 
@@ -65,31 +66,34 @@ class Table:
             self.source = _open(path, layout, {name_key(name) for name in wanted} - {""})
         self.name, self.columns = path.name, self.source.columns
         self._plain_columns = [plain(column) for column in self.columns]
+        self._loose_columns = [_loose(column) for column in self.columns]
         self.blank_rows: list[int] = []
+        self.stray_rows: list[int] = []  # totals and notes that were left out
         self._batches = self._read()
 
     def find(self, name: str) -> list[int]:
         """The columns of this name whatever the case, or else whatever the punctuation, but for signs that matter."""
         wanted = plain(name)
         exact = [at for at, column in enumerate(self._plain_columns) if column == wanted]
-        return exact or [at for at, column in enumerate(self.columns) if _loose(column) == _loose(name) != ""]
+        return exact or [at for at, column in enumerate(self._loose_columns) if column == _loose(name) != ""]
 
     @cached_property
     def sample(self) -> Batch:
         """The first batch, which for most files is all of it."""
         if not (first := next(self._batches, None)):
             cause = f"no row with the header's {len(self.columns)} cells" if self.source.broken else "no rows of data"
-            raise Refusal(f"{self.name} has {cause}. Export it again, or give the header's row (--header-row).")
+            raise NeedsSetting(f"{self.name} has {cause}. Export it again, or give the header's row.", "header_row")
         return first
 
     def batches(self) -> Generator[Batch, None, None]:
-        """The next batch is parsed while the caller works on this one."""
+        """A later batch is parsed while the caller works on this one."""
         batch: Batch | None = self.sample
         with closing(self._batches), ThreadPoolExecutor(1) as thread:
+            following = next(self._batches, None)
             while batch:
-                following = thread.submit(lambda: next(self._batches, None))
-                yield batch
-                batch = following.result()
+                later = thread.submit(lambda: next(self._batches, None))
+                yield replace(batch, last=following is None)
+                batch, following = following, later.result()
 
     def close(self) -> None:
         """Windows lets nobody replace a file that is still open."""
@@ -101,7 +105,8 @@ class Table:
             for whole in self.source.batches():
                 self.source.check_size(count := count + len(whole.rows), len(self.columns))
                 if len((batch := self._without_blanks(whole)).rows):
-                    settled = settled or conventions(batch.columns, self.source.layout, self.source.usual_mark)
+                    used = [self.source.is_used(at) for at in range(len(self.columns))]
+                    settled = settled or conventions(batch.columns, used, self.source.layout, self.source.usual_mark)
                     for cells, convention in zip(batch.columns, settled, strict=True):
                         cells.convention = convention
                     yield batch
@@ -119,7 +124,9 @@ class Table:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_.()\[\]]|-(?=\w)", "", plain(name).removeprefix("'"))
+    """Before a digit punctuation can matter: q1_1 is not q11, day-1 not day1, and race____1 not race___1."""
+    pattern = r"(__+(?=\d)|(?<=\d)[\s_.]+(?=\d))|[\s_.()\[\]]|-(?=[^\W\d])"
+    return re.sub(pattern, lambda found: re.sub(r"[\s.]+", "_", found[1] or ""), plain(name).removeprefix("'"))
 
 
 def is_row_counter(column: str) -> bool:

@@ -37,7 +37,13 @@ def tidy_all(texts: Texts) -> Texts:
     """As `tidy`, which only the texts beyond ASCII need in full."""
     data, _ = bytes_of(texts)
     if len(data) and data.min() <= ord('"'):
-        texts = pc.ascii_trim(pc.replace_substring(texts, "\r", "") if ord("\r") in data else texts, PADDING)
+        trimmed = pc.ascii_trim(pc.replace_substring(texts, "\r", "") if ord("\r") in data else texts, PADDING)
+        if ord('"') in data:
+            is_ditto = pc.and_(pc.equal(trimmed, ""), pc.equal(pc.count_substring(texts, '"'), 1))
+            trimmed = pc.if_else(
+                pc.or_(is_ditto, pc.invert(pc.string_is_ascii(texts))), pc.if_else(is_ditto, '"', texts), trimmed
+            )
+        texts = trimmed
     return _beyond_ascii(texts, tidy)
 
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from wardgate.reading.converting import Converter, describe_range
-from wardgate.reading.problems import ProblemLog, option
+from wardgate.reading.converting import Converter, describe_range, is_percentage
+from wardgate.reading.problems import ProblemLog
 from wardgate.study.spelling import plain, shown
 from wardgate.study.variables import NumberSpec
 from wardgate_gate.arrays import Array
@@ -72,9 +72,13 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
     if not isinstance(spec, NumberSpec):
         return
     given = np.concatenate(converter.sample)
-    if len(given := given[~np.isnan(given)]) < FEWEST_NUMBERS:
-        return
+    given = given[~np.isnan(given)]
     numbers = given * match.factor + match.offset
+    if is_percentage(spec) and spec.range[1] >= 10 and 0 < np.abs(numbers).max(initial=0) <= 1 and not converter.signed:
+        cause = f"Column {shown(column)} may hold fractions: no value is above 1, and {name} is in %."
+        log.add("wrong-unit", name, column, cause, "If 0.55 means 55%, multiply by 100.", factor="100")
+    if len(given) < FEWEST_NUMBERS:
+        return
     outside = numbers[(numbers < spec.range[0]) | (numbers > spec.range[1])]
     named = named_conversion(column, name, spec) if match.factor == 1 else None
     # One repeated value outside the range is a code for "missing", and no unit.
@@ -87,14 +91,19 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
     else:
         return
     cause = f"Column {shown(column)} may be in another unit: its median is {np.median(numbers):.4g}, but {why}."
-    log.add(kind, name, column, cause, _advice(name, spec, given, named))
+    advice, settings = _advice(name, spec, given, named)
+    log.add(kind, name, column, cause, advice, **settings)
 
 
-def _advice(name: str, spec: NumberSpec, given: Array, named: tuple[str, float, float] | None) -> str:
+def _advice(
+    name: str, spec: NumberSpec, given: Array, named: tuple[str, float, float] | None
+) -> tuple[str, dict[str, str | None]]:
     fitting = [one for one in conversions(name, spec) if _share_within(given * one[1] + one[2], spec) >= 0.9]
     nearest = min(fitting, key=lambda one: abs(np.median(given) * one[1] + one[2] - spec.origin), default=None)
     if not (found := named or nearest):
-        return f"Convert it (--factor {option(f'{name}=NUMBER')})."
+        return "Convert it to the study's unit.", {"factor": None}
     unit, factor, offset = found
-    shift = f" --offset {option(f'{name}={offset:.8g}')}" if offset else ""
-    return f"If it is in {unit}, convert it (--factor {option(f'{name}={factor:.8g}')}{shift})."
+    if offset:
+        advice = f"If it is in {unit}, multiply by {factor:.8g} and add {offset:.8g}."
+        return advice, {"factor": f"{factor:.8g}", "offset": f"{offset:.8g}"}
+    return f"If it is in {unit}, multiply by {factor:.8g}.", {"factor": f"{factor:.8g}"}

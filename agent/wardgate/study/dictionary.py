@@ -22,10 +22,14 @@ def dictionary_rows(study: Study) -> list[tuple[str, ...]]:
     )
     for name, spec in study.variables.items():
         column = "" if spec.inputs else spec.column or name
-        missing = "" if spec.inputs else "; ".join(("blank", *map(_written, spec.missing)))
+        missing = "" if spec.inputs else "; ".join((*_blank(spec), *map(_written, spec.missing)))
         unit = spec.unit if isinstance(spec, NumberSpec) else ""
         rows.append((column, name, spec.type, unit, _allowed(spec), missing, spec.description, _notes(name, study)))
     return rows
+
+
+def _blank(spec: Spec) -> tuple[str, ...]:
+    return () if isinstance(spec, CategorySpec) and "" in spec.codes else ("blank",)
 
 
 def _written(value: str | float) -> str:
@@ -37,7 +41,9 @@ def _allowed(spec: Spec) -> str:
         return f"{spec.range[0]} to {spec.range[1]}, written year-month-day"
     if isinstance(spec, NumberSpec):
         return f"from {_written(spec.range[0])} to {_written(spec.range[1])}"
-    codes = {level: " or ".join(code for code, its in spec.codes.items() if its == level) for level in spec.levels}
+    codes = {
+        level: " or ".join(code or "blank" for code, its in spec.codes.items() if its == level) for level in spec.levels
+    }
     return "; ".join(f"{level} (code {code})" if code else level for level, code in codes.items())
 
 

@@ -13,8 +13,9 @@ _TYPOGRAPHY = str.maketrans(
 
 
 def tidy(text: str) -> str:
-    """Without padding or typography."""
-    return unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)).strip(PADDING)
+    """Without padding or typography. A ditto mark is no padding."""
+    normal = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+    return normal.strip(PADDING) or ('"' if normal.count('"') == 1 else "")
 
 
 def plain(text: str) -> str:

@@ -98,7 +98,7 @@ class CategorySpec(_Read, Category):
                 raise ValueError(f"codes maps {code} to {level!r}, which is no level. {suggestion(level, self.levels)}")
         if twice := first_repeat(self.codes):
             raise ValueError(f"codes has {twice!r} twice")
-        missing = {"", *map(value_key, self.missing)}
+        missing = set(map(value_key, self.missing))
         if both := [spelling for spelling in self.spellings() if value_key(spelling) in missing]:
             raise ValueError(f"{both[0]!r} stands both for a level and for a missing value. Remove one")
         return self

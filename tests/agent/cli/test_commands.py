@@ -205,3 +205,21 @@ def test_a_rehearsal_keeps_a_sites_name_and_fits_the_remedy_to_the_cause(group, 
     assert "Check how the outcome is coded" in said and "review says what stopped it" in said
     assert "fewer predictors" not in said and "smaller sites" not in said
     assert (group.folder / "out/released/St. Mary's/1.json").exists()
+
+
+def test_a_site_says_who_its_rows_are_each_time_it_attaches(group, north):
+    write_csv(group.folder / "extract.csv", [{key: row[key] for key in row if key != "id"} for row in patients(NORTH)])
+    assert "--one-row-each" in north("attach extract.csv", status=1).err
+    assert "300 patients" in north("attach extract.csv --one-row-each").out
+    assert "affirms" in north("ledger show").out
+    assert "--one-row-each" in north("attach extract.csv", status=1).err
+
+
+def test_a_study_without_a_patient_column_needs_the_sites_word(group, monkeypatch):
+    monkeypatch.chdir(group.folder)
+    group.invite(ONE_EXCHANGE.replace('patient = "id"', ""), [NORTH])
+    group.deliver(NORTH)
+    group.site(NORTH).accept()
+    write_csv(group.folder / "extract.csv", patients(NORTH))
+    assert "Nothing was attached" in type_in(NORTH, "wardgate attach extract.csv", status=1).err
+    assert "300 patients" in type_in(NORTH, "wardgate attach extract.csv --patient-column id").out

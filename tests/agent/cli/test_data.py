@@ -69,6 +69,20 @@ def test_a_mistaken_option(wardgate, tmp_path, options, message):
     assert status == 1 and message in said
 
 
+def test_a_refusal_names_the_option_that_mends_it(wardgate, tmp_path):
+    (tmp_path / "a.csv").write_text("1,70,1\n2,80,1\n")
+    assert "give the header's row (--header-row N)" in wardgate("check-data study.toml a.csv")[1]
+    (tmp_path / "a.csv").write_text("site,patients,event_rate\nA,100,0.1\nB,300,0.2\nTotal,400,\n")
+    assert "(--resolve total-row=drop)" in wardgate("forecast study.toml a.csv")[1]
+
+
+def test_the_check_shows_what_was_read(wardgate, tmp_path):
+    (tmp_path / "a.csv").write_text("id,weight,@age\n1,70,1\n1,80,\n2,120,\n")
+    status, said = wardgate("check-data study.toml a.csv --code band:=>=65")
+    assert status == 0 and "2 patients in 3 rows" in said and "70 to 120, median 80" in said
+    assert re.search(r"<65 +1 +'1' \(1\)\n +>=65 +2 +blank \(2\)", said)
+
+
 def test_the_dictionary_and_the_template(wardgate, tmp_path):
     assert wardgate("dictionary study.toml --out d.csv")[0] == wardgate("template study.toml --out t.csv")[0] == 0
     rows = list(csv.DictReader((tmp_path / "d.csv").read_text("utf-8-sig").splitlines()))

@@ -82,6 +82,8 @@ def accept_and_attach(person, invitation, extract):
     person.see("attach-columns")
     person.click("Check the data")
     person.see("attach-check")
+    for affirmation in [one.accessibleName() for one in person.controls() if "I affirm" in one.accessibleName()]:
+        person.click(affirmation)
     person.click("Prepare the cohort")
     person.see("attach-cohort")
     for consent in [one.accessibleName() for one in person.controls() if "I agree" in one.accessibleName()]:

@@ -4,7 +4,6 @@ import pytest
 
 from tests.agent.gui import journeys
 from tests.agent.gui.driver import pause
-from wardgate.gui.wording import without_options
 from wardgate.methods.approved import Methods
 from wardgate.rounds.site import SiteStudy
 from wardgate.transport.text import to_text
@@ -75,6 +74,7 @@ def test_a_messy_extract_is_corrected_and_the_corrections_outlast_the_window(sig
         person.named("What to do"),
         "Leave out these rows",
     )
+    person.click(person.named("I affirm"))
     person.click("Prepare the cohort")
     person.click("Freeze the cohort")
     values = network.north.site(network.id).data.cohort().parts["train"].values
@@ -97,6 +97,7 @@ def test_a_code_far_beyond_the_preview_can_be_matched_after_the_check(signed_in,
     person.click("Previous step")
     person.choose("Meaning of Mann", "male")
     person.click("Check the data")
+    person.click(person.named("I affirm"))
     assert person.can("Prepare the cohort")
 
 
@@ -203,11 +204,3 @@ def test_a_fault_is_a_plain_message_that_quotes_no_value(ready, monkeypatch):
     details = ready.find("The details").toPlainText()
     assert details.endswith("ValueError") and "1174" not in details + ready.message
     assert ready.can("Run the task")
-
-
-def test_messages_lose_the_command_lines_options_and_keep_their_numbers():
-    assert without_options('Name it (--column "a (b)=C"), or not (--absent a).') == "Name it, or not."
-    assert (
-        without_options("Convert (--factor t=0.5556 --offset t=-17.78).")
-        == "Convert (multiply by 0.5556 and add -17.78)."
-    )

@@ -43,7 +43,7 @@ def test_each_choice_takes_effect_and_is_recorded(tmp_path):
     assert (check.rows, check.left_out, extract.position.tolist()) == (7, 2, [0, 2, 3, 4, 5])
     assert_array_equal(extract.values["weight"], [70, 71, 35, np.nan, np.nan])
     assert_array_equal(extract.values["sex"], [0, 0, 1, 1, 1])
-    assert len(check.problems) == 5
+    assert sum(problem.action is not None for problem in check.problems) == 5
     assert "out-of-range: treat as missing" in matching.summary() and "PENDING" not in str(matching.summary())
 
 
@@ -62,8 +62,9 @@ def test_an_undeclared_trait_that_seldom_changes_is_pointed_out(tmp_path):
 
 def test_identical_rows(tmp_path):
     text = "id,weight,sex\n1,70,male\n1,70,male\n001,70,male\n"
-    alone = checked(tmp_path, text, VARIABLES)
-    assert [one.kind for one in alone.problems] == ["identical-rows"] and len(alone.extract().position) == 3
+    alone = checked(tmp_path, text.replace("id,", "bed,"), VARIABLES)
+    assert [one.kind for one in alone.problems] == ["identical-rows", "one-level"]
+    assert len(alone.extract().position) == 3
     assert checked(tmp_path, text, VARIABLES, top=PATIENT).open[0].examples[0].rows == (3,)
     many = "id,weight,sex\n" + "".join(f"{n // 10},{60 + n % 10},male\n" for n in range(3000))
     assert not checked(tmp_path, many + "0,60,male\n", VARIABLES, top=PATIENT).open
@@ -97,9 +98,9 @@ def test_a_wrong_unit_is_not_hidden_by_treating_outliers_as_missing(tmp_path):
     text = "weight,sex\n" + "".join(f"{pounds},male\n" for pounds in range(140, 260, 10))
     matching = Matching().resolve("out-of-range", "weight", "missing")
     (problem,) = checked(tmp_path, text, VARIABLES, matching).open
-    assert problem.kind == "wrong-unit" and "in lb, convert it (--factor weight=0.45359237)" in problem.remedy
+    assert problem.kind == "wrong-unit" and "in lb" in problem.advice and problem.settings == {"factor": "0.45359237"}
     check = checked(tmp_path, text, VARIABLES, matching.with_match("weight", factor=0.45359237))
-    assert not check.problems and check.extract().values["weight"][0] == pytest.approx(63.5029318)
+    assert not check.open and check.extract().values["weight"][0] == pytest.approx(63.5029318)
 
 
 def test_a_conversion_does_not_carry_a_value_over_its_limit(tmp_path):

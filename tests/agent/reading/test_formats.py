@@ -16,7 +16,7 @@ from wardgate.progress import Cancelled
 from wardgate.reading import table as tables
 from wardgate.reading.extract import read_by_site, read_extract
 from wardgate.reading.formats import delimited, source, typed
-from wardgate.reading.formats.workbook import SeveralSheets
+from wardgate.reading.formats.source import SeveralSheets
 from wardgate.reading.matching import Matching
 from wardgate.study.file import load_study
 from wardgate_gate.errors import Refusal
@@ -92,7 +92,7 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(tmp_path, monkeypatch):
 def test_valid_utf8_is_never_taken_for_a_code_page(tmp_path):
     text = "age,sex\n" + "".join(f"{age},憨蔡咀汲憨蔡\n" for age in range(30))
     check = checked(tmp_path, text, 'sex = { type = "category", levels = ["a", "憨蔡咀汲憨蔡"] }')
-    assert check.extract().values["sex"].all() and not check.problems
+    assert check.extract().values["sex"].all() and [one.kind for one in check.problems] == ["one-level"]
 
 
 def test_another_code_page_is_pointed_out_and_can_be_named(tmp_path):
@@ -114,12 +114,13 @@ def test_another_code_page_is_pointed_out_and_can_be_named(tmp_path):
         (b"age,sex", "no rows of data"),
         (np.random.default_rng(0).bytes(5000), "not a table"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06", "not a table"),
-        ("age,sex\n1,0\n".encode("utf-16-le"), "--encoding"),
+        ("age,sex\n1,0\n".encode("utf-16-le"), "give the encoding"),
         (gzip.compress(b"age,sex\n1,0\n"), "Unpack it"),
         (b"<html><table></table></html>", "web page"),
         (b"age,sex\n50,0\n6", "cut short"),
-        (b'age,sex\n50,"0\n60,1\n70,1\n', "never closed"),
-        (b'age,sex\n1,1\n"50,0\n60,1\n70,1\n', "never closed"),
+        (b'age,sex\n"1,5",1\n50,"0\n60,1\n70,1\n', "never closed"),
+        (b'age,sex\n"1,5",1\n"50,0\n60,1\n70,1\n', "never closed"),
+        (b"50,0\n60,1\n70,1\n", "no row that names its columns"),
         (b"age,sex,AGE\n1,0,2\n", "2 columns named"),
         (b"\x1c\0\0\0\0\0\0\0ENCRYPTEDSAV\x15\0\0\0", "password"),
         (b"PARE\x01\x02\0\0", "password"),

@@ -39,7 +39,7 @@ def test_what_only_looks_like_a_number_is_text(tmp_path, text):
 
 
 def test_the_decimal_mark_is_never_guessed(tmp_path):
-    with pytest.raises(Refusal, match=r"decimals or thousands.*'1.234' in row 2.*--decimal"):
+    with pytest.raises(Refusal, match=r"decimals or thousands.*'1.234' in row 2.*decimal mark"):
         column(tmp_path, ["1.234", "5"])
     with pytest.raises(Refusal, match="decimals or thousands"):
         checked(tmp_path, 'n,x\n1,"1,234"\n', X).extract()
@@ -64,7 +64,7 @@ def test_dates_agree_with_the_standard_library(moments):
 
 
 def test_day_and_month_are_never_guessed(tmp_path):
-    with pytest.raises(Refusal, match=r"either way round.*'01/02/2021' in row 2.*--dates"):
+    with pytest.raises(Refusal, match=r"either way round.*'01/02/2021' in row 2.*their order"):
         column(tmp_path, ["01/02/2021", "03/03/2021"], DATE)
     with pytest.raises(Refusal, match="either way round"):
         column(tmp_path, ["13/02/2021", "02/13/2021", "01/02/2021"], DATE)
@@ -97,7 +97,7 @@ def test_levels_do_not_pass_for_codes_that_reuse_their_names(tmp_path):
 
 
 def test_identifiers_stay_as_written(tmp_path):
-    names = ["007", "7", "7.0", " ab ", "AB", "12345678901234567890", "12345678901234567891"]
+    names = ["007", "7", "7.0", " a1 ", "A1", "12345678901234567890", "12345678901234567891"]
     text = "id,x\n" + "".join(f"{name},{at}\n" for at, name in enumerate(names))
     with pytest.raises(Refusal, match="only in letter case, in 1 row: row 6"):
         checked(tmp_path, text, X, top='patient = "id"').extract()
@@ -110,20 +110,16 @@ def test_identifiers_stay_as_written(tmp_path):
     assert [hashes.index(one) for one in hashes] == [0, 1, 1, 3, 3, 5, 6]
 
 
-def test_a_rows_hash_covers_every_column_and_its_occurrence(tmp_path):
-    hashes = checked(tmp_path, "x,a,b\n1,p,q\n1,q,p\n1,p,q\n1,p,\n", X).extract().row_hash.tolist()
+def test_a_rows_hash_depends_on_the_studys_values_and_not_on_their_order(tmp_path):
+    hashes = checked(tmp_path, "x,a\n1,p\n2,q\n1,r\n,p\n", X).extract().row_hash.tolist()
     assert len(set(hashes)) == 4
-    assert checked(tmp_path, "B,x,a\n,1.0,P\nq,1,p\n", X).extract().row_hash.tolist() == [hashes[3], hashes[0]]
+    assert sorted(checked(tmp_path, "B,x\nu,\nv,1.0\nw,1\nz,2\n", X).extract().row_hash.tolist()) == sorted(hashes)
 
 
-def test_hashes_never_change(tmp_path):
-    """They decide every site's split, and what its earlier releases are compared with."""
-    text = f"id,x,seen,note,long\nÅ007,2.5,2021-03-04,Some words here,{'z' * 300}\n"
-    extract = checked(tmp_path, text, X, top='patient = "id"').extract()
-    assert (extract.row_hash.tolist(), extract.patient_hash.tolist()) == (
-        [16491722592998872073],
-        [15417811076908972668],
-    )
+def test_a_patients_hash_never_changes(tmp_path):
+    """It decides their part in every site's split."""
+    extract = checked(tmp_path, "id,x\nÅ007,2.5\n", X, top='patient = "id"').extract()
+    assert extract.patient_hash.tolist() == [15417811076908972668]
 
 
 @settings(max_examples=50)

@@ -1,13 +1,10 @@
 """Large rosters, tiny sites, and the forecast of them."""
 
-import pytest
-
 from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SEVERAL_EXCHANGES, Consortium
-from wardgate.forecast import Expected, forecast, read_expected
+from wardgate.forecast import Expected, forecast
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
 from wardgate.study.file import load_study
-from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.store import Store
 
 
@@ -60,13 +57,3 @@ def test_the_forecast_says_who_would_sit_out_and_what_would_be_withheld(group, h
     assert not {row[:2] for row in sitting_out.rows} & {("Large", "risk"), ("Large", "table1"), ("Rare", "table1")}
     assert {row[0] for row in withheld.rows if "AUC" in row[2].split("; ")} >= {"Small"}
     assert not [row for row in withheld.rows if row[0] == "Large" and "AUC" in row[2].split("; ")]
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [("A,many,0.1", "Row 2"), ("A,10,0.1\nB,10", "Row 3"), ("A,10,15", "from 0 to 1"), ("A,9,0\nA,9,0", "twice")],
-)
-def test_a_bad_list_of_sites_is_refused(tmp_path, rows, message):
-    (tmp_path / "sites.csv").write_text(f"site,patients,event_rate\n{rows}\n", encoding="utf-8")
-    with pytest.raises(Refusal, match=message):
-        read_expected(tmp_path / "sites.csv")

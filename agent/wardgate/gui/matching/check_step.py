@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QWidget
 from wardgate.gui.kit.controls import Choice
 from wardgate.gui.kit.layout import GAP, Part, card, row, wide
 from wardgate.gui.kit.text import badge, text
-from wardgate.gui.wording import without_options
 from wardgate.reading.matching import ACTIONS, Matching
 from wardgate.reading.problems import Problem
 
@@ -23,7 +22,7 @@ def problem_cards(problems: Sequence[Problem], matching: Matching, correct: Call
 
 def _card(problem: Problem, matching: Matching, correct: Callable[[Matching], object]) -> QWidget:
     state = ("To resolve", "bad") if problem.blocks else ("Resolved", "good") if problem.action else ("Note", "quiet")
-    remedy: list[Part] = [wide(text(without_options(problem.advice), "soft"), 2)]
+    remedy: list[Part] = [wide(text(problem.advice, "soft"), 2)]
     if problem.actions:
         options = {action: ACTIONS[action] for action in problem.actions}
         choice = Choice(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from wardgate.gui.kit.controls import Button, Choice, field, line
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 _TONES = {"Matched": "good", "Suggested": "warn", "Unknown values": "bad", "No column": "bad", "Not recorded": "quiet"}
 _ABSENT, _MISSING = ("absent",), ""
-_UNKNOWN = ("unknown-code", "not-a-number")
+_BLANK = "a blank"
+_UNKNOWN = ("unknown-code", "not-a-number", "disputed-label", "labelled-number")
 _MOST_CODES = 60
 
 
@@ -30,6 +32,8 @@ class ColumnsStep(QWidget):
         self._screen, self._study = screen, screen.study
         self._names, self._detail = list(screen.look.columns), Holder()
         self._mistakes: dict[str, Refusal] = {}  # by variable
+        self._orders: dict[tuple[str, str], list[str]] = {}  # of the values, by variable and column
+        self._refreshers: list[Callable[[], None]] = []  # one for each value that is shown
         tones = {marked(state, tone): tone for state, tone in _TONES.items() if tone != "quiet"}
         self._table = TableView(
             "Variables", ("Variable", "Column", "State"), tones=tones, chosen=self._show, fills=True
@@ -53,6 +57,12 @@ class ColumnsStep(QWidget):
     def _follow(self) -> None:
         self._list()
         self._show(self._table.current)
+
+    def _refresh(self) -> None:
+        """In place, so that the scroll position and the focus stay too."""
+        self._list()
+        for refresh in self._refreshers:
+            refresh()
 
     def _list(self) -> None:
         columns = self._look.columns
@@ -83,7 +93,7 @@ class ColumnsStep(QWidget):
             return "Unknown values"
         return "Suggested" if name in look.guessed else "Matched"
 
-    def _show(self, at: int) -> None:
+    def _show(self, at: int, first_code: int = 0) -> None:
         name, look = self._names[at], self._look
         assert look.preview
         self._mistakes.pop(name, None)
@@ -94,7 +104,7 @@ class ColumnsStep(QWidget):
         def choose(chosen: object) -> None:
             changes = {"absent": True} if chosen == _ABSENT else {"column": chosen, "absent": False}
             # Another column's unit says nothing of this one's.
-            self._correct(look.matching.with_match(name, factor=1, offset=0, **changes))
+            self._correct(self._look.matching.with_match(name, factor=1, offset=0, **changes))
 
         if isinstance(spec, CategorySpec):
             expected = f"One of: {', '.join(spec.levels)}."
@@ -108,7 +118,7 @@ class ColumnsStep(QWidget):
         )
         if isinstance(spec, NumberSpec) and look.columns[name]:
             parts.append(self._units(name))
-        self._detail.hold(scrolling(*parts, *self._codes(name), gap=GAP))
+        self._detail.hold(scrolling(*parts, *self._codes(name, first_code), gap=GAP))
 
     def _units(self, name: str) -> Part:
         match = self._look.matching.match(name)
@@ -131,32 +141,64 @@ class ColumnsStep(QWidget):
 
         edit.textChanged.connect(note)
 
-    def _codes(self, name: str) -> list[Part]:
-        meanings = self._meanings(name)
-        texts = sorted(filter(str.strip, meanings), key=lambda one: meanings[one] is not None)
-        if not texts:
+    def _codes(self, name: str, first: int) -> list[Part]:
+        """A row never moves while its variable is shown, or the next choice would land on another code."""
+        self._refreshers.clear()
+        meanings, look = self._meanings(name), self._look
+        assert look.preview
+        column_name = look.columns[name] or ""
+        order = self._orders.setdefault((name, column_name), [])
+        new = [one for one in meanings if one not in order and (one or self._study.variables[name].type != "date")]
+        order += sorted(new, key=lambda one: (not one, meanings[one] is not None))
+        if not (texts := [one for one in order if one in meanings]):
             return []
-        rows = [row(wide(text(one)), wide(self._meaning(name, one), 2)) for one in texts[:_MOST_CODES]]
-        more = [text(f"{len(texts) - _MOST_CODES:,} more follow as these are settled.", "note")]
-        return [text("What the file's values mean", "strong"), *rows, *(more if texts[_MOST_CODES:] else [])]
+        labels, parts = look.preview.labels(column_name), list[Part]([text("What the file's values mean", "strong")])
+        for given in texts[first : first + _MOST_CODES]:
+            words = f"{given}, labelled “{labels[given]}”" if given in labels else given or _BLANK
+            parts.append(row(wide(text(words)), wide(self._meaning(name, given), 2)))
+        if len(texts) > _MOST_CODES:
+            following = first + _MOST_CODES if texts[first + _MOST_CODES :] else 0
+            words = f"Show values {following + 1} to {min(following + _MOST_CODES, len(texts))} of {len(texts)}"
+            parts.append(Button(words, lambda: self._show(self._table.current, following), "link"))
+        return parts
 
     def _meaning(self, name: str, given: str) -> QWidget:
-        spec, now = self._study.variables[name], self._meanings(name)[given]
+        spec, words = self._study.variables[name], f"Meaning of {given or _BLANK}"
 
         def mean(meaning: str | None) -> None:
-            if meaning is not None:
-                self._correct(self._look.matching.with_value(name, given, meaning or None))
+            if meaning is None:
+                self._refresh()
+            else:
+                self._screen.correct(self._look.matching.with_value(name, given, meaning or None), self._refresh)
 
+        now = self._meanings(name)[given]
         if isinstance(spec, CategorySpec):
-            options = {_MISSING: "Missing"} | {level: level for level in spec.levels}
-            choice = Choice(options, now, mean, unset="Unknown" if now is None else "")
-            choice.setAccessibleName(f"Meaning of {given}")
+            options: dict[str | None, str] = {None: "Unknown"} if now is None else {}
+            options[_MISSING] = "Missing"
+            options.update((level, level) for level in spec.levels)
+            choice = Choice(options, now, mean)
+            choice.setAccessibleName(words)
+
+            def refresh_choice() -> None:
+                with QSignalBlocker(choice):
+                    choice.setCurrentIndex(list(options).index(self._meanings(name).get(given, now)))
+
+            self._refreshers.append(refresh_choice)
             return choice
-        stated = self._look.matching.match(name).values.get(given)
-        edit = line(stated or "", hint="Missing" if now == _MISSING else f"The {spec.type} that it stands for")
-        edit.setAccessibleName(f"Meaning of {given}")
+        edit = line()
+        edit.setAccessibleName(words)
+
+        def refresh_edit() -> None:
+            is_missing = self._meanings(name).get(given) == _MISSING
+            with QSignalBlocker(edit):
+                edit.setText(self._look.matching.match(name).values.get(given) or "")
+            edit.setPlaceholderText("Missing" if is_missing else f"The {spec.type} that it stands for")
+
+        refresh_edit()
+        self._refreshers.append(refresh_edit)
         self._on_edit(name, edit, lambda: self._look.matching.with_value(name, given, edit.text().strip() or None))
-        return wide(row(wide(edit), Button("Missing", lambda: mean(_MISSING), name=f"Treat {given} as missing")))
+        missing = Button("Missing", lambda: mean(_MISSING), name=f"Treat {given or _BLANK} as missing")
+        return wide(row(wide(edit), missing))
 
 
 def _number(name: str, edit: QLineEdit) -> float:

@@ -17,6 +17,7 @@ _SETTINGS: dict[str, tuple[str, dict[Any, str]]] = {
     "header_row": ("Header row", {number: str(number) for number in range(1, 101)}),
     "decimal": ("Decimal mark", {".": "Point", ",": "Comma"}),
     "dates": ("Dates", {"day-first": "Day first", "month-first": "Month first"}),
+    "quotes": ("Quotes", {"enclose": "Enclose cells", "ordinary": "Ordinary text"}),
 }
 
 

@@ -1,16 +1,16 @@
 """The steps from a file to checked data. A screen that takes a table adds what then becomes of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate.gui.kit.controls import Button, Choice, field
+from wardgate.gui.kit.controls import Button, Choice, field, tick
 from wardgate.gui.kit.layout import GAP, WIDE, Part, row, scrolling, wide
 from wardgate.gui.kit.paths import choose_file
 from wardgate.gui.kit.table import TableView
-from wardgate.gui.kit.text import callout, drop_zone, steps
+from wardgate.gui.kit.text import callout, drop_zone, steps, text
 from wardgate.gui.matching.check_step import problem_cards
 from wardgate.gui.matching.columns_step import ColumnsStep
 from wardgate.gui.matching.file_step import file_step
@@ -18,14 +18,19 @@ from wardgate.gui.matching.state import Look, look_at
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck
+from wardgate.reading.describing import HEADINGS
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import Problem
+from wardgate.reading.request import Request
 from wardgate.study.schema import Study
 from wardgate_gate.words import counted
+
+AFFIRMATION = "I affirm that each row is another person: no patient has two rows"
 
 
 class MatchingScreen(Screen):
     step_names: tuple[str, ...] = ("Choose the file", "Match the columns", "Check the data")
+    must_say_who = False  # whether the analyst must name the patient's column, or affirm that none is needed
     look: Look
 
     def __init__(
@@ -34,7 +39,9 @@ class MatchingScreen(Screen):
         super().__init__(shell, study.title, kind=kind, back=back)
         self.study, self._earlier = study, matching or Matching()
         self.problems: list[Problem] = []  # of the last check
-        formats = "CSV, Excel, Parquet, SAS, SPSS or Stata. It is read on this computer, and never changed."
+        formats = (
+            "CSV, Excel, OpenDocument, Parquet, SAS, SPSS or Stata. It is read on this computer, and never changed."
+        )
         zone = drop_zone("Drop the file here", formats, self.primary("Choose a file…", self._choose))
         self.body(steps(self.step_names, 0), zone)
 
@@ -47,16 +54,17 @@ class MatchingScreen(Screen):
 
     def other_columns(self) -> list[Part]:
         """Choices of a column that is no variable."""
-        if not self.study.patient:
-            return []
-        matching = self.look.matching
+        assert self.look.preview
+        table, matching = self.look.preview.table, self.look.matching
+        found = Request(self.study.variables, matching, self.study.patient).find_patient(table)
 
         def choose(name: str | None) -> None:
             self.note(self.look.matching.with_patient(name))
 
-        return [
-            self.column_choice("The column that identifies a patient", matching.patient or self.study.patient, choose)
-        ]
+        # Where the study names one that the file has, there is no doing without it.
+        unset = "" if found and self.study.patient and table.find(self.study.patient) else "None"
+        choice = Choice(table.columns, table.columns[found[0]] if found else None, choose, unset=unset)
+        return [wide(field("The column that identifies a patient", choice))]
 
     def column_choice(self, name: str, wanted: str | None, choose: Callable[[str | None], object]) -> Part:
         assert self.look.preview
@@ -74,7 +82,8 @@ class MatchingScreen(Screen):
 
     def take_file(self, path: Path) -> bool:
         self.problems = []
-        self._read(path, self._earlier, None, self.show_file)
+        # What was affirmed of an earlier file says nothing of this one.
+        self._read(path, self._earlier.with_one_row_each(False), None, self.show_file)
         return True
 
     def _read(self, path: Path, matching: Matching, guessed: frozenset[str] | None, then: Callable[[], object]) -> None:
@@ -116,12 +125,31 @@ class MatchingScreen(Screen):
         self.step(1, [*above, columns], self.primary("Check the data", check))
 
     def show_check(self, check: DataCheck, onward: Button) -> None:
-        summary = f"Read {counted(check.rows, 'row')}{f', and left out {check.left_out:,}' * bool(check.left_out)}."
-        rows = [(one.variable, one.origin, f"{one.missing:,}") for one in check.readings]
-        table = TableView("As read", ("Variable", "Column", "Missing"), rows, numeric=(False, False, True))
-        self.show_problems(check.problems, summary, onward, table)
+        table = TableView("What was read", HEADINGS, check.lines(), numeric=[one == "Rows" for one in HEADINGS])
+        hint = text("Compare this with what you know of these patients. A swapped code shows only here.", "soft")
+        asked = check.patient_column is None and (self.must_say_who or self.study.patient is not None)
+        below = [self._affirmation(check, onward)] if asked else []
+        self.show_problems(
+            check.problems, check.summary, onward, text("What was read", "heading"), hint, table, below=below
+        )
+        if asked and not self.look.matching.one_row_each:
+            onward.setEnabled(False)
 
-    def show_problems(self, problems: list[Problem], summary: str, onward: Button, *more: Part) -> None:
+    def _affirmation(self, check: DataCheck, onward: Button) -> Part:
+        def affirm(ticked: bool) -> None:
+            expects_column = self.study.patient or self.look.matching.patient
+            self.note(self.look.matching.with_one_row_each(ticked))
+            onward.setEnabled(ticked and not check.open)
+            if expects_column:  # its absence is then a problem, or no longer one
+                self.check()
+
+        box = tick(AFFIRMATION, self.look.matching.one_row_each)
+        box.toggled.connect(affirm)
+        return box
+
+    def show_problems(
+        self, problems: list[Problem], summary: str, onward: Button, *more: Part, below: Sequence[Part] = ()
+    ) -> None:
         self.problems = problems
         unresolved = sum(problem.blocks for problem in problems)
         where = "Columns, units and codes are corrected in the previous step."
@@ -131,4 +159,4 @@ class MatchingScreen(Screen):
         cards = problem_cards(problems, self.look.matching, lambda matching: self.correct(matching, self.check))
         onward.setEnabled(not unresolved)
         verdict = callout(f"{summary} {outcome}".strip(), "problem" if unresolved else "done")
-        self.step(2, [scrolling(verdict, *cards, *more, gap=GAP)], onward)
+        self.step(2, [scrolling(verdict, *cards, *more, gap=GAP), *below], onward)

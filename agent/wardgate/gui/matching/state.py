@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wardgate.reading.formats.workbook import SeveralSheets
+from wardgate.reading.formats.source import SeveralSheets
 from wardgate.reading.matching import Matching
 from wardgate.reading.preview import Preview, preview
 from wardgate.reading.suggesting import column_for, meaning_of, suggest_matching

@@ -28,10 +28,12 @@ def open_attach(shell: Shell, status: Status) -> None:
 
 class Attach(MatchingScreen):
     step_names = (*MatchingScreen.step_names, "Freeze the cohort")
+    must_say_who = True
 
     def __init__(self, shell: Shell, status: Status, study: Study, matching: Matching | None) -> None:
         super().__init__(shell, study, "Attach the extract", lambda: shell.go.study(status), matching)
         self._site = shell.workspace.site(status.study)
+        self._patient_column: str | None = None
 
     def corrected(self, matching: Matching) -> None:
         super().corrected(matching)
@@ -39,6 +41,7 @@ class Attach(MatchingScreen):
 
     def check(self) -> None:
         def show(check: DataCheck) -> None:
+            self._patient_column = check.patient_column
             self.show_check(check, self.primary("Prepare the cohort", lambda: self._prepare(check)))
 
         look, progress = self.look, self.worker.progress
@@ -66,7 +69,8 @@ class Attach(MatchingScreen):
         self.step(3, [scrolling(*held, Blocks(self.worker, blocks)), *consents], freeze)
 
     def _freeze(self, prepared: Prepared) -> None:
-        site, matching = self._site, self.look.matching
+        # The ledger names the patient's column even where the analyst only went on with the study's.
+        site, matching = self._site, self.look.matching.replace(patient=self._patient_column)
 
         def freeze() -> str:
             cohort = site.attach(prepared.cohort, matching=matching, agree_to_losses=prepared.needs_agreement)

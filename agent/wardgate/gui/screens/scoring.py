@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wardgate.files import read_file
+from wardgate.gui.kit.layout import Part
 from wardgate.gui.kit.paths import choose_file, choose_new_file
 from wardgate.gui.kit.text import drop_zone, text
 from wardgate.gui.matching.screen import MatchingScreen
@@ -57,6 +58,9 @@ class Scoring(MatchingScreen):
         adapted = f", as adapted at {model.adapted_at}" if model.adapted_at else ""
         super().__init__(shell, model.as_study(), f"Score a file with {model.analysis}{adapted}", shell.go.home)
         self._name, self._model = name, model
+
+    def other_columns(self) -> list[Part]:
+        return []  # each row is scored by itself, whoever it is
 
     def check(self) -> None:
         def show(problems: list[Problem]) -> None:

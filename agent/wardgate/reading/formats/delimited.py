@@ -18,10 +18,11 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.formats.source import HEADER_WITHIN, MOST_EMPTY_ROWS, Batch, Source, find_header, names_in
-from wardgate.reading.matching import Layout
+from wardgate.reading.formats.header import HEADER_WITHIN, find_header, header_names, names_in
+from wardgate.reading.formats.source import MOST_EMPTY_ROWS, Batch, Source
+from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.reading.texts import bytes_of, flags, tidy_all
-from wardgate.study.spelling import PADDING, tidy
+from wardgate.study.spelling import PADDING
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
@@ -48,7 +49,7 @@ class _Reading:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
         top = [(row, reader.line_num) for row in islice(reader, HEADER_WITHIN + 20)]
         rows = [row for row, _ in top]
-        header = min(header_row, len(rows)) - 1 if header_row else find_header(rows, wanted)
+        header = min(header_row, len(rows)) - 1 if header_row else find_header(rows, wanted) or 0
         return cls(separator, rows, [line for _, line in top], header)
 
     @property
@@ -66,6 +67,16 @@ class _Reading:
         spare = self.names[usual:] + [cell for row in self.data if len(row) == usual for cell in row[len(self.names) :]]
         return len(self.names) if "".join(spare).strip() else usual
 
+    def has_row_names(self, lines: list[str]) -> bool:
+        """R starts each row with its name, which is quoted or a rising number, and leaves that out of the header."""
+        names = [row[0] for row in self.data]
+        if self.width != len(self.names) or {len(row) for row in self.data} != {self.width + 1}:
+            return False
+        if lines[self.last_lines[self.header]].startswith('"'):
+            return len(set(names)) == len(names)
+        numbers = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
+        return self.separator in "\t " and len(numbers) == len(names) and numbers == sorted(set(numbers))
+
     def merit(self, wanted: Collection[str]) -> tuple[float, ...]:
         width, data = self.width, self.data
         regular = sum(len(row) == width for row in data) / max(len(data), 1)
@@ -78,11 +89,22 @@ def _encoding_of(head: bytes) -> str | None:
     return min((name for one in fitting for name in one.could_be_from_charset), key=ENCODINGS.index, default=None)
 
 
-def _cells(column: Any) -> Cells:
+def _has_stray_quotes(lines: list[str], separator: str, width: int) -> bool:
+    """Ditto or inch marks: some line leaves a quotation open, and yet every line is a whole row by itself."""
+    whole_rows = all(line.count(separator) == width - 1 for line in lines if line.strip())
+    return whole_rows and any(line.count('"') % 2 for line in lines)
+
+
+def _cells(column: Any, used: bool) -> Cells:
     encoded = pa.types.is_dictionary(column.type)
     texts = column.dictionary if encoded else column
     if bytes_of(texts)[0].max(initial=0) > 127:
-        texts.validate(full=True)
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            if used:
+                raise
+            texts = pa.array([one.decode(errors="replace") for one in texts.view(pa.binary()).to_pylist()])
     return Cells(tidy_all(texts), column.indices.to_numpy().astype(np.intp) if encoded else np.arange(len(texts)))
 
 
@@ -93,11 +115,18 @@ class Delimited(Source):
         super().__init__(path, layout)
         text, self._encoding = self._head()
         declared = re.match(r'"?sep=([,;\t|])"?\r?\n', text, re.IGNORECASE)
-        separators = layout.separator or (declared[1] if declared else SEPARATORS)
+        usual = " " if re.match(r'("[^"\n]*" )+"[^"\n]*"\r?\n', text) else SEPARATORS  # R's default
+        separators = layout.separator or (declared[1] if declared else usual)
         readings = [_Reading.of(text, separator, layout.header_row, wanted) for separator in separators]
         top = max(readings, key=lambda reading: reading.merit(wanted))
         self.check_size(0, len(top.names))
-        self.columns = [tidy(name) for name in (top.names + [""] * top.width)[: max(top.width, 1)]]
+        names, lines = header_names(top.rows, self.find_header(top.rows, wanted), wanted), re.split("\r\n?|\n", text)
+        self.has_row_names = top.has_row_names(lines)
+        self.columns = ["", *names] if self.has_row_names else (names + [""] * top.width)[: max(top.width, 1)]
+        below = lines[top.last_lines[top.header] : -1 if path.stat().st_size > HEAD_BYTES else None]
+        self._quoted = layout.quotes == "enclose" or not (
+            layout.quotes or _has_stray_quotes(below, top.separator, len(self.columns))
+        )
         self.layout = layout.replace(encoding=self._encoding, separator=top.separator, header_row=top.header + 1)
         self.usual_mark = "." if top.separator == "," else None
         self._separator, self._header_lines = top.separator, top.last_lines[top.header]
@@ -114,9 +143,10 @@ class Delimited(Source):
         text = head.decode(encoding, "replace").removeprefix("\ufeff") if encoding else ""
         controls = len(re.findall("[\x01-\x08\x0e-\x19]|\0[^\0]\0[^\0]\0", text[:10_000]))
         if not encoding or controls > len(text[:10_000]) / 100:
-            raise Refusal(
+            raise NeedsSetting(
                 f"{self.path.name} is not a table that Wardgate can read, or its encoding is unusual. "
-                "Choose a CSV, Excel, Parquet, SAS, SPSS or Stata file, or give the encoding (--encoding)."
+                "Choose a CSV, Excel, Parquet, SAS, SPSS or Stata file, or give the encoding.",
+                "encoding",
             )
         if not text.strip(PADDING + SEPARATORS):
             raise Refusal(f"{self.path.name} is empty. Export the table again.")
@@ -132,8 +162,9 @@ class Delimited(Source):
                 for blocks, batch in enumerate(reader, 1):
                     rows = self._numbers(count, len(batch))
                     count += len(batch)
-                    columns = [_cells(column) for column in batch.columns]
-                    self._check_quotes(columns, rows)
+                    if not self.layout.quotes:
+                        self._check_quotes(batch.columns, rows)
+                    columns = [_cells(column, self.is_used(at)) for at, column in enumerate(batch.columns)]
                     yield Batch(columns, rows, min(blocks * BLOCK_BYTES / size, 1))
         except (pa.ArrowInvalid, UnicodeError) as error:
             self._refuse_unless_empty(error)
@@ -153,7 +184,8 @@ class Delimited(Source):
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator,
-                newlines_in_values=True,
+                quote_char='"' if self._quoted else False,
+                newlines_in_values=self._quoted,
                 ignore_empty_lines=False,
                 invalid_row_handler=self._note,
             ),
@@ -164,7 +196,7 @@ class Delimited(Source):
         self._skipped.append(row.number)
         if row.text.strip(PADDING + self._separator + "\x1a"):
             self.broken.append((row.number, row.text[:200]))
-            if "\n" in row.text.strip() and row.text.count('"') % 2:
+            if re.search("[\r\n]", row.text.strip()) and (row.text.count('"') % 2 or not self.layout.quotes):
                 return "error"  # leaving this one out would take other rows with it
         return "skip" if len(self.broken) <= MOST_BROKEN_ROWS and len(self._skipped) <= MOST_EMPTY_ROWS else "error"
 
@@ -173,32 +205,48 @@ class Delimited(Source):
         rows = np.arange(count) + before + self._header_lines + 1
         return rows + np.searchsorted(np.array(self._skipped) - np.arange(len(self._skipped)), rows, side="right")
 
-    def _check_quotes(self, columns: list[Cells], rows: Array) -> None:
-        """A quotation mark that is never closed swallows the rows after it."""
-        whole_row = rf"\n(?:[^\n]*{re.escape(self._separator)}){{{min(len(columns) - 1, 20)}}}"
-        for cells in columns:
-            if ord("\n") in bytes_of(cells.texts)[0]:
-                pattern = whole_row if len(columns) > 3 else rf"{whole_row}\s*\d"
-                if (found := flags(pc.match_substring_regex(cells.texts, pattern))[cells.index]).any():
-                    raise self._unclosed(rows[found][0])
+    def _check_quotes(self, columns: list[Any], rows: Array) -> None:
+        """A stray quotation mark makes one cell of the rest of its row and the start of a later one."""
+        cell, separator = rf"[^\r\n{re.escape(self._separator)}]*", re.escape(self._separator)
+
+        def cells(count: int) -> str:
+            return rf"(?:{cell}{separator}){{{count - 1}}}{cell}" if count <= 50 else rf"(?:{cell}{separator}){{49}}.*"
+
+        for at, column in enumerate(columns):
+            encoded = pa.types.is_dictionary(column.type)
+            texts = column.dictionary if encoded else column
+            if bytes_of(texts)[0].min(initial=255) > ord("\r"):
+                continue
+            start = r"\s*\d" if len(columns) <= 3 else ""  # in so few columns, a note's own commas could pass for cells
+            pattern = (
+                rf"^{cells(len(columns) - at)}[\r\n]+{start}(?:{cells(len(columns))}(?:[\r\n]|$)|{cells(at + 1)}$)"
+            )
+            found = flags(pc.match_substring_regex(texts.view(pa.binary()), pattern))
+            if found.any():
+                raise self._unclosed(rows[found[column.indices.to_numpy()] if encoded else found][0])
 
     def _unclosed(self, row: int) -> Refusal:
-        return Refusal(
-            f"In {self.path.name}, a quotation mark in row {row} is never closed. Correct it, or export again."
+        return NeedsSetting(
+            f"In {self.path.name}, a quotation mark in row {row} is never closed in that row, and would join it to "
+            "the next. Correct it, or say whether quotation marks enclose cells or are ordinary text.",
+            "quotes",
         )
 
     def _refuse_unless_empty(self, error: Exception) -> None:
         name = self.path.name
         self.check_empty(len(self._skipped))
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise Refusal(
+            raise NeedsSetting(
                 f"{name} is not {self.layout.encoding} throughout, or is cut short. "
-                "Give its encoding (such as --encoding cp1252), or save it again as UTF-8."
+                "Give its encoding, such as cp1252, or save it again as UTF-8.",
+                "encoding",
             ) from None
         if len(self.broken) > MOST_BROKEN_ROWS:
-            raise Refusal(
+            raise NeedsSetting(
                 f"In {name}, over {MOST_BROKEN_ROWS:,} rows do not have the header's {len(self.columns)} cells, from "
-                f"row {self.broken[0][0]}. Give the separator (--separator) or the header's row (--header-row)."
+                f"row {self.broken[0][0]}. Give the separator or the header's row.",
+                "separator",
+                "header_row",
             ) from None
         if self.broken and "Expected" in str(error):
             raise self._unclosed(self.broken[-1][0]) from None
@@ -209,6 +257,6 @@ class Delimited(Source):
             ) from None
 
     def spacers(self, blank: list[int]) -> set[int]:
-        with self.path.open(encoding=self._encoding, newline="") as file:
-            rows = enumerate(csv.reader(file, delimiter=self._separator), 1)
+        with self.path.open(encoding=self._encoding, errors="replace", newline="") as file:
+            rows = enumerate(csv.reader(file, delimiter=self._separator, quotechar='"' if self._quoted else None), 1)
             return {number for number, row in islice(rows, blank[-1]) if not row}.intersection(blank)

@@ -1,14 +1,17 @@
 """What every format provides, and the limits that all keep to."""
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardgate.methods.design import suggestion
 from wardgate.reading.cells import Cells
-from wardgate.reading.matching import Layout
-from wardgate.study.spelling import name_key
+from wardgate.reading.formats.header import Rows, find_header
+from wardgate.reading.matching import Layout, NeedsSetting
+from wardgate.study.spelling import plain
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
@@ -18,7 +21,6 @@ MOST_EMPTY_ROWS = 1_100_000  # a whole sheet's
 MOST_COLUMNS = 2000
 MOST_CELLS = 1_000_000_000
 CELLS_A_BATCH = 4_000_000
-HEADER_WITHIN = 100  # rows
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Batch:
     columns: list[Cells]
     rows: Array  # their numbers, as a spreadsheet or the format's own program shows them
     done: float  # the share of the file read so far
+    last: bool = False
 
 
 class Source:
@@ -39,6 +42,39 @@ class Source:
         self.labels: dict[str, dict[str, str]] = {}  # column → code → the file's own word for it
         self.descriptions: dict[str, str] = {}
         self.broken: list[tuple[int, str]] = []  # rows with too few or too many cells, found while reading
+        self.exact_below: dict[int, float] = {}  # by column: where its storage starts to round whole numbers
+        self.has_row_names = False  # in a first column that the header does not count
+        # Set before the first batch is read.
+        self.used: Collection[int] | None = None  # the columns that matter; by default, all
+        self.identifier = -1  # the patient's column, which is read as stored, whatever its display
+
+    def is_used(self, column: int) -> bool:
+        return self.used is None or column in self.used
+
+    def unreadable(self, column: int, rows: Array, refusal: Refusal) -> Cells:
+        """A column that cannot be read stops only a study that uses it. Its cells differ, so no row seems a copy."""
+        if self.used is not None and column in self.used:
+            raise refusal from None
+        return Cells.of(pc.binary_join_element_wise("(unreadable", pa.array(rows).cast(pa.string()), ")", " "))
+
+    def chosen_sheet(self) -> str:
+        chosen = self.layout.sheet or ""
+        for sheet in self.sheets:
+            if plain(sheet) == plain(chosen):
+                return sheet
+        raise NeedsSetting(f"{self.path.name} has no sheet {chosen!r}. {suggestion(chosen, self.sheets)}", "sheet")
+
+    def find_header(self, top: Rows, wanted: Collection[str]) -> int:
+        """The analyst's row, or else the one that is found. It is numbered from 0."""
+        if self.layout.header_row:
+            return min(self.layout.header_row, len(top)) - 1
+        if (header := find_header(top, wanted)) is None:
+            raise NeedsSetting(
+                f"{self.path.name} seems to start with data, and to have no row that names its columns. "
+                "Add one, or give the header's row.",
+                "header_row",
+            )
+        return header
 
     def batches(self) -> Iterator[Batch]:
         raise NotImplementedError
@@ -67,18 +103,9 @@ def locked(path: Path) -> Refusal:
     )
 
 
-def names_in(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({name_key(cell[:300]) for cell in row}.intersection(wanted))
+class SeveralSheets(NeedsSetting):
+    """A window offers these as a choice."""
 
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The first row that names the most of the wanted columns, or else the first that is about as full as the data."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = Counter(count for count in filled if count).most_common(1)[0][0] if any(filled) else 0
-    is_data = [any(re.fullmatch(r"\s*[-+]?\d[\d.,]*\s*", cell) for cell in row) for row in rows]
-    above_data = is_data.index(True) if any(is_data) else 1
-    fullest = max([usual, *filled[:above_data]])
-    named = [names_in(row, wanted) if 2 * count >= usual else 0 for row, count in zip(rows, filled, strict=True)]
-    if max(named, default=0) >= min(2, len(wanted)) > 0:
-        return named.index(max(named))
-    return next((at for at, count in enumerate(filled) if count > 0.8 * fullest - 0.5), 0)
+    def __init__(self, cause: str, sheets: list[str]) -> None:
+        super().__init__(f"{cause}: {', '.join(map(repr, sheets[:10]))}. Choose one.", "sheet")
+        self.sheets = sheets

@@ -1,20 +1,29 @@
 """Formats whose columns have names and types of their own: Parquet, SAS, SPSS and Stata."""
 
+import io
+import mmap
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from wardgate.reading.cells import Cells
-from wardgate.reading.formats.source import CELLS_A_BATCH, MOST_BYTES, Batch, Source
-from wardgate.reading.matching import Layout
-from wardgate.study.spelling import tidy
+from wardgate.reading.cells import CODED_MISSING, Cells
+from wardgate.reading.formats.display import formatted
+from wardgate.reading.formats.source import CELLS_A_BATCH, MOST_BYTES, Batch, SeveralSheets, Source
+from wardgate.reading.matching import Layout, NeedsSetting
+from wardgate.study.spelling import shown, tidy
+from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
 _PROGRAMS = {"sas7bdat": "SAS", "xport": "SAS", "sav": "SPSS", "por": "SPSS", "dta": "Stata"}
 _TRANSPORT_RECORD, _TRANSPORT_HEADER = 80, 2 << 20
+_TRANSPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD!{7}")
+_SINGLE, _DOUBLE = 2.0**24, 2.0**53  # whole numbers are exact below these
 
 
 class Parquet(Source):
@@ -24,6 +33,8 @@ class Parquet(Source):
         super().__init__(path, layout)
         with self._open() as file:
             meta, self.columns = file.metadata, [tidy(name) for name in file.schema_arrow.names]
+            limits = {pa.float32(): _SINGLE, pa.float64(): _DOUBLE}
+            self.exact_below = {at: limits[one] for at, one in enumerate(file.schema_arrow.types) if one in limits}
         self.check_size(meta.num_rows, meta.num_columns)
         if sum(meta.row_group(at).total_byte_size for at in range(meta.num_row_groups)) > MOST_BYTES:
             raise Refusal(f"{path.name} inflates to over {MOST_BYTES >> 30} GB. Export fewer rows or columns.")
@@ -41,12 +52,22 @@ class Parquet(Source):
         try:
             with self._open() as file:
                 for batch in file.iter_batches(min(CELLS_A_BATCH // max(len(self.columns), 1), 1 << 17)):
-                    batch.validate(full=True)
                     rows = done + 1 + np.arange(len(batch))
                     done += len(batch)
-                    yield Batch([Cells.of(column) for column in batch.columns], rows, done / file.metadata.num_rows)
+                    columns = [self._cells(at, column, rows) for at, column in enumerate(batch.columns)]
+                    yield Batch(columns, rows, done / file.metadata.num_rows)
         except (pa.ArrowException, OSError):
             raise self.damaged() from None
+
+    def _cells(self, at: int, column: Any, rows: Array) -> Cells:
+        try:
+            column.validate(full=True)
+            return Cells.of(column)
+        except (pa.ArrowException, ValueError, OverflowError):
+            cause = (
+                f"Column {shown(self.columns[at])} of {self.path.name} holds values that are no valid {column.type}."
+            )
+            return self.unreadable(at, rows, Refusal(f"{cause} Export it as text."))
 
 
 class Statistical(Source):
@@ -55,6 +76,7 @@ class Statistical(Source):
     def __init__(self, path: Path, layout: Layout, kind: str) -> None:
         super().__init__(path, layout)
         self.format, self._kind = _PROGRAMS[kind], kind
+        self._member = self._choose_member() if kind == "xport" else None
         _, meta = self._read(metadataonly=True)
         if kind == "xport":
             self._check_ending(sum(meta.variable_storage_width.values()))
@@ -62,16 +84,43 @@ class Statistical(Source):
         self.check_size(self._rows, len(meta.column_names))
         self._single = {name for name, stored in meta.readstat_variable_types.items() if stored == "float"}
         self.columns = [tidy(name) for name in meta.column_names]
+        self._names = meta.column_names
+        self._texts = [name for name in self._names if meta.readstat_variable_types[name] == "string"]
+        self._formats = meta.original_variable_types
+        for at, name in enumerate(meta.column_names):
+            if name in self._single:
+                self.exact_below[at] = _SINGLE
+            elif meta.readstat_variable_types[name] == "double":
+                stored_bytes = meta.variable_storage_width[name] if self.format == "SAS" else 8
+                self.exact_below[at] = _DOUBLE / 256 ** (8 - min(stored_bytes or 8, 8))
         self.descriptions = {tidy(name): label for name, label in meta.column_names_to_labels.items() if label}
         self.labels = {
             tidy(name): {str(code).removesuffix(".0"): tidy(label) for code, label in labels.items()}
             for name, labels in meta.variable_value_labels.items()
         }
 
+    def _choose_member(self) -> bytes | None:
+        """Where a transport file holds several data sets, a file of only the analyst's."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = [(one.start(), one[1]) for one in _TRANSPORT_MEMBER.finditer(content)]
+            if len(found) < 2:
+                return None
+            for start, version in found:
+                name = start + 2 * _TRANSPORT_RECORD + 8
+                self.sheets.append(content[name : name + (32 if version == b"V8" else 8)].decode("latin-1").strip())
+            if self.layout.sheet is None:
+                raise SeveralSheets(f"{self.path.name} holds several data sets", self.sheets)
+            self.layout = self.layout.replace(sheet=self.chosen_sheet())
+            spans = list(pairwise([*(start for start, _ in found), len(content)]))
+            return content[: found[0][0]] + content[slice(*spans[self.sheets.index(self.chosen_sheet())])]
+
+    def _open(self) -> IO[bytes]:
+        return io.BytesIO(self._member) if self._member else self.path.open("rb")
+
     def _check_ending(self, row_bytes: int) -> None:
         """A transport file states no number of rows, but ends on a whole row, padded with spaces to a whole record."""
-        size = self.path.stat().st_size
-        with self.path.open("rb") as file:
+        size = len(self._member) if self._member else self.path.stat().st_size
+        with self._open() as file:
             start = file.read(_TRANSPORT_HEADER).find(b"HEADER RECORD*******OBS") + _TRANSPORT_RECORD
             file.seek(size - (size - start) % max(row_bytes, 1))
             if size % _TRANSPORT_RECORD or file.read().strip(b" "):
@@ -82,28 +131,66 @@ class Statistical(Source):
 
         if self.layout.encoding and self._kind != "por":
             options["encoding"] = self.layout.encoding
+        if self._kind in ("sav", "dta", "sas7bdat"):
+            options["user_missing"] = True
         try:
-            with self.path.open("rb") as file:
-                return getattr(pyreadstat, f"read_{self._kind}")(file, **options)
+            with self._open() as file:
+                # The library knows few date formats, and fails a whole file over one impossible date.
+                return getattr(pyreadstat, f"read_{self._kind}")(file, disable_datetime_conversion=True, **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
             if isinstance(error, UnicodeError) or "encoding" in str(error):
-                raise Refusal(f"{self.path.name} is damaged, or its encoding must be given (--encoding).") from None
+                raise self._wrong_encoding() from None
             raise self.damaged() from None
 
     def batches(self) -> Iterator[Batch]:
         done, step = 0, 4 * CELLS_A_BATCH // max(len(self.columns), 1)
         while True:
-            table, _ = self._read(row_offset=done, row_limit=step)
-            rows = done + 1 + np.arange(len(table))
-            done += len(table)
-            yield Batch([self._cells(table[name]) for name in table], rows, done / max(self._rows, done, 1))
-            if len(table) < step or done == self._rows:
+            columns = self._columns(row_offset=done, row_limit=step)
+            if not columns:
+                raise self._wrong_encoding()
+            count = len(next(iter(columns.values())).index)
+            rows = done + 1 + np.arange(count)
+            done += count
+            read = [
+                columns.get(name) or self.unreadable(at, rows, self._wrong_encoding())
+                for at, name in enumerate(self._names)
+            ]
+            yield Batch(read, rows, done / max(self._rows, done, 1))
+            if count < step or done == self._rows:
                 break
         if done < self._rows:
             raise self.damaged()
 
-    def _cells(self, column: Any) -> Cells:
-        # Widened to a double, Stata's 2.3 would be 2.2999999523.
-        single = column.name in self._single and column.dtype == float
-        array = pa.array(column.astype(np.float32) if single else column, from_pandas=True)
-        return Cells.of(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+    def _wrong_encoding(self) -> Refusal:
+        cause = f"{self.path.name} has text that is cut inside a letter, or in another encoding than it states."
+        return NeedsSetting(f"{cause} Give its encoding.", "encoding")
+
+    def _columns(self, **rows: int) -> dict[str, Cells]:
+        """Without those whose text cannot be decoded."""
+        try:
+            parts = [self._read(**rows)]
+        except NeedsSetting:
+            parts, numbers = [], [name for name in self._names if name not in self._texts]
+            for names in filter(None, (numbers, *([name] for name in self._texts))):
+                with suppress(NeedsSetting):
+                    parts.append(self._read(usecols=names, **rows))
+        identifier = self._names[self.identifier] if self.identifier >= 0 else None
+        return {name: self._cells(table[name], meta, name == identifier) for table, meta in parts for name in table}
+
+    def _cells(self, column: Any, meta: Any, as_stored: bool) -> Cells:
+        name, coded = column.name, column.isin(meta.missing_user_values.get(column.name, ()))
+        for limits in meta.missing_ranges.get(name, ()):
+            coded |= column.between(limits["lo"], limits["hi"])
+        is_number = meta.readstat_variable_types[name] != "string"
+        column = column.mask(coded)
+        if is_number:  # Widened to a double, Stata's 2.3 would be 2.2999999523.
+            column = column.astype(np.float32 if name in self._single else float)
+        array = pa.array(column, from_pandas=True)
+        cells = Cells.of(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+        code = self._formats.get(name) if is_number and not as_stored else None
+        if code and (texts := formatted(cells.numbers, self.format, code)):
+            cells = Cells(pa.array(texts, pa.string(), mask=cells.blank).fill_null(""), cells.index)
+        if coded.any():
+            with_code = pa.concat_arrays([cells.texts, pa.array([CODED_MISSING])])
+            cells = Cells(with_code, np.where(coded, len(cells.texts), cells.index))
+        return cells

@@ -1,23 +1,35 @@
-"""Excel workbooks."""
+"""Excel and OpenDocument workbooks."""
 
+import io
 import re
-import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
-from wardgate.methods.design import suggestion
-from wardgate.reading.cells import Cells
-from wardgate.reading.formats.source import HEADER_WITHIN, Batch, Source, find_header, locked, names_in
-from wardgate.reading.matching import Layout
+from wardgate.reading.cells import UNCALCULATED, Cells
+from wardgate.reading.formats.display import displayed
+from wardgate.reading.formats.header import HEADER_WITHIN, header_names, names_in
+from wardgate.reading.formats.markup import Markup, Merge, check_extent, ods_markup, xlsx_markup
+from wardgate.reading.formats.source import Batch, SeveralSheets, Source, locked
+from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.reading.numbers import TWO_READINGS
-from wardgate.study.spelling import plain, tidy
 from wardgate_gate.errors import Refusal
 
 MOST_WORKBOOK_BYTES = 200 << 20
@@ -26,7 +38,6 @@ MOST_INFLATION = 100  # times, past the first 10 MB
 MOST_SHEET_CELLS = 30_000_000
 MOST_SHEETS = 100
 CELLS_A_BATCH = 1_000_000
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br\s*=\s*["']([A-Za-z]+)(\d{1,12})["'][^>]*(?<!/)>""")
 
 
 class Workbook(Source):
@@ -39,19 +50,22 @@ class Workbook(Source):
         try:
             with path.open("rb") as file:
                 if file.read(2) == b"PK":
-                    self._check_archive(file)
-                file.seek(0)
-                book = CalamineWorkbook.from_filelike(file)
-            self.sheets = [one.name for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-            self._sheet = self._choose(book, wanted)
+                    self._open_archive(file, wanted)
+                else:
+                    self._sheet, self._markup = self._choose(_book(file), wanted, merged=True), Markup()
+                    self._markup.merges = self._sheet.merged_cell_ranges
         except PasswordError:
             raise locked(path) from None
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+        except (CalamineError, BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError, KeyError, ValueError):
             raise self._unreadable() from None
         self.check_size(self._sheet.height, self._sheet.width)
-        top = _top(self._sheet)
-        self._header = min(layout.header_row or find_header(top, wanted) + 1, len(top))
-        self.columns = [tidy(name) for name in top[self._header - 1]]
+        self._header = HEADER_WITHIN  # until it is found, nothing counts as data
+        top = [list(map(_text, row)) for row in islice(self._rows(), HEADER_WITHIN)]
+        header = self.find_header(top, wanted)
+        self.columns = header_names(top, header, wanted)
+        while top[header + 1 : header + 2] == [top[header]]:  # the header's cells are merged down
+            header += 1
+        self._header = header + 1
         self.layout = layout.replace(sheet=self._sheet.name, header_row=self._header)
 
     def _unreadable(self) -> Refusal:
@@ -69,61 +83,108 @@ class Workbook(Source):
     def _too_large(self, how: str) -> Refusal:
         return Refusal(f"{self.path.name} {how}, too much for a workbook. Save the one table as CSV.")
 
-    def _check_archive(self, file: IO[bytes]) -> None:
-        """The reader holds a whole sheet in memory, out to its farthest cell, so both are measured first."""
-        with zipfile.ZipFile(file) as archive:
-            members = archive.infolist()
-            if any(member.flag_bits & 1 for member in members):
-                raise locked(self.path)
-            if "xl/workbook.xml" not in archive.namelist():
-                raise Refusal(
-                    f"{self.path.name} is an archive or another document. Unpack it, or save it as .xlsx or CSV."
-                )
-            inflated = sum(member.file_size for member in members)
-            if inflated > min(MOST_INFLATED_BYTES, max(10 << 20, MOST_INFLATION * self.path.stat().st_size)):
-                raise self._too_large(
-                    f"inflates to over {MOST_INFLATED_BYTES >> 20} MB or {MOST_INFLATION} times its size"
-                )
-            for member in members:
-                with archive.open(member) as part:  # reading it all also proves its stated size
-                    self._check_extent(part)
+    def _open_archive(self, file: IO[bytes], wanted: Collection[str]) -> None:
+        with ZipFile(file) as archive:
+            is_ods = self._check_archive(archive)
+            markups = ods_markup(archive, self._check_extent) if is_ods else {}
+            try:
+                book = _book(file)
+            except CalamineError:  # it is stricter about the container than Excel is
+                book = _book(_repacked(archive))
+            self._sheet = self._choose(book, wanted, merged=not is_ods)
+            if is_ods:
+                self._markup = markups[self._sheet.name]
+            else:
+                self._markup = xlsx_markup(archive, self._sheet.name)
+                self._markup.merges = self._sheet.merged_cell_ranges
 
-    def _check_extent(self, part: IO[bytes]) -> None:
-        rows, columns, rest = 0, 0, b""
-        while chunk := part.read(4 << 20):
-            if found := _FILLED_CELL.findall(rest + chunk):
-                letters, numbers = zip(*found, strict=True)
-                rows = max(rows, *map(int, set(numbers)))
-                columns = max(columns, *map(_column_number, set(letters)))
-                self.check_size(rows, columns)
-                if rows * columns > MOST_SHEET_CELLS:
-                    raise self._too_large(f"has a sheet that spans over {MOST_SHEET_CELLS:,} cells")
-            rest = chunk[-4096:]
+    def _check_archive(self, archive: ZipFile) -> bool:
+        """Whether it is OpenDocument. A whole sheet is held in memory, so its size is measured first."""
+        members, names = archive.infolist(), archive.namelist()
+        if any(member.flag_bits & 1 for member in members):
+            raise locked(self.path)
+        inflated = sum(member.file_size for member in members)
+        too_large = inflated > min(MOST_INFLATED_BYTES, max(10 << 20, MOST_INFLATION * self.path.stat().st_size))
+        is_ods = {"mimetype", "content.xml", "META-INF/manifest.xml"}.issubset(names)
+        if not is_ods and not any(re.search(r"workbook\d*\.(xml|bin)$", name, re.IGNORECASE) for name in names):
+            raise Refusal(f"{self.path.name} is an archive or another document. Unpack it, or save it as .xlsx or CSV.")
+        if too_large:
+            raise self._too_large(f"inflates to over {MOST_INFLATED_BYTES >> 20} MB or {MOST_INFLATION} times its size")
+        if is_ods and b"encryption-data" in archive.read("META-INF/manifest.xml"):
+            raise locked(self.path)
+        if is_ods and b"spreadsheet" not in archive.read("mimetype"):
+            raise Refusal(f"{self.path.name} is a document, and no workbook. Save its table as .ods or CSV.")
+        for member in members:
+            with archive.open(member) as part:
+                check_extent(member.filename, part, self._check_extent)
+        return is_ods
 
-    def _choose(self, book: CalamineWorkbook, wanted: Collection[str]) -> CalamineSheet:
-        """The analyst's sheet, or else the only one that could be the table."""
-        name, names = self.path.name, self.sheets
-        if (chosen := self.layout.sheet) is not None:
-            names = [one for one in names if plain(one) == plain(chosen)]
-            if not names:
-                raise Refusal(f"{name} has no sheet {chosen!r} (--sheet). {suggestion(chosen, self.sheets)}")
+    def _check_extent(self, rows: int, columns: int) -> None:
+        self.check_size(rows, columns)
+        if rows * columns > MOST_SHEET_CELLS:
+            raise self._too_large(f"has a sheet that spans over {MOST_SHEET_CELLS:,} cells")
+
+    def _choose(self, book: CalamineWorkbook, wanted: Collection[str], merged: bool) -> CalamineSheet:
+        """The analyst's sheet, or else the only visible one that could be the table."""
+        sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+        name, self.sheets = self.path.name, [one.name for one in sheets]
+        visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
+        names = visible if self.layout.sheet is None else [self.chosen_sheet()]
         if len(names) > MOST_SHEETS:
-            raise Refusal(f"{name} has over {MOST_SHEETS} sheets. Say which to read (--sheet).")
+            raise NeedsSetting(f"{name} has over {MOST_SHEETS} sheets. Say which to read.", "sheet")
         likely: dict[str, int] = {}
         sheet = None
         for one in names:
-            sheet = _load(book, one)
+            sheet = book.get_sheet_by_name(one, load_merged_cells=merged)
             if sheet.height:
-                likely[one] = max(names_in(row, wanted) for row in _top(sheet))
+                top = islice(sheet.iter_rows(), HEADER_WITHIN)
+                likely[one] = max(names_in(list(map(str, row)), wanted) for row in top)
+        if not likely and self.layout.sheet is None and visible != self.sheets:
+            raise SeveralSheets(f"The visible sheets of {name} are empty, and it has hidden ones", self.sheets)
         if not likely or not sheet:
-            raise Refusal(f"{name} is empty{f' in sheet {chosen!r}' * bool(chosen)}. Export the table again.")
+            where = f" in sheet {self.layout.sheet!r}" if self.layout.sheet else ""
+            raise Refusal(f"{name} is empty{where}. Export the table again.")
         best = [one for one, count in likely.items() if 2 * count >= max(likely.values())]
         if len(best) > 1:
-            raise SeveralSheets(name, best)
-        return sheet if sheet.name == best[0] else _load(book, best[0])
+            raise SeveralSheets(f"{name} has several sheets that could be the table", best)
+        return sheet if sheet.name == best[0] else book.get_sheet_by_name(best[0], load_merged_cells=merged)
+
+    def _rows(self) -> Iterator[list[Any]]:
+        """From the sheet's first row, as its cells are displayed and merged."""
+        left, (bottom, _) = (self._sheet.start or (0, 0))[1], self._sheet.end or (0, 0)
+        starting: dict[int, list[Merge]] = defaultdict(list)
+        for merge in self._markup.merges:
+            starting[merge[0][0]].append(merge)
+        # Rows of nothing but uncalculated formulas lie beyond what calamine saw.
+        last = max((row for row, marks in self._markup.marks.items() if "=" in marks.values()), default=0)
+        beyond = ([""] * self._sheet.width for _ in range(bottom, last))
+        filling: list[tuple[int, range, Any]] = []
+        for number, row in enumerate(chain[list[Any]](self._sheet.iter_rows(preserve_errors=True), beyond)):
+            self._apply_marks(number, row, left)
+            for (_, first), (last_row, last_column) in starting.get(number, ()):
+                if 0 <= (at := first - left) < len(row):
+                    # A title, a heading over columns or a note is merged across, and is no value of those columns.
+                    across = number >= self._header and at > 0
+                    filling.append(
+                        (last_row, range(at, min(last_column - left + 1, len(row)) if across else at + 1), row[at])
+                    )
+            filling = [one for one in filling if one[0] >= number]
+            for _, columns, value in filling:
+                for at in columns:
+                    row[at] = value
+            yield row
+
+    def _apply_marks(self, number: int, row: list[Any], left: int) -> None:
+        for column, mark in self._markup.marks.get(number, {}).items():
+            if not 0 <= (at := column - left) < len(row):
+                continue
+            if mark == "=":
+                row[at] = UNCALCULATED if number >= self._header and self.is_used(at) else ""
+            elif type(row[at]) in (int, float) and at != self.identifier:
+                row[at] = displayed(row[at], mark)
 
     def batches(self) -> Iterator[Batch]:
-        rows, first = islice(_rows(self._sheet), self._header, None), self._header + 1
+        rows, first = islice(self._rows(), self._header, None), self._header + 1
         while block := list(islice(rows, CELLS_A_BATCH // len(self.columns))):
             columns = [Cells.of(pa.array(map(_text, cells), pa.string())) for cells in zip(*block, strict=True)]
             yield Batch(columns, first + np.arange(len(block)), min(first / (self._sheet.total_height + 1), 1))
@@ -133,30 +194,16 @@ class Workbook(Source):
         return set(blank) if len(self.columns) > 2 else set()
 
 
-class SeveralSheets(Refusal):
-    """A window offers these as a choice."""
-
-    def __init__(self, file: str, sheets: list[str]) -> None:
-        listed = ", ".join(map(repr, sheets[:10]))
-        super().__init__(f"{file} has several sheets that could be the table: {listed}. Choose one (--sheet).")
-        self.sheets = sheets
+def _book(file: IO[bytes]) -> CalamineWorkbook:
+    file.seek(0)
+    return CalamineWorkbook.from_filelike(file)
 
 
-def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper()[:8])))
-
-
-def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """From the sheet's first row."""
-    return sheet.iter_rows(preserve_errors=True)
-
-
-def _top(sheet: CalamineSheet) -> list[list[str]]:
-    return [list(map(_text, row)) for row in islice(_rows(sheet), HEADER_WITHIN)]
+def _repacked(archive: ZipFile) -> IO[bytes]:
+    with ZipFile(file := io.BytesIO(), "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(name, archive.read(name))
+    return file
 
 
 def _text(value: object) -> str:

@@ -1,0 +1,74 @@
+"""A problem's remedies as the options that apply them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from wardgate_gate.errors import Refusal
+
+if TYPE_CHECKING:
+    from wardgate.reading.problems import Problem
+
+# For each setting of a matching: its option, and what to show where the problem suggests no value.
+_OPTIONS = {
+    "sheet": ("--sheet", "NAME"),
+    "encoding": ("--encoding", "NAME"),
+    "separator": ("--separator", "MARK"),
+    "header_row": ("--header-row", "N"),
+    "quotes": ("--quotes", "enclose or --quotes ordinary"),
+    "decimal": ("--decimal", "point or --decimal comma"),
+    "dates": ("--dates", "day-first or --dates month-first"),
+    "site": ("--site-column", "COLUMN"),
+    "patient": ("--patient-column", "COLUMN"),
+    "one_row_each": ("--one-row-each", ""),
+    "column": ("--column", "COLUMN"),
+    "factor": ("--factor", "NUMBER"),
+    "offset": ("--offset", "NUMBER"),
+    "code": ("--code", ""),
+    "absent": ("--absent", ""),
+}
+_AFTER_VARIABLE = {"column": "=", "factor": "=", "offset": "=", "code": ":", "absent": ""}
+
+
+def quoted(text: str) -> str:
+    """As it is typed after an option, on any system."""
+    return text if all(character.isalnum() or character in "_-:=.," for character in text) else f'"{text}"'
+
+
+def option(setting: str, value: str | None = None, variable: str = "") -> str:
+    name, usual = _OPTIONS[setting]
+    if setting in _AFTER_VARIABLE:
+        return f"{name} {quoted(variable + _AFTER_VARIABLE[setting] + (value or usual))}"
+    return f"{name} {quoted(value) if value else usual}".strip()
+
+
+def remedy(problem: "Problem") -> str:
+    from wardgate.reading.matching import ACTIONS
+
+    if problem.action:
+        return problem.remedy
+    options = [option(setting, value, problem.variable) for setting, value in problem.settings.items()]
+    advice = _with_options(problem.advice, options)
+    target = f"{problem.variable}:{problem.kind}" if problem.variable else problem.kind
+    choices = [f"{ACTIONS[action].lower()} (--resolve {quoted(f'{target}={action}')})" for action in problem.actions]
+    return f"{advice} Or: {'; '.join(choices)}." if choices else advice
+
+
+def _with_options(sentences: str, options: list[str]) -> str:
+    return f"{sentences.removesuffix('.')} ({', '.join(options)})." if options else sentences
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """The reader's refusals gain the options that mend them."""
+    try:
+        yield
+    except Refusal as refusal:
+        from wardgate.reading.checking import OpenProblems
+        from wardgate.reading.matching import NeedsSetting
+
+        if isinstance(refusal, NeedsSetting):
+            raise Refusal(_with_options(str(refusal), list(map(option, refusal.settings)))) from None
+        if isinstance(refusal, OpenProblems):
+            raise OpenProblems(refusal.problems, lambda problem: f"{problem.message} {remedy(problem)}") from None
+        raise
