@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from wardgate_gate.scoring.sheets import ScoresOutput
 
 from wardgate.blocks import Table, Text
 from wardgate.evaluation.wording import TITLES
@@ -27,7 +28,6 @@ from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import reason_for
-from wardgate_gate.scoring.sheets import ScoresOutput
 from wardgate_gate.variables import Category, Number
 
 __all__ = ["Expected", "forecast", "read_expected"]

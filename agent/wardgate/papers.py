@@ -31,13 +31,6 @@ def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
     draw_up = invitation.ethics_page if for_ethics else invitation.invitation_page
     page = draw_up(site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name)
     changes: list[Block] = [Text(text=change) for change in site.changes()]
-    if changes and site.data.usable:
-        unmet = workspace.desk.agreements.unmet_needs(terms, site.data.cohort())
-        changes += [
-            Text(text=f"This site would sit out of {name}. {finding.reveals}", tone="problem")
-            for name, findings in unmet.items()
-            for finding in findings
-        ]
     return replace(page, sections=[Section("What has changed", changes), *page.sections])
 
 

@@ -7,7 +7,7 @@ from wardgate.blocks import Block
 from wardgate.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Binary, Broadcast, Record
+from wardgate_gate.record import Binary, Broadcast, Record, added
 from wardgate_gate.release.reply import CohortAccount
 
 
@@ -16,6 +16,12 @@ class SiteRecord(Record):
     standing: Literal["took part", "never replied", "had no data", "declined", "withdrew"]
     replied: tuple[int, ...]  # the exchanges
     cohort: CohortAccount | None
+
+
+class TotalsRecord(Record):
+    sites: tuple[str, ...]  # whose patients are in the last totals
+    k: int
+    repeat: int  # only the first release on a population is exact
 
 
 class AnalysisResult(Record):
@@ -53,6 +59,7 @@ class Results(Broadcast):
     analyses: dict[str, AnalysisResult]
     rehearsal: bool = False
     notes: tuple[str, ...] = ()
+    totals: TotalsRecord | None = added(None)
 
     def summary(self) -> dict[str, Any]:
         """results.json. It holds no date, key or id, so that a rehearsal repeats under its seed."""

@@ -16,6 +16,7 @@ from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
+from wardgate_gate.release.format_1 import upgrade
 from wardgate_gate.release.gate import ReleaseGate
 from wardgate_gate.trust import backup, people
 from wardgate_gate.trust.bundle import Opened, open_bundle
@@ -40,7 +41,7 @@ class Workspace:
         self.ledger = Ledger(store, self.identity)
         self.people = people.People(store, self.ledger)
         self.contacts = Contacts(store, self.ledger, self.identity.card)
-        self.desk = ReleaseGate(store, self.identity, self.ledger)
+        self.desk = ReleaseGate(store, self.identity, self.ledger, self.identities[1:])
         self.methods = Methods(store, self.ledger, self._host)
 
     @classmethod
@@ -85,6 +86,7 @@ class Workspace:
         with closing_on_failure(store.database):
             self = cls(store, host)
             with suppress(Refusal):  # a read-only workspace can still be read, and no step can run in it
+                upgrade(store, self.ledger)
                 self._note_restore()
                 self.people.replace_key_if_due()
             backup.remove_unfinished(store.folder)

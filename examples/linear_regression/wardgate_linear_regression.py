@@ -1,4 +1,4 @@
-"""Linear regression from cross-products: one exchange gives the fit of the pooled rows."""
+"""Linear regression from the network's cross-products, which give the fit of the pooled rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,6 +23,7 @@ class Term(api.Record):
 class Fit(api.Record):
     terms: tuple[Term, ...]
     patients: int
+    exact: bool
 
 
 class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
@@ -50,7 +51,7 @@ class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
         if self.design.repeated:
             raise api.Refusal('this method needs one row a patient. Set keep = "first" under [rows].')
         purpose = "Sums of products, for a linear regression"
-        slot = api.Slot(kind="cross-products", purpose=purpose, variables=used, shape=(len(self.terms()),))
+        slot = api.Slot(kind="cross-products", purpose=purpose, variables=used, shape=(len(self.terms()),), total=True)
         return api.Plan(slots={"sums": slot}, exchanges=1, needs=api.Needs(outcomes=(outcome,), inferential=used))
 
     def start(self) -> api.Ask:
@@ -61,16 +62,15 @@ class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
         outcome = api.Value(variable=self.options.outcome, centred=False)
         return api.Answer({"sums": api.CrossProducts(columns=columns, outcome=outcome)})
 
-    def combine(self, state: api.Nothing, replies: Mapping[str, api.AnalysisReply]) -> api.Done:
-        outputs = {site: reply.outputs.get("sums") for site, reply in replies.items()}
-        sent = {site: output for site, output in outputs.items() if isinstance(output, api.CrossProductsOutput)}
-        if not sent:
-            raise api.Refusal("No site could release its sums. Try fewer predictors.")
-        sums = np.sum([output.matrices[0] for output in sent.values()], axis=0)
+    def combine(self, state: api.Nothing, replies: api.Replies) -> api.Done:
+        total = replies.total("sums", api.CrossProductsOutput)
+        if total.products.hidden.any():
+            raise api.Refusal("A level has too few patients at a site. Use broader levels, or three sites or more.")
+        sums = total.products.values
         xx, xy, yy = sums[:-1, :-1], sums[:-1, -1], sums[-1, -1]
         if np.linalg.cond(xx) > 1e7:  # the sums are rounded, so exact singularity would not show
             raise api.Refusal("A predictor is constant, or follows from the others. Leave it out.")
-        patients = sum(output.patients for output in sent.values())
+        patients = total.patients
         estimates = np.linalg.solve(xx, xy)
         errors = np.sqrt(np.linalg.inv(xx).diagonal() * max(yy - xy @ estimates, 0) / (patients - len(xx)))
         unit = self.design.number(self.options.outcome, "outcome").spread
@@ -78,7 +78,7 @@ class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
             Term(term=name, estimate=estimate * unit / divisor, se=error * unit / divisor)
             for (name, _, divisor), estimate, error in zip(self.terms(), estimates, errors, strict=True)
         )
-        return api.Done(Fit(terms=terms, patients=patients), contributors=list(sent))
+        return api.Done(Fit(terms=terms, patients=patients, exact=total.exact), contributors=replies.covered["sums"])
 
     def present(self, result: Fit, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         title = f"Linear regression of {self.options.outcome} in {result.patients:,} patients"

@@ -33,7 +33,9 @@ class Waivers(Record):
     def in_words(self) -> list[str]:
         asked = [f"Network totals are exact from {self.k} patients."] if self.k else []
         if self.exact_by_site:
-            asked.append("This site's own figures leave without noise, wherever each group behind them is large enough.")
+            asked.append(
+                "This site's own figures leave without noise, wherever each group behind them is large enough."
+            )
         return asked
 
 

@@ -1,5 +1,6 @@
 """A study's variables. Every label that leaves a site comes from here, never from the data."""
 
+import math
 from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -12,6 +13,7 @@ from wardgate_gate.record import Record, added
 
 GRID_STEPS = 32
 MOST_CODES = 250
+MAX_STEPS = 200  # no two of a study's cuts on a number are closer than its range ÷ this
 MISSING = "missing"
 _BLOCK = 1 << 13
 Label = Annotated[str, Field(max_length=200)]  # what tables and figures call a variable, in place of its name
@@ -54,6 +56,23 @@ class Number(Record):
     def spread(self) -> float:
         """The scale that models use."""
         return (self.range[1] - self.range[0]) / 4 if self.scale is None else self.scale
+
+    @property
+    def round_step(self) -> float:
+        """Cuts, criteria and knots are multiples of this: the largest 1 or 5 × 10ⁿ within 1/200 of the range.
+
+        Whole numbers are round on any range of under 2,000, so that a usual clinical threshold can be used.
+        """
+        width = self.range[1] - self.range[0]
+        decade = 10.0 ** math.floor(math.log10(width / MAX_STEPS) + 1e-9)
+        step = 5 * decade if 5 * decade <= width / MAX_STEPS * (1 + 1e-9) else decade
+        return min(step, 1.0) if width < 2000 else step
+
+    def nearest_round(self, value: float) -> float:
+        return float(f"{round(value / self.round_step) * self.round_step:.12g}")
+
+    def is_round(self, value: float) -> bool:
+        return value in self.range or value == self.nearest_round(value)
 
     @property
     def edges(self) -> tuple[float, ...]:

@@ -9,9 +9,9 @@ from wardgate import api
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.preparing import prepare
-from wardgate_gate.statistics.cross_products import _Sums
 from wardgate_gate.policy import Policy
 from wardgate_gate.release.checking import Checker, Offer, parse_draft
+from wardgate_gate.statistics.cross_products import _Sums
 from wardgate_peal.comparing import pooled_fit
 from wardgate_peal.method import Peal
 from wardgate_peal.options import Options

@@ -5,11 +5,13 @@ import json
 import tempfile
 from pathlib import Path
 
+from tests.support.cohorts import roomy_slot
 from wardgate_gate.cohort.criteria import Criteria
-from wardgate_gate.plan import Plan, Slot
+from wardgate_gate.plan import Plan
 from wardgate_gate.policy import Demands
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.gate import ReleaseGate
+from wardgate_gate.release.membership import Assignment
 from wardgate_gate.release.review import Decision
 from wardgate_gate.release.terms import Terms
 from wardgate_gate.trust.bundle import open_bundle
@@ -18,12 +20,6 @@ from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import Store
 
 ANALYSIS = "analysis"
-
-
-def roomy_slot(draft):
-    """A slot that this draft fits, for tests of the other rules."""
-    shape = draft.trained.shape if draft.kind == "network" else (1000, 1000)
-    return Slot(kind=draft.kind, purpose="a test", variables=tuple(draft.uses), required=False, size=1000, shape=shape)
 
 
 class GatedSite:
@@ -42,10 +38,11 @@ class GatedSite:
         self.store.close()
         self._folder.cleanup()
 
-    def join(self, extract, slots, *, demands=None, exchanges=100, **criteria):
+    def join(self, extract, slots, *, demands=None, exchanges=100, unrelated=None, terms=None, **criteria):
         study = f"study{next(self._numbers)}"
         self.desk.agreements.accept(
             Terms(
+                format=2,
                 study=study,
                 study_hash=study,
                 coordinator=self.coordinator.card,
@@ -53,9 +50,13 @@ class GatedSite:
                 criteria=Criteria(**criteria),
                 plans={ANALYSIS: Plan(slots=slots, exchanges=exchanges)},
                 editions={ANALYSIS: "first"},
-            )
+                settings={ANALYSIS: "options"},
+                **{"repeated": extract.patient_hash is not None} | (terms or {}),
+            ),
+            unrelated=unrelated,
+            waiver_reason="a test",
         )
-        self.desk.agreements.freeze(study, self.desk.agreements.prepare(study, extract), agree_to_losses=True)
+        self.desk.agreements.freeze(study, self.desk.agreements.prepare(study, extract))
         return study
 
     def submit(self, study, drafts):
@@ -68,7 +69,7 @@ class GatedSite:
             )
             for slot, given in drafts.items()
         }
-        return self.desk.submit(study, step, "task", {ANALYSIS: Offer(step=step, drafts=texts)})
+        return self.desk.submit(study, Assignment(step, "task"), {ANALYSIS: Offer(step=step, drafts=texts)})
 
     def release(self, review, decision=None):
         """What the coordinator reads in the bundle, as plain JSON."""

@@ -1,12 +1,13 @@
 """Evaluation, written once for every prediction method. Plugins reach it as `wardgate.api.evaluation`."""
 
+from wardgate_gate.scoring.sheets import Estimate, Interval, ScoresOutput
+from wardgate_gate.statistics.scores import Scores
+
 from wardgate.evaluation.collected import Evaluation, collect, slot
 from wardgate.evaluation.presenting import blocks
 from wardgate.evaluation.summarising import summary
 from wardgate.evaluation.ungated import Pooled, local, local_blocks, pooled
 from wardgate.evaluation.wording import level_label, show
-from wardgate_gate.statistics.scores import Scores
-from wardgate_gate.scoring.sheets import Estimate, Interval, ScoresOutput
 
 __all__ = [
     "Estimate",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import sqrt
 
 import numpy as np
+from wardgate_gate.scoring.sheets import Estimate, FigureName, Name, ScoresOutput, Sheet
 
 from wardgate.evaluation.combining import network_auc, random_effects, rates
 from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, show
@@ -11,7 +12,6 @@ from wardgate.report.wording import MOST_NAMES, grouped, listed, sentence
 from wardgate_gate.findings import reason_for
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import Record
-from wardgate_gate.scoring.sheets import Estimate, FigureName, Name, ScoresOutput, Sheet
 from wardgate_gate.release.reply import AnalysisReply
 
 Sites = Iterable[str] | None

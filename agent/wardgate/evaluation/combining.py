@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
+from wardgate_gate.scoring.sheets import Bin, Confusion, Estimate, Z
 
 from wardgate_gate.arrays import sigmoid
-from wardgate_gate.scoring.sheets import Bin, Confusion, Estimate, Z
 
 _LEAST_SE = 1e-6
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from wardgate_gate.scoring.cuts import MOST_BINS
+from wardgate_gate.scoring.figures import MAIN
+from wardgate_gate.scoring.sheets import Estimate
+
 from wardgate.blocks import Figure, Guide, Line, Mark, Panel, Points, Text
 from wardgate.evaluation.collected import Evaluation
 from wardgate.evaluation.combining import regrouped, wilson
 from wardgate.evaluation.view import View, of_sites
-from wardgate_gate.scoring.cuts import MOST_BINS
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.sheets import Estimate
 
 MOST_CURVES = 4
 MOST_NAMED_SITES = 40

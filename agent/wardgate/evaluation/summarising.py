@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from wardgate_gate.scoring.figures import MAIN
+from wardgate_gate.scoring.material import levels_of
+from wardgate_gate.scoring.sheets import Estimate, FigureName
+
 from wardgate.evaluation.collected import Evaluation
 from wardgate.evaluation.combining import rates
 from wardgate.evaluation.wording import level_label, validation_sets
 from wardgate.methods.design import Design
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.material import levels_of
-from wardgate_gate.scoring.sheets import Estimate, FigureName
 from wardgate_gate.variables import Variable
 
 

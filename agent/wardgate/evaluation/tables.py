@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from wardgate_gate.scoring.figures import MAIN
+from wardgate_gate.scoring.sheets import Cut, FigureName
+
 from wardgate.blocks import Table, Text
 from wardgate.evaluation.combining import rates
 from wardgate.evaluation.view import View, of_sites
 from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, show
 from wardgate.report.wording import MOST_NAMES, listed, sentence
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.sheets import Cut, FigureName
 
 Row = tuple[str, ...]
 MOST_MODEL_COLUMNS = 6

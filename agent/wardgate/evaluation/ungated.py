@@ -4,6 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from wardgate_gate.scoring.exact import exact_sheets
+from wardgate_gate.scoring.figures import MAIN
+from wardgate_gate.scoring.material import Material
+from wardgate_gate.scoring.sheets import ScoresOutput, Sheet
+from wardgate_gate.statistics.scores import Scores
 
 from wardgate.blocks import Block, Text
 from wardgate.evaluation.collected import Evaluation
@@ -12,11 +17,6 @@ from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import SetName, level_label, set_title, validation_sets
 from wardgate.methods.design import Design
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.statistics.scores import Scores
-from wardgate_gate.scoring.exact import exact_sheets
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.material import Material
-from wardgate_gate.scoring.sheets import ScoresOutput, Sheet
 
 
 def local(draft: Scores, cohort: Cohort) -> ScoresOutput:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from wardgate.evaluation.collected import Evaluation
-from wardgate.evaluation.wording import level_label, set_title, show, validation_sets
-from wardgate.methods.design import Design
 from wardgate_gate.scoring.figures import MAIN
 from wardgate_gate.scoring.material import levels_of
 from wardgate_gate.scoring.sheets import FigureName, Name, ScoresOutput
+
+from wardgate.evaluation.collected import Evaluation
+from wardgate.evaluation.wording import level_label, set_title, show, validation_sets
+from wardgate.methods.design import Design
 from wardgate_gate.variables import Variable
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from wardgate.methods.design import Design
-from wardgate_gate.cohort.criteria import Criterion, Part
 from wardgate_gate.scoring.material import is_graded
 from wardgate_gate.scoring.sheets import Estimate, Name
+
+from wardgate.methods.design import Design
+from wardgate_gate.cohort.criteria import Criterion, Part
 from wardgate_gate.variables import Category, Variable
 
 SetName = Literal["held_out", "temporal", "external", "all"]

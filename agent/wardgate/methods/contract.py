@@ -1,7 +1,7 @@
 """A method is a few pure steps, with no files, keys or widgets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,16 +12,18 @@ from wardgate.blocks import Block
 from wardgate.methods.design import Design, Question
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.statistics.base import Draft
+from wardgate_gate.errors import Refusal
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
 from wardgate_gate.release.reply import AnalysisReply
+from wardgate_gate.statistics.base import Draft, Output
 
 OptionsT = TypeVar("OptionsT", bound=Record)
 TaskT = TypeVar("TaskT", bound=Record)
 StateT = TypeVar("StateT", bound=Record)
 ResultT = TypeVar("ResultT", bound=Record)
+OutputT = TypeVar("OutputT", bound=Output)
 
 hookspec = pluggy.HookspecMarker("wardgate")
 hookimpl = pluggy.HookimplMarker("wardgate")
@@ -46,12 +48,29 @@ class Site:
 class Answer:
     """`drafts` gives each slot a draft, or alternatives with the richest first.
 
-    `skipped` names, for a slot left empty, the rule that would have stopped it, such as `THIN_CLASS.name`.
+    `skipped` names the slots left empty because the site has too few patients. The coordinator cannot tell that from
+    the gate's own refusal. Never skip a total: every member must draft it, even one with no patients.
     """
 
     drafts: Mapping[str, Draft | Sequence[Draft]] = field(default_factory=dict)
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    skipped: Collection[str] = ()
     kept: Record | None = None  # stays at the site, encrypted; None keeps what was there
+
+
+class Replies(dict[str, AnalysisReply]):
+    """Each site's reply, in order of name, and the network's totals. A silent site has no entry."""
+
+    def __init__(self, by_site: Mapping[str, AnalysisReply] | None = None) -> None:
+        super().__init__(by_site or {})
+        self.totals: dict[str, Output] = {}  # by slot
+        self.covered: dict[str, tuple[str, ...]] = {}  # slot → the sites whose patients are in its total
+        self.absent: dict[str, str] = {}  # slot → why it has no total, to follow "because"
+
+    def total(self, slot: str, kind: type[OutputT]) -> OutputT:
+        """Without three members it is the sum of noisy figures by site, which may lack those of small sites."""
+        if not isinstance(output := self.totals.get(slot), kind):
+            raise Refusal(f"There is no total of {slot}, because {self.absent.get(slot, 'it was not asked for')}.")
+        return output
 
 
 @dataclass(frozen=True)
@@ -59,7 +78,8 @@ class Ask:
     task: Record  # every site on the roster can read it
     state: Record = field(default_factory=Nothing)  # stays with the coordinator
     evaluates_only: bool = False  # such an exchange is not counted among those that fit
-    sites: tuple[str, ...] | None = None  # None asks all
+    sites: tuple[str, ...] | None = None  # None asks all, as a total needs
+    provisional: "Done | None" = None  # the result, with its error stated, should a silent member end it here
 
 
 @dataclass(frozen=True)
@@ -118,8 +138,8 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
     def answer(self, task: TaskT, site: Site) -> Answer: ...
 
     @abstractmethod
-    def combine(self, state: StateT, replies: Mapping[str, AnalysisReply]) -> Ask | Done:
-        """`replies` is in order of name. A site that sat out has no outputs, and a silent one no entry."""
+    def combine(self, state: StateT, replies: Replies) -> Ask | Done:
+        """If the members change, the steps after the first are taken again, from the state that `start` gave."""
 
     @abstractmethod
     def present(self, result: ResultT, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:

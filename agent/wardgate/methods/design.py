@@ -35,6 +35,12 @@ class Design(Record):
     traits: dict[str, tuple[str, ...]] = {}  # trait → the sites that have it
     split: Split = Split()
     repeated: bool = False  # whether a patient may have several rows
+    # The sites whose patients are in the network's totals. Empty before they have joined, and if under three did.
+    members: tuple[str, ...] = ()
+
+    def label(self, name: str) -> str:
+        """What tables and figures call a variable."""
+        return self.variables[name].label or name
 
     def has_part(self, site: str, part: Part) -> bool:
         """Whether the study means this site to have patients in the part."""

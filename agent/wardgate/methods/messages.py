@@ -30,13 +30,6 @@ class Planned(Record):
     plan: Plan
 
 
-class Asked(Record):
-    task: str
-    state: str
-    evaluates_only: bool
-    sites: tuple[str, ...] | None
-
-
 class Finished(Record):
     result: str
     summary: dict[str, Any]
@@ -44,6 +37,14 @@ class Finished(Record):
     contributors: tuple[str, ...]
     left_out: dict[str, str]
     model: Predictor | None
+
+
+class Asked(Record):
+    task: str
+    state: str
+    evaluates_only: bool
+    sites: tuple[str, ...] | None
+    provisional: Finished | None = None
 
 
 class Combined(Record):

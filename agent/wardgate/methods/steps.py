@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from wardgate.methods import messages
-from wardgate.methods.contract import Ask, Method, Nothing, Site
+from wardgate.methods.contract import Ask, Done, Method, Nothing, Replies, Site
 from wardgate.methods.design import Design
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.frozen import Cohort
@@ -18,7 +18,6 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.record import Record, parse_once
 from wardgate_gate.release.checking import Offer
-from wardgate_gate.release.reply import AnalysisReply
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,25 @@ def _text(record: Record, *, packed: bool = False) -> str:
     return record.to_bytes(packed=packed, squeezed=True).decode()
 
 
-def _asked(ask: Ask) -> messages.Asked:
-    state = _text(ask.state, packed=True)
-    return messages.Asked(task=_text(ask.task), state=state, evaluates_only=ask.evaluates_only, sites=ask.sites)
+def _asked(method: Method[Any, Any, Any, Any], ask: Ask) -> messages.Asked:
+    return messages.Asked(
+        task=_text(ask.task),
+        state=_text(ask.state, packed=True),
+        evaluates_only=ask.evaluates_only,
+        sites=ask.sites,
+        provisional=_finished(method, ask.provisional) if ask.provisional else None,
+    )
+
+
+def _finished(method: Method[Any, Any, Any, Any], done: Done) -> messages.Finished:
+    return messages.Finished(
+        result=_text(done.result),
+        summary=dict(method.summarise(done.result)),
+        methods_text=method.methods_text(done.result),
+        contributors=tuple(sorted(done.contributors)),
+        left_out=dict(done.left_out),
+        model=done.model,
+    )
 
 
 def _draft_text(draft: object) -> str:
@@ -96,7 +111,8 @@ class Steps:
         return messages.Planned(title=method.title, version=method.version, options=options, plan=plan)
 
     def start(self, setting: Setting) -> messages.Asked:
-        return _asked(self._set_up(setting).start())
+        method = self._set_up(setting)
+        return _asked(method, method.start())
 
     def answer(self, setting: Setting, task: str, at: AtSite) -> messages.Answered:
         try:
@@ -108,24 +124,16 @@ class Steps:
             slot: tuple(map(_draft_text, given if isinstance(given, list | tuple) else [given]))
             for slot, given in answer.drafts.items()
         }
-        offer = Offer(step=at.step, drafts=drafts, skipped=dict(answer.skipped))
+        offer = Offer(step=at.step, drafts=drafts, skipped=tuple(answer.skipped))
         return messages.Answered(offer=offer, kept=_text(answer.kept, packed=True) if answer.kept else at.kept)
 
-    def combine(self, setting: Setting, state: str, replies: Mapping[str, AnalysisReply]) -> messages.Combined:
+    def combine(self, setting: Setting, state: str, replies: Replies) -> messages.Combined:
         method = self._set_up(setting)
-        outcome = method.combine(method.State.from_bytes(state.encode()), dict(sorted(replies.items())))
+        outcome = method.combine(method.State.from_bytes(state.encode()), replies)
         if isinstance(outcome, Ask):
-            return messages.Combined(ask=_asked(outcome))
-        finished = messages.Finished(
-            result=_text(outcome.result),
-            summary=dict(method.summarise(outcome.result)),
-            methods_text=method.methods_text(outcome.result),
-            contributors=tuple(sorted(outcome.contributors)),
-            left_out=dict(outcome.left_out),
-            model=outcome.model,
-        )
+            return messages.Combined(ask=_asked(method, outcome))
         why, ask = outcome.offer or ("", None)
-        return messages.Combined(finished=finished, ask=_asked(ask) if ask else None, why_ask=why)
+        return messages.Combined(finished=_finished(method, outcome), ask=ask and _asked(method, ask), why_ask=why)
 
     def present(self, setting: Setting, result: str, others: Mapping[str, Mapping[str, Any]]) -> messages.Shown:
         return messages.Shown(blocks=tuple(self._set_up(setting).present(self._result(result), others)))

@@ -22,7 +22,7 @@ from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract
+from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.release.checking import METHOD_FAILED, UNCHECKABLE
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.release.review import Review
@@ -107,12 +107,12 @@ class _Network:
                 self.centre.receive(bundle)
             for name, reply in self.study.replies(course.exchange).items():
                 released[name][course.exchange] = reply
-            self.study.advance(extra_exchange=True, progress=self.progress)
+            self.study.advance(without_late=True, extra_exchange=True, progress=self.progress)
         endings = self.each("Applying the results at each site", Troupe.finish, everyone)
         self.cast.stop()
         results = self._compared(self.study.results(), endings) if compare else self.study.results()
         return Rehearsal(
-            results=results.replace(notes=tuple(_notes(results.study, endings))),
+            results=results.replace(notes=(*results.notes, *_notes(results.study, endings))),
             cohorts={name: ending.cohort for name, ending in endings.items()},
             released=released,
             reviews={name: ending.reviews for name, ending in endings.items()},
@@ -142,10 +142,8 @@ class _Network:
 
 def _notes(study: Study, endings: dict[str, Ending]) -> list[str]:
     notes = [
-        f"At {name}, protecting small groups left out more than {MOST_LEFT_OUT:.0%} of the complete cases. "
-        "The rehearsal agreed to that; in a live study the site's analyst must."
-        for name, ending in endings.items()
-        if ending.cohort.preparation.share_left_out > MOST_LEFT_OUT
+        f"The rehearsal granted a waiver that every site's reviewer would have to. {asked}"
+        for asked in study.waivers.in_words()
     ]
     if absent := sorted(study.named_sites() - set(endings)):
         notes.append(f"The study names sites that are not in the data: {', '.join(absent)}.")

@@ -77,9 +77,10 @@ class Troupe:
 
     def join(self, name: str) -> None:
         player, study = self._receive(name)
-        study.accept()
+        study.confirm_roster(study.roster_code)
+        study.accept(waiver_reason="A rehearsal grants every waiver.")
         assert player.extract
-        study.attach(player.extract, agree_to_losses=True)
+        study.attach(player.extract)
         player.extract = None
 
     def reply(self, name: str) -> bytes:

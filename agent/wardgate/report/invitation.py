@@ -89,7 +89,7 @@ def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy
                 more = f", and {len(some) - 1:,} more of this kind" if len(some) > 1 else ""
                 used = dict.fromkeys(variable for slot in some for variable in slot.variables)
                 about = "every variable" if len(used) == len(agreement.design.variables) > 3 else listed(used)
-                rows.append((when, sentence(some[0].purpose) + more, sentence(KINDS[kind]), about))
+                rows.append((when, sentence(some[0].purpose) + more, sentence(KINDS.get(kind, kind)), about))
         title = f"{name}: {agreement.methods[name].title}, in at most {counted(plan.exchanges, 'exchange')}"
         blocks.append(Table(title=title, columns=("Exchange", "What", "In the form of", "About"), rows=tuple(rows)))
     return blocks

@@ -97,9 +97,6 @@ def preparation_blocks(cohort: Cohort) -> list[Block]:
             "This site will sit out of the tables and fits, and still receive the results and models."
         )
         blocks.append(Text(text=text, tone="problem"))
-    if done.share_left_out:
-        text = f"Protecting small groups left out {done.share_left_out:.1%} of the complete cases."
-        blocks.append(Text(text=text))
     blocks.append(Figure(title="This site's patients", panels=(_flow(f"{done.extracted:,}", steps, parts),)))
     if steps:
         rows = tuple((did(action, subject), count) for action, subject, count in steps)

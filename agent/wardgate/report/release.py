@@ -8,12 +8,12 @@ from wardgate.report.preparation import did, rounded
 from wardgate.report.values import PRECISION, values
 from wardgate.report.wording import KINDS, PART_NAMES, grouped, listed, sentence
 from wardgate.study.schema import Study
-from wardgate_gate.statistics.kinds import AnyOutput
 from wardgate_gate.findings import Verdict, reason_for
 from wardgate_gate.plan import Plan
 from wardgate_gate.release.gate import Release
 from wardgate_gate.release.reply import CohortAccount, Content
 from wardgate_gate.release.review import Decision, Item, Review
+from wardgate_gate.statistics.kinds import AnyOutput
 from wardgate_gate.words import counted
 
 Place = tuple[str, str]  # analysis, slot
@@ -83,7 +83,7 @@ def _leaves(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
             rows += [(analysis, _named([place], purposes), outputs[place].in_words()) for place in places]
         else:
             about = dict.fromkeys(name for place in places for name in _about(outputs[place]))
-            what = f"{len(places):,} drafts of {KINDS[kind]}{', about ' if about else ''}{listed(about, 12)}"
+            what = f"{len(places):,} drafts of {KINDS.get(kind, kind)}{', about ' if about else ''}{listed(about, 12)}"
             rows.append((analysis, what, f"The first: {outputs[places[0]].in_words()}"))
     if account := content.cohort:
         words = f"Its size and {counted(len(account.steps), 'step')} of its preparation, to the nearest ten patients."

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, MethodTerms
+from wardgate.study.limits import check_limits
 from wardgate.study.schema import Analysis, Study
 from wardgate.study.spelling import option_words
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
+from wardgate_gate.words import counted
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace
@@ -46,6 +48,7 @@ def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_
     if (strangers := study.named_sites() - set(roster)) and not workspace.store.rehearsal:
         name = min(strangers)
         raise Refusal(f"The study's [sites] names {name!r}, which is not on the roster. {suggestion(name, roster)}")
+    check_limits(study)
     planned = workspace.methods.plan(study, study.design(roster))
     filled = {name: Analysis(method=study.analyses[name].method, **one.options) for name, one in planned.items()}
     agreement = Agreement(
@@ -89,6 +92,8 @@ def propose_next(
     if changed := set(keep) - same:
         raise Refusal(f"{min(changed)} is new, changed or to be restarted, so it cannot also keep its progress.")
     carried = set(keep) if add or new.design != old.design else same
+    if course.format == 1:
+        carried = set()
     if not add and not differences(old, proposal.carrying_on(old, carried).agreement):
         raise Refusal("This amendment changes nothing. Edit the study, add a site, or name an analysis to restart.")
     # Starting one of these again costs no exchange, and spares waiting for its replies.
@@ -97,7 +102,7 @@ def propose_next(
 
 
 def require_same_cohort(old: Agreement, new: Study) -> None:
-    """An amendment keeps each site's cohort, split and merges, so that its releases cannot be subtracted."""
+    """An amendment keeps each site's cohort and split."""
     was = old.study
     changed = [key for key in Study.model_fields if key not in _AMENDABLE and getattr(was, key) != getattr(new, key)]
     if (set(was.sites.evaluate_only) ^ set(new.sites.evaluate_only)) & set(old.roster):
@@ -119,7 +124,7 @@ def differences(old: Agreement, new: Agreement) -> list[str]:
     lines += [f"{site} has a new key." for site, key in new.roster.items() if old.roster.get(site, key) != key]
     lines += [f"The analysis {name} is dropped." for name in old.methods if name not in new.methods]
     for name, terms in new.methods.items():
-        most = f"in at most {terms.exchanges} exchange{'s' * (terms.exchanges > 1)}"
+        most = f"in at most {counted(terms.exchanges, 'exchange')}"
         if name not in old.methods:
             added = f"The analysis {name} is added ({terms.title}), {most}."
             options = option_words(new.study.analyses[name].options)

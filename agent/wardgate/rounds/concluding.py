@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 from wardgate.methods.messages import Shown
 from wardgate.model_file import sign_model
 from wardgate.progress import Progress
-from wardgate.results import AnalysisResult, Results, SiteRecord
+from wardgate.results import AnalysisResult, Results, SiteRecord, TotalsRecord
 from wardgate.rounds.course import Course, Seat
+from wardgate.study.limits import policy_notes
 from wardgate_gate.findings import reason_for
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], 
         sites={site: _record(seat, agreement.roster[site]) for site, seat in seats.items()},
         analyses=analyses,
         rehearsal=workspace.store.rehearsal,
-        notes=(*course.amendments, *withdrawals(course, seats)),
+        notes=(*policy_notes(agreement.study), *course.amendments, *course.notes, *withdrawals(course, seats)),
+        totals=course.members
+        and TotalsRecord(sites=course.members.covered, k=course.members.k, repeat=course.members.repeat),
     )
 
 
@@ -110,6 +113,8 @@ def _why(course: Course, name: str, site: str, seat: Seat) -> str:
         return "the study keeps it for evaluation only"
     if track.finished and site in track.finished.left_out:
         return track.finished.left_out[site]
+    if course.members and site not in course.members.covered and course.plans[name].totals():
+        return "it was not a member of the network's totals"
     if rule := track.sat_out.get(site) or next(iter(track.withheld.get(site, {}).values()), None):
         return reason_for(rule)
     return "it sent nothing for this analysis" if track.finished else ""

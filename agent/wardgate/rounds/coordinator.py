@@ -6,27 +6,30 @@ from typing import TYPE_CHECKING, Self
 
 from wardgate.progress import Progress, silent
 from wardgate.results import Results
+from wardgate.rounds.advancing import Choices, Exchange, ways_on
+from wardgate.rounds.advancing import SitesLate as SitesLate
+from wardgate.rounds.advancing import TotalsStopped as TotalsStopped
 from wardgate.rounds.agreeing import Proposal, differences, propose, propose_next
 from wardgate.rounds.combining import ExchangeOffered as ExchangeOffered
-from wardgate.rounds.combining import combine, start
+from wardgate.rounds.combining import start
 from wardgate.rounds.concluding import conclude, withdrawals
-from wardgate.rounds.course import Course, Seat, Track
+from wardgate.rounds.course import Course, Seat
 from wardgate.rounds.dispatch import Dispatches, Label
-from wardgate.rounds.messages import Invitation, Outgoing, Task
+from wardgate.rounds.grouping import first_dealers
+from wardgate.rounds.messages import Cards, Invitation, Outgoing, Task
 from wardgate.rounds.seats import Seats
 from wardgate.rounds.stages import SiteLine, Status, require
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
+from wardgate_gate.release.format_1 import MUST_RESTART
 from wardgate_gate.release.reply import Reply
+from wardgate_gate.secret import derive
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
+from wardgate_gate.trust.roster import roster_code
 
 if TYPE_CHECKING:
     from wardgate.workspace import Workspace
-
-
-class SitesLate(Refusal):
-    """The coordinator may wait, or go on without them."""
 
 
 class CoordinatedStudy:
@@ -37,12 +40,13 @@ class CoordinatedStudy:
     @classmethod
     def invite(cls, workspace: "Workspace", study: Study, sites: Iterable[str]) -> Self:
         workspace.people.require("analyst")
-        proposal = propose(workspace, study, workspace.contacts.roster(sites), secrets.token_hex(16), version=1)
+        proposal = propose(workspace, study, workspace.contacts.roster(sites), _new_id(workspace), version=1)
         agreement = proposal.agreement
         tracks = {name: start(workspace.methods, agreement, name) for name in study.analyses}
         self = cls(workspace, agreement.id)
+        course = Course(format=2, agreement=agreement, plans=proposal.plans, tracks=tracks, exchange=1)
         with workspace.store.transaction():
-            self._send(Course(agreement=agreement, plans=proposal.plans, tracks=tracks, exchange=1))
+            self._send(course.replace(dealers=first_dealers(course, workspace.name, {})).with_waits())
         return self
 
     @property
@@ -56,6 +60,8 @@ class CoordinatedStudy:
 
     def status(self) -> Status:
         course, board = self.course, self._seats.board(self.course)
+        seats = self._seats.all(course)
+        missing = [line.site for line in board if line.state != "replied"]
         return Status(
             study=self.id,
             role="coordinator",
@@ -66,9 +72,13 @@ class CoordinatedStudy:
             stage=self._stage(course, board),
             since=course.made[course.exchange],
             code=short_code(self._sent.label(course.exchange).reference),
-            warnings=(*course.warnings(), *withdrawals(course, self._seats.all(course))),
+            warnings=(*course.warnings(), *withdrawals(course, seats)),
+            ways_on=tuple(ways_on(course, seats, missing)) if self._asks_for_totals(course) else (),
             sites=tuple(board),
         )
+
+    def _asks_for_totals(self, course: Course) -> bool:
+        return any(course.plans[name].totals(request.step) for name, request in course.requests().items())
 
     def _stage(self, course: Course, board: list[SiteLine]) -> str:
         others = [line for line in board if line.site != self.workspace.name]
@@ -123,15 +133,28 @@ class CoordinatedStudy:
             self.workspace.ledger.append("site set aside" if aside else "site awaited again", study=self.id, site=site)
 
     def advance(
-        self, *, without_late: bool = False, extra_exchange: bool | None = None, progress: Progress = silent
+        self,
+        *,
+        without_late: bool = False,
+        conclude_early: bool = False,
+        extra_exchange: bool | None = None,
+        progress: Progress = silent,
     ) -> Outgoing:
-        """Combine the replies. `without_late` answers `SitesLate`, and `extra_exchange` an `ExchangeOffered`."""
+        """Combine the replies.
+
+        `without_late` answers `SitesLate`, either it or `conclude_early` answers `TotalsStopped`, and `extra_exchange`
+        answers `ExchangeOffered`.
+        """
         before, seats = self.course, self._seats.all(self.course)
         self._require("advance")
-        tracks = self._combined(before, before.tracks, without_late, extra_exchange, progress)
-        course = before.replace(tracks=tracks, exchange=before.exchange + 1)
+        if before.format == 1:
+            raise Refusal(MUST_RESTART)
+        choices = Choices(without_late, conclude_early, extra_exchange)
+        course = self._exchange(before, seats).advance(before.tracks, choices, progress)
+        members = course.members if course.under_way else before.in_force
+        course = course.replace(exchange=before.exchange + 1, members=members).with_waits()
         after = self._after_combining(before, seats)
-        results = None if course.requests() else conclude(self.workspace, course, after, progress)
+        results = None if course.under_way else conclude(self.workspace, course, after, progress)
         return self._commit(before, seats, course, after, results)
 
     def propose_amendment(
@@ -157,13 +180,15 @@ class CoordinatedStudy:
         self._require("amend")
         if (agreement.id, agreement.version) != (self.id, before.agreement.version + 1):
             raise Refusal("The study has been amended since this amendment was drawn up. Draw it up again.")
-        carried = {name: before.tracks[name] for name in agreement.methods if not proposal.starts(name)}
-        carried = self._combined(before, carried, without_late, extra_exchange, progress)
+        carried = [name for name in agreement.methods if not proposal.starts(name)]
+        choices = Choices(without_late=without_late, extra_exchange=extra_exchange)
+        course = self._exchange(before, seats).advance(carried, choices, progress)
         exchange, changes = before.exchange + 1, " ".join(differences(before.agreement, agreement))
-        course = before.replace(
+        course = course.replace(
+            format=2,
             agreement=agreement,
             plans=proposal.plans,
-            tracks={n: carried.get(n) or start(self.workspace.methods, agreement, n) for n in agreement.methods},
+            tracks={n: course.tracks.get(n) or start(self.workspace.methods, agreement, n) for n in agreement.methods},
             exchange=exchange,
             invitation=exchange,
             amendments=(*before.amendments, f"Amended to version {agreement.version}. {changes}".strip()),
@@ -171,28 +196,19 @@ class CoordinatedStudy:
         after = self._after_combining(before, seats)
         for site in proposal.added:
             after[site] = after.get(site, Seat()).replace(standing="active", joined=exchange)
-        return self._commit(before, seats, course, after)
+        if proposal.added or not course.in_force:
+            dealers = first_dealers(course, self.workspace.name, after)
+            course = course.replace(dealers=dealers, members=course.members if dealers else None)
+        return self._commit(before, seats, course.with_waits(), after)
 
-    def _combined(
-        self, course: Course, tracks: dict[str, Track], without_late: bool, extra: bool | None, progress: Progress
-    ) -> dict[str, Track]:
-        if not (under_way := [name for name, track in tracks.items() if track.ask]):
-            return tracks
-        self.workspace.methods.warm_up(course.agreement.study.methods(under_way))
-        late, replies = self.awaited(), self.replies(course.exchange)
-        if late and not replies:
-            raise Refusal(f"No site has replied yet for {', '.join(under_way)}. Import at least one reply first.")
-        if late and not without_late:
-            raise SitesLate(f"No reply yet from {', '.join(late)}. Import their replies, or go on without late sites.")
-        combined = dict(tracks)
-        for number, name in enumerate(under_way):
-            progress(f"Combining {name}", number / len(under_way))
-            combined[name] = combine(self.workspace.methods, course, name, replies, extra)
-        return combined
+    def _exchange(self, course: Course, seats: dict[str, Seat]) -> Exchange:
+        return Exchange(self.workspace.methods, self.workspace.name, course, seats, self.awaited(), self.replies)
 
     def _after_combining(self, course: Course, seats: dict[str, Seat]) -> dict[str, Seat]:
         return {
-            site: seat.replace(used=(*seat.used, course.exchange)) if seat.answered(course.exchange) else seat
+            site: seat.replace(used=(*seat.used, course.exchange), corrected=False)
+            if seat.answered(course.exchange)
+            else seat
             for site, seat in seats.items()
         }
 
@@ -216,18 +232,33 @@ class CoordinatedStudy:
 
     def _send(self, course: Course, results: Results | None = None) -> Outgoing:
         agreement, exchange, readers = course.agreement, course.exchange, self._readers(course)
-        task = Task(requests=course.requests(), heads=self.workspace.contacts.heads(readers))
-        label, message = Label(kind="task", study_hash=agreement.hash, exchange=exchange), task.to_bytes()
+        members = course.in_force if course.under_way else None
+        seals = self._seats.seals(members.dealer) if members else {}
+        task = Task(
+            format=2,
+            requests=course.requests(),
+            heads=self.workspace.contacts.heads(readers),
+            attempt=course.attempt,
+            dealers=course.dealers,
+            members=members,
+            seals={site: seals[site] for site in (members.names if members else ()) if site in seals},
+        )
+        label = Label(kind="task", study_hash=agreement.hash, exchange=exchange)
         if results:
             label, message = label.replace(kind="results"), results.to_bytes()
         elif exchange == course.invitation:
-            label, message = label.replace(kind="invitation"), Invitation(agreement=agreement, task=task).to_bytes()
+            cards = self.workspace.contacts.named(agreement.roster if course.dealers or members else ())
+            spelled = Cards(by_site={site: card.to_bytes().decode() for site, card in cards.items()})
+            invitation = Invitation(format=2, agreement=agreement, task=task, cards=spelled)
+            label, message = label.replace(kind="invitation"), invitation.to_bytes()
+        else:
+            message = task.to_bytes()
         outgoing = self._sent.seal(label, message, readers)
         course = course.replace(
             finished=results is not None,
             task=task.reference(agreement.hash, exchange),
             made=course.made | {exchange: now()},
-            tasks=(*course.tasks, exchange) if task.requests else course.tasks,
+            tasks=(*course.tasks, exchange) if course.under_way else course.tasks,
             concluded=exchange if results else course.concluded,
         )
         self._store.save("course", self.id, course)
@@ -235,9 +266,15 @@ class CoordinatedStudy:
             self.workspace.receive(outgoing.data)
         return outgoing
 
+    @property
+    def roster_code(self) -> str:
+        """What every site must see too, before it joins the totals."""
+        return roster_code([*self.course.agreement.roster.values(), self.workspace.identity.card.fingerprint])
+
     def interim_results(self, progress: Progress = silent) -> Results:
         """The analyses that have finished so far, to look at their diagnostics. Nothing is stored or sent."""
-        course = self.course
+        if (course := self.course).format == 1:
+            raise Refusal(MUST_RESTART)
         tracks = {
             name: track.replace(failure="It is still under way.") if track.ask else track
             for name, track in course.tracks.items()
@@ -252,3 +289,10 @@ class CoordinatedStudy:
         results = Results.from_bytes(self._sent.message(course.concluded))
         since = withdrawals(course, self._seats.all(course)) if course.finished else []
         return results.replace(notes=tuple(dict.fromkeys((*results.notes, *since))))
+
+
+def _new_id(workspace: "Workspace") -> str:
+    """Noise depends on it, so a rehearsal's follows from its seed."""
+    if workspace.store.rehearsal:
+        return derive(workspace.desk.agreements.secret, "study", len(workspace.store.keys("course"))).hex()[:32]
+    return secrets.token_hex(16)

@@ -7,8 +7,10 @@ from typing import Literal, Self
 from wardgate.methods.messages import Asked, Finished
 from wardgate.rounds.messages import Agreement, Request
 from wardgate_gate.plan import Plan
-from wardgate_gate.record import Record
+from wardgate_gate.record import Binary, Record
+from wardgate_gate.release.format_1 import MUST_RESTART
 from wardgate_gate.release.reply import AnalysisReply, CohortAccount
+from wardgate_gate.totals.members import Joining, Members
 
 Standing = Literal["active", "set aside", "has no data", "declined", "withdrew"]
 
@@ -25,6 +27,11 @@ class Seat(Record):
     heard: datetime | None = None
     used: tuple[int, ...] = ()  # the exchanges whose replies were combined
     account: CohortAccount | None = None
+    commitment: str = ""  # to its cohort
+    corrected: bool = False  # whether that has changed since the last exchange was combined
+    joining: Joining | None = None  # its newest offer to be a member, without the seals
+    dealt_to: tuple[str, ...] = ()  # the sites for which it has sealed a group secret
+    abstention: Binary = b""
 
     @property
     def has_left(self) -> bool:
@@ -40,6 +47,8 @@ class Track(Record):
     step: int = 0
     fitting_exchanges: int = 0
     ask: Asked | None = None
+    waiting: bool = False  # its step needs totals, and the sites are still joining
+    began: int = 0  # the study's exchange in which its first step was answered
     finished: Finished | None = None
     failure: str = ""
     answered: tuple[str, ...] = ()  # the sites that ever did
@@ -52,17 +61,28 @@ class Track(Record):
         return self.ask.state if self.ask else ""
 
     def asks(self, site: str) -> bool:
-        return self.ask is not None and (self.ask.sites is None or site in self.ask.sites)
+        return self.ask is not None and not self.waiting and (self.ask.sites is None or site in self.ask.sites)
 
     def asking(self, ask: Asked) -> Self:
         fitting = self.fitting_exchanges + (not ask.evaluates_only)
         return self.replace(ask=ask, step=self.step + 1, fitting_exchanges=fitting)
+
+    def after(self, earlier: "Track", replayed: int) -> Self:
+        """Started again. The earlier exchanges still count, and those that were replayed count once."""
+        return self.replace(fitting_exchanges=earlier.fitting_exchanges + self.fitting_exchanges - replayed)
+
+    def concluded(self) -> Self:
+        """From its last whole exchange."""
+        finished = self.ask.provisional if self.ask else None
+        failure = "" if finished else "A member's part of its totals was missing, and it had no result yet."
+        return self.replace(ask=None, finished=finished, failure=failure, fitting_exchanges=self.fitting_exchanges - 1)
 
     def heard(self, answers: Mapping[str, AnalysisReply], exchange: int) -> Self:
         sat_out = {site: answer.sits_out for site, answer in answers.items() if answer.sits_out}
         withheld = {site: self.withheld.get(site, {}) | a.withheld for site, a in answers.items() if a.withheld}
         return self.replace(
             answered=tuple(sorted({*self.answered, *answers})),
+            began=self.began or exchange,
             ended=exchange,
             sat_out=sat_out | self.sat_out,
             withheld=self.withheld | withheld,
@@ -70,6 +90,7 @@ class Track(Record):
 
 
 class Course(Record):
+    format: Literal[1, 2] = 1
     agreement: Agreement
     plans: dict[str, Plan]
     tracks: dict[str, Track]
@@ -81,19 +102,46 @@ class Course(Record):
     made: dict[int, datetime] = {}  # when each bundle was
     tasks: tuple[int, ...] = ()  # the exchanges that asked for something
     amendments: tuple[str, ...] = ()  # for the report
+    notes: tuple[str, ...] = ()  # likewise
+    attempt: int = 1
+    dealers: tuple[str, ...] = ()  # while the sites are joining
+    members: Members | None = None  # the newest that were drawn up
+
+    @property
+    def in_force(self) -> Members | None:
+        return None if self.dealers else self.members
+
+    @property
+    def covered(self) -> tuple[str, ...]:
+        return self.in_force.covered if self.in_force else ()
+
+    @property
+    def under_way(self) -> bool:
+        return any(track.ask for track in self.tracks.values())
+
+    def with_waits(self) -> Self:
+        """For the next exchange. While the sites are joining, a step that needs totals waits, which counts as one."""
+
+        def with_wait(name: str, track: Track) -> Track:
+            waiting = bool(track.ask and self.dealers and self.plans[name].totals(track.step))
+            return track.replace(waiting=waiting, fitting_exchanges=track.fitting_exchanges + waiting)
+
+        tracks = {name: with_wait(name, track) for name, track in self.tracks.items()}
+        return self.replace(tracks=tracks, dealers=self.dealers if self.under_way else ())
 
     def requests(self) -> dict[str, Request]:
         return {
             name: Request(step=track.step, task=track.ask.task, sites=track.ask.sites)
             for name, track in self.tracks.items()
-            if track.ask
+            if track.ask and not track.waiting
         }
 
     def warnings(self) -> list[str]:
         """What a finished analysis wants the coordinator to know before the others go further."""
         summaries = {name: track.finished.summary for name, track in self.tracks.items() if track.finished}
         warnings = [f"{name}: {text}" for name, summary in summaries.items() for text in summary.get("warnings", ())]
-        return [] if self.finished else warnings
+        return [] if self.finished else [MUST_RESTART] if self.format == 1 else warnings
 
     def asked(self) -> list[str]:
-        return [site for site in self.agreement.roster if any(track.asks(site) for track in self.tracks.values())]
+        tracks = self.tracks.values()
+        return [site for site in self.agreement.roster if self.dealers or any(track.asks(site) for track in tracks)]

@@ -11,8 +11,10 @@ from wardgate.methods.design import Design
 from wardgate.methods.steps import Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.record import Broadcast, Record, RecordT, digest
+from wardgate_gate.record import Binary, Broadcast, Record, RecordT, added, digest
+from wardgate_gate.totals.members import Members
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, Opened, app_version, short_code
+from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Head
 
 
@@ -54,8 +56,9 @@ class Agreement(Broadcast):
     def design(self) -> Design:
         return self.study.design(self.roster)
 
-    def setting(self, analysis: str) -> Setting:
-        return Setting(analysis, self.study.analyses[analysis].options, self.design)
+    def setting(self, analysis: str, members: tuple[str, ...] = ()) -> Setting:
+        design = self.design.model_copy(update={"members": members}) if members else self.design
+        return Setting(analysis, self.study.analyses[analysis].options, design)
 
     def edition(self, analysis: str) -> str:
         return digest(b"%d %b" % (self.methods[analysis].since, self.study.analyses[analysis].to_bytes()))
@@ -78,13 +81,22 @@ class Request(Record):
 
 
 class Task(Broadcast):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     requests: dict[str, Request]  # by analysis
     heads: dict[str, Head] = {}  # each site's ledger, as the coordinator last heard of it
+    attempt: int = added(1, ge=1, le=10_000)  # it rises whenever steps are taken again
+    dealers: tuple[str, ...] = added(())  # where sites are asked to join: those that deal a group secret
+    members: Members | None = added(None)
+    seals: dict[str, Binary] = added({})  # member → the group secret, as its dealer sealed it
+
+    @cached_property
+    def for_everyone(self) -> "Task":
+        """Without what concerns single sites."""
+        return self.replace(heads={}, seals={})
 
     @cached_property
     def requests_hash(self) -> str:
-        return digest(Task(requests=self.requests).to_bytes())
+        return digest(self.for_everyone.to_bytes())
 
     def reference(self, study_hash: str, exchange: int) -> str:
         """What a reply answers. It outlasts a new key, and a restored coordinator's making the same task again."""
@@ -94,12 +106,29 @@ class Task(Broadcast):
         return {name: r for name, r in self.requests.items() if r.sites is None or site in r.sites}
 
 
+class Cards(Broadcast):
+    """The roster's cards, as JSON. A site parses only its neighbours'."""
+
+    by_site: dict[str, str] = {}
+
+    @cached_property
+    def stored(self) -> bytes:
+        return self.to_bytes()
+
+    def of(self, site: str) -> Card:
+        try:
+            return Card.from_bytes(self.by_site.get(site, "").encode())
+        except ValidationError:
+            raise Refusal(f"The invitation has no card for {site}. Ask the coordinator to amend the study.") from None
+
+
 class Invitation(Broadcast):
     """It carries the first task, which saves an exchange."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     agreement: Agreement
     task: Task
+    cards: Cards = added(Cards())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wardgate.results import Results
 from wardgate.rounds.course import Course
-from wardgate.rounds.messages import Agreement, Invitation, Stale, Task, payload_of, unusable
+from wardgate.rounds.messages import Agreement, Cards, Invitation, Stale, Task, payload_of, unusable
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
 from wardgate_gate.release.gate import Says
@@ -72,6 +72,13 @@ class Inbox:
     def task(self) -> Task:
         return Task.from_bytes(self._store.get("task", self._study) or b"")
 
+    def seal(self) -> bytes:
+        """This site's copy of the group secret, from the newest task."""
+        return self._store.get("seal", self._study) or b""
+
+    def cards(self) -> Cards:
+        return Cards.from_bytes(self._store.get("cards", self._study) or b"{}")
+
     def results(self, version: int) -> Results:
         return _inflated(self._store.get("results", f"{self._study}/{version}") or b"")
 
@@ -132,6 +139,7 @@ class Inbox:
         elif agreement.version <= self.state.version or header.exchange <= self.state.exchange:
             raise Stale("This invitation is stale: the site already has a later bundle. Use the newest one.")
         self._store.save("agreement", f"{self._study}/{agreement.version}", agreement)
+        self._store.put("cards", self._study, invitation.cards.stored)
         # A site that left is asked again. If its notice had not yet arrived, it declines once more.
         self.update(version=agreement.version, says=None if self.state.has_left else self.state.says)
         self._take_task(invitation.task, opened)
@@ -141,9 +149,10 @@ class Inbox:
         if unknown := task.requests.keys() - agreement.methods.keys():
             raise unusable(opened, f"asks for {min(unknown)!r}, which is not in the study")
         self._compare_history(task)
-        self._store.put("task", self._study, opened.payload if opened.header.kind == "task" else task.to_bytes())
+        self._store.put("task", self._study, task.for_everyone.to_bytes())
+        self._store.put("seal", self._study, task.seals.get(name, b""))
         reference = task.reference(agreement.hash, opened.header.exchange)
-        self._arrived(opened, task=reference, asked=bool(task.requests_for(name)))
+        self._arrived(opened, task=reference, asked=bool(task.dealers or task.requests_for(name)))
 
     def _compare_history(self, task: Task) -> None:
         if head := task.heads.get(self._workspace.name):

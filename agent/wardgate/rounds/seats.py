@@ -1,16 +1,18 @@
 """The coordinator's record of each site, and the checks on what a site sends."""
 
+import re
 from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
 from wardgate.rounds.course import Course, Seat, Standing
 from wardgate.rounds.messages import Late, Stale, payload_of, unusable
 from wardgate.rounds.stages import SiteLine
-from wardgate_gate.statistics.base import Output
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest
-from wardgate_gate.release.reply import Content, Notice, Reply
+from wardgate_gate.release.format_1 import Format1Output
+from wardgate_gate.release.reply import Content, HomeOutput, MaskedOutput, Notice, Reply, Sent
+from wardgate_gate.totals.members import Joining
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
 
@@ -52,20 +54,36 @@ class Seats:
             outdated = notice.says == "has no data" and (seat.has_left or opened.header.exchange <= seat.latest)
             if outdated or opened.header.exchange < seat.joined:
                 raise Stale(f"The notice from {site} is stale: things have changed since. Ignore it.")
-            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says]), notice.ledger
+            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says], abstention=notice.abstention), notice.ledger
         else:
             reply = payload_of(opened, Reply)
             content = digest(reply.content.to_bytes())
             if (seat.latest, seat.content) == (opened.header.exchange, content):
                 return
             _require_wanted(course, seat, opened)
+            if reply.format != course.format:
+                raise unusable(opened, "comes from another version of the gate")
             if fault := _misfit(course, site, reply.content):
                 raise unusable(opened, f"does not fit the study's plan: {fault}")
             self._store.put(f"reply/{self._study}", f"{course.exchange}/{site}", opened.payload)
             account, head = reply.content.cohort or seat.account, reply.ledger
             seat = seat.replace(standing="active", latest=course.exchange, content=content, account=account)
+            seat = self._with_joining(site, seat, reply.content)
         self.put(site, seat.replace(study_hash=opened.header.study_hash, reference=opened.reference, heard=now()))
         self._workspace.contacts.note_head(site, head)
+
+    def _with_joining(self, site: str, seat: Seat, content: Content) -> Seat:
+        joining, commitment = content.joining, content.commitment or seat.commitment
+        if commitment != seat.commitment:
+            seat = seat.replace(commitment=commitment, corrected=bool(seat.used), dealt_to=())
+        if joining and joining.seals:
+            self._store.save(f"seals/{self._study}", site, joining)
+            seat = seat.replace(dealt_to=tuple(joining.seals))
+        return seat.replace(joining=joining and joining.replace(seals={}), abstention=b"")
+
+    def seals(self, dealer: str) -> dict[str, bytes]:
+        joining = self._store.load(Joining, f"seals/{self._study}", dealer)
+        return joining.seals if joining else {}
 
     def set_aside(self, course: Course, site: str, aside: bool) -> None:
         if site not in course.agreement.roster:
@@ -86,6 +104,7 @@ def _line(course: Course, site: str, seat: Seat, asked: bool) -> SiteLine:
         state="replied" if answered else "not asked",
         since=seat.heard,
         code=short_code(seat.reference),
+        in_totals=site in course.covered,
         replied=(*seat.used, course.exchange) if answered else seat.used,
     )
     if seat.standing != "active":
@@ -117,6 +136,8 @@ def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
 def _misfit(course: Course, site: str, content: Content) -> str:
     """Why a method could not rely on this reply, or nothing."""
     asked = {name for name, track in course.tracks.items() if track.asks(site)}
+    if content.joining and not re.fullmatch("[0-9a-f]{64}", content.commitment):
+        return "it offers to join without a commitment"
     if strays := content.analyses.keys() ^ asked:
         return f"it {'does not answer' if min(strays) in asked else 'was not asked for'} {min(strays)}"
     for name in content.analyses:
@@ -130,17 +151,17 @@ def _misfit(course: Course, site: str, content: Content) -> str:
         if unknown := {*answer.outputs, *answer.withheld} - slots.keys():
             return f"{name} has no slot called {min(unknown)}"
         for slot, output in answer.outputs.items():
-            if not _fits(output, slots[slot], step):
+            if isinstance(output, Format1Output) != (course.format == 1) or not _fits(output, slots[slot], step):
                 return f"{name}/{slot} is not of the kind, variables, shape or exchange that was agreed"
     return ""
 
 
-def _fits(output: Output, slot: Slot, step: int) -> bool:
-    named = {getattr(output, field, None) for field in ("variable", "outcome")} - {None}
+def _fits(output: Sent, slot: Slot, step: int) -> bool:
+    if isinstance(output, MaskedOutput | HomeOutput):
+        return slot.total and _fits(output.of, slot, step)
+    named = {getattr(output, field, None) for field in ("variable", "by", "outcome")} - {None}
     named |= set(getattr(output, "variables", ()))
-    if layers := getattr(output, "layers", None):
-        widths = (layers[0].weights.shape[-1], *(len(layer.bias) for layer in layers))
-        if widths != slot.shape:
-            return False
-    in_time = slot.exchanges is None or step in slot.exchanges
-    return getattr(output, "kind", None) == slot.kind and in_time and named <= set(slot.variables)
+    has_shape = getattr(output, "shape", slot.shape) == slot.shape
+    return (
+        getattr(output, "kind", None) == slot.kind and slot.is_open(step) and named <= set(slot.variables) and has_shape
+    )

@@ -7,20 +7,25 @@ from wardgate.methods.host import MethodError
 from wardgate.methods.messages import Answered, Planned
 from wardgate.progress import Progress, silent
 from wardgate.rounds.agreeing import differences, require_same_cohort
-from wardgate.rounds.messages import Agreement, Outgoing
+from wardgate.rounds.messages import Agreement, Cards, Outgoing, Request
 from wardgate.rounds.participation import GivenNotice
 from wardgate.rounds.recovery import unseal_kept
 from wardgate.rounds.site_results import SiteResults
 from wardgate.rounds.stages import Status, require
+from wardgate.study.limits import check_limits, related
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
+from wardgate_gate.record import digest
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.gate import Address, ReleaseGate, Says
+from wardgate_gate.release.membership import Assignment
 from wardgate_gate.release.review import Decision, Review
 from wardgate_gate.release.terms import Terms
+from wardgate_gate.totals.members import Members
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.identity import Card
+from wardgate_gate.trust.roster import confirm_roster, roster_code, unconfirmed
 
 if TYPE_CHECKING:
     from wardgate.reading.matching import Matching
@@ -61,8 +66,44 @@ class SiteStudy(SiteResults):
             code=short_code(state.reference),
             sent_code=short_code(own or ""),
             warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings())
-            + self.data.warnings(),
+            + self.data.warnings()
+            + self._roster_warnings(),
         )
+
+    def _roster_warnings(self) -> tuple[str, ...]:
+        if self._stage() in ("finished", "leaving", "left") or not self.needs_roster_code:
+            return ()
+        return (
+            "The roster code has not been confirmed, so this site cannot join the network's totals, and only its "
+            "noisy figures by site count. Compare the code with the other sites before you release the first reply.",
+        )
+
+    @property
+    def roster_code(self) -> str:
+        """It stands for the cards of the coordinator and of every site in the newest version."""
+        return roster_code(self._roster_fingerprints())
+
+    def _roster_fingerprints(self) -> list[str]:
+        return [*self.agreement.roster.values(), self.coordinator.fingerprint]
+
+    @property
+    def needs_roster_code(self) -> bool:
+        """Whether the study has totals, with sites whose cards are neither pinned here nor in a confirmed roster."""
+        if self._inbox.state.coordinator == self.workspace.name:
+            return False
+        task, ours = self._inbox.task(), (self.workspace.name, self._inbox.state.coordinator)
+        peers = [fingerprint for site, fingerprint in self.agreement.roster.items() if site not in ours]
+        return bool(task.dealers or task.members) and bool(unconfirmed(self._store, peers))
+
+    def confirm_roster(self, code: str) -> None:
+        """`code` is the one that the other sites read out. It shows that they are real, with the same roster."""
+        confirm_roster(self._store, self.workspace.ledger, self._roster_fingerprints(), code)
+
+    def earlier_studies(self) -> dict[str, str]:
+        """Id → title, of the other studies in which this site has released. By default each makes this one a repeat."""
+        return {
+            study: self.workspace.site(study).agreement.study.title for study in self._desk.repeats.earlier(self.id)
+        }
 
     def _stage(self) -> str:
         state, own = self._inbox.state, self._own_reference()
@@ -115,7 +156,9 @@ class SiteStudy(SiteResults):
 
     def terms(self) -> Terms:
         agreement, plans = self.agreement, self.plans()
+        study = agreement.study
         return Terms(
+            format=2,
             study=self.id,
             study_hash=agreement.hash,
             coordinator=self.coordinator,
@@ -123,10 +166,22 @@ class SiteStudy(SiteResults):
             criteria=agreement.study.criteria(self.workspace.name, (one.plan.needs for one in plans.values())),
             plans={name: one.plan for name, one in plans.items()},
             editions={name: agreement.edition(name) for name in plans},
+            settings={name: digest(study.analyses[name].to_bytes() + study.sites.to_bytes()) for name in plans},
+            roster=agreement.roster,
+            evaluate_only=agreement.design.evaluate_only,
+            repeated=agreement.design.repeated,
+            related=related(study),
+            waivers=study.waivers,
         )
 
-    def accept(self, study_hash: str | None = None) -> None:
-        """`study_hash` is that of the version that the person read."""
+    def accept(
+        self, study_hash: str | None = None, *, unrelated: Collection[str] | None = None, waiver_reason: str = ""
+    ) -> None:
+        """`study_hash` is that of the version that the person read.
+
+        `unrelated` are those of `earlier_studies` that drew on another register, clinic or trial.
+        """
+        check_limits(self.agreement.study)
         terms = self.terms()
         with self._store.transaction():
             require(self._stage(), "accept")
@@ -135,20 +190,18 @@ class SiteStudy(SiteResults):
                 raise Refusal("The study has been amended since you read it. Read the invitation again.")
             if self.data.attached:
                 require_same_cohort(self._inbox.agreement(state.accepted[-1]), agreement.study)
-            self._desk.agreements.accept(terms)
+            self._desk.agreements.accept(terms, unrelated=unrelated, waiver_reason=waiver_reason)
             self.data.retain_until(agreement.study.retain_until)
             self._inbox.update(accepted=(*state.accepted, state.version))
 
-    def attach(
-        self, extract: Extract | Cohort, *, matching: "Matching | None" = None, agree_to_losses: bool = False
-    ) -> Cohort:
+    def attach(self, extract: Extract | Cohort, *, matching: "Matching | None" = None) -> Cohort:
         """Freeze an extract, or the cohort that `data.prepare` made of it. `matching` is kept for the next extract."""
         require(self._stage(), "attach")
         self.data.require_retained()
         cohort = extract if isinstance(extract, Cohort) else self._desk.agreements.prepare(self.id, extract)
         with self._store.transaction():
             require(self._stage(), "attach")
-            self._desk.agreements.freeze(self.id, cohort, agree_to_losses=agree_to_losses)
+            self._desk.agreements.freeze(self.id, cohort)
             unseal_kept(self._store, self.id, self._desk.agreements.cohort_id(self.id), cohort)
             if matching:
                 self.data.keep_matching(matching)
@@ -167,18 +220,26 @@ class SiteStudy(SiteResults):
         with self._store.database.snapshot():
             require(self._stage(), "run")
             self.data.require_retained()
-            state, agreement, cohort = self._inbox.state, self.agreement, self.data.cohort()
-            cohort_id, requests = (
-                self._desk.agreements.cohort_id(self.id),
-                self._inbox.task().requests_for(self.workspace.name),
+            state, agreement, cohort = self._inbox.state, self.agreement, self._desk.cohort_to_release(self.id)
+            cohort_id, task = self._desk.agreements.cohort_id(self.id), self._inbox.task()
+            plans, requests = self._desk.agreements.terms(self.id).plans, task.requests_for(self.workspace.name)
+            cards = self._inbox.cards() if task.members or task.dealers else Cards()
+            assignment = Assignment(
+                state.exchange, state.task, task.attempt, task.dealers, task.members, self._inbox.seal(), cards.of
             )
+        # A first step by site is the same whoever the members are, so that it need never be taken again.
+        members = {
+            name: task.members if request.step > 1 or plans[name].totals(1) else None
+            for name, request in requests.items()
+        }
         self._require_methods(agreement, requests, libraries=True)
         answers: dict[str, Answered] = {}
         for name, request in requests.items():
             progress(f"Running {name}", len(answers) / (len(requests) + 1))
             method, at = agreement.study.analyses[name].method, self.data.at_site(agreement, name, cohort, request.step)
             try:
-                arguments = (agreement.setting(name), request.task, at)
+                covered = group.covered if (group := members[name]) else ()
+                arguments = (agreement.setting(name, covered), request.task, at)
                 answers[name] = self.workspace.methods.call(method, Answered, "answer", *arguments)
             except MethodError as error:
                 answers[name] = Answered(offer=Offer(step=request.step, failure=str(error)), kept=None)
@@ -191,8 +252,11 @@ class SiteStudy(SiteResults):
             for name, answer in answers.items():
                 if answer.kept:
                     self.data.keep(agreement, name, requests[name].step, answer.kept)
-            offers = {name: answer.offer.replace(step=requests[name].step) for name, answer in answers.items()}
-            return self._desk.submit(self.id, state.exchange, state.task, offers)
+            offers = {
+                name: answer.offer.replace(step=requests[name].step, task=_question(requests[name], members[name]))
+                for name, answer in answers.items()
+            }
+            return self._desk.submit(self.id, assignment, offers)
 
     def review(self) -> Review:
         require(self._stage(), "approve")
@@ -249,7 +313,7 @@ class SiteStudy(SiteResults):
             exchange=state.exchange,
             answers=state.task,
         )
-        sealed = self._desk.give_notice(address, says)
+        sealed = self._desk.give_notice(address, says, self.agreement.roster[self.workspace.name])
         notice = GivenNotice(
             says=says, fingerprints=self._fingerprints(), reference=sealed.reference, bundle=sealed.data
         )
@@ -274,3 +338,7 @@ class SiteStudy(SiteResults):
                 require(self._stage(), "export")
                 raise Refusal("This site has released nothing in this study yet. Wait for the coordinator's task.")
             return [one for exchange in exchanges[0 if everything else -1 :] if (one := self.released(exchange))]
+
+
+def _question(request: Request, members: Members | None) -> str:
+    return digest(f"{members.hash if members else ''} {request.task}".encode())

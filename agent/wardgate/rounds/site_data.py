@@ -9,9 +9,8 @@ from wardgate.methods.steps import AtSite
 from wardgate.rounds.messages import Agreement
 from wardgate.rounds.recovery import seal_kept
 from wardgate_gate.cohort.frozen import Cohort
-from wardgate_gate.cohort.preparing import MOST_LEFT_OUT, Extract
+from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
-from wardgate_gate.findings import Finding
 
 if TYPE_CHECKING:
     from wardgate.reading.matching import Matching
@@ -23,12 +22,7 @@ class Prepared:
     """What attaching an extract would do."""
 
     cohort: Cohort
-    held: list[Finding]  # what the gate would hold, because of earlier releases
-
-    @property
-    def needs_agreement(self) -> bool:
-        """Whether so many patients are left out that the analyst must agree to it."""
-        return self.cohort.preparation.share_left_out > MOST_LEFT_OUT
+    repeat: int  # j: which release on this population it would be
 
 
 class SiteData:
@@ -54,8 +48,10 @@ class SiteData:
 
     def prepare(self, extract: Extract) -> Prepared:
         """It changes nothing."""
-        cohort = self._workspace.desk.agreements.prepare(self._study, extract)
-        return Prepared(cohort, self._workspace.desk.foresee(self._study, cohort))
+        gate = self._workspace.desk
+        cohort = gate.agreements.prepare(self._study, extract)
+        cohort_id = gate.agreements.id_for(self._study, cohort)
+        return Prepared(cohort, gate.repeats.current(self._study, cohort_id, {}, None, excused=False).number)
 
     def matching(self) -> "Matching | None":
         """How the last extract was read, with the analyst's resolutions."""
@@ -106,7 +102,11 @@ class SiteData:
             self._store.delete("matching", self._study)
 
     def keep(self, agreement: Agreement, analysis: str, step: int, kept: str) -> None:
-        self._store.put(f"kept/{self._study}", f"{self._prefix(agreement, analysis)}{step}", kept.encode())
+        kind, prefix = f"kept/{self._study}", self._prefix(agreement, analysis)
+        for key in self._store.keys(kind, prefix):
+            if int(key.removeprefix(prefix)) > step:  # of an earlier attempt
+                self._store.delete(kind, key)
+        self._store.put(kind, f"{prefix}{step}", kept.encode())
 
     def at_site(self, agreement: Agreement, analysis: str, cohort: Cohort, step: int | None = None) -> AtSite:
         """What a step of the method is given. Without a step, it is the one after the last."""

@@ -78,6 +78,7 @@ class SiteLine(Record):
     since: datetime | None  # when the oldest task that it owes was made, or when it was last heard from
     code: str  # of its last bundle, to read out by phone
     replied: tuple[int, ...]  # the exchanges
+    in_totals: bool = False
 
 
 class Status(Record):
@@ -93,6 +94,7 @@ class Status(Record):
     sent_code: str = ""  # at a site: of its own newest bundle in this exchange
     warnings: tuple[str, ...] = ()
     sites: tuple[SiteLine, ...] = ()
+    ways_on: tuple[str, ...] = ()  # while a member's part of a total is missing: each choice, with its cost
 
     @property
     def words(self) -> str:

@@ -20,8 +20,8 @@ from wardgate.study.variables import (
     for_gate,
 )
 from wardgate_gate.cohort.criteria import PARTS, Criteria, Criterion, Needs, Split
-from wardgate_gate.policy import Demands
-from wardgate_gate.record import Record
+from wardgate_gate.policy import Demands, Waivers
+from wardgate_gate.record import Record, added
 from wardgate_gate.variables import Category, Number
 
 __all__ = ["Analysis", "CategorySpec", "DateSpec", "NumberSpec", "PatientRows", "Sites", "Study", "VariableSpec"]
@@ -69,6 +69,7 @@ class Study(Record):
     split: Split = Split()
     sites: Sites = Sites()
     policy: Demands = Demands()
+    waivers: Waivers = added(Waivers())
     analyses: Annotated[dict[Name, Analysis], Field(max_length=MOST_ANALYSES)] = {}
 
     @model_validator(mode="after")

@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from wardgate.methods.design import suggestion
 from wardgate.study.spelling import plain, value_key
 from wardgate_gate.cohort.criteria import start_of
-from wardgate_gate.record import Record
-from wardgate_gate.variables import GRID_STEPS, MOST_CODES, Category, Number
+from wardgate_gate.record import Record, added
+from wardgate_gate.variables import GRID_STEPS, MOST_CODES, Category, Label, Number
 
 TIME_UNITS = ("minutes", "hours", "days", "weeks", "months", "years")
 MOST_SPELLINGS = 5000
@@ -120,7 +120,7 @@ class CategorySpec(_Read, Category):
         return dict(self.codes) if reused else {level: level for level in self.levels} | self.codes
 
     def for_gate(self) -> Category:
-        return Category(levels=self.levels, ordered=self.ordered or self.bands is not None)
+        return Category(levels=self.levels, ordered=self.ordered or self.bands is not None, label=self.label)
 
 
 class DateSpec(_Read):
@@ -129,6 +129,7 @@ class DateSpec(_Read):
     type: Literal["date"] = "date"
     range: tuple[date, date]
     grid: Annotated[int, Field(ge=1, le=MOST_CODES)] = GRID_STEPS
+    label: Label = added("")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -137,7 +138,9 @@ class DateSpec(_Read):
         return self
 
     def for_gate(self) -> Number:
-        return Number(range=(start_of(self.range[0]), start_of(self.range[1], 1)), unit="year", grid=self.grid)
+        return Number(
+            range=(start_of(self.range[0]), start_of(self.range[1], 1)), unit="year", grid=self.grid, label=self.label
+        )
 
 
 Spec = NumberSpec | CategorySpec | DateSpec

@@ -12,12 +12,12 @@ from wardgate.methods.design import Design
 from wardgate.report.wording import in_order
 from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.cohort.frozen import Cohort, Unit
-from wardgate_gate.statistics.base import Draft, Output
-from wardgate_gate.statistics.counts import Counts, CountsOutput
-from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.release.reply import AnalysisReply
+from wardgate_gate.statistics.base import Draft, Output
+from wardgate_gate.statistics.counts import Counts, CountsOutput
+from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.variables import Category, Number
 
 

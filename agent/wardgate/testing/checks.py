@@ -17,9 +17,8 @@ from wardgate.testing.differences import difference_of_runs
 from wardgate.testing.hosts import Call, Renaming
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.statistics.base import OUTSIDE_PLAN
 from wardgate_gate.errors import Refusal
-from wardgate_gate.release.checking import MALFORMED, METHOD_FAILED, UNCHECKABLE
+from wardgate_gate.release.checking import MALFORMED, METHOD_FAILED, OUTSIDE_PLAN, UNCHECKABLE
 
 Promise = Literal[
     "runs to a result",

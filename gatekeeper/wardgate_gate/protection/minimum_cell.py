@@ -13,7 +13,7 @@ TOO_FEW = Rule(
     "too-few-patients",
     "blocked",
     "too few of the site's patients are behind it",
-    "Every figure in an item by site would rest on fewer than k patients, plus the secret margin. Totals are not affected",
+    "All of an item by site would rest on fewer than k patients, plus the secret margin. Totals are not affected",
 )
 # The margin is triangular between 0 and this. One more patient then raises the chance of showing by at most 0.28, so
 # whether a figure shows lets a guess about them be right at most 64% of the time.

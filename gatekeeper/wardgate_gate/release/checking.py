@@ -108,8 +108,7 @@ class Checker:
         def earlier() -> list[Draft]:
             return [*self.context.earlier(), *(draft for _, draft in self.remembered.values())]
 
-        members = self.totals.members.hash if self.totals else ""
-        context = replace(self.context, slot=slot, noise=self.context.noise.about(*question, members), earlier=earlier)
+        context = replace(self.context, slot=slot, noise=self.context.noise.about(*question), earlier=earlier)
         return replace(context, route="added") if slot.total else context
 
     def _check_plan(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
@@ -131,7 +130,7 @@ class Checker:
     def _reads_outcome(self, draft: Draft, plan: Plan) -> bool:
         """Whether it also uses an outcome's column under another name."""
         sources, own = self.context.cohort.preparation.sources, getattr(draft, "outcome", None)
-        outcomes = {*plan.needs.outcomes, getattr(own, "variable", own)} & draft.uses
+        outcomes = draft.uses & {*plan.needs.outcomes, str(getattr(own, "variable", own))}
         return any(sources[name] == sources[outcome] for outcome in outcomes for name in draft.uses - outcomes)
 
     def _by_site(

@@ -11,8 +11,8 @@ from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import Store
 
 MUST_RESTART = (
-    "This study began under an earlier version of the gate, whose figures cannot be mixed with today's. The coordinator "
-    "must amend it once, which starts its unfinished analyses again. Nothing that was released is lost."
+    "This study began under an earlier version of the gate, whose figures cannot be mixed with today's. The "
+    "coordinator must amend it once, which starts its analyses again. Nothing that was released is lost."
 )
 
 

@@ -96,6 +96,12 @@ class ReleaseGate:
             for name, offer in offers.items()
             for item in checker.check(name, terms.plans[name], offer, questions[name])
         ]
+        # A step of which nothing can leave is not counted as answered, unless it was before.
+        last = self.repeats.history(study).last
+        counted = {f"{steps[item.analysis]} {item.analysis}" for item in items if item.output}
+        unanswered = {f"{step} {name}" for name, step in steps.items()} - counted
+        unanswered -= last.questions.keys() if last and last.number == repeat.number else set()
+        repeat = repeat.replace(questions={s: asked for s, asked in repeat.questions.items() if s not in unanswered})
         review = Review(
             study=study,
             study_hash=terms.study_hash,

@@ -80,6 +80,7 @@ class Membership:
         peers = {site: self._card(site) for site in self.terms.peers if site != self.name} if deals else {}
         return Joining(
             repeat=repeat.number,
+            past_first_step=bool(repeat.members) or any(not step.startswith("1 ") for step in repeat.questions),
             masked_under=repeat.members.hash if repeat.members else "",
             k=self._k,
             fewest_members=self.policy.fewest_members,
@@ -87,12 +88,13 @@ class Membership:
         )
 
     def excuses(self, earlier: Members | None) -> bool:
-        """Whether one of the earlier members has signed that it added to no total. Then none of theirs can ever open."""
-        members = self.assignment.members
-        return bool(members and earlier) and any(
-            site in self.terms.peers and has_abstained(self._card(site), signature, self.terms.study, commitment)
-            for site, signature in (members.abstentions if members else {}).items()
-            if earlier and (commitment := earlier.commitments.get(site))
+        """Whether an earlier member has signed that it added to no total. Then none of their totals can ever open."""
+        if not (earlier and self.assignment.members):
+            return False
+        return any(
+            has_abstained(self._card(site), signature, self.terms.study, earlier.commitments[site])
+            for site, signature in self.assignment.members.abstentions.items()
+            if site in earlier.commitments and site in self.terms.peers
         )
 
     def check(self, members: Members, repeat: Repeat) -> list[Finding]:

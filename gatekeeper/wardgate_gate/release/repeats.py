@@ -66,7 +66,8 @@ class Repeats:
     def next_number(self, study: str, unrelated: Collection[str] | None = None) -> int:
         history = self.history(study)
         skipped = history.unrelated if unrelated is None else unrelated
-        return 1 + history.releases + sum(n for other, n in self.earlier(study).items() if other not in skipped)
+        others = sum(releases for other, releases in self.earlier(study).items() if other not in skipped)
+        return 1 + max(history.releases + others, history.last.number if history.last else 0)
 
     def current(
         self, study: str, cohort: str, questions: Mapping[str, str], members: Members | None, *, excused: bool

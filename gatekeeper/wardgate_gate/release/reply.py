@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field
 
 from wardgate_gate.cohort.frozen import Action
@@ -67,12 +66,16 @@ class CohortAccount(Record):
         cohort = context.cohort
         everyone = Block.count(Condition("patients in the extract", cohort.preparation.extracted), None, "flow")
         figures = protect([everyone, *Flow().blocks(context)[1]], context.noise, context.k).select()
-        extracted, *counts = np.where(figures.hidden, None, figures.values.astype(int)).tolist()
+        extracted, *counts = (
+            None if hidden else int(n) for n, hidden in zip(figures.values, figures.hidden, strict=True)
+        )
         steps = [change for change in cohort.preparation.changes if change.action == "ineligible"]
         return cls(
             k=cohort.k,
             extracted=extracted,
-            steps=tuple(Step(action=s.action, subject=s.subject, patients=n) for s, n in zip(steps, counts, strict=False)),
+            steps=tuple(
+                Step(action=s.action, subject=s.subject, patients=n) for s, n in zip(steps, counts, strict=False)
+            ),
             parts=dict(zip(cohort.parts, counts[len(steps) :], strict=True)),
             noise_sd=COUNT_SD * context.noise.scale,
         )

@@ -152,7 +152,7 @@ class Agreements:
             self._ledger.append("cohort frozen", study=study, k=cohort.k)
 
     def id_for(self, study: str, cohort: Cohort) -> str:
-        """It follows from the contents, so the same patients attached again get the same noise, and others fresh noise."""
+        """It follows from the contents, so the same patients attached again get the same noise, and no others do."""
         content = hashlib.sha256(cohort.preparation.replace(k=0, sources={}).to_bytes())
         for rows in cohort.parts.values():
             for array in (rows.key, *rows.values.values()):

@@ -44,7 +44,7 @@ class Context:
         return self.cohort.k
 
     def everyone(self, unit: Unit = "patients", having: Iterable[str] = ()) -> Sample:
-        """The training part, at each patient's first row or at all. With `having`, it is exact if nobody lacks those."""
+        """The training part, at each patient's first row or at all. Never exact if `having` leaves anyone out."""
         names, rows = frozenset(having), self.cohort.train
         if names and names == self.complete:
             return self.complete_cases(names, unit)
@@ -74,7 +74,13 @@ class Context:
         return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(lacks), test)
 
     def _sample(
-        self, rows: Rows, unit: Unit, name: str, having: frozenset[str], exact_if: list[Condition] | None, more: str = ""
+        self,
+        rows: Rows,
+        unit: Unit,
+        name: str,
+        having: frozenset[str],
+        exact_if: list[Condition] | None,
+        more: str = "",
     ) -> Sample:
         at_all_rows = unit == "rows" and self.repeated
         name += " at any visit" if at_all_rows else ""

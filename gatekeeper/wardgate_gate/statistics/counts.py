@@ -88,7 +88,11 @@ class Counts(Statistic):
         max_rows = context.max_rows(sample, self.max_rows) if self.unit == "rows" and context.repeated else None
         groups = tuple(tuple((code,) for code in range(variable.missing_code + 1)) for variable in variables)
         output = CountsOutput(variables=self.variables, unit=self.unit, groups=groups, max_rows=max_rows or 1)
-        if context.route == "site" and len(variables) == 1 and not (context.exact_waiver and variables[0].type == "category"):
+        if (
+            context.route == "site"
+            and len(variables) == 1
+            and not (context.exact_waiver and variables[0].type == "category")
+        ):
             output = output.replace(groups=(_joined(context, sample, self.variables[0]),))
         if output.groups != groups or any(isinstance(variable, Number) for variable in variables):
             return output, self._never_exact(context, sample, output.groups, max_rows)
@@ -97,7 +101,9 @@ class Counts(Statistic):
         blocks = [tables.count_block(sample, cell, max_rows) for cell in cells]
         return output.replace(balance=balance, cells=names), blocks
 
-    def _never_exact(self, context: Context, sample: Sample, groups: Sequence[Groups], max_rows: int | None) -> list[Block]:
+    def _never_exact(
+        self, context: Context, sample: Sample, groups: Sequence[Groups], max_rows: int | None
+    ) -> list[Block]:
         rows, shape = sample.rows, [len(axis) for axis in groups]
         positions = [_group_of_code(axis)[rows.codes(name)] for name, axis in zip(self.variables, groups, strict=True)]
         cells, size = np.ravel_multi_index(positions, shape), math.prod(shape)

@@ -61,7 +61,10 @@ class CrossProducts(Statistic):
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
         sample = context.complete_cases(self.uses)
-        model, max_rows = ModelSums(sample, (One(), *self.columns, self.outcome)), context.max_rows(sample, self.max_rows)
+        model, max_rows = (
+            ModelSums(sample, (One(), *self.columns, self.outcome)),
+            context.max_rows(sample, self.max_rows),
+        )
         design = model.design
         plain = design.T @ design
         clipped = design.T @ (design * sample.row_weights(max_rows)[:, None]) if context.repeated else plain

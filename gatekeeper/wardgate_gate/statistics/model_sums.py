@@ -202,7 +202,9 @@ class ModelSums:
                 exact_if = [*of_first, *of_second, *also_if]
                 if is_number and cell not in (first.cell, second.cell):  # or it could be one patient's value
                     exact_if.append(self.sample.count(cell))
-            factors = sorted(first.factors + second.factors) if len(at[0]) == 1 else [*first.factors, "by", *second.factors]
+            factors = (
+                sorted(first.factors + second.factors) if len(at[0]) == 1 else [*first.factors, "by", *second.factors]
+            )
             block = Block(
                 name=self._name(title, cell, [*factors, "upper half"] if a == b and len(at[0]) > 1 else factors),
                 sums=sums[at],
@@ -252,6 +254,8 @@ def _factor_range(factor: Numeric, variables: Mapping[str, Number | Category]) -
         raise ValueError(f"{factor.variable} is not a number")
     ends = np.array([*number.range, number.origin])  # a missing value is the centre
     if isinstance(factor, Spline):
+        if not all(map(number.is_round, factor.knots)):
+            raise ValueError(f"the knots of {factor.variable} must be multiples of {number.round_step:g}")
         values = natural_spline(np.linspace(*number.range, 2049), factor.knots, number.range)[:, factor.index]
         return round(float(values.min()) - 1e-3, 4), round(float(values.max()) + 1e-3, 4)
     values = (ends - number.origin * factor.centred) / number.spread

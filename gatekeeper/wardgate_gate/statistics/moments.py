@@ -76,7 +76,9 @@ class MomentsOutput(SumsOutput):
         of_variance = (of_second + 4 * first**2 * of_first + (second - 2 * first**2) ** 2 * of_n) / n**2
 
         def estimate(values: Array, variances: Array) -> Estimate:
-            return Estimate(np.where(hidden, 0.0, values), np.where(hidden, 0.0, variances), (variances == 0) & ~hidden, hidden)
+            return Estimate(
+                np.where(hidden, 0.0, values), np.where(hidden, 0.0, variances), (variances == 0) & ~hidden, hidden
+            )
 
         return (
             estimate(middle + half * np.clip(first, -1, 1), half**2 * of_mean),

@@ -71,6 +71,13 @@ class OpenSums(Statistic):
             behind = sample.count(among=(f"in sum {number} of {context.noise.question}", values.any(axis=1)))
             sums = values.sum(axis=0)
             blocks.append(
-                Block(name=f"sum {number}", sums=sums, sensitivity=sensitivity, rests_on=(behind,), exact=None, exact_if=())
+                Block(
+                    name=f"sum {number}",
+                    sums=sums,
+                    sensitivity=sensitivity,
+                    rests_on=(behind,),
+                    exact=None,
+                    exact_if=(),
+                )
             )
         return OpenSumsOutput(part=self.part), blocks

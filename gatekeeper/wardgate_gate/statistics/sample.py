@@ -104,7 +104,7 @@ class Sample:
         return [*conditions, *self.exact_if]
 
     def _test(self, cell: Cell) -> Test:
-        """Only "missing" may be empty, and only by itself: an empty cell of it would show where its few patients are."""
+        """Only "missing" may be empty, and only by itself: its empty cells would show where its few patients are."""
         is_missing = len(cell) == 1 and cell[0][1] == self.rows.variables[cell[0][0]].missing_code
         return "none or k" if is_missing else "k or more"
 
@@ -118,9 +118,11 @@ class Sample:
         beyond_one, beyond_two = self._unusual[number]
         return [
             self.count(cell, (f"whose {quoted(number)} is not their site's commonest", beyond_one)),
-            self.count((), (f"whose {quoted(number)} is neither of their site's two commonest", beyond_two), "none or k"),
+            self.count(
+                (), (f"whose {quoted(number)} is neither of their site's two commonest", beyond_two), "none or k"
+            ),
         ]
 
     def row_weights(self, max_rows: int) -> Array:
-        """For each row. A patient with more rows than this counts for just so many, which bounds their part of a sum."""
+        """For each row. A patient with more rows counts for just so many, which bounds their part of a sum."""
         return np.minimum(1, max_rows / np.maximum(np.bincount(self.rows.patient), 1))[self.rows.patient]

@@ -142,6 +142,7 @@ class Consortium(ExitStack):
     def join(self, *names):
         self.deliver(*names)
         for name in names:
+            self.site(name).confirm_roster(self.centre.roster_code)
             self.site(name).accept()
             if not self.site(name).data.attached:
                 self.site(name).attach(self.extract(name))

@@ -1,0 +1,110 @@
+"""Who the members of a study's totals are, as the coordinator draws them up after each exchange."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate.rounds.course import Course, Seat
+from wardgate_gate.release.reply import Reply
+from wardgate_gate.statistics.counts import CountsOutput
+from wardgate_gate.totals.lock import FEWEST_SITES
+from wardgate_gate.totals.members import DEALERS, Joining, Members, willing
+from wardgate_gate.variables import Category
+
+
+@dataclass(frozen=True)
+class Group:
+    """With `dealers`, enough sites are willing, but one of them must first deal a group secret."""
+
+    members: Members | None = None
+    dealers: tuple[str, ...] = ()
+    covered: tuple[str, ...] = ()
+
+
+def first_dealers(course: Course, coordinator: str, seats: Mapping[str, Seat]) -> tuple[str, ...]:
+    """Empty where the study has no totals, or too few sites for them."""
+    agreement = course.agreement
+    peers = [site for site in sorted(agreement.roster) if site != coordinator and not seats.get(site, Seat()).has_left]
+    training = [site for site in peers if site not in agreement.design.evaluate_only]
+    has_totals = any(plan.totals() for plan in course.plans.values())
+    return tuple(training[:DEALERS]) if has_totals and len(training) >= FEWEST_SITES else ()
+
+
+def outdated(members: Members, seats: Mapping[str, Seat]) -> list[str]:
+    """Those that still offer to join, but no longer on these terms: as after a corrected extract, or a restart."""
+    return [
+        site
+        for site in members.covered
+        if (joining := seats[site].joining)
+        and (
+            members.commitments.get(site, seats[site].commitment) != seats[site].commitment
+            or joining.repeat > members.repeat
+            or joining.k > members.k
+        )
+    ]
+
+
+def draw_up(
+    course: Course,
+    coordinator: str,
+    seats: Mapping[str, Seat],
+    replies: Mapping[str, Reply],
+    without: Collection[str],
+) -> Group:
+    """The members for the next exchange. They stay as they are for as long as they can."""
+    before = course.members
+    if not (before or course.dealers):
+        return Group()
+    known = before.covered if before and not course.dealers else ()
+    joined = {
+        site: seat.joining
+        for site, seat in seats.items()
+        if seat.joining and not seat.has_left and site not in without and (site in replies or site in known)
+    }
+    if before and not outdated(before, seats):
+        staying = set(joined) if course.dealers else joined.keys() & set(before.covered)
+        if staying == set(before.covered):
+            return Group(before, covered=before.covered)
+    peers = {site: joining for site, joining in joined.items() if site != coordinator}
+    if not (names := willing(peers, course.agreement.design.evaluate_only)):
+        return Group()
+    home = [coordinator] if coordinator in joined and joined[coordinator].fewest_members <= len(names) else []
+    covered = tuple(sorted((*names, *home)))
+    dealer = next((site for site in names if set(seats[site].dealt_to) >= set(names) - {site}), None)
+    if dealer is None:
+        return Group(before, dealers=tuple(names[:DEALERS]), covered=covered)
+    abstentions = {site: seats[site].abstention for site in (before.names if before else ()) if seats[site].abstention}
+    members = Members(
+        commitments={site: seats[site].commitment for site in names},
+        dealer=dealer,
+        repeat=max(_repeat_at(joined[site], before, bool(abstentions), heard=site in replies) for site in covered),
+        k=max(joined[site].k for site in covered),
+        largest=(before.largest if before else {}) | _largest_levels(course, replies.values()),
+        complete=tuple(sorted({name for plan in course.plans.values() for name in plan.needs.inferential})),
+        home="".join(home),
+        abstentions=abstentions,
+    )
+    return Group(members, covered=covered)
+
+
+def _repeat_at(joining: Joining, before: Members | None, abstained: bool, *, heard: bool) -> int:
+    """The site's j under new members. It rises if the site has gone past joining, or may have."""
+    if not before or (heard and not joining.past_first_step):
+        return joining.repeat
+    is_excused = abstained and joining.masked_under == before.hash
+    return joining.repeat + (not is_excused)
+
+
+def _largest_levels(course: Course, replies: Iterable[Reply]) -> dict[str, int]:
+    """From the noisy counts by site, wherever an analysis asked for them."""
+    variables, counts = course.agreement.design.variables, dict[str, np.ndarray]()
+    for reply in replies:
+        outputs = (output for analysis in reply.content.analyses.values() for output in analysis.outputs.values())
+        for table in (one for one in outputs if isinstance(one, CountsOutput) and len(one.variables) == 1):
+            if isinstance(variable := variables.get(table.variables[0]), Category):
+                total = counts.setdefault(table.variables[0], np.zeros(variable.missing_code))
+                for group, count in zip(table.groups[0], table.counts, strict=True):
+                    if len(group) == 1 and 0 <= group[0] < len(total):
+                        total[group[0]] += count
+    return {name: int(total.argmax()) for name, total in sorted(counts.items()) if total.any()}
