@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from wardgate_gate.record import Record
 
 Numbers = tuple[float, ...]
+Place = Literal["finding", "main", "appendix"]
 
 
 def _same_length(*sequences: Sized) -> None:
@@ -23,7 +24,7 @@ class _Block(Record):
     opens with them. Rosters, pairs of sites and withheld items are "appendix", which is folded away at the end.
     """
 
-    place: Literal["finding", "main", "appendix"] = Field("main", exclude_if=lambda place: place == "main")
+    place: Place = Field("main", exclude_if=lambda place: place == "main")
 
 
 class Text(_Block):

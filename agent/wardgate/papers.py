@@ -1,11 +1,13 @@
 """What a person reads or keeps at each step of a live study. The window and the command line show the same pages."""
 
+import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from wardgate.blocks import Block, Text
-from wardgate.files import file_name, write_file
+from wardgate.files import file_name, plain_errors, write_file
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.report import html, invitation, release
@@ -97,20 +99,48 @@ def write_page(page: Page, path: Path) -> Path:
     return write_file(path, render_page(page).encode())
 
 
+def check_report_folder(results: Results, folder: Path) -> None:
+    """A report may replace only that of the same study, or of an earlier version of it."""
+    report, summary = folder / "report.html", folder / "results.json"
+    with plain_errors("read", folder):
+        if not report.exists() and not summary.exists():
+            return
+        page = report.read_text("utf-8", "replace") if report.exists() else ""
+        listing = summary.read_text("utf-8", "replace") if summary.exists() else ""
+    same_title = f'"title": {json.dumps(results.study.title, ensure_ascii=False)},' in listing
+    version = re.search(r"<td>Version</td>\s*<td[^>]*>(\d{1,6})</td>", page)
+    is_rehearsal = (folder / "cohort.csv").exists()
+    is_earlier = same_title and version and int(version[1]) < results.version and not is_rehearsal
+    if not (results.study_hash in page or is_earlier or (same_title and not page)):
+        raise Refusal(f"{folder} holds the report of another study, which was left as it is. Choose another folder.")
+
+
 def write_report(results: Results, folder: Path) -> Path:
+    """A model that an earlier version left in the folder is brought up to date with the report."""
+    check_report_folder(results, folder)
+    if (folder / "report.html").exists():
+        for name, model in results.models().items():
+            if _model_path(folder, name).exists():
+                write_file(_model_path(folder, name), model)
     write_file(folder / "results.json", results.summary_json())
     return write_file(folder / "report.html", html.render_report(results).encode())
 
 
 def write_models(study: SiteStudy | CoordinatedStudy, folder: Path) -> list[Path]:
     """The network's models, which may be passed on."""
-    models = study.results().models()
-    return [write_file(folder / f"{file_name(name)}{MODEL_SUFFIX}", model) for name, model in models.items()]
+    results = study.results()
+    check_report_folder(results, folder)
+    return [write_file(_model_path(folder, name), model) for name, model in results.models().items()]
+
+
+def _model_path(folder: Path, analysis: str) -> Path:
+    return folder / f"{file_name(analysis)}{MODEL_SUFFIX}"
 
 
 def write_adapted_models(site: SiteStudy, folder: Path, progress: Progress = silent) -> list[Path]:
     """Each says that it is not gated, in its name and inside its signature, and the ledger records it."""
     site.workspace.people.require("analyst")
+    check_report_folder(site.results(), folder)
     paths = []
     for name, model in site.adapted_models(site.local_results(progress)).items():
         site.workspace.ledger.append("adapted model exported", study=site.id, analysis=name, gated=False)

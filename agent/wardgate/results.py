@@ -3,7 +3,10 @@
 import json
 from typing import Any, Literal
 
+from pydantic import Field
+
 from wardgate.blocks import Block
+from wardgate.methods.design import Question
 from wardgate.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
@@ -22,6 +25,7 @@ class AnalysisResult(Record):
     method: str
     title: str
     version: str
+    question: Question | None = Field(None, exclude_if=lambda question: question is None)
     exchanges: int  # to fit; one that only evaluates is not counted
     contributors: tuple[str, ...] = ()
     left_out: dict[str, str] = {}  # site → why, to follow "because"

@@ -10,6 +10,7 @@ from wardgate.contacts import Contacts
 from wardgate.files import file_name, write_file
 from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
+from wardgate.recovery_key import as_typed
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.messages import Outgoing, Received
 from wardgate.rounds.site import SiteStudy
@@ -77,7 +78,7 @@ class Workspace:
         def record(store: Store) -> None:
             Ledger(store, _identity(store)).append("recovery key used")
 
-        return cls.of(people.recover(folder, recovery_key, person, passphrase, record), host=host)
+        return cls.of(people.recover(folder, as_typed(recovery_key), person, passphrase, record), host=host)
 
     @classmethod
     def of(cls, store: Store, *, host: Host | None = None) -> Self:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from wardgate import __version__
-from wardgate.cli import admin, bundles, coordinator, data, identity, ledger, results, reviewing, site, trying
+from wardgate.cli import admin, bundles, coordinator, data, guided, identity, ledger, results, reviewing, site, trying
 from wardgate.cli.output import complain
 from wardgate.failures import is_library_failure, library_advice, log_failure, starting
 from wardgate_gate.errors import Refusal
@@ -20,7 +20,7 @@ SECTIONS: dict[str, Sequence[click.Command]] = {
     "Without a workspace": (*trying.COMMANDS, *data.COMMANDS),
     "Setting up": identity.COMMANDS,
     "In every study": bundles.COMMANDS,
-    "At a site": site.COMMANDS,
+    "At a site": (*guided.COMMANDS, *site.COMMANDS),
     "For the site's reviewer": reviewing.COMMANDS,
     "At the coordinator": coordinator.COMMANDS,
     "After a study": results.COMMANDS,

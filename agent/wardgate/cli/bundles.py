@@ -56,7 +56,7 @@ def _show(status: "Status") -> None:
     if status.sent_code:
         say(f"  This site's bundle is {status.sent_code}.")
     if status.sites:
-        rows = [(s.site, s.state, when(s.since), s.code, len(s.replied)) for s in status.sites]
+        rows = [(s.site, status.state_of(s), when(s.since), s.code, len(s.replied)) for s in status.sites]
         table(("Site", "State", "Since", "Last bundle", "Replies"), rows)
 
 
@@ -69,19 +69,20 @@ def import_(workspace: "Workspace", paths: tuple[Path, ...]) -> int:
 
     with progress_bar(quiet=True) as progress:
         imported = import_paths(workspace, paths, progress)
-    _show_imported(imported)
+    show_imported(imported)
     show_next(workspace.studies(), imported.studies)
     return int(bool(imported.refused))
 
 
-def _show_imported(imported: "Imported") -> None:
+def show_imported(imported: "Imported") -> None:
+    from wardgate.transport.wording import bundle_words, nothing_new
+
     for one in imported.new:
-        say(f"Imported the {one.kind} of {one.sender}, exchange {one.exchange}, code {one.code}.")
+        say(f"Imported {bundle_words(one)}.")
     for why in imported.late:
         say(why)
     if not (imported.new or imported.refused or imported.late):
-        known, others = len(imported.known), len(imported.passed_over)
-        say(f"Nothing is new. Bundles imported before: {known}. Stale, or for others: {others}.")
+        say("\n".join(nothing_new(imported)))
     for problem in imported.problems():
         complain(problem)
 
@@ -107,7 +108,7 @@ def sync(workspace: "Workspace", shared: Path, wanted: str | None) -> int:
     study = choose(workspace.studies(), wanted)[0].study if wanted else None
     with progress_bar() as progress:
         synced = syncing.sync(workspace, shared, study, progress)
-    _show_imported(synced.imported)
+    show_imported(synced.imported)
     for done in synced.done:
         say(done)
     for why in synced.stopped:

@@ -154,4 +154,26 @@ def amend(
     return send(centre.workspace, centre.to_export())
 
 
-COMMANDS = (forecast, ethics, invite, advance, set_aside, amend)
+@click.command()
+@click.argument("day", required=False)
+@in_study("coordinator")
+def due(centre: "CoordinatedStudy", day: str | None) -> None:
+    """Show or set the day, as 2030-12-31, by which this exchange's replies are due. Email drafts state it."""
+    from wardgate.correspondence.due_dates import due_date, due_words, set_due_date
+
+    if day is not None:
+        set_due_date(centre, day)
+    say(f"{due_words(when)}." if (when := due_date(centre)) else "This exchange has no due date.")
+
+
+@click.command()
+@click.option("--to", type=PATH, required=True, metavar="FOLDER", help="Where to write the draft.")
+@in_study("coordinator")
+def remind(centre: "CoordinatedStudy", to: Path) -> None:
+    """Draft an email to the sites that owe a reply."""
+    from wardgate.correspondence.reminders import write_reminder
+
+    say(write_reminder(centre, to))
+
+
+COMMANDS = (forecast, ethics, invite, due, remind, advance, set_aside, amend)

@@ -53,10 +53,17 @@ def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replac
 
 
 @click.command()
+@click.option("--email", type=(str, str), multiple=True, metavar="NAME ADDRESS", help="Keep a contact's address.")
 @in_workspace
-def contacts(workspace: "Workspace") -> None:
-    """List the pinned cards."""
-    table(("Name", "Fingerprint"), [(name, card.fingerprint) for name, card in workspace.contacts.all().items()])
+def contacts(workspace: "Workspace", email: list[tuple[str, str]]) -> None:
+    """List the pinned cards, and keep their email addresses."""
+    from wardgate.correspondence.addresses import addresses, set_address
+
+    for name, address in email:
+        set_address(workspace, name, address)
+    cards = workspace.contacts.all()
+    known = addresses(workspace, cards)
+    table(("Name", "Fingerprint", "Email"), [(n, card.fingerprint, known.get(n, "")) for n, card in cards.items()])
 
 
 @click.command()
@@ -113,8 +120,10 @@ def recovery_key(workspace: "Workspace") -> None:
 
 
 def _show_recovery_key(workspace: "Workspace") -> None:
-    say(f"Recovery key: {workspace.people.new_recovery_key()}")
-    say("Print it and lock it away. It is shown only now, and nothing else can replace a lost passphrase.")
+    from wardgate.recovery_key import ADVICE, as_shown
+
+    say(f"Recovery key: {as_shown(workspace.people.new_recovery_key())}")
+    say(f"It is shown only now. {ADVICE}")
 
 
 COMMANDS = (init, card, pin, contacts)

@@ -24,19 +24,20 @@ out_option = click.option("--out", type=PATH, required=True, metavar="FOLDER", h
 @in_study(None, then_next=False)
 def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None, interim: bool) -> None:
     """Write the study's report and results.json, and the files for a paper."""
-    from wardgate.papers import write_report
+    from wardgate.papers import check_report_folder, write_report
 
     with progress_bar() as progress:
         results = study.workspace.coordinated(study.id).interim_results(progress) if interim else study.results()
+        check_report_folder(results, out)
         if paper:
-            from wardgate.gui.pdf import svgs_to_pdf
+            from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
             from wardgate.report.exports import export_for_paper
 
-            export_for_paper(results, paper, svgs_to_pdf, progress=progress)
+            export_for_paper(results, paper, svgs_to_pdf, to_png=svg_to_png, progress=progress)
         path = write_report(results, out)
     show_outcome(results)
     if paper:
-        say(f"Wrote the tables, figures and methods paragraph to {paper}.")
+        say(f"Wrote the tables, figures and methods to {paper}. Start with results.docx.")
     _say_open(path, has_models=not interim and bool(results.models()))
 
 

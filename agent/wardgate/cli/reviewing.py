@@ -51,7 +51,7 @@ def approve(site: "SiteStudy", code: str, hold_back: tuple[str, ...], exception:
 @click.argument("reason")
 @in_study("site")
 def reject(site: "SiteStudy", reason: str) -> None:
-    """Throw the drafts away. The reason goes into the ledger."""
+    """Throw the reply away. The reason goes into the ledger."""
     site.reject(reason)
     say("Rejected the reply. Nothing left this site.")
 

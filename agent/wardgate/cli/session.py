@@ -134,9 +134,12 @@ def export_options(command: Command) -> Command:
     @click.option("--to", type=PATH, metavar="FOLDER", help="Export to this stick or folder.")
     @click.option("--text", is_flag=True, help="As text, for mail gateways that strip attachments.")
     @click.option("--email", is_flag=True, help="As an email draft, ready to send.")
-    @click.option("--address", multiple=True, help="Whom the email draft is for. Give it once for each.")
+    @click.option(
+        "--address", multiple=True, help="Whom the email draft is for, once for each. By default, the contacts."
+    )
     @wraps(command)
     def run(*arguments: Any, to: Path | None, text: bool, email: bool, address: Sequence[str], **options: Any) -> Any:
+        from wardgate.correspondence.addresses import recipients
         from wardgate.transport.exporting import export, require_folder
 
         email = email or bool(address)
@@ -149,8 +152,11 @@ def export_options(command: Command) -> Command:
         def send(workspace: "Workspace", bundles: Sequence["Outgoing"]) -> None:
             for bundle in bundles:
                 say(f"The reference code of the {bundle.kind} is {bundle.code}.")
+            known, lacking = recipients(workspace, bundles[-1].study, bundles[-1].kind) if email else ([], "")
+            if lacking and not address:
+                say(lacking)
             try:
-                for path in export(workspace, bundles, to, form, address) if to else ():
+                for path in export(workspace, bundles, to, form, address or known) if to else ():
                     say(f"Wrote {path}, and read it back.")
             except Refusal as refusal:
                 raise Refusal(f"{refusal} The bundle is kept: write it with wardgate export.") from None

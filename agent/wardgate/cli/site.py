@@ -13,7 +13,9 @@ from wardgate.cli.session import Send, export_options, in_study, show_next, stud
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
+    from wardgate.reading.matching import Matching
     from wardgate.rounds.site import SiteStudy
+    from wardgate.rounds.site_data import Prepared
 
 CODE_DIGITS = 12
 
@@ -60,24 +62,12 @@ def accept(site: "SiteStudy", code: str) -> None:
     say(f"Accepted version {agreement.version} of the study.")
 
 
-@click.command()
-@click.argument("extract", type=PATH)
-@click.option("--preview", is_flag=True, help="Only show what would be done to it, and what would be held.")
-@click.option("--agree-to-losses", is_flag=True, help="Even if over 5% of the complete cases must be left out.")
-@click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
-@matching_options
-@in_study("site")
-def attach(
-    site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool
-) -> None:
-    """Attach the extract, or a corrected one, and freeze the cohort."""
+def prepare_extract(site: "SiteStudy", extract: Path, matching: "Matching") -> "Prepared":
+    """Check it, and show what attaching it would do."""
     from wardgate.reading.checking import check_data
     from wardgate.report.preparation import preparation_blocks
-    from wardgate.rounds.stages import require
 
-    require(site.status().stage, "attach")
     study = site.agreement.study
-    matching = corrections.apply(site.data.matching(), study, extract)
     with progress_bar() as progress:
         check = check_data(extract, study, matching, progress=progress)
     show_check(check)
@@ -92,6 +82,25 @@ def attach(
     show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
     for finding in prepared.held:
         say(f"Would be held: {finding.reveals}")
+    return prepared
+
+
+@click.command()
+@click.argument("extract", type=PATH)
+@click.option("--preview", is_flag=True, help="Only show what would be done to it, and what would be held.")
+@click.option("--agree-to-losses", is_flag=True, help="Even if over 5% of the complete cases must be left out.")
+@click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
+@matching_options
+@in_study("site")
+def attach(
+    site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool
+) -> None:
+    """Attach the extract, or a corrected one, and freeze the cohort."""
+    from wardgate.rounds.stages import require
+
+    require(site.status().stage, "attach")
+    matching = corrections.apply(site.data.matching(), site.agreement.study, extract)
+    prepared = prepare_extract(site, extract, matching)
     if preview:
         return say("That was a preview, and nothing was changed.")
     if prepared.held and not even_if_held:
@@ -108,14 +117,18 @@ def attach(
 @click.command()
 @in_study("site")
 def run(site: "SiteStudy") -> None:
-    """Run the task, and have the gate check the drafts. Nothing leaves."""
+    """Run the task, and check its results against the privacy rules. Nothing leaves."""
+    run_task(site)
+
+
+def run_task(site: "SiteStudy") -> None:
     with progress_bar() as progress:
         review = site.run(progress)
     rows = []
     for name in review.steps:
         verdicts = [item.verdict if not item.skipped else "left out" for item in review.items if item.analysis == name]
         rows.append((name, *map(verdicts.count, ("passes", "held", "blocked", "left out"))))
-    table(("Analysis", "Pass", "Held", "Blocked", "Not drafted"), rows)
+    table(("Analysis", "Pass", "Held", "Blocked", "Not computed"), rows)
 
 
 @click.command()

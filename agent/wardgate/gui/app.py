@@ -8,7 +8,7 @@ from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtWidgets import QApplication
 
 from wardgate.failures import log_failure
-from wardgate.gui import theme
+from wardgate.gui import handover, theme
 from wardgate.gui.shell import Shell
 from wardgate.gui.window import Window
 from wardgate_gate.errors import Refusal
@@ -43,7 +43,11 @@ def _log_if_unexpected(error: BaseException) -> None:
 
 def main(path: Path | None = None) -> None:
     application = QApplication(sys.argv[:1])
+    if path and handover.hand_over(path, handover.default_folder()):
+        return
     shell = open_window(application, path)
+    receiver = handover.Receiver(shell, handover.default_folder(), shell.come_forward)
+    application.aboutToQuit.connect(receiver.close)
     shell.worker.failed.connect(_log_if_unexpected)
     sys.excepthook = lambda kind, error, trace: shell.worker.failed.emit(error)
     application.exec()

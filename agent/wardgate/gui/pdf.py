@@ -1,21 +1,39 @@
-"""Figures as vector PDF, drawn by Qt from the report's own SVG. It needs no window."""
+"""Figures as vector PDF and as PNG, drawn by Qt from the report's own SVG. It needs no window."""
 
 import sys
 from collections.abc import Sequence
 
-from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, QSizeF
-from PySide6.QtGui import QPageSize, QPainter, QPdfWriter
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QImage, QImageWriter, QPageSize, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
+
+from wardgate.report.word import PNG_SCALE
 
 _POINTS_PER_PIXEL = 0.6  # a full-width figure is then 182 mm, a journal's two columns
 
 
-def svgs_to_pdf(sheets: Sequence[str]) -> bytes:
-    """A page for each sheet, cut to its size."""
+def _load_fonts() -> None:
     if not QApplication.instance():
         # Fonts need an application, and a Linux server may have no display.
         QApplication(["wardgate", "-platform", "offscreen"] if sys.platform == "linux" else [])
+
+
+def svg_to_png(sheet: str) -> bytes:
+    _load_fonts()
+    renderer, out = QSvgRenderer(sheet.encode()), QBuffer()
+    image = QImage(renderer.defaultSize() * PNG_SCALE, QImage.Format.Format_RGB32)
+    image.fill(Qt.GlobalColor.white)
+    with QPainter(image) as painter:
+        renderer.render(painter)
+    out.open(QIODevice.OpenModeFlag.WriteOnly)
+    QImageWriter(out, b"png").write(image)
+    return bytes(out.data().data())
+
+
+def svgs_to_pdf(sheets: Sequence[str]) -> bytes:
+    """A page for each sheet, cut to its size."""
+    _load_fonts()
     out, painter = QBuffer(), QPainter()
     out.open(QIODevice.OpenModeFlag.WriteOnly)
     writer = QPdfWriter(out)

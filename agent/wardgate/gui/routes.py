@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wardgate.gui.designer.amendment import open_amendment
-from wardgate.gui.designer.new_study import open_designer
+from wardgate.gui.designer.new_study import duplicate_study, open_designer
 from wardgate.gui.remembered import recall
 from wardgate.gui.routing import Places
 from wardgate.gui.sample import play_sample
@@ -70,6 +70,7 @@ class Routes:
                 "People": lambda: people.open_people(shell),
                 "Plugins": lambda: plugins.open_plugins(shell),
                 "Backup and keys": lambda: shell.show_screen(safekeeping.Safekeeping(shell)),
+                "Help": shell.show_help,
             },
         )
 
@@ -96,6 +97,9 @@ class Routes:
 
     def design(self) -> None:
         open_designer(self._shell)
+
+    def duplicate(self, status: Status) -> None:
+        duplicate_study(self._shell, status.study)
 
     def play_sample(self) -> None:
         play_sample(self._shell, self)

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 from wardgate.demo import write_sample
 from wardgate.files import temporary_folder
+from wardgate.gui.designer.draft import Draft, tables_of
+from wardgate.gui.designer.screen import NEW
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, panel, row, wide
 from wardgate.gui.kit.text import text
@@ -16,12 +18,11 @@ from wardgate.gui.shell import Shell
 from wardgate.methods.host import Host
 from wardgate.progress import Progress
 from wardgate.reading.extract import read_extract
+from wardgate.rounds.site import SiteStudy
 from wardgate.study.file import load_study
 from wardgate.transport.importing import import_paths
 from wardgate.transport.syncing import sync
 from wardgate.workspace import Workspace
-
-_STAND_INS = 2
 
 
 class SampleStudy:
@@ -33,7 +34,7 @@ class SampleStudy:
             host = host or stack.enter_context(Host())
             self._sample, self._post = write_sample(folder / "data"), folder / "shared folder"
             self._post.mkdir()
-            names = ["Synthetic Trials Unit", *list(self._sample.extracts)[: 1 + _STAND_INS]]
+            names = ["Synthetic Trials Unit", *self._sample.extracts]
             workspaces = []
             for at, name in enumerate(names):
                 progress("Making up the synthetic hospitals", at / len(names))
@@ -45,23 +46,28 @@ class SampleStudy:
             for site in workspaces[1:]:
                 for one, other in ((site, self.centre), (self.centre, site)):
                     one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
-            self.study = self.centre.invite(load_study(self._sample.study), names[1:]).id
+            design = Draft(tables_of(load_study(self._sample.study)), sites=names[1:])
+            remembering(self.centre, NEW, vars(design))()
             self.extract = self._sample.extracts[self.site.name]
             self.close: Callable[[], None] = stack.pop_all().close
 
-    def deliver(self, workspace: Workspace, progress: Progress) -> bool:
-        """Bring a role what the shared folder holds for it. False if the study has not reached it yet."""
+    def deliver(self, workspace: Workspace, progress: Progress) -> list[str]:
+        """Bring a role what the shared folder holds for it. Gives the studies that have reached it."""
         if workspace is self.centre:
             for stand_in in self._stand_ins:
                 self._answer(stand_in, progress)
         import_paths(workspace, [self._post], progress)
-        return bool(workspace.studies())
+        return list(dict.fromkeys(status.study for status in workspace.studies()))
 
     def _answer(self, workspace: Workspace, progress: Progress) -> None:
         import_paths(workspace, [self._post])
-        site = workspace.site(self.study)
-        while workspace.studies():
-            sync(workspace, self._post, progress=lambda doing, share: progress(f"{workspace.name}: {doing}", share))
+        for status in workspace.studies():
+            self._take_steps(workspace.site(status.study), progress)
+
+    def _take_steps(self, site: SiteStudy, progress: Progress) -> None:
+        workspace = site.workspace
+        while True:
+            sync(workspace, self._post, site.id, lambda doing, share: progress(f"{workspace.name}: {doing}", share))
             match site.status().next:
                 case "accept":
                     site.accept()
@@ -80,9 +86,9 @@ def play_sample(shell: Shell, routes: Routing) -> None:
         take_role(sample, sample.centre)
 
     def take_role(sample: SampleStudy, workspace: Workspace) -> None:
-        def arrive(reached: bool) -> None:
-            if not reached:
-                shell.banner.say("The site has nothing to open yet. Export the invitation first.", "info")
+        def arrive(studies: list[str]) -> None:
+            if not studies and workspace is sample.site:
+                shell.banner.say("The site has nothing to open yet. Invite the sites, and export first.", "info")
                 return
             shell.enter(workspace, routes)
             leads = workspace is sample.centre
@@ -93,7 +99,13 @@ def play_sample(shell: Shell, routes: Routing) -> None:
             )
             leave = Button("Leave the sample", shell.lock, "link")
             shell.strip.hold(panel(row(wide(text(words)), switch, leave, gap=WIDE, margins=(WIDE, GAP - 4)), "info"))
-            shell.go.proceed(sample.study)
+            if len(studies) == 1:
+                shell.go.proceed(studies[0])
+            elif studies:
+                shell.go.home()
+            else:
+                shell.banner.say("This study is ready. Look through it with Next, and then invite the sites.", "info")
+                shell.go.design()
 
         shell.work("Passing the bundles on", lambda: sample.deliver(workspace, shell.worker.progress), arrive)
 

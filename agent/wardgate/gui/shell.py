@@ -62,6 +62,7 @@ class Shell(QWidget):
         self.worker.busy_changed.connect(self._follow_work)
         self.worker.failed.connect(self.fail)
         QShortcut(QKeySequence(Qt.Key.Key_Escape), self).activated.connect(self.cancel)
+        QShortcut(QKeySequence(Qt.Key.Key_F1), self).activated.connect(self.show_help)
         self.show_screen(self.blank())
         QTimer.singleShot(0, self, self.welcome)
 
@@ -113,6 +114,13 @@ class Shell(QWidget):
     def question(self) -> Question | None:
         return next((one for one in self.findChildren(Question) if one.isVisible()), None)
 
+    def show_help(self) -> None:
+        from wardgate.gui.manual import Manual
+
+        manual = self.findChild(Manual) or Manual(self)
+        manual.show()
+        manual.activateWindow()
+
     def fail(self, error: BaseException) -> None:
         if isinstance(error, Cancelled):
             self.banner.say("Cancelled. No step is left half done.", "info")
@@ -150,6 +158,13 @@ class Shell(QWidget):
         if not self.signed_in:
             self.banner.say("The file will be opened once you are in your workspace.", "info")
         self._open_waiting()
+
+    def come_forward(self, paths: Sequence[Path]) -> None:
+        """For files that were double-clicked while this window was open."""
+        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.raise_()
+        self.activateWindow()
+        self.open_files(paths)
 
     def _open_waiting(self) -> None:
         if self._waiting and self.signed_in and not self.worker.busy and self.current.place:

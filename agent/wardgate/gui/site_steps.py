@@ -77,7 +77,7 @@ class SiteSteps:
 
         self._shell.ask(
             "Reject the reply?",
-            "Its drafts are thrown away, and nothing leaves. The task can be run again.",
+            "The reply is thrown away, and nothing leaves. The task can be run again.",
             {ACTIONS["reject"]: reject},
             field("Reason", reason, "It goes into the ledger, so put no patient's values in it."),
         )

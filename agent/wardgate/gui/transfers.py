@@ -10,6 +10,7 @@ from wardgate.gui.shell import Shell
 from wardgate.transport.importing import Imported, import_paths
 from wardgate.transport.syncing import Synced, sync
 from wardgate.transport.text import from_text
+from wardgate.transport.wording import bundle_words, nothing_new
 from wardgate_gate.errors import Refusal
 
 _SHARED = "shared folder"
@@ -78,11 +79,9 @@ class Transfers:
             self._shell.go.home()
 
     def _tell(self, imported: Imported, done: Sequence[str] = (), stopped: Sequence[str] = ()) -> None:
-        said = [f"Imported the {one.kind} of {one.sender}, code {one.code}." for one in imported.new]
+        said = [f"Imported {bundle_words(one)}." for one in imported.new]
         problems = [*imported.problems(), *stopped]
         details = "\n".join(said) if len(said) > 2 else ""
         said = [*problems, *([f"Imported {len(said)} bundles."] if details else said), *imported.late, *done]
-        known, others = len(imported.known), len(imported.passed_over)
-        nothing = f"Nothing is new. Bundles imported before: {known}. Stale, or for others: {others}."
         look = "failure" if problems else "done" if said else "info"
-        self._shell.banner.say("\n".join(said) or nothing, look, details)
+        self._shell.banner.say("\n".join(said or nothing_new(imported)), look, details)

@@ -1,19 +1,23 @@
 """The report of a finished study, and a site's own results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
 
 from wardgate.blocks import Block, Table, Text
+from wardgate.report import cautions
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
 from wardgate.report.participation import absences, cohort_accounts, parts_in_use, who_took_part, withheld
-from wardgate.report.preparation import attrition, changes_table, preparation_blocks
+from wardgate.report.placing import Placed, place
+from wardgate.report.preparation import attrition, changes_table, preparation_blocks, rounded
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import MOST_NAMES, grouped, in_order, listed
+from wardgate.report.wording import MOST_NAMES, in_order, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.words import counted
 
-_MOST_BOXES = 10
+METHODS = "Methods, for the paper"
 
 
 def render_report(results: Results) -> str:
@@ -21,29 +25,23 @@ def render_report(results: Results) -> str:
 
 
 def report_page(results: Results) -> Page:
-    record = {
-        "Version": str(results.version),
-        "Study hash (SHA-256)": results.study_hash,
-        **{f"Method of {name}": f"{one.method} {one.version}" for name, one in results.analyses.items()},
-    }
-    sections = [
-        Section("Read this first", _problems(results)),
-        Section("Who took part", who_took_part(results)),
+    """The findings, then the paper's tables and figures, then an appendix."""
+    # The cohort's description comes first, so that it is Table 1.
+    names = sorted(results.analyses, key=lambda name: results.analyses[name].question != "describe")
+    placed = {name: place(results.analyses[name].blocks, results.sites) for name in names}
+    main = [
         Section("The cohort", _cohort(results)),
-        *(Section(_heading(name, one), _analysis(results, one)) for name, one in results.analyses.items()),
-        Section("What was withheld", withheld(results)),
-        Section("Methods, for the paper", [Text(text=text) for text in methods_paragraphs(results)]),
-        Section("The study", [*design_blocks(results.study), facts_table("What the sites accepted", record)]),
+        *(Section(_heading(name, results.analyses[name]), _analysis(results, name, placed[name])) for name in names),
     ]
-    took_part = sum(site.standing == "took part" for site in results.sites.values())
-    facts = [
-        ("Sites", f"{took_part} of {len(results.sites)} replied"),
-        ("Exchanges", str(results.exchanges)),
-        ("Run", "On one machine") if results.rehearsal else ("Coordinator", results.coordinator),
-        ("Date", results.date),
+    sections = [
+        Section("Findings", _findings(results, placed), place="finding"),
+        Section(cautions.TITLE, cautions.all_cautions(results)),
+        *_numbered(main),
+        Section(METHODS, [Text(text=text) for text in methods_paragraphs(results)]),
+        *(replace(section, place="appendix") for section in _numbered(_appendix(results, placed), "A")),
     ]
     kind = "Report of a rehearsal" if results.rehearsal else "Study report"
-    return Page(kind, results.study.title, sections, lead=results.study.question, facts=facts, contents=True)
+    return Page(kind, results.study.title, sections, lead=results.study.question, facts=_facts(results), contents=True)
 
 
 def local_page(results: Results, site: str, local: Mapping[str, Sequence[Block]], cohort: Cohort | None = None) -> Page:
@@ -61,19 +59,62 @@ def _heading(name: str, analysis: AnalysisResult) -> str:
     return f"{name}: {analysis.title}"
 
 
-def _problems(results: Results) -> list[Block]:
-    texts = []
-    for name, analysis in results.analyses.items():
-        if analysis.failure:
-            texts.append(f"{name} gave no result. {analysis.failure}")
-        texts += [f"{name}: {one.text}" for one in analysis.blocks if isinstance(one, Text) and one.tone == "problem"]
-    absent = grouped((one.standing, site) for site, one in results.sites.items() if one.standing != "took part")
-    texts += [f"{listed(sites, MOST_NAMES)} {standing}." for standing, sites in absent.items()]
-    texts += results.notes
-    blocks: list[Block] = [Text(text=text, tone="problem") for text in texts[:_MOST_BOXES]]
-    if rest := tuple((text,) for text in texts[_MOST_BOXES:]):
-        blocks.append(Table(title=f"And {len(rest):,} more", columns=("",), rows=rest))
-    return blocks
+def _facts(results: Results) -> list[tuple[str, str]]:
+    took_part = sum(site.standing == "took part" for site in results.sites.values())
+    accounts, parts = cohort_accounts(results).values(), parts_in_use(results.study)
+    patients = rounded([(account.parts.get(part, 0), account.k) for account in accounts for part in parts])
+    training = rounded([(account.parts.get("train", 0), account.k) for account in accounts])
+    return [
+        ("Patients", patients if accounts else "Not known"),
+        *([("In the training part", training)] if accounts and len(parts) > 1 else []),
+        ("Sites", f"{took_part} of {len(results.sites)} replied"),
+        ("Exchanges", str(results.exchanges)),
+        ("Run", "On one machine") if results.rehearsal else ("Coordinator", results.coordinator),
+        ("Date", results.date),
+    ]
+
+
+def _findings(results: Results, placed: Mapping[str, Placed]) -> list[Block]:
+    """The cautions, every estimate, and then the figures. Answers come before descriptions."""
+
+    def rank(name: str) -> tuple[bool, bool]:
+        has_table = any(isinstance(block, Table) for block in placed[name].estimates)
+        return results.analyses[name].question in ("describe", "sites"), not has_table
+
+    names, blocks = sorted(placed, key=rank), cautions.few_cautions(results)
+    for name in names:
+        if estimates := placed[name].estimates:
+            blocks += [Text(text=_heading(name, results.analyses[name]), tone="heading"), *estimates]
+    figures = {name: figure for name in names if (figure := placed[name].figure)}
+    return blocks + [figure.replace(title=f"{name}: {figure.title}") for name, figure in figures.items()]
+
+
+def _numbered(sections: Sequence[Section], prefix: str = "") -> list[Section]:
+    numbers = {"table": count(1), "figure": count(1)}
+
+    def number(block: Block) -> Block:
+        if isinstance(block, Text):
+            return block
+        label = f"{block.kind.capitalize()} {prefix}{next(numbers[block.kind])}."
+        return block.model_copy(update={"title": f"{label} {block.title}".strip()})
+
+    return [replace(section, blocks=[number(block) for block in section.blocks]) for section in sections]
+
+
+def _appendix(results: Results, placed: Mapping[str, Placed]) -> list[Section]:
+    record = {
+        "Version": str(results.version),
+        "Study hash (SHA-256)": results.study_hash,
+        **{f"Method of {name}": f"{one.method} {one.version}" for name, one in results.analyses.items()},
+    }
+    accounts = cohort_accounts(results)
+    return [
+        Section("Who took part", who_took_part(results)),
+        Section("How the data were prepared", changes_table(accounts) if accounts else ()),
+        *(Section(f"More on {name}", blocks.appendix) for name, blocks in placed.items()),
+        Section("What was withheld", withheld(results)),
+        Section("The study", [*design_blocks(results.study), facts_table("What the sites accepted", record)]),
+    ]
 
 
 def _cohort(results: Results) -> list[Block]:
@@ -84,13 +125,14 @@ def _cohort(results: Results) -> list[Block]:
     if silent := [site for site in results.sites if site not in accounts]:
         text = f"These counts leave out {listed(in_order(silent), MOST_NAMES)}, which released none."
         blocks.append(Text(text=text, tone="note"))
-    return blocks + changes_table(accounts)
+    return blocks
 
 
-def _analysis(results: Results, analysis: AnalysisResult) -> list[Block]:
+def _analysis(results: Results, name: str, placed: Placed) -> list[Block]:
+    analysis = results.analyses[name]
     if analysis.failure:
         return [Text(text=f"This analysis gave no result. {analysis.failure}", tone="problem")]
     sites = f"{len(analysis.contributors)} of {counted(len(results.sites), 'site')}"
     lines = [f"From {sites}, in {counted(analysis.exchanges, 'exchange')}.", *absences(results, analysis)]
     basis = Text(text="\n".join(lines), tone="note")
-    return [basis, *sorted(analysis.blocks, key=lambda one: not (isinstance(one, Text) and one.tone == "problem"))]
+    return [basis, *placed.main]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.blocks import Block, Place, Table, Text
 from wardgate.report.drawing.figure import figure_svgs
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Section:
     title: str
     blocks: Sequence[Block]
     new_page: bool = False
+    place: Place = "main"  # findings stand above the contents, and the appendix is folded
 
 
 @dataclass(frozen=True)

@@ -85,13 +85,13 @@ def withheld(results: Results) -> list[Block]:
         if alike:
             rows.append((name,))
         for (whats, why), sites in alike.items():
-            head = [f"{len(whats):,} drafts:"] if len(whats) > MOST_NAMES else []
+            head = [f"{len(whats):,} items:"] if len(whats) > MOST_NAMES else []
             rows.append(("\n".join([*head, *whats]), sites_cell(sites), why))
-    note = "Sites that sat out are under “Who took part”. A single withheld figure is marked in its own table."
+    note = "Sites that sat out are under “Who took part”. A single withheld number is marked in its own table."
     if not rows:
         return [
-            Text(text="No site withheld a draft from an analysis in which it took part."),
+            Text(text="No site withheld anything from an analysis in which it took part."),
             Text(text=note, tone="note"),
         ]
-    title = "Drafts that stayed at their sites"
+    title = "Results that stayed at their sites"
     return [Table(title=title, columns=("What", "Where", "Because"), rows=tuple(rows), notes=(note,))]

@@ -34,7 +34,8 @@ def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], 
             shown = workspace.methods.call(
                 result.method, Shown, "present", agreement.setting(name), result.result, others
             )
-            analyses[name] = result.replace(blocks=shown.blocks)
+            question = workspace.methods.describe(result.method).question
+            analyses[name] = result.replace(blocks=shown.blocks, question=question)
     return Results(
         study=agreement.study,
         version=agreement.version,

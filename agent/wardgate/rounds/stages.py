@@ -105,3 +105,9 @@ class Status(Record):
 
     def allows(self, action: str) -> bool:
         return STAGES[self.stage].allows(action)
+
+    def state_of(self, line: SiteLine) -> str:
+        """As a board shows it. A finished study asks nothing of any site, which is no news."""
+        if line.state == "not asked" and self.allows("report"):
+            return "took part" if line.replied else "never replied"
+        return line.state

@@ -19,12 +19,16 @@ _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n
 _TOO_DEEP = f"It is nested more than {DEEPEST} deep. Remove the extra brackets or dots."
 
 
-def load_study(path: Path, *, unfinished: bool = False) -> Study:
-    """An unfinished study may lack analyses."""
+def read_study_text(path: Path) -> str:
     try:
-        text = read_file(path, MOST_BYTES, "study file").decode("utf-8-sig")
+        return read_file(path, MOST_BYTES, "study file").decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Refusal(f"{path} is not UTF-8 text. Choose the study file, or save it again as UTF-8.") from None
+
+
+def load_study(path: Path, *, unfinished: bool = False) -> Study:
+    """An unfinished study may lack analyses."""
+    text = read_study_text(path)
     try:
         return parse_study(text, unfinished=unfinished)
     except Refusal as refusal:

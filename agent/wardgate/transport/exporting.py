@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from wardgate.correspondence.due_dates import due_date
 from wardgate.files import plain_errors, write_file
 from wardgate.rounds.messages import Outgoing
 from wardgate.transport import mail
@@ -25,7 +26,9 @@ def export(
     elif form == "text":
         files = {(folder / one.file_name).with_suffix(".txt"): to_text(one.data).encode() for one in bundles}
     else:
-        message = mail.draft(bundles, to, as_text=form == "email-text")
+        asks = bundles[-1].kind in ("invitation", "task")
+        due = due_date(workspace.coordinated(bundles[-1].study)) if asks else None
+        message = mail.draft(bundles, to, as_text=form == "email-text", due=due)
         files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
     for path, data in files.items():
         with plain_errors("write", path):

@@ -6,6 +6,7 @@ import html
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 from email.message import EmailMessage
 
 import olefile
@@ -14,29 +15,55 @@ from wardgate.rounds.messages import Outgoing
 from wardgate.transport.text import as_utf8, to_text
 from wardgate_gate.errors import Refusal
 
-_BODY = """This message holds an encrypted Wardgate bundle, which only its addressees can open.
+_BODY = """{asked}
+
+This message holds an encrypted Wardgate bundle, which only its addressees can open.
 Reference code: {codes}
 
-Save this message as a file, or save what it holds, and import that into Wardgate.
+Save this message as a file, or save what it holds, and drop that on Wardgate's window.
 """
+_ASKED = {  # by kind of bundle: the subject's words, and the first sentence
+    "invitation": ("an invitation to read", "Please read this invitation in Wardgate, and accept or decline it."),
+    "task": ("a task to run", "Please run this task in Wardgate, have the reply reviewed, and send it back."),
+    "results": ("the results", "These are the results. Open them in Wardgate. No reply is needed."),
+    "reply": ("a reply to import", "Please import this reply into Wardgate, and combine it with the others."),
+    "notice": ("a notice to import", "Please import this notice into Wardgate."),
+}
 # Outlook keeps each property of a message in a stream that is named for its tag ([MS-OXMSG] 2.1.3).
 _ATTACHMENT, _ATTACHMENT_NAME = "__substg1.0_37010102", "__substg1.0_3707001F"
 _BODY_UTF16, _BODY_8_BIT, _BODY_HTML = "__substg1.0_1000001F", "__substg1.0_1000001E", "__substg1.0_10130102"
 
 
-def draft(bundles: Sequence[Outgoing], to: Sequence[str] = (), *, as_text: bool = False) -> bytes:
+def check_address(address: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*", address):
+        raise Refusal(f"{address!r} is not an email address. Write it as name@example.org, or leave it out.")
+    return address
+
+
+def draft(
+    bundles: Sequence[Outgoing],
+    to: Sequence[str] = (),
+    *,
+    as_text: bool = False,
+    due: date | None = None,
+    reminder: bool = False,
+) -> bytes:
     """It names no site and no study. `as_text` puts the bundles in the body, in place of attachments."""
-    codes = ", ".join(bundle.code for bundle in bundles)
+    codes, (subject, step) = ", ".join(bundle.code for bundle in bundles), _ASKED[bundles[-1].kind]
+    asked = ["We have not had your reply yet."] if reminder else []
+    asked.append(step)
+    if bundles[0].kind == "invitation" != bundles[-1].kind:
+        asked.append("The invitation is here too. If you have not accepted it yet, do that first.")
+    if due:
+        asked.append(f"Your reply {'was' if due < date.today() else 'is'} due by {due}.")
     message = EmailMessage(email.policy.SMTP)
-    for address in to:
-        if not re.fullmatch(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*", address):
-            raise Refusal(f"{address!r} is not an email address. Write it as name@example.org, or leave it out.")
     if to:
-        message["To"] = ", ".join(to)
-    message["Subject"] = f"Wardgate bundle {codes}"
+        # A reminder does not tell one site which others are late.
+        message["Bcc" if reminder and len(to) > 1 else "To"] = ", ".join(map(check_address, to))
+    message["Subject"] = f"Wardgate {'reminder' if reminder else 'bundle'} {codes}: {subject}"
     message["X-Unsent"] = "1"  # Outlook then opens it ready to send
     texts = [to_text(bundle.data) for bundle in bundles] if as_text else []
-    message.set_content("\n".join([_BODY.format(codes=codes), *texts]), cte="7bit")
+    message.set_content("\n".join([_BODY.format(asked="\n".join(asked), codes=codes), *texts]), cte="7bit")
     for bundle in () if as_text else bundles:
         message.add_attachment(bundle.data, maintype="application", subtype="octet-stream", filename=bundle.file_name)
     return message.as_bytes()

@@ -30,7 +30,7 @@ class Said:
         return self.find(r"(?:[0-9A-F]{4}-){9}[0-9A-F]{4}")
 
 
-def type_in(folder, line, *, status=0, person=None, **variables):
+def type_in(folder, line, *, status=0, person=None, typed="y\n", **variables):
     out, err = io.StringIO(), io.StringIO()
     variables = {
         "workspace": folder,
@@ -39,7 +39,7 @@ def type_in(folder, line, *, status=0, person=None, **variables):
         "person": person,
     } | variables
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
-        patch.setattr("sys.stdin", io.StringIO("y\n"))
+        patch.setattr("sys.stdin", io.StringIO(typed))
         for name, value in variables.items():
             patch.setenv(f"WARDGATE_{name.upper()}", str(value or ""))
         said = Said(run(shlex.split(line)[1:]), out.getvalue(), err.getvalue())

@@ -55,7 +55,7 @@ def test_the_manuals_commands(tmp_path, monkeypatch, quick):
     write_csv(Path("corrected.csv"), patients("north")[5:])
 
     centre('init "Trials Unit" --as statistician')
-    recovery_key = north("init Northgate --as analyst").fingerprint
+    recovery_key = north("init Northgate --as analyst").find(r"Recovery key: (.*)")
     west("init Westfield --as analyst")
     north.swap_cards(centre, "Northgate", "Trials Unit")
     west.swap_cards(centre, "Westfield", "Trials Unit")
@@ -64,6 +64,8 @@ def test_the_manuals_commands(tmp_path, monkeypatch, quick):
     centre("ethics study.toml --site Northgate --site Westfield --out ethics.html")
     centre("invite study.toml --all-pinned --to stick")
 
+    centre("contacts --email Northgate analyst@example.org", "due 2099-03-31", "remind --to drafts")
+    north("next stick", "next", typed="later\n")
     north.accept()
     north("invitation --ethics --out ethics.html", "policy", "plugins list", "attach extract.csv")
     north("backup northgate.wgbackup", "run", 'reject "Waiting for the corrected extract"')

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from tests.agent.gui.driver import PASSPHRASE
 
 FINGERPRINT = re.compile(r"^(?:[0-9A-Z]{4}[ -]){4,}[0-9A-Z]{4}$", re.MULTILINE)
+RECOVERY_KEY = re.compile(r"SECRET(?: [0-9a-f]{8}){5}")
 
 
 def first_run(person, site, role, cards):
@@ -18,7 +19,8 @@ def first_run(person, site, role, cards):
     person.type("Passphrase, again", PASSPHRASE)
     person.see("set-up")
     person.click("Create the workspace")
-    key = FINGERPRINT.search(person.reads())[0]
+    key = RECOVERY_KEY.search(person.reads())[0]
+    assert not FINGERPRINT.search(person.reads())
     assert not person.can("Continue")
     person.click("I have stored the key away from this computer")
     person.see("recovery-key")
@@ -55,7 +57,7 @@ def export(person, post):
     before = set(post.iterdir())
     if person.find("Folder").text() != str(post):
         person.type("Folder", post)
-    person.see("export")
+    person.see("export" if "Send the reply" in person.reads() else "export-task")
     person.click("Export")
     return sorted(set(post.iterdir()) - before)
 
@@ -149,14 +151,17 @@ def look_over_a_design(centre, sample):
     centre.click("Check the data", refused=True)
     centre.see("rehearsal")
     centre.click("Back")
-    centre.tab("Start")
+    centre.tab("Question")
     centre.click("Start an empty study")
     centre.click("Replace it")
 
 
 def look_over_results(centre, site, sample, folder):
     """Leaves the report in `folder`, and the scores of another site's file."""
+    centre.see("board-finished")
+    assert {row[1] for row in centre.rows("Sites by exchange")} == {"✓ Took part"}
     centre.click("Write the report")
+    centre.see("findings")
     centre.select("Sections", "course")
     centre.see("results")
     centre.select("Sections", "table1")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.agent.gui import journeys
 from tests.agent.gui.conftest import STUDY
+from wardgate.demo.synthetic import hospitals
 from wardgate.gui.kit.spelling import Spelling, alternatives
 from wardgate.study.file import load_study, parse_study
 
@@ -27,7 +28,8 @@ def test_a_study_is_designed_from_nothing_and_outlasts_the_window(signed_in, tmp
         add(person, "a variable", name, "Type", "Number")
         person.type("Range", limits)
     person.click("Check the study", refused=True)
-    assert person.message.startswith("variables.egfr.range[2]: must be a number")
+    assert person.message.startswith("Variables › egfr › Range: Must be a number")
+    assert "✕ Must be a number" in person.reads()
     person.click("Dismiss")
     person.type("Range", "0, 130.5")
     add(person, "a variable", "arm", "Type", "Category")
@@ -109,7 +111,7 @@ def test_looking_at_every_form_changes_nothing_in_a_study(signed_in, sample, tmp
     person.tab("Cohort")
     person.tab("Sites")
     person.click("Save the study file", tmp_path / "again.toml")
-    assert load_study(tmp_path / "again.toml") == load_study(sample.study)
+    assert (tmp_path / "again.toml").read_bytes() == sample.study.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -194,16 +196,20 @@ def test_going_on_without_a_late_site_and_joining_ones_own_study_by_an_amendment
 def test_the_sample_is_played_in_both_roles_and_leaves_nothing_behind(window, network, tmp_path):
     person = window("nothing yet")
     person.click("Play a sample study")
+    person.see("sample-designer")
     person.click("Switch to the site")
-    assert "Export the invitation first" in person.message
-    person.click("Export")
+    assert "Invite the sites" in person.message
+    while person.can("Next"):
+        person.click("Next")
+    for step in ("Invite the sites", "Invite", "Export"):
+        person.click(step)
     person.click("Switch to the site")
     person.see("sample")
     for step in ("Accept the study", "Match the columns", "Check the data", "Prepare the cohort", "Freeze the cohort"):
         person.click(step)
     for step in ("Run the task", "Approve", "Export", "Switch to the coordinator"):
         person.click(person.named(step))
-    assert [state for _, state, *_ in person.rows("Sites by exchange")] == ["✓ Replied"] * 3
+    assert [state for _, state, *_ in person.rows("Sites by exchange")] == ["✓ Replied"] * len(hospitals())
     extract = person.shell.sample.extract
     person.click("Leave the sample")
     assert person.can("Set up this site") and not extract.exists() and not (tmp_path / "nothing yet").exists()

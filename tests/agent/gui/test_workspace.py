@@ -35,7 +35,7 @@ def test_closing_before_the_recovery_key_is_saved_shows_a_new_one_which_works(wi
     person.close()
     person = window("new")
     person.sign_in()
-    key = journeys.FINGERPRINT.search(person.reads())[0]
+    key = journeys.RECOVERY_KEY.search(person.reads())[0]
     person.click("I have stored the key away from this computer")
     person.click("Continue")
     person.click("Lock")
@@ -63,7 +63,7 @@ def test_a_replaced_key_is_pinned_only_with_its_fingerprint_and_as_a_replacement
     centre.click("Pin the card", refused=True)
     centre.type("Their fingerprint", fingerprint)
     centre.click("Pin the card")
-    assert ("North", fingerprint) in centre.rows("Pinned cards")
+    assert ("North", fingerprint, "") in centre.rows("Pinned cards")
 
 
 def test_people_policy_ledger_backup_and_restore(signed_in, network, tmp_path):

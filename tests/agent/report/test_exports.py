@@ -6,8 +6,8 @@ import docx
 import pytest
 
 from tests.agent.report.helpers import make_results, make_site
-from wardgate.blocks import Figure, Line, Panel, Table
-from wardgate.gui.pdf import svgs_to_pdf
+from wardgate.blocks import Figure, Line, Panel, Table, Text
+from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
 from wardgate.report.exports import export_for_paper
 from wardgate.report.spreadsheet import as_text, table_csv
 from wardgate.report.word import word_document
@@ -65,3 +65,15 @@ def test_an_export_holds_each_table_and_figure_and_overwrites_nothing(qapp, tmp_
     with pytest.raises(Refusal, match="not an empty folder"):
         export_for_paper(results, tmp_path, svgs_to_pdf)
     assert paths[0].read_bytes() == b"edited"
+
+
+def test_the_word_results_hold_the_main_tables_and_pictures_without_the_appendix(qapp, tmp_path):
+    figure = Figure(title="Course", panels=(Panel(marks=(Line(x=(0, 1), y=(0, 1)),)),), place="finding")
+    blocks = (Text(text="It rises.", place="finding"), TABLE, figure, TABLE.replace(title="Pairs", place="appendix"))
+    export_for_paper(make_results({"a": make_site()}, blocks=blocks), tmp_path, svgs_to_pdf, to_png=svg_to_png)
+    document = docx.Document(tmp_path / "results.docx")
+    texts = [paragraph.text for paragraph in document.paragraphs]
+    assert texts.index("It rises.") < texts.index("Table 1. Effects") < texts.index("Figure 2. Course")
+    assert len(document.tables) == 1 and len(document.inline_shapes) == 2
+    assert all(50 < shape.width.mm <= 170 for shape in document.inline_shapes)
+    assert all(part.image.px_width > 1500 for part in document.part.package.image_parts)

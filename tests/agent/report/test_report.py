@@ -1,16 +1,19 @@
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.agent.report.helpers import Parsed, make_results, make_site, make_study
 from tests.support.cohorts import make_cohort
-from wardgate.blocks import Table, Text
-from wardgate.report.html import local_page, render_report
+from wardgate.blocks import Figure, Line, Panel, Table, Text
+from wardgate.papers import write_report
+from wardgate.report.html import local_page, render_report, report_page
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import WIDEST_TABLE, render_page, slices
 from wardgate.report.preparation import rounded
 from wardgate_gate.drafts.base import blur
+from wardgate_gate.errors import Refusal
 from wardgate_gate.site.reply import CohortAccount, Step
 
 MERGE = Step(action="merged", subject="stage: II or III", patients=50)
@@ -30,7 +33,7 @@ def test_problems_come_before_everything_else():
     blocks = (Text(text="Fine."), Text(text="It did not converge.", tone="problem"))
     text = Parsed(render_report(make_results({"a": make_site()}, blocks=blocks, notes=("A note.",)))).text
     assert text.index("It did not converge.") < text.index("A note.") < text.index("on the roster")
-    assert text.rindex("It did not converge.") < text.index("Fine.")
+    assert text.rindex("It did not converge.") < text.rindex("Fine.")
 
 
 def test_no_problem_is_lost_among_many():
@@ -120,3 +123,68 @@ def test_exact_counts_show_at_the_site_and_not_in_the_report():
     assert {"Patients extracted: 137", "7", "37", "Own AUC"} <= set(local.texts)
     assert "Do not send it" in local.text
     assert not re.search(r"\b(137|37|7)\b", Parsed(render_report(results)).text)
+
+
+def table(title, *first_column, place="main"):
+    return Table(title=title, columns=("", "n"), rows=tuple((cell, "1") for cell in first_column), place=place)
+
+
+def figure(title, place="main"):
+    return Figure(title=title, panels=(Panel(marks=(Line(x=(0, 1), y=(0, 1)),)),), place=place)
+
+
+def titles(results, place):
+    sections = (section for section in report_page(results).sections if section.place == place)
+    return [getattr(block, "title", None) or block.text for section in sections for block in section.blocks]
+
+
+def test_the_report_opens_with_what_a_method_marks_and_folds_its_appendix():
+    blocks = (
+        table("Fit", "a"),
+        figure("Residuals"),
+        Text(text="Odds ratio 1.4 (1.1 to 1.8).", place="finding"),
+        figure("Forest", "finding"),
+        Text(text="On the pooled rows", tone="heading"),
+        table("Pairs", "a", place="appendix"),
+    )
+    results = make_results({"North": make_site(), "South": make_site(200)}, blocks=blocks)
+    assert titles(results, "finding") == ["risk: A model", "Odds ratio 1.4 (1.1 to 1.8).", "risk: Forest"]
+    assert {"Table 1. Fit", "Figure 3. Forest"} <= set(titles(results, "main"))
+    assert "On the pooled rows" in set(titles(results, "appendix")) - set(titles(results, "main"))
+    opening, folded = render_report(results).split('<details class="part">', 1)
+    assert opening.index("about 300") < opening.index("Odds ratio") < opening.index("<nav")
+    assert all(words in folded and words not in opening for words in ("Pairs", "on the roster"))
+
+
+def test_results_that_mark_nothing_open_with_their_first_small_table_and_fold_what_goes_by_site():
+    blocks = (Text(text="We fit."), table("AUC", "Model"), figure("Calibration"), table("By site", "North", "South"))
+    results = make_results({"North": make_site(), "South": make_site()}, blocks=blocks)
+    assert titles(results, "finding") == ["risk: A model", "AUC", "risk: Calibration"]
+    assert any(title.endswith("By site") for title in titles(results, "appendix"))
+
+
+def test_the_cohorts_description_is_table_1_and_its_finding_comes_last():
+    results = make_results({"a": make_site()}, blocks=(table("Odds", "age"),), question="association")
+    cohort = results.analyses["risk"].replace(question="describe", blocks=(table("Baseline", "age"),))
+    results = results.replace(analyses=results.analyses | {"cohort": cohort})
+    assert "Table 1. Baseline" in titles(results, "main")
+    assert titles(results, "finding")[1::2] == ["Odds", "Baseline"]
+
+
+def test_many_cautions_open_the_report_as_a_few():
+    blocks = tuple(Text(text=f"Trouble {number}.", tone="problem") for number in range(9))
+    notes = ("Amended to version 2.", "Amended to version 3.", "b withdrew, and is still part of risk.")
+    cautions = titles(make_results({"a": make_site()}, blocks=blocks, notes=notes), "finding")
+    assert len(cautions) == 2 and "7 more" in cautions[0] and cautions[1].startswith("b withdrew")
+
+
+def test_a_report_replaces_only_its_own_study(tmp_path):
+    first = make_results({"a": make_site()})
+    write_report(first, tmp_path)
+    written = write_report(first, tmp_path).read_bytes()
+    namesake = first.replace(study_hash="cd" * 32)
+    for other in (namesake, namesake.replace(version=2, study=make_study(title="Another"))):
+        with pytest.raises(Refusal, match="another study"):
+            write_report(other, tmp_path)
+    assert (tmp_path / "report.html").read_bytes() == written
+    assert b"cd" * 32 in write_report(namesake.replace(version=2), tmp_path).read_bytes()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QWidget
 
+from wardgate.gui.designer.analyses import Analyses
 from wardgate.gui.designer.cohort import SitesPage
 from wardgate.gui.designer.draft import Draft, Palette, tables_of
-from wardgate.gui.designer.named import Analyses
 from wardgate.gui.designer.screen import ABOUT, Designer, open_draft
 from wardgate.gui.kit.controls import Button, Ticks, field, reading
 from wardgate.gui.kit.layout import row, scrolling
@@ -26,6 +26,8 @@ def open_amendment(shell: Shell, status: Status) -> None:
 
 
 class Amendment(Designer):
+    frozen = True
+
     @staticmethod
     def key_of(status: Status) -> str:
         return f"amendment/{status.study}/{status.version}"
@@ -43,7 +45,7 @@ class Amendment(Designer):
             "Progress": self._progress,
         }
         self.build(draft, palette, pages)
-        review = self.primary("Review the changes…", lambda: shell.work("Checking", self._propose, self._confirm))
+        review = self.primary("Review the changes…", lambda: self.checking(self._propose, self._confirm))
         discard = Button("Discard the changes", self._discard(status))
         self.bar(Button("Open a study file…", self.choose_study_file), self.save_button(), None, discard, review)
 

@@ -3,21 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from wardgate.gui.designer.draft import Draft, Palette
+from wardgate.gui.designer.mistakes import Mistake
+from wardgate.gui.designer.screen import Designer
 from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line
 from wardgate.gui.kit.form import Form, Values
 from wardgate.gui.kit.layout import WIDE, Holder, Part, card, column, narrow, row, scrolling, wide
-from wardgate.gui.kit.text import text
-from wardgate.gui.shell import Shell
+from wardgate.gui.kit.text import marked, text
 
 _BY_RULE = "rule"
 _SHARES: dict[Any, str] = {0: "None", **{n / 10: f"{n}0% of the patients" for n in range(1, 10)}}
 
 
 class CohortPage(Holder):
-    def __init__(self, shell: Shell, draft: Draft, palette: Palette, changed: Callable[[], object]) -> None:
+    def __init__(self, designer: Designer) -> None:
         super().__init__()
-        self._draft, self._schema, self._changed = draft, palette.schema, changed
+        draft = designer.draft
+        self._draft, self._changed, self._mistakes = draft, designer.keep, designer.mistakes
         self._rules, self._list = Holder(), draft.tables.setdefault("eligibility", [])
         self._list_rules()
         parts = [wide(self._part(part)) for part in ("validation", "test")]
@@ -32,15 +33,20 @@ class CohortPage(Holder):
             )
         )
 
+    def _told(self, entry: str) -> list[Part]:
+        told = self._mistakes.at("Cohort", entry).items()
+        return [text(marked(str(Mistake("", "", key, words)), "bad"), "mistake") for key, words in told]
+
     def _list_rules(self) -> None:
         def edit(change: Callable[[], object]) -> None:
             change()
+            self._mistakes.replace([])  # they go by the rules' numbers
             self._changed()
             self._list_rules()
 
         def rule(at: int) -> Part:
             remove = Button("Remove", lambda: edit(lambda: self._list.pop(at)), "link", name=f"Remove rule {at + 1}")
-            return card(self._criterion(self._list[at]), remove, gap=4)
+            return card(self._criterion(self._list[at]), *self._told(str(at + 1)), remove, gap=4)
 
         add = Button("Add a rule", lambda: edit(lambda: self._list.append({})))
         words = "A patient must meet every rule." if self._list else "With no rule, every patient is eligible."
@@ -95,16 +101,16 @@ class CohortPage(Holder):
         now = _BY_RULE if isinstance(split.get(part), dict) else split.get(part, 0)
         show_rule()
         choice = Choice(_SHARES | {_BY_RULE: "Those who meet a rule"}, now, choose)
-        return Holder(field(f"{part.capitalize()} part", choice), rule, None)
+        return Holder(field(f"{part.capitalize()} part", choice), rule, *self._told(part), None)
 
 
 class SitesPage(Holder):
-    def __init__(
-        self, shell: Shell, draft: Draft, palette: Palette, changed: Callable[[], object], roster: tuple[str, ...] = ()
-    ) -> None:
+    def __init__(self, designer: Designer, roster: tuple[str, ...] = ()) -> None:
         """`roster` is that of a study being amended."""
         super().__init__()
-        self._shell, self._draft, self._changed, self._roster, self._roles = shell, draft, changed, roster, Holder()
+        draft, palette = designer.draft, designer.offered
+        self._shell, self._draft, self._changed = designer.shell, draft, designer.keep
+        self._roster, self._roles = roster, Holder()
         sites = Ticks([name for name in palette.contacts if name not in roster], draft.sites, rows=8)
         sites.changed.connect(self._invite)
         hint = "A site is listed once its card is pinned, under Contacts. Tick your own to take part yourself."

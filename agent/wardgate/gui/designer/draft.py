@@ -1,6 +1,7 @@
 """A study being designed: the study file's tables as plain values, which need not be valid yet."""
 
 import json
+import re
 import tomllib
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 
+TEST_SHARE = 0.3
+
 
 def tables_of(study: Study) -> dict[str, Any]:
     return json.loads(json.dumps(tomllib.loads(study_text(study)), default=str))
@@ -23,6 +26,7 @@ class Draft:
     tables: dict[str, Any] = field(default_factory=dict)
     sites: list[str] = field(default_factory=list)  # to invite, or in an amendment to add
     expected: str = ""  # the sites of the forecast, as typed
+    source: str = ""  # the text of the study file that was opened, for its comments
 
     def table(self, key: str) -> dict[str, Any]:
         return self.tables.setdefault(key, {})
@@ -33,16 +37,55 @@ class Draft:
         return {n: "category" if v["type"] == "category" else "number" for n, v in variables if not v.get("input_only")}
 
     def study(self, *, unfinished: bool = False) -> Study:
-        if not self.table("variables"):
-            raise Refusal("The study has no variables yet. Add them under Variables.")
-        study = check_strictly(Study, self.tables)
+        study = check_strictly(Study, {"variables": {}} | self.tables)
         if not study.analyses and not unfinished:
-            raise Refusal("The study has no analyses yet. Add one under Analyses.")
+            raise Refusal("analyses: add at least one analysis.")
         return study
+
+    def has_test_part(self) -> bool:
+        return bool(self.table("split").get("test") or self.table("sites").get("evaluate_only"))
+
+    def add_analysis(self, name: str, method: str, about: Description, *, frozen: bool = False) -> None:
+        """A prediction model brings the test part that evaluates it, unless the cohorts are frozen."""
+        self.table("analyses")[name] = {"method": method}
+        if about.question == "prediction" and not frozen and not self.has_test_part():
+            self.table("split")["test"] = TEST_SHARE
+
+    def unexplained_codes(self) -> list[str]:
+        """The categories whose levels are bare numbers, which a site could read its own way. Grades are ordered."""
+        return [
+            name
+            for name, variable in self.table("variables").items()
+            if variable["type"] == "category"
+            and isinstance(levels := variable.get("levels"), list)
+            and levels
+            and all(re.fullmatch(r"-?\d+(\.0+)?", level) for level in levels)
+            and not variable.get("ordered")
+        ]
+
+    def name_codes(self, name: str, meanings: dict[str, str]) -> None:
+        """The old levels become the codes of the new ones, and rules follow them."""
+        variable = self.table("variables")[name]
+        variable["levels"] = list(dict.fromkeys(meanings.values()))
+        codes = {code: meanings.get(level, level) for code, level in variable.get("codes", {}).items()}
+        if not variable.get("bands"):
+            variable["codes"] = {code: level for code, level in meanings.items() if code != level} | codes
+        for rule in (*self.tables.get("eligibility", ()), *self.table("split").values()):
+            if isinstance(rule, dict) and rule.get("variable") == name and "one_of" in rule:
+                rule["one_of"] = list(dict.fromkeys(meanings.get(level, level) for level in rule["one_of"]))
 
     def rename(self, key: str, old: str, new: str) -> None:
         """What still uses a variable's old name is told by the study's check."""
         self.tables[key] = {new if name == old else name: one for name, one in self.table(key).items()}
+
+
+@dataclass(frozen=True)
+class SampleTable:
+    """The first rows of the table that the variables were drafted from. They are never stored."""
+
+    name: str
+    columns: list[str]
+    rows: list[tuple[str, ...]]
 
 
 @dataclass(frozen=True)

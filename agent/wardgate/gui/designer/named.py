@@ -1,18 +1,16 @@
 """A list of named entries beside the form of the chosen one: the variables, and the analyses."""
 
-from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QLabel, QWidget
 
-from wardgate.gui.designer.draft import Draft, Palette
-from wardgate.gui.designer.wording import HINTS, NAMES
+from wardgate.gui.designer.screen import Designer
 from wardgate.gui.kit.controls import Button, Choice, field, line
 from wardgate.gui.kit.form import Form, Values
 from wardgate.gui.kit.layout import WIDE, Holder, Part, column, row, scrolling, wide
 from wardgate.gui.kit.table import TableView
-from wardgate.gui.kit.text import callout, text
-from wardgate.gui.shell import Shell
+from wardgate.gui.kit.text import marked, text
 from wardgate_gate.errors import Refusal
 
 
@@ -22,15 +20,26 @@ class NamedEntries(QWidget):
     kind_key: str  # the entry's key that chooses its form
     empty: str
 
-    def __init__(self, shell: Shell, draft: Draft, palette: Palette, changed: Callable[[], object]) -> None:
+    def __init__(self, designer: Designer) -> None:
         super().__init__()
-        self.shell, self.draft, self.offered, self.changed, self._form = shell, draft, palette, changed, Holder()
+        self.designer, self.shell, self.draft, self.offered = designer, designer.shell, designer.draft, designer.offered
+        self.changed, self._form, self._tab = designer.keep, Holder(), self.key.capitalize()
         columns = ("Name", self.kind_key.capitalize())
         self._table = TableView(self.key.capitalize(), columns, chosen=self._show, fills=True)
         self._edits = [Button("Rename…", self._rename), Button("Remove", self._remove)]
         add = Button("Add…", self._add, name=f"Add {self.noun}")
         self.setLayout(row(wide(column(self._table, row(add, *self._edits, None)), 2), wide(self._form, 3), gap=WIDE))
-        self._list(0)
+        at_fault = designer.mistakes.entries(self._tab)
+        self._list(next((at for at, name in enumerate(self._entries) if name in at_fault), 0))
+
+    def mistakes(self, name: str) -> dict[str, str]:
+        return self.designer.mistakes.at(self._tab, name)
+
+    def add_entry(self, name: str, kind: str) -> None:
+        self._entries[name] = {self.kind_key: kind}
+
+    def refresh(self) -> None:
+        self._edited(self._table.current)
 
     def kinds(self) -> dict[str, str]:
         raise NotImplementedError
@@ -38,9 +47,10 @@ class NamedEntries(QWidget):
     def fields(self, name: str, entry: Values) -> list[Part]:
         raise NotImplementedError
 
-    def with_more(self, form: Form, schema: dict[str, Any], entry: Values, first: list[str]) -> list[Part]:
-        """The other fields wait behind a button, unless they have a value."""
-        first = [*first, *(key for key in entry if key not in first and key != self.kind_key)]
+    def with_more(self, form: Form, schema: dict[str, Any], name: str, first: list[str]) -> list[Part]:
+        """The other fields wait behind a button, unless they have a value or a mistake."""
+        entry = self._entries[name]
+        first = [key for key in dict.fromkeys((*first, *entry, *self.mistakes(name))) if key != self.kind_key]
         if not (rest := [key for key in schema.get("properties", ()) if key not in (*first, self.kind_key)]):
             return form.fields(schema, entry, first)
         more = Holder()
@@ -68,7 +78,11 @@ class NamedEntries(QWidget):
 
     def _show(self, at: int) -> None:
         name, entry = list(self._entries.items())[at]
-        self._form.hold(scrolling(text(name, "heading"), *self.fields(name, entry), gap=WIDE - 4))
+        general = [text(marked(words, "bad"), "mistake") for key, words in self.mistakes(name).items() if not key]
+        self._form.hold(form := scrolling(text(name, "heading"), *general, *self.fields(name, entry), gap=WIDE - 4))
+        labels = form.findChildren(QLabel)
+        if first := next((label for label in labels if label.property("look") == "mistake"), None):
+            QTimer.singleShot(0, first, lambda: form.ensureWidgetVisible(first))
 
     def _free(self, name: str) -> str:
         if not name.strip() or name.strip() in self._entries:
@@ -79,7 +93,7 @@ class NamedEntries(QWidget):
         name, kind = line(), Choice(self.kinds())
 
         def add() -> None:
-            self._entries[self._free(name.text())] = {self.kind_key: kind.value}
+            self.add_entry(self._free(name.text()), kind.value)
             self._edited(len(self._entries))
 
         fields = field("Name", name), field(self.kind_key.capitalize(), kind)
@@ -108,34 +122,3 @@ class NamedEntries(QWidget):
     def _edited(self, at: int) -> None:
         self._list(at)
         self.changed()
-
-
-class Variables(NamedEntries):
-    key, noun, kind_key = "variables", "a variable", "type"
-    empty = "Add each variable that the sites must extract, or draft them all from a table, under Start."
-
-    def kinds(self) -> dict[str, str]:
-        return {"number": "Number", "category": "Category", "date": "Date"}
-
-    def fields(self, name: str, entry: Values) -> list[Part]:
-        root, variables = self.offered.schema, self.draft.table(self.key)
-        others = {other: one["type"] for other, one in variables.items() if other != name and one["type"] == "number"}
-        form = Form(root, others, self.changed, names=NAMES, hints=HINTS)
-        schema = root["$defs"][f"{entry['type'].capitalize()}Spec"]
-        return self.with_more(form, schema, entry, ["range", "unit", "levels", "ordered", "description"])
-
-
-class Analyses(NamedEntries):
-    key, noun, kind_key = "analyses", "an analysis", "method"
-    empty = "Add an analysis. All of a study's analyses share each exchange."
-
-    def kinds(self) -> dict[str, str]:
-        return {method: about.title for method, about in self.offered.methods.items()}
-
-    def fields(self, name: str, entry: Values) -> list[Part]:
-        if not (about := self.offered.methods.get(entry["method"])):
-            return [callout(f"The method {entry['method']} is not installed, or not approved. See Plugins.")]
-        schema = about.options_schema
-        form = Form(schema, self.draft.variable_types(), self.changed)
-        first = list(dict.fromkeys([*schema.get("required", ()), *list(schema.get("properties", ()))[:3]]))
-        return [text(about.about.partition("\n\n")[0], "soft"), *self.with_more(form, schema, entry, first)]

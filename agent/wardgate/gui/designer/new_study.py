@@ -1,28 +1,31 @@
 """A new study, from its first variable to the invitation."""
 
 from collections.abc import Callable
+from itertools import chain, count
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
+from wardgate.gui.designer.analyses import Analyses
 from wardgate.gui.designer.cohort import CohortPage, SitesPage
-from wardgate.gui.designer.draft import Draft, Palette
-from wardgate.gui.designer.named import Analyses, Variables
+from wardgate.gui.designer.draft import Draft, Palette, tables_of
+from wardgate.gui.designer.mistakes import Mistake, locate
+from wardgate.gui.designer.questions import QUESTIONS, question_cards
 from wardgate.gui.designer.screen import NEW, Designer, open_draft
 from wardgate.gui.designer.trying import ForecastScreen, RehearsalScreen
+from wardgate.gui.designer.variables import choose_table, code_warning, draft_from, variables_page
 from wardgate.gui.kit.controls import Button
-from wardgate.gui.kit.layout import GAP, scrolling
-from wardgate.gui.kit.paths import choose_file
-from wardgate.gui.kit.text import offer
+from wardgate.gui.kit.layout import GAP, WIDE, row, scrolling, wide
+from wardgate.gui.kit.text import offer, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
-from wardgate.reading.drafting import draft_study
+from wardgate.progress import Cancelled
 from wardgate.report.wording import listed
 from wardgate.study.dictionary import write_dictionary
-from wardgate.study.file import parse_study
 from wardgate.study.schema import Study
+from wardgate_gate.errors import Refusal
 from wardgate_gate.words import counted
 
 
@@ -38,63 +41,111 @@ def open_designer(shell: Shell, path: Path | None = None, tab: str = "") -> None
         open_draft(shell, NEW, Draft, lambda *found: NewStudy(shell, *found).open_file(path))
 
 
+def duplicate_study(shell: Shell, study: str) -> None:
+    """A new study, with the design and the roster of one that is coordinated here."""
+
+    def copy() -> Draft:
+        centre = shell.workspace.coordinated(study)
+        tables = tables_of(centre.course.agreement.study)
+        return Draft(tables | {"title": f"Copy of {tables['title']}"}, [line.site for line in centre.status().sites])
+
+    def make(draft: Draft, palette: Palette) -> Screen:
+        screen = NewStudy(shell, draft, palette)
+        screen.replace_with("Copying the study", copy)
+        return screen
+
+    open_draft(shell, NEW, Draft, make)
+
+
 class NewStudy(Designer):
     place = "Design a study"
 
     def __init__(self, shell: Shell, draft: Draft, palette: Palette, tab: str = "") -> None:
         super().__init__(shell, self.place)
         pages: dict[str, Callable[[], QWidget]] = {
-            "Start": self._start,
+            "Question": self._start,
             "Study": self.about,
-            "Variables": self.page(Variables),
+            "Variables": self.page(variables_page),
             "Cohort": self.page(CohortPage),
             "Analyses": self.page(Analyses),
             "Sites": self.page(SitesPage),
             "Try it": self._try,
         }
-        self.build(draft, palette, pages, tab or ("Study" if draft.table("variables") else "Start"))
-        check = Button(
-            "Check the study", lambda: shell.do("Checking", self._checked, "The study is complete and consistent.")
-        )
-        self.bar(self.save_button(), None, check, self.primary("Invite the sites…", self._invite))
+        self._order = list(pages)
+        self.build(draft, palette, pages, tab or ("Study" if draft.table("variables") else "Question"))
+
+    def tab_shown(self) -> None:
+        def passed(_: Study) -> None:
+            self.show_tab(self.tab)
+            warnings = code_warning(self)
+            self.shell.banner.say(" ".join(["The study is complete.", *warnings]), "problem" if warnings else "done")
+
+        at = self._order.index(self.tab)
+        is_last = at == len(self._order) - 1
+        check = Button("Check the study", lambda: self.checking(self._checked, passed))
+        back = Button("‹ Back", lambda: self.show_tab(self._order[at - 1]), name="Back")
+        back.setEnabled(at > 0)
+        invite = Button("Invite the sites…", self._invite, "primary" if is_last else "")
+        onward = [invite] if is_last else [Button("Next ›", self._next, "primary", name="Next")]
+        self.bar(self.save_button(), check, *([invite] if self.tab == "Sites" else []), None, back, *onward)
+
+    def _next(self) -> None:
+        """Only this tab's mistakes stand in the way. The tabs themselves never do."""
+        tab = self.tab
+
+        def check() -> list[Mistake]:
+            try:
+                if tab == "Analyses":
+                    self._checked()
+                else:
+                    self.draft.study(unfinished=True)
+            except Cancelled:
+                raise
+            except Refusal as refusal:
+                return [mistake for mistake in locate(str(refusal), self.draft.tables) if mistake.tab == tab]
+            return []
+
+        def go_on(found: list[Mistake]) -> None:
+            if found:
+                self.show_mistakes(found)
+            else:
+                self.mistakes.replace([])
+                self.show_tab(self._order[self._order.index(tab) + 1])
+
+        self.shell.work("Checking", check, go_on)
+
+    def take_file(self, path: Path) -> bool:
+        if self.tab not in ("Question", "Variables"):
+            return False
+        draft_from(self, path)
+        return True
 
     def _start(self) -> QWidget:
-        def from_table(path: Path) -> None:
-            notes = ["Check each type, range and level, and add the units."]
-
-            def read() -> Study:
-                drafted = draft_study(path)
-                notes.extend(line[2:] for line in drafted.splitlines() if line.startswith("# Left out"))
-                return parse_study(drafted, unfinished=True)
-
-            self.replace_with(
-                f"Reading {path.name}", read, "Variables", lambda: self.shell.banner.say("\n".join(notes), "info")
-            )
-
-        return scrolling(
-            offer(
-                "From a study file",
-                "One that you saved, or that a colleague wrote.",
-                Button("Open a study file…", self.choose_study_file),
-            ),
-            offer(
-                "From a table",
-                "Draft the variables from its columns. Check each range and level: every site will see them.",
-                Button("Draft from a table…", lambda: choose_file(self, "Choose the table", "", from_table)),
-            ),
-            offer(
-                "From nothing",
-                "Go through the tabs from left to right.",
-                Button("Start an empty study", lambda: self.replace_with("Opening", lambda: None)),
-            ),
-            gap=GAP + 2,
+        others = row(
+            wide(text("What do you want to find out? A study can ask several of these.", "strong")),
+            Button("Open a study file…", self.choose_study_file, "link"),
+            Button("Draft from a table…", lambda: choose_table(self), "link"),
+            Button("Start an empty study", lambda: self.replace_with("Opening", Draft), "link"),
+            gap=WIDE,
         )
+        return scrolling(others, question_cards(self.offered.methods, self._ask), gap=GAP)
+
+    def _ask(self, method: str) -> None:
+        about, taken = self.offered.methods[method], self.draft.table("analyses")
+        stem = QUESTIONS[about.question].analysis if about.question else method
+        name = next(name for name in chain([stem], (f"{stem} {n}" for n in count(2))) if name not in taken)
+        self.draft.add_analysis(name, method, about)
+        self.keep()
+        self.show_tab("Analyses" if self.draft.table("variables") else "Study")
+        self.shell.banner.say(f"Added the analysis “{name}”. You choose its variables under Analyses.", "info")
 
     def _try(self) -> QWidget:
         shell, back = self.shell, lambda: open_designer(self.shell, tab="Try it")
 
         def with_study(make: Callable[..., Screen], *more: object) -> None:
-            shell.load(self._checked, lambda study: make(shell, study, self.offered.plugins, back, *more), "Checking")
+            self.checking(
+                self._checked, lambda study: shell.show_screen(make(shell, study, self.offered.plugins, back, *more))
+            )
 
         def ethics() -> None:
             open_page(shell, lambda: papers.ethics_page(shell.workspace, self.draft.study(), self._roster()), back)
@@ -107,12 +158,12 @@ class NewStudy(Designer):
             ),
             offer(
                 "Rehearsal",
-                "Play the whole study on this computer, through the same gate, from a table that you already hold.",
+                "Play the whole study on this computer, under the real privacy rules, from a table of your own.",
                 Button("Rehearse", lambda: with_study(RehearsalScreen)),
             ),
             offer(
                 "Ethics pack",
-                "The question, the variables, all that would leave a site, and the gate's rules.",
+                "The question, the variables, all that would leave a site, and the privacy rules.",
                 Button("Show the ethics pack", ethics),
             ),
             offer(
@@ -146,10 +197,11 @@ class NewStudy(Designer):
 
         def ask(study: Study) -> None:
             words = f"{listed(sites, 8)}. After this, the variables, eligibility and split can no longer change."
+            words = " ".join([words, *code_warning(self)])
             shell.ask(f"Invite {counted(len(sites), 'site')}?", words, {"Invite": lambda: invite(study)})
 
         if sites:
-            shell.work("Checking", self._checked, ask)
+            self.checking(self._checked, ask)
         else:
             self.show_tab("Sites")
             shell.banner.say("No site is ticked yet. Tick those to invite.", "problem")

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from PySide6.QtWidgets import QWidget
 
 from wardgate.files import file_name, write_file
-from wardgate.gui.designer.draft import Draft, Palette, palette_of, tables_of
+from wardgate.gui.designer.draft import Draft, Palette, SampleTable, palette_of, tables_of
+from wardgate.gui.designer.mistakes import Mistake, Mistakes, locate
 from wardgate.gui.designer.wording import HINTS, NAMES
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.form import Form
@@ -15,9 +17,14 @@ from wardgate.gui.kit.paths import choose_file, choose_new_file
 from wardgate.gui.remembered import recall, remembering
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.study.file import load_study, study_text
+from wardgate.gui.wording import without_options
+from wardgate.progress import Cancelled
+from wardgate.study.comments import edited_text
+from wardgate.study.file import load_study, read_study_text
 from wardgate.study.schema import Study
+from wardgate_gate.errors import Refusal
 
+T = TypeVar("T")
 NEW = "design"
 ABOUT = ("title", "question", "protocol", "agreement", "retain_until", "patient", "rows", "policy")
 
@@ -32,10 +39,13 @@ def open_draft(shell: Shell, key: str, start: Callable[[], Draft], make: "Callab
 
 class Designer(Screen):
     key = NEW
+    frozen = False  # whether the sites have frozen their cohorts
+    sample: SampleTable | None = None
 
     def build(self, draft: Draft, palette: Palette, pages: dict[str, Callable[[], QWidget]], tab: str = "") -> None:
         """A page is built whenever it is shown, so that it offers the variables as they are by then."""
         self.draft, self.offered, self._pages = draft, palette, pages
+        self.mistakes = Mistakes()
         self._holders = {name: Holder() for name in pages}
         self._tabs = tabs("Parts of the study", dict(self._holders))
         self._tabs.currentChanged.connect(lambda _: self._show_page())
@@ -47,16 +57,46 @@ class Designer(Screen):
             self._show_page()
         self._tabs.setCurrentIndex(at)
 
+    @property
+    def tab(self) -> str:
+        return list(self._pages)[self._tabs.currentIndex()]
+
     def _show_page(self) -> None:
-        name = list(self._pages)[self._tabs.currentIndex()]
-        self._holders[name].hold(wide(self._pages[name]()))
+        self._holders[self.tab].hold(wide(self._pages[self.tab]()))
+        self.tab_shown()
+
+    def tab_shown(self) -> None:
+        """For a bar that follows the tabs."""
+
+    def checking(self, job: Callable[[], T], then: Callable[[T], object], doing: str = "Checking") -> None:
+        """A job that needs a sound study. What is wrong with it shows beside its fields."""
+
+        def passed(result: T) -> None:
+            self.mistakes.replace([])
+            then(result)
+
+        def refused(refusal: Refusal) -> None:
+            if isinstance(refusal, Cancelled):
+                self.shell.fail(refusal)
+            else:
+                self.show_mistakes(locate(str(refusal), self.draft.tables), getattr(refusal, "details", ""))
+
+        self.shell.work(doing, job, passed, {Refusal: refused})
+
+    def show_mistakes(self, found: list[Mistake], details: str = "") -> None:
+        self.mistakes.replace(found)
+        if tabs_at_fault := [tab for tab in self._pages if any(mistake.tab == tab for mistake in found)]:
+            self.show_tab(self.tab if self.tab in tabs_at_fault else tabs_at_fault[0])
+        self.shell.banner.say(without_options("\n".join(map(str, found))), "failure", details)
 
     def page(self, kind: Callable[..., QWidget], *more: object) -> Callable[[], QWidget]:
-        return lambda: kind(self.shell, self.draft, self.offered, self.keep, *more)
+        return lambda: kind(self, *more)
 
     def about(self, keys: tuple[str, ...] = ABOUT) -> QWidget:
         schema = self.offered.schema
-        form = Form(schema, self.draft.variable_types(), self.keep, names=NAMES, hints=HINTS)
+        form = Form(
+            schema, self.draft.variable_types(), self.keep, names=NAMES, hints=HINTS, mistakes=self.mistakes.at("Study")
+        )
         halves = (form.fields(schema, self.draft.tables, part) for part in (keys[:5], keys[5:]))
         return scrolling(row(*(wide(column(*half, None, gap=WIDE - 4)) for half in halves), gap=MARGIN))
 
@@ -69,18 +109,20 @@ class Designer(Screen):
     def replace_with(
         self,
         doing: str,
-        read: Callable[[], Study | None],
+        read: Callable[[], Draft],
         tab: str = "Study",
         then: Callable[[], object] = lambda: None,
     ) -> None:
-        def take(tables: dict[str, object]) -> None:
-            self.draft.tables = tables
+        def take(draft: Draft) -> None:
+            self.draft.tables, self.draft.source, self.sample = draft.tables, draft.source, None
+            self.draft.sites = draft.sites or self.draft.sites
+            self.mistakes.replace([])
             self.keep()
             self.show_tab(tab)
             then()
 
         def replace() -> None:
-            self.shell.work(doing, lambda: tables_of(study) if (study := read()) else {}, take)
+            self.shell.work(doing, read, take)
 
         if self.draft.table("variables") or self.draft.tables.get("title"):
             words = "What is in the designer now is lost, unless you have saved it as a study file."
@@ -89,7 +131,10 @@ class Designer(Screen):
             replace()
 
     def open_file(self, path: Path) -> Screen:
-        self.replace_with(f"Reading {path.name}", lambda: load_study(path, unfinished=True))
+        def read() -> Draft:
+            return Draft(tables_of(load_study(path, unfinished=True)), source=read_study_text(path))
+
+        self.replace_with(f"Reading {path.name}", read)
         return self
 
     def choose_study_file(self) -> None:
@@ -97,13 +142,19 @@ class Designer(Screen):
 
     def save_as(self, title: str, name: str, write: Callable[[Study, Path], Path]) -> None:
         def save(path: Path) -> None:
-            self.shell.do("Saving", lambda: write(self.draft.study(unfinished=True), path), "Wrote {}.")
+            self.checking(lambda: write(self.draft.study(unfinished=True), path), wrote, "Saving")
+
+        def wrote(path: Path) -> None:
+            self.shell.banner.say(f"Wrote {path}.")
 
         choose_new_file(self, title, name, save)
 
     def save_button(self) -> Button:
+        def write(study: Study, path: Path) -> Path:
+            return write_file(path, edited_text(study, self.draft.source).encode())
+
         def save() -> None:
             name = f"{file_name(str(self.draft.tables.get('title', 'study')))}.toml"
-            self.save_as("Save the study", name, lambda study, path: write_file(path, study_text(study).encode()))
+            self.save_as("Save the study", name, write)
 
         return Button("Save the study file…", save)

@@ -5,6 +5,8 @@ from wardgate.gui.screens.policy import NAMES as POLICY_NAMES
 NAMES = {
     **POLICY_NAMES,
     "patient": "Patient column",
+    "order_by": "In the order of",
+    "one_of": "Is one of",
     "rows": "A patient's rows",
     "retain_until": "Keep the cohorts until",
     "agreement": "Data-sharing agreement",
@@ -16,6 +18,7 @@ NAMES = {
     "bands": "Bands of a number",
 }
 HINTS = {
+    "label": "What tables and figures call it.",
     "question": "In plain words. It opens the invitation and the report.",
     "protocol": "Its reference, or its text.",
     "agreement": "Its reference, or its text.",
@@ -23,7 +26,7 @@ HINTS = {
     "keep": "Which of a patient's eligible rows the cohort holds.",
     "retain_until": "Each site's cohort is deleted after this day.",
     "policy": "Leave a field empty to let each site's own policy apply.",
-    "range": "The lowest and the highest.",
+    "range": "The lowest and the highest that a patient could have.",
     "levels": "The first is the reference, and an outcome's last is the event.",
     "column": "If the sites' files call it something else.",
     "codes": "What files hold for each level, one on each line, such as 1 = male.",

@@ -7,6 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from wardgate.blocks import Block, Table
+from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.figure import FigureView
 from wardgate.gui.kit.layout import (
     GAP,
@@ -25,24 +26,27 @@ from wardgate.gui.kit.layout import (
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout, facts, text
 from wardgate.gui.work import Worker
+from wardgate.report.drawing.figure import WIDTH
 from wardgate.report.page import Page, Section, numeric_columns
 
 _LOOKS = {"plain": "", "heading": "subheading", "note": "note"}
-_AT_A_TIME = 6
+_AT_A_TIME, _HALF_WIDTH = 6, 480
 
 
 def _table(table: Table) -> Part:
     name = table.title or ", ".join(filter(None, table.columns[:4])) or "Table"
     view = TableView(name, table.columns, table.rows, numeric=numeric_columns(table))
-    title = [text(table.title, "strong")] if table.title else []
+    copy = Button("Copy", view.copy, "link", name=f"Copy {name}")
+    title = [row(wide(text(table.title, "strong")), copy)] if table.title else []
     return column(*title, view, *(text(note, "note") for note in table.notes), gap=TIGHT + 2)
 
 
 class Blocks(QWidget):
     """It grows a few blocks at a time, so that a long page never holds the window up."""
 
-    def __init__(self, worker: Worker, blocks: Iterable[Block]) -> None:
+    def __init__(self, worker: Worker, blocks: Iterable[Block], figure_width: int = WIDTH) -> None:
         super().__init__()
+        self._figure_width = figure_width
         self._worker, self._rest, self._layout = worker, iter(blocks), column(gap=GAP + 4)
         self.setLayout(self._layout)
         self._timer = QTimer(self, interval=10)
@@ -62,7 +66,7 @@ class Blocks(QWidget):
 
     def _part(self, block: Block) -> Part:
         if block.kind == "figure":
-            return FigureView(self._worker, block)
+            return FigureView(self._worker, block, self._figure_width)
         if block.kind == "table":
             return _table(block)
         return callout(block.text) if block.tone == "problem" else text(block.text, _LOOKS[block.tone])
@@ -81,9 +85,10 @@ class PageView(QWidget):
                 column(scrolling(narrow(*self._opening(), *map(self._section, self._sections), width=PAGE_WIDTH)))
             )
             return
-        self._shown, titles = Holder(), [(section.title,) for section in self._sections]
+        self._shown = Holder()
+        titles = [(f"Appendix: {one.title}" if one.place == "appendix" else one.title,) for one in self._sections]
         contents = TableView("Sections", ("Contents",), titles, chosen=self._show, fills=True)
-        contents.setFixedWidth(190)
+        contents.setFixedWidth(220)
         contents.choose(0)
         self.setLayout(row(contents, wide(self._shown), gap=WIDE))
 
@@ -95,5 +100,14 @@ class PageView(QWidget):
             *([text(section.title, "heading")] if section.title else []), Blocks(self._worker, section.blocks)
         )
 
+    def _findings(self, section: Section) -> Part:
+        """The estimates stand beside the figures."""
+        figures = [block for block in section.blocks if block.kind == "figure"]
+        estimates = [block for block in section.blocks if block.kind != "figure"]
+        halves = (column(Blocks(self._worker, half, _HALF_WIDTH), None) for half in (estimates, figures) if half)
+        return row(*map(wide, halves), gap=WIDE)
+
     def _show(self, at: int) -> None:
-        self._shown.hold(scrolling(*(self._opening() if at == 0 else ()), self._section(self._sections[at])))
+        section = self._sections[at]
+        shown = self._findings(section) if section.place == "finding" else self._section(section)
+        self._shown.hold(scrolling(*(self._opening() if at == 0 else ()), shown))

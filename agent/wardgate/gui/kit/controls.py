@@ -103,6 +103,14 @@ class Ticks(QListWidget):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.itemChanged.connect(self._note)
 
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        """A click on the label counts as one on the box."""
+        item = self.itemAt(event.position().toPoint())
+        before = item.checkState() if item else None
+        super().mouseReleaseEvent(event)
+        if item and item.checkState() == before and event.button() == Qt.MouseButton.LeftButton:
+            item.setCheckState(Qt.CheckState.Unchecked if before == Qt.CheckState.Checked else Qt.CheckState.Checked)
+
     def tick_all(self) -> None:
         self.blockSignals(True)
         for at in range(self.count()):

@@ -13,13 +13,13 @@ from wardgate.blocks import Figure
 from wardgate.gui.kit.layout import GAP, Holder
 from wardgate.gui.kit.text import text
 from wardgate.gui.work import Worker
-from wardgate.report.drawing.figure import figure_svgs
+from wardgate.report.drawing.figure import WIDTH, figure_svgs
 
 _numbers = count()
 
 
-def _sheets(figure: Figure) -> list[tuple[bytes, QSize]]:
-    return [(data := svg.encode(), QSvgRenderer(data).defaultSize()) for svg in figure_svgs(figure)]
+def _sheets(figure: Figure, width: int) -> list[tuple[bytes, QSize]]:
+    return [(data := svg.encode(), QSvgRenderer(data).defaultSize()) for svg in figure_svgs(figure, width)]
 
 
 def _image(svg: bytes, size: QSize) -> QImage:
@@ -70,10 +70,10 @@ class Sheet(QWidget):
 
 
 class FigureView(Holder):
-    def __init__(self, worker: Worker, figure: Figure) -> None:
+    def __init__(self, worker: Worker, figure: Figure, width: int = WIDTH) -> None:
         super().__init__(text(figure.title, "strong"), text("Drawing the figure…", "note"))
         self._worker, self._figure = worker, figure
-        worker.draw(self, lambda: _sheets(figure), self._show)
+        worker.draw(self, lambda: _sheets(figure, width), self._show)
 
     def _show(self, sheets: Sequence[tuple[bytes, QSize]]) -> None:
         figure = self._figure

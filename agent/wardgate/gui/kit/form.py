@@ -3,15 +3,15 @@
 A control writes to the table of values only when it is edited. What nobody touched stays exactly as it was read.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line, lines, tick
-from wardgate.gui.kit.layout import GAP, Holder, Part, card, column, row, wide
+from wardgate.gui.kit.layout import GAP, TIGHT, Holder, Part, card, column, row, wide
 from wardgate.gui.kit.spelling import Schema, Spelling, alternatives
-from wardgate.gui.kit.text import text
+from wardgate.gui.kit.text import marked, text
 from wardgate.report.wording import listed
 
 Values = dict[str, Any]
@@ -28,10 +28,15 @@ class Form:
         *,
         names: Mapping[str, str] | None = None,
         hints: Mapping[str, str] | None = None,
+        mistakes: MutableMapping[str, str] | None = None,
     ) -> None:
-        """`variables` gives each one's type. `names` and `hints` word a key better than its schema does."""
+        """`variables` gives each one's type. `names` and `hints` word a key better than its schema does.
+
+        `mistakes` gives the words to show under a key's field. Editing the field removes them.
+        """
         self._definitions, self._variables, self._changed = root.get("$defs", {}), variables or {}, changed
         self._names, self._hints = names or {}, hints or {}
+        self._mistakes = {} if mistakes is None else mistakes
 
     def fields(self, schema: Schema, values: Values, keys: Iterable[str] | None = None) -> list[Part]:
         properties = schema.get("properties", {})
@@ -39,13 +44,22 @@ class Form:
         return [self._field(key, properties[key], values, key in schema.get("required", ())) for key in wanted]
 
     def _field(self, key: str, schema: Schema, values: Values, required: bool) -> Part:
+        mistake = text(marked(self._mistakes[key], "bad"), "mistake") if key in self._mistakes else None
+
         def put(value: Any) -> None:
+            if mistake:
+                mistake.hide()
+                self._mistakes.pop(key, None)
             if value is None:
                 values.pop(key, None)
             else:
                 values[key] = value
             self._changed()
 
+        control = self._control(key, schema, values, required, put)
+        return column(control, mistake, gap=TIGHT) if mistake else control
+
+    def _control(self, key: str, schema: Schema, values: Values, required: bool, put: Put) -> Part:
         name = self._names.get(key, key.replace("_", " ").capitalize())
         hint, value = self._hints.get(key, schema.get("description", "")), values.get(key)
         hint = hint and f"{hint.rstrip('.')}."

@@ -70,13 +70,14 @@ def narrow(*parts: Part, width: int = FORM_WIDTH) -> QHBoxLayout:
     return row(inner, None, gap=0)
 
 
-def scrolling(*parts: Part, gap: int = WIDE) -> QWidget:
+def scrolling(*parts: Part, gap: int = WIDE) -> QScrollArea:
     area, layout = QScrollArea(), column(*parts, None, gap=gap)
     layout.setContentsMargins(0, 0, TIGHT, GAP)
     area.setWidgetResizable(True)
     area.setAccessibleName("Contents")
     area.setWidget(panel(layout))
-    return wide(area)
+    wide(area)
+    return area
 
 
 def tabs(name: str, pages: dict[str, QWidget]) -> QTabWidget:

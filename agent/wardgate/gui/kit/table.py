@@ -1,15 +1,18 @@
 """A table of text. Only the rows in sight are measured, so its size does not matter."""
 
+import csv
 import html
+import io
 from collections.abc import Callable, Mapping, Sequence
 from heapq import nlargest
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
-from PySide6.QtGui import QFont, QFontMetrics, QResizeEvent
+from PySide6.QtCore import QAbstractTableModel, QMimeData, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
+from PySide6.QtGui import QAction, QFont, QFontMetrics, QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from wardgate.gui import theme
+from wardgate.report.spreadsheet import as_shown, as_text
 
 Rows = Sequence[Sequence[str]]
 Index = QModelIndex | QPersistentModelIndex
@@ -103,7 +106,29 @@ class TableView(QTableView):
         if chosen:
             self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
             self.selectionModel().currentRowChanged.connect(lambda now, _: now.isValid() and chosen(now.row()))
+        copy = QAction("Copy the table", self)
+        copy.triggered.connect(self.copy)
+        self.addAction(copy)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.show_rows(rows)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
+        else:
+            super().keyPressEvent(event)
+
+    def copy(self) -> None:
+        """The whole table: with tabs for a spreadsheet, and as HTML for a word processor."""
+        header = [self._model.columns] if any(self._model.columns) else []
+        rows = [[" ".join(cell.split()) for cell in cells] for cells in (*header, *self.rows)]
+        guarded = [[as_shown(cell.replace("−", "-"), label=not at) for at, cell in enumerate(row)] for row in rows]
+        cells = ("".join(f"<td>{html.escape(as_text(cell))}</td>" for cell in row) for row in rows)
+        plain, copied = io.StringIO(), QMimeData()
+        csv.writer(plain, "excel-tab", lineterminator="\n").writerows(guarded)
+        copied.setText(plain.getvalue())
+        copied.setHtml(f'<meta charset="utf-8"><table>{"".join(f"<tr>{row}</tr>" for row in cells)}</table>')
+        QGuiApplication.clipboard().setMimeData(copied)
 
     @property
     def rows(self) -> Rows:

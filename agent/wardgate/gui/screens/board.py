@@ -1,11 +1,17 @@
 """One study at its coordinator: the sites, exchange by exchange."""
 
 from collections.abc import Callable
+from datetime import date, timedelta
+from pathlib import Path
 
-from wardgate.gui.kit.controls import Button
+from wardgate.correspondence.due_dates import due_date, due_words, set_due_date
+from wardgate.correspondence.reminders import write_reminder
+from wardgate.gui.kit.controls import Button, field
+from wardgate.gui.kit.controls import line as line_edit
 from wardgate.gui.kit.layout import WIDE, row, wide
+from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.table import TableView
-from wardgate.gui.kit.text import MARKS, marked, text
+from wardgate.gui.kit.text import MARKS, badge, marked, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.home import next_button, role_words, state_badge, warnings
 from wardgate.gui.screens.page import open_page
@@ -17,14 +23,15 @@ from wardgate.report.html import report_page
 from wardgate.rounds.combining import ExchangeOffered
 from wardgate.rounds.coordinator import SitesLate
 from wardgate.rounds.stages import SiteLine, Status
+from wardgate_gate.words import counted
 
-_TONES = {"replied": "good", "owes a reply": "warn", "declined": "bad", "withdrew": "bad"}
+_TONES = {"replied": "good", "took part": "good", "owes a reply": "warn", "declined": "bad", "withdrew": "bad"}
 _OTHERS = {"amend": "Amend…", "export": "Export again", "advance": "Go on without late sites…", "report": "Report"}
 
 
 def open_board(shell: Shell, study: str) -> None:
     centre = shell.workspace.coordinated(study)
-    shell.load(lambda: (centre.status(), centre.course.tasks), lambda found: Board(shell, *found))
+    shell.load(lambda: (centre.status(), centre.course.tasks, due_date(centre)), lambda found: Board(shell, *found))
 
 
 def combine(shell: Shell, study: str, step: Callable[..., object], then: Callable[[], object] | None = None) -> None:
@@ -58,13 +65,13 @@ def _state(state: str) -> str:
 
 
 class Board(Screen):
-    def __init__(self, shell: Shell, status: Status, exchanges: tuple[int, ...]) -> None:
+    def __init__(self, shell: Shell, status: Status, exchanges: tuple[int, ...], due: date | None) -> None:
         super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
         self.status, self._centre = status, shell.workspace.coordinated(status.study)
         self._sites = sorted(status.sites, key=lambda line: line.state != "owes a reply")
         self._table = TableView(
             "Sites by exchange",
-            ("Site", "State", "Since", "Last bundle", *(f"Ex. {number}" for number in exchanges)),
+            ("Site", "State", "Since", "Last bundle", *(f"Exchange {number}" for number in exchanges)),
             [self._row(line, exchanges) for line in self._sites],
             tones={_state(state): tone for state, tone in _TONES.items()} | {MARKS["good"]: "good"},
             chosen=lambda at: self._offer(self._sites[at]),
@@ -73,10 +80,22 @@ class Board(Screen):
         replied = sum(line.state == "replied" for line in self._sites)
         said = [f"Exchange {status.exchange}", f"Version {status.version}", f"Bundle {status.code}"]
         said += [f"{replied} of {len(self._sites)} sites have replied"] if status.allows("advance") else []
-        summary = row(state_badge(status), wide(text("  ·  ".join(said), "soft")), gap=WIDE)
+        if status.allows("report"):
+            said[0] = counted(len(exchanges), "exchange")
+        owed = any(line.state == "owes a reply" for line in self._sites)
+        deadline = [badge(due_words(due), "bad" if due < date.today() else "quiet")] if due and owed else []
+        duplicate = Button("Duplicate this study", lambda: shell.go.duplicate(status), "link")
+        summary = row(state_badge(status), *deadline, wide(text("  ·  ".join(said), "soft")), duplicate, gap=WIDE)
+        chasing = [
+            Button("Set a due date…", lambda: self._set_due(due), "link"),
+            Button(
+                "Draft a reminder…", lambda: choose_folder(self, "Choose a folder for the draft", self._remind), "link"
+            ),
+        ]
         self._aside = Button("Set the site aside", self._toggle_aside, "link")
         self._aside.setEnabled(False)
         under_way = [
+            *(chasing if owed else []),
             self._aside,
             Button("Interim results", self._interim, "link"),
             None,
@@ -87,10 +106,9 @@ class Board(Screen):
         others = [self._other(action) for action in _OTHERS if status.allows(action) and action != status.next]
         self.bar(*others, None, *next_button(shell, status))
 
-    @staticmethod
-    def _row(line: SiteLine, exchanges: tuple[int, ...]) -> tuple[str, ...]:
+    def _row(self, line: SiteLine, exchanges: tuple[int, ...]) -> tuple[str, ...]:
         replies = (MARKS["good" if number in line.replied else "quiet"] for number in exchanges)
-        return (line.site, _state(line.state), when(line.since), line.code, *replies)
+        return (line.site, _state(self.status.state_of(line)), when(line.since), line.code, *replies)
 
     def _other(self, action: str) -> Button:
         return Button(_OTHERS[action], lambda: self.shell.go.act(action, self.status))
@@ -109,6 +127,20 @@ class Board(Screen):
         self.shell.do(
             "Recording", lambda: self._centre.set_aside(line.site, aside=aside), f"{line.site} {done}", self._back
         )
+
+    def _set_due(self, due: date | None) -> None:
+        typed = line_edit(str(due or date.today() + timedelta(days=7)))
+
+        def save() -> None:
+            day = typed.text()
+            self.shell.work("Saving", lambda: set_due_date(self._centre, day), lambda _: self._back())
+
+        words = "Email drafts and reminders state it. Nothing happens by itself once it has passed."
+        hint = "As year-month-day. Leave it empty for none."
+        self.shell.ask("When are the replies due?", words, {"Save": save}, field("Due by", typed, hint))
+
+    def _remind(self, folder: Path) -> None:
+        self.shell.do("Drafting the reminder", lambda: write_reminder(self._centre, folder), "{}", self._back)
 
     def _interim(self) -> None:
         open_page(self.shell, lambda: report_page(self._centre.interim_results(self.worker.progress)), self._back)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from wardgate.contacts import load_card
+from wardgate.correspondence.addresses import addresses, set_address
 from wardgate.gui.kit.controls import Button, field, line, tick
 from wardgate.gui.kit.layout import card, row, wide
 from wardgate.gui.kit.paths import choose_file, choose_folder
@@ -15,7 +16,11 @@ from wardgate_gate.trust.identity import CARD_SUFFIX, Card
 
 
 def open_contacts(shell: Shell, *, first_run: bool = False) -> None:
-    shell.load(shell.workspace.contacts.all, lambda cards: Contacts(shell, cards, first_run))
+    def load() -> tuple[dict[str, Card], dict[str, str]]:
+        cards = shell.workspace.contacts.all()
+        return cards, addresses(shell.workspace, cards)
+
+    shell.load(load, lambda found: Contacts(shell, *found, first_run))
 
 
 def pin_card(shell: Shell, path: Path) -> None:
@@ -49,26 +54,35 @@ def pin_card(shell: Shell, path: Path) -> None:
 class Contacts(Screen):
     place = "Contacts"
 
-    def __init__(self, shell: Shell, cards: dict[str, Card], first_run: bool) -> None:
+    def __init__(self, shell: Shell, cards: dict[str, Card], emails: dict[str, str], first_run: bool) -> None:
         lead = (
             "A site and its coordinator swap cards once. Wardgate opens bundles only from those whose card is pinned."
         )
         super().__init__(shell, "Contacts", lead=lead)
         self.first_run, own = first_run, cards.pop(shell.workspace.name)
-        rows = [(name, one.fingerprint) for name, one in cards.items()]
+        rows = [(name, theirs.fingerprint, emails.get(name, "")) for name, theirs in cards.items()]
+        self._table = TableView(
+            "Pinned cards", ("Name", "Fingerprint", "Email"), rows, chosen=lambda _: None, fills=True
+        )
+        self._table.choose(0)
         empty = text("None yet. When a card arrives, drop it on this window, or pin it below.", "soft")
         self.body(
             *([steps(FIRST_RUN, 2)] if first_run else []),
             card(
                 text("This site's card", "heading"),
-                text("Send it by email or on a stick: it holds no secret. Then read this fingerprint out by phone."),
+                text("It holds no secret. Send it by email or on a stick, and read this fingerprint out by phone."),
                 row(wide(text(own.fingerprint, "code")), Button("Save the card…", self._save)),
             ),
             text("Pinned cards", "heading"),
-            *([TableView("Pinned cards", ("Name", "Fingerprint"), rows, fills=True)] if rows else [empty, None]),
+            *([self._table] if rows else [empty, None]),
         )
         pin = Button("Pin a card…", self._pin, "" if first_run else "primary")
-        self.bar(None, pin, *([self.primary("Finish", shell.go.home)] if first_run else []))
+        self.bar(
+            *([Button("Set the email address…", self._set_address)] if rows else []),
+            None,
+            pin,
+            *([self.primary("Finish", shell.go.home)] if first_run else []),
+        )
 
     def _save(self) -> None:
         shell = self.shell
@@ -77,6 +91,21 @@ class Contacts(Screen):
             shell.do("Saving", lambda: shell.workspace.write_card(folder), "Wrote {}.")
 
         choose_folder(self, "Choose where to save the card", save)
+
+    def _set_address(self) -> None:
+        shell, (name, _, address) = self.shell, self._table.rows[self._table.current]
+        typed = line(address)
+
+        def save() -> None:
+            given = typed.text()
+            shell.work(
+                "Saving",
+                lambda: set_address(shell.workspace, name, given),
+                lambda _: open_contacts(shell, first_run=self.first_run),
+            )
+
+        words = "Email drafts and reminders are addressed to it. Wardgate itself sends nothing."
+        shell.ask(f"The email address of {name}", words, {"Save": save}, field("Email address", typed))
 
     def _pin(self) -> None:
         choose_file(self, "Card", f"*{CARD_SUFFIX}", lambda path: pin_card(self.shell, path))

@@ -6,13 +6,13 @@ from wardgate.files import write_file
 from wardgate.gui.kit.controls import Button, tick
 from wardgate.gui.kit.layout import card, row
 from wardgate.gui.kit.paths import choose_new_file
-from wardgate.gui.kit.text import steps, text
+from wardgate.gui.kit.text import badge, steps, text
 from wardgate.gui.remembered import remembering
 from wardgate.gui.screens.welcome import FIRST_RUN, Doorstep
 from wardgate.gui.shell import Shell
+from wardgate.recovery_key import ADVICE, as_shown
 
 OWED = "recovery key to save"  # so that closing the window here only puts the step off
-_ADVICE = "Print it or write it down, and lock it away. Nothing else can replace a lost passphrase."
 
 
 def open_recovery_key(shell: Shell, *, first_run: bool = False) -> None:
@@ -21,7 +21,7 @@ def open_recovery_key(shell: Shell, *, first_run: bool = False) -> None:
     def make() -> str:
         workspace.people.require("admin")
         remembering(workspace, OWED, workspace.store.person)()
-        return workspace.people.new_recovery_key()
+        return as_shown(workspace.people.new_recovery_key())
 
     shell.load(make, lambda key: RecoveryKey(shell, key, first_run), "Making a recovery key")
 
@@ -37,13 +37,16 @@ class RecoveryKey(Doorstep):
         self.middle(
             *([steps(FIRST_RUN, 1)] if first_run else []),
             card(
-                text("Your recovery key", "heading"), text(f"It is shown only now. {_ADVICE}"), text(key, "code"), save
+                row(text("Your recovery key", "heading", wrap=False), badge("Secret", "bad"), None),
+                text(f"It is shown only now. {ADVICE}"),
+                text(key, "secret"),
+                save,
             ),
             row(stored, None, go_on),
         )
 
     def _save(self, path: Path) -> None:
-        page = f"Wardgate recovery key of {self.shell.workspace.name}\n\n{self.key}\n\n{_ADVICE}\n".encode()
+        page = f"Wardgate recovery key of {self.shell.workspace.name}\n\n{self.key}\n\n{ADVICE}\n".encode()
         self.shell.do("Saving", lambda: write_file(path, page, verify=True), "Wrote {}. Print it, and then delete it.")
 
     def _go_on(self) -> None:

@@ -12,7 +12,7 @@ from wardgate.gui.kit.controls import Button, field, line
 from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
 from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.text import offer, text
-from wardgate.gui.pdf import svgs_to_pdf
+from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.screens.scoring import score_with
@@ -60,10 +60,10 @@ class ResultsScreen(Screen):
 
     def _for_paper(self, folder: Path) -> None:
         def export() -> Path:
-            export_for_paper(self._results, folder, svgs_to_pdf, progress=self.worker.progress)
+            export_for_paper(self._results, folder, svgs_to_pdf, to_png=svg_to_png, progress=self.worker.progress)
             return folder
 
-        self.shell.do("Exporting", export, "Wrote the tables, figures and methods paragraph to {}.")
+        self.shell.do("Exporting", export, "Wrote the tables, figures and methods to {}. Start with results.docx.")
 
     def _apply_here(self) -> None:
         def show(page: Page) -> None:

@@ -92,6 +92,7 @@ class Doorstep(Screen):
             Button("Open another workspace…", self._open_another, "link"),
             Button("Restore a backup…", lambda: choose_backup(shell), "link"),
             *([] if isinstance(self, Welcome) else [Button("Play a sample study", lambda: play(shell), "link")]),
+            Button("Help", shell.show_help, "link"),
             None,
             gap=WIDE,
         )

@@ -18,12 +18,12 @@ def markup_text(text: str) -> str:
 
 @cache
 def _advance(character: str) -> float:
-    """In ems, close to Arial's."""
+    """In ems, close to those of DejaVu Sans: it is the widest font that stands in for Arial."""
     if character in " iljtfrI.,:;'!|()[]/-":
-        return 0.3
+        return 0.39 if character in "tfr()[]-" else 0.31
     if character in "mwMW%@" or unicodedata.east_asian_width(character) in "WF":
-        return 1 if ord(character) > 255 else 0.88
-    return 0.7 if character.isupper() else 0.56
+        return 1 if ord(character) > 255 else 0.95
+    return 0.7 if character.isupper() else 0.62
 
 
 def text_width(text: str) -> float:

@@ -1,0 +1,149 @@
+"""`wardgate next`: a site's steps in one command, which asks wherever a person must decide."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wardgate.cli.bundles import show_imported
+from wardgate.cli.data import Corrections, matching_options
+from wardgate.cli.output import PATH, progress_bar, say
+from wardgate.cli.pages import show_page
+from wardgate.cli.session import Send, export_options, in_workspace, show_next, study_option
+from wardgate.cli.site import prepare_extract, run_task
+
+if TYPE_CHECKING:
+    from wardgate.rounds.site import SiteStudy
+    from wardgate.workspace import Workspace
+
+_ROLES = {"accept": "reviewer", "attach": "analyst", "run": "analyst", "approve": "reviewer"}
+
+
+@click.command("next")
+@click.argument("source", type=PATH, required=False, metavar="[FOLDER | FILE]")
+@click.option("--extract", type=PATH, metavar="FILE", help="The extract, if one is needed. Otherwise it is asked for.")
+@study_option
+@matching_options
+@in_workspace
+@export_options
+def next_steps(
+    workspace: "Workspace",
+    source: Path | None,
+    extract: Path | None,
+    wanted: str | None,
+    corrections: Corrections,
+    send: Send,
+) -> int:
+    """Do this site's next steps, and ask wherever a person must decide.
+
+    It imports what is new in FOLDER or FILE. The reply goes to --to, or else back into FOLDER.
+    """
+    from wardgate.overview import choose
+    from wardgate.transport.importing import Imported, import_paths
+
+    imported = Imported()
+    if source:
+        with progress_bar(quiet=True) as progress:
+            imported = import_paths(workspace, [source], progress)
+        show_imported(imported)
+    arrived = {bundle.study for bundle in imported.new} or imported.studies
+    study = choose(workspace.studies(), wanted or (min(arrived) if len(arrived) == 1 else None), "site")[0].study
+    _Steps(workspace.site(study), source, extract, corrections, send).take()
+    show_next(workspace.studies(), {study})
+    return int(bool(imported.refused))
+
+
+def _ask(question: str, *answers: str) -> str:
+    """Enter alone decides nothing."""
+    return click.prompt(question, type=click.Choice([*answers, "later"], case_sensitive=False), default="later")
+
+
+def _ask_path(question: str) -> Path | None:
+    typed = click.prompt(f"{question} (Enter for later)", default="", show_default=False).strip().strip('"')
+    return PATH.convert(typed, None, None) if typed else None
+
+
+class _Steps:
+    def __init__(
+        self, site: "SiteStudy", source: Path | None, extract: Path | None, corrections: Corrections, send: Send
+    ) -> None:
+        self._site, self._source, self._extract = site, source, extract
+        self._corrections, self._send = corrections, send
+
+    def take(self) -> None:
+        """Until a step leaves the study where it was: it has been put off, or waits for someone else."""
+        site, workspace = self._site, self._site.workspace
+        steps: dict[str, Callable[[], object]] = {
+            "accept": self._accept,
+            "attach": self._attach,
+            "run": lambda: run_task(site),
+            "approve": self._review,
+            "release": site.release,
+            "export": self._export,
+        }
+        done = set()
+        while (action := site.status().next) in steps and action not in done:
+            done.add(action)
+            role = _ROLES.get(action)
+            if role and role not in workspace.people.roles(workspace.store.person):
+                say(f"The next step needs the {role} role. Someone who has it can go on with: wardgate next --as NAME")
+                return
+            steps[action]()
+            if action == "approve":
+                done.add("run")  # a rejected reply is not made again unasked
+
+    def _accept(self) -> None:
+        from wardgate.papers import invitation_page
+
+        site, agreement = self._site, self._site.agreement
+        show_page(invitation_page(site))
+        declines = site.status().allows("decline")
+        answer = _ask("Take part on these terms?", "accept", *(["decline"] if declines else []))
+        if answer == "accept":
+            site.accept(agreement.hash)
+            say(f"Accepted version {agreement.version} of the study.")
+        elif answer == "decline":
+            site.give_notice("declines")
+
+    def _attach(self) -> None:
+        site = self._site
+        if not (extract := self._extract or _ask_path("The extract's file")):
+            return
+        matching = self._corrections.apply(site.data.matching(), site.agreement.study, extract)
+        prepared = prepare_extract(site, extract, matching)
+        question = "Freeze this cohort for the whole study"
+        if prepared.needs_agreement:
+            question += ", agreeing to leave these patients out"
+        if prepared.held:
+            question += ", although replies from it would be held"
+        if _ask(f"{question}?", "freeze") == "freeze":
+            site.attach(prepared.cohort, matching=matching, agree_to_losses=prepared.needs_agreement)
+
+    def _review(self) -> None:
+        from wardgate.papers import review_page
+
+        site, review = self._site, self._site.review()
+        show_page(review_page(site, review))
+        say("What is held stays here. To hold back more, or to make an exception, use: wardgate review")
+        while (answer := _ask("Release this reply?", "approve", "values", "reject")) == "values":
+            show_page(review_page(site, review, every_value=True))
+        if answer == "approve":
+            site.approve(review)
+        elif answer == "reject":
+            site.reject(click.prompt("The reason, for the ledger"))
+            say("Rejected the reply. Nothing left this site.")
+
+    def _export(self) -> None:
+        from wardgate.transport.exporting import export
+
+        site, bundles = self._site, self._site.to_export()
+        self._send(site.workspace, bundles)
+        if site.status().next != "export":
+            return
+        folder = self._source if self._source and self._source.is_dir() else _ask_path("The folder for the bundle")
+        for path in export(site.workspace, bundles, folder) if folder else ():
+            say(f"Wrote {path}, and read it back.")
+
+
+COMMANDS = (next_steps,)

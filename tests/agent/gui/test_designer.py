@@ -1,0 +1,163 @@
+"""Designing from a question, and the window's small helps."""
+
+import email
+import threading
+
+import pytest
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QWidget
+
+from tests.agent.gui import journeys
+from wardgate.gui import handover
+from wardgate.gui.designer.mistakes import locate
+from wardgate.gui.kit.table import TableView
+from wardgate.gui.manual import Manual
+from wardgate.methods.approved import Methods
+from wardgate.study.file import load_study
+
+
+@pytest.fixture
+def one_predicts(monkeypatch):
+    """Whatever the installed methods declare, only one answers a question."""
+    describe = Methods.describe
+
+    def declared(methods, method):
+        return describe(methods, method).replace(
+            question="prediction" if method == "fedavg" else None, usual_exchanges=3
+        )
+
+    monkeypatch.setattr(Methods, "describe", declared)
+
+
+def test_a_prediction_model_from_a_question_and_a_table(signed_in, one_predicts, tmp_path):
+    rows = (
+        f"{20 + number % 61},{1 + number % 2},{number % 3},{('no', 'yes')[number % 5 == 0]}" for number in range(200)
+    )
+    (table := tmp_path / "ward.csv").write_text("\n".join(("age,sex,visits,died", *rows)), encoding="utf-8")
+    person = signed_in("Centre")
+    person.click("Design a study")
+    person.see("designer-question")
+    assert "3 exchanges" in person.reads() and not person.can("Time to an event")
+    person.click("Build a prediction model")
+    person.click("Next", refused=True)
+    person.see("designer-mistake")
+    assert "✕ Fill this in." in person.reads()
+    person.type("Title", "Deaths")
+    assert "✕" not in person.reads()
+    person.click("Next")
+    person.click("Next", refused=True)
+    person.drop(table)
+    assert "codes of sex and visits" in person.message
+    assert person.rows("The sample table")[0] == ("20", "1", "0", "yes")
+    person.select("Variables", "sex")
+    person.see("designer-codes")
+    person.click("Name the codes")
+    person.type("1 means", "male")
+    person.click("Save", refused=True)
+    person.type("2 means", "female")
+    person.see("designer-name-codes")
+    person.click("Save")
+    person.select("Variables", "visits")
+    person.choose("Type", "Number")
+    person.type("Range", "0, 20")
+    person.choose("Type", "Category")
+    assert person.find("Levels").toPlainText() == "0\n1\n2"
+    person.choose("Type", "Number")
+    for step in ("Next", "Next", "Back", "Next"):
+        person.click(step)
+    person.click("Next", refused=True)
+    person.see("designer-analysis-mistake")
+    assert "Analyses › prediction › Outcome: Fill this in." in person.message
+    person.choose("Outcome", "died")
+    ticks = person.find("Predictors")
+    for row, x in ((0, 200), (1, 12), (2, 200), (2, 200)):  # on the label, and on the box
+        spot = ticks.visualItemRect(ticks.item(row)).center()
+        spot.setX(x)
+        QTest.mouseClick(ticks.viewport(), Qt.MouseButton.LeftButton, pos=spot)
+    person.click("Save the study file", tmp_path / "study.toml")
+    study = load_study(tmp_path / "study.toml")
+    assert study.split.test == 0.3
+    assert study.analyses["prediction"].options == {"outcome": "died", "predictors": ["age", "sex"]}
+    assert study.variables["sex"].codes == {"1": "male", "2": "female"}
+    assert study.variables["visits"].range == (0, 20)
+
+
+@pytest.mark.parametrize(
+    ("message", "told"),
+    [
+        ("variables.a.b.range[2]: is required. Add it.", "Variables › a.b › Range: Give the lowest and the highest"),
+        ("variables.a: levels has 'x' twice.", "Variables › a › Levels: Levels has 'x' twice."),
+        ("In analyses.risk, outcome: 'a' is a number.", "Analyses › risk › Outcome: 'a' is a number."),
+        ("eligibility[1].at_least: must be a number.", "Cohort › rule 1 › At least: Must be a number."),
+        ("Something else went wrong.", "Something else went wrong."),
+    ],
+)
+def test_a_mistake_is_traced_to_its_field(message, told):
+    (mistake,) = locate(message, {"variables": {"a": {}, "a.b": {}}, "analyses": {"risk": {}}})
+    assert str(mistake).startswith(told)
+
+
+def test_the_board_reminds_late_sites_and_duplicates_the_study(signed_in, network, tmp_path):
+    person = signed_in("Centre")
+    person.click("Contacts")
+    person.select("Pinned cards", "South")
+    person.click("Set the email address")
+    person.type("Email address", "south")
+    person.click("Save", refused=True)
+    person.type("Email address", "south@example.org")
+    person.click("Save")
+    person.see("contacts-email")
+    person.click("Studies")
+    person.click(person.named("Details of"))
+    person.click("Set a due date")
+    person.type("Due by", "2099-03-31")
+    person.click("Save")
+    person.click("Draft a reminder", tmp_path)
+    person.see("board-due")
+    assert "Due by 2099-03-31" in person.reads() and "address of North" in person.message
+    assert email.message_from_bytes(next(tmp_path.glob("*.eml")).read_bytes())["To"] == "south@example.org"
+    person.click("Export again")
+    person.choose("Write it as", "An email draft, with the file attached")
+    person.see("export-email")
+    assert person.find("Email addresses").text() == "south@example.org"
+    journeys.export(person, network.post)
+    person.click("Duplicate this study")
+    assert person.find("Title").text().startswith("Copy of Age at")
+    person.tab("Sites")
+    person.click("Invite the sites")
+    person.click("Invite")
+    assert [len(status.sites) for status in network.centre.studies()] == [2, 2]
+
+
+def test_a_table_is_copied_whole_and_no_cell_becomes_a_formula(qapp):
+    view = TableView("t", ("Term", "β"), [("=cmd()", "−0.25"), ("<b>", "1\n2 sites")])
+    QTest.keyClick(view, Qt.Key.Key_C, Qt.KeyboardModifier.ControlModifier)
+    copied = QGuiApplication.clipboard().mimeData()
+    assert copied.text() == "Term\tβ\n'=cmd()\t-0.25\n<b>\t1 2 sites\n"
+    assert "<td>&lt;b&gt;</td>" in copied.html()
+    QGuiApplication.clipboard().clear()
+
+
+def test_help_opens_the_manual_and_follows_only_its_own_links(window):
+    person = window("none yet")
+    person.click("Help")
+    manual = person.shell.findChild(Manual)
+    assert manual.isVisible() and manual.text.toPlainText().startswith("The window")
+    for link in ("site.md#results", "https://example.org/window.md", "../README.md"):
+        manual.follow(QUrl(link))
+        assert manual.text.toPlainText().startswith("For the site's analyst")
+    manual.close()
+
+
+def test_a_double_clicked_file_goes_to_the_open_window(qtbot, tmp_path):
+    bundle, folder, taken, answers = tmp_path / "réponse.wgbundle", tmp_path / "handover", [], []
+    assert not handover.hand_over(bundle, folder)
+    qtbot.addWidget(owner := QWidget())
+    receiver = handover.Receiver(owner, folder, taken.extend)
+    threading.Thread(target=lambda: answers.append(handover.hand_over(bundle, folder))).start()
+    qtbot.waitUntil(lambda: bool(answers))
+    assert answers == [True] and taken == [bundle]
+    receiver.close()
+    assert not handover.hand_over(bundle, folder)
