@@ -77,7 +77,13 @@ def main():
         taken.append(name)
         if not options.all:
             person.banner.clear()
-            return photograph(person, out / f"{name}.png")
+            folders = {edit: edit.text() for edit in person.all("Folder")}
+            for edit in folders:
+                edit.setText("E:\\")  # in place of a temporary folder
+            photograph(person, out / f"{name}.png")
+            for edit, folder in folders.items():
+                edit.setText(folder)
+            return
         for dark in (True, False):
             theme.apply(application, dark=dark)
             photograph(person, out / f"{len(taken):02}-{name}-{'dark' if dark else 'light'}.png")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 from PySide6.QtCore import QSize, Qt, QUrl
-from PySide6.QtGui import QImageReader, QTextCursor
+from PySide6.QtGui import QImage, QTextCursor
 from PySide6.QtWidgets import QListWidget, QTextBrowser, QWidget
 
 from wardgate.gui import theme
@@ -23,7 +23,7 @@ def pages() -> dict[Path, str]:
     """Each page's title, with those for the window's users first."""
     order = {FOLDER / f"{name}.md": at for at, name in enumerate(_FIRST)}
     paths = sorted(FOLDER.rglob("*.md"), key=lambda path: (order.get(path, len(order)), path.parent == FOLDER, path))
-    return {path: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ") for path in paths}
+    return {path: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ").replace("`", "") for path in paths}
 
 
 def _html(page: Path) -> str:
@@ -35,8 +35,17 @@ def _html(page: Path) -> str:
         for picture in (child for child in token.children or () if child.type == "image"):
             path = page.parent / str(picture.attrGet("src"))
             picture.attrSet("src", QUrl.fromLocalFile(str(path)).toString())
-            picture.attrSet("width", min(QImageReader(str(path)).size().width(), _PICTURE_WIDTH))
     return markdown.renderer.render(tokens, markdown.options, {})
+
+
+class _Browser(QTextBrowser):
+    def loadResource(self, kind: int, name: QUrl | str) -> QImage:
+        """Pictures are scaled here, since the browser's own scaling makes their text unreadable."""
+        picture, ratio = QImage(QUrl(name).toLocalFile()), self.devicePixelRatioF()
+        width = min(picture.width(), round(_PICTURE_WIDTH * ratio))
+        picture = picture.scaledToWidth(width, Qt.TransformationMode.SmoothTransformation)
+        picture.setDevicePixelRatio(ratio)
+        return picture
 
 
 class Manual(QWidget):
@@ -44,7 +53,7 @@ class Manual(QWidget):
         super().__init__(parent, Qt.WindowType.Window)
         self.setWindowTitle("Wardgate manual")
         titles = pages()
-        self._paths, self._contents, self.text = list(titles), QListWidget(), QTextBrowser()
+        self._paths, self._contents, self.text = list(titles), QListWidget(), _Browser()
         self._contents.addItems(list(titles.values()))
         self._contents.setAccessibleName("Pages")
         self._contents.setFixedWidth(250)

@@ -72,7 +72,8 @@ class SampleStudy:
                 case "accept":
                     site.accept()
                 case "attach":
-                    site.attach(read_extract(self._sample.extracts[workspace.name], site.agreement.study))
+                    extract = read_extract(self._sample.extracts[workspace.name], site.agreement.study)
+                    site.attach(extract, agree_to_losses=True)  # the stand-in plays its analyst too
                 case "approve":
                     site.approve(site.review())
                 case _:

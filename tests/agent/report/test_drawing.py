@@ -173,3 +173,10 @@ def test_newer_fields_stay_out_of_the_json_at_their_defaults():
     figure = Figure(title="t", panels=(Panel(marks=(Line(x=(), y=()),)),))
     assert not re.search("place|stepped|x_log|y_notes|at_risk", figure.to_bytes().decode())
     assert Figure.from_bytes(figure.replace(place="finding").to_bytes()).place == "finding"
+
+
+def test_a_long_row_name_takes_two_lines_and_loses_nothing():
+    name = "Synthetic Riverside University Hospitals Trust"
+    (svg,) = sheets(Points(x=(1, 2), y=(0, 1)), y_ticks=(name, "North"))
+    lines = [text.text for text in elements(svg, "text") if text.text[0].isalpha()]
+    assert len(lines) == 3 and " ".join(lines) == f"{name} North"

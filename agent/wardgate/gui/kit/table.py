@@ -17,7 +17,7 @@ from wardgate.report.spreadsheet import as_shown, as_text
 Rows = Sequence[Sequence[str]]
 Index = QModelIndex | QPersistentModelIndex
 _Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
-_FEW_ROWS, _CELLS_READ = 40, 50_000
+_FEW_ROWS, _CELLS_READ = 80, 50_000
 _PADDING, _WIDEST, _WRAPPED, _TALLEST = 26, 520, 130, 460  # pixels
 
 

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QLabel, QLayout, QSizePolicy, QWidget
 from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, card, column, panel, row, styled, wide
 
 MARKS = {"good": "✓", "warn": "▲", "bad": "✕", "next": "●", "quiet": "–"}
-_SHORT = 50
+_SHORT, _LETTERS_IN_ROW = 50, 85
 
 
 def text(words: str, look: str = "", *, wrap: bool = True) -> QLabel:
@@ -53,20 +53,20 @@ def drop_zone(title: str, words: str, button: QWidget) -> QWidget:
 
 def facts(pairs: Iterable[tuple[str, str]]) -> QLayout:
     """Short ones stand side by side, and long ones below them."""
-    given = [(name, value) for name, value in pairs if value]
-
-    def shown(short: bool) -> list[QLayout]:
-        return [
-            column(
-                text(name, "note", wrap=False),
-                text(value, "strong" if short or " " in value else "note", wrap=not short),
-                gap=1,
-            )
-            for name, value in given
-            if (len(value) <= _SHORT) == short
-        ]
-
-    return column(row(*shown(True), None, gap=MARGIN), *shown(False))
+    rows: list[list[QLayout]] = []
+    long, room = [], 0
+    for name, value in pairs:
+        if len(value) > _SHORT:
+            look = "strong" if " " in value else "note"
+            long.append(column(text(name, "note", wrap=False), text(value, look), gap=1))
+        elif value:
+            letters = max(len(name), len(value)) + 3
+            if letters > room:
+                rows.append([])
+                room = _LETTERS_IN_ROW
+            room -= letters
+            rows[-1].append(column(text(name, "note", wrap=False), text(value, "strong", wrap=False), gap=1))
+    return column(*(row(*short, None, gap=MARGIN) for short in rows), *long)
 
 
 def steps(names: Sequence[str], now: int) -> QLayout:

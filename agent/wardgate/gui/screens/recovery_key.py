@@ -37,7 +37,7 @@ class RecoveryKey(Doorstep):
         self.middle(
             *([steps(FIRST_RUN, 1)] if first_run else []),
             card(
-                row(text("Your recovery key", "heading", wrap=False), badge("Secret", "bad"), None),
+                row(text("Your recovery key", "heading", wrap=False), badge("Secret", "warn"), None),
                 text(f"It is shown only now. {ADVICE}"),
                 text(key, "secret"),
                 save,

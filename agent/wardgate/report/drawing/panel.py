@@ -18,7 +18,7 @@ from wardgate.report.drawing.margins import at_risk_width, draw_at_risk, draw_no
 from wardgate.report.drawing.marks import draw_marks, extent, thickness
 from wardgate.report.drawing.styles import Styles
 
-_WIDEST_NAME = 260
+_WIDEST_NAME, _LONG_NAME = 260, 150
 Ticks = list[tuple[float, str]]
 
 
@@ -45,11 +45,12 @@ def limits(panel: Panel, axis: str) -> Limits:
 
 
 def row_height(panel: Panel) -> float:
-    """Room for one named row, which several series may share."""
+    """Room for one named row, which several series may share. A long name may take two lines."""
+    least = 2 * LINE_HEIGHT if any(text_width(name) > _LONG_NAME for name in panel.y_ticks) else 20
     if any(isinstance(mark, Bars | Boxes) for mark in panel.marks):
-        return min(max(22, 13 / thickness(panel.marks)), 90)
+        return min(max(least, 22, 13 / thickness(panel.marks)), 90)
     offsets = {round(y % 1, 2) for mark in panel.marks if isinstance(mark, Points) for y in mark.y}
-    return min(max(20, 14 * len(offsets)), 60)
+    return min(max(least, 14 * len(offsets)), 60)
 
 
 def names_width(panel: Panel, width: float) -> float:
@@ -103,7 +104,8 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
         height = min(max(width * 0.52, 130), 290)
     if panel.y_ticks or heatmap_of(panel):
         named = named_ticks(panel.y_ticks, y_limits, int(height / 13)) if names else []
-        ticks, left = [(at, shortened(name, names)) for at, name in named], left + names
+        lines = 2 if height / rows > 2 * LINE_HEIGHT - 1 else 1
+        ticks, left = [(at, "\n".join(wrapped(name, names, lines))) for at, name in named], left + names
     else:
         ticks = round_ticks(y_limits, int(height / 24))
         left += max([24, *(text_width(text) for _, text in ticks)])
@@ -116,7 +118,10 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
 
 def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
     for value, text in ticks:
-        canvas.text(frame.x.start - 7, frame.y(value), text, "end", fill=SOFT)
+        lines = text.split("\n")
+        for number, line in enumerate(lines):
+            y = frame.y(value) + (number - (len(lines) - 1) / 2) * (LINE_HEIGHT - 2)
+            canvas.text(frame.x.start - 7, y, line, "end", fill=SOFT)
     if not heatmap_of(panel):
         ruled = named_ticks(panel.y_ticks, frame.y.limits, 100) or ticks
         canvas.stroke("".join(frame.path([(x, y) for x in frame.x.limits]) for y, _ in ruled), FAINT)
