@@ -111,7 +111,7 @@ class _Steps:
         if not (extract := self._extract or _ask_path("The extract's file")):
             return
         matching = self._corrections.apply(site.data.matching(), site.agreement.study, extract)
-        prepared = prepare_extract(site, extract, matching)
+        prepared, matching = prepare_extract(site, extract, matching)
         question = "Freeze this cohort for the whole study"
         if prepared.needs_agreement:
             question += ", agreeing to leave these patients out"

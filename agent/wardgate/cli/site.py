@@ -62,8 +62,10 @@ def accept(site: "SiteStudy", code: str) -> None:
     say(f"Accepted version {agreement.version} of the study.")
 
 
-def prepare_extract(site: "SiteStudy", extract: Path, matching: "Matching") -> "Prepared":
-    """Check it, and show what attaching it would do."""
+def prepare_extract(
+    site: "SiteStudy", extract: Path, matching: "Matching", *, preview: bool = False
+) -> "tuple[Prepared, Matching]":
+    """Check it, and show what attaching it would do. The matching gains the site's word on who its rows are."""
     from wardgate.reading.checking import check_data
     from wardgate.report.preparation import preparation_blocks
 
@@ -82,7 +84,7 @@ def prepare_extract(site: "SiteStudy", extract: Path, matching: "Matching") -> "
     show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
     for finding in prepared.held:
         say(f"Would be held: {finding.reveals}")
-    return prepared
+    return prepared, matching
 
 
 @click.command()
@@ -100,7 +102,7 @@ def attach(
 
     require(site.status().stage, "attach")
     matching = corrections.apply(site.data.matching(), site.agreement.study, extract)
-    prepared = prepare_extract(site, extract, matching)
+    prepared, matching = prepare_extract(site, extract, matching, preview=preview)
     if preview:
         return say("That was a preview, and nothing was changed.")
     if prepared.held and not even_if_held:

@@ -17,7 +17,6 @@ from wardgate.gui.kit.paths import choose_file, choose_new_file
 from wardgate.gui.remembered import recall, remembering
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.gui.wording import without_options
 from wardgate.progress import Cancelled
 from wardgate.study.comments import edited_text
 from wardgate.study.file import load_study, read_study_text
@@ -87,7 +86,7 @@ class Designer(Screen):
         self.mistakes.replace(found)
         if tabs_at_fault := [tab for tab in self._pages if any(mistake.tab == tab for mistake in found)]:
             self.show_tab(self.tab if self.tab in tabs_at_fault else tabs_at_fault[0])
-        self.shell.banner.say(without_options("\n".join(map(str, found))), "failure", details)
+        self.shell.banner.say("\n".join(map(str, found)), "failure", details)
 
     def page(self, kind: Callable[..., QWidget], *more: object) -> Callable[[], QWidget]:
         return lambda: kind(self, *more)
