@@ -156,7 +156,7 @@ class Person:
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
         how = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
-        QApplication.sendEvent(self.shell, QDragEnterEvent(QPointF(400, 300), *how))
+        QApplication.sendEvent(self.shell, QDragEnterEvent(QPointF(400, 300).toPoint(), *how))
         QApplication.sendEvent(self.shell, QDropEvent(QPointF(400, 300), *how))
         if wait:
             self.settle(refused=refused)

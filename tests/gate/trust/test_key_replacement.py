@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.gate.trust.helpers import OTHER_PASSPHRASE, PASSPHRASE, files_in, sql
+from tests.released import stored
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust import keyring
@@ -150,3 +151,19 @@ def test_slots_of_format_1_hold_the_replacement_up_and_lock_nobody_out(tmp_path)
     Store.open(tmp_path, "analyst", PASSPHRASE).close()
     with closing(sqlite3.connect(tmp_path / "workspace.db")) as connection:
         assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_a_released_workspace_is_whole_under_its_new_key(tmp_path, host):
+    def values(workspace):
+        rows = sql(workspace.store, "SELECT DISTINCT kind, label FROM items")
+        names = [(workspace.store._items.kind_at(row), workspace.store._items.key_at(row)) for row in rows]
+        return {name: workspace.store.get(*name) for name in names if not name[0].startswith("trust/ledger")}
+
+    folder = stored.unpack("mid-study/Northgate", tmp_path)
+    with stored.open_workspace(folder, host) as workspace:
+        before, old_key, person = values(workspace), workspace.store.key, workspace.store.person
+        assert workspace.people.names() == [person]
+        workspace.people.change_passphrase(NEW_PASSPHRASE)
+        workspace.people.new_recovery_key()
+    with Workspace.open(folder, person, NEW_PASSPHRASE, host=host) as workspace:
+        assert workspace.store.key != old_key and values(workspace) == before and workspace.ledger.verify()
