@@ -1,13 +1,13 @@
 """The bootstrap against a loop over scikit-learn, and the gate on Scores."""
 
 import numpy as np
+from tests.gate.scoring.scenes import honest, linear, scores
+from wardgate_gate.scoring import metrics
 
 from tests.benchmarks import timing
-from tests.gate.scoring.scenes import honest, linear, scores
 from tests.support.cohorts import examine
 from wardgate.api import AnalysisReply, Design
 from wardgate.api import evaluation as ev
-from wardgate_gate.scoring import metrics
 
 MODELS = [linear(a=1, b=0.5), linear(a=0.8, b=0.6, c=0.3), linear(a=1, b=0.45, d=0.05), linear(a=0.5, d=0.5)]
 

@@ -11,14 +11,14 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
-
 from tests.gate.scoring.scenes import BINARY, GRADED, SPLIT, UNORDERED, held_out, honest, linear, scores, site
+from wardgate_gate.scoring.sheets import Bin, Confusion
+
 from tests.support.cohorts import examine
 from wardgate.api import AnalysisReply, Design, Figure, Table, Text
 from wardgate.api import evaluation as ev
 from wardgate.evaluation.combining import network_auc, random_effects, rates, regrouped
 from wardgate_gate.cohort.criteria import Split
-from wardgate_gate.scoring.sheets import Bin, Confusion
 from wardgate_gate.variables import Number
 
 NAMES = ("Network", "Own")

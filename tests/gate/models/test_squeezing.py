@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from wardgate_gate.statistics.forest import TreesOutput
 
 from tests.support.forests import forest_of
-from wardgate_gate.statistics.forest import TreesOutput
 from wardgate_gate.models.blend import Blend
 from wardgate_gate.models.forest import Forest
 from wardgate_gate.squeezing import MOST_BYTES, MOST_EXPANSION

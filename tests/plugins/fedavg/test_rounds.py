@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from wardgate_gate.statistics.network_sample import Sample
 
 from tests.plugins.fedavg.driving import method_of, run
 from tests.plugins.fedavg.studies import BINARY, STANDARD, curved, extracts_of, regression, study_of
@@ -19,7 +20,6 @@ from wardgate.workspace import Workspace
 from wardgate_fedavg import scoring
 from wardgate_fedavg.imputing import impute
 from wardgate_fedavg.messages import Task
-from wardgate_gate.statistics.network_sample import Sample
 from wardgate_gate.release.reply import Reply
 
 SPLIT = {"validation": 0.2, "test": 0.3}
