@@ -73,7 +73,7 @@ class Exchange:
                     self.methods, course, name, track, gathered[name], covered, choices.extra_exchange
                 )
             if regrouped and rests_on_members and tracks[name].ask:
-                tracks[name] = self._rewound(after, name, tracks[name], group.covered, without, choices)
+                tracks[name] = self._rewound(after, name, track, group.covered, without, choices)
                 started_again.append(name)
         notes = _notes(course, after, corrected if stale else [], without)
         return after.replace(tracks=tracks, attempt=course.attempt + bool(started_again), notes=(*course.notes, *notes))

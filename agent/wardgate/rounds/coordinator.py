@@ -21,6 +21,7 @@ from wardgate.rounds.seats import Seats
 from wardgate.rounds.stages import SiteLine, Status, require
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
+from wardgate_gate.plan import MOST_EXCHANGES
 from wardgate_gate.release.format_1 import MUST_RESTART
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.secret import derive
@@ -156,6 +157,20 @@ class CoordinatedStudy:
         after = self._after_combining(before, seats)
         results = None if course.under_way else conclude(self.workspace, course, after, progress)
         return self._commit(before, seats, course, after, results)
+
+    def ask_again(self, after: int = 0) -> Outgoing:
+        """Send the present task as a new exchange, past `after`. It leads on where sites answered one that was lost.
+
+        A site for which it differs from the lost one counts it as a repeat.
+        """
+        before, seats = self.course, self._seats.all(self.course)
+        self._require("ask-again")
+        if before.format == 1:
+            raise Refusal(MUST_RESTART)
+        if not 0 <= after <= before.exchange + MOST_EXCHANGES:
+            raise Refusal(f"No site can have reached exchange {after}. Give the one that its refused reply names.")
+        exchange = max(before.exchange, after) + 1
+        return self._commit(before, seats, before.replace(exchange=exchange, attempt=exchange), seats)
 
     def propose_amendment(
         self, study: Study, *, add: Collection[str] = (), restart: Collection[str] = (), keep: Collection[str] = ()

@@ -69,13 +69,15 @@ class Track(Record):
 
     def after(self, earlier: "Track", replayed: int) -> Self:
         """Started again. The earlier exchanges still count, and those that were replayed count once."""
-        return self.replace(fitting_exchanges=earlier.fitting_exchanges + self.fitting_exchanges - replayed)
+        held = earlier.fitting_exchanges - earlier.waiting
+        return self.replace(fitting_exchanges=held + self.fitting_exchanges - replayed)
 
     def concluded(self) -> Self:
         """From its last whole exchange."""
-        finished = self.ask.provisional if self.ask else None
-        failure = "" if finished else "A member's part of its totals was missing, and it had no result yet."
-        return self.replace(ask=None, finished=finished, failure=failure, fitting_exchanges=self.fitting_exchanges - 1)
+        assert self.ask
+        failure = "" if self.ask.provisional else "A member's part of its totals was missing, and it had no result yet."
+        fitting = self.fitting_exchanges - (not self.ask.evaluates_only)
+        return self.replace(ask=None, finished=self.ask.provisional, failure=failure, fitting_exchanges=fitting)
 
     def heard(self, answers: Mapping[str, AnalysisReply], exchange: int) -> Self:
         sat_out = {site: answer.sits_out for site, answer in answers.items() if answer.sits_out}

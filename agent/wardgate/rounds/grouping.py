@@ -41,6 +41,11 @@ def outdated(members: Members, seats: Mapping[str, Seat]) -> list[str]:
             members.commitments.get(site, seats[site].commitment) != seats[site].commitment
             or joining.repeat > members.repeat
             or joining.k > members.k
+            or (
+                joining.masked_under not in ("", members.hash)
+                and joining.repeat == members.repeat
+                and not members.abstentions
+            )
         )
     ]
 

@@ -25,6 +25,7 @@ ACTIONS = {
     "results": "See the results",
     "advance": "Combine the replies",
     "set-aside": "Go on without a site",
+    "ask-again": "Send the task again as a new exchange",
     "amend": "Amend the study",
     "report": "Write the report",
 }
@@ -41,7 +42,7 @@ class Stage:
 
 
 _TAKING_PART = ("attach", "withdraw", "approve-in-advance", "delete-data")
-_UNDER_WAY = ("export", "advance", "set-aside", "amend")
+_UNDER_WAY = ("export", "advance", "set-aside", "ask-again", "amend")
 STAGES = {
     # At a site
     "invited": Stage("Invited", "accept", ("decline",)),
