@@ -1,5 +1,6 @@
 """All that a method plugin imports."""
 
+from wardgate import summaries
 from wardgate.blocks import (
     AtRisk,
     Bars,

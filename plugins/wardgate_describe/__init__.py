@@ -1,129 +1,181 @@
-"""The cohort table, by site and overall."""
+"""The cohort table: overall, by group and by site."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
-from wardgate.api import (
-    AnalysisReply,
-    Answer,
-    Ask,
-    Block,
-    CountsOutput,
-    Done,
-    Method,
-    Nothing,
-    Plan,
-    Record,
-    Refusal,
-    Site,
-    Slot,
-    Text,
-    Unit,
-    VariableName,
-    hookimpl,
-    summaries,
-)
+from wardgate import api
+from wardgate.api import summaries
+from wardgate_describe.flow import PatientFlow
+from wardgate_describe.groups import difference
+from wardgate_describe.result import Described, Grouped, blocks, entries
+
+FLOW = "total flow of patients"
+MIN_MEMBERS = 3
+MAX_GROUPS = 12
 
 
-class Options(Record):
-    variables: Annotated[
-        tuple[VariableName, ...] | None, Field(description="The variables to describe. By default, all of them.")
-    ] = None
-    visit_variables: Annotated[
-        tuple[VariableName, ...] | None,
-        Field(description="Where patients have several rows: those to describe over all visits. By default, the same."),
-    ] = None
+class Options(api.Record):
+    variables: tuple[api.VariableName, ...] | None = Field(
+        None, description="The variables to describe. By default, all of them."
+    )
+    by: api.CategoryName | None = Field(None, description="A category, such as the arm, with a column for each level.")
+    tests: bool = Field(False, description="Whether to test for differences between those columns.")
+    visit_variables: tuple[api.VariableName, ...] | None = Field(
+        None, description="Where patients have several rows: those to describe over all visits. By default, the same."
+    )
 
 
-class Described(Record):
-    patients: summaries.Summary
-    visits: summaries.Summary | None
+class State(api.Record):
+    by_site: Described | None = None
 
 
-class Describe(Method[Options, Nothing, Nothing, Described]):
-    """Counts, means, quartiles and histograms of each variable, by site and overall, with tests between the sites."""
+class Describe(api.Method[Options, api.Nothing, State, Described]):
+    """Counts, means and quartiles of each variable: for everyone, for each group and for each site."""
 
     title = "Cohort table"
-    Options, Task, State, Result = Options, Nothing, Nothing, Described
+    version = "2.0"
+    question = "describe"
+    usual_exchanges = 2
+    Options, Task, State, Result = Options, api.Nothing, State, Described
 
     @property
-    def _names(self) -> dict[Unit, tuple[str, ...]]:
-        names, by_visit = (
-            summaries.chosen(self.design, self.options.variables, "variables"),
-            self.options.visit_variables,
-        )
+    def _names(self) -> dict[api.Unit, tuple[str, ...]]:
+        """For each table, its variables, with `by` among them."""
+        options = self.options
+        names: dict[api.Unit, tuple[str, ...]] = {
+            "patients": summaries.chosen(self.design, options.variables, "variables")
+        }
         if self.design.repeated:
-            rows = names if by_visit is None else summaries.chosen(self.design, by_visit, "visit_variables")
-            return {"patients": names, "rows": rows}
-        if by_visit is not None:
-            raise Refusal(
+            names["rows"] = names["patients"]
+            if options.visit_variables is not None:
+                names["rows"] = summaries.chosen(self.design, options.visit_variables, "visit_variables")
+        elif options.visit_variables is not None:
+            raise api.Refusal(
                 "visit_variables: each row is one patient. Name the study's patient column, or leave this out."
             )
-        return {"patients": names}
+        by = (options.by,) if options.by else ()
+        return {unit: tuple(dict.fromkeys((*its, *by))) for unit, its in names.items()}
 
     @property
-    def _has_other_parts(self) -> bool:
-        return self.design.split.has("validation") or self.design.split.has("test") or bool(self.design.evaluate_only)
+    def _may_have_totals(self) -> bool:
+        return len(self.design.sites) >= MIN_MEMBERS
 
-    def plan(self) -> Plan:
-        slots: dict[str, Slot] = {}
+    def _requests(self, step: int) -> list[tuple[tuple[str, ...], api.Unit, str | None]]:
+        """The variables, unit and grouping of each table that a step asks for. Groups come with the last step."""
+        requests: list[tuple[tuple[str, ...], api.Unit, str | None]] = []
         for unit, names in self._names.items():
-            slots |= summaries.slots(self.design, names, unit, required=unit == "patients")
-        return Plan(slots=slots, exchanges=1)
+            requests.append((names, unit, None))
+            if self.options.by and (step == 2 or not self._may_have_totals):
+                requests.append((tuple(name for name in names if name != self.options.by), unit, self.options.by))
+        return requests
 
-    def start(self) -> Ask:
-        return Ask(Nothing())
+    def _check_groups(self) -> None:
+        if not (by := self.options.by):
+            if self.options.tests:
+                raise api.Refusal("tests: these compare the groups of by. Name a category in by, or leave tests out.")
+        elif len(self.design.category(by, "by").levels) > MAX_GROUPS:
+            raise api.Refusal(f"by: {by!r} has more than {MAX_GROUPS} levels. Choose a category with fewer.")
+        elif (by,) in self._names.values():
+            raise api.Refusal(f"by: there is nothing to describe but {by!r} itself. Name another variable.")
 
-    def answer(self, task: Nothing, site: Site) -> Answer:
-        if site.name in self.design.evaluate_only:
-            return Answer()
-        drafts = [summaries.drafts(site.cohort, names, unit) for unit, names in self._names.items()]
-        return Answer({slot: draft for some in drafts for slot, draft in some.items()})
+    def plan(self) -> api.Plan:
+        self._check_groups()
+        exchanges, slots = 2 if self._may_have_totals else 1, {}
+        for step in range(1, exchanges + 1):
+            for names, unit, by in self._requests(step):
+                slots |= summaries.slots(self.design, names, unit, exchanges=(step,), by=by, total=step == 2)
+        if self._may_have_totals:
+            purpose = "The number of patients left out, and in each part of the cohort"
+            slots[FLOW] = api.Slot(
+                kind="flow", purpose=purpose, variables=(), exchanges=(2,), required=False, total=True
+            )
+        return api.Plan(slots=slots, exchanges=exchanges)
 
-    def combine(self, state: Nothing, replies: Mapping[str, AnalysisReply]) -> Done:
-        patients, *others = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
-        if not patients.sites:
-            raise Refusal("No site released a cohort table. Check that the study leaves them enough training patients.")
-        # The gate rounds counts only where a patient has several rows. Otherwise the two tables are the same.
-        outputs = (output for reply in replies.values() for output in reply.outputs.values())
-        repeats = any(isinstance(output, CountsOutput) and output.rounded for output in outputs)
-        return Done(Described(patients=patients, visits=others[0] if repeats else None), patients.sites)
+    def start(self) -> api.Ask:
+        return api.Ask(api.Nothing(), State())
 
-    def present(self, result: Described, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
-        sites, patients = len(result.patients.sites), summaries.formatting.count(result.patients.sizes.sum())
-        scope = f"This describes the training part: {patients} patients at {sites} site{'s' * (sites > 1)}. " + (
-            "Patients set aside for validation or testing are not in it."
-            if self._has_other_parts
-            else "The study sets no patients aside for validation or testing."
+    def answer(self, task: api.Nothing, site: api.Site) -> api.Answer:
+        if site.step == 1 and site.name in self.design.evaluate_only:
+            return api.Answer()
+        drafts: dict[str, api.Draft] = {FLOW: api.Flow()} if site.step == 2 else {}
+        for names, unit, by in self._requests(site.step):
+            drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2)
+        return api.Answer(drafts)
+
+    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+        if state.by_site:
+            return self._done(self._with_groups(self._with_totals(state.by_site, replies), replies))
+        patients, *visits = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
+        result = Described(patients=patients, visits=visits[0] if visits else None)
+        if not self._may_have_totals:
+            return self._done(self._with_groups(result, replies))
+        if self.design.members or (self.options.by and patients.sites):
+            provisional = self._done(result) if patients.sites else None
+            return api.Ask(api.Nothing(), State(by_site=result), provisional=provisional)
+        return self._done(result)
+
+    def _with_totals(self, result: Described, replies: api.Replies) -> Described:
+        flow = replies.totals.get(FLOW) if self.design.members else None
+        return result.replace(
+            patients=summaries.with_totals(result.patients, self.design, replies),
+            visits=result.visits and summaries.with_totals(result.visits, self.design, replies),
+            flow=PatientFlow.of(flow, self.design) if isinstance(flow, api.FlowOutput) else None,
         )
-        who = "Training patients at their first visit" if result.visits else "Training patients"
-        blocks: list[Block] = [Text(text=scope)]
-        for summary, title in ((result.patients, who), (result.visits, "All visits of the training patients")):
-            if summary:
-                overall, *by_site = summaries.cohort_tables(summary, title)
-                blocks += [overall, *summaries.histograms(summary, f"{title}: distributions"), *by_site]
-        return blocks
+
+    def _with_groups(self, result: Described, replies: api.Replies) -> Described:
+        if not (by := self.options.by) or (self.design.members and not result.patients.network):
+            return result
+        visits = self._grouped(replies, "rows", by) if result.visits else None
+        return result.replace(patient_groups=self._grouped(replies, "patients", by), visit_groups=visits)
+
+    def _grouped(self, replies: api.Replies, unit: api.Unit, by: str) -> Grouped:
+        names = [name for name in self._names[unit] if name != by]
+        groups = summaries.gather_groups(self.design, replies, names, unit, by, total=self._may_have_totals)
+        differences = {}
+        for name in names:
+            slot = summaries.slot_name("counts", name, unit, by, total=True)
+            total = replies.totals.get(slot) if self.design.members else None
+            tallies = [group.whole(name) for group in groups[:-1]]
+            found = difference(tallies, total if isinstance(total, api.CountsOutput) else None)
+            # A patient's visits are not independent.
+            differences[name] = found if self.options.tests and unit == "patients" else found.replace(test=None)
+        return Grouped(by=by, groups=tuple(groups), differences=differences)
+
+    def _done(self, result: Described) -> api.Done:
+        if not result.contributors:
+            raise api.Refusal(
+                "There are too few patients for a cohort table, at each site and in total. "
+                "Check the study's criteria and split, or add sites."
+            )
+        return api.Done(result, result.contributors)
+
+    def present(self, result: Described, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
+        return blocks(result, self.design)
 
     def summarise(self, result: Described) -> Mapping[str, Any]:
-        visits = {"visits": summaries.entries(result.visits)} if result.visits else {}
-        return {"part": "train", "patients": summaries.entries(result.patients), **visits}
+        return entries(result, self.design)
 
     def methods_text(self, result: Described) -> str:
-        text = (
-            "Each site described its training patients by counts on the study's levels and grids, and by rounded "
-            "means and standard deviations. Levels and bins with few patients were merged at the site. "
-            "Quartiles were estimated from the histograms."
-        )
+        if result.patients.network:
+            sentences = [
+                "Counts, means and standard deviations were computed from masked totals over all sites.",
+                "Figures that rested on a small group, and all figures by site, had noise added.",
+            ]
+        else:
+            sentences = ["Counts, means and standard deviations were pooled from each site's, which had noise added."]
+        sentences.append("Medians and quartiles were estimated from histograms with noise.")
+        if result.patient_groups:
+            tests = ", Pearson's χ² test and Welch's test, allowing for the noise" if self.options.tests else ""
+            sentences.append(f"Groups were compared by standardised mean differences{tests}.")
         if len(result.patients.sites) > 1:
-            text += (
-                " Sites were compared by Pearson's χ² test for categories, with missing as a level, and for numbers "
-                "by Welch's t test (two sites) or analysis of variance (more)."
-            )
-        return text + " Tests used each patient's first visit." * bool(result.visits)
+            sentences.append("Sites were compared by Pearson's χ² test and Welch's test, allowing for the noise.")
+        if result.visits:
+            sentences.append("Tests used each patient's first visit.")
+        return " ".join(sentences)
 
 
-@hookimpl
+@api.hookimpl
 def wardgate_method() -> type[Describe]:
     return Describe

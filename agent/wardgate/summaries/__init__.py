@@ -1,25 +1,35 @@
 """Counts and moments across sites: ask for them, pool them, test them and show them."""
 
 from wardgate.summaries import formatting
-from wardgate.summaries.asking import chosen, drafts, gather, slots
-from wardgate.summaries.degree import ALPHA, Contrast, beside_rest, between, degree_matrix, degrees_from, from_rest
+from wardgate.summaries.asking import chosen, drafts, slot_name, slots
+from wardgate.summaries.cells import Column, column
+from wardgate.summaries.completing import Completed, completed
+from wardgate.summaries.degree import ALPHA, Contrast, between, degree_matrix, degrees_from, from_rest
 from wardgate.summaries.entries import entries
+from wardgate.summaries.gathering import gather, gather_groups, with_totals
 from wardgate.summaries.histograms import histograms
 from wardgate.summaries.quantiles import Quantiles, quantiles
-from wardgate.summaries.table import cohort_tables
-from wardgate.summaries.tally import Summary, Tally
+from wardgate.summaries.significance import Omnibus, chi_square, means_differ, welch
+from wardgate.summaries.table import cohort_tables, heading
+from wardgate.summaries.tally import Spread, Summary, Tally
 from wardgate.summaries.ungated import of_rows
 
 __all__ = [
     "ALPHA",
+    "Column",
+    "Completed",
     "Contrast",
+    "Omnibus",
     "Quantiles",
+    "Spread",
     "Summary",
     "Tally",
-    "beside_rest",
     "between",
+    "chi_square",
     "chosen",
     "cohort_tables",
+    "column",
+    "completed",
     "degree_matrix",
     "degrees_from",
     "drafts",
@@ -27,8 +37,14 @@ __all__ = [
     "formatting",
     "from_rest",
     "gather",
+    "gather_groups",
+    "heading",
     "histograms",
+    "means_differ",
     "of_rows",
     "quantiles",
+    "slot_name",
     "slots",
+    "welch",
+    "with_totals",
 ]

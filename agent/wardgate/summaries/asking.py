@@ -1,24 +1,21 @@
-"""The slots and drafts that describe a set of variables, and the summary of the replies.
+"""The slots and drafts that describe a set of variables.
 
 Every method that asks through here makes the same drafts, so a site releases each only once.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from wardgate.methods.design import Design
-from wardgate.report.wording import in_order
-from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
-from wardgate_gate.release.reply import AnalysisReply
-from wardgate_gate.statistics.base import Draft, Output
-from wardgate_gate.statistics.counts import Counts, CountsOutput
-from wardgate_gate.statistics.moments import Moments, MomentsOutput
-from wardgate_gate.variables import Category, Number
+from wardgate_gate.statistics.base import Draft
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.variables import Number
+
+SIZE = "number of patients"
 
 
 def chosen(design: Design, names: Sequence[str] | None, option: str) -> tuple[str, ...]:
@@ -30,8 +27,10 @@ def chosen(design: Design, names: Sequence[str] | None, option: str) -> tuple[st
     return found
 
 
-def _slot(kind: str, name: str, unit: Unit) -> str:
-    return f"{kind} of {name}" if unit == "patients" else f"visit {kind} of {name}"
+def slot_name(kind: str, name: str, unit: Unit, by: str | None = None, *, total: bool = False) -> str:
+    words = ["total"] if total else []
+    words += ["visit"] if unit == "rows" else []
+    return " ".join([*words, kind, "of", name, *(("by", by) if by else ())])
 
 
 def slots(
@@ -40,70 +39,44 @@ def slots(
     unit: Unit = "patients",
     *,
     exchanges: tuple[int, ...] = (1,),
-    required: bool = False,
+    by: str | None = None,
+    total: bool = False,
 ) -> dict[str, Slot]:
-    """Counts of each variable, and moments of each number. `required` applies to the counts: a mean may be withheld."""
+    """Counts of each variable, and moments of each number. None is required, since a small site can fill none."""
     who = "visits" if unit == "rows" else "patients, at their first visit," if design.repeated else "patients"
+    when = " over all visits" if unit == "rows" else " at the first visit" if design.repeated else ""
+    groups = f", by {design.label(by)}" if by else ""
     planned = {}
     for name in names:
-        is_number = isinstance(design.variables[name], Number)
+        is_number, label = isinstance(design.variables[name], Number), design.label(name)
         counts = Slot(
             kind="counts",
-            purpose=f"The number of {who} in each {'band' if is_number else 'level'} of {name}",
-            variables=(name,),
+            purpose=f"The number of {who} in each {'band' if is_number else 'level'} of {label}{groups}",
+            variables=(by, name) if by else (name,),
             exchanges=exchanges,
-            required=required,
+            required=False,
+            total=total,
         )
-        planned[_slot("counts", name, unit)] = counts
+        planned[slot_name("counts", name, unit, by, total=total)] = counts
         if is_number:
-            over = " over all visits" if unit == "rows" else " at the first visit" if design.repeated else ""
-            purpose = f"The average and spread of {name}{over}"
-            planned[_slot("moments", name, unit)] = counts.replace(kind="moments", purpose=purpose, required=False)
+            moments = counts.replace(kind="moments", purpose=f"The average and spread of {label}{when}{groups}")
+            planned[slot_name("moments", name, unit, by, total=total)] = moments
+    if planned and unit == "patients" and not (by or total):
+        purpose = "The number of patients left out, and in each part of the cohort"
+        planned[SIZE] = Slot(kind="flow", purpose=purpose, variables=(), exchanges=exchanges, required=False)
     return planned
 
 
-def drafts(cohort: Cohort, names: Iterable[str], unit: Unit = "patients") -> dict[str, Draft]:
+def drafts(
+    cohort: Cohort, names: Iterable[str], unit: Unit = "patients", *, by: str | None = None, total: bool = False
+) -> dict[str, Draft]:
     made: dict[str, Draft] = {}
     for name in names:
-        made[_slot("counts", name, unit)] = Counts(variables=(name,), unit=unit)
-        variable = cohort.variables[name]
-        # Where "missing" had to be merged, the number behind a mean would undo the merge.
-        if (
-            isinstance(variable, Number)
-            and (variable.missing_code,) in cohort.groups(name, unit)
-            and not cohort.rows(unit).lacks(name).all()
-        ):
-            made[_slot("moments", name, unit)] = Moments(variable=name, unit=unit)
+        made[slot_name("counts", name, unit, by, total=total)] = Counts(
+            variables=(by, name) if by else (name,), unit=unit
+        )
+        if isinstance(cohort.variables[name], Number):
+            made[slot_name("moments", name, unit, by, total=total)] = Moments(variable=name, by=by, unit=unit)
+    if made and unit == "patients" and not (by or total):
+        made[SIZE] = Flow()
     return made
-
-
-def gather(
-    design: Design, replies: Mapping[str, AnalysisReply], names: Iterable[str], unit: Unit = "patients"
-) -> Summary:
-    """A site that released none of these drafts is not in the summary."""
-    names = tuple(names)
-    wanted = {_slot(kind, name, unit) for name in names for kind in ("counts", "moments")}
-    sent = {site: replies[site].outputs for site in in_order(replies) if not wanted.isdisjoint(replies[site].outputs)}
-    tallies = {name: _tally(name, design.variables[name], unit, sent) for name in names}
-    return Summary(unit=unit, sites=tuple(sent), tallies=tallies)
-
-
-def _tally(name: str, variable: Number | Category, unit: Unit, sent: Mapping[str, Mapping[str, Output]]) -> Tally:
-    codes = list(range(variable.missing_code + 1))
-    group = np.tile(codes, (len(sent), 1))
-    counts, moments = np.zeros_like(group), np.zeros((len(sent), 3))
-    for row, (site, outputs) in enumerate(sent.items()):
-        if isinstance(table := outputs.get(_slot("counts", name, unit)), CountsOutput):
-            members = list(chain.from_iterable(table.groups[0])) if len(table.groups) == 1 else []
-            if table.variables != (name,) or sorted(members) != codes or not all(table.groups[0]):
-                raise Refusal(
-                    f"The counts of {name} from {site} do not fit the study's levels. "
-                    "Check that the site runs the same version of Wardgate."
-                )
-            firsts = [min(one) for one in table.groups[0]]
-            group[row, members] = np.repeat(firsts, [len(one) for one in table.groups[0]])
-            counts[row, firsts] = table.counts
-        if isinstance(released := outputs.get(_slot("moments", name, unit)), MomentsOutput):
-            moments[row] = released.n, released.mean, released.sd
-    n, mean, sd = moments.T
-    return Tally(variable=variable, group=group, counts=counts, n=n.astype(int), mean=mean, sd=sd)

@@ -1,129 +1,131 @@
-"""The rows of the cohort table for one variable, with a cell for every site."""
+"""One variable's figures for each site and for everyone, as numbers and as the cells of a table."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from wardgate.summaries.formatting import NONE, count, decimals_for, fixed, outward
-from wardgate.summaries.quantiles import Quantiles, quantiles
-from wardgate.summaries.tally import Tally
+from wardgate.summaries.formatting import NONE, count, decimals_for, fixed, plain
+from wardgate.summaries.quantiles import quantiles
+from wardgate.summaries.tally import MAX_NOISE, Tally
 from wardgate_gate.arrays import Array
-from wardgate_gate.variables import MISSING, Category, Number
+from wardgate_gate.variables import Category, Number
 
-MERGED, WITHHELD = "merged", "withheld"
-ROUGH = "≈"
+ABOUT, AT_LEAST = "≈", "≥"
+MEAN, MEDIAN, MISSING = "Mean (SD)", "Median [Q1, Q3]*", "Missing"
+QUARTILE_NAMES = ("q1", "median", "q3")
 
 
 @dataclass(frozen=True)
-class Row:
-    label: str
-    overall: str
-    sites: list[str]
-    across: str = ""  # the lowest and the highest site
-    for_sites: tuple[int, ...] | None = None  # a merged group is shown only beside the sites that made it
+class Count:
+    """The ends differ where some or all of it is hidden."""
+
+    at_least: int
+    at_most: int
+    variance: float
+
+    @property
+    def n(self) -> int | None:
+        return self.at_least if self.at_least == self.at_most else None
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        exact = self.n is not None and not self.variance
+        return {"n": self.n, "at_least": self.at_least, "at_most": self.at_most, "exact": exact}
+
+    def text(self, of: int = 0, *, marked: bool = True) -> str:
+        if self.n is None and not self.at_least:
+            return f"<{self.at_most + 1:,}"
+        mark = AT_LEAST if self.n is None else ABOUT if self.variance and marked else ""
+        share = f" ({min(self.at_least / of, 1):.1%})" if of and self.at_least else ""
+        return f"{mark}{count(self.at_least)}{share}"
 
 
-def rows_of(tally: Tally) -> list[Row]:
+@dataclass(frozen=True)
+class Column:
+    """None is a figure that was not released, or is mostly noise."""
+
+    variable: Number | Category
+    size: Count
+    levels: tuple[Count, ...]
+    missing: Count
+    n: int | None = None
+    mean: float | None = None
+    sd: float | None = None
+    mean_noise: float = 0.0  # an SD
+    quartiles: tuple[tuple[float, float, float], ...] = ()  # each an estimate and its two ends, or NaN
+    decimals: tuple[int, int] = (1, 1)  # of the mean, and of the median
+
+    def cells(self, *, marked: bool = True, decimals: tuple[int, int] | None = None) -> list[tuple[str, str]]:
+        """Each row's label and text, with missing last. `marked` puts ≈ before a figure that has noise."""
+        size, (of_mean, of_median) = self.size.at_least, decimals or self.decimals
+        missing = (MISSING, self.missing.text(size, marked=marked))
+        if isinstance(self.variable, Category):
+            levels = zip(self.variable.levels, self.levels, strict=True)
+            return [*((level, its.text(size, marked=marked)) for level, its in levels), missing]
+
+        def text(value: float | None, places: int) -> str:
+            return NONE if value is None or np.isnan(value) else fixed(value, places)
+
+        mark = ABOUT if marked and self.mean_noise else ""
+        mean = NONE if self.mean is None else f"{mark}{text(self.mean, of_mean)} ({text(self.sd, of_mean)})"
+        first, median, third = (text(estimate, of_median) for estimate, _, _ in self.quartiles)
+        return [(MEAN, mean), (MEDIAN, NONE if median == NONE else f"{median} [{first}, {third}]"), missing]
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """For results.json."""
+        entry: dict[str, Any] = {"counted": self.size.at_least or None, "missing": self.missing.entry}
+        if isinstance(self.variable, Category):
+            levels = zip(self.variable.levels, self.levels, strict=True)
+            return {"levels": {level: its.entry for level, its in levels}, **entry}
+        entry |= {"n": self.n, "mean": self.mean, "sd": self.sd, "mean_noise_sd": plain(self.mean_noise)}
+        for name, figures in zip(QUARTILE_NAMES, self.quartiles, strict=True):
+            entry[name] = dict(zip(("estimate", "at_least", "at_most"), map(plain, figures), strict=True))
+        return entry
+
+
+def column(tally: Tally) -> Column:
+    """All the rows together."""
+    return columns(tally)[-1]
+
+
+def columns(tally: Tally) -> list[Column]:
+    """One for each row, and a last for all together."""
     variable = tally.variable
-    rows = _number(tally, variable) if isinstance(variable, Number) else _category(tally, variable)
-    if tally.at_most[:, -1].any():
-        rows.append(_counted(MISSING.capitalize(), tally, (variable.missing_code,)))
-    return rows + (_merged(tally, variable) if isinstance(variable, Category) else [])
-
-
-def _partly(included: Array, expected: Array) -> str:
-    """Says so where "overall" is not everyone."""
-    return "" if included[expected].all() else f", at {included.sum()} of {expected.sum()} sites"
-
-
-def _counted(label: str, tally: Tally, codes: tuple[int, ...], for_sites: tuple[int, ...] | None = None) -> Row:
-    (low, high), total = tally.bounds(codes), tally.total
-    sites = [
-        WITHHELD if not size else _share(least, most, size) if least == most else MERGED
-        for least, most, size in zip(low.tolist(), high.tolist(), total.tolist(), strict=True)
-    ]
-    overall = WITHHELD
-    if total.any():
-        overall = _share(low.sum(), high.sum(), total.sum()) + _partly(total > 0, total >= 0)
-    exact = (low == high) & (total > 0)
-    return Row(label, overall, sites, _across(100 * low[exact] / total[exact], 1, "%"), for_sites)
-
-
-def _share(low: int, high: int, total: int) -> str:
-    if low == high:
-        return f"{count(low)} ({low / total:.1%})" if low else "0"
-    return f"{count(low)} to {count(high)} ({outward(100 * low / total, 100 * high / total, 1)}%)"
-
-
-def _across(values: Array, decimals: int, suffix: str = "") -> str:
-    if not len(values):
-        return NONE
-    return f"{fixed(values.min(), decimals)} to {fixed(values.max(), decimals)}{suffix} ({len(values)})"
-
-
-def _category(tally: Tally, variable: Category) -> list[Row]:
-    return [_counted(level, tally, (code,)) for code, level in enumerate(variable.levels)]
-
-
-def _merged(tally: Tally, variable: Category) -> list[Row]:
-    makers: dict[tuple[int, ...], list[int]] = {}
-    for site, counts in enumerate(tally.counts.tolist()):
-        for codes in tally.groups(site):
-            is_everyone = counts[codes[0]] == sum(counts) and set(codes) >= set(range(variable.missing_code))
-            if len(codes) > 1 and counts[codes[0]] and not is_everyone:
-                makers.setdefault(codes, []).append(site)
+    sizes = _counts(tally.size, np.where(tally.size > 0, tally.size, tally.k - 1), tally.of_size)
+    codes = range(variable.missing_code + 1) if isinstance(variable, Category) else [variable.missing_code]
+    counts = [_counts(*tally.bounds([code]), tally.variances[:, code]) for code in codes]
+    numbers = _numbers(tally, variable) if isinstance(variable, Number) else [{}] * len(sizes)
     return [
-        _counted(f"Together: {variable.label(codes)}", tally, codes, tuple(sites))
-        for codes, sites in sorted(makers.items())
+        Column(variable, size, tuple(levels), missing, **its)
+        for size, (*levels, missing), its in zip(sizes, zip(*counts, strict=True), numbers, strict=True)
     ]
 
 
-def _number(tally: Tally, variable: Number) -> list[Row]:
-    recorded, released = tally.recorded | (tally.total == 0), tally.n > 0
-    absent = [WITHHELD if flag else NONE for flag in [*recorded, recorded.any()]]
-    n, mean, sd = map(np.append, (tally.n, tally.mean, tally.sd), tally.pooled())
-    spread = float(np.median(sd[sd > 0])) if sd.any() else 0
-    decimals = max(decimals_for(spread), int(spread < 100))
-    means = [
-        f"{fixed(mean[row], decimals)} ({fixed(sd[row], decimals)})" if n[row] else absent[row] for row in range(len(n))
-    ]
-    found = quantiles(tally)
+def _counts(*arrays: Array) -> list[Count]:
+    low, high, variance = ([*array.tolist(), array.sum().item()] for array in arrays)
+    return [Count(*figures) for figures in zip(low, high, variance, strict=True)]
+
+
+def _numbers(tally: Tally, variable: Number) -> list[dict[str, Any]]:
+    pooled, found = tally.spread.pooled(), quantiles(tally)
+    n, mean, sd = map(np.append, (tally.n, tally.mean, tally.sd), (pooled.n, pooled.mean, pooled.sd))
+    noise = np.sqrt(np.append(tally.of_mean, pooled.of_mean))
+    has_sd = np.append(tally.has_sd, pooled.n > 0 and np.sqrt(pooled.of_variance) <= MAX_NOISE * pooled.variance)
+    # Where the spread itself is not known, the study's scale for the variable stands in.
+    spread = float(pooled.sd) if has_sd[-1] else variable.spread
+    has_mean = (n > 0) & (noise <= MAX_NOISE * np.maximum(spread, np.abs(mean - pooled.mean) / 2))
     step = min(float(np.diff(variable.edges).min()), spread or np.inf)
-    places = 0 if found.whole else decimals_for(step, 1)
-    known = ~np.isnan(found.low[:, 1])
-    medians = [_quartiles(found, row, places) if known[row] else absent[row] for row in range(len(n))]
-    within = [
-        outward(low, high, decimals_for(step, 1)) if flag else ""
-        for low, high, flag in zip(found.low[:, 1], found.high[:, 1], known, strict=True)
-    ]
-    estimates = found.estimate[:-1, 1]
+    decimals = max(decimals_for(spread), int(spread < 100)), 0 if found.whole else decimals_for(step, 1)
     return [
-        Row(
-            "Mean (SD)",
-            means[-1] + (_partly(released, recorded) if n[-1] else ""),
-            means[:-1],
-            _across(tally.mean[released], decimals),
-        ),
-        Row(
-            "Median [Q1, Q3]",
-            medians[-1] + (_partly(found.included, recorded) if known[-1] else ""),
-            medians[:-1],
-            _across(estimates[~np.isnan(estimates)], places),
-        ),
-        Row("Median lies within", within[-1], within[:-1]),
+        {
+            "n": int(n[row]) or None,
+            "mean": plain(mean[row]) if has_mean[row] else None,
+            "sd": plain(sd[row]) if has_sd[row] and has_mean[row] else None,
+            "mean_noise": float(noise[row]),
+            "quartiles": tuple(zip(found.estimate[row], found.low[row], found.high[row], strict=True)),
+            "decimals": decimals,
+        }
+        for row in range(len(n))
     ]
-
-
-def _quartiles(found: Quantiles, row: int, decimals: int) -> str:
-    """A figure is rough where the counts leave it more room than half the distance between the quartiles."""
-    estimate, room = found.estimate[row], found.high[row] - found.low[row]
-    if np.isnan(estimate).all():
-        return NONE
-    rough = room > (np.nanmax(estimate) - np.nanmin(estimate)) / 2
-    if found.whole:
-        rough &= room > 1
-    first, median, third = (
-        NONE if np.isnan(value) else ROUGH * bool(flag) + fixed(value, decimals)
-        for value, flag in zip(estimate, rough, strict=True)
-    )
-    return f"{median} [{first}, {third}]"

@@ -1,76 +1,59 @@
 """A summary's numbers, as plain data for results.json."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from wardgate.summaries.formatting import plain
-from wardgate.summaries.quantiles import quantiles
+from wardgate.summaries.cells import column, columns
 from wardgate.summaries.significance import across_sites
 from wardgate.summaries.tally import Summary, Tally
-from wardgate_gate.variables import Category, Number
+from wardgate_gate.variables import Number
 
 Entry = dict[str, Any]
-QUARTILE_NAMES = ("q1", "median", "q3")
+_OVERALL_ONLY = ("levels", "counted", "missing")
 
 
 def entries(summary: Summary) -> Entry:
-    sizes = summary.sizes
+    size = column(summary.whole(summary.names[0])).size
+    sites = {site: size or None for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True)}
     return {
-        "n": {"overall": int(sizes.sum()), "sites": dict(zip(summary.sites, sizes.tolist(), strict=True))},
-        "rounded": summary.rounded,
-        "variables": {name: _variable(summary, tally) for name, tally in summary.tallies.items()},
+        "n": {"overall": size.at_least or None, "exact": size.entry["exact"], "sites": _with_small(summary, sites)},
+        "variables": {name: _variable(summary, name) for name in summary.names},
     }
 
 
-def _variable(summary: Summary, tally: Tally) -> Entry:
-    variable = tally.variable
-    *sites, overall = _number(tally) if isinstance(variable, Number) else _category(tally, variable)
+def _with_small(summary: Summary, sites: Entry, blank: object = None) -> Entry:
+    """A site that is in the totals alone has an entry too."""
+    return dict.fromkeys(summary.covered, blank) | sites
+
+
+def _variable(summary: Summary, name: str) -> Entry:
+    tally, whole = summary.tallies[name], summary.whole(name)
+    overall, variable = column(whole).entry, tally.variable
+    sites = {
+        site: {"counts": _released(tally, row)} | {key: x for key, x in its.entry.items() if key not in _OVERALL_ONLY}
+        for row, (site, its) in enumerate(zip(summary.sites, columns(tally), strict=False))
+    }
+    codes = range(variable.missing_code + 1)
+    groups = [tuple(codes[:-1]), (codes[-1],)] if isinstance(variable, Number) else [(code,) for code in codes]
+    blank: Entry = {"counts": [{"group": variable.spell(group), "n": None} for group in groups]}
+    if isinstance(variable, Number):
+        overall["sites_in_mean"] = len(summary.covered) if name in summary.network else int(np.count_nonzero(tally.n))
+        blank |= dict.fromkeys(("n", "mean", "sd", "mean_noise_sd"))
+        blank |= dict.fromkeys(("q1", "median", "q3"), dict.fromkeys(("estimate", "at_least", "at_most")))
     test = across_sites(tally) if summary.unit == "patients" else None
     return {
         "type": variable.type,
+        "label": variable.label or name,
         "overall": overall,
-        "sites": dict(zip(summary.sites, sites, strict=True)),
-        "test": asdict(test) if test else None,
+        "sites": _with_small(summary, sites, blank),
+        "test": test.model_dump(mode="json") if test else None,
     }
 
 
-def _count(tally: Tally, code: int) -> Entry:
-    low, high = (int(bound.sum()) for bound in tally.bounds([code]))
-    return {"n": low if low == high else None, "at_least": low, "at_most": high}
-
-
-def _released(tally: Tally) -> list[Entry]:
+def _released(tally: Tally, row: int) -> list[Entry]:
+    counts, small = tally.counts[row].tolist(), tally.small[row]
     return [
-        {
-            "counts": [
-                {"group": tally.variable.label(codes), "n": counts[codes[0]]}
-                for codes in (tally.groups(site) if any(counts) else ())
-            ]
-        }
-        for site, counts in enumerate(tally.counts.tolist())
+        {"group": tally.variable.spell(codes), "n": None if small[codes[0]] else counts[codes[0]]}
+        for codes in tally.groups(row)
     ]
-
-
-def _overall(tally: Tally) -> Entry:
-    return {"counted": int(tally.total.sum()), "missing": _count(tally, tally.variable.missing_code)}
-
-
-def _category(tally: Tally, variable: Category) -> list[Entry]:
-    levels = {level: _count(tally, code) for code, level in enumerate(variable.levels)}
-    return [*_released(tally), {"levels": levels, **_overall(tally)}]
-
-
-def _number(tally: Tally) -> list[Entry]:
-    found = quantiles(tally)
-    n, mean, sd = map(np.append, (tally.n, tally.mean, tally.sd), tally.pooled())
-    rows = [*_released(tally), {**_overall(tally), "sites_in_mean": int(np.count_nonzero(tally.n))}]
-    for row, entry in enumerate(rows):
-        entry |= {"n": int(n[row]), "mean": plain(mean[row]), "sd": plain(sd[row])}
-        if not n[row]:
-            entry |= dict.fromkeys(("n", "mean", "sd"))
-        for column, name in enumerate(QUARTILE_NAMES):
-            estimate, low, high = (plain(one[row, column]) for one in (found.estimate, found.low, found.high))
-            entry[name] = {"estimate": estimate, "at_least": low, "at_most": high}
-    return rows

@@ -27,18 +27,8 @@ def decimals_for(spread: float, figures: int = 2) -> int:
     return max(0, figures - 1 - math.floor(math.log10(spread))) if spread > 0 else figures
 
 
-def outward(low: float, high: float, decimals: int) -> str:
-    """An interval, rounded so that it still holds all that it held."""
-    scale = 10**decimals
-    low, high = math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
-    return f"{fixed(low, decimals)} to {fixed(high, decimals)}"
-
-
-def p_value(p: float, *, at_most: bool = False) -> str:
-    if p < 0.001:
-        return "< 0.001"
-    decimals = 3 if p < 0.1 else 2
-    return f"≤ {math.ceil(p * 10**decimals) / 10**decimals:.{decimals}f}" if at_most else f"{p:.{decimals}f}"
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.{3 if p < 0.1 else 2}f}"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

@@ -11,7 +11,7 @@ from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
-MOST_PANELS = MOST_SITES = 12
+MAX_PANELS = MAX_SITES = 12
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class _Bars:
     counts: Array  # a row for each site, and a last for all together
 
     @classmethod
-    def of(cls, name: str, tally: Tally) -> "_Bars":
-        bins = Bins.of(tally)
-        counts, edges = np.vstack([bins.spread_evenly(), overall_histogram(tally)]), bins.edges
+    def of(cls, name: str, summary: Summary) -> "_Bars":
+        bins = Bins.of(tally := summary.tallies[name])
+        counts, edges = np.vstack([bins.spread_evenly(), overall_histogram(summary.whole(name))]), bins.edges
         # Whole numbers fall unevenly into bins a few units wide, and would draw a comb.
         if len(edges) > 20 and 1 < (step := np.diff(edges).max()) < 4 and step % 1:
             counts = np.add.reduceat(counts, range(0, len(edges) - 1, 2), axis=1)
@@ -39,7 +39,7 @@ class _Bars:
     def by_site(self, sites: dict[int, str]) -> Panel:
         """Each site's histogram stands on its own line. The lines are numbered downward."""
         x = np.repeat(self.edges, 2)[1:-1].tolist()
-        height = 2 if len(sites) <= MOST_SITES // 2 else 1  # in lines
+        height = 2 if len(sites) <= MAX_SITES // 2 else 1  # in lines
         marks = []
         for place, density in enumerate(self.counts[list(sites)] / np.diff(self.edges)):
             if density.any():
@@ -55,27 +55,27 @@ def histograms(summary: Summary, title: str) -> list[Figure]:
     numbers = {
         name: tally
         for name, tally in summary.tallies.items()
-        if isinstance(tally.variable, Number) and Bins.of(tally).counts.any()
+        if isinstance(tally.variable, Number) and Bins.of(summary.whole(name)).counts.any()
     }
     if not numbers:
         return []
-    chosen = set(sorted(numbers, key=lambda name: -_between_sites(numbers[name]))[:MOST_PANELS])
-    shown = [_Bars.of(name, tally) for name, tally in numbers.items() if name in chosen]
-    caption = "All sites together. Within bins that a site merged, the shape is estimated from its mean and SD."
+    chosen = set(sorted(numbers, key=lambda name: -_between_sites(numbers[name]))[:MAX_PANELS])
+    shown = [_Bars.of(name, summary) for name in numbers if name in chosen]
+    caption = "All sites together. Bars have noise, and where patients are few their shape is estimated."
     if len(shown) < len(numbers):
         caption += f" These {len(shown)} of {len(numbers)} numbers differ most between sites; results.json holds all."
     counted = "patients" if summary.unit == "patients" else "visits"
     figures = [Figure(title=title, panels=tuple(bars.overall(counted) for bars in shown), caption=caption)]
-    if len(summary.sites) > 1:
-        sites = {site: summary.sites[site] for site in summary.largest(MOST_SITES)}
+    if len(summary.sites) > 1 and any(bars.counts[:-1].any() for bars in shown):
+        sites = {site: summary.sites[site] for site in summary.largest(MAX_SITES)}
         caption = (
-            "Each is scaled to its own tallest bar. Merged bins are drawn flat, and the first and last run to the ends "
+            "Each is scaled to its own tallest bar. Joined bins are drawn flat, and the first and last run to the ends "
             "of the study's range, whether or not anyone is there."
         )
         if len(sites) < len(summary.sites):
             caption += f" These are the {len(sites)} largest of {len(summary.sites)} sites."
         panels = tuple(bars.by_site(sites) for bars in shown)
-        figures.append(Figure(title=f"{title}, by site", panels=panels, caption=caption))
+        figures.append(Figure(title=f"{title}, by site", panels=panels, caption=caption, place="appendix"))
     return figures
 
 

@@ -1,8 +1,7 @@
-"""Quantiles from histograms whose bins each site merged in its own way.
+"""Quantiles from noisy histograms whose bins each site joined in its own way.
 
-The counts fix an interval that must hold each quantile. Inside a group, patients are spread by the
-distribution of greatest entropy that has the site's counts, mean and SD. Spreading them evenly would
-be far off in the first and last groups, which run to the ends of the variable's range.
+Inside a group of bins, patients are spread by the distribution of greatest entropy that has the site's counts, mean
+and SD. Spreading them evenly would be far off in the first and last groups, which run to the ends of the range.
 """
 
 from collections.abc import Sequence
@@ -16,10 +15,11 @@ from wardgate_gate.variables import Number
 
 QUARTILES = (0.25, 0.5, 0.75)
 CELLS_A_BIN = 8
-MOST_WHOLE_NUMBERS = 1000
-MOST_STEPS = 40
-# Released moments are rounded, and may fit the counts badly. This pulls the shape toward a normal curve.
+MAX_WHOLE_NUMBERS = 1000
+MAX_STEPS = 40
+# Noisy moments may fit the counts badly. This, and their noise, pull the shape toward a normal curve.
 RIDGE = 1e-3
+NOISE_RIDGE = 10
 NORMAL = np.array([0.0, -0.5])
 
 
@@ -28,7 +28,7 @@ class Quantiles:
     """A row for each site and a last row for all together; a column for each probability. NaN is not known."""
 
     estimate: Array
-    low: Array
+    low: Array  # with `high`, the ends of the bins that hold it, allowing two SDs of noise in its rank
     high: Array
     included: Array  # whether each site has a histogram
     whole: bool  # whether the histograms show that the values are whole numbers
@@ -46,13 +46,16 @@ class Bins:
     edges: Array
     group: Array  # sites × bins, as in the tally
     counts: Array
+    variances: Array
 
     @classmethod
     def of(cls, tally: Tally) -> "Bins":
         if not isinstance(tally.variable, Number):
             raise ValueError("only a number has a histogram")
-        missing_apart = tally.group[:, -1:] == tally.variable.missing_code
-        return cls(np.array(tally.variable.edges), tally.group[:, :-1], tally.counts[:, :-1] * missing_apart)
+        counts, small = tally.counts[:, :-1], tally.small[:, :-1]
+        # Bins are joined until they should show, so a group that still does not is near k.
+        counts = counts + tally.k * small * counts.any(axis=1, keepdims=True)
+        return cls(np.array(tally.variable.edges), tally.group[:, :-1], counts, tally.variances[:, :-1])
 
     def sum_in_groups(self, values: Array) -> Array:
         """Sites × bins: each group's sum, at its first bin."""
@@ -66,15 +69,22 @@ class Bins:
         return np.take_along_axis(density, self.group, axis=1) * widths
 
     def whole_numbers(self) -> Array | None:
-        """The whole numbers in range, if each occupied group holds one and a stretch between two of them is empty."""
-        if self.edges[-1] - self.edges[0] > MOST_WHOLE_NUMBERS:
+        """The whole numbers in range, if the histograms show that values are whole.
+
+        A group ends at the bin that fills it. Where those bins hold whole numbers beyond chance, so do the patients.
+        """
+        from scipy.special import bdtrc
+
+        if self.edges[-1] - self.edges[0] > MAX_WHOLE_NUMBERS:
             return None
         numbers = np.arange(np.ceil(self.edges[0]), np.floor(self.edges[-1]) + 1)
-        held = self.sum_in_groups(np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1))
-        occupied = self.counts > 0
-        inner = (occupied.cumsum(axis=1) > 0) & (occupied[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
-        gaps = inner & (self.group == np.arange(self.group.shape[1])) & ~occupied & (held == 0)
-        return numbers if gaps.any() and held[occupied].all() else None
+        holds_one = np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1) > 0
+        is_filled = np.take_along_axis(self.counts, self.group, axis=1) > 0
+        ends = (is_filled[:, :-1] & (np.diff(self.group, axis=1) != 0)).sum(axis=0)
+        hits, tries = np.count_nonzero(ends[holds_one[:-1]]), np.count_nonzero(ends)
+        beyond_chance = hits > 1 and bdtrc(hits - 1, tries, holds_one[:-1].mean()) < 0.02
+        fits = self.sum_in_groups(holds_one)[self.counts > 0].all() and ends @ holds_one[:-1] >= 0.9 * ends.sum()
+        return numbers if beyond_chance and fits else None
 
     def lattice(self) -> tuple[Array, Array, bool]:
         """The points that patients are spread over, the width around each, and whether they are the whole numbers."""
@@ -89,6 +99,9 @@ class Bins:
 
 def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quantiles:
     bins, wanted = Bins.of(tally), np.asarray(probabilities, float)
+    if not len(bins.counts):
+        unknown = np.full((1, len(wanted)), np.nan)
+        return Quantiles(unknown, unknown, unknown, np.zeros(0, bool), whole=False)
     sizes = bins.counts.sum(axis=1)
     low, high = _intervals(bins, wanted)
     points, widths, whole = bins.lattice()
@@ -109,16 +122,13 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
     varied = np.count_nonzero(_with_total(bins.counts), axis=1) > 1
     estimate[~(trusted[:, None] | narrow & varied[:, None])] = np.nan
 
-    n, mean, sd = tally.pooled()
-    constant = np.append((tally.n > 0) & (tally.sd == 0), n > 0 and sd == 0 and tally.n[sizes > 0].all())
     for figures in (estimate, low, high):
-        figures[constant] = np.append(tally.mean, mean)[constant, None]
         figures[_with_total(sizes) == 0] = np.nan
     return Quantiles(estimate, low, high, sizes > 0, whole)
 
 
 def overall_histogram(tally: Tally) -> Array:
-    """All sites' patients in each bin of the grid: exact where no site merged it, and otherwise estimated."""
+    """All sites' patients in each bin of the grid: estimated where a site joined it to others."""
     bins = Bins.of(tally)
     points, widths, _ = bins.lattice()
     return np.bincount(bins.bin_of(points), _spread(tally, bins, points, widths).sum(axis=0), len(bins.edges) - 1)
@@ -139,7 +149,9 @@ def _intervals(bins: Bins, wanted: Array) -> tuple[Array, Array]:
     at_bottom = _with_total(bins.counts).cumsum(axis=1)
     at_top = _with_total(np.take_along_axis(bins.counts, bins.group, axis=1) * is_last).cumsum(axis=1)
     rank = 1 + (at_bottom[:, -1:] - 1) * wanted
-    return bins.edges[_reaching(at_bottom, np.floor(rank))], bins.edges[_reaching(at_top, np.ceil(rank)) + 1]
+    slack = np.sqrt(_with_total(bins.variances).sum(axis=1, keepdims=True))  # twice the SD of the middle rank
+    lowest, highest = np.maximum(np.floor(rank - slack), 1), np.minimum(np.ceil(rank + slack), at_top[:, -1:])
+    return bins.edges[_reaching(at_bottom, lowest)], bins.edges[_reaching(at_top, highest) + 1]
 
 
 def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
@@ -155,10 +167,12 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
 
     # A site that withheld its moments keeps the normal curve of the others, or is spread evenly if all did.
     known = tally.n > 0
-    n, mean, sd = (np.where(known, *pair) for pair in zip((tally.n, tally.mean, tally.sd), tally.pooled(), strict=True))
+    own = (tally.n, tally.mean, tally.steadied.sd)
+    n, mean, sd = (np.where(known, *pair) for pair in zip(own, tally.pooled(), strict=True))
     sd = np.maximum(sd * np.sqrt(1 - 1 / np.maximum(n, 2)), widths.min() / 4)
     z = (points - mean[:, None]) / sd[:, None]
     terms = np.stack([z, z**2 - 1]) * known.any()
+    ridge = RIDGE + NOISE_RIDGE * np.column_stack([tally.of_mean / sd**2, tally.of_variance / sd**4])
 
     def weigh(shape: Array) -> tuple[Array, Array]:
         exponent = np.einsum("tsp,st->sp", terms, shape)
@@ -167,14 +181,14 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
         total = over_group(weight)
         within = weight / total
         dual = (share * within * (top + np.log(total))).sum(axis=1)
-        return within, dual + RIDGE / 2 * ((shape - NORMAL) ** 2).sum(axis=1)
+        return within, dual + (ridge / 2 * (shape - NORMAL) ** 2).sum(axis=1)
 
     shape, reach = np.tile(NORMAL, (len(group), 1)), known.astype(float)
     within, loss = weigh(shape)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         centred = terms - np.stack([over_group(within * term) for term in terms])
-        gradient = np.einsum("sp,tsp->st", share * within, terms) + RIDGE * (shape - NORMAL)
-        hessian = np.einsum("tsp,usp->stu", share * within * centred, centred) + RIDGE * np.eye(2)
+        gradient = np.einsum("sp,tsp->st", share * within, terms) + ridge * (shape - NORMAL)
+        hessian = np.einsum("tsp,usp->stu", share * within * centred, centred) + ridge[:, None] * np.eye(2)
         step = reach[:, None] * np.linalg.solve(hessian, gradient[..., None])[..., 0]
         if (step * gradient).sum(axis=1).max(initial=0) < 1e-7:
             break

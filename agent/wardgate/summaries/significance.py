@@ -1,15 +1,14 @@
-"""Tests and effect sizes from counts and moments, many at a time. NaN is a comparison that cannot be made."""
+"""Tests and effect sizes that include the noise, many at a time. NaN is a comparison that cannot be made."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.summaries.coarsening import join_all, regroup
-from wardgate.summaries.tally import Tally
+from wardgate.summaries.completing import Completed, completed
+from wardgate.summaries.tally import Spread, Tally
 from wardgate_gate.arrays import Array
+from wardgate_gate.record import Record
 from wardgate_gate.variables import Number
-
-Sample = tuple[Array, Array, Array]  # n, mean, SD
 
 
 @dataclass(frozen=True)
@@ -20,114 +19,132 @@ class Tests:
     effect: Array
 
 
-def welch(first: Sample, second: Sample) -> Tests:
-    """Welch's t, and Cohen's d with its sign.
-
-    Two constants have no spread to measure by. If they differ, p is 0, t is not given, and d is measured by the
-    spread of both samples together.
-    """
-    from scipy.special import stdtr
-
-    (n1, mean1, sd1), (n2, mean2, sd2) = first, second
-    gap = np.where((n1 > 1) & (n2 > 1), mean1 - mean2, np.nan)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        error1, error2 = sd1**2 / n1, sd2**2 / n2
-        t = gap / np.sqrt(error1 + error2)
-        df = (error1 + error2) ** 2 / (error1**2 / (n1 - 1) + error2**2 / (n2 - 1))
-        d = gap / np.sqrt(((n1 - 1) * sd1**2 + (n2 - 1) * sd2**2) / (n1 + n2 - 2))
-        constant = (sd1 == 0) & (sd2 == 0) & ~np.isnan(gap)
-        d = np.where(constant, np.sign(gap) * np.sqrt((n1 + n2) * (n1 + n2 - 1) / (n1 * n2)), d)
-    p = np.where(constant, gap == 0, 2 * stdtr(df, -np.abs(t)))
-    return Tests(np.where(constant, np.nan, t), df, p, d)
-
-
-def chi_square(tables: Array) -> Tests:
-    """Pearson's χ², with no continuity correction, and Cramér's V. The first two axes are a table's rows and columns.
-
-    Empty rows and columns do not count. A table with a single column shows no difference.
-    """
-    from scipy.special import chdtrc
-
-    rows, columns = tables.sum(axis=1), tables.sum(axis=0)
-    n = np.maximum(rows.sum(axis=0), 1)
-    expected = rows[:, None] * columns / n
-    statistic = ((tables - expected) ** 2 / np.where(expected > 0, expected, 1)).sum(axis=(0, 1))
-    height, width = np.count_nonzero(rows, axis=0) - 1, np.count_nonzero(columns, axis=0) - 1
-    statistic = np.where(height > 0, statistic * (width > 0), np.nan)
-    df = height * width
-    effect = np.sqrt(statistic / n / np.maximum(np.minimum(height, width), 1))
-    return Tests(statistic, df, chdtrc(np.maximum(df, 1), statistic), effect)
-
-
-@dataclass(frozen=True)
-class Omnibus:
-    """Whether the sites differ at all. Where `bound` is set, merges hid some of the difference: p is at most this."""
+class Omnibus(Record):
+    """Whether several sites, or groups, differ at all."""
 
     name: str
     statistic: float | None
     df: tuple[float, ...]
     p: float
     sites: int
-    bound: bool = False
+
+
+def _uncertainty(spread: Spread) -> Array:
+    """The variance of the squared error's own estimate, halved, as in Satterthwaite's degrees of freedom."""
+    n = np.maximum(spread.n, 2)
+    return (spread.variance / n) ** 2 / (n - 1)
+
+
+def welch(first: Spread, second: Spread) -> Tests:
+    """Welch's t, and Cohen's d with its sign.
+
+    Two exact constants have no spread to measure by. If they differ, p is 0, t is not given, and d is measured by the
+    spread of both samples together.
+    """
+    from scipy.special import stdtr
+
+    n1, n2 = first.n, second.n
+    gap = np.where((n1 > 1) & (n2 > 1), first.mean - second.mean, np.nan)
+    error = first.squared_error + second.squared_error
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = gap / np.sqrt(error)
+        df = np.minimum(error**2 / (_uncertainty(first) + _uncertainty(second)), 1e9)
+        variance = ((n1 - 1) * first.variance + (n2 - 1) * second.variance) / (n1 + n2 - 2)
+        # A variance under its own noise is not known to be that small.
+        noise = np.sqrt(n1**2 * first.of_variance + n2**2 * second.of_variance) / (n1 + n2)
+        d = gap / np.sqrt(np.maximum(variance, noise))
+        constant = (error == 0) & ~np.isnan(gap)
+        d = np.where(constant, np.sign(gap) * np.sqrt((n1 + n2) * (n1 + n2 - 1) / (n1 * n2)), d)
+    p = np.where(constant, gap == 0, 2 * stdtr(df, -np.abs(t)))
+    return Tests(np.where(constant, np.nan, t), df, p, d)
+
+
+def chi_square(first: Completed, second: Completed) -> Tests:
+    """Row by row, Pearson's χ² with the noise added to each cell's variance, and Cramér's V.
+
+    It is made on the levels that either side shows. Where that is one level, everyone else is the second.
+    """
+    from scipy.special import chdtrc
+
+    kept = first.shown | second.shown
+    is_alone = np.count_nonzero(kept, axis=-1)[..., None] < 2
+
+    def on_kept(cells: Array) -> Array:
+        return np.concatenate([cells * kept, (cells * ~kept).sum(axis=-1, keepdims=True) * is_alone], axis=-1)
+
+    one, other, of_one, of_other = map(on_kept, (first.counts, second.counts, first.variances, second.variances))
+    n1, n2 = (np.maximum(side.sum(axis=-1, keepdims=True), 1e-9) for side in (one, other))
+    shares, gaps = (one + other) / (n1 + n2), one / n1 - other / n2
+    sampling = shares * (1 / n1 + 1 / n2)
+
+    def statistic_for(variances: Array) -> Array:
+        weights = np.divide(1, variances, out=np.zeros(variances.shape), where=shares > 0)
+        # The ratio of the two sizes is estimated too. Without noise this term is zero.
+        fitted = (weights * gaps * shares).sum(axis=-1) ** 2 / np.maximum((weights * shares**2).sum(axis=-1), 1e-300)
+        return np.maximum((weights * gaps**2).sum(axis=-1) - fitted, 0)
+
+    unknown = np.where(first.counts.any(axis=-1) & second.counts.any(axis=-1), 0, np.nan)
+    statistic = statistic_for(sampling + of_one / n1**2 + of_other / n2**2) + unknown
+    df = np.maximum(np.count_nonzero(shares, axis=-1) - 1, 0)
+    effect = np.sqrt(statistic_for(sampling) / (n1 + n2)[..., 0]) + unknown
+    return Tests(statistic, df, chdtrc(np.maximum(df, 1), statistic), effect)
 
 
 def across_sites(tally: Tally) -> Omnibus | None:
-    return _means_differ(tally) if isinstance(tally.variable, Number) else _levels_differ(tally)
+    return means_differ(tally.steadied) if isinstance(tally.variable, Number) else _levels_differ(tally)
 
 
-def _means_differ(tally: Tally) -> Omnibus | None:
+def means_differ(spread: Spread) -> Omnibus | None:
     from scipy.special import fdtrc
 
-    n, mean, sd = (figures[tally.n > 0] for figures in (tally.n, tally.mean, tally.sd))
+    spread = spread.take(spread.n > 1)
+    n, mean, error = spread.n, spread.mean, spread.squared_error
     if (sites := len(n)) < 2:
         return None
-    if not sd.any():
-        return Omnibus("constant at each site", None, (), float(np.ptp(mean) == 0), sites)
+    if not error.any():
+        return Omnibus(name="constant in each", statistic=None, df=(), p=float(np.ptp(mean) == 0), sites=sites)
     if sites == 2:
-        test = welch((n[0], mean[0], sd[0]), (n[1], mean[1], sd[1]))
-        return Omnibus("Welch's t", float(test.statistic), (float(test.df),), float(test.p), sites)
-    if sd.all():
-        name, weight = "Welch's ANOVA", n / sd**2
-        unevenness = ((1 - weight / weight.sum()) ** 2 / (n - 1)).sum() / (sites**2 - 1)
-        scale, df = 1 + 2 * (sites - 2) * unevenness, 1 / (3 * unevenness)
+        test = welch(spread.take(0), spread.take(1))
+        return Omnibus(name="Welch's t", statistic=test.statistic, df=(test.df,), p=test.p, sites=sites)
+    if error.all():
+        name, weight = "Welch's ANOVA", 1 / error
+        unevenness = ((1 - weight / weight.sum()) ** 2 * _uncertainty(spread) / error**2).sum() / (sites**2 - 1)
+        scale, df = 1 + 2 * (sites - 2) * unevenness, 1 / max(3 * unevenness, 1e-9)
     else:  # Welch would give a site with no spread an infinite weight
         name, weight, df = "ANOVA", n, n.sum() - sites
-        scale = (n - 1) @ sd**2 / df
+        scale = (n - 1) @ spread.variance / df
     statistic = weight @ (mean - np.average(mean, weights=weight)) ** 2 / (sites - 1) / scale
-    return Omnibus(name, float(statistic), (sites - 1, float(df)), float(fdtrc(sites - 1, df, statistic)), sites)
+    return Omnibus(name=name, statistic=statistic, df=(sites - 1, df), p=fdtrc(sites - 1, df, statistic), sites=sites)
 
 
 def _levels_differ(tally: Tally) -> Omnibus | None:
-    """Dropping the sites that merged would keep only the extreme ones among the small, and invent differences."""
+    """A site's thin levels are joined by what is expected there, and one too small for any level is left out.
+
+    Going by what it showed would invent differences, since a small site shows a count only when that is extreme.
+    """
     from scipy.special import chdtrc
 
-    has = tally.recorded
-    group, counts, at_most = tally.group[has], tally.counts[has], tally.at_most[has]
-    if (sites := len(counts)) < 2:
+    table = completed(tally)
+    kept = table.shown.any(axis=0)
+    if np.count_nonzero(kept) < 2:
+        kept = table.counts.any(axis=0)
+    counts, noise = table.counts[:, kept], table.variances[:, kept]
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    is_thin = (expected < 2 * tally.k) & noise.any(axis=1, keepdims=True)
+    parts = []
+    for site in np.flatnonzero(counts.any(axis=1) & ~is_thin.all(axis=1)):
+        cells = np.vstack([np.eye(len(counts[site]))[~is_thin[site]], is_thin[site]])
+        cells = cells[cells.any(axis=1)]
+        weights = 1 / np.sqrt(cells @ (expected[site] + noise[site]))
+        # The residuals, and how each level's share would move them, with the site's own size projected out.
+        columns = weights[:, None] * np.column_stack([cells @ (counts[site] - expected[site]), cells * expected[site]])
+        size = weights * (cells @ expected[site])
+        parts.append(columns - np.outer(size, size @ columns) / (size @ size))
+    if len(parts) < 2:
         return None
-    statistic = float(chi_square(regroup(counts, join_all(group))).statistic)
-    if merged := np.count_nonzero(at_most) > np.count_nonzero(counts):
-        statistic = max(statistic, _least_chi_square(group, counts))
-        if statistic < 1e-6:
-            return None
-    df = (sites - 1) * (int(at_most.any(axis=0).sum()) - 1)
-    return Omnibus("χ²", statistic, (df,), float(chdtrc(max(df, 1), statistic)), sites, bool(merged))
-
-
-def _least_chi_square(group: Array, counts: Array, rounds: int = 200) -> float:
-    """A floor under the χ² of the unmerged table.
-
-    Merging cells never raises χ², and neither does choosing the best shares in place of the pooled ones.
-    Each round improves the shares, and the Cauchy–Schwarz inequality turns any shares into a floor.
-    """
-    weight = counts**2 / counts.sum(axis=1, keepdims=True)
-    shares, floor = np.full(group.shape[1], 1 / group.shape[1]), 0.0
-    for _ in range(rounds):
-        of_group = np.maximum(regroup(np.broadcast_to(shares, group.shape), group), 1e-100)
-        value = (weight / of_group).sum()
-        slope = np.take_along_axis(weight / of_group**2, group, axis=1).sum(axis=0)
-        floor = max(floor, value**2 / slope.max())
-        if value - floor < 1e-3:
-            break
-        shares = shares * np.sqrt(slope) / (shares @ np.sqrt(slope))
-    return float(floor - counts.sum())
+    stacked = np.vstack(parts)
+    shift, _, rank, _ = np.linalg.lstsq(stacked[:, 1:], stacked[:, 0], rcond=1e-9)
+    if (df := len(stacked) - len(parts) - rank) < 1:
+        return None
+    statistic = ((stacked[:, 0] - stacked[:, 1:] @ shift) ** 2).sum()
+    return Omnibus(name="χ²", statistic=statistic, df=(df,), p=chdtrc(df, statistic), sites=len(parts))

@@ -1,109 +1,119 @@
-"""The cohort table: one table for a few sites; for many, one overall and one by site."""
+"""The cohort table: everyone in one table that can be printed as it is, and the sites in another."""
 
 from collections.abc import Mapping, Sequence
 
 from wardgate.blocks import Table
-from wardgate.summaries.cells import MERGED, ROUGH, WITHHELD, Row, rows_of
-from wardgate.summaries.formatting import NONE, count, p_value
-from wardgate.summaries.significance import Omnibus, across_sites
+from wardgate.summaries.cells import ABOUT, AT_LEAST, MEDIAN, Column, column, columns
+from wardgate.summaries.formatting import NONE, p_value
+from wardgate.summaries.significance import across_sites
 from wardgate.summaries.tally import Summary, Tally
 from wardgate_gate.variables import Number
+from wardgate_gate.words import counted
 
-SITES_A_TABLE = 6
-MOST_SITE_CELLS = 30_000
-Rows = tuple[tuple[str, ...], ...]
-
-
-def cohort_tables(summary: Summary, title: str) -> list[Table]:
-    """Visits are not independent, so only a table of patients has tests."""
-    if not summary.sites:
-        return []
-    sizes, everyone = summary.sizes, range(len(summary.sites))
-    rows = {name: rows_of(tally) for name, tally in summary.tallies.items()}
-    tested = summary.unit == "patients" and len(everyone) > 1
-    tests = {name: across_sites(tally) for name, tally in summary.tallies.items()} if tested else {}
-    counted = "Patients" if summary.unit == "patients" else "Visits, about"
-    size = Row(
-        counted,
-        count(sizes.sum()),
-        [count(one) for one in sizes],
-        f"{count(sizes.min())} to {count(sizes.max())} ({len(sizes)})",
-    )
-
-    def lay_out(sites: Sequence[int], overall: bool) -> Rows:
-        def line(row: Row, p: str) -> tuple[str, ...]:
-            cells = [row.sites[site] for site in sites] if sites else [row.across]
-            return (row.label, row.overall, *cells, *[p] * tested) if overall else (row.label, *cells)
-
-        lines = [line(size, "")]
-        for name, its in rows.items():
-            shown = [row for row in its if row.for_sites is None or not set(row.for_sites).isdisjoint(sites)]
-            lines.append((heading(name, summary.tallies[name]),))
-            lines += [line(row, "" if place else _p(tests.get(name))) for place, row in enumerate(shown)]
-        return tuple(lines)
-
-    if len(everyone) <= SITES_A_TABLE:
-        body, columns = lay_out(everyone, True), ("", "Overall", *summary.sites, *["p"] * tested)
-        return [Table(title=title, columns=columns, rows=body, notes=_notes(summary, body, tests))]
-    body = lay_out((), True)
-    shown = summary.largest(max(MOST_SITE_CELLS // len(body), SITES_A_TABLE))
-    by_site = lay_out(shown, False)
-    notes = _marks(by_site)
-    if len(shown) < len(everyone):
-        notes.append(f"These are the {len(shown)} largest sites. results.json holds all {len(everyone)}.")
-    return [
-        Table(
-            title=title,
-            columns=("", "Overall", "Lowest to highest site (sites)", *["p"] * tested),
-            rows=body,
-            notes=(*_notes(summary, body, tests), "The range covers only the sites that gave the figure on its own."),
-        ),
-        Table(
-            title=f"{title}, by site",
-            columns=("", *(summary.sites[site] for site in shown)),
-            rows=by_site,
-            notes=tuple(notes),
-        ),
-    ]
+MAX_SITES = 12
+Rows = list[tuple[str, ...]]
 
 
 def heading(name: str, tally: Tally) -> str:
-    unit = tally.variable.unit if isinstance(tally.variable, Number) else ""
-    return f"{name}, {unit}" if unit else name
+    variable = tally.variable
+    unit = variable.unit if isinstance(variable, Number) else ""
+    return f"{variable.label or name}, {unit}" if unit else variable.label or name
 
 
-def _p(test: Omnibus | None) -> str:
-    return p_value(test.p, at_most=test.bound) if test and not (test.bound and test.p > 0.99) else NONE
+def cohort_tables(
+    summary: Summary,
+    title: str,
+    groups: Mapping[str, Summary] | None = None,
+    beside: Mapping[str, Mapping[str, str]] | None = None,
+    notes: Sequence[str] = (),
+) -> list[Table]:
+    """`groups` adds a column for each. `beside` adds columns, each with a cell for some of the variables."""
+    groups, beside = groups or {}, beside or {}
+    rows: Rows = []
+    for name in summary.names:
+        if groups and not all(name in group.names for group in groups.values()):
+            continue  # it is the variable that makes the groups
+        its = [column(part.whole(name)) for part in (summary, *groups.values())]
+        if not rows:
+            rows.append((_counted(summary), *(one.size.text() for one in its), *[""] * len(beside)))
+        cells = [one.cells(decimals=its[0].decimals) for one in its]
+        rows += _rows(summary, name, its[0], cells, [extra.get(name, NONE) for extra in beside.values()])
+    overall = Table(
+        title=title,
+        columns=("", "Overall", *groups, *beside),
+        rows=tuple(rows),
+        notes=(*_notes(summary, rows), *notes),
+    )
+    return [overall, *_by_site(summary, title)]
 
 
-def _marks(body: Rows) -> list[str]:
-    cells = {cell for row in body for cell in row[1:]}
-    meanings = {
-        MERGED: "“Merged”: the site counted this level together with others, because one of them had few patients.",
-        WITHHELD: "“Withheld”: the site did not release the figure.",
-        ROUGH: f"{ROUGH} marks a rough figure, for which the histogram's bins leave much room.",
-    }
-    return [meaning for mark, meaning in meanings.items() if any(mark in cell for cell in cells)]
+def _counted(summary: Summary) -> str:
+    return "Patients" if summary.unit == "patients" else "Visits"
 
 
-def _notes(summary: Summary, body: Rows, tests: Mapping[str, Omnibus | None]) -> tuple[str, ...]:
-    notes = ["Counts are n (% of the column, missing values included).", *_marks(body)]
-    if any(" to " in row[1] and row[1].endswith("%)") for row in body if len(row) > 1):
-        notes.append("Where a site merged a level, “Overall” gives the fewest and the most that it can have.")
-    if summary.rounded:
-        notes.append("Sites round counts of visits to tens, so counts, bounds and totals are approximate.")
-    if any(isinstance(tally.variable, Number) for tally in summary.tallies.values()):
+def _rows(
+    summary: Summary, name: str, overall: Column, cells: Sequence[Sequence[tuple[str, str]]], beside: Sequence[str]
+) -> Rows:
+    rows: Rows = [(heading(name, summary.whole(name)),)]
+    for place, line in enumerate(zip(*cells, strict=True)):
+        rows.append((line[0][0], *(text for _, text in line), *([""] * len(beside) if place else beside)))
+    # By site, none missing looks like a few, which is not worth a row.
+    has_missing = overall.missing.at_most if name in summary.network else overall.missing.at_least
+    return rows if has_missing else rows[:-1]
+
+
+def _by_site(summary: Summary, title: str) -> list[Table]:
+    if not summary.sites or len(summary.sites) + len(summary.covered) < 2:
+        return []
+    shown, k = summary.largest(MAX_SITES), summary.whole(summary.names[0]).k
+    is_tested = summary.unit == "patients" and len(summary.sites) > 1
+    rows: Rows = []
+    for name, tally in summary.tallies.items():
+        overall, everyone = column(summary.whole(name)), columns(tally)
+        its = [everyone[site] for site in shown]
+        if not rows:
+            rows.append(
+                (_counted(summary), *(one.size.text(marked=False) for one in its), *([""] if is_tested else []))
+            )
+        test = across_sites(tally) if is_tested else None
+        cells = [one.cells(marked=False, decimals=overall.decimals) for one in its]
+        rows += _rows(summary, name, overall, cells, [p_value(test.p) if test else NONE] if is_tested else [])
+    notes = [
+        "Figures by site have noise, so they need not add up, and a small site's mean is rough. "
+        f"<{k}: fewer than {k} patients or barely more, perhaps none; a site may also have joined thin levels. "
+        f"{NONE}: not released, or mostly noise. * Estimated from a histogram."
+    ]
+    if len(shown) < len(summary.sites):
+        notes.append(f"These are the {len(shown)} largest sites. results.json holds all.")
+    if small := len(set(summary.covered) - set(summary.sites)):
+        notes.append(f"{counted(small, 'more site')} showed no figures, but counted in the overall ones.")
+    if is_tested:
         notes.append(
-            "Sites round their means and SDs, small sites more coarsely. Medians and quartiles are estimated from "
-            "histograms. Where only a few of a site's patients lacked a number, they were given the site's median "
-            "and do not count as missing."
+            "p tests whether the sites that are large enough differ, by χ² with missing as a level or by Welch's test. "
+            "It includes the noise, and is not corrected for the number of tests."
         )
-    if names := sorted({test.name for test in tests.values() if test}):
-        bounds = any(test.bound for test in tests.values() if test)
-        notes.append(
-            f"p tests whether the sites differ ({', '.join(names)}), with no correction for the number of tests. "
-            "Missing counts as a level, and a site that lacks a variable altogether is left out of its test."
-            + " Where levels were merged, p is the largest that the unmerged table could give."
-            * bounds
-        )
-    return tuple(notes)
+    names = ("", *(summary.sites[site] for site in shown), *(["p"] if is_tested else []))
+    place = "main" if len(summary.sites) <= MAX_SITES // 2 else "appendix"
+    return [Table(title=f"{title}, by site", columns=names, rows=tuple(rows), notes=tuple(notes), place=place)]
+
+
+def _notes(summary: Summary, rows: Rows) -> list[str]:
+    k, cells = summary.whole(summary.names[0]).k, [cell for row in rows for cell in row[1:]]
+    notes = ["Counts are n (% of the column, missing values included)."]
+    if any(row[0] == MEDIAN for row in rows):
+        notes.append("* Estimated from a histogram with noise, and from the mean and SD.")
+    if summary.network:
+        marks = {
+            "<": f"<{k}: fewer than {k} patients, perhaps none; or a group of about that size that is nearly all at "
+            "one hospital.",
+            ABOUT: f"{ABOUT}: has a little noise, which protects a small group or one hospital's patients.",
+        }
+    else:
+        marks = {
+            "<": f"<: every site has fewer than {k} such patients or barely more, perhaps none.",
+            AT_LEAST: f"{AT_LEAST}: leaves out a site that has fewer than {k} such patients, or barely more.",
+            ABOUT: f"{ABOUT}: a sum of the sites' figures, which have noise. Up to {k - 1} values a site may be "
+            "missing where no row says so.",
+        }
+    marks[NONE] = f"{NONE}: too few patients, or mostly noise."
+    return notes + [meaning for mark, meaning in marks.items() if any(mark in cell[:1] for cell in cells)]

@@ -1,93 +1,176 @@
-"""What the sites released about each variable, as arrays with a row for each site."""
+"""What was released about each variable, as arrays with a row for each site, or one row for the network's total."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.record import Record
 from wardgate_gate.variables import Variable
 
+# A figure is mostly noise where its noise's SD passes this share of the spread: the SD for a mean, and the variance for
+# a variance. An SD that shows is then within a quarter of the truth two times in three.
+MAX_NOISE = 0.5
+_NOT_GIVEN = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The moments of some sets of patients. `of_mean` and `of_variance` are the variances of their noise."""
+
+    n: Array
+    mean: Array
+    variance: Array
+    of_mean: Array
+    of_variance: Array
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.variance)
+
+    @property
+    def squared_error(self) -> Array:
+        """Of the mean, from sampling and noise."""
+        return self.variance / np.maximum(self.n, 1) + self.of_mean
+
+    def take(self, rows: Array | int) -> "Spread":
+        return Spread(self.n[rows], self.mean[rows], self.variance[rows], self.of_mean[rows], self.of_variance[rows])
+
+    def steadied(self) -> "Spread":
+        """For tests: each variance is drawn toward the sets' usual one, as far as it is noise."""
+        noise = self.of_variance
+        if not noise.any():
+            return self
+        weights = np.divide(self.n > 0, noise + 2 * np.mean(self.variance) ** 2 / np.maximum(self.n, 1) + 1e-300)
+        usual = np.average(self.variance, weights=weights)
+        doubt = (MAX_NOISE * np.maximum(usual, self.variance - 3 * np.sqrt(noise))) ** 2
+        pull = np.divide(noise, noise + doubt, out=np.zeros(noise.shape), where=noise > 0)
+        return Spread(self.n, self.mean, (1 - pull) * self.variance + pull * usual, self.of_mean, noise)
+
+    def pooled(self, picked: Array | None = None) -> "Spread":
+        """All the sets as one. Each row of `picked` flags its own choice of sets."""
+        sizes = self.n if picked is None else picked * self.n
+        n = sizes.sum(axis=-1)
+        shares = sizes / np.maximum(n, 1)[..., None]
+        mean = shares @ self.mean
+        between = (sizes * ((self.mean - mean[..., None]) ** 2 - (1 - shares) * self.of_mean)).sum(axis=-1)
+        variance = np.maximum(np.maximum(sizes - 1, 0) @ self.variance + between, 0) / np.maximum(n - 1, 1)
+        # A constant must stay one, whatever the rounding of the weighted sum.
+        constant = variance <= (1e-12 * mean) ** 2
+        if self.n.any() and not self.of_mean.any():
+            mean = np.where(constant, self.mean[sizes.argmax(axis=-1)], mean)
+        return Spread(n, mean, variance * ~constant, shares**2 @ self.of_mean, shares**2 @ self.of_variance)
+
 
 class Tally(Record):
     """One variable. A code is a level, or a bin of the grid, with missing last."""
 
     variable: Variable
-    group: Integers  # sites × codes: the first code of the group that the site put this code in
-    counts: Integers  # sites × codes: each group's count, at its first code; all 0 where a site sent none
-    n: Integers  # behind each site's mean; 0 where it sent none
+    group: Integers  # rows × codes: the first code of the group that this code was joined to
+    counts: Integers  # rows × codes: each group's count, at its first code; 0 where it is small
+    n: Integers  # behind each mean; 0 where there is none
     mean: Floats
-    sd: Floats
+    sd: Floats  # see `has_sd` before you show it
+    k: int = 0
+    small: Integers = _NOT_GIVEN  # like `counts`: 1 for a group to print as "<k", which may be empty
+    variances: Floats = _NOT_GIVEN  # like `counts`: of the noise, and 0 where exact
+    size: Integers = _NOT_GIVEN  # each row's patients or visits; 0 where they are too few to show
+    of_size: Floats = _NOT_GIVEN  # the variance of the noise in `size`, and so on
+    of_mean: Floats = _NOT_GIVEN
+    of_variance: Floats = _NOT_GIVEN
+
+    @model_validator(mode="after")
+    def _without_noise(self) -> Self:
+        """What is not given is exact and whole, as in rows that one person holds."""
+        zeros = np.zeros_like(self.counts)
+        defaults = {"small": zeros, "variances": zeros, "size": np.maximum(self.total, self.n)}
+        defaults |= dict.fromkeys(("of_size", "of_mean", "of_variance"), 0.0 * self.n)
+        self.__dict__.update({name: value for name, value in defaults.items() if not getattr(self, name).size})
+        return self
 
     @property
     def total(self) -> Array:
+        """Of the counts that show."""
         return self.counts.sum(axis=1)
 
     @property
     def at_most(self) -> Array:
-        """Sites × codes: the count of each code's group."""
+        """Rows × codes: the count of each code's group."""
         return np.take_along_axis(self.counts, self.group, axis=1)
 
     @property
     def recorded(self) -> Array:
-        """Whether each site may have any value that is not missing."""
-        return self.at_most[:, :-1].any(axis=1) | (self.n > 0)
+        """Whether each row shows any value that is not missing."""
+        return self.counts[:, :-1].any(axis=1) | (self.n > 0)
 
-    def groups(self, site: int) -> list[tuple[int, ...]]:
+    def groups(self, row: int) -> list[tuple[int, ...]]:
         members: dict[int, list[int]] = {}
-        for code, first in enumerate(self.group[site].tolist()):
+        for code, first in enumerate(self.group[row].tolist()):
             members.setdefault(first, []).append(code)
         return [tuple(codes) for codes in members.values()]
 
     def bounds(self, codes: Sequence[int]) -> tuple[Array, Array]:
-        """The fewest and the most that each site can have in these codes. They are equal unless a merge cuts across."""
-        sites = np.arange(len(self.group))[:, None]
+        """The fewest and the most that each row has in these codes, but for noise. Equal where the count shows."""
+        rows = np.arange(len(self.group))[:, None]
         inside, outside = np.zeros((2, *self.group.shape), bool)
-        inside[sites, self.group[:, list(codes)]] = True
-        outside[sites, np.delete(self.group, list(codes), axis=1)] = True
-        return (self.counts * (inside & ~outside)).sum(axis=1), (self.counts * inside).sum(axis=1)
+        inside[rows, self.group[:, list(codes)]] = True
+        outside[rows, np.delete(self.group, list(codes), axis=1)] = True
+        most = self.counts + self.small * (self.k - 1)
+        return (self.counts * (inside & ~outside)).sum(axis=1), (most * inside).sum(axis=1)
 
-    def pooled(self, weights: Array | None = None) -> tuple[Array, Array, Array]:
-        """The n, mean and SD of all who are behind a released mean. Each row of `weights` picks its own sites."""
-        picked = np.ones(len(self.n), bool) if weights is None else weights
-        sizes = picked * self.n
-        n = sizes.sum(axis=-1)
-        mean = sizes @ self.mean / np.maximum(n, 1)
-        squares = np.maximum(sizes - 1, 0) @ self.sd**2 + (sizes * (self.mean - mean[..., None]) ** 2).sum(axis=-1)
-        sd = np.sqrt(squares / np.maximum(n - 1, 1))
-        # A constant must stay one, whatever the rounding of the weighted sum.
-        constant = sd <= 1e-12 * np.abs(mean)
-        return n, np.where(constant, self.mean[sizes.argmax(axis=-1)], mean), np.where(constant, 0.0, sd)
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.n, self.mean, self.sd**2, self.of_mean, self.of_variance)
 
-    def rest(self) -> tuple[Array, Array, Array]:
-        """For each site, the n, mean and SD of all the others."""
-        return self.pooled(~np.eye(len(self.n), dtype=bool))
+    @cached_property
+    def steadied(self) -> Spread:
+        return self.spread.steadied()
+
+    @property
+    def has_sd(self) -> Array:
+        """Judged by the usual variance too, or a small site would show its SD just when the noise raised it."""
+        spread = np.minimum(self.sd**2, self.steadied.variance)
+        return (self.n > 0) & (np.sqrt(self.of_variance) <= MAX_NOISE * spread)
+
+    def pooled(self) -> tuple[Array, Array, Array]:
+        """The n, mean and SD of all who are behind a released mean."""
+        pooled = self.spread.pooled()
+        return pooled.n, pooled.mean, pooled.sd
+
+    def rest(self) -> Spread:
+        """For each site, all the others."""
+        return self.steadied.pooled(~np.eye(len(self.n), dtype=bool))
 
 
 class Summary(Record):
     unit: Unit
-    sites: tuple[str, ...]  # those that released anything
+    sites: tuple[str, ...]  # those that released anything by site
     tallies: dict[str, Tally]
+    network: dict[str, Tally] = {}  # the totals, where there are any: one row each
+    covered: tuple[str, ...] = ()  # the sites whose patients are in them
 
     @property
-    def rounded(self) -> bool:
-        """The gate rounds counts of visits."""
-        return self.unit == "rows"
+    def names(self) -> list[str]:
+        return list(self.tallies or self.network)
+
+    def whole(self, name: str) -> Tally:
+        """The tally whose rows add up to everyone that is known of."""
+        return self.network[name] if name in self.network else self.tallies[name]
 
     @property
     def sizes(self) -> Array:
-        """Each site's patients or visits. Rounded counts add up best where there are fewest of them."""
-        totals = np.array([tally.total for tally in self.tallies.values()])
-        cells = np.array([np.count_nonzero(tally.counts, axis=1) for tally in self.tallies.values()])
-        best = np.where(cells > 0, cells, cells.max(initial=0) + 1).argmin(axis=0)
-        behind_means = np.max([tally.n for tally in self.tallies.values()], axis=0)
-        return np.where(totals.any(axis=0), totals[best, np.arange(len(self.sites))], behind_means)
+        """Each site's patients or visits, with noise."""
+        return np.max([tally.size for tally in self.tallies.values()] or [_NOT_GIVEN], axis=0)
 
     def largest(self, most: int) -> list[int]:
         """The positions of the largest sites, in order of name."""
         return sorted(np.argsort(-self.sizes, kind="stable")[:most].tolist())
 
     def only(self, names: Sequence[str]) -> Self:
-        return self.replace(tallies={name: self.tallies[name] for name in names})
+        network = {name: self.network[name] for name in names if name in self.network}
+        return self.replace(tallies={name: self.tallies[name] for name in names}, network=network)

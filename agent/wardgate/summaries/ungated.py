@@ -1,4 +1,4 @@
-"""The summary of rows that one person holds: nothing is merged or rounded, and nothing can be released."""
+"""The summary of rows that one person holds: without noise or a minimum cell, and nothing can be released."""
 
 from collections.abc import Mapping
 

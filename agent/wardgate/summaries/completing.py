@@ -1,0 +1,55 @@
+"""Each site's whole table of a category, with estimates for the counts that it joined or hid. For tests, not to show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate.summaries.tally import Tally
+from wardgate_gate.arrays import Array
+from wardgate_gate.protection.minimum_cell import MAX_MARGIN
+
+ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Completed:
+    """Each is sites × codes. A site that shows no recorded value has nobody."""
+
+    counts: Array
+    variances: Array  # of the noise
+    shown: Array  # whether the count was released by itself, and is not zero
+
+    def take(self, rows: Array | int) -> "Completed":
+        return Completed(self.counts[rows], self.variances[rows], self.shown[rows])
+
+    def rest(self) -> "Completed":
+        """For each site, all the others."""
+        counts, variances, shown = (array.sum(axis=0) - array for array in (self.counts, self.variances, self.shown))
+        return Completed(counts.round(6), variances, shown > 0)
+
+
+def completed(tally: Tally) -> Completed:
+    """A site's size less its counts is shared among its hidden levels, and any group's count among its levels.
+
+    The shares are those of all the sites, which makes a site look like the others wherever nothing is known.
+    """
+    rows, codes = tally.group.shape
+    is_hidden = np.take_along_axis(tally.small, tally.group, axis=1) > 0
+    group = np.where(is_hidden, codes, tally.group)
+    flat = group + (codes + 1) * np.arange(rows)[:, None]
+    hidden = np.clip(tally.size - tally.total, 0, tally.small.sum(axis=1) * (tally.k + MAX_MARGIN - 1))
+    # The size's noise counts twice, to allow for the hidden count's moving against those that show.
+    of_hidden = (tally.variances * (tally.small == 0)).sum(axis=1) + 2 * tally.of_size
+    of_group, noise = (
+        np.take_along_axis(np.column_stack(parts), group, axis=1) * tally.recorded[:, None]
+        for parts in ((tally.counts, hidden), (tally.variances, of_hidden))
+    )
+    shown = ~is_hidden & (np.bincount(flat.ravel(), minlength=1)[flat] == 1) & (of_group > 0)
+    # Most often nothing is missing, so a site's hidden patients are taken to have a level unless some site shows more.
+    floor = np.append(np.ones(codes - 1), 1e-6)
+    usual, parts = floor, np.ones(group.shape)
+    for _ in range(ROUNDS):
+        weights = np.broadcast_to(usual, group.shape)
+        parts = weights / np.bincount(flat.ravel(), weights.ravel(), 1)[flat]
+        usual = (of_group * parts * np.append(np.ones(codes - 1), shown[:, -1].any())).sum(axis=0) + floor
+    return Completed(of_group * parts, noise * parts, shown)

@@ -1,0 +1,40 @@
+"""The likeliest histogram behind a noisy one, given the number of values, their mean and their SD."""
+
+import numpy as np
+
+from wardgate.summaries.tally import Spread
+from wardgate_gate.arrays import Array
+
+ROUNDS = 12
+ROUGHNESS = 0.3  # how far a true count strays from its neighbours' level, as a share, beyond chance
+HEAPING = 0.1  # how far all values may lie to one side of their bins' middles, in bins
+
+
+def denoised(edges: Array, low: Array, high: Array, noise: Array, spread: Spread) -> Array:
+    """`low` and `high` are each bin's noisy count, and differ where it was hidden. `noise` is its variance.
+
+    A smooth curve is the prior, with Poisson variance, so that a nearly empty bin takes up hardly any noise. The
+    counts and then the moments update it, as in a Kalman filter, and the result is smoothed into the next prior.
+    """
+    widths, n = np.diff(edges), float(spread.n)
+    sd = max(float(spread.sd), widths.min() / 2)
+    z, steps = (edges[:-1] + widths / 2 - spread.mean) / sd, widths / sd
+    kernel = np.exp(-0.5 * ((z[:, None] - z) / max(0.9 * n**-0.2, steps.min() / 2)) ** 2) * steps[:, None]
+    kernel /= kernel.sum(axis=0)
+    terms = np.stack([np.ones(len(z)), z, z**2 - steps**2 / 12])
+    moments = np.array([n, 0, (n - 1) * spread.variance / sd**2])
+    of_moments = np.array([1e-6, n**2 * spread.of_mean / sd**2, n**2 * spread.of_variance / sd**4])
+
+    counts = np.maximum(low, 0) + np.minimum(high - low, n * steps * np.exp(-0.5 * z**2) / 2.5)
+    for _ in range(ROUNDS):
+        prior = kernel @ counts + 1e-3
+        seen = np.clip(prior, low, high)
+        # A count far above its neighbours is a true spike, such as of zeros.
+        doubt = prior + (ROUGHNESS * prior) ** 2 + np.maximum((seen - prior) ** 2 - 9 * (noise + prior), 0)
+        gain = np.where((low < high) & (seen == prior), 0, doubt / (doubt + noise))
+        counts, doubt = prior + gain * (seen - prior), doubt * (1 - gain)
+        slopes = np.stack([0 * z, np.ones(len(z)), 2 * np.abs(z) + steps]) * steps
+        within_bins = slopes**2 @ prior / 12 + HEAPING**2 * (slopes @ prior) ** 2
+        covariance = (terms * doubt) @ terms.T + np.diag(of_moments + within_bins)
+        counts = np.maximum(counts + doubt * (np.linalg.solve(covariance, moments - terms @ counts) @ terms), 0)
+    return counts * n / max(counts.sum(), 1e-9)

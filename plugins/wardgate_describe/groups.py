@@ -1,0 +1,101 @@
+"""How far the groups of `by` differ in one variable: the standardised difference, and a test that includes the noise."""
+
+from itertools import combinations
+
+import numpy as np
+
+from wardgate.api import Array, CountsOutput, Number, Record, summaries
+
+MAX_TESTED_CELLS = 1000
+
+
+class Difference(Record):
+    smd: float | None = None  # of more than two groups, the mean over their pairs
+    exact: bool = False
+    test: summaries.Omnibus | None = None
+
+
+def difference(tallies: list[summaries.Tally], total: CountsOutput | None) -> Difference:
+    """Between the groups that are large enough to show, among the patients who have a value.
+
+    `tallies` has one for each level of `by`, and `total` is the network's table of a category, if there is one.
+    """
+    if isinstance(tallies[0].variable, Number):
+        return _of_number(tallies)
+    if total:
+        counts, noise = total.table.values, _noise_factor(total)
+    else:
+        tables = [summaries.completed(tally) for tally in tallies]
+        counts = np.array([table.counts.sum(axis=0) for table in tables])
+        noise = np.diag(np.sqrt([table.variances.sum(axis=0) for table in tables]).ravel())
+    groups = np.flatnonzero([tally.size.any() and counts[at, :-1].sum() >= tally.k for at, tally in enumerate(tallies)])
+    # A level with hardly anyone in it is mostly noise.
+    levels = np.flatnonzero(counts[groups, :-1].sum(axis=0) >= tallies[0].k)
+    if len(groups) < 2 or len(levels) < 2:
+        return Difference()
+    cells = (groups[:, None] * counts.shape[1] + levels).ravel()
+    return _of_category(counts[np.ix_(groups, levels)], noise[cells])
+
+
+def _of_number(tallies: list[summaries.Tally]) -> Difference:
+    pooled = [tally.spread.pooled() for tally in tallies if tally.n.any()]
+    if len(pooled) < 2:
+        return Difference()
+    n, mean, variance, of_mean, of_variance = np.array(
+        [(one.n, one.mean, one.variance, one.of_mean, one.of_variance) for one in pooled], float
+    ).T
+    spread = summaries.Spread(n, mean, variance, of_mean, of_variance).steadied()
+    first, second = np.triu_indices(len(n), 1)
+    usual = (spread.variance[first] + spread.variance[second]) / 2
+    is_known = (usual > np.sqrt(of_variance[first] + of_variance[second])).all()
+    return Difference(
+        smd=np.mean(np.abs(mean[first] - mean[second]) / np.sqrt(usual)) if is_known else None,
+        exact=not of_mean.any(),
+        test=summaries.means_differ(spread),
+    )
+
+
+def _noise_factor(total: CountsOutput) -> Array:
+    """Cells × sums sent: how one SD of each sum's noise moves each cell. A balanced cell is a margin less the others."""
+    shape, sds = total.table.values.shape, np.sqrt(total.figures.variances)
+    noisy = np.flatnonzero(sds)
+    factor = np.zeros((len(sds), len(noisy)))
+    factor[noisy, np.arange(len(noisy))] = sds[noisy]
+    factor = factor.reshape(*shape, len(noisy)) * ~total.table.exact[..., None]
+    for axis, position in enumerate(total.balance):
+        if position is not None:
+            at = (slice(None),) * axis + (position,)
+            factor[at] = 2 * factor[at] - factor.sum(axis)
+    return factor.reshape(len(sds), len(noisy))
+
+
+def _of_category(counts: Array, noise: Array) -> Difference:
+    shares = np.maximum(counts, 0) / np.maximum(counts, 1e-9).sum(axis=1, keepdims=True)
+    smd = np.mean([_distance(one, other) for one, other in combinations(shares, 2)])
+    return Difference(
+        smd=smd if np.isfinite(smd) else None,
+        exact=not noise.any(),
+        test=_independence(counts, noise) if counts.size <= MAX_TESTED_CELLS else None,
+    )
+
+
+def _distance(one: Array, other: Array) -> float:
+    """Yang and Dalton's (2012) standardised difference between two sets of shares. Infinite if they do not overlap."""
+    covariance = (np.diag(one + other) - np.outer(one, one) - np.outer(other, other)) / 2
+    solved = np.linalg.pinv(covariance, rcond=1e-10, hermitian=True) @ (one - other)
+    if not np.allclose(covariance @ solved, one - other, atol=1e-6):
+        return np.inf
+    return float(np.sqrt(max((one - other) @ solved, 0)))
+
+
+def _independence(counts: Array, noise: Array) -> summaries.Omnibus:
+    """The residuals, weighed by their covariance from sampling and noise. Without noise it is Pearson's χ²."""
+    from scipy.special import chdtrc
+
+    rows, columns = (np.maximum(counts.sum(axis=axis), 1) / counts.sum() for axis in (1, 0))
+    contrasts = np.kron(*((np.eye(len(shares)) - shares[:, None])[1:] for shares in (rows, columns)))
+    expected = counts.sum() * np.outer(rows, columns).ravel()
+    residuals, moved = contrasts @ counts.ravel(), contrasts @ noise
+    statistic = residuals @ np.linalg.solve((contrasts * expected) @ contrasts.T + moved @ moved.T, residuals)
+    df = len(residuals)
+    return summaries.Omnibus(name="χ²", statistic=statistic, df=(df,), p=chdtrc(df, statistic), sites=len(rows))

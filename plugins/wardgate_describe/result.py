@@ -1,0 +1,108 @@
+"""What the cohort table holds, and how it is shown."""
+
+from typing import Any
+
+from wardgate.api import Block, Design, Record, Table, Text, counted, summaries
+from wardgate_describe.flow import PatientFlow
+from wardgate_describe.groups import Difference
+
+formatting = summaries.formatting
+
+
+class Grouped(Record):
+    by: str
+    groups: tuple[summaries.Summary, ...]  # for each level, and then for those who lack it
+    differences: dict[str, Difference]
+
+
+class Described(Record):
+    patients: summaries.Summary
+    visits: summaries.Summary | None
+    patient_groups: Grouped | None = None
+    visit_groups: Grouped | None = None
+    flow: PatientFlow | None = None
+
+    @property
+    def contributors(self) -> tuple[str, ...]:
+        return self.patients.covered or self.patients.sites
+
+
+def blocks(result: Described, design: Design) -> list[Block]:
+    has_other_parts = design.split.has("validation") or design.split.has("test") or bool(design.evaluate_only)
+    who = "Training patients" if has_other_parts else "Patients"
+    title = f"{who} at their first visit" if result.visits else who
+    shown: list[Block] = [Text(text=_scope(result, design, has_other_parts), place="finding")]
+    shown += result.flow.tables() if result.flow else []
+    parts = (
+        (result.patients, result.patient_groups, title),
+        (result.visits, result.visit_groups, f"All visits of the {who.lower()}"),
+    )
+    for summary, grouped, name in parts:
+        if summary:
+            overall, *by_site = _tables(summary, grouped, name, design)
+            shown += [overall, *summaries.histograms(summary, f"{name}: distributions"), *by_site]
+    return shown
+
+
+def _scope(result: Described, design: Design, has_other_parts: bool) -> str:
+    size = summaries.column(result.patients.whole(result.patients.names[0])).size.text()
+    sites = [site for site in result.contributors if site not in design.evaluate_only]
+    text = f"The cohort table describes {size.replace('≈', 'about ')} patients at {counted(len(sites), 'site')}."
+    if has_other_parts:
+        text += " Patients set aside for validation or testing are not in it."
+    if not result.patients.network and (lacking := len(design.sites) - len(design.evaluate_only) - len(sites)):
+        text += f" It leaves out {counted(lacking, 'site')} that released no figures."
+    return text
+
+
+def _tables(summary: summaries.Summary, grouped: Grouped | None, title: str, design: Design) -> list[Table]:
+    if not grouped:
+        return summaries.cohort_tables(summary, title)
+    label, levels = design.label(grouped.by), design.category(grouped.by, "by").levels
+    groups = {f"{label}: {level}": group for level, group in zip(levels, grouped.groups, strict=False)}
+    notes = []
+    lacking = summaries.column(grouped.groups[-1].whole(grouped.groups[-1].names[0])).size
+    if lacking.at_least:
+        groups[f"{label}: missing"] = grouped.groups[-1]
+    elif grouped.by in summary.network and summary.network[grouped.by].small[0, -1]:
+        notes.append(f"“Overall” includes {lacking.text()} who lack {label}.")
+    differences = grouped.differences.items()
+    beside = {
+        "SMD": {name: f"{'' if its.exact else '≈'}{its.smd:.2f}" for name, its in differences if its.smd is not None}
+    }
+    notes.append(
+        f"SMD: standardised mean difference{', averaged over pairs of groups' if len(levels) > 2 else ''}, "
+        "leaving out missing values, and groups and levels too small to show."
+    )
+    if tests := {name: its.test for name, its in differences if its.test}:
+        beside["p"] = {name: formatting.p_value(test.p) for name, test in tests.items()}
+        used = " or ".join(sorted({test.name for test in tests.values()}))
+        notes.append(f"p: {used} on the same patients, with any noise included and no correction for multiple tests.")
+    overall, *by_site = summaries.cohort_tables(summary, title, groups, beside, notes)
+    return [overall.replace(title=f"{title}, by {label}"), *by_site]
+
+
+def entries(result: Described, design: Design) -> dict[str, Any]:
+    found: dict[str, Any] = {"part": "train", "patients": _entries(result.patients, result.patient_groups, design)}
+    if result.visits:
+        found["visits"] = _entries(result.visits, result.visit_groups, design)
+    if result.flow:
+        found["flow"] = result.flow.entry
+    return found
+
+
+def _entries(summary: summaries.Summary, grouped: Grouped | None, design: Design) -> dict[str, Any]:
+    found = summaries.entries(summary)
+    if grouped:
+        variable = design.category(grouped.by, "by")
+        groups = {variable.spell((code,)): group for code, group in enumerate(grouped.groups)}
+        found["by"] = grouped.by
+        for name, difference in grouped.differences.items():
+            columns = {level: summaries.column(group.whole(name)) for level, group in groups.items()}
+            found["n"]["groups"] = {level: column.size.n for level, column in columns.items()}
+            found["variables"][name] |= {
+                "groups": {level: column.entry for level, column in columns.items()},
+                "smd": difference.smd,
+                "group_test": difference.test and difference.test.model_dump(mode="json", exclude={"sites"}),
+            }
+    return found
