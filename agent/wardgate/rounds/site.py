@@ -18,6 +18,7 @@ from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
 from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.format_1 import MUST_ATTACH_AGAIN, MUST_RESTART
 from wardgate_gate.release.gate import Address, ReleaseGate, Says
 from wardgate_gate.release.membership import Assignment
 from wardgate_gate.release.review import Decision, Review
@@ -67,11 +68,17 @@ class SiteStudy(SiteResults):
             sent_code=short_code(own or ""),
             warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings())
             + self.data.warnings()
-            + self._roster_warnings(),
+            + self._study_warnings(),
         )
 
-    def _roster_warnings(self) -> tuple[str, ...]:
-        if self._stage() in ("finished", "leaving", "left") or not self.needs_roster_code:
+    def _study_warnings(self) -> tuple[str, ...]:
+        if self._stage() in ("finished", "leaving", "left"):
+            return ()
+        if self._inbox.task().format == 1:
+            return (MUST_RESTART,)
+        if self.data.attached and self.data.must_attach_again:
+            return (MUST_ATTACH_AGAIN,)
+        if not self.needs_roster_code:
             return ()
         return (
             "The roster code has not been confirmed, so this site cannot join the network's totals, and only its "
@@ -116,7 +123,7 @@ class SiteStudy(SiteResults):
             return "finished"
         if own is not None:
             return "to-send" if unsent else "waiting"
-        if not self.data.attached:
+        if not self.data.attached or (self.data.must_attach_again and self._inbox.task().format > 1):
             return "needs-data"
         if not state.asked:
             return "waiting"

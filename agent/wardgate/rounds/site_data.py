@@ -34,6 +34,10 @@ class SiteData:
         return bool(self._workspace.desk.agreements.cohort_id(self._study))
 
     @property
+    def must_attach_again(self) -> bool:
+        return self._store.stamp("altered cohort", self._study) is not None
+
+    @property
     def usable(self) -> bool:
         return self.attached and not self.expired()
 

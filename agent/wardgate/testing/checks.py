@@ -9,21 +9,27 @@ import numpy as np
 
 from wardgate.methods import catalogue
 from wardgate.methods.host import Host, MethodError
+from wardgate.methods.messages import Answered, Planned
+from wardgate.methods.steps import AtSite
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import Rehearsal, play
+from wardgate.rounds.coordinator import TotalsStopped
 from wardgate.study.file import load_study
 from wardgate.study.schema import Study
-from wardgate.testing.differences import difference_of_runs
+from wardgate.testing.differences import difference_of_drafts, difference_of_runs
 from wardgate.testing.hosts import Call, Renaming
+from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal
+from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.release.checking import MALFORMED, METHOD_FAILED, OUTSIDE_PLAN, UNCHECKABLE
 
 Promise = Literal[
     "runs to a result",
     "keeps to its plan",
     "passes the gate",
+    "adds up in totals",
     "repeats under a seed",
     "resumes after a restart",
     "ignores the order of rows",
@@ -36,6 +42,7 @@ _FAULTS: dict[str, Promise] = {
     UNCHECKABLE.name: "passes the gate",
 }
 _ADVICE: dict[Promise, str] = {
+    "adds up in totals": "Every member must draft the same total, whatever its patients, and even with none.",
     "repeats under a seed": "Draw only from `site.rng`, and depend neither on the clock nor on the order of a set.",
     "resumes after a restart": "Carry things between steps in `Answer.kept` and `Ask.state`, not in a module or class.",
     "ignores the order of rows": "Do not use `position`. If the order of visits matters, set the needs' `order_by`.",
@@ -71,12 +78,13 @@ def check_method(method: str, study_file: Path, data: Path, site_column: str, *,
         trial = _Trial(method, study.replace(analyses=analyses), seed, plugins, host)
         rehearsal = trial.play(extracts, "runs to a result", compare=True)
         _check_verdicts(rehearsal)
+        _check_totals(rehearsal)
         _check_results(rehearsal, host.refusals)
         calls, rows = host.calls, max((cohort.train for cohort in rehearsal.cohorts.values()), key=len)
         trial.check_steps_stand_alone(calls)
-        trial.check_same(calls, rows, _shuffled(extracts, seed), "ignores the order of rows")
+        trial.check_order_of_rows(calls)
         host.reverse_order_of(extracts)
-        trial.check_same(calls, rows, extracts, "ignores the order of sites")
+        trial.check_order_of_sites(calls, rows, extracts)
     return rehearsal
 
 
@@ -96,6 +104,8 @@ class _Trial:
             )
         except MethodError as error:
             raise BrokenContract(promise, error.details or str(error)) from None
+        except TotalsStopped as error:
+            raise BrokenContract("adds up in totals", str(error)) from None
         if self.host.crashes:
             raise BrokenContract(promise, self.host.crashes[0])
         return played
@@ -120,7 +130,19 @@ class _Trial:
                     return call
         return None
 
-    def check_same(self, calls: Sequence[Call], rows: Rows, extracts: Mapping[str, Extract], promise: Promise) -> None:
+    def check_order_of_rows(self, calls: Sequence[Call]) -> None:
+        """Another order of visits is another cohort, with other noise. So the drafts are compared, not the results."""
+        plans = [call.response.plan for call in calls if isinstance(call.response, Planned)]
+        is_ordered = bool(self.study.rows.order_by) or any(plan.needs.order_by for plan in plans)
+        for call in calls:
+            if isinstance(call.response, Answered) and isinstance(at := call.arguments[-1], AtSite):
+                arguments = (*call.arguments[:-1], replace(at, cohort=_shuffled(at.cohort, self.seed, is_ordered)))
+                again = Host.call(self.host, self.method, self.plugins.values(), Answered, "answer", *arguments)
+                if difference := difference_of_drafts(call.response, again):
+                    raise BrokenContract("ignores the order of rows", f"In {call}, {difference}.")
+
+    def check_order_of_sites(self, calls: Sequence[Call], rows: Rows, extracts: Mapping[str, Extract]) -> None:
+        promise: Promise = "ignores the order of sites"
         self.play(extracts, promise)
         for name in self.study.analyses:
             expected, actual = ([call for call in run if call.combines(name)] for run in (calls, self.host.calls))
@@ -129,16 +151,26 @@ class _Trial:
 
 
 def _check_verdicts(rehearsal: Rehearsal) -> None:
-    """The gate may withhold an optional draft, and a method may skip a slot that it knows would be stopped."""
+    """The gate may withhold an optional draft, and any draft of a site that is too small."""
     for site, reviews in rehearsal.reviews.items():
         for exchange, item in ((review.exchange, item) for review in reviews for item in review.items):
             for finding in item.findings:
-                if finding.rule in _FAULTS or (item.required and finding.verdict != "passes"):
+                if finding.rule in _FAULTS or (
+                    item.required and finding.verdict != "passes" and finding.rule != TOO_FEW.name
+                ):
                     raise BrokenContract(
                         _FAULTS.get(finding.rule, "passes the gate"),
                         f"At {site} in exchange {exchange}, {item.name} is {finding.verdict} by the rule "
                         f"{finding.rule}. {finding.reveals}",
                     )
+
+
+def _check_totals(rehearsal: Rehearsal) -> None:
+    """A rehearsal goes on without a member whose part of a total is missing or unlike the others'."""
+    joined = {site for site, reviews in rehearsal.reviews.items() if any(review.members for review in reviews)}
+    totals = rehearsal.results.totals
+    if dropped := sorted(joined - set(totals.sites if totals else ())):
+        raise BrokenContract("adds up in totals", f"The totals had to go on without {', '.join(dropped)}.")
 
 
 def _check_results(rehearsal: Rehearsal, refusals: list[str]) -> None:
@@ -151,14 +183,10 @@ def _check_results(rehearsal: Rehearsal, refusals: list[str]) -> None:
             raise BrokenContract("runs to a result", f"{name} has under two contributors, which checks too little.")
 
 
-def _shuffled(extracts: Mapping[str, Extract], seed: int) -> dict[str, Extract]:
-    rng, shuffled = np.random.default_rng(seed), {}
-    for site, extract in extracts.items():
-        order = rng.permutation(len(extract.position))
-        shuffled[site] = replace(
-            extract,
-            values={name: values[order] for name, values in extract.values.items()},
-            row_hash=extract.row_hash[order],
-            patient_hash=None if extract.patient_hash is None else extract.patient_hash[order],
-        )
-    return shuffled
+def _shuffled(cohort: Cohort, seed: int, is_ordered: bool) -> Cohort:
+    """As from a shuffled file. Patients keep their places, which follow from their keys."""
+    rng, parts = np.random.default_rng(seed), {}
+    for part, rows in cohort.parts.items():
+        moved = rows if is_ordered else rows.take(np.lexsort((rng.random(len(rows)), rows.key)))
+        parts[part] = replace(moved, position=rng.permutation(rows.position))
+    return Cohort(cohort.preparation, parts)

@@ -7,40 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from wardgate.methods.messages import Combined, Finished
+from wardgate.methods.messages import Answered, Combined, Finished
 from wardgate.testing.hosts import Call, without_aliases
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.statistics.kinds import parse_draft
 
 # Sums taken in another order differ in their last digits, and an iterative fit enlarges that.
 RELATIVE, ABSOLUTE = 1e-4, 1e-7
-# The gate adds noise to these, and draws it afresh when the models that they describe differ by one bit.
-NOISY = ("scores", "score-sums")
 
 
 def difference_of_runs(expected: Sequence[Call], actual: Sequence[Call], sites: Collection[str], rows: Rows) -> str:
-    """Each run is one analysis's `combine` steps. Where the gate's noise parts them, the task before it must agree."""
-    tasks: list[Any] = []
+    """Each run is one analysis's `combine` steps.
+
+    A task that differs by one bit gets fresh noise. Where that parts the runs, the task's numbers must agree.
+    """
+    tasks: list[str] = []
     for old, new in zip(expected, actual, strict=False):
-        if tasks and first_difference(_noisy(old), _noisy(new)):
-            return first_difference(tasks[0], tasks[1], sites)
+        if len(set(tasks)) > 1 and first_difference(_released(old), _released(new)):
+            return first_difference({"task": _plain(tasks[0])}, {"task": _plain(tasks[1])}, sites)
         tasks = [_task(old), _task(new)]
     old_end, new_end = (getattr(run[-1].response, "finished", None) if run else None for run in (expected, actual))
     return first_difference(_outcome(old_end, rows), _outcome(new_end, rows), sites)
+
+
+def difference_of_drafts(expected: Answered, actual: Answered) -> str:
+    def drafts(answered: Answered) -> dict[str, Any]:
+        texts = answered.offer.drafts
+        return {slot: [_plain(parse_draft(text).to_bytes()) for text in texts[slot]] for slot in texts}
+
+    return first_difference(drafts(expected), drafts(actual))
 
 
 def _plain(text: str | bytes) -> Any:
     return json.loads(without_aliases(text if isinstance(text, str) else text.decode()))
 
 
-def _noisy(combine: Call) -> list[Any]:
+def _released(combine: Call) -> list[Any]:
     replies: Any = combine.arguments[-1]
-    outputs = (output for reply in replies.values() for output in reply.outputs.values())
-    return [_plain(output.to_bytes()) for output in outputs if output.kind in NOISY]
+    outputs = [*replies.totals.values(), *(output for reply in replies.values() for output in reply.outputs.values())]
+    return [_plain(output.to_bytes()) for output in outputs]
 
 
-def _task(combine: Call) -> dict[str, Any]:
+def _task(combine: Call) -> str:
     assert isinstance(combine.response, Combined)
-    return {"task": _plain(combine.response.ask.task)} if combine.response.ask else {}
+    return combine.response.ask.task if combine.response.ask else "null"
 
 
 def _outcome(finished: Finished | None, rows: Rows) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from wardgate.methods.contract import Replies
 from wardgate.methods.host import Host, MethodError
 from wardgate.methods.messages import Asked, Combined
 from wardgate.methods.steps import AtSite, Setting
@@ -79,12 +80,16 @@ class Renaming(Watching):
             design = argument.design
             renamed = design.replace(
                 sites=tuple(sorted(self._aliased(design.sites))),
+                members=tuple(sorted(self._aliased(design.members))),
                 evaluate_only=self._aliased(design.evaluate_only),
                 traits={trait: self._aliased(sites) for trait, sites in design.traits.items()},
             )
             return Setting(argument.analysis, self._aliased(argument.options), renamed)
-        if isinstance(argument, Mapping):  # the replies
-            return {self._aliased(site): reply for site, reply in argument.items()}
+        if isinstance(argument, Replies):
+            replies = Replies(dict(sorted((self._aliases[site], reply) for site, reply in argument.items())))
+            replies.totals, replies.absent = argument.totals, argument.absent
+            replies.covered = {slot: tuple(sorted(self._aliased(sites))) for slot, sites in argument.covered.items()}
+            return replies
         return argument
 
     def _aliased(self, value: Any) -> Any:

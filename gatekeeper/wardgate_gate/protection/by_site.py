@@ -27,8 +27,7 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
     may_be_exact = exact_waiver and noise.repeat == 1
     states: list[State] = []
     for block, end in zip(blocks, np.cumsum(layout.sizes), strict=True):
-        conditions = (*block.rests_on, *block.exact_if)
-        if may_be_exact and block.exact is not None and all(condition.holds_alone(k) for condition in conditions):
+        if may_be_exact and block.exact is not None and _lock_holds_alone(block, k):
             states.append("exact")
             values[end - len(block.sums) : end] = block.exact
         else:
@@ -42,6 +41,12 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
         values=np.where(each == "hidden", 0.0, values),
         variances=np.where(each == "noisy", sd**2, 0.0),
     )
+
+
+def _lock_holds_alone(block: Block, k: int) -> bool:
+    locked = {condition.name for condition in block.exact_if}
+    others = (condition for condition in block.rests_on if condition.name not in locked)
+    return all(condition.holds_alone(k) for condition in (*block.exact_if, *others))
 
 
 def add_up(by_site: Sequence[Figures]) -> Figures:

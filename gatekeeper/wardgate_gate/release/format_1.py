@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, model_validator
 
 from wardgate_gate.arrays import Floats, Integers
+from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.record import Record
 from wardgate_gate.release.repeats import History
 from wardgate_gate.trust.ledger import Ledger
@@ -13,6 +14,10 @@ from wardgate_gate.trust.store import Store
 MUST_RESTART = (
     "This study began under an earlier version of the gate, whose figures cannot be mixed with today's. The "
     "coordinator must amend it once, which starts its analyses again. Nothing that was released is lost."
+)
+MUST_ATTACH_AGAIN = (
+    "An earlier version of the gate filled in values or left out patients in this cohort. Attach the same extract "
+    "again, so that every patient counts as they are."
 )
 
 
@@ -42,7 +47,10 @@ class Format1Output(Record):
 
 
 def upgrade(store: Store, ledger: Ledger) -> None:
-    """Count each cohort that something was released from, and delete the memory of patients. It runs once."""
+    """Count each cohort that something was released from, and delete the memory of patients. It runs once.
+
+    A reply that had not left is thrown away, since it would be exact by site.
+    """
     if store.get("gate format"):
         return
     with store.transaction():
@@ -56,6 +64,8 @@ def upgrade(store: Store, ledger: Ledger) -> None:
                 store.clear(f"draft/{cohort}")
                 if cohort != current:
                     store.delete("cohort", cohort)
+            if (data := store.get("cohort", current)) and Cohort.from_bytes(data).preparation.was_altered:
+                store.put("altered cohort", study, b"1")
             for kind in ("cohorts", "deletion", "pending"):
                 store.clear(f"{kind}/{study}")
             store.delete("advance", study)

@@ -17,7 +17,7 @@ from wardgate_gate.plan import Slot
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.record import Binary, Record, digest
 from wardgate_gate.release.checking import Checker, Offer, Totals
-from wardgate_gate.release.format_1 import MUST_RESTART
+from wardgate_gate.release.format_1 import MUST_ATTACH_AGAIN, MUST_RESTART
 from wardgate_gate.release.in_advance import ApprovalInAdvance
 from wardgate_gate.release.lost_history import LostHistory
 from wardgate_gate.release.membership import Assignment, Membership
@@ -142,10 +142,7 @@ class ReleaseGate:
             raise Refusal(MUST_RESTART)
         cohort = self.agreements.cohort(study)
         if cohort.preparation.was_altered:
-            raise Refusal(
-                "An earlier version of the gate filled in values or left out patients in this cohort. "
-                "Attach the same extract again, so that every patient counts as they are."
-            )
+            raise Refusal(MUST_ATTACH_AGAIN)
         return cohort
 
     def peers_confirmed(self, terms: Terms) -> bool:

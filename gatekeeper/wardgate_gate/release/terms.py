@@ -146,6 +146,7 @@ class Agreements:
             if (old := self.cohort_id(study)) != cohort_id:
                 self._store.delete("cohort", old)
                 self._store.clear(f"remembered/{study}")
+            self._store.delete("altered cohort", study)
             self._store.put("cohort", cohort_id, data)
             self._store.put("cohort-id", study, cohort_id.encode())
             self._store.save("cohort-criteria", study, self.terms(study).criteria)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,12 +7,15 @@ from tests.support.cohorts import make_extract
 from tests.support.sites import ANALYSIS, broken_rules, roomy_slot
 from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.errors import Refusal
+from wardgate_gate.models.columns import Level, Value
 from wardgate_gate.plan import Slot
-from wardgate_gate.policy import Demands, Policy
+from wardgate_gate.policy import Demands, Policy, Waivers
 from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.membership import Assignment
 from wardgate_gate.release.review import Decision
 from wardgate_gate.statistics.counts import Counts
-from wardgate_gate.statistics.moments import Moments, Variances
+from wardgate_gate.statistics.cross_products import CrossProducts
+from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))
@@ -18,8 +23,10 @@ EXTRACT = make_extract(
     {"a": YES, "b": YES, "age": Number(range=(0, 100))},
     {"a": [0] * 50 + [1] * 15, "b": [0, 1] * 25 + [0] * 12 + [1] * 3, "age": np.arange(65)},
 )
-THIN, PLAIN = Counts(variables=("a", "b")), Counts(variables=("a",))
+PLAIN, AGE = Counts(variables=("a",)), Moments(variable="age")
+THIN = Counts(variables=("a", "age"))  # no cell of it has k patients
 TABLE = Slot(kind="counts", purpose="a table", variables=("a", "b"))
+WIDE = TABLE.replace(variables=("a", "b", "age"))
 
 
 def reply_to(site, drafts, slots, decision=None, **terms):
@@ -28,23 +35,20 @@ def reply_to(site, drafts, slots, decision=None, **terms):
 
 
 def test_the_first_alternative_that_passes_is_taken(site):
-    review, reply = reply_to(site, {"t": [THIN, PLAIN, Counts(variables=("b",))]}, {"t": TABLE})
-    assert review.verdict == "passes" and reply["outputs"]["t"]["counts"] == [50, 15, 0]
+    review, reply = reply_to(site, {"t": [THIN, PLAIN, Counts(variables=("b",))]}, {"t": WIDE})
+    assert review.verdict == "passes" and reply["outputs"]["t"]["variables"] == ["a"]
 
 
-def test_a_held_required_draft_keeps_its_whole_analysis_back(site):
-    review, reply = reply_to(site, {"t": THIN, "u": PLAIN}, {"t": TABLE, "u": TABLE})
-    assert review.verdict == "held" and (reply["outputs"], reply["sits_out"]) == ({}, "thin-cell")
+@pytest.mark.parametrize(("required", "verdict"), [(True, "blocked"), (False, "passes")])
+def test_an_item_that_is_withheld_takes_no_other_with_it(site, required, verdict):
+    review, reply = reply_to(site, {"t": THIN, "u": PLAIN}, {"t": WIDE.replace(required=required), "u": TABLE})
+    assert (review.verdict, list(reply["outputs"]), reply["withheld"]) == (verdict, ["u"], {"t": "too-few-patients"})
 
 
-def test_a_held_optional_draft_is_only_withheld(site):
-    review, reply = reply_to(site, {"t": THIN, "u": PLAIN}, {"t": TABLE.replace(required=False), "u": TABLE})
-    assert review.verdict == "passes" and (list(reply["outputs"]), reply["withheld"]) == (["u"], {"t": "thin-cell"})
-
-
-def test_an_exception_releases_a_held_draft(site):
-    _, reply = reply_to(site, {"t": THIN}, {"t": TABLE}, Decision(exceptions={f"{ANALYSIS}/t": "Already published"}))
-    assert reply["outputs"]["t"]["counts"][1] == [12, 3, 0]
+def test_holding_one_item_back_leaves_the_others(site):
+    slots, decision = {"t": TABLE, "u": roomy_slot(AGE, required=True)}, Decision(hold_back=(f"{ANALYSIS}/t",))
+    _, reply = reply_to(site, {"t": PLAIN, "u": AGE}, slots, decision)
+    assert (list(reply["outputs"]), reply["withheld"]) == (["u"], {"t": "held-back"})
 
 
 def test_equal_drafts_leave_once(site):
@@ -78,13 +82,6 @@ def test_what_is_no_draft_blocks_its_analysis(site):
     assert (reply["outputs"], reply["sits_out"]) == ({}, "malformed")
 
 
-@pytest.mark.parametrize(("exchanges", "sits_out"), [(12, None), (13, "room-for-rows")])
-def test_small_drafts_may_not_add_up_to_a_number_for_each_patient(site, exchanges, sits_out):
-    draft = Variances(outcome="age", values=np.ones(5))
-    _, reply = reply_to(site, {"t": draft}, {"t": roomy_slot(draft).replace(size=5)}, exchanges=exchanges)
-    assert reply["sits_out"] == sits_out
-
-
 def test_an_error_in_a_rule_blocks(site):
     draft = Moments(variable="a")
     review = site.submit(site.join(EXTRACT, {"t": roomy_slot(draft)}), {"t": draft})
@@ -93,40 +90,51 @@ def test_an_error_in_a_rule_blocks(site):
 
 def test_a_methods_error_message_stays_at_the_site(site):
     offer = Offer(step=1, failure="could not convert '1957-03-02'")
-    review = site.desk.submit(site.join(EXTRACT, {"t": TABLE}), 1, "task", {ANALYSIS: offer})
+    review = site.desk.submit(site.join(EXTRACT, {"t": TABLE}), Assignment(1, "task"), {ANALYSIS: offer})
     content = site.release(review)
     assert "1957" in review.items[0].findings[0].reveals and "1957" not in str(content)
     assert content["analyses"][ANALYSIS]["sits_out"] == "method-failed"
 
 
-@pytest.mark.parametrize(("given", "sent"), [("thin-class", "thin-class"), ("near-cell", "outside-plan")])
-def test_a_method_cannot_spell_with_its_reasons_for_drafting_nothing(site, given, sent):
-    offer = Offer(step=1, skipped={"t": given})
-    review = site.desk.submit(site.join(EXTRACT, {"t": TABLE}), 1, "task", {ANALYSIS: offer})
-    assert site.release(review)["analyses"][ANALYSIS]["sits_out"] == sent
+def test_a_method_that_drafts_nothing_looks_like_a_site_that_is_too_small(site):
+    offer = Offer(step=1, skipped=("t",))
+    review = site.desk.submit(site.join(EXTRACT, {"t": TABLE}), Assignment(1, "task"), {ANALYSIS: offer})
+    assert site.release(review)["analyses"][ANALYSIS]["sits_out"] == "too-few-patients"
 
 
 def test_a_study_can_tighten_the_policy_but_not_loosen_it(site):
     assert Policy().tightened(Demands(k=3)) == Policy()
     _, reply = reply_to(site, {"t": PLAIN}, {"t": TABLE}, demands=Demands(k=20))
-    assert reply["outputs"]["t"]["labels"] == [["no or yes", "missing"]]
+    assert reply["outputs"]["t"]["figures"]["states"] == ["noisy", "hidden", "hidden"]
 
 
 def test_a_policy_tightened_after_freezing_applies(site):
     study = site.join(EXTRACT, {"t": TABLE})
     review = site.submit(study, {"t": PLAIN})
-    site.desk.agreements.set_policy(Policy(k=20))
+    site.desk.agreements.set_policy(Policy(k=60))
     with pytest.raises(Refusal, match="Run the task again"):
         site.release(review)
-    assert broken_rules(site.submit(study, {"t": PLAIN})) == {"thin-cell"}
+    assert broken_rules(site.submit(study, {"t": PLAIN})) == {"too-few-patients"}
 
 
-def test_the_account_of_preparation_does_not_depend_on_how_few_were_ineligible(site):
-    """Beside a table of 55 patients, an extract of 65 shown as 70 and "fewer than 11 ineligible" would say ten."""
-    accounts = []
-    for ineligible in (0, 1, 10):
-        extract = make_extract({"age": Number(range=(0, 100))}, {"age": np.arange(55 + ineligible)})
-        study = site.join(extract, {}, eligibility=(Criterion(variable="age", below=55),))
-        accounts.append(site.submit(study, {}).cohort)
-    assert accounts[0] == accounts[1] == accounts[2]
-    assert accounts[0].extracted == 60 and accounts[0].steps[0].patients is None
+def test_the_flow_of_patients_hides_a_small_step_and_has_noise(site):
+    study = site.join(EXTRACT, {}, eligibility=(Criterion(variable="age", below=60),))
+    account = site.submit(study, {}).cohort
+    assert (account.steps[0].patients, account.parts["test"], account.noise_sd) == (None, None, 2)
+    assert [account.extracted, account.parts["train"]] == pytest.approx([65, 60], abs=8)
+
+
+def test_a_model_may_not_read_its_outcome_under_another_name(site):
+    draft = CrossProducts(columns=(Level(variable="a", level="yes"),), outcome=Value(variable="age"))
+    extract = replace(EXTRACT, sources={"a": "age", "b": "b", "age": "age"})
+    assert broken_rules(site.submit(site.join(extract, {"t": roomy_slot(draft)}), {"t": draft})) == {"outside-plan"}
+    assert not broken_rules(site.submit(site.join(EXTRACT, {"t": roomy_slot(draft)}), {"t": draft}))
+
+
+def test_the_waiver_makes_figures_by_site_exact_only_where_no_thin_cell_would_follow(site):
+    drafts = {"a": PLAIN, "ab": Counts(variables=("a", "b"))}
+    outputs, _ = site.answer(EXTRACT, drafts, terms={"waivers": Waivers(exact_by_site=True)})
+    assert (outputs["a"]["figures"]["values"], set(outputs["a"]["figures"]["states"])) == ([50, 15, 0], {"exact"})
+    assert "exact" not in outputs["ab"]["figures"]["states"]
+    again, _ = site.answer(EXTRACT, drafts, terms={"waivers": Waivers(exact_by_site=True)})
+    assert "exact" not in again["a"]["figures"]["states"]

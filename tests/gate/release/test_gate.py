@@ -1,4 +1,4 @@
-"""The desk's invariants: who may approve what, and that each exchange leaves once."""
+"""The gate's invariants: who may approve what, and that each exchange leaves once."""
 
 import json
 
@@ -7,11 +7,12 @@ import pytest
 
 from tests.support.cohorts import make_extract
 from tests.support.sites import ANALYSIS, GatedSite, broken_rules, roomy_slot
-from wardgate_gate.cohort.criteria import Criterion, Needs
+from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Demands, Policy
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.gate import Address
+from wardgate_gate.release.membership import Assignment
 from wardgate_gate.release.review import Decision
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.trust.bundle import open_bundle
@@ -72,14 +73,15 @@ def test_an_exchange_and_a_step_leave_once(site):
     stored = site.desk.released(site.study, 1)
     assert site.desk.released_under_current_keys(site.study, 1).bundle == stored.bundle
     with pytest.raises(Refusal, match="already released exchange 1"):
-        site.desk.submit(site.study, 1, "task", {ANALYSIS: Offer(step=2)})
+        site.desk.submit(site.study, Assignment(1, "task"), {ANALYSIS: Offer(step=2)})
     with pytest.raises(Refusal, match="already answered that step"):
-        site.desk.submit(site.study, 2, "task", {ANALYSIS: Offer(step=1)})
+        site.desk.submit(site.study, Assignment(2, "task"), {ANALYSIS: Offer(step=1)})
     amend(site)
     with pytest.raises(Refusal, match="already answered that step"):
-        site.desk.submit(site.study, 2, "task", {ANALYSIS: Offer(step=1)})
+        site.desk.submit(site.study, Assignment(2, "task"), {ANALYSIS: Offer(step=1)})
     amend(site, editions={ANALYSIS: "second"})
-    assert site.desk.submit(site.study, 2, "task", {ANALYSIS: Offer(step=1)}).steps == {ANALYSIS: 1}
+    assert site.desk.submit(site.study, Assignment(2, "task"), {ANALYSIS: Offer(step=1)}).steps == {ANALYSIS: 1}
+    assert site.desk.submit(site.study, Assignment(2, "task", attempt=2), {ANALYSIS: Offer(step=1)}).repeat == 1
     assert len(entries(site, "released")) == 1
 
 
@@ -105,14 +107,15 @@ def test_an_approval_is_void_once_its_circumstances_change(site, change):
 
 
 def test_a_held_item_leaves_only_with_a_written_exception(site):
+    site.desk.repeats.update("an earlier study", releases=30)
     review = site.submit(site.study, {"safe": SAFE, "thin": THIN})
+    assert broken_rules(review) == {"too-many-repeats"}
     assert review.verdict == "held" and review.content(Decision()).analyses[ANALYSIS].sits_out
-    for exceptions, message in (({"analysis/thin": " "}, "written reason"), ({"analysis/safe": "x"}, "nothing that")):
-        with pytest.raises(Refusal, match=message):
-            site.desk.approve(site.study, review.hash, Decision(exceptions=exceptions))
-    sent = site.release(review, Decision(exceptions={"analysis/thin": "Already published"}))
-    assert sent["analyses"][ANALYSIS]["outputs"]["thin"]["counts"] == [[97, 3, 0], [50, 50, 0], [0, 0, 0]]
-    assert entries(site, "exception")[0].details["reason"] == "Already published"
+    with pytest.raises(Refusal, match="written reason"):
+        site.desk.approve(site.study, review.hash, Decision(exceptions={"analysis/thin": " "}))
+    sent = site.release(review, Decision(exceptions={"analysis/thin": "Another coordinator"}))["analyses"][ANALYSIS]
+    assert (list(sent["outputs"]), sent["withheld"]) == (["thin"], {"safe": "too-many-repeats"})
+    assert entries(site, "exception")[0].details["reason"] == "Another coordinator"
 
 
 def test_no_exception_releases_a_blocked_item(site):
@@ -171,7 +174,7 @@ def test_approval_in_advance_covers_only_what_passes(site):
     site.submit(site.study, {"safe": SAFE})
     assert site.desk.release(site.study).content.analyses[ANALYSIS].outputs
     assert entries(site, "approved")[0].details.items() >= {"reviewer": "reviewer", "in_advance": True}.items()
-    site.submit(site.study, {"thin": THIN})
+    site.submit(site.study, {"thin": "[1, 2, 3]"})
     with pytest.raises(Refusal, match="Nobody has approved"):
         site.desk.release(site.study)
 
@@ -238,32 +241,46 @@ def test_a_replaced_key_reseals_the_same_reply_for_the_new_key_alone(site):
         open_bundle(again, [site.coordinator], [site.identity.card])
 
 
-def test_attaching_the_same_patients_again_forgets_no_released_draft(site):
-    site.release(site.submit(site.study, {"thin": THIN}), Decision(exceptions={"analysis/thin": "Published"}))
+def test_the_same_patients_attached_again_get_the_same_noise_and_others_are_a_repeat(site):
     agreements = site.desk.agreements
+    first = site.submit(site.study, {"safe": SAFE})
+    site.release(first)
+    agreements.delete_cohort(site.study)
     agreements.freeze(site.study, agreements.prepare(site.study, extract(ROW[::-1])))
-    assert site.desk._memory(site.study, agreements.cohort(site.study)).released() == [THIN]
+    again = site.submit(site.study, {"safe": SAFE})
+    assert (again.repeat, again.items[0].output.to_bytes()) == (1, first.items[0].output.to_bytes())
+    agreements.freeze(site.study, agreements.prepare(site.study, extract(ROW[1:])))
+    corrected = site.submit(site.study, {"safe": SAFE})
+    assert (corrected.repeat, corrected.items[0].output.table.variances[0]) == (2, pytest.approx(8))
+    assert corrected.commitment != first.commitment
+
+
+def test_another_task_for_a_step_that_was_answered_is_a_repeat(site):
+    def answer(exchange, task):
+        offer = Offer(step=1, task=task, drafts={"safe": (SAFE.to_bytes().decode(),)})
+        review = site.desk.submit(site.study, Assignment(exchange, "task", attempt=exchange), {ANALYSIS: offer})
+        site.release(review)
+        return review.repeat
+
+    assert [answer(*asked) for asked in enumerate(["one", "one", "two", "two", "one"], 1)] == [1, 1, 2, 2, 3]
+
+
+def test_every_earlier_study_counts_unless_the_reviewer_says_that_it_drew_on_other_patients(site):
+    site.release(site.submit(site.study, {"safe": SAFE}))
+    related, unrelated = site.join(extract(), SLOTS), site.join(extract(), SLOTS, unrelated=[site.study])
+    assert [site.submit(study, {"safe": SAFE}).repeat for study in (related, unrelated, site.study)] == [2, 1, 1]
+    with pytest.raises(Refusal, match="released nothing in a study"):
+        site.join(extract(), SLOTS, unrelated=["a slip of the pen"])
+
+
+def test_nothing_about_a_patient_outlives_the_cohort(site):
+    site.release(site.submit(site.study, {"safe": SAFE}))
+    site.desk.agreements.delete_cohort(site.study)
+    assert not site.store.keys("cohort") and not site.store.keys(f"remembered/{site.study}")
+    assert site.desk.repeats.history(site.study).releases == 1
 
 
 def test_an_amendment_cannot_change_who_is_in_a_frozen_cohort(site):
     criteria = site.desk.agreements.terms(site.study).criteria
     with pytest.raises(Refusal, match="cohort is frozen"):
         amend(site, criteria=criteria.replace(eligibility=(Criterion(variable="age", at_least=1),)))
-
-
-@pytest.mark.parametrize(
-    ("needs", "cause"),
-    [
-        (Needs(outcomes=("c",), inferential=("a", "c")), None),
-        (Needs(outcomes=("c",), inferential=("a", "b", "c")), "left out for a by b"),
-        (Needs(outcomes=("c",), inferential=("age", "c")), "missing values of age were replaced"),
-        (Needs(outcomes=("age",)), "missing values of age were replaced"),
-    ],
-)
-def test_an_added_analysis_runs_only_if_the_frozen_cohort_suits_it(site, needs, cause):
-    terms = site.desk.agreements.terms(site.study)
-    plans = {ANALYSIS: terms.plans[ANALYSIS].replace(needs=needs)}
-    amend(site, plans=plans, criteria=terms.criteria.replace(needs=(needs,)))
-    review = site.submit(site.study, {"safe": SAFE})
-    assert broken_rules(review) == ({"cohort-frozen"} if cause else set())
-    assert not cause or (review.verdict == "blocked" and cause in review.items[0].findings[0].reveals)

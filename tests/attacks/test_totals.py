@@ -1,0 +1,184 @@
+"""A coordinator who studies masked replies, or who arranges the members to suit themselves."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.attacks.guessing import MOST_EXACT, assert_fails, released, without_the_gate
+from tests.support.cohorts import make_cohort, make_extract, masked_parts, roomy_slot, total
+from tests.support.sites import ANALYSIS, broken_rules
+from wardgate_gate.cohort.criteria import Criteria, Criterion
+from wardgate_gate.cohort.preparing import prepare
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.membership import Assignment
+from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.totals import masking
+from wardgate_gate.totals.members import Members
+from wardgate_gate.totals.opening import DoesNotAddUp, open_total
+from wardgate_gate.trust.identity import Identity
+from wardgate_gate.trust.ledger import Ledger
+from wardgate_gate.trust.roster import confirm_roster, roster_code
+from wardgate_gate.variables import Category, Number
+
+YES = Category(levels=("no", "yes"))
+DEATHS = Counts(variables=("death",))
+
+
+def sites(*deaths, size=60):
+    return [make_cohort({"death": YES}, {"death": np.arange(size) < count}) for count in deaths]
+
+
+def words_of(item):
+    return np.frombuffer(item.output.sums.words, "<i8")
+
+
+def test_one_masked_reply_alone(monkeypatch):
+    def exact_copy(seed):
+        return words_of(masked_parts(DEATHS, sites(20, 3, 20), seed=seed)[1]["site 0001"])[3:6]
+
+    assert all(np.abs(exact_copy(seed)).min() > 2**40 for seed in range(20))
+    monkeypatch.setattr(masking, "masked", lambda words, elements, *_: (words, elements))
+    assert exact_copy(0).tolist() == [60, 3, 0]
+
+
+def test_all_the_replies_but_one():
+    members, items = masked_parts(DEATHS, sites(20, 3, 20, 20))
+    parts = {name: item.output.sums for name, item in items.items() if name != "site 0001"}
+    fewer = members.replace(commitments={name: members.commitments[name] for name in parts})
+    with pytest.raises(DoesNotAddUp):
+        open_total(fewer, {name: part.replace(members=fewer.hash) for name, part in parts.items()})
+
+
+def test_totals_with_and_without_a_site_as_after_a_late_reply():
+    everyone, others = sites(20, 20, 20, 3), sites(20, 20, 20)
+    assert total(DEATHS, everyone).counts[1] - total(DEATHS, others).counts[1] == 3
+    # The members insist on a repeat for the second list: tests/agent/rounds/test_totals.py.
+    found = [63 - total(DEATHS, others, seed=seed, repeat=2).counts[1] for seed in range(100)]
+    assert np.mean(np.equal(found, 3)) < MOST_EXACT / 2
+
+
+@pytest.mark.parametrize("deaths", [(1, 0, 0), (3, 3, 4), (57, 0, 0)], ids=["one", "ten", "at one hospital"])
+def test_a_thin_total(deaths):
+    network = sites(*deaths)
+    assert without_the_gate(DEATHS, network).counts[1] == sum(deaths)
+    found = np.array([released("total", DEATHS, network, seed).counts for seed in range(100)])
+    assert (found.sum(axis=1) == 180).all()
+    assert np.mean(found[:, 1] == sum(deaths)) < MOST_EXACT / 1.5
+
+
+def test_everyone_minus_those_under_a_cut_minus_those_over_it():
+    bands = {"band": Category(levels=("under", "them", "over"))}
+    worlds = [
+        [make_cohort(bands, {"band": np.repeat([0, 1, 2], [40, there * (site == 0), 30])}) for site in range(3)]
+        for there in (0, 1)
+    ]
+
+    def left_over(counts):
+        return counts.sum() - counts[0] - counts[2]
+
+    draft = Counts(variables=("band",))
+    truths = [left_over(without_the_gate(draft, network).counts) for network in worlds]
+    assert_fails(lambda world, seed: left_over(released("total", draft, worlds[world], seed).counts), truths, 200)
+    first, second = (released("total", draft, network, 0).figures for network in worlds)
+    assert (first.states, first.closed) == (second.states, second.closed)
+
+
+def test_two_bandings_of_one_column_that_differ_by_one_patient():
+    variables, related = {"over": YES, "from": YES}, {"over": ("from",), "from": ("over",)}
+    worlds = [
+        [
+            make_cohort(variables, {"over": np.arange(60) < 30, "from": np.arange(60) < 30 + n * (s == 0)})
+            for s in range(3)
+        ]
+        for n in (1, 2)
+    ]
+    drafts = [Counts(variables=(name,)) for name in ("from", "over")]
+    truths = [-np.diff([without_the_gate(draft, network).counts[1] for draft in drafts])[0] for network in worlds]
+
+    def read(world, seed):
+        return -np.diff([released("total", one, worlds[world], seed, related=related).counts[1] for one in drafts])[0]
+
+    assert_fails(read, truths, 120)
+
+
+def test_a_criterion_that_leaves_out_one_patient_in_the_flow():
+    criteria = Criteria(eligibility=(Criterion(variable="age", below=90),))
+
+    def site(oldest):
+        return prepare(
+            make_extract({"age": Number(range=(0, 100))}, {"age": [*range(50), oldest]}), criteria, 11, bytes(32)
+        )
+
+    worlds = [[site(oldest), site(50), site(50)] for oldest in (89, 95)]
+    truths = [without_the_gate(Flow(), network).table.values[0] for network in worlds]
+    assert_fails(lambda world, seed: released("total", Flow(), worlds[world], seed).table.values[0], truths, 200)
+
+
+class Asking:
+    """A real gate, and a coordinator who holds the keys of both its peers."""
+
+    def __init__(self, site):
+        self.site, self.peers = site, {name: Identity.generate(name).card for name in ("x", "y")}
+        self.roster = {name: card.fingerprint for name, card in (self.peers | {"site": site.identity.card}).items()}
+        extract = make_extract({"death": YES}, {"death": np.arange(60) < 3})
+        self.study = site.join(extract, {"s": roomy_slot(DEATHS, total=True)}, terms={"roster": self.roster})
+        commitment = site.desk.submit(self.study, Assignment(1, "task"), {}).commitment
+        self.members = Members(
+            commitments={"site": commitment, "x": "0" * 64, "y": "1" * 64}, dealer="site", repeat=1, k=11
+        )
+
+    def confirm(self):
+        fingerprints = self.roster.values()
+        confirm_roster(
+            self.site.store, Ledger(self.site.store, self.site.identity), fingerprints, roster_code(fingerprints)
+        )
+
+    def ask(self, exchange=1, reference="task", **changes):
+        assignment = Assignment(exchange, reference, exchange, members=self.members.replace(**changes))
+        offer = Offer(step=1, drafts={"s": (DEATHS.to_bytes().decode(),)})
+        return self.site.desk.submit(self.study, replace(assignment, card_of=self.peers.get), {ANALYSIS: offer})
+
+
+def test_invented_sites(site):
+    asking = Asking(site)
+    review = asking.ask()
+    assert (broken_rules(review), review.items[0].output, review.joining) == ({"not-a-member"}, None, None)
+    asking.confirm()
+    assert asking.ask().items[0].output.kind == "masked"
+
+
+@pytest.mark.parametrize("change", ["two members", "a stranger", "a smaller k", "a secret of its own", "no dealer"])
+def test_members_drawn_up_to_suit_the_coordinator(site, change):
+    asking = Asking(site)
+    asking.confirm()
+    commitments = asking.members.commitments
+    changes = {
+        "two members": {"commitments": {name: commitments[name] for name in ("site", "x")}},
+        "a stranger": {"commitments": commitments | {"z": "2" * 64}},
+        "a smaller k": {"k": 3},
+        "a secret of its own": {"dealer": "x"},
+        "no dealer": {"dealer": "coordinator"},
+    }
+    assert broken_rules(asking.ask(**changes[change])) == {"not-a-member"}
+
+
+@pytest.mark.parametrize("change", [{"largest": {"death": 1}}, {"complete": ("death",)}, {"k": 12}])
+def test_a_second_exact_total_on_other_terms(site, change):
+    asking = Asking(site)
+    asking.confirm()
+    site.release(asking.ask())
+    assert broken_rules(asking.ask(2, **change)) == {"not-a-member"}
+    assert not asking.ask(2, repeat=2, **change).items[0].output.sums.form.has_exact.any()
+
+
+def test_no_mask_serves_twice(site):
+    asking = Asking(site)
+    asking.confirm()
+    first, same, *others = (
+        words_of(review.items[0])
+        for review in (asking.ask(), asking.ask(), asking.ask(reference="another"), asking.ask(largest={"death": 1}))
+    )
+    assert (first == same).all()
+    assert all(np.abs(first - other).min() > 2**40 for other in others)
