@@ -1,6 +1,6 @@
 """A feed-forward network. One layer is a regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Column, build, variables_of
 from wardgate_gate.record import Record
+
+_MAX_CELLS_AT_ONCE = 2**22
 
 
 class Layer(Record):
@@ -67,10 +69,21 @@ class Network(Record):
             signals.append(signal if depth == len(self.layers) else np.maximum(signal, 0))
         return signals
 
-    def activations(self, rows: Rows) -> list[Array]:
-        return self.signals(build(self.inputs, rows))
+    def backward(self, signals: Sequence[Array], residuals: Array) -> list[Array]:
+        """For each layer, patients × units. Times the layer's input, it is each patient's gradient of the loss."""
+        errors = [residuals]
+        for layer, signal in zip(self.layers[:0:-1], signals[-2:0:-1], strict=True):
+            errors.append(errors[-1] @ layer.weights * (signal > 0))
+        return errors[::-1]
+
+    def designs(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """The design matrix a few rows at a time, so that wide indicators never need memory for every patient."""
+        step, used = max(_MAX_CELLS_AT_ONCE // sum(self.shape), 1), rows.only(*self.uses)
+        for start in range(0, max(len(rows), 1), step):
+            some = used if len(rows) <= step else used.take(np.arange(start, min(start + step, len(rows))))
+            yield slice(start, start + step), build(self.inputs, some)
 
     def raw(self, rows: Rows) -> Array:
         """The output before its link: one number a row, or a row of them where there are several outputs."""
-        output = self.activations(rows)[-1]
+        output = np.concatenate([self.signals(design)[-1] for _, design in self.designs(rows)])
         return output[:, 0] if output.shape[1] == 1 else output

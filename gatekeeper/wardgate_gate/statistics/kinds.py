@@ -10,15 +10,19 @@ from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.statistics.network import Weights
 from wardgate_gate.statistics.open_sums import OpenSums
 
 KINDS: tuple[type[Draft], ...] = (
     Counts,
     CrossProducts,
     Flow,
+    Gradients,
     Moments,
     OpenSums,
+    Weights,
 )
 
 if TYPE_CHECKING:
