@@ -1,25 +1,16 @@
 """Switch off each rule of the gate in turn, and check that some test then fails.
 
-python tests/attacks/disable_each_rule.py [RULE ...]
+python -m tests.attacks.disable_each_rule [RULE ...]
 """
 
-import importlib
-import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
-import wardgate_gate
-from wardgate_gate.findings import RULES
+from docs.rules import all_rules
 from wardgate_gate.release.review import HELD_BACK
 
 TESTS = Path(__file__).resolve().parents[1]
-
-
-def all_rules():
-    for module in pkgutil.walk_packages(wardgate_gate.__path__, "wardgate_gate."):
-        importlib.import_module(module.name)
-    return RULES
 
 
 def is_missed(rule):

@@ -1,19 +1,20 @@
 """The privacy officer's page must say what the code does."""
 
-import re
-from pathlib import Path
-
-from tests.attacks.disable_each_rule import all_rules
+from docs.rules import PAGE, all_rules, with_current_rules
 from wardgate_gate.policy import Policy
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs/privacy.md").read_text(encoding="utf-8")
+TEXT = PAGE.read_text(encoding="utf-8")
 
 
-def test_it_lists_every_rule_once_with_its_verdict():
-    listed = re.findall(r"^\| `([a-z-]+)` \| (blocked|held|passes) \|", PAGE, re.MULTILINE)
-    assert sorted(listed) == sorted((rule.name, rule.verdict) for rule in all_rules().values())
+def test_its_table_of_rules_is_the_codes():
+    assert with_current_rules(TEXT) == TEXT, "run: python -m docs.rules"
+    assert all(f"| `{name}` |" in TEXT for name in all_rules())
+
+
+def test_there_are_few_enough_rules_to_read():
+    assert len(all_rules()) <= 20
 
 
 def test_it_gives_every_setting_with_its_default():
     for name, default in Policy():
-        assert f"| `{name}` | {'off' if default is False else default} |" in PAGE
+        assert f"| `{name}` | {'off' if default is False else default} |" in TEXT

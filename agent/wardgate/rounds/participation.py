@@ -116,8 +116,8 @@ class Inbox:
             return None  # the same again, sealed for a new key
         if task and state.task and (header.exchange, header.study_hash) == (state.exchange, agreement.hash):
             raise Stale(
-                f"This is a second, different task for exchange {state.exchange}: the coordinator's workspace must have "
-                f"been restored. Tell them to ask again after exchange {state.exchange}."
+                f"This is a second, different task for exchange {state.exchange}: the coordinator's workspace must "
+                f"have been restored. Tell them to ask again after exchange {state.exchange}."
             )
         if header.exchange <= state.exchange:
             raise Stale(f"This bundle is stale: the study is past exchange {header.exchange}. Use the newest one.")

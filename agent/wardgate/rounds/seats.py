@@ -23,7 +23,7 @@ _AFTER_NOTICE: dict[str, Standing] = {"declines": "declined", "withdraws": "with
 _RESTORED = (
     "The bundle from {site} answers a task that this workspace has no record of: it was restored from an older backup. "
     "Restore a newer one, or import again the very replies that were used since exchange {exchange} (sites can export "
-    "them again), advancing after each exchange. If you have since made another task, ask again after exchange {latest}."
+    "them again), advancing after each. If you have made another task since, ask again after exchange {latest}."
 )
 
 

@@ -77,7 +77,7 @@ def reshaped(estimate: Estimate, shape: Sequence[int], entries: slice = slice(No
 
 
 def under_k(counts: Estimate, is_closed: Array, k: int) -> Array:
-    """Flags the counts to print as "<k". A closed lock says so whatever the noise, unless the count is plainly large."""
+    """Flags the counts to print as "<k". A closed lock says so whatever the noise, unless it is plainly large."""
     is_empty = counts.exact & (counts.values == 0)
     could_be_small = counts.values < k + 4 * np.sqrt(counts.variances)
     return ~is_empty & ((counts.values < k) | (is_closed & could_be_small))

@@ -24,7 +24,7 @@ def pair_key(shared_secret: bytes, group_secret: bytes) -> bytes:
 
 
 def masked(words: Array, elements: Array, site: str, pair_keys: Mapping[str, bytes], label: str) -> tuple[Array, Array]:
-    """Words modulo 2⁶⁴, and elements of the lock's field. Of each pair, the earlier name adds what the later subtracts."""
+    """Words modulo 2⁶⁴, and elements of the lock's field. Of a pair, the earlier name adds what the later takes."""
     words, elements, prime = words.copy(), elements.copy(), np.uint64(PRIME)
     for neighbour, key in pair_keys.items():
         mask = stream(derive(key, "mask", label), len(words) + len(elements))
