@@ -1,6 +1,7 @@
 """All that a method plugin imports."""
 
 from wardgate import summaries
+from wardgate import evaluation
 from wardgate.blocks import (
     AtRisk,
     Bars,

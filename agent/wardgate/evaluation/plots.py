@@ -1,86 +1,77 @@
-"""The figures of an evaluation. Each function yields nothing where there is nothing to draw."""
+"""The curves of an evaluation. Each function yields nothing where there is nothing to draw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Literal
 
-from wardgate_gate.scoring.cuts import MOST_BINS
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.sheets import Estimate
+from wardgate.blocks import Figure, Guide, Line, Panel
+from wardgate.evaluation.results import MAIN, Scored
+from wardgate.evaluation.view import View
 
-from wardgate.blocks import Figure, Guide, Line, Mark, Panel, Points, Text
-from wardgate.evaluation.collected import Evaluation
-from wardgate.evaluation.combining import regrouped, wilson
-from wardgate.evaluation.view import View, of_sites
-
-MOST_CURVES = 4
-MOST_NAMED_SITES = 40
+MAX_CURVES = 4
+GREY = -1
 
 
-def _ends(estimates: Sequence[Estimate]) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    return tuple(one.low for one in estimates), tuple(one.high for one in estimates)
+def _lines(
+    view: View, scored: Scored, level: int | None, name: Literal["roc", "calibration", "net_benefit"]
+) -> list[Line]:
+    """Only the first model has its band, since several would hide each other."""
+    lines = []
+    for model, label in enumerate(view.names):
+        if curve := scored.sheet(model, level).curves.get(name):
+            band = (curve.low, curve.high) if curve.low and model == MAIN else None
+            lines.append(Line(label=label, colour=model, x=curve.x, y=curve.y, band=band))
+    return lines[:MAX_CURVES]
 
 
-def calibration_curves(view: View) -> Iterator[Figure | Text]:
-    panels = []
-    for heading, level, sites in view.sections():
-        marks: list[Mark] = []
-        top = 0.0
-        for model, label in enumerate(view.evaluation.names[:MOST_CURVES]):
-            sent = [sheet.bins for sheet in view.evaluation.sheets(model, level, sites).values() if sheet.bins]
-            if bins := regrouped([one for its in sent for one in its], MOST_BINS):
-                seen = [share for one in bins if (share := wilson(one.events, one.patients))]
-                x, y = tuple(one.risk for one in bins), tuple(share.value for share in seen)
-                label += of_sites(len(sent), sites, ", ")
-                marks.append(Line(colour=model, x=x, y=y))
-                marks.append(Points(label=label, colour=model, x=x, y=y, y_interval=_ends(seen)))
-                top = max(top, *x, *_ends(seen)[1])
-        if marks:
-            limits = (0.0, min(1.0, top * 1.05))
-            panels.append(
-                Panel(
-                    title=heading,
-                    x_label="Predicted risk",
-                    y_label="Share with the outcome",
-                    x_limits=limits,
-                    y_limits=limits,
-                    marks=(Guide(axis="diagonal"), *marks),
-                )
+def roc_and_calibration(view: View) -> Iterator[Figure]:
+    panels, sections = [], list(view.sections())
+    for heading, level, scored in sections:
+        if lines := _lines(view, scored, level, "roc"):
+            panel = Panel(
+                title=heading if len(sections) > 1 else "ROC curve",
+                x_label="1 − specificity",
+                y_label="Sensitivity",
+                x_limits=(0, 1),
+                y_limits=(0, 1),
+                marks=(Guide(axis="diagonal"), *lines),
             )
-    groups = "tenths of predicted risk" if view.exact else "the groups by predicted risk that the sites could release"
-    caption = f"Points are {groups}, with 95% Wilson intervals."
+            panels.append(panel)
+        if lines := _lines(view, scored, level, "calibration"):
+            limits = (0.0, min(1.0, 1.05 * max(max(*line.x, *line.y) for line in lines)))
+            panel = Panel(
+                title=heading if len(sections) > 1 else "Calibration",
+                x_label="Predicted risk",
+                y_label="Share with the outcome",
+                x_limits=limits,
+                y_limits=limits,
+                marks=(Guide(axis="diagonal"), *lines),
+            )
+            panels.append(panel)
+    caption = (
+        "A calibrated model follows the diagonal. Its curve is a spline, from the 1st to the 99th centile of risk, "
+        f"with a 95% confidence band for {view.names[MAIN]}."
+    )
     if panels:
-        yield Figure(title=f"Calibration for {view.first.outcome}", panels=tuple(panels), caption=caption)
-    elif view.models("bins", view.levels[0]):
-        yield Text(text="Every site withheld its calibration curve.", tone="note")
+        yield Figure(title=f"Discrimination and calibration for {view.label()}", panels=tuple(panels), caption=caption)
 
 
-def gains(evaluation: Evaluation, own: int, level: int | None) -> dict[str, Estimate]:
-    """Each site's AUC with the main model less that with its own: without an interval, where that was withheld."""
-    found = {}
-    for site, sheet in evaluation.sheets(own, level).items():
-        main = evaluation.sites[site].sheet(MAIN, level).figures.get("auc")
-        if main and (its := sheet.figures.get("auc")):
-            found[site] = sheet.figures.get("difference") or Estimate.around(round(main.value - its.value, 4))
-    return dict(sorted(found.items(), key=lambda item: -item[1].value))
-
-
-def gain_over_own(view: View, own: int) -> Iterator[Figure]:
-    panels, names = [], view.evaluation.names
-    for level in view.levels:
-        if not (found := gains(view.evaluation, own, level)):
+def decision_curves(view: View) -> Iterator[Figure]:
+    panels = []
+    for heading, level, scored in view.sections():
+        if level is None or not (lines := _lines(view, scored, level, "net_benefit")):
             continue
-        values, named = tuple(one.value for one in found.values()), len(found) <= MOST_NAMED_SITES
-        places, ends = tuple(map(float, range(len(found)))), _ends(list(found.values()))
-        title = f"{view.label(level)} (higher at {sum(v > 0 for v in values)} of {len(found)} sites)"
-        if named:
-            marks = (Guide(axis="x"), Points(x=values, y=places, x_interval=ends))
-            panels.append(Panel(title=title, x_label="Gain in AUC", y_ticks=tuple(found), marks=marks))
-        else:
-            marks = (Guide(axis="y"), Points(x=tuple(place + 1 for place in places), y=values, y_interval=ends))
-            panels.append(Panel(title=title, x_label="Sites, by their gain", y_label="Gain in AUC", marks=marks))
-    if panels:
-        yield Figure(
-            title="Each site's gain over its own model",
-            panels=tuple(panels),
-            caption=f"The AUC of {names[MAIN]} minus that of {names[own]}, on the site's held-out patients, with a "
-            "paired 95% interval where the site could release one. Only sites that reported both AUCs are shown.",
+        share = scored.events[level] / scored.at_risk[level]
+        risks = (0.0, *(risk for risk in lines[0].x if risk < share), share)
+        benefits = tuple(share - (1 - share) * risk / (1 - risk) for risk in risks)
+        everyone = Line(label="Treat everyone", colour=GREY, dashed=True, x=risks, y=benefits)
+        panel = Panel(
+            title=heading,
+            x_label="Threshold of risk",
+            y_label="Net benefit",
+            y_limits=(-0.1 * share, 1.1 * share),
+            marks=(Guide(axis="y"), everyone, *lines),
         )
+        panels.append(panel)
+    caption = "A model is useful at the thresholds where it is above both treating everyone and treating nobody (zero)."
+    if panels:
+        yield Figure(title=f"Decision curve for {view.label()}", panels=tuple(panels), caption=caption)

@@ -1,29 +1,40 @@
 """An evaluation as blocks, for the report and the window."""
 
+from collections import Counter
+
 from wardgate.blocks import Block, Text
-from wardgate.evaluation import plots, tables
-from wardgate.evaluation.collected import Evaluation
+from wardgate.evaluation import forests, plots, tables
+from wardgate.evaluation.results import Evaluation
 from wardgate.evaluation.view import View
 from wardgate.methods.design import Design
+from wardgate_gate.findings import reason_for
+from wardgate_gate.words import counted
 
 
 def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) -> list[Block]:
-    """`own` is the position of each site's own model, over which the first model's gain is then shown."""
-    if not evaluation.sites:
-        reasons = evaluation.reasons() or ("No site sent any figures.",)
-        return [Text(text=" ".join(["The models could not be evaluated on held-out patients.", *reasons]), tone="note")]
-    return blocks_of(View.of(evaluation, design), own)
+    """The table of AUCs and the calibration curve are marked as findings.
+
+    `own` is the position of each site's own model, over which the first model's gain is then shown.
+    """
+    reasons = [
+        f"{counted(sites, 'site')} sent no figures of {'its' if sites == 1 else 'their'} own, because {reason_for(rule)}."
+        for rule, sites in sorted(Counter(evaluation.withheld.values()).items())
+    ]
+    if not evaluation.sets and not evaluation.sites:
+        why = reasons or ["There are too few of them, or too few with each outcome."]
+        return [Text(text=" ".join(["The models could not be evaluated on held-out patients.", *why]), tone="note")]
+    view = View.of(evaluation, design)
+    shown = [*blocks_of(view, own), *forests.by_site(view), *forests.gain_over_own(view, own), *tables.by_site(view)]
+    return [*shown, Text(text=" ".join(reasons), tone="note", place="appendix")] if reasons else shown
 
 
 def blocks_of(view: View, own: int | None = None) -> list[Block]:
+    place = "main" if view.exact else "finding"
     return [
-        *tables.models_by_set(view),
-        *tables.differences(view),
-        *(() if own is None else plots.gain_over_own(view, own)),
-        *plots.calibration_curves(view),
+        *(table.replace(place=place) for table in tables.headline(view, own)),
+        *(figure.replace(place=place) for figure in plots.roc_and_calibration(view)),
         *tables.calibration(view),
+        *plots.decision_curves(view),
         *tables.thresholds(view),
         *tables.overall(view),
-        *(() if view.exact else tables.by_site(view)),
-        *tables.withheld(view),
     ]

@@ -1,61 +1,77 @@
 """An evaluation's entries in results.json."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.material import levels_of
-from wardgate_gate.scoring.sheets import Estimate, FigureName
-
-from wardgate.evaluation.collected import Evaluation
-from wardgate.evaluation.combining import rates
+from wardgate.evaluation.heterogeneity import across_sites
+from wardgate.evaluation.results import MAIN, Estimate, Evaluation, Scored, Sheet
 from wardgate.evaluation.wording import level_label, validation_sets
 from wardgate.methods.design import Design
-from wardgate_gate.variables import Variable
 
 
 def summary(evaluation: Evaluation, design: Design) -> dict[str, Any]:
     """`test_auc` and `test_error` are the first model's, at the sites that could report them."""
-    details: dict[str, Any] = {
-        "models": list(evaluation.names),
-        "sets": {},
-        "sites": {},
-        "withheld": evaluation.withheld,
+    sets, errors = {}, {}
+    for name, scored in evaluation.sets.items():
+        sites = validation_sets(design, scored.part, evaluation.sites).get(
+            name, evaluation.sites if name == "all" else ()
+        )
+        sets[name] = _entries(evaluation, design, scored, [evaluation.sites[site] for site in sites])
+    for site, scored in evaluation.sites.items():
+        if found := scored.figure("mse" if scored.scaling else "accuracy", MAIN):
+            errors[site] = round(found.value if scored.scaling else 1 - found.value, 6)
+    return {
+        "evaluation": {
+            "models": list(evaluation.names),
+            "sets": sets,
+            "sites": {site: _entries(evaluation, design, scored) for site, scored in evaluation.sites.items()},
+            "withheld": evaluation.withheld,
+        },
+        "test_auc": {site: round(auc.value, 6) for site in evaluation.sites if (auc := evaluation.site_auc(site))},
+        "test_error": errors,
     }
-    errors = {}
-    if first := next(iter(evaluation.sites.values()), None):
-        outcome = design.variables[first.outcome]
-        for name, sites in validation_sets(design, first.part, evaluation.sites).items():
-            details["sets"][name] = _entries(evaluation, outcome, sites)
-        for site in evaluation.sites:
-            details["sites"][site] = _entries(evaluation, outcome, [site], alone=True)
-            if found := evaluation.figure("mse" if first.scaling else "accuracy", MAIN, None, [site]):
-                errors[site] = round(found.value if first.scaling else 1 - found.value, 6)
-    aucs = {site: found.value for site in evaluation.sites if (found := evaluation.site_auc(site))}
-    return {"evaluation": details, "test_auc": aucs, "test_error": errors}
 
 
 def _numbers(estimate: Estimate) -> dict[str, float]:
-    return {name: round(getattr(estimate, name), 6) for name in ("value", "low", "high")[: 3 if estimate.se else 1]}
+    names = ["value", *(("low", "high") if estimate.se else ()), *(("noise",) if estimate.noise else ())]
+    return {name: round(getattr(estimate, name), 6) for name in names}
 
 
-def _entries(evaluation: Evaluation, outcome: Variable, sites: list[str], *, alone: bool = False) -> dict[str, Any]:
-    """Model → level → figure."""
+def _entries(
+    evaluation: Evaluation, design: Design, scored: Scored, sites: list[Scored] | None = None
+) -> dict[str, Any]:
+    """Model → level → figure. A validation set comes with its sites."""
     entries: dict[str, Any] = {}
-    for model, label in enumerate(evaluation.names):
-        for level in (None, *levels_of(outcome)):
-            sheets, entry = evaluation.sheets(model, level, sites).values(), dict[str, Any]()
-            names: dict[FigureName, None] = {name: None for sheet in sheets for name in sheet.figures}
-            for name in names:
-                if found := evaluation.figure(name, model, level, sites):
-                    count = {} if alone else {"sites": sum(name in sheet.figures for sheet in sheets)}
-                    entry["rmse" if name == "mse" else name] = _numbers(found) | count
-            for cut in sorted({cut for sheet in sheets for cut in sheet.tables}):
-                tables = [sheet.tables[cut] for sheet in sheets if cut in sheet.tables]
-                entry[cut] = {name: _numbers(rate) for name, rate in rates(tables).items() if rate}
-                entry[cut] |= dict(tables[0]) if alone else {"sites": len(tables)}
-            for sheet in sheets if alone else ():
-                entry |= {"bins": [dict(one) for one in sheet.bins]} if sheet.bins else {}
-                entry |= {"withheld": sheet.withheld} if sheet.withheld else {}
-            if entry:
-                entries.setdefault(label, {})[level_label(outcome, level)] = entry
+    behind = {} if sites is None else {"sites": scored.sites}
+    for sheet in scored.sheets:
+        entry: dict[str, Any] = {
+            "rmse" if name == "mse" else name: _numbers(figure) | behind for name, figure in sheet.figures.items()
+        }
+        for name, table in sheet.thresholds.items():
+            rates = {rate: _numbers(found) for rate, found in table.rates.items()}
+            entry[name] = {**rates, "threshold": table.threshold, **table.counts, **behind}
+        if sheet.bins:
+            entry["bins"] = [dict(group) | {"risk": round(group.risk, 6)} for group in sheet.bins]
+        if sheet.curves:
+            entry["curves"] = {
+                name: curve.model_dump(mode="json", exclude_defaults=True) for name, curve in sheet.curves.items()
+            }
+        if sites and (between := _heterogeneity(sheet, sites)):
+            entry["heterogeneity"] = between
+        by_level = entries.setdefault(evaluation.names[sheet.model], {})
+        by_level[level_label(design.variables[scored.outcome], sheet.level)] = entry
     return entries
+
+
+def _heterogeneity(sheet: Sheet, sites: Iterable[Scored]) -> dict[str, Any]:
+    return {
+        name: {
+            "mean": _numbers(found.mean),
+            "tau": round(found.tau, 6),
+            "i2": round(found.i2, 6),
+            "prediction": [round(end, 6) for end in found.prediction],
+            "sites": found.sites,
+        }
+        for name in ("auc", "difference", "intercept", "slope")
+        if (found := across_sites(sites, name, sheet.model, sheet.level))
+    }

@@ -1,157 +1,142 @@
-"""The tables of an evaluation. Each function yields nothing where its figures were not asked for."""
+"""The tables of an evaluation. Each function yields nothing where its figures are absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.sheets import Cut, FigureName
-
-from wardgate.blocks import Table, Text
-from wardgate.evaluation.combining import rates
-from wardgate.evaluation.view import View, of_sites
-from wardgate.evaluation.wording import NONE, TITLES, WITHHELD, show
-from wardgate.report.wording import MOST_NAMES, listed, sentence
+from wardgate.blocks import Table
+from wardgate.evaluation.results import MAIN, FigureName, Scored
+from wardgate.evaluation.view import View
+from wardgate.evaluation.wording import NONE, TITLES, show
+from wardgate_gate.words import counted
 
 Row = tuple[str, ...]
-MOST_MODEL_COLUMNS = 6
-MOST_SITES_IN_FULL = 30
-_ROUNDED = "Each site blurred and rounded its figures to protect its patients; ≈ marks a step of 0.02 or more."
+Section = tuple[str, int | None, Scored]
+MAX_MODEL_COLUMNS = 4
+_RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
 
-def _interval(view: View) -> str:
-    return "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
+def _under_headings(groups: Sequence[tuple[str, list[Row]]], *, always: bool = False) -> tuple[Row, ...]:
+    with_headings = always or len(groups) > 1
+    return tuple(row for heading, rows in groups if rows for row in ([(heading,), *rows] if with_headings else rows))
 
 
-def models_by_set(view: View) -> Iterator[Table]:
-    name, rows = view.headline, list[Row]()
-    for level in view.levels:
-        rows += [(view.label(level),)] * (len(view.levels) > 1)
-        rows += [
-            (label, *(view.shown(name, model, level, sites) for sites in view.sets.values()))
-            for model, label in view.models(name, level).items()
-        ]
-    notes = [f"In brackets, the 95% interval by {_interval(view)}."] * (name == "auc")
-    if not view.exact:
-        how = "a random-effects meta-analysis of their logit AUCs" if name == "auc" else "their mean squared errors"
-        notes.append(f"The sites that could report are combined by {how}. {_ROUNDED}")
-    if view.models(name, view.levels[0]):
-        title = f"{sentence(TITLES[name])} of each model for {view.first.outcome}"
-        yield Table(title=title, columns=("Model", *view.sets), rows=tuple(rows), notes=tuple(notes))
+def _by_model(
+    view: View, sections: Iterable[Section], wanted: Sequence[FigureName]
+) -> tuple[Row, list[tuple[str, list[Row]]]]:
+    """The columns, and for each section a row for each model that has any of these figures."""
+    sections = list(sections)
+    present = {
+        name for _, level, one in sections for sheet in one.sheets if sheet.level == level for name in sheet.figures
+    }
+    names = [name for name in wanted if name in present]
+    groups = []
+    for heading, level, scored in sections:
+        found = {label: [scored.figure(name, model, level) for name in names] for model, label in enumerate(view.names)}
+        groups.append((heading, [(label, *map(show, figures)) for label, figures in found.items() if any(figures)]))
+    return ("Model", *(TITLES[name] for name in names)), groups
 
 
-def by_site(view: View) -> Iterator[Table]:
-    """Sites with nothing to show are counted in the notes, once there are many."""
-    evaluation, name, rows = view.evaluation, view.headline, list[Row]()
-    models = dict(list(view.models(name, view.levels[0]).items())[:MOST_MODEL_COLUMNS])
-    for heading, level, sites in view.sections():
-        reported = {site for model in models for site in evaluation.reporting(name, model, level, sites)}
-        rows += [(heading,)] * (
-            len(view.sets) * len(view.levels) > 1 and bool(reported or len(sites) <= MOST_SITES_IN_FULL)
-        )
-        for site in (site for site in sites if site in reported or len(sites) <= MOST_SITES_IN_FULL):
-            output = evaluation.sites.get(site)
-            patients = output and (output.patients if level is None else output.at_risk.get(level, output.patients))
-            events = output and level is not None and output.events.get(level)
-            counts = [f"{count:,}" if count else NONE for count in (patients, events)][: 1 + (level is not None)]
-            rows.append((site, *counts, *(evaluation.shown(name, model, level, [site]) for model in models)))
-    many = any(len(sites) > MOST_SITES_IN_FULL for sites in view.sets.values())
-    if models and rows:
-        yield Table(
-            title=f"{sentence(TITLES[name])} at each site",
-            columns=("Site", "Patients", *["Events"] * (name == "auc"), *models.values()),
-            rows=tuple(rows),
-            notes=("Counts are to the nearest ten.", *["Sites without a figure are not listed."] * many),
-        )
-
-
-def differences(view: View) -> Iterator[Table]:
-    rows = list[Row]()
-    for level in view.levels:
-        models = view.models("difference", level)
-        rows += [(view.label(level),)] * (len(view.levels) > 1 and bool(models))
-        rows += [
-            (label, *(view.shown("difference", model, level, sites) for sites in view.sets.values()))
-            for model, label in models.items()
-        ]
-    note = f"Above 0, {view.evaluation.names[MAIN]} is the better. Both models score the same patients; 95% intervals "
-    note += f"are by {_interval(view)}" + ", widened for rounding and combined by meta-analysis" * (not view.exact)
-    if rows:
-        yield Table(
-            title=f"AUC of {view.evaluation.names[MAIN]} minus that of each other model",
-            columns=("Compared with", *view.sets),
-            rows=tuple(rows),
-            notes=(f"{note}.",),
-        )
-
-
-def _of_figures(view: View, title: str, names: tuple[FigureName, ...], whole: bool, note: str) -> Iterator[Table]:
-    sections = [(heading, None, sites) for heading, sites in view.sets.items()] if whole else list(view.sections())
-    names = tuple(name for name in names if view.models(name, sections[0][1]))
-    if not names:
-        return
-    rows = list[Row]()
-    for heading, level, sites in sections:
-        rows += [(heading,)] * (len(sections) > 1)
-        rows += [
-            (label, *(view.shown(name, model, level, sites) for name in names))
-            for model, label in view.models(names[0], level).items()
-        ]
-    columns = ("Model", *(sentence(TITLES[name]) for name in names))
-    yield Table(title=title, columns=columns, rows=tuple(rows), notes=(note,))
-
-
-def overall(view: View) -> Iterator[Table]:
-    note = (
-        "The loss is the negative log-likelihood, and accuracy is that of the likeliest level."
-        if view.headline == "auc"
-        else "The loss is the squared error in the study's scale, or for a count half the Poisson deviance."
+def _size(view: View, scored: Scored, level: int | None) -> str:
+    patients = scored.patients if level is None else scored.at_risk.get(level, scored.patients)
+    events = f", {scored.events[level]:,} with the outcome" if level in scored.events else ""
+    return (
+        f"{patients:,} patients{events}"
+        if view.exact
+        else f"about {patients:,} patients at {counted(scored.sites, 'site')}{events}"
     )
-    return _of_figures(view, "Overall fit", ("loss", "accuracy", "mean_prediction"), True, note)
+
+
+def headline(view: View, own: int | None) -> Iterator[Table]:
+    sections = [(f"{heading}: {_size(view, one, level)}", level, one) for heading, level, one in view.sections()]
+    columns, groups = _by_model(view, sections, (view.headline, "difference"))
+    if not (rows := _under_headings(groups, always=True)):
+        return
+    notes = []
+    if not view.exact:
+        notes.append("In brackets, the 95% confidence interval. It includes the noise that protects the patients.")
+    elif view.headline == "auc":
+        method = "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
+        notes.append(f"In brackets, the 95% confidence interval by {method}.")
+    if TITLES["difference"] in columns:
+        notes.append(f"The difference is paired. Above 0, {view.names[MAIN]} is the better.")
+    if own is not None and any(row[0] == view.names[own] for row in rows):
+        notes.append(
+            f"In the row for {view.names[own]}, a site with no model of its own is scored with {view.names[MAIN]}."
+        )
+    if not view.exact and not all(scored.is_total for scored in view.sets.values()):
+        notes.append(
+            "A set of under three members has no total, so it leaves out any site with too few patients or events."
+        )
+    title = f"{TITLES[view.headline]} of each model for {view.label()}"
+    yield Table(title=title, columns=columns, rows=rows, notes=tuple(notes))
 
 
 def calibration(view: View) -> Iterator[Table]:
+    columns, groups = _by_model(view, view.sections(), ("observed", "mean_prediction", "intercept", "slope", "brier"))
     note = "A calibrated model has an intercept of 0 (fitted with the slope held at 1) and a slope of 1."
-    note += " Sites' intercepts and slopes are combined by meta-analysis, and the rest by size." * (not view.exact)
-    names: tuple[FigureName, ...] = ("brier", "pr_auc", "mean_prediction", "intercept", "slope")
+    if view.headline == "auc" and (rows := _under_headings(groups)):
+        yield Table(title="Calibration", columns=columns, rows=rows, notes=(note,))
+
+
+def overall(view: View) -> Iterator[Table]:
+    sections = [(title, None, scored) for title, scored in view.sets.items()]
+    columns, groups = _by_model(view, sections, ("loss", "accuracy", "mean_prediction"))
     if view.headline == "auc":
-        yield from _of_figures(view, "Calibration and precision", names, False, note)
+        note = "The loss is the negative log-likelihood, and accuracy is that of the likeliest level."
+    else:
+        note = "The loss is the squared error in the study's scale, or for a count half the Poisson deviance."
+    if rows := _under_headings(groups):
+        notes = (note, "≈ marks a figure whose noise has an SD of 0.01 or more.") if "≈" in str(rows) else (note,)
+        yield Table(title="Overall fit", columns=columns, rows=rows, notes=notes, place="appendix")
+    columns, groups = _by_model(view, view.sections(), ("pr_auc",))
+    if rows := _under_headings(groups):
+        yield Table(title="Precision and recall", columns=columns, rows=rows, place="appendix")
 
 
-def thresholds(view: View) -> Iterator[Table | Text]:
-    cuts: dict[Cut, str] = {"half": "0.5", "youden": "Youden"}
-    sections, rows = list(view.sections()), list[Row]()
-    for heading, level, sites in sections:
-        found = list[Row]()
-        for cut, title in cuts.items():
-            for model, label in view.models(cut, level).items():
-                sheets = view.evaluation.sheets(model, level, sites).values()
-                tables = [sheet.tables[cut] for sheet in sheets if cut in sheet.tables]
-                at = sorted({f"{table.threshold:.3f}" for table in tables}) if cut == "youden" else []
-                where = title + (f": {' to '.join(dict.fromkeys([at[0], at[-1]]))}" if at else "")
-                absent = "undefined" if tables else view.evaluation.absent(cut, model, level, sites)
-                cells = (show(rate) if rate else absent for rate in rates(tables).values())
-                found.append((label, where + of_sites(len(tables), sites), *cells))
-        rows += [(heading,)] * (len(sections) > 1 and bool(found)) + found
-    note = "The Youden threshold is chosen on training patients, never on these. Intervals are Wilson's, at 95%."
-    note += " Each site chooses its own, and the sites' tables are added together." * (not view.exact)
-    if rows and all(row[-1] in (WITHHELD, NONE) for row in rows if len(row) > 1):
-        yield Text(text="Every site withheld its sensitivity, specificity and predictive values.", tone="note")
-    elif rows:
-        yield Table(
-            title="Classification at a threshold of risk",
-            columns=("Model", "Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "Accuracy"),
-            rows=tuple(rows),
-            notes=(note,),
+def thresholds(view: View) -> Iterator[Table]:
+    groups = []
+    for heading, level, scored in view.sections():
+        rows = list[Row]()
+        for model, label in enumerate(view.names):
+            for name, table in sorted(
+                scored.sheet(model, level).thresholds.items(), key=lambda item: item[1].threshold
+            ):
+                risk = f"{table.threshold:.3g}{' (Youden)' if name == 'youden' else ''}"
+                rows.append((label, risk, *(show(table.rates.get(rate)) for rate in _RATES)))
+        groups.append((heading, rows))
+    if view.exact:
+        notes = ("The Youden threshold is chosen on the training patients. Intervals are Wilson's, at 95%.",)
+    else:
+        notes = (
+            "The Youden threshold is the outcome's share of the training patients, where a calibrated model has its "
+            "greatest Youden index. Intervals are Wilson's, at 95%, widened for the noise. A predictive value that too "
+            f"few patients are behind is shown as {NONE}.",
         )
+    if all_rows := _under_headings(groups):
+        columns = ("Model", "Threshold", *_RATES.values())
+        yield Table(title="Classification at a threshold of risk", columns=columns, rows=all_rows, notes=notes)
 
 
-def withheld(view: View) -> Iterator[Table]:
-    rows = tuple(
-        (sentence(what), listed(sites, MOST_NAMES), sentence(why)) for what, sites, why in view.evaluation.omissions()
-    )
-    if rows and not view.exact:
+def by_site(view: View) -> Iterator[Table]:
+    """Only the sites that have a figure."""
+    name, groups = view.headline, []
+    sent = {sheet.model for sites in view.sites.values() for scored in sites.values() for sheet in scored.sheets}
+    models = sorted(sent)[:MAX_MODEL_COLUMNS]
+    for title, sites in view.sites.items():
+        for level in view.levels:
+            rows = list[Row]()
+            for site, scored in sites.items():
+                if any(figures := [scored.figure(name, model, level) for model in models]):
+                    counts = (scored.patients,) if level is None else (scored.at_risk[level], scored.events[level])
+                    rows.append((site, *(f"{count:,}" for count in counts), *map(show, figures)))
+            groups.append((view.heading(title, level), rows))
+    if all_rows := _under_headings(groups):
+        counted_columns = ("Patients", "Events") if name == "auc" else ("Patients",)
         yield Table(
-            title="Figures that were withheld, and why",
-            columns=("For at least one model", "Sites", "Because"),
-            rows=rows,
-            notes=("Each site sees all its own figures, exactly. results.json names the rule behind each one.",),
+            title=f"{TITLES[name]} at each site",
+            columns=("Site", *counted_columns, *(view.names[model] for model in models)),
+            rows=all_rows,
+            notes=(
+                "Counts are noisy. A site with too few patients or events is not listed. Each sees its own figures exactly.",
+            ),
+            place="appendix",
         )

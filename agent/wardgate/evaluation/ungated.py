@@ -4,124 +4,140 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from wardgate_gate.scoring.exact import exact_sheets
-from wardgate_gate.scoring.figures import MAIN
-from wardgate_gate.scoring.material import Material
-from wardgate_gate.scoring.sheets import ScoresOutput, Sheet
-from wardgate_gate.statistics.scores import Scores
 
 from wardgate.blocks import Block, Text
-from wardgate.evaluation.collected import Evaluation
+from wardgate.evaluation.exact import exact_scores
 from wardgate.evaluation.presenting import blocks_of
+from wardgate.evaluation.results import MAIN, Evaluation, Scored, SetName, Sheet
 from wardgate.evaluation.view import View
-from wardgate.evaluation.wording import SetName, level_label, set_title, validation_sets
+from wardgate.evaluation.wording import level_label, set_title, validation_sets
 from wardgate.methods.design import Design
+from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
+from wardgate_gate.models.predictions import Predictions, levels_of
+from wardgate_gate.statistics.evaluation import Scores
 
 
-def local(draft: Scores, cohort: Cohort) -> ScoresOutput:
-    """Nothing is rounded or withheld. A part without patients has no sheets."""
-    material = draft.material(cohort)
-    training = draft.material(cohort, "train") if draft.detail == "full" else None
-    sheets = exact_sheets(material, training, draft.detail, draft.interval) if len(material) else []
-    return draft.output(material, sheets, list(material.events))
+def _predictions(draft: Scores, cohort: Cohort, part: Part) -> Predictions:
+    return Predictions.of(cohort.parts[part], draft.outcome, draft.baseline, draft.predictors)
 
 
-def local_blocks(draft: Scores, cohort: Cohort, names: Sequence[str]) -> list[Block]:
-    output = local(draft, cohort)
-    if not output.sheets:
+def local(draft: Scores, cohort: Cohort, *, thresholds: Sequence[float] = ()) -> Scored:
+    """Nothing is noisy or withheld. A part without patients has no sheets."""
+    training = _predictions(draft, cohort, "train") if draft.detail == "full" else None
+    return exact_scores(draft, _predictions(draft, cohort, draft.part), training, thresholds)
+
+
+def local_blocks(
+    draft: Scores, cohort: Cohort, names: Sequence[str], *, thresholds: Sequence[float] = ()
+) -> list[Block]:
+    scored = local(draft, cohort, thresholds=thresholds)
+    if not scored.sheets:
         return [Text(text=f"This site has no {draft.part} patients with a known outcome to evaluate on.", tone="note")]
-    title = f"This site's {output.patients:,} {'training' if draft.part == 'train' else draft.part} patients"
-    evaluation = Evaluation(names=tuple(names), sites={title: output})
-    return blocks_of(View(evaluation, cohort.variables[draft.outcome], {title: [title]}, exact=True))
+    title = f"This site's {scored.patients:,} {'training' if draft.part == 'train' else draft.part} patients"
+    return blocks_of(View(tuple(names), cohort.variables[draft.outcome], {title: scored}, exact=True))
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """Its evaluation has validation sets in the place of sites."""
+    """Its evaluation has each validation set, and "all" of them together."""
 
     evaluation: Evaluation
     design: Design
-    sets: tuple[SetName, ...] = ()
     incomplete: tuple[str, ...] = ()  # the models that only some of a set's sites have
 
-    def auc(self, model: int = 0, level: int | None = None, among: SetName = "all") -> float | None:
-        found = self.evaluation.site_auc(among, model, level)
+    def auc(self, model: int = MAIN, level: int | None = None, among: SetName = "all") -> float | None:
+        found = self.evaluation.auc(model, level, among)
         return found.value if found else None
 
     def summary(self) -> dict[str, dict[str, dict[str, float]]]:
         """Set → model → level → AUC. For a number, the root mean squared error."""
         entries: dict[str, dict[str, dict[str, float]]] = {}
-        for name, output in self.evaluation.sites.items():
-            for sheet in output.sheets:
-                if found := self.evaluation.figure(
-                    "mse" if output.scaling else "auc", sheet.model, sheet.level, [name]
-                ):
-                    label = level_label(self.design.variables[output.outcome], sheet.level)
-                    entries.setdefault(name, {}).setdefault(self.evaluation.names[sheet.model], {})[label] = round(
-                        found.value, 6
-                    )
+        for name, scored in self.evaluation.sets.items():
+            for sheet in scored.sheets:
+                if found := sheet.figures.get("mse" if scored.scaling else "auc"):
+                    by_level = entries.setdefault(name, {}).setdefault(self.evaluation.names[sheet.model], {})
+                    by_level[level_label(self.design.variables[scored.outcome], sheet.level)] = round(found.value, 6)
         return entries
 
     def blocks(self) -> list[Block]:
-        if not self.sets:
+        """The comparison of the models stays in the report's body. The detail repeats the study's, so it is folded."""
+        sets = self.evaluation.sets
+        if not sets:
             return []
-        first = self.evaluation.sites["all"]
-        sets: dict[str, list[str]] = {set_title(name, self.design, first.part): [name] for name in self.sets}
-        shown = blocks_of(View(self.evaluation, self.design.variables[first.outcome], sets, exact=True))
-        note = (
-            f"Only some sites have {', '.join(self.incomplete)}. Such a model's figures, and its paired difference, "
-            "are for those sites' patients."
-        )
-        titled = [b if isinstance(b, Text) else b.replace(title=f"{b.title}, from all the rows") for b in shown]
-        return titled + [Text(text=note, tone="note")] * bool(self.incomplete)
+        titled = {set_title(name, self.design, one.part): one for name, one in sets.items() if name != "all"}
+        view = View(self.evaluation.names, self.design.variables[sets["all"].outcome], titled, exact=True)
+        shown: list[Block] = []
+        for block in blocks_of(view):
+            if not isinstance(block, Text):
+                block = block.replace(title=f"{block.title}, from all the rows")
+            shown.append(block.replace(place="appendix" if shown else "main"))
+        if self.incomplete:
+            note = (
+                f"Only some sites have {', '.join(self.incomplete)}. Such a model's figures, and its paired "
+                "difference, are for those sites' patients."
+            )
+            shown.append(Text(text=note, tone="note"))
+        return shown
 
 
-def pooled(drafts: Mapping[str, Scores], cohorts: Mapping[str, Cohort], names: Sequence[str], design: Design) -> Pooled:
+def pooled(
+    drafts: Mapping[str, Scores],
+    cohorts: Mapping[str, Cohort],
+    names: Sequence[str],
+    design: Design,
+    *,
+    thresholds: Sequence[float] = (),
+) -> Pooled:
     """Each site's patients are scored by that site's draft, so a position may hold each site's own model."""
-    materials = {site: found for site, draft in drafts.items() if len(found := draft.material(cohorts[site]))}
-    if not materials:
+    found = {site: its for site, one in drafts.items() if len(its := _predictions(one, cohorts[site], one.part))}
+    if not found:
         return Pooled(Evaluation(names=tuple(names)), design)
-    draft = drafts[next(iter(materials))]
-    training = [one.material(cohorts[site], "train") for site, one in drafts.items() if one.detail == "full"]
-    sets = validation_sets(design, draft.part, materials)
-    outputs: dict[str, ScoresOutput] = {
-        name: _output(draft, [materials[site] for site in sites], training) for name, sites in sets.items()
+    draft = drafts[next(iter(found))]
+    training = [_predictions(one, cohorts[site], "train") for site, one in drafts.items() if one.detail == "full"]
+    groups = validation_sets(design, draft.part, found)
+    sets = {
+        name: _scored(draft, [found[site] for site in sites], training, thresholds) for name, sites in groups.items()
     }
-    outputs["all"] = _output(draft, [*materials.values()], training) if len(sets) > 1 else outputs[next(iter(sets))]
+    sets["all"] = (
+        _scored(draft, [*found.values()], training, thresholds) if len(sets) > 1 else next(iter(sets.values()))
+    )
     incomplete = tuple(
         label
         for model, label in enumerate(names)
-        if any(len({model in materials[site].predictions for site in sites}) > 1 for sites in sets.values())
+        if any(len({model in found[site].by_model for site in sites}) > 1 for sites in groups.values())
     )
-    return Pooled(Evaluation(names=tuple(names), sites=outputs), design, tuple(sets), incomplete)
+    levels = tuple(levels_of(design.variables[draft.outcome]))
+    return Pooled(Evaluation(names=tuple(names), sets=sets, levels=levels), design, incomplete)
 
 
-def _joined(materials: Sequence[Material], models: Sequence[int]) -> Material | None:
+def _joined(parts: Sequence[Predictions], models: Sequence[int]) -> Predictions | None:
     """The patients of the sites that have all these models."""
-    having = [one for one in materials if one.predictions.keys() >= set(models)]
+    having = [part for part in parts if part.by_model.keys() >= set(models)]
     if not having:
         return None
-    baselines = [one.baseline for one in having if one.baseline is not None]
+    baselines = [part.baseline for part in having if part.baseline is not None]
     return replace(
         having[0],
-        outcomes=np.concatenate([one.outcomes for one in having]),
+        outcomes=np.concatenate([part.outcomes for part in having]),
         baseline=np.concatenate(baselines) if baselines else None,
-        predictions={model: np.concatenate([one.predictions[model] for one in having]) for model in models},
+        by_model={model: np.concatenate([part.by_model[model] for part in having]) for model in models},
     )
 
 
-def _output(draft: Scores, materials: Sequence[Material], training: Sequence[Material]) -> ScoresOutput:
+def _scored(
+    draft: Scores, parts: Sequence[Predictions], training: Sequence[Predictions], thresholds: Sequence[float]
+) -> Scored:
     together: dict[tuple[bool, ...], list[int]] = {}  # models that the same sites have are scored at once
-    for model in sorted({model for one in materials for model in one.predictions}):
-        together.setdefault(tuple(model in one.predictions for one in materials), []).append(model)
+    for model in sorted({model for part in parts for model in part.by_model}):
+        together.setdefault(tuple(model in part.by_model for part in parts), []).append(model)
     sheets: list[Sheet] = []
     for models in together.values():
-        paired = all(MAIN in one.predictions for one in materials if models[0] in one.predictions)
-        scored = sorted({MAIN, *models}) if paired else models
-        if material := _joined(materials, scored):
-            found = exact_sheets(material, _joined(training, scored), draft.detail, draft.interval)
-            sheets += [sheet for sheet in found if sheet.model in models]
-    everyone = _joined(materials, [])
+        is_paired = all(MAIN in part.by_model for part in parts if models[0] in part.by_model)
+        needed = sorted({MAIN, *models}) if is_paired else models
+        if joined := _joined(parts, needed):
+            found = exact_scores(draft, joined, _joined(training, needed), thresholds)
+            sheets += [sheet for sheet in found.sheets if sheet.model in models]
+    everyone = _joined(parts, [])
     assert everyone is not None
-    return draft.output(everyone, sheets, list(everyone.events))
+    return exact_scores(draft, everyone, None, ()).replace(sheets=tuple(sheets), sites=len(parts))

@@ -1,47 +1,44 @@
 """How figures, levels and validation sets are put into words."""
 
 from collections.abc import Iterable
-from typing import Literal
 
-from wardgate_gate.scoring.material import is_graded
-from wardgate_gate.scoring.sheets import Estimate, Name
-
+from wardgate.evaluation.results import Estimate, FigureName, SetName
 from wardgate.methods.design import Design
 from wardgate_gate.cohort.criteria import Criterion, Part
+from wardgate_gate.models.predictions import is_graded
 from wardgate_gate.variables import Category, Variable
 
-SetName = Literal["held_out", "temporal", "external", "all"]
-WITHHELD = "withheld"
 NONE = "–"
-ROUGH = 0.02  # a figure that was rounded to this step, or a coarser one, is marked
+ROUGH = 0.01  # a figure with this much noise gets two decimals, and without an interval it is marked
 
-TITLES: dict[Name, str] = {
-    "loss": "mean loss",
-    "accuracy": "accuracy",
-    "mse": "root mean squared error",
-    "mean_prediction": "mean prediction",
+TITLES: dict[FigureName, str] = {
+    "loss": "Mean loss",
+    "accuracy": "Accuracy",
+    "mse": "Root mean squared error",
+    "mean_prediction": "Mean prediction",
+    "observed": "Share with the outcome",
     "auc": "AUC",
-    "difference": "paired difference",
-    "pr_auc": "precision-recall AUC",
+    "difference": "Difference in AUC",
+    "pr_auc": "Precision-recall AUC",
     "brier": "Brier score",
-    "intercept": "calibration intercept",
-    "slope": "calibration slope",
-    "half": "table at a risk of 0.5",
-    "youden": "table at the Youden threshold",
-    "bins": "calibration curve",
+    "intercept": "Calibration intercept",
+    "slope": "Calibration slope",
 }
 
 
 def show(estimate: Estimate | None) -> str:
-    """With no more decimals than its rounding left."""
+    """With no more decimals than its noise leaves."""
     if estimate is None:
-        return WITHHELD
-    decimals = 2 if estimate.step >= 0.01 or abs(estimate.value) >= 10 else 3
+        return NONE
+    is_rough = estimate.noise >= ROUGH
+    decimals = 2 if is_rough or abs(estimate.value) >= 10 else 3
     value, low, high = (
         f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
         for number in (estimate.value, estimate.low, estimate.high)
     )
-    return "≈" * (estimate.step >= ROUGH) + (f"{value} ({low} to {high})" if estimate.se else value)
+    if estimate.se:
+        return f"{value} ({low} to {high})"
+    return f"≈{value}" if is_rough else value
 
 
 def level_label(outcome: Variable, level: int | None) -> str:
@@ -56,9 +53,8 @@ def validation_sets(design: Design, part: Part, sites: Iterable[str]) -> dict[Se
     sets: dict[SetName, list[str]] = {inside: [], "external": []}
     external = set(design.evaluate_only)
     for site in sites:
-        sets["external" if site in external else inside].append(site)
-    if sets["external"] and part == "test" and not design.split.test:
-        del sets[inside]  # the sites that trained hold nobody out, so they withheld nothing
+        if part == "train" or design.has_part(site, part):
+            sets["external" if site in external else inside].append(site)
     return {name: members for name, members in sets.items() if members}
 
 

@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
+from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.moments import Moments
@@ -22,6 +23,7 @@ KINDS: tuple[type[Draft], ...] = (
     Gradients,
     Moments,
     OpenSums,
+    Scores,
     Weights,
 )
 

@@ -1,0 +1,180 @@
+"""One model's risks among events and non-events, and the figures that follow. Exact and noisy ones share this code.
+
+A figure's influence is its derivative by the number of events, and of non-events, at each logit. That gives both its
+sampling variance and the variance that the noise adds (the delta method).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from wardgate.evaluation.results import Classification, Estimate, Z
+from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.models.predictions import logit
+
+_EVENT = np.array([[1.0], [0.0]])
+_MAX_ITERATIONS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Risks:
+    logits: Array  # rising
+    patients: Array  # at each logit: a row of events, and one of non-events
+    covariances: Array | None = None  # of each row's noise. None is exact
+
+    @classmethod
+    def exact(cls, events: Array, others: Array) -> Self:
+        """From the logits of each class."""
+        logits, position = np.unique(np.concatenate([events, others]), return_inverse=True)
+        sides = np.split(position, [len(events)])
+        return cls(logits, np.array([np.bincount(side, minlength=len(logits)) for side in sides], float))
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self.patients.sum(axis=1)
+
+    @cached_property
+    def risks(self) -> Array:
+        return sigmoid(self.logits)
+
+    def noise(self, influence: Array) -> float:
+        """The variance that the noise adds to a figure."""
+        if self.covariances is None:
+            return 0.0
+        return max(float(np.einsum("ci,cij,cj", influence, self.covariances, influence)), 0.0)
+
+    def estimate(self, value: float, influence: Array, sampling: float | None = None) -> Estimate:
+        noise = self.noise(influence)
+        variance = np.sum(self.patients * influence**2) if sampling is None else sampling
+        return Estimate.around(value, np.sqrt(variance + noise), np.sqrt(noise))
+
+    def mean(self, terms: Array) -> Estimate:
+        """Of an amount for each class and logit."""
+        size = self.sizes.sum()
+        value = np.sum(self.patients * terms) / size
+        return self.estimate(value, np.broadcast_to(terms - value, self.patients.shape) / size)
+
+    def brier(self) -> Estimate:
+        return self.mean((_EVENT - self.risks) ** 2).within(0, 1)
+
+    def loss(self) -> Estimate:
+        return self.mean(np.logaddexp(0, (1 - 2 * _EVENT) * self.logits))
+
+    def observed(self) -> Estimate:
+        return self.mean(_EVENT).within(0, 1)
+
+    @cached_property
+    def placements(self) -> Array:
+        """For each class and logit, the share of the other class that such a patient is rightly ranked against."""
+        below = (self.patients.cumsum(axis=1) - self.patients / 2) / self.sizes[:, None]
+        return np.array([below[1], 1 - below[0]])
+
+    def moments(self, values: Array) -> tuple[Array, Array]:
+        """Each class's mean and variance."""
+        means = np.sum(self.patients * values, axis=1) / self.sizes
+        return means, np.sum(self.patients * (values - means[:, None]) ** 2, axis=1) / self.sizes
+
+    def auc(self) -> Estimate:
+        """With DeLong's variance. Ties count half."""
+        means, variances = self.moments(self.placements)
+        influence = (self.placements - means[0]) / self.sizes[:, None]
+        return self.estimate(means[0], influence, np.sum(variances / np.maximum(self.sizes - 1, 1)))
+
+    def average_precision(self) -> Estimate:
+        """The area under the precision-recall curve, without interpolation. It has no interval."""
+        at_least = self.patients[:, ::-1].cumsum(axis=1)[:, ::-1]
+        if self.covariances is not None:  # those at one point of a grid are spread around it, and not tied
+            at_least = at_least - self.patients / 2
+        positive = np.maximum(at_least.sum(axis=0), 1e-12)
+        precision = at_least[0] / positive
+        value = self.patients[0] @ precision / self.sizes[0]
+        influence = np.cumsum(self.patients[0] * (_EVENT - precision) / positive, axis=1) + _EVENT * (precision - value)
+        return Estimate.around(value, noise=np.sqrt(self.noise(influence / self.sizes[0])))
+
+    def positive(self, threshold: float) -> Array:
+        """The share of the patients at each logit whose risk reaches the threshold."""
+        cut = logit(round(threshold, 14))
+        if self.covariances is None:
+            return (self.logits >= cut).astype(float)
+        ends = np.concatenate([self.logits[:1], (self.logits[1:] + self.logits[:-1]) / 2, self.logits[-1:]])
+        return np.clip((ends[1:] - cut) / np.diff(ends), 0, 1)
+
+    def classify(self, threshold: float, k: int = 0) -> Classification:
+        """A rate needs k patients in its denominator."""
+        positive = self.positive(threshold)
+        cells = {
+            "true_positive": _EVENT * positive,
+            "false_positive": (1 - _EVENT) * positive,
+            "false_negative": _EVENT * (1 - positive),
+            "true_negative": (1 - _EVENT) * (1 - positive),
+        }
+        found, alarms, missed, cleared = cells.values()
+        rates = {
+            "sensitivity": self._proportion(found, missed, 0),
+            "specificity": self._proportion(cleared, alarms, 0),
+            "ppv": self._proportion(found, alarms, k),
+            "npv": self._proportion(cleared, missed, k),
+            "accuracy": self._proportion(found + cleared, alarms + missed, 0),
+        }
+        counts = {name: round(float(np.sum(self.patients * cell))) for name, cell in cells.items()}
+        return Classification(
+            threshold=threshold,
+            rates={name: rate for name, rate in rates.items() if rate},
+            counts={name: count if count >= k else None for name, count in counts.items()},
+        )
+
+    def _proportion(self, hits: Array, misses: Array, k: int) -> Estimate | None:
+        """With Wilson's score interval. Each of its arms is widened for the noise (Zou and Donner, 2008)."""
+        size = float(np.sum(self.patients * (hits + misses)))
+        if size < max(k, 1):
+            return None
+        share = min(float(np.sum(self.patients * hits)) / size, 1.0)
+        noise = np.sqrt(self.noise((hits - share * (hits + misses)) / size))
+        centre, margin = size * share + Z**2 / 2, Z * np.sqrt(size * share * (1 - share) + Z**2 / 4)
+        below, above = (np.hypot((centre + sign * margin) / (size + Z**2) - share, Z * noise) for sign in (-1, 1))
+        found = Estimate(value=share, low=share - below, high=share + above, se=(below + above) / (2 * Z), noise=noise)
+        return found.within(0, 1)
+
+    def youden(self) -> float:
+        """The risk with the greatest sum of sensitivity and specificity: the lowest, where several tie."""
+        at_least = self.patients[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return float(self.risks[np.argmax(at_least[0] * self.sizes[1] - at_least[1] * self.sizes[0])])
+
+    def intercept(self) -> Estimate | None:
+        """With the slope held at 1."""
+        found = self.regress(np.ones((len(self.logits), 1)), np.ones((1, 1)), self.logits)
+        return found[0] if found else None
+
+    def slope(self) -> Estimate | None:
+        """With a free intercept. There is none unless the two classes' risks overlap."""
+        events, others = (self.logits[row > 0] for row in self.patients)
+        if events[0] >= others[-1] or others[0] >= events[-1]:
+            return None
+        centred = self.logits - np.average(self.logits, weights=self.patients.sum(axis=0))
+        found = self.regress(np.column_stack([np.ones(len(centred)), centred]), np.array([[0.0, 1.0]]))
+        return found[0] if found else None
+
+    def regress(self, columns: Array, contrasts: Array, offset: Array | float = 0.0) -> list[Estimate]:
+        """Contrasts of a logistic regression's coefficients, with Wald intervals. Empty where it has no maximum."""
+
+        def loss(coefficients: Array) -> float:
+            return np.sum(self.patients * np.logaddexp(0, (1 - 2 * _EVENT) * (offset + columns @ coefficients)))
+
+        fit, patients = np.zeros(columns.shape[1]), self.patients.sum(axis=0)
+        for _ in range(_MAX_ITERATIONS):
+            risks = sigmoid(offset + columns @ fit)
+            covariance = np.linalg.pinv((columns.T * (patients * risks * (1 - risks))) @ columns, hermitian=True)
+            gradient = columns.T @ (self.patients[0] - patients * risks)
+            step = covariance @ gradient
+            if np.abs(step).max() < 1e-9 and np.abs(gradient).max() < 1e-4:
+                return [
+                    self.estimate(row @ fit, (_EVENT - risks) * (columns @ covariance @ row), row @ covariance @ row)
+                    for row in contrasts
+                ]
+            before = loss(fit) * (1 + 1e-12)
+            while loss(fit + step) > before:
+                step /= 2
+            fit += step
+        return []
