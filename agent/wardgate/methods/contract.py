@@ -127,6 +127,10 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
     def warm_up(cls) -> None:
         """Import heavy libraries. A worker calls it when it knows that `answer` will follow."""
 
+    def completed_options(self) -> OptionsT:
+        """The options that the study records and every site accepts. Fill in any default that depends on the others."""
+        return self.options
+
     @abstractmethod
     def plan(self) -> Plan:
         """Check the options against the study, and declare all that could ever leave a site."""

@@ -104,10 +104,10 @@ class Steps:
     def plan(self, setting: Setting) -> messages.Planned:
         method = self._set_up(setting)
         try:
-            plan = method.plan()
+            plan, completed = method.plan(), method.completed_options()
         except Refusal as refusal:
             raise Refusal(f"In analyses.{setting.analysis}, {refusal}") from None
-        options = json.loads(method.options.to_bytes())
+        options = json.loads(completed.to_bytes())
         return messages.Planned(title=method.title, version=method.version, options=options, plan=plan)
 
     def start(self, setting: Setting) -> messages.Asked:

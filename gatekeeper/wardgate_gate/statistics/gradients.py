@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.arrays import Array, Floats, sigmoid
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Value, build
 from wardgate_gate.models.network import Network
@@ -83,6 +83,9 @@ class Gradients(Statistic):
     link: Link
     norm: Annotated[float, Field(gt=0)]
     max_residual: Annotated[float, Field(gt=0)] = 1.0  # of a number. A larger one counts as this
+    # The network's inputs are its columns less `centres`, over `scales`. That spreads the noise evenly over them.
+    centres: Floats = np.zeros(1)
+    scales: Floats = np.ones(1)
     share: Annotated[float, Field(ge=0, le=1)] = 1.0  # multiplies this site's sums, but not their noise
 
     @property
@@ -114,7 +117,7 @@ class Gradients(Statistic):
         bound = self.max_residual if self.link in ("identity", "log") else 1.0
         gradient, residuals = np.zeros(len(network.flat)), np.zeros(target.shape[1])
         for at, design in network.designs(sample.rows):
-            signals = network.signals(design)
+            signals = network.signals((design - self.centres) / self.scales)
             residual = np.clip(means(signals[-1], self.link) - target[at], -bound, bound)
             scale = self.norm / np.maximum(self.longest(signals), self.norm)
             errors = network.backward(signals, residual * scale[:, None])

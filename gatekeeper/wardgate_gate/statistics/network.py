@@ -102,7 +102,7 @@ class Weights(Draft):
         noise = 3 * context.noise.scale * (context.noise.normal("loss", 1)[0] - 3)
         return NOT_TRAINED.check(
             np.clip(rises, -1, 2).sum() + noise > _MAX_LOSS_RISE * size,
-            "These weights do not seem to be learned from the site's patients. They could hold single patients' values.",
+            "These weights do not seem to be learned from the site's patients. They could hold a patient's values.",
             "Hold this back, and tell the coordinator: training has failed, or the method has a fault.",
         )
 
