@@ -16,4 +16,4 @@ def test_it_keeps_the_contract_and_equals_the_pooled_fit(tmp_path):
     columns = np.column_stack([np.ones(len(rows)), rows.age, rows.sex == "male"])
     pooled = np.linalg.lstsq(columns, rows.egfr)[0]
     terms = rehearsal.results.analyses["referral"].summary["terms"]
-    np.testing.assert_allclose([term["estimate"] for term in terms], pooled, rtol=1e-5)
+    np.testing.assert_allclose([term["estimate"] for term in terms], pooled, rtol=1e-3)

@@ -68,7 +68,7 @@ class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
             raise api.Refusal("A level has too few patients at a site. Use broader levels, or three sites or more.")
         sums = total.products.values
         xx, xy, yy = sums[:-1, :-1], sums[:-1, -1], sums[-1, -1]
-        if np.linalg.cond(xx) > 1e7:  # the sums are rounded, so exact singularity would not show
+        if np.linalg.cond(xx) > 1e7:  # the sums have jitter, so exact singularity would not show
             raise api.Refusal("A predictor is constant, or follows from the others. Leave it out.")
         patients = total.patients
         estimates = np.linalg.solve(xx, xy)
@@ -83,7 +83,8 @@ class LinearRegression(api.Method[Options, api.Nothing, api.Nothing, Fit]):
     def present(self, result: Fit, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         title = f"Linear regression of {self.options.outcome} in {result.patients:,} patients"
         rows = tuple((one.term, f"{one.estimate:.4g}", f"{one.se:.2g}") for one in result.terms)
-        return [api.Table(title=title, columns=("Term", "Estimate", "Standard error"), rows=rows)]
+        notes = () if result.exact else ("Some of the sums have noise, which these standard errors leave out.",)
+        return [api.Table(title=title, columns=("Term", "Estimate", "Standard error"), rows=rows, notes=notes)]
 
     def summarise(self, result: Fit) -> Mapping[str, Any]:
         return result.model_dump()

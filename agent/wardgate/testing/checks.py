@@ -24,6 +24,7 @@ from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal
 from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.release.checking import MALFORMED, METHOD_FAILED, OUTSIDE_PLAN, UNCHECKABLE
+from wardgate_gate.release.membership import NOT_A_MEMBER
 
 Promise = Literal[
     "runs to a result",
@@ -40,6 +41,7 @@ _FAULTS: dict[str, Promise] = {
     OUTSIDE_PLAN.name: "keeps to its plan",
     MALFORMED.name: "passes the gate",
     UNCHECKABLE.name: "passes the gate",
+    NOT_A_MEMBER.name: "adds up in totals",  # a rehearsal goes on without a member whose part is missing or unlike
 }
 _ADVICE: dict[Promise, str] = {
     "adds up in totals": "Every member must draft the same total, whatever its patients, and even with none.",
@@ -78,7 +80,6 @@ def check_method(method: str, study_file: Path, data: Path, site_column: str, *,
         trial = _Trial(method, study.replace(analyses=analyses), seed, plugins, host)
         rehearsal = trial.play(extracts, "runs to a result", compare=True)
         _check_verdicts(rehearsal)
-        _check_totals(rehearsal)
         _check_results(rehearsal, host.refusals)
         calls, rows = host.calls, max((cohort.train for cohort in rehearsal.cohorts.values()), key=len)
         trial.check_steps_stand_alone(calls)
@@ -163,14 +164,6 @@ def _check_verdicts(rehearsal: Rehearsal) -> None:
                         f"At {site} in exchange {exchange}, {item.name} is {finding.verdict} by the rule "
                         f"{finding.rule}. {finding.reveals}",
                     )
-
-
-def _check_totals(rehearsal: Rehearsal) -> None:
-    """A rehearsal goes on without a member whose part of a total is missing or unlike the others'."""
-    joined = {site for site, reviews in rehearsal.reviews.items() if any(review.members for review in reviews)}
-    totals = rehearsal.results.totals
-    if dropped := sorted(joined - set(totals.sites if totals else ())):
-        raise BrokenContract("adds up in totals", f"The totals had to go on without {', '.join(dropped)}.")
 
 
 def _check_results(rehearsal: Rehearsal, refusals: list[str]) -> None:

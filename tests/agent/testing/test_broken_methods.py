@@ -31,7 +31,7 @@ class Broken(api.Method):
     Options, Task, State, Result = api.Nothing, api.Nothing, api.Nothing, Total
 
     def plan(self):
-        slot = api.Slot(kind="cross-products", purpose="Sums", variables=("y",), shape=(1, 1))
+        slot = api.Slot(kind="open-sums", purpose="Sums", variables=("y",), bounds=((0, 9),))
         return api.Plan(slots={{"sums": slot}}, exchanges=1)
 
     def start(self):
@@ -39,14 +39,13 @@ class Broken(api.Method):
         return api.Ask(api.Nothing())
 
     def answer(self, task, site):
-        rows, outcome = site.cohort.train, "y"
+        rows, slot = site.cohort.train, "sums"
         totals = 1 + site.rng.random(len(rows))
         {answer}
-        draft = api.CrossProducts(columns=(api.One(),), outcome=api.Value(variable=outcome), totals=totals[:, None])
-        return api.Answer({{"sums": draft}})
+        return api.Answer({{slot: api.OpenSums(values=totals[:, None])}})
 
     def combine(self, state, replies):
-        totals = [reply.outputs["sums"].totals[0] for reply in replies.values() if reply.outputs]
+        totals = [reply.outputs["sums"].sums.values[0] for reply in replies.values() if reply.outputs]
         {combine}
         return api.Done(Total(total=sum(totals)), list(replies))
 
@@ -79,12 +78,16 @@ def test_without_a_fault_it_passes(check):
     ("promise", "fault", "evidence"),
     [
         ("runs to a result", {"answer": "1 / 0"}, r"(?s)in answer.*ZeroDivisionError"),
-        ("keeps to its plan", {"answer": "outcome = 'x'"}, "outside-plan"),
+        ("keeps to its plan", {"answer": "slot = 'other'"}, "outside-plan"),
         ("keeps to its plan", {"combine": "return self.start()"}, "more exchanges"),
-        ("passes the gate", {"answer": "totals[1:] = 0"}, "At A in exchange 1, total/sums is held"),
+        ("passes the gate", {"answer": "totals = totals[1:]"}, "At A in exchange 1, total/sums is blocked"),
         ("repeats under a seed", {"answer": "totals += np.random.rand()"}, "`answer` at . in exchange 1"),
         ("resumes after a restart", {"combine": "totals *= memory.get('factor', 1)"}, "`combine` depends"),
-        ("ignores the order of rows", {"answer": "totals *= rows.position + 1"}, "In total, result.total was"),
+        (
+            "ignores the order of rows",
+            {"answer": "totals *= rows.position + 1"},
+            r"In `answer` at . in exchange 1, sums",
+        ),
         ("ignores the order of sites", {"combine": "totals[0] *= 2"}, "In total, result.total was"),
     ],
 )
