@@ -46,7 +46,7 @@ def dealt(values, sites, **options):
     return [held_out({name: column[at::sites] for name, column in values.items()}, **options) for at in range(sites)]
 
 
-def evaluate(draft, cohorts, *, seed=0, external=(), by_site=True, thresholds=()):
+def evaluate(draft, cohorts, *, seed=0, external=(), by_site=True):
     """The evaluation and its design. `draft` is one for every site, or a list. `external` holds sites' positions."""
     names = tuple(f"site {number:04}" for number in range(len(cohorts)))
     design = api.Design(
@@ -66,4 +66,4 @@ def evaluate(draft, cohorts, *, seed=0, external=(), by_site=True, thresholds=()
     if (slot := collecting._total("scores")) in made[0]:
         replies.totals[slot] = total([drafts[slot] for drafts in made], cohorts, seed=seed)
     labels = [f"Model {number}" for number in range(len(each[0].predictors))]
-    return ev.collect(replies, "scores", labels, design, thresholds=thresholds), design
+    return ev.collect(replies, "scores", labels, design), design

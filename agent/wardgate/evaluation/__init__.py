@@ -10,7 +10,7 @@
     drafts |= ev.drafts("test", scores, site.name, design)
 
     # combine: an Evaluation is a Record, for the method's Result
-    evaluation = ev.collect(replies, "test", ["Network", "Own model"], design, thresholds=(0.1, 0.2))
+    evaluation = ev.collect(replies, "test", ["Network", "Own model"], design)
     evaluation.auc(), evaluation.site_auc(site), evaluation.loss()
 
     ev.blocks(evaluation, design, own=1)                # present
@@ -23,6 +23,7 @@ total the first stands in for it. Every site must give as many positions, and th
 
 `shares` are the outcome's noisy shares (or counts) by level, from an earlier exchange. They centre the sums on the
 risks. Give them for a category: without them a rare outcome's AUC has several times the noise.
+`Scores(thresholds=(0.1, 0.2))` are risks to classify at, besides 0.5 and Youden's.
 
 Each model that is scored on a part gets more noise than the one before, so score few. The first model of a draft is a
 main result, and goes ahead of the others. Give `main=False` for anything else, such as a round on the way.

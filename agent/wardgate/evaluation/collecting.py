@@ -57,17 +57,9 @@ def drafts(name: str, scores: Scores, site: str, design: Design, *, by_site: boo
 
 
 def collect(
-    replies: Mapping[str, AnalysisReply],
-    slot: str,
-    names: Sequence[str],
-    design: Design | None = None,
-    *,
-    thresholds: Sequence[float] = (),
+    replies: Mapping[str, AnalysisReply], slot: str, names: Sequence[str], design: Design | None = None
 ) -> Evaluation:
-    """`names` labels the models' positions. `thresholds` are risks to classify at, besides 0.5 and Youden's.
-
-    Without `design` all the sites are one validation set, and there is no total.
-    """
+    """`names` labels the models' positions. Without `design` all the sites are one set, and there is no total."""
     sent = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(slot), ScoresOutput)}
     withheld = {
         site: rule
@@ -85,13 +77,13 @@ def collect(
         origin: Origin = "external" if name == "external" else "internal"
         if design and form is total and origin in _totalled(design, form.part):
             sums, behind = Sums.of(form, origin), set(sites) & set(design.members)
-            scored = read(sums, thresholds, curves=True)
+            scored = read(sums, curves=True)
             scored = scored and scored.replace(sites=len(behind), is_total=True)
         else:
             parts = [own[site] for site in sites if site in own]
-            scored = read(Sums.added(parts), thresholds, curves=True) if parts else None
+            scored = read(Sums.added(parts), curves=True) if parts else None
             scored = scored and scored.replace(sites=sum(part.has_figures for part in parts))
         if scored:
             sets[name] = scored
-    sites_scored = {site: scored for site, sums in own.items() if (scored := read(sums, thresholds, curves=False))}
+    sites_scored = {site: scored for site, sums in own.items() if (scored := read(sums, curves=False))}
     return Evaluation(names=tuple(names), sets=sets, sites=sites_scored, withheld=withheld, levels=tuple(form.centres))

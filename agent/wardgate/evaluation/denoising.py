@@ -1,7 +1,7 @@
 """From one class's noisy cumulative sums to its number of patients at each point of the grid.
 
 Differences of the sums would be mostly noise, and often negative. So the log density is fitted to the sums, under a
-Gaussian process prior about a logistic density of the same location and scale. The prior matters only where the noise
+Gaussian process prior about a nearly normal density of the same location and scale. The prior matters only where the noise
 hides the shape: in the tails, and between neighbouring points.
 """
 
@@ -26,15 +26,19 @@ _TOLERANCE = 1e-9
 class Histogram:
     patients: Array
     covariance: Array  # of its errors, from the noise
+    raw: Array  # unbiased, but so noisy that only its smooth and bounded sums are of use
+    raw_covariance: Array
 
 
 def denoise(sums: Array, variances: Array) -> Histogram:
     """Both arrays end with the count of patients, which must be positive."""
     design, observed = _DESIGN / np.sqrt(variances)[:, None], sums / np.sqrt(variances)
-    found = _fit(design, observed, sums[-1], *_location_and_scale(sums, variances))
-    mean = np.average(GRID, weights=found.patients)
-    sd = np.sqrt(np.average((GRID - mean) ** 2, weights=found.patients))
-    return _fit(design, observed, sums[-1], mean, max(sd, _MIN_SD))
+    first, _ = _fit(design, observed, sums[-1], *_location_and_scale(sums, variances))
+    mean = np.average(GRID, weights=first)
+    sd = np.sqrt(np.average((GRID - mean) ** 2, weights=first))
+    patients, covariance = _fit(design, observed, sums[-1], mean, max(sd, _MIN_SD))
+    inverse = np.linalg.inv(_DESIGN)
+    return Histogram(patients, covariance, inverse @ sums, (inverse * variances) @ inverse.T)
 
 
 def _location_and_scale(sums: Array, variances: Array) -> tuple[float, float]:
@@ -49,14 +53,14 @@ def _location_and_scale(sums: Array, variances: Array) -> tuple[float, float]:
 def _prior(patients: float, mean: float, sd: float) -> tuple[Array, Array]:
     """The log histogram's mean, and a square root of its covariance."""
     standard = (GRID - mean) / sd
-    density = _WIDTHS / np.cosh(0.9 * standard) ** 2
+    log_density = np.log(_WIDTHS) - 6 * np.hypot(standard, 5.5)  # hyperbolic: nearly normal, with exponential tails
     distance = np.sqrt(3) * np.abs(standard - standard[:, None])
     trends = np.column_stack([10 * np.ones(_POINTS), standard, 0.7 * np.hypot(standard, 1)])
     covariance = trends @ trends.T + 0.5 * (1 + distance) * np.exp(-distance) + 0.1 * np.eye(_POINTS)
-    return np.log(patients * density / density.sum()), np.linalg.cholesky(covariance)
+    return np.log(patients) + log_density - np.logaddexp.reduce(log_density), np.linalg.cholesky(covariance)
 
 
-def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float) -> Histogram:
+def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float) -> tuple[Array, Array]:
     """The posterior mode by Newton's method, and Laplace's approximation about it."""
     centre, root = _prior(patients, mean, sd)
 
@@ -83,4 +87,4 @@ def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float
         while cost(effects + step) > before:
             step /= 2
         effects += step
-    return Histogram(histogram, slopes @ np.linalg.solve(information, slopes.T))
+    return histogram, slopes @ np.linalg.solve(information, slopes.T)

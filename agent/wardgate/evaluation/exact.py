@@ -1,13 +1,14 @@
 """Figures with no noise, from each patient's prediction and outcome."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from wardgate.evaluation.classifying import classify
 from wardgate.evaluation.reading import in_own_units
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Interval, Scored, Sheet
 from wardgate.evaluation.risks import Risks
-from wardgate.evaluation.sheets import in_full, named_thresholds
+from wardgate.evaluation.sheets import in_full
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.predictions import Predictions
 from wardgate_gate.statistics.evaluation import Detail, Scores
@@ -23,7 +24,7 @@ _OF_NUMBER: dict[Detail, tuple[FigureName, ...]] = {
 _OF_CATEGORY: dict[Detail, tuple[FigureName, ...]] = {"loss": ("loss",), "brief": (), "full": ("loss", "accuracy")}
 
 
-def exact_scores(draft: Scores, found: Predictions, training: Predictions | None, chosen: Sequence[float]) -> Scored:
+def exact_scores(draft: Scores, found: Predictions, training: Predictions | None) -> Scored:
     """`training` gives the Youden threshold."""
     variable, sheets = found.variable, list[Sheet]()
     scaling = (variable.origin, variable.spread) if isinstance(variable, Number) else None
@@ -34,7 +35,7 @@ def exact_scores(draft: Scores, found: Predictions, training: Predictions | None
     sizes = {level: [int(side.sum()) for side in event.sides.values()] for level, event in found.events.items()}
     for level in found.events if draft.detail != "loss" else ():
         if min(sizes[level]):
-            sheets += _level_sheets(draft, found, training, level, tuple(chosen))
+            sheets += _level_sheets(draft, found, training, level)
     return Scored(
         part=draft.part,
         outcome=draft.outcome,
@@ -53,9 +54,7 @@ def _by_class(found: Predictions, model: int, level: int) -> list[Array]:
     return [logits[side] for side in found.events[level].sides.values()]
 
 
-def _level_sheets(
-    draft: Scores, found: Predictions, training: Predictions | None, level: int, chosen: tuple[float, ...]
-) -> Iterator[Sheet]:
+def _level_sheets(draft: Scores, found: Predictions, training: Predictions | None, level: int) -> Iterator[Sheet]:
     main = None
     for model in found.by_model:
         logits = _by_class(found, model, level)
@@ -74,7 +73,8 @@ def _level_sheets(
         if draft.detail == "full":
             seen = _by_class(training, model, level) if training else []
             youden = Risks.exact(*seen).youden() if seen and all(map(len, seen)) else None
-            sheet = in_full(sheet, risks, named_thresholds(youden, chosen), 0, with_curves=True)
+            tables = {name: classify(risks, risk) for name, risk in draft.named_thresholds(youden).items()}
+            sheet = in_full(sheet.replace(thresholds=tables), risks, 0, with_curves=True)
         yield sheet
 
 

@@ -17,7 +17,7 @@ def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) ->
     `own` is the position of each site's own model, over which the first model's gain is then shown.
     """
     reasons = [
-        f"{counted(sites, 'site')} sent no figures of {'its' if sites == 1 else 'their'} own, because {reason_for(rule)}."
+        f"{counted(sites, 'site')} sent no figures by site, because {reason_for(rule)}."
         for rule, sites in sorted(Counter(evaluation.withheld.values()).items())
     ]
     if not evaluation.sets and not evaluation.sites:

@@ -6,11 +6,12 @@ from typing import Self, cast
 
 import numpy as np
 
+from wardgate.evaluation.classifying import classify
 from wardgate.evaluation.denoising import denoise
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Scored, Sheet, Z
 from wardgate.evaluation.risks import Risks
-from wardgate.evaluation.sheets import in_full, named_thresholds
-from wardgate_gate.arrays import Array, sigmoid
+from wardgate.evaluation.sheets import in_full
+from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 from wardgate_gate.statistics.evaluation import GRID, PLACES, Origin, ScoresOutput
 
@@ -76,11 +77,11 @@ class Sums:
         return None if found is None or found[0].min() < self.form.figures.k else found
 
 
-def read(sums: Sums, thresholds: Sequence[float], *, curves: bool) -> Scored | None:
+def read(sums: Sums, *, curves: bool) -> Scored | None:
     """None where too few patients are behind every figure."""
     form, sheets = sums.form, list[Sheet]()
     for level in form.centres:
-        sheets += _level_sheets(sums, level, tuple(thresholds), curves)
+        sheets += _level_sheets(sums, level, curves)
     for model in form.models:
         if figures := _whole_figures(sums, model):
             sheets.append(Sheet(model=model, level=None, figures=figures))
@@ -100,36 +101,30 @@ def read(sums: Sums, thresholds: Sequence[float], *, curves: bool) -> Scored | N
     )
 
 
-def _risks(sums: Sums, model: int, level: int) -> Risks | None:
+def _risks(sums: Sums, model: int, level: int) -> tuple[Risks, Array] | None:
+    """Also the sums at the thresholds: values and variances × class × threshold."""
     if (counts := sums.counts(model, level)) is None:
         return None
-    sides = np.split(sums.entries[model, level, "distributions"], 2, axis=1)
-    found = [denoise(*np.column_stack([side, count])) for side, count in zip(sides, counts.T, strict=True)]
+    on_grid, at_thresholds = np.split(sums.entries[model, level, "distributions"].reshape(2, 2, -1), [len(GRID) - 1], 2)
+    sides = [denoise(*np.column_stack([on_grid[:, side], counts[:, side]])) for side in range(2)]
     logits = sums.form.centres[level] + sums.form.spread * GRID
-    return Risks(logits, np.array([side.patients for side in found]), np.array([side.covariance for side in found]))
+    return Risks(logits, np.array([side.patients for side in sides]), sides), at_thresholds
 
 
-def _level_sheets(sums: Sums, level: int, chosen: tuple[float, ...], curves: bool) -> Iterator[Sheet]:
-    form = sums.form
-    models = {model: risks for model in form.models if (risks := _risks(sums, model, level))}
-    # A calibrated model has its greatest Youden index at the outcome's share, which is the middle of the grid.
-    youden = round(float(sigmoid(np.array(form.centres[level]))), 4) if form.has_shares else None
-    for model, risks in models.items():
-        figures: dict[FigureName, Estimate] = {"auc": _noisy_auc(risks)}
+def _level_sheets(sums: Sums, level: int, curves: bool) -> Iterator[Sheet]:
+    form, k = sums.form, sums.form.figures.k
+    models = {model: found for model in form.models if (found := _risks(sums, model, level))}
+    for model, (risks, counted) in models.items():
+        figures: dict[FigureName, Estimate] = {"auc": risks.auc().within(0, 1)}
         if MAIN in models and (gaps := sums.entries.get((model, level, "squared gaps"))) is not None:
-            figures["difference"] = _difference(models[MAIN], risks, gaps[0])
-        sheet = Sheet(model=model, level=level, figures=figures)
-        if form.detail != "full":
-            yield sheet
-            continue
-        yield (sheet := in_full(sheet, risks, named_thresholds(youden, chosen), form.figures.k, with_curves=curves))
-        if not form.grids:  # a binary outcome
-            accuracy = sheet.thresholds["half"].rates["accuracy"]
+            figures["difference"] = _difference(models[MAIN][0], risks, gaps[0])
+        thresholds = enumerate(form.thresholds[level].items())
+        tables = {name: classify(risks, risk, counted[..., at], k) for at, (name, risk) in thresholds}
+        sheet = Sheet(model=model, level=level, figures=figures, thresholds=tables)
+        yield in_full(sheet, risks, k, with_curves=curves) if form.detail == "full" else sheet
+        if form.detail == "full" and not form.grids:  # a binary outcome
+            accuracy = tables["half"].rates["accuracy"]
             yield Sheet(model=model, level=None, figures={"loss": risks.loss(), "accuracy": accuracy})
-
-
-def _noisy_auc(risks: Risks) -> Estimate:
-    return risks.auc().within(0, 1)
 
 
 def _difference(main: Risks, other: Risks, squared_gaps: Array) -> Estimate:

@@ -4,16 +4,19 @@ A figure's influence is its derivative by the number of events, and of non-event
 sampling variance and the variance that the noise adds (the delta method).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from wardgate.evaluation.results import Classification, Estimate, Z
+from wardgate.evaluation.denoising import Histogram
+from wardgate.evaluation.results import Estimate
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models.predictions import logit
 
+LARGE_NOISE = 0.04  # the SD of an AUC's noise, as with about 30 events
 _EVENT = np.array([[1.0], [0.0]])
 _MAX_ITERATIONS = 100
 
@@ -22,7 +25,7 @@ _MAX_ITERATIONS = 100
 class Risks:
     logits: Array  # rising
     patients: Array  # at each logit: a row of events, and one of non-events
-    covariances: Array | None = None  # of each row's noise. None is exact
+    noisy: Sequence[Histogram] = ()  # where those rows came from, unless they are exact
 
     @classmethod
     def exact(cls, events: Array, others: Array) -> Self:
@@ -41,9 +44,7 @@ class Risks:
 
     def noise(self, influence: Array) -> float:
         """The variance that the noise adds to a figure."""
-        if self.covariances is None:
-            return 0.0
-        return max(float(np.einsum("ci,cij,cj", influence, self.covariances, influence)), 0.0)
+        return max(sum(row @ side.covariance @ row for row, side in zip(influence, self.noisy, strict=False)), 0.0)
 
     def estimate(self, value: float, influence: Array, sampling: float | None = None) -> Estimate:
         noise = self.noise(influence)
@@ -77,15 +78,25 @@ class Risks:
         return means, np.sum(self.patients * (values - means[:, None]) ** 2, axis=1) / self.sizes
 
     def auc(self) -> Estimate:
-        """With DeLong's variance. Ties count half."""
+        """With DeLong's variance. Ties count half.
+
+        Where the noise is large, the smooth histograms lean on their prior, and intervals from them are too narrow. The
+        estimate then moves, to first order, to that of the raw histograms, which is noisier but unbiased.
+        """
         means, variances = self.moments(self.placements)
         influence = (self.placements - means[0]) / self.sizes[:, None]
-        return self.estimate(means[0], influence, np.sum(variances / np.maximum(self.sizes - 1, 1)))
+        sides, smooth_noise = list(zip(influence, self.noisy, strict=False)), self.noise(influence)
+        raw_noise = sum(row @ side.raw_covariance @ row for row, side in sides)
+        weight = min(np.sqrt(smooth_noise) / LARGE_NOISE, 1.0)
+        value = means[0] + weight * sum(row @ (side.raw - side.patients) for row, side in sides)
+        noise = smooth_noise + weight**2 * max(raw_noise - smooth_noise, 0)
+        sampling = np.sum(variances / np.maximum(self.sizes - 1, 1))
+        return Estimate.around(value, np.sqrt(sampling + noise), np.sqrt(noise))
 
     def average_precision(self) -> Estimate:
         """The area under the precision-recall curve, without interpolation. It has no interval."""
         at_least = self.patients[:, ::-1].cumsum(axis=1)[:, ::-1]
-        if self.covariances is not None:  # those at one point of a grid are spread around it, and not tied
+        if self.noisy:  # those at one point of a grid are spread around it, and not tied
             at_least = at_least - self.patients / 2
         positive = np.maximum(at_least.sum(axis=0), 1e-12)
         precision = at_least[0] / positive
@@ -96,46 +107,10 @@ class Risks:
     def positive(self, threshold: float) -> Array:
         """The share of the patients at each logit whose risk reaches the threshold."""
         cut = logit(round(threshold, 14))
-        if self.covariances is None:
+        if not self.noisy:
             return (self.logits >= cut).astype(float)
         ends = np.concatenate([self.logits[:1], (self.logits[1:] + self.logits[:-1]) / 2, self.logits[-1:]])
         return np.clip((ends[1:] - cut) / np.diff(ends), 0, 1)
-
-    def classify(self, threshold: float, k: int = 0) -> Classification:
-        """A rate needs k patients in its denominator."""
-        positive = self.positive(threshold)
-        cells = {
-            "true_positive": _EVENT * positive,
-            "false_positive": (1 - _EVENT) * positive,
-            "false_negative": _EVENT * (1 - positive),
-            "true_negative": (1 - _EVENT) * (1 - positive),
-        }
-        found, alarms, missed, cleared = cells.values()
-        rates = {
-            "sensitivity": self._proportion(found, missed, 0),
-            "specificity": self._proportion(cleared, alarms, 0),
-            "ppv": self._proportion(found, alarms, k),
-            "npv": self._proportion(cleared, missed, k),
-            "accuracy": self._proportion(found + cleared, alarms + missed, 0),
-        }
-        counts = {name: round(float(np.sum(self.patients * cell))) for name, cell in cells.items()}
-        return Classification(
-            threshold=threshold,
-            rates={name: rate for name, rate in rates.items() if rate},
-            counts={name: count if count >= k else None for name, count in counts.items()},
-        )
-
-    def _proportion(self, hits: Array, misses: Array, k: int) -> Estimate | None:
-        """With Wilson's score interval. Each of its arms is widened for the noise (Zou and Donner, 2008)."""
-        size = float(np.sum(self.patients * (hits + misses)))
-        if size < max(k, 1):
-            return None
-        share = min(float(np.sum(self.patients * hits)) / size, 1.0)
-        noise = np.sqrt(self.noise((hits - share * (hits + misses)) / size))
-        centre, margin = size * share + Z**2 / 2, Z * np.sqrt(size * share * (1 - share) + Z**2 / 4)
-        below, above = (np.hypot((centre + sign * margin) / (size + Z**2) - share, Z * noise) for sign in (-1, 1))
-        found = Estimate(value=share, low=share - below, high=share + above, se=(below + above) / (2 * Z), noise=noise)
-        return found.within(0, 1)
 
     def youden(self) -> float:
         """The risk with the greatest sum of sensitivity and specificity: the lowest, where several tie."""

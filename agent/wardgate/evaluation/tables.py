@@ -135,8 +135,6 @@ def by_site(view: View) -> Iterator[Table]:
             title=f"{TITLES[name]} at each site",
             columns=("Site", *counted_columns, *(view.names[model] for model in models)),
             rows=all_rows,
-            notes=(
-                "Counts are noisy. A site with too few patients or events is not listed. Each sees its own figures exactly.",
-            ),
+            notes=("Counts are noisy. A site with too few patients or events is not listed.",),
             place="appendix",
         )

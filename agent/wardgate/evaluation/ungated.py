@@ -22,16 +22,14 @@ def _predictions(draft: Scores, cohort: Cohort, part: Part) -> Predictions:
     return Predictions.of(cohort.parts[part], draft.outcome, draft.baseline, draft.predictors)
 
 
-def local(draft: Scores, cohort: Cohort, *, thresholds: Sequence[float] = ()) -> Scored:
+def local(draft: Scores, cohort: Cohort) -> Scored:
     """Nothing is noisy or withheld. A part without patients has no sheets."""
     training = _predictions(draft, cohort, "train") if draft.detail == "full" else None
-    return exact_scores(draft, _predictions(draft, cohort, draft.part), training, thresholds)
+    return exact_scores(draft, _predictions(draft, cohort, draft.part), training)
 
 
-def local_blocks(
-    draft: Scores, cohort: Cohort, names: Sequence[str], *, thresholds: Sequence[float] = ()
-) -> list[Block]:
-    scored = local(draft, cohort, thresholds=thresholds)
+def local_blocks(draft: Scores, cohort: Cohort, names: Sequence[str]) -> list[Block]:
+    scored = local(draft, cohort)
     if not scored.sheets:
         return [Text(text=f"This site has no {draft.part} patients with a known outcome to evaluate on.", tone="note")]
     title = f"This site's {scored.patients:,} {'training' if draft.part == 'train' else draft.part} patients"
@@ -81,14 +79,7 @@ class Pooled:
         return shown
 
 
-def pooled(
-    drafts: Mapping[str, Scores],
-    cohorts: Mapping[str, Cohort],
-    names: Sequence[str],
-    design: Design,
-    *,
-    thresholds: Sequence[float] = (),
-) -> Pooled:
+def pooled(drafts: Mapping[str, Scores], cohorts: Mapping[str, Cohort], names: Sequence[str], design: Design) -> Pooled:
     """Each site's patients are scored by that site's draft, so a position may hold each site's own model."""
     found = {site: its for site, one in drafts.items() if len(its := _predictions(one, cohorts[site], one.part))}
     if not found:
@@ -96,12 +87,8 @@ def pooled(
     draft = drafts[next(iter(found))]
     training = [_predictions(one, cohorts[site], "train") for site, one in drafts.items() if one.detail == "full"]
     groups = validation_sets(design, draft.part, found)
-    sets = {
-        name: _scored(draft, [found[site] for site in sites], training, thresholds) for name, sites in groups.items()
-    }
-    sets["all"] = (
-        _scored(draft, [*found.values()], training, thresholds) if len(sets) > 1 else next(iter(sets.values()))
-    )
+    sets = {name: _scored(draft, [found[site] for site in sites], training) for name, sites in groups.items()}
+    sets["all"] = _scored(draft, [*found.values()], training) if len(sets) > 1 else next(iter(sets.values()))
     incomplete = tuple(
         label
         for model, label in enumerate(names)
@@ -125,9 +112,7 @@ def _joined(parts: Sequence[Predictions], models: Sequence[int]) -> Predictions 
     )
 
 
-def _scored(
-    draft: Scores, parts: Sequence[Predictions], training: Sequence[Predictions], thresholds: Sequence[float]
-) -> Scored:
+def _scored(draft: Scores, parts: Sequence[Predictions], training: Sequence[Predictions]) -> Scored:
     together: dict[tuple[bool, ...], list[int]] = {}  # models that the same sites have are scored at once
     for model in sorted({model for part in parts for model in part.by_model}):
         together.setdefault(tuple(model in part.by_model for part in parts), []).append(model)
@@ -136,8 +121,8 @@ def _scored(
         is_paired = all(MAIN in part.by_model for part in parts if models[0] in part.by_model)
         needed = sorted({MAIN, *models}) if is_paired else models
         if joined := _joined(parts, needed):
-            found = exact_scores(draft, joined, _joined(training, needed), thresholds)
+            found = exact_scores(draft, joined, _joined(training, needed))
             sheets += [sheet for sheet in found.sheets if sheet.model in models]
     everyone = _joined(parts, [])
     assert everyone is not None
-    return exact_scores(draft, everyone, None, ()).replace(sheets=tuple(sheets), sites=len(parts))
+    return exact_scores(draft, everyone, None).replace(sheets=tuple(sheets), sites=len(parts))

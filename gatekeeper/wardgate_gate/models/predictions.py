@@ -105,7 +105,7 @@ class Predictions:
         return predicted[:, 0] - self.outcomes + self.outcomes * (logs[0] - logs[1])
 
     def terms(self, figure: str, model: int) -> Array:
-        """Each patient's part of a mean: "loss", "accuracy", or in a number's scaled units "mse" or "mean_prediction"."""
+        """Each patient's part of a mean: "loss", "accuracy", or in scaled units "mse" or "mean_prediction"."""
         predicted, variable = self.by_model[model], self.variable
         if figure == "loss":
             return self.losses(model)

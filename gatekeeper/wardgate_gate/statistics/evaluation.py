@@ -37,6 +37,8 @@ GRID = rounded(np.sinh(np.linspace(-2.8, 2.8, 65)))
 _DENSITY = np.diff(GRID) / (3 + ((GRID[1:] + GRID[:-1]) / 2) ** 2) ** 2
 WEIGHTS = _DENSITY / _DENSITY.sum()
 PLACES = np.append(0, WEIGHTS.cumsum())
+THRESHOLD_WEIGHT = 0.02  # each threshold of risk is one more step, of no width
+MAX_THRESHOLDS = 8
 _ERROR_GRID = np.append(0, 4.0 ** np.arange(-7, 1))  # as shares of the largest error
 
 
@@ -45,6 +47,11 @@ def steps_below(values: Array, grid: Array) -> Array:
     steps, place = len(grid) - 1, np.interp(values, grid, np.arange(len(grid)))
     step = np.minimum(place.astype(np.intp), steps - 1)
     return len(values) - np.bincount(step, minlength=steps).cumsum() + np.bincount(step, place - step, steps)
+
+
+def _distribution(logits: Array, grid: Array, cuts: Array) -> Array:
+    """Less a half, a patient's weighted vector has a length of at most ½. So any two patients' are within 1."""
+    return np.append(steps_below(logits, grid), (logits >= cuts[:, None]).sum(axis=1)) - len(logits) / 2
 
 
 class ScoresOutput(SumsOutput):
@@ -57,8 +64,8 @@ class ScoresOutput(SumsOutput):
     detail: Detail
     models: tuple[int, ...]  # their positions
     centres: dict[int, float]  # for each level that is scored, the middle of its grid of logits
-    has_shares: bool  # whether those are the logits of the training patients' shares
     spread: float
+    thresholds: dict[int, dict[str, float]]  # for each such level, by name
     grids: dict[str, Floats]  # of the figures of the whole outcome
     scaling: tuple[float, float] | None  # a number's centre and scale, from the study
 
@@ -81,6 +88,7 @@ class Scores(Statistic):
     predictors: Annotated[tuple[Predictor | None, ...], Field(min_length=1, max_length=MAX_MODELS)]
     detail: Detail = "full"
     baseline: str | None = None
+    thresholds: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Field(max_length=MAX_THRESHOLDS)] = ()
     interval: Literal["delong", "bootstrap"] = "delong"  # for exact figures, which never leave
     main: bool = True  # whether the first model is a main result, and so takes its turn ahead of other models
     # Where the risks are expected: roughly each level's share of the training patients, and the SD of the logits.
@@ -111,15 +119,16 @@ class Scores(Statistic):
         predictors = [one or (None if context.route == "site" else self.predictors[0]) for one in self.predictors]
         found = Predictions.of(sample.rows, self.outcome, self.baseline, predictors)
         variable = found.variable
+        centres = {level: self._centre(found, level) for level in levels_of(variable) if self.detail != "loss"}
         output = ScoresOutput(
             part=self.part,
             outcome=self.outcome,
             baseline=self.baseline,
             detail=self.detail,
             models=tuple(found.by_model),
-            centres={level: self._centre(found, level) for level in levels_of(variable) if self.detail != "loss"},
-            has_shares=any(self.shares) and not self.baseline,
+            centres=centres,
             spread=self.spread,
+            thresholds={level: self.named_thresholds(self._youden(centre)) for level, centre in centres.items()},
             grids=self._grids(found),
             scaling=(variable.origin, variable.spread) if isinstance(variable, Number) else None,
         )
@@ -129,6 +138,15 @@ class Scores(Statistic):
             for origin in sorted(set(self.origins))
             for block in own
         ]
+
+    def named_thresholds(self, youden: float | None) -> dict[str, float]:
+        named = {"half": 0.5} | ({} if youden is None else {"youden": youden})
+        named |= {f"{risk:g}": risk for risk in sorted(self.thresholds) if risk != 0.5}
+        return named if self.detail == "full" else {}
+
+    def _youden(self, centre: float) -> float | None:
+        """A calibrated model has its greatest Youden index at the outcome's share."""
+        return round(1 / (1 + math.exp(-centre)), 3) if any(self.shares) and not self.baseline else None
 
     def _centre(self, found: Predictions, level: int) -> float:
         classes = found.events[level].classes
@@ -185,9 +203,10 @@ class Scores(Statistic):
             for level, centre in output.centres.items():
                 name, grid = f", model {model}, level {level}", centre + self.spread * GRID
                 logits, sides = found.logits(model, level), found.events[level].sides.values()
-                # Less a half, a patient's vector has a length of at most ½, and so any two are within 1.
-                sums = np.concatenate([steps_below(logits[side], grid) - side.sum() / 2 for side in sides])
-                yield block(f"{name}: distributions", sums, factor / np.sqrt(np.tile(WEIGHTS, 2)), level)
+                cuts = logit(np.array([*output.thresholds[level].values()]))
+                sums = np.concatenate([_distribution(logits[side], grid, cuts) for side in sides])
+                weights = np.append(WEIGHTS * (1 - THRESHOLD_WEIGHT * len(cuts)), [THRESHOLD_WEIGHT] * len(cuts))
+                yield block(f"{name}: distributions", sums, factor / np.sqrt(np.tile(weights, 2)), level)
                 if is_paired:
                     gaps = np.interp(logits, grid, PLACES) - np.interp(found.logits(0, level), grid, PLACES)
                     sums = np.array([np.minimum(gaps[side] ** 2, MAX_SQUARED_GAP).sum() for side in sides])
