@@ -74,7 +74,7 @@ def sign_model(
     model = ModelFile(
         title=study.title, analysis=analysis, variables=study.variables, predictor=predictor, adapted_at=adapted_at
     )
-    return sign_alone(identity, MODEL_TYPE, model.to_bytes(squeezed=True))
+    return sign_alone(identity, MODEL_TYPE, model.to_bytes(compressed=True))
 
 
 def parse_model(data: bytes) -> tuple[ModelFile, Card]:

@@ -17,12 +17,12 @@ class Record(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
     )
 
-    def to_bytes(self, *, packed: bool = False, squeezed: bool | None = None) -> bytes:
+    def to_bytes(self, *, packed: bool = False, compressed: bool | None = None) -> bytes:
         """JSON, by default with everything spelled out, as in a reply.
 
-        Packed arrays are base64, which is fast, and squeezed forests are small. Packing squeezes unless told not to.
+        Packed arrays are base64, which is fast, and compressed forests are small. Packing compresses by default.
         """
-        form = {"packed": packed, "squeezed": packed if squeezed is None else squeezed}
+        form = {"packed": packed, "compressed": packed if compressed is None else compressed}
         return self.__pydantic_serializer__.to_json(self, context=form)
 
     @classmethod

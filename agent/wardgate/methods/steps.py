@@ -39,7 +39,7 @@ class Setting:
 
 
 def _text(record: Record, *, packed: bool = False) -> str:
-    return record.to_bytes(packed=packed, squeezed=True).decode()
+    return record.to_bytes(packed=packed, compressed=True).decode()
 
 
 def _asked(method: Method[Any, Any, Any, Any], ask: Ask) -> messages.Asked:

@@ -9,13 +9,13 @@ from pydantic import Field, model_validator
 
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import FOLDS, Rows
-from wardgate_gate.models.forest import MOST_NODES, Forest
+from wardgate_gate.models.forest import MAX_NODES, Forest
 from wardgate_gate.models.forest_paths import Nodes, Paths
 from wardgate_gate.models.network import Network
 from wardgate_gate.record import Record
 
-MOST_MEMBERS = 1000
-MOST_NODES_TOGETHER = 2**22
+MAX_MEMBERS = 1000
+MAX_NODES_TOGETHER = 2**22
 Base = Annotated[Network | Forest, Field(discriminator="kind")]
 
 
@@ -39,8 +39,8 @@ Member = Annotated[Network | Forest | OutOfFold, Field(discriminator="kind")]
 def check_nodes(members: Iterable[Network | Forest | OutOfFold]) -> None:
     """Scoring takes time in proportion to the nodes, so another party may not send any number of them."""
     bases = (base for one in members for base in (one.members if one.kind == "out-of-fold" else [one]))
-    if sum(len(base.left) for base in bases if base.kind == "forest") > MOST_NODES_TOGETHER:
-        raise ValueError(f"the forests may have at most {MOST_NODES_TOGETHER} nodes together")
+    if sum(len(base.left) for base in bases if base.kind == "forest") > MAX_NODES_TOGETHER:
+        raise ValueError(f"the forests may have at most {MAX_NODES_TOGETHER} nodes together")
 
 
 @lru_cache(maxsize=32)
@@ -53,7 +53,7 @@ class Blend(Record):
     """An intercept plus a weighted sum of its members' raw scores."""
 
     kind: Literal["blend"] = "blend"
-    members: Annotated[tuple[Member, ...], Field(max_length=MOST_MEMBERS)]
+    members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)]
     weights: Floats
     intercept: float = 0.0
 
@@ -72,7 +72,7 @@ class Blend(Record):
     def _batches(self) -> list[tuple[Paths, Array]]:
         """Forests are scored together, as many at once as make one large forest."""
         forests = {index: member for index, member in enumerate(self.members) if member.kind == "forest"}
-        batch = np.cumsum([len(forest.left) for forest in forests.values()]) // MOST_NODES
+        batch = np.cumsum([len(forest.left) for forest in forests.values()]) // MAX_NODES
         positions = (np.array(list(forests))[batch == number] for number in np.unique(batch))
         return [(_paths(tuple(forests[index].nodes for index in some)), self.weights[some]) for some in positions]
 

@@ -9,18 +9,18 @@ from pydantic import Field, model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.compression import Compressible
 from wardgate_gate.models.forest_paths import LEAF as LEAF
 from wardgate_gate.models.forest_paths import Nodes, Paths
-from wardgate_gate.squeezing import Squeezable
 from wardgate_gate.variables import MOST_CODES
 
-MOST_DEPTH = 8
-MOST_NODES = 2**17
-MOST_FEATURES = 2000
-LARGEST_VALUE = 1e4
+MAX_DEPTH = 8
+MAX_NODES = 2**17
+MAX_FEATURES = 2000
+MAX_VALUE = 1e4
 
 
-class Forest(Squeezable):
+class Forest(Compressible):
     """All trees' nodes in flat arrays. A split's children are the nodes `left` and `left + 1`.
 
     A number or an ordered category goes left when its code is below `cut`, and any other category
@@ -28,8 +28,8 @@ class Forest(Squeezable):
     """
 
     kind: Literal["forest"] = "forest"
-    features: Annotated[tuple[str, ...], Field(max_length=MOST_FEATURES)]
-    base: Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+    features: Annotated[tuple[str, ...], Field(max_length=MAX_FEATURES)]
+    base: Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
     roots: Integers
     feature: Integers  # position in `features`, or LEAF
     cut: Integers
@@ -45,8 +45,8 @@ class Forest(Squeezable):
     @cached_property
     def _is_sound(self) -> bool:
         """Cached, because every record that takes in a forest validates it again."""
-        if max(self.feature.size, self.roots.size) > MOST_NODES:
-            raise ValueError(f"a forest may have at most {MOST_NODES} nodes")
+        if max(self.feature.size, self.roots.size) > MAX_NODES:
+            raise ValueError(f"a forest may have at most {MAX_NODES} nodes")
         nodes = np.arange(self.feature.size)
         arrays = (self.feature, self.cut, self.missing_left, self.left, self.value)
         if self.roots.ndim != 1 or any(array.shape != nodes.shape for array in arrays):
@@ -57,10 +57,10 @@ class Forest(Squeezable):
             raise ValueError("the nodes do not form trees")
         if ((self.feature < LEAF) | (self.feature >= len(self.features))).any():
             raise ValueError("a split names no feature")
-        if ((self.cut < 0) | (self.cut > MOST_CODES) | (np.abs(self.value) > LARGEST_VALUE)).any():
+        if ((self.cut < 0) | (self.cut > MOST_CODES) | (np.abs(self.value) > MAX_VALUE)).any():
             raise ValueError("a cut or a leaf's value is out of range")
-        if any(depth >= MOST_DEPTH for depth, _ in enumerate(self.levels())):
-            raise ValueError(f"a tree may be at most {MOST_DEPTH} splits deep")
+        if any(depth >= MAX_DEPTH for depth, _ in enumerate(self.levels())):
+            raise ValueError(f"a tree may be at most {MAX_DEPTH} splits deep")
         return True
 
     @cached_property

@@ -6,7 +6,7 @@ from tests.support.forests import forest_of, walk
 from wardgate_gate.cohort.rows import FOLDS, Rows
 from wardgate_gate.models import forest_paths
 from wardgate_gate.models.blend import Blend, OutOfFold
-from wardgate_gate.models.forest import MOST_DEPTH, MOST_NODES, Forest
+from wardgate_gate.models.forest import MAX_DEPTH, MAX_NODES, Forest
 from wardgate_gate.variables import Category, Number
 
 VARIABLES = {
@@ -66,9 +66,9 @@ def test_a_blend_is_the_weighted_sum_of_its_members_whatever_rows_are_scored_tog
 
 def test_a_crafted_forest_is_refused_before_it_is_used():
     tree = 0.0
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         tree = ("x", 1, 0.0, tree)
-    sound, many = forest_of(tree), np.zeros(MOST_NODES + 1, int)
+    sound, many = forest_of(tree), np.zeros(MAX_NODES + 1, int)
     with pytest.raises(ValidationError, match="splits deep"):
         forest_of(("x", 1, 0.0, tree))
     with pytest.raises(ValidationError, match="at most 131072 nodes"):

@@ -17,14 +17,14 @@ from pydantic import (
 from wardgate_gate.record import Record
 
 # Usually about 4. Text that would shrink further is padded, so a message's size still bounds the work of reading it.
-MOST_EXPANSION = 8
-MOST_BYTES = 16 * 2**20  # over twice the largest forest
-_INSIDE = "squeezed text"  # which may not hold more of it
-_MOST_REMEMBERED = 32 * 2**20  # characters of squeezed text
+MAX_EXPANSION = 8
+MAX_BYTES = 16 * 2**20  # over twice the largest forest
+_INSIDE = "compressed text"  # which may not hold more of it
+_MAX_CACHED = 32 * 2**20  # characters of compressed text
 
 
-class Squeezable(Record):
-    """Squeezed, it is its `kind` and one compressed text, which is made once and parsed once."""
+class Compressible(Record):
+    """Compressed, it is its `kind` and one text under the key "squeezed", which is made once and parsed once."""
 
     kind: str
 
@@ -34,16 +34,16 @@ class Squeezable(Record):
 
     @model_serializer(mode="wrap")
     def _write(self, spell_out: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        if not (form := next((form for form in ("squeezed", "packed") if (info.context or {}).get(form)), None)):
+        if not (form := next((form for form in ("compressed", "packed") if (info.context or {}).get(form)), None)):
             return spell_out(self)
         if form not in self._written:
-            self._written[form] = self._squeeze() if form == "squeezed" else spell_out(self)
+            self._written[form] = self._compress() if form == "compressed" else spell_out(self)
         return self._written[form]
 
-    def _squeeze(self) -> dict[str, str]:
+    def _compress(self) -> dict[str, str]:
         plain = self.to_bytes()
         text = base64.b64encode(zlib.compress(plain, 4)).decode()
-        return {"kind": self.kind, "squeezed": text.ljust(len(plain) // MOST_EXPANSION + 1)}
+        return {"kind": self.kind, "squeezed": text.ljust(len(plain) // MAX_EXPANSION + 1)}
 
     @model_validator(mode="wrap")
     @classmethod
@@ -53,14 +53,14 @@ class Squeezable(Record):
         if info.mode != "json" or not isinstance(given, dict):
             return validate(given)
         if given.keys() == {"kind", "squeezed"} and isinstance(given["squeezed"], str) and info.context != _INSIDE:
-            if (record := _seen.parse(cls, given["squeezed"])).kind != given["kind"]:
-                raise ValueError("squeezed text holds another kind of record")
+            if (record := _cache.parse(cls, given["squeezed"])).kind != given["kind"]:
+                raise ValueError("compressed text holds another kind of record")
             return record
         # This function gets JSON's arrays as lists, which strict validation does not take for tuples.
         return validate({name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
 
 
-class _Seen:
+class _Cache:
     """Records are immutable, so the same text can give the same record, with all that it has worked out."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class _Seen:
 
     def parse(self, kind: type[Record], text: str) -> Any:
         if (record := self._records.get((kind, text))) is None:
-            if self._size > _MOST_REMEMBERED:
+            if self._size > _MAX_CACHED:
                 self._records, self._size = {}, 0
             parsed = kind.model_validate_json(_inflate(text), strict=True, context=_INSIDE)
             record = self._records.setdefault((kind, text), parsed)
@@ -79,14 +79,14 @@ class _Seen:
 
 def _inflate(text: str) -> bytes:
     stream = zlib.decompressobj()
-    most = min(MOST_EXPANSION * len(text), MOST_BYTES)
+    most = min(MAX_EXPANSION * len(text), MAX_BYTES)
     try:
         plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), most + 1)
     except zlib.error:
-        raise ValueError("squeezed text is damaged") from None
+        raise ValueError("compressed text is damaged") from None
     if not stream.eof or stream.unused_data:
-        raise ValueError("squeezed text is cut short, or holds too much")
+        raise ValueError("compressed text is cut short, or holds too much")
     return plain
 
 
-_seen = _Seen()
+_cache = _Cache()

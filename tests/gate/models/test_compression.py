@@ -10,7 +10,7 @@ from wardgate_gate.statistics.forest import TreesOutput
 from tests.support.forests import forest_of
 from wardgate_gate.models.blend import Blend
 from wardgate_gate.models.forest import Forest
-from wardgate_gate.squeezing import MOST_BYTES, MOST_EXPANSION
+from wardgate_gate.compression import MAX_BYTES, MAX_EXPANSION
 
 FOREST = forest_of(*(("age", cut, 0.01 * cut, ("sex", 1, -0.1, 0.2)) for cut in range(1, 30)), base=-1.25)
 
@@ -27,7 +27,7 @@ def test_every_form_reads_back_as_the_same_model(form):
 
 
 def test_squeezed_text_is_deflated_json_and_is_parsed_once():
-    written = FOREST.to_bytes(squeezed=True)
+    written = FOREST.to_bytes(compressed=True)
     assert zlib.decompress(base64.b64decode(json.loads(written)["squeezed"])) == FOREST.to_bytes()
     assert len(written) < len(FOREST.to_bytes()) / 2
     assert Forest.from_bytes(written) is Forest.from_bytes(written)
@@ -50,7 +50,7 @@ def test_a_changed_copy_is_written_and_scored_as_itself(deep):
 
 def test_nothing_rides_along_in_squeezed_text():
     roomy = squeezed(json.dumps(json.loads(FOREST.to_bytes()), indent=1).encode(), padding=10_000)
-    assert Forest.from_bytes(roomy).to_bytes(squeezed=True) == FOREST.to_bytes(squeezed=True)
+    assert Forest.from_bytes(roomy).to_bytes(compressed=True) == FOREST.to_bytes(compressed=True)
 
 
 def test_a_forest_that_would_shrink_too_far_is_padded_and_still_read():
@@ -60,8 +60,8 @@ def test_a_forest_that_would_shrink_too_far_is_padded_and_still_read():
         features=("x" * 200_000,), base=0, roots=np.arange(size), feature=zeros - 1, value=zeros, cut=zeros,
         left=zeros, missing_left=zeros,
     )  # fmt: skip
-    written = leaves.to_bytes(squeezed=True)
-    assert MOST_EXPANSION * len(written) >= len(leaves.to_bytes())
+    written = leaves.to_bytes(compressed=True)
+    assert MAX_EXPANSION * len(written) >= len(leaves.to_bytes())
     assert Forest.from_bytes(written).to_bytes() == leaves.to_bytes()
 
 
@@ -69,17 +69,17 @@ def test_a_forest_that_would_shrink_too_far_is_padded_and_still_read():
     "text",
     [
         squeezed(b" " * 10**7 + FOREST.to_bytes()),
-        squeezed(FOREST.to_bytes(squeezed=True), padding=10_000),
+        squeezed(FOREST.to_bytes(compressed=True), padding=10_000),
         squeezed(FOREST.to_bytes().replace(b'"roots":[0,', b'"roots":[1,'), padding=10_000),
         squeezed(FOREST.to_bytes().replace(b'"base"', b'"note":"a patient","base"'), padding=10_000),
-        FOREST.to_bytes(squeezed=True).replace(b'"squeezed"', b'"note":"a patient","squeezed"'),
-        FOREST.to_bytes(squeezed=True)[:102] + b'"}',
+        FOREST.to_bytes(compressed=True).replace(b'"squeezed"', b'"note":"a patient","squeezed"'),
+        FOREST.to_bytes(compressed=True)[:102] + b'"}',
         b'{"kind":"forest","squeezed":"not base64!"}',
         b'{"kind":"forest","squeezed":"AAAA"}',
         b'{"kind":"forest","squeezed":""}',
         b'{"kind":"forest","squeezed":[1]}',
-        FOREST.to_bytes(squeezed=True).replace(b'"forest"', b'"a patient"'),
-        squeezed(b" " * MOST_BYTES + FOREST.to_bytes(), padding=MOST_BYTES),
+        FOREST.to_bytes(compressed=True).replace(b'"forest"', b'"a patient"'),
+        squeezed(b" " * MAX_BYTES + FOREST.to_bytes(), padding=MAX_BYTES),
     ],
     ids=lambda text: str(len(text)),
 )
