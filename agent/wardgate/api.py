@@ -1,7 +1,6 @@
 """All that a method plugin imports."""
 
-from wardgate import summaries
-from wardgate import evaluation
+from wardgate import evaluation, summaries
 from wardgate.blocks import (
     AtRisk,
     Bars,
@@ -39,9 +38,11 @@ from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.counts import Counts, CountsOutput
 from wardgate_gate.statistics.cross_products import CrossProducts, CrossProductsOutput
 from wardgate_gate.statistics.flow import Flow, FlowOutput
+from wardgate_gate.statistics.forest import Trees, TreesOutput
 from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, losses, means, targets
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
+from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.variables import Category, Number
 from wardgate_gate.words import counted

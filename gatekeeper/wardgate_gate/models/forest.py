@@ -18,6 +18,8 @@ MAX_DEPTH = 8
 MAX_NODES = 2**17
 MAX_FEATURES = 2000
 MAX_VALUE = 1e4
+_MAX_LEAF = 1.0  # in log-odds, of a leaf that is fitted here
+_MAX_ODDS = 1e12
 
 
 class Forest(Compressible):
@@ -104,6 +106,12 @@ class Forest(Compressible):
             value=np.where(splits, 0, self.value[kept]),
         )
 
+    def pruned(self, passes: Array) -> "Forest":
+        """Only the splits whose sides both pass, given a flag for each node. A tree with no split is dropped."""
+        is_kept = self.feature != LEAF
+        is_kept[is_kept] = passes[self.left[is_kept]] & passes[self.left[is_kept] + 1]
+        return self.rebuilt(self.roots[is_kept[self.roots]], as_leaf=~is_kept)
+
     @cached_property
     def nodes(self) -> Nodes:
         test = self.cut * 2 + (self.missing_left == 1)
@@ -113,9 +121,49 @@ class Forest(Compressible):
     def _paths(self) -> Paths:
         return Paths([self.nodes])
 
-    def sizes(self, rows: Rows, *among: Array) -> Array:
-        """How many rows reach each node, and then how many of those that each of `among` flags."""
-        return self._paths.sizes(rows, *among)
+    def members(self, rows: Rows) -> Array:
+        """For each node, the rows that reach it, as packed bits."""
+        return self._paths.members(rows)
+
+    def sizes(self, rows: Rows) -> Array:
+        """How many rows reach each node."""
+        return np.bitwise_count(self.members(rows)).sum(axis=1, dtype=np.int64)
+
+    def with_fitted_leaves(
+        self,
+        rows: Rows,
+        events: Array,
+        learning_rate: float,
+        l2: float,
+        *,
+        among: Array | None = None,
+        noise: Array | None = None,
+    ) -> "Forest":
+        """The same splits and base, with leaves from logistic boosting (Friedman, 2001), to two decimals.
+
+        `among` flags the rows to fit.
+        `noise` has, for each node: what is added to its events, to its non-events, and to the sum of its residuals.
+        """
+        members, tree = self.members(rows), np.where(self.feature == LEAF, self.tree_of_node(), -1)
+        if among is not None:
+            members &= np.packbits(np.pad(among, (0, 8 * members.shape[1] - len(among))), bitorder="little")
+        noise = np.zeros((len(tree), 3)) if noise is None else noise
+        sizes = np.bitwise_count(members).sum(axis=1, dtype=np.int64)
+        growth = np.maximum(1 + (noise[:, 0] + noise[:, 1]) / np.maximum(sizes, 1), 0.1)
+        value, odds = np.zeros(len(tree)), np.full(len(rows), np.exp(self.base))
+        columns = np.empty((3, len(rows)))
+        columns[0] = events
+        for number in range(len(self.roots)):
+            leaves = np.flatnonzero(tree == number)
+            inside = np.unpackbits(members[leaves], axis=1, count=len(rows), bitorder="little").astype(float)
+            columns[1] = odds / (1 + odds)
+            columns[2] = columns[1] / (1 + odds)
+            observed, expected, weight = columns @ inside.T
+            residual = observed + noise[leaves, 0] + noise[leaves, 2] - growth[leaves] * expected
+            step = learning_rate * residual / (growth[leaves] * weight + l2 + 1e-9)
+            value[leaves] = step.clip(-_MAX_LEAF, _MAX_LEAF).round(2) + 0.0
+            odds = (odds * (np.exp(value[leaves]) @ inside)).clip(1 / _MAX_ODDS, _MAX_ODDS)
+        return self.replace(value=value)
 
     def raw(self, rows: Rows) -> Array:
         return self._paths.raw(rows, np.ones(1))

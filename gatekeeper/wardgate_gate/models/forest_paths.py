@@ -62,14 +62,12 @@ class Paths:
             self._splits += len(distinct)
             nodes = np.concatenate([left, left + 1])
 
-    def sizes(self, rows: Rows, *among: Array) -> Array:
-        """How many rows reach each node, and then how many of those that each of `among` flags."""
-        flags = [np.ones(len(rows), bool), *among]
-        counts = np.zeros((len(flags), 2 * self._splits + 1), np.int64)
+    def members(self, rows: Rows) -> Array:
+        """Nodes × bytes, with a bit for each row that reaches the node."""
+        chunks = [_pack(np.zeros((len(self._path), 0), bool))]
         for chunk, taken in self._taken(rows):
-            for count, flagged in zip(counts, flags, strict=True):
-                count += np.bitwise_count(taken & _pack(flagged[None, chunk])).sum(axis=1, dtype=np.int64)
-        return counts[:, self._path]
+            chunks.append(taken[self._path] & _pack(np.ones((1, chunk.stop - chunk.start), bool)))
+        return np.hstack(chunks).view(np.uint8)
 
     def raw(self, rows: Rows, weights: Array) -> Array:
         """The forests' weighted sum. A row's score does not depend on which rows are scored with it."""

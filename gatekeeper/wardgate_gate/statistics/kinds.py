@@ -11,10 +11,12 @@ from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.forest import Trees
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.network import Weights
 from wardgate_gate.statistics.open_sums import OpenSums
+from wardgate_gate.statistics.score_sums import ScoreSums
 
 KINDS: tuple[type[Draft], ...] = (
     Counts,
@@ -25,6 +27,8 @@ KINDS: tuple[type[Draft], ...] = (
     OpenSums,
     Scores,
     Weights,
+    ScoreSums,
+    Trees,
 )
 
 if TYPE_CHECKING:

@@ -46,9 +46,8 @@ def test_scores_and_sizes_are_those_of_walking_each_tree(monkeypatch, trees, siz
     rng = np.random.default_rng(trees)
     forest, rows = random_forest(rng, trees), random_rows(rng, size)
     scores, sizes = walked(forest, rows)
-    flags = rng.random(size) < 0.5
     assert forest.raw(rows) == pytest.approx(scores, abs=1e-12)
-    assert forest.sizes(rows, flags).tolist() == [sizes.tolist(), walked(forest, rows.take(flags))[1].tolist()]
+    assert forest.sizes(rows).tolist() == sizes.tolist()
     assert forest.rebuilt(forest.roots[::-1]).raw(rows) == pytest.approx(scores, abs=1e-12)
 
 
