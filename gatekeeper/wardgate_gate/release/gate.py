@@ -78,6 +78,7 @@ class ReleaseGate:
         self.repeats = Repeats(store)
         self.in_advance = ApprovalInAdvance(store, ledger)
         self.history = LostHistory(store, ledger)
+        self._last_review: tuple[bytes | None, Review] | None = None  # with its stamp, to spare parsing it again
 
     def submit(self, study: str, assignment: Assignment, offers: Mapping[str, Offer]) -> Review:
         """Check the drafts for a task, and keep the review. Submitting again replaces it, until it is released."""
@@ -121,6 +122,7 @@ class ReleaseGate:
         with self._store.transaction():
             self._store.clear(pending := f"pending/{study}")
             self._store.save(pending, "review", review)
+            self._last_review = self._store.stamp(pending, "review"), review
             self._store.save(pending, "repeat", repeat.replace(turns=context.turns))
             self._store.put(pending, "attempt", str(assignment.attempt).encode())
             self._store.put(pending, "basis", f"{assignment.reference} {circumstances}".encode())
@@ -208,6 +210,8 @@ class ReleaseGate:
         )
 
     def review(self, study: str) -> Review | None:
+        if self._last_review and self._last_review[0] == self._store.stamp(f"pending/{study}", "review"):
+            return self._last_review[1]
         return self._store.load(Review, f"pending/{study}", "review")
 
     def has_current_review(self, study: str, answers: str) -> bool:
@@ -258,6 +262,7 @@ class ReleaseGate:
             )
             self._store.put("last release", "", self._ledger.head().hash.encode())
             self._store.clear(f"pending/{study}")
+            self._last_review = None
             address = Address(
                 coordinator=terms.coordinator,
                 study=study,

@@ -43,7 +43,7 @@ class Sample:
     exact_if: tuple[Condition, ...] | None  # what any exact sum over it needs. None is never exact
     largest: Mapping[str, int] | None  # in a total: the level of each category that takes up its thin levels' noise
     related: Mapping[str, Sequence[str]]  # variable → the others from the same column
-    _counts: dict[tuple[Cell, str], int] = field(default_factory=dict, init=False, repr=False)
+    _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
     _unusual: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
 
     def flags(self, cell: Cell) -> Array:
@@ -64,10 +64,12 @@ class Sample:
     def count(self, cell: Cell = (), among: tuple[str, Array] | None = None, test: Test = "k or more") -> Condition:
         """The distinct patients in a cell. `among` narrows it to some rows, and its name must fix which."""
         name, flags = among or ("", None)
-        if (cell, name) not in self._counts:
+        if (cell, name, test) not in self._counts:
             inside = self.flags(cell)
-            self._counts[cell, name] = self.rows.count(inside if flags is None else inside & flags)
-        return Condition(f"{self.spell(cell)}, {name}" if name else self.spell(cell), self._counts[cell, name], test)
+            patients = self.rows.count(inside if flags is None else inside & flags)
+            spelled = f"{self.spell(cell)}, {name}" if name else self.spell(cell)
+            self._counts[cell, name, test] = Condition(spelled, patients, test)
+        return self._counts[cell, name, test]
 
     def balance(self, name: str) -> int:
         """The code that is never sent in a total. It is everyone less the others, so it takes up their noise."""

@@ -29,8 +29,8 @@ class Form(Record):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        used = [count for counts in self.needs for count in counts]
-        if len(self.needs) != len(self.layout.names) or not all(0 <= count < len(self.counts) for count in used):
+        used = set[int]().union(*self.needs)
+        if len(self.needs) != len(self.layout.names) or not used <= set(range(len(self.counts))):
             raise ValueError("each block must name the counts that open it")
         return self
 
