@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wardgate.reading.dates import YEAR_FIRST, Dates, orders_in, parse_dates, with_day_and_month_swapped
 from wardgate.reading.matching import Layout
 from wardgate.reading.numbers import marks_in, numbers_as_text, parse_numbers
-from wardgate.reading.texts import Texts, among, bytes_of, fold_all, matches, tidy_all
+from wardgate.reading.texts import Texts, among, bytes_of, fold_all, lengths_of, matches, tidy_all
 from wardgate_gate.arrays import Array
 
 # What stands in a cell that holds no value, and yet is not blank.
@@ -54,7 +54,7 @@ class Cells:
 
     @cached_property
     def blank(self) -> Array:
-        return np.diff(bytes_of(self.texts)[1]) == 0
+        return lengths_of(self.texts) == 0
 
     @cached_property
     def has_marks(self) -> bool:
@@ -63,7 +63,7 @@ class Cells:
 
     @cached_property
     def numbers(self) -> Array:
-        return parse_numbers(self.keys, self.convention.decimal)
+        return parse_numbers(self.texts, self.convention.decimal)
 
     @cached_property
     def dates(self) -> Dates:

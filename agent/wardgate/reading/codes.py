@@ -37,7 +37,7 @@ def look_up(cells: Cells, meanings: Mapping[str, float], *, as_numbers: bool) ->
     """Each distinct text's meaning, and whether it has one: by its spelling, or else as the same code or number."""
     spelled = {plain(text): meaning for text, meaning in meanings.items()}
     at = among(cells.keys, list(spelled))
-    values, known = np.append(list(spelled.values()), np.nan)[at], at >= 0
+    values, known = np.append(list(spelled.values()), np.nan).take(at), at >= 0
     alike: dict[str | float, set[str]] = {}
     for text, meaning in spelled.items():
         if isinstance(number := value_key(text), float):

@@ -6,6 +6,7 @@ sample's, and a text becomes a level only where the column is made of a few that
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,13 @@ from wardgate.reading import redcap
 from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
 from wardgate.reading.codes import code_key
 from wardgate.reading.dates import as_moments
+from wardgate.reading.formats.source import Batch
 from wardgate.reading.identifiers import MAX_TRAITS, SAMPLE_ROWS, Rank, could_identify, groups_people, name_words, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.numbers import TWO_READINGS, parse_numbers
 from wardgate.reading.preview import Preview, preview
 from wardgate.reading.redcap_dictionary import Drafted, is_dictionary, read_dictionary
+from wardgate.reading.stray_rows import StrayRows
 from wardgate.reading.table import is_row_counter
 from wardgate.reading.texts import among, matches
 from wardgate.study.file import study_text
@@ -55,7 +58,7 @@ def draft_study(
 
     The file is a sample table or REDCap's data dictionary. Beside a `dictionary`, the sample gives the missing ranges.
     """
-    sample = preview(path, None, matching)
+    sample, notes, unfinished = preview(path, None, matching), list[str](), []
     if dictionary or is_dictionary(sample):
         fields = read_dictionary(preview(dictionary) if dictionary else sample)
         if dictionary:
@@ -63,13 +66,13 @@ def draft_study(
         patient = _among(fields, patient) if patient else next(iter(fields))
         fields |= {_among(fields, name): "as asked" for name in leave_out}
     else:
+        notes += [f"# Left out row {row}: it looks like a total or a note.\n" for row in _leave_out_stray_rows(sample)[:5]]
         omitted = [_column(sample, name) for name in leave_out]
         patient = _column(sample, patient) if patient else _likely_patient(sample, omitted)
         columns = (column for column in dict.fromkeys(sample.columns) if not is_row_counter(column))
         fields = {column: "as asked" if column in omitted else _draft(sample, column) for column in columns}
     fields.pop(patient or "", None)
     variables: dict[str, dict[str, Any]] = {}
-    notes, unfinished = [], []
     for column, field in fields.items():
         if isinstance(field, str) or len(variables) == MOST_VARIABLES:
             notes.append(f"# Left out {shown(column)}: {field if isinstance(field, str) else 'too many variables'}.\n")
@@ -89,6 +92,15 @@ def draft_study(
         raise Refusal(f"No column of {path.name} looks like a number, a category or a date. Use a larger sample.")
     study = check_strictly(Study, {"title": "Untitled study", "patient": patient, "variables": variables})
     return f"{_PREAMBLE}{''.join(notes)}\n{study_text(study)}{''.join(unfinished)}"
+
+
+def _leave_out_stray_rows(sample: Preview) -> list[int]:
+    batch = sample.table.sample
+    stray = StrayRows(batch, -1, {}, -1).find(replace(batch, last=True))
+    if not stray.any() or stray.all():
+        return []
+    sample.table.sample = Batch([cells.take(~stray) for cells in batch.columns], batch.rows[~stray], batch.done)
+    return batch.rows[stray].tolist()
 
 
 def _unfinished(name: str, field: dict[str, Any]) -> str:
@@ -170,14 +182,16 @@ def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
     coded = len(distinct) <= (MOST_LEVELS if len(labels) > 1 else MOST_NUMERIC_LEVELS) and not (distinct % 1).any()
     if is_numeric and not (coded and len(distinct) > 1 and len(rows) >= ROWS_A_LEVEL * len(distinct)):
         if cells.convention.decimal is None and matches(cells.keys, TWO_READINGS).any():
-            return "its decimal mark is unclear (give --decimal)"
+            return "its decimal mark could be for thousands"
         if np.abs(distinct).max() > 1e12 or matches(cells.keys, r"0\d+").any() or _is_serial(distinct):
-            return "it looks like an identifier"
+            return "it looks like an identifier, or a date as a serial number"
         return {"type": "number", "range": _round_range(distinct), "missing": missing}
     if np.mean(dated := ~np.isnan(seconds := cells.dates.seconds[rows])) >= MOSTLY:
         years = as_moments(seconds[dated]).astype("M8[Y]").astype(int) + 1970
         first, last = max(int(years.min()) // 5 * 5, 1), min(int(years.max()) // 5 * 5 + 4, 9999)
         return {"type": "date", "range": [date(first, 1, 1), date(last, 12, 31)], "missing": missing}
+    if not is_numeric and (distinct % 1).any():
+        return "it mixes measurements with text"
     return _category(sample.values(column), labels, missing)
 
 
@@ -190,8 +204,8 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
     spellings: dict[str, str] = {}
     for text in counts:
         if plain(text) not in _MISSING:
-            spellings.setdefault(code_key(text), text)
-    rows = sum(count for text, count in counts.items() if code_key(text) in spellings)
+            spellings.setdefault(code_key(text.rstrip(".")), text)
+    rows = sum(count for text, count in counts.items() if plain(text) not in _MISSING)
     texts = sorted(spellings.values(), key=lambda text: (isinstance(value_key(text), str), value_key(text), text))
     levels = [labels.get(text) or text for text in texts]
     if len({plain(level) for level in levels}) < len(levels):

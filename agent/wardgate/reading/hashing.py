@@ -84,6 +84,11 @@ def patient_hash_of(text: str) -> int:
     return int(hash_patients(Cells.of(pa.array([text], pa.string())))[0])
 
 
+def has_repeats(hashes: Array) -> bool:
+    """Where there are any, the first few rows usually show one."""
+    return any(not np.diff(np.sort(part)).all() for part in (hashes[:_ROWS_IN_CACHE], hashes))
+
+
 def occurrences(hashes: Array) -> Array:
     """For each entry, how many equal ones come before it."""
     counts = np.zeros(len(hashes), np.uint32)

@@ -10,7 +10,7 @@ from wardgate_gate.arrays import Array
 TWO_READINGS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPING = {".": "[, ']", ",": "[. ']"}
 _WRITTEN = {
-    mark: rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
+    mark: rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     for mark, grouping in _GROUPING.items()
 }
 

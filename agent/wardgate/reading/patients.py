@@ -7,7 +7,7 @@ import numpy as np
 from wardgate.reading.converting import is_known, nothing
 from wardgate.reading.dates import as_moments
 from wardgate.reading.folding import carry
-from wardgate.reading.hashing import hash_patients, hash_values, mix, numbered, occurrences
+from wardgate.reading.hashing import has_repeats, hash_patients, hash_values, mix, numbered, occurrences
 from wardgate.reading.identifiers import SAMPLE_ROWS, Rank, groups_people, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import ProblemLog
@@ -27,7 +27,7 @@ MOST_SCREENED = 200_000  # rows
 def identify_rows(scan: Scan, request: Request, study: Study, log: ProblemLog) -> Array:
     """Each row's hash, from its patient and the study's values. Rows that are exact copies are reported."""
     rest, scan.rest = scan.rest, None
-    if scan.patient is not None and not occurrences(scan.patient).any():
+    if scan.patient is not None and not has_repeats(scan.patient):
         return mix(scan.patient)
     columns = [scan.values[name] for name in sorted(scan.values)]
     content = hash_values(columns if scan.patient is None else [*columns, scan.patient], len(scan.rows))
@@ -67,7 +67,7 @@ def check_other_identifiers(scan: Scan, study: Study, log: ProblemLog) -> None:
     if (
         scan.patient_column
         and rank(scan.patient_column) > Rank.ENCOUNTER
-        and occurrences(_patient_key(scan)[first]).any()
+        and has_repeats(_patient_key(scan)[first])
     ):
         return  # it joins rows itself, so it does not number encounters
     known = {name: is_known(values[first], study.variables[name]) for name, values in scan.values.items()}
@@ -144,7 +144,8 @@ class Patients:
         values, patient = values[known], patient[known]
         same_patient = patient[1:] == patient[:-1]
         followed = np.count_nonzero(same_patient & ~np.append(False, same_patient[:-1])[: len(same_patient)])
-        return np.unique(patient[1:][same_patient & (values[1:] != values[:-1])]), int(followed)
+        changed = patient[1:][same_patient & (values[1:] != values[:-1])]  # in order
+        return changed[np.diff(changed, prepend=-1) > 0], int(followed)
 
     def check_trait(self, name: str) -> None:
         """A fixed variable's value is carried to the patient's rows that lack it."""

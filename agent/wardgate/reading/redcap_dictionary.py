@@ -5,10 +5,16 @@ import re
 from datetime import date
 from typing import Any
 
+import numpy as np
+
+from wardgate.reading.cells import Cells
+from wardgate.reading.numbers import TWO_READINGS
 from wardgate.reading.preview import Preview
+from wardgate.reading.texts import matches
 from wardgate.study.mistakes import check_strictly
-from wardgate.study.spelling import name_key, plain, value_key
+from wardgate.study.spelling import name_key, plain
 from wardgate.study.variables import CategorySpec, first_repeat
+from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
 Drafted = dict[str, Any] | str  # a variable as the study file has it, or why there is none
@@ -35,7 +41,8 @@ def _headings(table: Preview) -> dict[str, str]:
 
 
 def is_dictionary(table: Preview) -> bool:
-    return {"name", "type", "label"} <= _headings(table).keys()
+    headings = _headings(table).keys()
+    return {"name", "type"} <= headings and len(headings) > 2
 
 
 def read_dictionary(table: Preview) -> dict[str, Drafted]:
@@ -49,10 +56,11 @@ def read_dictionary(table: Preview) -> dict[str, Drafted]:
     if broken := table.table.source.broken:
         raise Refusal(f"Row {broken[0][0]} of {table.table.name} has too few or too many cells. Download it again.")
     fields: dict[str, Drafted] = {}
-    for row in zip(*texts.values(), strict=True):
+    ends = [_numbers(columns[end]) if end in columns else np.full(len(texts["name"]), np.nan) for end in ("lowest", "highest")]
+    for at, row in enumerate(zip(*texts.values(), strict=True)):
         field = dict.fromkeys(_HEADINGS, "") | dict(zip(texts, row, strict=True))
         name, kind, label = plain(field["name"]), plain(field["type"]), _without_markup(field["label"])
-        if kind == "descriptive" or not name:
+        if kind in ("descriptive", "") or not name:
             continue
         if plain(field["identifier"]).startswith("y"):
             fields[name] = "REDCap marks it as an identifier"
@@ -61,11 +69,17 @@ def read_dictionary(table: Preview) -> dict[str, Drafted]:
                 box = _BOX | _named(f"{label} (choice={choice})")
                 fields[f"{name}___{re.sub('[^a-z0-9]', '_', code.lower())}"] = box
         else:
-            drafted = _variable(kind, field)
+            drafted = _variable(kind, field, [float(numbers[at]) for numbers in ends])
             fields[name] = drafted if isinstance(drafted, str) else drafted | _named(label)
     if not fields:
         raise Refusal(f"{table.table.name} lists no fields. Download the dictionary again.")
     return fields
+
+
+def _numbers(cells: Cells) -> Array:
+    """Of each row. NaN where there is none, or it has two readings."""
+    unclear = matches(cells.keys, TWO_READINGS) & (cells.convention.decimal is None)
+    return np.where(unclear, np.nan, cells.numbers)[cells.index]
 
 
 def _without_markup(text: str) -> str:
@@ -82,7 +96,7 @@ def _choices(written: str) -> dict[str, str]:
     return {code.strip(): _without_markup(label) or code.strip() for code, _, label in pairs if code.strip()}
 
 
-def _variable(kind: str, field: dict[str, str]) -> Drafted:
+def _variable(kind: str, field: dict[str, str], ends: list[float]) -> Drafted:
     validation = plain(field["validation"])
     if kind in ("radio", "dropdown", *_CHOICES):
         return _category(_choices(_CHOICES.get(kind, field["choices"])))
@@ -92,17 +106,11 @@ def _variable(kind: str, field: dict[str, str]) -> Drafted:
         first, last = (day[0] if day else end for day, end in zip(days, widest, strict=True))
         return {"type": "date", "range": [first, last] if first < last else list(widest)}
     if kind in ("calc", "slider") or (kind == "text" and re.match("int|float|number", validation)):
-        ends = ("0", "100") if kind == "slider" else ("", "")
-        low, high = (
-            value_key(field[key].replace(",", ".") or end) for key, end in zip(("lowest", "highest"), ends, strict=True)
-        )
+        usual = (0.0, 100.0) if kind == "slider" else (np.nan, np.nan)
+        low, high = (usual_end if np.isnan(end) else end for end, usual_end in zip(ends, usual, strict=True))
         note = _without_markup(field["note"])  # where it is this short, it is the unit
         number: dict[str, Any] = {"type": "number", "unit": note if len(note) <= MAX_UNIT and " " not in note else ""}
-        return (
-            number | {"range": [low, high]}
-            if isinstance(low, float) and isinstance(high, float) and low < high
-            else number
-        )
+        return number | {"range": [low, high]} if low < high else number
     return "it is free text" if kind in ("text", "notes") else f"it is a field of the type {kind[:20]!r}"
 
 

@@ -77,7 +77,7 @@ class StrayRows:
         words = 0
         for at, reader in self._readers.items():
             cell = batch.columns[at].take(slice(1))
-            if cell.lacking[0]:
+            if cell.lacking[0] and cell.texts[0].as_py() != "-":  # a dash is for "no unit"
                 continue
             if _has_meaning(cell, reader)[0] or not np.isnan([cell.numbers[0], cell.dates.seconds[0]]).all():
                 return False
@@ -137,6 +137,8 @@ class _Ending:
     @cached_property
     def _numbers(self) -> list[tuple[Cells, Array]]:
         columns = [self._batch.columns[at] for at, one in self._readers.items() if isinstance(one.spec, NumberSpec)]
+        if not self._readers:  # there is no study yet
+            columns = [cells for at, cells in enumerate(self._batch.columns) if at != self._key]
         return [(cells, cells.numbers[cells.index]) for cells in columns[:MAX_COLUMNS] if self._whole_file]
 
     def _summaries(self, row: int, first: int) -> tuple[int, int, int]:

@@ -20,6 +20,11 @@ def bytes_of(texts: Texts) -> tuple[Array, Array]:
     return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
 
 
+def lengths_of(texts: Texts) -> Array:
+    """In bytes."""
+    return pc.binary_length(texts).to_numpy()
+
+
 def flags(booleans: Any) -> Array:
     return booleans.to_numpy(zero_copy_only=False)
 
@@ -30,7 +35,13 @@ def matches(texts: Texts, pattern: str) -> Array:
 
 def among(texts: Texts, choices: list[str]) -> Array:
     """Each text's position among the choices, or −1."""
-    return pc.index_in(texts, pa.array(choices, pa.string())).fill_null(-1).to_numpy()
+    positions, lengths = np.full(len(texts), -1), lengths_of(texts)
+    # Most texts are ruled out by their length, which is far quicker than looking them up.
+    possible = np.zeros(lengths.max(initial=0) + 1, bool)
+    possible[[length for choice in choices if (length := len(choice.encode())) < len(possible)]] = True
+    if len(at := np.flatnonzero(possible.take(lengths))):
+        positions[at] = pc.index_in(texts.take(at), pa.array(choices, pa.string())).fill_null(-1).to_numpy()
+    return positions
 
 
 def tidy_all(texts: Texts) -> Texts:

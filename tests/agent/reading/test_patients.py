@@ -128,3 +128,8 @@ def test_what_was_read_agrees_with_pandas(tmp_path):
     assert [level.rows for level in sex.levels] + [sex.missing] == [counts["1"], counts["2"] + counts["3"], counts[""]]
     assert {one.text: one.rows for one in sex.levels[1].written} == counts[["2", "3"]].to_dict()
     assert [one.kind for one in check.problems] == ["shared-level"]
+
+
+def test_a_total_does_not_widen_a_drafted_range(tmp_path):
+    rows = "".join(f"{at},{40 + 3 * at}\n" for at in range(10))
+    assert drafted(tmp_path, f"id,age\n{rows}Summe,535\n") == drafted(tmp_path, f"id,age\n{rows}")

@@ -117,7 +117,8 @@ class Delimited(Source):
         declared = re.match(r'"?sep=([,;\t|])"?\r?\n', text, re.IGNORECASE)
         usual = " " if re.match(r'("[^"\n]*" )+"[^"\n]*"\r?\n', text) else SEPARATORS  # R's default
         separators = layout.separator or (declared[1] if declared else usual)
-        readings = [_Reading.of(text, separator, layout.header_row, wanted) for separator in separators]
+        present = [separator for separator in separators if separator in text or separator == separators[0]]
+        readings = [_Reading.of(text, separator, layout.header_row, wanted) for separator in present]
         top = max(readings, key=lambda reading: reading.merit(wanted))
         self.check_size(0, len(top.names))
         names, lines = header_names(top.rows, self.find_header(top.rows, wanted), wanted), re.split("\r\n?|\n", text)

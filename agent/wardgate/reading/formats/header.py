@@ -11,7 +11,7 @@ Rows = Sequence[Sequence[str]]
 
 
 def names_in(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({name_key(cell[:300]) for cell in row}.intersection(wanted))
+    return len({name_key(cell[:300]) for cell in row}.intersection(wanted)) if wanted else 0
 
 
 def header_names(rows: Rows, header: int, wanted: Collection[str]) -> list[str]:
