@@ -20,7 +20,7 @@ from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
 from wardgate.reading.codes import code_key
 from wardgate.reading.dates import as_moments
 from wardgate.reading.formats.source import Batch
-from wardgate.reading.identifiers import MAX_TRAITS, SAMPLE_ROWS, Rank, could_identify, groups_people, name_words, rank
+from wardgate.reading.identifiers import MAX_TRAITS, SAMPLE_ROWS, Rank, could_identify, groups_people, name_words, numbers_people, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.numbers import TWO_READINGS, parse_numbers
 from wardgate.reading.preview import Preview, preview
@@ -180,7 +180,7 @@ def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
     distinct = np.unique(numbers[~np.isnan(numbers)])
     is_numeric = np.mean(~np.isnan(numbers)) >= MOSTLY
     coded = len(distinct) <= (MOST_LEVELS if len(labels) > 1 else MOST_NUMERIC_LEVELS) and not (distinct % 1).any()
-    if is_numeric and not (coded and len(distinct) > 1 and len(rows) >= ROWS_A_LEVEL * len(distinct)):
+    if is_numeric and not (coded and len(distinct) > 1 and (labels or len(rows) >= ROWS_A_LEVEL * len(distinct))):
         if cells.convention.decimal is None and matches(cells.keys, TWO_READINGS).any():
             return "its decimal mark could be for thousands"
         if np.abs(distinct).max() > 1e12 or matches(cells.keys, r"0\d+").any() or _is_serial(distinct):
@@ -190,6 +190,8 @@ def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
         years = as_moments(seconds[dated]).astype("M8[Y]").astype(int) + 1970
         first, last = max(int(years.min()) // 5 * 5, 1), min(int(years.max()) // 5 * 5 + 4, 9999)
         return {"type": "date", "range": [date(first, 1, 1), date(last, 12, 31)], "missing": missing}
+    if numbers_people(column, cells):
+        return "its values look like identifiers"
     if not is_numeric and (distinct % 1).any():
         return "it mixes measurements with text"
     return _category(sample.values(column), labels, missing)

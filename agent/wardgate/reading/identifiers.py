@@ -22,7 +22,7 @@ _ENCOUNTER = (
     "(visit|encounter|enc|admission|adm|hadm|stay|icustay|episode|spell|sample|specimen|order|event|row|fall|sejour)"
 )
 _NO_PERSON = re.compile(
-    r"\b(site|cent(er|re)|hosp\w*|ward|unit|clinic|school|class|family|doctor|physician|surgeon|provider|age|year|date"
+    r"\b(site|cent(er|re)|hosp\w*|ward|unit|clinic|arm|group|treatment|drug|diagnosis|stage|school|class|family|doctor|physician|surgeon|provider|age|year|date"
     r"|day|time|born|birth\w*|dob|weight|height)\b"
 )
 
@@ -42,7 +42,7 @@ _NAMES = {
         rf"{_PERSON}|(.* )?({_PERSON}|u?subj|pat|pt) ?{_NUMBER}|{_NUMBER} ?(de |du )?({_PERSON}|pat)"
         rf"|(.* )?(mrn|pid|ssn|nhs|ipp|bsn|cpr|pnr|medical record|hospital(?= n))( ?{_NUMBER})?"
     ),
-    Rank.RECORD: rf"record|(record|rec|study|case|chart|dossier|screening) ?{_NUMBER}",
+    Rank.RECORD: rf"record|(record|rec|study|studien?|case|akten|chart|dossier|screening) ?{_NUMBER}",
     Rank.ANY: "id|identifier|uid",
     Rank.ENCOUNTER: (
         rf"(.* )?{_ENCOUNTER}( \w+)? ?(id|key|identifier|nummer)|(encounter|admission) ?{_NUMBER}|(.* )?csn( id)?"
@@ -66,10 +66,19 @@ def could_identify(cells: Cells) -> bool:
     return len(known) > 2 or (len(known) == 2 and bool(matches(known, r".*\d.*").all()))
 
 
+def numbers_people(column: str, cells: Cells) -> bool:
+    """Whether it runs P1, P1, P2, P2, P3 and so on, as in a small sample of patients' visits."""
+    codes = cells.take(~cells.lacking[cells.index])
+    in_runs = len(codes.texts) > 2 and np.count_nonzero(np.diff(codes.index)) < len(codes.texts)
+    return in_runs and not _NO_PERSON.search(name_words(column)) and bool(matches(codes.keys, r"\pL+[-_ ]?\d+").all())
+
+
 def groups_people(column: str, cells: Cells, traits: Sequence[Array], site: Array | None = None) -> bool:
     """Whether the rows that share one of its codes also share traits that otherwise vary, as a person's rows do."""
     name = name_words(column)
-    if rank(column) == Rank.ENCOUNTER or _NO_PERSON.search(name) or len(cells.texts) < MIN_PEOPLE:
+    is_numbering = re.search(rf"\b{_NUMBER}$|nummer$", name) is not None
+    fewest = 3 if is_numbering else MIN_PEOPLE
+    if rank(column) == Rank.ENCOUNTER or _NO_PERSON.search(name) or len(cells.texts) < fewest:
         return False
     cells = cells.take(slice(SAMPLE_ROWS))
     is_code = matches(cells.keys, r"[\pL\d_-]*\d[\pL\d_-]*") & ~matches(cells.keys, r"\d{4}-\d\d-\d\d.*")
@@ -80,11 +89,13 @@ def groups_people(column: str, cells: Cells, traits: Sequence[Array], site: Arra
     order = np.argsort(key, kind="stable")
     same = np.flatnonzero(np.diff(key[order]) == 0)
     earlier, later, people = rows[order[same]], rows[order[same + 1]], len(rows) - len(same)
-    if people < max(MIN_PEOPLE, len(rows) / MAX_ROWS_EACH) or len(same) < MIN_PAIRS:
+    if people < max(fewest, len(rows) / MAX_ROWS_EACH) or len(same) < MIN_PAIRS:
+        return False
+    is_sorted = np.mean(later - earlier == 1) >= 0.9
+    if people < MIN_PEOPLE and not is_sorted:
         return False
     shared = sum(_is_shared(trait, earlier, later) for trait in traits[:MAX_TRAITS])
-    is_sorted = np.mean(later - earlier == 1) >= 0.9
-    return shared >= (1 if is_sorted or re.search(rf"\b{_NUMBER}$", name) else 2)
+    return shared >= (1 if is_sorted or is_numbering else 2)
 
 
 def _is_shared(trait: Array, earlier: Array, later: Array) -> bool:

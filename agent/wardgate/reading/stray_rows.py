@@ -14,7 +14,7 @@ from wardgate.study.variables import NumberSpec
 from wardgate_gate.arrays import Array
 
 LAST_ROWS, COMPARED_ROWS, MAX_COLUMNS = 10, 200, 100
-_WORDS = r"(?s)\D*\pL\D*|.*\pL{2}.*[ :].*|.*[ :].*\pL{2}.*|.*=.*"
+_WORDS = r"(?s)\D*\pL\D*|\D{3,}|.*\pL{2}.*[ :].*|.*[ :].*\pL{2}.*|.*=.*"
 _SERIAL = r"\D{0,12}\d\PL*\pL?"
 # In a list of three names with 100, 200 and 300, only the last name can tell whether it is a total.
 _TOTAL = re.compile(r"\b(tot|sum|som|gesamt|insg|all|overall|razem|celkem|yht|итог|всего)|[合総总][計计]")
@@ -97,7 +97,7 @@ class _Ending:
 
     def __init__(self, batch: Batch, key: int, readers: Mapping[int, Converter], whole_file: bool) -> None:
         self._batch, self._key, self._readers, self._whole_file = batch, key, readers, whole_file
-        self._rows = min(LAST_ROWS, (len(batch.rows) + 1) // 2, len(batch.rows) - 1)
+        self._rows = min(LAST_ROWS, max(len(batch.rows) - 2, 1), len(batch.rows) - 1)
         window = slice(-self._rows - COMPARED_ROWS, None)
         self._columns = [cells.take(window) for cells in batch.columns[: max(MAX_COLUMNS, key + 1)]]
         self._blank = np.array([cells.blank[cells.index] for cells in self._columns])
@@ -112,6 +112,12 @@ class _Ending:
         return len(self._batch.rows)
 
     def _is_stray(self, row: int, first: int) -> bool:
+        filled = ~self._blank[:, :first].any(axis=1)
+        gaps = np.count_nonzero(filled & self._blank[:, row])
+        is_sparse = gaps and 2 * gaps >= filled.sum() - 1
+        steps = np.diff(self._batch.rows[first - COMPARED_ROWS : len(self._batch.rows) + first + 1])
+        if is_sparse and len(steps) > 1 and steps[-1] > 1 and (steps[:-1] == 1).all():  # set apart by an empty row
+            return True
         if self._key >= 0 and self._coded[self._key, row]:
             return False
         at = int(np.argmin(self._blank[:, row]))  # the column of its label
@@ -119,11 +125,11 @@ class _Ending:
         text, whole = cells.index[row], self._batch.columns[at]
         is_labelled = self._wordy[at, row] and not _has_meaning(cells, reader)[text]
         is_labelled = is_labelled and whole.index[row] not in whole.index[:first] and text not in cells.index[:first]
-        filled = ~self._blank[:, :first].any(axis=1)
-        gaps = np.count_nonzero(filled & self._blank[:, row])
+        label, above = (re.sub(r"\d+", "0", cells.keys[cells.index[one]].as_py()) for one in (row, first - 1))
+        is_labelled = is_labelled and label != above  # as "Patient 4" is below "Patient 3"
         among_codes = self._coded[at, :first].mean() >= 0.9
         among_few = 2 * len(set(cells.index[:first])) <= len(cells.index[:first])
-        if is_labelled and ((among_codes and not reader) or (gaps and (among_few or 2 * gaps >= filled.sum() - 1))):
+        if is_labelled and ((among_codes and not reader) or (gaps and among_few) or is_sparse):
             return True
         sums, averages, addends = self._summaries(row, first)
         if sums:
@@ -132,7 +138,7 @@ class _Ending:
             return bool(named or odd_label or gaps or (addends > 4 and sums > 1) or addends > 20)
         if is_labelled:
             return averages >= 1 if among_codes or among_few or row > first else averages >= 2 and addends > 2
-        return bool(gaps and averages >= 2 and addends > 4)
+        return bool(gaps and averages >= 2 and addends > 3)
 
     @cached_property
     def _numbers(self) -> list[tuple[Cells, Array]]:
@@ -161,7 +167,9 @@ class _Ending:
             if np.count_nonzero(known) > 1 and abs(known.sum() - number) <= rounding < abs(known.max() - number):
                 sums, weights, addends = sums + 1, above, max(addends, int(np.count_nonzero(known)))
             elif np.abs(np.array(centres) - number).min() <= rounding:
-                averages, addends = averages + bool(np.ptp(known) > 4 * rounding), max(addends, len(known))
+                # A fraction below whole numbers is twice the evidence.
+                averages += bool(np.ptp(known) > 4 * rounding) + bool(number % 1 and not (known % 1).any())
+                addends = max(addends, len(known))
             else:
                 return 0, 0, 0
         return sums, averages, addends

@@ -35,7 +35,7 @@ def matches(texts: Texts, pattern: str) -> Array:
 
 def among(texts: Texts, choices: list[str]) -> Array:
     """Each text's position among the choices, or −1."""
-    positions, lengths = np.full(len(texts), -1), lengths_of(texts)
+    positions, lengths = np.full(len(texts), -1, np.int32), lengths_of(texts)
     # Most texts are ruled out by their length, which is far quicker than looking them up.
     possible = np.zeros(lengths.max(initial=0) + 1, bool)
     possible[[length for choice in choices if (length := len(choice.encode())) < len(possible)]] = True

@@ -97,8 +97,8 @@ def test_the_lungs_without_their_patient_column_are_refused(shared):
 
 
 def test_no_identifier_becomes_a_level(tmp_path):
-    rows = (f"{at},H{1000 + at % 3},{5550001 + at % 4},{'ab'[at % 2]}" for at in range(36))
-    study = drafted(tmp_path, "\n".join(("mrn,kennung,koodi,arm", *rows)))
+    rows = (f"{at},H{1000 + at % 3},{5550001 + at % 4},{'ab'[at % 2]},P{at // 12}" for at in range(36))
+    study = drafted(tmp_path, "\n".join(("mrn,kennung,koodi,arm,kuka", *rows)))
     assert (study.patient, list(study.variables)) == ("mrn", ["arm"])
 
 

@@ -1,5 +1,6 @@
 """Labels, display formats, merged cells, hidden sheets and storage types. Every file is synthetic."""
 
+import struct
 import zipfile
 from datetime import date
 
@@ -276,3 +277,33 @@ def test_an_opendocument_workbook(tmp_path):
     assert values(save(rows), SEX + EF) == [[1, 1], [55, 60]]
     with pytest.raises(Refusal, match="over 2,000 columns"):
         check(save([*rows, number(1, more='table:number-columns-repeated="99999999"')]), SEX)
+
+
+def test_a_binary_workbook(tmp_path):
+    def record(kind, body=b""):
+        return (bytes([kind]) if kind < 128 else bytes([kind & 127 | 128, kind >> 7])) + bytes([len(body)]) + body
+
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    def save(last_row, last_column):
+        cells = b""
+        for number, row in enumerate([["id", "age"], [1, 50], [2, 61]]):
+            cells += record(0, struct.pack("<I", number) + bytes(13))
+            for at, cell in enumerate(row):
+                place = struct.pack("<II", at, 0)
+                cells += record(5, place + struct.pack("<d", cell)) if number else record(6, place + text(cell))
+        extent = record(148, struct.pack("<4I", 0, last_row, 0, last_column))
+        sheets = record(143) + record(156, struct.pack("<II", 0, 1) + text("rId1") + text("Data")) + record(144)
+        links = '<Relationships><Relationship Id="rId1" Type="{}" Target="{}"/></Relationships>'
+        kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/"
+        with zipfile.ZipFile(path := tmp_path / "a.xlsb", "w") as archive:
+            archive.writestr("_rels/.rels", links.format(f"{kind}officeDocument", "xl/workbook.bin"))
+            archive.writestr("xl/workbook.bin", record(131) + sheets + record(132))
+            archive.writestr("xl/_rels/workbook.bin.rels", links.format(f"{kind}worksheet", "worksheets/sheet1.bin"))
+            archive.writestr("xl/worksheets/sheet1.bin", record(129) + extent + record(145) + cells + record(146) + record(130))
+        return path
+
+    assert values(save(2, 1), AGE) == [[50, 61]]
+    with pytest.raises(Refusal, match="spans over"):
+        check(save(1_000_000, 100), AGE)
