@@ -20,7 +20,16 @@ from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
 from wardgate.reading.codes import code_key
 from wardgate.reading.dates import as_moments
 from wardgate.reading.formats.source import Batch
-from wardgate.reading.identifiers import MAX_TRAITS, SAMPLE_ROWS, Rank, could_identify, groups_people, name_words, numbers_people, rank
+from wardgate.reading.identifiers import (
+    MAX_TRAITS,
+    SAMPLE_ROWS,
+    Rank,
+    could_identify,
+    groups_people,
+    name_words,
+    numbers_people,
+    rank,
+)
 from wardgate.reading.matching import Matching
 from wardgate.reading.numbers import TWO_READINGS, parse_numbers
 from wardgate.reading.preview import Preview, preview
@@ -66,7 +75,9 @@ def draft_study(
         patient = _among(fields, patient) if patient else next(iter(fields))
         fields |= {_among(fields, name): "as asked" for name in leave_out}
     else:
-        notes += [f"# Left out row {row}: it looks like a total or a note.\n" for row in _leave_out_stray_rows(sample)[:5]]
+        notes += [
+            f"# Left out row {row}: it looks like a total or a note.\n" for row in _leave_out_stray_rows(sample)[:5]
+        ]
         omitted = [_column(sample, name) for name in leave_out]
         patient = _column(sample, patient) if patient else _likely_patient(sample, omitted)
         columns = (column for column in dict.fromkeys(sample.columns) if not is_row_counter(column))

@@ -64,11 +64,7 @@ def check_other_identifiers(scan: Scan, study: Study, log: ProblemLog) -> None:
     if not unused or (scan.patient_column and rank(scan.patient_column) >= Rank.RECORD):
         return
     first = slice(SAMPLE_ROWS)
-    if (
-        scan.patient_column
-        and rank(scan.patient_column) > Rank.ENCOUNTER
-        and has_repeats(_patient_key(scan)[first])
-    ):
+    if scan.patient_column and rank(scan.patient_column) > Rank.ENCOUNTER and has_repeats(_patient_key(scan)[first]):
         return  # it joins rows itself, so it does not number encounters
     known = {name: is_known(values[first], study.variables[name]) for name, values in scan.values.items()}
     traits = [np.where(flags, scan.values[name][first], np.nan) for name, flags in known.items()]

@@ -56,7 +56,10 @@ def read_dictionary(table: Preview) -> dict[str, Drafted]:
     if broken := table.table.source.broken:
         raise Refusal(f"Row {broken[0][0]} of {table.table.name} has too few or too many cells. Download it again.")
     fields: dict[str, Drafted] = {}
-    ends = [_numbers(columns[end]) if end in columns else np.full(len(texts["name"]), np.nan) for end in ("lowest", "highest")]
+    ends = [
+        _numbers(columns[end]) if end in columns else np.full(len(texts["name"]), np.nan)
+        for end in ("lowest", "highest")
+    ]
     for at, row in enumerate(zip(*texts.values(), strict=True)):
         field = dict.fromkeys(_HEADINGS, "") | dict(zip(texts, row, strict=True))
         name, kind, label = plain(field["name"]), plain(field["type"]), _without_markup(field["label"])

@@ -71,6 +71,19 @@ def test_the_size_of_a_batch_changes_nothing(tmp_path, table, form, monkeypatch)
     assert len(shares) > 4
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_blocks_are_cut_only_between_rows(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    notes = ["", "é", '"a, b"', '"two\nlines"', '"say ""no""\r\n"', *(['5" cut', "a,b"] if seed % 2 else [])]
+    lines = [f"{age},{rng.choice(notes) if rng.random() < 0.2 else 'ok'},{age % 2}" for age in range(150)]
+    text = rng.choice(["\n", "\r\n"]).join(["Title", '"age","note","sex"', *lines, "x,,0", ""])
+    content = text.encode(rng.choice(["utf-8-sig", "cp1252"]))
+    whole = checked(tmp_path, content, AGE + SEX)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100 + seed)
+    cut = checked(tmp_path, content, AGE + SEX)
+    assert (cut.readings, cut.problems) == (whole.readings, whole.problems) and whole.open[-1].examples[0].value == "x"
+
+
 def test_reading_can_be_cancelled(tmp_path, table):
     def cancel(doing, share):
         if share:

@@ -301,7 +301,9 @@ def test_a_binary_workbook(tmp_path):
             archive.writestr("_rels/.rels", links.format(f"{kind}officeDocument", "xl/workbook.bin"))
             archive.writestr("xl/workbook.bin", record(131) + sheets + record(132))
             archive.writestr("xl/_rels/workbook.bin.rels", links.format(f"{kind}worksheet", "worksheets/sheet1.bin"))
-            archive.writestr("xl/worksheets/sheet1.bin", record(129) + extent + record(145) + cells + record(146) + record(130))
+            archive.writestr(
+                "xl/worksheets/sheet1.bin", record(129) + extent + record(145) + cells + record(146) + record(130)
+            )
         return path
 
     assert values(save(2, 1), AGE) == [[50, 61]]

@@ -6,7 +6,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from wardgate.reading.cells import Cells
+from wardgate.reading.formats.blocks import parsed_blocks, whole_rows
 from wardgate.reading.formats.header import HEADER_WITHIN, find_header, header_names, names_in
 from wardgate.reading.formats.source import MOST_EMPTY_ROWS, Batch, Source
 from wardgate.reading.matching import Layout, NeedsSetting
@@ -132,6 +135,7 @@ class Delimited(Source):
         self.usual_mark = "." if top.separator == "," else None
         self._separator, self._header_lines = top.separator, top.last_lines[top.header]
         self._skipped: list[int] = []
+        self._before = self._unseen = 0  # rows above the last reader's first, and those of them that it never saw
         # Finding the distinct texts pays only where they repeat.
         whole = [row for row in top.data if len(row) == len(self.columns)]
         self._varied = {at for at, texts in enumerate(zip(*whole, strict=True)) if len(set(texts)) == len(whole) > 99}
@@ -156,21 +160,41 @@ class Delimited(Source):
         return text, encoding
 
     def batches(self) -> Iterator[Batch]:
-        size, count = self.path.stat().st_size, 0
+        """Blocks are parsed side by side while all is well. One reader takes the rest, and numbers its faults."""
+        size, start, self._before = self.path.stat().st_size, 0, self._header_lines
         self.broken, self._skipped = [], []
+        if self.layout.encoding in ("utf-8", "cp1252"):
+            cut = partial(whole_rows, separator=self._separator, quoted=self._quoted)
+            with self.path.open("rb") as file, suppress(pa.ArrowInvalid, UnicodeError, Refusal):
+                for columns, end in parsed_blocks(file, BLOCK_BYTES, cut, self._parse):
+                    count = len(columns[0].index)
+                    yield Batch(columns, self._before + 1 + np.arange(count), end / size)
+                    start, self._before = end, self._before + count
+        self._unseen, count = self._before if start else 0, 0
         try:
-            with pa.OSFile(str(self.path)) as file, self._reader(file) as reader:
-                for blocks, batch in enumerate(reader, 1):
-                    rows = self._numbers(count, len(batch))
-                    count += len(batch)
-                    if not self.layout.quotes:
-                        self._check_quotes(batch.columns, rows)
-                    columns = [_cells(column, self.is_used(at)) for at, column in enumerate(batch.columns)]
-                    yield Batch(columns, rows, min(blocks * BLOCK_BYTES / size, 1))
+            with pa.OSFile(str(self.path)) as file:
+                file.seek(start)
+                with self._reader(file, start == 0, self._note, BLOCK_BYTES) as reader:
+                    for blocks, batch in enumerate(reader, 1):
+                        rows, count = self._numbers(count, len(batch)), count + len(batch)
+                        yield Batch(self._columns(batch, rows), rows, min((start + blocks * BLOCK_BYTES) / size, 1))
         except (pa.ArrowInvalid, UnicodeError) as error:
-            self._refuse_unless_empty(error)
+            if start < size:
+                self._refuse_unless_empty(error)
 
-    def _reader(self, file: Any) -> Any:
+    def _parse(self, block: memoryview, first: bool) -> list[Cells]:
+        with self._reader(pa.BufferReader(block), first, None, 3 * BLOCK_BYTES) as reader:  # room for it as UTF-8
+            batches = list(reader)
+        if len(batches) != 1:
+            raise pa.ArrowInvalid("the block is not one batch of rows")
+        return self._columns(batches[0], np.arange(len(batches[0])))
+
+    def _columns(self, batch: Any, rows: Array) -> list[Cells]:
+        if self._quoted and not self.layout.quotes:
+            self._check_quotes(batch.columns, rows)
+        return [_cells(column, self.is_used(at)) for at, column in enumerate(batch.columns)]
+
+    def _reader(self, file: Any, first: bool, on_broken_row: Any, block_bytes: int) -> Any:
         names = [str(at) for at in range(len(self.columns))]
         repeating = pa.dictionary(pa.int32(), pa.string())
         types = {name: pa.string() if int(name) in self._varied else repeating for name in names}
@@ -178,8 +202,8 @@ class Delimited(Source):
             file,
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # or a broken row would have no number
-                block_size=BLOCK_BYTES,
-                skip_rows=self._header_lines,
+                block_size=block_bytes,
+                skip_rows=self._header_lines if first else 0,
                 column_names=names,
                 encoding=self.layout.encoding,
             ),
@@ -188,22 +212,22 @@ class Delimited(Source):
                 quote_char='"' if self._quoted else False,
                 newlines_in_values=self._quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=self._note,
+                invalid_row_handler=on_broken_row,
             ),
             pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
 
     def _note(self, row: Any) -> str:
-        self._skipped.append(row.number)
+        self._skipped.append(number := self._unseen + row.number)
         if row.text.strip(PADDING + self._separator + "\x1a"):
-            self.broken.append((row.number, row.text[:200]))
+            self.broken.append((number, row.text[:200]))
             if re.search("[\r\n]", row.text.strip()) and (row.text.count('"') % 2 or not self.layout.quotes):
                 return "error"  # leaving this one out would take other rows with it
         return "skip" if len(self.broken) <= MOST_BROKEN_ROWS and len(self._skipped) <= MOST_EMPTY_ROWS else "error"
 
     def _numbers(self, before: int, count: int) -> Array:
         """The next rows' numbers, stepping over the skipped ones."""
-        rows = np.arange(count) + before + self._header_lines + 1
+        rows = np.arange(count) + before + self._before + 1
         return rows + np.searchsorted(np.array(self._skipped) - np.arange(len(self._skipped)), rows, side="right")
 
     def _check_quotes(self, columns: list[Any], rows: Array) -> None:
