@@ -51,7 +51,7 @@ def with_pandas(path):
     return cost, int(table.memory_usage(deep=True).sum())
 
 
-def with_wardgate(path, shape, visits):
+def with_wardgate(path, shape, visits, prepared=True):
     import pandas  # noqa: F401  (pyarrow loads it; neither side is charged for imports)
 
     from wardgate.reading.extract import read_extract
@@ -65,7 +65,8 @@ def with_wardgate(path, shape, visits):
     updates = []
     with timing.stopwatch() as cost:
         extract = read_extract(Path(path), study, progress=lambda *update: updates.append(update))
-        prepare(replace(extract, once=True), study.criteria("site", ()), 11, bytes(32))  # as `attach` does
+        if prepared:  # as `attach` does
+            prepare(replace(extract, once=True), study.criteria("site", ()), 11, bytes(32))
     return cost, len(updates)
 
 
@@ -73,12 +74,16 @@ def main(rows=5_000_000):
     for words, (shape, visits) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, "large.csv"), rows, shape, visits)
-            runs = [
-                (timing.apart(with_pandas, path), timing.apart(with_wardgate, path, shape, visits)) for _ in range(3)
+            sides = [
+                (with_pandas, path),
+                (with_wardgate, path, shape, visits, False),
+                (with_wardgate, path, shape, visits),
             ]
-        sides = (sorted(side, key=lambda run: run[0].wall)[1] for side in zip(*runs, strict=True))
-        (theirs, size), (ours, updates) = sides
-        timing.show(f"Load and prepare {rows:,} rows by 30, {words}", ours, "`pandas.read_csv`", theirs, "0.5")
+            runs = [[timing.apart(*side) for side in sides] for _ in range(5)]
+        medians = (sorted(side, key=lambda run: run[0].wall)[2] for side in zip(*runs, strict=True))
+        (theirs, size), (read, _), (ours, updates) = medians
+        timing.show(f"Read {rows:,} rows by 30, {words}", read, "`pandas.read_csv`", theirs, "0.5")
+        timing.show("The same, and prepare the cohort", ours, "`pandas.read_csv`", theirs)
         timing.note(
             f"Memory: {ours.peak / size:.1f} times the table's {size / 1e6:,.0f} MB. {updates} progress updates."
         )

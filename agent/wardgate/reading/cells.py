@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wardgate.reading.dates import YEAR_FIRST, Dates, orders_in, parse_dates, with_day_and_month_swapped
 from wardgate.reading.matching import Layout
 from wardgate.reading.numbers import marks_in, numbers_as_text, parse_numbers
-from wardgate.reading.texts import Texts, among, bytes_of, fold_all, lengths_of, matches, tidy_all
+from wardgate.reading.texts import Texts, among, bytes_of, flags, fold_all, lengths_of, matches, tidy_all
 from wardgate_gate.arrays import Array
 
 # What stands in a cell that holds no value, and yet is not blank.
@@ -73,6 +73,9 @@ class Cells:
     def lacking(self) -> Array:
         """Blank, or a usual word for a missing value."""
         return among(self.keys, MISSING_WORDS) >= 0
+
+    def equal_to(self, text: str) -> Array:
+        return flags(pc.equal(self.texts, pa.scalar(text, pa.string())))
 
     def take(self, rows: Array | slice) -> "Cells":
         """These rows, with just their texts, each once."""

@@ -14,7 +14,7 @@ from wardgate.reading.matching import Match
 from wardgate.reading.meanings import Meanings
 from wardgate.reading.numbers import TWO_READINGS, number_within, parse_numbers
 from wardgate.reading.problems import CORRECT, Problem, ProblemLog
-from wardgate.reading.texts import Texts, among, matches
+from wardgate.reading.texts import Texts, matches
 from wardgate.study.spelling import plain, shown
 from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
 from wardgate_gate.arrays import Array
@@ -77,7 +77,7 @@ class Converter:
         self._drop, self._reported = np.zeros((2, len(cells.texts)), bool)
         values, known = self.meanings.of(cells)
         self._check_labels(values, known)
-        if (uncalculated := ~known & (among(cells.texts, [UNCALCULATED]) >= 0)).any():
+        if (uncalculated := ~known & cells.equal_to(UNCALCULATED)).any():
             advice = "Open the workbook in Excel and save it again, which stores their values."
             self._report("uncalculated", uncalculated, "formulas that were never calculated", advice)
             known |= uncalculated

@@ -23,9 +23,12 @@ _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 def mix(bits: Array) -> Array:
     """SplitMix64's finaliser."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    shifted = bits >> np.uint64(30)
+    bits = bits ^ shifted
+    for factor, shift in ((0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        bits *= np.uint64(factor)
+        bits ^= np.right_shift(bits, np.uint64(shift), out=shifted)
+    return bits
 
 
 def _digest(data: bytes) -> int:
@@ -104,4 +107,4 @@ def occurrences(hashes: Array) -> Array:
 
 def numbered(content: Array, occurrence: Array) -> Array:
     """Rows' final hashes: identical rows differ by their occurrence."""
-    return mix(content + occurrence * _GOLDEN)
+    return np.where(occurrence > 0, mix(content + occurrence * _GOLDEN), content)

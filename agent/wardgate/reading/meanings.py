@@ -22,7 +22,7 @@ class Meanings:
         """A `worded` file holds labels in place of codes, so a level's name outranks a code of the same spelling."""
         self._name, self._spec, self.labels = name, spec, labels
         self._matched = {text: self._meaning(meaning) for text, meaning in match.values.items()}
-        self._declared = {str(text): np.nan for text in ("", CODED_MISSING, *spec.missing)}
+        self._declared = {str(text): np.nan for text in spec.missing}
         self._labelled: dict[str, float] = {}
         self._doubted: dict[str, float] = {}
         self.relabelled: dict[str, float] = {}  # codes whose label names another level than the study's code does
@@ -72,7 +72,7 @@ class Meanings:
                 meaning, has = look_up(cells, table, as_numbers=by_number)
                 np.copyto(values, meaning, where=has & ~known)
                 known |= has
-        return values, known
+        return values, known | cells.blank | cells.equal_to(CODED_MISSING)
 
     def doubted(self, cells: Cells) -> Array:
         """The texts whose label may mean something else than the study takes them for."""

@@ -25,19 +25,20 @@ MOST_SCREENED = 200_000  # rows
 
 
 def identify_rows(scan: Scan, request: Request, study: Study, log: ProblemLog) -> Array:
-    """Each row's hash, from its patient and the study's values. Rows that are exact copies are reported."""
+    """Each row's hash, from its patient and, if that leaves ties, the study's values. Exact copies are reported."""
     rest, scan.rest = scan.rest, None
     if scan.patient is not None and not has_repeats(scan.patient):
         return mix(scan.patient)
     columns = [scan.values[name] for name in sorted(scan.values)]
     content = hash_values(columns if scan.patient is None else [*columns, scan.patient], len(scan.rows))
-    occurrence = occurrences(content)
+    if not has_repeats(content):
+        return content
+    at_site = content if scan.site is None else mix(content) + scan.site
     # Without their identifiers, all of the patients' rows would look like one another's.
     identified = scan.patient is not None or not request.patient_column or request.matching.one_row_each
-    if identified and occurrence.any():
-        exact = content + rest if scan.site is None else mix(content + rest) + scan.site
-        _check_copies(scan, (occurrences(exact) > 0) & ~scan.dropped, study, log)
-    return numbered(content, occurrence)
+    if identified:
+        _check_copies(scan, (occurrences(at_site + rest) > 0) & ~scan.dropped, study, log)
+    return numbered(content, occurrences(at_site))
 
 
 def _check_copies(scan: Scan, copies: Array, study: Study, log: ProblemLog) -> None:

@@ -116,6 +116,11 @@ def test_a_rows_hash_depends_on_the_studys_values_and_not_on_their_order(tmp_pat
     assert sorted(checked(tmp_path, "B,x\nu,\nv,1.0\nw,1\nz,2\n", X).extract().row_hash.tolist()) == sorted(hashes)
 
 
+def test_a_rows_hash_does_not_depend_on_other_sites_rows(tmp_path):
+    one, other = (checked(tmp_path, f"s,x\n{rows}", X, site_column="s").by_site() for rows in ("a,1\nb,1", "b,1\na,1"))
+    assert one["a"].row_hash == other["a"].row_hash
+
+
 def test_a_patients_hash_never_changes(tmp_path):
     """It decides their part in every site's split."""
     extract = checked(tmp_path, "id,x\nÅ007,2.5\n", X, top='patient = "id"').extract()

@@ -11,7 +11,8 @@ Rows = Sequence[Sequence[str]]
 
 
 def names_in(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({name_key(cell[:300]) for cell in row}.intersection(wanted)) if wanted else 0
+    names = (cell[:300] for cell in row if cell in wanted or not _is_value(cell))
+    return len(set(map(name_key, names)).intersection(wanted))
 
 
 def header_names(rows: Rows, header: int, wanted: Collection[str]) -> list[str]:
