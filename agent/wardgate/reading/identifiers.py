@@ -70,7 +70,11 @@ def numbers_people(column: str, cells: Cells) -> bool:
     """Whether it runs P1, P1, P2, P2, P3 and so on, as in a small sample of patients' visits."""
     codes = cells.take(~cells.lacking[cells.index])
     in_runs = len(codes.texts) > 2 and np.count_nonzero(np.diff(codes.index)) < len(codes.texts)
-    return bool(in_runs) and not _NO_PERSON.search(name_words(column)) and bool(matches(codes.keys, r"\pL+[-_ ]?\d+").all())
+    return (
+        bool(in_runs)
+        and not _NO_PERSON.search(name_words(column))
+        and bool(matches(codes.keys, r"\pL+[-_ ]?\d+").all())
+    )
 
 
 def groups_people(column: str, cells: Cells, traits: Sequence[Array], site: Array | None = None) -> bool:
