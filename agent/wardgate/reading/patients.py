@@ -7,7 +7,7 @@ import numpy as np
 from wardgate.reading.converting import is_known, nothing
 from wardgate.reading.dates import as_moments
 from wardgate.reading.folding import carry
-from wardgate.reading.hashing import hash_patients, hash_values, mix, numbered, occurrences
+from wardgate.reading.hashing import has_repeats, hash_patients, hash_values, mix, numbered, occurrences
 from wardgate.reading.identifiers import SAMPLE_ROWS, Rank, groups_people, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import ProblemLog
@@ -25,19 +25,20 @@ MOST_SCREENED = 200_000  # rows
 
 
 def identify_rows(scan: Scan, request: Request, study: Study, log: ProblemLog) -> Array:
-    """Each row's hash, from its patient and the study's values. Rows that are exact copies are reported."""
+    """Each row's hash, from its patient and, if that leaves ties, the study's values. Exact copies are reported."""
     rest, scan.rest = scan.rest, None
-    if scan.patient is not None and not occurrences(scan.patient).any():
+    if scan.patient is not None and not has_repeats(scan.patient):
         return mix(scan.patient)
     columns = [scan.values[name] for name in sorted(scan.values)]
     content = hash_values(columns if scan.patient is None else [*columns, scan.patient], len(scan.rows))
-    occurrence = occurrences(content)
+    if not has_repeats(content):
+        return content
+    at_site = content if scan.site is None else mix(content) + scan.site
     # Without their identifiers, all of the patients' rows would look like one another's.
     identified = scan.patient is not None or not request.patient_column or request.matching.one_row_each
-    if identified and occurrence.any():
-        exact = content + rest if scan.site is None else mix(content + rest) + scan.site
-        _check_copies(scan, (occurrences(exact) > 0) & ~scan.dropped, study, log)
-    return numbered(content, occurrence)
+    if identified:
+        _check_copies(scan, (occurrences(at_site + rest) > 0) & ~scan.dropped, study, log)
+    return numbered(content, occurrences(at_site))
 
 
 def _check_copies(scan: Scan, copies: Array, study: Study, log: ProblemLog) -> None:
@@ -64,11 +65,7 @@ def check_other_identifiers(scan: Scan, study: Study, log: ProblemLog) -> None:
     if not unused or (scan.patient_column and rank(scan.patient_column) >= Rank.RECORD):
         return
     first = slice(SAMPLE_ROWS)
-    if (
-        scan.patient_column
-        and rank(scan.patient_column) > Rank.ENCOUNTER
-        and occurrences(_patient_key(scan)[first]).any()
-    ):
+    if scan.patient_column and rank(scan.patient_column) > Rank.ENCOUNTER and has_repeats(_patient_key(scan)[first]):
         return  # it joins rows itself, so it does not number encounters
     known = {name: is_known(values[first], study.variables[name]) for name, values in scan.values.items()}
     traits = [np.where(flags, scan.values[name][first], np.nan) for name, flags in known.items()]
@@ -144,7 +141,8 @@ class Patients:
         values, patient = values[known], patient[known]
         same_patient = patient[1:] == patient[:-1]
         followed = np.count_nonzero(same_patient & ~np.append(False, same_patient[:-1])[: len(same_patient)])
-        return np.unique(patient[1:][same_patient & (values[1:] != values[:-1])]), int(followed)
+        changed = patient[1:][same_patient & (values[1:] != values[:-1])]  # in order
+        return changed[np.diff(changed, prepend=-1) > 0], int(followed)
 
     def check_trait(self, name: str) -> None:
         """A fixed variable's value is carried to the patient's rows that lack it."""

@@ -97,8 +97,8 @@ def test_the_lungs_without_their_patient_column_are_refused(shared):
 
 
 def test_no_identifier_becomes_a_level(tmp_path):
-    rows = (f"{at},H{1000 + at % 3},{5550001 + at % 4},{'ab'[at % 2]}" for at in range(36))
-    study = drafted(tmp_path, "\n".join(("mrn,kennung,koodi,arm", *rows)))
+    rows = (f"{at},H{1000 + at % 3},{5550001 + at % 4},{'ab'[at % 2]},P{at // 12}" for at in range(36))
+    study = drafted(tmp_path, "\n".join(("mrn,kennung,koodi,arm,kuka", *rows)))
     assert (study.patient, list(study.variables)) == ("mrn", ["arm"])
 
 
@@ -128,3 +128,8 @@ def test_what_was_read_agrees_with_pandas(tmp_path):
     assert [level.rows for level in sex.levels] + [sex.missing] == [counts["1"], counts["2"] + counts["3"], counts[""]]
     assert {one.text: one.rows for one in sex.levels[1].written} == counts[["2", "3"]].to_dict()
     assert [one.kind for one in check.problems] == ["shared-level"]
+
+
+def test_a_total_does_not_widen_a_drafted_range(tmp_path):
+    rows = "".join(f"{at},{40 + 3 * at}\n" for at in range(10))
+    assert drafted(tmp_path, f"id,age\n{rows}Summe,535\n") == drafted(tmp_path, f"id,age\n{rows}")
