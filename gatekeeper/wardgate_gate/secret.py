@@ -35,7 +35,7 @@ def streams(key: bytes, labels: Sequence[str], sizes: Array) -> Array:
 
 
 def keyed(secret: bytes, hashes: Array) -> Array:
-    """Patients' keys, which decide the split. They do not depend on the study, so no study can deal the parts again."""
+    """Patients' keys, which decide the split. A patient with an identifier has the same one in every study."""
     cipher = Cipher(algorithms.AES(derive(secret, "patient keys")), modes.ECB()).encryptor()
     keys = np.empty(len(hashes), "<u8")
     for start in range(0, len(hashes), _AT_ONCE):

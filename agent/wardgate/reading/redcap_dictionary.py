@@ -91,7 +91,7 @@ def _without_markup(text: str) -> str:
 
 def _named(label: str) -> dict[str, str]:
     """The label is the column's name in a labelled export."""
-    return {"description": label[:1000]}
+    return {"description": label[:1000], "label": label[:200]}
 
 
 def _choices(written: str) -> dict[str, str]:
