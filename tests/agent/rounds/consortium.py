@@ -10,6 +10,7 @@ import pytest
 
 from wardgate import workspace as workspace_module
 from wardgate.reading.extract import read_extract
+from wardgate.rounds import coordinator
 from wardgate.study.file import load_study
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
@@ -177,8 +178,11 @@ class Consortium(ExitStack):
 
 @pytest.fixture
 def quick(monkeypatch, host):
-    """Cheap passphrase stretching, seeded splits, and one set of workers for every workspace, however it is opened."""
+    """Cheap passphrase stretching, seeded splits and noise, and one set of workers for every workspace, however it is opened."""
     monkeypatch.setattr(terms, "secrets", SimpleNamespace(token_bytes=np.random.default_rng(0).bytes))
+    monkeypatch.setattr(
+        coordinator, "_new_id", lambda workspace: f"{len(workspace.store.keys('course')) + 1:x}".ljust(32, "a")
+    )
     monkeypatch.setattr(keyring, "_LIVE_COST", keyring._REHEARSAL_COST)
     original = Workspace.__init__
     monkeypatch.setattr(workspace_module.Workspace, "__init__", lambda self, store, _=None: original(self, store, host))

@@ -190,17 +190,28 @@ def test_a_corrected_extract_is_previewed(group):
     group.centre.advance()
     group.deliver(NORTH)
     site, rows = group.site(NORTH), patients(NORTH)
-    trained = site.data.cohort().train.position
-    one_fewer = group.extract(NORTH, rows[: trained[0]] + rows[trained[0] + 1 :])
     before = contents(group[NORTH])
-    assert [finding.rule for finding in site.data.prepare(one_fewer).held] == ["near-cohort"]
-    assert site.data.prepare(group.extract(NORTH, rows[::-1])).held == []
-    assert site.data.prepare(group.extract(NORTH, rows + patients(SOUTH))).held == []
-    assert contents(group[NORTH]) == before
-    site.attach(one_fewer)
-    assert site.run().verdict == "held"
+    previews = [site.data.prepare(group.extract(NORTH, some)).repeat for some in (rows[1:], rows[::-1])]
+    assert previews == [2, 1] and contents(group[NORTH]) == before
+    site.attach(group.extract(NORTH, rows[1:]))
+    assert site.run().repeat == 2
     site.attach(group.extract(NORTH, rows[::-1]))
-    assert group.stage(NORTH) == "to-run" and site.run().verdict == "passes"
+    assert group.stage(NORTH) == "to-run" and site.run().repeat == 1
+
+
+def test_after_a_corrected_extract_a_finished_table_is_made_again(group):
+    group.invite(SEVERAL_EXCHANGES, [NORTH, SOUTH])
+    group.join(NORTH, SOUTH)
+    group.answer(NORTH, SOUTH)
+    group.centre.advance()
+    assert group.centre.course.tracks["table1"].finished
+    group.deliver(NORTH)
+    group.site(NORTH).attach(group.extract(NORTH, patients(NORTH, 1000)))
+    results = group.finish(NORTH, SOUTH)
+    women = results.analyses["table1"].summary["patients"]["variables"]["sex"]["sites"][NORTH]["counts"]
+    assert "300" not in str(women) and results.analyses["table1"].exchanges == 2
+    assert results.sites[NORTH].cohort.extracted == pytest.approx(1000, abs=12)
+    assert f"{NORTH} attached a corrected extract" in results.notes[0]
 
 
 def test_the_coordinator_can_be_a_site_and_a_site_can_have_no_eligible_patient(group):

@@ -1,4 +1,7 @@
-"""Crashes, full disks, lost drives and second copies never lose or duplicate a release, or leave a secret readable."""
+"""Crashes, full disks, lost drives and second copies never lose or duplicate a release, or leave a secret readable.
+
+The study uses totals. The coordinator and one site suffer the faults, and the other two members work undisturbed.
+"""
 
 import base64
 import errno
@@ -10,18 +13,28 @@ import tempfile
 import threading
 from collections import Counter
 from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 
-from tests.agent.rounds.consortium import CENTRE, PASSPHRASE, SEVERAL_EXCHANGES, SITES, Consortium, contents, patients
+from tests.agent.rounds.consortium import (
+    CENTRE,
+    PASSPHRASE,
+    SEVERAL_EXCHANGES,
+    SITES,
+    Consortium,
+    contents,
+    introduce,
+    patients,
+)
 from wardgate import files
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 
-NORTH = SITES[0]
+NORTH, *PEERS = SITES
 WRITES = ("INSERT", "DELETE", "COMMIT")
 
 
@@ -29,7 +42,7 @@ def take_next_step(workspace, post, extract, study):
     """One step, chosen by the status alone, as a person would after a crash."""
     statuses = workspace.studies()
     if not statuses:
-        return workspace.invite(study, [NORTH]) if workspace.name == CENTRE else import_paths(workspace, [post])
+        return workspace.invite(study, SITES) if workspace.name == CENTRE else import_paths(workspace, [post])
     site, centre = workspace.site(statuses[0].study), workspace.coordinated(statuses[0].study)
     return {
         "import": lambda: import_paths(workspace, [post]),
@@ -48,13 +61,13 @@ class Trial:
 
     def __init__(self, template, folder):
         shutil.copytree(template.folder, folder)
-        self.folder, self.post, self.study, self.extract = folder, folder / "post", template.plan, template.rows
+        self.folder, self.post, self.study, self.extracts = folder, folder / "post", template.plan, template.rows
 
     def open(self, name):
         return Workspace.open(self.folder / name, None, PASSPHRASE)
 
     def step(self, workspace):
-        take_next_step(workspace, self.post, self.extract, self.study)
+        take_next_step(workspace, self.post, self.extracts.get(workspace.name), self.study)
 
     def head(self, name):
         with self.open(name) as workspace:
@@ -65,10 +78,10 @@ class Trial:
         moved = True
         while moved:
             moved = False
-            for name in (CENTRE, NORTH):
+            for name in (CENTRE, *PEERS, NORTH):
                 before = None
                 while before != (before := self.head(name)):
-                    if take_step:
+                    if take_step and name not in PEERS:
                         take_step(name)
                     else:
                         with self.open(name) as workspace:
@@ -81,7 +94,8 @@ class Trial:
             assert results == centre.coordinated(status.study).results()
             released = Counter(e.details["exchange"] for e in north.ledger.entries() if e.event == "released")
             assert released == dict.fromkeys(range(1, results.exchanges + 1), 1)
-        assert len(list(self.post.glob("*.wgbundle"))) == 2 * results.exchanges + 1
+        assert len(list(self.post.glob("*.wgbundle"))) == 4 * results.exchanges + 1
+        assert results.totals.repeat == 1
         return results.summary(), [analysis.result for analysis in results.analyses.values()]
 
 
@@ -89,12 +103,15 @@ class Trial:
 def trials(tmp_path, host, quick):
     """A new trial, and what it must end with."""
     with Consortium(tmp_path / "template", host) as template:
-        template.add(NORTH)
+        for name in SITES:
+            template.add(name)
+        for one, other in permutations(SITES, 2):
+            introduce(template[one], template[other])
         template.plan = template.study(SEVERAL_EXCHANGES.replace("max_rounds = 2", "max_rounds = 1"))
         with Consortium(tmp_path / "scratch", host) as scratch:
             scratch.invite(SEVERAL_EXCHANGES, [NORTH])
             scratch.deliver(NORTH)
-            template.rows = scratch.extract(NORTH)
+            template.rows = {name: scratch.extract(NORTH, patients(name)) for name in SITES}
     return Trial(template, tmp_path / "trial"), Trial(template, tmp_path / "undisturbed").play()
 
 

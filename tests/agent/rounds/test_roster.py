@@ -17,8 +17,7 @@ def test_every_country_of_the_stroke_trial_is_on_one_roster(shared, host):
     table = rehearsal.results.analyses["table1"]
     sizes = {name: cohort.train.patients for name, cohort in rehearsal.cohorts.items()}
     assert min(len(extract.position) for extract in extracts.values()) == 2
-    assert set(table.contributors) == {name for name, size in sizes.items() if size >= 11}
-    assert set(table.left_out) == {name for name, size in sizes.items() if size < 11}
+    assert (set(table.contributors), table.left_out, table.exchanges) == (sizes.keys(), {}, 2)
     assert rehearsal.local.keys() == extracts.keys()
 
 
