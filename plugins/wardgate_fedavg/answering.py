@@ -1,143 +1,137 @@
-"""What a site does: train, score the models so far, and fine-tune its own copy."""
+"""What a site does: train or add to the totals, score the models, and fine-tune its own copy."""
 
-import numpy as np
+from functools import cached_property
+from typing import Literal
 
 from wardgate import api
-from wardgate_fedavg import consensus, scoring
-from wardgate_fedavg.descent import Descent
-from wardgate_fedavg.imputing import impute
+from wardgate.api import evaluation as ev
+from wardgate_fedavg import local, messages
+from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import WEIGHTS, Kept, Task
+from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
 from wardgate_fedavg.schedule import Schedule
 
 
-def descent(layout: Layout, task: Task, site: str) -> Descent:
-    options = layout.options
-    assert options.epochs and options.batch_size and options.learning_rate and options.learning_rate_factor
-    gamma = (options.noniid_strength or 0) * task.degrees.get(site, 0)
-    # Mime Lite's step, (1 − β)·gradient + β·momentum, is a shorter one with a constant drift.
-    beta = options.momentum or 0
-    return Descent(
-        epochs=options.epochs,
-        batch_size=options.batch_size,
-        rate=options.learning_rate * options.learning_rate_factor ** (task.round - 1) * (1 - beta),
-        adam=options.optimiser == "adam",
-        decay=((options.weight_decay or 0) + gamma * (options.noniid == "penalty")) * layout.penalised,
-        proximal=(options.proximal or 0) + gamma * (options.noniid == "proximal"),
-        drift=None if task.momentum is None else task.momentum * beta / (1 - beta),
+class SiteModels:
+    """The models that a site fits to its own patients."""
+
+    def __init__(self, layout: Layout, site: api.Site) -> None:
+        self.layout, self.site = layout, site
+        self.kept: Kept = site.kept or Kept()
+
+    @cached_property
+    def rows(self) -> api.Rows:
+        rows = self.layout.rows_of(self.site.cohort)
+        if not self.layout.imputes:
+            return rows
+        if self.kept.fills is None:
+            self.kept = self.kept.replace(fills=impute(self.layout, rows, self.site.cohort.k))
+        return filled(rows, self.kept.fills or {})
+
+    def train(self, task: Task) -> api.Weights:
+        layout, start = self.layout, task.weights
+        if layout.options.algorithm == "consensus":
+            start, trained = layout.first_weights(), self.own()
+        else:
+            steps = local.local_training(layout, task.round, task.degrees.get(self.site.name, 0), task.momentum)
+            trained = local.train(layout, self.rows, start, steps, self.site.rng)
+            self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
+        networks = layout.blank.with_flat(start), layout.blank.with_flat(trained)
+        return api.Weights(outcome=layout.options.outcome, link=layout.link, start=networks[0], trained=networks[1])
+
+    def own(self) -> api.Array:
+        if 1 not in self.kept.trained:
+            weights = local.alone(self.layout, self.rows, self.site.rng)
+            self.kept = self.kept.replace(trained=self.kept.trained | {1: weights})
+        return self.kept.trained[1]
+
+    def own_and_tuned(self, shared: api.Array) -> tuple[api.Array | None, api.Array | None]:
+        """Neither leaves the site. One that only evaluates has neither."""
+        if self.site.name in self.layout.design.evaluate_only:
+            return None, None
+        if self.kept.tuned is None:
+            tuned = local.fine_tuned(self.layout, self.rows, shared, self.site.rng)
+            self.kept = self.kept.replace(tuned=tuned)
+        return self.own(), self.kept.tuned
+
+
+def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> api.Gradients:
+    return api.Gradients(
+        network=layout.blank.with_flat(task.weights),
+        outcome=layout.options.outcome,
+        link=layout.link,
+        norm=task.norm,
+        max_residual=task.max_residual,
+        centres=task.scaling.centres,
+        scales=task.scaling.scales,
+        share=task.shares.get(site, 1),
     )
 
 
-class Trainer:
-    def __init__(self, layout: Layout, site: api.Site) -> None:
-        self.layout, self.options, self.site = layout, layout.options, site
-        self.kept: Kept = site.kept or Kept()
-        self._observed = api.Sample.of(site.cohort, self.options.outcome, layout.link, layout.inputs, twins_tied=True)
+def scores(
+    layout: Layout,
+    part: api.Part,
+    detail: Literal["loss", "brief", "full"],
+    classes: tuple[int, ...],
+    *models: api.Array | None,
+) -> ev.Scores:
+    return ev.Scores(
+        part=part,
+        outcome=layout.options.outcome,
+        predictors=tuple(None if weights is None else layout.predictor(weights) for weights in models),
+        detail=detail,
+        interval=layout.options.interval,
+        shares=classes,
+        main=detail == "full",
+    )
 
-    def _fills(self) -> dict[str, api.Array]:
-        if self.kept.fills is not None:
-            return self.kept.fills
-        return impute(self._observed) if self.options.missing == "impute" else {}
 
-    def sample(self) -> api.Sample:
-        return self._observed.filled(self._fills())
+def _final_drafts(layout: Layout, task: Task, final: Final, models: SiteModels) -> dict[str, api.Draft]:
+    schedule, design, site = Schedule(layout), layout.design, models.site.name
+    assert schedule.scored_part
+    reweighted = [] if final.reweighted is None else [final.reweighted]
+    compared = (final.weights, *models.own_and_tuned(final.weights), *reweighted)
+    main = scores(layout, schedule.scored_part, "full", task.classes, *compared)
+    drafts: dict[str, api.Draft] = {**ev.drafts(messages.FINAL, main, site, design)}
+    others = [None if name == site else weights for name, weights in final.peers.items()]
+    if design.has_part(site, "test") and any(weights is not None for weights in others):
+        drafts[messages.PEERS] = scores(layout, "test", "brief", task.classes, *others)
+    if final.rounds:
+        by_site = len(design.sites) <= MAX_PEERS and not schedule.is_consensus
+        own = [models.kept.trained.get(number + 1) for number in range(len(final.rounds) * by_site)]
+        of_rounds = scores(layout, "test", "brief", task.classes, *final.rounds, *own)
+        drafts |= ev.drafts(messages.ROUNDS, of_rounds, site, design, by_site=by_site)
+    return drafts
 
-    def obstacle(self) -> str | None:
-        """The rule that would stop any model from this site."""
-        cohort, classes = self.site.cohort, self._observed.classes
-        if len(self._observed) < cohort.k:
-            return api.TOO_FEW.name
-        if classes is None:
-            return None
-        counts = np.bincount(classes)
-        split = len(cohort.thresholds(self.options.outcome)) == self.layout.outcome.missing_code - 1
-        return None if split and cohort.k <= counts[counts > 0].min() < len(classes) else api.THIN_CLASS.name
 
-    def train(self, task: Task) -> tuple[list[api.Weights], Kept]:
-        """The drafts, richest first, and what to keep."""
-        layout, kept, fills = self.layout, self.kept, self._fills()
-        self._require_fitting_scales()
-        sample, start = self._observed.filled(fills), layout.blank.with_flat(task.weights)
-        inputs = api.learnable_inputs(sample) if kept.inputs is None else kept.inputs.astype(bool)
-        if self.options.algorithm == "consensus":
-            previous = kept.trained[max(kept.trained)] if kept.trained else None
-            trained = consensus.fit_at_site(sample, layout, task.weights, previous, inputs)
-        else:
-            trained = self._descend(sample, start, inputs, descent(layout, task, self.site.name))
-        draft = api.Weights(
-            outcome=self.options.outcome,
-            link=layout.link,
-            start=start,
-            trained=start.with_flat(trained),
-            fills=fills,
-            twins_tied=True,
-            drift=task.momentum,
-        )
-        if self.options.algorithm == "consensus":
-            drafts = [draft.replace(gradient_at="trained", curvature=True)]
-        else:
-            drafts = [draft.replace(gradient_at="start"), draft] if self.options.algorithm == "mime-lite" else [draft]
-        return drafts, kept.replace(inputs=inputs, fills=fills, trained=kept.trained | {task.round: trained})
-
-    def _require_fitting_scales(self) -> None:
-        """What leaves is rounded, so a number that is a mere speck on the study's scale would get a wrong weight."""
-        train = self.site.cohort.train
-        for name in self.options.predictors:
-            if isinstance(number := train.variables[name], api.Number):
-                scaled = (train.values[name][~train.lacks(name)] - number.origin) / number.spread
-                if scaled.size and np.ptp(scaled) and scaled.std() < max(abs(scaled.mean()) / 1000, 2e-5):
-                    raise api.Refusal(
-                        f"{name} varies too little, beside the range that the study gives it, to be fitted accurately. "
-                        "Ask the coordinator to narrow its range, or to give it a typical center and scale."
-                    )
-
-    def _descend(self, sample: api.Sample, start: api.Network, inputs: api.Array, steps: Descent) -> api.Array:
-        """Where a unit ends up responding to too few patients, train again with that unit held still."""
-        before, ends = api.Response(sample, start), list[api.Response]()
-        free = api.movable(before, ends, inputs)
-        while True:
-            trained = self._checked(steps.run(sample, start, free, self.site.rng))
-            ends.append(api.Response(sample, start.with_flat(trained)))
-            still_free = free & api.movable(before, ends, inputs)
-            if np.array_equal(free, still_free):
-                return trained
-            free = still_free
-
-    def _checked(self, trained: api.Array) -> api.Array:
-        if not self.layout.holds(trained):
-            raise api.Refusal("Training ran away to very large weights. Ask the coordinator for a lower learning_rate.")
-        return trained
-
-    def fine_tuned(self, weights: api.Array) -> api.Array | None:
-        """It stays at the site, so every weight may move."""
-        if self.kept.tuned is not None:
-            return self.kept.tuned
-        if len(self._observed) < self.site.cohort.k:
-            return None
-        layout, sample = self.layout, self.sample()
-        if self.options.algorithm == "consensus":
-            return consensus.fine_tune(sample, layout, weights)
-        free = np.ones(layout.size, bool)
-        layout.blank.blocks(free)[0][:, :-1] = sample.design.any(axis=0)
-        steps = descent(layout, Task(weights=weights), self.site.name)
-        return self._checked(steps.run(sample, layout.blank.with_flat(weights), free, self.site.rng))
+def _check_weights(layout: Layout, task: Task) -> None:
+    sent = [task.weights, task.momentum, task.best, task.gradients and task.gradients.weights]
+    if final := task.final:
+        sent += [final.weights, final.reweighted, *final.peers.values(), *final.rounds]
+    if not all(weights is None or layout.holds(weights) for weights in sent):
+        raise api.Refusal("The coordinator's weights do not fit the model that this site accepted. Tell them.")
 
 
 def answer(layout: Layout, task: Task, site: api.Site) -> api.Answer:
-    scored = (weights for one in task.to_score for weights in (one.federated, *one.peers.values()))
-    sent = (task.weights, task.momentum, task.best, task.final, task.reweighted, *scored)
-    if not all(weights is None or layout.holds(weights) for weights in sent):
-        raise api.Refusal("The coordinator's weights do not fit the model that this site accepted. Tell them.")
-    trainer = Trainer(layout, site)
-    kept = trainer.kept
-    drafts: dict[str, api.Draft | list[api.Weights]] = {}
-    if site.step == 1 and layout.design.has_part(site.name, "train"):
+    _check_weights(layout, task)
+    design, models = layout.design, SiteModels(layout, site)
+    trains = site.name not in design.evaluate_only
+    drafts: dict[str, api.Draft] = {}
+    if task.describe and trains:
         drafts |= api.summaries.drafts(site.cohort, Schedule(layout).summarised)
     if site.name in task.trainers:
-        if rule := trainer.obstacle():
-            return api.Answer(skipped={WEIGHTS: rule})
-        drafts[WEIGHTS], kept = trainer.train(task)
-    if task.final is not None and kept.trained:
-        kept = kept.replace(tuned=trainer.fine_tuned(task.final))
-    scores, kept = scoring.drafts(layout, task, site, kept)
-    return api.Answer({**drafts, **scores}, kept=kept)
+        drafts[messages.WEIGHTS] = models.train(task)
+    if site.name in design.members or (trains and not design.members):
+        if task.sums:
+            drafts[messages.SUMS] = task.sums.draft(layout)
+        if task.gradients:
+            drafts[messages.GRADIENTS] = gradients_draft(layout, task.gradients, site.name)
+    if task.validate_round:
+        best = [] if task.best is None else [task.best]
+        losses = scores(layout, "validation", "loss", task.classes, task.weights, *best)
+        # Sites whose turn it is not are not asked, so there is no total of them.
+        asked = design if task.asks_all else design.replace(members=())
+        drafts |= ev.drafts(messages.VALIDATION, losses, site.name, asked, by_site=False)
+    if task.final:
+        drafts |= _final_drafts(layout, task, task.final, models)
+    return api.Answer(drafts, kept=models.kept)

@@ -20,19 +20,19 @@ class Coefficient:
     label: str
     level: str | None  # of a multinomial outcome, against its first
     estimate: float | None
-    sites: int  # that learned it
     is_gap: bool = False
     step: float | None = None  # of a number: a round amount near its scale, for which a ratio is easier to read
 
 
 def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
     name, variable = column.variable, layout.design.variables[column.variable]
+    label = layout.design.label(name)
     if isinstance(variable, api.Category):
         level = column.level if isinstance(column, api.Level) and column.level else "missing"
-        return f"{name}[{level}]", f"{name}: {level}, against {variable.levels[0]}"
+        return f"{name}[{level}]", f"{label}: {level}, against {variable.levels[0]}"
     if isinstance(column, api.Level):
-        return f"{name}[missing]", f"{name}: missing, against {variable.origin:g}"
-    return name, f"{name}, per unit" + f" ({variable.unit})" * bool(variable.unit)
+        return f"{name}[missing]", f"{label}: missing, against {variable.origin:g}"
+    return name, f"{label}, per unit ({variable.unit})" if variable.unit else f"{label}, per unit"
 
 
 def _step(layout: Layout, column: api.Value | api.Level) -> float | None:
@@ -42,12 +42,21 @@ def _step(layout: Layout, column: api.Value | api.Level) -> float | None:
     return None
 
 
-def _is_never_known(layout: Layout, result: Result, name: str) -> bool:
-    return name in result.no_reference and isinstance(layout.design.variables[name], api.Number)
+def unlearned(layout: Layout, result: Result) -> dict[str, tuple[str, ...]]:
+    """The levels that too few patients had."""
+    found = {name: layout.design.category(name, "predictors").levels[:1] for name in result.thin_references}
+    for column, is_learned in zip(layout.inputs, result.is_learned, strict=False):
+        if isinstance(column, api.Level) and column.level and not is_learned:
+            found[column.variable] = (*found.get(column.variable, ()), column.level)
+    return found
 
 
-def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coefficient]:
-    """None stands for what no contributing site could learn. A neural network has no coefficients."""
+def predictor(layout: Layout, result: Result, weights: api.Array) -> api.Predictor:
+    return layout.predictor(weights)  # TMP
+
+
+def coefficients(layout: Layout, weights: api.Array) -> list[Coefficient]:
+    """None stands for an input that has no weight in the model. A neural network has no coefficients."""
     if layout.hidden:
         return []
     table, outcome = weights.reshape(layout.outputs, -1).copy(), layout.outcome
@@ -61,16 +70,12 @@ def coefficients(layout: Layout, result: Result, weights: api.Array) -> list[Coe
         if isinstance(column, api.Value) and isinstance(number := layout.design.variables[column.variable], api.Number):
             table[:, position] /= number.spread
             table[:, -1] -= table[:, position] * number.origin
-        elif isinstance(column, api.Level) and _is_never_known(layout, result, column.variable):
-            table[:, -1] += table[:, position] * bool(result.learned[position])  # every patient had this gap
     found = []
     for level, row in zip(levels, table.tolist(), strict=True):
-        found.append(Coefficient(INTERCEPT, "Intercept", level, row[-1], len(result.patients)))
-        for column, value, sites in zip(layout.inputs, row, result.learned, strict=False):
-            known = sites and column.variable not in result.no_reference
+        found.append(Coefficient(INTERCEPT, "Intercept", level, row[-1]))
+        for column, value in zip(layout.inputs, row, strict=False):
             is_gap = isinstance(column, api.Level) and column.level is None
-            estimate = value if known else None
-            found.append(Coefficient(*_names(layout, column), level, estimate, sites, is_gap, _step(layout, column)))
+            found.append(Coefficient(*_names(layout, column), level, value or None, is_gap, _step(layout, column)))
     return found
 
 
@@ -91,14 +96,14 @@ def _rows(layout: Layout, found: list[Coefficient], cells: Sequence[tuple[str, .
     rows: list[tuple[str, ...]] = []
     for one, its_cells in zip(found, cells, strict=True):
         if one.level and one.term == INTERCEPT and isinstance(layout.outcome, api.Category):
-            rows.append((f"{layout.options.outcome}: {one.level}, against {layout.outcome.levels[0]}",))
+            rows.append((f"{layout.design.label(layout.options.outcome)}: {one.level}, against {layout.outcome.levels[0]}",))
         if one.estimate is not None or not one.is_gap:
             rows.append((one.label, _shown(one.estimate), *its_cells))
     return tuple(rows)
 
 
 def table(layout: Layout, result: Result) -> api.Table:
-    found, ratio = coefficients(layout, result, result.weights), RATIOS.get(layout.link)
+    found, ratio = coefficients(layout, result.weights), RATIOS.get(layout.link)
     notes = [
         "These describe a prediction model. Its weights are shrunk a little toward zero, come with no standard "
         "errors, and are not adjusted for site. Levels that nearly always go together share one effect between them.",
@@ -106,23 +111,26 @@ def table(layout: Layout, result: Result) -> api.Table:
         "counts as its centre and a missing category as its first level, plus any weight listed for “missing”.",
     ]
     if any(one.estimate is None and not one.is_gap for one in found):
-        notes.append(
-            "Not estimated: no contributing site had enough patients to learn this weight, or enough at the level "
-            "that it is compared with. The model treats a level that no site learned like the first level."
-        )
+        notes.append("Not estimated: too few patients bore on this weight, so the model leaves it out.")
+    notes += [
+        f"Too few patients have the first level of {layout.design.label(name)}, so only the differences between its "
+        "other levels can be read."
+        for name in result.thin_references
+    ]
     return api.Table(
         title="Coefficients, in the data's own units",
-        columns=("Term", "Coefficient", *([ratio] if ratio else []), "Sites that learned it"),
-        rows=_rows(layout, found, [(*([_ratio(one)] if ratio else []), str(one.sites)) for one in found]),
+        columns=("Term", "Coefficient", *([ratio] if ratio else [])),
+        rows=_rows(layout, found, [(_ratio(one),) if ratio else () for one in found]),
         notes=tuple(notes),
     )
 
 
 def beside_pooled(layout: Layout, result: Result, pooled: api.Array) -> api.Table:
-    theirs = [(_shown(one.estimate),) for one in coefficients(layout, result, pooled)]
+    theirs = [(_shown(one.estimate),) for one in coefficients(layout, pooled)]
     return api.Table(
         title="Coefficients beside the pooled fit",
         columns=("Term", "Federated", "Pooled"),
-        rows=_rows(layout, coefficients(layout, result, result.weights), theirs),
-        notes=("The pooled fit uses the training patients of every site, including those that sat out.",),
+        rows=_rows(layout, coefficients(layout, result.weights), theirs),
+        notes=("The pooled fit uses every eligible training patient of every site.",),
+        place="appendix",
     )

@@ -1,60 +1,73 @@
-"""Fits and comparisons that never pass a gate: a site's own, and a rehearsal's pooled one."""
+"""Comparisons that never pass a gate: a site's own, and a rehearsal's with the pooled fit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import coefficients, consensus, newton
-from wardgate_fedavg.answering import Trainer, descent
-from wardgate_fedavg.imputing import impute
+from wardgate_fedavg import coefficients, local
+from wardgate_fedavg.answering import SiteModels, scores
+from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, Result, Task
+from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, Result
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.scoring import scores
 
 POOLED = "Pooled"
+# Larger differences from the pooled fit are material. That of the means is a share of the pooled model's.
+MAX_AUC_LOSS, MAX_MEAN_GAP = 0.01, 0.05
+MAX_RISK_GAP, RISK_QUANTILE = 0.05, 0.99
 
 
 def at_site(layout: Layout, result: Result, site: api.Site) -> api.Adapted:
-    tuned = Trainer(layout, site).fine_tuned(result.weights)
-    part = Schedule(layout).scored_part
-    models = (result.weights, site.kept.local if site.kept else None, tuned)
-    shown = ev.local_blocks(scores(layout, part, "full", *models), site.cohort, FINAL_MODELS) if part else []
-    return api.Adapted(None if tuned is None else layout.predictor(tuned), shown)
+    own, tuned = SiteModels(layout, site).own_and_tuned(result.weights)
+    shown: list[api.Block] = []
+    if part := Schedule(layout).scored_part:
+        draft = scores(layout, part, "full", result.class_sizes, result.weights, own, tuned)
+        shown = ev.local_blocks(draft, site.cohort, FINAL_MODELS)
+    return api.Adapted(None if tuned is None else coefficients.predictor(layout, result, tuned), shown)
 
 
-def pooled_fit(layout: Layout, cohorts: list[api.Cohort], rounds: int) -> api.Array:
-    """The same model on all training rows, with no level merged. A network gets as many epochs as the rounds had."""
-    options = layout.options
-    parts = [cohort.train.only(*layout.variables).having(options.outcome).first for cohort in cohorts]
+def _all_rows(layout: Layout, cohorts: Mapping[str, api.Cohort]) -> api.Rows:
+    parts = [layout.rows_of(cohort) for cohort in cohorts.values()]
     values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in layout.variables}
-    sample = api.Sample(
-        api.Rows.of(layout.design.variables, values), cohorts[0].k, layout.inputs, options.outcome, layout.link
-    )
-    sample = sample.filled(impute(sample) if options.missing == "impute" else {})
-    start, free = layout.first_weights(), np.ones(layout.size, bool)
-    if layout.hidden:
-        steps = descent(layout, Task(weights=start), POOLED)
-        steps = replace(steps, epochs=steps.epochs * rounds, proximal=0.0)
-        return steps.run(sample, layout.blank.with_flat(start), free, np.random.default_rng(options.seed))
-    pull = consensus.prior(layout, sample.design.var(axis=0), options.ridge or 0, 1e-6)
-    pull += np.diag(len(sample) * (options.weight_decay or 0) * layout.penalised)
-    zero = np.zeros(layout.size)
-    return newton.minimise(sample, zero, pull, zero, free)
+    return api.Rows.of(layout.design.variables, values)
 
 
-def _exact_curve(
+def pooled_fit(layout: Layout, cohorts: Mapping[str, api.Cohort], rounds: int) -> api.Array:
+    """The same model on every eligible training patient of every site, whether or not the site contributed."""
+    rows = _all_rows(layout, cohorts)
+    fills = impute(layout, rows, min(cohort.k for cohort in cohorts.values())) if layout.imputes else {}
+    return local.pooled(layout, filled(rows, fills), rounds)
+
+
+def _differences(layout: Layout, rows: api.Rows, weights: api.Array, pooled: api.Array) -> list[str]:
+    ours, theirs = (layout.predictor(one).predict(rows) for one in (weights, pooled))
+    if isinstance(layout.outcome, api.Number):
+        gap = float(ours.mean() - theirs.mean())
+        is_material = abs(gap) > MAX_MEAN_GAP * rows.values[layout.options.outcome].std()
+        return [f"its mean prediction is {ours.mean():.3g} against {theirs.mean():.3g}"] if is_material else []
+    level = int(np.argmax(np.abs(ours.mean(axis=0) / theirs.mean(axis=0) - 1)))
+    mean, pooled_mean, found = ours[:, level].mean(), theirs[:, level].mean(), []
+    if abs(mean / pooled_mean - 1) > MAX_MEAN_GAP:
+        found.append(f"its mean chance of “{layout.outcome.levels[level]}” is {mean:.1%} against {pooled_mean:.1%}")
+    # Two networks can predict equally well and still disagree on single patients.
+    gap = float(np.quantile(np.abs(ours - theirs).max(axis=1), RISK_QUANTILE))
+    if gap > MAX_RISK_GAP and not layout.hidden:
+        found.append(f"the risks of {1 - RISK_QUANTILE:.0%} of patients differ by over {gap:.2f}")
+    return found
+
+
+def _rounds_figure(
     layout: Layout, result: Result, pooled: api.Array, cohorts: Mapping[str, api.Cohort], part: api.Part
 ) -> list[api.Figure]:
-    """Small sites withhold the scores of most rounds, which a rehearsal can still show."""
-    draft = scores(layout, part, "brief", pooled, *(one.weights for one in result.rounds))
+    if len(result.rounds) < 2 or isinstance(layout.outcome, api.Number):
+        return []
+    draft = scores(layout, part, "brief", result.class_sizes, pooled, *(one.weights for one in result.rounds))
     ticks = tuple(str(number) for number in range(1, len(result.rounds) + 1))
     exact = ev.pooled(dict.fromkeys(cohorts, draft), cohorts, (POOLED, *ticks), layout.design)
     aucs = [auc for model in range(len(ticks) + 1) if (auc := exact.auc(model)) is not None]
-    if len(ticks) < 2 or len(aucs) <= len(ticks):
+    if len(aucs) <= len(ticks):
         return []
     rounds = tuple(map(float, range(len(ticks))))
     marks = (
@@ -65,36 +78,33 @@ def _exact_curve(
     panel = api.Panel(
         x_label="Round", y_label=f"AUC on all {part} patients", x_ticks=ticks, y_limits=limits, marks=marks
     )
-    return [api.Figure(title="Each round beside the pooled fit", panels=(panel,))]
+    return [api.Figure(title="Each round beside the pooled fit", panels=(panel,), place="appendix")]
 
 
 def with_pooled(
     layout: Layout, result: Result, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
 ) -> api.Comparison:
     cohorts = {name: site.cohort for name, site in sites.items()}
-    weights = pooled_fit(layout, list(cohorts.values()), len(result.rounds))
-    shown: list[api.Block] = [] if layout.hidden else [coefficients.beside_pooled(layout, result, weights)]
-    if not (part := Schedule(layout).scored_part):
-        return api.Comparison(shown, {"pooled_weights": weights.tolist()})
-    shared = scores(layout, part, "full", result.weights, weights)
-    federated = shared.predictors[0]
-    own = {name: site.kept.local for name, site in sites.items() if site.kept}
-    local = {name: layout.predictor(weights) for name, weights in own.items() if weights is not None}
-    # A site with no model of its own would use the federated one, so every column covers the same patients.
-    drafts = {
-        name: shared.replace(
-            predictors=(
-                *shared.predictors,
-                local.get(name, federated),
-                adapted.get(name, federated),
-            )
-        )
-        for name in sites
-    }
-    exact = ev.pooled(drafts, cohorts, (FEDERATED, POOLED, *FINAL_MODELS[1:]), layout.design)
-    note = api.Text(text="A site with no model of its own is scored with the federated one in its place.", tone="note")
-    notes = [] if len(local) == len(sites) else [note]
-    return api.Comparison(
-        [*exact.blocks(), *notes, *_exact_curve(layout, result, weights, cohorts, part), *shown],
-        {"pooled_weights": weights.tolist(), "comparison": exact.summary()},
-    )
+    weights = pooled_fit(layout, cohorts, len(result.rounds))
+    differences = _differences(layout, _all_rows(layout, cohorts), result.weights, weights)
+    summary: dict[str, object] = {"pooled_weights": api.rounded(weights).tolist()}
+    shown: list[api.Block] = []
+    if part := Schedule(layout).scored_part:
+        drafts = {}
+        for name, site in sites.items():
+            # A site with no model of its own would use the federated one, so every column covers the same patients.
+            own = (site.kept.trained if site.kept else {}).get(1, result.weights)
+            draft = scores(layout, part, "full", result.class_sizes, result.weights, weights, own)
+            drafts[name] = draft.replace(predictors=(*draft.predictors, adapted.get(name, draft.predictors[0])))
+        exact = ev.pooled(drafts, cohorts, (FEDERATED, POOLED, *FINAL_MODELS[1:]), layout.design)
+        ours, theirs = exact.auc(0), exact.auc(1)
+        if ours is not None and theirs is not None and theirs - ours > MAX_AUC_LOSS:
+            differences.append(f"its AUC is {ours:.3f} against {theirs:.3f}")
+        shown = [*exact.blocks(), *_rounds_figure(layout, result, weights, cohorts, part)]
+        summary["comparison"] = exact.summary()
+    if not layout.hidden:
+        shown.append(coefficients.beside_pooled(layout, result, weights))
+    if differences:
+        text = f"This model differs from one fitted to all the rows together: {'; '.join(differences)}."
+        shown.insert(0, api.Text(text=text, tone="problem", place="finding"))
+    return api.Comparison(shown, summary)

@@ -1,190 +1,185 @@
-"""What the coordinator does with each exchange's replies."""
-
-from collections.abc import Mapping
+"""What the coordinator asks in each exchange, and when it stops."""
 
 import numpy as np
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import averaging, scoring
+from wardgate_fedavg import coefficients, messages, rounds, surrogate
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import (
-    FINAL,
-    FINAL_MODELS,
-    MOST_PEERS,
-    VALIDATION,
-    WEIGHTS,
-    Models,
-    Result,
-    State,
-    Stop,
-    Task,
-)
+from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Result, State, Stop, Task
 from wardgate_fedavg.schedule import Schedule
+from wardgate_fedavg.synthetic import Synthetic, counts_of
 
-Replies = Mapping[str, api.AnalysisReply]
-LEAST_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
+MIN_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
 # These follow from the frozen cohort, so asking the site to train again would only waste its day.
-LASTING = (api.THIN_CLASS.name, api.TOO_FEW.name, api.TOO_RICH.name, "number-per-patient")
+LASTING = ("too-few-patients", "too-rich", "room-for-rows")
 MISFIT = "its weights did not fit the study's model, and were refused"
-
-
-def final_names(layout: Layout) -> tuple[str, ...]:
-    return (*FINAL_MODELS, "Federated, " + ("equal weights" if layout.options.weighting == "size" else "by size"))
-
-
-_SIMPLIFY = "Use fewer predictors, or invite larger sites."
 _REMEDIES = {
-    api.THIN_CLASS.name: "Check how the outcome is coded, combine its rare levels, or invite larger sites.",
+    "too-few-patients": "Check how the outcome is coded, combine its rare levels, or invite more sites.",
     "memorised": "Check that no predictor gives the outcome away, or use a smaller model.",
+    "not-trained": "Lower the learning_rate.",
 }
+_SIMPLIFY = "Use fewer predictors, or invite three sites or more."
 
 
 def _reasons(result: Result) -> dict[str, str]:
-    return {site: api.reason_for(rule) for site, rule in result.sat_out.items()} | dict.fromkeys(result.refused, MISFIT)
+    return {site: api.reason_for(rule) for site, rule in result.withheld.items()} | dict.fromkeys(result.refused, MISFIT)
 
 
 class Coordinator:
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.options, self.schedule = layout, layout.options, Schedule(layout)
+        self.layout, self.options, self.design = layout, layout.options, layout.design
+        self.schedule = Schedule(layout)
 
     def start(self) -> api.Ask:
-        task = Task(weights=self.layout.first_weights(), trainers=self.schedule.trainers(1, ()))
-        if not task.trainers:
+        if not self.schedule.sites:
             raise api.Refusal("Every site is kept for evaluation only. Leave at least one to train the model.")
+        trainers = () if self.schedule.is_consensus else self.schedule.trainers(1, ())
+        task = Task(weights=self.layout.first_weights(), describe=True, trainers=trainers)
         return api.Ask(task, State(task=task))
 
-    def combine(self, state: State, replies: Replies) -> api.Ask | api.Done:
-        if state.result.rounds:
-            state = self._scored(state, replies)
-        elif state.asked == 1:
-            state = state.replace(result=self._described(state.result, replies))
-        if state.result.stop:
-            return self._done(state.result.replace(final=ev.collect(replies, FINAL, final_names(self.layout))))
+    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+        if state.task.describe:
+            state = self._described(state, replies)
+        if state.task.validate_round:
+            state = self._validated(state, replies)
+        if state.task.final:
+            return self._done(self._evaluated(state.result, state.task.final, replies))
         before = len(state.result.rounds)
-        state = self._trained(state, replies)
-        if len(state.result.rounds) > before:
-            stop = self._stop(state)
-        elif self.options.participation < 1 and state.asked < self.schedule.most_rounds and self._next(state):
-            stop = None
-        elif before:
-            stop = "no-replies"
-        else:
-            raise self._nobody_trained(state.result)
-        return self._finish(state, stop) if stop else self._ask(state)
+        state = rounds.advance(self.layout, state, replies)
+        if stop := self._stop(state, has_advanced=len(state.result.rounds) > before):
+            if not state.result.rounds:
+                raise self._nobody_trained(state.result, replies)
+            return self._finish(state, stop)
+        return self._ask(state)
 
-    def _described(self, result: Result, replies: Replies) -> Result:
-        names, outcome = self.schedule.summarised, self.options.outcome
-        summary = api.summaries.gather(self.layout.design, replies, names)
-        if isinstance(self.layout.outcome, api.Category):
-            counts = summary.tallies[outcome].counts[:, :-1].tolist()
-            result = result.replace(classes=dict(zip(summary.sites, map(tuple, counts), strict=True)))
-        if not self.options.by_degree or not summary.sites:
-            return result
-        largest = summary.sites[summary.sizes.argmax()]
-        benchmark = self.options.benchmark if self.options.benchmark in summary.sites else largest
-        return result.replace(benchmark=benchmark, degrees=api.summaries.degrees_from(summary, benchmark))
+    def _described(self, state: State, replies: api.Replies) -> State:
+        layout, options = self.layout, self.options
+        summary = api.summaries.gather(self.design, replies, self.schedule.summarised)
+        synthetic = Synthetic.from_summary(layout, summary)
+        result = state.result.replace(thin_references=synthetic.thin_references, by_site=not self.design.members)
+        if isinstance(layout.outcome, api.Category):
+            result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
+        if options.by_degree and summary.sites:
+            largest = summary.sites[summary.sizes.argmax()]
+            benchmark = options.benchmark if options.benchmark in summary.sites else largest
+            degrees = api.summaries.degrees_from(summary, benchmark)
+            result = result.replace(benchmark=benchmark, degrees={s: round(d, 6) for s, d in degrees.items()})
+        return state.replace(summary=summary, result=result)
 
-    def _scored(self, state: State, replies: Replies) -> State:
-        """Scores ride with a later reply than the weights that they judge."""
-        result, validation = state.result, ev.collect(replies, VALIDATION, ("latest", "best"))
-        *earlier, last = scoring.with_test_scores(result.rounds, state.task, replies)
-        if not last.validation.sites:
-            last = last.replace(validation=validation)
-            # The best model is scored again beside the new one, since other sites may have replied this time.
-            sites = validation.reporting("loss", 0, sites=validation.reporting("loss", 1) if result.chosen else None)
-            loss, best = validation.loss(0, sites), validation.loss(1, sites) if result.chosen else None
-            if loss is not None and not result.stop:
-                gained = best is None or loss < best - LEAST_GAIN * abs(best)
-                result = result.replace(chosen=len(result.rounds)) if gained else result
-                worse = best is not None and loss > best + CLEARLY_WORSE * abs(best)
-                state = state.replace(stale=0 if gained else state.stale + 1, worse=worse)
-        return state.replace(result=result.replace(rounds=(*earlier, last)))
-
-    def _trained(self, state: State, replies: Replies) -> State:
-        layout, result, task = self.layout, state.result, state.task
-        sent = {site: replies[site].outputs.get(WEIGHTS) for site in task.trainers if site in replies}
-        fresh = {
-            site: one
-            for site, one in sent.items()
-            if isinstance(one, api.WeightsOutput) and averaging.fits(one, layout)
-        }
-        result = result.replace(
-            refused={site: len(result.rounds) + 1 for site in sent if sent[site] and site not in fresh}
-            | result.refused,
-            sat_out=result.sat_out | {site: reply.sits_out for site, reply in replies.items() if reply.sits_out},
-        )
-        if not fresh:
+    def _validated(self, state: State, replies: api.Replies) -> State:
+        """A round's loss rides with the next reply. It counts as a gain unless it is none beyond its noise."""
+        result, validation = state.result, ev.collect(replies, messages.VALIDATION, ("latest", "best"), self.design)
+        if (loss := validation.loss()) is None:
+            return state
+        result = result.replace(rounds=(*result.rounds[:-1], result.rounds[-1].replace(validation_loss=round(loss, 6))))
+        if result.stop:
             return state.replace(result=result)
-        latest = dict(sorted((state.latest | fresh).items()))
-        peers = sorted(fresh, key=lambda site: -fresh[site].patients)[: MOST_PEERS * self.options.cross_evaluate]
-        new = averaging.average(layout, task.weights, fresh, latest).replace(peers=tuple(sorted(peers)))
-        result = result.replace(
-            rounds=(*result.rounds, new),
-            patients={site: one.patients for site, one in latest.items()},
-            learned=tuple(np.sum([one.learned for one in latest.values()], axis=0).tolist()),
-            no_reference=self._no_reference(latest),
+        gain = validation.loss_difference() if result.chosen else None
+        has_gained = gain is None or gain.value + gain.noise > MIN_GAIN * abs(loss)
+        return state.replace(
+            result=result.replace(chosen=len(result.rounds)) if has_gained else result,
+            stale=0 if has_gained else state.stale + 1,
+            worse=gain is not None and gain.value + 2 * gain.noise < -CLEARLY_WORSE * abs(loss),
         )
-        models = Models(round=len(result.rounds), federated=new.weights, peers={s: fresh[s].flat for s in new.peers})
-        to_score = (models,) if self.schedule.tests else ()
-        task = Task(
-            round=len(result.rounds) + 1,
-            weights=new.weights,
-            momentum=averaging.next_momentum(layout, task.momentum, task.weights, fresh),
-            degrees=result.degrees,
-            best=result.weights if result.chosen else None,
-            to_score=to_score,
-        )
-        return state.replace(task=task, result=result, latest=latest, models=state.models + to_score)
 
-    def _no_reference(self, latest: averaging.Sent) -> tuple[str, ...]:
-        names = np.array([column.variable for column in self.layout.inputs])
-        had = {name for one in latest.values() for name in names[list(one.learned)] if name not in one.no_reference}
-        return tuple(name for name in self.options.predictors if name not in had)
-
-    def _nobody_trained(self, result: Result) -> api.Refusal:
-        told = " ".join(f"{site} sat out because {why}." for site, why in sorted(_reasons(result).items())[:5])
-        remedies = dict.fromkeys(_REMEDIES.get(rule, _SIMPLIFY) for rule in sorted(result.sat_out.values()))
-        return api.Refusal(f"No site could train the model. {told} {' '.join(remedies) or _SIMPLIFY}")
-
-    def _stop(self, state: State) -> Stop | None:
-        rounds = state.result.rounds
-        everyone = set(self.schedule.sites) <= {*state.latest, *_reasons(state.result)}
-        change = rounds[-1].change
-        if everyone and len(rounds) > 1 and change is not None and change < (self.options.tolerance or 0):
+    def _stop(self, state: State, *, has_advanced: bool) -> Stop | None:
+        done = state.result.rounds
+        if has_advanced and done[-1].change is not None and done[-1].change < (self.options.tolerance or 0):
             return "settled"
         if state.stale >= self.options.patience:
             return "no-gain"
-        return "most-rounds" if state.asked >= self.schedule.most_rounds else None
+        if len(done) >= self.schedule.max_rounds or state.step >= self.schedule.last_step:
+            return "most-rounds"
+        others_to_come = self.options.participation < 1 and self._trainers(state)
+        totals_to_come = state.step == 1 and self._needs_gradients(state)
+        return None if has_advanced or others_to_come or totals_to_come else "no-replies"
 
-    def _next(self, state: State) -> tuple[str, ...]:
-        unable = [site for site, rule in state.result.sat_out.items() if rule in LASTING]
-        return self.schedule.trainers(state.asked + 1, unable)
+    def _trainers(self, state: State) -> tuple[str, ...]:
+        if not self.schedule.is_consensus:
+            unable = [site for site, rule in state.result.withheld.items() if rule in LASTING]
+            return self.schedule.trainers(state.step + 1, unable)
+        if state.step == 1 and self.schedule.shows_peers:
+            return tuple(state.summary.sites[position] for position in state.summary.largest(MAX_PEERS))
+        return ()
+
+    def _needs_gradients(self, state: State) -> bool:
+        """Local training needs a total only for the members that cannot send weights."""
+        has_untrained = self.schedule.has_totals and bool(state.result.withheld.keys() & set(self.design.members))
+        return has_untrained or self.options.algorithm in ("consensus", "mime-lite")
 
     def _ask(self, state: State) -> api.Ask:
-        task = state.task.replace(trainers=self._next(state))
+        layout, result, weights = self.layout, state.result, state.task.weights
+        gradients = None
+        if self._needs_gradients(state):
+            synthetic = rounds.synthetic_of(layout, state)
+            if not result.rounds:
+                weights = surrogate.first_weights(layout, synthetic, state.summary)
+            gradients = surrogate.ask(layout, weights, synthetic, state.summary)
+        is_new = bool(result.rounds) and result.rounds[-1].validation_loss is None
+        task = Task(
+            round=len(result.rounds) + 1,
+            weights=weights,
+            asks_all=bool(gradients) or self.options.participation == 1,
+            trainers=self._trainers(state),
+            momentum=state.task.momentum,
+            degrees=result.degrees,
+            gradients=gradients,
+            validate_round=self.schedule.validates and is_new,
+            best=result.weights if result.chosen else None,
+            classes=result.class_sizes,
+        )
         return api.Ask(
             task,
-            state.replace(task=task, asked=state.asked + 1),
-            sites=(*task.trainers, *self.layout.design.evaluate_only),
+            state.replace(task=task, step=state.step + 1),
+            sites=None if task.asks_all else task.trainers,
+            provisional=self._done(self._stopped(state, "no-replies")) if result.rounds else None,
         )
+
+    def _stopped(self, state: State, stop: Stop) -> Result:
+        # Consensus approaches the pooled fit, which a small validation part should not overrule.
+        goes_back = state.worse and not self.schedule.is_consensus
+        return state.result.replace(stop=stop, chosen=state.result.chosen if goes_back else len(state.result.rounds))
 
     def _finish(self, state: State, stop: Stop) -> api.Ask | api.Done:
-        result = state.result
-        # Consensus approaches the pooled fit, which a small validation part should not overrule.
-        go_back = state.worse and self.options.algorithm != "consensus"
-        result = result.replace(stop=stop, chosen=result.chosen if go_back else len(result.rounds))
-        if not self.schedule.scored_part:
+        result, schedule = self._stopped(state, stop), self.schedule
+        if not schedule.scored_part:
             return self._done(result)
-        reweighted = result.rounds[result.chosen - 1].reweighted if len(result.patients) > 1 else None
-        task = state.task.replace(
-            trainers=(), momentum=None, best=None, to_score=state.models, final=result.weights, reweighted=reweighted
+        final = Final(
+            weights=result.weights,
+            reweighted=result.rounds[result.chosen - 1].reweighted,
+            peers=state.peers if schedule.shows_peers else {},
+            rounds=tuple(one.weights for one in result.rounds) if schedule.tests and len(result.rounds) > 1 else (),
         )
-        return api.Ask(task, State(task=task, result=result), evaluates_only=True)
+        task = Task(
+            weights=result.rounds[-1].weights,
+            validate_round=schedule.validates and schedule.tests,
+            classes=result.class_sizes,
+            final=final,
+        )
+        return api.Ask(task, State(task=task, result=result), evaluates_only=True, provisional=self._done(result))
+
+    def _evaluated(self, result: Result, final: Final, replies: api.Replies) -> Result:
+        other = "Federated, equal weights" if self.options.weighting == "size" else "Federated, by size"
+        names = FINAL_MODELS if final.reweighted is None else (*FINAL_MODELS, other)
+        of_rounds = [f"{name}, round {n + 1}" for name in (FEDERATED, OWN) for n in range(len(final.rounds))]
+        return result.replace(
+            final=ev.collect(replies, messages.FINAL, names, self.design),
+            of_peers=ev.collect(replies, messages.PEERS, list(final.peers), self.design),
+            of_rounds=ev.collect(replies, messages.ROUNDS, of_rounds, self.design),
+        )
+
+    def _nobody_trained(self, result: Result, replies: api.Replies) -> api.Refusal:
+        told = [f"{site} could not, because {why}." for site, why in sorted(_reasons(result).items())[:5]]
+        if self.design.members and replies.absent:
+            why = replies.absent.get(messages.SUMS) or next(iter(replies.absent.values()))
+            told = [f"There is no total, because {why}."]
+        remedies = dict.fromkeys(_REMEDIES.get(rule, _SIMPLIFY) for rule in sorted(result.withheld.values()))
+        return api.Refusal(f"No site could train the model. {' '.join(told)} {' '.join(remedies) or _SIMPLIFY}")
 
     def _done(self, result: Result) -> api.Done:
+        contributors = result.contributors
         waiting = self.schedule.sites if self.options.participation < 1 else ()
-        left_out = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(
-            result
-        )
-        return api.Done(result, tuple(result.patients), self.layout.predictor(result.weights), left_out)
+        reasons = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(result)
+        left_out = {site: why for site, why in reasons.items() if site not in contributors}
+        return api.Done(result, contributors, coefficients.predictor(self.layout, result, result.weights), left_out)

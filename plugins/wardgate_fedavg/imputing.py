@@ -1,39 +1,52 @@
-"""Chained imputation, learned and used on the training part only. The outcome plays no part in it."""
+"""Chained imputation, learned and used on a site's training part only. The outcome plays no part in it."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
 from wardgate import api
+from wardgate_fedavg.layout import Layout
 
 PASSES = 5
+MAX_CELLS = 2**23  # of the table that each predictor's model is learned from
 
 
-def impute(sample: api.Sample) -> dict[str, api.Array]:
+def impute(layout: Layout, rows: api.Rows, k: int) -> dict[str, api.Array]:
     """Values or codes for each predictor's gaps. A predictor that fewer than k patients have keeps its gaps."""
-    rows, owners = sample.rows, np.array([min(column.uses) for column in sample.inputs])
-    gaps = {name: rows.lacks(name) for name in dict.fromkeys(owners.tolist())}
-    gaps = {name: gap for name, gap in gaps.items() if gap.any() and np.count_nonzero(~gap) >= sample.k}
-    fills: dict[str, api.Array] = {}
-    design = sample.design.copy() if gaps else sample.design
-    for name, gap in gaps.items():
-        design[np.ix_(gap, owners == name)] = design[np.ix_(~gap, owners == name)].mean(axis=0)
+    gaps = {name: rows.lacks(name) for name in layout.options.predictors}
+    gaps = {name: gap for name, gap in gaps.items() if gap.any() and np.count_nonzero(~gap) >= k}
+    fills = {name: np.full(gap.sum(), _typical(rows, name, ~gap)) for name, gap in gaps.items()}
+    at_once = MAX_CELLS // len(layout.inputs)
     for _ in range(PASSES if len(gaps) > 1 else 1):
         for name, gap in gaps.items():
-            others = np.column_stack([design[:, owners != name], np.zeros(len(rows))])
-            fills[name] = _predict(rows.variables[name], others[~gap], rows.values[name][~gap], others[gap])
-            own = [column for column in sample.inputs if name in column.uses]
-            design[np.ix_(gap, owners == name)] = api.build(own, api.Rows.of(rows.variables, {name: fills[name]}))
+            current = filled(rows, fills)
+            others = [api.One(), *(column for column in layout.inputs if column.variable != name)]
+            known = current.take(np.flatnonzero(~gap)[:at_once])
+            if np.ptp(known.values[name]):
+                model = _fitted(rows.variables[name], api.build(others, known), known.values[name])
+                parts = np.array_split(np.flatnonzero(gap), -(-gap.sum() // at_once))
+                fills[name] = np.concatenate([model.predict(api.build(others, current.take(part))) for part in parts])
+            if isinstance(number := rows.variables[name], api.Number):
+                fills[name] = np.clip(fills[name], *number.range)
     return fills
 
 
-def _predict(variable: api.Number | api.Category, known: api.Array, values: api.Array, wanted: api.Array) -> api.Array:
+def filled(rows: api.Rows, fills: dict[str, api.Array]) -> api.Rows:
+    values = {name: rows.values[name].copy() for name in fills}
+    for name, fill in fills.items():
+        values[name][rows.lacks(name)] = fill
+    return rows.with_values(values)
+
+
+def _typical(rows: api.Rows, name: str, known: api.Array) -> float:
+    values = rows.values[name][known]
+    return float(values.mean() if isinstance(rows.variables[name], api.Number) else np.bincount(values).argmax())
+
+
+def _fitted(variable: api.Number | api.Category, design: api.Array, values: api.Array) -> Any:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    if not np.ptp(values):
-        return np.full(len(wanted), values[0])
-    if isinstance(variable, api.Number):
-        return np.clip(Ridge().fit(known, values).predict(wanted), *variable.range)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return LogisticRegression().fit(known, values).predict(wanted)
+        return (Ridge() if isinstance(variable, api.Number) else LogisticRegression()).fit(design, values)

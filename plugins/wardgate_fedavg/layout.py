@@ -1,25 +1,50 @@
 """The model's inputs and shape. Each party works them out from the study, so only numbers travel."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from wardgate import api
-from wardgate_fedavg.options import Options
+from wardgate_fedavg.options import MAX_INPUTS_IN_TOTALS, Options, with_defaults
 
 LINKS: dict[str, api.Link] = {"logistic": "logit", "linear": "identity", "poisson": "log", "multinomial": "softmax"}
 # A site of 250 patients, of whom 60% train, may release this many.
-DEFAULT_MOST_WEIGHTS = 50
-LARGEST_WEIGHT = 1e6
+MAX_DEFAULT_WEIGHTS = 50
+MAX_CLASSES = 50
+MAX_WEIGHT = 1e6
 
 
 class Layout:
+    """Its `options` have every default filled in."""
+
     def __init__(self, options: Options, design: api.Design) -> None:
-        self.options, self.design = options, design
-        self.outcome = design.variable(options.outcome, "outcome")
+        self.design, self.outcome = design, design.variable(options.outcome, "outcome")
+        self.options = options.replace(missing=options.missing or ("impute" if options.model == "mlp" else "level"))
         self._check()
         self.inputs = tuple(column for name in options.predictors for column in self._columns(name))
+        self.options = with_defaults(self.options, design, len(self.inputs)).replace(hidden=self.hidden or None)
+
+    def check_cost(self) -> None:
+        """Memory and time grow with these sizes, which are all known before any site is invited."""
+        if self.outputs > MAX_CLASSES:
+            raise api.Refusal(
+                f"outcome: {self.options.outcome!r} has {self.outputs} levels, and a model may predict at most "
+                f"{MAX_CLASSES}. Combine its levels."
+            )
+        if self.size > api.MAX_WEIGHTS:
+            option = "hidden" if self.hidden else "predictors"
+            raise api.Refusal(
+                f"{option}: this model would have {self.size:,} weights, and the limit is {api.MAX_WEIGHTS:,}. "
+                "Use fewer predictors, levels or hidden units."
+            )
+        if self.options.algorithm in ("consensus", "mime-lite") and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
+            raise api.Refusal(
+                f"algorithm: {self.options.algorithm} takes at most {MAX_INPUTS_IN_TOTALS} inputs, and this model has "
+                f'{len(self.inputs):,}. Use fewer predictors or levels, or set algorithm = "fedavg".'
+            )
 
     def _check(self) -> None:
         options, outcome = self.options, self.outcome
@@ -53,6 +78,11 @@ class Layout:
         return (*self.options.predictors, self.options.outcome)
 
     @property
+    def imputes(self) -> bool:
+        """A total fills each gap as the saved model does, since an imputed value depends on the other patients."""
+        return self.options.missing == "impute" and self.options.algorithm != "consensus"
+
+    @property
     def link(self) -> api.Link:
         if self.options.model != "mlp":
             return LINKS[self.options.model]
@@ -68,7 +98,7 @@ class Layout:
     def hidden(self) -> tuple[int, ...]:
         if self.options.model != "mlp":
             return ()
-        affordable = (DEFAULT_MOST_WEIGHTS - self.outputs) // (len(self.inputs) + 1 + self.outputs)
+        affordable = (MAX_DEFAULT_WEIGHTS - self.outputs) // (len(self.inputs) + 1 + self.outputs)
         return self.options.hidden or (max(affordable, 2),)
 
     @property
@@ -83,7 +113,7 @@ class Layout:
 
     @cached_property
     def size(self) -> int:
-        return len(self.blank.flat)
+        return sum((inputs + 1) * units for inputs, units in pairwise(self.shape))
 
     @property
     def penalised(self) -> api.Array:
@@ -95,13 +125,13 @@ class Layout:
 
     def holds(self, weights: api.Array) -> bool:
         """Whether these could be this model's weights."""
-        return weights.shape == (self.size,) and bool((np.abs(weights) < LARGEST_WEIGHT).all())
+        return weights.shape == (self.size,) and bool((np.abs(weights) < MAX_WEIGHT).all())
 
     def first_weights(self) -> api.Array:
         if self.options.warm_start is not None:
             if not self.holds(weights := np.array(self.options.warm_start)):
                 raise api.Refusal(
-                    f"warm_start: this model has {self.size} weights, each under {LARGEST_WEIGHT:,.0f}. "
+                    f"warm_start: this model has {self.size} weights, each under {MAX_WEIGHT:,.0f}. "
                     "Copy them from the results of a study with the same predictors and model."
                 )
             return weights
@@ -111,7 +141,19 @@ class Layout:
                 block[:, :-1] = rng.normal(0, (block.shape[1] - 1) ** -0.5, block[:, :-1].shape)
         elif self.link == "log" and isinstance(self.outcome, api.Number) and (self.outcome.center or 0) > 0:
             weights[-1] = np.log(self.outcome.origin)
-        return weights
+        return api.rounded(weights)
+
+    def rows_of(self, cohort: api.Cohort, part: api.Part = "train") -> api.Rows:
+        """Each patient's first row with a known outcome."""
+        return cohort.parts[part].only(*self.variables).having(self.options.outcome).first
+
+    def targets(self, rows: api.Rows) -> api.Array:
+        return api.targets(rows, self.options.outcome, self.link)
 
     def predictor(self, weights: api.Array) -> api.Predictor:
         return api.Predictor(outcome=self.options.outcome, link=self.link, models=(self.blank.with_flat(weights),))
+
+    def only_learned(self, weights: api.Array, learned: Sequence[bool]) -> api.Array:
+        """With no weight on the other inputs."""
+        self.blank.blocks(weights := weights.copy())[0][:, :-1][:, ~np.array(learned)] = 0
+        return weights

@@ -2,87 +2,113 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from wardgate import api
 from wardgate.api import evaluation as ev
+from wardgate_fedavg.scaling import Scaling
+from wardgate_fedavg.sums import SumsState, SumsTask
 
-WEIGHTS, VALIDATION, TEST, FINAL = "weights", "validation", "test", "final"
+WEIGHTS, SUMS, GRADIENTS = "weights", "sums", "gradients"
+VALIDATION, FINAL, PEERS, ROUNDS = "validation", "final", "peers", "rounds"
 FEDERATED, OWN = "Federated", "The site's own"
 FINAL_MODELS = (FEDERATED, "Local only", "Fine-tuned")
 # The sites whose models every other site scores. With all of them, the work would grow as the roster's square.
-MOST_PEERS = 8
+MAX_PEERS = 8
 Stop = Literal["settled", "no-gain", "most-rounds", "no-replies"]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Models(api.Record):
-    """Those of one round."""
+class GradientTask(api.Record):
+    scaling: Scaling
+    weights: api.Floats  # on standardised inputs
+    norm: float
+    max_residual: float
+    shares: dict[str, Share] = {}  # by site, where sites count equally
 
-    round: int
-    federated: api.Floats
-    peers: Annotated[dict[str, api.Floats], Field(max_length=MOST_PEERS)]
+
+class Final(api.Record):
+    """The models to score, once training has ended."""
+
+    weights: api.Floats
+    reweighted: api.Floats | None  # the same under the other weighting
+    peers: Annotated[dict[str, api.Floats], Field(max_length=MAX_PEERS)]
+    rounds: tuple[api.Floats, ...]
 
 
 class Task(api.Record):
     round: Annotated[int, Field(ge=1)] = 1
     weights: api.Floats  # the federated model so far
-    trainers: tuple[str, ...] = ()
+    describe: bool = False
+    asks_all: bool = True
+    trainers: tuple[str, ...] = ()  # under consensus, those asked for their own model
     momentum: api.Floats | None = None
-    degrees: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    degrees: dict[str, Share] = {}
+    sums: SumsTask | None = None
+    gradients: GradientTask | None = None
+    validate_round: bool = False
     best: api.Floats | None = None  # the earlier model that `weights` must beat in validation
-    to_score: tuple[Models, ...] = ()  # the last round, and in the last exchange all of them
-    final: api.Floats | None = None  # the model chosen, once training has ended
-    reweighted: api.Floats | None = None  # the same under the other weighting
+    classes: tuple[int, ...] = ()  # roughly, the training patients in each
+    final: Final | None = None
 
 
 class Kept(api.Record):
-    inputs: api.Integers | None = None  # 1 for each input that this site can learn
-    fills: dict[str, api.Floats] | None = None
-    trained: dict[int, api.Floats] = {}  # by round
-    tuned: api.Floats | None = None  # from the final model
-    scored: tuple[int, ...] = ()  # rounds
+    model_config = ConfigDict(extra="ignore")  # version 1 kept more
 
-    @property
-    def local(self) -> api.Array | None:
-        """The model that has seen only this site's patients."""
-        return self.trained.get(1)
+    fills: dict[str, api.Floats] | None = None
+    trained: dict[int, api.Floats] = {}  # by round. The first has seen only this site's patients
+    tuned: api.Floats | None = None  # from the final model
 
 
 class Round(api.Record):
+    model_config = ConfigDict(extra="ignore")  # version 1 also held evaluations
+
     sites: tuple[str, ...]
     weights: api.Floats
-    reweighted: api.Floats
-    change: float | None = None  # of consensus
-    gradients: int = 0  # the sites that sent one
-    peers: tuple[str, ...] = ()
-    validation: ev.Evaluation = ev.Evaluation()
-    test: ev.Evaluation = ev.Evaluation()  # of the federated model, the site's own, and each peer's
+    reweighted: api.Floats | None = None
+    trainers: int = 0  # of the sites, those that sent weights
+    change: float | None = None  # under consensus
+    validation_loss: float | None = None
 
 
 class Result(api.Record):
+    """Of a result of version 1, a site needs only the model, so the fields that have gone are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal[2] = 2
     rounds: tuple[Round, ...] = ()
     chosen: int = 0  # the best round so far, from 1, and in the end that of the model
     stop: Stop | None = None
-    patients: dict[str, int] = {}  # of each contributor
-    learned: tuple[int, ...] = ()  # for each input, the sites that learned it
-    no_reference: tuple[str, ...] = ()  # predictors whose first level, or whose number, no such site had
-    classes: dict[str, tuple[int, ...]] = {}  # site → training patients in each class
+    size: int = 0  # the training patients, with noise
+    class_sizes: tuple[int, ...] = ()
+    is_learned: tuple[bool, ...] = ()  # for each input. The others' weights are zero
+    thin_references: tuple[str, ...] = ()  # the categories whose first level too few patients have
+    by_site: bool = False  # whether sums left by site, for lack of three members
     benchmark: str | None = None
     degrees: dict[str, float] = {}
     refused: dict[str, int] = {}  # site → the first round in which its weights did not fit the model
-    sat_out: dict[str, str] = {}  # site → rule
+    withheld: dict[str, str] = {}  # site → the rule that last stopped its part
     final: ev.Evaluation | None = None
+    of_peers: ev.Evaluation | None = None
+    of_rounds: ev.Evaluation | None = None  # each round's federated model, and then the site's own of each round
 
     @property
     def weights(self) -> api.Array:
         return self.rounds[self.chosen - 1].weights
 
+    @property
+    def contributors(self) -> list[str]:
+        return sorted({site for one in self.rounds[: self.chosen] for site in one.sites})
+
 
 class State(api.Record):
     task: Task
     result: Result = Result()
-    latest: dict[str, api.WeightsOutput] = {}
-    models: tuple[Models, ...] = ()
-    asked: int = 1  # times, which is the rounds unless one brought no weights
+    step: int = 1
+    summary: api.summaries.Summary = api.summaries.Summary(unit="patients", sites=(), tallies={})
+    sums: SumsState | None = None
+    totals: int = 0  # of gradients, so far
+    peers: dict[str, api.Floats] = {}
     stale: int = 0  # rounds in a row without a gain
     worse: bool = False  # whether the last model validated was clearly worse than the best

@@ -1,24 +1,27 @@
 """The method's steps."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wardgate import api
-from wardgate_fedavg import answering, comparing, messages, presenting, wording
+from wardgate_fedavg import answering, comparing, messages, options, presenting, wording
 from wardgate_fedavg.coordinating import Coordinator
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.options import Options, completed
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.tensors import tensor
+from wardgate_fedavg.training import tensor
 
 
-class FedAvg(api.Method[Options, messages.Task, messages.State, messages.Result]):
-    """Each site trains the same regression or small neural network, and the coordinator combines the weights."""
+class FedAvg(api.Method[options.Options, messages.Task, messages.State, messages.Result]):
+    """One regression or small neural network that predicts an outcome, trained on every site's patients."""
 
     title = "Federated averaging"
-    Options = Options
+    version = "2.0"
+    question = "prediction"
+    usual_exchanges = 4
+    Options = options.Options
     Task = messages.Task
     State = messages.State
     Result = messages.Result
@@ -28,16 +31,17 @@ class FedAvg(api.Method[Options, messages.Task, messages.State, messages.Result]
     def warm_up(cls) -> None:
         tensor(np.zeros(1))
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return Layout(completed(self.options, self.design), self.design)
+        return Layout(self.options, self.design)
+
+    def completed_options(self) -> options.Options:
+        return self.layout.options
 
     def plan(self) -> api.Plan:
-        layout = self.layout
-        layout.first_weights()
-        # The study records the options that planning leaves here, so sites accept each default in full.
-        self.options = layout.options.replace(hidden=layout.hidden or None)
-        return Schedule(layout).plan()
+        self.layout.check_cost()
+        self.layout.first_weights()
+        return Schedule(self.layout).plan()
 
     def start(self) -> api.Ask:
         return Coordinator(self.layout).start()
@@ -45,7 +49,7 @@ class FedAvg(api.Method[Options, messages.Task, messages.State, messages.Result]
     def answer(self, task: messages.Task, site: api.Site) -> api.Answer:
         return answering.answer(self.layout, task, site)
 
-    def combine(self, state: messages.State, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
+    def combine(self, state: messages.State, replies: api.Replies) -> api.Ask | api.Done:
         return Coordinator(self.layout).combine(state, replies)
 
     def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:

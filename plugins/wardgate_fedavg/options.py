@@ -23,7 +23,7 @@ class Options(Record):
     recipe: Literal["few-rounds", "fedmann"] = Field(
         "few-rounds", description="The defaults: those that need the fewest rounds, or the FedMann paper's"
     )
-    algorithm: Algorithm | None = Field(None, description="How sites train and the coordinator combines")
+    algorithm: Algorithm | None = Field(None, description="Fit to the network's totals (consensus), or train at each site and average")
     weighting: Weighting = Field("size", description="Whether a site counts by its patients, or all count equally")
     missing: Literal["level", "impute"] | None = Field(
         None, description="Give missing values a weight of their own, or impute them by chained equations"
@@ -66,7 +66,6 @@ class Options(Record):
         return self.noniid in ("penalty", "proximal")
 
 
-_CONSENSUS = {"ridge": 1.0, "tolerance": 0.05}
 _FEDMANN = {
     "optimiser": "adam",
     "epochs": 10,
@@ -76,6 +75,8 @@ _FEDMANN = {
     "weight_decay": 0.001,
     "noniid": "off",
 }
+_CONSENSUS_REGRESSION = {"ridge": 1.0, "tolerance": 0.05, "max_rounds": 3}
+_CONSENSUS_NETWORK = {"weight_decay": 0.003, "tolerance": 0.05, "max_rounds": 5}
 _FEW_ROUNDS_NETWORK = {"epochs": 20, "weight_decay": 0.005, "max_rounds": 5}
 _OWN: dict[str, dict[str, Any]] = {
     "fedavg": {},
@@ -83,15 +84,19 @@ _OWN: dict[str, dict[str, Any]] = {
     "mime-lite": {"momentum": 0.5, "optimiser": "sgd"},
 }
 _NEEDS = {
-    **dict.fromkeys(_CONSENSUS, 'algorithm = "consensus"'),
+    "ridge": 'algorithm = "consensus", with a regression',
+    "tolerance": 'algorithm = "consensus"',
     **dict.fromkeys(_FEDMANN, 'algorithm = "fedavg", "fedprox" or "mime-lite"'),
     "proximal": 'algorithm = "fedprox"',
     "momentum": 'algorithm = "mime-lite"',
     **dict.fromkeys(("noniid_strength", "benchmark"), 'noniid = "penalty" or "proximal"'),
 }
+MIN_MEMBERS = 3
+# The totals hold a sum, and a lock, for each pair of inputs.
+MAX_INPUTS_IN_TOTALS = 300
 
 
-def _algorithm(options: Options) -> Algorithm:
+def _algorithm(options: Options, design: Design, inputs: int) -> Algorithm:
     """An option that only one algorithm has chooses it."""
     if options.algorithm:
         return options.algorithm
@@ -99,16 +104,20 @@ def _algorithm(options: Options) -> Algorithm:
         return "fedprox"
     if options.momentum is not None:
         return "mime-lite"
-    takes_steps = any(getattr(options, name) is not None for name in _FEDMANN)
-    return "fedavg" if takes_steps or options.recipe == "fedmann" or options.model == "mlp" else "consensus"
+    if options.ridge is not None or options.tolerance is not None:
+        return "consensus"
+    if options.recipe == "fedmann" or any(getattr(options, name) is not None for name in _FEDMANN):
+        return "fedavg"
+    has_totals = len(design.sites) - len(design.evaluate_only) >= MIN_MEMBERS
+    return "fedavg" if inputs > MAX_INPUTS_IN_TOTALS or (options.model == "mlp" and not has_totals) else "consensus"
 
 
-def completed(options: Options, design: Design) -> Options:
-    """With every option that applies filled in, so that a site sees all that it accepts."""
-    algorithm, is_network = _algorithm(options), options.model == "mlp"
-    defaults: dict[str, Any] = {"algorithm": algorithm, "missing": "impute" if is_network else "level"}
+def with_defaults(options: Options, design: Design, inputs: int) -> Options:
+    """With the training options that apply filled in, so that a site sees all that it accepts."""
+    algorithm, is_network = _algorithm(options, design, inputs), options.model == "mlp"
+    defaults: dict[str, Any] = {"algorithm": algorithm}
     if algorithm == "consensus":
-        defaults |= _CONSENSUS | {"max_rounds": 3}
+        defaults |= _CONSENSUS_NETWORK if is_network else _CONSENSUS_REGRESSION
     else:
         defaults |= _FEDMANN | {"max_rounds": 8}
         if is_network and options.recipe == "few-rounds":
@@ -121,8 +130,6 @@ def completed(options: Options, design: Design) -> Options:
     for name, needs in _NEEDS.items():
         if name not in defaults and getattr(options, name) is not None:
             raise Refusal(f"{name}: this option would have no effect. Leave it out, or set {needs}.")
-    if algorithm == "consensus" and is_network:
-        raise Refusal('algorithm: "consensus" fits regressions only. Leave it out for a neural network.')
     if algorithm == "mime-lite" and options.optimiser == "adam":
         raise Refusal('optimiser: Mime Lite steps by "sgd", with shared momentum. Leave the option out.')
     if options.benchmark is not None and options.benchmark not in design.sites:

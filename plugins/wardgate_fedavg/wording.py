@@ -3,9 +3,10 @@
 from wardgate.api import counted
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Result
+from wardgate_fedavg.schedule import Schedule
 
 ALGORITHMS = {
-    "consensus": "curvature-weighted averaging with control variates",
+    "consensus": "fitting to sums over all their patients",
     "fedavg": "federated averaging",
     "fedprox": "FedProx",
     "mime-lite": "Mime Lite",
@@ -25,24 +26,36 @@ def overview(layout: Layout, result: Result) -> str:
         "settled": "the last round hardly changed the predictions",
         "no-gain": f"the validation loss had not improved for {counted(options.patience, 'round')}",
         "most-rounds": "the study allows no more",
-        "no-replies": "no site sent usable weights for the next",
+        "no-replies": "the replies that the next one needed did not come",
     }[result.stop or "most-rounds"]
-    back = f" The model is that of round {result.chosen}, which did best in validation."
-    return (
-        f"A {model_name(layout)} of {options.outcome} on {counted(len(options.predictors), 'predictor')} was trained "
-        f"on {sum(result.patients.values()):,} patients at {counted(len(result.patients), 'site')}, by "
-        f"{ALGORITHMS[options.algorithm or '']}. Training ended after {counted(len(result.rounds), 'round')}, "
-        f"because {why}.{back * (result.chosen < len(result.rounds))}"
+    text = (
+        f"A {model_name(layout)} of {layout.design.label(options.outcome)} on "
+        f"{counted(len(options.predictors), 'predictor')} was trained on about {result.size:,} patients at "
+        f"{counted(len(result.contributors), 'site')}, by {ALGORITHMS[options.algorithm or '']}. Training ended after "
+        f"{counted(len(result.rounds), 'round')}, because {why}."
     )
+    if result.chosen < len(result.rounds):
+        text += f" The model is that of round {result.chosen}, which did best in validation."
+    return text
 
 
-def _local_work(layout: Layout) -> str:
+def _consensus(layout: Layout, result: Result) -> str:
     options = layout.options
-    if options.algorithm == "consensus":
-        return (
-            "In each round a site fitted the model by Newton's method near the shared weights, and sent its weights, "
-            f"its gradient and an outline of its curvature. The L2 penalty on the log-likelihood was {options.ridge:g}."
-        )
+    route = "with noise" if result.by_site else "masked, so that only the network's total could be read"
+    if Schedule(layout).fits_by_sums:
+        sent = "the likelihood's score and information"
+    else:
+        sent = "the sum of its patients' gradients, each bounded in length"
+    penalty = (
+        f"The weight decay was {options.weight_decay:g}"
+        if layout.hidden
+        else f"The L2 penalty on the log-likelihood was {options.ridge:g}"
+    )
+    return f"In each round every site sent {sent}, {route}. {penalty}, with numbers standardised."
+
+
+def _local_training(layout: Layout, result: Result) -> str:
+    options = layout.options
     settings = {
         "learning rate": options.learning_rate,
         "multiplied each round by": None if options.learning_rate_factor == 1 else options.learning_rate_factor,
@@ -51,28 +64,36 @@ def _local_work(layout: Layout) -> str:
         "momentum": options.momentum,
     }
     listed = ", ".join(f"{name} {value:g}" for name, value in settings.items() if value is not None)
-    return (
+    text = (
         f"In each round a site ran {counted(options.epochs or 0, 'epoch')} of "
         f"{'Adam' if options.optimiser == 'adam' else 'stochastic gradient descent'} from the shared weights, "
-        f"in batches of up to {options.batch_size} ({listed})."
+        f"in batches of up to {options.batch_size} ({listed}), and sent its weights with noise."
     )
+    if any(one.trainers < len(one.sites) for one in result.rounds):
+        text += " Sites too small to send weights trained the model through a masked total of bounded gradients."
+    if options.participation < 1:
+        text += f" Sites took turns, {options.participation:.0%} of them in each round."
+    return text
+
+
+def _missing(layout: Layout) -> str:
+    constants = "a missing number took the study's centre and a missing category its first level"
+    if layout.options.missing == "level":
+        return "Missing values had weights of their own."
+    if layout.imputes:
+        return f"Each site imputed its training part by chained equations. In evaluation, as in use, {constants}."
+    return f"In training, evaluation and use, {constants}."
 
 
 def methods_text(layout: Layout, result: Result) -> str:
     options = layout.options
     sentences = [
         overview(layout, result),
-        _local_work(layout),
+        _consensus(layout, result) if options.algorithm == "consensus" else _local_training(layout, result),
         "Sites were weighted " + ("by their training patients." if options.weighting == "size" else "equally."),
         "Numbers were centred and scaled by constants fixed in the study, and categories were one-hot encoded.",
-        "Missing values had weights of their own."
-        if options.missing == "level"
-        else "Each site imputed its training part once by chained equations; for prediction, a missing number took "
-        "the study's centre and a missing category its first level.",
-        "A site left a weight unchanged where too few of its patients bore on it.",
+        _missing(layout),
     ]
-    if options.participation < 1:
-        sentences.append(f"Sites took turns, {options.participation:.0%} of them in each round.")
     if result.degrees:
         term = "an L2 penalty" if options.noniid == "penalty" else "a proximal term"
         sentences.append(

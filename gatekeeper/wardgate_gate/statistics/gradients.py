@@ -82,7 +82,7 @@ class Gradients(Statistic):
     outcome: str
     link: Link
     norm: Annotated[float, Field(gt=0)]
-    max_residual: Annotated[float, Field(gt=0)] = 1.0  # of a number. A larger one counts as this
+    max_residual: Annotated[float, Field(gt=0)] = 1.0  # of a number. In the gradient, a larger one counts as this
     # The network's inputs are its columns less `centres`, over `scales`. That spreads the noise evenly over them.
     centres: Floats = np.zeros(1)
     scales: Floats = np.ones(1)
@@ -114,17 +114,18 @@ class Gradients(Statistic):
         target = targets(sample.rows, self.outcome, self.link)
         if target.shape[1] != network.shape[-1]:
             raise ValueError("the network's outputs do not suit the outcome")
-        bound = self.max_residual if self.link in ("identity", "log") else 1.0
+        # The mean outcome needs the tail of a skewed number, and its one sum can bear more noise.
+        bound, widest = (1.0, 1.0) if self.link in ("logit", "softmax") else (self.max_residual, 4 * self.max_residual)
         gradient, residuals = np.zeros(len(network.flat)), np.zeros(target.shape[1])
         for at, design in network.designs(sample.rows):
             signals = network.signals((design - self.centres) / self.scales)
-            residual = np.clip(means(signals[-1], self.link) - target[at], -bound, bound)
+            residual = np.clip(means(signals[-1], self.link) - target[at], -widest, widest)
             scale = self.norm / np.maximum(self.longest(signals), self.norm)
-            errors = network.backward(signals, residual * scale[:, None])
+            errors = network.backward(signals, np.clip(residual, -bound, bound) * scale[:, None])
             for block, error, signal in zip(network.blocks(gradient), errors, signals, strict=False):
                 block += np.column_stack([error.T @ signal, error.sum(axis=0)])
             residuals += residual.sum(axis=0)
-        longest_residual = np.sqrt(2) if self.link == "softmax" else bound
+        longest_residual = np.sqrt(2) if self.link == "softmax" else widest
         behind = class_counts(sample, self.outcome)
         return GradientsOutput(), [
             Block(name=name, sums=self.share * sums, sensitivity=2 * length, rests_on=behind, exact=None, exact_if=())

@@ -1,17 +1,23 @@
-"""Run the method and the gate's checks in one process, with no bundles: quick, and open to tampering."""
+"""Run the method through the gate's checks, masks and locks in one process, with no workspaces or bundles."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
+from tests.support.cohorts import SECRET, context_of
 from wardgate import api
+from wardgate.rounds.totals import gather
+from wardgate_fedavg.comparing import pooled_fit
 from wardgate_fedavg.method import FedAvg
 from wardgate_fedavg.options import Options
 from wardgate_gate.cohort.preparing import prepare
-from wardgate_gate.findings import worst
-from wardgate_gate.policy import Policy
-from wardgate_gate.statistics.base import Context
+from wardgate_gate.record import digest
+from wardgate_gate.release.checking import Checker, Offer, Totals
+from wardgate_gate.secret import derive
+from wardgate_gate.totals.masking import Member
+from wardgate_gate.totals.masks import neighbours
+from wardgate_gate.totals.members import Members
 
 
 @dataclass
@@ -19,71 +25,95 @@ class Run:
     method: FedAvg
     sites: dict
     done: api.Done
-    replies: list  # of each exchange
+    asks: list  # of each exchange
+    replies: list
 
     @property
     def result(self):
         return self.done.result
 
     @property
-    def cohorts(self):
-        return [site.cohort for site in self.sites.values()]
+    def exchanges(self):
+        return sum(not ask.evaluates_only for ask in self.asks)
+
+    def rows(self, part="train"):
+        """Of all the sites together."""
+        layout = self.method.layout
+        parts = [layout.rows_of(site.cohort, part) for site in self.sites.values()]
+        values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in layout.variables}
+        return api.Rows.of(layout.design.variables, values)
+
+    def predict(self, weights=None, part="train"):
+        return (self.done.model if weights is None else self.method.layout.predictor(weights)).predict(self.rows(part))
 
     def auc(self, weights=None):
-        """On all sites' test patients together."""
-        layout = self.method.layout
-        predictor = layout.predictor(self.result.weights if weights is None else weights)
-        parts = [cohort.parts["test"].having(predictor.outcome) for cohort in self.cohorts]
-        risks = np.concatenate([predictor.predict(rows)[:, 1] for rows in parts])
-        return api.auc(risks, np.concatenate([rows.codes(predictor.outcome) == 1 for rows in parts]))
+        return roc_auc_score(self.rows("test").values[self.done.model.outcome], self.predict(weights, "test")[:, 1])
+
+    def pooled(self):
+        cohorts = {name: site.cohort for name, site in self.sites.items()}
+        return pooled_fit(self.method.layout, cohorts, len(self.result.rounds))
 
 
 def method_of(study, sites, **options):
     return FedAvg(Options(**study.analyses["risk"].options | options), study.design(sites))
 
 
-def _reply(answer, plan, cohort, released, kinds):
-    outputs, withheld = {}, dict(answer.skipped)
-    for name, given in answer.drafts.items():
-        slot = plan.slots[name]
-        for draft in (given if isinstance(given, list) else [given]) if slot.kind in kinds else ():
-            assert draft.fits(slot)
-            output, findings = draft.examine(Context(cohort, Policy(), slot, lambda: released))
-            if worst(finding.verdict for finding in findings) == "passes":
-                outputs[name] = output
-                withheld.pop(name, None)
-                released.append(draft.as_sent(output))
-                break
-            withheld[name] = next(finding.rule for finding in findings if finding.verdict != "passes")
-    if "weights" in withheld:
-        return api.AnalysisReply(sits_out=withheld["weights"])
-    return api.AnalysisReply(outputs=outputs, withheld=withheld)
+def _reply(name, site, answer, plan, ask, members, seed, turns):
+    task, totals = digest(ask.task.to_bytes()), None
+    if members:
+        pair_keys = {other: derive(SECRET, *sorted((name, other))) for other in neighbours(members.names, name)}
+        patients = sum(rows.patients for rows in site.cohort.parts.values())
+        totals = Totals(members, Member(name, members, derive(SECRET, "group", seed), pair_keys, task, patients))
+    context = context_of(site.cohort, None, seed=f"{seed} {name}", turns=turns)
+    drafts = {slot: (draft.to_bytes(packed=True).decode(),) for slot, draft in answer.drafts.items()}
+    items = Checker(context, totals).check("risk", plan, Offer(step=site.step, drafts=drafts), task)
+    faults = [one for item in items for one in item.findings if one.rule in ("outside-plan", "uncheckable", "malformed")]
+    assert not faults, faults
+    return api.AnalysisReply(
+        outputs={item.slot: item.output for item in items if item.verdict == "passes"},
+        withheld={item.slot: item.findings[0].rule for item in items if item.verdict != "passes"},
+    )
 
 
-def run(study, extracts, seed=0, *, tamper=None, scored=True, **options):
-    """`tamper` may change each exchange's replies. Without `scored`, no site reports a loss or an AUC."""
+def _members(cohorts, replies, seed):
+    counts = {}
+    for output in (output for reply in replies.values() for output in reply.outputs.values()):
+        if output.kind == "counts":
+            for group, count in zip(output.groups[0][:-1], output.counts, strict=False):
+                counts.setdefault(output.variables[0], np.zeros(250))[group[0]] += count * (len(group) == 1)
+    variables = next(iter(cohorts.values())).variables
+    return Members(
+        commitments={name: derive(SECRET, name, seed).hex() for name in cohorts},
+        dealer=min(cohorts),
+        repeat=1,
+        k=11,
+        largest={name: int(one.argmax()) for name, one in counts.items() if variables[name].type == "category"},
+    )
+
+
+def run(study, extracts, seed=0, *, tamper=None, **options):
+    """`tamper` may change each exchange's replies."""
     method = method_of(study, extracts, **options)
-    plan, ask = method.plan(), method.start()
-    kinds = {"network", "counts", "moments", *(["scores"] if scored else [])}
+    plan, ask, members = method.plan(), method.start(), None
     cohorts = {
-        name: prepare(
-            extract, study.criteria(name, [plan.needs]), 11, hashlib.sha256(f"{seed}{name}".encode()).digest()
-        )
+        name: prepare(extract, study.criteria(name, [plan.needs]), 11, derive(SECRET, seed, name))
         for name, extract in sorted(extracts.items())
     }
-    kept, released, history = dict.fromkeys(cohorts), {name: [] for name in cohorts}, []
+    kept, turns, asks, history = dict.fromkeys(cohorts), {name: {} for name in cohorts}, [], []
 
     def site(name):
-        step = len(history) + 1
-        return api.Site(name, cohorts[name], step, kept[name], np.random.default_rng([seed, step]))
+        return api.Site(name, cohorts[name], len(asks), kept[name], np.random.default_rng([seed, len(asks)]))
 
     while isinstance(ask, api.Ask):
-        assert len(history) < plan.exchanges
-        replies = {}
-        for name in sorted(ask.sites or cohorts):
-            answer = method.answer(ask.task, site(name))
-            kept[name] = answer.kept or kept[name]
-            replies[name] = _reply(answer, plan, cohorts[name], released[name], kinds)
-        history.append(tamper(len(history) + 1, replies) if tamper else replies)
-        ask = method.combine(ask.state, history[-1])
-    return Run(method, {name: site(name) for name in cohorts}, ask, history)
+        asks.append(ask)
+        task, replies = method.Task.from_bytes(ask.task.to_bytes()), {}
+        for name in sorted(cohorts if ask.sites is None else ask.sites):
+            answer = method.answer(task, site(name))
+            kept[name] = answer.kept
+            replies[name] = _reply(name, site(name), answer, plan, ask, members, seed, turns[name])
+        history.append(gather(plan, len(asks), members, tamper(len(asks), replies) if tamper else replies))
+        if len(asks) == 1 and len(cohorts) >= 3:
+            members = _members(cohorts, replies, seed)
+            method = FedAvg(method.completed_options(), method.design.replace(members=tuple(cohorts)))
+        ask = method.combine(method.State.from_bytes(ask.state.to_bytes(packed=True)), history[-1])
+    return Run(method, {name: site(name) for name in cohorts}, ask, asks, history)

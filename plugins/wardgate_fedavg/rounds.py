@@ -1,0 +1,105 @@
+"""From one exchange's weights and totals to the round's model."""
+
+import numpy as np
+
+from wardgate import api
+from wardgate_fedavg import surrogate
+from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, SUMS, WEIGHTS, Round, State
+from wardgate_fedavg.schedule import Schedule
+from wardgate_fedavg.synthetic import Synthetic
+
+Sent = dict[str, api.WeightsOutput]
+
+
+def synthetic_of(layout: Layout, state: State) -> Synthetic:
+    return Synthetic.from_summary(layout, state.summary)
+
+
+def advance(layout: Layout, state: State, replies: api.Replies) -> State:
+    """With one more round, if the replies give one. The task's weights and momentum are then the next round's."""
+    state, sent = _read_weights(layout, state, replies)
+    if layout.options.algorithm == "consensus":
+        sent = {}
+    total = replies.totals.get(GRADIENTS)
+    total = total if isinstance(total, api.GradientsOutput) else None
+    if not sent and not total:
+        return state
+    state, new = _averaged(layout, state, sent) if sent else (state, None)
+    if total:
+        state, new = _with_gradients(layout, state, new, total, replies.covered[GRADIENTS], sent)
+    assert new
+    weights = api.rounded(layout.only_learned(new.weights, state.result.is_learned), 8)
+    if layout.options.algorithm == "consensus" and state.result.rounds:
+        new = new.replace(change=_change(layout, synthetic_of(layout, state), state.task.weights, weights))
+    result = state.result.replace(rounds=(*state.result.rounds, new.replace(weights=weights)))
+    return state.replace(result=result, task=state.task.replace(round=len(result.rounds) + 1, weights=weights))
+
+
+def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[State, Sent]:
+    result, sent, refused, withheld = state.result, {}, {}, {}
+    for site, reply in replies.items():
+        output = reply.outputs.get(WEIGHTS) if site in state.task.trainers else None
+        if isinstance(output, api.WeightsOutput) and output.shape == layout.shape and layout.holds(output.flat):
+            sent[site] = output
+        elif output:
+            refused[site] = len(result.rounds) + 1
+        elif rule := reply.sits_out or next(filter(None, map(reply.withheld.get, (GRADIENTS, SUMS, WEIGHTS))), None):
+            withheld[site] = rule
+    if sent and not result.rounds:
+        largest = sorted(sorted(sent, key=lambda site: -sent[site].patients)[:MAX_PEERS])
+        peers = {site: api.rounded(layout.only_learned(sent[site].flat, sent[site].learned)) for site in largest}
+        state = state.replace(peers=peers)
+    result = result.replace(refused=refused | result.refused, withheld=result.withheld | withheld)
+    return state.replace(result=result), sent
+
+
+def _with_learned(layout: Layout, state: State, learned: api.Array, patients: float) -> State:
+    result = state.result
+    return state.replace(
+        result=result.replace(
+            is_learned=tuple((learned | np.array(result.is_learned or False)).tolist()),
+            size=max(round(patients), result.size),
+        )
+    )
+
+
+def _averaged(layout: Layout, state: State, sent: Sent) -> tuple[State, Round]:
+    """Both weightings, from the same replies."""
+    sizes, weights = [one.patients for one in sent.values()], [one.flat for one in sent.values()]
+    state = _with_learned(layout, state, np.any([one.learned for one in sent.values()], axis=0), sum(sizes))
+    by_size, equal = np.average(weights, axis=0, weights=sizes), np.mean(weights, axis=0)
+    chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
+    reweighted = api.rounded(layout.only_learned(other, state.result.is_learned), 8) if len(sent) > 1 else None
+    return state, Round(sites=tuple(sent), weights=chosen, reweighted=reweighted, trainers=len(sent))
+
+
+def _with_gradients(
+    layout: Layout, state: State, averaged: Round | None, total: api.GradientsOutput, covered: tuple[str, ...], sent: Sent
+) -> tuple[State, Round]:
+    """The sites that sent weights count for their share of the patients, and the total for the rest."""
+    options, task, synthetic = layout.options, state.task, synthetic_of(layout, state)
+    assert task.gradients
+    sizes = dict(zip(state.summary.sites, state.summary.sizes.tolist(), strict=True))
+    sites = tuple(site for site in covered if site not in layout.design.evaluate_only)
+    patients = synthetic.patients if layout.design.members else sum(sizes.get(site, 0) for site in sites)
+    discounted = sum(sizes[site] * (1 - share) for site, share in task.gradients.shares.items() if site in sites)
+    fit = surrogate.Surrogate(layout, task.gradients, total, synthetic, max(patients - discounted, 1))
+    if options.momentum is not None:
+        gradient = fit.mean_gradient() + (options.weight_decay or 0) * layout.penalised * task.weights
+        momentum = options.momentum * (0 if task.momentum is None else task.momentum) + (1 - options.momentum) * gradient
+        state = state.replace(task=task.replace(momentum=api.rounded(momentum)))
+    if averaged and not (state.result.withheld.keys() - sent.keys()) & set(layout.design.members):
+        return state, averaged
+    share = len(sent) / len(sites) if options.weighting == "equal" else sum(one.patients for one in sent.values()) / patients
+    state = _with_learned(layout, state.replace(totals=state.totals + 1), synthetic.supported, patients)
+    weights = fit.step(
+        state.totals, state.result.is_learned, averaged and averaged.weights, min(share / options.participation, 1)
+    )
+    return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
+
+
+def _change(layout: Layout, synthetic: Synthetic, before: api.Array, after: api.Array) -> float:
+    """The root mean square change in the patients' linear predictors, as a share of their spread."""
+    old, new = (layout.blank.with_flat(weights).signals(synthetic.design)[-1] for weights in (before, after))
+    return round(float(np.sqrt(np.mean((new - old) ** 2) / max(new.var(axis=0).mean(), 1e-12))), 6)

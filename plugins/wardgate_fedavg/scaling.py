@@ -1,0 +1,45 @@
+"""Standardised inputs, which make a penalty and a step mean the same whatever scale the study gave a number."""
+
+from typing import Self
+
+import numpy as np
+
+from wardgate import api
+from wardgate_fedavg.layout import Layout
+
+_MIN_SD = 1e-6
+
+
+class Scaling(api.Record):
+    """Every input is centred. A number is also divided by its standard deviation."""
+
+    centres: api.Floats
+    scales: api.Floats
+
+    @classmethod
+    def of(cls, layout: Layout, design: api.Array) -> Self:
+        is_number = np.array([isinstance(column, api.Value) for column in layout.inputs])
+        sd = design.std(axis=0)
+        scales = np.where(is_number & (sd > _MIN_SD), sd, 1)
+        return cls(centres=api.rounded(design.mean(axis=0), 8), scales=api.rounded(scales, 8))
+
+    def apply(self, design: api.Array) -> api.Array:
+        return (design - self.centres) / self.scales
+
+    def standardise(self, layout: Layout, weights: api.Array) -> api.Array:
+        """The weights of the same model on standardised inputs."""
+        first = layout.blank.blocks(weights := weights.copy())[0]
+        first[:, -1] += first[:, :-1] @ self.centres
+        first[:, :-1] *= self.scales
+        return weights
+
+    def restore(self, layout: Layout, weights: api.Array) -> api.Array:
+        first = layout.blank.blocks(weights := weights.copy())[0]
+        first[:, :-1] /= self.scales
+        first[:, -1] -= first[:, :-1] @ self.centres
+        return weights
+
+    def first_weights(self, layout: Layout) -> api.Array:
+        """Standardised. Random weights are taken as they are, so that every unit begins amid the patients."""
+        weights = layout.first_weights()
+        return weights if layout.options.warm_start is None else self.standardise(layout, weights)

@@ -1,0 +1,112 @@
+"""All that uses torch: a site's mini-batch training, and fits to convergence. torch loads on first use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wardgate import api
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Batch = Callable[[api.Array], api.Array]  # from patients' positions to their rows of the design matrix
+MAX_ITERATIONS = 200
+_MAX_LOG_MEAN = 30
+
+
+def tensor(array: api.Array) -> "Tensor":
+    import torch
+
+    # One thread is the fastest at these sizes, and makes sums repeat exactly.
+    torch.set_num_threads(1)
+    return torch.tensor(np.ascontiguousarray(array), dtype=torch.float64)
+
+
+def layers(shape: Sequence[int], flat: "Tensor") -> list[tuple["Tensor", "Tensor"]]:
+    """Each layer's weights and bias, from a vector in the order of `Network.flat`."""
+    parts = flat.split([units * (inputs + 1) for inputs, units in pairwise(shape)])  # type: ignore[no-untyped-call]
+    blocks = [part.view(units, -1) for part, units in zip(parts, shape[1:], strict=True)]
+    return [(block[:, :-1], block[:, -1]) for block in blocks]
+
+
+def forward(shape: Sequence[int], flat: "Tensor", design: "Tensor") -> "Tensor":
+    signal = design
+    for depth, (weights, bias) in enumerate(layers(shape, flat)):
+        signal = (signal.relu() if depth else signal) @ weights.T + bias
+    return signal
+
+
+def losses(raw: "Tensor", target: "Tensor", link: api.Link) -> "Tensor":
+    """Minus each patient's log-likelihood, up to a constant."""
+    from torch.nn import functional
+
+    if link == "softmax":
+        return functional.cross_entropy(raw, target, reduction="none")
+    if link == "logit":
+        return functional.binary_cross_entropy_with_logits(raw, target, reduction="none")[:, 0]
+    if link == "log":
+        return functional.poisson_nll_loss(raw.clamp(max=_MAX_LOG_MEAN), target, reduction="none")[:, 0]
+    return functional.mse_loss(raw, target, reduction="none")[:, 0] / 2
+
+
+def minimise(objective: Callable[["Tensor"], "Tensor"], start: api.Array) -> api.Array:
+    import torch
+
+    flat = tensor(start).requires_grad_()
+    optimiser = torch.optim.LBFGS([flat], max_iter=MAX_ITERATIONS, line_search_fn="strong_wolfe")
+
+    def evaluate() -> "Tensor":
+        optimiser.zero_grad()
+        value = objective(flat)
+        value.backward()  # type: ignore[no-untyped-call]
+        return value.detach()
+
+    optimiser.step(evaluate)  # type: ignore[no-untyped-call]
+    return flat.detach().numpy()
+
+
+def fit(
+    start: api.Network, link: api.Link, design: api.Array, target: api.Array, penalty: api.Array, centre: api.Array
+) -> api.Array:
+    """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)²."""
+    x, y, strength, origin = map(tensor, (design, target, penalty, centre))
+    shape = start.shape
+    return minimise(
+        lambda flat: losses(forward(shape, flat, x), y, link).mean() + strength @ (flat - origin) ** 2 / 2, start.flat
+    )
+
+
+@dataclass(frozen=True)
+class LocalTraining:
+    """Each step follows the gradient + decay·w + proximal·(w − start) + drift."""
+
+    epochs: int
+    batch_size: int
+    rate: float
+    adam: bool
+    decay: api.Array  # for each weight
+    proximal: float = 0.0
+    drift: api.Array | None = None
+
+    def run(
+        self, start: api.Network, link: api.Link, design: Batch, target: api.Array, rng: np.random.Generator
+    ) -> api.Array:
+        import torch
+
+        shape, origin, decay = start.shape, tensor(start.flat), tensor(self.decay)
+        flat = origin.clone().requires_grad_()
+        drift = tensor(np.zeros(len(origin)) if self.drift is None else self.drift)
+        optimiser = (torch.optim.Adam if self.adam else torch.optim.SGD)([flat], lr=self.rate)
+        # Batches are of equal size, since a last one of a few patients would leave their mark on the weights.
+        batches = -(-len(target) // self.batch_size)
+        for _ in range(self.epochs if batches else 0):
+            for batch in np.array_split(rng.permutation(len(target)), batches):
+                optimiser.zero_grad()
+                loss = losses(forward(shape, flat, tensor(design(batch))), tensor(target[batch]), link).mean()
+                penalty = (decay @ flat**2 + self.proximal * (flat - origin).square().sum()) / 2
+                (loss + penalty + drift @ flat).backward()  # type: ignore[no-untyped-call]
+                optimiser.step()
+        return flat.detach().numpy()
