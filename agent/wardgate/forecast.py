@@ -9,10 +9,8 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from wardgate_gate.scoring.sheets import ScoresOutput
 
 from wardgate.blocks import Table, Text
-from wardgate.evaluation.wording import TITLES
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
@@ -27,7 +25,6 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
-from wardgate_gate.findings import reason_for
 from wardgate_gate.variables import Category, Number
 
 __all__ = ["Expected", "forecast", "read_expected"]
@@ -124,14 +121,9 @@ def _numbers(variable: Number, score: Array) -> Array:
 
 
 def _withheld(played: Rehearsal) -> Iterator[Withheld]:
-    """Whole items, and single figures of an evaluation."""
     for name, analysis in played.results.analyses.items():
         for site, items in analysis.withheld.items():
             yield from ((site, name, what, why) for what, why in items.items())
-    for site, replies in played.released.items():
-        for name, answer in (entry for reply in replies.values() for entry in reply.content.analyses.items()):
-            for sheet in (s for one in answer.outputs.values() if isinstance(one, ScoresOutput) for s in one.sheets):
-                yield from ((site, name, TITLES[figure], reason_for(rule)) for figure, rule in sheet.withheld.items())
 
 
 def _page(study: Study, draws: list[Results], figures: Counter[Withheld]) -> Page:

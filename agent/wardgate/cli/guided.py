@@ -112,13 +112,8 @@ class _Steps:
             return
         matching = self._corrections.apply(site.data.matching(), site.agreement.study, extract)
         prepared, matching = prepare_extract(site, extract, matching)
-        question = "Freeze this cohort for the whole study"
-        if prepared.needs_agreement:
-            question += ", agreeing to leave these patients out"
-        if prepared.held:
-            question += ", although replies from it would be held"
-        if _ask(f"{question}?", "freeze") == "freeze":
-            site.attach(prepared.cohort, matching=matching, agree_to_losses=prepared.needs_agreement)
+        if _ask("Freeze this cohort for the whole study?", "freeze") == "freeze":
+            site.attach(prepared.cohort, matching=matching)
 
     def _review(self) -> None:
         from wardgate.papers import review_page

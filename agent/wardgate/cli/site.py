@@ -67,7 +67,7 @@ def prepare_extract(
 ) -> "tuple[Prepared, Matching]":
     """Check it, and show what attaching it would do. The matching gains the site's word on who its rows are."""
     from wardgate.reading.checking import check_data
-    from wardgate.report.preparation import preparation_blocks
+    from wardgate.report.preparation import preparation_blocks, repeat_blocks
 
     study = site.agreement.study
     with progress_bar() as progress:
@@ -82,21 +82,16 @@ def prepare_extract(
         del check  # so that each column's memory is freed as soon as the cohort has it
         prepared = site.data.prepare(once)
     show_blocks(block for block in preparation_blocks(prepared.cohort) if block.kind != "figure")
-    for finding in prepared.held:
-        say(f"Would be held: {finding.reveals}")
+    show_blocks(repeat_blocks(prepared.repeat))
     return prepared, matching
 
 
 @click.command()
 @click.argument("extract", type=PATH)
-@click.option("--preview", is_flag=True, help="Only show what would be done to it, and what would be held.")
-@click.option("--agree-to-losses", is_flag=True, help="Even if over 5% of the complete cases must be left out.")
-@click.option("--even-if-held", is_flag=True, help="Even if the gate would then hold this site's replies.")
+@click.option("--preview", is_flag=True, help="Only show who would be in the cohort.")
 @matching_options
 @in_study("site")
-def attach(
-    site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool, agree_to_losses: bool, even_if_held: bool
-) -> None:
+def attach(site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool) -> None:
     """Attach the extract, or a corrected one, and freeze the cohort."""
     from wardgate.rounds.stages import require
 
@@ -105,14 +100,7 @@ def attach(
     prepared, matching = prepare_extract(site, extract, matching, preview=preview)
     if preview:
         return say("That was a preview, and nothing was changed.")
-    if prepared.held and not even_if_held:
-        raise Refusal(
-            "Nothing was attached, since the gate would hold replies from this extract. Use the earlier extract, or "
-            "add --even-if-held and let a reviewer decide on each item."
-        )
-    if prepared.needs_agreement and not agree_to_losses:
-        say("To agree to leaving these patients out, add --agree-to-losses.")
-    cohort = site.attach(prepared.cohort, matching=matching, agree_to_losses=agree_to_losses)
+    cohort = site.attach(prepared.cohort, matching=matching)
     return say(f"Froze a cohort of {sum(part.patients for part in cohort.parts.values())} patients.")
 
 

@@ -73,7 +73,7 @@ class SampleStudy:
                     site.accept()
                 case "attach":
                     extract = read_extract(self._sample.extracts[workspace.name], site.agreement.study)
-                    site.attach(extract, agree_to_losses=True)  # the stand-in plays its analyst too
+                    site.attach(extract)
                 case "approve":
                     site.approve(site.review())
                 case _:

@@ -105,3 +105,13 @@ def preparation_blocks(cohort: Cohort) -> list[Block]:
         blocks.append(Text(text="Nothing had to be merged, filled in or left out."))
     note = f"These exact counts stay here. The coordinator learns them to the nearest ten, and none below {done.k}."
     return [*blocks, Text(text=note, tone="note")]
+
+
+def repeat_blocks(repeat: int) -> list[Block]:
+    if repeat == 1:
+        return []
+    text = (
+        f"This would be release number {repeat} on these patients. Its figures get {repeat**0.5:.1f} times the usual "
+        "noise, and no total that includes this site will be exact."
+    )
+    return [Text(text=text, tone="problem")]

@@ -1,15 +1,13 @@
-"""Attaching the extract: after the data check, what preparation merges or leaves out, and then freezing."""
+"""Attaching the extract: after the data check, who is in the cohort, and then freezing."""
 
 from wardgate.blocks import Block
 from wardgate.gui.kit.blocks import Blocks
-from wardgate.gui.kit.controls import tick
 from wardgate.gui.kit.layout import scrolling
-from wardgate.gui.kit.text import callout
 from wardgate.gui.matching.screen import MatchingScreen
 from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck, check_data
 from wardgate.reading.matching import Matching
-from wardgate.report.preparation import preparation_blocks
+from wardgate.report.preparation import preparation_blocks, repeat_blocks
 from wardgate.rounds.site_data import Prepared
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
@@ -51,29 +49,20 @@ class Attach(MatchingScreen):
         def prepare() -> tuple[Prepared, list[Block]]:
             prepared = self._site.data.prepare(check.extract())
             self.worker.progress("Preparing the cohort", None)
-            return prepared, list(preparation_blocks(prepared.cohort))
+            return prepared, [*repeat_blocks(prepared.repeat), *preparation_blocks(prepared.cohort)]
 
         self.shell.work("Preparing the cohort", prepare, lambda found: self._show_prepared(*found))
 
     def _show_prepared(self, prepared: Prepared, blocks: list[Block]) -> None:
-        share = prepared.cohort.preparation.share_left_out
-        consents = [tick(f"I agree to leave out {share:.0%} of the complete cases")] if prepared.needs_agreement else []
-        consents += (
-            [tick("Attach it although replies would be held, and let a reviewer decide")] if prepared.held else []
-        )
         freeze = self.primary("Freeze the cohort", lambda: self._freeze(prepared))
-        freeze.setEnabled(not consents)
-        for consent in consents:
-            consent.toggled.connect(lambda _: freeze.setEnabled(all(one.isChecked() for one in consents)))
-        held = [callout(f"The gate would hold replies from this extract. {one.reveals}") for one in prepared.held]
-        self.step(3, [scrolling(*held, Blocks(self.worker, blocks)), *consents], freeze)
+        self.step(3, [scrolling(Blocks(self.worker, blocks))], freeze)
 
     def _freeze(self, prepared: Prepared) -> None:
         # The ledger names the patient's column even where the analyst only went on with the study's.
         site, matching = self._site, self.look.matching.replace(patient=self._patient_column)
 
         def freeze() -> str:
-            cohort = site.attach(prepared.cohort, matching=matching, agree_to_losses=prepared.needs_agreement)
+            cohort = site.attach(prepared.cohort, matching=matching)
             return f"{sum(part.patients for part in cohort.parts.values()):,}"
 
         self.shell.do("Freezing", freeze, "Froze a cohort of {} patients.", lambda: self.shell.go.proceed(site.id))
