@@ -36,11 +36,11 @@ def classify(risks: Risks, threshold: float, counted: Array | None = None, k: in
         weight = max(1 - (_MIN_DISAGREEMENT**2 * expected / max(gap**2, 1e-12)) ** 2, 0)
         cells[row] = np.clip(cells[row] + weight * gap * across, 0, risks.sizes[row])
         covariance[row, :, row] += weight * variance * np.outer(across, across)
-    counts, covariance = cells.ravel(), covariance.reshape(4, 4)
+    counts = cells.ravel()
     return Classification(
         threshold=threshold,
         rates={
-            name: _proportion(counts, covariance, hits, misses)
+            name: _proportion(counts, covariance.reshape(4, 4), hits, misses)
             for name, (hits, misses) in _RATES.items()
             if counts[hits + misses].sum() >= max(k if name in ("ppv", "npv") else 0, 1)
         },
@@ -53,7 +53,7 @@ def _proportion(counts: Array, covariance: Array, hits: list[int], misses: list[
     size = counts[hits + misses].sum()
     share, gradient = counts[hits].sum() / size, np.zeros(len(counts))
     gradient[hits], gradient[misses] = (1 - share) / size, -share / size
-    noise = np.sqrt(max(gradient @ covariance @ gradient, 0))
+    noise = np.sqrt(max(float(gradient @ covariance @ gradient), 0))
     centre, margin = size * share + Z**2 / 2, Z * np.sqrt(size * share * (1 - share) + Z**2 / 4)
     below, above = (np.hypot((centre + sign * margin) / (size + Z**2) - share, Z * noise) for sign in (-1, 1))
     found = Estimate(value=share, low=share - below, high=share + above, se=(below + above) / (2 * Z), noise=noise)

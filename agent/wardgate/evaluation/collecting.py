@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from wardgate.evaluation.reading import Sums, read
+from wardgate.evaluation.reading import read
 from wardgate.evaluation.results import Evaluation, SetName
+from wardgate.evaluation.sums import Sums
 from wardgate.evaluation.wording import validation_sets
 from wardgate.methods.contract import Replies
 from wardgate.methods.design import Design

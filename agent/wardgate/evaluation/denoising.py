@@ -1,8 +1,8 @@
 """From one class's noisy cumulative sums to its number of patients at each point of the grid.
 
 Differences of the sums would be mostly noise, and often negative. So the log density is fitted to the sums, under a
-Gaussian process prior about a nearly normal density of the same location and scale. The prior matters only where the noise
-hides the shape: in the tails, and between neighbouring points.
+Gaussian process prior about a nearly normal density of the same location and scale. The prior matters only where the
+noise hides the shape: in the tails, and between neighbouring points.
 """
 
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ class Histogram:
     covariance: Array  # of its errors, from the noise
     raw: Array  # unbiased, but so noisy that only its smooth and bounded sums are of use
     raw_covariance: Array
+    noise: float  # the SD of a mean of the sums, as a share of the patients
 
 
 def denoise(sums: Array, variances: Array) -> Histogram:
@@ -37,8 +38,8 @@ def denoise(sums: Array, variances: Array) -> Histogram:
     mean = np.average(GRID, weights=first)
     sd = np.sqrt(np.average((GRID - mean) ** 2, weights=first))
     patients, covariance = _fit(design, observed, sums[-1], mean, max(sd, _MIN_SD))
-    inverse = np.linalg.inv(_DESIGN)
-    return Histogram(patients, covariance, inverse @ sums, (inverse * variances) @ inverse.T)
+    inverse, noise = np.linalg.inv(_DESIGN), np.sum(1 / variances[:-1]) ** -0.5 / sums[-1]
+    return Histogram(patients, covariance, inverse @ sums, (inverse * variances) @ inverse.T, noise)
 
 
 def _location_and_scale(sums: Array, variances: Array) -> tuple[float, float]:

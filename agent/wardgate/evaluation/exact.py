@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wardgate.evaluation.classifying import classify
-from wardgate.evaluation.reading import in_own_units
+from wardgate.evaluation.means import in_own_units
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Interval, Scored, Sheet
 from wardgate.evaluation.risks import Risks
 from wardgate.evaluation.sheets import in_full

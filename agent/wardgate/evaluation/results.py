@@ -140,4 +140,5 @@ class Evaluation(Record):
         return self.sites[site].figure("auc", model, self._level(level)) if site in self.sites else None
 
     def _level(self, level: int | None) -> int | None:
-        return min(self.levels, default=None) if level is None else level
+        levels = self.levels or [at for scored in self.sites.values() for at in scored.events]  # format 1 lacks them
+        return min(levels, default=None) if level is None else level

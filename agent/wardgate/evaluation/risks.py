@@ -16,7 +16,7 @@ from wardgate.evaluation.results import Estimate
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models.predictions import logit
 
-LARGE_NOISE = 0.04  # the SD of an AUC's noise, as with about 30 events
+LARGE_NOISE = 0.04  # as a share of a class: 26 patients for the first model on a part
 _EVENT = np.array([[1.0], [0.0]])
 _MAX_ITERATIONS = 100
 
@@ -41,6 +41,11 @@ class Risks:
     @cached_property
     def risks(self) -> Array:
         return sigmoid(self.logits)
+
+    @property
+    def noise_share(self) -> float:
+        """In the smaller class. It does not depend on the risks, so deciding by it biases no figure."""
+        return max((side.noise for side in self.noisy), default=0.0)
 
     def noise(self, influence: Array) -> float:
         """The variance that the noise adds to a figure."""
@@ -87,7 +92,7 @@ class Risks:
         influence = (self.placements - means[0]) / self.sizes[:, None]
         sides, smooth_noise = list(zip(influence, self.noisy, strict=False)), self.noise(influence)
         raw_noise = sum(row @ side.raw_covariance @ row for row, side in sides)
-        weight = min(np.sqrt(smooth_noise) / LARGE_NOISE, 1.0)
+        weight = min(self.noise_share / LARGE_NOISE, 1.0)
         value = means[0] + weight * sum(row @ (side.raw - side.patients) for row, side in sides)
         noise = smooth_noise + weight**2 * max(raw_noise - smooth_noise, 0)
         sampling = np.sum(variances / np.maximum(self.sizes - 1, 1))

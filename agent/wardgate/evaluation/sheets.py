@@ -10,7 +10,7 @@ def in_full(sheet: Sheet, risks: Risks, k: int, *, with_curves: bool) -> Sheet:
 
     Figures that depend on the shape of the distributions are left out where they would be mostly noise.
     """
-    has_shape = sheet.figures["auc"].noise < LARGE_NOISE
+    has_shape = risks.noise_share < LARGE_NOISE
     figures: dict[FigureName, Estimate | None] = {
         "brier": risks.brier(),
         "mean_prediction": risks.mean(risks.risks).within(0, 1),

@@ -53,6 +53,8 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
     notes = []
     if not view.exact:
         notes.append("In brackets, the 95% confidence interval. It includes the noise that protects the patients.")
+        if view.headline == "mse":
+            notes.append("Errors far larger than the rest are capped, where only a few patients have them.")
     elif view.headline == "auc":
         method = "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
         notes.append(f"In brackets, the 95% confidence interval by {method}.")

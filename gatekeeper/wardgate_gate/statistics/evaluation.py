@@ -39,6 +39,7 @@ WEIGHTS = _DENSITY / _DENSITY.sum()
 PLACES = np.append(0, WEIGHTS.cumsum())
 THRESHOLD_WEIGHT = 0.02  # each threshold of risk is one more step, of no width
 MAX_THRESHOLDS = 8
+_MEAN_WEIGHTS = ((), (1,), (0.8, 0.2), (0.6, 0.1, 0.3))  # how a model's means share one turn, by their number
 _ERROR_GRID = np.append(0, 4.0 ** np.arange(-7, 1))  # as shares of the largest error
 
 
@@ -197,8 +198,8 @@ class Scores(Statistic):
                 name = f", model {model}: loss_difference"
                 yield block(name, gaps.sum(keepdims=True), 2 * MAX_LOSS_DIFFERENCE * factor)
                 continue
-            for name, grid in output.grids.items():
-                sensitivity = factor * math.sqrt((len(grid) - 1) * len(output.grids))
+            for (name, grid), weight in zip(output.grids.items(), _MEAN_WEIGHTS[len(output.grids)], strict=True):
+                sensitivity = factor * math.sqrt((len(grid) - 1) / weight)
                 yield block(f", model {model}: {name}", steps_below(found.terms(name, model), grid), sensitivity)
             for level, centre in output.centres.items():
                 name, grid = f", model {model}, level {level}", centre + self.spread * GRID
