@@ -24,6 +24,7 @@ BENCHMARKS = {
     "roster": "rounds.roster",
     "trust": "trust.main",
     "gate": "scores.gate",
+    "evaluation": "scores.accuracy",
     "report": "report.main",
     "examples": "examples.main",
     "window": "window.main",

@@ -64,6 +64,7 @@ def evaluate(draft, cohorts, *, seed=0, external=(), by_site=True):
         withheld = dict.fromkeys(["scores"], min(rules)) if rules else {}
         replies[name] = api.AnalysisReply(outputs={"scores": output} if output else {}, withheld=withheld)
     if (slot := collecting._total("scores")) in made[0]:
-        replies.totals[slot] = total([drafts[slot] for drafts in made], cohorts, seed=seed)
+        room = ev.slot("a test", design.variables, size=len(each[0].predictors))
+        replies.totals[slot] = total([drafts[slot] for drafts in made], cohorts, room, seed=seed)
     labels = [f"Model {number}" for number in range(len(each[0].predictors))]
     return ev.collect(replies, "scores", labels, design), design
