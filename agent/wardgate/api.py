@@ -1,6 +1,6 @@
 """All that a method plugin imports."""
 
-from wardgate import evaluation, summaries
+from wardgate import evaluation, modelling, summaries
 from wardgate.blocks import (
     AtRisk,
     Bars,
@@ -30,6 +30,7 @@ from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Va
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.models.predictor import Link, Predictor
+from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.protection.blocks import Estimate
 from wardgate_gate.record import Record
@@ -43,6 +44,7 @@ from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, losse
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
+from wardgate_gate.statistics.regression import Glm, Regression, RegressionOutput
 from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.variables import Category, Number
 from wardgate_gate.words import counted

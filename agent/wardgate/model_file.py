@@ -58,7 +58,12 @@ class ModelFile(Record):
             raise Refusal(_INCONSISTENT) from None
         variables, predictor = for_gate(self.variables), self.predictor
         of_category = isinstance(variables.get(predictor.outcome), Category)
-        if of_category != (predictor.link in ("logit", "softmax")) or predictor.outcome in predictor.uses:
+        if predictor.link != "log" and of_category != (predictor.link in ("logit", "softmax")):
+            raise Refusal(_INCONSISTENT)
+        if predictor.outcome in predictor.uses or not all(
+            set(levels) <= set(getattr(variables.get(name), "levels", ()))
+            for name, levels in predictor.unlearned.items()
+        ):
             raise Refusal(_INCONSISTENT)
         if predictor.link != "logit" and len(predictor.models) > 1:
             raise Refusal(_INCONSISTENT)

@@ -18,8 +18,10 @@ from wardgate.reading.problems import Problem, ProblemLog
 from wardgate.reading.scanning import Request, Scan, Scanner
 from wardgate.reading.table import Table
 from wardgate.report.spreadsheet import as_text
+from wardgate.study.variables import for_gate
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
+from wardgate_gate.variables import Category
 
 ROWS_A_STEP = 20_000
 
@@ -36,7 +38,27 @@ def _read(file: ModelFile, data: Path, matching: Matching | None, progress: Prog
     table, log = request.open(data), ProblemLog(request.matching)
     scan = Scanner(table, request, log).scan(progress)
     finish(scan, request.variables, log)
+    _note_unlearned(file, scan, log)
     return table, scan, log
+
+
+def _note_unlearned(file: ModelFile, scan: Scan, log: ProblemLog) -> None:
+    """Rows that are unlike any that the model learned from. One that lacks a value which it needs is left blank."""
+    predictor, variables, scored = file.predictor, for_gate(file.variables), ~scan.dropped
+    for name in sorted(predictor.uses & scan.values.keys()):
+        variable, values = variables[name], scan.values[name]
+        for level in predictor.unlearned.get(name, ()):
+            if isinstance(variable, Category) and (flagged := scored & (values == variable.levels.index(level))).any():
+                cause = f"Too few of the model's patients had this level of {name} for it to be learned"
+                advice = "These rows are scored as if they had a common level, so treat their scores with caution."
+                log.add("unlearned", name, name, cause, advice).include_rows(
+                    scan.rows[flagged], [level] * flagged.sum()
+                )
+        lacking = scored & (values == variable.missing_code if isinstance(variable, Category) else np.isnan(values))
+        if name in predictor.complete and lacking.any():
+            cause = f"The model was fitted on patients who all had {name}, and it is missing"
+            log.add("unscored", name, name, cause, "These rows are left blank.").include_rows(scan.rows[lacking])
+            scan.dropped[lacking] = True
 
 
 def predict(

@@ -49,9 +49,9 @@ def roomy_slot(draft, **fields):
     return Slot(kind=draft.kind, **usual | fields)
 
 
-def context_of(cohort, slot, *, seed=0, repeat=1, **fields):
+def context_of(cohort, slot, *, seed=0, repeat=1, question="a test", **fields):
     """Each seed stands for another site's secret. The other fields are those of `Context`."""
-    noise = Noise(derive(SECRET, "noise", seed, repeat), repeat).about("a test")
+    noise = Noise(derive(SECRET, "noise", seed, repeat), repeat).about(question)
     return Context(cohort, Policy(k=cohort.k), slot, noise, **{"repeated": cohort.preparation.repeated} | fields)
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.blend import Model
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, added
 from wardgate_gate.variables import Number
 
 Link = Literal["logit", "softmax", "identity", "log"]
@@ -23,10 +23,14 @@ class Predictor(Record):
     outcome: str
     link: Link
     models: Annotated[tuple[Model, ...], Field(min_length=1)]
+    # Category → the levels that too few patients had for the model to learn. It scores them as some other level.
+    unlearned: dict[str, tuple[str, ...]] = added({})
+    complete: tuple[str, ...] = added(())  # the variables that none of its patients lacked
+    offset: str | None = added(None)  # with the log link: a number, such as time at risk, that multiplies the mean
 
     @property
     def uses(self) -> frozenset[str]:
-        return frozenset[str]().union(*(model.uses for model in self.models))
+        return frozenset[str]().union(*(model.uses for model in self.models), [self.offset] if self.offset else [])
 
     def predict(self, rows: Rows) -> Array:
         """A column of probabilities for each level of a category, or one column of means for a number."""
@@ -37,7 +41,11 @@ class Predictor(Record):
             return -np.diff(in_order, axis=1, prepend=1.0, append=0.0)
         raw = self.models[0].raw(rows)
         if isinstance(variable, Number):
-            return (np.exp(raw) if self.link == "log" else variable.origin + variable.spread * raw)[:, None]
+            exposure = np.nan_to_num(rows.values[self.offset]) if self.offset else 1
+            return (np.exp(raw) * exposure if self.link == "log" else variable.origin + variable.spread * raw)[:, None]
+        if self.link == "log":  # a model of relative risks can give more than 1
+            risk = np.exp(np.minimum(raw, 0))
+            return np.column_stack([1 - risk, risk])
         return np.exp(raw - np.logaddexp.reduce(raw, axis=1, keepdims=True))
 
     def risks(self, rows: Rows) -> Array:

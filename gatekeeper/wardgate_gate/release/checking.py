@@ -180,6 +180,7 @@ class Checker:
             noise=context.noise.for_total(members.hash, members.repeat),
             complete=frozenset(members.complete),
             largest=members.largest,
+            members=len(members.names),
             exact_waiver=False,
         )
         try:

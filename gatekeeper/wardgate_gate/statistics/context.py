@@ -34,6 +34,7 @@ class Context:
     complete: frozenset[str] = frozenset()  # the variables that the study's models all need
     related: Mapping[str, Sequence[str]] = field(default_factory=dict)  # variable → the others from its column
     largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
+    members: int = 0  # how many, in a total
     exact_waiver: bool = False
     earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
     turns: dict[str, list[str]] = field(default_factory=dict)

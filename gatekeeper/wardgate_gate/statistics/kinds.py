@@ -16,6 +16,7 @@ from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.network import Weights
 from wardgate_gate.statistics.open_sums import OpenSums
+from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.score_sums import ScoreSums
 
 KINDS: tuple[type[Draft], ...] = (
@@ -25,6 +26,7 @@ KINDS: tuple[type[Draft], ...] = (
     Gradients,
     Moments,
     OpenSums,
+    Regression,
     Scores,
     Weights,
     ScoreSums,

@@ -75,6 +75,10 @@ class Term:
         return tuple(dict.fromkeys(factor.variable for factor in self.columns[0]))
 
     @cached_property
+    def splines(self) -> list[Spline]:
+        return [factor for factor in self.columns[0] if isinstance(factor, Spline)]
+
+    @cached_property
     def factors(self) -> list[str]:
         """What it sums, spelled so that the name fixes each entry."""
         spelled = [[_spell(factor) for factor in column] for column in self.columns]
@@ -88,10 +92,13 @@ def _spell(factor: Numeric) -> str:
 
 
 class ModelSums:
-    """A model's columns on a sample. `design` has the gate's columns, and the sums handed back must be over those."""
+    """A model's columns on a sample. `design` has the gate's columns, and the sums handed back must be over those.
 
-    def __init__(self, sample: Sample, columns: Sequence[Column]) -> None:
-        self.sample, variables = sample, sample.rows.variables
+    `all_pairs` is for a matrix that is not a sum over rows, and so has entries for two levels of one category.
+    """
+
+    def __init__(self, sample: Sample, columns: Sequence[Column], *, all_pairs: bool = False) -> None:
+        self.sample, self.all_pairs, variables = sample, all_pairs, sample.rows.variables
         expansions = [self._expand(column) for column in columns]
         grouped: dict[tuple[Cell, tuple[Numeric, ...]], dict[tuple[Numeric, ...], None]] = {}
         for cell, numeric, _ in (part for expansion in expansions for part in expansion):
@@ -108,7 +115,7 @@ class ModelSums:
         self._overlaps = {
             (a, b): overlap
             for (a, first), (b, second) in combinations_with_replacement(enumerate(self.terms), 2)
-            if (overlap := _overlap(first.cell, second.cell)) is not None
+            if (overlap := _overlap(first.cell, second.cell)) is not None or all_pairs
         }
         sizes = np.array([len(term.columns) for term in self.terms])
         self.basis = Basis(sizes=sizes, pairs=np.array(list(self._overlaps)), change=change)
@@ -143,6 +150,20 @@ class ModelSums:
             for chosen in product(*choices)
         ]
 
+    def conditions(self, term: Term, parts: Mapping[str, Array] | None = None) -> list[Condition] | None:
+        """What an exact sum of the term needs. A spline's columns can be combined to pick out one of its pieces."""
+        conditions = self.sample.conditions(term.cell, term.numbers, parts)
+        for spline in term.splines if conditions is not None else ():
+            pieces = np.searchsorted(spline.knots, self.sample.rows.values[spline.variable], side="right")
+            for piece in range(len(spline.knots) + 1):
+                name = f"in piece {piece + 1} of {quoted(spline.variable)} at {list(spline.knots)}"
+                inside = {f"{name}, {part}": flags & (pieces == piece) for part, flags in (parts or {}).items()}
+                conditions = [
+                    *(conditions or ()),
+                    *(self.sample.conditions(term.cell, (), inside or {name: pieces == piece}) or ()),
+                ]
+        return conditions
+
     def vector_blocks(
         self,
         title: str,
@@ -163,7 +184,7 @@ class ModelSums:
         spans, start, blocks = _span(self.low, self.high, within), 0, []
         for term in self.terms:
             at = slice(start, start := start + len(term.columns))
-            exact_if = None if exact is None else self.sample.conditions(term.cell, term.numbers, parts)
+            exact_if = None if exact is None else self.conditions(term, parts)
             block = Block(
                 name=self._name(title, term.cell, term.factors),
                 sums=sums[at],
@@ -187,29 +208,37 @@ class ModelSums:
         also_if: Sequence[Condition] = (),
         shared: bool = False,
         counts: bool = False,
+        pair_parts: Mapping[str, Array] | None = None,
     ) -> list[Block]:
-        """Σ w·x·x′, likewise."""
+        """Σ w·x·x′, likewise. Where w depends on the outcome, each two levels' overlap needs its `pair_parts` too."""
         ends = np.array([np.outer(a, b) for a in (self.low, self.high) for b in (self.low, self.high)])
         low, high = ends.min(axis=0), ends.max(axis=0)
         np.fill_diagonal(low, np.maximum(low.diagonal(), 0))
         spans, blocks = _span(low, high, within), []
-        needs = [None if exact is None else self.sample.conditions(one.cell, one.numbers, parts) for one in self.terms]
+        needs = [None if exact is None else self.conditions(one, parts) for one in self.terms]
         for ((a, b), cell), at in zip(self._overlaps.items(), self.basis.entries, strict=True):
             first, second = self.terms[a], self.terms[b]
             is_number = bool(first.numbers or second.numbers)
             exact_if = None
             if (of_first := needs[a]) is not None and (of_second := needs[b]) is not None:
                 exact_if = [*of_first, *of_second, *also_if]
-                if is_number and cell not in (first.cell, second.cell):  # or it could be one patient's value
-                    exact_if.append(self.sample.count(cell))
+                if cell is not None and cell not in (first.cell, second.cell):
+                    exact_if += [self.sample.count(cell, part) for part in (pair_parts or {}).items()]
+                    if is_number:  # or it could be one patient's value
+                        exact_if.append(self.sample.count(cell))
             factors = (
                 sorted(first.factors + second.factors) if len(at[0]) == 1 else [*first.factors, "by", *second.factors]
             )
+            if cell is None:
+                factors = [*first.factors, f"({self.sample.spell(first.cell)})", "by", *second.factors]
+                rests_on = [*self._behind(first.cell, parts, also_if), *self._behind(cell := second.cell, parts, ())]
+            else:
+                rests_on = self._behind(cell, parts, also_if)
             block = Block(
                 name=self._name(title, cell, [*factors, "upper half"] if a == b and len(at[0]) > 1 else factors),
                 sums=sums[at],
                 sensitivity=spans[at] * math.sqrt(len(at[0])),
-                rests_on=self._behind(cell, parts, also_if),
+                rests_on=rests_on,
                 exact=None if exact is None or exact_if is None else exact[at],
                 exact_if=exact_if or (),
                 shared=self.sample.shared if shared else "",

@@ -1,0 +1,103 @@
+"""Fitting one regression from the network's totals, a round at a time."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from wardgate.modelling.glm_step import Step
+from wardgate.modelling.sums import Sums
+from wardgate_gate.arrays import Floats, rounded
+from wardgate_gate.models.columns import Column
+from wardgate_gate.models.families import Family
+from wardgate_gate.record import Record
+from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.variables import Category, Number
+
+Variables = Mapping[str, Number | Category]
+
+
+class Fitting(Record):
+    """Keep it in the method's state, and put `asked` in the task:
+
+        fitting = Fitting.start(design.variables, "logistic", "death", terms.columns)
+        draft = api.Regression(models=(fitting.asked,))                 # at each site
+        fitting = fitting.advance(design.variables, Sums(total), sites)  # then ask again, while `distance` is too large
+
+    The estimates are `model.parameters`, for the model's own columns and then any further parameters.
+    """
+
+    model: Glm
+    rounds: int = 0
+    moments: Floats = np.zeros((0, 0))  # the mean of x·x′, from the first round
+    size: float = 0  # the patients, their weights or their time at risk, from the first round
+    covariance: Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
+    distance: float = 1e6  # how far an estimate may still be from the maximum, in standard errors
+    collinear: tuple[int, ...] = ()  # columns held at 0, because they follow from earlier ones
+    unlearned: tuple[int, ...] = ()  # columns held at 0, because too few patients have them
+    thin: tuple[int, ...] = ()  # columns whose own sums had noise, in a fit that is otherwise exact
+    exact: bool = False  # whether no score had noise
+    noisy: bool = False  # whether every score had
+    separated: bool = False  # whether the predictors seem to decide the outcome
+
+    @classmethod
+    def start(
+        cls, variables: Variables, family: Family, outcome: str, columns: tuple[Column, ...], **fields: Any
+    ) -> Self:
+        """With every patient weighing alike, so that the first information is X′X. `fields` are those of `Glm`."""
+        variable, coefficients = variables[outcome], np.zeros(len(columns))
+        further, cap = [0.5] * (family == "negative-binomial"), 1.01
+        if isinstance(offset := variables.get(fields.get("offset") or ""), Number):
+            coefficients[0] = -math.log(offset.range[1])
+        if family == "linear" and isinstance(variable, Number):
+            further, cap = [0], max(abs(end - variable.origin) for end in variable.range) / variable.spread * 1.01
+        if family == "ordinal" and isinstance(variable, Category):
+            below = np.arange(1, len(variable.levels))
+            cuts = np.log(below / below[::-1])
+            coefficients[0], further = -cuts[0], rounded(cuts[1:] - cuts[0]).tolist()
+        start = {"coefficients": rounded(coefficients), "further": tuple(further), "cap": float(rounded(cap))}
+        return cls(model=Glm(family=family, outcome=outcome, columns=columns, **start | fields))
+
+    @property
+    def asked(self) -> Glm:
+        """The model whose sums the next round needs. The first round's is the plainest."""
+        if self.rounds:
+            return self.model
+        plain = {"family": "poisson", "further": ()} if self.model.family == "negative-binomial" else {}
+        return self.model.replace(site="none", clusters=None, compares_sites=False, **plain)
+
+    @property
+    def held(self) -> list[int]:
+        return sorted({*self.collinear, *self.unlearned})
+
+    def advance(self, variables: Variables, sums: Sums, sites: int, hold: Collection[int] = ()) -> Self:
+        """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
+        step = Step(self.asked, variables, sums, sites, self.moments if self.rounds else None, self.size)
+        step.take(self.collinear, {*self.unlearned, *hold})
+        estimates, columns = step.estimates, len(self.model.columns)
+        further = estimates[columns : columns + len(step.model.further)].tolist() or self.model.further
+        model = self.model.replace(
+            coefficients=rounded(estimates[:columns], 8),
+            further=tuple(rounded(further, 8).tolist()),
+            cap=float(f"{step.next_cap():.3g}"),
+            max_site_score=float(f"{step.next_site_score():.3g}"),
+        )
+        if step.model.site == "random":
+            model = model.replace(site_variance=float(rounded(estimates[-1], 8)))
+        elif model.site == "random" and model.family == "linear":
+            model = model.replace(site_variance=max(1e-5, float(rounded(0.05 * math.exp(further[0]), 8))))
+        return self.replace(
+            model=model,
+            rounds=self.rounds + 1,
+            moments=step.moments,
+            size=step.size,
+            covariance=step.covariance,
+            distance=step.distance if self.rounds else 1e6,
+            collinear=tuple(step.collinear),
+            unlearned=tuple(step.unlearned),
+            thin=tuple(step.thin),
+            exact=bool(sums.score.exact.all()),
+            noisy=step.noisy,
+            separated=step.separated,
+        )

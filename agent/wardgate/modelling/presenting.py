@@ -1,0 +1,142 @@
+"""The table of coefficients and its forest plot."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from wardgate.blocks import Figure, Guide, Panel, Place, Points, Table
+from wardgate.modelling.inference import Coefficient, WaldTest
+from wardgate.modelling.terms import Factor, Terms
+from wardgate_gate.models.columns import Level, Spline
+from wardgate_gate.variables import Category, Number
+
+THIN = "†"
+_MAX_LOG = 20  # a ratio beyond e²⁰ says nothing more
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row of a table or a forest plot. Without a coefficient it shows `note`, such as "reference"."""
+
+    name: str
+    coefficient: Coefficient | None = None
+    per: float = 1  # the step of a number that its effect is shown for
+    note: str = ""
+    term: tuple[str, ...] = ()
+    drawn: bool = True  # a spline's coefficients mean nothing one by one
+
+    def interval(self, ratio: bool) -> tuple[float, float, float]:
+        assert self.coefficient
+        ends = (self.coefficient.estimate, self.coefficient.low, self.coefficient.high)
+        mid, low, high = (
+            math.exp(min(max(x * self.per, -_MAX_LOG), _MAX_LOG)) if ratio else x * self.per for x in ends
+        )
+        return mid, low, high
+
+
+def lines(
+    terms: Terms,
+    coefficients: Sequence[Coefficient],
+    *,
+    thin: Collection[str] = (),
+    notes: Mapping[str, str] | None = None,
+) -> list[Line]:
+    """In the study's words, with each reference level. `thin` holds the labels to mark, and `notes` says what to show
+    for a label without a coefficient. A first level's label is spelled like the others'.
+    """
+    by_label, notes, found = {one.term: one for one in coefficients}, notes or {}, []
+    for term, positions in terms.positions.items():
+        variable = terms.design.variables[term[0]]
+        if len(term) == 1 and isinstance(variable, Category):
+            note = notes.get(f"{term[0]}[{variable.levels[0]}]", "reference")
+            found.append(Line(f"{terms.title(term)}: {variable.levels[0]}", note=note, term=term))
+        for at in positions:
+            label, factors = terms.labels[at], terms.factors[at]
+            names, steps = zip(*(_in_words(terms, factor) for factor in factors), strict=True)
+            name = " × ".join(names) + f" {THIN}" * (label in thin)
+            drawn = not any(isinstance(factor.column, Spline) for factor in factors)
+            note = "" if label in by_label else notes.get(label, "not estimated")
+            found.append(Line(name, by_label.get(label), math.prod(steps), note, term, drawn))
+    return found
+
+
+def _in_words(terms: Terms, factor: Factor) -> tuple[str, float]:
+    column, label = factor.column, terms.design.label(factor.column.variable)
+    variable = terms.design.variables[column.variable]
+    if isinstance(column, Level):
+        return f"{label}: {column.level}", 1
+    if isinstance(column, Spline):
+        return f"{label}, spline {column.index + 1}", 1
+    assert isinstance(variable, Number)
+    step = 10.0 ** math.floor(math.log10((variable.range[1] - variable.range[0]) / 4))
+    return f"{label}, per {step:,.10g} {variable.unit}".strip(), step
+
+
+def spell_p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def spell_estimate(line: Line, ratio: bool) -> str:
+    """Such as "1.42 (1.10 to 1.83)", with enough decimals to tell the interval's ends apart."""
+    if not line.coefficient:
+        return line.note
+    mid, low, high = line.interval(ratio)
+    decimals = min(max(1 - math.floor(math.log10(max(high - low, 1e-9))), 2 if ratio else 0), 9)
+
+    def spelled(value: float) -> str:
+        if ratio and not 0.005 <= value <= 1000:
+            return ">1,000" if value > 1 else "<0.01"
+        return f"{value:z,.{decimals}f}".replace("-", "−")
+
+    return f"{spelled(mid)} ({spelled(low)} to {spelled(high)})"
+
+
+def coefficient_table(
+    title: str,
+    measure: str,
+    adjusted: Sequence[Line],
+    *,
+    ratio: bool,
+    crude: Sequence[Line] = (),
+    tests: Sequence[WaldTest] = (),
+    notes: Sequence[str] = (),
+    place: Place = "main",
+) -> Table:
+    """`measure` is such as "odds ratio". Each term's test stands in its first row."""
+    unadjusted = {line.name.removesuffix(f" {THIN}"): spell_estimate(line, ratio) for line in crude}
+    tested, rows = {test.term: spell_p(test.p) for test in tests}, []
+    for line in adjusted:
+        row = [line.name, *[unadjusted.get(line.name.removesuffix(f" {THIN}"), "")] * bool(crude)]
+        row += [spell_estimate(line, ratio), spell_p(line.coefficient.p) if line.coefficient else ""]
+        rows.append((*row, *[tested.pop(":".join(line.term), "")] * bool(tests)))
+    heads = [f"Crude {measure}", f"Adjusted {measure}"] if crude else [measure.capitalize()]
+    columns = ("Term", *(f"{head} (95% CI)" for head in heads), "p", *["p for the term"] * bool(tests))
+    if any(line.name.endswith(THIN) for line in adjusted):
+        notes = [
+            *notes,
+            f"{THIN} It rests on few patients or events, so its sums have noise. Its interval includes that.",
+        ]
+    return Table(title=title, columns=columns, rows=tuple(rows), notes=tuple(notes), place=place)
+
+
+def forest_plot(
+    title: str, measure: str, rows: Sequence[Line], *, ratio: bool, caption: str = "", place: Place = "main"
+) -> Figure:
+    """The axis fits the well-estimated rows, so a very wide interval ends in an arrow."""
+    rows = [line for line in rows if line.drawn]
+    points = {at: line.interval(ratio) for at, line in enumerate(rows) if line.coefficient}
+    mids, lows, highs = (tuple(point[end] for point in points.values()) for end in range(3))
+    firm = [end for at, ends in points.items() if not rows[at].name.endswith(THIN) for end in ends]
+    limits = None
+    if ratio and points:
+        limits = (max(min(*firm, 0.9, 1) / 1.15, 0.01), min(max(*firm, 1.1, 1) * 1.15, 100)) if firm else (0.1, 10)
+    panel = Panel(
+        x_label=f"{measure.capitalize()} (95% CI)",
+        x_log=ratio,
+        x_limits=limits,
+        y_ticks=tuple(line.name for line in rows),
+        y_notes=tuple(spell_estimate(line, ratio) for line in rows),
+        y_notes_title=f"{measure.capitalize()} (95% CI)",
+        marks=(Guide(axis="x", at=int(ratio)), Points(x=mids, y=tuple(points), x_interval=(lows, highs))),
+    )
+    return Figure(title=title, panels=(panel,), caption=caption, place=place)

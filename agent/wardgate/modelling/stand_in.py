@@ -1,0 +1,86 @@
+"""A synthetic table with the network's means and covariances. Its likelihood supplies the terms that Newton's lacks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.columns import Column, Level, One, Product, Value, build, variables_of
+from wardgate_gate.variables import Category, Number
+
+MAX_ROWS = 40_000
+_ROWS_A_COLUMN = 3000
+_MIN_DRAWN_SHARE = 0.02  # a rarer level is drawn this often, and weighted down
+
+
+@dataclass(frozen=True)
+class StandIn:
+    rows: Rows
+    weights: Array  # they sum to 1
+
+
+def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Column], moments: Array) -> StandIn:
+    """`moments` is the mean of x·x′ over the patients, for columns of which the first is `One`. It may be noisy.
+
+    Each variable is drawn from its linear regression on those before it. The same arguments give the same table.
+    """
+    rng, size = np.random.default_rng(0), min(MAX_ROWS, _ROWS_A_COLUMN * len(columns))
+    factors = [one for column in columns for one in (column.factors if isinstance(column, Product) else [column])]
+    may_lack = {one.variable for one in factors if isinstance(one, Level) and one.level is None}
+    names = sorted(variables_of(columns), key=lambda name: (isinstance(variables[name], Number), name))
+    features = {name: _features(name, variables[name], name in may_lack) for name in names}
+    wanted = [One(), *(column for name in names for column in features[name])]
+
+    # A spline's columns span the number itself, so its moments follow from theirs.
+    pilot = Rows.of(variables, {"": np.zeros(10 * len(columns) + 2000)})
+    pilot = pilot.with_values({n: _uniform(rng, variables[n], len(pilot), n in may_lack) for n in names})
+    combination = np.linalg.lstsq(build(columns, pilot), build(wanted, pilot))[0]
+    second = combination.T @ moments @ combination
+
+    drawn, weights, values = np.ones((size, len(wanted)), order="F"), np.ones(size), {"": np.zeros(size)}
+    done = 1
+    for name in names:
+        variable, own = variables[name], slice(done, done + len(features[name]))
+        earlier = second[:done, :done]
+        slopes = np.linalg.lstsq(earlier + 1e-6 * np.diag(np.abs(earlier.diagonal())), second[:done, own])[0]
+        expected = drawn[:, :done] @ slopes
+        if isinstance(variable, Category):
+            values[name], weights = _draw_level(rng, expected, second[0, own], weights)
+        else:
+            total = second[done, done] - second[0, done] ** 2
+            residual = second[done, done] - second[done, :done] @ slopes[:, 0]
+            scaled = expected[:, 0] + np.sqrt(max(residual, 0.02 * total, 1e-8)) * rng.standard_normal(size)
+            values[name] = np.clip(variable.origin + variable.spread * scaled, *variable.range)
+            if name in may_lack:
+                lacks, weights = _draw_level(rng, expected[:, 1:], second[0, own][1:], weights)
+                values[name][lacks == 1] = np.nan
+        drawn[:, own], done = build(features[name], Rows.of(variables, values)), own.stop
+    return StandIn(Rows.of(variables, values), weights / weights.sum())
+
+
+def _features(name: str, variable: Number | Category, may_lack: bool) -> list[Column]:
+    missing: list[Column] = [Level(variable=name, level=None)] if may_lack else []
+    if isinstance(variable, Number):
+        return [Value(variable=name), *missing]
+    return [*(Level(variable=name, level=level) for level in variable.levels[1:]), *missing]
+
+
+def _uniform(rng: np.random.Generator, variable: Number | Category, size: int, may_lack: bool) -> Array:
+    if isinstance(variable, Category):
+        return rng.integers(variable.missing_code + may_lack, size=size)
+    return np.where(rng.random(size) < 0.2 * may_lack, np.nan, rng.uniform(*variable.range, size))
+
+
+def _draw_level(rng: np.random.Generator, expected: Array, shares: Array, weights: Array) -> tuple[Array, Array]:
+    """`expected` and `shares` are for every level but the first."""
+    shares = np.maximum(np.append(1 - shares.sum(), shares), 1e-9)
+    chances = np.maximum(np.column_stack([1 - expected.sum(axis=1), expected]), 0.02 * shares)
+    chances /= chances.sum(axis=1, keepdims=True)
+    boosted = chances * np.maximum(1, _MIN_DRAWN_SHARE / shares)
+    boosted /= boosted.sum(axis=1, keepdims=True)
+    codes = (rng.random((len(expected), 1)) > boosted.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    weights = weights * (chances / boosted)[np.arange(len(codes)), codes]
+    drawn = np.bincount(codes, weights, len(shares))
+    return codes, weights * shares[codes] / drawn[codes]

@@ -1,0 +1,84 @@
+"""Reading one model's blocks out of a `RegressionOutput`."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.protection.blocks import Estimate, Figures
+from wardgate_gate.statistics.regression import RegressionOutput
+
+_FIELDS = ("values", "variances", "exact", "hidden")
+
+
+class Sums:
+    """Arrays are for the gate's `columns`, whose noise is independent, and then for any further parameters.
+
+    For the model's own parameters take `change.T @ score.values` and `change.T @ information.values @ change`. The
+    score's noise then has the covariance `noise`.
+    """
+
+    def __init__(self, output: RegressionOutput, position: int = 0) -> None:
+        sent, figures = output.models[position], output.figures
+        blocks, ends = slice(sent.start, sent.stop), np.append(0, np.cumsum(figures.sizes))
+        sums = slice(ends[sent.start], ends[sent.stop])
+        self._figures = Figures(
+            k=figures.k,
+            names=figures.names[blocks],
+            states=figures.states[blocks],
+            sizes=figures.sizes[blocks],
+            values=figures.values[sums],
+            variances=figures.variances[sums],
+        )
+        self._basis, self._title = sent.basis, f"model {position + 1}"
+        self.columns, self.k = sent.columns, figures.k
+        self.patients, self.rows, self.everyone = np.maximum(output.counts.values, 1).tolist()
+        self.observed = self._figures.select("sum of ")  # X′y, or empty where the score is sent whole
+        self.expected = self._select("expected: ")
+        self.sites = self._select("sites: ")
+        self.beyond_cap = self._select("beyond the cap: ")
+        self._further = self._select("further score: ")
+        (gate, model), further = self._basis.change.shape, len(self._further.values)
+        self.change = np.zeros((gate + further, model + further))
+        self.change[:gate, :model], self.change[gate:, model:] = self._basis.change, np.eye(further)
+
+    def _select(self, prefix: str) -> Estimate:
+        return self._figures.select(f"{self._title}, {prefix}")
+
+    @cached_property
+    def score(self) -> Estimate:
+        observed, expected, score = self.observed, self.expected, self._select("score: ")
+        if observed.values.size:
+            score = Estimate(
+                observed.values - expected.values,
+                observed.variances + expected.variances,
+                observed.exact & expected.exact,
+                observed.hidden | expected.hidden,
+            )
+        return Estimate(*(np.append(getattr(score, name), getattr(self._further, name)) for name in _FIELDS))
+
+    @property
+    def noise(self) -> Array:
+        return np.asarray(self.change.T @ (self.score.variances[:, None] * self.change))
+
+    @cached_property
+    def information(self) -> Estimate:
+        return self._matrix("information")
+
+    @cached_property
+    def squared_scores(self) -> Estimate:
+        """Only for a model with `clusters`."""
+        return self._matrix("squared scores")
+
+    def _matrix(self, name: str) -> Estimate:
+        of_columns, further = self._basis.matrix(self._figures, f"{self._title}, {name}"), len(self._further.values)
+        cross, among = self._select(f"{name} with parameter "), self._select(f"{name} of the further parameters: ")
+        upper = np.triu_indices(further)
+
+        def joined(field: str) -> Array:
+            sides = getattr(cross, field).reshape(further, len(self.columns))
+            corner = np.zeros((further, further), sides.dtype)
+            corner[upper] = corner[upper[::-1]] = getattr(among, field)
+            return np.block([[getattr(of_columns, field), sides.T], [sides, corner]])
+
+        return Estimate(*map(joined, _FIELDS))

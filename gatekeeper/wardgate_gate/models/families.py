@@ -1,0 +1,121 @@
+"""Each family's log-likelihood for one row, and its derivatives by the linear predictor η and any further parameters.
+
+| Family            | Outcome                    | Further parameters                                               |
+| logistic          | 0 or 1                     |                                                                  |
+| poisson           | a count, or 0 or 1         |                                                                  |
+| linear            | scaled, as by `Value`      | the log of the residual variance                                 |
+| negative-binomial | a count                    | α, where the variance is μ + αμ²                                 |
+| ordinal           | the level's position       | rising δ₂, δ₃ …, where logit P(y ≥ j) = η − δⱼ, and δ₁ = 0       |
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wardgate_gate.arrays import Array, sigmoid
+
+Family = Literal["logistic", "poisson", "linear", "negative-binomial", "ordinal"]
+_TINY = 1e-100
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Each array has one entry a row. Second derivatives are negated, so that they sum to the observed information."""
+
+    likelihood: Array
+    score: Array
+    weight: Array
+    further_score: Array  # rows × further parameters
+    cross: Array  # rows × further parameters: by η and each of them
+    further_weight: Array  # rows × further parameters × further parameters
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The largest size of each derivative. Noisy sums are clipped to them."""
+
+    score: float
+    weight: float
+    further_score: float = 0
+    cross: float = 0
+    further_weight: float = 0
+
+
+def derivatives(family: Family, y: Array, eta: Array, further: Sequence[float], cap: float) -> Derivatives:
+    """`cap` is the most that a count's mean, or a linear model's residual, is taken to be."""
+    none = np.zeros((len(y), 0))
+    if family == "logistic":
+        softplus = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
+        mean = np.exp(eta - softplus)
+        return Derivatives(y * eta - softplus, y - mean, mean * (1 - mean), none, none, none[:, :, None])
+    if family == "ordinal":
+        return _ordinal(y.astype(np.intp), eta, further)
+    if family == "linear":
+        precision, residual = math.exp(-further[0]), np.clip(y - eta, -cap, cap)
+        half, score = precision * residual**2 / 2, precision * residual
+        weight = np.full(len(y), precision)
+        return Derivatives(-half, score, weight, half[:, None] - 0.5, score[:, None], half[:, None, None])
+    capped = np.clip(eta, -100, math.log(cap))
+    mean = np.exp(capped)
+    if family == "poisson":
+        return Derivatives(y * eta - mean * (1 + eta - capped), y - mean, mean, none, none, none[:, :, None])
+    return _negative_binomial(y, capped, further[0])
+
+
+def _negative_binomial(y: Array, eta: Array, alpha: float) -> Derivatives:
+    from scipy.special import digamma, polygamma
+
+    mean, size = np.exp(eta), 1 / alpha
+    inflation, (counts, position) = 1 + alpha * mean, np.unique(y, return_inverse=True)
+    score, log_inflation = (y - mean) / inflation, np.log1p(alpha * mean)
+    by_size = (digamma(counts + size) - digamma(size))[position] - log_inflation - alpha * score
+    twice_by_size = (polygamma(1, counts + size) - polygamma(1, size))[position]
+    twice_by_size += alpha**2 * (mean + score) / inflation
+    return Derivatives(
+        likelihood=y * eta - (y + size) * log_inflation,
+        score=score,
+        weight=mean * (1 + alpha * y) / inflation**2,
+        further_score=(-(size**2) * by_size)[:, None],
+        cross=(score * mean / inflation)[:, None],
+        further_weight=(-(size**4) * twice_by_size - 2 * size**3 * by_size)[:, None, None],
+    )
+
+
+def _ordinal(y: Array, eta: Array, further: Sequence[float]) -> Derivatives:
+    """P(y) = F(η − δ_y) × (1 − F(η − δ_{y+1})) × (1 − exp(−gap)), which is stable far out in either tail."""
+    cuts = np.array([-np.inf, 0, *further, np.inf])
+    at_least, above = sigmoid(eta - cuts[y]), sigmoid(eta - cuts[y + 1])
+    gaps = np.diff(cuts)
+    by_gap = (1 / np.expm1(gaps))[y]
+    lower, upper = np.eye(len(cuts))[y, 2:-1], np.eye(len(cuts))[y + 1, 2:-1]
+    of_lower, of_upper = at_least * (1 - at_least), above * (1 - above)
+    densities, gap = lower * of_lower[:, None] + upper * of_upper[:, None], upper - lower
+    of_gap = (by_gap * (1 + by_gap))[:, None, None] * gap[:, :, None] * gap[:, None, :]
+    return Derivatives(
+        likelihood=np.log(at_least * (1 - above) + _TINY),
+        score=1 - at_least - above,
+        weight=of_lower + of_upper,
+        further_score=upper * (above + by_gap)[:, None] - lower * (1 - at_least + by_gap)[:, None],
+        cross=-densities,
+        further_weight=densities[:, :, None] * np.eye(len(further)) + of_gap,
+    )
+
+
+def bounds(family: Family, further: Sequence[float], cap: float, highest: float) -> Bounds:
+    """`highest` is the top of a count's range. The bounds on further parameters are about four SDs."""
+    if family == "logistic":
+        return Bounds(1, 0.25)
+    if family == "poisson":
+        return Bounds(max(cap, highest), cap)
+    if family == "linear":
+        precision = math.exp(-further[0])
+        return Bounds(precision * cap, precision, 8, precision * cap, 8)
+    if family == "ordinal":
+        by_gap = 1 + 1 / math.expm1(np.diff([0, *further]).min(initial=100))
+        return Bounds(1, 0.5, by_gap, 0.25, by_gap**2)
+    usual = min(cap, 1 / further[0])  # the weight of a patient whose count equals their mean
+    score = min(max(cap, highest), 8 * usual + 8)
+    return Bounds(score, 4 * usual, 8 * usual, score * usual, 16 * usual**2)

@@ -1,0 +1,102 @@
+"""One site's part of a likelihood, with its own intercept profiled out (fixed) or integrated out (random).
+
+These are not sums over patients: with few members, their totals could be solved for each site's size and events. So
+the site's own intercept is worked out as if it had a secret few more or fewer of each.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate_gate.arrays import Array
+from wardgate_gate.models.families import Derivatives
+from wardgate_gate.protection.blocks import COUNT_SD
+from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.sample import Sample
+
+AtIntercept = Callable[[float], Derivatives]
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
+# Up to so many members, a site's size and events get a count's full noise. Beyond, there are two unknowns for each
+# member and only a few jittered moments to solve them from, and the noise falls with the square of their number.
+_FEW_MEMBERS = 4
+
+
+@dataclass(frozen=True)
+class SiteNoise:
+    size: float = 1  # multiplies the site's log-likelihood for its intercept
+    events: float = 0  # is added to that intercept's score
+    variance: float = 0  # of `events`
+
+    @classmethod
+    def draw(cls, context: Context, sample: Sample, outcome: str, unit: float) -> "SiteNoise":
+        """The same in every round. `unit` is what one event adds to a score. Figures by site have noise enough."""
+        if context.route != "total" or not sample.rows.patients:
+            return cls()
+        sd = COUNT_SD * min(1, _FEW_MEMBERS / max(context.members, 1)) ** 2
+        labels = [f"site size\0{sample.shared}", f"site events\0{sample.shared}\0{outcome}"]
+        size, events = sd * context.noise.normals(labels, np.array([1, 1]))
+        return cls(math.exp(size / (sample.rows.patients + sd)), events * unit, (sd * unit) ** 2)
+
+
+def information(design: Array, weights: Array, rows: Derivatives) -> Array:
+    """For the columns, and then the further parameters."""
+    cross, size = design.T @ (weights[:, None] * rows.cross), rows.cross.shape[1]
+    further = np.tensordot(weights, rows.further_weight, 1).reshape(size, size) if size else np.zeros((0, 0))
+    return np.block([[design.T @ (design * (weights * rows.weight)[:, None]), cross], [cross.T, further]])
+
+
+def score(design: Array, weights: Array, rows: Derivatives) -> Array:
+    return np.append((weights * rows.score) @ design, weights @ rows.further_score)
+
+
+def mode(at: AtIntercept, weights: Array, precision: float, noise: SiteNoise) -> tuple[float, float]:
+    """The likeliest intercept and the curvature there, by Newton's method within a shrinking bracket."""
+    intercept, low, high = 0.0, -40.0, 40.0
+    for _ in range(100):
+        rows = at(intercept)
+        slope = noise.size * (weights @ rows.score) + noise.events - precision * intercept
+        curvature = noise.size * (weights @ rows.weight) + precision + 1e-12
+        if slope**2 < 1e-12 * curvature or high - low < 1e-9:
+            break
+        low, high = (intercept, high) if slope > 0 else (low, intercept)
+        proposed = intercept + slope / curvature
+        intercept = proposed if low < proposed < high else (low + high) / 2
+    return intercept, curvature
+
+
+def integrated(
+    at: AtIntercept, design: Array, weights: Array, variance: float, noise: SiteNoise
+) -> tuple[Array, Array, Array, float]:
+    """The score and information, with the intercepts' variance last; the site's precision; and its intercept.
+
+    By adaptive Gauss–Hermite quadrature (Liu and Pierce, 1994) and Louis's (1982) identity.
+    """
+    centre, curvature = mode(at, weights, 1 / variance, noise)
+    intercepts = centre + _NODES / math.sqrt(curvature)
+    nodes = [at(intercept) for intercept in intercepts]
+    logs = noise.size * np.array([weights @ rows.likelihood for rows in nodes]) + noise.events * intercepts
+    logs += (_NODES**2 - intercepts**2 / variance) / 2
+    posterior = _NODE_WEIGHTS * np.exp(logs - logs.max())
+    posterior /= posterior.sum()
+    fields = zip(*(vars(rows).values() for rows in nodes), strict=True)
+    complete = information(design, weights, Derivatives(*(np.tensordot(posterior, field, 1) for field in fields)))
+    means = complete[0] / max(complete[0, 0], 1e-100)
+    scores = np.array([score(design, weights, rows) for rows in nodes])
+    scores += np.outer((noise.size - 1) * scores[:, 0] + noise.events, means)
+    scores = np.column_stack([scores, (intercepts**2 / variance - 1) / (2 * variance)])
+    complete = np.pad(complete + (noise.size - 1) * complete[0, 0] * np.outer(means, means), (0, 1))
+    complete[-1, -1] = (posterior @ intercepts**2 / variance - 0.5) / variance**2
+    deviations = scores - posterior @ scores
+    precision = (1 - 1 / (variance * curvature)) / variance  # of the site's own estimate of the mean intercept
+    observed = complete - deviations.T @ (posterior[:, None] * deviations)
+    return posterior @ scores, observed, np.array([precision, precision**2]), centre
+
+
+def differences(residual: float, variance: float, noise: SiteNoise) -> Array:
+    """The site's part of a score test of whether sites differ, from its sum of residuals and that sum's variance."""
+    residual, variance = noise.size * residual + noise.events, noise.size * variance
+    spread = noise.size * variance + noise.variance
+    damped = np.array([residual**2, residual * variance, variance**2, spread]) / (spread + 1)
+    return np.array([*damped, (2 * spread**2 + spread) / (spread + 1) ** 2, residual, variance])
