@@ -14,6 +14,8 @@ from wardgate_describe.result import Described, Grouped, blocks, entries
 FLOW = "total flow of patients"
 MIN_MEMBERS = 3
 MAX_GROUPS = 12
+MAX_VISITS = 4096
+MIN_PATIENTS_TO_BOUND_VISITS = 50
 
 
 class Options(api.Record):
@@ -27,18 +29,22 @@ class Options(api.Record):
     )
 
 
+class Task(api.Record):
+    max_rows: int | None = None  # how many visits a patient counts for in a noisy total
+
+
 class State(api.Record):
     by_site: Described | None = None
 
 
-class Describe(api.Method[Options, api.Nothing, State, Described]):
+class Describe(api.Method[Options, Task, State, Described]):
     """Counts, means and quartiles of each variable: for everyone, for each group and for each site."""
 
     title = "Cohort table"
     version = "2.0"
     question = "describe"
     usual_exchanges = 2
-    Options, Task, State, Result = Options, api.Nothing, State, Described
+    Options, Task, State, Result = Options, Task, State, Described
 
     @property
     def _names(self) -> dict[api.Unit, tuple[str, ...]]:
@@ -94,14 +100,14 @@ class Describe(api.Method[Options, api.Nothing, State, Described]):
         return api.Plan(slots=slots, exchanges=exchanges)
 
     def start(self) -> api.Ask:
-        return api.Ask(api.Nothing(), State())
+        return api.Ask(Task(), State())
 
-    def answer(self, task: api.Nothing, site: api.Site) -> api.Answer:
+    def answer(self, task: Task, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
             return api.Answer()
         drafts: dict[str, api.Draft] = {FLOW: api.Flow()} if site.step == 2 else {}
         for names, unit, by in self._requests(site.step):
-            drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2)
+            drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2, max_rows=task.max_rows)
         return api.Answer(drafts)
 
     def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
@@ -113,7 +119,7 @@ class Describe(api.Method[Options, api.Nothing, State, Described]):
             return self._done(self._with_groups(result, replies))
         if self.design.members or (self.options.by and patients.sites):
             provisional = self._done(result) if patients.sites else None
-            return api.Ask(api.Nothing(), State(by_site=result), provisional=provisional)
+            return api.Ask(Task(max_rows=_max_rows(result)), State(by_site=result), provisional=provisional)
         return self._done(result)
 
     def _with_totals(self, result: Described, replies: api.Replies) -> Described:
@@ -149,6 +155,8 @@ class Describe(api.Method[Options, api.Nothing, State, Described]):
                 "There are too few patients for a cohort table, at each site and in total. "
                 "Check the study's criteria and split, or add sites."
             )
+        if not result.has_several_visits:
+            result = result.replace(visits=None, visit_groups=None)
         return api.Done(result, result.contributors)
 
     def present(self, result: Described, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
@@ -174,6 +182,13 @@ class Describe(api.Method[Options, api.Nothing, State, Described]):
         if result.visits:
             sentences.append("Tests used each patient's first visit.")
         return " ".join(sentences)
+
+
+def _max_rows(result: Described) -> int | None:
+    """Twice what hardly anyone exceeds at the sites. Small sites cannot tell, and leave it to the gate's default."""
+    if not result.visits or result.patients.sizes.max(initial=0) < MIN_PATIENTS_TO_BOUND_VISITS:
+        return None
+    return min(2 * max(tally.max_rows for tally in result.visits.tallies.values()), MAX_VISITS)
 
 
 @api.hookimpl

@@ -1,4 +1,4 @@
-"""How far the groups of `by` differ in one variable: the standardised difference, and a test that includes the noise."""
+"""How far the groups of `by` differ in a variable: the standardised difference, and a test that includes noise."""
 
 from itertools import combinations
 
@@ -56,7 +56,7 @@ def _of_number(tallies: list[summaries.Tally]) -> Difference:
 
 
 def _noise_factor(total: CountsOutput) -> Array:
-    """Cells × sums sent: how one SD of each sum's noise moves each cell. A balanced cell is a margin less the others."""
+    """Cells × sums sent: how one SD of each sum's noise moves each cell. A balanced cell is a margin less others."""
     shape, sds = total.table.values.shape, np.sqrt(total.figures.variances)
     noisy = np.flatnonzero(sds)
     factor = np.zeros((len(sds), len(noisy)))

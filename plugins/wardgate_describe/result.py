@@ -26,6 +26,17 @@ class Described(Record):
     def contributors(self) -> tuple[str, ...]:
         return self.patients.covered or self.patients.sites
 
+    @property
+    def has_several_visits(self) -> bool:
+        """Whether the table of visits differs from that of patients by more than noise."""
+        if not self.visits:
+            return False
+        patients, visits = (summaries.column(one.whole(one.names[0])).size for one in (self.patients, self.visits))
+        excess = visits.at_least - patients.at_least - 3 * (visits.variance + patients.variance) ** 0.5
+        if not (visits.variance or patients.variance):
+            return excess > 0
+        return excess > 0 or any(tally.max_rows > 1 for tally in self.visits.tallies.values())
+
 
 def blocks(result: Described, design: Design) -> list[Block]:
     has_other_parts = design.split.has("validation") or design.split.has("test") or bool(design.evaluate_only)

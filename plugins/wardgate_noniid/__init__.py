@@ -1,96 +1,119 @@
 """The non-IID degree: how far the sites' patients differ, and in what."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
-from wardgate.api import (
-    AnalysisReply,
-    Answer,
-    Ask,
-    Block,
-    Done,
-    Method,
-    Nothing,
-    Plan,
-    Record,
-    Refusal,
-    Site,
-    Text,
-    VariableName,
-    hookimpl,
-    summaries,
-)
+from wardgate import api
+from wardgate.api import summaries
 from wardgate_noniid import figures, sentences, tables
+from wardgate_noniid.comparisons import Comparisons
+from wardgate_noniid.local import standing
 from wardgate_noniid.mismatches import mismatches
-from wardgate_noniid.shift import Shift
+
+MIN_MEMBERS = 3
 
 
-class Options(Record):
-    variables: Annotated[
-        tuple[VariableName, ...] | None,
-        Field(description="The features to compare, with the outcome among them. By default, all the variables."),
-    ] = None
-    significance: Annotated[
-        float, Field(gt=0, lt=1, description="The level of the tests, before Bonferroni's correction.")
-    ] = summaries.ALPHA
+class Options(api.Record):
+    variables: tuple[api.VariableName, ...] | None = Field(
+        None, description="The features to compare, with the outcome among them. By default, all the variables."
+    )
+    significance: float = Field(
+        summaries.ALPHA, gt=0, lt=1, description="The level of the tests, before Bonferroni's correction."
+    )
 
 
-class NonIid(Method[Options, Nothing, Nothing, summaries.Summary]):
+class State(api.Record):
+    by_site: summaries.Summary | None = None
+
+
+class NonIid(api.Method[Options, api.Nothing, State, summaries.Summary]):
     """How far each site's patients differ from the others', in which variables, and whether units or codes disagree."""
 
     title = "Differences between sites"
-    Options, Task, State, Result = Options, Nothing, Nothing, summaries.Summary
+    version = "2.0"
+    question = "sites"
+    usual_exchanges = 1
+    Options, Task, State, Result = Options, api.Nothing, State, summaries.Summary
 
     @property
     def _names(self) -> tuple[str, ...]:
         return summaries.chosen(self.design, self.options.variables, "variables")
 
-    def plan(self) -> Plan:
-        return Plan(slots=summaries.slots(self.design, self._names, required=True), exchanges=1)
+    def plan(self) -> api.Plan:
+        slots = summaries.slots(self.design, self._names)
+        if len(self.design.sites) < MIN_MEMBERS:
+            return api.Plan(slots=slots, exchanges=1)
+        return api.Plan(
+            slots=slots | summaries.slots(self.design, self._names, exchanges=(2,), total=True), exchanges=2
+        )
 
-    def start(self) -> Ask:
-        return Ask(Nothing())
+    def start(self) -> api.Ask:
+        return api.Ask(api.Nothing(), State())
 
-    def answer(self, task: Nothing, site: Site) -> Answer:
-        return Answer({} if site.name in self.design.evaluate_only else summaries.drafts(site.cohort, self._names))
+    def answer(self, task: api.Nothing, site: api.Site) -> api.Answer:
+        if site.step == 1 and site.name in self.design.evaluate_only:
+            return api.Answer()
+        return api.Answer(summaries.drafts(site.cohort, self._names, total=site.step == 2))
 
-    def combine(self, state: Nothing, replies: Mapping[str, AnalysisReply]) -> Done:
+    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+        if state.by_site:
+            return self._done(summaries.with_totals(state.by_site, self.design, replies))
         summary = summaries.gather(self.design, replies, self._names)
-        if not summary.sites:
-            raise Refusal("No site released its counts. Check that the study leaves them enough training patients.")
-        return Done(summary, summary.sites)
+        if self._has_small_members(summary):
+            provisional = self._done(summary) if summary.sites else None
+            return api.Ask(api.Nothing(), State(by_site=summary), provisional=provisional)
+        return self._done(summary)
 
-    def present(self, result: summaries.Summary, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
+    def _has_small_members(self, summary: summaries.Summary) -> bool:
+        """The totals take another exchange, which is worth it only if some member shows under half the features."""
+        shown = sum(tally.recorded.astype(int) for tally in summary.tallies.values())
+        large = {site for at, site in enumerate(summary.sites) if 2 * shown[at] >= len(summary.tallies)}
+        return not large.union(self.design.evaluate_only).issuperset(self.design.members)
+
+    def _done(self, summary: summaries.Summary) -> api.Done:
+        if not summary.sites and not summary.network:
+            raise api.Refusal(
+                "There are too few patients to compare the sites. Check the study's criteria and split, or add sites."
+            )
+        return api.Done(summary, summary.covered or summary.sites)
+
+    def present(self, result: summaries.Summary, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
+        compared = Comparisons(result, self.options.significance)
         if len(result.sites) < 2:
-            return [Text(text=f"Only {result.sites[0]} released its counts, so no sites compare.", tone="problem")]
-        shift = Shift(result, self.options.significance)
+            text = "Fewer than two sites released their figures, so there is nothing to compare."
+            return sentences.small_sites(compared) or [api.Text(text=text, tone="problem")]
         return [
-            *(Text(text=warning, tone="problem") for warning in mismatches(shift)),
-            *sentences.in_words(shift),
-            figures.degrees(shift),
-            tables.sites(shift),
-            *figures.contributions(shift),
-            *tables.bands(shift),
-            *figures.against_error(shift, others),
+            *(api.Text(text=warning, tone="problem") for warning in mismatches(compared)),
+            *sentences.in_words(compared),
+            *sentences.small_sites(compared),
+            figures.degrees(compared),
+            tables.sites(compared),
+            *figures.contributions(compared),
+            *tables.bands(compared),
+            *figures.against_error(compared, others),
         ]
 
     def summarise(self, result: summaries.Summary) -> Mapping[str, Any]:
-        shift = Shift(result, self.options.significance)
-        return {**shift.entries(), "warnings": mismatches(shift)}
+        compared = Comparisons(result, self.options.significance)
+        return {**compared.entries(), "warnings": mismatches(compared)}
+
+    def adapt(self, result: summaries.Summary, site: api.Site) -> api.Adapted:
+        return api.Adapted(blocks=standing(result, site, self.options.significance))
 
     def methods_text(self, result: summaries.Summary) -> str:
+        when = ", at their first visit," if self.design.repeated else ""
         return (
-            f"The sites' training patients{', at their first visit,' * self.design.repeated} were compared on "
-            f"{len(result.tallies)} features, from counts, means and standard deviations: by Welch's t test and "
-            "Cohen's d for numbers, and by Pearson's χ² test, without continuity correction, and Cramér's V for "
-            "categories, on the levels that both sites kept apart and with missing as a level. The non-IID degree is "
-            f"the mean of the share of features that differed at {self.options.significance:g} after Bonferroni's "
-            "correction, and of the sum of their effects, each relative to the largest of its type, per feature."
+            f"The sites' training patients{when} were compared on {api.counted(len(result.tallies), 'feature')}, from "
+            "counts, means and standard deviations with added noise, for which the tests allowed: by Welch's t test "
+            "and Cohen's d for numbers, and by Pearson's χ² test, without continuity correction, and Cramér's V for "
+            "categories, with missing as a level. Over the features that could be compared, the non-IID degree is the "
+            f"mean of the share that differed at {self.options.significance:g} after Bonferroni's correction, and of "
+            "the mean of their effects, each relative to the largest of its type and zero if not significant."
         )
 
 
-@hookimpl
+@api.hookimpl
 def wardgate_method() -> type[NonIid]:
     return NonIid

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from wardgate.api import Array, Figure, Heatmap, Panel, Points
-from wardgate_noniid.shift import Shift
+from wardgate_noniid.comparisons import Comparisons
 
-MOST_FEATURES = MOST_SITES = 40
-MOST_NAMED = 12
-MOST_ORDERED_BEST = 100
+MAX_FEATURES = MAX_SITES = 40
+MAX_NAMED = 12
 
 
 def _heatmap(values: Array, label: str) -> Heatmap:
@@ -26,44 +25,49 @@ def clustered(matrix: Array) -> Array:
     from scipy.cluster.hierarchy import leaves_list, linkage
     from scipy.spatial.distance import pdist
 
-    return leaves_list(linkage(pdist(np.nan_to_num(matrix)), "ward", optimal_ordering=len(matrix) <= MOST_ORDERED_BEST))
+    return leaves_list(linkage(pdist(np.nan_to_num(matrix)), "ward", optimal_ordering=True))
 
 
-def degrees(shift: Shift) -> Figure:
-    order = clustered(shift.matrix)
-    names = tuple(shift.sites[site] for site in order)
-    panel = Panel(x_ticks=names, y_ticks=names, marks=(_heatmap(shift.matrix[np.ix_(order, order)], "Degree"),))
+def degrees(compared: Comparisons) -> Figure:
+    shown = np.array(compared.summary.largest(MAX_SITES))
+    order = shown[clustered(compared.matrix[np.ix_(shown, shown)])]
+    which = "each pair of sites" if len(shown) == len(compared.sites) else f"the {len(shown)} largest sites"
+    names = tuple(compared.sites[site] for site in order)
+    panel = Panel(x_ticks=names, y_ticks=names, marks=(_heatmap(compared.matrix[np.ix_(order, order)], "Degree"),))
     return Figure(
-        title="Non-IID degree between each pair of sites",
+        title=f"Non-IID degree between {which}",
+        place="finding",
         panels=(panel,),
         caption="Similar sites stand together. 0 means that no feature differs significantly, which is common between "
-        "small sites. 1 means that all do, and all equally.",
+        "small sites. 1 means that all do, and all equally. A dash or a white cell could not be compared.",
     )
 
 
-def contributions(shift: Shift) -> list[Figure]:
-    view = shift.views(MOST_SITES)[0]
+def contributions(compared: Comparisons) -> list[Figure]:
+    view = compared.views(MAX_SITES)[0]
     contrast, columns = view.contrast, np.array(list(view.columns))
     if not contrast.significant[:, columns].any():
         return []
-    order = np.argsort(-contrast.contribution[:, columns].sum(axis=1), kind="stable")[:MOST_FEATURES]
+    order = np.argsort(-contrast.contribution[:, columns].sum(axis=1), kind="stable")[:MAX_FEATURES]
     values = np.where(np.isnan(contrast.p), np.nan, contrast.contribution)[np.ix_(order, columns)]
     panel = Panel(
         x_ticks=tuple(view.columns.values()),
-        y_ticks=tuple(shift.features[row] for row in order),
+        y_ticks=tuple(compared.labels[row] for row in order),
         marks=(_heatmap(100 * values, "Hundredths of the degree"),),
     )
     caption = (
         "A column adds up to its degree."
-        if len(order) == len(shift.features)
-        else f"The {len(order)} of {len(shift.features)} features that contribute most."
+        if len(order) == len(compared.features)
+        else f"The {len(order)} of {len(compared.features)} features that contribute most."
     )
     title = f"Each feature's contribution, for {view.title}"
     return [Figure(title=title, panels=(panel,), caption=f"{caption} A dash or a white cell could not be compared.")]
 
 
-def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list[Figure]:
-    degree = {site: float(shift.rest.degree[at]) for at, site in enumerate(shift.sites) if shift.rest.compared[at]}
+def against_error(compared: Comparisons, others: Mapping[str, Mapping[str, Any]]) -> list[Figure]:
+    degree = {
+        site: float(compared.rest.degree[at]) for at, site in enumerate(compared.sites) if compared.rest.compared[at]
+    }
     panels, sizes = [], []
     for analysis, entry in others.items():
         from_auc = {site: 1 - auc for site, auc in entry.get("test_auc", {}).items()}
@@ -78,7 +82,7 @@ def against_error(shift: Shift, others: Mapping[str, Mapping[str, Any]]) -> list
                     title=f"{analysis}: {len(sites)} sites{trend}",
                     x_label="Degree against the rest",
                     y_label=label,
-                    marks=(Points(x=x, y=y, names=tuple(sites) if len(sites) <= MOST_NAMED else ()),),
+                    marks=(Points(x=x, y=y, names=tuple(sites) if len(sites) <= MAX_NAMED else ()),),
                 )
             )
     # Two points show no trend, so they are drawn only for want of more.

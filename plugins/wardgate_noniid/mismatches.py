@@ -7,14 +7,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from wardgate.api import Category, Number, summaries
-from wardgate_noniid.shift import Shift
+from wardgate_noniid.comparisons import Comparisons
 
-MOST_WARNINGS = 12
-LEAST_RATIO = 1.7
+MAX_WARNINGS = 12
+MIN_RATIO = 1.7
 # In SDs on the log scale. A change of unit moves the whole distribution, and a change of case mix seldom does.
-LEAST_SEPARATION = 2.5
+MIN_SEPARATION = 2.5
 FAR_APART = 3.0  # Cohen's d
-WIDER = 6.0  # times the usual SD
+WIDER = 4.0  # times the usual SD
+MIN_RATIO_WITHOUT_SD = 4.0
+NOISE_SDS = 3.0  # a mismatch must hold with the figures moved so far toward each other
 ENOUGH_TO_EXPECT_A_LEVEL = 50
 # A pattern for the variable's name or unit, the factor, and the units that give the larger and the smaller numbers.
 CONVERSIONS = (
@@ -42,16 +44,16 @@ CONVERSIONS = (
 listed = summaries.formatting.listed
 
 
-def mismatches(shift: Shift) -> list[str]:
+def mismatches(compared: Comparisons) -> list[str]:
     found = []
-    for row, (name, tally) in enumerate(shift.summary.tallies.items()):
-        variable, differs = tally.variable, np.flatnonzero(shift.rest.significant[row]).tolist()
+    for row, (name, tally) in enumerate(compared.summary.tallies.items()):
+        variable, differs = tally.variable, np.flatnonzero(compared.rest.significant[row]).tolist()
         if isinstance(variable, Number):
-            found += list(_of_number(shift.sites, name, variable, tally))
+            found += list(_of_number(compared.sites, name, variable, tally))
         elif differs:
-            found += list(_of_category(shift.sites, name, variable, tally, differs))
-    if len(found) > MOST_WARNINGS:
-        found[MOST_WARNINGS:] = [f"{len(found) - MOST_WARNINGS} more such mismatches are not listed. Mend these first."]
+            found += list(_of_category(compared.sites, name, variable, tally, differs))
+    if len(found) > MAX_WARNINGS:
+        found[MAX_WARNINGS:] = [f"{len(found) - MAX_WARNINGS} more such mismatches are not listed. Mend these first."]
     return found
 
 
@@ -61,34 +63,60 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
     if len(known) < 2:
         return
     ranked = known[np.argsort(tally.mean[known])]
-    middle = max(ranked[(len(ranked) - 1) // 2], ranked[len(ranked) // 2], key=lambda site: tally.n[site])
-    usual, spread = float(tally.mean[middle]), float(tally.sd[middle])
-    usual_spread = float(np.median(tally.sd[known]))
+    central = ranked[(len(ranked) - 1) * 2 // 5 : len(ranked) * 3 // 5 + 1] if len(ranked) != 3 else ranked[1:2]
+    middle = central[tally.n[central].argmax()]
     odd: dict[tuple[str, bool], list[int]] = {}
     for site in known.tolist():
-        mean, sd = float(tally.mean[site]), float(tally.sd[site])
-        if _is_rescaled(mean, sd, usual, spread):
-            odd.setdefault(("unit", mean > usual), []).append(site)
-        elif sd and spread and abs(mean - usual) > FAR_APART * max(sd, spread):
-            odd.setdefault(("far", mean > usual), []).append(site)
-        elif sd > WIDER * max(spread, usual_spread) > 0:
-            odd.setdefault(("wide", True), []).append(site)
+        if kind := _oddity(tally, variable, site, middle):
+            odd.setdefault((kind, kind == "wide" or tally.mean[site] > tally.mean[middle]), []).append(site)
+
+    def figures(site: int) -> str:
+        mean, margin = tally.mean[site], NOISE_SDS * np.sqrt(tally.of_mean[site])
+        if variable.range[0] >= 0 and mean < margin:
+            return f"under {mean + margin:.2g}"
+        return f"about {mean:.3g}" + (f" (SD {tally.sd[site]:.3g})" if tally.has_sd[site] else "")
+
     for (kind, _), its in odd.items():
-        where = listed([sites[site] for site in its])
+        site, where = max(its, key=lambda site: tally.n[site]), listed([sites[site] for site in its])
         elsewhere = sites[middle] if len(known) == 2 else f"a typical site ({sites[middle]})"
-        mean, sd = float(np.median(tally.mean[its])), float(np.median(tally.sd[its]))
-        figures = (
-            f"{name} averages {mean:.4g} (SD {sd:.3g}) at {where}, and {usual:.4g} (SD {spread:.3g}) at {elsewhere}"
-        )
+        found = f"{name} averages {figures(site)} at {where}, and {figures(middle)} at {elsewhere}"
         if kind == "unit":
-            ratio = max(mean / usual, usual / mean)
+            least, most = _ratios(tally, site, middle)
             yield (
-                f"Likely unit mismatch: {figures}. That is a factor of {ratio:.3g}{_conversion(name, variable, ratio)}."
-                f" Check that every site exports it in {variable.unit or 'the same unit'} before you train a model."
+                f"Likely unit mismatch: {found}. That is a factor of {least:.3g} or more"
+                f"{_conversion(name, variable, least, most)}. "
+                f"Check that every site exports it in {variable.unit or 'the same unit'} before you train a model."
             )
         else:
             cause = "the same measurement and scale" if kind == "far" else "one unit, with no code such as 999 in it"
-            yield f"Possible coding mismatch: {figures}. Check that every site's column holds {cause}."
+            yield f"Possible coding mismatch: {found}. Check that every site's column holds {cause}."
+
+
+def _ratios(tally: summaries.Tally, one: int, other: int) -> tuple[float, float]:
+    """The least and the most that the larger mean can be of the smaller, given their noise."""
+    pair = sorted((one, other), key=lambda site: tally.mean[site])
+    means, margins = tally.mean[pair], NOISE_SDS * np.sqrt(tally.of_mean[pair])
+    low, high = np.maximum(means - margins, 1e-300), np.maximum(means + margins, 1e-300)
+    return float(low[1]) / float(high[0]), float(high[1]) / float(low[0])
+
+
+def _oddity(tally: summaries.Tally, variable: Number, site: int, middle: int) -> str | None:
+    pair = [site, middle]
+    (mean, usual), (sd, spread) = tally.mean[pair].tolist(), tally.sd[pair].tolist()
+    slack = NOISE_SDS * np.sqrt(tally.of_variance[pair])
+    least, most = np.sqrt(np.maximum(tally.sd[pair] ** 2 - slack, 0)), np.sqrt(tally.sd[pair] ** 2 + slack)
+    ratio = _ratios(tally, site, middle)[0]
+    if tally.has_sd[pair].all():
+        is_rescaled = ratio >= MIN_RATIO and _is_rescaled(mean, sd, usual, spread)
+    else:  # a range that holds both units is so wide that the smaller SD is lost in noise
+        larger = max(pair, key=lambda one: tally.mean[one])
+        is_heaped = tally.has_sd[larger] and tally.sd[larger] > tally.mean[larger]
+        is_rescaled = variable.range[0] >= 0 and ratio >= MIN_RATIO_WITHOUT_SD and not is_heaped
+    if is_rescaled:
+        return "unit"
+    if most.min() and abs(mean - usual) - NOISE_SDS * np.sqrt(tally.of_mean[pair].sum()) > FAR_APART * most.max():
+        return "far"
+    return "wide" if least[0] > WIDER * most[1] > 0 else None
 
 
 def _is_rescaled(mean: float, sd: float, usual: float, spread: float) -> bool:
@@ -97,22 +125,23 @@ def _is_rescaled(mean: float, sd: float, usual: float, spread: float) -> bool:
         return False
     shift = math.log(mean / usual)
     log_sd = math.sqrt((math.log1p((sd / mean) ** 2) + math.log1p((spread / usual) ** 2)) / 2)
-    spread_follows = abs(math.log(sd / spread) - shift) < max(math.log(2), abs(shift) / 3)
-    return spread_follows and abs(shift) >= max(math.log(LEAST_RATIO), LEAST_SEPARATION * log_sd)
+    spread_follows = abs(math.log(sd / spread) - shift) < max(math.log(2), abs(compared) / 3)
+    return spread_follows and abs(compared) >= max(math.log(MIN_RATIO), MIN_SEPARATION * log_sd)
 
 
-def _conversion(name: str, variable: Number, ratio: float) -> str:
+def _conversion(name: str, variable: Number, least: float, most: float) -> str:
     text = f"{name} {variable.unit}".casefold()
     for pattern, factor, units in CONVERSIONS:
-        if re.search(pattern, text) and abs(math.log(ratio / factor)) < 0.3:
-            return f", close to the {factor:g} between {units}"
+        if re.search(pattern, text) and least / 1.35 < factor < most * 1.35:
+            return f", which fits the {factor:g} between {units}"
     return ""
 
 
 def _of_category(
     sites: tuple[str, ...], name: str, variable: Category, tally: summaries.Tally, differs: list[int]
 ) -> Iterator[str]:
-    common, own, rest = summaries.beside_rest(tally)
+    table = summaries.completed(tally)
+    own, rest = table.counts, table.rest().counts
     swapped: dict[tuple[int, int], list[int]] = {}
     unused: dict[int, list[int]] = {}
     for site in differs:
@@ -120,22 +149,21 @@ def _of_category(
             continue
         here, there = own[site] / own[site].sum(), rest[site] / rest[site].sum()
         gained, lost = int((here - there).argmax()), int((there - here).argmax())
-        alone = np.bincount(common[site], minlength=len(here)) == 1
         mirrored = max(abs(here[gained] - there[lost]), abs(here[lost] - there[gained])) < 0.1
         is_large = own[site].sum() >= ENOUGH_TO_EXPECT_A_LEVEL
-        if not alone[lost] or lost == variable.missing_code:
+        is_unused = not table.shown[site, lost] and here[lost] < there[lost] / 10
+        if lost == variable.missing_code:
             continue
-        if alone[gained] and gained != variable.missing_code and mirrored and there[lost] - here[lost] >= 0.5:
+        if is_large and gained != variable.missing_code and mirrored and there[lost] - here[lost] >= 0.5:
             swapped.setdefault((lost, gained), []).append(site)
-        elif not here[lost] and there[lost] >= (0.25 if gained == variable.missing_code else 0.5) and is_large:
+        elif is_unused and there[lost] >= (0.25 if gained == variable.missing_code else 0.5) and is_large:
             unused.setdefault(lost, []).append(site)
 
     def shares(code: int, its: list[int]) -> str:
         here, there = (counts[its, code].sum() / counts[its].sum() for counts in (own, rest))
         where = listed([sites[site] for site in its])
-        return (
-            f"{name} is “{variable.levels[code]}” for {here:.0%} of the patients at {where}, and {there:.0%} elsewhere"
-        )
+        share = f"{here:.0%}" if table.shown[its, code].all() else "few or none"
+        return f"{name} is “{variable.levels[code]}” for {share} of the patients at {where}, and {there:.0%} elsewhere"
 
     for (lost, gained), its in swapped.items():
         yield (

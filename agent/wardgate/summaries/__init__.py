@@ -4,12 +4,12 @@ from wardgate.summaries import formatting
 from wardgate.summaries.asking import chosen, drafts, slot_name, slots
 from wardgate.summaries.cells import Column, column
 from wardgate.summaries.completing import Completed, completed
-from wardgate.summaries.degree import ALPHA, Contrast, between, degree_matrix, degrees_from, from_rest
+from wardgate.summaries.degree import ALPHA, Contrast, between, compare_means, degree_matrix, degrees_from, from_rest
 from wardgate.summaries.entries import entries
 from wardgate.summaries.gathering import gather, gather_groups, with_totals
 from wardgate.summaries.histograms import histograms
 from wardgate.summaries.quantiles import Quantiles, quantiles
-from wardgate.summaries.significance import Omnibus, chi_square, means_differ, welch
+from wardgate.summaries.significance import Omnibus, Tests, chi_square, means_differ
 from wardgate.summaries.table import cohort_tables, heading
 from wardgate.summaries.tally import Spread, Summary, Tally
 from wardgate.summaries.ungated import of_rows
@@ -24,11 +24,13 @@ __all__ = [
     "Spread",
     "Summary",
     "Tally",
+    "Tests",
     "between",
     "chi_square",
     "chosen",
     "cohort_tables",
     "column",
+    "compare_means",
     "completed",
     "degree_matrix",
     "degrees_from",
@@ -45,6 +47,5 @@ __all__ = [
     "quantiles",
     "slot_name",
     "slots",
-    "welch",
     "with_totals",
 ]

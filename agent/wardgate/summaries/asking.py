@@ -68,15 +68,22 @@ def slots(
 
 
 def drafts(
-    cohort: Cohort, names: Iterable[str], unit: Unit = "patients", *, by: str | None = None, total: bool = False
+    cohort: Cohort,
+    names: Iterable[str],
+    unit: Unit = "patients",
+    *,
+    by: str | None = None,
+    total: bool = False,
+    max_rows: int | None = None,
 ) -> dict[str, Draft]:
+    """In a noisy total of visits, a patient counts for at most `max_rows`."""
     made: dict[str, Draft] = {}
+    limit = {"max_rows": max_rows} if max_rows and unit == "rows" else {}
     for name in names:
-        made[slot_name("counts", name, unit, by, total=total)] = Counts(
-            variables=(by, name) if by else (name,), unit=unit
-        )
+        counts = Counts(variables=(by, name) if by else (name,), unit=unit, **limit)
+        made[slot_name("counts", name, unit, by, total=total)] = counts
         if isinstance(cohort.variables[name], Number):
-            made[slot_name("moments", name, unit, by, total=total)] = Moments(variable=name, by=by, unit=unit)
+            made[slot_name("moments", name, unit, by, total=total)] = Moments(variable=name, by=by, unit=unit, **limit)
     if made and unit == "patients" and not (by or total):
         made[SIZE] = Flow()
     return made

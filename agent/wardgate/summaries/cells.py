@@ -7,7 +7,7 @@ import numpy as np
 
 from wardgate.summaries.formatting import NONE, count, decimals_for, fixed, plain
 from wardgate.summaries.quantiles import quantiles
-from wardgate.summaries.tally import MAX_NOISE, Tally
+from wardgate.summaries.tally import Tally
 from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Category, Number
 
@@ -23,6 +23,7 @@ class Count:
     at_least: int
     at_most: int
     variance: float
+    of_visits: bool  # what is hidden is then the visits of a few patients, which may be many
 
     @property
     def n(self) -> int | None:
@@ -31,7 +32,8 @@ class Count:
     @property
     def entry(self) -> dict[str, Any]:
         exact = self.n is not None and not self.variance
-        return {"n": self.n, "at_least": self.at_least, "at_most": self.at_most, "exact": exact}
+        at_most = self.n if self.of_visits else self.at_most
+        return {"n": self.n, "at_least": self.at_least, "at_most": at_most, "exact": exact}
 
     def text(self, of: int = 0, *, marked: bool = True) -> str:
         if self.n is None and not self.at_least:
@@ -93,9 +95,9 @@ def column(tally: Tally) -> Column:
 def columns(tally: Tally) -> list[Column]:
     """One for each row, and a last for all together."""
     variable = tally.variable
-    sizes = _counts(tally.size, np.where(tally.size > 0, tally.size, tally.k - 1), tally.of_size)
+    sizes = _counts(tally, tally.size, np.where(tally.size > 0, tally.size, tally.k - 1), tally.of_size)
     codes = range(variable.missing_code + 1) if isinstance(variable, Category) else [variable.missing_code]
-    counts = [_counts(*tally.bounds([code]), tally.variances[:, code]) for code in codes]
+    counts = [_counts(tally, *tally.bounds([code]), tally.variances[:, code]) for code in codes]
     numbers = _numbers(tally, variable) if isinstance(variable, Number) else [{}] * len(sizes)
     return [
         Column(variable, size, tuple(levels), missing, **its)
@@ -103,19 +105,17 @@ def columns(tally: Tally) -> list[Column]:
     ]
 
 
-def _counts(*arrays: Array) -> list[Count]:
+def _counts(tally: Tally, *arrays: Array) -> list[Count]:
     low, high, variance = ([*array.tolist(), array.sum().item()] for array in arrays)
-    return [Count(*figures) for figures in zip(low, high, variance, strict=True)]
+    return [Count(*figures, tally.max_rows > 1) for figures in zip(low, high, variance, strict=True)]
 
 
 def _numbers(tally: Tally, variable: Number) -> list[dict[str, Any]]:
     pooled, found = tally.spread.pooled(), quantiles(tally)
     n, mean, sd = map(np.append, (tally.n, tally.mean, tally.sd), (pooled.n, pooled.mean, pooled.sd))
     noise = np.sqrt(np.append(tally.of_mean, pooled.of_mean))
-    has_sd = np.append(tally.has_sd, pooled.n > 0 and np.sqrt(pooled.of_variance) <= MAX_NOISE * pooled.variance)
-    # Where the spread itself is not known, the study's scale for the variable stands in.
-    spread = float(pooled.sd) if has_sd[-1] else variable.spread
-    has_mean = (n > 0) & (noise <= MAX_NOISE * np.maximum(spread, np.abs(mean - pooled.mean) / 2))
+    has_sd, spread = np.append(tally.has_sd, pooled.has_sd), tally.scale
+    has_mean = (n > 0) & tally.is_clear(noise**2, mean - pooled.mean)
     step = min(float(np.diff(variable.edges).min()), spread or np.inf)
     decimals = max(decimals_for(spread), int(spread < 100)), 0 if found.whole else decimals_for(step, 1)
     return [

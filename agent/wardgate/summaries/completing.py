@@ -1,4 +1,4 @@
-"""Each site's whole table of a category, with estimates for the counts that it joined or hid. For tests, not to show."""
+"""Each site's whole table of a category, with estimates of what it joined or hid. For tests, never to show."""
 
 from dataclasses import dataclass
 

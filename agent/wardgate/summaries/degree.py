@@ -8,7 +8,7 @@ import numpy as np
 
 from wardgate.summaries.completing import completed
 from wardgate.summaries.significance import Tests, chi_square, welch
-from wardgate.summaries.tally import Summary, Tally
+from wardgate.summaries.tally import Spread, Summary, Tally
 from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
@@ -93,15 +93,22 @@ def degrees_from(summary: Summary, benchmark: str, alpha: float = ALPHA) -> dict
     return {site: float(contrast.degree[at]) for at, site in enumerate(summary.sites) if contrast.compared[at]}
 
 
+def compare_means(tally: Tally, first: Spread, second: Spread) -> Tests:
+    """Means that are mostly noise are no evidence of likeness."""
+    test = welch(first, second)
+    unknown = np.where(tally.is_clear((first.of_mean + second.of_mean) / 2, first.mean - second.mean), 0, np.nan)
+    return Tests(test.statistic + unknown, test.df, test.p + unknown, test.effect + unknown)
+
+
 def _pairs(tally: Tally, first: Array, second: Array) -> Tests:
     if isinstance(tally.variable, Number):
-        return welch(tally.steadied.take(first), tally.steadied.take(second))
+        return compare_means(tally, tally.steadied.take(first), tally.steadied.take(second))
     table = completed(tally)
     return chi_square(table.take(first), table.take(second))
 
 
 def _rest(tally: Tally) -> Tests:
     if isinstance(tally.variable, Number):
-        return welch(tally.steadied, tally.rest())
+        return compare_means(tally, tally.steadied, tally.rest())
     table = completed(tally)
     return chi_square(table, table.rest())

@@ -16,6 +16,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import PARTS
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.errors import Refusal
+from wardgate_gate.policy import Policy
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN, join_bars
 from wardgate_gate.release.reply import AnalysisReply
@@ -45,11 +46,8 @@ class _Row:
     def put(self, codes: Sequence[int], count: float, variance: float, is_small: bool) -> None:
         first = min(codes)
         self.group[list(codes)], self.small[list(codes)] = first, 0
-        self.counts[first], self.small[first], self.variances[first] = (
-            0 if is_small else round(count),
-            is_small,
-            variance,
-        )
+        self.counts[first] = 0 if is_small else round(count)
+        self.small[first], self.variances[first] = is_small, variance
 
 
 @dataclass(frozen=True)
@@ -65,17 +63,17 @@ class _Source:
         counts, moments = (
             self.outputs.get(slot_name(kind, name, self.unit, by, total=self.total)) for kind in ("counts", "moments")
         )
-        return counts if isinstance(counts, CountsOutput) else None, (
-            moments if isinstance(moments, MomentsOutput) else None
+        return (
+            counts if isinstance(counts, CountsOutput) else None,
+            moments if isinstance(moments, MomentsOutput) else None,
         )
 
-    @property
-    def k(self) -> int:
-        kinds = CountsOutput | MomentsOutput | FlowOutput
-        return max((output.figures.k for output in self.outputs.values() if isinstance(output, kinds)), default=0)
+    def released(self, name: str, by: str | None = None) -> list[CountsOutput | MomentsOutput]:
+        return [output for output in self.find(name, by) if output]
 
     def row(self, name: str, variable: Number | Category, by: str | None = None, level: int = 0) -> _Row:
         row, (table, moments) = _Row.hidden(variable.missing_code + 1), self.find(name, by)
+        k = max((output.figures.k for output in self.released(name, by)), default=0)
         if moments and not moments.mean.hidden[level]:
             mean, variance = moments.mean, moments.variance
             figures = (moments.counts.values[:, 0], mean.values, variance.values, mean.variances, variance.variances)
@@ -90,7 +88,7 @@ class _Source:
             arrays = (table.table.values, table.table.variances, table.small | table.table.hidden, table.table.hidden)
             values, variances, small, hidden = (array[level] if by else array for array in arrays)
             if isinstance(variable, Number) and (by or self.total):
-                _put_histogram(row, variable, values[:-1], variances[:-1], hidden[:-1], self.k)
+                _put_histogram(row, variable, values[:-1], variances[:-1], hidden[:-1], k)
             else:
                 for cell in zip(groups, values, variances, small, strict=True):
                     row.put(*cell)
@@ -101,16 +99,16 @@ class _Source:
 
     def size(self, rows: Mapping[str, _Row]) -> Size:
         """Everyone, where that count was sent. Otherwise the sum of the counts of the variable that hides least."""
-        if self.unit == "patients" and isinstance(flow := self.outputs.get(SIZE), FlowOutput):
-            if not flow.table.hidden[-len(PARTS)]:
-                return round(flow.table.values[-len(PARTS)]), flow.table.variances[-len(PARTS)]
+        flow, training = self.outputs.get(SIZE), -len(PARTS)
+        if self.unit == "patients" and isinstance(flow, FlowOutput) and not flow.table.hidden[training]:
+            return round(flow.table.values[training]), flow.table.variances[training]
         sizes = []
         for name, row in rows.items():
             table, moments = self.find(name, None)
             output = moments or table
             if output and output.balance and (everyone := output.balance[-1]) is not None:
                 count = round(output.figures.values[everyone])
-                sizes.append((-1, output.figures.variances[everyone], count if count >= self.k else 0))
+                sizes.append((-1, output.figures.variances[everyone], count if count >= output.figures.k else 0))
             elif moments and row.moments[0]:
                 sizes.append((0, moments.counts.variances.sum(), round(row.moments[0]) + row.counts[-1]))
             elif row.counts.any():
@@ -133,7 +131,7 @@ def _put_histogram(row: _Row, variable: Number, values: Array, variances: Array,
         row.put(run, counts[bars].sum(), np.minimum(noise, counts)[bars].sum(), counts[bars].sum() < k)
 
 
-def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Size], k: int) -> Tally:
+def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Size], **fields: int) -> Tally:
     def stacked(field: str, kind: type, width: int = variable.missing_code + 1) -> Array:
         return np.array([getattr(row, field) for row in rows], kind).reshape(len(rows), width)
 
@@ -144,7 +142,6 @@ def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Si
         counts=stacked("counts", int),
         small=stacked("small", int),
         variances=stacked("variances", float),
-        k=k,
         size=np.array([size for size, _ in sizes], int),
         of_size=np.array([noise for _, noise in sizes], float),
         n=n.round().astype(int),
@@ -152,6 +149,7 @@ def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Si
         sd=np.sqrt(variance),
         of_mean=of_mean,
         of_variance=of_variance,
+        **fields,
     )
 
 
@@ -163,8 +161,14 @@ def _tallies(
         _group_size(source, by, design.variables[by], level) if by else source.size(its)
         for source, its in zip(sources, rows, strict=True)
     ]
-    k = max((source.k for source in sources), default=0)
-    return {name: _tally(design.variables[name], [its[name] for its in rows], sizes, k) for name in names}
+    asked = [(name, by) for name in names] + ([(by, None)] if by else [])
+    outputs = [output for source in sources for one in asked for output in source.released(*one)]
+    k = max((output.figures.k for output in outputs), default=Policy().k)
+    max_rows = max((output.max_rows for output in outputs), default=1)
+    return {
+        name: _tally(design.variables[name], [its[name] for its in rows], sizes, k=k, max_rows=max_rows)
+        for name in names
+    }
 
 
 def _group_size(source: _Source, by: str, variable: Number | Category, level: int) -> Size:
@@ -176,7 +180,7 @@ def _by_site(
     replies: Mapping[str, AnalysisReply], names: Sequence[str], unit: Unit, *, total: bool = False
 ) -> list[_Source]:
     sources = [_Source(site, replies[site].outputs, unit, total) for site in in_order(replies)]
-    return [source for source in sources if any(any(source.find(name, None)) for name in names)]
+    return [source for source in sources if any(source.released(name) for name in names)]
 
 
 def gather(
@@ -191,7 +195,7 @@ def gather(
 def with_totals(summary: Summary, design: Design, replies: Replies) -> Summary:
     """Add the network's totals, from the slots made with `total=True`. A variable without one stays as it is."""
     source = _Source("the network", replies.totals, summary.unit, total=True)
-    if not design.members or not (names := [name for name in summary.names if any(source.find(name, None))]):
+    if not design.members or not (names := [name for name in summary.names if source.released(name)]):
         return summary
     covered = set(chain.from_iterable(replies.covered.values()))
     return summary.replace(network=_tallies(design, [source], names), covered=tuple(in_order(covered)))

@@ -102,10 +102,12 @@ def _notes(summary: Summary, rows: Rows) -> list[str]:
     notes = ["Counts are n (% of the column, missing values included)."]
     if any(row[0] == MEDIAN for row in rows):
         notes.append("* Estimated from a histogram with noise, and from the mean and SD.")
+    if summary.unit == "rows" and any(cell.startswith((ABOUT, AT_LEAST)) for cell in cells):
+        max_rows = summary.whole(summary.names[0]).max_rows
+        notes.append(f"In a figure with noise, a patient counts for at most {counted(max_rows, 'visit')}.")
     if summary.network:
         marks = {
-            "<": f"<{k}: fewer than {k} patients, perhaps none; or a group of about that size that is nearly all at "
-            "one hospital.",
+            "<": f"<{k}: fewer than {k} patients, perhaps none; or a few more, nearly all at one hospital.",
             ABOUT: f"{ABOUT}: has a little noise, which protects a small group or one hospital's patients.",
         }
     else:

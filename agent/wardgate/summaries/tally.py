@@ -11,7 +11,7 @@ from pydantic import model_validator
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.record import Record
-from wardgate_gate.variables import Variable
+from wardgate_gate.variables import Number, Variable
 
 # A figure is mostly noise where its noise's SD passes this share of the spread: the SD for a mean, and the variance for
 # a variance. An SD that shows is then within a quarter of the truth two times in three.
@@ -34,12 +34,27 @@ class Spread:
         return np.sqrt(self.variance)
 
     @property
+    def has_sd(self) -> Array:
+        """Whether there is one that is not mostly noise."""
+        return (self.n > 0) & (np.sqrt(self.of_variance) <= MAX_NOISE * self.variance)
+
+    @property
     def squared_error(self) -> Array:
         """Of the mean, from sampling and noise."""
         return self.variance / np.maximum(self.n, 1) + self.of_mean
 
     def take(self, rows: Array | int) -> "Spread":
         return Spread(self.n[rows], self.mean[rows], self.variance[rows], self.of_mean[rows], self.of_variance[rows])
+
+    def without(self, part: "Spread") -> "Spread":
+        """Less some of its patients, whose moments are exact."""
+        n = np.maximum(self.n - part.n, 0)
+        growth = self.n / np.maximum(n, 1)
+        mean = part.mean + (self.mean - part.mean) * growth
+        between = part.n * growth * (self.mean - part.mean) ** 2
+        squares = (self.n - 1) * self.variance - np.maximum(part.n - 1, 0) * part.variance - between
+        variance = np.maximum(squares, 0) / np.maximum(n - 1, 1)
+        return Spread(n, mean, variance, self.of_mean * growth**2, self.of_variance * growth**2)
 
     def steadied(self) -> "Spread":
         """For tests: each variance is drawn toward the sets' usual one, as far as it is noise."""
@@ -77,6 +92,7 @@ class Tally(Record):
     mean: Floats
     sd: Floats  # see `has_sd` before you show it
     k: int = 0
+    max_rows: int = 1  # in a noisy figure of visits, a patient counts for at most so many
     small: Integers = _NOT_GIVEN  # like `counts`: 1 for a group to print as "<k", which may be empty
     variances: Floats = _NOT_GIVEN  # like `counts`: of the noise, and 0 where exact
     size: Integers = _NOT_GIVEN  # each row's patients or visits; 0 where they are too few to show
@@ -134,8 +150,19 @@ class Tally(Record):
     @property
     def has_sd(self) -> Array:
         """Judged by the usual variance too, or a small site would show its SD just when the noise raised it."""
-        spread = np.minimum(self.sd**2, self.steadied.variance)
-        return (self.n > 0) & (np.sqrt(self.of_variance) <= MAX_NOISE * spread)
+        return self.spread.has_sd & self.steadied.has_sd
+
+    @cached_property
+    def scale(self) -> float:
+        """A number's SD over all rows. If that is mostly noise, the study's scale, or less for a mean near an end."""
+        pooled = self.spread.pooled()
+        if pooled.has_sd or not isinstance(self.variable, Number):
+            return float(pooled.sd)
+        return min(self.variable.spread, float(np.abs(np.subtract(self.variable.range, pooled.mean)).min()))
+
+    def is_clear(self, noise: Array, gap: Array) -> Array:
+        """Whether a mean with this variance of noise is worth having, as one that lies a large gap away always is."""
+        return np.sqrt(noise) <= MAX_NOISE * np.maximum(self.scale, np.abs(gap) / 2)
 
     def pooled(self) -> tuple[Array, Array, Array]:
         """The n, mean and SD of all who are behind a released mean."""

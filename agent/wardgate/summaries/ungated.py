@@ -15,9 +15,9 @@ def of_rows(sets: Mapping[str, Rows]) -> Summary:
     for name, variable in next(iter(sets.values())).variables.items():
         size, moments = variable.missing_code + 1, np.zeros((len(sets), 3))
         for site, rows in enumerate(sets.values() if isinstance(variable, Number) else ()):
-            if len(values := rows.values[name][~rows.lacks(name)]) > 1:
+            if len(values := rows.values[name][~rows.lacks(name)]):
                 shifted = values - values[0]  # so that a constant's SD is exactly 0
-                moments[site] = len(values), values[0] + shifted.mean(), shifted.std(ddof=1)
+                moments[site] = len(values), values[0] + shifted.mean(), shifted.std(ddof=int(len(values) > 1))
         tallies[name] = Tally(
             variable=variable,
             group=np.tile(np.arange(size), (len(sets), 1)),

@@ -9,8 +9,8 @@ import pandas as pd
 
 from wardgate.api import Array, Category, Number, Refusal, Rows, suggestion, summaries
 
-MOST_LEVELS = 250
-FEWEST_ROWS = 40  # so that a tenth of a site is still a sample
+MAX_LEVELS = 250
+MIN_ROWS = 40  # so that a tenth of a site is still a sample
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Held:
             raise Refusal(f"{site_column} names fewer than two sites, so there is nothing to compare.")
         if outcome and table[outcome].nunique() != 2:
             raise Refusal(f"{outcome} has {table[outcome].nunique()} values. Choose an outcome with two.")
-        if outcome and (small := [site for site, rows in sites.items() if len(rows) < FEWEST_ROWS]):
-            raise Refusal(f"Models need {FEWEST_ROWS} rows a site. Leave out {summaries.formatting.listed(small)}.")
+        if outcome and (small := [site for site, rows in sites.items() if len(rows) < MIN_ROWS]):
+            raise Refusal(f"Models need {MIN_ROWS} rows a site. Leave out {summaries.formatting.listed(small)}.")
         read = {name: _read(name, table[name], name == outcome) for name in table.columns if name != site_column}
         rows = Rows.of({name: one[0] for name, one in read.items()}, {name: one[1] for name, one in read.items()})
         return cls(rows, sites, outcome)
@@ -65,7 +65,8 @@ class Held:
 
     def degree(self, benchmark: Array, samples: list[Array]) -> list[float]:
         summary = self.summary({str(at): sample for at, sample in enumerate([benchmark, *samples])})
-        return list(summaries.degrees_from(summary, "0").values())[1:]
+        others = np.arange(1, len(samples) + 1)
+        return [float(degree) for degree in summaries.between(summary, others, 0 * others).degree]
 
 
 def _read(name: str, column: pd.Series, is_outcome: bool) -> tuple[Number | Category, Array]:
@@ -77,8 +78,8 @@ def _read(name: str, column: pd.Series, is_outcome: bool) -> tuple[Number | Cate
         span = (float(known.min()), float(np.nextafter(known.max(), np.inf)))
         return Number(range=span, grid=1, center=float(known.mean()), scale=float(known.std()) or 1), values
     codes, levels = column.factorize(sort=True)
-    if len(levels) > MOST_LEVELS:
-        raise Refusal(f"{name} has over {MOST_LEVELS} different texts. Leave it out, or make it numeric.")
+    if len(levels) > MAX_LEVELS:
+        raise Refusal(f"{name} has over {MAX_LEVELS} different texts. Leave it out, or make it numeric.")
     variable = Category(levels=tuple(map(str, range(max(len(levels), 2)))))
     return variable, np.where(codes < 0, variable.missing_code, codes).astype(np.uint8)
 

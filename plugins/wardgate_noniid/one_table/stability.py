@@ -12,7 +12,7 @@ from wardgate_noniid.one_table.held import Held, mixture
 
 SHARES = tuple(tenths / 10 for tenths in range(1, 11))
 FOR_ENCODER = 0.4
-MOST_SITES = 10
+MAX_SITES = 10
 
 
 def sample_measures(
@@ -31,8 +31,8 @@ def sample_measures(
     from wardgate_noniid.one_table.measures import measures
 
     held, rng = Held.of(table, site_column, outcome), np.random.default_rng(seed)
-    if len(held.sites) > MOST_SITES:
-        raise Refusal(f"This trains networks for every pair of sites. Keep at most {MOST_SITES} sites in the table.")
+    if len(held.sites) > MAX_SITES:
+        raise Refusal(f"This trains networks for every pair of sites. Keep at most {MAX_SITES} sites in the table.")
     if repeats < 2 or not len(shares) or not all(0 < share <= 1 for share in shares):
         raise Refusal("Give at least 2 repeats, and shares above 0 and at most 1.")
     sites = dict(held.sites)

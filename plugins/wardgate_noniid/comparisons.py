@@ -8,14 +8,14 @@ import numpy as np
 
 from wardgate.api import Array, summaries
 
-MOST_SITES_IN_PAIRS = 5  # beyond this, the report shows each site against the rest
-MOST_TESTS_IN_ENTRIES = 20_000
+MAX_SITES_IN_PAIRS = 5  # beyond this, the report shows each site against the rest
+MAX_TESTS_IN_ENTRIES = 20_000
 
 plain = summaries.formatting.plain
 
 
 @dataclass(frozen=True)
-class Shift:
+class Comparisons:
     summary: summaries.Summary
     alpha: float
 
@@ -26,6 +26,16 @@ class Shift:
     @cached_property
     def features(self) -> list[str]:
         return list(self.summary.tallies)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [tally.variable.label or name for name, tally in self.summary.tallies.items()]
+
+    @cached_property
+    def small_sites(self) -> list[str]:
+        """Those in the totals that could be compared on no feature by site."""
+        compared = {site for site, features in zip(self.sites, self.rest.compared, strict=True) if features}
+        return [site for site in self.summary.covered if site not in compared]
 
     @cached_property
     def matrix(self) -> Array:
@@ -47,7 +57,7 @@ class Shift:
     def views(self, most: int) -> list["View"]:
         """Pairs where there are few, and the largest sites against the rest where there are more than two."""
         views = []
-        if len(self.sites) <= MOST_SITES_IN_PAIRS:
+        if len(self.sites) <= MAX_SITES_IN_PAIRS:
             names = [" v ".join(pair) for pair in self.pair_names]
             views.append(View("each pair of sites", self.pairs, dict(enumerate(names))))
         if len(self.sites) > 2:
@@ -57,17 +67,18 @@ class Shift:
         return views
 
     def entries(self) -> dict[str, Any]:
-        """For results.json. Two sites with no feature to compare have no significant one, and so a degree of 0."""
-        rows = np.nan_to_num(self.matrix).round(10).tolist()
+        """For results.json. Two sites with no feature to compare have no degree."""
+        rows = np.where(np.isnan(self.matrix), np.array(None), self.matrix.round(10)).tolist()
         blank = np.argwhere(np.triu(np.isnan(self.matrix)))
         entries: dict[str, Any] = {
             "features": self.features,
             "significance": self.alpha,
             "degree": {one: dict(zip(self.sites, row, strict=True)) for one, row in zip(self.sites, rows, strict=True)},
             "not_compared": [[self.sites[one], self.sites[other]] for one, other in blank],
+            "compared_at_home": self.small_sites,
             "against_rest": {site: self._entry(self.rest, at) for at, site in enumerate(self.sites)},
         }
-        if len(self.sites) * (len(self.sites) - 1) // 2 * len(self.features) <= MOST_TESTS_IN_ENTRIES:
+        if len(self.sites) * (len(self.sites) - 1) // 2 * len(self.features) <= MAX_TESTS_IN_ENTRIES:
             entries["pairs"] = [
                 {"sites": list(pair), **self._entry(self.pairs, at)} for at, pair in enumerate(self.pair_names)
             ]
@@ -86,7 +97,7 @@ class Shift:
             for row, (name, is_number) in enumerate(zip(self.features, contrast.is_number, strict=True))
             if not np.isnan(contrast.p[row, at])
         }
-        return {"degree": plain(contrast.degree[at]), "features": features}
+        return {"degree": plain(contrast.degree[at]), "compared": len(features), "features": features}
 
 
 @dataclass(frozen=True)
