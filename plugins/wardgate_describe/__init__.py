@@ -29,22 +29,22 @@ class Options(api.Record):
     )
 
 
-class Task(api.Record):
+class Request(api.Record):
     max_rows: int | None = None  # how many visits a patient counts for in a noisy total
 
 
-class State(api.Record):
+class Progress(api.Record):
     by_site: Described | None = None
 
 
-class Describe(api.Method[Options, Task, State, Described]):
+class Describe(api.Method[Options, Request, Progress, Described]):
     """Counts, means and quartiles of each variable: for everyone, for each group and for each site."""
 
     title = "Cohort table"
     version = "2.0"
     question = "describe"
     usual_exchanges = 2
-    Options, Task, State, Result = Options, Task, State, Described
+    Options, Task, State, Result = Options, Request, Progress, Described
 
     @property
     def _names(self) -> dict[api.Unit, tuple[str, ...]]:
@@ -68,14 +68,14 @@ class Describe(api.Method[Options, Task, State, Described]):
     def _may_have_totals(self) -> bool:
         return len(self.design.sites) >= MIN_MEMBERS
 
-    def _requests(self, step: int) -> list[tuple[tuple[str, ...], api.Unit, str | None]]:
+    def _tables(self, step: int) -> list[tuple[tuple[str, ...], api.Unit, str | None]]:
         """The variables, unit and grouping of each table that a step asks for. Groups come with the last step."""
-        requests: list[tuple[tuple[str, ...], api.Unit, str | None]] = []
+        tables: list[tuple[tuple[str, ...], api.Unit, str | None]] = []
         for unit, names in self._names.items():
-            requests.append((names, unit, None))
+            tables.append((names, unit, None))
             if self.options.by and (step == 2 or not self._may_have_totals):
-                requests.append((tuple(name for name in names if name != self.options.by), unit, self.options.by))
-        return requests
+                tables.append((tuple(name for name in names if name != self.options.by), unit, self.options.by))
+        return tables
 
     def _check_groups(self) -> None:
         if not (by := self.options.by):
@@ -88,9 +88,10 @@ class Describe(api.Method[Options, Task, State, Described]):
 
     def plan(self) -> api.Plan:
         self._check_groups()
-        exchanges, slots = 2 if self._may_have_totals else 1, {}
+        exchanges = 2 if self._may_have_totals else 1
+        slots: dict[str, api.Slot] = {}
         for step in range(1, exchanges + 1):
-            for names, unit, by in self._requests(step):
+            for names, unit, by in self._tables(step):
                 slots |= summaries.slots(self.design, names, unit, exchanges=(step,), by=by, total=step == 2)
         if self._may_have_totals:
             purpose = "The number of patients left out, and in each part of the cohort"
@@ -100,17 +101,17 @@ class Describe(api.Method[Options, Task, State, Described]):
         return api.Plan(slots=slots, exchanges=exchanges)
 
     def start(self) -> api.Ask:
-        return api.Ask(Task(), State())
+        return api.Ask(Request(), Progress())
 
-    def answer(self, task: Task, site: api.Site) -> api.Answer:
+    def answer(self, task: Request, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
             return api.Answer()
         drafts: dict[str, api.Draft] = {FLOW: api.Flow()} if site.step == 2 else {}
-        for names, unit, by in self._requests(site.step):
+        for names, unit, by in self._tables(site.step):
             drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2, max_rows=task.max_rows)
         return api.Answer(drafts)
 
-    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
         if state.by_site:
             return self._done(self._with_groups(self._with_totals(state.by_site, replies), replies))
         patients, *visits = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
@@ -119,7 +120,7 @@ class Describe(api.Method[Options, Task, State, Described]):
             return self._done(self._with_groups(result, replies))
         if self.design.members or (self.options.by and patients.sites):
             provisional = self._done(result) if patients.sites else None
-            return api.Ask(Task(max_rows=_max_rows(result)), State(by_site=result), provisional=provisional)
+            return api.Ask(Request(max_rows=_max_rows(result)), Progress(by_site=result), provisional=provisional)
         return self._done(result)
 
     def _with_totals(self, result: Described, replies: api.Replies) -> Described:
@@ -141,10 +142,11 @@ class Describe(api.Method[Options, Task, State, Described]):
         groups = summaries.gather_groups(self.design, replies, names, unit, by, total=self._may_have_totals)
         differences = {}
         for name in names:
-            slot = summaries.slot_name("counts", name, unit, by, total=True)
+            kind = "moments" if isinstance(self.design.variables[name], api.Number) else "counts"
+            slot = summaries.slot_name(kind, name, unit, by, total=True)
             total = replies.totals.get(slot) if self.design.members else None
             tallies = [group.whole(name) for group in groups[:-1]]
-            found = difference(tallies, total if isinstance(total, api.CountsOutput) else None)
+            found = difference(tallies, total if isinstance(total, api.CountsOutput | api.MomentsOutput) else None)
             # A patient's visits are not independent.
             differences[name] = found if self.options.tests and unit == "patients" else found.replace(test=None)
         return Grouped(by=by, groups=tuple(groups), differences=differences)

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from wardgate.api import Array, CountsOutput, Number, Record, summaries
+from wardgate.api import Array, CountsOutput, MomentsOutput, Number, Record, summaries
 
 MAX_TESTED_CELLS = 1000
 
@@ -15,19 +15,20 @@ class Difference(Record):
     test: summaries.Omnibus | None = None
 
 
-def difference(tallies: list[summaries.Tally], total: CountsOutput | None) -> Difference:
+def difference(tallies: list[summaries.Tally], total: CountsOutput | MomentsOutput | None) -> Difference:
     """Between the groups that are large enough to show, among the patients who have a value.
 
-    `tallies` has one for each level of `by`, and `total` is the network's table of a category, if there is one.
+    `tallies` has one for each level of `by`. `total` is the network's table or moments, if there are totals.
     """
     if isinstance(tallies[0].variable, Number):
-        return _of_number(tallies)
-    if total:
+        return _of_number(tallies, total.balance[0] if total else None)
+    if isinstance(total, CountsOutput):
         counts, noise = total.table.values, _noise_factor(total)
-    else:
-        tables = [summaries.completed(tally) for tally in tallies]
-        counts = np.array([table.counts.sum(axis=0) for table in tables])
-        noise = np.diag(np.sqrt([table.variances.sum(axis=0) for table in tables]).ravel())
+    else:  # completed together, so that what is hidden makes no difference between the groups
+        table = summaries.completed(summaries.Tally.stacked(tallies))
+        shape = (len(tallies), len(tallies[0].n), table.counts.shape[1])
+        counts, variances = (cells.reshape(shape).sum(axis=1) for cells in (table.counts, table.variances))
+        noise = np.diag(np.sqrt(variances).ravel())
     groups = np.flatnonzero([tally.size.any() and counts[at, :-1].sum() >= tally.k for at, tally in enumerate(tallies)])
     # A level with hardly anyone in it is mostly noise.
     levels = np.flatnonzero(counts[groups, :-1].sum(axis=0) >= tallies[0].k)
@@ -37,15 +38,19 @@ def difference(tallies: list[summaries.Tally], total: CountsOutput | None) -> Di
     return _of_category(counts[np.ix_(groups, levels)], noise[cells])
 
 
-def _of_number(tallies: list[summaries.Tally]) -> Difference:
-    pooled = [tally.spread.pooled() for tally in tallies if tally.n.any()]
-    if len(pooled) < 2:
+def _of_number(tallies: list[summaries.Tally], balancing: int | None) -> Difference:
+    pooled = [tally.spread.pooled() for tally in tallies]
+    figures = np.array([(one.n, one.mean, one.variance, one.of_mean, one.of_variance) for one in pooled], float)
+    n, _, _, of_mean, _ = figures.T
+    if np.count_nonzero(n) < 2:
         return Difference()
-    n, mean, variance, of_mean, of_variance = np.array(
-        [(one.n, one.mean, one.variance, one.of_mean, one.of_variance) for one in pooled], float
-    ).T
-    spread = summaries.Spread(n, mean, variance, of_mean, of_variance).steadied()
-    first, second = np.triu_indices(len(n), 1)
+    if balancing is not None and n[balancing]:
+        # That group is everyone less the others, so its noise runs against theirs, and widens each gap.
+        others = (n > 0) & (np.arange(len(n)) != balancing)
+        of_mean[balancing] += 2 * np.mean((of_mean * n)[others]) / n[balancing]
+    spread = summaries.Spread(*figures[n > 0].T).steadied()
+    mean, of_variance = spread.mean, spread.of_variance
+    first, second = np.triu_indices(len(mean), 1)
     usual = (spread.variance[first] + spread.variance[second]) / 2
     is_known = (usual > np.sqrt(of_variance[first] + of_variance[second])).all()
     return Difference(

@@ -125,8 +125,8 @@ def _is_rescaled(mean: float, sd: float, usual: float, spread: float) -> bool:
         return False
     shift = math.log(mean / usual)
     log_sd = math.sqrt((math.log1p((sd / mean) ** 2) + math.log1p((spread / usual) ** 2)) / 2)
-    spread_follows = abs(math.log(sd / spread) - shift) < max(math.log(2), abs(compared) / 3)
-    return spread_follows and abs(compared) >= max(math.log(MIN_RATIO), MIN_SEPARATION * log_sd)
+    spread_follows = abs(math.log(sd / spread) - shift) < max(math.log(2), abs(shift) / 3)
+    return spread_follows and abs(shift) >= max(math.log(MIN_RATIO), MIN_SEPARATION * log_sd)
 
 
 def _conversion(name: str, variable: Number, least: float, most: float) -> str:

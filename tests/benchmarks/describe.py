@@ -1,4 +1,4 @@
-"""How exact the cohort table's quartiles are: python -m tests.benchmarks.describe FOLDER (with data/ and studies/)"""
+"""How exact the cohort table is: python -m tests.benchmarks.describe FOLDER (with data/ and studies/)"""
 
 import sys
 from pathlib import Path
@@ -7,26 +7,96 @@ import numpy as np
 
 from tests.benchmarks import timing
 from tests.conftest import SHARED
-from tests.support.summaries import cohorts_of, public_cohorts, released
+from tests.support.summaries import cohorts_of, public_cohorts, released, run_steps
 from wardgate.api import Category, Design, Number, summaries
-from wardgate.summaries.quantiles import QUARTILES, Bins
+from wardgate.summaries.quantiles import QUARTILES
+from wardgate.summaries.significance import across_sites
 from wardgate_describe import Describe, Described, Options
 
+SHAPES = {
+    "Normal": lambda rng, n: rng.normal(50, 12, n).clip(0, 100),
+    "Skewed": lambda rng, n: rng.lognormal(2.5, 0.7, n).clip(0, 100),
+    "Two peaks": lambda rng, n: rng.normal(rng.choice([25, 65], n, p=[0.4, 0.6]), 8).clip(0, 100),
+}
+STAGES = (0.5, 0.3, 0.15, 0.05)
+VARIABLES = {
+    "x": Number(range=(0, 100)),
+    "arm": Category(levels=("a", "b")),
+    "stage": Category(levels=tuple("1234")),
+    "rare": Category(levels=("no", "yes")),
+}
 
-def quartile_errors(cohorts, summary):
-    """For each site, number and quartile: the site's size, and the errors of our estimate and of an even spread."""
-    for name, tally in summary.tallies.items():
-        if isinstance(tally.variable, Number):
-            found, bins = summaries.quantiles(tally), Bins.of(tally)
-            even = np.pad(bins.spread_evenly().cumsum(axis=1), ((0, 0), (1, 0)))
-            for row, site in enumerate(summary.sites):
-                values = cohorts[site].train.values[name]
-                truth, sd = np.quantile(values, QUARTILES), values.std()
-                assert (found.low[row] <= truth).all() and (truth <= found.high[row]).all()
-                evenly = np.interp(np.multiply(QUARTILES, len(values)), even[row], bins.edges)
-                yield from zip(
-                    [len(values)] * 3, (found.estimate[row] - truth) / sd, (evenly - truth) / sd, strict=True
-                )
+
+def network_quartiles(draws=40):
+    print("| Shape | 60 patients | 200 | 2,000 |")
+    for shape, draw in SHAPES.items():
+        cells = []
+        for size in (60, 200, 2000):
+            errors = []
+            for seed in range(draws):
+                samples = draw(np.random.default_rng(seed), size).reshape(4, -1)
+                cohorts = cohorts_of({"x": VARIABLES["x"]}, {str(at): {"x": x} for at, x in enumerate(samples)})
+                found = summaries.quantiles(run_steps(Describe, cohorts, seed=seed)[1].patients.network["x"])
+                errors += list(np.abs(found.overall - np.quantile(samples, QUARTILES)) / samples.std())
+            cells.append("{:.2f} ({:.2f})".format(*np.quantile(errors, (0.5, 0.95))))
+        print(f"| {shape} | {' | '.join(cells)} |")
+
+
+def site_quartiles(folder):
+    cohorts = public_cohorts(folder, "stroke", "HOSPNUM")
+    summary, rows = released(cohorts), []
+    for name in ("age", "pressure"):
+        found = summaries.quantiles(summary.tallies[name])
+        for row, site in enumerate(summary.sites):
+            values = cohorts[site].train.values[name]
+            rows += [(len(values), x) for x in (found.estimate[row] - np.quantile(values, QUARTILES)) / values.std()]
+    size, errors = np.abs(rows).T
+    for low, high in ((30, 99), (100, 999)):
+        shown = (within := (size >= low) & (size <= high)) & ~np.isnan(errors)
+        print(f"Sites of {low} to {high}: {shown.sum()} of {within.sum()},", np.quantile(errors[shown], (0.5, 0.95)))
+
+
+def alike(sizes, seed):
+    rng = np.random.default_rng(seed)
+    sites = {
+        str(at): {
+            "x": rng.normal(50, 12, n),
+            "arm": rng.random(n) < 0.4,
+            "stage": rng.choice(4, n, p=STAGES),
+            "rare": rng.random(n) < 0.013,
+        }
+        for at, n in enumerate(sizes)
+    }
+    return cohorts_of(VARIABLES, sites)
+
+
+def show_coverage(label, p):
+    shares = [
+        f"{np.mean(its[~np.isnan(its)] >= 0.05):.1%}" if np.isnan(its).mean() < 0.5 else "–"
+        for its in np.array(p, float).T
+    ]
+    print(f"| {label} | {' | '.join(shares)} |")
+
+
+def tests_between_sites(draws=1000):
+    """How often sites that are alike pass as alike at 0.05, for a number, two levels, four, and a rare one."""
+    for sizes in ((1000, 1000), (100, 100), (40, 400), (30, 60, 100, 200, 400)):
+        pairs, all_sites = [], []
+        for seed in range(draws):
+            summary = released(alike(sizes, seed), seed=seed)
+            pairs.append(summaries.between(summary, np.array([0]), np.array([1])).p[:, 0])
+            all_sites.append([test and test.p for test in map(across_sites, summary.tallies.values())])
+        show_coverage(f"Sites of {sizes}, the first two", pairs)
+        show_coverage(f"Sites of {sizes}, all", all_sites)
+
+
+def tests_between_groups(draws=600):
+    for label, sizes, repeat in (("Totals", [70] * 3, 1), ("A repeat", [70] * 3, 2), ("Two sites", [200] * 2, 1)):
+        p = []
+        for seed in range(draws):
+            result = run_steps(Describe, alike(sizes, seed), seed=seed, repeat=repeat, by="arm", tests=True)[1]
+            p.append([one.test and one.test.p for one in result.patient_groups.differences.values()])
+        show_coverage(label, p)
 
 
 def present(summary):
@@ -39,14 +109,10 @@ def present(summary):
 
 
 def main(folder):
-    cohorts = public_cohorts(folder, "stroke", "HOSPNUM")
-    summary = released(cohorts)
-    size, ours, evenly = np.abs(list(quartile_errors(cohorts, summary))).T
-    print("| Patients | Quartiles shown | Median error | 95th percentile | Spread evenly: median | 95th percentile |")
-    for low, high in ((11, 29), (30, 99), (100, 999)):
-        shown = (within := (size >= low) & (size <= high)) & ~np.isnan(ours)
-        errors = " | ".join(f"{q:.2f}" for one in (ours, evenly) for q in np.quantile(one[shown], (0.5, 0.95)))
-        print(f"| {low} to {high} | {shown.sum()} of {within.sum()} | {errors} |")
+    network_quartiles()
+    site_quartiles(folder)
+    tests_between_sites()
+    tests_between_groups()
 
 
 def speed():

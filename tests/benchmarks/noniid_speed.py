@@ -1,52 +1,53 @@
-"""The degrees of all the stroke hospitals, against a loop of scipy tests on the same released figures.
+"""The degrees of all the stroke hospitals, against a loop of scipy tests on the raw rows.
 
 The loop runs on a sample of the pairs, and its time is scaled up.
 """
 
+from itertools import combinations
+
 import numpy as np
-from scipy import stats
 
 from tests.benchmarks import timing
 from tests.conftest import SHARED
-from tests.support.summaries import common_levels, paper_degree, public_cohorts, released, scipy_degree
-from wardgate.api import Number, summaries
+from tests.support.cohorts import make_cohort
+from tests.support.summaries import public_cohorts, released, scipy_degree
+from wardgate.api import summaries
 
 
-def looped_test(tally, groups, pair):
-    if isinstance(tally.variable, Number):
-        n, mean, sd = tally.n[pair], tally.mean[pair], tally.sd[pair]
-        if not n.all():
-            return None
-        test = stats.ttest_ind_from_stats(mean[0], sd[0], n[0], mean[1], sd[1], n[1], equal_var=False)
-        return test.statistic, test.pvalue, (mean[0] - mean[1]) / np.sqrt((n - 1) @ sd**2 / (n.sum() - 2))
-    counts = tally.counts[pair]
-    if any(
-        groups[site][-1] == (len(row) - 1,) and row[-1] == row.sum() for site, row in zip(pair, counts, strict=True)
-    ):
-        return None
-    table = np.array([counts[:, group].sum(axis=1) for group in common_levels(*(groups[site] for site in pair))])
-    if len(table := table[table.any(axis=1)]) < 2:
-        return None
-    test = stats.chi2_contingency(table, correction=False)
-    return test.statistic, test.pvalue, np.sqrt(test.statistic / table.sum())
+def errors_at(size, countries, draws=100):
+    """Between samples of the largest countries, the degrees' distances from those on the raw rows."""
+    errors = []
+    for seed in range(draws):
+        rng, cohorts = np.random.default_rng(seed), {}
+        for name, cohort in countries.items():
+            if len(cohort.train) >= 1000:
+                rows = rng.choice(len(cohort.train), size, replace=False)
+                values = {variable: its[rows] for variable, its in cohort.train.values.items()}
+                cohorts[name] = make_cohort(dict(cohort.variables), values)
+        summary = released(cohorts, seed=seed)
+        matrix = summaries.degree_matrix(summary)
+        for (one, first), (other, second) in combinations(enumerate(summary.sites), 2):
+            errors.append(abs(matrix[one, other] - scipy_degree(cohorts[first], cohorts[second])))
+    return errors
 
 
-def main(sample=1000):
+def accuracy():
+    countries = public_cohorts(SHARED, "stroke", "COUNTRY")
+    for size in (1000, 200):
+        median, high = np.quantile(errors := errors_at(size, countries), (0.5, 0.95))
+        timing.note(f"{len(errors)} pairs of {size}, from raw rows: median {median:.4f}, 95th percentile {high:.3f}")
+
+
+def main(sample=300):
     cohorts = public_cohorts(SHARED, "stroke", "HOSPNUM")
     summary = released(cohorts)
     with timing.stopwatch() as ours:
-        matrix = np.nan_to_num(summaries.degree_matrix(summary))
-
+        matrix = summaries.degree_matrix(summary)
     every = np.column_stack(np.triu_indices(len(matrix), 1))
-    pairs = np.random.default_rng(0).permutation(every)[:sample]
-    features = [(tally, [tally.groups(site) for site in range(len(matrix))]) for tally in summary.tallies.values()]
-    is_number = [isinstance(tally.variable, Number) for tally, _ in features]
     with timing.stopwatch() as loop:
-        looped = [paper_degree([looped_test(*feature, pair) for feature in features], is_number) for pair in pairs]
-    scaled = timing.Cost(*np.multiply((loop.wall, loop.cpu), len(every) / len(pairs)))
-    work = f"Non-IID degrees, {len(every):,} pairs of sites, {len(features)} features"
-    timing.show(work, ours, f"scipy tests in a loop, scaled up from {len(pairs):,} pairs", scaled)
-    timing.note(f"Largest difference from the loop: {np.abs(matrix[*pairs.T] - looped).max():.1e}")
-    raw = [scipy_degree(*(cohorts[summary.sites[site]] for site in pair)) for pair in pairs[:500]]
-    errors = np.abs(matrix[*pairs[:500].T] - raw)
-    timing.note(f"From raw rows: {np.mean(errors < 0.005):.1%} within 0.005, at most {errors.max():.3f}")
+        for pair in np.random.default_rng(0).permutation(every)[:sample]:
+            scipy_degree(*(cohorts[summary.sites[site]] for site in pair))
+    scaled = timing.Cost(*np.multiply((loop.wall, loop.cpu), len(every) / sample))
+    work = f"Non-IID degrees, {len(every):,} pairs of sites, {len(summary.tallies)} features"
+    timing.show(work, ours, f"scipy tests in a loop, scaled up from {sample:,} pairs", scaled)
+    accuracy()

@@ -28,6 +28,24 @@ class Completed:
         return Completed(counts.round(6), variances, shown > 0)
 
 
+def _hidden(tally: Tally) -> tuple[Array, Array]:
+    """The mean and variance of each site's hidden patients, given that they are its size less the counts that show.
+
+    The prior for a count c is 1 / (c + 1), up to k and half the secret margin for each hidden level.
+    """
+    groups, remainder = tally.small.sum(axis=1), tally.size - tally.total
+    noise = (tally.variances * (tally.small == 0)).sum(axis=1) + tally.of_size
+    most = groups * (tally.k + MAX_MARGIN // 2)
+    counts = np.arange(most.max(initial=0) + 1)
+    log_weights = -0.5 * (counts - remainder[:, None]) ** 2 / (noise[:, None] + 1e-9) - np.log1p(counts)
+    log_weights[counts > most[:, None]] = -np.inf
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean = weights @ counts
+    # Doubled for the pull of the prior, and for moving against the counts that show. Tests then hold their level.
+    return mean, 2 * np.maximum(weights @ counts**2 - mean**2, 1e-6) * (groups > 0)
+
+
 def completed(tally: Tally) -> Completed:
     """A site's size less its counts is shared among its hidden levels, and any group's count among its levels.
 
@@ -37,9 +55,7 @@ def completed(tally: Tally) -> Completed:
     is_hidden = np.take_along_axis(tally.small, tally.group, axis=1) > 0
     group = np.where(is_hidden, codes, tally.group)
     flat = group + (codes + 1) * np.arange(rows)[:, None]
-    hidden = np.clip(tally.size - tally.total, 0, tally.small.sum(axis=1) * (tally.k + MAX_MARGIN - 1))
-    # The size's noise counts twice, to allow for the hidden count's moving against those that show.
-    of_hidden = (tally.variances * (tally.small == 0)).sum(axis=1) + 2 * tally.of_size
+    hidden, of_hidden = _hidden(tally)
     of_group, noise = (
         np.take_along_axis(np.column_stack(parts), group, axis=1) * tally.recorded[:, None]
         for parts in ((tally.counts, hidden), (tally.variances, of_hidden))

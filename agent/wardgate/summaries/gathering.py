@@ -20,7 +20,6 @@ from wardgate_gate.policy import Policy
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN, join_bars
 from wardgate_gate.release.reply import AnalysisReply
-from wardgate_gate.statistics.base import Output
 from wardgate_gate.statistics.counts import CountsOutput
 from wardgate_gate.statistics.flow import FlowOutput
 from wardgate_gate.statistics.moments import MomentsOutput
@@ -55,7 +54,7 @@ class _Source:
     """One site's outputs, or the network's totals."""
 
     who: str
-    outputs: Mapping[str, Output]
+    outputs: Mapping[str, object]
     unit: Unit
     total: bool
 

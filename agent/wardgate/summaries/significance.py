@@ -62,15 +62,20 @@ def welch(first: Spread, second: Spread) -> Tests:
 def chi_square(first: Completed, second: Completed) -> Tests:
     """Row by row, Pearson's χ² with the noise added to each cell's variance, and Cramér's V.
 
-    It is made on the levels that either side shows. Where that is one level, everyone else is the second.
+    It is made on the levels that either side shows. Where that is one level, everyone else is the second. Levels
+    that a side joined or hid together count as one.
     """
     from scipy.special import chdtrc
 
     kept = first.shown | second.shown
     is_alone = np.count_nonzero(kept, axis=-1)[..., None] < 2
 
+    joined = [kept & ~side.shown & (side.variances > 0) for side in (first, second)]
+    apart = kept & ~joined[0] & ~joined[1]
+
     def on_kept(cells: Array) -> Array:
-        return np.concatenate([cells * kept, (cells * ~kept).sum(axis=-1, keepdims=True) * is_alone], axis=-1)
+        sums = [(cells * flags).sum(axis=-1, keepdims=True) for flags in (*joined, ~kept & is_alone)]
+        return np.concatenate([cells * apart, *sums], axis=-1)
 
     one, other, of_one, of_other = map(on_kept, (first.counts, second.counts, first.variances, second.variances))
     n1, n2 = (np.maximum(side.sum(axis=-1, keepdims=True), 1e-9) for side in (one, other))

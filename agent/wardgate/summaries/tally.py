@@ -109,6 +109,12 @@ class Tally(Record):
         self.__dict__.update({name: value for name, value in defaults.items() if not getattr(self, name).size})
         return self
 
+    @classmethod
+    def stacked(cls, tallies: Sequence[Self]) -> Self:
+        """The rows of several tallies of one variable, one under another."""
+        arrays = [name for name, value in tallies[0] if isinstance(value, np.ndarray)]
+        return tallies[0].replace(**{name: np.concatenate([getattr(one, name) for one in tallies]) for name in arrays})
+
     @property
     def total(self) -> Array:
         """Of the counts that show."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardgate.api import Refusal, auc, suggestion
+from wardgate.api import Refusal, suggestion
 from wardgate_noniid.one_table.held import Held, mixture
 
 TEST_SHARE = 0.2
@@ -37,6 +37,7 @@ def degree_against_error(
     The test sets are its other fifth, each other site, and an even mixture of that fifth with each other site.
     """
     from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import roc_auc_score
 
     held, rng = Held.of(table, site_column, outcome), np.random.default_rng(seed)
     benchmark = benchmark or max(held.sites, key=lambda site: len(held.sites[site]))
@@ -56,6 +57,6 @@ def degree_against_error(
             features, event = held.features[rows], held.labels[rows] == 1
             has_risks = hasattr(model, "predict_proba")
             score = model.predict_proba(features)[:, 1] - 0.5 if has_risks else model.decision_function(features)
-            area = auc(score, event) if 0 < event.mean() < 1 else np.nan
+            area = roc_auc_score(event, score) if 0 < event.mean() < 1 else np.nan
             records.append((family, site, mixed, len(rows), degree, np.mean((score > 0) != event), area))
     return pd.DataFrame(records, columns=["family", "site", "mixed", "n", "degree", "error", "auc"])

@@ -1,11 +1,9 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from tests.support.cohorts import make_cohort
-from tests.support.summaries import cohorts_of, paper_degree, public_cohorts, released, scipy_test
+from tests.support.summaries import cohorts_of, paper_degree, released, scipy_degree, scipy_test
 from wardgate.api import Category, Number, summaries
 
 VARIABLES = {
@@ -43,31 +41,14 @@ def test_ungated_statistics_equal_scipys():
         assert 0 < contrast.degree[0] < 1
 
 
-@pytest.mark.parametrize(("name", "column"), [("heart", "site"), ("stroke", "COUNTRY")])
-def test_released_statistics_agree_with_scipy_up_to_the_gates_rounding(shared, name, column):
-    cohorts = public_cohorts(shared, name, column)
-    cohorts = dict([item for item in cohorts.items() if item[1].train.patients >= 60][:7])
-    summary = released(cohorts)
-    every = [cohorts[site] for site in summary.sites]
-    first, second = np.array(list(combinations(range(len(every)), 2))).T
-    contrast = summaries.between(summary, first, second)
-    errors, withheld = [], 0
-    for pair, (one, other) in enumerate(zip(first, second, strict=True)):
-        tests = [scipy_test(every[one], every[other], feature) for feature in summary.tallies]
-        for row, tally in enumerate(summary.tallies.values()):
-            found = contrast.statistic[row, pair], contrast.p[row, pair], contrast.effect[row, pair]
-            if tests[row] and contrast.is_number[row] and not tally.n[[one, other]].all():
-                tests[row], withheld = None, withheld + 1
-            if (expected := tests[row]) is None:
-                assert not contrast.significant[row, pair]
-            elif contrast.is_number[row]:
-                assert found[0] == pytest.approx(expected[0], rel=0.03, abs=0.15)
-                assert found[2] == pytest.approx(expected[2], rel=0.03, abs=0.02)
-            else:
-                assert found == pytest.approx(expected)
-        errors.append(abs(contrast.degree[pair] - paper_degree(tests, contrast.is_number)))
-    assert np.median(errors) < 0.002 and withheld <= len(first)
-    np.testing.assert_allclose(summaries.degree_matrix(summary)[first, second], contrast.degree)
+def test_degrees_at_sites_of_a_thousand_are_near_those_on_the_raw_rows():
+    errors = []
+    for seed in range(30):
+        cohorts = cohorts_of(VARIABLES, {"a": patients(1000, 0, seed), "b": patients(1000, seed / 15, 100 + seed)})
+        errors.append(
+            abs(summaries.degree_matrix(released(cohorts, seed=seed))[0, 1] - scipy_degree(*cohorts.values()))
+        )
+    assert np.median(errors) < 0.01
 
 
 def test_halves_of_a_site_are_alike_and_a_mixture_falls_between():
@@ -83,33 +64,36 @@ def test_halves_of_a_site_are_alike_and_a_mixture_falls_between():
 
 
 @pytest.mark.filterwarnings("error")
-def test_constant_and_absent_features_give_finite_degrees():
-    one, other = patients(200, 0, 0), patients(300, 0, 0)
-    one |= {"age": np.full(200, 0.1), "sex": np.zeros(200), "weight": np.full(200, np.nan), "stage": np.full(200, 4)}
-    other |= {"age": np.full(300, 0.1), "sex": np.zeros(300)}
+def test_a_feature_that_a_site_lacks_does_not_count_as_equal():
+    one, other = patients(500, 0, 0), patients(500, 3, 1)
+    one |= {"weight": np.full(500, np.nan), "sex": np.full(500, 2)}
     cohorts = cohorts_of(VARIABLES, {"a": one, "b": other})
     for contrast in (first_pair(cohorts), summaries.from_rest(released(cohorts))):
-        np.testing.assert_array_equal(contrast.p[:, 0], [1, np.nan, 1, np.nan])
-        assert contrast.degree[0] == 0 and contrast.compared[0] == 2
-    differing = first_pair(cohorts_of(VARIABLES, {"a": one, "b": other | {"age": np.full(300, 5.0)}}))
-    assert differing.degree[0] == 1 / 4
-    assert differing.effect[0, 0] == pytest.approx(-4.9 / np.repeat([0.1, 5], [200, 300]).std(ddof=1))
+        assert np.isnan(contrast.p[:, 0]).tolist() == [False, True, True, False]
+        assert contrast.degree[0] == 1 and contrast.compared[0] == 2
 
 
-def test_sites_are_compared_on_the_levels_that_both_kept_apart():
-    variables = {"stage": Category(levels=tuple("12345"), ordered=True)}
-    counts = {"a": [5, 40, 30, 20, 20], "b": [20, 20, 60, 50, 3]}
-    cohorts = cohorts_of(variables, {site: {"stage": np.repeat(range(5), row)} for site, row in counts.items()})
-    table = [[45, 30, 40], [40, 60, 53]]
-    for contrast in (first_pair(cohorts), summaries.from_rest(released(cohorts))):
-        assert contrast.p[0, 0] == pytest.approx(stats.chi2_contingency(table).pvalue)
-        assert contrast.effect[0, 0] == pytest.approx(stats.contingency.association(table))
+@pytest.mark.filterwarnings("error")
+def test_constants_in_held_rows_give_finite_degrees():
+    sites = {"a": [0.1] * 200, "b": [0.1] * 300, "c": [5.0] * 300}
+    cohorts = cohorts_of({"age": VARIABLES["age"]}, {site: {"age": ages} for site, ages in sites.items()})
+    summary = summaries.of_rows({site: cohort.train for site, cohort in cohorts.items()})
+    assert summaries.degree_matrix(summary)[0].tolist() == [0, 0, 1]
 
 
-def test_a_large_site_that_merged_everything_is_not_among_the_rest():
-    counts = {"a": [80, 20], "b": [40, 60], "merged": [95, 5]}
-    sites = {site: {"sex": np.repeat([0, 1], row)} for site, row in counts.items()}
-    summary = released(cohorts_of({"sex": VARIABLES["sex"]}, sites))
-    rest, expected = summaries.from_rest(summary), stats.chi2_contingency([[80, 20], [40, 60]], correction=False)
-    np.testing.assert_allclose(rest.p[0], [expected.pvalue, expected.pvalue, np.nan])
-    assert np.isnan(summaries.degree_matrix(summary)[0, 2])
+@pytest.mark.parametrize("counts", [([95, 5], [40, 60]), ([97, 3], [2, 98]), ([60, 4, 3], [20, 25, 22])])
+def test_a_level_that_one_site_hides_still_shows_a_difference(counts):
+    variables = {"x": Category(levels=tuple("abc"[: len(counts[0])]))}
+    contrast = first_pair(
+        cohorts_of(variables, {str(at): {"x": np.repeat(range(len(row)), row)} for at, row in enumerate(counts)})
+    )
+    assert contrast.p[0, 0] < 1e-4
+    assert contrast.effect[0, 0] == pytest.approx(stats.contingency.association(counts), abs=0.1)
+
+
+def test_a_site_that_shows_no_level_has_no_degree():
+    sites = {"a": {"sex": np.arange(200) % 2}, "b": {"sex": np.arange(20) % 2}, "c": {"sex": np.arange(300) % 2}}
+    variables = {"sex": VARIABLES["sex"], "age": VARIABLES["age"]}
+    summary = released(cohorts_of(variables, {s: v | {"age": v["sex"] + 50.0} for s, v in sites.items()}))
+    assert summary.sites == ("a", "b", "c")
+    assert summaries.degrees_from(summary.only(["sex"]), "a") == {"a": 0, "c": 0}

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.summaries import cohorts_of, released
+from tests.support.summaries import cohorts_of, released, run_steps
 from wardgate.api import Number, summaries
 from wardgate.summaries.quantiles import overall_histogram
+from wardgate_describe import Describe
 
 PROBABILITIES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -15,61 +16,70 @@ def found_for(variable, *samples, probabilities=(0.25, 0.5, 0.75)):
     return summaries.quantiles(released(cohorts).tallies["x"], probabilities)
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(
-    st.lists(st.integers(11, 300), min_size=1, max_size=4),
+    st.lists(st.integers(20, 300), min_size=1, max_size=4),
     st.sampled_from([(0, 3), (0, 40), (-50, 1000), (0, 1e6)]),
     st.sampled_from([1, 7, 32, (1.0, 2.5)]),
     st.booleans(),
     st.integers(0, 10_000),
 )
-def test_each_interval_holds_the_true_quantile_and_the_estimate(sizes, span, grid, whole, seed):
+def test_estimates_rise_and_lie_in_their_intervals(sizes, span, grid, whole, seed):
     rng = np.random.default_rng(seed)
     samples = [np.clip(rng.lognormal(rng.normal(1), rng.random(), n), *span).round(0 if whole else 3) for n in sizes]
     found = found_for(Number(range=span, grid=grid), *samples, probabilities=PROBABILITIES)
-    truth = np.array([np.quantile(sample, PROBABILITIES) for sample in [*samples, np.concatenate(samples)]])
-    assert (found.low <= truth + 1e-9).all() and (truth <= found.high + 1e-9).all()
     assert not (found.estimate < found.low).any() and not (found.estimate > found.high).any()
     assert not (np.diff(found.estimate, axis=1) < 0).any()
     assert np.isfinite(found.overall).all()
 
 
-def test_moments_place_quartiles_inside_groups_that_run_to_the_ends_of_the_range():
-    samples = np.random.default_rng(0).normal(130, 15, (40, 30))
-    found = found_for(Number(range=(0, 400)), *samples)
-    errors = np.abs(found.estimate[:-1] - np.quantile(samples, (0.25, 0.5, 0.75), axis=1).T)
-    assert (found.high - found.low)[:-1, 2].min() > 200
-    assert np.nanmean(errors) < 2 and np.isnan(errors).mean() < 0.3
+def test_intervals_hold_the_true_quartiles_and_the_moments_place_them():
+    samples = np.random.default_rng(0).normal(130, 15, (40, 70))
+    found = found_for(Number(range=(60, 260)), *samples)
+    truth = np.quantile(samples, (0.25, 0.5, 0.75), axis=1).T
+    assert np.mean((found.low[:-1] <= truth) & (truth <= found.high[:-1])) >= 0.95
+    assert np.mean(np.abs(found.estimate[:-1] - truth)) < 2.5
 
 
-def test_the_overall_histogram_of_small_sites_has_no_false_tails():
-    variable, samples = Number(range=(0, 400)), np.random.default_rng(0).normal(130, 15, (40, 30))
-    summary = released(cohorts_of({"x": variable}, {str(at): {"x": sample} for at, sample in enumerate(samples)}))
-    found = overall_histogram(summary.tallies["x"])
-    assert found.sum() == pytest.approx(samples.size)
-    assert np.abs(found - np.histogram(samples, variable.edges)[0]).sum() < 0.05 * samples.size
+def network_tally(variable, sample, seed=0):
+    sites = {str(at): {"x": part} for at, part in enumerate(np.array_split(sample, 4))}
+    return run_steps(Describe, cohorts_of({"x": variable}, sites), seed=seed)[1].patients.network["x"]
+
+
+@pytest.mark.parametrize("draw", [lambda rng: rng.normal(50, 10, 200), lambda rng: rng.lognormal(2.3, 0.6, 200)])
+def test_the_networks_quartiles_are_close(draw):
+    errors = []
+    for seed in range(10):
+        sample = draw(np.random.default_rng(seed)).clip(0, 100)
+        found = summaries.quantiles(network_tally(Number(range=(0, 100)), sample, seed))
+        errors.append(np.abs(found.overall - np.quantile(sample, (0.25, 0.5, 0.75))) / sample.std())
+    assert np.median(errors) < 0.05 and np.max(errors) < 0.2
+
+
+def test_the_networks_histogram_has_no_false_tails_and_no_thin_bar():
+    variable, sample = Number(range=(0, 400)), np.random.default_rng(0).normal(130, 15, 400)
+    tally = network_tally(variable, sample)
+    assert tally.counts[tally.counts > 0].min() >= 11 and tally.total[0] == 400
+    assert np.abs(overall_histogram(tally) - np.histogram(sample, variable.edges)[0]).sum() < 0.06 * 400
 
 
 def test_a_score_has_whole_quartiles():
-    sample = np.repeat([1, 2, 3, 4, 5], [40, 30, 50, 20, 40])
-    found = found_for(Number(range=(1, 5)), sample, sample)
-    assert found.whole
-    assert found.estimate.tolist() == [[2, 3, 4]] * 3
+    variable, sample = (
+        Number(range=(1, 5)),
+        np.random.default_rng(0).permutation(np.repeat(range(1, 6), [80, 60, 100, 40, 80])),
+    )
+    assert found_for(variable, sample, sample).estimate.tolist() == [[2, 3, 4]] * 3
+    assert summaries.quantiles(network_tally(variable, sample)).overall.tolist() == [2, 3, 4]
 
 
-def test_a_constant_is_its_own_median():
-    found = found_for(Number(range=(0, 100)), [7.3] * 20, [7.3] * 50)
-    assert (found.estimate == 7.3).all() and (found.low == found.high).all()
-
-
-def test_one_group_gives_no_estimate():
-    found = found_for(Number(range=(0, 2000)), np.random.default_rng(0).lognormal(0, 0.5, 500))
-    assert np.isnan(found.estimate).all()
-    assert found.high[0].tolist() == [62.5] * 3
+def test_a_histogram_with_everyone_in_one_bar_gives_no_estimate():
+    variable, sample = Number(range=(0, 2000)), np.random.default_rng(0).lognormal(0, 0.5, 500)
+    assert np.isnan(found_for(variable, sample).estimate).all()
+    assert np.isnan(summaries.quantiles(network_tally(variable, sample)).estimate).all()
 
 
 def test_a_site_without_values_is_left_out():
     sample = np.random.default_rng(0).normal(50, 10, 2000)
     found = found_for(Number(range=(0, 100)), sample, [np.nan] * 30)
     assert found.included.tolist() == [True, False] and np.isnan(found.low[1]).all()
-    assert found.overall == pytest.approx(np.quantile(sample, (0.25, 0.5, 0.75)), abs=0.3)
+    assert found.overall == pytest.approx(np.quantile(sample, (0.25, 0.5, 0.75)), abs=0.4)

@@ -15,8 +15,8 @@ def table():
     return pd.DataFrame(columns | {"kind": rng.choice(["a", "b", None], 2400), "y": rng.normal(x - shift, 0.3) > 0})
 
 
-def test_one_feature_of_five_differs(table):
-    assert one_table.degrees(table, "site").loc["home"].to_dict() == {"far": pytest.approx(1 / 5), "home": 0}
+def test_one_feature_differs_of_the_four_that_can_be_compared(table):
+    assert one_table.degrees(table, "site").loc["home"].to_dict() == {"far": pytest.approx(1 / 4), "home": 0}
 
 
 def test_every_measure_sees_a_large_shift(table):
