@@ -44,7 +44,7 @@ def _of_number(tallies: list[summaries.Tally], balancing: int | None) -> Differe
     n, _, _, of_mean, _ = figures.T
     if np.count_nonzero(n) < 2:
         return Difference()
-    if balancing is not None and n[balancing]:
+    if balancing is not None and balancing < len(n) and n[balancing]:
         # That group is everyone less the others, so its noise runs against theirs, and widens each gap.
         others = (n > 0) & (np.arange(len(n)) != balancing)
         of_mean[balancing] += 2 * np.mean((of_mean * n)[others]) / n[balancing]

@@ -114,7 +114,8 @@ def _oddity(tally: summaries.Tally, variable: Number, site: int, middle: int) ->
         is_rescaled = variable.range[0] >= 0 and ratio >= MIN_RATIO_WITHOUT_SD and not is_heaped
     if is_rescaled:
         return "unit"
-    if most.min() and abs(mean - usual) - NOISE_SDS * np.sqrt(tally.of_mean[pair].sum()) > FAR_APART * most.max():
+    gap = abs(mean - usual) - NOISE_SDS * np.sqrt(tally.of_mean[pair].sum())
+    if gap > FAR_APART * max(least.max(), most.min()) > 0:
         return "far"
     return "wide" if least[0] > WIDER * most[1] > 0 else None
 

@@ -10,6 +10,14 @@ ROUGHNESS = 0.3  # how far a true count strays from its neighbours' level, as a 
 HEAPING = 0.1  # how far all values may lie to one side of their bins' middles, in bins
 
 
+def _empty_between_whole_numbers(edges: Array, counts: Array, noise: Array, n: float) -> Array:
+    """Flags the bins that hold no whole number, if they are empty but for noise and plainly would not be by chance."""
+    fractional = np.ceil(edges[:-1]) >= edges[1:]
+    fractional[-1] &= edges[-1] % 1 != 0  # the last bin includes its upper edge
+    sd = np.sqrt(noise[fractional].sum())
+    return fractional & (counts[fractional].sum() < 3 * sd) & (n * fractional.mean() > 6 * sd)
+
+
 def denoised(edges: Array, low: Array, high: Array, noise: Array, spread: Spread) -> Array:
     """`low` and `high` are each bin's noisy count, and differ where it was hidden. `noise` is its variance.
 
@@ -24,6 +32,10 @@ def denoised(edges: Array, low: Array, high: Array, noise: Array, spread: Spread
     terms = np.stack([np.ones(len(z)), z, z**2 - steps**2 / 12])
     moments = np.array([n, 0, (n - 1) * spread.variance / sd**2])
     of_moments = np.array([1e-6, n**2 * spread.of_mean / sd**2, n**2 * spread.of_variance / sd**4])
+
+    if (fractional := _empty_between_whole_numbers(edges, high, noise, n)).any():
+        kernel = kernel * ~fractional[:, None]
+        low, high = low * ~fractional, high * ~fractional
 
     counts = np.maximum(low, 0) + np.minimum(high - low, n * steps * np.exp(-0.5 * z**2) / 2.5)
     for _ in range(ROUNDS):

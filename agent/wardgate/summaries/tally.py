@@ -103,6 +103,8 @@ class Tally(Record):
     @model_validator(mode="after")
     def _without_noise(self) -> Self:
         """What is not given is exact and whole, as in rows that one person holds."""
+        if not self.n.size:  # JSON does not keep the width of an array with no rows
+            self.__dict__.update(dict.fromkeys(("group", "counts"), np.zeros((0, self.variable.missing_code + 1), int)))
         zeros = np.zeros_like(self.counts)
         defaults = {"small": zeros, "variances": zeros, "size": np.maximum(self.total, self.n)}
         defaults |= dict.fromkeys(("of_size", "of_mean", "of_variance"), 0.0 * self.n)
