@@ -24,7 +24,7 @@ def network(trap, y, outcome=BINARY, levels=2):
 
 
 def best_attack(route, draft, worlds, prefix=""):
-    """The likelihood ratio test on the chosen blocks: its reading, its true values, and how far apart those are in SDs."""
+    """The likelihood ratio test on some blocks: its reading, its true values, and their distance in SDs."""
     used = slice(None if route == "total" else 1)
     truths = [without_the_gate(draft, cohorts[used]).figures.select(prefix).values for cohorts in worlds]
     sample = released(route, draft, worlds[0], 0).figures.select(prefix)
@@ -90,7 +90,7 @@ def test_drafts_that_the_plan_refuses(fault, total):
     cohort = held_out({"a": y * 0.5, "copy": y * 1.0, "y": y})
     cohort.preparation.sources["copy"] = "y"
     layer = api.Layer(weights=[[1.0]], bias=[0.0])
-    reader = api.Network(inputs=(api.Level(variable="y", level=1),), layers=(layer,))
+    reader = api.Network(inputs=(api.Level(variable="y", level="yes"),), layers=(layer,))
     draft = {
         "reads the outcome": scores(api.Predictor(outcome="y", link="logit", models=(reader,))),
         "reads it under another name": scores("copy"),

@@ -11,6 +11,7 @@ from wardgate.methods.contract import Replies
 from wardgate.methods.design import Design
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.plan import Slot
+from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.release.reply import AnalysisReply
 from wardgate_gate.statistics.evaluation import Origin, Scores, ScoresOutput
 
@@ -87,4 +88,5 @@ def collect(
         if scored:
             sets[name] = scored
     sites_scored = {site: scored for site, sums in own.items() if (scored := read(sums, curves=False))}
+    withheld = dict(sorted((withheld | dict.fromkeys(own.keys() - sites_scored.keys(), TOO_FEW.name)).items()))
     return Evaluation(names=tuple(names), sets=sets, sites=sites_scored, withheld=withheld, levels=tuple(form.centres))

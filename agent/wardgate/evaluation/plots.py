@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from wardgate.blocks import Figure, Guide, Line, Panel
+from wardgate.blocks import Figure, Guide, Line, Panel, Text
 from wardgate.evaluation.results import MAIN, Scored
 from wardgate.evaluation.view import View
 
@@ -23,7 +23,7 @@ def _lines(
     return lines[:MAX_CURVES]
 
 
-def roc_and_calibration(view: View) -> Iterator[Figure]:
+def roc_and_calibration(view: View) -> Iterator[Figure | Text]:
     panels, sections = [], list(view.sections())
     for heading, level, scored in sections:
         if lines := _lines(view, scored, level, "roc"):
@@ -53,6 +53,9 @@ def roc_and_calibration(view: View) -> Iterator[Figure]:
     )
     if panels:
         yield Figure(title=f"Discrimination and calibration for {view.label()}", panels=tuple(panels), caption=caption)
+    elif any(scored.sheet(MAIN, level).thresholds for _, level, scored in sections):
+        text = "With so few events or non-events, the curves and the calibration slope would be mostly noise."
+        yield Text(text=f"{text} They are not shown.", tone="note")
 
 
 def decision_curves(view: View) -> Iterator[Figure]:

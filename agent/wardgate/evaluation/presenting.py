@@ -8,6 +8,7 @@ from wardgate.evaluation.results import Evaluation
 from wardgate.evaluation.view import View
 from wardgate.methods.design import Design
 from wardgate_gate.findings import reason_for
+from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.words import counted
 
 
@@ -16,10 +17,7 @@ def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) ->
 
     `own` is the position of each site's own model, over which the first model's gain is then shown.
     """
-    reasons = [
-        f"{counted(sites, 'site')} sent no figures by site, because {reason_for(rule)}."
-        for rule, sites in sorted(Counter(evaluation.withheld.values()).items())
-    ]
+    reasons = [_reason(rule, sites) for rule, sites in sorted(Counter(evaluation.withheld.values()).items())]
     if not evaluation.sets and not evaluation.sites:
         why = reasons or ["There are too few of them, or too few with each outcome."]
         return [Text(text=" ".join(["The models could not be evaluated on held-out patients.", *why]), tone="note")]
@@ -28,11 +26,16 @@ def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) ->
     return [*shown, Text(text=" ".join(reasons), tone="note", place="appendix")] if reasons else shown
 
 
+def _reason(rule: str, sites: int) -> str:
+    why = "too few patients or events are held out there" if rule == TOO_FEW.name else reason_for(rule)
+    return f"There are no figures by site for {counted(sites, 'site')}, because {why}."
+
+
 def blocks_of(view: View, own: int | None = None) -> list[Block]:
     place = "main" if view.exact else "finding"
     return [
         *(table.replace(place=place) for table in tables.headline(view, own)),
-        *(figure.replace(place=place) for figure in plots.roc_and_calibration(view)),
+        *(block.replace(place=place) if block.kind == "figure" else block for block in plots.roc_and_calibration(view)),
         *tables.calibration(view),
         *plots.decision_curves(view),
         *tables.thresholds(view),

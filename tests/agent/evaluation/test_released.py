@@ -25,7 +25,7 @@ def test_every_site_counts_however_small():
     draft = scores("a", "b", "c", shares=SHARES, thresholds=(0.2,))
     evaluation, design = evaluate(draft, cohorts)
     found, exact = evaluation.sets["held_out"], ev.local(draft, held_out(values))
-    assert (found.sites, found.is_total, len(evaluation.withheld)) == (71, True, 1)
+    assert (found.sites, found.is_total, len(evaluation.withheld)) == (71, True, 71)
     for sheet in exact.sheets:
         ours = found.sheet(sheet.model, sheet.level)
         for name, figure in sheet.figures.items():
