@@ -46,6 +46,15 @@ class ModelFile(Record):
             raise Refusal(_INCONSISTENT)
         return scores
 
+    def by(self, time: float) -> "ModelFile":
+        """A survival model, set to give the risk by this time."""
+        if not (baseline := self.predictor.baseline):
+            raise Refusal("This is not a survival model, so its risks are not by any time. Leave the time out.")
+        if not 0 < time <= baseline.times[-1]:
+            last = f"{baseline.times[-1]:g} {getattr(self.variables[baseline.time], 'unit', '')}".strip()
+            raise Refusal(f"This model gives no risk by {time:g}. Choose a time above 0 and up to {last}.")
+        return self.replace(predictor=self.predictor.replace(baseline=baseline.replace(by=time)))
+
     def as_study(self) -> Study:
         """Just what a file needs to be scored, so that it can be matched as an extract is."""
         return Study.model_construct(title=self.title, variables=with_inputs(self.variables, self.predictor.uses))
@@ -65,7 +74,10 @@ class ModelFile(Record):
             for name, levels in predictor.unlearned.items()
         ):
             raise Refusal(_INCONSISTENT)
-        if predictor.link != "logit" and len(predictor.models) > 1:
+        causes = len(predictor.baseline.hazards) if predictor.baseline else 1
+        if predictor.link != "logit" and len(predictor.models) != causes:
+            raise Refusal(_INCONSISTENT)
+        if predictor.baseline and predictor.baseline.time not in variables:
             raise Refusal(_INCONSISTENT)
         trial = {
             n: np.zeros(2, np.uint8) if isinstance(v, Category) else np.full(2, v.origin) for n, v in variables.items()

@@ -103,6 +103,9 @@ def _with_unread_rows(scores: Array, rows: Array, table: Table) -> Array:
 def _as_csv(file: ModelFile, scores: Array) -> bytes:
     outcome = file.predictor.outcome
     names = [f"p_{level}" for level in getattr(file.variables[outcome], "levels", ())] or [f"mean_{outcome}"]
+    if baseline := file.predictor.baseline:
+        names.append(f"by_{baseline.time}")
+        scores = np.column_stack([scores, np.where(np.isnan(scores[:, 0]), np.nan, baseline.by)])
     header, body = io.StringIO(), io.BytesIO()
     csv.writer(header, lineterminator="\n").writerow(map(as_text, names))
     # Excel needs the byte-order mark for any other letters, and some programs stumble over it.

@@ -27,16 +27,19 @@ PATH = click.Path(path_type=Path)
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+@click.option("--time", type=float, help="For a survival model: give the risk by this time, in the study's unit.")
 @matching_options
-def predict(model: Path, data: Path, out: Path, corrections: Corrections) -> None:
+def predict(model: Path, data: Path, out: Path, time: float | None, corrections: Corrections) -> None:
     """Score each row of a file with a model."""
     from wardgate import predicting
     from wardgate.model_file import load_model
 
     file, signer = load_model(model)
+    predicting.refuse_overwriting(out, model)
+    file = file if time is None else file.by(time)
     matching = corrections.apply(None, file.as_study(), data)
     with progress_bar() as progress:
-        notes = predicting.predict(model, data, out, matching=matching, progress=progress)
+        notes = predicting.predict(file, data, out, matching=matching, progress=progress)
     _show_problems(notes)
     say(f"The model {file.analysis!r} is signed by {signer.name!r}, fingerprint {signer.fingerprint}.")
     say(f"Wrote {out}. It describes single patients, so keep it at this site.")

@@ -1,17 +1,44 @@
 """A model together with its outcome and link: what is evaluated, saved and used to predict."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.arrays import Array, Floats, sigmoid
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.blend import Model
 from wardgate_gate.record import Record, added
 from wardgate_gate.variables import Number
 
 Link = Literal["logit", "softmax", "identity", "log"]
+
+
+class Baseline(Record):
+    """A survival model's cumulative hazards, for each cause at each of `times`. They are linear in between."""
+
+    time: str
+    times: Floats
+    hazards: Floats
+    by: float  # the time by which it gives the risk
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.times.ndim != 1 or self.hazards.shape[1:] != self.times.shape or not 2 <= len(self.times) <= 1000:
+            raise ValueError("a baseline needs a cumulative hazard at each of its times")
+        if (np.diff(self.times) <= 0).any() or (np.diff(self.hazards) < 0).any() or not 0 < self.by <= self.times[-1]:
+            raise ValueError("a baseline must rise, and reach the time of its risk")
+        return self
+
+    def probabilities(self, relative: Array) -> Array:
+        """Of no event and of each cause, from each row's relative hazard of each cause."""
+        times = np.append(self.times[self.times < self.by], self.by)
+        spared, risks = np.ones((len(relative), 1)), np.zeros_like(relative)
+        for step in np.diff([np.interp(times, self.times, own) for own in self.hazards]).T:
+            total = np.maximum((relative * step).sum(axis=1, keepdims=True), 1e-300)
+            risks -= spared * np.expm1(-total) * relative * step / total
+            spared = spared * np.exp(-total)
+        return np.hstack([spared, risks])
 
 
 class Predictor(Record):
@@ -27,6 +54,7 @@ class Predictor(Record):
     unlearned: dict[str, tuple[str, ...]] = added({})
     complete: tuple[str, ...] = added(())  # the variables that none of its patients lacked
     offset: str | None = added(None)  # with the log link: a number, such as time at risk, that multiplies the mean
+    baseline: Baseline | None = added(None)  # with it, `models` give each cause's log relative hazard
 
     @property
     def uses(self) -> frozenset[str]:
@@ -35,6 +63,9 @@ class Predictor(Record):
     def predict(self, rows: Rows) -> Array:
         """A column of probabilities for each level of a category, or one column of means for a number."""
         variable = rows.variables[self.outcome]
+        if self.baseline:
+            raw = np.column_stack([model.raw(rows) for model in self.models])
+            return self.baseline.probabilities(np.exp(np.minimum(raw, 100)))
         if self.link == "logit":
             at_least = np.column_stack([sigmoid(model.raw(rows)) for model in self.models])
             in_order = np.sort(at_least, axis=1)[:, ::-1]
