@@ -54,8 +54,8 @@ def roc_and_calibration(view: View) -> Iterator[Figure | Text]:
     if panels:
         yield Figure(title=f"Discrimination and calibration for {view.label()}", panels=tuple(panels), caption=caption)
     elif any(scored.sheet(MAIN, level).thresholds for _, level, scored in sections):
-        text = "With so few events or non-events, the curves and the calibration slope would be mostly noise."
-        yield Text(text=f"{text} They are not shown.", tone="note")
+        text = "There are too few events or non-events, or the risks are too alike, for curves and a slope."
+        yield Text(text=text, tone="note")
 
 
 def decision_curves(view: View) -> Iterator[Figure]:

@@ -53,16 +53,17 @@ def _level_sheets(sums: Sums, level: int, curves: bool) -> Iterator[Sheet]:
     form, k = sums.form, sums.form.figures.k
     models = {model: found for model in form.models if (found := _risks(sums, model, level))}
     for model, (risks, counted) in models.items():
-        figures: dict[FigureName, Estimate] = {"auc": risks.auc().within(0, 1)}
-        if MAIN in models and (gaps := sums.entries.get((model, level, "squared gaps"))) is not None:
+        figures: dict[FigureName, Estimate] = {"auc": risks.auc().within(0, 1)} if risks.can_be_ranked else {}
+        gaps = sums.entries.get((model, level, "squared gaps"))
+        if figures and gaps is not None and MAIN in models and models[MAIN][0].can_be_ranked:
             figures["difference"] = _difference(models[MAIN][0], risks, gaps[0])
         thresholds = enumerate(form.thresholds[level].items())
         tables = {name: classify(risks, risk, counted[..., at], k) for at, (name, risk) in thresholds}
         sheet = Sheet(model=model, level=level, figures=figures, thresholds=tables)
         yield in_full(sheet, risks, k, with_curves=curves) if form.detail == "full" else sheet
         if form.detail == "full" and not form.grids:  # a binary outcome
-            accuracy = tables["half"].rates["accuracy"]
-            yield Sheet(model=model, level=None, figures={"loss": risks.loss(), "accuracy": accuracy})
+            loss: dict[FigureName, Estimate] = {"loss": risks.loss()} if risks.is_within_grid else {}
+            yield Sheet(model=model, level=None, figures={**loss, "accuracy": tables["half"].rates["accuracy"]})
 
 
 def _difference(main: Risks, other: Risks, squared_gaps: Array) -> Estimate:

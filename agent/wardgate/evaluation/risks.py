@@ -19,6 +19,9 @@ from wardgate_gate.models.predictions import logit
 LARGE_NOISE = 0.04  # as a share of a class: 26 patients for the first model on a part
 _EVENT = np.array([[1.0], [0.0]])
 _MAX_ITERATIONS = 100
+_MAX_LOGIT_STEP = 10.0
+_MIN_SD_IN_STEPS = 1.5
+_GRID_VARIANCE = 0.25  # that rounding to the grid adds to a logit, in squared steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,21 @@ class Risks:
     def noise_share(self) -> float:
         """In the smaller class. It does not depend on the risks, so deciding by it biases no figure."""
         return max((side.noise for side in self.noisy), default=0.0)
+
+    @cached_property
+    def _variance_in_steps(self) -> float:
+        return float(np.cov(np.arange(len(self.logits)), aweights=self.patients.sum(axis=0), ddof=0))
+
+    @property
+    def can_be_ranked(self) -> bool:
+        """Not where nearly all the risks lie within a few steps of the grid."""
+        return not self.noisy or self._variance_in_steps >= _MIN_SD_IN_STEPS**2
+
+    @property
+    def is_within_grid(self) -> bool:
+        """Past its ends a logit's size is lost. That matters for a few wrong predictions, or for many right ones."""
+        wrong = np.array([self.patients[0, 0], self.patients[1, -1]]) / self.sizes
+        return not self.noisy or bool(wrong.max() < 0.005 and self.patients[:, [0, -1]].sum() < 0.2 * self.sizes.sum())
 
     def noise(self, influence: Array) -> float:
         """The variance that the noise adds to a figure."""
@@ -95,6 +113,8 @@ class Risks:
         weight = min(self.noise_share / LARGE_NOISE, 1.0)
         value = means[0] + weight * sum(row @ (side.raw - side.patients) for row, side in sides)
         noise = smooth_noise + weight**2 * max(raw_noise - smooth_noise, 0)
+        if self.noisy:  # rounding to the grid draws an AUC towards ½ by about this much
+            noise += ((value - 0.5) * _GRID_VARIANCE / (2 * self._variance_in_steps)) ** 2
         sampling = np.sum(variances / np.maximum(self.sizes - 1, 1))
         return Estimate.around(value, np.sqrt(sampling + noise), np.sqrt(noise))
 
@@ -153,6 +173,7 @@ class Risks:
                     self.estimate(row @ fit, (_EVENT - risks) * (columns @ covariance @ row), row @ covariance @ row)
                     for row in contrasts
                 ]
+            step /= max(np.abs(columns @ step).max() / _MAX_LOGIT_STEP, 1)
             before = loss(fit) * (1 + 1e-12)
             while loss(fit + step) > before:
                 step /= 2

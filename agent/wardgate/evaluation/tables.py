@@ -58,6 +58,8 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
     elif view.headline == "auc":
         method = "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
         notes.append(f"In brackets, the 95% confidence interval by {method}.")
+    if any(sheet.level is not None and "auc" not in sheet.figures for _, _, one in sections for sheet in one.sheets):
+        notes.append("A model whose risks are nearly all alike has no AUC here, because the sums cannot rank them.")
     if TITLES["difference"] in columns:
         notes.append(f"The difference is paired. Above 0, {view.names[MAIN]} is the better.")
     if own is not None and any(row[0] == view.names[own] for row in rows):
@@ -76,6 +78,8 @@ def calibration(view: View) -> Iterator[Table]:
     columns, groups = _by_model(view, view.sections(), ("observed", "mean_prediction", "intercept", "slope", "brier"))
     note = "A calibrated model has an intercept of 0 (fitted with the slope held at 1) and a slope of 1."
     if view.headline == "auc" and (rows := _under_headings(groups)):
+        if not view.exact and any(NONE in row for row in rows):
+            note += f" {NONE} is a figure that the noisy sums cannot give, as for risks that are extreme or all alike."
         yield Table(title="Calibration", columns=columns, rows=rows, notes=(note,))
 
 

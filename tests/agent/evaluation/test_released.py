@@ -178,3 +178,13 @@ def test_an_evaluation_of_format_1_still_parses():
     site["sheets"] = [sheet | {"withheld": {"slope": "singles-out"}}]
     stored = {"names": ["Federated"], "sites": {"North": site}, "withheld": {"South": "too-few-patients"}}
     assert ev.Evaluation.from_bytes(json.dumps(stored).encode()).site_auc("North").value == 0.8
+
+
+@pytest.mark.parametrize(("weight", "absent"), [(0.01, {"auc", "slope"}), (15, {"intercept", "slope"})])
+def test_figures_that_the_grid_cannot_resolve_are_left_out(weight, absent):
+    values = patients(np.random.default_rng(0), 9000, mean=0)
+    evaluation, design = evaluate(scores(model("a", weight), shares=(1, 1)), [held_out(values)])
+    assert {name for name in ("auc", "intercept", "slope") if not evaluation.figure(name, 0, 1)} == absent
+    brier = metrics.brier_score_loss(values["y"], api.sigmoid(weight * values["a"]))
+    assert evaluation.figure("brier", 0, 1).value == pytest.approx(brier, abs=0.003)
+    assert ev.blocks(evaluation, design)
