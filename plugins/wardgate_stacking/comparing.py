@@ -10,11 +10,12 @@ from wardgate_stacking import lineup, network_size, paper
 from wardgate_stacking.boosting import Trainer
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.options import PAPER, Options
-from wardgate_stacking.pooling import Together
+from wardgate_stacking.pooling import PooledRows
 from wardgate_stacking.presenting import level_labels
 from wardgate_stacking.stack import Stacked
 
 QUICK = 2_000_000  # training patients × predictors × classes; past this, the paper's recipe would dominate the time
+MATERIAL_AUC, MATERIAL_RISK = 0.005, 0.02  # the second is a share of the observed rate
 SET_TITLES = {"held_out": "Held-out patients", "temporal": "Later patients", "external": "External sites", "all": "All"}
 
 
@@ -25,25 +26,27 @@ def compare(
     options: Options,
     design: api.Design,
 ) -> api.Comparison:
-    training, test = Together.of(sites, "train", options), Together.of(sites, "test", options)
-    if not len(test.rows):
-        return api.Comparison()
+    training, test = PooledRows.of(sites, "train", options), PooledRows.of(sites, "test", options)
     first, labels = next(iter(sites.values())), level_labels(options, design)
+    differences = _mean_risks(result, training, labels)
+    if not len(test.rows):
+        return api.Comparison(_opening(differences))
     is_quick = len(training.rows) * len(options.predictors) * (len(labels) + 1) <= QUICK
     with_paper = is_quick if options.paper_comparison is None else options.paper_comparison
     trainer = Trainer(training.rows, options.predictors, first.cohort.k, first.rng)
     pooled = {
-        name: lineup.predictor(options, (trainer.fit(training.outcomes >= level, settings) for level in labels))
+        name: lineup.predictor(options, (trainer.fit(options.outcome, level, settings) for level in labels))
         for name, settings in [(lineup.POOLED, options), *[(lineup.POOLED_DEEP, PAPER)] * with_paper]
     }
     models = {
         site: {**lineup.at_site(result.stacks, site, options), lineup.ADAPTED: adapted.get(site), **pooled}
         for site in sites
     }
-    drafts = {site: lineup.scores(its, options, brief=True) for site, its in models.items()}
+    drafts = {site: lineup.scores(its, options).replace(detail="brief") for site, its in models.items()}
     cohorts = {name: site.cohort for name, site in sites.items()}
     exact = api.evaluation.pooled(drafts, cohorts, [*models[first.name]], design)
-    blocks, summary = exact.blocks(), dict[str, Any](exact_auc=exact.summary())
+    differences += _auc_gaps(exact, labels)
+    blocks, summary = [*_opening(differences), *exact.blocks()], dict[str, Any](exact_auc=exact.summary())
     if not with_paper:
         note = "Row-level stacking and deep pooled trees were not run. Set paper_comparison = true to add them."
         blocks.append(api.Text(text=note, tone="note"))
@@ -61,8 +64,41 @@ def compare(
     return api.Comparison(blocks, summary)
 
 
+def _mean_risks(result: Stacked, training: PooledRows, labels: dict[int, str]) -> list[str]:
+    """This also shows where the sites that could contribute differ from the rest."""
+    sentences = []
+    for stack in result.stacks:
+        risk = api.sigmoid(stack.stacked().raw(training.rows)).mean()
+        rate = np.mean(training.outcomes >= stack.level)
+        if abs(risk - rate) > MATERIAL_RISK * rate:
+            sentences.append(
+                f"For {labels[stack.level]}, the stacked model's mean risk is {risk:.1%}, and the rate among all the "
+                f"training patients is {rate:.1%}."
+            )
+    return sentences
+
+
+def _auc_gaps(exact: api.evaluation.Pooled, labels: dict[int, str]) -> list[str]:
+    sentences = []
+    for level, label in labels.items():
+        stacked, pooled = (exact.auc(model, level) for model in (0, exact.evaluation.names.index(lineup.POOLED)))
+        if stacked is not None and pooled is not None and pooled - stacked > MATERIAL_AUC:
+            sentences.append(
+                f"For {label}, the stacked model's test AUC is {stacked:.3f}, and that of trees trained on all the "
+                f"rows together is {pooled:.3f}."
+            )
+    return sentences
+
+
+def _opening(differences: list[str]) -> list[api.Block]:
+    if not differences:
+        return []
+    text = " ".join(["The result differs from what pooling all the eligible rows gives.", *differences])
+    return [api.Text(text=text, tone="problem")]
+
+
 def _papers_aucs(
-    training: Together, test: Together, design: api.Design, rng: np.random.Generator
+    training: PooledRows, test: PooledRows, design: api.Design, rng: np.random.Generator
 ) -> dict[str, list[float | None]]:
     """For each validation set, the AUC at each threshold."""
     options = training.options

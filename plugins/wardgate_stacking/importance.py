@@ -1,11 +1,11 @@
-"""Which predictors a model leans on, from the released trees alone: they hold no counts or gains."""
+"""Which predictors a model leans on, from its trees and terms alone: they hold no counts or gains."""
 
 import numpy as np
 
 from wardgate import api
 
 
-def importance(model: api.Blend) -> dict[str, float]:
+def importance(model: api.Blend, design: api.Design) -> dict[str, float]:
     """Each predictor's share of the differences in log-odds that the splits make, largest first.
 
     Splits of the same predictor at the same cut are added with their signs, so that the sites' noise cancels.
@@ -13,6 +13,9 @@ def importance(model: api.Blend) -> dict[str, float]:
     """
     effects: dict[str, api.Array] = {}
     for weight, forest in zip(model.weights, model.members, strict=True):
+        if isinstance(forest, api.Network):
+            _add_terms(effects, forest, weight, design)
+            continue
         assert isinstance(forest, api.Forest)
         value, by_cut = forest.value.copy(), np.zeros((len(forest.features), 256))
         for depth, splits in reversed(list(enumerate(forest.levels()))):
@@ -24,3 +27,23 @@ def importance(model: api.Blend) -> dict[str, float]:
     sizes = {name: float(np.abs(its).sum()) for name, its in sorted(effects.items())}
     total = sum(sizes.values()) or 1
     return {name: round(size / total, 6) for name, size in sorted(sizes.items(), key=lambda item: -item[1])}
+
+
+def _add_terms(effects: dict[str, api.Array], terms: api.Network, weight: float, design: api.Design) -> None:
+    """As the splits that would make the same differences. A number's line counts over four of its scales."""
+    by_code: dict[str, api.Array] = {}
+    for term, value in zip(terms.inputs, weight * terms.layers[0].weights[0], strict=True):
+        assert isinstance(term, api.Value | api.Level)
+        variable = design.variables[term.variable]
+        values = by_code.setdefault(term.variable, np.zeros(variable.missing_code))
+        if isinstance(term, api.Value) and isinstance(variable, api.Number):
+            middles = np.convolve(variable.edges, [0.5, 0.5], "valid")
+            values += value * np.clip((middles - variable.origin) / variable.spread, -2, 2)
+        elif isinstance(term, api.Level) and isinstance(variable, api.Category) and term.level:
+            values[variable.levels.index(term.level)] = value
+    for name, values in by_code.items():
+        variable, by_cut = design.variables[name], effects.setdefault(name, np.zeros(256))
+        if isinstance(variable, api.Number) or variable.ordered:
+            by_cut[1 : len(values)] += np.diff(values)
+        else:
+            by_cut[: len(values)] -= values - np.median(values)

@@ -3,29 +3,38 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from wardgate import api
-from wardgate_stacking import adapting, case_mix, comparing, lineup, meta, presenting
-from wardgate_stacking.boosting import Trainer, load_lightgbm, shorter_and_shorter
-from wardgate_stacking.options import Options
-from wardgate_stacking.stack import Folds, Kept, Network, Progress, Stack, Stacked
+from wardgate_stacking import adapting, comparing, lineup, presenting, terms
+from wardgate_stacking.base_models import BaseModels
+from wardgate_stacking.meta import MAX_SCORES, MAX_STEPS, MetaModel
+from wardgate_stacking.options import MAX_TERMS, Options
+from wardgate_stacking.stack import Kept, Network, Stack, Stacked
+from wardgate_stacking.step import Sums
+
+OUTCOMES, ALL_OUTCOMES, EVALUATION = "outcomes", "outcomes in total", "evaluation"  # slots
 
 
-class Stacking(api.Method[Options, Network, Progress, Stacked]):
-    """Each site trains boosted trees on its own patients, and the network learns how to combine them from sums.
+class Stacking(api.Method[Options, Network, Network, Stacked]):
+    """Large sites train boosted trees, and all sites' patients teach the network how to combine and correct them.
 
-    It predicts an outcome with two levels or ordered grades, in two exchanges and one more to evaluate.
+    It predicts an outcome with two levels or ordered grades, usually in two exchanges and one more to evaluate.
     """
 
     title = "Stacking"
+    version = "2.0"
+    question = "prediction"
+    usual_exchanges = 3
     Options = Options
     Task = Network
-    State = Progress
+    State = Network
     Result = Stacked
     Kept = Kept
 
     @classmethod
     def warm_up(cls) -> None:
-        load_lightgbm()
+        import lightgbm  # noqa: F401
 
     @property
     def _labels(self) -> dict[int, str]:
@@ -38,100 +47,131 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
     def plan(self) -> api.Plan:
         options = self.options
         options.check(self.design)
-        names, slots = (options.outcome, *options.predictors), case_mix.slots(self.design, options.counted)
+        names, purpose = (options.outcome, *options.predictors), f"Patients by {self.design.label(options.outcome)}"
+        counts = api.Slot(kind="counts", purpose=purpose, variables=names[:1], exchanges=(1,), required=False)
+        slots = {OUTCOMES: counts, ALL_OUTCOMES: counts.replace(exchanges=(2,), total=True)}
         for level, label in self._labels.items():
             slot = api.Slot(kind="forest", purpose=f"Decision trees for {label}", variables=names, required=False)
             slots[f"trees {level}"] = slot.replace(exchanges=(1,), size=options.trees, shape=(2**options.depth,))
             slots[f"sums {level}"] = slot.replace(
                 kind="score-sums",
-                purpose=f"Sums of how well the sites' models predict {label}",
-                exchanges=(2,),
-                size=max(len(self.design.sites), 1),
+                purpose=f"Sums of how well the sites' trees and the predictors predict {label}",
+                exchanges=tuple(range(2, 2 + MAX_STEPS)),
+                size=MAX_SCORES + len(options.site_traits),
+                shape=(MAX_TERMS,),
+                total=True,
             )
         if self._has_test_part:
-            slots |= lineup.slots(options)
-        return api.Plan(slots=slots, exchanges=2 + self._has_test_part, needs=api.Needs(outcomes=(options.outcome,)))
+            slots |= api.evaluation.slots(
+                EVALUATION,
+                "How well the models predict for the test patients",
+                (*names, options.baseline or options.outcome),
+                size=lineup.MAX_MODELS,
+                exchanges=range(3, 3 + MAX_STEPS),
+            )
+        exchanges = 1 + MAX_STEPS + self._has_test_part
+        return api.Plan(slots=slots, exchanges=exchanges, needs=api.Needs(outcomes=(options.outcome,)))
 
     def start(self) -> api.Ask:
-        return api.Ask(Network(), Progress())
+        return api.Ask(Network(), Network())
 
     def answer(self, task: Network, site: api.Site) -> api.Answer:
         if task.fitted:
-            is_tested = self.design.has_part(site.name, "test")
-            return api.Answer(lineup.drafts(task.stacks, site.name, self.options) if is_tested else {})
-        if site.name in self.design.evaluate_only:
+            scores = lineup.scores(lineup.at_site(task.stacks, site.name, self.options), self.options)
+            scores = scores.replace(shares=task.outcomes)
+            return api.Answer(api.evaluation.drafts(EVALUATION, scores, site.name, self.design))
+        if site.name in self.design.evaluate_only and site.name not in self.design.members:
             return api.Answer()
-        levels = api.patient_thresholds(site.cohort, self.options.outcome)
-        slot = "sums" if task.stacks else "trees"
-        rule = api.TOO_FEW if site.cohort.train.patients < site.cohort.k else api.THIN_CLASS
-        skipped = {f"{slot} {level}": rule.name for level in self._labels if level not in levels}
-        if not levels:
-            return api.Answer(skipped=skipped)
         if not task.stacks:
-            return self._trees(levels, site, skipped)
-        drafts = {
-            f"sums {stack.level}": meta.drafts(stack, self.options.outcome, site, stack.out_of_fold(site))
+            return self._trees(site)
+        drafts: dict[str, api.Draft] = {
+            f"sums {stack.level}": self._meta_model(stack).draft(site.name, stack.out_of_fold(site))
             for stack in task.stacks
-            if stack.level in levels
+            if stack.current
         }
-        return api.Answer(drafts, skipped)
+        if not task.steps:
+            drafts[ALL_OUTCOMES] = api.Counts(variables=(self.options.outcome,))
+        return api.Answer(drafts)
 
-    def _trees(self, levels: Sequence[int], site: api.Site, skipped: Mapping[str, str]) -> api.Answer:
-        options, rows = self.options, site.cohort.for_model(self.options.outcome).first
-        trainer = Trainer(rows, options.predictors, site.cohort.k, site.rng)
-        drafts: dict[str, api.Draft | Sequence[api.Draft]] = {**case_mix.drafts(site.cohort, options.counted)}
+    def _trees(self, site: api.Site) -> api.Answer:
+        outcome = self.options.outcome
+        drafts: dict[str, api.Draft | Sequence[api.Draft]] = {OUTCOMES: api.Counts(variables=(outcome,))}
+        codes = site.cohort.train.only(outcome).having(outcome).first.codes(outcome)
+        # The gate refuses all of these too, and in the same words. This only saves training.
+        thin = [level for level in self._labels if np.bincount(codes >= level, minlength=2).min() < site.cohort.k]
         folds = {}
-        for level in levels:
-            events = rows.codes(options.outcome) >= level
-            forest = trainer.fit(events, options)
-            offered = shorter_and_shorter(forest)
-            drafts[f"trees {level}"] = [api.Trees(outcome=options.outcome, level=level, forest=one) for one in offered]
-            splitting = int((forest.feature[forest.roots] != api.LEAF).sum())
-            folds[level] = Folds(trees=splitting, forests=trainer.out_of_fold(events, options, len(forest.roots)))
-        return api.Answer(drafts, skipped, Kept(folds=folds))
+        if levels := [level for level in self._labels if level not in thin]:
+            models = BaseModels(site, self.options)
+            for level in levels:
+                drafts[f"trees {level}"], folds[level] = models.fit(level)
+        return api.Answer(drafts, [f"trees {level}" for level in thin], Kept(folds=folds))
 
-    def combine(self, state: Progress, replies: Mapping[str, api.AnalysisReply]) -> api.Ask | api.Done:
-        network = state.network
-        if not network.stacks:
-            network = Network(stacks=tuple(self._gather(level, replies) for level in self._labels))
-            mix = case_mix.CaseMix.of(self.design, replies, self.options.counted)
-            return api.Ask(network, Progress(network=network, case_mix=mix))
-        if network.fitted:
-            return self._done(state, lineup.collect(replies, self.options))
-        stacks = []
-        for stack in network.stacks:
-            sent = {site: reply.outputs.get(f"sums {stack.level}") for site, reply in replies.items()}
-            sums = {site: one for site, one in sent.items() if isinstance(one, api.ScoreSumsOutput)}
-            stacks.append(meta.fit(stack, sums, state.case_mix, self.options, self.design))
-        state = state.replace(network=Network(stacks=tuple(stacks)))
-        if self._has_test_part:
-            return api.Ask(state.network, state, evaluates_only=True)
-        return self._done(state, api.evaluation.Evaluation())
+    def _meta_model(self, stack: Stack) -> MetaModel:
+        return MetaModel(stack, self.options, self.design)
 
-    def _gather(self, level: int, replies: Mapping[str, api.AnalysisReply]) -> Stack:
+    def combine(self, state: Network, replies: api.Replies) -> api.Ask | api.Done:
+        if not state.stacks:
+            state = Network(stacks=tuple(self._gather(level, replies) for level in self._labels))
+            return api.Ask(state, state)
+        if state.fitted:
+            names = lineup.names(state.stacks, self.options)
+            return self._done(state, api.evaluation.collect(replies, EVALUATION, names, self.design))
+        if isinstance(counts := replies.totals.get(ALL_OUTCOMES), api.CountsOutput):
+            state = state.replace(outcomes=tuple(counts.counts[:-1].clip(1).tolist()))
+        steps = state.steps + 1
+        stacks = tuple(self._fit(stack, replies, steps) if stack.current else stack for stack in state.stacks)
+        state = state.replace(stacks=stacks, steps=steps)
+        done = self._done(state, api.evaluation.Evaluation())
+        if state.fitted and not self._has_test_part:
+            return done
+        return api.Ask(state, state, evaluates_only=state.fitted, provisional=done)
+
+    def _gather(self, level: int, replies: api.Replies) -> Stack:
         """A model on other variables would be blocked at every site that it was passed on to."""
         sent = {
-            site: one
+            site: output
             for site, reply in replies.items()
-            if isinstance(one := reply.outputs.get(f"trees {level}"), api.TreesOutput)
-            and one.patients > 0
-            and one.forest.uses <= set(self.options.predictors)
+            if isinstance(output := reply.outputs.get(f"trees {level}"), api.TreesOutput)
+            and output.patients > 0
+            and output.forest.features
+            and output.forest.uses <= set(self.options.predictors)
         }
-        if not any(one.forest.features for one in sent.values()):
-            raise api.Refusal(
-                f"No site could release a model of {self._labels[level]}: each needs enough training patients with "
-                "and without it. Combine rare levels of the outcome, or invite larger sites."
-            )
-        forests, patients = tuple(one.forest for one in sent.values()), [one.patients for one in sent.values()]
-        return Stack(level=level, sites=tuple(sent), forests=forests, patients=patients)
-
-    def _done(self, state: Progress, evaluation: api.evaluation.Evaluation) -> api.Done:
-        network = state.network
-        contributors = sorted({site for stack in network.stacks for site in (*stack.sites, *stack.informed)})
-        model = lineup.predictor(self.options, (stack.stacked() for stack in network.stacks))
-        return api.Done(
-            Stacked(stacks=network.stacks, case_mix=state.case_mix, evaluation=evaluation), contributors, model
+        forests = tuple(output.forest for output in sent.values())
+        stack = Stack(
+            level=level,
+            sites=tuple(sent),
+            forests=forests,
+            patients=[output.patients for output in sent.values()],
+            predictors=terms.choose_predictors(forests, self.options, self.design),
         )
+        if not forests and not stack.predictors:
+            raise api.Refusal(
+                f"No site is large enough to send trees for {self._labels[level]}, and case_mix names no predictor. "
+                "Remove case_mix, so that the model can be fitted from all the sites' sums."
+            )
+        return stack.replace(current=self._meta_model(stack).start())
+
+    def _fit(self, stack: Stack, replies: api.Replies, steps: int) -> Stack:
+        slot = f"sums {stack.level}"
+        if not isinstance(total := replies.totals.get(slot), api.ScoreSumsOutput) or not total.variances[0].all():
+            raise api.Refusal(
+                f"Too few training patients are with or without {self._labels[stack.level]} to fit a model. "
+                "Combine rare levels of the outcome, or invite more sites."
+            )
+        sums = Sums(total.gradient, total.hessian, *total.variances, np.array(stack.current))
+        has_term = total.term_patients.values >= total.figures.k
+        sites = [site for site in replies.covered[slot] if self._is_behind(site, replies[site].outputs.get(slot))]
+        return self._meta_model(stack).fit(sums, has_term, sites, is_last=steps == MAX_STEPS)
+
+    def _is_behind(self, site: str, output: object) -> bool:
+        """By site, one with too few events sends its size and no sums."""
+        is_hidden = isinstance(output, api.ScoreSumsOutput) and not output.variances[0].any()
+        return site not in self.design.evaluate_only and not is_hidden
+
+    def _done(self, state: Network, evaluation: api.evaluation.Evaluation) -> api.Done:
+        contributors = sorted({site for stack in state.stacks for site in (*stack.sites, *stack.informed)})
+        model = lineup.predictor(self.options, (stack.stacked() for stack in state.stacks))
+        return api.Done(Stacked(stacks=state.stacks, evaluation=evaluation), contributors, model)
 
     def present(self, result: Stacked, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         return presenting.blocks(result, self.options, self.design)
@@ -145,12 +185,9 @@ class Stacking(api.Method[Options, Network, Progress, Stacked]):
     def adapt(self, result: Stacked, site: api.Site) -> api.Adapted:
         options = self.options
         copies = (adapting.adapt(stack, options.outcome, site, stack.out_of_fold(site)) for stack in result.stacks)
-        adapted, network = lineup.predictor(options, copies), lineup.at_site(result.stacks, site.name, options)
-        models = {
-            lineup.ADAPTED_HERE: adapted,
-            lineup.STACKED: network[lineup.STACKED],
-            lineup.OWN: network[lineup.OWN],
-        }
+        adapted = lineup.predictor(options, copies)
+        others = {name: lineup.model(name, result.stacks, site.name, options) for name in (lineup.STACKED, lineup.OWN)}
+        models = {lineup.ADAPTED_HERE: adapted, **others}
         return api.Adapted(adapted, api.evaluation.local_blocks(lineup.scores(models, options), site.cohort, [*models]))
 
     def compare(

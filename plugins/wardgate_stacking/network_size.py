@@ -6,74 +6,83 @@ from typing import Any
 import numpy as np
 
 from wardgate import api
-from wardgate_stacking import lineup, meta
+from wardgate_stacking import lineup, terms
 from wardgate_stacking.boosting import Trainer
-from wardgate_stacking.case_mix import CaseMix
-from wardgate_stacking.pooling import Together
+from wardgate_stacking.meta import MAX_STEPS, MetaModel
+from wardgate_stacking.pooling import PooledRows
 from wardgate_stacking.stack import Stack, Stacked
+from wardgate_stacking.step import Sums
 
-MOST_SIZES = 12
+MAX_SIZES = 12
 Curve = dict[str, dict[str, dict[str, Any]]]  # set → model → sizes, means and SDs
 
 
 @dataclass(frozen=True)
-class _Material:
+class _Rehearsed:
     stack: Stack
-    training: Together
-    test: Together
-    of_training: api.Array  # each base model's scores, with a site's own out of fold
-    mix: CaseMix
+    training: PooledRows
+    test: PooledRows
+    scores: api.Array  # training patients × base models, with a site's own out of fold
     design: api.Design
     k: int
 
-    def draw(self, chosen: api.Array, seed: int) -> list[list[float | None]]:
-        """For each validation set, the AUCs of these sites stacked and pooled."""
-        level, options = self.stack.level, self.training.options
-        sites = [self.stack.sites[index] for index in chosen]
-        rows = self.training.rows.take(np.isin(self.training.site, sites))
+    def aucs(self, sites: tuple[str, ...], seed: int) -> list[list[float | None]]:
+        """For each validation set, those of these sites stacked and pooled."""
+        level, options, among = self.stack.level, self.training.options, np.isin(self.training.site, sites)
+        rows = self.training.rows.take(among)
         trainer = Trainer(rows, options.predictors, self.k, np.random.default_rng(seed), alone=False)
-        pooled = trainer.fit(rows.codes(options.outcome) >= level, options).raw(self.test.rows)
-        forests = tuple(self.stack.forests[index] for index in chosen)
-        stack = Stack(level=level, sites=tuple(sites), forests=forests, patients=self.stack.patients[chosen])
-        sums = {site: self._sums(site, chosen, stack.shares) for site in sites if site in self.stack.informed}
-        stacked = meta.fit(stack, sums, self.mix, options, self.design).stacked().raw(self.test.rows)
-        sets = self.test.sets(self.design).values()
-        return [[self.test.auc(scores, level, among) for scores in (stacked, pooled)] for among in sets]
+        models = self._stacked(sites, rows, self.scores[among]), trainer.fit(options.outcome, level, options)
+        found = [model.raw(self.test.rows) for model in models]
+        return [[self.test.auc(scores, level, its) for scores in found] for its in self.test.sets(self.design).values()]
 
-    def _sums(self, site: str, chosen: api.Array, shares: api.Array) -> api.ScoreSumsOutput:
-        """As the site sent them to the whole network, on every model or on the average, but not blurred."""
-        here = self.training.site == site
-        scores = self.of_training[here][:, chosen]
-        risk, events = api.sigmoid(scores @ shares), self.training.outcomes[here] >= self.stack.level
-        columns = np.column_stack([np.ones(len(risk)), scores if self.stack.informed[site] > 1 else scores @ shares])
-        hessian = columns.T * (risk * (1 - risk)) @ columns
-        return api.ScoreSumsOutput(patients=len(risk), gradient=columns.T @ (events - risk), hessian=hessian)
+    def _stacked(self, sites: tuple[str, ...], rows: api.Rows, scores: api.Array) -> api.Blend:
+        """From the trees that the sites sent to the whole network, and sums without noise."""
+        options = self.training.options.replace(site_traits=(), outcome_rates=False)
+        chosen = np.flatnonzero([site in sites for site in self.stack.sites])
+        forests = tuple(self.stack.forests[at] for at in chosen)
+        stack = Stack(
+            level=self.stack.level,
+            sites=tuple(self.stack.sites[at] for at in chosen),
+            forests=forests,
+            patients=self.stack.patients[chosen],
+            predictors=terms.choose_predictors(forests, options, self.design),
+        )
+        model, events = MetaModel(stack, options, self.design), rows.codes(options.outcome) >= stack.level
+        of_terms = api.build(model.all_terms, rows)
+        of_scores = (scores[:, chosen] @ weights + intercept for weights, intercept in model.scores)
+        columns, current = np.column_stack([np.ones(len(rows)), *of_scores, of_terms]), model.start()
+        for step in range(1, MAX_STEPS + 1):
+            risks = api.sigmoid(columns @ current)
+            gradient, hessian = columns.T @ (events - risks), columns.T * (risks * (1 - risks)) @ columns
+            sums = Sums(gradient, hessian, 0 * gradient, 0 * hessian, np.array(current))
+            stack = model.fit(sums, np.count_nonzero(of_terms, axis=0) >= self.k, sites, is_last=step == MAX_STEPS)
+            if not (current := stack.current):
+                break
+        return stack.stacked()
 
 
 def curve(
-    result: Stacked, training: Together, test: Together, sites: dict[str, api.Site], design: api.Design, seed: int
+    result: Stacked, training: PooledRows, test: PooledRows, sites: dict[str, api.Site], design: api.Design, seed: int
 ) -> Curve:
     from joblib import Parallel, delayed
 
-    stack = result.stacks[0]
-    of_training = np.column_stack([forest.raw(training.rows) for forest in stack.forests])
-    for column, name in zip(of_training.T, stack.sites, strict=True):
+    stack, names = result.stacks[0], np.unique(training.site).tolist()
+    scores = np.empty((len(training.rows), len(stack.sites)))
+    for column, name, forest in zip(scores.T, stack.sites, stack.forests, strict=True):
+        column[:] = forest.raw(training.rows)
         if own := stack.out_of_fold(sites[name]):
-            here = training.site == name
-            column[here] = own.raw(training.rows.take(here))
-    material = _Material(stack, training, test, of_training, result.case_mix, design, sites[stack.sites[0]].cohort.k)
-    rng, draws, most = np.random.default_rng(seed), training.options.network_size_draws, len(stack.sites)
-    sizes = (
-        np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int)) if most > MOST_SIZES else 1 + np.arange(most)
-    )
-    chosen = [tuple(np.sort(rng.choice(most, size, replace=False))) for size in sizes for _ in range(draws)]
-    seeds = {one: int(rng.integers(2**63)) for one in dict.fromkeys(chosen)}  # the same sites are fitted once
+            column[training.site == name] = own.raw(training.rows.take(training.site == name))
+    rehearsed = _Rehearsed(stack, training, test, scores, design, sites[names[0]].cohort.k)
+    rng, draws = np.random.default_rng(seed), training.options.network_size_draws
+    sizes = 1 + np.arange(len(names))
+    if len(names) > MAX_SIZES:
+        sizes = np.unique(np.geomspace(1, len(names), MAX_SIZES).round().astype(int))
+    chosen = [tuple(sorted(rng.choice(names, size, replace=False).tolist())) for size in sizes for _ in range(draws)]
+    seeds = {draw: int(rng.integers(2**63)) for draw in dict.fromkeys(chosen)}  # the same sites are fitted once
     # LightGBM releases the interpreter's lock, so threads use every core, and they end when the worker does.
-    found = Parallel(n_jobs=-1, prefer="threads")(
-        delayed(material.draw)(np.array(one), its) for one, its in seeds.items()
-    )
+    found = Parallel(n_jobs=-1, prefer="threads")(delayed(rehearsed.aucs)(*pair) for pair in seeds.items())
     by_draw = dict(zip(seeds, found, strict=True))
-    aucs = np.array([by_draw[one] for one in chosen], float).reshape(len(sizes), draws, -1, 2)
+    aucs = np.array([by_draw[draw] for draw in chosen], float).reshape(len(sizes), draws, -1, 2)
     return {
         name: {
             model: {"sites": sizes.tolist(), "mean": its.mean(1).round(6).tolist(), "sd": its.std(1).round(6).tolist()}

@@ -7,17 +7,15 @@ from pydantic import Field
 
 from wardgate import api
 
-MOST_LEVELS = 10
-MOST_COUNTED = 30
+MAX_LEVELS = 10
+MAX_TERMS = 400  # in the meta-model. Each site sends a sum for every pair of them
 
 
 class Boosting(api.Record):
-    """The bounds keep every tree shrunk and fitted to a secret sample, so that no leaf states a count."""
-
     trees: int = Field(100, ge=20, le=1000, description="The most trees in a site's model")
     depth: int = Field(2, ge=1, le=6, description="The most splits from a tree's root to a leaf")
     learning_rate: float = Field(0.2, ge=0.02, le=0.3, description="The share of its step that each tree takes")
-    row_fraction: float = Field(0.7, ge=0.3, le=0.8, description="The share of the patients that each tree sees")
+    row_fraction: float = Field(0.7, ge=0.3, le=0.8, description="The share of its patients that chooses each tree")
     feature_fraction: float = Field(0.5, ge=0.05, le=1, description="The share of the predictors that each tree sees")
     l2: float = Field(5.0, ge=0, le=1000, description="The penalty on leaf values")
     random_splits: bool = Field(True, description="Try one random cut of each predictor, instead of every cut")
@@ -41,7 +39,7 @@ class _Question(api.Record):
     predictors: tuple[api.VariableName, ...] = Field(min_length=1, max_length=2000)
     baseline: api.CategoryName | None = Field(None, description="Score each grade among those whose baseline is below")
     case_mix: tuple[api.VariableName, ...] | None = Field(
-        None, max_length=100, description="Predictors whose counts compare the sites. By default all, if 30 or fewer"
+        None, max_length=100, description="Predictors with terms in the meta-model. By default all, if 30 or fewer"
     )
     site_traits: tuple[str, ...] = Field((), description="Traits of the sites, for a second meta-model")
     outcome_rates: bool = Field(True, description="Use each site's rate of the outcome as a trait")
@@ -56,19 +54,12 @@ class Options(Boosting, _Question):
         0, ge=0, le=1000, description="Draws for a rehearsal's curve of AUC against network size. The paper used 100"
     )
 
-    @property
-    def counted(self) -> tuple[str, ...]:
-        """The predictors of `case_mix`. A few sites' differences say little about hundreds."""
-        if self.case_mix is not None:
-            return tuple(dict.fromkeys(self.case_mix))
-        return self.predictors if len(self.predictors) <= MOST_COUNTED else ()
-
     def check(self, design: api.Design) -> None:
         outcome = design.category(self.outcome, "outcome")
         if len(outcome.levels) > 2 and not outcome.ordered:
             raise api.Refusal(f"outcome: {self.outcome!r} has several levels in no order. Give it ordered = true.")
-        if len(outcome.levels) > MOST_LEVELS:
-            raise api.Refusal(f"outcome: {self.outcome!r} has more than {MOST_LEVELS} grades. Combine some of them.")
+        if len(outcome.levels) > MAX_LEVELS:
+            raise api.Refusal(f"outcome: {self.outcome!r} has more than {MAX_LEVELS} grades. Combine some of them.")
         for name in self.predictors:
             design.variable(name, "predictors")
         if self.outcome in self.predictors:
@@ -76,10 +67,15 @@ class Options(Boosting, _Question):
         for option, names in (("predictors", self.predictors), ("site_traits", self.site_traits)):
             if twice := [name for name, times in Counter(names).items() if times > 1]:
                 raise api.Refusal(f"{option}: {twice[0]!r} is listed twice. Remove one.")
-        if strays := [name for name in self.counted if name not in self.predictors]:
+        if strays := [name for name in self.case_mix or () if name not in self.predictors]:
             raise api.Refusal(
                 f"case_mix: {strays[0]!r} is not a predictor. {api.suggestion(strays[0], self.predictors)}"
             )
+        if (
+            sum(len(getattr(design.variables[name], "levels", "x")) + 1 for name in {*(self.case_mix or ())})
+            > MAX_TERMS
+        ):
+            raise api.Refusal(f"case_mix: these predictors need more than {MAX_TERMS} terms. Remove some of them.")
         if self.baseline and (
             self.baseline == self.outcome or design.category(self.baseline, "baseline").levels != outcome.levels
         ):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wardgate import api
-from wardgate_stacking.boosting import EXACT, grow
+from wardgate_stacking.boosting import REPRODUCIBLE, grow
 from wardgate_stacking.options import PAPER
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-FEWEST_PATIENTS = 20
+MIN_PATIENTS = 20
 _STOPPING_FOLD, _WEIGHTING_FOLD = 0, 1
 _WORTH_THREADS = 100_000  # cells
 
@@ -25,7 +25,11 @@ def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, *, classes
     parameters: dict[str, Any] = (
         {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
     )
-    parameters |= EXACT | {"max_depth": PAPER.depth, "num_leaves": 2**PAPER.depth, "learning_rate": PAPER.learning_rate}
+    parameters |= REPRODUCIBLE | {
+        "max_depth": PAPER.depth,
+        "num_leaves": 2**PAPER.depth,
+        "learning_rate": PAPER.learning_rate,
+    }
     parameters |= {"min_data_in_leaf": 10, "feature_pre_filter": False, "num_threads": threads}
     training = lightgbm.Dataset(matrix[~stopping], outcomes[~stopping], params=parameters)
     booster = lightgbm.Booster(parameters, training)
@@ -48,12 +52,12 @@ def risks(
     able = [
         (matrix[training], outcomes[training], fold[training] == _STOPPING_FOLD)
         for matrix, outcomes, fold in sites.values()
-        if np.count_nonzero(training := fold != _WEIGHTING_FOLD) >= FEWEST_PATIENTS
+        if np.count_nonzero(training := fold != _WEIGHTING_FOLD) >= MIN_PATIENTS
         and len(np.unique(outcomes[training & (fold != _STOPPING_FOLD)])) == classes
     ]
     matrix, outcomes, fold = map(np.concatenate, zip(*sites.values(), strict=True))
     weighting = fold == _WEIGHTING_FOLD
-    if not able or np.count_nonzero(weighting) < FEWEST_PATIENTS:
+    if not able or np.count_nonzero(weighting) < MIN_PATIENTS:
         return None
     scored = np.vstack([matrix[weighting], test])
     # LightGBM releases the interpreter's lock. Each call made side by side must ask for one thread, as in `Trainer`.

@@ -10,13 +10,13 @@ from wardgate_stacking.options import Options
 
 
 @dataclass(frozen=True)
-class Together:
+class PooledRows:
     rows: api.Rows  # each patient's first, where the outcome is known
     site: api.Array
     options: Options
 
     @classmethod
-    def of(cls, sites: Mapping[str, api.Site], part: api.Part, options: Options) -> "Together":
+    def of(cls, sites: Mapping[str, api.Site], part: api.Part, options: Options) -> "PooledRows":
         names = {options.outcome, options.baseline or options.outcome, *options.predictors}
         parts = [site.cohort.parts[part].first.having(options.outcome) for site in sites.values()]
         values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in names}

@@ -7,71 +7,84 @@ from wardgate_stacking import lineup
 from wardgate_stacking.importance import importance
 from wardgate_stacking.meta import RATE
 from wardgate_stacking.options import Options
-from wardgate_stacking.stack import Stacked
+from wardgate_stacking.stack import Stack, Stacked
+from wardgate_stacking.terms import Term
 
-MOST_PREDICTORS_SHOWN = 20
+MAX_SHOWN = 20  # predictors
 
 
 def level_labels(options: Options, design: api.Design) -> dict[int, str]:
-    outcome = design.category(options.outcome, "outcome")
-    levels = range(1, len(outcome.levels))
-    return {level: f"{options.outcome}: {api.evaluation.level_label(outcome, level)}" for level in levels}
+    outcome, name = design.category(options.outcome, "outcome"), design.label(options.outcome)
+    return {level: f"{name}: {api.evaluation.level_label(outcome, level)}" for level in range(1, len(outcome.levels))}
 
 
 def blocks(result: Stacked, options: Options, design: api.Design) -> list[api.Block]:
-    labels = level_labels(options, design)
-    trained = {site for stack in result.stacks for site in stack.sites}
-    shown: list[api.Block] = [
-        api.Text(
-            text=f"The stacked model combines trees from {len(trained)} of the {len(design.sites)} sites. "
-            "Every site also gets a copy adapted to its own patients, which stays there."
-        )
-    ]
-    shown += [
-        api.Text(
-            text=f"No site could release sums for {labels[stack.level]}, so that model is the size-weighted average, "
-            "and its risks have not been calibrated.",
-            tone="problem",
-        )
-        for stack in result.stacks
-        if not stack.informed
-    ]
-    bare = sorted({site for s in result.stacks for site, f in zip(s.sites, s.forests, strict=True) if not f.features})
-    if bare:
-        text = (
-            f"{', '.join(bare)} could release no tree that protects small groups, and sent only a rate of the outcome."
-        )
-        shown.append(api.Text(text=text, tone="problem" if 2 * len(bare) > len(trained) else "note"))
-    shown += _ignored(result, options, design)
-    if result.evaluation.names:
-        shown += api.evaluation.blocks(result.evaluation, design, own=result.evaluation.names.index(lineup.OWN))
+    labels, evaluation = level_labels(options, design), result.evaluation
+    shown: list[api.Block] = [_contributions(result, design), *_problems(result, options, design)]
+    if not evaluation.names:
+        shown.append(api.Text(text="The models were not evaluated on test patients.", tone="note"))
+    elif lineup.OWN in evaluation.names:
+        shown += api.evaluation.blocks(evaluation, design, own=evaluation.names.index(lineup.OWN))
+        if any(scored.is_total for scored in evaluation.sets.values()):
+            text = "In the network's figures for the local model, a site that has none uses the stacked model."
+            shown.append(api.Text(text=text, tone="note"))
     else:
-        shown.append(api.Text(text="The study has no test part, so the models were not evaluated.", tone="note"))
-    return [*shown, _importance(result, labels), _weights(result, labels), *_traits(result, labels)]
+        shown += api.evaluation.blocks(evaluation, design)
+    tables = [*_traits(result, labels), _weights(result, labels), *_terms(result, labels, design)]
+    return [*shown, _importance(result, labels, design), *tables]
 
 
-def _ignored(result: Stacked, options: Options, design: api.Design) -> list[api.Text]:
-    """A number with a far too wide range has no cut to offer, whatever its effect."""
+def _contributions(result: Stacked, design: api.Design) -> api.Text:
+    with_trees = {site for stack in result.stacks for site in stack.sites}
+    with_sums = {site for stack in result.stacks for site in stack.informed}
+    fitted = f"fitted to the patients of {len(with_sums)} of the {len(design.sites)} sites"
+    if with_trees:
+        text = f"The stacked model combines trees from {api.counted(len(with_trees), 'site')}, and was {fitted}."
+    else:
+        text = f"No site was large enough to send trees, so the model is a penalised logistic regression, {fitted}."
+    return api.Text(text=f"{text} Every site also gets a copy adapted to its own patients, which stays there.")
+
+
+def _problems(result: Stacked, options: Options, design: api.Design) -> list[api.Text]:
+    labels, found = level_labels(options, design), []
+    for stack in result.stacks:
+        if not stack.converged:
+            text = f"The fit for {labels[stack.level]} had not settled when the study ended, so its risks are rough."
+            found.append(api.Text(text=text, tone="problem"))
+    unlearned = [
+        f"{design.label(name)} = {level}" if level else design.label(name)
+        for stack in result.stacks
+        for name, levels in stack.not_learned.items()
+        for level in levels or ("",)
+    ]
+    if unlearned := list(dict.fromkeys(unlearned)):
+        text = (
+            f"The model could not learn {api.summaries.formatting.listed(unlearned, MAX_SHOWN)}: no tree sets it apart, "
+            "and it has too few patients for a term, or is not in case_mix. That does not show that it has no effect."
+        )
+        found.append(api.Text(text=text, tone="problem" if len(unlearned) <= MAX_SHOWN else "note"))
     used = frozenset[str]().union(*(forest.uses for stack in result.stacks for forest in stack.forests))
-    names = [name for name in options.predictors if name not in used and design.variables[name].type == "number"]
-    listed = api.summaries.formatting.listed(names, MOST_PREDICTORS_SHOWN)
-    text = (
-        f"No tree splits on {listed}. That does not show that it has no effect: trees can only cut a number on the "
-        "study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."
-    )
-    return [api.Text(text=text, tone="problem" if len(names) <= MOST_PREDICTORS_SHOWN else "note")] * bool(names)
+    numbers = [name for name in options.predictors if design.variables[name].type == "number"]
+    if used and (unused := [design.label(name) for name in numbers if name not in used]):
+        text = (
+            f"No tree splits on {api.summaries.formatting.listed(unused, MAX_SHOWN)}. Trees can only cut a number on "
+            "the study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."
+        )
+        found.append(api.Text(text=text, tone="problem" if len(unused) <= MAX_SHOWN else "note"))
+    return found
 
 
-def _importance(result: Stacked, labels: dict[int, str]) -> api.Figure:
+def _importance(result: Stacked, labels: dict[int, str], design: api.Design) -> api.Figure:
     panels = []
     for stack in result.stacks:
-        top = dict(list(importance(stack.stacked()).items())[:MOST_PREDICTORS_SHOWN])
+        top = dict(list(importance(stack.stacked(), design).items())[:MAX_SHOWN])
         bars = api.Bars(x=tuple(100 * share for share in top.values()), y=tuple(range(len(top))), colour=0)
-        panels.append(api.Panel(title=labels[stack.level], x_label="Share (%)", y_ticks=tuple(top), marks=(bars,)))
+        ticks = tuple(map(design.label, top))
+        panels.append(api.Panel(title=labels[stack.level], x_label="Share (%)", y_ticks=ticks, marks=(bars,)))
     return api.Figure(
         title="The predictors that the stacked model leans on most",
         panels=tuple(panels),
-        caption="Each predictor's share of the differences in log-odds that the trees' splits make. Released trees "
+        caption="Each predictor's share of the differences in log-odds that the trees and terms make. Released trees "
         "hold no counts, so a strong effect in a few patients ranks as high as one in many.",
     )
 
@@ -81,29 +94,49 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
     patients = {site: int(size) for stack in stacks for site, size in zip(stack.sites, stack.patients, strict=True)}
     weights = [dict(zip(stack.sites, model.weights, strict=False)) for stack, model in zip(stacks, models, strict=True)]
     rows = [
-        (
-            site,
-            f"{size:,}",
-            f"{size / sum(patients.values()):.3f}",
-            *(_signed(its[site]) if site in its else "–" for its in weights),
-            ("none", "the average", "every model")[min(2, max(stack.informed.get(site, 0) for stack in stacks))],
-        )
+        (site, f"{size:,}", *(_signed(its[site]) if site in its else "–" for its in weights))
         for site, size in sorted(patients.items(), key=lambda item: -item[1])
     ]
-    notes = [
-        "The stacked log-odds are the intercept plus each model's log-odds times its weight. Weights start from the "
-        "shares. Only a large site can send sums on every model without one patient weighing too much in them."
-    ]
-    notes += ["The model also has terms for case mix, learned by comparing the sites."] * any(
-        s.case_mix for s in stacks
+    note = (
+        "The stacked log-odds are the intercept, plus each site's trees times their weight, plus the predictors' terms. "
+        "Weights start from the sites' shares of these patients, whose numbers carry noise."
     )
     titles = [f"Weight, {label}" for label in labels.values()] if len(stacks) > 1 else ["Weight"]
     return api.Table(
         title="The meta-model",
-        columns=("Site's model", "Training patients", "Share", *titles, "Sent sums on"),
-        rows=(*rows, ("Intercept", "", "", *(_signed(model.intercept) for model in models), "")),
-        notes=tuple(notes),
+        columns=("Site's trees", "Training patients", *titles),
+        rows=(*rows, ("Intercept", "", *(_signed(model.intercept) for model in models))),
+        notes=(note,),
+        place="appendix",
     )
+
+
+def _term_values(stack: Stack) -> dict[Term, float]:
+    if not (stack.meta and (network := stack.meta.terms)):
+        return {}
+    pairs = zip(network.inputs, network.layers[0].weights[0].tolist(), strict=True)
+    return {term: value for term, value in pairs if isinstance(term, api.Value | api.Level)}
+
+
+def _spell(term: Term, name: str, design: api.Design) -> str:
+    if isinstance(term, api.Level):
+        return f"{name} = {term.level}" if term.level else f"{name} missing"
+    number = design.number(term.variable, "predictors")
+    return f"{name}, per {f'{number.spread:g} {number.unit}'.strip()} above {number.origin:g}"
+
+
+def _terms(result: Stacked, labels: dict[int, str], design: api.Design) -> list[api.Table]:
+    values = [_term_values(stack) for stack in result.stacks]
+    rows = tuple(
+        (
+            _spell(term, design.label(term.variable), design),
+            *(_signed(its[term]) if term in its else "–" for its in values),
+        )
+        for term in dict.fromkeys(term for its in values for term in its)
+    )
+    note = "Each is added to the log-odds. They correct what the trees already predict, and are not odds ratios."
+    title, columns = "The predictors' terms in the meta-model", ("Term", *labels.values())
+    return [api.Table(title=title, columns=columns, rows=rows, notes=(note,), place="appendix")] if rows else []
 
 
 def _signed(value: float) -> str:
@@ -117,12 +150,13 @@ def _traits(result: Stacked, labels: dict[int, str]) -> list[api.Table]:
         for name in names
     )
     notes = ["These terms are in the model with site traits, and not in the saved network model, which knows no site."]
-    notes += [
-        "The outcome rate is a site's log-odds of the outcome, less the network's. A site that sent no model, such as "
-        "an external one, gets a fit without it."
-    ] * (RATE in names)
-    title = "Effects of site traits on the log-odds"
-    return [api.Table(title=title, columns=("Trait", *labels.values()), rows=rows, notes=tuple(notes))] * bool(rows)
+    if RATE in names:
+        notes.append(
+            "The outcome rate is a site's log-odds of the outcome, less the network's. A site that sent no trees, such "
+            "as an external one, gets a fit without it."
+        )
+    title, columns = "Effects of site traits on the log-odds", ("Trait", *labels.values())
+    return [api.Table(title=title, columns=columns, rows=rows, notes=tuple(notes))] if rows else []
 
 
 def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, Any]:
@@ -134,24 +168,33 @@ def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, 
             "weights": dict(zip(stack.sites, model.weights.tolist(), strict=False)),
             "models_in_sums": stack.informed,
             "trait_effects": stack.trait_effects,
-            "importance": importance(model),
+            "terms": {_spell(term, term.variable, design): value for term, value in _term_values(stack).items()},
+            "not_learned": stack.not_learned,
+            "importance": importance(model, design),
         }
     return {"meta_models": entries, **api.evaluation.summary(result.evaluation, design)}
 
 
 def methods_text(result: Stacked, options: Options) -> str:
     traits = list(dict.fromkeys(name for stack in result.stacks for name in stack.trait_effects))
-    sentences = [
-        f"Each site with enough patients in both classes trained up to {options.trees} gradient-boosted trees of depth "
-        f"{options.depth} with LightGBM (learning rate {options.learning_rate:g}"
-        f"{', with early stopping' * options.early_stopping}), on {len(options.predictors)} predictors.",
-        "There was one model for each grade or worse, and their risks were kept in order." * (len(result.stacks) > 1),
-        "A logistic meta-model on the sites' log-odds was fitted by one penalised Newton step from their size-weighted "
-        "average, from each site's gradient and Hessian, with its own model scored out of fold. These sums were "
-        "blurred by about one patient's contribution, and no patient-level prediction left a site.",
-        "The same step fitted linear terms for case mix, from differences between the sites' counts of each predictor."
-        * any(stack.case_mix for stack in result.stacks),
-        f"A second meta-model added site traits: {', '.join(traits)}." * bool(traits),
-        "Each site then recalibrated the model to its own patients, and blended in its own trees.",
-    ]
-    return " ".join(filter(None, sentences))
+    sentences = []
+    if any(stack.forests for stack in result.stacks):
+        stopping = ", with early stopping" if options.early_stopping else ""
+        sentences.append(
+            f"Each site with enough patients in both classes grew up to {options.trees} gradient-boosted trees of "
+            f"depth {options.depth} on {len(options.predictors)} predictors (learning rate {options.learning_rate:g}"
+            f"{stopping}). LightGBM chose the splits on 40% of its training patients, and the leaves were fitted to "
+            "all of them, with noise. A logistic meta-model combined the sites' log-odds, with each site's own "
+            "scored out of fold."
+        )
+    if any(_term_values(stack) for stack in result.stacks):
+        sentences.append("The logistic model had a linear term for a number and a term for each level of a category.")
+    sentences.append(
+        "It was fitted under Student's t priors, from the sum of the sites' gradients and Hessians, with noise. "
+        "No patient-level prediction left a site."
+    )
+    if len(result.stacks) > 1:
+        sentences.append("There was one model for each grade or worse, and their risks were kept in order.")
+    if traits:
+        sentences.append(f"A second meta-model added site traits: {', '.join(traits)}.")
+    return " ".join([*sentences, "Each site then recalibrated the model to its own patients."])

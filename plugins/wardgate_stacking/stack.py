@@ -4,46 +4,55 @@ from collections.abc import Mapping
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from wardgate import api
-from wardgate_stacking.case_mix import CaseMix
-from wardgate_stacking.options import MOST_LEVELS
+from wardgate_stacking.options import MAX_LEVELS
 
 
 class Meta(api.Record):
-    """Logistic on the base models' log-odds."""
+    """Logistic on the base models' log-odds, and on the predictors' own terms."""
 
     intercept: float
     weights: api.Floats
+    terms: api.Network | None = None
 
 
 class Stack(api.Record):
-    level: int
-    sites: tuple[str, ...]
+    level: int  # the outcome is this level or a later one
+    sites: tuple[str, ...]  # those that sent trees, which may be none
     forests: tuple[api.Forest, ...]
-    patients: api.Integers
+    patients: api.Integers  # at each of them, with noise
+    predictors: tuple[str, ...] = ()  # those that have terms in the meta-model
+    current: tuple[float, ...] = ()  # the coefficients at which the next sums are taken. Empty once it is fitted
     meta: Meta | None = None
-    case_mix: api.Forest | None = None
-    with_case_mix: tuple[float, float] = (0.0, 1.0)  # the intercept and slope that `meta` takes beside those terms
     trait_effects: dict[str, float] = {}  # on the log-odds
-    with_traits: dict[str, tuple[float, float]] = {}  # site → the same, beside its traits
+    with_traits: dict[str, tuple[float, float]] = {}  # site → the intercept and slope that its traits give `meta`
     informed: dict[str, int] = {}  # site → how many models' scores its sums held
+    not_learned: dict[str, tuple[str | None, ...]] = {}  # predictor → levels. None is a missing value
+    converged: bool = True
+    # Only in results of version 1: the terms as trees, and the intercept and slope that `meta` takes beside them.
+    case_mix: api.Forest | None = None
+    with_case_mix: tuple[float, float] = (0.0, 1.0)
 
     @property
     def shares(self) -> api.Array:
-        return self.patients / self.patients.sum()
+        return self.patients / max(self.patients.sum(), 1)
+
+    @property
+    def bases(self) -> api.Array:
+        """Each site's log-odds of the outcome, with noise."""
+        return np.array([forest.base for forest in self.forests])
 
     @property
     def centre(self) -> float:
-        """The log-odds of a usual patient."""
-        return float(np.sum(self.shares * [forest.base for forest in self.forests]))
+        return float(api.rounded(np.sum(self.shares * self.bases)))
 
     def own(self, site: str) -> api.Forest | None:
         return self.forests[self.sites.index(site)] if site in self.sites else None
 
     def out_of_fold(self, site: api.Site) -> api.OutOfFold | None:
-        """The site's models without each fold, cut as short as the gate made it cut its own."""
+        """The site's models without each fold, cut as short as the gate cut its own."""
         own, folds = self.own(site.name), site.kept and site.kept.folds.get(self.level)
         if not (own and folds):
             return None
@@ -53,58 +62,54 @@ class Stack(api.Record):
     def members(self, instead: Mapping[str, api.OutOfFold]) -> tuple[api.Forest | api.OutOfFold, ...]:
         return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
 
-    def blend(self, weights: api.Array, intercept: float = 0.0) -> api.Blend:
-        return api.Blend(members=self.forests, weights=weights, intercept=intercept)
+    def average(self, weights: api.Array) -> api.Blend:
+        return api.Blend(members=self.forests, weights=weights)
 
-    def _rescaled(self, intercept: float, slope: float) -> api.Blend:
+    def _rescaled(self, intercept: float, slope: float, terms: api.Forest | None = None) -> api.Blend:
+        """Its first members are the forests, in order."""
         assert self.meta
-        return self.blend(slope * self.meta.weights, intercept + slope * self.meta.intercept)
+        members, weights = list[api.Forest | api.Network](self.forests), (slope * self.meta.weights).tolist()
+        for member, weight in ((self.meta.terms, slope), (terms, 1.0)):
+            if member:
+                members.append(member)
+                weights.append(weight)
+        return api.Blend(members=tuple(members), weights=weights, intercept=intercept + slope * self.meta.intercept)
 
     def stacked(self) -> api.Blend:
         """The network's model, which knows no site."""
-        if not self.case_mix:
-            return self._rescaled(0.0, 1.0)
-        plain = self._rescaled(*self.with_case_mix)
-        return plain.replace(members=(*plain.members, self.case_mix), weights=[*plain.weights, 1.0])
+        return self._rescaled(*self.with_case_mix, self.case_mix)
 
     def at_site(self, site: str) -> api.Blend:
-        """With this site's traits, which take the place of the terms for case mix."""
+        """With this site's traits."""
         return self._rescaled(*self.with_traits.get(site, (0.0, 1.0)))
 
 
-Stacks = Annotated[tuple[Stack, ...], Field(max_length=MOST_LEVELS)]
+Stacks = Annotated[tuple[Stack, ...], Field(max_length=MAX_LEVELS)]
 
 
 class Network(api.Record):
-    """The task. It is empty in the first exchange, and has its meta-models in the third."""
+    """The task, and the coordinator's state. It is empty in the first exchange."""
 
     stacks: Stacks = ()
+    steps: int = 0  # exchanges of sums so far
+    outcomes: tuple[int, ...] = ()  # roughly the training patients at each level, which centre the evaluation
 
     @property
     def fitted(self) -> bool:
-        return bool(self.stacks) and all(stack.meta for stack in self.stacks)
-
-
-class Progress(api.Record):
-    network: Network = Network()
-    case_mix: CaseMix = CaseMix()
+        return bool(self.stacks) and not any(stack.current for stack in self.stacks)
 
 
 class Stacked(api.Record):
+    model_config = ConfigDict(extra="ignore")  # version 1 also held each site's case mix
+
     stacks: Stacks
-    case_mix: CaseMix
     evaluation: api.evaluation.Evaluation
 
 
 class Folds(api.Record):
-    trees: int  # that split, in the site's whole forest
+    trees: int  # in the site's whole forest
     forests: tuple[api.Forest, ...]
 
 
 class Kept(api.Record):
     folds: dict[int, Folds] = {}  # by level
-
-
-def rounded(values: api.Array | float) -> api.Array:
-    """To eight decimals, which also drops the last digits, where linear algebra libraries differ."""
-    return np.round(values, 8) + 0.0

@@ -1,0 +1,66 @@
+"""The predictors' own terms in the meta-model. Every patient in the network informs them, at a site of any size."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from wardgate import api
+from wardgate_stacking.options import MAX_TERMS, Options
+
+Term = api.Value | api.Level
+FEW_PREDICTORS = 30  # up to this, all get terms. The noise in each sum grows with their number
+
+
+def terms_of(names: Iterable[str], design: api.Design) -> tuple[Term, ...]:
+    """A straight line or a term for every level, and a term for missing.
+
+    No level is the reference. The prior draws each toward the others, so one that has no term is scored as a usual one.
+    """
+    terms: list[Term] = []
+    for name in names:
+        variable = design.variables[name]
+        if isinstance(variable, api.Number):
+            terms.append(api.Value(variable=name))
+        else:
+            terms += [api.Level(variable=name, level=level) for level in variable.levels]
+        terms.append(api.Level(variable=name, level=None))
+    return tuple(terms)
+
+
+def is_missing(term: Term) -> bool:
+    return isinstance(term, api.Level) and term.level is None
+
+
+def learned_by_trees(forests: Sequence[api.Forest], terms: Sequence[Term], design: api.Design) -> api.Array:
+    """For each term, whether some split sets its level apart from every other, or cuts its number."""
+    cuts: dict[str, set[int]] = {}
+    for forest in forests:
+        for feature, cut in zip(forest.feature.tolist(), forest.cut.tolist(), strict=True):
+            if feature != api.LEAF:
+                cuts.setdefault(forest.features[feature], set()).add(cut)
+
+    def is_learned(term: Term) -> bool:
+        variable, its_cuts = design.variables[term.variable], cuts.get(term.variable, set())
+        if isinstance(term, api.Value):
+            return any(0 < cut < variable.missing_code for cut in its_cuts)
+        if term.level is None or isinstance(variable, api.Number):
+            return variable.missing_code in its_cuts
+        code, codes = variable.levels.index(term.level), set(range(variable.missing_code))
+        if variable.ordered:
+            return {code, code + 1} - {0, variable.missing_code} <= its_cuts
+        return code in its_cuts or codes - {code} <= its_cuts
+
+    return np.array([is_learned(term) for term in terms], bool)
+
+
+def choose_predictors(forests: Sequence[api.Forest], options: Options, design: api.Design) -> tuple[str, ...]:
+    """Those that get terms. Of many, they are the first of those that the trees did not wholly learn."""
+    if options.case_mix is not None:
+        return tuple(dict.fromkeys(options.case_mix))
+    names = options.predictors
+    if len(names) > FEW_PREDICTORS:
+        terms = [term for term in terms_of(names, design) if not is_missing(term)]
+        learned = learned_by_trees(forests, terms, design)
+        names = tuple(dict.fromkeys(term.variable for term, known in zip(terms, learned, strict=True) if not known))
+    sizes = np.cumsum([len(terms_of([name], design)) for name in names])
+    return names[: np.count_nonzero(sizes <= MAX_TERMS)]
