@@ -33,6 +33,7 @@ from wardgate_gate.models.predictor import Link, Predictor
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.protection.blocks import Estimate
+from wardgate_gate.protection.memorisation import auc
 from wardgate_gate.record import Record
 from wardgate_gate.release.reply import AnalysisReply
 from wardgate_gate.statistics.base import Draft

@@ -20,7 +20,7 @@ MAX_SCORES = 2 + round(1 / MIN_SHARE)  # besides the declared traits
 INTERCEPT_SCALE, SLOPE_SCALE, WEIGHT_SCALE, TRAIT_SCALE = 5.0, 0.5, 0.15, 1.0
 LEARNED_SCALE, UNLEARNED_SCALE = 0.15, 0.3  # of a term that the trees have learned, and of one that they have not
 MAX_STEPS = 4  # exchanges of sums. One is usual, unless the sites send few trees or none
-MAX_CHANGE = 0.8  # a step that moves the log-odds by a larger SD needs another exchange
+MAX_CHANGE = 0.7  # a step that moves the log-odds by a larger SD needs another exchange
 _USUAL_SCORE = 3.5  # few patients' log-odds lie further than this beyond the usual ones, or beyond even odds
 
 
@@ -37,7 +37,7 @@ class MetaModel:
 
     @cached_property
     def scores(self) -> list[tuple[api.Array, float]]:
-        """Each one's weights on the forests, and its intercept. They are centred, since the noise follows their size."""
+        """Each one's weights on the forests, and its intercept. They are centred, to need less noise."""
         stack, shares = self.stack, self.stack.shares
         large = np.flatnonzero(shares >= MIN_SHARE)[: len(shares) - 1]
         departures = [np.eye(len(shares))[at] - shares for at in large]

@@ -59,8 +59,8 @@ def _problems(result: Stacked, options: Options, design: api.Design) -> list[api
     ]
     if unlearned := list(dict.fromkeys(unlearned)):
         text = (
-            f"The model could not learn {api.summaries.formatting.listed(unlearned, MAX_SHOWN)}: no tree sets it apart, "
-            "and it has too few patients for a term, or is not in case_mix. That does not show that it has no effect."
+            f"The model could not learn {api.summaries.formatting.listed(unlearned, MAX_SHOWN)}. No tree sets it "
+            "apart, and it has too few patients for a term, or is not in case_mix. It may still have an effect."
         )
         found.append(api.Text(text=text, tone="problem" if len(unlearned) <= MAX_SHOWN else "note"))
     used = frozenset[str]().union(*(forest.uses for stack in result.stacks for forest in stack.forests))
@@ -98,7 +98,7 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
         for site, size in sorted(patients.items(), key=lambda item: -item[1])
     ]
     note = (
-        "The stacked log-odds are the intercept, plus each site's trees times their weight, plus the predictors' terms. "
+        "The stacked log-odds add up the intercept, each site's trees times their weight, and the predictors' terms. "
         "Weights start from the sites' shares of these patients, whose numbers carry noise."
     )
     titles = [f"Weight, {label}" for label in labels.values()] if len(stacks) > 1 else ["Weight"]

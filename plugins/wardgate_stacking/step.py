@@ -10,7 +10,6 @@ from wardgate_stacking.logistic import fit_logistic
 
 # The priors are Student's t, so that a term with a plainly large effect escapes the penalty (Gelman and others, 2008).
 _DEGREES_OF_FREEDOM = 3
-FLOOR = 1.5
 _REWEIGHTINGS = 10
 _NODES = 15  # of Gauss–Hermite quadrature, in each of two directions
 
@@ -46,8 +45,8 @@ class Sums:
         unit = (noise.diagonal() + 1e-12) ** 0.25
         units = np.outer(unit, unit)
         strengths, directions = np.linalg.eigh((self.hessian - hessian)[1:, 1:] / units)
-        # Noise of SD s spreads the eigenvalues of a matrix of order n over ±2s√n (Wigner).
-        floor = FLOOR * np.sqrt((noise / units**2).sum(axis=1) @ directions**2)
+        # Noise of SD s spreads the eigenvalues of a matrix of order n over ±2s√n (Wigner). Few reach 1.5s√n.
+        floor = 1.5 * np.sqrt((noise / units**2).sum(axis=1) @ directions**2)
         hessian[1:, 1:] += directions * np.maximum(strengths, floor) @ directions.T * units
         return hessian
 
@@ -81,12 +80,14 @@ def penalised_step(sums: Sums, centres: api.Array, scales: api.Array) -> Step:
         squares = (at + step - centre) ** 2 + np.minimum(inflation * covariance.diagonal(), variances)
         variances = (_DEGREES_OF_FREEDOM * scale**2 + squares) / (_DEGREES_OF_FREEDOM + 1)
     coefficients = centres.copy()
-    coefficients[free] = at + _beyond_quadratic(step, at, gradient, hessian, precisions)
+    measured = sums.hessian.copy()
+    measured[0, 0] = hessian[0, 0]
+    coefficients[free] = at + _beyond_quadratic(step, at, gradient, measured, hessian - measured + np.diag(precisions))
     return Step(coefficients, float(np.sqrt(step @ hessian @ step / hessian[0, 0])))
 
 
 def _beyond_quadratic(
-    step: api.Array, at: api.Array, gradient: api.Array, hessian: api.Array, precisions: api.Array
+    step: api.Array, at: api.Array, gradient: api.Array, hessian: api.Array, penalty: api.Array
 ) -> api.Array:
     """Newton's step ignores that a risk is convex in its log-odds, and so leaves the mean risk too high.
 
@@ -103,5 +104,5 @@ def _beyond_quadratic(
     risks = api.sigmoid(log_odds)
     patients = hessian[0, 0] * np.outer(masses, masses).ravel() / masses.sum() ** 2 / (risks * (1 - risks))
     totals = columns.T @ (patients * risks) + directions.T @ gradient
-    penalty = directions.T * precisions @ directions + 1e-6 * np.eye(3)
+    penalty = directions.T @ penalty @ directions + 1e-6 * np.eye(3)
     return directions @ fit_logistic(columns, log_odds, patients, totals, penalty)
