@@ -23,13 +23,9 @@ def blocks(result: Stacked, options: Options, design: api.Design) -> list[api.Bl
     shown: list[api.Block] = [_contributions(result, design), *_problems(result, options, design)]
     if not evaluation.names:
         shown.append(api.Text(text="The models were not evaluated on test patients.", tone="note"))
-    elif lineup.OWN in evaluation.names:
-        shown += api.evaluation.blocks(evaluation, design, own=evaluation.names.index(lineup.OWN))
-        if any(scored.is_total for scored in evaluation.sets.values()):
-            text = "In the network's figures for the local model, a site that has none uses the stacked model."
-            shown.append(api.Text(text=text, tone="note"))
     else:
-        shown += api.evaluation.blocks(evaluation, design)
+        own = evaluation.names.index(lineup.OWN) if lineup.OWN in evaluation.names else None
+        shown += api.evaluation.blocks(evaluation, design, own=own)
     tables = [*_traits(result, labels), _weights(result, labels), *_terms(result, labels, design)]
     return [*shown, _importance(result, labels, design), *tables]
 

@@ -1,4 +1,4 @@
-"""Test AUCs of whole rehearsals under the default gate, as means over five splits, beside plain pooled LightGBM.
+"""Test AUCs of whole rehearsals under the default gate, as means over splits, beside plain pooled LightGBM.
 
 python -m tests.benchmarks.stacking_accuracy DATA_FOLDER [CASE ...]
 The folder holds data/stroke.csv, data/heart.csv and studies/.
@@ -18,15 +18,20 @@ from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
 from wardgate.study.mistakes import check_strictly
 from wardgate.study.schema import Study
+from wardgate_gate.arrays import sigmoid
+from wardgate_stacking.stack import Stacked
 
 SPLITS = 5
 SIX_MONTHS = {"column": "OCCODE", "codes": {"4": "no", "3": "no", "2": "yes", "1": "yes"}, "missing": [0, 9]}
-# The data, the site column, a site's fewest patients, changes to the outcome, and whether to run row-level stacking.
+# The data, the site column, which sites by name and size, changes to the outcome, and whether to run row-level stacking.
 CASES = {
-    "death": ("stroke", "COUNTRY", 0, {}, True),
-    "six-months": ("stroke", "COUNTRY", 0, SIX_MONTHS, False),
-    "hospitals": ("stroke", "HOSPNUM", 100, SIX_MONTHS, False),
-    "heart": ("heart", "site", 0, {}, True),
+    "countries": ("stroke", "COUNTRY", None, {}, True),
+    "hospitals": ("stroke", "HOSPNUM", None, {}, False),
+    "six-months": ("stroke", "COUNTRY", None, SIX_MONTHS, False),
+    "no-trees": ("stroke", "HOSPNUM", lambda _, size: 15 <= size < 30, {}, False),
+    "two-sites": ("stroke", "COUNTRY", lambda site, _: site in ("UK", "ITAL"), {}, False),
+    "heart": ("heart", "site", None, {}, True),
+    "two-hearts": ("heart", "site", lambda _, size: size > 250, {}, False),
 }
 SHALLOW = {"max_depth": 2, "extra_trees": True, "feature_fraction": 0.5, "subsample": 0.7, "subsample_freq": 1}
 PLAIN = {
@@ -47,35 +52,44 @@ def plain_pooled(cohorts, outcome, predictors):
         yield name, roc_auc_score(y, lightgbm.train(settings, lightgbm.Dataset(*training), trees).predict(x))
 
 
-def measure(folder, case, host):
-    data, column, fewest, changes, with_paper = CASES[case]
+def mean_risk(rehearsal, outcome):
+    """The saved model's, over the observed rate, among all the training patients."""
+    stacks = Stacked.from_bytes(rehearsal.results.analyses["risk"].result.encode()).stacks
+    parts = [cohort.for_model(outcome) for cohort in rehearsal.cohorts.values()]
+    expected = sum(sigmoid(stacks[0].stacked().raw(rows)).sum() for rows in parts)
+    return expected / sum(np.count_nonzero(rows.codes(outcome)) for rows in parts)
+
+
+def measure(folder, case, host, seeds=range(SPLITS)):
+    data, column, is_chosen, changes, with_paper = CASES[case]
     written = tomllib.loads((folder / "studies" / f"{data}.toml").read_text(encoding="utf-8"))
     options = {name: written["analyses"]["risk"][name] for name in ("outcome", "predictors")}
     written["analyses"] = {"risk": {"method": "stacking", "paper_comparison": with_paper, **options}}
     written["variables"][outcome := options["outcome"]] |= changes
     study = check_strictly(Study, written)
     extracts = read_by_site(folder / "data" / f"{data}.csv", study, column)
-    extracts = {site: extract for site, extract in extracts.items() if len(extract.position) >= fewest}
-    aucs, counts, largest = defaultdict(list), [], 0
-    for seed in range(SPLITS):
+    extracts = {site: its for site, its in extracts.items() if not is_chosen or is_chosen(site, len(its.position))}
+    print(f"{case}: {len(extracts)} sites")
+    aucs = defaultdict(list)
+    for seed in seeds:
         rehearsal = play(study, extracts, seed=seed, host=host)
         analysis = rehearsal.results.analyses["risk"]
-        assert analysis.exchanges == 2 and not rehearsal.results.notes, rehearsal.results.notes
+        assert not analysis.failure, analysis.failure
         exact = {name: by_level["yes"] for name, by_level in analysis.summary["exact_auc"]["all"].items()}
         for name, auc in (*exact.items(), *plain_pooled(rehearsal.cohorts, outcome, options["predictors"])):
             aucs[name].append(auc)
-        classes = (np.bincount(c.train.codes(outcome), minlength=2)[:2] for c in rehearsal.cohorts.values())
-        counts.append(
-            f"{len(analysis.summary['meta_models']['yes']['weights'])}/{sum(its.min() >= 11 for its in classes)}"
+        print(
+            f"  split {seed}: {len(analysis.contributors)} sites contributed in {analysis.exchanges} exchanges, "
+            f"{len(analysis.summary['meta_models']['yes']['weights'])} with trees; "
+            f"mean risk {mean_risk(rehearsal, outcome):.3f} of the rate; bundles up to {rehearsal.largest_bundle:,} bytes",
+            flush=True,
         )
-        largest = max(largest, rehearsal.largest_bundle)
-    print(f"{case}: {len(extracts)} sites; largest bundle {largest / 1e6:.2f} MB")
-    print(f"  sites that sent a model / that have 11 in each class: {', '.join(counts)}")
     for name, values in aucs.items():
         print(f"  {np.mean(values):.4f}  {name}", flush=True)
+    return rehearsal
 
 
 if __name__ == "__main__":
     with Host() as shared_host:
-        for one in sys.argv[2:] or CASES:
-            measure(Path(sys.argv[1]), one, shared_host)
+        for name in sys.argv[2:] or CASES:
+            measure(Path(sys.argv[1]), name, shared_host, range(2 if name == "hospitals" else SPLITS))

@@ -10,7 +10,7 @@ from wardgate.study.mistakes import check_strictly
 from wardgate.study.schema import Study
 from wardgate_stacking import network_size
 from wardgate_stacking.options import Options
-from wardgate_stacking.pooling import Together
+from wardgate_stacking.pooling import PooledRows
 from wardgate_stacking.stack import Stacked
 
 
@@ -24,5 +24,5 @@ def curve_of_a_study(draws):
     options = Options(outcome="death", predictors=PREDICTORS, network_size_draws=draws)
     sites = {name: api.Site(name, cohort, 3, None, None) for name, cohort in rehearsal.cohorts.items()}
 
-    training, test = (Together.of(sites, part, options) for part in ("train", "test"))
+    training, test = (PooledRows.of(sites, part, options) for part in ("train", "test"))
     return partial(network_size.curve, result, training, test, sites, study.design(sites), 0)

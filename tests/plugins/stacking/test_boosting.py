@@ -9,10 +9,13 @@ from tests.support.curves import curve_of_a_study
 from tests.support.forests import PREDICTORS, STUDY, forest_of, patients
 from wardgate import api
 from wardgate_stacking import paper
-from wardgate_stacking.boosting import Trainer, prune, shorter_and_shorter
+from wardgate_stacking.base_models import BaseModels
+from wardgate_stacking.boosting import Trainer
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.importance import importance
-from wardgate_stacking.options import PAPER, Boosting
+from wardgate_stacking.options import PAPER, Boosting, Options
+
+DESIGN = api.Design(variables=STUDY, sites=("a",))
 
 
 def trainer(rows, seed=0):
@@ -38,52 +41,51 @@ def test_a_forest_predicts_what_lightgbm_does(seed):
 
 def test_a_number_that_was_never_missing_in_training_is_taken_at_its_centre():
     rows = make_cohort(STUDY, patients(400)).train
-    forest = trainer(rows).fit(rows.codes("death") == 1, Boosting())
+    forest = trainer(rows).fit("death", 1, Boosting())
     missing, centred = (forest.raw(rows.with_values({"age": np.full(400, age)})) for age in (np.nan, 60.0))
     assert missing.tolist() == centred.tolist()
 
 
-def test_pruning_joins_a_thin_leaf_with_its_sibling():
-    values = patients(100) | {"age": np.where(np.arange(100) < 5, 95, 50), "sex": np.arange(100) >= 40}
-    rows = make_cohort(STUDY, values).train
-    pruned = prune(forest_of(("sex", 0, ("age", 60, 1.0, 9.0), 3.0), ("age", 60, 0.0, 20.0)), rows, 11)
-    assert pruned.to_bytes() == forest_of(("sex", 0, 2.0, 3.0), 1.0).to_bytes()
+def base_models(cohort, settings=None, seed=0):
+    options = Options(outcome="death", predictors=PREDICTORS, **dict(settings or {}))
+    return BaseModels(api.Site("a", cohort, 1, None, np.random.default_rng(seed)), options).fit(1)
 
 
 @pytest.mark.parametrize("settings", [Boosting(), PAPER], ids=["default", "paper"])
-@pytest.mark.parametrize("size", [22, 23, 30, 45, 80, 250])
-def test_every_site_with_k_in_each_class_has_a_forest_that_passes(size, settings):
-    for seed in range(3):
-        values = patients(size, seed)
-        values["death"] = np.argsort(np.argsort(-values["age"] - 60 * values["death"])) < max(11, size // 5)
-        cohort = make_cohort(STUDY, values)
-        rows = cohort.for_model("death")
-        forests = shorter_and_shorter(trainer(rows, seed).fit(rows.codes("death") == 1, settings))
-        broken = [examine(api.Trees(outcome="death", level=1, forest=forest), cohort)[1] for forest in forests]
-        assert not all(broken) and not {"thin-leaf", "patient-leaf"} & set().union(*broken)
+@pytest.mark.parametrize("size", [34, 45, 80, 250])
+def test_every_site_that_is_clear_of_the_minimum_cell_has_a_draft_that_passes(size, settings):
+    values = patients(size, size)
+    values["death"] = np.argsort(np.argsort(-values["age"] - 60 * values["death"])) < max(17, size // 5)
+    cohort = make_cohort(STUDY, values)
+    assert any(not examine(draft, cohort)[1] for draft in base_models(cohort, settings)[0])
 
 
 def test_early_stopping_ends_long_before_the_most_trees():
     rows = make_cohort(STUDY, patients(600)).train
-    assert 80 <= len(trainer(rows).fit(rows.codes("death") == 1, PAPER).roots) <= 150
+    assert 80 <= len(trainer(rows).fit("death", 1, PAPER).roots) <= 150
 
 
-@pytest.mark.parametrize("many", [100, 1], ids=["five folds", "in pairs"])
-def test_a_patients_own_outcome_never_enters_their_out_of_fold_score(monkeypatch, many):
-    monkeypatch.setattr("wardgate_stacking.boosting._MANY_PREDICTORS", many)
-    rows = make_cohort(STUDY, patients(300)).train
-    events, fold = rows.codes("death") == 1, rows.fold == 2
-    folds = (trainer(rows).out_of_fold(given, Boosting(), 60) for given in (events, events ^ fold))
-    before, after = (api.OutOfFold(members=forests).raw(rows) for forests in folds)
-    assert before[fold].tolist() == after[fold].tolist() and before[~fold].tolist() != after[~fold].tolist()
+@pytest.mark.parametrize("fold", [0, 2, 4])
+def test_a_patients_own_outcome_never_enters_their_out_of_fold_score(fold):
+    values = patients(300)
+    rows = (cohort := make_cohort(STUDY, values)).train
+    inside = rows.fold == fold
+    flipped = make_cohort(STUDY, values | {"death": values["death"] ^ np.isin(np.arange(300), rows.position[inside])})
+    folds = (base_models(one, {"trees": 30})[1] for one in (cohort, flipped))
+    before, after = (api.OutOfFold(members=one.forests).raw(rows) for one in folds)
+    assert before[inside].tolist() == after[inside].tolist() and before[~inside].tolist() != after[~inside].tolist()
 
 
 def test_importance_finds_the_true_predictors_and_lets_opposite_splits_cancel():
     rows = make_cohort(STUDY, patients(3000)).train
-    forest = trainer(rows).fit(rows.codes("death") == 1, Boosting())
-    assert list(importance(api.Blend(members=(forest,), weights=[1])))[:2] == ["age", "marker"]
+    forest = trainer(rows).fit("death", 1, Boosting())
+    assert list(importance(api.Blend(members=(forest,), weights=[1]), DESIGN))[:2] == ["age", "marker"]
     sites = (forest_of(("age", 5, 0.0, 3.0), ("dose", 5, 0.0, 2.0)), forest_of(("dose", 5, 1.0, 0.0)))
-    assert importance(api.Blend(members=sites, weights=[1, 1])) == {"age": 0.75, "dose": 0.25}
+    assert importance(api.Blend(members=sites, weights=[1, 1]), DESIGN) == {"age": 0.75, "dose": 0.25}
+    inputs = (api.Level(variable="sex", level="M"), api.Value(variable="dose"))
+    terms = api.Network(inputs=inputs, layers=(api.Layer(weights=[[1.0, 0.0]], bias=[0.0]),))
+    with_terms = api.Blend(members=(forest_of(("age", 5, 0.0, 3.0)), terms), weights=[1, 1])
+    assert importance(with_terms, DESIGN) == {"age": 0.75, "sex": 0.25, "dose": 0}
 
 
 def test_fits_that_run_side_by_side_all_ask_lightgbm_for_one_thread(monkeypatch):

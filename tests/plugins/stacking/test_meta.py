@@ -5,12 +5,14 @@ import pytest
 from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_linear_model import GLM
 
-from tests.support.cohorts import examine, make_cohort
+from tests.attacks.guessing import without_the_gate
+from tests.support.cohorts import make_cohort, total
 from tests.support.forests import AGE_TREES, MARKER_TREES, PREDICTORS, STUDY, forest_of, patients, staircase
 from wardgate import api
-from wardgate_stacking import adapting, case_mix, meta
+from wardgate_stacking import adapting, meta, terms
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack
+from wardgate_stacking.step import Sums
 
 SITES = ("a", "b", "c")
 DESIGN = api.Design(variables=STUDY, sites=(*SITES, "external"), traits={"teaching": ("a", "external")})
@@ -24,108 +26,94 @@ STACK = Stack(level=1, sites=SITES, forests=FORESTS, patients=[3000, 2000, 1000]
 COHORTS = {site: make_cohort(STUDY, patients(size, size)) for site, size in zip(SITES, STACK.patients, strict=True)}
 
 
-def columns(rows, every_model):
-    scores = np.column_stack([forest.raw(rows) for forest in FORESTS])
-    return np.column_stack([np.ones(len(rows)), scores if every_model else scores @ STACK.shares])
+NO_TREES = Stack(level=1, sites=(), forests=(), patients=[], predictors=PREDICTORS)
+EVENTS = np.concatenate([cohort.train.codes("death") for cohort in COHORTS.values()])
 
 
-def exact_sums(cohorts, every_model):
-    sums = {}
-    for site, cohort in cohorts.items():
-        model = GLM(cohort.train.codes("death"), columns(cohort.train, site in every_model), Binomial())
-        start = np.array([0, *STACK.shares] if site in every_model else [0, 1.0])
-        sums[site] = api.ScoreSumsOutput(patients=1, gradient=model.score(start), hessian=-model.hessian(start))
-    return sums
+def fitted(stack, options=OPTIONS, steps=1, seed=None):
+    """From the true sums, or with a seed from the real total."""
+    stack = stack.replace(current=meta.MetaModel(stack, options, DESIGN).start())
+    for _ in range(steps):
+        model = meta.MetaModel(stack, options, DESIGN)
+        drafts = [model.draft(site, None) for site in SITES]
+        if seed is None:
+            parts = [without_the_gate(d, [COHORTS[s]], route="total") for d, s in zip(drafts, SITES, strict=True)]
+            sent = parts[0].replace(figures=parts[0].figures.replace(values=sum(p.figures.values for p in parts)))
+        else:
+            sent = total(drafts, [*COHORTS.values()], seed=seed)
+        sums = Sums(sent.gradient, sent.hessian, *sent.variances, np.array(stack.current))
+        if not (stack := model.fit(sums, sent.term_patients.values >= 11, SITES, is_last=False)).current:
+            break
+    return stack
 
 
-def pooled_step(design, start):
-    model = GLM(np.concatenate([cohort.train.codes("death") for cohort in COHORTS.values()]), design, Binomial())
-    return design @ (start - np.linalg.solve(model.hessian(start), model.score(start)))
+def everywhere(score):
+    return np.concatenate([score(site, cohort.train) for site, cohort in COHORTS.items()])
 
 
-def everywhere(model_at):
-    return np.concatenate([model_at(site).raw(cohort.train) for site, cohort in COHORTS.items()])
+def pooled_fit(columns):
+    return GLM(EVENTS, columns, Binomial()).fit().predict(which="linear")
+
+
+def plain_terms(_, rows):
+    numbers = [rows.values[name] for name in ("age", "marker", "dose", "sex")]
+    return np.column_stack([*numbers, np.eye(3)[rows.codes("stage")]])
 
 
 @pytest.fixture
 def unpenalised(monkeypatch):
-    for name in ("CALIBRATION_PRECISION", "WEIGHT_PRECISION", "TRAIT_PRECISION"):
-        monkeypatch.setattr(meta, name, 1e-7)
+    for name in ("INTERCEPT", "SLOPE", "WEIGHT", "TRAIT", "LEARNED", "UNLEARNED"):
+        monkeypatch.setattr(meta, f"{name}_SCALE", 30.0)
 
 
-def test_sums_on_the_average_give_the_pooled_newton_step_with_and_without_traits(unpenalised):
-    fitted = meta.fit(STACK, exact_sums(COHORTS, ()), case_mix.CaseMix(), OPTIONS, DESIGN)
-    design = np.vstack([columns(cohort.train, False) for cohort in COHORTS.values()])
-    assert everywhere(lambda _: fitted.stacked()) == pytest.approx(pooled_step(design, np.array([0, 1.0])), abs=1e-6)
-    design = np.column_stack([design, np.arange(6000) < 3000])
-    assert everywhere(fitted.at_site) == pytest.approx(pooled_step(design, np.array([0, 1.0, 0])), abs=1e-6)
-    assert fitted.with_traits["external"] == fitted.with_traits["a"]
+def test_one_exchange_gives_nearly_the_pooled_regression_on_the_scores_and_terms(unpenalised):
+    stack = fitted(STACK.replace(predictors=PREDICTORS))
+    scores = everywhere(lambda _, rows: np.column_stack([forest.raw(rows) for forest in FORESTS]))
+    pooled = pooled_fit(np.column_stack([scores, everywhere(plain_terms)]))
+    ours = everywhere(lambda _, rows: stack.stacked().raw(rows))
+    assert not stack.current and np.std(ours - pooled) < 0.02 < 0.2 < np.std(scores @ STACK.shares - pooled)
+    assert api.sigmoid(ours).mean() == pytest.approx(EVENTS.mean(), rel=0.003)
 
 
-@pytest.mark.parametrize(("every_model", "tolerance"), [(SITES, 0.02), (("a",), 0.15)])
-def test_sums_on_every_model_give_nearly_the_pooled_step(unpenalised, every_model, tolerance):
-    fitted = meta.fit(STACK, exact_sums(COHORTS, every_model), case_mix.CaseMix(), OPTIONS, DESIGN)
-    pooled = pooled_step(np.vstack([columns(c.train, True) for c in COHORTS.values()]), np.array([0, *STACK.shares]))
-    assert (
-        np.std(everywhere(lambda _: fitted.stacked()) - pooled)
-        < tolerance
-        < np.std(everywhere(lambda _: STACK.blend(STACK.shares)) - pooled)
-    )
+def test_without_trees_two_exchanges_give_the_pooled_logistic_regression(unpenalised):
+    assert fitted(NO_TREES).current
+    stack = fitted(NO_TREES, steps=2)
+    ours = everywhere(lambda _, rows: stack.stacked().raw(rows))
+    assert not stack.current and ours == pytest.approx(pooled_fit(everywhere(plain_terms)), abs=0.02)
 
 
-def test_without_usable_sums_the_model_is_the_weighted_average():
-    misshapen = {"a": api.ScoreSumsOutput(patients=20, gradient=np.ones(3), hessian=np.eye(3))}
-    fitted = meta.fit(STACK, misshapen, case_mix.CaseMix(), OPTIONS, DESIGN)
-    assert not fitted.informed and fitted.stacked().weights == pytest.approx(STACK.shares)
+@pytest.mark.parametrize("stack", [STACK.replace(predictors=PREDICTORS), NO_TREES], ids=["trees", "no trees"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_and_the_priors_leave_the_risks_close_to_the_pooled_ones(stack, seed):
+    model = fitted(stack, steps=4, seed=seed).stacked()
+    risks = api.sigmoid(everywhere(lambda _, rows: model.raw(rows)))
+    assert risks.mean() == pytest.approx(EVENTS.mean(), rel=0.01)
+    assert np.std(risks - api.sigmoid(pooled_fit(everywhere(plain_terms)))) < 0.025
+
+
+def test_traits_are_fitted_beside_the_stacked_score(unpenalised, monkeypatch):
+    values = patients(3000, 3000)
+    values["death"] |= np.arange(3000) % 10 == 0
+    monkeypatch.setitem(COHORTS, "a", make_cohort(STUDY, values))
+    stack, events = fitted(STACK), everywhere(lambda _, rows: rows.codes("death"))
+    columns = np.c_[np.ones(6000), everywhere(lambda _, rows: stack.stacked().raw(rows)), np.arange(6000) < 3000]
+    pooled = GLM(events, columns, Binomial()).fit().params
+    assert pooled[2] > 0.2 and stack.trait_effects["teaching"] == pytest.approx(pooled[2], abs=0.02)
+    assert everywhere(lambda site, rows: stack.at_site(site).raw(rows)) == pytest.approx(columns @ pooled, abs=0.04)
+    assert stack.with_traits["external"] == stack.with_traits["a"]
 
 
 def test_an_external_site_gets_the_fit_without_outcome_rates():
-    sums, rated = exact_sums(COHORTS, ()), OPTIONS.replace(outcome_rates=True)
-    without, with_rates = (meta.fit(STACK, sums, case_mix.CaseMix(), options, DESIGN) for options in (OPTIONS, rated))
-    assert with_rates.with_traits["external"] == without.with_traits["external"]
+    without, with_rates = (fitted(STACK, OPTIONS.replace(outcome_rates=rates)) for rates in (False, True))
+    assert with_rates.with_traits["external"] == pytest.approx(without.with_traits["external"], abs=1e-3)
     assert with_rates.with_traits["b"] != without.with_traits["b"] and meta.RATE in with_rates.trait_effects
 
 
-def mix_of(cohorts):
-    replies = {
-        site: api.AnalysisReply(
-            outputs={s: examine(d, cohort)[0] for s, d in case_mix.drafts(cohort, PREDICTORS).items()}
-        )
-        for site, cohort in cohorts.items()
-    }
-    return case_mix.CaseMix.of(DESIGN, replies, PREDICTORS)
-
-
-def test_case_mix_terms_have_the_means_that_the_counts_imply():
-    values = patients(2000)
-    values["marker"][:500], values["stage"][:300] = np.nan, 3
-    cohorts = {"a": make_cohort(STUDY, values), "b": COHORTS["b"]}
-    terms = mix_of(cohorts).terms(DESIGN, ["b", "a"])
-    effects = np.random.default_rng(0).normal(size=terms.means.shape[1])
-    means = [terms.forest(effects).raw(cohorts[site].train).mean() for site in ("b", "a")]
-    assert means == pytest.approx(terms.means @ effects, abs=1e-3)
-
-
-def test_case_mix_finds_an_effect_that_shows_only_between_sites():
-    cohorts = {}
-    for number, site in enumerate(SITES):
-        values = patients(2000, number) | {"sex": np.full(2000, number == 0)}
-        values["death"] |= values["sex"] & (np.random.default_rng(9).random(2000) < 0.3)
-        cohorts[site] = make_cohort(STUDY, values)
-    model = meta.fit(STACK, exact_sums(cohorts, ()), mix_of(cohorts), OPTIONS, DESIGN).stacked()
-    for cohort in cohorts.values():
-        assert api.sigmoid(model.raw(cohort.train)).mean() == pytest.approx(
-            cohort.train.codes("death").mean(), abs=0.03
-        )
-
-
-def test_a_small_site_clips_its_scores_until_they_pass():
-    values = patients(50)
-    values["age"][0] = 95
-    stack = STACK.replace(forests=(forest_of(*AGE_TREES, *MARKER_TREES, ("age", 72, 0.0, 9.0)), *FORESTS[1:]))
-    site = api.Site("d", make_cohort(STUDY, values), 2, None, np.random.default_rng(0))
-    (draft,) = meta.drafts(stack, "death", site, None)
-    assert not examine(draft, site.cohort)[1] and examine(draft.replace(bounds=(-9.0, 9.0)), site.cohort)[1]
+def test_of_many_predictors_those_that_the_trees_did_not_learn_get_terms(monkeypatch):
+    assert terms.choose_predictors(FORESTS, OPTIONS, DESIGN) == PREDICTORS
+    monkeypatch.setattr(terms, "FEW_PREDICTORS", 3)
+    assert terms.choose_predictors(FORESTS, OPTIONS, DESIGN) == ("sex", "stage")  # no tree tells stage I from II
+    assert terms.choose_predictors(FORESTS, OPTIONS.replace(case_mix=()), DESIGN) == ()
 
 
 def test_adapting_is_the_penalised_logistic_fit_and_can_prefer_the_sites_own_model():

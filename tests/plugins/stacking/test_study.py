@@ -1,15 +1,18 @@
 """Whole studies, through the real gate, bundles and workers."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from tests.support.cohorts import make_extract
+from tests.support.cohorts import make_cohort, make_extract
 from tests.support.forests import PREDICTORS, STUDY, patients
 from wardgate import api
 from wardgate.methods.host import Host
+from wardgate.model_file import open_model
 from wardgate.rehearsal.network import play
 from wardgate.report.html import render_report
 from wardgate.study.mistakes import check_strictly
@@ -49,13 +52,14 @@ def graded(host):
     return play(asked, {site: extract(size, site) for site, size in SIZES.items()}, host=host)
 
 
-def test_a_graded_study_fits_in_two_exchanges_and_each_site_joins_the_thresholds_it_can(graded):
+def test_a_graded_study_fits_in_two_exchanges_with_every_site_and_the_large_ones_trees(graded):
     analysis = graded.results.analyses["risk"]
     assert (analysis.exchanges, graded.results.exchanges, graded.results.notes) == (2, 3, ())
-    assert analysis.contributors == ("few deaths", "large", "middle")
+    assert analysis.contributors == ("few deaths", "large", "middle", "tiny")
     stacks = Stacked.from_bytes(analysis.result.encode()).stacks
-    assert [stack.sites for stack in stacks] == [analysis.contributors, ("large", "middle")]
-    assert stacks[0].informed["large"] == 3
+    assert [stack.sites for stack in stacks] == [("few deaths", "large", "middle"), ("large", "middle")]
+    assert all(tuple(stack.informed) == analysis.contributors for stack in stacks)
+    assert analysis.summary["evaluation"]["sets"]["held_out"][lineup.STACKED]["dead"]["auc"]["sites"] == 4
 
 
 def test_what_a_site_released_agrees_with_the_exact_aucs_of_every_model(graded):
@@ -63,7 +67,31 @@ def test_what_a_site_released_agrees_with_the_exact_aucs_of_every_model(graded):
     evaluation, exact = Stacked.from_bytes(analysis.result.encode()).evaluation, analysis.summary["exact_auc"]
     for name in (lineup.STACKED, lineup.TRAITS, lineup.WEIGHTED, lineup.SIMPLE):
         released = evaluation.site_auc("outside", evaluation.names.index(name))
-        assert released.value == pytest.approx(exact["external"][name]["ill or worse"], abs=released.step)
+        assert released.value == pytest.approx(exact["external"][name]["ill or worse"], abs=4 * released.noise)
+
+
+def saved_model(rehearsal):
+    return open_model(rehearsal.results.analyses["risk"].model).predictor
+
+
+def test_the_printed_weights_and_terms_give_the_saved_models_risks(graded):
+    analysis, rows = graded.results.analyses["risk"], graded.cohorts["outside"].parts["test"]
+    tables = {block.title: block for block in analysis.blocks if isinstance(block, api.Table)}
+    weights, terms = (
+        {row[0]: float(row[-1].replace("−", "-").replace("–", "0")) for row in tables[title].rows}
+        for title in ("The meta-model", "The predictors' terms in the meta-model")
+    )
+    scores = np.full(len(rows), weights.pop("Intercept"))
+    for site in ("large", "middle"):
+        sent = graded.released[site][1].content.unshared("risk").outputs["trees 2"]
+        scores += weights[site] * sent.forest.raw(rows)
+    for label, value in terms.items():
+        if found := re.fullmatch(r"(\w+), per (\S+) above (\S+)", label):
+            scores += value * (rows.values[found[1]] - float(found[3])) / float(found[2])
+        else:
+            name, level = label.split(" = ")
+            scores += value * (rows.values[name] == VARIABLES[name].levels.index(level))
+    assert saved_model(graded).models[1].raw(rows) == pytest.approx(scores, abs=0.01)
 
 
 def test_the_network_comes_close_to_pooling_in_each_set_and_grade(graded):
@@ -85,7 +113,7 @@ def test_every_site_gets_an_adapted_copy_whose_risks_are_in_order(graded):
 
 def test_the_report_has_the_models_and_the_curve(graded):
     curve = graded.results.analyses["risk"].summary["network_size"]["external"][lineup.STACKED]
-    assert curve["sites"] == [1, 2, 3] and curve["sd"][-1] == 0 and min(curve["mean"]) > 0.6
+    assert curve["sites"] == [1, 2, 3, 4] and curve["sd"][-1] == 0 and min(curve["mean"][1:]) > 0.6
     page = render_report(graded.results)
     assert all(text in page for text in ("The meta-model", "leans on most", "teaching", "as the network grows"))
 
@@ -100,12 +128,46 @@ def test_results_repeat_under_a_seed_with_first_rows_and_no_test_part(host, monk
         again, other = (play(asked, extracts, seed=seed, host=threaded).results for seed in (1, 2))
     assert first.analyses["risk"].result == again.analyses["risk"].result != other.analyses["risk"].result
     assert first.exchanges == 2
-    assert Stacked.from_bytes(first.analyses["risk"].result.encode()).stacks[0].patients.tolist() == [150, 400]
+    assert Stacked.from_bytes(first.analyses["risk"].result.encode()).stacks[0].patients == pytest.approx([150, 400], abs=8)
 
 
 def test_a_network_with_too_few_events_is_told_why(host):
     results = play(study("death"), {"tiny": extract(14, "tiny")}, host=host).results
-    assert "No site could release a model of death: yes" in results.analyses["risk"].failure
+    assert "Too few training patients are with or without death: yes" in results.analyses["risk"].failure
+
+
+def test_sites_that_are_all_too_small_for_trees_still_fit_a_model(host):
+    extracts = {f"site {size}": extract(size, "") for size in (1, *range(14, 22))}
+    rehearsal = play(study("death", {"split": {"test": 0.1}}), extracts, host=host)
+    analysis, new = rehearsal.results.analyses["risk"], make_cohort(STUDY, patients(2000)).train
+    assert len(analysis.contributors) == 9 and not analysis.summary["meta_models"]["yes"]["weights"]
+    assert roc_auc_score(new.codes("death"), saved_model(rehearsal).risks(new)[:, 0]) > 0.72  # the true model's is 0.79
+    assert "No site was large enough to send trees" in render_report(rehearsal.results)
+
+
+def test_a_level_that_only_small_sites_have_is_learned_and_one_that_nobody_has_is_named(host):
+    """Stage III is nearly always fatal, and no site with trees has seen it. Nobody is a man."""
+    extracts = {}
+    for number, size in enumerate([400, *[20] * 5]):
+        values = patients(size, number) | {"sex": np.zeros(size)}
+        values["stage"] = np.where(np.arange(size) < 15 * (size < 400), 2, values["stage"] % 2)
+        values["death"] |= (values["stage"] == 2) & (np.arange(size) > 0)
+        extracts[f"site {number}"] = make_extract(VARIABLES, values | dict.fromkeys(("grade", "before", "blood"), values["sex"]))
+    rehearsal = play(study("death"), extracts, host=host)
+    model, fitted = saved_model(rehearsal), rehearsal.results.analyses["risk"].summary["meta_models"]["yes"]
+    risks = np.concatenate([model.risks(c.train)[c.train.codes("stage") == 2, 0] for c in rehearsal.cohorts.values()])
+    assert list(fitted["weights"]) == ["site 0"] and risks.mean() > 0.75  # the trees alone give about 0.4
+    assert model.unlearned == {"sex": ("M",)} and "could not learn sex = M" in render_report(rehearsal.results)
+
+
+def test_a_rehearsal_opens_with_a_material_difference_from_pooling(host):
+    """The small site's deaths are too few to leave by site, so the model is fitted without its low rate."""
+    few = extract(150, "")
+    few.values["death"][np.flatnonzero(few.values["death"])[5:]] = 0
+    results = play(study("death"), {"large": extract(400, ""), "few": few}, host=host).results
+    assert results.analyses["risk"].contributors == ("large",)
+    page = render_report(results)
+    assert page.index("differs from what pooling") < page.index("The cohort")
 
 
 @pytest.mark.parametrize(
