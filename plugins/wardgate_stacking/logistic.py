@@ -9,12 +9,13 @@ def fit_logistic(
     columns: api.Array, offset: api.Array, patients: api.Array, totals: api.Array, penalty: api.Array
 ) -> api.Array:
     """Each row stands for some `patients`. `totals` is X′y, and `penalty` the precision of a normal prior on zero."""
-    from scipy.optimize import root
 
-    def equations(coefficients: api.Array) -> tuple[api.Array, api.Array]:
-        risks = api.sigmoid(offset + columns @ coefficients)
-        information = columns.T * (patients * risks * (1 - risks)) @ columns
-        return columns.T @ (patients * risks) - totals + penalty @ coefficients, information + penalty
+    def objective(coefficients: api.Array) -> tuple[float, api.Array, api.Array]:
+        log_odds, pull = offset + columns @ coefficients, penalty @ coefficients
+        risks = api.sigmoid(log_odds)
+        value = (totals - pull / 2) @ coefficients - patients @ np.logaddexp(0, log_odds)
+        information = columns.T * (patients * risks * (1 - risks)) @ columns + penalty
+        return float(value), totals - columns.T @ (patients * risks) - pull, information
 
-    # A root is found to the last digits, and so alike on any computer. A minimum is flat, and is not.
-    return np.asarray(root(equations, np.zeros(len(totals)), jac=True, method="lm", tol=1e-13).x)
+    start = np.zeros(len(totals))
+    return api.modelling.maximise(objective, start, *objective(start)[1:])[0]

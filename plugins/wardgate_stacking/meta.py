@@ -118,14 +118,14 @@ class MetaModel:
         network = api.Network(inputs=inputs, layers=(layer,)) if inputs else None
         return Meta(intercept=float(api.rounded(intercept)), weights=api.rounded(weights), terms=network)
 
-    def _not_learned(self, has_term: api.Array) -> dict[str, tuple[str | None, ...]]:
+    def _not_learned(self, has_term: api.Array) -> dict[str, tuple[str, ...]]:
         """What neither the trees nor a term learned. A number has no levels, so its entry is empty."""
         with_term = {term for term, has in zip(self.all_terms, has_term, strict=True) if has}
         every = [term for term in terms.terms_of(self.options.predictors, self.design) if not terms.is_missing(term)]
-        found: dict[str, tuple[str | None, ...]] = {}
+        found: dict[str, tuple[str, ...]] = {}
         for term, known in zip(every, terms.learned_by_trees(self.stack.forests, every, self.design), strict=True):
             if not known and term not in with_term:
-                levels = (term.level,) if isinstance(term, api.Level) else ()
+                levels = (term.level,) if isinstance(term, api.Level) and term.level else ()
                 found[term.variable] = found.get(term.variable, ()) + levels
         return found
 

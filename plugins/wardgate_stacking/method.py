@@ -10,7 +10,7 @@ from wardgate_stacking import adapting, comparing, lineup, presenting, terms
 from wardgate_stacking.base_models import BaseModels
 from wardgate_stacking.meta import MAX_SCORES, MAX_STEPS, MetaModel
 from wardgate_stacking.options import MAX_TERMS, Options
-from wardgate_stacking.stack import Kept, Network, Stack, Stacked
+from wardgate_stacking.stack import Kept, Network, Stack, Stacked, unlearned_levels
 from wardgate_stacking.step import Sums
 
 OUTCOMES, ALL_OUTCOMES, EVALUATION = "outcomes", "outcomes in total", "evaluation"  # slots
@@ -171,6 +171,7 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     def _done(self, state: Network, evaluation: api.evaluation.Evaluation) -> api.Done:
         contributors = sorted({site for stack in state.stacks for site in (*stack.sites, *stack.informed)})
         model = lineup.predictor(self.options, (stack.stacked() for stack in state.stacks))
+        model = model.replace(unlearned=unlearned_levels(state.stacks))
         return api.Done(Stacked(stacks=state.stacks, evaluation=evaluation), contributors, model)
 
     def present(self, result: Stacked, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
@@ -185,7 +186,7 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     def adapt(self, result: Stacked, site: api.Site) -> api.Adapted:
         options = self.options
         copies = (adapting.adapt(stack, options.outcome, site, stack.out_of_fold(site)) for stack in result.stacks)
-        adapted = lineup.predictor(options, copies)
+        adapted = lineup.predictor(options, copies).replace(unlearned=unlearned_levels(result.stacks))
         others = {name: lineup.model(name, result.stacks, site.name, options) for name in (lineup.STACKED, lineup.OWN)}
         models = {lineup.ADAPTED_HERE: adapted, **others}
         return api.Adapted(adapted, api.evaluation.local_blocks(lineup.scores(models, options), site.cohort, [*models]))

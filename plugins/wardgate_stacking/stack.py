@@ -1,6 +1,6 @@
 """The base models of one threshold of the outcome, and the ways of combining them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -29,7 +29,7 @@ class Stack(api.Record):
     trait_effects: dict[str, float] = {}  # on the log-odds
     with_traits: dict[str, tuple[float, float]] = {}  # site → the intercept and slope that its traits give `meta`
     informed: dict[str, int] = {}  # site → how many models' scores its sums held
-    not_learned: dict[str, tuple[str | None, ...]] = {}  # predictor → levels. None is a missing value
+    not_learned: dict[str, tuple[str, ...]] = {}  # predictor → its levels, or none for a number
     converged: bool = True
     # Only in results of version 1: the terms as trees, and the intercept and slope that `meta` takes beside them.
     case_mix: api.Forest | None = None
@@ -82,6 +82,15 @@ class Stack(api.Record):
     def at_site(self, site: str) -> api.Blend:
         """With this site's traits."""
         return self._rescaled(*self.with_traits.get(site, (0.0, 1.0)))
+
+
+def unlearned_levels(stacks: Sequence[Stack]) -> dict[str, tuple[str, ...]]:
+    """Category → the levels that the model of any threshold did not learn."""
+    found: dict[str, tuple[str, ...]] = {}
+    for stack in stacks:
+        for name, levels in stack.not_learned.items():
+            found[name] = tuple(dict.fromkeys((*found.get(name, ()), *levels)))
+    return {name: levels for name, levels in found.items() if levels}
 
 
 Stacks = Annotated[tuple[Stack, ...], Field(max_length=MAX_LEVELS)]

@@ -23,7 +23,7 @@ from wardgate_stacking.stack import Stacked
 
 SPLITS = 5
 SIX_MONTHS = {"column": "OCCODE", "codes": {"4": "no", "3": "no", "2": "yes", "1": "yes"}, "missing": [0, 9]}
-# The data, the site column, which sites by name and size, changes to the outcome, and whether to run row-level stacking.
+# The data, the site column, which sites by name and size, changes to the outcome, and whether to run the paper's way.
 CASES = {
     "countries": ("stroke", "COUNTRY", None, {}, True),
     "hospitals": ("stroke", "HOSPNUM", None, {}, False),
@@ -81,12 +81,11 @@ def measure(folder, case, host, seeds=range(SPLITS)):
         print(
             f"  split {seed}: {len(analysis.contributors)} sites contributed in {analysis.exchanges} exchanges, "
             f"{len(analysis.summary['meta_models']['yes']['weights'])} with trees; "
-            f"mean risk {mean_risk(rehearsal, outcome):.3f} of the rate; bundles up to {rehearsal.largest_bundle:,} bytes",
+            f"mean risk {mean_risk(rehearsal, outcome):.3f} of the rate",
             flush=True,
         )
     for name, values in aucs.items():
         print(f"  {np.mean(values):.4f}  {name}", flush=True)
-    return rehearsal
 
 
 if __name__ == "__main__":

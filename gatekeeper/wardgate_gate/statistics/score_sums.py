@@ -45,21 +45,24 @@ class ScoreSumsOutput(SumsOutput):
     @property
     def hessian(self) -> Array:
         """X′WX. With its noise, it need not be positive definite."""
-        return self._symmetric(self.figures.select("Hessian").values)
+        return self._symmetric("values")
 
     @property
     def variances(self) -> tuple[Array, Array]:
         """Of the noise in the gradient, and in the Hessian."""
-        return self.figures.select("gradient").variances, self._symmetric(self.figures.select("Hessian").variances)
+        return self.figures.select("gradient").variances, self._symmetric("variances")
 
     @cached_property
     def term_patients(self) -> Estimate:
         """For each term, the patients who have its level, or its number."""
         return self.figures.select("terms")
 
-    def _symmetric(self, lower: Array) -> Array:
-        matrix = np.zeros((size := len(self.gradient), size))
-        matrix[np.tril_indices(size)] = matrix.T[np.tril_indices(size)] = lower
+    def _symmetric(self, part: Literal["values", "variances"]) -> Array:
+        """The intercept's row has blocks of its own, and so less noise, since the mean risk depends on it."""
+        first, lower = (getattr(self.figures.select(name), part) for name in ("weights", "Hessian"))
+        matrix, (below, beside) = np.zeros((len(first), len(first))), np.tril_indices(len(first) - 1)
+        matrix[0] = matrix[:, 0] = first
+        matrix[below + 1, beside + 1] = matrix[beside + 1, below + 1] = lower
         return matrix
 
     def in_words(self) -> str:
@@ -132,13 +135,15 @@ class ScoreSums(Statistic):
             )
 
         blocks = [Block.count(sample.count(), None, sample.shared)]
-        below, beside = np.tril_indices(len(names))
-        for number, (name, at) in enumerate(groups, 1):
-            # Two patients' residuals are under 1, and their weights under 1/4. These rows span `number` groups.
-            lower = slice(at.start * (at.start + 1) // 2, at.stop * (at.stop + 1) // 2)
-            reaches = reach[below[lower]] * reach[beside[lower]]
+        below, beside = (axis + 1 for axis in np.tril_indices(len(names) - 1))
+        for number, (name, at) in enumerate(groups):
+            # Two patients' residuals are each under 1, and their weights under 1/4.
             blocks.append(block(f"gradient: {name}", gradient[at], 2 * reach[at]))
-            blocks.append(block(f"Hessian: {name}", hessian[below[lower], beside[lower]], reaches * number**0.5 / 2))
+            blocks.append(block(f"weights: {name}", hessian[0, at], reach[at] / 2))
+            if number:  # these rows of the lower triangle span so many groups
+                lower = slice(at.start * (at.start - 1) // 2, at.stop * (at.stop - 1) // 2)
+                sums, reaches = hessian[below[lower], beside[lower]], reach[below[lower]] * reach[beside[lower]]
+                blocks.append(block(f"Hessian: {name}", sums, reaches * math.sqrt(number) / 2))
             if at.start >= first_term:
                 counts = (term_patients * is_shown)[at.start - first_term : at.stop - first_term]
                 blocks.append(block(f"terms: patients by {name}", counts, COUNT_SD))

@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 import pytest
 from pydantic import ValidationError
-from wardgate_gate.statistics.forest import TreesOutput
 
 from tests.support.forests import forest_of
+from wardgate_gate.compression import MAX_BYTES, MAX_EXPANSION
 from wardgate_gate.models.blend import Blend
 from wardgate_gate.models.forest import Forest
-from wardgate_gate.compression import MAX_BYTES, MAX_EXPANSION
+from wardgate_gate.statistics.forest import TreesOutput
 
 FOREST = forest_of(*(("age", cut, 0.01 * cut, ("sex", 1, -0.1, 0.2)) for cut in range(1, 30)), base=-1.25)
 

@@ -52,7 +52,9 @@ def test_no_patient_moves_a_block_by_more_than_its_sensitivity(max_norm):
         cohorts = [COHORTS[-1], *(make_cohort(STUDY, person) for person in people)]
         found = [draft.blocks(context_of(cohort, roomy_slot(draft), route="total"))[1] for cohort in cohorts]
         for first, second in combinations(found, 2):
-            assert max(np.linalg.norm((a.sums - b.sums) / a.sensitivity) for a, b in zip(first, second, strict=True)) <= 1
+            assert (
+                max(np.linalg.norm((a.sums - b.sums) / a.sensitivity) for a, b in zip(first, second, strict=True)) <= 1
+            )
 
 
 def test_by_site_a_thin_level_is_noise_alone_and_a_thin_class_hides_every_sum():

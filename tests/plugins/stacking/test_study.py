@@ -12,7 +12,7 @@ from tests.support.cohorts import make_cohort, make_extract
 from tests.support.forests import PREDICTORS, STUDY, patients
 from wardgate import api
 from wardgate.methods.host import Host
-from wardgate.model_file import open_model
+from wardgate.model_file import parse_model
 from wardgate.rehearsal.network import play
 from wardgate.report.html import render_report
 from wardgate.study.mistakes import check_strictly
@@ -28,7 +28,7 @@ SIZES = {"large": 1500, "middle": 400, "few deaths": 150, "tiny": 14, "outside":
 
 
 def extract(size, site, visits=1):
-    values, rng = patients(size, size), np.random.default_rng(size)
+    values, rng = patients(size, size), np.random.default_rng(size + 1)
     values["grade"] = values["death"] * (1 + (rng.random(size) < values["age"] / 150))
     if site == "few deaths":
         values["grade"][np.flatnonzero(values["grade"] == 2)[4:]] = 1
@@ -71,7 +71,7 @@ def test_what_a_site_released_agrees_with_the_exact_aucs_of_every_model(graded):
 
 
 def saved_model(rehearsal):
-    return open_model(rehearsal.results.analyses["risk"].model).predictor
+    return parse_model(rehearsal.results.analyses["risk"].model)[0].predictor
 
 
 def test_the_printed_weights_and_terms_give_the_saved_models_risks(graded):
@@ -128,7 +128,9 @@ def test_results_repeat_under_a_seed_with_first_rows_and_no_test_part(host, monk
         again, other = (play(asked, extracts, seed=seed, host=threaded).results for seed in (1, 2))
     assert first.analyses["risk"].result == again.analyses["risk"].result != other.analyses["risk"].result
     assert first.exchanges == 2
-    assert Stacked.from_bytes(first.analyses["risk"].result.encode()).stacks[0].patients == pytest.approx([150, 400], abs=8)
+    assert Stacked.from_bytes(first.analyses["risk"].result.encode()).stacks[0].patients == pytest.approx(
+        [150, 400], abs=8
+    )
 
 
 def test_a_network_with_too_few_events_is_told_why(host):
@@ -152,7 +154,9 @@ def test_a_level_that_only_small_sites_have_is_learned_and_one_that_nobody_has_i
         values = patients(size, number) | {"sex": np.zeros(size)}
         values["stage"] = np.where(np.arange(size) < 15 * (size < 400), 2, values["stage"] % 2)
         values["death"] |= (values["stage"] == 2) & (np.arange(size) > 0)
-        extracts[f"site {number}"] = make_extract(VARIABLES, values | dict.fromkeys(("grade", "before", "blood"), values["sex"]))
+        extracts[f"site {number}"] = make_extract(
+            VARIABLES, values | dict.fromkeys(("grade", "before", "blood"), values["sex"])
+        )
     rehearsal = play(study("death"), extracts, host=host)
     model, fitted = saved_model(rehearsal), rehearsal.results.analyses["risk"].summary["meta_models"]["yes"]
     risks = np.concatenate([model.risks(c.train)[c.train.codes("stage") == 2, 0] for c in rehearsal.cohorts.values()])
