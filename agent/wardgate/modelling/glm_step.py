@@ -323,6 +323,7 @@ class Step:
         highest = means.max() * longest * (1.5 if self.noisy else 3) * (1 if model.site == "none" else 2)
         events = self.sums.rows * (self.weights * means / self.weights.sum()) @ (self.gate_design != 0)
         allowed = 0 if self.noisy else events[events >= self.sums.k].min(initial=events[0]) * 1.5 / self.sums.k
+        allowed /= model.weights.max_weight if model.weights else 1
         before = 0 if self.is_first else model.cap * (4 if self._is_capped() else not self.noisy)
         top = outcome.range[1] if isinstance(outcome, Number) else 1
         return max(min(max(highest, allowed, before), top * (1 if self.noisy else 2)), 1e-6)

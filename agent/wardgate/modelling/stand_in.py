@@ -51,8 +51,7 @@ def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Col
         else:
             total = second[done, done] - second[0, done] ** 2
             residual = second[done, done] - second[done, :done] @ slopes[:, 0]
-            scaled = expected[:, 0] + np.sqrt(max(residual, 0.02 * total, 1e-8)) * rng.standard_normal(size)
-            values[name] = np.clip(variable.origin + variable.spread * scaled, *variable.range)
+            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-8))
             if name in may_lack:
                 lacks, weights = _draw_level(rng, expected[:, 1:], second[0, own][1:], weights)
                 values[name][lacks == 1] = np.nan
@@ -71,6 +70,16 @@ def _uniform(rng: np.random.Generator, variable: Number | Category, size: int, m
     if isinstance(variable, Category):
         return rng.integers(variable.missing_code + may_lack, size=size)
     return np.where(rng.random(size) < 0.2 * may_lack, np.nan, rng.uniform(*variable.range, size))
+
+
+def _draw_number(rng: np.random.Generator, number: Number, expected: Array, variance: float) -> Array:
+    """From a beta distribution on the range. It is close to normal, unless the mean is near an end, which skews it."""
+    (low, high), unit = number.range, number.spread / (number.range[1] - number.range[0])
+    means = (number.origin - low) / (high - low) + unit * expected
+    centre = np.clip(means.mean(), 1e-6, 1 - 1e-6)
+    means = np.clip(means, centre / 20, 1 - (1 - centre) / 20)
+    concentration = max(np.mean(means * (1 - means)) / (variance * unit**2) - 1, 0.05)
+    return low + (high - low) * rng.beta(concentration * means, concentration * (1 - means))
 
 
 def _draw_level(rng: np.random.Generator, expected: Array, shares: Array, weights: Array) -> tuple[Array, Array]:

@@ -37,6 +37,7 @@ class Sums:
         self.expected = self._select("expected: ")
         self.sites = self._select("sites: ")
         self.beyond_cap = self._select("beyond the cap: ")
+        self.is_robust = bool(self._select("squared scores: ").values.size)
         self._further = self._select("further score: ")
         (gate, model), further = self._basis.change.shape, len(self._further.values)
         self.change = np.zeros((gate + further, model + further))

@@ -1,0 +1,72 @@
+"""A regression on rows that are all at hand, as in a rehearsal."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from wardgate.modelling.glm_step import MIN_VARIANCE
+from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.columns import Value, build
+from wardgate_gate.models.families import Derivatives, derivatives
+from wardgate_gate.statistics import site_intercepts
+from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.variables import Category
+
+_MAX_STEPS = 40
+
+
+def fit_pooled(model: Glm, sites: Sequence[Sequence[Rows]], held: Collection[int] = ()) -> Glm:
+    """By Newton's method from the model's own parameters. Each site may have several sets of rows."""
+    tables = [[rows for rows in parts if len(rows)] for parts in sites]
+    columns, further = len(model.columns), len(model.further)
+    for _ in range(_MAX_STEPS):
+        parts = [_score_and_information(model, parts) for parts in tables if parts]
+        score, information = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        at = model.parameters
+        lowest = np.full(len(at), -np.inf)
+        if model.family == "negative-binomial":
+            lowest[columns] = max(at[columns] / 4, 10 * MIN_VARIANCE)
+        if model.site == "random":
+            lowest[-1] = max(at[-1] / 4, MIN_VARIANCE)
+        fixed = {*held, *[0] * (model.site == "fixed"), *np.flatnonzero((at <= lowest) & (score < 0))}
+        free, step = [i for i in range(len(at)) if i not in fixed], np.zeros(len(at))
+        sizes = np.sqrt(np.abs(information.diagonal()[free]) + 1e-12)
+        values, vectors = np.linalg.eigh(information[np.ix_(free, free)] / np.outer(sizes, sizes))
+        step[free] = vectors @ (vectors.T @ (score[free] / sizes) / np.maximum(np.abs(values), 1e-10)) / sizes
+        at = np.maximum(at + step / max(1, np.abs(step).max()), lowest)
+        others = at[columns : columns + further]
+        if model.family == "ordinal":
+            others = np.cumsum(np.maximum(np.diff([0, *others]), 1e-3))
+        model = model.replace(coefficients=at[:columns], further=tuple(others.tolist()))
+        if model.site == "random":
+            model = model.replace(site_variance=min(float(at[-1]), 100.0))
+        if score @ step < 0.01:  # a step of 0.1 standard errors leaves about a thousandth of one
+            break
+    return model
+
+
+def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Array]:
+    design = np.concatenate([build(model.columns, rows) for rows in parts])
+    y, eta = np.concatenate([_outcome(model, rows) for rows in parts]), design @ model.coefficients
+    if model.offset:
+        eta += np.log(np.maximum(np.concatenate([rows.values[model.offset] for rows in parts]), 1e-30))
+    weights = np.concatenate([model.weights.weights(rows) for rows in parts]) if model.weights else np.ones(len(y))
+
+    def at(intercept: float) -> Derivatives:
+        return derivatives(model.family, y, eta + intercept, model.further, 1e12)
+
+    plain = site_intercepts.SiteNoise()
+    if model.site == "random":
+        return site_intercepts.integrated(at, design, weights, model.site_variance, plain)[:2]
+    rows = at(site_intercepts.mode(at, weights, 0, plain)[0] if model.site == "fixed" else 0)
+    score, information = (f(design, weights, rows) for f in (site_intercepts.score, site_intercepts.information))
+    means = information[0] / max(information[0, 0], 1e-100) * (model.site == "fixed")
+    return score - score[0] * means, information - np.outer(information[0], means)
+
+
+def _outcome(model: Glm, rows: Rows) -> Array:
+    variable, values = rows.variables[model.outcome], rows.values[model.outcome].astype(float)
+    if isinstance(variable, Category) and model.family != "ordinal":
+        return (values == len(variable.levels) - 1).astype(float)
+    return Value(variable=model.outcome).evaluate(rows, {}) if model.family == "linear" else values

@@ -1,0 +1,55 @@
+"""In a rehearsal: the same model on all of the table's eligible rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from wardgate import api
+from wardgate.api import modelling
+from wardgate_regression import wording
+from wardgate_regression.concluding import in_outcome_units
+from wardgate_regression.messages import Fit
+from wardgate_regression.models import MAIN, Models
+from wardgate_regression.presenting import lines_of
+
+
+def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comparison:
+    options, terms, model = models.options, models.terms[MAIN], fit.model
+    by_site = [[_eligible(models, rows) for rows in site.cohort.parts.values()] for site in sites.values()]
+    if weights := model.weights:
+        treatment = api.Glm(
+            family="logistic", outcome=weights.treatment, columns=weights.columns, coefficients=weights.coefficients
+        )
+        model = model.replace(
+            weights=weights.replace(coefficients=modelling.fit_pooled(treatment, by_site).coefficients)
+        )
+    pooled = modelling.fit_pooled(model, by_site, fit.held)
+    estimates = dict(zip(terms.labels, (terms.to_data @ in_outcome_units(models, pooled)[0]).tolist(), strict=True))
+    ours = [one for one in fit.coefficients if one.term in estimates]
+    distances = {one.term: abs(one.estimate - estimates[one.term]) / one.se for one in ours}
+    rows, ratio = [], options.family != "linear"
+    for line in lines_of(models, fit, fit.coefficients):
+        if one := line.coefficient:
+            theirs = replace(line, coefficient=one.replace(estimate=estimates[one.term]))
+            spelled = (modelling.spell_estimate(its, ratio).split(" (")[0] for its in (line, theirs))
+            rows.append((line.name, *spelled, f"{distances[one.term]:.3f}"))
+    patients = sum(part.patients for parts in by_site for part in parts)
+    table = api.Table(
+        title=f"Beside the fit on all eligible rows: {wording.measure(models)}",
+        columns=("Term", "Network", "All rows", "Distance, in standard errors"),
+        rows=tuple(rows),
+        notes=(f"All rows are the {api.counted(patients, 'patient')} who have this model's own variables.",),
+    )
+    summary = {
+        "pooled": [{"term": one.term, "estimate": estimates[one.term]} for one in ours],
+        "largest_distance": max(distances.values(), default=0),
+    }
+    return api.Comparison([table], summary)
+
+
+def _eligible(models: Models, rows: api.Rows) -> api.Rows:
+    names, criteria = models.options.variables, models.options.eligibility
+    if criteria and len(rows):
+        rows = rows.take(np.all([criterion.met_by(rows) for criterion in criteria], axis=0))
+    return rows.only(*names).having(*names)

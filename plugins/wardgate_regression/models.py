@@ -1,0 +1,97 @@
+"""The models that one analysis fits. They share one draft, and so one set of patients and of locks."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from wardgate import api
+from wardgate.api import modelling
+from wardgate_regression.options import Options
+
+MAIN = "main"
+TREATMENT = "treatment"
+SCREEN = "screen"  # the outcome on the treatment model's terms, for one round, to find levels with few events
+BALANCE = "balance"
+
+
+def crude(name: str) -> str:
+    return f"crude {name}"
+
+
+def subgroup(name: str) -> str:
+    return f"subgroup {name}"
+
+
+class Models:
+    def __init__(self, options: Options, design: api.Design) -> None:
+        self.options, self.design = options, design
+
+    @cached_property
+    def terms(self) -> dict[str, modelling.Terms]:
+        """For each model's name."""
+        options, exposure = self.options, self.options.exposure or ""
+        main = options.predictors[:1] if options.is_weighted else options.predictors
+        listed = [(term,) if isinstance(term, str) else term for term in main]
+        predictors: dict[str, modelling.Predictors] = {MAIN: main}
+        if options.is_weighted:
+            predictors |= dict.fromkeys((TREATMENT, SCREEN, BALANCE), options.predictors[1:])
+        if options.crude and (len(listed) > 1 or options.is_weighted or options.site != "none"):
+            predictors |= {crude(term[0]): term for term in listed if len(term) == 1}
+        for name in options.subgroups:
+            others = [term for term in listed if set(term) not in ({name}, {exposure, name})]
+            predictors[subgroup(name)] = (*others, name, (exposure, name))
+        knots = {spline.variable: spline.knots for spline in options.splines}
+        return {name: modelling.Terms(self.design, its, knots) for name, its in predictors.items()}
+
+    @property
+    def site(self) -> Literal["none", "fixed", "random"]:
+        """Two sites cannot show how sites vary."""
+        has_few = len(self.design.sites) - len(self.design.evaluate_only) < 3
+        return "fixed" if self.options.site == "random" and has_few else self.options.site
+
+    @property
+    def usual_rounds(self) -> int:
+        options = self.options
+        is_slow = options.is_weighted or options.family in ("negative-binomial", "ordinal") or self.site != "none"
+        return 4 if is_slow else 2
+
+    def first(self) -> dict[str, modelling.Fitting]:
+        """With weights, the adjusted models wait for the treatment model."""
+        names = [name for name in self.terms if name != BALANCE]
+        waiting = self.adjusted() if self.options.is_weighted else []
+        return {name: self.start(name) for name in names if name not in waiting}
+
+    def adjusted(self) -> list[str]:
+        return [MAIN, *map(subgroup, self.options.subgroups)]
+
+    def start(self, name: str, weights: api.Propensity | None = None) -> modelling.Fitting:
+        options, variables, columns = self.options, self.design.variables, self.terms[name].columns
+        if name in (TREATMENT, BALANCE):
+            clusters = "patients" if self.design.repeated else None
+            treatment = options.exposure or ""
+            return modelling.Fitting.start(
+                variables, "logistic", treatment, columns, weights=weights, clusters=clusters
+            )
+        fields: dict[str, Any] = {"offset": options.offset, "clusters": options.clusters(self.design)}
+        if name in self.adjusted():
+            fields |= {"site": self.site, "weights": weights, "compares_sites": name == MAIN and self.site == "none"}
+        family = "poisson" if options.family == "relative-risk" else options.family
+        return modelling.Fitting.start(variables, family, options.outcome, columns, **fields)
+
+    def new_references(self, name: str, sums: modelling.Sums) -> dict[str, int]:
+        """Where nobody has a category's first level: the column of the next level that somebody has."""
+        terms, size, found = self.terms[name], len(sums.columns), {}
+        change = sums.change[:size, : len(terms.columns)]
+        values, variances = sums.information.values[:size, :size], sums.information.variances[:size, :size]
+
+        def is_empty(column: api.Array) -> bool:
+            noise = np.sqrt(2 * column**2 @ variances @ column**2 - column**4 @ variances.diagonal())
+            return bool(column @ values @ column < 3 * noise + 1e-8 * values[0, 0])
+
+        for (variable, *others), positions in terms.positions.items():
+            if not others and isinstance(self.design.variables[variable], api.Category):
+                present = [at for at in positions if not is_empty(change[:, at])]
+                if present and is_empty(change[:, 0] - change[:, positions].sum(axis=1)):
+                    found[variable] = present[0]
+        return found

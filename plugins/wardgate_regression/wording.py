@@ -1,0 +1,156 @@
+"""The sentences of a report."""
+
+from wardgate.api import counted, modelling
+from wardgate_regression.concluding import in_outcome_units
+from wardgate_regression.messages import Fit
+from wardgate_regression.models import MAIN, Models
+
+_NAMES = {
+    "logistic": "logistic regression",
+    "linear": "linear regression",
+    "poisson": "Poisson regression",
+    "negative-binomial": "negative binomial regression",
+    "ordinal": "proportional odds regression",
+    "relative-risk": "modified Poisson regression",
+}
+_MEASURES = {"logistic": "odds ratio", "linear": "difference", "ordinal": "odds ratio", "relative-risk": "risk ratio"}
+NOT_CONVERGED = 0.5  # standard errors
+
+
+def measure(models: Models) -> str:
+    return _MEASURES.get(models.options.family, "rate ratio" if models.options.offset else "ratio of means")
+
+
+def listed(names: list[str] | tuple[str, ...]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def patients(models: Models, fit: Fit) -> str:
+    def spelled(count: int | None, noun: str) -> str:
+        return f"<{fit.k} {noun}s" if count is None else "about " * fit.noisy + counted(count, noun)
+
+    parts = [spelled(fit.patients, "patient")]
+    parts += [spelled(fit.rows, "row")] if models.design.repeated else []
+    parts += [spelled(fit.events, "event")] if fit.events is not None else []
+    why = "lacked a value or were not eligible" if models.options.eligibility else "lacked a value"
+    left_out = "Nobody was left out"
+    if fit.left_out != 0:
+        left_out = f"Left out: {spelled(fit.left_out, 'patient')} who {why} for the study's models"
+    return f"The fit has {listed(parts)}, at {counted(fit.sites, 'site')}. {left_out}."
+
+
+def problems(models: Models, fit: Fit) -> list[str]:
+    found = []
+    if fit.distance > NOT_CONVERGED:
+        found.append(
+            f"The fit did not converge: an estimate may be {min(fit.distance, 99):.1f} standard errors from its final "
+            "value. Do not report it. Allow another exchange, use fewer terms, or give a skewed number a narrower range."
+        )
+    for name, label in fit.references.items():
+        first = models.design.category(name, "predictors").levels[0]
+        found.append(
+            f"Nobody, or almost nobody, has the first level of {models.design.label(name)}, {first}, so {label} is the "
+            "reference. Check the sites' codes, or put a common level first."
+        )
+    if fit.unlearned:
+        found.append(
+            f"Nobody, or too few patients, have {listed(fit.unlearned)} for an estimate. Any who do are counted with "
+            "the reference. Check the sites' codes, or join the level to another."
+        )
+    if fit.collinear:
+        earlier = "the other terms and the sites' intercepts" if fit.site == "fixed" else "the other terms"
+        found.append(
+            f"Collinear, and left out: {listed(fit.collinear)}. It is constant, or follows from {earlier}"
+            f"{'' if fit.exact else ', as far as the noise lets one tell'}. Remove it, or one of those."
+        )
+    if fit.weighting and fit.weighting.omitted:
+        found.append(
+            f"The weights do not balance {listed(fit.weighting.omitted)}, where a treatment or an outcome has fewer "
+            f"than {fit.k} patients. Join the level to a similar one."
+        )
+    return found
+
+
+def about_sites(models: Models, fit: Fit) -> str:
+    if fit.site_sd is not None:
+        scale = "" if models.options.family == "linear" else " on the log scale"
+        caution = " With this fit's noise, that figure is rough." * fit.noisy
+        return f"The sites' intercepts have a standard deviation of {fit.site_sd:.3g}{scale}.{caution}"
+    if fit.site == "fixed":
+        few = " Fewer than three sites cannot show how sites vary, so theirs are fixed, not random."
+        return "Each site has its own intercept, which stays there." + few * (models.options.site == "random")
+    if not (test := fit.site_test):
+        return "Whether sites differ could not be tested: their sums have too much noise, or there is only one."
+    p = f"p {'< 0.001' if test.p < 0.001 else '= ' + modelling.spell_p(test.p)}"
+    if test.p >= 0.05:
+        return f"There is no clear sign that sites differ beyond what the predictors explain ({p})."
+    remedy = "" if models.options.errors == "site" else ' To allow for that, set site = "random" or "fixed".'
+    return f"Sites differ by more than the predictors explain ({p}).{remedy}"
+
+
+def accuracy(fit: Fit) -> str:
+    distance = f"The estimates are within about {max(min(fit.distance, 99), 0.02):.2f} standard errors of convergence."
+    if fit.noisy:
+        return f"All of this fit's sums have noise, which the intervals and tests include. {distance}"
+    if fit.thin:
+        return (
+            f"{distance} The sums of {listed(fit.thin)} have noise, because they rest on fewer than {fit.k} patients "
+            "or events. If there are none, the outcome is separated there, and only one end of the interval means "
+            "anything. Join such a level to another for an exact fit."
+        )
+    return distance
+
+
+def equation(models: Models, fit: Fit) -> str:
+    """From the very numbers in the model file."""
+    model, terms = fit.model, models.terms[MAIN]
+    intercept, *slopes = terms.to_data @ in_outcome_units(models, model)[0]
+    pairs = zip(terms.labels[1:], slopes, strict=True)
+    right = "".join(
+        f" {'−' if value < 0 else '+'} {abs(value):.6g} × {label}" for label, value in pairs if abs(value) > 1e-12
+    )
+    name, levels = model.outcome, getattr(models.design.variables[model.outcome], "levels", ())
+    if model.family == "ordinal":
+        cuts = zip(levels[1:], (0, *model.further), strict=True)
+        intercepts = ", ".join(f"{intercept - cut:.6g} for {level}" for level, cut in cuts)
+        return f"logit P({name} is this level or later) = a{right}, where a is {intercepts}"
+    mean = f"P({name} = {levels[-1]})" if levels else f"mean({name})"
+    left = {"logistic": f"logit {mean}", "linear": mean}.get(model.family, f"log {mean}")
+    return f"{left} = {intercept:.6g}{right}" + (f" + log({model.offset})" if model.offset else "")
+
+
+def methods(models: Models, fit: Fit) -> str:
+    options, design, terms = models.options, models.design, models.terms[MAIN]
+    text = f"We fitted a {_NAMES[options.family]} of {design.label(options.outcome)} on "
+    text += listed([terms.title(term) for term in terms.terms])
+    text += f", with the log of {design.label(options.offset)} as an offset" if options.offset else ""
+    said = [f"{text}, in the complete cases."]
+    if options.eligibility:
+        said.append(
+            f"It was limited to those in whom {listed([one.describe(design.variables) for one in options.eligibility])}."
+        )
+    for spline in options.splines:
+        knots = listed([f"{knot:g}" for knot in spline.knots])
+        said.append(f"We entered {design.label(spline.variable)} as a natural cubic spline with knots at {knots}.")
+    if fit.weighting:
+        treatment = models.terms["treatment"]
+        said.append(
+            "Patients were weighted by the inverse probability of their treatment, from a logistic model on "
+            f"{listed([treatment.title(term) for term in treatment.terms])}. Weights were truncated at "
+            f"{fit.weighting.propensity.max_weight:g} and treated as known."
+        )
+    if fit.site == "fixed":
+        said.append("Each site had a fixed intercept, which was profiled out.")
+    if fit.site == "random":
+        said.append("Each site had a normal random intercept, fitted by maximum likelihood with adaptive quadrature.")
+    if clusters := fit.model.clusters:
+        by = ", clustered by site" if clusters == "sites" else ", clustered by patient" * design.repeated
+        said.append(f"Standard errors are robust{by}.")
+    if options.subgroups:
+        said.append("Subgroup effects come from interaction terms, one variable at a time.")
+    said.append("Intervals are 95% Wald intervals. The sites shared only sums of the score and the information.")
+    if not fit.exact:
+        said.append(
+            f"{'All' if fit.noisy else 'Some'} sums had noise for privacy, which the intervals and tests include."
+        )
+    return " ".join(said)
