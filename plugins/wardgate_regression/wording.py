@@ -44,7 +44,7 @@ def problems(models: Models, fit: Fit) -> list[str]:
     if fit.distance > NOT_CONVERGED:
         found.append(
             f"The fit did not converge: an estimate may be {min(fit.distance, 99):.1f} standard errors from its final "
-            "value. Do not report it. Allow another exchange, use fewer terms, or give a skewed number a narrower range."
+            "value. Do not report it. Allow another exchange, use fewer terms, or narrow a skewed number's range."
         )
     for name, label in fit.references.items():
         first = models.design.category(name, "predictors").levels[0]
@@ -126,9 +126,8 @@ def methods(models: Models, fit: Fit) -> str:
     text += f", with the log of {design.label(options.offset)} as an offset" if options.offset else ""
     said = [f"{text}, in the complete cases."]
     if options.eligibility:
-        said.append(
-            f"It was limited to those in whom {listed([one.describe(design.variables) for one in options.eligibility])}."
-        )
+        criteria = listed([criterion.describe(design.variables) for criterion in options.eligibility])
+        said.append(f"It was limited to those in whom {criteria}.")
     for spline in options.splines:
         knots = listed([f"{knot:g}" for knot in spline.knots])
         said.append(f"We entered {design.label(spline.variable)} as a natural cubic spline with knots at {knots}.")

@@ -1,11 +1,14 @@
 """Synthetic networks for regressions, and fits of them through the real masks and locks."""
 
+import json
+
 import numpy as np
 
 from tests.support.cohorts import examine, make_cohort, total
 from wardgate import api
 from wardgate.modelling import Fitting, Sums, Terms
 from wardgate_gate.protection.by_site import add_up
+from wardgate_regression.method import Regression
 
 VARIABLES = {
     "age": api.Number(range=(18, 100), unit="years"),
@@ -97,3 +100,38 @@ def rounds_of(fitting, cohorts, rounds, seed=0, draft=None, **options):
 
 def start(family, terms, outcome=None, **fields):
     return Fitting.start(terms.design.variables, family, outcome or OUTCOMES[family], terms.columns, **fields)
+
+
+def method_of(cohorts, **options):
+    sites = tuple(f"site {at:04}" for at in range(len(cohorts)))
+    design = api.Design(variables=cohorts[0].variables, sites=sites, repeated=cohorts[0].preparation.repeated)
+    family = options.get("family", "logistic")
+    usual = {"outcome": OUTCOMES.get(family, "death"), "predictors": PREDICTORS, "crude": False}
+    return Regression(Regression.Options.model_validate_json(json.dumps(usual | options)), design)
+
+
+def run(cohorts, seed=0, repeat=1, **options):
+    """The method's own steps, without workspaces. Gives the method, its `Done`, and the exchanges that it took."""
+    method = method_of(cohorts, **options)
+    plan, step, sites = method.plan(), method.start(), method.design.sites
+    categories = [name for name, variable in method.design.variables.items() if isinstance(variable, api.Category)]
+    largest = {
+        name: int(np.bincount(np.concatenate([one.train.values[name] for one in cohorts])).argmax())
+        for name in categories
+    }
+    for exchange in range(1, plan.exchanges + 1):
+        replies, draft, slot = api.Replies(), step.task.draft, plan.slots["sums"].replace(exchanges=None)
+        if draft and len(cohorts) >= 3:
+            settings = {"largest": largest, "complete": plan.needs.inferential, "repeat": repeat}
+            replies.totals["sums"] = total(draft, cohorts, slot, seed=seed, question=exchange, **settings)
+        elif draft:
+            for site, cohort in zip(sites, cohorts, strict=True):
+                output = examine(draft, cohort, slot, seed=f"{seed} {site}", question=exchange, route="added")[0]
+                replies[site] = api.AnalysisReply(outputs={"sums": output})
+            figures = add_up([reply.outputs["sums"].figures for reply in replies.values()])
+            replies.totals["sums"] = output.replace(figures=figures)
+        replies.covered["sums"] = sites
+        step = method.combine(method.State.from_bytes(step.state.to_bytes(packed=True)), replies)
+        if isinstance(step, api.Done):
+            return method, step, exchange
+    raise AssertionError("the method asked for more exchanges than its plan has")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from wardgate.modelling.optimiser import covariance, floored, matching, maximise, shrunk
-from wardgate.modelling.stand_in import draw_table
+from wardgate.modelling.stand_in import draw_table, raked, with_tails
 from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models.columns import build
@@ -44,6 +44,9 @@ class Step:
             size = sums.rows if model.family == "ordinal" else total / each
         self.moments, self.size = moments, size
         table = draw_table(variables, model.columns, moments)
+        # A count's mean grows without bound, so a few patients with extreme values can decide the fit.
+        has_tails = model.family == "poisson" and model.site == "none" and not self.is_first
+        table = with_tails(table) if has_tails else table
         self.weights, self.gate_design = table.weights * size, build(sums.columns, table.rows)
         self.design = self.gate_design @ self.change
         self.noisy = not sums.score.exact[: self.sent].any()
@@ -51,6 +54,34 @@ class Step:
         if model.offset and model.family == "negative-binomial":  # give each row the mean time at risk
             self.eta, self.weights = self.eta + math.log(size / sums.rows), table.weights * sums.rows
         self.y = self._outcomes()
+        self.surprise = self._surprise()
+        if has_tails:
+            self._rake()
+
+    def _surprise(self) -> float:
+        """How far the table was from foreseeing this round's information, as a log ratio."""
+        given = self.sums.information
+        known = given.exact.diagonal()[: self.sent] & (self.model.site == "none" and self.model.family != "linear")
+        if not known.any() or self.is_first:
+            return 0
+        at = np.ix_(*[np.flatnonzero(known)] * 2)
+        foreseen = self._stand_in(self.gate_design, self.eta)[2][at]
+        found = np.where(given.exact[at], given.values[at], foreseen)
+        ridge = np.diag(1e-4 * foreseen.diagonal() + 1e-12)
+        ratios = np.linalg.eigvals(np.linalg.solve(foreseen + ridge, found + ridge)).real
+        return float(np.abs(np.log(np.maximum(ratios, 1e-3))).max())
+
+    def _rake(self) -> None:
+        """Reweight the table to agree with the first round's information and this one's, which shows its tails."""
+        given, design = self.sums.information, self.gate_design
+        known = np.flatnonzero((given.exact.diagonal() & given.exact[0])[: self.sent])
+        numbers = [at for at in known if not np.isin(design[:, at], (0, 1)).all()]
+        if numbers:
+            now = np.c_[design[:, known], design[:, numbers] ** 2]
+            features = np.c_[self.design, self.design**2, now * self.y[:, None]]
+            totals = [self.size * self.moments[0], self.size * self.moments.diagonal()]
+            totals += [given.values[0, known], given.values.diagonal()[numbers]]
+            self.weights = raked(self.weights, features, np.concatenate(totals))
 
     def _outcomes(self) -> Array:
         """For the stand-in rows, as the current model would have them."""
@@ -289,7 +320,9 @@ class Step:
         shares = self.weights / self.weights.sum()
         settled = self.noisy | ~self.gate_design[:, ~score.exact[: self.sent]].any(axis=1)
         change = (shares * settled) @ (self.design @ moves[:columns]) ** 4
+        spread = (shares @ (self.eta - shares @ self.eta) ** 4) ** 0.25  # how far the table had to foresee
         relative = 0.01 if model.family == "linear" else change**0.25 / (4 if model.site == "none" else 2)
+        relative += self.surprise * min(change**0.25 / max(spread, 1e-9), 1)
         relative += sum(abs(moves[at]) / scale for at, (_, scale) in scales.items() if score.exact[at - len(moves)]) / 2
         relative += np.abs(moves[columns : columns + len(model.further)]).max(initial=0) * (columns not in scales) / 2
         self.distance = float(min(in_errors * min(relative, 1), 1e6))

@@ -12,6 +12,7 @@ from wardgate_gate.variables import Category, Number
 
 MAX_ROWS = 40_000
 _ROWS_A_COLUMN = 3000
+_TAIL_SHARE = 1e-3
 _MIN_DRAWN_SHARE = 0.02  # a rarer level is drawn this often, and weighted down
 
 
@@ -57,6 +58,41 @@ def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Col
                 values[name][lacks == 1] = np.nan
         drawn[:, own], done = build(features[name], Rows.of(variables, values)), own.stop
     return StandIn(Rows.of(variables, values), weights / weights.sum())
+
+
+def with_tails(table: StandIn) -> StandIn:
+    """Adds rows of little weight in which one number is anywhere in its range, for `raked` to give weight to."""
+    rng, rows = np.random.default_rng(1), table.rows
+    numbers = {name: variable for name in rows.values if isinstance(variable := rows.variables.get(name), Number)}
+    size, added = len(rows), len(rows) // 4
+    values = {name: np.append(column, column[:added]) for name, column in rows.values.items()}
+    for at, (name, number) in enumerate(numbers.items()):
+        chosen = values[name][size + at :: len(numbers)]
+        chosen[:] = rng.uniform(*number.range, len(chosen))
+    weights = np.append(table.weights, _TAIL_SHARE * table.weights[:added] * size / added)
+    return StandIn(Rows.of(rows.variables, values), weights / weights.sum())
+
+
+def raked(weights: Array, features: Array, totals: Array) -> Array:
+    """The nearest weights, in entropy, under which the features have about these totals (Deville and Särndal, 1992)."""
+    scales = np.sqrt(weights @ features**2 * weights.sum()) + 1e-300
+    features, totals, size = features * (weights.sum() / scales), totals / scales, weights.sum()
+    weights, tilts, slack = weights / size, np.zeros(len(totals)), 1e-6
+
+    def loss(tilts: Array) -> tuple[float, Array]:
+        tilted = weights * np.exp(np.minimum(features @ tilts, 50))
+        return tilted.sum() - tilts @ totals + slack * tilts @ tilts / 2, tilted
+
+    value, tilted = loss(tilts)
+    for _ in range(30):
+        slope = tilted @ features - totals + slack * tilts
+        step = -np.linalg.solve(features.T @ (features * tilted[:, None]) + slack * np.eye(len(tilts)), slope)
+        while (trial := loss(tilts + step))[0] > value and np.abs(step).max() > 1e-9:
+            step /= 2
+        tilts, (value, tilted) = tilts + step, trial
+        if -slope @ step < 1e-10:
+            break
+    return tilted * size
 
 
 def _features(name: str, variable: Number | Category, may_lack: bool) -> list[Column]:
