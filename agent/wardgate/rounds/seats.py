@@ -23,7 +23,7 @@ _AFTER_NOTICE: dict[str, Standing] = {"declines": "declined", "withdraws": "with
 _RESTORED = (
     "The bundle from {site} answers a task that this workspace has no record of: it was restored from an older backup. "
     "Restore a newer one, or import again the very replies that were used since exchange {exchange} (sites can export "
-    "them again), advancing after each. If you have made another task since, ask again after exchange {latest}."
+    "them again), advancing after each exchange."
 )
 
 
@@ -125,8 +125,10 @@ def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
             "bundle. To include it in an analysis that has finished, amend the study and start that analysis again."
         )
     if (header.exchange, header.study_hash, header.answers) != (course.exchange, course.agreement.hash, course.task):
-        since = min(course.exchange, max(header.exchange - 1, 1))
-        raise Refusal(_RESTORED.format(site=site, exchange=since, latest=header.exchange))
+        message = _RESTORED.format(site=site, exchange=min(course.exchange, max(header.exchange - 1, 1)))
+        if header.exchange == course.exchange:
+            message += f" If you have made another task since, ask again after exchange {header.exchange}."
+        raise Refusal(message)
     if seat.answered(course.exchange):
         raise Refusal(
             f"{site} already sent a different reply to exchange {header.exchange}, and the first one stands. "

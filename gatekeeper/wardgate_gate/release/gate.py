@@ -113,6 +113,7 @@ class ReleaseGate:
             circumstances=circumstances,
             cohort=CohortAccount.of(context),
             items=tuple(items),
+            standing=tuple(checker.standing),
             repeat=repeat.number,
             commitment=membership.commitment,
             joining=membership.offer(repeat),

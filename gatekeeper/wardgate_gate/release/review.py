@@ -57,6 +57,7 @@ class Review(Record):
     circumstances: str  # the hash of all that the verdicts depended on
     cohort: CohortAccount
     items: tuple[Item, ...]
+    standing: tuple[Finding, ...] = ()  # what holds every item
     repeat: int = 1  # j: this is the j-th release on the population
     commitment: str = ""
     joining: Joining | None = None  # the site's offer to be a member
@@ -69,7 +70,7 @@ class Review(Record):
     @property
     def verdict(self) -> Verdict:
         """An optional item that cannot leave is only withheld. No item takes another with it."""
-        return worst(item.verdict for item in self.items if item.required)
+        return worst(one.verdict for one in (*self.standing, *(item for item in self.items if item.required)))
 
     def leaving(self, decision: Decision) -> list[Item]:
         self._check(decision)

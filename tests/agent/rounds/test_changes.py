@@ -208,8 +208,9 @@ def test_after_a_corrected_extract_a_finished_table_is_made_again(group):
     group.deliver(NORTH)
     group.site(NORTH).attach(group.extract(NORTH, patients(NORTH, 1000)))
     results = group.finish(NORTH, SOUTH)
-    women = results.analyses["table1"].summary["patients"]["variables"]["sex"]["sites"][NORTH]["counts"]
-    assert "300" not in str(women) and results.analyses["table1"].exchanges == 2
+    counts = results.analyses["table1"].summary["patients"]["variables"]["sex"]["sites"][NORTH]["counts"]
+    assert sum(one["n"] or 0 for one in counts) == pytest.approx(group.site(NORTH).data.cohort().train.patients, abs=16)
+    assert results.analyses["table1"].exchanges == 2
     assert results.sites[NORTH].cohort.extracted == pytest.approx(1000, abs=12)
     assert f"{NORTH} attached a corrected extract" in results.notes[0]
 

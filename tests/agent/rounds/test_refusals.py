@@ -68,7 +68,7 @@ def test_a_bundle_shows_no_name_title_or_count(group):
     group.join(*SITES)
     group.finish(*SITES)
     files = list(group.post.iterdir())
-    assert len(files) == 5
+    assert len(files) == 9
     for path in files:
         for word in (CENTRE, *SITES, "Relapse", "table1", "counts", group.id):
             assert word.encode() not in path.read_bytes() and word not in path.name
@@ -91,11 +91,8 @@ MISFITS = {
     "not asked for more": lambda p: p["content"]["analyses"].update(more={}),
     "not there": lambda p: _table(p)["shared"].update(a=["risk", "b"]),
     "both sits out": lambda p: _table(p).update(sits_out="held-back"),
-    "shape": lambda p: [
-        layer.update(weights=[row[1:] for row in layer["weights"]])
-        for output in p["content"]["analyses"]["risk"]["outputs"].values()
-        for layer in output.get("layers", ())
-    ],
+    "without a commitment": lambda p: p["content"].update(commitment="none"),
+    "not of the kind, variables": lambda p: _table(p)["outputs"].update({_output(p, "counts")[0]: {"kind": "counts"}}),
     "does not accept": lambda p: _output(p, "moments")[1].update(mean=float("nan")),
 }
 

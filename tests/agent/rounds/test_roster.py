@@ -26,10 +26,10 @@ def test_pinning_a_card_and_importing_a_reply_cost_the_same_on_any_roster(tmp_pa
         with Consortium(tmp_path / str(size), host) as group:
             names = [f"Site {number:02}" for number in range(size)]
             group.invite(ONE_EXCHANGE, names)
-            group.join(names[0])
-            reply, moved = group.release(names[0]), []
+            group.join(names[5])  # not one of the few that deal a secret to all the others
+            reply, moved = group.release(names[5]), []
             with monkeypatch.context() as patch:
-                for method in ("_read", "put", "keys"):
+                for method in ("get", "put", "keys"):
                     original = getattr(Store, method)
 
                     def counted(*arguments, original=original):
@@ -42,7 +42,7 @@ def test_pinning_a_card_and_importing_a_reply_cost_the_same_on_any_roster(tmp_pa
                 group.add("Latecomer")
             return len(moved), sum(moved)
 
-    (few_calls, few_bytes), (many_calls, many_bytes) = traffic(2), traffic(30)
+    (few_calls, few_bytes), (many_calls, many_bytes) = traffic(7), traffic(30)
     assert many_calls == few_calls and many_bytes < few_bytes + 500
 
 
