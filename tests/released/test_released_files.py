@@ -7,12 +7,16 @@ import pytest
 
 from tests.released import stored
 from tests.released.stored import FILES
+from tests.released.write_files import synthetic_visits
 from wardgate import cli, papers
 from wardgate.contacts import load_card
+from wardgate.demo.synthetic import as_csv
 from wardgate.model_file import load_model
+from wardgate.reading.extract import read_extract
 from wardgate.study.file import load_study
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
+from wardgate_gate.errors import Refusal
 
 EXPECTED = json.loads((FILES / "expected.json").read_text(encoding="utf-8"))
 WORKSPACES = EXPECTED["workspaces"]
@@ -56,7 +60,10 @@ def check_report(folder):
 def check_history(workspace, expected):
     """Opening may add to the ledger, but what it held stays."""
     assert workspace.identity.card.fingerprint == expected["fingerprint"]
-    assert stored.read_statuses(workspace) == expected["statuses"]
+    # A reply that had not left would be exact by site, so it must be made again.
+    again = {"to-review": "to-run", "approved": "to-run"}
+    statuses = [status | {"stage": again.get(status["stage"], status["stage"])} for status in expected["statuses"]]
+    assert stored.read_statuses(workspace) == statuses
     count = expected["ledger"]["count"]
     assert workspace.ledger.verify().count >= count
     assert stored.count_events(workspace.ledger.entries()[:count]) == expected["events"]
@@ -90,9 +97,7 @@ def test_a_workspace_opens_whole(name, opened, tmp_path):
             assert TITLE in page_text(papers.release_page(site, int(exchange), every_value=True), tmp_path)
         if "patients" in expected:
             assert {part: rows.patients for part, rows in site.data.cohort().parts.items()} == expected["patients"]
-        if "review" in expected:
-            assert {item.name: item.verdict for item in site.review().items} == expected["review"]
-            assert TITLE in page_text(papers.review_page(site, site.review()), tmp_path)
+        assert not workspace.store.keys("footprint") and not workspace.store.keys("rows")
 
 
 @pytest.mark.parametrize("name", ["finished/Centre", "finished/Northgate"])
@@ -126,27 +131,39 @@ def test_a_site_gets_its_local_results_and_models(opened, tmp_path):
     assert written == {name: (FILES / "models" / name).read_bytes() for name in shared}
 
 
-def test_a_study_under_way_goes_on_to_its_results(opened):
+def test_a_study_under_way_restarts_by_one_amendment_and_its_releases_count(opened, tmp_path):
     with (
         opened("mid-study/Centre") as centre,
         opened("mid-study/Northgate") as north,
         opened("mid-study/Southbank") as south,
         opened("mid-study/Westfield") as west,
+        opened("mid-study/Eastmoor") as east,
     ):
-        study = centre.coordinated(STUDY)
-        south.site(STUDY).approve(south.site(STUDY).review())
-        for workspace in (south, west):
-            centre.receive(workspace.site(STUDY).release().data)
-        bundle = study.advance(without_late=True, extra_exchange=False)
+        study, sites = centre.coordinated(STUDY), [workspace.site(STUDY) for workspace in (north, south, west)]
+        for step in (study.advance, sites[1].run, east.site(STUDY).accept):
+            with pytest.raises(Refusal, match="must amend it once"):
+                step()
+        assert all("must amend it once" in one.status().warnings[0] for one in (study, *sites))
+
+        bundle = study.amend(study.propose_amendment(study.course.agreement.study))
+        for site in sites:
+            site.workspace.receive(bundle.data)
+            site.confirm_roster(study.roster_code)
+            site.accept()
+        assert [site.status().stage for site in sites] == ["needs-data", "to-run", "to-run"]
+        assert "Attach the same extract again" in sites[0].status().warnings[0]
+        (extract := tmp_path / "north.csv").write_bytes(as_csv(synthetic_visits("Northgate")))
+        sites[0].attach(read_extract(extract, study.course.agreement.study))
         while not study.course.finished:
-            for workspace in (north, south, west):
-                workspace.receive(bundle.data)
-                if (site := workspace.site(STUDY)).status().next == "run":
+            for site in sites:
+                site.workspace.receive(bundle.data)
+                if site.status().next == "run":
                     site.approve(site.run())
                     centre.receive(site.release().data)
             bundle = study.advance(without_late=True, extra_exchange=False)
-        analyses = study.results().analyses
-    assert {name: (list(analysis.contributors), analysis.failure) for name, analysis in analyses.items()} == {
+        results = study.results()
+    assert results.totals.repeat == 2
+    assert {name: (list(one.contributors), one.failure) for name, one in results.analyses.items()} == {
         name: (analysis["contributors"], "") for name, analysis in EXPECTED["results"]["analyses"].items()
     }
 

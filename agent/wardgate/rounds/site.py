@@ -147,7 +147,8 @@ class SiteStudy(SiteResults):
     def plans(self) -> dict[str, Planned]:
         """What each analysis could ever send, worked out here and not taken from the coordinator."""
         agreement = self.agreement
-        self._require_methods(agreement, agreement.methods, libraries=False)
+        if self._inbox.task().format > 1:  # an older invitation can be read, though not accepted
+            self._require_methods(agreement, agreement.methods, libraries=False)
         return self.workspace.methods.plan(agreement.study, agreement.design)
 
     def _require_methods(self, agreement: Agreement, analyses: Collection[str], *, libraries: bool) -> None:
@@ -162,6 +163,10 @@ class SiteStudy(SiteResults):
         return differences(self._inbox.agreement(earlier), self.agreement) if earlier else []
 
     def terms(self) -> Terms:
+        """Those that the site accepted for the newest version, or else those that it would."""
+        accepted = self._store.load_once(Terms, "terms", self.id)
+        if accepted and accepted.study_hash == self.agreement.hash:
+            return accepted
         agreement, plans = self.agreement, self.plans()
         study = agreement.study
         return Terms(
@@ -188,6 +193,8 @@ class SiteStudy(SiteResults):
 
         `unrelated` are those of `earlier_studies` that drew on another register, clinic or trial.
         """
+        if self._inbox.task().format == 1 and self._inbox.state.task:
+            raise Refusal(MUST_RESTART)
         check_limits(self.agreement.study)
         terms = self.terms()
         with self._store.transaction():
