@@ -1,0 +1,287 @@
+"""A linear mixed model's cross-products, at variances that the method declares. They leave in one of three ways.
+
+- By site, with a `blur`: only on a first release, and only if they pass the leverage test with the study's earlier
+  sums of the outcome. This is the gate's one exception to full noise.
+- By site, without one: F alone, with each patient's part clipped and full noise.
+- In a total, with the site's own random effects integrated out: with jitter and a share of the noise on counts where
+  the locks open, and otherwise as F with full noise.
+
+A total less the other sites' blurred sums would be one site's own. So a site that has added to a total of an outcome
+sends no blurred sums of it, and a total opens only if the sites that sent none are nobody, or k patients at several.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.findings import Finding
+from wardgate_gate.models.columns import Column, One, Spline, Value, build, variables_of
+from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects
+from wardgate_gate.plan import Slot
+from wardgate_gate.protection.blocks import Block, Condition
+from wardgate_gate.protection.by_site import protect
+from wardgate_gate.protection.leverage import LEVERAGE, check_leverage
+from wardgate_gate.protection.minimum_cell import too_few
+from wardgate_gate.record import Record
+from wardgate_gate.statistics import tables
+from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
+from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.counts import MaxRows
+from wardgate_gate.statistics.mixed_likelihood import (
+    Hiding,
+    Likelihood,
+    best_contrast,
+    outcome_weights,
+    with_site_effects,
+)
+from wardgate_gate.statistics.model_sums import Basis, ModelSums
+from wardgate_gate.statistics.sample import Sample, quoted
+
+# The noise on the outcome's sums, in patients. The least leaves too few digits to be solved for recorded values.
+Blur = Annotated[float, Field(ge=0.01, le=100)]
+_SLOPE_BLUR_IN_TOTALS = 2.0
+# Noise that follows coefficients far from the data would stand out from the outcome's own variation, and could be
+# subtracted. So a site follows its own fit where the declared one leaves this many times its residual sum.
+_MAX_MISFIT = 4
+_MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
+
+
+class RandomEffects(Record):
+    columns: tuple[Column, ...]
+    covariance: Floats  # relative to the residual variance
+    patterns: Floats  # parameters × columns × columns: the covariance's derivative in each
+
+
+class Clipping(Record):
+    """What one patient may add to sums with full noise. The noise shows these, so they must not come from the data."""
+
+    columns: Floats  # the most for √(x′V⁻¹x), for each column and then the residual
+    residual: Annotated[float, Field(gt=0)]  # the most at one visit
+    site_traces: Floats  # the most for a site's tr(PM), for each of the site's patterns
+    max_rows: MaxRows
+
+
+class MixedOutput(SumsOutput):
+    """Its figures start with the patients and the visits. A trial has none."""
+
+    kind: Literal["mixed-sums"] = "mixed-sums"
+    basis: Basis
+    repeat: int = 1
+    blur: tuple[float, float] | None = None
+    likelihood: Likelihood | None = None  # with a blur, over the gate's columns
+
+    def in_words(self) -> str:
+        if not self.figures.names and self.blur:
+            return "Only that this site is large enough to send a mixed model's sums by itself."
+        return "Weighted sums of the products of each two terms of a mixed model, over all of its patients together."
+
+
+class MixedSums(Statistic):
+    output_type = MixedOutput
+    remembered = True
+    kind: Literal["mixed-sums"] = "mixed-sums"
+    columns: Annotated[tuple[Column, ...], Field(min_length=1)]  # the first is One
+    outcome: Value
+    patient: RandomEffects
+    site: RandomEffects | None = None  # in a total, and only there. Its columns are among `columns`
+    coefficients: Floats  # the best known. With full noise, F's last column is of their residuals
+    residual_variance: Annotated[float, Field(gt=0)]
+    clipping: Clipping
+    blur: tuple[Blur, Blur] | None = None  # of F, and of its slopes
+    trial: bool = False  # only whether it would pass leaves. Its slot has size 0
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return variables_of((*self.columns, *self.patient.columns, self.outcome))
+
+    def fits(self, slot: Slot) -> bool:
+        parameters = len(self.patient.patterns) + (len(self.site.patterns) if self.site else 0)
+        return (
+            self.columns[0] == One()
+            and max(len(self.columns), len(self.patient.columns)) <= slot.shape[0]
+            and (self.blur is not None if self.trial else 0 < parameters <= slot.size)
+            and (self.site is not None) == slot.total
+            and not (self.blur and slot.total)
+            and self.outcome.variable not in variables_of((*self.columns, *self.patient.columns))
+        )
+
+    def _model(self, context: Context) -> ModelSums:
+        return ModelSums(context.complete_cases(self.uses), (*self.columns, self.outcome))
+
+    def _patients(self, model: ModelSums, design: Array | None = None) -> PatientEffects:
+        rows = model.sample.rows
+        products = PatientProducts(model.design.T if design is None else design, build(self.patient.columns, rows).T, rows)
+        return PatientEffects(products, self.patient.covariance)
+
+    def _earlier(self, context: Context, *, any_outcome: bool = False) -> list["MixedSums"]:
+        names = {self.outcome.variable, *context.related.get(self.outcome.variable, ())}
+        sent = (draft for draft in context.earlier() if isinstance(draft, MixedSums) and not draft.trial)
+        return [draft for draft in sent if any_outcome or draft.outcome.variable in names]
+
+    def _counts(self, context: Context, sample: Sample) -> list[Block]:
+        max_rows = context.max_rows(sample, self.clipping.max_rows)
+        return [tables.count_block(sample, ()), tables.count_block(sample, (), max_rows)]
+
+    def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
+        if not self.blur or (context.noise.repeat > 1 and not self.trial):
+            return super().examine(context)
+        model = self._model(context)
+        sample, rows = model.sample, model.sample.rows
+        groups = [one for term in model.terms for one in sample.conditions(term.cell, term.numbers) or ()]
+        is_large = context.is_large_enough(sample.count(), *(one for one in groups if one.test == "k or more"))
+        if findings := too_few(not is_large, context.k):
+            return None, findings
+        patients = self._patients(model)
+        weights = outcome_weights(patients, self.patient.patterns)
+        if findings := self._check_leverage(context, model, patients, weights):
+            return None, findings
+        output = MixedOutput(basis=model.basis, repeat=context.noise.repeat, blur=self.blur)
+        if self.trial:
+            return output, []
+        counts = [replace(block, exact=None) for block in self._counts(context, sample)]
+        figures = protect(counts, context.noise, context.k)
+        # The m-th model's counts get √m times the noise, as a repeat's would.
+        size = math.sqrt(1 + sum(bool(draft.blur) for draft in self._earlier(context, any_outcome=True)))
+        contrast, blurs = best_contrast(patients.sums), _blurs(self.blur, weights, rows.patients)
+        hiding = Hiding(context.noise, size, contrast, blurs, np.ones(rows.patients))
+        own = hiding.likelihood(patients, self.patient.patterns)
+        # The residual variance then follows from the noisy number of visits, and gives no clue to the true one.
+        sums, ratio = own.sums.copy(), figures.values[1] / len(rows)
+        sums[-1, -1] += (ratio - 1) * (contrast @ sums @ contrast)
+        likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
+        return output.replace(figures=figures, likelihood=likelihood), []
+
+    def _check_leverage(
+        self, context: Context, model: ModelSums, patients: PatientEffects, weights: list[Array]
+    ) -> list[Finding]:
+        from scipy.linalg import block_diag
+
+        assert self.blur
+        earlier, everyone, sums = self._earlier(context), context.cohort.train, patients.sums
+        # A column that the others explain exactly would show that nobody has some value.
+        is_singular = np.linalg.eigvalsh(sums / np.sqrt(np.outer(*[sums.diagonal().clip(1e-150)] * 2)))[0] < 1e-10
+        if findings := LEVERAGE.check(
+            is_singular or any(draft.site for draft in earlier),
+            "A term follows from the others here, or this site has added sums of this outcome to a total.",
+            "Nothing. This site's patients still count, through a total or with more noise.",
+        ):
+            return findings
+        # The network's cohort table can give the outcome's exact sum, over all visits and over the first ones.
+        is_recorded = ~everyone.lacks(self.outcome.variable)
+        stacked = [np.array([is_recorded, is_recorded & (np.diff(everyone.patient, prepend=-1) > 0)], float)]
+        noise = [np.zeros((2, 2))]
+        for draft in (*earlier, self):
+            if draft.blur:
+                its_model = model if draft is self else draft._model(context)
+                its = weights if draft is self else outcome_weights(draft._patients(its_model), draft.patient.patterns)
+                noise += _blurs(draft.blur, its, its_model.sample.rows.patients)
+                if len(its_model.sample.rows) < len(everyone):
+                    is_used = np.isin(everyone.position, its_model.sample.rows.position)
+                    its = [one[:, is_used.cumsum() - 1] * is_used for one in its]
+                stacked += its
+        return check_leverage(np.vstack(stacked), block_diag(*noise), everyone.patient, context.k, context.noise)
+
+    def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
+        model = self._model(context)
+        sample, change, clipping = model.sample, model.basis.change, self.clipping
+        contrast = change @ np.append(-self.coefficients, 1)
+        design = np.vstack([model.design.T[:-1], (model.design @ contrast).clip(-clipping.residual, clipping.residual)])
+        bounds = (np.abs(change) * clipping.columns).max(axis=1)
+        patients = self._patients(model, design)
+        excess = (patients.squares(np.eye(len(design))) / bounds[:, None] ** 2).max(axis=0, initial=1)
+        sums, counts = patients.weighted_sums(1 / excess), self._counts(context, sample)
+        output = MixedOutput(basis=model.basis, repeat=context.noise.repeat)
+        if not self.site or context.route != "total":
+            model.low, model.high = -bounds, bounds  # W′V⁻¹W is positive, so its diagonal bounds the rest
+            return output, [*counts, *model.matrix_blocks("sums", sums, None, within=(0, 1))]
+
+        site = change[:, [self.columns.index(column) for column in self.site.columns]]
+        sums = SiteEffects(sums, site, self.site.covariance).sums
+        exact, needs = self._exact(context, model, site, contrast), self._needs(context, sample)
+        # A patient's part is now of their columns less the site's predicted ones, which lie within the columns' range.
+        extremes = np.append(np.maximum(-model.low, model.high)[:-1], clipping.residual)
+        bounds = bounds + (bounds @ np.abs(site)).sum() * extremes
+        model.low, model.high = -bounds, bounds
+        blocks = model.matrix_blocks("sums", sums, exact.sums, within=(0, 1), also_if=needs)
+
+        def only_exact(block: Block, name: str, values: Array) -> Block:
+            return replace(block, name=name, sums=np.zeros(values.size), sensitivity=1.0, exact=values.ravel())
+
+        slopes = [
+            only_exact(block, f"slopes{block.name.removeprefix('sums')}", exact.slopes[:, rows, columns].T)
+            for block, (rows, columns) in zip(blocks, model.basis.entries, strict=True)
+        ]
+        scalars = np.concatenate([[exact.log_determinant], exact.traces, exact.squares.ravel()])
+        blocks += [*slopes, only_exact(blocks[-1], "scalars", scalars), *self._site_scores(sample, site, sums)]
+        return output, [*counts, *blocks]
+
+    def _exact(self, context: Context, model: ModelSums, site: Array, contrast: Array) -> Likelihood:
+        """Its last column is of the outcome itself: residuals would carry the locked columns' sums with them."""
+        assert self.site
+        rows, size = model.sample.rows, len(self.patient.patterns)
+        patients = self._patients(model)
+        sums, share = patients.sums, 1 / math.sqrt(context.members)
+        if not len(rows):
+            own = Likelihood(
+                sums=sums,
+                slopes=np.zeros((size, *sums.shape)),
+                traces=np.zeros(size),
+                squares=np.zeros((size, size)),
+                log_determinant=0.0,
+            )
+        else:
+            declared, best = SiteEffects(sums, site, self.site.covariance).within @ contrast, best_contrast(sums)
+            fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (best @ sums @ best)
+            weights = outcome_weights(patients, self.patient.patterns)
+            blurs = _blurs((0, _SLOPE_BLUR_IN_TOTALS * share), weights, rows.patients)
+            jitter = 1 + context.noise.jitter(rows.patients)
+            hiding = Hiding(context.noise, share, declared if fits else best, blurs, jitter)
+            own = hiding.likelihood(patients, self.patient.patterns)
+        return with_site_effects(own, site, self.site.covariance, self.site.patterns)
+
+    def _needs(self, context: Context, sample: Sample) -> list[Condition]:
+        """Every sum depends on the random effects' columns, and splines can combine to cover just two pieces."""
+        assert self.site
+        needs = []
+        for term in ModelSums(sample, (*self.patient.columns, *self.site.columns)).terms:
+            needs += sample.conditions(term.cell, term.numbers) or [Condition("no patients", 0)]
+        columns = (*self.columns, *self.patient.columns)
+        factors = (factor for column in columns for factor in getattr(column, "factors", (column,)))
+        for name, knots in sorted({(one.variable, one.knots) for one in factors if isinstance(one, Spline)}):
+            values = sample.rows.values[name]
+            for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
+                among = (f"with {quoted(name)} from {low:g} to {high:g}", (low < values) & (values < high))
+                needs.append(sample.count((), among, "none or k"))
+        has_sent = any(draft.blur for draft in self._earlier(context))
+        name = f"patients at sites that sent no blurred sums of {quoted(self.outcome.variable)}"
+        return [*needs, Condition(name, 0 if has_sent else sample.rows.patients, "none or k")]
+
+    def _site_scores(self, sample: Sample, site: Array, sums: Array) -> list[Block]:
+        """For the sites' variances under full noise. All of a site's part is clipped, since one patient moves it."""
+        assert self.site
+        crossed, bounds, blocks = site.T @ sums, self.clipping.site_traces, []
+        for number, (pattern, bound) in enumerate(zip(self.site.patterns, bounds, strict=True), 1):
+            trace = np.trace(pattern @ crossed @ site)
+            score = crossed[:, -1] @ pattern @ crossed[:, -1] / self.residual_variance - trace
+            limits = bound * np.array([[-1, 0], [_MAX_SITE_SCORE, 1]])
+            block = Block(
+                name=f"site variance {number}",
+                sums=np.clip([score, trace], *limits),
+                sensitivity=(limits[1] - limits[0]) * math.sqrt(2),
+                rests_on=(sample.count(),),
+                exact=None,
+                exact_if=(),
+            )
+            blocks.append(block)
+        return blocks
+
+
+def _blurs(blur: tuple[float, float], weights: Sequence[Array], patients: int) -> list[Array]:
+    """In every direction, as much as that many typical patients would add."""
+    return [blur[number > 0] ** 2 / patients * one @ one.T for number, one in enumerate(weights)]
