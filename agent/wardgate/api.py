@@ -25,6 +25,7 @@ from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.cohort.rows import FOLDS, Rows
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import reason_for
+from wardgate_gate.models import random_effects
 from wardgate_gate.models.blend import Blend, Model, OutOfFold
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, build
 from wardgate_gate.models.forest import LEAF, Forest
@@ -42,10 +43,12 @@ from wardgate_gate.statistics.cross_products import CrossProducts, CrossProducts
 from wardgate_gate.statistics.flow import Flow, FlowOutput
 from wardgate_gate.statistics.forest import Trees, TreesOutput
 from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, losses, means, targets
+from wardgate_gate.statistics.mixed import Clipping, MixedOutput, MixedSums, RandomEffects
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
 from wardgate_gate.statistics.regression import Glm, Regression, RegressionOutput
 from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
+from wardgate_gate.statistics.variances import Variances, VariancesOutput
 from wardgate_gate.variables import Category, Number
 from wardgate_gate.words import counted

@@ -13,21 +13,25 @@ from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.forest import Trees
 from wardgate_gate.statistics.gradients import Gradients
+from wardgate_gate.statistics.mixed import MixedSums
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.network import Weights
 from wardgate_gate.statistics.open_sums import OpenSums
 from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.score_sums import ScoreSums
+from wardgate_gate.statistics.variances import Variances
 
 KINDS: tuple[type[Draft], ...] = (
     Counts,
     CrossProducts,
     Flow,
     Gradients,
+    MixedSums,
     Moments,
     OpenSums,
     Regression,
     Scores,
+    Variances,
     Weights,
     ScoreSums,
     Trees,

@@ -211,7 +211,8 @@ class MixedSums(Statistic):
         blocks = model.matrix_blocks("sums", sums, exact.sums, within=(0, 1), also_if=needs)
 
         def only_exact(block: Block, name: str, values: Array) -> Block:
-            return replace(block, name=name, sums=np.zeros(values.size), sensitivity=1.0, exact=values.ravel())
+            copy = None if block.exact is None else values.ravel()
+            return replace(block, name=name, sums=np.zeros(values.size), sensitivity=1.0, exact=copy)
 
         slopes = [
             only_exact(block, f"slopes{block.name.removeprefix('sums')}", exact.slopes[:, rows, columns].T)
