@@ -95,7 +95,10 @@ class Checker:
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
             if drafts.get(name) and self.totals and slot.total:
-                items.append(self._into_total(item, drafts[name][0][1], context, self.totals))
+                text, draft = drafts[name][0]
+                items.append(item := self._into_total(item, draft, context, self.totals))
+                if item.output and draft.remembered:
+                    self.remembered[item.draft] = text, draft
             elif drafts.get(name):
                 item, draft = self._by_site(item, drafts[name], context, supplied)
                 supplied += draft.supplied_numbers() if item.output else 0
