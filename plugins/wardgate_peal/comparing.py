@@ -7,21 +7,22 @@ import numpy as np
 from wardgate.api import Block, Comparison, Site, Table, Text
 from wardgate_peal import figures
 from wardgate_peal.fitting import FLAT, Problem
-from wardgate_peal.inference import Estimates
+from wardgate_peal.inference import Estimates, site_effects
 from wardgate_peal.messages import Result
-from wardgate_peal.patients import Exact, Patients
+from wardgate_peal.patients import Exact, complete_rows, products_of
 from wardgate_peal.presenting import decimals_for, estimate_entries, fixed, rough, variance_rows, variance_text
 from wardgate_peal.terms import Terms
 
 
 def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estimates:
-    names, options = list(result.contributions), terms.options
-    exact = Exact([Patients(terms, sites[name].cohort.for_model(options.outcome)) for name in names])
-    layout = terms.layout(len(names))
-    problem = Problem(exact, layout, terms.structure, options.patient_variances == "shared")
-    start = np.array([result.patient_covariances[name] for name in names])
-    fit = problem.solve(start, layout.site_structure.matrix(result.pooled.site_covariance), flat=FLAT * 10)
-    return Estimates.of(fit, terms, exact, names)
+    """Of every site's rows, whether or not it contributed."""
+    rows = {name: its for name, site in sites.items() if len(its := complete_rows(terms.options, site))}
+    exact, layout = Exact([products_of(terms, its) for its in rows.values()]), terms.layout(len(rows))
+    problem = Problem(exact, layout, terms.structure, terms.options.patient_variances == "shared")
+    start, site = np.array([result.patient_covariance(name) for name in rows]), result.pooled.site_covariance
+    between = layout.site_structure.matrix(site) if len(site) == len(layout.site_structure) else None
+    fit = problem.solve(start, between, flat=FLAT * 10)
+    return Estimates.of(fit.solution(exact, layout), terms, list(rows), site_effects(fit, terms, list(rows)))
 
 
 def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparison:
@@ -34,6 +35,7 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
             fixed(abs(mine.estimate - its.estimate) / its.se, decimals_for(max(distance, 1e-6))),
         )
         for mine, its in zip(ours.fixed, pooled.fixed, strict=True)
+        if mine.term not in ours.unknown
     )
     theirs = variance_rows(pooled)
     variances = tuple(
@@ -42,7 +44,7 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
         if key in theirs
     )
     text = (
-        f"The largest distance from the fit to the contributing sites' pooled rows is {rough(distance)} standard "
+        f"The largest distance from the fit to all sites' pooled rows is {rough(distance)} standard "
         f"errors. From the sums alone it was estimated to be at most {rough(result.error)}."
     )
     columns = ("Term", "Estimate", "Pooled", "Standard error", "Pooled", "Distance, in standard errors")

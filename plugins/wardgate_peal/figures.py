@@ -8,7 +8,7 @@ from wardgate_peal.messages import Result
 from wardgate_peal.terms import INTERCEPT, Terms
 from wardgate_peal.trajectories import POINTS, axis_label, columns_at, mean_curve, profile_over
 
-MOST_PANELS, MOST_CURVES = 9, 6
+MAX_PANELS, MAX_CURVES, MAX_BAND = 9, 6, 10
 
 
 def time_histogram(terms: Terms, result: Result) -> list[Figure]:
@@ -26,7 +26,8 @@ def time_histogram(terms: Terms, result: Result) -> list[Figure]:
 
 def forest(terms: Terms, fits: dict[str, Estimates], title: str) -> Figure:
     """A number's effect is shown for a step of useful size, so that it can share an axis with the categories'."""
-    shown = [position for position, label in enumerate(terms.labels) if label != INTERCEPT]
+    hidden = {INTERCEPT}.union(*(fit.unknown for fit in fits.values()))
+    shown = [position for position, label in enumerate(terms.labels) if label not in hidden] or [0]
     steps = np.array([_step(terms, terms.term_of[position]) for position in shown])
     marks: list[Mark] = [Guide(axis="x", at=0)]
     for place, (label, fit) in enumerate(fits.items()):
@@ -48,6 +49,7 @@ def _step(terms: Terms, term: str) -> float:
 
 def trajectories(terms: Terms, result: Result) -> list[Figure]:
     options, tallies = terms.options, result.diagnostics.patients.tallies
+    named = terms.design.label
     names = [name for name in options.variables[2:] if any(name in term for term in options.terms)]
     times = np.linspace(*_observed_span(terms, result), POINTS)
     typical = dict.fromkeys(options.variables[2:], 0.0) | {name: _typical(tallies[name]) for name in names}
@@ -57,23 +59,37 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
         lines: list[Line] = []
         for label, change in changes.items():
             columns = columns_at(terms, profile_over(terms, times, typical | change))
-            lines.append(mean_curve(terms, label, times, columns, result.average_contrast, covariance))
+            line = mean_curve(terms, label, times, columns, result.average_contrast, covariance)
+            if np.ptp(line.band or 0) < MAX_BAND * np.ptp(terms.scale.range):  # or it rests on a term that is unknown
+                lines.append(line)
         labels = axis_label(terms, options.time), axis_label(terms, options.outcome)
         marks = tuple(line.replace(colour=position) for position, line in enumerate(lines))
         return Panel(title=title, x_label=labels[0], y_label=labels[1], marks=marks)
 
     panels = [
-        panel(f"By {name}", {f"{name} {label}": {name: value} for label, value in _choices(tallies[name]).items()})
-        for name in names[:MOST_PANELS]
+        panel(
+            f"By {named(name)}",
+            {f"{named(name)} {label}": {name: value} for label, value in _choices(tallies[name]).items()},
+        )
+        for name in names[:MAX_PANELS]
     ] or [panel("", {"": {}})]
+    if not (panels := [one for one in panels if one.marks]):
+        return []
     bands: Array = np.array([mark.band for one in panels for mark in one.marks if isinstance(mark, Line)])
     margin = 0.04 * np.ptp(bands) or 1.0
     limits = (float(bands.min() - margin), float(bands.max() + margin))
-    held = [f"{name} {_name(tallies[name], typical[name])}" for name in names]
+    held = [f"{named(name)} {_name(tallies[name], typical[name])}" for name in names]
     caption = "Mean courses with 95% confidence bands, averaged over the contributing sites."
     caption += f" What a panel does not vary is held at: {', '.join(held)}." * (len(held) > 1)
     panels = [one.replace(y_limits=limits) for one in panels]
-    return [Figure(title=f"Predicted course of {options.outcome}", panels=tuple(panels), caption=caption)]
+    return [
+        Figure(
+            title=f"Predicted course of {named(options.outcome)}",
+            panels=tuple(panels),
+            caption=caption,
+            place="finding",
+        )
+    ]
 
 
 def _observed_span(terms: Terms, result: Result) -> tuple[float, float]:
@@ -98,7 +114,7 @@ def _choices(tally: summaries.Tally) -> dict[str, float]:
     if isinstance(tally.variable, Number):
         values = _round_values(tally, tally.variable, (0.1, 0.5, 0.9))
     else:
-        values = sorted(np.argsort(-tally.counts.sum(axis=0)[:-1], kind="stable")[:MOST_CURVES].tolist())
+        values = sorted(np.argsort(-tally.counts.sum(axis=0)[:-1], kind="stable")[:MAX_CURVES].tolist())
     return {_name(tally, value): value for value in values}
 
 

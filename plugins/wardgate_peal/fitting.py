@@ -10,7 +10,7 @@ from wardgate.api import Array, Floats, Record
 from wardgate_peal.likelihood import Layout, Profile
 from wardgate_peal.structure import Structure, inverse_where_known
 
-MOST_RESTARTS = 6
+MAX_RESTARTS = 6
 # The deviance's slope, in about standard errors of each variance. Below this, a fit has converged.
 FLAT = 1e-5
 NOISE = 1e-15  # in the deviance, as a share of it
@@ -45,6 +45,34 @@ class Pooled(Record):
 
 
 @dataclass(frozen=True)
+class Solution:
+    """A fitted model on the scale of W, whichever way its sums came."""
+
+    contrast: Array
+    covariance: Array  # of the contrast, from sampling
+    residual: float
+    deviance: float | None  # None under full noise
+    patient: Array  # G: one for all, or one for each site
+    site: Array
+    patient_information: Array  # the mean of Z′V⁻¹Z, for each G
+    site_information: Array
+    between: Array  # the sites' effects cause covariance · this · covariance
+    patients: int
+    rows: int
+    sites: int
+    noise: Array | float = 0.0  # of the contrast, from the gate
+    unknown: Array | float = 0.0  # of the contrast, where the sums say nothing
+
+    @property
+    def whole_covariance(self) -> Array:
+        return self.covariance + self.noise
+
+    def pooled(self, layout: Layout) -> Pooled:
+        site = layout.site_structure.coordinates(self.site)
+        return Pooled(contrast=self.contrast, covariance=self.whole_covariance, site_covariance=site, sites=self.sites)
+
+
+@dataclass(frozen=True)
 class Fit:
     profile: Profile
     sums: Array
@@ -52,16 +80,25 @@ class Fit:
     site: Array
     slope: float  # where the optimiser stopped
 
-    def pooled(self, layout: Layout) -> Pooled:
-        return Pooled(
-            contrast=self.profile.contrast,
-            covariance=self.profile.covariance,
-            site_covariance=layout.site_structure.coordinates(self.site),
+    def solution(self, sites: Sites, layout: Layout) -> Solution:
+        profile, crossed = self.profile, self.profile.sites.sums @ layout.site
+        return Solution(
+            contrast=profile.contrast,
+            covariance=profile.covariance,
+            residual=profile.residual,
+            deviance=profile.deviance,
+            patient=self.patient,
+            site=self.site,
+            patient_information=sites.information(self.patient),
+            site_information=layout.site.T @ self.sums.mean(axis=0) @ layout.site,
+            between=(crossed @ self.site @ crossed.swapaxes(1, 2)).sum(axis=0),
+            patients=int(sites.patients.sum()),
+            rows=sites.rows,
             sites=len(self.sums),
         )
 
 
-class _Roots:
+class Roots:
     """Covariances as B X² B, where X has the same shape. Any X gives a valid one, zero included.
 
     B is chosen so that a unit step in X is about a standard error.
@@ -100,7 +137,7 @@ class Problem:
     def solve(self, start: Array, site: Array | None = None, flat: float = FLAT) -> Fit:
         """`start` has a G for each site. Each restart rescales the search around the best point so far."""
         best = self._descend(start, self._guess_site(start) if site is None else site, flat)
-        for _ in range(MOST_RESTARTS):
+        for _ in range(MAX_RESTARTS):
             if best.slope <= flat:
                 break
             again = self._descend(best.patient, best.site, flat)
@@ -129,11 +166,11 @@ class Problem:
         counts, information, first = self.sites.patients, self.sites.information(start), self.sites.at(start)
         if self.shared:
             information, counts = np.average(information, 0, counts)[None], counts.sum(keepdims=True)
-        of_patients = _Roots(self.structure, start[: len(counts)], information, counts)
+        of_patients = Roots(self.structure, start[: len(counts)], information, counts)
         # Sites differ by about their own variance plus the error of each one's estimate.
         shrunk = self._site_information(first.sums)
         shrunk = np.linalg.solve(np.eye(len(site)) + shrunk @ site, shrunk)
-        of_sites = _Roots(self.layout.site_structure, site[None], shrunk[None], np.array([len(start)]))
+        of_sites = Roots(self.layout.site_structure, site[None], shrunk[None], np.array([len(start)]))
         profile, split = self._profile(first, site), len(of_patients.start)
 
         # A fit at the very start stands if no step improves on it.

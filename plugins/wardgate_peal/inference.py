@@ -1,11 +1,12 @@
 """From a fit to what a paper reports, in the data's own units."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
 from wardgate.api import Array, Floats, Record
-from wardgate_peal.fitting import Fit, Sites
+from wardgate_peal.fitting import Fit, Solution
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.terms import Terms
 
@@ -70,24 +71,30 @@ class Estimates(Record):
     spreads: tuple[Spread, ...]
     site_effects: tuple[SiteEffect, ...]
     residual_sd: float
-    deviance: float
-    aic: float
-    bic: float
+    deviance: float | None  # None under full noise
+    aic: float | None
+    bic: float | None
     patients: int
     rows: int
+    unknown: tuple[str, ...] = ()  # the fixed effects of which the sums say nothing
 
     @classmethod
-    def of(cls, fit: Fit, terms: Terms, sites: Sites, names: list[str]) -> Self:
+    def of(cls, fit: Solution, terms: Terms, names: Sequence[str], site_effects: Sequence[SiteEffect] = ()) -> Self:
+        """`names` has the site of each G, where sites have their own."""
         from scipy.special import fdtrc, stdtr, stdtrit
 
-        profile, layout = fit.profile, terms.layout(len(names))
-        estimates, covariance = terms.fixed_in_data_units(profile.contrast, profile.covariance * profile.residual)
-        errors, freedom = np.sqrt(covariance.diagonal()), _freedom(fit, terms, layout, int(sites.patients.sum()))
+        layout = terms.layout(fit.sites)
+        estimates, covariance = terms.fixed_in_data_units(fit.contrast, fit.whole_covariance * fit.residual)
+        errors, freedom = np.sqrt(covariance.diagonal()), _freedom(fit, terms, layout)
+        of_unknown = terms.fixed_in_data_units(fit.contrast, (0 * fit.covariance + fit.unknown) * fit.residual)[1]
+        is_unknown = of_unknown.diagonal() > errors**2 / 2
         reach, p = stdtrit(freedom, 0.975) * errors, 2 * stdtr(freedom, -np.abs(estimates) / errors)
         table = np.column_stack([estimates, errors, estimates - reach, estimates + reach, freedom, p]).tolist()
         tests = []
         for term in filter(None, dict.fromkeys(terms.term_of)):
             its = np.array(terms.term_of) == term
+            if is_unknown[its].any():
+                continue
             f = (
                 estimates[its]
                 @ np.linalg.solve(covariance[np.ix_(its, its)], estimates[its])
@@ -95,10 +102,9 @@ class Estimates(Record):
             )
             df = float(freedom[its].min())
             tests.append(TermTest(term=term, f=float(f), columns=size, df=df, p=float(fdtrc(size, df, f))))
-        spreads = _spreads(fit, terms, layout, sites, names)
-        deviance = terms.deviance_in_data_units(profile.deviance, sites.rows)
-        patient_parameters = len(terms.structure) * sum(spread.level == "patient" for spread in spreads)
-        parameters = len(estimates) + patient_parameters + len(layout.site_structure) + 1
+        deviance = None if fit.deviance is None else terms.deviance_in_data_units(fit.deviance, fit.rows)
+        covariances = 1 if terms.options.patient_variances == "shared" else fit.sites
+        parameters = len(estimates) + len(terms.structure) * covariances + len(layout.site_structure) + 1
         return cls(
             fixed=tuple(
                 Effect(**dict(zip(Effect.model_fields, (label, *row), strict=True)))
@@ -106,14 +112,15 @@ class Estimates(Record):
             ),
             covariance=covariance,
             tests=tuple(tests),
-            spreads=tuple(spreads),
-            site_effects=tuple(_site_effects(fit, terms, names)),
-            residual_sd=float(np.sqrt(profile.residual) * terms.scale.spread),
+            spreads=tuple(_spreads(fit, terms, names)),
+            site_effects=tuple(site_effects),
+            residual_sd=float(np.sqrt(fit.residual) * terms.scale.spread),
             deviance=deviance,
-            aic=deviance + 2 * parameters,
-            bic=float(deviance + np.log(sites.rows) * parameters),
-            patients=int(sites.patients.sum()),
-            rows=sites.rows,
+            aic=None if deviance is None else deviance + 2 * parameters,
+            bic=None if deviance is None else float(deviance + np.log(fit.rows) * parameters),
+            patients=fit.patients,
+            rows=fit.rows,
+            unknown=tuple(label for label, flag in zip(terms.labels, is_unknown, strict=True) if flag),
         )
 
     def distance(self, other: "Estimates") -> float:
@@ -121,52 +128,50 @@ class Estimates(Record):
         return max(
             max(abs(mine.estimate - its.estimate), abs(mine.se - its.se)) / its.se
             for mine, its in zip(self.fixed, other.fixed, strict=True)
+            if mine.term not in self.unknown or len(self.unknown) == len(self.fixed)
         )
 
 
-def _freedom(fit: Fit, terms: Terms, layout: Layout, patients: int) -> Array:
+def _freedom(fit: Solution, terms: Terms, layout: Layout) -> Array:
     """Satterthwaite's rule for two sources: a few sites say little about the share of a variance that they cause."""
-    profile, fixed = fit.profile, layout.fixed
-    crossed = profile.sites.sums @ layout.site
-    between = profile.covariance @ (crossed @ fit.site @ crossed.swapaxes(1, 2)).sum(axis=0) @ profile.covariance
-    total, of_sites = (terms.fixed_in_data_units(profile.contrast, one)[1] for one in (profile.covariance, between))
+    between = fit.covariance @ fit.between @ fit.covariance
+    total, of_sites = (terms.fixed_in_data_units(fit.contrast, one)[1] for one in (fit.whole_covariance, between))
     share = (of_sites.diagonal() / total.diagonal()).clip(0, 1)
     # Each fixed effect that only compares sites uses one of them up.
-    used = np.trace(np.linalg.solve(fixed.T @ profile.covariance @ fixed, fixed.T @ between @ fixed))
-    of_site = max(len(fit.sums) - used / max(layout.site.shape[1], 1), 1)
-    return 1 / (share**2 / of_site + (1 - share) ** 2 / max(patients - fixed.shape[1], 1))
+    used = np.trace(fit.covariance @ fit.between)
+    of_site = max(fit.sites - used / max(layout.site.shape[1], 1), 1)
+    return 1 / (share**2 / of_site + (1 - share) ** 2 / max(fit.patients - layout.fixed.shape[1], 1))
 
 
 def _site_labels(terms: Terms, sites: int) -> list[str]:
     return [label for label, kept in zip(terms.site_labels, terms.site_effects(sites), strict=True) if kept]
 
 
-def _spreads(fit: Fit, terms: Terms, layout: Layout, sites: Sites, names: list[str]) -> list[Spread]:
+def _spreads(fit: Solution, terms: Terms, names: Sequence[str]) -> list[Spread]:
     options = terms.options
 
     def spread(level: str, site: str | None, covariance: Array, information: Array) -> Spread:
         of_sites = level == "site"
-        units = terms.site_to_data(len(names)) if of_sites else terms.patient_to_data()
+        units = terms.site_to_data(fit.sites) if of_sites else terms.patient_to_data()
         sizes = np.sqrt(information.diagonal().clip(0))
         signal = covariance * np.outer(sizes, sizes)
         present = signal.diagonal() > NEGLIGIBLE
         return Spread(
             level=level,
             site=site,
-            terms=tuple(_site_labels(terms, len(names)) if of_sites else terms.patient_labels),
-            covariance=units @ (covariance * np.outer(present, present)) @ units.T * fit.profile.residual,
+            terms=tuple(_site_labels(terms, fit.sites) if of_sites else terms.patient_labels),
+            covariance=units @ (covariance * np.outer(present, present)) @ units.T * fit.residual,
             correlated=(options.site_covariance if of_sites else options.patient_covariance) == "correlated",
             singular=bool(np.linalg.eigvalsh(signal)[0] <= NEGLIGIBLE),
         )
 
-    information = sites.information(fit.patient)
-    spreads = [spread("site", None, fit.site, layout.site.T @ fit.sums.mean(0) @ layout.site)] if fit.site.size else []
-    if options.patient_variances == "shared":
-        return [*spreads, spread("patient", None, fit.patient[0], information.mean(axis=0))]
-    return spreads + [spread("patient", *its) for its in zip(names, fit.patient, information, strict=True)]
+    spreads = [spread("site", None, fit.site, fit.site_information)] if fit.site.size else []
+    if options.patient_variances == "shared" or not names:
+        return [*spreads, spread("patient", None, fit.patient[0], fit.patient_information.mean(axis=0))]
+    return spreads + [spread("patient", *its) for its in zip(names, fit.patient, fit.patient_information, strict=True)]
 
 
-def _site_effects(fit: Fit, terms: Terms, names: list[str]) -> list[SiteEffect]:
+def site_effects(fit: Fit, terms: Terms, names: Sequence[str]) -> list[SiteEffect]:
     profile, units = fit.profile, terms.site_to_data(len(names)).diagonal()
     predictor = profile.sites.predictor
     covariances = profile.sites.uncertainty + predictor @ profile.covariance @ predictor.swapaxes(1, 2)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.api import Array
+from wardgate.api import Array, random_effects
 from wardgate_peal.structure import Structure
 
 COLLINEAR = 1e-6
@@ -24,23 +24,6 @@ class Layout:
     restricted: bool  # REML
 
 
-class SiteEffects:
-    """Adds the sites' random effects to their sums, by Woodbury's identity. It takes one site's sums, or a stack."""
-
-    def __init__(self, sums: Array, site: Array, covariance: Array) -> None:
-        self._site, crossed = site, site.T @ sums
-        growth = np.eye(len(covariance)) + covariance @ crossed @ site
-        self.log_determinant = np.linalg.slogdet(growth).logabsdet.sum()
-        self.uncertainty = np.linalg.solve(growth, np.broadcast_to(covariance, growth.shape))
-        self.predictor = self.uncertainty @ crossed  # from a contrast to the site's effects
-        self.within = np.eye(len(site)) - site @ self.predictor  # from a contrast to the site's own
-        self.sums = sums @ self.within
-
-    def spread(self, covariance: Array) -> Array:
-        """The covariance of a site's own contrast, given that of the network's."""
-        return self.within @ covariance @ self.within.swapaxes(-1, -2) + self._site @ self.uncertainty @ self._site.T
-
-
 class Profile:
     """The deviance at the best fixed effects, and at the best residual variance unless one is given."""
 
@@ -48,7 +31,7 @@ class Profile:
         self, layout: Layout, sums: Array, log_determinant: float, rows: int, site: Array, residual: float | None = None
     ) -> None:
         self._layout, fixed = layout, layout.fixed
-        self.sites = SiteEffects(sums, layout.site, site)
+        self.sites = random_effects.SiteEffects(sums, layout.site, site)
         total = self.sites.sums.sum(axis=0)
         root = np.linalg.cholesky(fixed.T @ total @ fixed)
         whitened = np.linalg.solve(root, fixed.T)
@@ -76,7 +59,7 @@ class Profile:
 
 
 def independent_columns(products: Array) -> list[int]:
-    """Those that the earlier ones do not explain, to within the rounding of released sums."""
+    """Those that the earlier ones do not explain, to within rounding."""
     left, kept = products.copy(), []
     for position in range(len(left)):
         if left[position, position] > COLLINEAR * products[position, position] + 1e-14 * products.max():

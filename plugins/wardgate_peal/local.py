@@ -2,10 +2,23 @@
 
 import numpy as np
 
-from wardgate.api import Array, Block, Figure, Line, Panel, Points, Rows, Site, Table, Text, build, summaries
-from wardgate_peal.likelihood import SiteEffects
+from wardgate.api import (
+    Array,
+    Block,
+    Figure,
+    Line,
+    Panel,
+    Points,
+    Rows,
+    Site,
+    Table,
+    Text,
+    build,
+    random_effects,
+    summaries,
+)
 from wardgate_peal.messages import Result
-from wardgate_peal.patients import Patients, Weighted
+from wardgate_peal.patients import complete_rows, products_of
 from wardgate_peal.terms import Terms
 from wardgate_peal.trajectories import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
 
@@ -14,18 +27,18 @@ fixed, decimals_for = summaries.formatting.fixed, summaries.formatting.decimals_
 
 
 class LocalModel:
-    """The network's model with this site's own effects. A site that sat out finds them from its rows too."""
+    """The network's model with this site's own effects. It finds them from its own rows."""
 
     def __init__(self, terms: Terms, result: Result, site: Site) -> None:
         self._terms, self._result = terms, result
-        self._rows = site.cohort.for_model(terms.options.outcome)
-        sizes = [one.patients for one in result.contributions.values()]
-        typical = np.average(list(result.patient_covariances.values()), axis=0, weights=sizes)
-        self._patient = result.patient_covariances.get(site.name, typical)
-        self._at = Weighted(Patients(terms, self._rows), self._patient) if len(self._rows) else None
+        self._rows = complete_rows(terms.options, site)
+        self._patient = result.patient_covariance(site.name)
+        self._at = (
+            random_effects.PatientEffects(products_of(terms, self._rows), self._patient) if len(self._rows) else None
+        )
         layout, pooled = terms.layout(result.pooled.sites), result.pooled
         sums = self._at.sums if self._at else np.zeros((terms.width, terms.width))
-        effects = SiteEffects(sums, layout.site, layout.site_structure.matrix(pooled.site_covariance))
+        effects = random_effects.SiteEffects(sums, layout.site, layout.site_structure.matrix(pooled.site_covariance))
         self._contrast = effects.within @ pooled.contrast
         self._covariance = effects.spread(pooled.covariance) * result.residual
 
@@ -84,7 +97,7 @@ class LocalModel:
         times = np.linspace(seen.min() if seen.min() < ahead else low, ahead, POINTS)
         latest = np.argsort(seen)[(np.searchsorted(np.sort(seen), times, side="right") - 1).clip(0)]
         course = profile_over(terms, times, {name: rows.values[name][latest] for name in options.variables})
-        at = Weighted(Patients(terms, rows), self._patient)
+        at = random_effects.PatientEffects(products_of(terms, rows), self._patient)
         columns, random = columns_at(terms, course), build(terms.random, course) * terms.random_units
         personal = columns - random @ at.effects[..., 0]
         variances = ((personal @ self._covariance) * personal).sum(axis=1)

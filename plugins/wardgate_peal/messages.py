@@ -1,30 +1,32 @@
 """What passes between the steps."""
 
-from wardgate.api import Floats, Record, summaries
-from wardgate_peal.expansion import Recipe
+from typing import Literal
+
+import numpy as np
+
+from wardgate.api import Array, Clipping, Floats, Record, summaries
 from wardgate_peal.fitting import Pooled
 from wardgate_peal.inference import Estimates
 from wardgate_peal.series import Series
 
-VARIANCES, CENTRE, SUMS = "variances", "starting variances", "sums"
-MOST_EXCHANGES = 3
+VARIANCES, TRIAL, OWN_VARIANCES, SUMS, TOTAL = "variances", "trial", "own variances", "sums", "total sums"
+MAX_EXCHANGES = 4
+Route = Literal["by site", "by site, with full noise", "in a total", "in a total, with full noise"]
 
 
 class Task(Record):
-    """Empty in the first exchange. Covariances are in coordinates, relative to the residual variance."""
+    """The point at which the sums are taken. Covariances are in coordinates, relative to the residual variance."""
 
+    # "closer" is by site again, where sums with full noise would be no use.
+    route: Literal["site", "closer", "noisy", "total"] = "site"
     knots: tuple[float, ...] = ()
-    residual: float | None = None
-    centre: Floats | None = None
-    centres: dict[str, Floats] = {}  # in the third exchange, each site's
-    pooled: Pooled | None = None
-
-
-class Kept(Record):
-    """Enough to draft the second exchange's sums again, so that the third can be checked with them."""
-
-    centre: Floats
-    recipe: Recipe
+    residual: float
+    centre: Floats  # G
+    centres: dict[str, Floats] = {}  # where a site has a G of its own
+    site_covariance: Floats
+    coefficients: Floats  # of W's columns
+    clipping: Clipping
+    pooled: Pooled | None = None  # in a total: each site finds its own G from these
 
 
 class Diagnostics(Record):
@@ -33,11 +35,12 @@ class Diagnostics(Record):
 
 
 class Contribution(Record):
-    patients: int
-    rows: int
-    order: int
-    missing: float
-    blurred: bool
+    patients: int | None  # with noise; None is too few to show
+    rows: int | None
+    order: int  # 1 with the sums' derivatives, and 0 without
+    missing: float = 0  # the share of patients who are not in those
+    blurred: bool = True
+    route: Route = "by site"
 
 
 class Result(Record):
@@ -46,8 +49,8 @@ class Result(Record):
     estimates: Estimates
     pooled: Pooled
     residual: float
-    patient_covariances: dict[str, Floats]  # each contributor's G
-    average_contrast: Floats  # of the contributing sites, weighted by their patients
+    patient_covariances: dict[str, Floats]  # each site's G, as far as it is known
+    average_contrast: Floats  # of the contributing sites; by site, weighted by their patients
     average_covariance: Floats
     contributions: dict[str, Contribution]
     left_out: dict[str, str]
@@ -56,11 +59,20 @@ class Result(Record):
     converged: bool
     exchanges: int
 
+    @property
+    def has_full_noise(self) -> bool:
+        return self.estimates.deviance is None
+
+    def patient_covariance(self, site: str) -> Array:
+        return self.patient_covariances.get(site, np.mean(list(self.patient_covariances.values()), axis=0))
+
 
 class State(Record):
-    task: Task = Task()
-    second: Result | None = None  # once a third exchange is asked
+    step: int = 1  # the exchange that is awaited
+    task: Task
     diagnostics: Diagnostics | None = None
+    outcome_variance: float = 0
+    has_variances: bool = False  # whether any site could send those of its own fit
     series: dict[str, Series] = {}
-    errors: dict[str, float] = {}  # of each site's series, at the fit
     left_out: dict[str, str] = {}
+    by_site: Result | None = None  # once a closer fit is asked for

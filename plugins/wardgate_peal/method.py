@@ -8,7 +8,6 @@ import numpy as np
 
 from wardgate.api import (
     Adapted,
-    AnalysisReply,
     Answer,
     Ask,
     Block,
@@ -19,30 +18,32 @@ from wardgate.api import (
     Plan,
     Predictor,
     Refusal,
+    Replies,
     Rows,
     Site,
     Slot,
     summaries,
 )
-from wardgate_peal import answering, combining, comparing, messages, presenting
+from wardgate_peal import answering, combining, comparing, messages, presenting, tasks
+from wardgate_peal.knots import planned_knots, usable_knots
 from wardgate_peal.local import LocalModel
-from wardgate_peal.messages import CENTRE, MOST_EXCHANGES, SUMS, VARIANCES
+from wardgate_peal.messages import MAX_EXCHANGES, OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES
 from wardgate_peal.options import Options
 from wardgate_peal.terms import Terms
-from wardgate_peal.totals import count_totals
 
-MOST_COLUMNS, MOST_VARIANCES = 200, 15
+MAX_COLUMNS, MAX_VARIANCES = 200, 15
 
 
 class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
     """A linear mixed model of a measurement over time, for visits within patients within sites.
 
-    It takes two exchanges, and says how close it came to a fit on the pooled rows.
+    It takes two exchanges where every site is large, and otherwise up to four. It says how close it came to a fit on the pooled rows.
     """
 
     title = "Course over time (PEAL)"
+    version, question, usual_exchanges = "2.0", "change", 2
     Options = Options
-    Task, State, Result, Kept = messages.Task, messages.State, messages.Result, messages.Kept
+    Task, State, Result = messages.Task, messages.State, messages.Result
 
     @classmethod
     def warm_up(cls) -> None:
@@ -55,29 +56,34 @@ class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
         options, names = self.options, self.options.variables
         options.check(self.design)
         terms = self._largest_model()
-        size = len(terms.structure)
+        size, outcome, later = len(terms.structure), self.design.label(options.outcome), (2, 3, 4)
         variances = Slot(
             kind="variances",
-            purpose=f"How much {options.outcome} varies between this site's patients and visits, to two figures",
+            purpose=f"How much {outcome} varies between this site's patients and visits, with noise",
             variables=(options.outcome,),
             exchanges=(1,),
             required=False,
-            size=size + 1,
+            size=size + 2,
+        )
+        sums = Slot(
+            kind="mixed-sums",
+            purpose=f"Weighted sums over all patients, of {outcome} and the model's terms multiplied in pairs",
+            variables=names,
+            exchanges=later[:2],
+            required=False,
+            size=size,
+            shape=(max(len(terms.columns), len(terms.random)),),
         )
         slots = summaries.slots(self.design, names, "patients") | summaries.slots(self.design, names, "rows")
         slots[VARIANCES] = variances
+        slots[TRIAL] = sums.replace(purpose="Whether this site can send its sums by itself", exchanges=(1,), size=0)
+        slots[SUMS] = sums
+        parameters = size + len(terms.layout(len(self.design.sites)).site_structure)
+        slots[TOTAL] = sums.replace(exchanges=later, required=True, size=parameters, total=True)
         if options.patient_variances == "per-site":
-            slots[CENTRE] = variances.replace(exchanges=(2,), required=True, size=size)
-        slots[SUMS] = Slot(
-            kind="cross-products",
-            purpose=f"Weighted sums over all patients, of {options.outcome} and the model's terms multiplied in pairs",
-            variables=names,
-            exchanges=(2, 3),
-            size=size + 1,
-            shape=(len(terms.columns), count_totals(size, 2, cubes=True)),
-        )
+            slots[OWN_VARIANCES] = variances.replace(exchanges=later[1:], size=size)
         needs = Needs(outcomes=(options.outcome,), inferential=names, order_by=options.time)
-        return Plan(slots=slots, exchanges=MOST_EXCHANGES, needs=needs)
+        return Plan(slots=slots, exchanges=MAX_EXCHANGES, needs=needs)
 
     def _largest_model(self) -> Terms:
         options, spline = self.options, self.options.spline
@@ -88,39 +94,42 @@ class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
             return levels - 1 if levels else 1 + knots * (name == options.time)
 
         widths = {":".join(term): np.prod([float(columns(name, knots)) for name in term]) for term in options.terms}
-        if sum(widths.values()) + sum(map(columns, options.site_slopes)) > MOST_COLUMNS:
+        if sum(widths.values()) + sum(map(columns, options.site_slopes)) > MAX_COLUMNS:
             widest = max(widths, key=widths.__getitem__)
-            raise Refusal(f"fixed: the model has more than {MOST_COLUMNS} columns. Remove {widest}, or other terms.")
+            raise Refusal(f"fixed: the model has more than {MAX_COLUMNS} columns. Remove {widest}, or other terms.")
         for option, slopes in (("patient", options.patient_slopes), ("site", options.site_slopes)):
             size = 1 + sum(map(columns, slopes))
             if (
                 size * (size + 1) // 2 if getattr(options, f"{option}_covariance") == "correlated" else size
-            ) > MOST_VARIANCES:
+            ) > MAX_VARIANCES:
                 raise Refusal(
-                    f"{option}_slopes: a model can have {MOST_VARIANCES} random effects, or 5 if they are correlated. "
+                    f"{option}_slopes: a model can have {MAX_VARIANCES} random effects, or 5 if they are correlated. "
                     f'Remove {slopes[-1]}, or set {option}_covariance = "independent".'
                 )
         ends = self.design.number(options.time, "time").range
         return self._terms(tuple(np.linspace(*ends, knots + 2)[1:-1].tolist()))
 
     def start(self) -> Ask:
-        return Ask(messages.Task(), messages.State())
+        task = tasks.first_task(self._terms(planned_knots(self.options, self.design)))
+        return Ask(task, messages.State(task=task))
 
     def answer(self, task: messages.Task, site: Site) -> Answer:
-        if site.name in self.design.evaluate_only:
+        options, design = self.options, self.design
+        if site.name in design.evaluate_only and task.route != "total":
             return Answer()
-        if site.step == 1:
-            return answering.describe_and_fit(self.options, self.design, site)
-        spline = self.options.spline
-        if task.knots != (spline.knots if spline else ()) and not (spline and spline.quantiles):
+        placed = options.spline.quantiles if options.spline else ()
+        allowed = usable_knots(task.knots[: len(placed)], options, design) if placed else planned_knots(options, design)
+        if task.knots != allowed:
             raise Refusal("The coordinator's task has other knots than the study. Tell the coordinator.")
-        return answering.expand(self._terms(task.knots), task, site)
+        if site.step == 1:
+            return answering.describe_and_fit(self._terms(task.knots), task, site)
+        return answering.take_sums(self._terms(task.knots), task, site)
 
-    def combine(self, state: messages.State, replies: Mapping[str, AnalysisReply]) -> Ask | Done:
-        replies = {site: reply for site, reply in replies.items() if site not in self.design.evaluate_only}
-        if not state.diagnostics:
+    def combine(self, state: messages.State, replies: Replies) -> Ask | Done:
+        if state.step == 1:
             return combining.starting_point(self.options, self.design, replies)
-        return combining.fit_network(self._terms(state.task.knots), state, replies)
+        fit = combining.fit_from_total if state.task.route == "total" else combining.fit_by_site
+        return fit(self._terms(state.task.knots), state, replies)
 
     def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
         return presenting.present(self._terms(result.knots), result, others)

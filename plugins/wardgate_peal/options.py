@@ -9,17 +9,17 @@ from pydantic import Field
 from wardgate.api import Design, NumberName, Record, Refusal, VariableName
 
 Shape = Literal["correlated", "independent", "common-slopes"]
-MOST_KNOTS = 20
+MAX_KNOTS = 20
 Interaction = Annotated[tuple[VariableName, ...], Field(min_length=1, max_length=4)]
 
 
 class Knots(Record):
     knots: Annotated[
-        tuple[float, ...], Field(max_length=MOST_KNOTS, description="Times at which the curve may bend")
+        tuple[float, ...], Field(max_length=MAX_KNOTS, description="Times at which the curve may bend")
     ] = ()
     quantiles: Annotated[
         tuple[Annotated[float, Field(gt=0, lt=1)], ...],
-        Field(max_length=MOST_KNOTS, description="Or place the knots at these quantiles of all visits' times"),
+        Field(max_length=MAX_KNOTS, description="Or place the knots at these quantiles of all visits' times"),
     ] = ()
 
 
@@ -78,6 +78,10 @@ class Options(Record):
                 raise Refusal("spline: give either knots or quantiles.")
             if not any(self.time in term for term in self.terms):
                 raise Refusal(f"spline: {self.time!r} is in no fixed effect. Add it to `fixed`, or remove the spline.")
+            if len({time.nearest_round(knot) for knot in self.spline.knots}) < len(set(self.spline.knots)):
+                raise Refusal(
+                    f"spline: knots are rounded to multiples of {time.round_step:g}. Move them further apart."
+                )
             low, high = time.range if self.spline.knots else (0, 1)
             if any(a >= b for a, b in pairwise((low, *self.spline.knots, *self.spline.quantiles, high))):
                 raise Refusal(f"spline: the values must rise, and lie strictly between {low:g} and {high:g}.")

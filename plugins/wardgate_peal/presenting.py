@@ -3,44 +3,46 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardgate.api import Block, Table, Text, summaries
+from wardgate.api import Block, Table, Text, counted, summaries
 from wardgate_peal import figures
 from wardgate_peal.inference import Estimates
-from wardgate_peal.messages import Contribution, Result
+from wardgate_peal.messages import Result
 from wardgate_peal.terms import INTERCEPT, Terms
-from wardgate_peal.troubles import simplification, singular_fit, who_and_why
+from wardgate_peal.troubles import SMALL_SITES, singular_fit, who_and_why
 
 count, fixed, decimals_for = summaries.formatting.count, summaries.formatting.fixed, summaries.formatting.decimals_for
 p_value, listed = summaries.formatting.p_value, summaries.formatting.listed
-MOST_NOTES = 3
+MAX_NOTES, MAX_ROWS = 3, 20
 
 
 def present(terms: Terms, result: Result, others: Mapping[str, Mapping[str, Any]]) -> list[Block]:
-    estimates, options, sites = result.estimates, terms.options, len(result.contributions)
+    estimates, options, label = result.estimates, terms.options, terms.design.label
+    is_counted = all(one.route == "in a total" for one in result.contributions.values())
+    about = "" if is_counted else "about "
     blocks: list[Block] = [Text(text=text, tone="problem") for text in _problems(terms, result)]
     blocks += [
         Text(
-            text=f"A linear mixed model of {options.outcome} over {options.time}, fitted by {options.criterion} to "
-            f"{count(estimates.rows)} visits of {count(estimates.patients)} patients at {sites} "
-            f"site{'s' * (sites > 1)}. {closeness(result)}"
+            text=f"A linear mixed model of {label(options.outcome)} over {label(options.time)}, fitted by "
+            f"{options.criterion} to {about}{count(estimates.rows)} visits of {about}{count(estimates.patients)} "
+            f"patients at {counted(len(result.contributions), 'site')}. {closeness(result)}"
         ),
-        _fixed_effects(terms, estimates),
-        figures.forest(terms, {"": estimates}, "Fixed effects"),
+        _fixed_effects(terms, estimates).replace(place="finding"),
         *figures.trajectories(terms, result),
+        figures.forest(terms, {"": estimates}, "Fixed effects"),
         _tests(estimates),
         _variances(terms, result),
-        *_site_effects(estimates),
-        Text(text="The data behind the model", tone="heading"),
-        _contributions(result),
         *figures.time_histogram(terms, result),
     ]
+    appendix: list[Block] = [*_site_effects(estimates), _contributions(result)]
     if not any(other.get("method") == "describe" for other in others.values()):
-        blocks += summaries.cohort_tables(result.diagnostics.patients, "Patients at their first visit")
-        blocks += summaries.cohort_tables(result.diagnostics.visits, "All visits")
-    return blocks
+        appendix += summaries.cohort_tables(result.diagnostics.patients, "Patients at their first visit")
+        appendix += summaries.cohort_tables(result.diagnostics.visits, "All visits")
+    return blocks + [block.replace(place="appendix") for block in appendix]
 
 
 def closeness(result: Result) -> str:
+    if result.has_full_noise:
+        return "The sums had the gate's full noise, and the standard errors, intervals and tests include it."
     return (
         f"After {result.exchanges} exchanges, each fixed effect and its standard error is estimated to lie within "
         f"{rough(result.error)} standard errors of a fit to the same sites' pooled rows."
@@ -54,9 +56,19 @@ def rough(value: float) -> str:
 def _problems(terms: Terms, result: Result) -> list[str]:
     problems = []
     if result.left_out:
-        problems.append(f"{who_and_why(result.left_out)} {simplification(terms)}")
-    if result.error > terms.options.tolerance:
-        remedy = "A third exchange may narrow it." if result.exchanges < 3 else simplification(terms)
+        problems.append(f"{who_and_why(result.left_out)} {SMALL_SITES}")
+    if unknown := result.estimates.unknown:
+        problems.append(
+            f"{listed(unknown)} could not be estimated: too few patients are in a level, or the term follows from the "
+            "others. Those patients stay in the fit, as if the term had no effect. Join thin levels, or remove the term."
+        )
+    if result.has_full_noise:
+        problems.append(
+            "The intervals are wider than those of the pooled rows, because sums get full noise on a repeat, or where "
+            "they could otherwise be solved for a few patients. The variances are rough, and there is no deviance."
+        )
+    elif result.error > terms.options.tolerance:
+        remedy = "One more exchange may narrow it." if result.exchanges < 3 else "A simpler model would come closer."
         if terms.options.time not in terms.options.site_slopes and len(result.contributions) > 1:
             remedy += f" If the sites' trends differ, add {terms.options.time} to `site_slopes`."
         problems.append(
@@ -74,8 +86,11 @@ def _problems(terms: Terms, result: Result) -> list[str]:
 
 
 def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for one in estimates.fixed:
+        if one.term in estimates.unknown:
+            rows.append((one.term, "not estimated", *[summaries.formatting.NONE] * 4))
+            continue
         estimate, se, low, high = (fixed(v, decimals_for(one.se)) for v in (one.estimate, one.se, one.low, one.high))
         rows.append((one.term, estimate, se, f"{low} to {high}", _freedom(one.df), p_value(one.p)))
     notes = [
@@ -119,19 +134,23 @@ def variance_text(quantity: str, value: float, figures: int = 3) -> str:
 
 def _variances(terms: Terms, result: Result) -> Table:
     estimates, criterion = result.estimates, terms.options.criterion
-    notes = [
-        f"{criterion} deviance {fixed(estimates.deviance, 1)}, AIC {fixed(estimates.aic, 1)}, "
-        f"BIC {fixed(estimates.bic, 1)}."
-        + " Compare these only between models with the same fixed effects."
-        * (criterion == "REML"),
-        *[singular_fit(spread) for spread in estimates.spreads if spread.singular][:MOST_NOTES],
-    ]
+    notes = []
+    if estimates.deviance is not None and estimates.aic is not None and estimates.bic is not None:
+        notes.append(
+            f"{criterion} deviance {fixed(estimates.deviance, 1)}, AIC {fixed(estimates.aic, 1)}, "
+            f"BIC {fixed(estimates.bic, 1)}. They carry noise, so compare them only within this study"
+            + (", and between models with the same fixed effects." if criterion == "REML" else ".")
+        )
+    notes += [singular_fit(spread) for spread in estimates.spreads if spread.singular][:MAX_NOTES]
     if not terms.site_effects(len(result.contributions)).all():
         notes.append("With one site, its effects cannot be told from the fixed ones, so they are left out.")
-    if plain := [site for site, one in result.contributions.items() if not one.order]:
-        notes.append(f"For the patient variances, {listed(plain)} could give only a first estimate, to two figures.")
+    if terms.options.patient_variances == "per-site" and any(
+        "total" in one.route for one in result.contributions.values()
+    ):
+        notes.append("A site's own variances have noise, and those of the smallest sites are not shown.")
     rows = tuple((*key, variance_text(key[1], value)) for key, value in variance_rows(estimates).items())
-    return Table(title="Variance components", columns=("Level", "Quantity", "Estimate"), rows=rows, notes=tuple(notes))
+    table = Table(title="Variance components", columns=("Level", "Quantity", "Estimate"), rows=rows, notes=tuple(notes))
+    return table.replace(place="appendix") if len(rows) > MAX_ROWS else table
 
 
 def _site_effects(estimates: Estimates) -> list[Table]:
@@ -145,22 +164,13 @@ def _site_effects(estimates: Estimates) -> list[Table]:
 
 
 def _contributions(result: Result) -> Table:
-    rows = tuple(
-        (site, count(one.patients), count(one.rows), fixed(one.rows / one.patients, 1), _detail(one))
-        for site, one in result.contributions.items()
-    )
-    notes = (
-        "Every patient counts in the fit, whatever their attendance. Where exact sums could have been solved for a few "
-        "patients, the site blurred its weights slightly or sent fewer sums. The stated error allows for that.",
-    )
-    columns = ("Site", "Patients", "Visits", "Visits a patient", "Sums sent")
+    def size(number: int | None) -> str:
+        return "too few to show" if number is None else count(number)
+
+    rows = tuple((site, size(one.patients), size(one.rows), one.route) for site, one in result.contributions.items())
+    notes = ("Every patient counts in the fit, whatever their attendance. A site's numbers have noise.",)
+    columns = ("Site", "Patients", "Visits", "Sums sent")
     return Table(title="What each site contributed", columns=columns, rows=rows, notes=notes)
-
-
-def _detail(one: Contribution) -> str:
-    detail = "basic" if not one.order else "reduced" if one.missing == 1 else "full"
-    partly = f", some without up to {one.missing:.0%} of the patients" * (0 < one.missing < 1)
-    return detail + ", blurred" * one.blurred + partly
 
 
 def entries(terms: Terms, result: Result) -> dict[str, Any]:
@@ -177,6 +187,7 @@ def entries(terms: Terms, result: Result) -> dict[str, Any]:
         "visits": estimates.rows,
         "knots": list(result.knots),
         "error_bound": result.error,
+        "full_noise": result.has_full_noise,
         "converged": result.converged and not result.held_back,
         "singular": any(spread.singular for spread in estimates.spreads),
         "sites": {site: dict(one) for site, one in result.contributions.items()},
@@ -185,7 +196,10 @@ def entries(terms: Terms, result: Result) -> dict[str, Any]:
 
 def estimate_entries(estimates: Estimates) -> dict[str, Any]:
     return {
-        "fixed": [dict(effect) for effect in estimates.fixed],
+        "fixed": [
+            dict.fromkeys(dict(effect)) | {"term": effect.term} if effect.term in estimates.unknown else dict(effect)
+            for effect in estimates.fixed
+        ],
         "residual_sd": estimates.residual_sd,
         "random": [
             {
@@ -221,5 +235,5 @@ def methods_text(terms: Terms, result: Result) -> str:
         text += f"Sites had a random {listed(parts, 50)}. "
     return text + (
         "The model was fitted by a variant of PEAL in which sites share only sums over their patients, describing "
-        f"their likelihood around a common starting point. {closeness(result)}"
+        f"their likelihood around a common point. {closeness(result)}"
     )

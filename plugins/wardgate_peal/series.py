@@ -1,133 +1,139 @@
-"""The coordinator's picture of one site's likelihood, from the sums of `expansion.py`.
+"""The likelihood from sums by site: each site's is a series around the G₀ at which it took them.
 
-Let M̄ be the patients' mean information, in the covariance's shape, E = M − M̄, Δ = G − G₀ and K = (I + ΔM̄)⁻¹Δ. Then
+With U = Z′V⁻¹W and M = Z′V⁻¹Z for each of m patients, let M̄ be the mean of M in the covariance's shape, E = M − M̄,
+Δ = G − G₀ and K = (I + ΔM̄)⁻¹Δ. Then
 
     F(G) = F(G₀) − Σ U′(K − KEK + …)U
-    g(G) = g(G₀) + m log|I + ΔM̄| − Σ tr((KE)²)/2 + Σ tr((KE)³)/3 − …
+    Σ log|V(G)| = Σ log|V(G₀)| + m log|I + ΔM̄| − Σ tr((KE)²)/2 + …
 
-The first terms are exact where all patients have the same visits. Of the later ones, those that would single
-patients out are not sent, and are taken at their expectation given the visits.
+The first terms are exact where all patients have the same visits. Σ U′KEKU would single patients out, so it is taken
+at its expectation given the visits.
 """
 
-from itertools import permutations
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, CrossProductsOutput, Floats, Record
-from wardgate_peal.expansion import anchor
-from wardgate_peal.fitting import Pooled
-from wardgate_peal.structure import Structure, inverse_where_known, of_eigenvalues
-from wardgate_peal.terms import Terms
-from wardgate_peal.totals import Totals
+from wardgate.api import Array, Floats, Record, random_effects
+from wardgate_peal.fitting import Evaluated
+from wardgate_peal.reading import Sums
+from wardgate_peal.structure import Structure, inverse_where_known
 
-# About how wrong slope matrices are when carried over from the exchange before, as a share.
-INHERITED = 0.15
+# The trust region: the largest root mean squares of KE and of KM. Beyond it the deviance is made to rise steeply.
+MAX_UNEVEN, MAX_CHANGE = 0.3, 0.7
+# A blur is scaled to the outcome's whole variation, which is about this many times a visit's own.
+BLUR_IN_RESIDUALS = 2.0
 
 
 class Series(Record):
-    """Polynomials in the coordinates of K."""
+    """One site's polynomials in the coordinates of K."""
 
-    patients: int
-    rows: int
-    order: int  # of the residuals' totals: 0, 1 or 2
-    has_cubes: bool
-    missing: float  # the share of patients who are not in the slope matrices
-    base_blur: float
-    slope_blur: float
-    matrix_blur: float
-    anchored: bool  # whether the residuals were taken around the pooled coefficients
+    of: Sums
     centre: Floats
-    information: Floats  # M̄
-    sums: Floats
+    blurs: Floats  # of F and of its slopes, in standard errors
     own_contrast: Floats  # of the site alone
-    sum_slopes: Floats
-    bend: Floats  # the K that stands in for KEK in the slope matrices, as a quadratic form
-    corner_curvature: Floats
-    log_determinant: float
-    determinant_slopes: Floats
-    cubic: Floats  # of the deviance
-    determinant_curvature: Floats  # the mean of tr((KE)²)
+    information: Floats  # M̄
+    slopes: Floats
+    curvature: Floats  # the mean of tr((KE)²)
+    residual_curvature: Floats
     change: Floats  # the mean square size of KM, as a quadratic form
     unevenness: Floats  # and that of KE
 
     @classmethod
-    def read(
-        cls, output: CrossProductsOutput, terms: Terms, centre: Array, pooled: Pooled | None, before: Self | None
-    ) -> Self:
-        """`centre` is where the site was asked to expand, and `before` its series from the exchange before."""
-        structure, patients, size = terms.structure, output.patients, len(terms.structure)
-        if output.matrices.shape not in [(count, terms.width, terms.width) for count in (1, 1 + size)]:
-            raise ValueError("the matrices do not fit the model")
-        totals, sums, has_slopes = Totals.read(output.totals, size), output.matrices[0], len(output.matrices) > 1
-        information = structure.matrix(totals.information / structure.cells / patients)
-        sum_slopes = output.matrices[1:].copy() if has_slopes else np.zeros((size, *sums.shape))
-        missing, matrix_blur = totals.omitted if has_slopes else 1.0, totals.matrix_blur
-        centre = before.centre if before and totals.stays else centre
-        if before and before.missing < missing and not has_slopes:
-            sum_slopes, missing = before.slopes_at(centre, structure), before.missing
-            matrix_blur = float(np.hypot(before.matrix_blur, INHERITED))
-        even_bend = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
-        even = patients * even_bend @ structure.traces(information)
-        squares = even if totals.squares is None else totals.squares
-        bend, cubic = _from_cubes(totals, even, even_bend)
-        unevenness = _size(squares - even, even)
-        determinant_slopes, corner = np.zeros(size), np.zeros((size, size))
-        if totals.slopes is not None:
-            contrast, covariance = anchor(terms, sums, pooled)
-            if missing or matrix_blur or totals.slope_blur:  # the totals supply what the matrices lack
-                determinant_slopes = np.tensordot(sum_slopes, covariance, 2) - totals.leverage
-                sum_slopes[:, -1, -1] += totals.slopes - sum_slopes @ contrast @ contrast
-            if totals.curvature is None:
-                corner = (squares - even) * (contrast @ sums @ contrast) / output.rows
-            else:
-                corner = totals.curvature - even_bend @ totals.slopes
-            corner -= bend @ totals.slopes
+    def around(cls, centre: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure) -> Self:
+        patients, last = sums.patients, np.eye(len(sums.sums))[-1]
+        own = np.append(-np.linalg.pinv(sums.sums[:-1, :-1], hermitian=True) @ sums.sums[:-1, -1], 1)
+        information = structure.covariance(sums.traces / structure.cells / patients)
+        products = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
+        even = patients * products @ structure.traces(information)
+        uneven = sums.squares - even
+        blurs = BLUR_IN_RESIDUALS * np.array(blur or (0, 0)) / np.sqrt(patients)
+        # The slopes' products with the site's own residuals are shrunk to zero, as far as they are noise.
+        noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
+        slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last
+        slopes[:, -1, -1] += 2 * noisy @ own
         return cls(
-            patients=patients,
-            rows=output.rows,
-            order=(totals.slopes is not None) + (totals.curvature is not None),
-            has_cubes=totals.cubes is not None,
-            missing=missing,
-            base_blur=totals.base_blur,
-            slope_blur=totals.slope_blur,
-            matrix_blur=matrix_blur,
-            anchored=pooled is not None,
+            of=sums,
             centre=centre,
+            blurs=blurs,
+            own_contrast=own,
             information=information,
-            sums=sums,
-            own_contrast=anchor(terms, sums, None)[0],
-            sum_slopes=sum_slopes,
-            bend=bend,
-            corner_curvature=corner,
-            log_determinant=totals.log_determinant,
-            determinant_slopes=determinant_slopes,
-            cubic=cubic,
-            determinant_curvature=(squares - even) / patients,
-            change=(even + unevenness) / patients,
-            unevenness=unevenness / patients,
+            slopes=slopes,
+            curvature=uneven / patients,
+            residual_curvature=uneven * (own @ sums.sums @ own) / sums.rows,
+            change=(even + _size(uneven, even)) / patients,
+            unevenness=_size(uneven, even) / patients,
         )
-
-    def slopes_at(self, centre: Array, structure: Structure) -> Array:
-        inverse = np.linalg.inv(np.eye(structure.size) + (centre - self.centre) @ self.information)
-        return np.tensordot(structure.coordinates(inverse @ structure.patterns @ inverse.T), self.sum_slopes, 1)
 
 
 def _size(form: Array, unit: Array) -> Array:
     """Where one variance rises and another falls, tr((KE)²) can cancel though KE is large. This form cannot."""
-    root = of_eigenvalues(lambda values: 1 / np.sqrt(inverse_where_known(values)), unit)
-    return root @ of_eigenvalues(np.abs, np.linalg.solve(root, np.linalg.solve(root, form).T)) @ root
+    if not form.any():
+        return form
+    root = random_effects.of_eigenvalues(lambda values: 1 / np.sqrt(inverse_where_known(values)), unit)
+    return root @ random_effects.of_eigenvalues(np.abs, np.linalg.solve(root, np.linalg.solve(root, form).T)) @ root
 
 
-def _from_cubes(totals: Totals, even: Array, even_bend: Array) -> tuple[Array, Array]:
-    """Two expectations that Σ tr((KM)³) gives.
+class Network:
+    """All the sites' series. Indexing gives a field for all of them. A site with full noise adds the same at any G."""
 
-    A covariate that is constant within patients has U = M·constant. So Σ U′KEKU is about Σ U′BU, for the B that
-    makes Σ M(KEK − B)M vanish. And a residual has uu′ of about σ²M, which gives the deviance's third-order term.
-    """
-    if totals.cubes is None or totals.squares is None:
-        return np.zeros_like(even_bend), np.zeros_like(even_bend)
-    mixed, sizes = even_bend @ totals.squares, np.sqrt(totals.squares.diagonal().clip(1e-300))
-    inverse = np.linalg.pinv(totals.squares / sizes / sizes[:, None], 1e-5) / sizes / sizes[:, None]
-    cubic = mixed - 2 * totals.cubes / 3 - even_bend @ even / 3
-    return (totals.cubes - mixed) @ inverse, np.mean([cubic.transpose(axes) for axes in permutations(range(3))], axis=0)
+    def __init__(self, sites: Sequence[Series], structure: Structure) -> None:
+        self._structure = structure
+        self._stacked = {
+            name: np.array([getattr(site, name) for site in sites]) for name in Series.model_fields if name != "of"
+        }
+        self._stacked["sums"] = np.array([site.of.sums for site in sites])
+        self.patients, self.rows = np.array([site.of.patients for site in sites]), sum(site.of.rows for site in sites)
+        self._log_determinant = sum(site.of.log_determinant for site in sites)
+        self._region = self["unevenness"] / MAX_UNEVEN**2 + self["change"] / MAX_CHANGE**2
+
+    def __getitem__(self, field: str) -> Array:
+        return self._stacked[field]
+
+    def information(self, covariances: Array) -> Array:
+        has_none = ~self["information"].any(axis=(1, 2))
+        return self["information"] + has_none[:, None, None] * np.eye(self._structure.size)
+
+    def _steps(self, covariances: Array) -> tuple[Array, Array]:
+        """The coordinates of K, and (I + ΔM̄)⁻¹."""
+        shift = covariances - self["centre"]
+        inverse = np.linalg.inv(np.eye(self._structure.size) + shift @ self["information"])
+        return self._structure.coordinates(inverse @ shift), inverse
+
+    def distances(self, covariances: Array) -> tuple[Array, Array, Array]:
+        """The root mean squares of KM and KE at each site, and whether the trust region holds it back."""
+        steps, _ = self._steps(covariances)
+        change, uneven, reach = (
+            _dot(steps, _apply(form, steps)).clip(0) for form in (self["change"], self["unevenness"], self._region)
+        )
+        return np.sqrt(change), np.sqrt(uneven), reach > 1
+
+    def at(self, covariances: Array) -> Evaluated:
+        steps, inverse = self._steps(covariances)
+        corner, uneven, outward = (
+            _apply(form, steps) for form in (self["residual_curvature"], self["curvature"], self._region)
+        )
+        sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["slopes"])
+        sums[:, -1, -1] += _dot(steps, corner)
+        beyond = (_dot(steps, outward) - 1).clip(0)
+        per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - _dot(steps, uneven) / 2
+
+        def gradient(weights: Array) -> Array:
+            in_steps = (
+                self.patients[:, None] * (4 * beyond[:, None] * outward - uneven)
+                - np.einsum("hij,hdij->hd", weights, self["slopes"])
+                + 2 * weights[:, -1, -1:] * corner
+            )
+            through = inverse.swapaxes(1, 2) @ self._structure.matrix(in_steps / self._structure.cells) @ inverse
+            return through + self.patients[:, None, None] * (self["information"] @ inverse)
+
+        return Evaluated(sums, float(self._log_determinant + self.patients @ per_patient), gradient)
+
+
+def _apply(matrices: Array, vectors: Array) -> Array:
+    return np.einsum("hab,hb->ha", matrices, vectors)
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.einsum("ha,ha->h", left, right)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wardgate.api import Array
+from wardgate.api import Array, random_effects
 from wardgate_peal.options import Shape
 
 
@@ -41,16 +41,12 @@ class Structure:
 
     def apply(self, function: Callable[[Array], Array], matrix: Array) -> Array:
         """A function of the eigenvalues of the nearest matrix of this shape."""
-        return self.matrix(self.coordinates(of_eigenvalues(function, self.matrix(self.coordinates(matrix)))))
+        nearest = self.matrix(self.coordinates(matrix))
+        return self.matrix(self.coordinates(random_effects.of_eigenvalues(function, nearest)))
 
     def covariance(self, coordinates: Array) -> Array:
-        """Rounded variances and covariances need not quite make a covariance matrix. This is the nearest one."""
+        """Noisy variances and covariances need not quite make a covariance matrix. This is the nearest one."""
         return self.apply(lambda values: values.clip(0), self.matrix(coordinates))
-
-
-def of_eigenvalues(function: Callable[[Array], Array], matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * function(values)[..., None, :]) @ vectors.swapaxes(-1, -2)
 
 
 def inverse_where_known(values: Array) -> Array:

@@ -43,4 +43,4 @@ def mean_curve(terms: Terms, label: str, times: Array, columns: Array, contrast:
 
 def axis_label(terms: Terms, name: str) -> str:
     unit = getattr(terms.design.variables[name], "unit", "")
-    return f"{name}, {unit}" if unit else name
+    return f"{terms.design.label(name)}, {unit}" if unit else terms.design.label(name)

@@ -1,27 +1,28 @@
 """Models that the data cannot support, each with the term at fault and a remedy."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wardgate.api import Refusal, reason_for, summaries
 from wardgate_peal.inference import Spread
 from wardgate_peal.likelihood import Layout, independent_columns
-from wardgate_peal.network import Network
+from wardgate_peal.reading import Sums
 from wardgate_peal.terms import INTERCEPT, Terms
 
 listed = summaries.formatting.listed
+SMALL_SITES = "With three sites or more, a site of any size counts through the network's totals."
 
 
-def check_estimable(terms: Terms, layout: Layout, network: Network) -> None:
-    if network.rows <= network.patients.sum():
+def check_estimable(terms: Terms, layout: Layout, sent: Sequence[Sums]) -> None:
+    is_exact = all(sums.has_slopes for sums in sent)
+    if is_exact and sum(sums.rows - sums.patients for sums in sent) <= 0:
         raise Refusal(
             "No patient has more than one visit, so patients cannot be told from chance variation. "
             "Check the study's `patient` column, and that it keeps all of a patient's rows."
         )
     whole = np.column_stack([layout.fixed, layout.outcome])
-    kept = independent_columns(whole.T @ network["sums"].sum(axis=0) @ whole)
+    kept = independent_columns(whole.T @ sum(sums.sums for sums in sent) @ whole)
     if lost := [position for position in range(len(terms.labels)) if position not in kept]:
         label, term = terms.labels[lost[0]], terms.term_of[lost[0]]
         fewer = "use fewer knots, " * ("spline(" in label)
@@ -30,21 +31,11 @@ def check_estimable(terms: Terms, layout: Layout, network: Network) -> None:
             f"the terms before it. Remove {term} from `fixed`, {fewer}or drop a level that nobody has. If it does "
             "vary, but over a tiny part of its range, narrow the variable's `range`."
         )
-    if len(terms.labels) not in kept:
+    if is_exact and len(terms.labels) not in kept:
         raise Refusal(
             f"{terms.options.outcome} hardly varies once the fixed effects are known. Remove any term that is derived "
             "from it. If it varies over a tiny part of its range, narrow its `range`."
         )
-
-
-def simplification(terms: Terms) -> str:
-    term, columns = Counter(filter(None, reversed(terms.term_of))).most_common(1)[0]
-    others = ["use fewer knots"] * bool(terms.knots) + ["drop a patient slope"] * bool(terms.options.patient_slopes)
-    return (
-        f"The model has {terms.width} columns with the outcome, and a site needs at least three patients for each. "
-        f"To suit smaller sites, remove {term} ({columns} column{'s' * (columns > 1)}) from `fixed`"
-        f"{''.join(f', or {other}' for other in others)}."
-    )
 
 
 def who_and_why(reasons: Mapping[str, str]) -> str:
@@ -54,10 +45,17 @@ def who_and_why(reasons: Mapping[str, str]) -> str:
     )
 
 
-def nobody_contributed(terms: Terms, reasons: Mapping[str, str]) -> Refusal:
+def nobody_contributed(reasons: Mapping[str, str]) -> Refusal:
     failed = set(reasons.values()) == {reason_for("method-failed")}
-    remedy = "Each site's review says what stopped it." if failed else simplification(terms)
+    remedy = "Each site's review says what stopped it." if failed else SMALL_SITES
     return Refusal(f"No site could contribute to this model. {who_and_why(reasons)} {remedy}")
+
+
+def too_small_for_noise() -> Refusal:
+    return Refusal(
+        "The network's total has full noise, as on a repeat or with very few patients, and no site is large enough to "
+        "estimate the variances by itself. Add a site of about 20 patients or more."
+    )
 
 
 def singular_fit(spread: Spread) -> str:

@@ -13,7 +13,7 @@ sends no blurred sums of it, and a total opens only if the sites that sent none 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -116,7 +116,9 @@ class MixedSums(Statistic):
 
     def _patients(self, model: ModelSums, design: Array | None = None) -> PatientEffects:
         rows = model.sample.rows
-        products = PatientProducts(model.design.T if design is None else design, build(self.patient.columns, rows).T, rows)
+        products = PatientProducts(
+            model.design.T if design is None else design, build(self.patient.columns, rows).T, rows
+        )
         return PatientEffects(products, self.patient.covariance)
 
     def _earlier(self, context: Context, *, any_outcome: bool = False) -> list["MixedSums"]:
@@ -141,7 +143,7 @@ class MixedSums(Statistic):
         weights = outcome_weights(patients, self.patient.patterns)
         if findings := self._check_leverage(context, model, patients, weights):
             return None, findings
-        output = MixedOutput(basis=model.basis, repeat=context.noise.repeat, blur=self.blur)
+        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur)
         if self.trial:
             return output, []
         counts = [replace(block, exact=None) for block in self._counts(context, sample)]
@@ -196,10 +198,9 @@ class MixedSums(Statistic):
         patients = self._patients(model, design)
         excess = (patients.squares(np.eye(len(design))) / bounds[:, None] ** 2).max(axis=0, initial=1)
         sums, counts = patients.weighted_sums(1 / excess), self._counts(context, sample)
-        output = MixedOutput(basis=model.basis, repeat=context.noise.repeat)
+        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat)
         if not self.site or context.route != "total":
-            model.low, model.high = -bounds, bounds  # W′V⁻¹W is positive, so its diagonal bounds the rest
-            return output, [*counts, *model.matrix_blocks("sums", sums, None, within=(0, 1))]
+            return output, [*counts, *_blocks(model, output.basis, sums, bounds)]
 
         site = change[:, [self.columns.index(column) for column in self.site.columns]]
         sums = SiteEffects(sums, site, self.site.covariance).sums
@@ -207,8 +208,7 @@ class MixedSums(Statistic):
         # A patient's part is now of their columns less the site's predicted ones, which lie within the columns' range.
         extremes = np.append(np.maximum(-model.low, model.high)[:-1], clipping.residual)
         bounds = bounds + (bounds @ np.abs(site)).sum() * extremes
-        model.low, model.high = -bounds, bounds
-        blocks = model.matrix_blocks("sums", sums, exact.sums, within=(0, 1), also_if=needs)
+        blocks = _blocks(model, output.basis, sums, bounds, exact.sums, needs)
 
         def only_exact(block: Block, name: str, values: Array) -> Block:
             copy = None if block.exact is None else values.ravel()
@@ -216,7 +216,7 @@ class MixedSums(Statistic):
 
         slopes = [
             only_exact(block, f"slopes{block.name.removeprefix('sums')}", exact.slopes[:, rows, columns].T)
-            for block, (rows, columns) in zip(blocks, model.basis.entries, strict=True)
+            for block, (rows, columns) in zip(blocks, output.basis.entries, strict=True)
         ]
         scalars = np.concatenate([[exact.log_determinant], exact.traces, exact.squares.ravel()])
         blocks += [*slopes, only_exact(blocks[-1], "scalars", scalars), *self._site_scores(sample, site, sums)]
@@ -281,6 +281,37 @@ class MixedSums(Statistic):
             )
             blocks.append(block)
         return blocks
+
+
+def _all_pairs(model: ModelSums) -> Basis:
+    """Random effects link rows, so even two levels of one category have a product."""
+    return model.basis.replace(pairs=np.array(list(combinations_with_replacement(range(len(model.terms)), 2))))
+
+
+def _blocks(
+    model: ModelSums,
+    basis: Basis,
+    sums: Array,
+    bounds: Array,
+    exact: Array | None = None,
+    also_if: Sequence[Condition] = (),
+) -> list[Block]:
+    """One for each two terms. A patient's part is a positive matrix, so `bounds` on its diagonal bound the rest."""
+    sample, blocks = model.sample, []
+    names = [" × ".join([*term.factors, sample.spell(term.cell)]) for term in model.terms]
+    needs = [None if exact is None else sample.conditions(term.cell, term.numbers) for term in model.terms]
+    for (a, b), (rows, columns) in zip(basis.pairs.tolist(), basis.entries, strict=True):
+        of_first, of_second = needs[a], needs[b]
+        block = Block(
+            name=f"sums: {names[a]} by {names[b]}",
+            sums=sums[rows, columns],
+            sensitivity=bounds[rows] * bounds[columns] * np.where(rows == columns, 1, 2) * math.sqrt(len(rows)),
+            rests_on=[sample.count(model.terms[term].cell) for term in (a, b)],
+            exact=None if exact is None or of_first is None or of_second is None else exact[rows, columns],
+            exact_if=[*(of_first or ()), *(of_second or ()), *also_if],
+        )
+        blocks.append(block)
+    return blocks
 
 
 def _blurs(blur: tuple[float, float], weights: Sequence[Array], patients: int) -> list[Array]:
