@@ -21,15 +21,18 @@ MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with t
 def by_site(network: Network, fit: Fit, terms: Terms) -> Array:
     """The typical error, if all sites were like each one."""
     change, uneven, held_back = network.distances(fit.patient)
-    apart = fit.profile.sites.within @ fit.profile.contrast - network["own_contrast"]
-    disagreement = np.einsum("hi,hij,hj->h", apart, network["sums"], apart).clip(0) / fit.profile.residual  # a χ²
+    contrasts = fit.profile.sites.within @ fit.profile.contrast
+    disagreement, from_followed = (  # each is a χ²
+        np.einsum("hi,hij,hj->h", apart, network["sums"], apart).clip(0) / fit.profile.residual
+        for apart in (contrasts - network["own_contrast"], contrasts - network["followed"])
+    )
     excess = (disagreement / len(terms.labels) - 1).clip(0)
     of_sums, of_slopes = network["blurs"].T
     errors = [
         of_sums,
         change * of_slopes / np.sqrt(1 + of_slopes**2),
         change * uneven * np.sqrt(1 + excess),
-        _count_noise(terms, network.patients) * np.sqrt((1 + disagreement) / 2) * np.hypot(1, 3 * change),
+        _count_noise(terms, network.patients) * np.sqrt((1 + from_followed) / 2) * np.hypot(1, 3 * change),
         held_back,
     ]
     return np.linalg.norm(errors, axis=0)
@@ -42,7 +45,8 @@ def of_network(errors: Array, patients: Array) -> float:
 def of_total(fit: Solution, terms: Terms, start: Array, moved: float) -> tuple[float, float]:
     """What another exchange would remove, and the bound. `start` is the contrast at which the sums were taken."""
     apart = fit.contrast - start
-    distance = np.sqrt(apart @ np.linalg.pinv(fit.covariance, hermitian=True) @ apart / fit.residual)
+    # Each site follows its own intercept.
+    distance = np.sqrt(apart[1:] @ np.linalg.pinv(fit.covariance[1:, 1:], hermitian=True) @ apart[1:] / fit.residual)
     noise = float(_count_noise(terms, np.array(fit.patients)))
     # Before any coefficients are known, each site's noise follows its own fit.
     distance = distance if start[1:-1].any() else np.sqrt(fit.sites * len(terms.labels))

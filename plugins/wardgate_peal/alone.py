@@ -12,6 +12,8 @@ from wardgate_peal.terms import Terms
 # The variances leave with noise, so they need not be exact.
 ROUGHLY_FLAT = 0.02
 MIN_VARIANCE = 1e-8
+# With per-site variances a site also fits at this share of its residual variance, since the network's will differ.
+OTHER_RESIDUAL = 0.75
 
 
 def usual_covariance(terms: Terms) -> Array:
@@ -20,10 +22,10 @@ def usual_covariance(terms: Terms) -> Array:
     return terms.structure.matrix(terms.structure.coordinates(np.diag(variances)))
 
 
-def fit_alone(terms: Terms, rows: Rows) -> tuple[float, Array]:
+def fit_alone(terms: Terms, rows: Rows, residual: float | None = None) -> tuple[float, Array]:
     """The residual variance and G, or a guess where the rows cannot give them, since a failure would tell on the site.
 
-    Columns that are constant or collinear at this site are left out.
+    Columns that are constant or collinear at this site are left out. `residual` holds that variance fixed.
     """
     guess = max(float(terms.outcome.evaluate(rows, {}).var()) / 2 if len(rows) else 0, MIN_VARIANCE)
     if len(rows) <= rows.patients + 1:
@@ -35,7 +37,7 @@ def fit_alone(terms: Terms, rows: Rows) -> tuple[float, Array]:
     layout = Layout(every[:, kept[:-1]], every[-1], every[:, :0], Structure(0, "independent"), restricted=True)
     start = structure.apply(inverse_where_known, products.zz.sum(axis=-1) / len(rows))
     try:
-        fit = Problem(Exact([products]), layout, structure).solve(start[None], flat=ROUGHLY_FLAT)
+        fit = Problem(Exact([products]), layout, structure, residual=residual).solve(start[None], flat=ROUGHLY_FLAT)
     except np.linalg.LinAlgError:
         return guess, usual_covariance(terms)
     return fit.profile.residual, fit.patient[0]

@@ -3,28 +3,30 @@
 import numpy as np
 
 from wardgate.api import Answer, Array, Draft, MixedSums, RandomEffects, Refusal, Site, Variances, summaries
-from wardgate_peal.alone import fit_alone, own_covariance
+from wardgate_peal.alone import OTHER_RESIDUAL, fit_alone, own_covariance
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
 from wardgate_peal.patients import complete_rows
 from wardgate_peal.terms import Terms
 
-# The noise on F's outcome column and on its slopes', in patients. The gate takes the first that passes.
-BLURS = ((0.01, 0.3), (0.03, 1.0), (0.1, 2.0), (0.4, 4.0), (1.5, 8.0), (0.1, 100.0), (2.0, 100.0))
-TRIAL_BLUR = BLURS[2]
-MIN_MEMBERS = 3
+# The noise on F's outcome column, in patients, and on its slopes'. The gate takes the first that passes.
+BLURS = ((0.01, 0.3), (0.01, 1.5), (0.01, 5.0), (0.01, 100.0), (0.5, 5.0), (0.5, 100.0), (2.0, 100.0))
+TRIAL_BLURS = (BLURS[1], BLURS[5])  # a site that passes the first is about as exact alone as in a total
 
 
 def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
     """The first exchange."""
     options, rows = terms.options, complete_rows(terms.options, site)
-    drafts: dict[str, Draft] = summaries.drafts(site.cohort, options.variables, "patients")
+    drafts: dict[str, Draft | list[MixedSums]] = {**summaries.drafts(site.cohort, options.variables, "patients")}
     drafts |= summaries.drafts(site.cohort, options.variables, "rows")
     residual, covariance = fit_alone(terms, rows)
     outcome_variance = terms.outcome.evaluate(rows, {}).var() if len(rows) else 0
     values = np.concatenate([[outcome_variance, residual], terms.structure.coordinates(covariance) * residual])
+    if options.patient_variances == "per-site":
+        residual, covariance_there = fit_alone(terms, rows, OTHER_RESIDUAL * residual)
+        values = np.append(values, terms.structure.coordinates(covariance_there) * residual)
     drafts[VARIANCES] = Variances(outcome=options.outcome, values=values)
-    if len(terms.design.sites) >= MIN_MEMBERS:
-        drafts[TRIAL] = _sums(terms, task, covariance, terms.structure.patterns).replace(blur=TRIAL_BLUR, trial=True)
+    trial = _sums(terms, task, covariance, terms.structure.patterns).replace(trial=True)
+    drafts[TRIAL] = [trial.replace(blur=blur) for blur in TRIAL_BLURS]
     return Answer(drafts)
 
 

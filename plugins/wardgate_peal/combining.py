@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from wardgate.api import Ask, Design, Done, MixedOutput, Replies, VariancesOutput, reason_for, rounded, summaries
+from wardgate.api import Array, Ask, Design, Done, MixedOutput, Replies, VariancesOutput, reason_for, rounded, summaries
 from wardgate_peal import accuracy, tasks, totals, troubles
-from wardgate_peal.alone import usual_covariance
+from wardgate_peal.alone import OTHER_RESIDUAL, usual_covariance
+from wardgate_peal.answering import TRIAL_BLURS
 from wardgate_peal.fitting import Problem, Solution
 from wardgate_peal.inference import Estimates, SiteEffect, site_effects
-from wardgate_peal.knots import network_knots
+from wardgate_peal.knots import network_knots, planned_knots
 from wardgate_peal.messages import (
     MAX_EXCHANGES,
     OWN_VARIANCES,
@@ -45,25 +46,30 @@ def starting_point(options: Options, design: Design, replies: Replies) -> Ask:
         visits=summaries.gather(design, replies, options.variables, "rows"),
     )
     terms = Terms(options, design, network_knots(options, design, diagnostics.visits))
-    structure, fits = terms.structure, _variances(replies, VARIANCES, len(terms.structure) + 2)
+    structure, fits = terms.structure, _variances(replies, VARIANCES, 2 + len(terms.structure) * options.fits_alone)
     if not fits and not design.members:
         raise troubles.nobody_contributed(_reasons(design, replies, VARIANCES))
     variance, residual, covariance = tasks.USUAL_VARIANCE, tasks.USUAL_VARIANCE / 2, usual_covariance(terms)
     if fits:
         means = np.average([fit.values for fit in fits.values()], 0, [fit.patients for fit in fits.values()])
         variance, residual = np.maximum(means[:2], 1e-8).tolist()
-        covariance = structure.covariance(means[2:] / residual)
+        covariance = structure.covariance(means[2 : 2 + len(structure)] / residual)
     outcome, coefficients = diagnostics.patients.tallies[options.outcome], np.zeros(terms.width - 1)
     if outcome.n.any():
         coefficients[0] = (outcome.pooled()[1] - terms.scale.origin) / terms.scale.spread
         apart = (outcome.mean - outcome.pooled()[1]) ** 2 - outcome.of_mean
         variance += max(np.average(apart, weights=outcome.n), 0) / terms.scale.spread**2
+    trials = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(TRIAL), MixedOutput)}
+    rough = {site: one for site, one in trials.items() if one.coefficients is not None and site in fits}
+    if rough and terms.knots == planned_knots(options, design):
+        own = [np.linalg.solve(one.basis.change[:-1, :-1], one.coefficients) for one in rough.values()]
+        coefficients = np.average(own, 0, [fits[site].patients for site in rough])
     site = tasks.usual_site_covariance(terms, variance / residual)
     task = tasks.task_at(terms, residual, covariance, site, coefficients, variance, _visits_each(diagnostics))
-    if design.members and not _is_better_by_site(design, replies, fits):
+    if design.members and not _is_better_by_site(design, trials, fits):
         task = task.replace(route="total")
     elif options.patient_variances == "per-site":
-        task = task.replace(centres={name: tasks.precise(fit.values[2:] / residual) for name, fit in fits.items()})
+        task = task.replace(centres={name: _own_centre(fit, residual) for name, fit in fits.items()})
     return Ask(
         task, State(step=2, task=task, diagnostics=diagnostics, outcome_variance=variance, has_variances=bool(fits))
     )
@@ -76,6 +82,14 @@ def _variances(replies: Replies, slot: str, size: int) -> dict[str, VariancesOut
     }
 
 
+def _own_centre(fit: VariancesOutput, residual: float) -> Array:
+    """The site's G at the network's residual variance, from its two fits. At a small site their difference is noise."""
+    at_own, at_other = np.split(fit.values[2:], 2)
+    distance = np.clip((residual / fit.values[1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)
+    trust = fit.patients / (fit.patients + MIN_PATIENTS_ALONE)
+    return tasks.precise((at_own + trust * distance * (at_other - at_own)) / residual)
+
+
 def _visits_each(diagnostics: Diagnostics) -> float:
     patients, visits = (_sizes(summary) for summary in (diagnostics.patients, diagnostics.visits))
     both = patients.keys() & visits.keys()
@@ -86,11 +100,10 @@ def _sizes(summary: summaries.Summary) -> dict[str, int]:
     return {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
 
 
-def _is_better_by_site(design: Design, replies: Replies, fits: Mapping[str, VariancesOutput]) -> bool:
+def _is_better_by_site(design: Design, trials: Mapping[str, MixedOutput], fits: Mapping[str, VariancesOutput]) -> bool:
     """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
     members = [site for site in design.members if site not in design.evaluate_only]
-    trials = [replies[site].outputs.get(TRIAL) if site in fits else None for site in members]
-    repeats = [trial.repeat for trial in trials if isinstance(trial, MixedOutput)]
+    repeats = [trials[site].repeat for site in members if site in fits and getattr(trials.get(site), "blur", None) == TRIAL_BLURS[0]]
     if len(repeats) < len(members) or min(fits[site].patients for site in members) < MIN_PATIENTS_ALONE:
         return False
     return max(repeats) == 1 or len(members) <= MAX_NOISY_SITES
@@ -128,7 +141,7 @@ def fit_by_site(terms: Terms, state: State, replies: Replies) -> Ask | Done:
                 left_out[site] = "its sums do not fit the model; check that it runs the same version of Wardgate"
                 continue
             centre = structure.covariance(task.centres.get(site, task.centre))
-            series[site] = Series.around(centre, sums, output.blur, structure)
+            series[site] = Series.around(centre, task.coefficients, sums, output.blur, structure)
     left_out = {site: why for site, why in left_out.items() if site not in series}
     if not series:
         raise troubles.nobody_contributed(left_out)

@@ -63,7 +63,7 @@ class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
             variables=(options.outcome,),
             exchanges=(1,),
             required=False,
-            size=size + 2,
+            size=2 + size * options.fits_alone,
         )
         sums = Slot(
             kind="mixed-sums",

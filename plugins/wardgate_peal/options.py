@@ -60,6 +60,11 @@ class Options(Record):
         named = (name for term in self.terms for name in term)
         return tuple(dict.fromkeys((self.outcome, self.time, *named, *self.patient_slopes, *self.site_slopes)))
 
+    @property
+    def fits_alone(self) -> int:
+        """How many G's a site sends in the first exchange."""
+        return 2 if self.patient_variances == "per-site" else 1
+
     def check(self, design: Design) -> None:
         design.number(self.outcome, "outcome")
         time = design.number(self.time, "time")

@@ -22,6 +22,8 @@ from wardgate_peal.structure import Structure, inverse_where_known
 
 # The trust region: the largest root mean squares of KE and of KM. Beyond it the deviance is made to rise steeply.
 MAX_UNEVEN, MAX_CHANGE = 0.3, 0.7
+SMALL_SITE = 30  # with so few patients the slopes' noise is about their own size, which halves the region
+MIN_SHARE = 0.2  # of F, in any direction. Noise in the slopes could otherwise take it to zero
 # A blur is scaled to the outcome's whole variation, which is about this many times a visit's own.
 BLUR_IN_RESIDUALS = 2.0
 
@@ -31,8 +33,9 @@ class Series(Record):
 
     of: Sums
     centre: Floats
-    blurs: Floats  # of F and of its slopes, in standard errors
+    blurs: Floats  # of F, in standard errors, and of its slopes, as a share
     own_contrast: Floats  # of the site alone
+    followed: Floats  # the contrast that the noise on counts leaves as it is
     information: Floats  # M̄
     slopes: Floats
     curvature: Floats  # the mean of tr((KE)²)
@@ -41,23 +44,27 @@ class Series(Record):
     unevenness: Floats  # and that of KE
 
     @classmethod
-    def around(cls, centre: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure) -> Self:
+    def around(cls, centre: Array, coefficients: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure) -> Self:
         patients, last = sums.patients, np.eye(len(sums.sums))[-1]
         own = np.append(-np.linalg.pinv(sums.sums[:-1, :-1], hermitian=True) @ sums.sums[:-1, -1], 1)
+        followed = np.append(-coefficients, 1) if coefficients[1:].any() else own
+        followed = followed - last[::-1] * (sums.sums[0] @ followed) / sums.sums[0, 0]  # with the site's own intercept
         information = structure.covariance(sums.traces / structure.cells / patients)
         products = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
         even = patients * products @ structure.traces(information)
         uneven = sums.squares - even
-        blurs = BLUR_IN_RESIDUALS * np.array(blur or (0, 0)) / np.sqrt(patients)
+        of_sums, of_slopes = blur or (0, 0)
+        blurs = np.sqrt(np.array([(BLUR_IN_RESIDUALS * of_sums) ** 2, of_slopes * 2 * len(last) * len(structure)]) / patients)
         # The slopes' products with the site's own residuals are shrunk to zero, as far as they are noise.
         noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
         slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last
-        slopes[:, -1, -1] += 2 * noisy @ own
+        slopes[:, -1, -1] += 2 * noisy @ followed
         return cls(
             of=sums,
             centre=centre,
             blurs=blurs,
             own_contrast=own,
+            followed=followed,
             information=information,
             slopes=slopes,
             curvature=uneven / patients,
@@ -86,7 +93,8 @@ class Network:
         self._stacked["sums"] = np.array([site.of.sums for site in sites])
         self.patients, self.rows = np.array([site.of.patients for site in sites]), sum(site.of.rows for site in sites)
         self._log_determinant = sum(site.of.log_determinant for site in sites)
-        self._region = self["unevenness"] / MAX_UNEVEN**2 + self["change"] / MAX_CHANGE**2
+        max_change = MAX_CHANGE * self.patients / (self.patients + SMALL_SITE)
+        self._region = self["unevenness"] / MAX_UNEVEN**2 + self["change"] / max_change[:, None, None] ** 2
 
     def __getitem__(self, field: str) -> Array:
         return self._stacked[field]
@@ -116,6 +124,7 @@ class Network:
         )
         sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["slopes"])
         sums[:, -1, -1] += _dot(steps, corner)
+        np.linalg.cholesky(sums - MIN_SHARE * self["sums"] + 1e-9 * np.eye(len(sums[0])))  # raises beyond that
         beyond = (_dot(steps, outward) - 1).clip(0)
         per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - _dot(steps, uneven) / 2
 

@@ -1,6 +1,6 @@
-"""Does PEAL's reported error bound its true one? Random networks, each through the gate and against its pooled fit.
+"""How far is PEAL from the pooled fit, and does its reported bound hold? Random networks, each through the gate.
 
-python -m tests.benchmarks.peal_networks [--runs 400] [--seed 0]
+python -m tests.benchmarks.peal_networks [--runs 240] [--seed 0] [--repeat 1]
 """
 
 import argparse
@@ -9,67 +9,77 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from tests.support.mixed_models import MODEL, make_site, play_peal
-from wardgate.api import Refusal
 
-SIZES = {"40 to 80": (40, 80), "80 to 300": (80, 300), "300 to 3,000": (300, 3000), "40 to 3,000": (40, 3000)}
+# The fewest and most sites, and patients at a site.
+NETWORKS = {
+    "10 to 40 sites of 10 to 30": ((10, 40), (10, 30)),
+    "3 to 9 sites of 10 to 30": ((3, 9), (10, 30)),
+    "3 to 6 sites of 40 to 3,000": ((3, 6), (40, 3000)),
+    "3 to 6 sites of 300 to 3,000": ((3, 6), (300, 3000)),
+    "2 sites of 300 to 3,000": ((2, 2), (300, 3000)),
+    "2 sites of 60 to 300": ((2, 2), (60, 300)),
+}
 
 
 def random_network(seed):
     rng = np.random.default_rng(seed)
-    size, scheduled = list(SIZES)[seed % len(SIZES)], bool(seed // len(SIZES) % 2)
+    kind, scheduled = list(NETWORKS)[seed % len(NETWORKS)], bool(seed // len(NETWORKS) % 2)
+    (fewest, most), sizes = NETWORKS[kind]
     sds = np.array([(8, 1), (8, 1), (3, 2), (8, 0), (0, 1), (0, 0)][rng.integers(6)])
     alike = rng.random() < 0.6
     common = {"scheduled": scheduled, "absent": rng.choice([0.01, 0.1, 0.3]), "site_sd": rng.choice([0, 3])}
     tables = {
         f"site {number}": make_site(
             rng,
-            int(np.exp(rng.uniform(*np.log(SIZES[size])))),
+            round(np.exp(rng.uniform(*np.log(sizes)))),
             sds=sds * (1 if alike else rng.uniform(0.7, 1.4, 2)),
             site_slope_sd=0 if alike else 0.3,
             **common,
         )
-        for number in range(rng.integers(2, 7))
+        for number in range(rng.integers(fewest, most + 1))
     }
     options = MODEL | {
         "patient_covariance": str(rng.choice(["correlated", "independent"])),
-        "patient_variances": str(rng.choice(["shared", "per-site"])),
+        "patient_variances": str(rng.choice(["shared", "per-site"])) if sizes[0] >= 40 else "shared",
         "criterion": str(rng.choice(["REML", "REML", "ML"])),
     }
     if not scheduled and rng.random() < 0.3:
         options["spline"] = {"quantiles": [0.5]}
-    return f"{size}, {'scheduled' if scheduled else 'irregular'}", tables, options
+    return kind, tables, options
 
 
-def run(seed):
-    """For the fit after two exchanges and for the last: the true distance and the bound."""
+def run(seed, repeat=1):
+    """The distance from the pooled fit, the reported bound, the exchanges, whether there was full noise, and the share
+    of the sites that contributed."""
     kind, tables, options = random_network(seed)
-    try:
-        played = play_peal(tables, options, seed=seed)
-    except Refusal:
-        return kind, [np.nan] * 5 + [0]
-    pooled = played.pooled()
-    errors = [(one.estimates.distance(pooled), one.error) for one in (played.results[0], played.result)]
-    return kind, [*errors[0], *errors[1], played.result.exchanges, len(played.result.contributions) / len(tables)]
+    played = play_peal(tables, options, seed=seed, repeat=repeat)
+    result = played.result
+    distance, share = result.estimates.distance(played.pooled()), len(result.contributions) / len(tables)
+    return kind, [distance, result.error, result.exchanges, result.has_full_noise, share]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=240)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--repeat", type=int, default=1, help="as the j-th release on the same patients")
     arguments = parser.parse_args()
-    found = Parallel(n_jobs=-1)(delayed(run)(arguments.seed + number) for number in range(arguments.runs))
-    kinds, table = np.array([kind for kind, _ in found]), np.array([row for _, row in found])
-    print("Distance from the pooled fit in standard errors (median, largest), and how often the bound held")
-    print(f"{'Patients a site, visits':26} {'after two exchanges':>22} {'at the end':>22}  third  sites in  refused")
-    for kind in [*dict.fromkeys(kinds), "all"]:
-        rows = table[(kinds == kind) | (kind == "all")]
-        fitted = rows[~np.isnan(rows[:, 0])]
-        cells = [
-            f"{np.median(true):8.4f} {true.max():6.3f} {np.mean(true <= bound):6.1%}"
-            for true, bound in (fitted[:, :2].T, fitted[:, 2:4].T)
-        ]
-        third, contributing = np.mean(fitted[:, 4] == 3), rows[:, 5].mean()
-        print(f"{kind:26} {cells[0]} {cells[1]} {third:6.0%} {contributing:9.0%} {len(rows) - len(fitted):8}")
+    seeds = range(arguments.seed, arguments.seed + arguments.runs)
+    found = Parallel(n_jobs=-1)(delayed(run)(seed, arguments.repeat) for seed in seeds)
+    report(found)
+
+
+def report(found):
+    kinds, table = np.array([kind for kind, _ in found]), np.array([row for _, row in found], float)
+    print("Distance of any fixed effect or standard error from the pooled fit, in its standard errors")
+    print(f"{'':30} median    95%  largest  bound held  exchanges  full noise  sites in")
+    for kind in dict.fromkeys(kinds):
+        distance, bound, exchanges, noisy, share = table[kinds == kind].T
+        median, high, largest = np.quantile(distance, [0.5, 0.95, 1])
+        print(
+            f"{kind:30} {median:6.3f} {high:6.3f} {largest:8.3f} {np.mean(distance <= bound):11.0%} "
+            f"{exchanges.mean():10.1f} {noisy.mean():11.0%} {share.mean():9.0%}"
+        )
 
 
 if __name__ == "__main__":

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.support.cohorts import make_extract
+from tests.support.cohorts import SECRET, context_of, make_extract
 from wardgate import api
+from wardgate.rounds.totals import gather
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.preparing import prepare
 from wardgate_gate.policy import Policy
-from wardgate_gate.release.checking import Checker, Offer, parse_draft
-from wardgate_gate.statistics.cross_products import _Sums
+from wardgate_gate.release.checking import Checker, Offer, Totals
+from wardgate_gate.secret import derive
+from wardgate_gate.totals.masking import Member
+from wardgate_gate.totals.masks import neighbours
+from wardgate_gate.totals.members import Members
 from wardgate_peal.comparing import pooled_fit
 from wardgate_peal.method import Peal
 from wardgate_peal.options import Options
@@ -49,50 +53,51 @@ def make_site(rng, patients, *, scheduled=False, absent=0.15, sds=(8, 1), site_s
     return {"patient": patient, "years": years, "age": age, "arm": arm, "sex": sex, "y": y.round(1)}
 
 
-def without_the_gate(draft, cohort):
-    """The output that a draft of cross-products would give, with no rule applied."""
-    return _Sums(draft, cohort, [], []).output()[0]
-
-
-class _NoHistory:
-    def check(self, draft):
-        return []
-
-    def remember(self, draft):
-        pass
-
-
 class _GatedSite:
-    def __init__(self, name, extract, plan, seed):
-        self.name, self.plan, self.rng = name, plan, np.random.default_rng([seed, *name.encode()])
-        self.cohort = prepare(extract, Criteria(needs=(plan.needs,)), Policy().k, self.rng.bytes(32))
-        self.kept, self.released = None, []
+    def __init__(self, name, extract, plan, seed, repeat):
+        self.name, self.plan, self.seed, self.repeat = name, plan, seed, repeat
+        self.cohort = prepare(extract, Criteria(needs=(plan.needs,)), Policy().k, SECRET)
+        self.remembered, self.replies = [], []
 
     def view(self, step=0):
-        return api.Site(self.name, self.cohort, step, self.kept, self.rng)
+        return api.Site(self.name, self.cohort, step, None, np.random.default_rng(0))
 
-    def reply(self, method, task, step):
-        answer = method.answer(task, self.view(step))
-        self.kept = answer.kept or self.kept
+    def reply(self, method, task, step, members):
         texts = {
             slot: tuple(one.to_bytes(packed=True).decode() for one in (given if isinstance(given, list) else [given]))
-            for slot, given in answer.drafts.items()
+            for slot, given in method.answer(task, self.view(step)).drafts.items()
         }
-        checker = Checker(self.cohort, Policy(), _NoHistory(), lambda: list(self.released))
-        items = checker.check("course", self.plan, Offer(step=step, drafts=texts, skipped=dict(answer.skipped)))
-        stopped = {item.slot: item.rule for item in items if item.verdict != "passes" or not item.output}
-        if required := [stopped[item.slot] for item in items if item.required and item.slot in stopped]:
-            return api.AnalysisReply(sits_out=required[0])
-        passed = [item for item in items if item.slot not in stopped]
-        self.released += [parse_draft(checker.chosen[item.draft]) for item in passed]
-        return api.AnalysisReply(outputs={item.slot: item.output for item in passed}, withheld=stopped)
+        context = context_of(
+            self.cohort,
+            None,
+            seed=f"{self.seed} {self.name}",
+            repeat=self.repeat,
+            repeated=True,
+            complete=frozenset(self.plan.needs.inferential),
+            earlier=lambda: self.remembered,
+        )
+        checker = Checker(context, members and Totals(members, self._as_member(members, step)))
+        items = checker.check("course", self.plan, Offer(step=step, drafts=texts), "question")
+        faults = [one for item in items for one in item.findings if one.rule in ("uncheckable", "outside-plan")]
+        assert not faults, faults
+        self.remembered += [draft for _, draft in checker.remembered.values()]
+        outputs = {item.slot: item.output for item in items if item.verdict == "passes" and item.output}
+        withheld = {item.slot: item.rule for item in items if item.slot not in outputs}
+        self.replies.append(api.AnalysisReply(outputs=outputs, withheld=withheld))
+        return self.replies[-1]
+
+    def _as_member(self, members, step):
+        keys = {other: derive(SECRET, *sorted((self.name, other))) for other in neighbours(members.names, self.name)}
+        return Member(self.name, members, derive(SECRET, self.seed), keys, f"task {step}", self.cohort.train.patients)
 
 
 @dataclass
 class Played:
     method: Peal
-    results: list  # after the second exchange, and after the third if there was one
+    results: list  # after each exchange that gave one
     sites: dict
+    replies: list  # of each exchange, as the coordinator opens them
+    tasks: list
 
     @property
     def result(self):
@@ -103,26 +108,41 @@ class Played:
         return pooled_fit(terms, self.result, self.sites)
 
 
-def make_method(options, sites=("a",), variables=VARIABLES):
-    design = api.Design(variables=variables, sites=tuple(sites), repeated=True)
+def make_method(options, sites=("a",), variables=VARIABLES, members=()):
+    design = api.Design(variables=variables, sites=tuple(sites), repeated=True, members=members)
     return Peal(check_strictly(Options, options, "course"), design)
 
 
-def play_peal(tables, options, *, variables=VARIABLES, seed=0):
-    """`tables` gives each site's columns. An offered exchange is always taken."""
-    method = make_method(options, tables, variables)
-    plan = method.plan()
+def play_peal(tables, options, *, variables=VARIABLES, seed=0, repeat=1):
+    """`tables` gives each site's columns. Three sites or more are all members. An offered exchange is always taken."""
+    method, members = make_method(options, tables, variables), None
+    plan, names = method.plan(), sorted(tables)
     sites = {
-        name: _GatedSite(name, make_extract(variables, table, table["patient"]), plan, seed)
+        name: _GatedSite(name, make_extract(variables, table, table["patient"]), plan, seed, repeat)
         for name, table in tables.items()
     }
-    ask, results = method.start(), []
+    if len(sites) >= 3:
+        categories = [name for name, variable in variables.items() if isinstance(variable, api.Category)]
+        every = {name: np.concatenate([table[name] for table in tables.values()]).astype(int) for name in categories}
+        members = Members(
+            commitments={name: derive(SECRET, name, seed).hex() for name in names},
+            dealer=names[0],
+            repeat=repeat,
+            k=Policy().k,
+            largest={name: int(np.bincount(codes).argmax()) for name, codes in every.items()},
+            complete=plan.needs.inferential,
+        )
+    joined = make_method(options, tables, variables, members.names if members else ())
+    played, ask = Played(method, [], {name: site.view() for name, site in sites.items()}, [], []), method.start()
     for step in range(1, plan.exchanges + 1):
-        replies = {name: sites[name].reply(method, ask.task, step) for name in ask.sites or sites}
-        ask = method.combine(ask.state, replies)
-        if isinstance(ask, api.Done):
-            results.append(ask.result)
-            if not ask.offer:
-                break
-            ask = ask.offer[1]
-    return Played(method, results, {name: site.view() for name, site in sites.items()})
+        answering = joined if step > 1 else method
+        answers = {name: sites[name].reply(answering, ask.task, step, members) for name in ask.sites or sites}
+        played.tasks.append(ask.task)
+        played.replies.append(gather(plan, step, members, answers))
+        outcome = joined.combine(ask.state, played.replies[-1])
+        if done := outcome if isinstance(outcome, api.Done) else outcome.provisional:
+            played.results.append(done.result)
+        if outcome is done and not done.offer:
+            return played
+        ask = done.offer[1] if outcome is done else outcome
+    raise AssertionError("the method asked for more exchanges than it planned")

@@ -27,15 +27,19 @@ _GROUP_SEARCHES, _SEARCH_STEPS = 20, 4
 
 def check_leverage(weights: Array, noise_covariance: Array, patient: Array, k: int, noise: Noise) -> list[Finding]:
     """`weights` is sums × rows, and `patient` rises. The noise is in units of the outcome's variance."""
-    covariance = weights @ weights.T + noise_covariance
-    sizes = np.sqrt(covariance.diagonal()).clip(1e-150)
-    basis = (matrix_root(covariance / np.outer(sizes, sizes), -0.5) / sizes) @ weights
+    basis = whitening(weights @ weights.T + noise_covariance) @ weights
     margin = 1 - _MAX_MARGIN * noise.uniforms("margin", ["leverage"], np.ones(1, int)).mean()
     return LEVERAGE.check(
         _exceeds(basis, patient, k, margin * MAX_OF_PATIENT, margin * MAX_OF_GROUP),
         "With the study's other sums of this outcome, it could be solved for one patient or a few.",
         "Nothing. This site's patients still count, through a total or with more noise.",
     )
+
+
+def whitening(covariance: Array) -> Array:
+    """Turns sums with this covariance into uncorrelated ones of variance 1, whatever their units."""
+    sizes = np.sqrt(covariance.diagonal()).clip(1e-150)
+    return matrix_root(covariance / np.outer(sizes, sizes), -0.5) / sizes
 
 
 def _exceeds(basis: Array, patient: Array, k: int, max_of_patient: float, max_of_group: float) -> bool:

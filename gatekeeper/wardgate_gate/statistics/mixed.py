@@ -20,9 +20,10 @@ import numpy as np
 from pydantic import Field
 
 from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.columns import Column, One, Spline, Value, build, variables_of
-from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects
+from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects, matrix_root
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Block, Condition
 from wardgate_gate.protection.by_site import protect
@@ -37,18 +38,21 @@ from wardgate_gate.statistics.mixed_likelihood import (
     Hiding,
     Likelihood,
     best_contrast,
+    blur_by_site,
+    even_blur,
     outcome_weights,
     with_site_effects,
 )
 from wardgate_gate.statistics.model_sums import Basis, ModelSums
 from wardgate_gate.statistics.sample import Sample, quoted
 
-# The noise on the outcome's sums, in patients. The least leaves too few digits to be solved for recorded values.
+# The size of the noise on the outcome's sums (see `blur_by_site`). The least leaves too few digits to be solved for recorded values.
 Blur = Annotated[float, Field(ge=0.01, le=100)]
 _SLOPE_BLUR_IN_TOTALS = 2.0
 # Noise that follows coefficients far from the data would stand out from the outcome's own variation, and could be
 # subtracted. So a site follows its own fit where the declared one leaves this many times its residual sum.
 _MAX_MISFIT = 4
+_ROUGH_FIT_SDS = 2  # the noise on a trial's fit is what a patient this far out could move it
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
 
 
@@ -74,11 +78,12 @@ class MixedOutput(SumsOutput):
     basis: Basis
     repeat: int = 1
     blur: tuple[float, float] | None = None
+    coefficients: Floats | None = None  # from a trial: the site's own fit, with noise, over the gate's columns
     likelihood: Likelihood | None = None  # with a blur, over the gate's columns
 
     def in_words(self) -> str:
         if not self.figures.names and self.blur:
-            return "Only that this site is large enough to send a mixed model's sums by itself."
+            return "That this site could send a mixed model's sums by itself, and its own rough estimates, with noise."
         return "Weighted sums of the products of each two terms of a mixed model, over all of its patients together."
 
 
@@ -94,7 +99,7 @@ class MixedSums(Statistic):
     residual_variance: Annotated[float, Field(gt=0)]
     clipping: Clipping
     blur: tuple[Blur, Blur] | None = None  # of F, and of its slopes
-    trial: bool = False  # only whether it would pass leaves. Its slot has size 0
+    trial: bool = False  # only the site's rough fit leaves, and only if the sums would pass. Its slot has size 0
 
     @property
     def uses(self) -> frozenset[str]:
@@ -141,17 +146,20 @@ class MixedSums(Statistic):
             return None, findings
         patients = self._patients(model)
         weights = outcome_weights(patients, self.patient.patterns)
-        if findings := self._check_leverage(context, model, patients, weights):
+        blur = blur_by_site(weights, rows, *self.blur)
+        if findings := self._check_leverage(context, rows, patients.sums, weights, blur):
             return None, findings
         output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur)
         if self.trial:
-            return output, []
+            return output.replace(coefficients=_rough_fit(context, patients) if output.repeat == 1 else None), []
         counts = [replace(block, exact=None) for block in self._counts(context, sample)]
         figures = protect(counts, context.noise, context.k)
         # The m-th model's counts get √m times the noise, as a repeat's would.
         size = math.sqrt(1 + sum(bool(draft.blur) for draft in self._earlier(context, any_outcome=True)))
-        contrast, blurs = best_contrast(patients.sums), _blurs(self.blur, weights, rows.patients)
-        hiding = Hiding(context.noise, size, contrast, blurs, np.ones(rows.patients))
+        declared = model.basis.change @ np.append(-self.coefficients, 1)
+        declared[0] -= patients.sums[0] @ declared / patients.sums[0, 0]  # with the site's own intercept
+        contrast = self._followed(patients.sums, declared)
+        hiding = Hiding(context.noise, size, contrast, blur, np.ones(rows.patients))
         own = hiding.likelihood(patients, self.patient.patterns)
         # The residual variance then follows from the noisy number of visits, and gives no clue to the true one.
         sums, ratio = own.sums.copy(), figures.values[1] / len(rows)
@@ -159,13 +167,18 @@ class MixedSums(Statistic):
         likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
         return output.replace(figures=figures, likelihood=likelihood), []
 
+    def _followed(self, sums: Array, declared: Array) -> Array:
+        """The contrast that the noise on counts follows. The nearer it is to the final one, the less that noise costs."""
+        own = best_contrast(sums)
+        fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (own @ sums @ own)
+        return declared if fits else own
+
     def _check_leverage(
-        self, context: Context, model: ModelSums, patients: PatientEffects, weights: list[Array]
+        self, context: Context, rows: Rows, sums: Array, weights: list[Array], blur: Array
     ) -> list[Finding]:
         from scipy.linalg import block_diag
 
-        assert self.blur
-        earlier, everyone, sums = self._earlier(context), context.cohort.train, patients.sums
+        earlier, everyone = self._earlier(context), context.cohort.train
         # A column that the others explain exactly would show that nobody has some value.
         is_singular = np.linalg.eigvalsh(sums / np.sqrt(np.outer(*[sums.diagonal().clip(1e-150)] * 2)))[0] < 1e-10
         if findings := LEVERAGE.check(
@@ -176,17 +189,16 @@ class MixedSums(Statistic):
             return findings
         # The network's cohort table can give the outcome's exact sum, over all visits and over the first ones.
         is_recorded = ~everyone.lacks(self.outcome.variable)
-        stacked = [np.array([is_recorded, is_recorded & (np.diff(everyone.patient, prepend=-1) > 0)], float)]
-        noise = [np.zeros((2, 2))]
-        for draft in (*earlier, self):
+        is_first = np.diff(everyone.patient, prepend=-1) > 0
+        known = np.array([is_recorded, is_recorded & is_first], float)
+        parts = [(everyone, [known], np.zeros((2, 2))), (rows, weights, blur)]
+        for draft in earlier:
             if draft.blur:
-                its_model = model if draft is self else draft._model(context)
-                its = weights if draft is self else outcome_weights(draft._patients(its_model), draft.patient.patterns)
-                noise += _blurs(draft.blur, its, its_model.sample.rows.patients)
-                if len(its_model.sample.rows) < len(everyone):
-                    is_used = np.isin(everyone.position, its_model.sample.rows.position)
-                    its = [one[:, is_used.cumsum() - 1] * is_used for one in its]
-                stacked += its
+                patients = draft._patients(draft._model(context))
+                its_rows, its = patients.products.rows, outcome_weights(patients, draft.patient.patterns)
+                parts.append((its_rows, its, blur_by_site(its, its_rows, *draft.blur)))
+        stacked = [_spread_over(everyone, its_rows, one) for its_rows, its, _ in parts for one in its]
+        noise = [its_blur for *_, its_blur in parts]
         return check_leverage(np.vstack(stacked), block_diag(*noise), everyone.patient, context.k, context.noise)
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
@@ -237,12 +249,11 @@ class MixedSums(Statistic):
                 log_determinant=0.0,
             )
         else:
-            declared, best = SiteEffects(sums, site, self.site.covariance).within @ contrast, best_contrast(sums)
-            fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (best @ sums @ best)
+            followed = self._followed(sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
             weights = outcome_weights(patients, self.patient.patterns)
-            blurs = _blurs((0, _SLOPE_BLUR_IN_TOTALS * share), weights, rows.patients)
+            blur = even_blur(weights, rows.patients, 0, _SLOPE_BLUR_IN_TOTALS * share)
             jitter = 1 + context.noise.jitter(rows.patients)
-            hiding = Hiding(context.noise, share, declared if fits else best, blurs, jitter)
+            hiding = Hiding(context.noise, share, followed, blur, jitter)
             own = hiding.likelihood(patients, self.patient.patterns)
         return with_site_effects(own, site, self.site.covariance, self.site.patterns)
 
@@ -283,6 +294,24 @@ class MixedSums(Statistic):
         return blocks
 
 
+def _rough_fit(context: Context, patients: PatientEffects) -> Array:
+    """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
+    contrast, rows = best_contrast(patients.sums), patients.products.rows
+    root = matrix_root(patients.sums[:-1, :-1], -0.5)
+    leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0)
+    variance = _ROUGH_FIT_SDS**2 * (contrast @ patients.sums @ contrast) / len(rows)
+    shape = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
+    return root @ shape @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
+
+
+def _spread_over(everyone: Rows, rows: Rows, weights: Array) -> Array:
+    if len(rows) == len(everyone):
+        return weights
+    spread = np.zeros((len(weights), len(everyone)))
+    spread[:, np.isin(everyone.position, rows.position)] = weights
+    return spread
+
+
 def _all_pairs(model: ModelSums) -> Basis:
     """Random effects link rows, so even two levels of one category have a product."""
     return model.basis.replace(pairs=np.array(list(combinations_with_replacement(range(len(model.terms)), 2))))
@@ -312,8 +341,3 @@ def _blocks(
         )
         blocks.append(block)
     return blocks
-
-
-def _blurs(blur: tuple[float, float], weights: Sequence[Array], patients: int) -> list[Array]:
-    """In every direction, as much as that many typical patients would add."""
-    return [blur[number > 0] ** 2 / patients * one @ one.T for number, one in enumerate(weights)]

@@ -15,7 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.random_effects import PatientEffects, SiteEffects, matrix_root, of_eigenvalues, times
+from wardgate_gate.protection.leverage import whitening
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.record import Record
 
@@ -46,6 +48,25 @@ def outcome_weights(patients: PatientEffects, patterns: Array) -> list[Array]:
     return [patients.products.design[:-1] - at_rows(patients.effects), *slopes]
 
 
+def even_blur(weights: list[Array], patients: int, of_sums: float, of_slopes: float) -> Array:
+    """Noise that in every direction is as much as that many typical patients would add."""
+    from scipy.linalg import block_diag
+
+    sizes = [of_sums, *[of_slopes] * (len(weights) - 1)]
+    return np.asarray(block_diag(*(size**2 / patients * one @ one.T for size, one in zip(sizes, weights, strict=True))))
+
+
+def blur_by_site(weights: list[Array], rows: Rows, of_sums: float, of_slopes: float) -> Array:
+    """What the slopes add to F comes from unusual attendance. There each patient gets noise by their leverage."""
+    sums, slopes = weights[0], np.vstack(weights[1:])
+    added = slopes - (slopes @ sums.T @ matrix_root(sums @ sums.T, -1)) @ sums
+    blur = even_blur(weights, rows.patients, of_sums, of_sums)
+    basis = whitening(added @ added.T + blur[len(sums) :, len(sums) :]) @ added
+    added *= np.sqrt(of_slopes * rows.per_patient(np.einsum("ij,ij->j", basis, basis)))[rows.patient]
+    blur[len(sums) :, len(sums) :] += added @ added.T
+    return blur
+
+
 def best_contrast(sums: Array) -> Array:
     return np.append(-matrix_root(sums[:-1, :-1], -1) @ sums[:-1, -1], 1)
 
@@ -57,7 +78,7 @@ class Hiding:
     noise: Noise
     size: float  # of the noise on counts, in patients
     contrast: Array  # whose residuals that noise leaves as they are
-    blurs: list[Array]  # the covariance of the noise on F's last column and each slope's, ÷ the outcome's variance
+    blur: Array  # the covariance of the noise on the last columns of F and its slopes, ÷ the outcome's variance
     weights: Array  # each patient's
 
     def likelihood(self, patients: PatientEffects, patterns: Array) -> Likelihood:
@@ -80,8 +101,8 @@ class Hiding:
         matrices += onto_fit.T @ self._of_matrices(patients, matrices[:, :-1, :-1]) @ onto_fit
         plain = patients.products.plain
         spread = np.sqrt(max(best_contrast(plain) @ plain[-1], 0) / len(patients.products.rows))
-        for number, (matrix, covariance) in enumerate(zip(matrices, self.blurs, strict=True)):
-            blur = spread * matrix_root(covariance) @ self.noise.normal(f"blur {number}", len(covariance))
+        blurs = spread * matrix_root(self.blur) @ self.noise.normal("blur", len(self.blur))
+        for matrix, blur in zip(matrices, blurs.reshape(len(matrices), -1), strict=True):
             matrix[-1, :-1] += blur
             matrix[:-1, -1] += blur
             matrix[-1, -1] -= 2 * blur @ contrast[:-1]
@@ -110,12 +131,12 @@ class Hiding:
         is_discrete = np.array([len(np.unique(column)) <= _MAX_DISCRETE_VALUES for column in rows])
         discrete = matrix_root(sums * np.outer(is_discrete, is_discrete), -0.5)[is_discrete]
         leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0)
-        root, whitening = matrix_root(sums), matrix_root(sums, -0.5)
-        shape = matrix_root(whitening @ patients.weighted_sums(leverage)[:-1, :-1] @ whitening)
+        root, inverse_root = matrix_root(sums), matrix_root(sums, -0.5)
+        shape = matrix_root(inverse_root @ patients.weighted_sums(leverage)[:-1, :-1] @ inverse_root)
         draws = self.noise.normal("matrices", matrices.size).reshape(matrices.shape)
         change = self.size * shape @ (draws + draws.swapaxes(1, 2)) @ shape / 2
         change = of_eigenvalues(lambda values: values.clip(-_MAX_CHANGE, _MAX_CHANGE), change)
-        sizes = np.abs(np.linalg.eigvalsh(whitening @ matrices @ whitening)).max(axis=1)
+        sizes = np.abs(np.linalg.eigvalsh(inverse_root @ matrices @ inverse_root)).max(axis=1)
         sizes[1:] *= _REPEATED
         return root @ change @ root * sizes[:, None, None]
 
