@@ -55,23 +55,25 @@ def starting_point(options: Options, design: Design, replies: Replies) -> Ask:
         variance, residual = np.maximum(means[:2], 1e-8).tolist()
         covariance = structure.covariance(means[2 : 2 + len(structure)] / residual)
     outcome, coefficients = diagnostics.patients.tallies[options.outcome], np.zeros(terms.width - 1)
-    if outcome.n.any():
+    share = tasks.USUAL_SITE_SHARE
+    if has_mean := np.flatnonzero(outcome.n).tolist():
         coefficients[0] = (outcome.pooled()[1] - terms.scale.origin) / terms.scale.spread
-        apart = (outcome.mean - outcome.pooled()[1]) ** 2 - outcome.of_mean
-        variance += max(np.average(apart, weights=outcome.n), 0) / terms.scale.spread**2
+        share = _site_share(outcome.spread.take(np.array(has_mean)), variance * terms.scale.spread**2)
     trials = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(TRIAL), MixedOutput)}
     rough = {site: one for site, one in trials.items() if one.coefficients is not None and site in fits}
     if rough and terms.knots == planned_knots(options, design):
         own = [np.linalg.solve(one.basis.change[:-1, :-1], one.coefficients) for one in rough.values()]
         coefficients = np.average(own, 0, [fits[site].patients for site in rough])
-    site = tasks.usual_site_covariance(terms, variance / residual)
+    site = tasks.usual_site_covariance(terms, variance / residual, share)
     task = tasks.task_at(terms, residual, covariance, site, coefficients, variance, _visits_each(diagnostics))
-    if design.members and not _is_better_by_site(design, trials, fits):
+    members = [site for site in design.members if site not in design.evaluate_only]
+    is_large = all(site in trials and site in fits and fits[site].patients >= MIN_PATIENTS_ALONE for site in members)
+    if members and not (is_large and _is_better_by_site([trials[site] for site in members])):
         task = task.replace(route="total")
     elif options.patient_variances == "per-site":
         task = task.replace(centres={name: _own_centre(fit, residual) for name, fit in fits.items()})
     return Ask(
-        task, State(step=2, task=task, diagnostics=diagnostics, outcome_variance=variance, has_variances=bool(fits))
+        task, State(step=2, task=task, diagnostics=diagnostics, outcome_variance=variance, has_variances=bool(fits), is_large=is_large)
     )
 
 
@@ -80,6 +82,16 @@ def _variances(replies: Replies, slot: str, size: int) -> dict[str, VariancesOut
     return {
         site: one for site, one in outputs.items() if isinstance(one, VariancesOutput) and one.values.shape == (size,)
     }
+
+
+def _site_share(means: summaries.Spread, variance: float) -> float:
+    """The variance between the sites' means, relative to that within sites. As far as it is noise, it is a guess."""
+    errors = means.of_mean + variance / means.n
+    weights = 1 / (errors + tasks.USUAL_SITE_SHARE * variance) ** 2
+    apart = (means.mean - np.average(means.mean, weights=weights)) ** 2 * len(weights) / max(len(weights) - 1, 1)
+    trust = 1 / (1 + 2 * np.mean(errors / (tasks.USUAL_SITE_SHARE * variance)) ** 2 / len(weights))
+    share = trust * np.average(apart - errors, weights=weights) / variance + (1 - trust) * tasks.USUAL_SITE_SHARE
+    return max(float(share), tasks.USUAL_SITE_SHARE / 10)
 
 
 def _own_centre(fit: VariancesOutput, residual: float) -> Array:
@@ -100,13 +112,11 @@ def _sizes(summary: summaries.Summary) -> dict[str, int]:
     return {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
 
 
-def _is_better_by_site(design: Design, trials: Mapping[str, MixedOutput], fits: Mapping[str, VariancesOutput]) -> bool:
+def _is_better_by_site(trials: Sequence[MixedOutput]) -> bool:
     """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
-    members = [site for site in design.members if site not in design.evaluate_only]
-    repeats = [trials[site].repeat for site in members if site in fits and getattr(trials.get(site), "blur", None) == TRIAL_BLURS[0]]
-    if len(repeats) < len(members) or min(fits[site].patients for site in members) < MIN_PATIENTS_ALONE:
-        return False
-    return max(repeats) == 1 or len(members) <= MAX_NOISY_SITES
+    if any(trial.repeat > 1 for trial in trials):
+        return len(trials) <= MAX_NOISY_SITES
+    return all(trial.blur == TRIAL_BLURS[0] for trial in trials)
 
 
 def _reasons(design: Design, replies: Replies, slot: str) -> dict[str, str]:
@@ -234,8 +244,8 @@ def fit_from_total(terms: Terms, state: State, replies: Replies) -> Ask | Done:
         information = np.broadcast_to(np.eye(structure.size), covariances.shape)
         solution = replace(solution, patient=covariances, patient_information=information)
     removable, error = accuracy.of_total(solution, terms, np.append(-task.coefficients, 1), step.moved)
-    if terms.options.patient_variances == "per-site" and not task.pooled:
-        removable, error = max(removable, 1), max(error, 1)
+    if terms.options.patient_variances == "per-site":  # sites and network take turns, which converges more slowly
+        removable, error = np.inf, 2 * error if task.pooled else max(error, 1)
     if total.has_slopes:
         contribution = Contribution(patients=None, rows=None, order=1, route="in a total")
     else:
@@ -246,7 +256,8 @@ def fit_from_total(terms: Terms, state: State, replies: Replies) -> Ask | Done:
     effects = state.by_site.estimates.site_effects if state.by_site else ()
     result = _result(terms, state, solution, list(own), contributions, error, effects)
     done = _done(_better(result, state.by_site))
-    is_settled = removable < WORTH_AN_EXCHANGE * terms.options.tolerance
+    tolerance = terms.options.tolerance
+    is_settled = removable < WORTH_AN_EXCHANGE * tolerance or (state.is_large and max(error, removable) <= tolerance)
     if is_settled or state.step == MAX_EXCHANGES or (state.by_site and not state.by_site.has_full_noise):
         return done
     if task.pooled:  # the sites' own G's leave with noise, so they start again from the common one

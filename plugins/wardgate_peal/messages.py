@@ -73,6 +73,7 @@ class State(Record):
     diagnostics: Diagnostics | None = None
     outcome_variance: float = 0
     has_variances: bool = False  # whether any site could send those of its own fit
+    is_large: bool = False  # whether every site could send its sums by itself
     series: dict[str, Series] = {}
     left_out: dict[str, str] = {}
     by_site: Result | None = None  # once a closer fit is asked for

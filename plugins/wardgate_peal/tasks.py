@@ -11,10 +11,10 @@ from wardgate_peal.patients import products_of
 from wardgate_peal.terms import Terms
 
 # Guesses for where no site is large enough to tell. The outcome's range is 4 on this scale.
-USUAL_VARIANCE, USUAL_VISITS = 0.5, 6.0
+USUAL_VARIANCE, USUAL_VISITS, USUAL_SITE_SHARE = 0.5, 6.0, 0.1
 STAND_INS, MAX_VISITS = 64, 64
 HEADROOM = 1.2  # over a typical stand-in's part
-RESIDUAL_SDS = 4
+RESIDUAL_SDS = 2
 
 
 def precise(values: Array) -> Array:
@@ -22,10 +22,10 @@ def precise(values: Array) -> Array:
     return rounded(values, 5 - math.floor(math.log10(np.abs(values).max(initial=0) or 1)))
 
 
-def usual_site_covariance(terms: Terms, relative_variance: float) -> Array:
-    """A tenth of the outcome's variance lies between sites, and less in their slopes."""
+def usual_site_covariance(terms: Terms, relative_variance: float, share: float = USUAL_SITE_SHARE) -> Array:
+    """This share of the outcome's variance lies between sites' intercepts, and little in their slopes."""
     layout = terms.layout(len(terms.design.sites))
-    return np.diag(np.where(layout.site[0] == 1, 0.1, 0.02) * relative_variance)
+    return np.diag(np.where(layout.site[0] == 1, share, 0.02) * relative_variance)
 
 
 def first_task(terms: Terms) -> Task:
@@ -44,15 +44,13 @@ def task_at(
     if site.shape != (layout.site.shape[1],) * 2:  # fitted to one site alone
         site = usual_site_covariance(terms, variance / residual)
     columns = _typical_columns(terms, patient, max_rows)
-    # A patient's r′V⁻¹r is about χ² on their visits, plus their site's effects. At first nothing is explained.
-    unexplained = residual if coefficients[1:].any() else variance
-    of_site = residual * np.abs(site).sum() * columns[0] ** 2
-    squares = unexplained * (max_rows + RESIDUAL_SDS * math.sqrt(2 * max_rows)) + RESIDUAL_SDS**2 * of_site
+    # A patient's residuals hold their site's effects too. At first, nothing of the outcome is explained.
+    unexplained = (residual if coefficients[1:].any() else variance) + residual * np.abs(site).sum() * columns[0] ** 2
     # A site's information is at most 1 ÷ its variance, or else that of a few dozen patients.
     information = 1 / np.sqrt(site.diagonal() + 1 / (50 * (columns @ np.abs(layout.site[:-1])) ** 2))
     clipping = Clipping(
-        columns=precise(np.append(columns, math.sqrt(squares))),
-        residual=float(precise(np.array(RESIDUAL_SDS * math.sqrt(variance)))),
+        columns=precise(columns),
+        residual=float(precise(np.array(RESIDUAL_SDS * math.sqrt(unexplained)))),
         site_traces=precise(layout.site_structure.traces(np.outer(information, information))),
         max_rows=max_rows,
     )

@@ -16,6 +16,8 @@ from wardgate_peal.structure import Structure
 
 # No step divides the residual variance, or the variance of any combination of the sums, by more than this.
 MAX_FALL = 100
+# A step finds the standard errors about ten times more closely than the estimates, for the same distance moved.
+ERRORS_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def score(total: Sums, layout: Layout, patient: Level, site: Level) -> Step:
     )
     fixed = layout.fixed
     before, after = (np.sqrt((fixed.T @ one.covariance @ fixed).diagonal() * one.residual) for one in (here, there))
-    moved = np.maximum(np.abs(fixed.T @ (there.contrast - here.contrast)), np.abs(after - before)) / after
+    moved = np.maximum(np.abs(fixed.T @ (there.contrast - here.contrast)), ERRORS_SHARE * np.abs(after - before)) / after
     return Step(solution, float(moved.max()))
 
 

@@ -65,8 +65,8 @@ class RandomEffects(Record):
 class Clipping(Record):
     """What one patient may add to sums with full noise. The noise shows these, so they must not come from the data."""
 
-    columns: Floats  # the most for √(x′V⁻¹x), for each column and then the residual
-    residual: Annotated[float, Field(gt=0)]  # the most at one visit
+    columns: Floats  # the most for √(x′V⁻¹x), for each column
+    residual: Annotated[float, Field(gt=0)]  # the most for x′V⁻¹r, as a multiple of that
     site_traces: Floats  # the most for a site's tr(PM), for each of the site's patterns
     max_rows: MaxRows
 
@@ -119,11 +119,9 @@ class MixedSums(Statistic):
     def _model(self, context: Context) -> ModelSums:
         return ModelSums(context.complete_cases(self.uses), (*self.columns, self.outcome))
 
-    def _patients(self, model: ModelSums, design: Array | None = None) -> PatientEffects:
+    def _patients(self, model: ModelSums) -> PatientEffects:
         rows = model.sample.rows
-        products = PatientProducts(
-            model.design.T if design is None else design, build(self.patient.columns, rows).T, rows
-        )
+        products = PatientProducts(model.design.T, build(self.patient.columns, rows).T, rows)
         return PatientEffects(products, self.patient.covariance)
 
     def _earlier(self, context: Context, *, any_outcome: bool = False) -> list["MixedSums"]:
@@ -205,20 +203,19 @@ class MixedSums(Statistic):
         model = self._model(context)
         sample, change, clipping = model.sample, model.basis.change, self.clipping
         contrast = change @ np.append(-self.coefficients, 1)
-        design = np.vstack([model.design.T[:-1], (model.design @ contrast).clip(-clipping.residual, clipping.residual)])
-        bounds = (np.abs(change) * clipping.columns).max(axis=1)
-        patients = self._patients(model, design)
-        excess = (patients.squares(np.eye(len(design))) / bounds[:, None] ** 2).max(axis=0, initial=1)
-        sums, counts = patients.weighted_sums(1 / excess), self._counts(context, sample)
+        bounds = np.append((np.abs(change[:-1, :-1]) * clipping.columns).max(axis=1), clipping.residual)
+        patients, counts = self._patients(model), self._counts(context, sample)
+        sums = _clipped(patients, contrast, bounds)
         output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat)
         if not self.site or context.route != "total":
             return output, [*counts, *_blocks(model, output.basis, sums, bounds)]
 
         site = change[:, [self.columns.index(column) for column in self.site.columns]]
         sums = SiteEffects(sums, site, self.site.covariance).sums
-        exact, needs = self._exact(context, model, site, contrast), self._needs(context, sample)
+        sums[-1, -1] = 0
+        exact, needs = self._exact(context, patients, site, contrast), self._needs(context, sample)
         # A patient's part is now of their columns less the site's predicted ones, which lie within the columns' range.
-        extremes = np.append(np.maximum(-model.low, model.high)[:-1], clipping.residual)
+        extremes = np.append(np.maximum(-model.low, model.high)[:-1], clipping.residual / bounds[0])
         bounds = bounds + (bounds @ np.abs(site)).sum() * extremes
         blocks = _blocks(model, output.basis, sums, bounds, exact.sums, needs)
 
@@ -234,11 +231,10 @@ class MixedSums(Statistic):
         blocks += [*slopes, only_exact(blocks[-1], "scalars", scalars), *self._site_scores(sample, site, sums)]
         return output, [*counts, *blocks]
 
-    def _exact(self, context: Context, model: ModelSums, site: Array, contrast: Array) -> Likelihood:
+    def _exact(self, context: Context, patients: PatientEffects, site: Array, contrast: Array) -> Likelihood:
         """Its last column is of the outcome itself: residuals would carry the locked columns' sums with them."""
         assert self.site
-        rows, size = model.sample.rows, len(self.patient.patterns)
-        patients = self._patients(model)
+        rows, size = patients.products.rows, len(self.patient.patterns)
         sums, share = patients.sums, 1 / math.sqrt(context.members)
         if not len(rows):
             own = Likelihood(
@@ -292,6 +288,19 @@ class MixedSums(Statistic):
             )
             blocks.append(block)
         return blocks
+
+
+def _clipped(patients: PatientEffects, contrast: Array, bounds: Array) -> Array:
+    """F with the contrast's residuals as its last column, and no sum of their squares."""
+    products, columns = patients.products, np.eye(len(bounds))[:-1]
+    weights = 1 / (patients.squares(columns) / bounds[:-1, None] ** 2).max(axis=0, initial=1)
+    plain = np.add.reduceat(products.design * (contrast @ products.design), products.rows.starts, axis=1)
+    scores = plain - np.einsum("iam,im->am", products.zw, contrast @ patients.effects)
+    limits = bounds[:, None] * bounds[-1]
+    sums = patients.weighted_sums(weights)
+    sums[-1] = sums[:, -1] = (scores * weights).clip(-limits, limits).sum(axis=1)
+    sums[-1, -1] = 0
+    return sums
 
 
 def _rough_fit(context: Context, patients: PatientEffects) -> Array:

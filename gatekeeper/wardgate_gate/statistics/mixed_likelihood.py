@@ -10,6 +10,7 @@ get a patient's worth of noise. The outcome's parts move with them, as if the pa
 on the fit. So the noise changes the weight of a site's estimates, and hardly the estimates.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +25,7 @@ from wardgate_gate.record import Record
 # A column with more values than this is continuous. Its entries hold no count that could be solved for.
 _MAX_DISCRETE_VALUES, _ROWS_FOR_VALUES = 16, 1024
 # The slopes and scalars repeat F's counts many times over. With this many patients' worth they add little to it.
-_REPEATED = 3.0
+_REPEATED = 2.0
 _MAX_CHANGE = 0.5  # of F in any direction, which keeps it positive
 
 
@@ -49,11 +50,12 @@ def outcome_weights(patients: PatientEffects, patterns: Array) -> list[Array]:
 
 
 def even_blur(weights: list[Array], patients: int, of_sums: float, of_slopes: float) -> Array:
-    """Noise that in every direction is as much as that many typical patients would add."""
-    from scipy.linalg import block_diag
-
-    sizes = [of_sums, *[of_slopes] * (len(weights) - 1)]
-    return np.asarray(block_diag(*(size**2 / patients * one @ one.T for size, one in zip(sizes, weights, strict=True))))
+    """Noise that in every direction is about as much as that many typical patients would add."""
+    stacked, sums = np.vstack(weights), weights[0] @ weights[0].T
+    products = (stacked @ stacked.T).reshape(len(weights), len(sums), len(weights), len(sums))
+    overlaps = np.einsum("aibj,ij->ab", products, matrix_root(sums, -1)) / len(sums) * of_slopes**2
+    overlaps[0], overlaps[:, 0], overlaps[0, 0] = 0, 0, of_sums**2
+    return np.kron(overlaps, sums) / patients
 
 
 def blur_by_site(weights: list[Array], rows: Rows, of_sums: float, of_slopes: float) -> Array:
@@ -86,43 +88,41 @@ class Hiding:
         sums, scores = patients.weighted_sums(weights), patients.scores
         slopes = np.tensordot(patterns, (scores * weights)[:, None] @ scores.swapaxes(1, 2), 2)
         turned = np.tensordot(patterns, patients.information, 1)
-        traces, squares = np.einsum("diim->dm", turned), np.einsum("dijm,ejim->dem", turned, turned)
+        traces, squares = np.einsum("diim,m->d", turned, weights), np.einsum("dijm,ejim->de", turned * weights, turned)
         variance = contrast @ sums @ contrast / len(patients.products.rows)
 
-        # Secret weights on each patient's part of the variances' score, so that no combination leaves one patient's.
-        residuals = contrast @ scores
-        own = np.einsum("dij,im,jm->dm", patterns, residuals, residuals) - variance * traces
-        secret = self.noise.normal("weights", own.size).reshape(own.shape) * self.size / np.sqrt(count)
-        of_traces = self._of_scalars("traces", traces)
-        slopes[:, -1, -1] += (secret * own).sum(axis=1) + variance * of_traces
+        # Noise on the variances' sums is alike in every combination of the parameters, however correlated they are.
+        typical = matrix_root(squares / count)
+        of_traces = _REPEATED * self.size * typical @ self._draws("traces", len(typical))
+        of_squares = _REPEATED * self.size * typical @ _symmetric(self._draws("squares", *typical.shape)) @ typical
+        # The second term keeps any combination from leaving one patient's squared residual.
+        slopes[:, -1, -1] += variance * (of_traces + self.size * typical @ self._draws("residuals", len(typical)))
 
         matrices = np.concatenate([sums[None], slopes])
         onto_fit = np.column_stack([np.eye(len(sums) - 1), -contrast[:-1]])
         matrices += onto_fit.T @ self._of_matrices(patients, matrices[:, :-1, :-1]) @ onto_fit
         plain = patients.products.plain
         spread = np.sqrt(max(best_contrast(plain) @ plain[-1], 0) / len(patients.products.rows))
-        blurs = spread * matrix_root(self.blur) @ self.noise.normal("blur", len(self.blur))
+        blurs = spread * matrix_root(self.blur) @ self._draws("blur", len(self.blur))
         for matrix, blur in zip(matrices, blurs.reshape(len(matrices), -1), strict=True):
             matrix[-1, :-1] += blur
             matrix[:-1, -1] += blur
             matrix[-1, -1] -= 2 * blur @ contrast[:-1]
 
-        # The residual sum takes up the noise on the determinant, which leaves the deviance as it was.
-        of_determinant = float(self._of_scalars("determinant", patients.log_determinants))
-        matrices[0, -1, -1] -= variance * of_determinant
-        of_squares = np.triu(self._of_scalars("squares", squares))
+        # The residuals take up the noise on the determinant, which leaves the deviance as it was.
+        parts = patients.log_determinants
+        of_determinant = self.size * np.sqrt(np.sum(parts**4) / (parts @ parts or 1)) * self._draws("determinant", 1)[0]
+        matrices[:, -1, -1] += np.expm1(-of_determinant / len(patients.products.rows)) * (matrices @ contrast @ contrast)
         return Likelihood(
             sums=matrices[0],
             slopes=matrices[1:],
-            traces=traces @ weights + of_traces,
-            squares=squares @ weights + of_squares + np.triu(of_squares, 1).T,
-            log_determinant=float(patients.log_determinants @ weights + of_determinant),
+            traces=traces + of_traces,
+            squares=squares + of_squares,
+            log_determinant=float(parts @ weights + of_determinant),
         )
 
-    def _of_scalars(self, label: str, parts: Array) -> Array:
-        """Scaled to the part of a patient who carries the sum, however few do."""
-        typical = np.sqrt((parts**4).sum(axis=-1) / (parts**2).sum(axis=-1).clip(1e-300))
-        return _REPEATED * self.size * typical * self.noise.normal(label, typical.size).reshape(typical.shape)
+    def _draws(self, label: str, *shape: int) -> Array:
+        return self.noise.normal(label, math.prod(shape)).reshape(shape)
 
     def _of_matrices(self, patients: PatientEffects, matrices: Array) -> Array:
         """In each direction its relative SD is the mean leverage, in the discrete columns, of the patients there."""
@@ -133,12 +133,17 @@ class Hiding:
         leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0)
         root, inverse_root = matrix_root(sums), matrix_root(sums, -0.5)
         shape = matrix_root(inverse_root @ patients.weighted_sums(leverage)[:-1, :-1] @ inverse_root)
-        draws = self.noise.normal("matrices", matrices.size).reshape(matrices.shape)
-        change = self.size * shape @ (draws + draws.swapaxes(1, 2)) @ shape / 2
+        change = self.size * shape @ _symmetric(self._draws("matrices", *matrices.shape)) @ shape
         change = of_eigenvalues(lambda values: values.clip(-_MAX_CHANGE, _MAX_CHANGE), change)
-        sizes = np.abs(np.linalg.eigvalsh(inverse_root @ matrices @ inverse_root)).max(axis=1)
-        sizes[1:] *= _REPEATED
-        return root @ change @ root * sizes[:, None, None]
+        relative = inverse_root @ matrices[1:] @ inverse_root
+        typical = matrix_root(np.einsum("dij,eij->de", relative, relative) / len(sums))
+        change[1:] = _REPEATED * np.tensordot(typical, change[1:], 1)
+        return root @ change @ root
+
+
+def _symmetric(draws: Array) -> Array:
+    """Its diagonal keeps a variance of 1, and no direction differs from another."""
+    return (draws + draws.swapaxes(-1, -2)) / 2
 
 
 def with_site_effects(own: Likelihood, site: Array, covariance: Array, patterns: Array) -> Likelihood:
