@@ -1,6 +1,6 @@
 """The coordinator's side: a starting point and a route from the first exchange, and the fit from the later ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -62,7 +62,7 @@ def starting_point(options: Options, design: Design, replies: Replies) -> Ask:
     trials = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(TRIAL), MixedOutput)}
     rough = {site: one for site, one in trials.items() if one.coefficients is not None and site in fits}
     if rough and terms.knots == planned_knots(options, design):
-        own = [np.linalg.solve(one.basis.change[:-1, :-1], one.coefficients) for one in rough.values()]
+        own = [np.linalg.solve(one.basis.change[:-1, :-1], np.asarray(one.coefficients)) for one in rough.values()]
         coefficients = np.average(own, 0, [fits[site].patients for site in rough])
     site = tasks.usual_site_covariance(terms, variance / residual, share)
     task = tasks.task_at(terms, residual, covariance, site, coefficients, variance, _visits_each(diagnostics))
@@ -73,7 +73,15 @@ def starting_point(options: Options, design: Design, replies: Replies) -> Ask:
     elif options.patient_variances == "per-site":
         task = task.replace(centres={name: _own_centre(fit, residual) for name, fit in fits.items()})
     return Ask(
-        task, State(step=2, task=task, diagnostics=diagnostics, outcome_variance=variance, has_variances=bool(fits), is_large=is_large)
+        task,
+        State(
+            step=2,
+            task=task,
+            diagnostics=diagnostics,
+            outcome_variance=variance,
+            has_variances=bool(fits),
+            is_large=is_large,
+        ),
     )
 
 
@@ -221,9 +229,8 @@ def fit_by_site(terms: Terms, state: State, replies: Replies) -> Ask | Done:
 
 def fit_from_total(terms: Terms, state: State, replies: Replies) -> Ask | Done:
     task, structure, output = state.task, terms.structure, replies.total(TOTAL, MixedOutput)
-    assert state.diagnostics
     names = [site for site in replies.covered[TOTAL] if site not in terms.design.evaluate_only]
-    left_out = {site: "it is not a member of the network's totals" for site in _reasons(terms.design, replies, TOTAL)}
+    left_out = dict.fromkeys(_reasons(terms.design, replies, TOTAL), "it is not a member of the network's totals")
     state = state.replace(left_out={site: why for site, why in left_out.items() if site not in names})
     layout, common = terms.layout(len(names)), structure.covariance(task.centre)
     # Where each site has found its own G, the one parameter is their common size.
@@ -251,6 +258,7 @@ def fit_from_total(terms: Terms, state: State, replies: Replies) -> Ask | Done:
     else:
         contribution = Contribution(patients=None, rows=None, order=0, missing=1, route="in a total, with full noise")
         removable, error = np.inf, accuracy.of_noise(solution, terms)
+    assert state.diagnostics
     patients, visits = _sizes(state.diagnostics.patients), _sizes(state.diagnostics.visits)
     contributions = {name: contribution.replace(patients=patients.get(name), rows=visits.get(name)) for name in names}
     effects = state.by_site.estimates.site_effects if state.by_site else ()

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, Record
+from wardgate.api import Array, Floats, Record, modelling
 from wardgate_peal.fitting import Fit, Solution
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.terms import Terms
@@ -81,35 +81,28 @@ class Estimates(Record):
     @classmethod
     def of(cls, fit: Solution, terms: Terms, names: Sequence[str], site_effects: Sequence[SiteEffect] = ()) -> Self:
         """`names` has the site of each G, where sites have their own."""
-        from scipy.special import fdtrc, stdtr, stdtrit
-
         layout = terms.layout(fit.sites)
         estimates, covariance = terms.fixed_in_data_units(fit.contrast, fit.whole_covariance * fit.residual)
         errors, freedom = np.sqrt(covariance.diagonal()), _freedom(fit, terms, layout)
         of_unknown = terms.fixed_in_data_units(fit.contrast, (0 * fit.covariance + fit.unknown) * fit.residual)[1]
         is_unknown = of_unknown.diagonal() > errors**2 / 2
-        reach, p = stdtrit(freedom, 0.975) * errors, 2 * stdtr(freedom, -np.abs(estimates) / errors)
-        table = np.column_stack([estimates, errors, estimates - reach, estimates + reach, freedom, p]).tolist()
+        effects = (
+            Effect(**dict(modelling.coefficient(*its)), df=its[-1])
+            for its in zip(terms.labels, estimates.tolist(), errors.tolist(), freedom.tolist(), strict=True)
+        )
         tests = []
         for term in filter(None, dict.fromkeys(terms.term_of)):
             its = np.array(terms.term_of) == term
             if is_unknown[its].any():
                 continue
-            f = (
-                estimates[its]
-                @ np.linalg.solve(covariance[np.ix_(its, its)], estimates[its])
-                / (size := int(its.sum()))
-            )
             df = float(freedom[its].min())
-            tests.append(TermTest(term=term, f=float(f), columns=size, df=df, p=float(fdtrc(size, df, f))))
+            test = modelling.wald_test(term, estimates, covariance, np.flatnonzero(its).tolist(), df)
+            tests.append(TermTest(term=term, f=test.statistic / test.df, columns=test.df, df=df, p=test.p))
         deviance = None if fit.deviance is None else terms.deviance_in_data_units(fit.deviance, fit.rows)
         covariances = 1 if terms.options.patient_variances == "shared" else fit.sites
         parameters = len(estimates) + len(terms.structure) * covariances + len(layout.site_structure) + 1
         return cls(
-            fixed=tuple(
-                Effect(**dict(zip(Effect.model_fields, (label, *row), strict=True)))
-                for label, row in zip(terms.labels, table, strict=True)
-            ),
+            fixed=tuple(effects),
             covariance=covariance,
             tests=tuple(tests),
             spreads=tuple(_spreads(fit, terms, names)),

@@ -64,7 +64,8 @@ class Result(Record):
         return self.estimates.deviance is None
 
     def patient_covariance(self, site: str) -> Array:
-        return self.patient_covariances.get(site, np.mean(list(self.patient_covariances.values()), axis=0))
+        usual: Array = np.mean(list(self.patient_covariances.values()), axis=0)
+        return self.patient_covariances.get(site, usual)
 
 
 class State(Record):

@@ -28,21 +28,22 @@ from wardgate_peal import answering, combining, comparing, messages, presenting,
 from wardgate_peal.knots import planned_knots, usable_knots
 from wardgate_peal.local import LocalModel
 from wardgate_peal.messages import MAX_EXCHANGES, OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES
-from wardgate_peal.options import Options
+from wardgate_peal.options import Options as PealOptions
 from wardgate_peal.terms import Terms
 
 MAX_COLUMNS, MAX_VARIANCES = 200, 15
 
 
-class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
+class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
     """A linear mixed model of a measurement over time, for visits within patients within sites.
 
-    It takes two exchanges where every site is large, and otherwise up to four. It says how close it came to a fit on the pooled rows.
+    It takes two exchanges where every site is large, and otherwise up to four.
+    It says how close it came to a fit on the pooled rows.
     """
 
     title = "Course over time (PEAL)"
     version, question, usual_exchanges = "2.0", "change", 2
-    Options = Options
+    Options = PealOptions
     Task, State, Result = messages.Task, messages.State, messages.Result
 
     @classmethod
@@ -51,6 +52,13 @@ class Peal(Method[Options, messages.Task, messages.State, messages.Result]):
 
     def _terms(self, knots: tuple[float, ...]) -> Terms:
         return Terms(self.options, self.design, knots)
+
+    def completed_options(self) -> PealOptions:
+        """Knots are rounded, so that none can mark one patient's value."""
+        options = self.options
+        if not (options.spline and options.spline.knots):
+            return options
+        return options.replace(spline=options.spline.replace(knots=planned_knots(options, self.design)))
 
     def plan(self) -> Plan:
         options, names = self.options, self.options.variables

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from wardgate.api import Design, NumberName, Record, Refusal, VariableName
+from wardgate.api import Design, NumberName, Record, Refusal, VariableName, modelling
 
 Shape = Literal["correlated", "independent", "common-slopes"]
 MAX_KNOTS = 20
-Interaction = Annotated[tuple[VariableName, ...], Field(min_length=1, max_length=4)]
 
 
 class Knots(Record):
@@ -26,7 +25,7 @@ class Knots(Record):
 class Options(Record):
     outcome: NumberName = Field(description="The measurement taken at each visit")
     time: NumberName = Field(description="When each visit took place")
-    fixed: tuple[VariableName | Interaction, ...] = Field(
+    fixed: modelling.Predictors = Field(
         (), description="Fixed effects: variables, and lists of them for interactions. By default, time alone."
     )
     intercept: bool = Field(True, description="Whether the fixed effects include an intercept")
@@ -51,9 +50,11 @@ class Options(Record):
     )
 
     @property
-    def terms(self) -> list[tuple[str, ...]]:
+    def terms(self) -> tuple[tuple[str, ...], ...]:
         """Main effects first."""
-        return sorted(((term,) if isinstance(term, str) else term for term in self.fixed or [self.time]), key=len)
+        return tuple(
+            sorted(((term,) if isinstance(term, str) else term for term in self.fixed or [self.time]), key=len)
+        )
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -83,13 +84,13 @@ class Options(Record):
                 raise Refusal("spline: give either knots or quantiles.")
             if not any(self.time in term for term in self.terms):
                 raise Refusal(f"spline: {self.time!r} is in no fixed effect. Add it to `fixed`, or remove the spline.")
-            if len({time.nearest_round(knot) for knot in self.spline.knots}) < len(set(self.spline.knots)):
-                raise Refusal(
-                    f"spline: knots are rounded to multiples of {time.round_step:g}. Move them further apart."
-                )
             low, high = time.range if self.spline.knots else (0, 1)
             if any(a >= b for a, b in pairwise((low, *self.spline.knots, *self.spline.quantiles, high))):
                 raise Refusal(f"spline: the values must rise, and lie strictly between {low:g} and {high:g}.")
+            if any(a >= b for a, b in pairwise((low, *map(time.nearest_round, self.spline.knots), high))):
+                raise Refusal(
+                    f"spline: knots are rounded to multiples of {time.round_step:g}. Move them further apart."
+                )
 
 
 def _once(option: str, names: Sequence[str]) -> None:

@@ -60,7 +60,7 @@ def _problems(terms: Terms, result: Result) -> list[str]:
     if unknown := result.estimates.unknown:
         problems.append(
             f"{listed(unknown)} could not be estimated: too few patients are in a level, or the term follows from the "
-            "others. Those patients stay in the fit, as if the term had no effect. Join thin levels, or remove the term."
+            "others. Those patients stay in the fit, as if the term had no effect. Join thin levels, or remove it."
         )
     if result.has_full_noise:
         problems.append(

@@ -44,7 +44,9 @@ class Series(Record):
     unevenness: Floats  # and that of KE
 
     @classmethod
-    def around(cls, centre: Array, coefficients: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure) -> Self:
+    def around(
+        cls, centre: Array, coefficients: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure
+    ) -> Self:
         patients, last = sums.patients, np.eye(len(sums.sums))[-1]
         own = np.append(-np.linalg.pinv(sums.sums[:-1, :-1], hermitian=True) @ sums.sums[:-1, -1], 1)
         followed = np.append(-coefficients, 1) if coefficients[1:].any() else own
@@ -54,7 +56,9 @@ class Series(Record):
         even = patients * products @ structure.traces(information)
         uneven = sums.squares - even
         of_sums, of_slopes = blur or (0, 0)
-        blurs = np.sqrt(np.array([(BLUR_IN_RESIDUALS * of_sums) ** 2, of_slopes * 2 * len(last) * len(structure)]) / patients)
+        blurs = np.sqrt(
+            np.array([(BLUR_IN_RESIDUALS * of_sums) ** 2, of_slopes * 2 * len(last) * len(structure)]) / patients
+        )
         # The slopes' products with the site's own residuals are shrunk to zero, as far as they are noise.
         noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
         slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last
@@ -100,7 +104,7 @@ class Network:
         return self._stacked[field]
 
     def information(self, covariances: Array) -> Array:
-        has_none = ~self["information"].any(axis=(1, 2))
+        has_none = np.einsum("hii->h", self["information"]) == 0
         return self["information"] + has_none[:, None, None] * np.eye(self._structure.size)
 
     def _steps(self, covariances: Array) -> tuple[Array, Array]:

@@ -1,29 +1,13 @@
-"""The model's columns. Sums are taken on centred and scaled ones, and mapped back to the data's own units."""
-
-from dataclasses import dataclass
-from itertools import combinations, product
-from math import prod
-from typing import TypeVar
+"""The mixed model's parts as combinations of W's columns, and the way back to the data's own units."""
 
 import numpy as np
 
-from wardgate.api import Array, Column, Design, Level, Number, One, Product, Spline, Value
+from wardgate.api import Array, Column, Design, One, Rows, Value, build, modelling
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.options import Options
 from wardgate_peal.structure import Structure
 
-INTERCEPT = "(Intercept)"
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class _Factor:
-    """In the data's units it is origin + spread × its column."""
-
-    label: str
-    column: Value | Level | Spline
-    origin: float = 0
-    spread: float = 1
+INTERCEPT = modelling.INTERCEPT
 
 
 class Terms:
@@ -32,62 +16,48 @@ class Terms:
     def __init__(self, options: Options, design: Design, knots: tuple[float, ...]) -> None:
         self.options, self.design, self.knots = options, design, knots
         self.outcome, self.scale = Value(variable=options.outcome), design.number(options.outcome, "outcome")
-        self.columns: list[Column] = [One()]
-        self._positions: dict[frozenset[_Factor], int] = {frozenset(): 0}
-        fixed = [("", ())] * options.intercept + [
-            (":".join(term), factors)
-            for term in options.terms
-            for factors in product(*(self._factors(name, self._may_centre(term), knots) for name in term))
-        ]
-        varying = [()] * options.site_intercept + [
-            (factor,) for name in options.site_slopes for factor in self._factors(name, True)
-        ]
-        for factors in (*(factors for _, factors in fixed), *varying):
-            self._add(factors)
-        self.term_of = [term for term, _ in fixed]
-        self.labels = [_label(factors) for _, factors in fixed]
-        self._basis, self._triangle = np.linalg.qr(np.column_stack([self._raw(factors) for _, factors in fixed]))
-        self.site_labels = [_label(factors) for factors in varying]
-        self._site = np.array([self._raw(factors) for factors in varying]).reshape(-1, self.width).T
+        self._fixed = modelling.Terms(design, options.terms, {options.time: knots} if knots else {})
+        self._straight = modelling.Terms(design, ())  # a random slope of time is never a spline
+        slopes = [factor for name in options.site_slopes for factor in self._straight.factors_of(name)]
+        time = Value(variable=options.time)
+        in_spline = {time} if knots and (options.time,) in options.terms else set()
+        further = (factor.column for factor in slopes if factor.column not in in_spline)
+        self.columns: list[Column] = list(dict.fromkeys((*self._fixed.columns, *further)))
+
+        first, unit = int(not options.intercept), np.eye(self.width)
+        term_of = {at: ":".join(term) for term, positions in self._fixed.positions.items() for at in positions}
+        self.labels = self._fixed.labels[first:]
+        self.term_of = [term_of.get(position, "") for position in range(first, len(self._fixed.labels))]
+        in_data_units = unit[:, : len(self._fixed.labels)] @ np.linalg.inv(self._fixed.to_data)
+        self._basis, self._triangle = np.linalg.qr(in_data_units[:, first:])
+
+        self.site_labels = [INTERCEPT] * options.site_intercept + [factor.label for factor in slopes]
+        site = [unit[0]] * options.site_intercept
+        for factor in slopes:
+            column = self._line_from_spline() if factor.column in in_spline else unit[self.columns.index(factor.column)]
+            site.append(factor.origin * unit[0] + factor.spread * column)
+        self._site = np.array(site).reshape(-1, self.width).T
         self._set_patient_effects()
 
     @property
     def width(self) -> int:
         return len(self.columns) + 1
 
-    def _factors(self, name: str, centred: bool, knots: tuple[float, ...] = ()) -> list[_Factor]:
-        variable = self.design.variables[name]
-        if not isinstance(variable, Number):
-            return [_Factor(f"{name}[{level}]", Level(variable=name, level=level)) for level in variable.levels[1:]]
-        if knots and name == self.options.time:
-            columns = (Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1))
-            return [_Factor(f"spline({name})[{column.index + 1}]", column) for column in columns]
-        return [_Factor(name, Value(variable=name, centred=centred), variable.origin * centred, variable.spread)]
-
-    def _may_centre(self, term: tuple[str, ...]) -> bool:
-        """Centring a product brings in its lower-order terms, so it needs them all in the model."""
-        numbers = [name for name in term if isinstance(self._factors(name, True, self.knots)[0].column, Value)]
-        present = [set(), *map(set, self.options.terms)]
-        return all(set(term) - set(dropped) in present for dropped in _subsets(numbers))
-
-    def _add(self, factors: tuple[_Factor, ...]) -> None:
-        if frozenset(factors) not in self._positions:
-            self._positions[frozenset(factors)] = len(self.columns)
-            columns = tuple(factor.column for factor in factors)
-            self.columns.append(Product(factors=columns) if len(columns) > 1 else columns[0])
-
-    def _raw(self, factors: tuple[_Factor, ...]) -> Array:
-        """The product in the data's units, as a combination of W's columns."""
-        combination = np.zeros(self.width)
-        for dropped in _subsets([factor for factor in factors if factor.origin]):
-            kept = frozenset(factors) - set(dropped)
-            combination[self._positions[kept]] = prod(f.origin for f in dropped) * prod(f.spread for f in kept)
+    def _line_from_spline(self) -> Array:
+        """Time itself, which a natural spline spans."""
+        name, combination = self.options.time, np.zeros(self.width)
+        rows = Rows.of(self.design.variables, {name: np.linspace(*self.design.number(name, "time").range, 256)})
+        used = [0, *self._fixed.positions[name,]]
+        spline = build([self.columns[position] for position in used], rows)
+        combination[used] = np.linalg.lstsq(spline, Value(variable=name).evaluate(rows, {}))[0]
         return combination
 
     def _set_patient_effects(self) -> None:
         shape = self.options.patient_covariance
         # Independence, and a common variance, are statements about the data's own origin and units.
-        slopes = [f for name in self.options.patient_slopes for f in self._factors(name, shape == "correlated")]
+        slopes = [
+            f for name in self.options.patient_slopes for f in self._straight.factors_of(name, shape == "correlated")
+        ]
         self.random: tuple[Column, ...] = (One(), *(factor.column for factor in slopes))
         self.patient_labels = [INTERCEPT, *(factor.label for factor in slopes)]
         self.structure = Structure(len(self.random), shape)
@@ -131,11 +101,3 @@ class Terms:
             return float(deviance + 2 * rows * np.log(self.scale.spread))
         basis = np.log(np.abs(self._triangle.diagonal())).sum()
         return float(deviance + 2 * (rows - len(self.labels)) * np.log(self.scale.spread) + 2 * basis)
-
-
-def _subsets(items: list[T]) -> list[tuple[T, ...]]:
-    return [subset for size in range(len(items) + 1) for subset in combinations(items, size)]
-
-
-def _label(factors: tuple[_Factor, ...]) -> str:
-    return ":".join(factor.label for factor in factors) or INTERCEPT

@@ -84,7 +84,9 @@ def score(total: Sums, layout: Layout, patient: Level, site: Level) -> Step:
     )
     fixed = layout.fixed
     before, after = (np.sqrt((fixed.T @ one.covariance @ fixed).diagonal() * one.residual) for one in (here, there))
-    moved = np.maximum(np.abs(fixed.T @ (there.contrast - here.contrast)), ERRORS_SHARE * np.abs(after - before)) / after
+    moved = (
+        np.maximum(np.abs(fixed.T @ (there.contrast - here.contrast)), ERRORS_SHARE * np.abs(after - before)) / after
+    )
     return Step(solution, float(moved.max()))
 
 
@@ -129,16 +131,14 @@ def _best_step(
 
 
 def under_noise(total: Sums, output: MixedOutput, layout: Layout, patient: Level, site: Level, residual: float) -> Step:
-    """The patients' variances stay as the sites' own fits gave them. The sites' variances are for the next exchange.
-
-    Those are raised by an SD of their noise, since intervals that rest on too low a variance would be too narrow.
-    """
+    """The patients' variances stay as the sites' own fits gave them. The sites' move as far as the noise allows."""
     here, sent = _profile(layout, total.sums, total, residual), output.figures.select("site variance")
     (scores, traces), (of_scores, of_traces) = sent.values.reshape(-1, 2).T, np.sqrt(sent.variances.reshape(-1, 2).T)
     squares = np.maximum(traces, 2 * of_traces) ** 2 / site.units
     is_variance = np.einsum("dii->d", site.structure.patterns) > 0
     start = site.structure.coordinates(site.covariance)
-    end = np.clip(start + (scores + of_scores) / squares, start / 2, 3 * start) * is_variance
+    trust = start**2 / (start**2 + (of_scores / squares) ** 2)
+    end = np.clip(start + trust * scores / squares, start / 2, 4 * start) * is_variance
     crossed = total.sums @ layout.site  # as if the sites were alike
     solution = Solution(
         contrast=here.contrast,

@@ -22,7 +22,9 @@ def check_estimable(terms: Terms, layout: Layout, sent: Sequence[Sums]) -> None:
             "Check the study's `patient` column, and that it keeps all of a patient's rows."
         )
     whole = np.column_stack([layout.fixed, layout.outcome])
-    kept = independent_columns(whole.T @ sum(sums.sums + sums.unknown * sums.rows / NO_INFORMATION for sums in sent) @ whole)
+    kept = independent_columns(
+        whole.T @ sum(sums.sums + sums.unknown * sums.rows / NO_INFORMATION for sums in sent) @ whole
+    )
     if lost := [position for position in range(len(terms.labels)) if position not in kept]:
         label, term = terms.labels[lost[0]], terms.term_of[lost[0]]
         fewer = "use fewer knots, " * ("spline(" in label)

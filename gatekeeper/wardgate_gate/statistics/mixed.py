@@ -46,7 +46,7 @@ from wardgate_gate.statistics.mixed_likelihood import (
 from wardgate_gate.statistics.model_sums import Basis, ModelSums
 from wardgate_gate.statistics.sample import Sample, quoted
 
-# The size of the noise on the outcome's sums (see `blur_by_site`). The least leaves too few digits to be solved for recorded values.
+# The noise on the outcome's sums (see `blur_by_site`). The least leaves too few digits to solve for recorded values.
 Blur = Annotated[float, Field(ge=0.01, le=100)]
 _SLOPE_BLUR_IN_TOTALS = 2.0
 # Noise that follows coefficients far from the data would stand out from the outcome's own variation, and could be
@@ -166,7 +166,7 @@ class MixedSums(Statistic):
         return output.replace(figures=figures, likelihood=likelihood), []
 
     def _followed(self, sums: Array, declared: Array) -> Array:
-        """The contrast that the noise on counts follows. The nearer it is to the final one, the less that noise costs."""
+        """The contrast that the noise on counts follows. The nearer the final fit, the less that noise costs."""
         own = best_contrast(sums)
         fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (own @ sums @ own)
         return declared if fits else own
@@ -214,10 +214,7 @@ class MixedSums(Statistic):
         sums = SiteEffects(sums, site, self.site.covariance).sums
         sums[-1, -1] = 0
         exact, needs = self._exact(context, patients, site, contrast), self._needs(context, sample)
-        # A patient's part is now of their columns less the site's predicted ones, which lie within the columns' range.
-        extremes = np.append(np.maximum(-model.low, model.high)[:-1], clipping.residual / bounds[0])
-        bounds = bounds + (bounds @ np.abs(site)).sum() * extremes
-        blocks = _blocks(model, output.basis, sums, bounds, exact.sums, needs)
+        blocks = _blocks(model, output.basis, sums, _with_site(model, bounds, site), exact.sums, needs)
 
         def only_exact(block: Block, name: str, values: Array) -> Block:
             copy = None if block.exact is None else values.ravel()
@@ -301,6 +298,17 @@ def _clipped(patients: PatientEffects, contrast: Array, bounds: Array) -> Array:
     sums[-1] = sums[:, -1] = (scores * weights).clip(-limits, limits).sum(axis=1)
     sums[-1, -1] = 0
     return sums
+
+
+def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
+    """A patient's part is then of their columns less the site's predicted ones, which lie within the columns' range."""
+    extremes = np.append(np.maximum(-model.low, model.high)[:-1], bounds[-1] / bounds[0])
+    predicted = (bounds @ np.abs(site)).sum() * extremes
+    if site[1:].any():
+        return bounds + predicted
+    # With an intercept alone, a column that is never negative and its prediction partly cancel.
+    partly = np.where(model.low >= 0, np.hypot(bounds, predicted), bounds + predicted)
+    return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
 
 
 def _rough_fit(context: Context, patients: PatientEffects) -> Array:

@@ -112,7 +112,9 @@ class Hiding:
         # The residuals take up the noise on the determinant, which leaves the deviance as it was.
         parts = patients.log_determinants
         of_determinant = self.size * np.sqrt(np.sum(parts**4) / (parts @ parts or 1)) * self._draws("determinant", 1)[0]
-        matrices[:, -1, -1] += np.expm1(-of_determinant / len(patients.products.rows)) * (matrices @ contrast @ contrast)
+        matrices[:, -1, -1] += np.expm1(-of_determinant / len(patients.products.rows)) * (
+            matrices @ contrast @ contrast
+        )
         return Likelihood(
             sums=matrices[0],
             slopes=matrices[1:],
@@ -147,7 +149,7 @@ def _symmetric(draws: Array) -> Array:
 
 
 def with_site_effects(own: Likelihood, site: Array, covariance: Array, patterns: Array) -> Likelihood:
-    """The parameters are then the patients' and the site's. The squares between two of the patients' are approximate."""
+    """The parameters are then the patients' and the site's. Squares between two of the patients' are approximate."""
     effects = SiteEffects(own.sums, site, covariance)
     of_patients = effects.within.T @ own.slopes @ effects.within
     crossed, at_site = site.T @ effects.sums, site.T @ own.slopes @ site
