@@ -1,11 +1,10 @@
-"""Rounds and accuracy of federated averaging: python -m tests.benchmarks.fedavg rounds|network
+"""The accuracy of federated averaging: python -m tests.benchmarks.fedavg CASE [SPLITS]
 
-Every draft passes the default gate's rules. The defaults were chosen on seeds from 100 up; these use 0 to 9.
+CASE is heart, countries, hospitals, pair, two-hearts or curved. Every draft passes the default gate. The defaults were
+chosen on seeds from 100 up, and these use 0 and up.
 """
 
 import sys
-from collections import Counter
-from functools import partial
 
 import numpy as np
 
@@ -15,15 +14,8 @@ from tests.plugins.fedavg.studies import curved, fedmann_pair
 from wardgate.reading.extract import read_by_site
 from wardgate.study.file import load_study
 from wardgate.study.schema import Analysis
-from wardgate_fedavg.comparing import pooled_fit
 
-SPLITS = range(10)
-SHOWN_ROUNDS = (1, 2, 3, 8)
-RECIPES = {
-    "default": {},
-    "fedmann": {"recipe": "fedmann", "max_rounds": 8},
-    "fedmann, 100 epochs": {"recipe": "fedmann", "epochs": 100, "max_rounds": 3},
-}
+RECIPES = {"logistic": {}, "mlp": {"model": "mlp"}, "fedmann": {"recipe": "fedmann"}}
 
 
 def public(study, data, column):
@@ -34,58 +26,43 @@ def public(study, data, column):
     return study, read_by_site(SHARED / "data" / f"{data}.csv", study, column)
 
 
-def same(case, _seed):
-    return case
+def two_hearts(_seed):
+    study, extracts = public("heart", "heart", "site")
+    return study, {site: extracts[site] for site in ("cleveland", "hungarian")}
 
 
-def by_round(runs, numbers):
-    """A run that has stopped keeps its last model."""
-    most = max(len(one.result.rounds) for one in runs)
-    means = {
-        number: np.mean([one.auc(one.result.rounds[:number][-1].weights) for one in runs])
-        for number in numbers
-        if number <= max(most, 3)
+CASES = {
+    "heart": lambda _seed: public("heart", "heart", "site"),
+    "countries": lambda _seed: public("stroke", "stroke", "COUNTRY"),
+    "hospitals": lambda _seed: public("stroke", "stroke", "HOSPNUM"),
+    "pair": fedmann_pair,
+    "two-hearts": two_hearts,
+    "curved": curved,
+}
+
+
+def figures(fit):
+    pooled, rows = fit.pooled(), fit.rows()
+    risks = fit.predict()[:, 1]
+    return {
+        "sites": len(fit.done.contributors),
+        "exchanges": fit.exchanges,
+        "AUC": fit.auc(),
+        "pooled AUC": fit.auc(pooled),
+        "AUC lost": fit.auc(pooled) - fit.auc(),
+        "mean risk ÷ observed": risks.mean() / rows.values[fit.done.model.outcome].mean(),
+        "99th percentile of the gap in risk": np.quantile(np.abs(risks - fit.predict(pooled)[:, 1]), 0.99),
     }
-    sat_out = Counter(reply.sits_out for one in runs for step in one.replies for reply in step.values())
-    del sat_out[None]
-    return (
-        "  ".join(f"round {number}: {auc:.4f}" for number, auc in means.items())
-        + f"  | {np.mean([len(one.result.rounds) for one in runs]):.1f} rounds,"
-        + f" {np.mean([len(one.result.patients) for one in runs]):.1f} sites, sat out: {dict(sat_out)}"
-    )
 
 
-def pooled(runs, everyone=True):
-    def auc(one):
-        cohorts = one.cohorts if everyone else [one.sites[site].cohort for site in one.result.patients]
-        return one.auc(pooled_fit(one.method.layout, cohorts, len(one.result.rounds)))
-
-    return np.mean([auc(one) for one in runs])
-
-
-def rounds():
-    cases = {
-        "heart": partial(same, public("heart", "heart", "site")),
-        "stroke, death in 14 days": partial(same, public("stroke", "stroke", "COUNTRY")),
-        "synthetic pair": fedmann_pair,
-    }
-    for name, case in cases.items():
-        print(name)
-        for recipe, options in RECIPES.items():
-            if "epochs" not in options or name == "heart":
-                runs = [run(*case(seed), seed, scored=False, **options) for seed in SPLITS]
-                print(f"  {recipe:20}", by_round(runs, SHOWN_ROUNDS), flush=True)
-            if not options:
-                print(f"  pooled: all sites {pooled(runs):.4f}, contributors {pooled(runs, everyone=False):.4f}")
-                print("  behind all sites pooled by", np.round([pooled([one]) - one.auc() for one in runs], 3))
-
-
-def network():
-    for name, options in {"logistic": {}, "mlp": {"model": "mlp"}}.items():
-        runs = [run(*curved(seed), seed, **options) for seed in SPLITS]
-        final = np.mean([one.auc() for one in runs])
-        print(f"{name:9}", by_round(runs, (1, 2, 3)), f"| the model {final:.4f}, pooled {pooled(runs):.4f}", flush=True)
+def main(case, splits=10, *recipes):
+    for name in recipes or RECIPES:
+        found = [figures(run(*CASES[case](seed), seed, **RECIPES[name])) for seed in range(int(splits))]
+        print(f"{case}, {name}: the mean, and the range")
+        for figure in found[0]:
+            values = [one[figure] for one in found]
+            print(f"  {figure}: {np.mean(values):.4f} ({min(values):.4f} to {max(values):.4f})", flush=True)
 
 
 if __name__ == "__main__":
-    {"rounds": rounds, "network": network}[sys.argv[1]]()
+    main(*sys.argv[1:])

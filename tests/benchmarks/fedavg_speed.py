@@ -33,7 +33,7 @@ def ours(study, data, options):
     file.write_text(study_text(study.replace(analyses={"risk": analysis})), encoding="utf-8")
     cost = timing.rehearsal(file, data, "COUNTRY", out)
     result = json.loads((out / "results.json").read_bytes())["analyses"]["risk"]
-    assert (result["exchanges"], len(result["contributors"])) == (ROUNDS, 4)
+    assert (result["exchanges"], len(result["contributors"])) == (ROUNDS + ("tolerance" in options), 4)
     return cost
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from tests.plugins.fedavg.driving import run
-from wardgate.api import auc
 from wardgate.reading.extract import read_by_site
 from wardgate.study.file import load_study
 from wardgate_fedavg.comparing import pooled_fit
+from wardgate_gate.protection.memorisation import auc
 
 ROUNDS = 8
 # The site column, how many of the largest sites take part, and hidden units few enough for the gate.
@@ -34,7 +34,7 @@ FEDERATED = {
 def scores(fit, weights):
     """Sites × (accuracy, AUC)."""
     predictor = fit.method.layout.predictor(weights)
-    parts = [cohort.parts["test"].having(predictor.outcome) for cohort in fit.cohorts]
+    parts = [fit.method.layout.rows_of(site.cohort, "test") for site in fit.sites.values()]
     scored = [(predictor.predict(rows)[:, 1], rows.codes(predictor.outcome) == 1) for rows in parts]
     return [
         (np.mean((risk > 0.5) == event), auc(risk, event) if 0 < event.mean() < 1 else np.nan) for risk, event in scored
@@ -44,12 +44,12 @@ def scores(fit, weights):
 def one_split(study, extracts, seed, hidden):
     shared = {"model": "mlp", "hidden": (hidden,), "recipe": "fedmann", "max_rounds": ROUNDS, "patience": 99}
     for label, options in FEDERATED.items():
-        fit = run(study, extracts, seed, scored=False, **shared, **options)
+        fit = run(study, extracts, seed, **shared, **options)
         if not options:
             layout = fit.method.layout
-            yield "Pooled", scores(fit, pooled_fit(layout, fit.cohorts, ROUNDS))
+            yield "Pooled", scores(fit, fit.pooled())
             for name, site in fit.sites.items():
-                yield f"Local, {name}", scores(fit, pooled_fit(layout, [site.cohort], ROUNDS))
+                yield f"Local, {name}", scores(fit, pooled_fit(layout, {name: site.cohort}, ROUNDS))
             print(f"split {seed}: {', '.join(fit.done.contributors)} trained", file=sys.stderr, flush=True)
         yield label, scores(fit, fit.result.weights)
 

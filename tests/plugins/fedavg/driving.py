@@ -1,6 +1,7 @@
 """Run the method through the gate's checks, masks and locks in one process, with no workspaces or bundles."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -96,7 +97,7 @@ def run(study, extracts, seed=0, *, tamper=None, **options):
     method = method_of(study, extracts, **options)
     plan, ask, members = method.plan(), method.start(), None
     cohorts = {
-        name: prepare(extract, study.criteria(name, [plan.needs]), 11, derive(SECRET, seed, name))
+        name: prepare(extract, study.criteria(name, [plan.needs]), 11, sha256(f"{seed}{name}".encode()).digest())
         for name, extract in sorted(extracts.items())
     }
     kept, turns, asks, history = dict.fromkeys(cohorts), {name: {} for name in cohorts}, [], []

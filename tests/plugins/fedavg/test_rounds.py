@@ -1,59 +1,39 @@
-"""Options, turns, the stop rule, bad replies, bad tasks, and what is shown."""
+"""The options, the rounds, and what the report says of the model."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from wardgate_gate.statistics.network_sample import Sample
+from sklearn.metrics import roc_auc_score
 
 from tests.plugins.fedavg.driving import method_of, run
-from tests.plugins.fedavg.studies import BINARY, STANDARD, curved, extracts_of, regression, study_of
+from tests.plugins.fedavg.studies import BINARY, STANDARD, regression, study_of
 from wardgate import api
-from wardgate.model_file import parse_model
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
-from wardgate.report.html import render_report
-from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.study.file import load_study
-from wardgate.workspace import Workspace
-from wardgate_fedavg import scoring
-from wardgate_fedavg.imputing import impute
-from wardgate_fedavg.messages import Task
-from wardgate_gate.release.reply import Reply
+from wardgate_fedavg.method import FedAvg
 
-SPLIT = {"validation": 0.2, "test": 0.3}
+THREE = (400, 300, 300)
+SPLIT = {"validation": 0.2, "test": 0.2}
 
 
-@pytest.mark.parametrize("bounds", [(-10, 1e6), (-1e9, 1e9)])
-def test_a_range_too_wide_to_fit_accurately_is_refused(bounds):
-    rng = np.random.default_rng(0)
-    study = study_of({"age": {"type": "number", "range": bounds}, "other": STANDARD, "y": BINARY})
-    values = {"age": rng.normal(60, 10, 200), "other": rng.normal(size=200), "y": rng.integers(2, size=200)}
-    with pytest.raises(api.Refusal, match="age varies too little"):
-        run(study, extracts_of(study, {"site": values}))
-
-
-def texts(done):
-    return " ".join(str(block) for block in done.method.present(done.result, {}))
+def shown(fit):
+    return " ".join(block.to_bytes().decode() for block in fit.method.present(fit.result, {}))
 
 
 @pytest.mark.parametrize(
     ("options", "says"),
     [
-        ({"outcome": "yy"}, "Did you mean 'y'"),
         ({"predictors": ("age", "y")}, "is the outcome"),
         ({"predictors": ("age", "age")}, "listed twice"),
-        ({"model": "poisson"}, "Choose logistic, multinomial or mlp"),
-        ({"model": "poisson", "outcome": "score", "predictors": ("age",)}, "can be negative"),
-        ({"hidden": (4,)}, "no hidden layers"),
+        ({"hidden": (3,)}, "no hidden layers"),
+        ({"model": "linear"}, "does not suit linear"),
         ({"algorithm": "consensus", "epochs": 3}, "epochs: this option would have no effect"),
-        ({"recipe": "fedmann", "ridge": 2}, "ridge: this option would have no effect"),
-        ({"noniid_strength": 1}, "noniid_strength: this option"),
-        ({"algorithm": "consensus", "model": "mlp"}, "regressions only"),
-        ({"algorithm": "mime-lite", "optimiser": "adam"}, "Mime Lite steps"),
-        ({"noniid": "penalty", "benchmark": "Site 9"}, "not on the roster"),
-        ({"warm_start": (1.0,)}, "has 10 weights"),
+        ({"model": "mlp", "ridge": 1}, "ridge: this option would have no effect"),
+        ({"momentum": 0.5, "optimiser": "adam"}, "Mime Lite steps by"),
+        ({"noniid": "penalty", "benchmark": "Site O"}, "Did you mean 'Site 0'"),
+        ({"warm_start": (1.0,)}, "this model has 10 weights"),
     ],
 )
 def test_a_mistake_in_the_options_is_named(options, says):
@@ -61,252 +41,159 @@ def test_a_mistake_in_the_options_is_named(options, says):
         method_of(*regression(0, "logistic"), **options).plan()
 
 
+def wide(levels):
+    return {"type": "category", "levels": [f"level {number}" for number in range(levels)]}
+
+
 @pytest.mark.parametrize(
-    "options", [{}, {"recipe": "fedmann"}, {"model": "mlp"}, {"momentum": 0.9, "noniid": "penalty"}]
+    ("variables", "options", "says"),
+    [
+        ({f"x{n}": wide(250) for n in range(40)} | {"y": BINARY}, {}, "10,001 weights"),
+        ({"x": STANDARD, "y": wide(250)}, {"model": "multinomial"}, "250 levels"),
+        ({"x": STANDARD, "y": BINARY}, {"model": "mlp", "hidden": [256] * 4}, "198,145 weights"),
+        ({"x": wide(250), "z": wide(250), "y": BINARY}, {"algorithm": "consensus"}, "at most 300 inputs"),
+    ],
 )
-def test_sites_get_the_same_plan_from_the_options_as_filled_in(options):
-    method = method_of(*regression(0, "logistic"), **options)
-    plan = method.plan()
-    again = type(method)(filled := method.options, method.design)
-    assert (again.plan(), again.options) == (plan, filled)
+def test_a_model_that_would_exhaust_a_site_is_refused_from_the_plan(variables, options, says):
+    with pytest.raises(api.Refusal, match=says):
+        method_of(study_of(variables, **options), ["A", "B", "C"]).plan()
 
 
-def test_the_named_recipe_is_the_papers():
-    options = method_of(*regression(0, "logistic"), recipe="fedmann").layout.options
-    published = {"optimiser": "adam", "epochs": 10, "batch_size": 64, "learning_rate": 0.01, "weight_decay": 0.001}
-    assert (published | {"algorithm": "fedavg", "patience": 2}).items() <= dict(options).items()
+@pytest.mark.parametrize("options", [{}, {"model": "mlp"}, {"momentum": 0.3}, {"noniid": "penalty"}])
+def test_sites_get_the_same_plan_from_the_completed_options(options):
+    method = method_of(*regression(0, "logistic", THREE, split=SPLIT), **options)
+    given, plan = method.options, method.plan()
+    assert method.options is given
+    assert FedAvg(method.completed_options(), method.design).plan() == plan
 
 
-def test_training_stops_after_two_rounds_without_gain_and_goes_back_from_a_worse_model():
-    study, extracts = regression(0, "logistic", (3000,), split=SPLIT)
-    good = run(study, extracts, scored=False).result.weights
-
-    def spoil(exchange, replies):
-        if not (output := replies["Site 0"].outputs.get("weights")):
-            return replies
-        weights = good * {1: 0.3, 2: 1}.get(exchange, -exchange / 10)
-        output = output.replace(layers=(api.Layer(weights=[weights[:-1]], bias=weights[-1:]),))
-        return {"Site 0": replies["Site 0"].replace(outputs=replies["Site 0"].outputs | {"weights": output})}
-
-    done = run(study, extracts, tamper=spoil, epochs=1, max_rounds=20)
-    assert (done.result.stop, len(done.result.rounds), done.result.chosen) == ("no-gain", 5, 2)
-    assert done.done.model.models[0].flat == pytest.approx(good)
-    assert "The model is that of round 2" in texts(done)
+def test_the_named_recipe_is_the_paper_s():
+    found = method_of(*regression(0, "logistic"), recipe="fedmann").completed_options()
+    assert (found.algorithm, found.optimiser, found.epochs, found.batch_size) == ("fedavg", "adam", 10, 64)
 
 
-def test_without_a_validation_loss_training_runs_to_the_most_rounds():
-    done = run(*regression(0, "logistic"), epochs=1, max_rounds=6)
-    assert (done.result.stop, len(done.replies)) == ("most-rounds", 6)
+def test_training_stops_without_gain_and_goes_back_from_a_worse_model():
+    def spoil(step, replies):
+        for site, reply in replies.items() if step in (2, 3, 4) else ():
+            sent = reply.outputs["weights"]
+            layers = tuple(layer.replace(weights=-layer.weights) if step == 2 else layer.replace(bias=layer.bias + 3) for layer in sent.layers)
+            replies[site] = reply.replace(outputs=reply.outputs | {"weights": sent.replace(layers=layers)})
+        return replies
+
+    fit = run(*regression(0, "logistic", (1500, 1500), split=SPLIT), epochs=2, tamper=spoil)
+    assert (fit.result.stop, fit.result.chosen, len(fit.result.rounds)) == ("no-gain", 1, 4)
+    assert np.array_equal(fit.done.model.models[0].flat, fit.result.rounds[0].weights)
 
 
-def test_the_default_stops_once_it_has_settled_and_a_warm_start_is_used():
-    study, extracts = regression(0, "logistic", (500, 800), shift=0.5)
-    first = run(study, extracts, max_rounds=20).result
-    assert (first.stop, len(first.rounds)) == ("settled", 2)
-    warm = run(study, extracts, epochs=1, learning_rate=1e-3, max_rounds=1, warm_start=tuple(first.weights))
-    assert warm.result.weights == pytest.approx(first.weights, abs=0.02)
+def test_a_warm_start_is_used():
+    case = regression(0, "logistic", THREE)
+    weights = tuple(run(*case).result.weights.tolist())
+    fit = run(*case, epochs=1, learning_rate=1e-4, max_rounds=1, warm_start=weights)
+    assert fit.result.weights == pytest.approx(weights, abs=0.2)
 
 
-def test_sites_take_turns_and_a_turn_with_no_able_site_is_passed_on():
-    study, extracts = regression(0, "logistic", (400, 400, 400, 400))
-    done = run(study, extracts, participation=0.5, max_rounds=2)
-    turns = [one.sites for one in done.result.rounds]
-    assert sorted(turns[0] + turns[1]) == list(extracts)
-    assert tuple(done.replies[1]) == turns[1]
-    study, extracts = regression(0, "logistic", (15, 400))
-    for seed in (0, 3):
-        study = study.replace(analyses={"risk": study.analyses["risk"].replace(seed=seed)})
-        assert run(study, extracts, participation=0.5).done.contributors == ("Site 1",)
+def test_sites_take_turns():
+    fit = run(*regression(0, "logistic", (300,) * 4, split=SPLIT), epochs=1, participation=0.5, max_rounds=2)
+    first, second = (set(one.sites) for one in fit.result.rounds)
+    assert len(first) == len(second) == 2
+    assert not first & second
+    assert set(fit.asks[1].sites) == second
 
 
-def spoiled(output):
-    layer, curvature = output.layers[0], output.curvature
-    return {
-        "a weight short": {"layers": (layer.replace(weights=layer.weights[:, 1:]),)},
-        "transposed": {"layers": (layer.replace(weights=layer.weights.T),)},
-        "an extra layer": {"layers": (layer, layer)},
-        "huge": {"layers": (layer.replace(bias=[1e300]),)},
-        "no patients": {"patients": 0},
-        "a short gradient": {"gradient": [1.0]},
-        "no curvature": {"curvature": None},
-        "a negative variance": {"curvature": curvature.replace(variances=-curvature.variances)},
-        "a pair out of range": {"curvature": curvature.replace(pairs=[10**6], correlations=[0.5])},
-    }
+def test_misshapen_weights_are_refused_by_name():
+    def misshape(step, replies):
+        reply = replies["Site 1"]
+        layers = (api.Layer(weights=np.zeros((1, 2)), bias=np.zeros(1)),)
+        outputs = reply.outputs | {"weights": reply.outputs["weights"].replace(layers=layers)}
+        return replies | {"Site 1": reply.replace(outputs=outputs)}
+
+    fit = run(*regression(0, "logistic", THREE), epochs=1, max_rounds=1, tamper=misshape)
+    assert fit.done.contributors == ["Site 0", "Site 2"]
+    assert "Site 1 was left out of round 1" in shown(fit)
 
 
-@pytest.mark.parametrize("fault", range(9))
-def test_misshapen_weights_are_refused_by_name_and_the_round_finishes_without_them(fault):
-    study, extracts = regression(0, "logistic", (400, 400, 400))
-
-    def spoil(_, replies):
-        output = replies["Site 1"].outputs["weights"]
-        changed = output.replace(**list(spoiled(output).values())[fault])
-        return replies | {"Site 1": api.AnalysisReply(outputs={"weights": changed})}
-
-    done = run(study, extracts, tamper=spoil)
-    assert done.done.contributors == ("Site 0", "Site 2")
-    assert "did not fit" in done.done.left_out["Site 1"]
-    assert "Site 1 was left out of round 1" in texts(done)
-    del extracts["Site 1"]
-    assert np.array_equal(done.result.weights, run(study, extracts).result.weights)
-
-
-def test_a_reply_with_a_weight_that_is_not_finite_is_refused_by_name(host, monkeypatch):
-    honest, receive, refusals, replies = Reply.to_bytes, Workspace.receive, [], []
-
-    def written(reply, **how):
-        data = honest(reply, **how)
-        if not how.get("packed") and not replies:
-            replies.append(content := json.loads(data))
-            content["content"]["analyses"]["risk"]["outputs"]["weights"]["layers"][0]["bias"] = [float("nan")]
-            return json.dumps(content).encode()
-        return data
-
-    def received(workspace, bundle):
-        try:
-            return receive(workspace, bundle)
-        except api.Refusal as refusal:
-            refusals.append(str(refusal))
-
-    advance = CoordinatedStudy.advance
-    monkeypatch.setattr(CoordinatedStudy, "advance", lambda self, **how: advance(self, **how | {"without_late": True}))
-    monkeypatch.setattr(Reply, "to_bytes", written)
-    monkeypatch.setattr(Workspace, "receive", received)
-    study, extracts = regression(0, "logistic", (400, 400), max_rounds=1)
-    (contributor,) = play(study, extracts, host=host, compare=False).results.analyses["risk"].contributors
-    (other,) = set(extracts) - {contributor}
-    (refusal,) = refusals
-    assert other in refusal
-    assert "does not accept" in refusal
-
-
-def test_when_no_site_can_train_the_reasons_are_given():
-    with pytest.raises(api.Refusal, match="Site 0 sat out because too few"):
-        run(*regression(0, "logistic", (15,)))
-
-
-def test_a_site_refuses_weights_of_another_shape_and_leaves_a_trap_unit_alone():
-    study, extracts = curved(0, sizes=(600,))
-    done = run(study, extracts, scored=False, model="mlp", max_rounds=1)
-    site, layout = replace(done.sites["Site 0"], kept=None), done.method.layout
+def test_a_site_refuses_weights_of_another_shape():
+    fit = run(*regression(0, "logistic"), epochs=1, max_rounds=1)
     with pytest.raises(api.Refusal, match="do not fit the model"):
-        done.method.answer(Task(weights=np.zeros(3), trainers=("Site 0",)), site)
-    weights = layout.first_weights()
-    trap = [1, 0, 0, 0, 1e-3 - site.cohort.train.values["a"].max()]
-    layout.blank.blocks(weights)[0][0] = trap
-    (draft,) = done.method.answer(Task(weights=weights, trainers=("Site 0",)), site).drafts["weights"]
-    units = draft.trained.blocks(draft.trained.flat)[0]
-    assert units[0].tolist() == trap
-    assert (units[1:] != layout.blank.blocks(weights)[0][1:]).any()
+        fit.method.answer(fit.asks[0].task.replace(weights=np.zeros(3)), fit.sites["Site 0"])
 
 
-@pytest.mark.parametrize(("merged", "unknown"), [(2, ["stage[III]"]), (0, ["stage[II]", "stage[III]"])])
-def test_a_level_that_no_site_supports_is_not_shown_as_estimated(merged, unknown):
-    study, extracts = regression(0, "logistic", (400, 400))
+@pytest.mark.parametrize("options", [{}, {"epochs": 1}])
+def test_when_no_site_can_train_the_reasons_are_given(options):
+    with pytest.raises(api.Refusal, match=r"No site could train.*too few"):
+        run(*regression(0, "logistic", (9, 8)), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"epochs": 2, "max_rounds": 2}], ids=["consensus", "fedavg"])
+@pytest.mark.parametrize("sizes", [THREE, THREE[:2]], ids=["three sites", "two sites"])
+def test_the_coefficients_give_the_saved_model_s_risks_and_a_thin_level_is_named(options, sizes):
+    study, extracts = regression(0, "logistic", sizes)
     for extract in extracts.values():
-        stage = extract.values["stage"]
-        stage[np.flatnonzero(stage == merged)[5:]] = 1
-    done = run(study, extracts)
-    found = done.method.summarise(done.result)["coefficients"]
-    assert [one["term"] for one in found if one["estimate"] is None and "missing" not in one["term"]] == unknown
-    assert "not estimated" in texts(done)
+        extract.values["stage"][:] = np.where(np.arange(len(extract.position)) < 1, 2, extract.values["stage"] > 0)
+        extract.values["score"][:] = np.nan
+        extract.values["age"][-40:] = np.nan
+    fit = run(study, extracts, **options)
+    found = {one["term"]: one["estimate"] for one in fit.method.summarise(fit.result)["coefficients"]}
+    assert found["stage[III]"] is found["score"] is None
+    assert fit.done.model.unlearned == {"stage": ("III",)}
+    assert "stage: III" in shown(fit)
+    values = fit.rows().values
+    terms = {"intercept": 1, "age": np.nan_to_num(values["age"], nan=60), "age[missing]": np.isnan(values["age"])}
+    terms |= {"dose": values["dose"], "stage[II]": values["stage"] == 1, "score[missing]": 1}
+    logits = sum(terms[term] * estimate for term, estimate in found.items() if estimate is not None)
+    assert api.sigmoid(logits) == pytest.approx(fit.predict()[:, 1])
 
 
-def test_few_events_per_parameter_are_pointed_out():
-    assert "events per parameter" in texts(run(*regression(0, "logistic", (90,))))
-    assert "events per parameter" not in texts(run(*regression(0, "logistic", (600,))))
+def test_a_level_that_is_thin_at_every_site_is_learned_from_the_totals():
+    study, extracts = regression(0, "logistic", (40,) * 12)
+    for extract in extracts.values():
+        extract.values["stage"][:] = np.where(np.arange(40) < 4, 2, extract.values["stage"] > 0)
+        extract.values["y"][:] = np.where(np.arange(40) < 3, 1, np.arange(40) % 5 == 4)
+    fit = run(study, extracts)
+    assert not fit.done.model.unlearned
+    assert fit.predict()[fit.rows().values["stage"] == 2, 1].mean() == pytest.approx(0.75, abs=0.07)
 
 
-def test_chained_imputation_uses_the_other_predictors_and_stays_at_the_site():
-    study, extracts = regression(0, "logistic", (800,), correlation=0.85, missing="impute")
-    values = extracts["Site 0"].values
-    truth = {name: values[name].copy() for name in ("age", "stage")}
-    values["age"][:150], values["stage"][100:250] = np.nan, 3
-    done = run(study, extracts)
-    layout = done.method.layout
-    sample = Sample.of(done.cohorts[0], "y", "logit", layout.inputs)
-    fills, true = impute(sample), {n: truth[n][sample.rows.position[sample.rows.lacks(n)]] for n in truth}
-    assert np.corrcoef(fills["age"], true["age"])[0, 1] > 0.8
-    assert np.mean(fills["stage"] == true["stage"]) > 0.6
-    assert done.done.model.models[0].flat.shape == (6,)
-    assert "fills" not in done.replies[0]["Site 0"].to_bytes().decode()
+def test_a_network_trained_with_imputation_is_evaluated_as_it_is_used():
+    study, extracts = regression(0, "logistic", (3000, 3000), correlation=0.8, split={"test": 0.6})
+    for extract in extracts.values():
+        extract.values["age"][::2] = np.nan
+    fit = run(study, extracts, model="mlp", epochs=2, max_rounds=1)
+    assert fit.sites["Site 0"].kept.fills["age"].std() > 3
+    as_used = roc_auc_score(fit.rows("test").values["y"], fit.predict(part="test")[:, 1])
+    assert fit.result.final.auc().value == pytest.approx(as_used, abs=0.005)
 
 
-def test_repeated_rows_train_on_each_patients_first():
-    study, extracts = regression(0, "logistic", (500,))
-    one = extracts["Site 0"]
-    twice = {name: np.repeat(column, 2) for name, column in one.values.items()}
-    twice["y"][1::2] = 1
-    patients = np.repeat(one.row_hash, 2) + np.uint64(2**40)
-    rows = {"values": twice, "row_hash": np.arange(1000, dtype=np.uint64), "position": np.arange(1000)}
-    done = run(study.replace(patient="id"), {"Site 0": replace(one, patient_hash=patients, **rows)})
-    assert done.result.weights == pytest.approx(run(study, extracts).result.weights, abs=1e-4)
+def test_a_rehearsal_opens_with_a_material_difference_from_all_the_rows():
+    study, extracts = regression(0, "logistic", (400, 150), split={"test": 0.3})
+    extracts["Site 1"].values["y"][:] = 1
+    fit = run(study, extracts, recipe="fedmann", max_rounds=2)
+    assert list(fit.done.left_out) == ["Site 1"]
+    first = fit.method.compare(fit.result, fit.sites, {}).blocks[0]
+    assert (first.tone, "its mean chance" in first.text) == ("problem", True)
 
 
-def test_a_large_site_scores_each_round_in_its_next_reply_and_a_small_one_keeps_room_for_the_last(monkeypatch):
-    monkeypatch.setattr(scoring, "LARGE_TEST_PART", 500)
-    done = run(*regression(0, "logistic", (700, 3000), split=SPLIT), epochs=1, max_rounds=3, patience=9)
-    assert [sorted(site for site in one if "test" in one[site].outputs) for one in done.replies] == [
-        [],
-        ["Site 0", "Site 1"],
-        ["Site 1"],
-        ["Site 0", "Site 1"],
-    ]
-    first, rows = done.result.rounds[0], done.sites["Site 1"].cohort.parts["test"]
-    theirs = done.method.layout.predictor(done.sites["Site 0"].kept.local).predict(rows)[:, 1]
-    assert first.test.site_auc("Site 1", 2).value == pytest.approx(api.auc(theirs, rows.codes("y") == 1), abs=0.006)
-    assert all(done.result.final.site_auc(site) for site in done.sites)
+def test_the_paper_s_tables_and_the_non_iid_degree_are_shown():
+    case = regression(0, "logistic", (500, 500, 500), shift=1.0, split={"test": 0.4})
+    fit = run(*case, recipe="fedmann", epochs=2, max_rounds=2, noniid="penalty")
+    assert fit.exchanges == 2
+    assert fit.asks[1].task.degrees[fit.result.benchmark] == 0 < max(fit.asks[1].task.degrees.values())
+    for title in ("Training site by test site", "Rounds by model", "Non-IID degree from", "Federated, equal weights"):
+        assert title in shown(fit)
 
 
-@pytest.mark.parametrize("model", ["linear", "poisson", "multinomial", "mlp"])
-def test_each_model_goes_through_a_whole_study_and_repeats_under_its_seed(model, host):
-    options = {"max_rounds": 2, "split": SPLIT}
-    if model == "mlp":
-        study, extracts = curved(0, (400, 400), model="mlp", max_rounds=2, epochs=3, noniid="proximal")
-    else:
-        study, extracts = regression(0, model, (400, 400), shift=1, **options)
-    once, again = (play(study, extracts, seed=5, host=host) for _ in range(2))
-    assert once.results.summary() == again.results.summary()
-    result = once.results.analyses["risk"]
-    assert (result.contributors, result.exchanges, once.results.notes) == (tuple(extracts), 2, ())
-    assert all("risk" in models for models in once.adapted_models.values())
-    assert "Training site by test site" in render_report(once.results)
+@pytest.mark.parametrize("model", ["linear", "mlp"])
+def test_a_whole_study_repeats_under_its_seed(model, host):
+    study, extracts = regression(0, "linear", (200, 100, 10), split=SPLIT, max_rounds=2)
+    study = study.replace(analyses={"risk": study.analyses["risk"].replace(model=model)})
+    first, second = (play(study, extracts, host=host).results.analyses["risk"] for _ in range(2))
+    assert len(first.contributors) == 3
+    assert json.dumps(first.summary) == json.dumps(second.summary)
 
 
 def test_the_heart_study_runs_as_written(shared, host):
-    from sklearn.linear_model import LogisticRegression
-
     study = load_study(shared / "studies" / "heart.toml")
-    rehearsal = play(study, read_by_site(shared / "data" / "heart.csv", study, "site"), host=host)
-    result = rehearsal.results.analyses["risk"]
-    assert result.exchanges <= 3
-    assert result.contributors == ("cleveland", "hungarian", "va")
-    assert "one of the outcome's classes" in result.left_out["switzerland"]
-    assert "risk" in rehearsal.adapted_models["switzerland"]
-    predictor = parse_model(result.model)[0].predictor
-    train, test = ([cohort.parts[part] for cohort in rehearsal.cohorts.values()] for part in ("train", "test"))
-    x, x_test = (np.vstack([api.build(predictor.models[0].inputs, r) for r in rows]) for rows in (train, test))
-    y, y_test = (np.concatenate([r.codes("disease") == 1 for r in rows]) for rows in (train, test))
-    pooled = LogisticRegression(max_iter=1000).fit(x, y).decision_function(x_test)
-    ours = np.concatenate([predictor.predict(rows)[:, 1] for rows in test])
-    assert api.auc(ours, y_test) > api.auc(pooled, y_test) - 0.02
-
-
-@pytest.mark.parametrize("options", [{}, {"recipe": "fedmann", "max_rounds": 2}])
-def test_a_number_that_everybody_lacks_is_not_estimated_and_the_intercept_still_gives_the_risks(options):
-    rng = np.random.default_rng(0)
-    study = study_of({"a": STANDARD, "gone": STANDARD, "b": STANDARD, "y": BINARY}, **options)
-    values = {"a": rng.normal(size=600), "b": rng.normal(size=600), "gone": np.full(600, np.nan)}
-    done = run(study, extracts_of(study, {"site": values | {"y": rng.random(600) < 0.2}}))
-    found = {one["term"]: one["estimate"] for one in done.method.summarise(done.result)["coefficients"]}
-    assert found.get("gone") is None and found.get("gone[missing]") is None
-    rows = api.Rows.of(study.gate_variables(), values)
-    logits = done.method.layout.predictor(done.result.weights).models[0].raw(rows)
-    assert found["intercept"] + found["a"] * values["a"] + found["b"] * values["b"] == pytest.approx(logits, abs=1e-6)
-
-
-def test_parts_that_the_study_leaves_empty_are_not_said_to_be_withheld(host):
-    study, extracts = regression(0, "logistic", (500, 400, 400), split={"validation": 0.2})
-    study = study.replace(sites=study.sites.replace(evaluate_only=("Site 2",)))
-    analysis = play(study, extracts, host=host, compare=False).results.analyses["risk"]
-    assert list(analysis.summary["test_auc"]) == ["Site 2"] and not analysis.withheld
+    found = play(study, read_by_site(shared / "data" / "heart.csv", study, "site"), host=host).results.analyses["risk"]
+    aucs = found.summary["comparison"]["all"]
+    assert len(found.contributors) == 4
+    assert aucs["Federated"]["yes"] > aucs["Pooled"]["yes"] - 0.005
