@@ -29,6 +29,7 @@ class Fitting(Record):
     """
 
     model: Glm
+    ridge: float = 0  # an L2 penalty on the log-likelihood: on each level, and on each SD of a number
     rounds: int = 0
     moments: Floats = np.zeros((0, 0))  # the mean of x·x′, from the first round
     size: float = 0  # the patients, their weights or their time at risk, from the first round
@@ -74,7 +75,7 @@ class Fitting(Record):
     def advance(self, variables: Variables, sums: Sums, sites: int, hold: Collection[int] = ()) -> Self:
         """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
         step = Step(self.asked, variables, sums, sites, self.moments if self.rounds else None, self.size)
-        step.take(self.collinear, {*self.unlearned, *hold})
+        step.take(self.collinear, {*self.unlearned, *hold}, self.ridge)
         estimates, columns = step.estimates, len(self.model.columns)
         further = estimates[columns : columns + len(step.model.further)].tolist() or self.model.further
         model = self.model.replace(

@@ -106,7 +106,7 @@ class Step:
         weighted = design * np.sqrt(self.weights * weight)[:, None]
         return float(self.weights @ likelihood), (self.weights * score) @ design, weighted.T @ weighted
 
-    def take(self, collinear: Collection[int], unlearned: Collection[int]) -> None:
+    def take(self, collinear: Collection[int], unlearned: Collection[int], ridge: float = 0) -> None:
         model, columns = self.model, self.columns
         plain = self._stand_in(self.gate_design, self.eta)[2]
         plain += np.diag(1e-9 * plain.diagonal() + 1e-12 * plain[0, 0])
@@ -115,6 +115,9 @@ class Step:
         free = [at for at in range(columns) if at not in {*self.collinear, *self.unlearned}]
         score, noise = self._score(plain)
         at, further = model.parameters, list(range(columns, len(information)))
+        self.penalty, own = self._penalty(ridge), np.arange(columns)
+        information[own, own] += self.penalty
+        score[own] -= self.penalty * model.coefficients
         scales = self._treat_variances(information, score, noise, expected)
         moves = np.zeros(len(at))
         held = [*self.collinear, *self.unlearned]
@@ -137,6 +140,12 @@ class Step:
         if model.family == "ordinal":
             self._finish_ordinal(moves)
         self._judge(moves, scales, free)
+
+    def _penalty(self, ridge: float) -> Array:
+        is_level = ((self.design == 0) | (self.design == 1)).all(axis=0)
+        penalty = ridge * np.where(is_level, 1, np.maximum(self.moments.diagonal() - self.moments[0] ** 2, 0))
+        penalty[0] = 0
+        return penalty * (math.exp(-self.model.further[0]) if self.model.family == "linear" else 1)
 
     def _information(self, plain: Array) -> Array:
         """For the model's parameters. With fixed site intercepts, the stand-in's own intercept is put back."""
@@ -247,9 +256,14 @@ class Step:
         used = floored(used, reference, *([] if not self.sums.information.exact.diagonal().all() else [1e-6]))
         through = np.linalg.solve(used[size:, size:], used[size:, :size]) if further else np.zeros((0, size))
         taken = used[:size, size:] @ through
-        design = self.design[:, free]
+        design, penalty = self.design[:, free], self.penalty[free]
+
+        def objective(moves: Array) -> tuple[float, Array, Array]:
+            value, slope, curvature = self._stand_in(design, self.eta + design @ moves)
+            return value - penalty @ moves**2 / 2, slope - penalty * moves, curvature + np.diag(penalty)
+
         step, curvature = maximise(
-            lambda moves: self._stand_in(design, self.eta + design @ moves),
+            objective,
             np.zeros(size),
             score[:size] - through.T @ score[size:],
             used[:size, :size] - taken,
