@@ -5,7 +5,7 @@ from typing import Literal
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import local, messages
+from wardgate_fedavg import local, messages, sums
 from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
@@ -123,7 +123,7 @@ def answer(layout: Layout, task: Task, site: api.Site) -> api.Answer:
         drafts[messages.WEIGHTS] = models.train(task)
     if site.name in design.members or (trains and not design.members):
         if task.sums:
-            drafts[messages.SUMS] = task.sums.draft(layout)
+            drafts[messages.SUMS] = sums.draft(layout, task.sums)
         if task.gradients:
             drafts[messages.GRADIENTS] = gradients_draft(layout, task.gradients, site.name)
     if task.validate_round:

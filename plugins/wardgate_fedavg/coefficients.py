@@ -52,7 +52,7 @@ def unlearned(layout: Layout, result: Result) -> dict[str, tuple[str, ...]]:
 
 
 def predictor(layout: Layout, result: Result, weights: api.Array) -> api.Predictor:
-    return layout.predictor(weights)  # TMP
+    return layout.predictor(weights).replace(unlearned=unlearned(layout, result))
 
 
 def coefficients(layout: Layout, weights: api.Array) -> list[Coefficient]:

@@ -1,21 +1,21 @@
 """What the coordinator asks in each exchange, and when it stops."""
 
-import numpy as np
+import math
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import coefficients, messages, rounds, surrogate
+from wardgate_fedavg import coefficients, messages, rounds, sums, surrogate
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Result, State, Stop, Task
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.synthetic import Synthetic, counts_of
+from wardgate_fedavg.synthetic import counts_of
 
 MIN_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
 # These follow from the frozen cohort, so asking the site to train again would only waste its day.
-LASTING = ("too-few-patients", "too-rich", "room-for-rows")
+LASTING = (rounds.TOO_FEW, "too-rich", "room-for-rows")
 MISFIT = "its weights did not fit the study's model, and were refused"
 _REMEDIES = {
-    "too-few-patients": "Check how the outcome is coded, combine its rare levels, or invite more sites.",
+    rounds.TOO_FEW: "Check how the outcome is coded, combine its rare levels, or invite more sites.",
     "memorised": "Check that no predictor gives the outcome away, or use a smaller model.",
     "not-trained": "Lower the learning_rate.",
 }
@@ -56,8 +56,7 @@ class Coordinator:
     def _described(self, state: State, replies: api.Replies) -> State:
         layout, options = self.layout, self.options
         summary = api.summaries.gather(self.design, replies, self.schedule.summarised)
-        synthetic = Synthetic.from_summary(layout, summary)
-        result = state.result.replace(thin_references=synthetic.thin_references, by_site=not self.design.members)
+        result = state.result.replace(by_site=not self.design.members)
         if isinstance(layout.outcome, api.Category):
             result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
         if options.by_degree and summary.sites:
@@ -85,14 +84,16 @@ class Coordinator:
 
     def _stop(self, state: State, *, has_advanced: bool) -> Stop | None:
         done = state.result.rounds
-        if has_advanced and done[-1].change is not None and done[-1].change < (self.options.tolerance or 0):
-            return "settled"
+        if has_advanced and done[-1].change is not None:
+            distance = state.fitting.distance if state.fitting and self.schedule.fits_by_sums else math.inf
+            if min(done[-1].change, distance) < (self.options.tolerance or 0):
+                return "settled"
         if state.stale >= self.options.patience:
             return "no-gain"
         if len(done) >= self.schedule.max_rounds or state.step >= self.schedule.last_step:
             return "most-rounds"
         others_to_come = self.options.participation < 1 and self._trainers(state)
-        totals_to_come = state.step == 1 and self._needs_gradients(state)
+        totals_to_come = state.step == 1 and self._needs_totals(state)
         return None if has_advanced or others_to_come or totals_to_come else "no-replies"
 
     def _trainers(self, state: State) -> tuple[str, ...]:
@@ -103,15 +104,17 @@ class Coordinator:
             return tuple(state.summary.sites[position] for position in state.summary.largest(MAX_PEERS))
         return ()
 
-    def _needs_gradients(self, state: State) -> bool:
+    def _needs_totals(self, state: State) -> bool:
         """Local training needs a total only for the members that cannot send weights."""
         has_untrained = self.schedule.has_totals and bool(state.result.withheld.keys() & set(self.design.members))
         return has_untrained or self.options.algorithm in ("consensus", "mime-lite")
 
     def _ask(self, state: State) -> api.Ask:
         layout, result, weights = self.layout, state.result, state.task.weights
-        gradients = None
-        if self._needs_gradients(state):
+        needs_totals, glm, gradients = self._needs_totals(state), None, None
+        if self.schedule.fits_by_sums or (needs_totals and not state.fitting):
+            glm = (state.fitting or sums.start(layout)).asked
+        if needs_totals and not self.schedule.fits_by_sums:
             synthetic = rounds.synthetic_of(layout, state)
             if not result.rounds:
                 weights = surrogate.first_weights(layout, synthetic, state.summary)
@@ -120,10 +123,11 @@ class Coordinator:
         task = Task(
             round=len(result.rounds) + 1,
             weights=weights,
-            asks_all=bool(gradients) or self.options.participation == 1,
+            asks_all=needs_totals or self.options.participation == 1,
             trainers=self._trainers(state),
             momentum=state.task.momentum,
             degrees=result.degrees,
+            sums=glm,
             gradients=gradients,
             validate_round=self.schedule.validates and is_new,
             best=result.weights if result.chosen else None,

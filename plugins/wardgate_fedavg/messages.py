@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field
 
 from wardgate import api
 from wardgate.api import evaluation as ev
+from wardgate.api import modelling
 from wardgate_fedavg.scaling import Scaling
-from wardgate_fedavg.sums import SumsState, SumsTask
 
 WEIGHTS, SUMS, GRADIENTS = "weights", "sums", "gradients"
 VALIDATION, FINAL, PEERS, ROUNDS = "validation", "final", "peers", "rounds"
@@ -44,7 +44,7 @@ class Task(api.Record):
     trainers: tuple[str, ...] = ()  # under consensus, those asked for their own model
     momentum: api.Floats | None = None
     degrees: dict[str, Share] = {}
-    sums: SumsTask | None = None
+    sums: api.Glm | None = None
     gradients: GradientTask | None = None
     validate_round: bool = False
     best: api.Floats | None = None  # the earlier model that `weights` must beat in validation
@@ -107,7 +107,8 @@ class State(api.Record):
     result: Result = Result()
     step: int = 1
     summary: api.summaries.Summary = api.summaries.Summary(unit="patients", sites=(), tallies={})
-    sums: SumsState | None = None
+    fitting: modelling.Fitting | None = None  # once there is a total of the regression's sums
+    k: int = 0  # of that total
     totals: int = 0  # of gradients, so far
     peers: dict[str, api.Floats] = {}
     stale: int = 0  # rounds in a row without a gain

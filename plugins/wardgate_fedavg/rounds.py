@@ -3,37 +3,65 @@
 import numpy as np
 
 from wardgate import api
-from wardgate_fedavg import surrogate
+from wardgate.api import modelling
+from wardgate_fedavg import sums, surrogate
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, SUMS, WEIGHTS, Round, State
 from wardgate_fedavg.schedule import Schedule
 from wardgate_fedavg.synthetic import Synthetic
 
+USUAL_SHARE = 0.75
+TOO_FEW = "too-few-patients"
 Sent = dict[str, api.WeightsOutput]
 
 
 def synthetic_of(layout: Layout, state: State) -> Synthetic:
+    if state.fitting:
+        return Synthetic.from_moments(layout, state.fitting, state.k)
     return Synthetic.from_summary(layout, state.summary)
 
 
 def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     """With one more round, if the replies give one. The task's weights and momentum are then the next round's."""
     state, sent = _read_weights(layout, state, replies)
-    if layout.options.algorithm == "consensus":
-        sent = {}
-    total = replies.totals.get(GRADIENTS)
-    total = total if isinstance(total, api.GradientsOutput) else None
-    if not sent and not total:
+    state, in_sums = _read_sums(layout, state, replies)
+    schedule, synthetic = Schedule(layout), synthetic_of(layout, state)
+    new = None
+    if schedule.fits_by_sums and state.fitting and in_sums:
+        state = _with_learned(state, synthetic.supported, state.fitting.size)
+        new = Round(sites=in_sums, weights=sums.weights_of(state.fitting))
+    elif sent and not schedule.is_consensus:
+        state, new = _averaged(layout, state, sent, synthetic)
+    if GRADIENTS in replies.totals:
+        state, new = _with_gradients(layout, state, new, replies, sent if new else {}, synthetic)
+    if not new:
         return state
-    state, new = _averaged(layout, state, sent) if sent else (state, None)
-    if total:
-        state, new = _with_gradients(layout, state, new, total, replies.covered[GRADIENTS], sent)
-    assert new
     weights = api.rounded(layout.only_learned(new.weights, state.result.is_learned), 8)
-    if layout.options.algorithm == "consensus" and state.result.rounds:
-        new = new.replace(change=_change(layout, synthetic_of(layout, state), state.task.weights, weights))
-    result = state.result.replace(rounds=(*state.result.rounds, new.replace(weights=weights)))
-    return state.replace(result=result, task=state.task.replace(round=len(result.rounds) + 1, weights=weights))
+    if schedule.is_consensus and state.result.rounds:
+        new = new.replace(change=_change(layout, synthetic, state.task.weights, weights))
+    done = (*state.result.rounds, new.replace(weights=weights))
+    result = state.result.replace(rounds=done, thin_references=synthetic.thin_references)
+    return state.replace(result=result, task=state.task.replace(round=len(done) + 1, weights=weights))
+
+
+def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[State, tuple[str, ...]]:
+    """And the sites whose outcomes are in them. By site, one with few events sends only the sums of its inputs."""
+    if not isinstance(total := replies.totals.get(SUMS), api.RegressionOutput):
+        return state, ()
+    hidden = [
+        site
+        for site, reply in replies.items()
+        if isinstance(own := reply.outputs.get(SUMS), api.RegressionOutput) and modelling.Sums(own).score.hidden.all()
+    ]
+    sites = tuple(site for site in replies.covered[SUMS] if site not in (*hidden, *layout.design.evaluate_only))
+    result = state.result.replace(withheld=state.result.withheld | dict.fromkeys(hidden, TOO_FEW))
+    if not sites:
+        return state.replace(result=result), ()
+    fitting, read = sums.advance(layout, state.fitting or sums.start(layout), total, len(sites)), modelling.Sums(total)
+    if layout.link == "logit" and layout.design.members:
+        events = max(round(read.observed.values[0]), 1)
+        result = result.replace(class_sizes=(max(round(read.patients) - events, 1), events))
+    return state.replace(result=result, fitting=fitting, k=read.k), sites
 
 
 def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[State, Sent]:
@@ -48,13 +76,12 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
             withheld[site] = rule
     if sent and not result.rounds:
         largest = sorted(sorted(sent, key=lambda site: -sent[site].patients)[:MAX_PEERS])
-        peers = {site: api.rounded(layout.only_learned(sent[site].flat, sent[site].learned)) for site in largest}
-        state = state.replace(peers=peers)
+        state = state.replace(peers={site: sent[site].flat for site in largest})
     result = result.replace(refused=refused | result.refused, withheld=result.withheld | withheld)
     return state.replace(result=result), sent
 
 
-def _with_learned(layout: Layout, state: State, learned: api.Array, patients: float) -> State:
+def _with_learned(state: State, learned: api.Array, patients: float) -> State:
     result = state.result
     return state.replace(
         result=result.replace(
@@ -64,10 +91,12 @@ def _with_learned(layout: Layout, state: State, learned: api.Array, patients: fl
     )
 
 
-def _averaged(layout: Layout, state: State, sent: Sent) -> tuple[State, Round]:
+def _averaged(layout: Layout, state: State, sent: Sent, synthetic: Synthetic) -> tuple[State, Round]:
     """Both weightings, from the same replies."""
     sizes, weights = [one.patients for one in sent.values()], [one.flat for one in sent.values()]
-    state = _with_learned(layout, state, np.any([one.learned for one in sent.values()], axis=0), sum(sizes))
+    # An input that nearly everyone has is not learned, but the biases were trained beside its first weights.
+    is_usual = (synthetic.design != 0).mean(axis=0) > USUAL_SHARE
+    state = _with_learned(state, np.any([is_usual, *(one.learned for one in sent.values())], axis=0), sum(sizes))
     by_size, equal = np.average(weights, axis=0, weights=sizes), np.mean(weights, axis=0)
     chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
     reweighted = api.rounded(layout.only_learned(other, state.result.is_learned), 8) if len(sent) > 1 else None
@@ -75,16 +104,16 @@ def _averaged(layout: Layout, state: State, sent: Sent) -> tuple[State, Round]:
 
 
 def _with_gradients(
-    layout: Layout, state: State, averaged: Round | None, total: api.GradientsOutput, covered: tuple[str, ...], sent: Sent
+    layout: Layout, state: State, averaged: Round | None, replies: api.Replies, sent: Sent, synthetic: Synthetic
 ) -> tuple[State, Round]:
     """The sites that sent weights count for their share of the patients, and the total for the rest."""
-    options, task, synthetic = layout.options, state.task, synthetic_of(layout, state)
+    options, task, total = layout.options, state.task, replies.total(GRADIENTS, api.GradientsOutput)
     assert task.gradients
     sizes = dict(zip(state.summary.sites, state.summary.sizes.tolist(), strict=True))
-    sites = tuple(site for site in covered if site not in layout.design.evaluate_only)
-    patients = synthetic.patients if layout.design.members else sum(sizes.get(site, 0) for site in sites)
+    sites = tuple(site for site in replies.covered[GRADIENTS] if site not in layout.design.evaluate_only)
+    patients = max(synthetic.patients if layout.design.members else sum(sizes.get(site, 0) for site in sites), 1)
     discounted = sum(sizes[site] * (1 - share) for site, share in task.gradients.shares.items() if site in sites)
-    fit = surrogate.Surrogate(layout, task.gradients, total, synthetic, max(patients - discounted, 1))
+    fit = surrogate.Surrogate(layout, task.gradients, total, synthetic, max(round(patients - discounted), 1))
     if options.momentum is not None:
         gradient = fit.mean_gradient() + (options.weight_decay or 0) * layout.penalised * task.weights
         momentum = options.momentum * (0 if task.momentum is None else task.momentum) + (1 - options.momentum) * gradient
@@ -92,9 +121,9 @@ def _with_gradients(
     if averaged and not (state.result.withheld.keys() - sent.keys()) & set(layout.design.members):
         return state, averaged
     share = len(sent) / len(sites) if options.weighting == "equal" else sum(one.patients for one in sent.values()) / patients
-    state = _with_learned(layout, state.replace(totals=state.totals + 1), synthetic.supported, patients)
+    state = _with_learned(state.replace(totals=state.totals + 1), synthetic.supported, patients)
     weights = fit.step(
-        state.totals, state.result.is_learned, averaged and averaged.weights, min(share / options.participation, 1)
+        state.totals, state.result.is_learned, averaged and averaged.weights, min(round(share / options.participation, 3), 1)
     )
     return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
 

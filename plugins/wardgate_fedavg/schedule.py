@@ -25,7 +25,6 @@ class Schedule:
         # A regression's own sums fit it exactly, but they hold one output, and weigh every patient alike.
         self.fits_by_sums = self.is_consensus and not layout.hidden and layout.outputs == 1
         self.fits_by_sums &= options.weighting == "size"
-        self.fits_by_sums = False
         may_have_members = len(design.sites) >= MIN_MEMBERS and len(layout.inputs) <= MAX_INPUTS_IN_TOTALS
         self.has_totals = may_have_members or options.algorithm in ("consensus", "mime-lite")
         # Sites join in the first exchange, so a model that rests on totals has its first round in the second.
@@ -60,7 +59,7 @@ class Schedule:
                 required=not self.has_totals,
             )
         if self.has_totals:
-            sums = api.Slot(
+            slots[messages.SUMS] = sums = api.Slot(
                 kind="regression",
                 purpose=f"Sums over all the patients, to fit {model}",
                 variables=names,

@@ -6,34 +6,54 @@ from typing import Self
 import numpy as np
 
 from wardgate import api
+from wardgate.api import modelling
 from wardgate_fedavg.layout import Layout
 
-ROWS = 3000
+ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Synthetic:
     design: api.Array
     patients: float  # that they stand for
-    supported: api.Array  # for each input, whether k patients are behind it
-    thin_references: tuple[str, ...]
+    supported: api.Array  # for each input, whether k patients have it other than zero
+    thin_references: tuple[str, ...]  # the categories whose first level fewer than k patients have
 
     @classmethod
     def from_summary(cls, layout: Layout, summary: api.summaries.Summary) -> Self:
         """A first guess, from the figures of the sites that could send their own. Its predictors are independent."""
-        rng, values, supported, thin = np.random.default_rng(layout.options.seed), {}, [], []
+        rng, values, thin = np.random.default_rng(layout.options.seed), {}, []
+        k = max((tally.k for tally in summary.tallies.values()), default=0)
         for name in layout.options.predictors:
             variable, counts = layout.design.variables[name], counts_of(layout, summary, name)
-            shares = counts + np.append(np.full(len(counts) - 1, 0.5), 0)
+            shares = counts + np.append(np.full(len(counts) - 1, 1 / len(counts)), 0)
             values[name] = rng.choice(len(counts), ROWS, p=shares / shares.sum())
             if isinstance(variable, api.Number):
                 drawn = np.clip(rng.normal(*moments_of(layout, summary, name), ROWS), *variable.range)
                 values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)
-            elif name in summary.tallies and counts[0] < summary.tallies[name].k:
+            elif counts.any() and counts[0] < k:
                 thin.append(name)
-        design = api.build(layout.inputs, api.Rows.of(layout.design.variables, values))
-        supported = np.ptp(design, axis=0) > 0
-        return cls(api.rounded(design), float(summary.sizes.sum()), supported, tuple(thin))
+        design, patients = api.build(layout.inputs, api.Rows.of(layout.design.variables, values)), summary.sizes.sum()
+        return cls(api.rounded(design), float(patients), (design != 0).mean(axis=0) * patients >= k, tuple(thin))
+
+    @classmethod
+    def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
+        """With the means and covariances of all the patients in the regression's first total."""
+        table = modelling.draw_table(layout.design.variables, fitting.model.columns, fitting.moments)
+        chosen = np.searchsorted(np.cumsum(table.weights), (np.arange(ROWS) + 0.5) / ROWS)
+        design = api.build(layout.inputs, table.rows.take(chosen))
+        # An indicator's mean gives its patients, to within the jitter of the sums.
+        counts = dict(zip(layout.inputs, (fitting.moments[0, 1:] * fitting.size).tolist(), strict=True))
+        supported, thin = [], []
+        for column in layout.inputs:
+            recorded = fitting.size - counts.get(api.Level(variable=column.variable, level=None), 0)
+            supported.append(round(counts[column] if isinstance(column, api.Level) else recorded) >= k)
+        for name in layout.options.predictors:
+            others = sum(count for column, count in counts.items() if column.variable == name)
+            if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:
+                thin.append(name)
+        is_held = np.isin(np.arange(len(supported)) + 1, fitting.unlearned)
+        return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
 
 
 def counts_of(layout: Layout, summary: api.summaries.Summary, name: str) -> api.Array:
