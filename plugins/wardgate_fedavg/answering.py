@@ -30,12 +30,14 @@ class SiteModels:
 
     def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
-        if layout.options.algorithm == "consensus":
-            start, trained = layout.first_weights(), self.own()
-        else:
+        if layout.options.algorithm != "consensus":
             steps = local.local_training(layout, task.round, task.degrees.get(self.site.name, 0), task.momentum)
             trained = local.train(layout, self.rows, start, steps, self.site.rng)
-            self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
+        elif task.round == 1:
+            start, trained = layout.first_weights(), self.own()
+        else:
+            trained = local.near(layout, self.rows, start)
+        self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
         networks = layout.blank.with_flat(start), layout.blank.with_flat(trained)
         return api.Weights(outcome=layout.options.outcome, link=layout.link, start=networks[0], trained=networks[1])
 

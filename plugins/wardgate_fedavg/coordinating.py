@@ -12,10 +12,10 @@ from wardgate_fedavg.synthetic import counts_of
 
 MIN_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
 # These follow from the frozen cohort, so asking the site to train again would only waste its day.
-LASTING = (rounds.TOO_FEW, "too-rich", "room-for-rows")
+LASTING = ("too-few-patients", "too-rich", "room-for-rows")
 MISFIT = "its weights did not fit the study's model, and were refused"
 _REMEDIES = {
-    rounds.TOO_FEW: "Check how the outcome is coded, combine its rare levels, or invite more sites.",
+    "too-few-patients": "Check how the outcome is coded, combine its rare levels, or invite more sites.",
     "memorised": "Check that no predictor gives the outcome away, or use a smaller model.",
     "not-trained": "Lower the learning_rate.",
 }
@@ -34,7 +34,9 @@ class Coordinator:
     def start(self) -> api.Ask:
         if not self.schedule.sites:
             raise api.Refusal("Every site is kept for evaluation only. Leave at least one to train the model.")
-        trainers = () if self.schedule.is_consensus else self.schedule.trainers(1, ())
+        trainers = self.schedule.trainers(1, ())
+        if self.schedule.is_consensus:
+            trainers = () if self.schedule.may_have_members else tuple(self.schedule.sites)
         task = Task(weights=self.layout.first_weights(), describe=True, trainers=trainers)
         return api.Ask(task, State(task=task))
 
@@ -56,7 +58,7 @@ class Coordinator:
     def _described(self, state: State, replies: api.Replies) -> State:
         layout, options = self.layout, self.options
         summary = api.summaries.gather(self.design, replies, self.schedule.summarised)
-        result = state.result.replace(by_site=not self.design.members)
+        result = state.result.replace(by_site=not self.schedule.has_members)
         if isinstance(layout.outcome, api.Category):
             result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
         if options.by_degree and summary.sites:
@@ -92,27 +94,29 @@ class Coordinator:
             return "no-gain"
         if len(done) >= self.schedule.max_rounds or state.step >= self.schedule.last_step:
             return "most-rounds"
-        others_to_come = self.options.participation < 1 and self._trainers(state)
-        totals_to_come = state.step == 1 and self._needs_totals(state)
-        return None if has_advanced or others_to_come or totals_to_come else "no-replies"
+        others_to_come = self.schedule.takes_turns and self._trainers(state)
+        was_joining = state.step == 1 and (self.schedule.has_members or not state.task.trainers)
+        return None if has_advanced or others_to_come or was_joining else "no-replies"
 
     def _trainers(self, state: State) -> tuple[str, ...]:
-        if not self.schedule.is_consensus:
-            unable = [site for site, rule in state.result.withheld.items() if rule in LASTING]
-            return self.schedule.trainers(state.step + 1, unable)
-        if state.step == 1 and self.schedule.shows_peers:
+        schedule, unable = self.schedule, [site for site, rule in state.result.withheld.items() if rule in LASTING]
+        if not schedule.is_consensus:
+            return schedule.trainers(state.step + 1, unable)
+        if not schedule.has_members:
+            return tuple(site for site in schedule.sites if site not in unable)
+        if state.step == 1 and schedule.shows_peers:
             return tuple(state.summary.sites[position] for position in state.summary.largest(MAX_PEERS))
         return ()
 
     def _needs_totals(self, state: State) -> bool:
-        """Local training needs a total only for the members that cannot send weights."""
-        has_untrained = self.schedule.has_totals and bool(state.result.withheld.keys() & set(self.design.members))
-        return has_untrained or self.options.algorithm in ("consensus", "mime-lite")
+        """Local training needs them only for Mime Lite's momentum, and for members that cannot send weights."""
+        is_needed = self.schedule.is_consensus or bool(state.result.withheld.keys() & set(self.design.members))
+        return (self.schedule.has_members and is_needed) or self.options.algorithm == "mime-lite"
 
     def _ask(self, state: State) -> api.Ask:
         layout, result, weights = self.layout, state.result, state.task.weights
         needs_totals, glm, gradients = self._needs_totals(state), None, None
-        if self.schedule.fits_by_sums or (needs_totals and not state.fitting):
+        if self.schedule.fits_by_sums or (needs_totals and self.schedule.has_members and not state.fitting):
             glm = (state.fitting or sums.start(layout)).asked
         if needs_totals and not self.schedule.fits_by_sums:
             synthetic = rounds.synthetic_of(layout, state)
@@ -123,7 +127,7 @@ class Coordinator:
         task = Task(
             round=len(result.rounds) + 1,
             weights=weights,
-            asks_all=needs_totals or self.options.participation == 1,
+            asks_all=needs_totals or not self.schedule.takes_turns,
             trainers=self._trainers(state),
             momentum=state.task.momentum,
             degrees=result.degrees,
@@ -183,7 +187,7 @@ class Coordinator:
 
     def _done(self, result: Result) -> api.Done:
         contributors = result.contributors
-        waiting = self.schedule.sites if self.options.participation < 1 else ()
+        waiting = self.schedule.sites if self.schedule.takes_turns else ()
         reasons = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(result)
         left_out = {site: why for site, why in reasons.items() if site not in contributors}
         return api.Done(result, contributors, coefficients.predictor(self.layout, result, result.weights), left_out)

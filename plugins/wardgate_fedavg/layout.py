@@ -40,9 +40,9 @@ class Layout:
                 f"{option}: this model would have {self.size:,} weights, and the limit is {api.MAX_WEIGHTS:,}. "
                 "Use fewer predictors, levels or hidden units."
             )
-        if self.options.algorithm in ("consensus", "mime-lite") and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
+        if self.options.algorithm == "consensus" and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
             raise api.Refusal(
-                f"algorithm: {self.options.algorithm} takes at most {MAX_INPUTS_IN_TOTALS} inputs, and this model has "
+                f"algorithm: consensus takes at most {MAX_INPUTS_IN_TOTALS} inputs, and this model has "
                 f'{len(self.inputs):,}. Use fewer predictors or levels, or set algorithm = "fedavg".'
             )
 

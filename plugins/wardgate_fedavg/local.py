@@ -73,8 +73,13 @@ def alone(layout: Layout, rows: api.Rows, rng: np.random.Generator) -> api.Array
     """The model that has seen only these patients."""
     if layout.options.algorithm != "consensus":
         return train(layout, rows, layout.first_weights(), local_training(layout), rng)
+    return near(layout, rows, None)
+
+
+def near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:
+    """The fit to these patients, drawn lightly toward any shared model."""
     precisions = np.where(layout.penalised, OWN_PRECISION, OWN_INTERCEPT_PRECISION)
-    return _converged(layout, rows, precisions, layout.options.weight_decay or 0)
+    return _converged(layout, rows, precisions, layout.options.weight_decay or 0, shared)
 
 
 def fine_tuned(layout: Layout, rows: api.Rows, shared: api.Array, rng: np.random.Generator) -> api.Array:

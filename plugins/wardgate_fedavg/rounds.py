@@ -1,17 +1,20 @@
 """From one exchange's weights and totals to the round's model."""
 
+import math
+
 import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling
-from wardgate_fedavg import sums, surrogate
+from wardgate_fedavg import sums, surrogate, training
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, SUMS, WEIGHTS, Round, State
+from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.synthetic import Synthetic
+from wardgate_fedavg.synthetic import Synthetic, draw
 
 USUAL_SHARE = 0.75
-TOO_FEW = "too-few-patients"
+DISTILLING_ROWS = 10_000
 Sent = dict[str, api.WeightsOutput]
 
 
@@ -30,8 +33,10 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     if schedule.fits_by_sums and state.fitting and in_sums:
         state = _with_learned(state, synthetic.supported, state.fitting.size)
         new = Round(sites=in_sums, weights=sums.weights_of(state.fitting))
-    elif sent and not schedule.is_consensus:
+    elif sent and not (schedule.is_consensus and schedule.has_members):
         state, new = _averaged(layout, state, sent, synthetic)
+        if schedule.is_consensus:
+            new = new.replace(weights=_distilled(layout, state, sent), reweighted=None)
     if GRADIENTS in replies.totals:
         state, new = _with_gradients(layout, state, new, replies, sent if new else {}, synthetic)
     if not new:
@@ -45,20 +50,12 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
 
 
 def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[State, tuple[str, ...]]:
-    """And the sites whose outcomes are in them. By site, one with few events sends only the sums of its inputs."""
+    """And the sites that are in them."""
     if not isinstance(total := replies.totals.get(SUMS), api.RegressionOutput):
         return state, ()
-    hidden = [
-        site
-        for site, reply in replies.items()
-        if isinstance(own := reply.outputs.get(SUMS), api.RegressionOutput) and modelling.Sums(own).score.hidden.all()
-    ]
-    sites = tuple(site for site in replies.covered[SUMS] if site not in (*hidden, *layout.design.evaluate_only))
-    result = state.result.replace(withheld=state.result.withheld | dict.fromkeys(hidden, TOO_FEW))
-    if not sites:
-        return state.replace(result=result), ()
+    result, sites = state.result, tuple(site for site in replies.covered[SUMS] if site not in layout.design.evaluate_only)
     fitting, read = sums.advance(layout, state.fitting or sums.start(layout), total, len(sites)), modelling.Sums(total)
-    if layout.link == "logit" and layout.design.members:
+    if layout.link == "logit":
         events = max(round(read.observed.values[0]), 1)
         result = result.replace(class_sizes=(max(round(read.patients) - events, 1), events))
     return state.replace(result=result, fitting=fitting, k=read.k), sites
@@ -101,6 +98,26 @@ def _averaged(layout: Layout, state: State, sent: Sent, synthetic: Synthetic) ->
     chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
     reweighted = api.rounded(layout.only_learned(other, state.result.is_learned), 8) if len(sent) > 1 else None
     return state, Round(sites=tuple(sent), weights=chosen, reweighted=reweighted, trainers=len(sent))
+
+
+def _distilled(layout: Layout, state: State, sent: Sent) -> api.Array:
+    """The one model that best fits synthetic patients like each site's, whose outcomes that site's model gives.
+
+    So a weight counts by how many of a site's patients bear on it, and a site that lacks a level does not dilute it.
+    """
+    options, patients = layout.options, sum(one.patients for one in sent.values())
+    designs, targets = [], []
+    for site, one in sent.items():
+        share = one.patients / patients if options.weighting == "size" else 1 / len(sent)
+        designs.append(draw(layout, state.summary, math.ceil(share * DISTILLING_ROWS), site))
+        targets.append(api.means(layout.blank.with_flat(one.flat).signals(designs[-1])[-1], layout.link))
+    design = np.concatenate(designs) * state.result.is_learned
+    scaling, largest = Scaling.of(layout, design), max(sent.values(), key=lambda one: one.patients)
+    start = layout.blank.with_flat(api.rounded(scaling.standardise(layout, largest.flat)))
+    # The sites' fits already had any weight decay.
+    penalty = (options.ridge or 0) / patients * layout.penalised
+    standard, target = api.rounded(scaling.apply(design)), api.rounded(np.concatenate(targets))
+    return scaling.restore(layout, training.fit(start, layout.link, standard, target, penalty, np.zeros(layout.size)))
 
 
 def _with_gradients(

@@ -22,14 +22,15 @@ class Schedule:
         self.validates = design.split.has("validation")
         self.tests = design.split.has("test") or bool(design.evaluate_only)
         self.is_consensus = options.algorithm == "consensus"
-        # A regression's own sums fit it exactly, but they hold one output, and weigh every patient alike.
-        self.fits_by_sums = self.is_consensus and not layout.hidden and layout.outputs == 1
-        self.fits_by_sums &= options.weighting == "size"
+        self.takes_turns = options.participation < 1 and not self.is_consensus
         may_have_members = len(design.sites) >= MIN_MEMBERS and len(layout.inputs) <= MAX_INPUTS_IN_TOTALS
-        self.has_totals = may_have_members or options.algorithm in ("consensus", "mime-lite")
+        self.may_have_members, self.has_members = may_have_members, may_have_members and bool(design.members)
+        # A regression's own sums fit it exactly, but they hold one output, and weigh every patient alike.
+        self._suits_sums = self.is_consensus and layout.shape[1:] == (1,) and options.weighting == "size"
+        self.fits_by_sums = self._suits_sums and self.has_members
         # Sites join in the first exchange, so a model that rests on totals has its first round in the second.
         self.max_rounds = options.max_rounds or 1
-        self.last_step = min(self.max_rounds + (self.is_consensus or may_have_members), MAX_EXCHANGES - 1)
+        self.last_step = min(self.max_rounds + may_have_members, MAX_EXCHANGES - 1)
         self.shows_peers = self.tests and options.cross_evaluate and len(design.sites) > 1
 
     @property
@@ -49,27 +50,28 @@ class Schedule:
         training = tuple(range(1, self.last_step + 1))
         later = tuple(step + 1 for step in training)
         slots = api.summaries.slots(self._design, self.summarised)
-        if not self.is_consensus or self.shows_peers:
-            slots[messages.WEIGHTS] = api.Slot(
-                kind="network",
-                purpose=f"The {layout.size} weights of {model}, trained at this site",
-                variables=names,
-                exchanges=(2,) if self.is_consensus else training,
-                shape=layout.shape,
-                required=not self.has_totals,
-            )
-        if self.has_totals:
-            slots[messages.SUMS] = sums = api.Slot(
-                kind="regression",
-                purpose=f"Sums over all the patients, to fit {model}",
-                variables=names,
-                exchanges=training[1:],
-                shape=(len(layout.inputs) + 1,),
-                total=True,
-            )
-            if not self.fits_by_sums:
-                purpose = f"The direction in which the patients pull each of the {layout.size} weights of {model}"
-                slots[messages.GRADIENTS] = sums.replace(kind="gradients", purpose=purpose, shape=layout.shape)
+        of_weights = f"the {layout.size} weights of {model}"
+        slots[messages.WEIGHTS] = api.Slot(
+            kind="network",
+            purpose=f"The values of {of_weights} that is trained at this site",
+            variables=names,
+            exchanges=training,
+            shape=layout.shape,
+            required=not self.may_have_members,
+        )
+        gradients = api.Slot(
+            kind="gradients",
+            purpose=f"The direction in which the patients pull each of {of_weights}",
+            variables=names,
+            exchanges=training[1:],
+            shape=layout.shape,
+            total=True,
+        )
+        if self.may_have_members:
+            purpose, columns = f"Sums over all the patients, to fit {model}", len(layout.inputs) + 1
+            slots[messages.SUMS] = gradients.replace(kind="regression", purpose=purpose, shape=(columns,))
+        if (self.may_have_members and not self._suits_sums) or self._options.algorithm == "mime-lite":
+            slots[messages.GRADIENTS] = gradients
         if self.scored_part:
             purpose = f"How well the final model predicts the {self.scored_part} patients"
             slots |= ev.slots(messages.FINAL, purpose, names, size=len(messages.FINAL_MODELS) + 1, exchanges=later)

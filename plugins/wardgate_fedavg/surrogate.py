@@ -30,6 +30,8 @@ FULL_STEPS = 3
 # The share of patients whose gradients are not scaled down. A network has more weights for the noise to spoil.
 UNSCALED_IN_REGRESSION, UNSCALED_IN_NETWORK = 0.9, 0.5
 RESIDUAL_SDS = 4
+# Sites count equally by being scaled down to the smallest. Below this size, the noise would swamp what is left.
+MIN_EQUAL_SIZE = 200
 _BIAS_STEPS = 20
 
 
@@ -59,7 +61,8 @@ def ask(layout: Layout, weights: api.Array, synthetic: Synthetic, summary: api.s
     lengths = draft.longest(draft.network.signals(scaling.apply(synthetic.design)))
     norm = np.quantile(lengths, UNSCALED_IN_NETWORK if layout.hidden else UNSCALED_IN_REGRESSION)
     sizes = {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
-    shares = {site: round(min(sizes.values()) / size, 6) for site, size in sizes.items()}
+    smallest = max(min(sizes.values(), default=0), MIN_EQUAL_SIZE)
+    shares = {site: round(min(smallest / size, 1), 6) for site, size in sizes.items()}
     return task.replace(norm=float(api.rounded(norm)), shares=shares if layout.options.weighting == "equal" else {})
 
 

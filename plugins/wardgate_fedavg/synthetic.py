@@ -22,19 +22,11 @@ class Synthetic:
     @classmethod
     def from_summary(cls, layout: Layout, summary: api.summaries.Summary) -> Self:
         """A first guess, from the figures of the sites that could send their own. Its predictors are independent."""
-        rng, values, thin = np.random.default_rng(layout.options.seed), {}, []
         k = max((tally.k for tally in summary.tallies.values()), default=0)
-        for name in layout.options.predictors:
-            variable, counts = layout.design.variables[name], counts_of(layout, summary, name)
-            shares = counts + np.append(np.full(len(counts) - 1, 1 / len(counts)), 0)
-            values[name] = rng.choice(len(counts), ROWS, p=shares / shares.sum())
-            if isinstance(variable, api.Number):
-                drawn = np.clip(rng.normal(*moments_of(layout, summary, name), ROWS), *variable.range)
-                values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)
-            elif counts.any() and counts[0] < k:
-                thin.append(name)
-        design, patients = api.build(layout.inputs, api.Rows.of(layout.design.variables, values)), summary.sizes.sum()
-        return cls(api.rounded(design), float(patients), (design != 0).mean(axis=0) * patients >= k, tuple(thin))
+        design, patients = draw(layout, summary, ROWS), float(summary.sizes.sum())
+        categories = [name for name in layout.options.predictors if layout.design.variables[name].type == "category"]
+        thin = (name for name in categories if (counts := counts_of(layout, summary, name)).any() and counts[0] < k)
+        return cls(design, patients, (design != 0).mean(axis=0) * patients >= k, tuple(thin))
 
     @classmethod
     def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
@@ -56,19 +48,36 @@ class Synthetic:
         return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
 
 
-def counts_of(layout: Layout, summary: api.summaries.Summary, name: str) -> api.Array:
+def draw(layout: Layout, summary: api.summaries.Summary, rows: int, site: str | None = None) -> api.Array:
+    """A design matrix with independent predictors, like those of one site or else of all."""
+    rng, values = np.random.default_rng(layout.options.seed), {}
+    for name in layout.options.predictors:
+        variable, counts = layout.design.variables[name], counts_of(layout, summary, name, site)
+        shares = counts + np.append(np.full(len(counts) - 1, 1 / len(counts)), 0)
+        values[name] = rng.permutation(np.searchsorted(np.cumsum(shares) / shares.sum(), (np.arange(rows) + 0.5) / rows))
+        if isinstance(variable, api.Number):
+            drawn = np.clip(rng.normal(*moments_of(layout, summary, name, site), rows), *variable.range)
+            values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)
+    return api.rounded(api.build(layout.inputs, api.Rows.of(layout.design.variables, values)))
+
+
+def counts_of(layout: Layout, summary: api.summaries.Summary, name: str, site: str | None = None) -> api.Array:
     """By level or bin, with missing last."""
     if not summary.sites or name not in summary.tallies:
         return np.zeros(layout.design.variables[name].missing_code + 1)
-    return np.maximum(api.summaries.completed(summary.tallies[name]).counts.sum(axis=0), 0)
+    counts = np.maximum(api.summaries.completed(summary.tallies[name]).counts, 0)
+    return counts[summary.sites.index(site)] if site in summary.sites else counts.sum(axis=0)
 
 
-def moments_of(layout: Layout, summary: api.summaries.Summary, name: str) -> tuple[float, float]:
+def moments_of(
+    layout: Layout, summary: api.summaries.Summary, name: str, site: str | None = None
+) -> tuple[float, float]:
     """A number's mean and SD. The study's constants stand in for what no site could send."""
     number = layout.design.number(name, "predictors")
     if not summary.sites or name not in summary.tallies or not summary.tallies[name].n.any():
         return number.origin, number.spread
     tally = summary.tallies[name]
-    pooled = tally.spread.pooled()
+    spread = tally.steadied.take(summary.sites.index(site)) if site in summary.sites else None
+    spread = spread if spread and spread.n else tally.spread.pooled()
     # A variance that is lost in its noise must not be taken for a tiny one.
-    return float(pooled.mean), float(np.sqrt(max(pooled.variance, np.sqrt(pooled.of_variance)))) or number.spread
+    return float(spread.mean), float(np.sqrt(max(spread.variance, np.sqrt(spread.of_variance)))) or number.spread

@@ -6,7 +6,7 @@ from wardgate_fedavg.messages import Result
 from wardgate_fedavg.schedule import Schedule
 
 ALGORITHMS = {
-    "consensus": "fitting to sums over all their patients",
+    "consensus": "consensus",
     "fedavg": "federated averaging",
     "fedprox": "FedProx",
     "mime-lite": "Mime Lite",
@@ -41,17 +41,21 @@ def overview(layout: Layout, result: Result) -> str:
 
 def _consensus(layout: Layout, result: Result) -> str:
     options = layout.options
-    route = "with noise" if result.by_site else "masked, so that only the network's total could be read"
-    if Schedule(layout).fits_by_sums:
-        sent = "the likelihood's score and information"
+    if result.by_site:
+        sent = (
+            "the weights of its own fit near the shared model, with noise, and one model was fitted to their "
+            "predictions for synthetic patients like each site's"
+        )
+    elif Schedule(layout).fits_by_sums:
+        sent = "the likelihood's score and information into a masked total"
     else:
-        sent = "the sum of its patients' gradients, each bounded in length"
+        sent = "the sum of its patients' gradients, each bounded in length, into a masked total with noise"
     penalty = (
         f"The weight decay was {options.weight_decay:g}"
         if layout.hidden
         else f"The L2 penalty on the log-likelihood was {options.ridge:g}"
     )
-    return f"In each round every site sent {sent}, {route}. {penalty}, with numbers standardised."
+    return f"In each round every site sent {sent}. {penalty}, with numbers standardised."
 
 
 def _local_training(layout: Layout, result: Result) -> str:

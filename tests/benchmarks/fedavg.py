@@ -15,7 +15,7 @@ from wardgate.reading.extract import read_by_site
 from wardgate.study.file import load_study
 from wardgate.study.schema import Analysis
 
-RECIPES = {"logistic": {}, "mlp": {"model": "mlp"}, "fedmann": {"recipe": "fedmann"}}
+RECIPES = {"logistic": {}, "mlp": {"model": "mlp"}, "fedmann": {"recipe": "fedmann"}, "repeat": {"repeat": 2}}
 
 
 def public(study, data, column):

@@ -74,7 +74,7 @@ class Fitting(Record):
 
     def advance(self, variables: Variables, sums: Sums, sites: int, hold: Collection[int] = ()) -> Self:
         """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
-        step = Step(self.asked, variables, sums, sites, self.moments if self.rounds else None, self.size)
+        step = Step(self.asked, variables, sums, sites, self.moments if self.rounds else None, self.size, hold)
         step.take(self.collinear, {*self.unlearned, *hold}, self.ridge)
         estimates, columns = step.estimates, len(self.model.columns)
         further = estimates[columns : columns + len(step.model.further)].tolist() or self.model.further

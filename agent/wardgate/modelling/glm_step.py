@@ -32,7 +32,9 @@ class Step:
         sites: int,
         moments: Array | None,
         size: float,
+        absent: Collection[int] = (),
     ) -> None:
+        """The stand-in has nobody in the `absent` columns, whose moments would be noise alone."""
         self.model, self.variables, self.sums, self.sites = model, variables, sums, sites
         self.is_first, self.columns, self.sent = moments is None, len(model.columns), len(sums.columns)
         self.change = sums.change[: self.sent, : self.columns]
@@ -42,6 +44,8 @@ class Step:
             total = max(weights[0, 0], each)
             moments = self.change.T @ weights @ self.change / total
             size = sums.rows if model.family == "ordinal" else total / each
+            is_present = ~np.isin(np.arange(self.columns), list(absent))
+            moments = moments * np.outer(is_present, is_present)
         self.moments, self.size = moments, size
         table = draw_table(variables, model.columns, moments)
         # A count's mean grows without bound, so a few patients with extreme values can decide the fit.

@@ -76,7 +76,7 @@ def _reply(name, site, answer, plan, ask, members, seed, turns):
     )
 
 
-def _members(cohorts, replies, seed):
+def _members(cohorts, replies, seed, repeat):
     counts = {}
     for output in (output for reply in replies.values() for output in reply.outputs.values()):
         if output.kind == "counts":
@@ -86,14 +86,14 @@ def _members(cohorts, replies, seed):
     return Members(
         commitments={name: derive(SECRET, name, seed).hex() for name in cohorts},
         dealer=min(cohorts),
-        repeat=1,
+        repeat=repeat,
         k=11,
         largest={name: int(one.argmax()) for name, one in counts.items() if variables[name].type == "category"},
     )
 
 
-def run(study, extracts, seed=0, *, tamper=None, **options):
-    """`tamper` may change each exchange's replies."""
+def run(study, extracts, seed=0, *, tamper=None, repeat=1, **options):
+    """`tamper` may change each exchange's replies. The totals have the noise of the `repeat`-th release."""
     method = method_of(study, extracts, **options)
     plan, ask, members = method.plan(), method.start(), None
     cohorts = {
@@ -114,7 +114,7 @@ def run(study, extracts, seed=0, *, tamper=None, **options):
             replies[name] = _reply(name, site(name), answer, plan, ask, members, seed, turns[name])
         history.append(gather(plan, len(asks), members, tamper(len(asks), replies) if tamper else replies))
         if len(asks) == 1 and len(cohorts) >= 3:
-            members = _members(cohorts, replies, seed)
+            members = _members(cohorts, replies, seed, repeat)
             method = FedAvg(method.completed_options(), method.design.replace(members=tuple(cohorts)))
         ask = method.combine(method.State.from_bytes(ask.state.to_bytes(packed=True)), history[-1])
     return Run(method, {name: site(name) for name in cohorts}, ask, asks, history)
