@@ -96,7 +96,9 @@ def _rows(layout: Layout, found: list[Coefficient], cells: Sequence[tuple[str, .
     rows: list[tuple[str, ...]] = []
     for one, its_cells in zip(found, cells, strict=True):
         if one.level and one.term == INTERCEPT and isinstance(layout.outcome, api.Category):
-            rows.append((f"{layout.design.label(layout.options.outcome)}: {one.level}, against {layout.outcome.levels[0]}",))
+            rows.append(
+                (f"{layout.design.label(layout.options.outcome)}: {one.level}, against {layout.outcome.levels[0]}",)
+            )
         if one.estimate is not None or not one.is_gap:
             rows.append((one.label, _shown(one.estimate), *its_cells))
     return tuple(rows)

@@ -23,7 +23,9 @@ _SIMPLIFY = "Use fewer predictors, or invite three sites or more."
 
 
 def _reasons(result: Result) -> dict[str, str]:
-    return {site: api.reason_for(rule) for site, rule in result.withheld.items()} | dict.fromkeys(result.refused, MISFIT)
+    return {site: api.reason_for(rule) for site, rule in result.withheld.items()} | dict.fromkeys(
+        result.refused, MISFIT
+    )
 
 
 class Coordinator:
@@ -188,6 +190,8 @@ class Coordinator:
     def _done(self, result: Result) -> api.Done:
         contributors = result.contributors
         waiting = self.schedule.sites if self.schedule.takes_turns else ()
-        reasons = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(result)
+        reasons = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(
+            result
+        )
         left_out = {site: why for site, why in reasons.items() if site not in contributors}
         return api.Done(result, contributors, coefficients.predictor(self.layout, result, result.weights), left_out)

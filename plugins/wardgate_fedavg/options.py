@@ -23,7 +23,9 @@ class Options(Record):
     recipe: Literal["few-rounds", "fedmann"] = Field(
         "few-rounds", description="The defaults: those that need the fewest rounds, or the FedMann paper's"
     )
-    algorithm: Algorithm | None = Field(None, description="Fit to the network's totals (consensus), or train at each site and average")
+    algorithm: Algorithm | None = Field(
+        None, description="Fit to the network's totals (consensus), or train at each site and average"
+    )
     weighting: Weighting = Field("size", description="Whether a site counts by its patients, or all count equally")
     missing: Literal["level", "impute"] | None = Field(
         None, description="Give missing values a weight of their own, or impute them by chained equations"

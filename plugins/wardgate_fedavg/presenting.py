@@ -88,7 +88,9 @@ def _learning_curve(result: Result) -> list[api.Figure]:
         line = api.Line(x=tuple(aucs), y=values, band=(low, high), markers=True)
         panels.append(api.Panel(x_label="Round", y_label="Test AUC, with 95% interval", x_ticks=ticks, marks=(line,)))
     caption = "The federated model. Each figure has its own noise, and test scores decide nothing."
-    return [api.Figure(title="Learning curve", panels=tuple(panels), caption=caption, place="appendix")] if panels else []
+    return (
+        [api.Figure(title="Learning curve", panels=tuple(panels), caption=caption, place="appendix")] if panels else []
+    )
 
 
 def _progress(result: Result) -> api.Table:
@@ -139,7 +141,9 @@ def _site_by_site(layout: Layout, result: Result) -> list[api.Table]:
         title=f"Training site by test site: {_measure(layout)}",
         columns=("Tested at", *(f"Trained at {name}" for name in peers), FEDERATED),
         rows=tuple(rows),
-        notes=("Each site's model has seen only that site's patients. Sites with too few test patients are not listed.",),
+        notes=(
+            "Each site's model has seen only that site's patients. Sites with too few test patients are not listed.",
+        ),
         place="appendix",
     )
     return [table] if rows else []
@@ -156,7 +160,9 @@ def _by_round(layout: Layout, result: Result) -> list[api.Table]:
         title=f"Rounds by model: test {_measure(layout)}",
         columns=("Round", OWN, FEDERATED),
         rows=tuple(rows),
-        notes=("A site's model is local in round 1. After that it is the last federated model, trained further there.",),
+        notes=(
+            "A site's model is local in round 1. After that it is the last federated model, trained further there.",
+        ),
         place="appendix",
     )
     return [table] if rows else []

@@ -53,7 +53,10 @@ def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[Stat
     """And the sites that are in them."""
     if not isinstance(total := replies.totals.get(SUMS), api.RegressionOutput):
         return state, ()
-    result, sites = state.result, tuple(site for site in replies.covered[SUMS] if site not in layout.design.evaluate_only)
+    result, sites = (
+        state.result,
+        tuple(site for site in replies.covered[SUMS] if site not in layout.design.evaluate_only),
+    )
     fitting, read = sums.advance(layout, state.fitting or sums.start(layout), total, len(sites)), modelling.Sums(total)
     if layout.link == "logit":
         events = max(round(read.observed.values[0]), 1)
@@ -133,14 +136,23 @@ def _with_gradients(
     fit = surrogate.Surrogate(layout, task.gradients, total, synthetic, max(round(patients - discounted), 1))
     if options.momentum is not None:
         gradient = fit.mean_gradient() + (options.weight_decay or 0) * layout.penalised * task.weights
-        momentum = options.momentum * (0 if task.momentum is None else task.momentum) + (1 - options.momentum) * gradient
+        momentum = (
+            options.momentum * (0 if task.momentum is None else task.momentum) + (1 - options.momentum) * gradient
+        )
         state = state.replace(task=task.replace(momentum=api.rounded(momentum)))
     if averaged and not (state.result.withheld.keys() - sent.keys()) & set(layout.design.members):
         return state, averaged
-    share = len(sent) / len(sites) if options.weighting == "equal" else sum(one.patients for one in sent.values()) / patients
+    share = (
+        len(sent) / len(sites)
+        if options.weighting == "equal"
+        else sum(one.patients for one in sent.values()) / patients
+    )
     state = _with_learned(state.replace(totals=state.totals + 1), synthetic.supported, patients)
     weights = fit.step(
-        state.totals, state.result.is_learned, averaged and averaged.weights, min(round(share / options.participation, 3), 1)
+        state.totals,
+        state.result.is_learned,
+        averaged and averaged.weights,
+        min(round(share / options.participation, 3), 1),
     )
     return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
 

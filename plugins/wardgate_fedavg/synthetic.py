@@ -54,7 +54,9 @@ def draw(layout: Layout, summary: api.summaries.Summary, rows: int, site: str | 
     for name in layout.options.predictors:
         variable, counts = layout.design.variables[name], counts_of(layout, summary, name, site)
         shares = counts + np.append(np.full(len(counts) - 1, 1 / len(counts)), 0)
-        values[name] = rng.permutation(np.searchsorted(np.cumsum(shares) / shares.sum(), (np.arange(rows) + 0.5) / rows))
+        values[name] = rng.permutation(
+            np.searchsorted(np.cumsum(shares) / shares.sum(), (np.arange(rows) + 0.5) / rows)
+        )
         if isinstance(variable, api.Number):
             drawn = np.clip(rng.normal(*moments_of(layout, summary, name, site), rows), *variable.range)
             values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)

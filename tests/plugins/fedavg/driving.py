@@ -68,7 +68,9 @@ def _reply(name, site, answer, plan, ask, members, seed, turns):
     context = context_of(site.cohort, None, seed=f"{seed} {name}", turns=turns)
     drafts = {slot: (draft.to_bytes(packed=True).decode(),) for slot, draft in answer.drafts.items()}
     items = Checker(context, totals).check("risk", plan, Offer(step=site.step, drafts=drafts), task)
-    faults = [one for item in items for one in item.findings if one.rule in ("outside-plan", "uncheckable", "malformed")]
+    faults = [
+        one for item in items for one in item.findings if one.rule in ("outside-plan", "uncheckable", "malformed")
+    ]
     assert not faults, faults
     return api.AnalysisReply(
         outputs={item.slot: item.output for item in items if item.verdict == "passes"},

@@ -76,7 +76,10 @@ def test_training_stops_without_gain_and_goes_back_from_a_worse_model():
     def spoil(step, replies):
         for site, reply in replies.items() if step in (2, 3, 4) else ():
             sent = reply.outputs["weights"]
-            layers = tuple(layer.replace(weights=-layer.weights) if step == 2 else layer.replace(bias=layer.bias + 3) for layer in sent.layers)
+            layers = tuple(
+                layer.replace(weights=-layer.weights) if step == 2 else layer.replace(bias=layer.bias + 3)
+                for layer in sent.layers
+            )
             replies[site] = reply.replace(outputs=reply.outputs | {"weights": sent.replace(layers=layers)})
         return replies
 

@@ -31,7 +31,9 @@ def gap(ours, theirs):
     return np.sqrt(np.mean((ours - theirs) ** 2)) / theirs.std(axis=0).mean()
 
 
-@pytest.mark.parametrize(("model", "most"), [("logistic", 0.01), ("linear", 0.01), ("poisson", 0.01), ("multinomial", 0.2)])
+@pytest.mark.parametrize(
+    ("model", "most"), [("logistic", 0.01), ("linear", 0.01), ("poisson", 0.01), ("multinomial", 0.2)]
+)
 def test_each_regression_reaches_scikit_learn_s_fit_with_every_site(model, most):
     fit = run(*regression(0, model, SMALL_SITES, shift=0.1), ridge=0)
     assert len(fit.done.contributors) == len(SMALL_SITES)
@@ -51,7 +53,9 @@ def test_two_sites_lose_little():
     assert fit.auc() > fit.auc(fit.pooled()) - 0.005
 
 
-@pytest.mark.parametrize("options", [{"recipe": "fedmann"}, {"proximal": 0.01}, {"momentum": 0.5}, {"noniid": "penalty"}])
+@pytest.mark.parametrize(
+    "options", [{"recipe": "fedmann"}, {"proximal": 0.01}, {"momentum": 0.5}, {"noniid": "penalty"}]
+)
 def test_under_local_training_small_sites_train_through_the_total(options):
     fit = run(*regression(2, "logistic", SMALL_SITES), max_rounds=4, **options)
     assert len(fit.done.contributors) == len(SMALL_SITES)
