@@ -102,7 +102,7 @@ class Checker:
             elif drafts.get(name):
                 item, draft = self._by_site(item, drafts[name], context, supplied)
                 supplied += draft.supplied_numbers() if item.output else 0
-                items.append(item)
+                items.append(item.replace(inputs=draft.network_inputs) if draft.network_inputs else item)
             elif name in offer.skipped:
                 items.append(item.replace(skipped=TOO_FEW.name))
         return items

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import Finding, Rule, Verdict, worst
-from wardgate_gate.record import Record, digest
+from wardgate_gate.models.columns import Column
+from wardgate_gate.record import Record, added, digest
 from wardgate_gate.release.reply import AnalysisReply, CohortAccount, Content, Sent
 from wardgate_gate.totals.masking import OwnSums
 from wardgate_gate.totals.members import Joining, Members
@@ -25,6 +26,7 @@ class Item(Record):
     own: OwnSums | None = None  # of a total: this site's sums and the lock's counts, before masking. They stay here
     skipped: str | None = None  # the rule that the method foresaw, when it drafted nothing
     draft: str = ""  # the hash of the draft: equal drafts leave once
+    inputs: tuple[Column, ...] = added(())  # of a network, so that the reviewer sees its weights by name
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from wardgate_gate.findings import Finding
+from wardgate_gate.models.columns import Column
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Block, Figures
 from wardgate_gate.protection.by_site import protect
@@ -45,6 +46,10 @@ class Draft(Record, ABC):
     @abstractmethod
     def uses(self) -> frozenset[str]:
         """Every variable that it touches."""
+
+    @property
+    def network_inputs(self) -> tuple[Column, ...]:
+        return ()
 
     @abstractmethod
     def fits(self, slot: Slot) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from wardgate_gate.arrays import Array, significant
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.models.columns import Column
 from wardgate_gate.models.network import Layer, Network, flatten
 from wardgate_gate.models.predictor import Link
 from wardgate_gate.plan import Slot
@@ -64,6 +65,10 @@ class Weights(Draft):
     @property
     def uses(self) -> frozenset[str]:
         return self.trained.uses | {self.outcome}
+
+    @property
+    def network_inputs(self) -> tuple[Column, ...]:
+        return self.trained.inputs
 
     def fits(self, slot: Slot) -> bool:
         return (
