@@ -1,35 +1,38 @@
-"""Before inviting: who would sit out, and which figures would be withheld.
+"""Before inviting: what would be exact, noisy or hidden, and who would sit out.
 
 It rehearses the study on made-up sites of the expected sizes, so it knows no method and repeats no rule of the gate.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
 
-from wardgate.blocks import Table, Text
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
-from wardgate.progress import Progress, silent
+from wardgate.progress import Cancelled, Progress, silent
 from wardgate.reading.expected import Expected, read_expected
 from wardgate.rehearsal.network import Rehearsal, play
-from wardgate.report.page import Page, Section
+from wardgate.report.forecast import Outcome, forecast_page
+from wardgate.report.page import Page
 from wardgate.report.wording import grouped
-from wardgate.results import Results
 from wardgate.study.schema import Study
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
+from wardgate_gate.release.reply import MaskedOutput
+from wardgate_gate.statistics.base import SumsOutput
+from wardgate_gate.totals.opening import DoesNotAddUp, open_total
 from wardgate_gate.variables import Category, Number
 
 __all__ = ["Expected", "forecast", "read_expected"]
 
-Withheld = tuple[str, str, str, str]  # the site, the analysis, what, and why
 DRAWS = 3  # a site near a limit falls on either side of it, by the luck of its split
 ROWS_A_PATIENT = 4
 HELD_OUT_BY_A_RULE = 0.2
@@ -37,7 +40,8 @@ _ASSUMPTIONS = (
     f"From {DRAWS} rehearsals on synthetic patients, under the default policy. They assume that every patient is "
     "eligible, that no value is missing, that a predictor's levels are equally common, that a part held out by a rule "
     f"is {HELD_OUT_BY_A_RULE:.0%} of the patients, and that a patient who is followed over time has {ROWS_A_PATIENT} "
-    "visits. Real data has rarer levels and gaps, so expect at least this much to be withheld."
+    "visits. Real data has rarer levels and gaps, so expect at least this much to be noisy or hidden. They are "
+    "also a first release: where a site has studied the same patients before, no total is exact."
 )
 
 
@@ -54,7 +58,7 @@ def forecast(
         raise Refusal("A forecast needs at least one site. Give each site's expected patients and event rate.")
     shares = {part: HELD_OUT_BY_A_RULE if isinstance(share, Criterion) else share for part, share in study.split}
     study = study.replace(eligibility=(), split=Split(**shares))
-    draws, withheld = list[Results](), Counter[Withheld]()
+    ended = threading.Event()
     with ExitStack() as stack:
         host = host or stack.enter_context(Host())
         design, approved = study.design(sites), list((plugins or {}).values())
@@ -63,17 +67,25 @@ def forecast(
             host.call(one.method, approved, Planned, "plan", Setting(name, one.options, design)).plan.needs
             for name, one in study.analyses.items()
         ]
-        for seed in range(DRAWS):
+        stack.callback(ended.set)  # a thread cannot be killed, so after a failure the others stop themselves
+        stack.enter_context(threadpool_limits(1, "blas"))  # or rehearsals that overlap would restore each other's limit
+        finished: list[int] = []
+
+        def report(doing: str, share: float | None) -> None:
+            if ended.is_set():
+                raise Cancelled
+            progress(f"Rehearsing the study {DRAWS} times", len(finished) / DRAWS)
+
+        def rehearse(seed: int) -> Outcome:
             rng = np.random.default_rng(seed)
             extracts = {site: _made_up(study, study.criteria(site, needs), sites[site], rng) for site in sorted(sites)}
-
-            def report(doing: str, share: float | None, seed: int = seed) -> None:
-                progress(f"Rehearsal {seed + 1} of {DRAWS}", seed / DRAWS)
-
             played = play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report)
-            draws.append(played.results)
-            withheld.update(set(_withheld(played)))
-    return _page(study, draws, withheld)
+            finished.append(seed)
+            return Outcome(played.results, set(_totals(played)), _by_site(played))
+
+        # Threads, so that the rehearsals share the processes in which the methods run.
+        side_by_side = Parallel(n_jobs=min(DRAWS, cpu_count()), require="sharedmem")
+        return forecast_page(side_by_side(delayed(rehearse)(seed) for seed in range(DRAWS)), _ASSUMPTIONS)
 
 
 def _made_up(study: Study, criteria: Criteria, expected: Expected, rng: np.random.Generator) -> Extract:
@@ -120,32 +132,46 @@ def _numbers(variable: Number, score: Array) -> Array:
     return low + (high - low) * (np.tanh(score / 3) + 1) / 2
 
 
-def _withheld(played: Rehearsal) -> Iterator[Withheld]:
-    for name, analysis in played.results.analyses.items():
-        for site, items in analysis.withheld.items():
-            yield from ((site, name, what, why) for what, why in items.items())
-
-
-def _page(study: Study, draws: list[Results], figures: Counter[Withheld]) -> Page:
-    analyses = [(name, one) for results in draws for name, one in results.analyses.items()]
-    evaluating = study.sites.evaluate_only
-    out = Counter((s, name, why) for name, one in analyses for s, why in one.left_out.items() if s not in evaluating)
-    alike = grouped(((site, name, why, times), what) for (site, name, what, why), times in sorted(figures.items()))
-    withheld = {(site, name, "; ".join(whats), why): times for (site, name, why, times), whats in alike.items()}
-    failed = Counter((name, one.failure) for name, one in analyses if one.failure)
-    sections = [
-        _section("Analyses that would give no result", ("Analysis", "Why"), failed, "Every analysis would finish."),
-        _section(
-            "Who would sit out", ("Site", "Analysis", "Because"), out, "Every site would take part in everything."
-        ),
-        _section("What would be withheld", ("Site", "Analysis", "What", "Because"), withheld, "Nothing."),
-    ]
-    facts = [("Sites", str(len(draws[0].sites))), ("Exchanges", f"about {max(one.exchanges for one in draws)}")]
-    return Page("Forecast", study.title, sections, lead=_ASSUMPTIONS, facts=facts)
-
-
-def _section(title: str, columns: tuple[str, ...], seen: Mapping[Any, int], otherwise: str) -> Section:
-    rows = tuple((*cells, f"{times} of {DRAWS}") for cells, times in sorted(seen.items()))
-    return Section(
-        title, [Table(title="", columns=(*columns, "Rehearsals"), rows=rows) if rows else Text(text=otherwise)]
+def _totals(played: Rehearsal) -> Iterator[tuple[str, str, str]]:
+    """Each total as the coordinator last opened it."""
+    sent = grouped(
+        ((review.exchange, item.analysis, item.slot, item.purpose), (site, review.members, item.output))
+        for site, reviews in played.reviews.items()
+        for review in reviews
+        for item in review.items
+        if review.members and isinstance(item.output, MaskedOutput)
     )
+    last = {
+        (analysis, slot, purpose): sent[at, analysis, slot, purpose] for at, analysis, slot, purpose in sorted(sent)
+    }
+    for (analysis, _, purpose), parts in last.items():
+        _, members, first = parts[0]
+        try:
+            figures = open_total(members, {site: output.sums for site, _, output in parts})
+        except DoesNotAddUp:
+            yield analysis, "Hidden: a member could not send its part", purpose
+            continue
+        if figures is None:
+            yield analysis, "Hidden: the network has too few patients", purpose
+            continue
+        could = [state for state, locks in zip(figures.states, first.sums.form.needs, strict=True) if locks]
+        if not could:
+            yield analysis, "Noisy, as it always is", purpose
+        elif "noisy" not in could:
+            yield analysis, "Exact", purpose
+        else:
+            yield analysis, f"{'Partly noisy' if 'exact' in could else 'Noisy'}: a group is too small", purpose
+
+
+def _by_site(played: Rehearsal) -> dict[str, Counter[str]]:
+    return {
+        site: Counter(
+            state
+            for reply in replies.values()
+            for answer in reply.content.analyses.values()
+            for output in answer.outputs.values()
+            if isinstance(output, SumsOutput)
+            for state in output.figures.states
+        )
+        for site, replies in played.released.items()
+    }

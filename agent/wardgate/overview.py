@@ -66,3 +66,11 @@ def choose(studies: list[Status], wanted: str | None, role: Role | None = None) 
     if len({one.study for one in found}) != 1:
         raise Refusal(f"Say which study you mean, by its id or part of its title: {choices}.")
     return found
+
+
+def awaited_words(status: Status) -> str:
+    """Whose part the network's totals still lack."""
+    from wardgate.report.wording import MOST_NAMES, in_order, listed
+
+    lacking = in_order(line.site for line in status.sites if line.in_totals and line.state != "replied")
+    return f"The totals need every member's part, and still lack that of {listed(lacking, MOST_NAMES)}."

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from wardgate import acceptance
 from wardgate.blocks import Block, Text
 from wardgate.files import file_name, plain_errors, write_file
 from wardgate.model_file import MODEL_SUFFIX
@@ -31,7 +32,10 @@ def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
     terms, workspace = site.terms(), site.workspace
     policy = workspace.desk.agreements.policy.tightened(terms.demands)
     draw_up = invitation.ethics_page if for_ethics else invitation.invitation_page
-    page = draw_up(site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name)
+    cautions = acceptance.cautions(site) if site.status().allows("accept") else []
+    page = draw_up(
+        site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name, cautions=cautions
+    )
     changes: list[Block] = [Text(text=change) for change in site.changes()]
     return replace(page, sections=[Section("What has changed", changes), *page.sections])
 
@@ -44,9 +48,16 @@ def ethics_page(workspace: Workspace, study: Study, sites: Iterable[str]) -> Pag
 
 
 def review_page(site: SiteStudy, review: Review, decision: Decision | None = None, every_value: bool = False) -> Page:
-    study, name, previous = site.agreement.study, site.workspace.name, _before(site, review.exchange)
+    study, matching = site.agreement.study, site.data.matching()
     return release.review_page(
-        review, decision or Decision(), study, site=name, previous=previous, every_value=every_value
+        review,
+        decision or Decision(),
+        study,
+        site=site.workspace.name,
+        identifier=(matching and matching.patient) or study.patient or "",
+        needs_roster_code=site.needs_roster_code,
+        previous=_before(site, review.exchange),
+        every_value=every_value,
     )
 
 

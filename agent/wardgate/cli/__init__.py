@@ -11,14 +11,27 @@ from typing import NoReturn
 import click
 
 from wardgate import __version__
-from wardgate.cli import admin, bundles, coordinator, data, guided, identity, ledger, results, reviewing, site, trying
+from wardgate.cli import (
+    admin,
+    bundles,
+    coordinator,
+    data,
+    guided,
+    identity,
+    ledger,
+    results,
+    reviewing,
+    rosters,
+    site,
+    trying,
+)
 from wardgate.cli.output import complain
 from wardgate.failures import is_library_failure, library_advice, log_failure, starting
 from wardgate_gate.errors import Refusal
 
 SECTIONS: dict[str, Sequence[click.Command]] = {
     "Without a workspace": (*trying.COMMANDS, *data.COMMANDS),
-    "Setting up": identity.COMMANDS,
+    "Setting up": (*identity.COMMANDS, *rosters.COMMANDS),
     "In every study": bundles.COMMANDS,
     "At a site": (*guided.COMMANDS, *site.COMMANDS),
     "For the site's reviewer": reviewing.COMMANDS,

@@ -18,6 +18,7 @@ roles_option = click.option(
 
 @click.command()
 @click.option("--k", type=int, help="The fewest patients behind any count or figure.")
+@click.option("--fewest-members", type=int, help="The fewest sites in a total that this site adds to.")
 @click.option("--patients-per-term", type=int, help="The fewest patients for each term of a model.")
 @click.option("--most-training-auc", type=float, help="A model that fits its own patients better is held.")
 @click.option("--second-reviewer/--no-second-reviewer", default=None, help="Whoever ran a task may not approve it.")

@@ -56,8 +56,19 @@ def _show(status: "Status") -> None:
     if status.sent_code:
         say(f"  This site's bundle is {status.sent_code}.")
     if status.sites:
-        rows = [(s.site, status.state_of(s), when(s.since), s.code, len(s.replied)) for s in status.sites]
-        table(("Site", "State", "Since", "Last bundle", "Replies"), rows)
+        rows = [
+            (s.site, status.state_of(s), when(s.since), s.code, len(s.replied), "yes" if s.in_totals else "no")
+            for s in status.sites
+        ]
+        shown = 6 if any(line.in_totals for line in status.sites) else 5
+        table(("Site", "State", "Since", "Last bundle", "Replies", "In the totals")[:shown], [r[:shown] for r in rows])
+    if status.ways_on:
+        from wardgate.overview import awaited_words
+
+        say(f"  {awaited_words(status)}")
+        options = ("", " (advance --conclude-early)", " (advance --without-late)")
+        for way, option in zip(status.ways_on, options, strict=True):
+            say(f"  - {way.removesuffix('.')}{option}.")
 
 
 @click.command("import")

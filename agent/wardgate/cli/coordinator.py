@@ -11,6 +11,7 @@ from wardgate.cli.corrections import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
 from wardgate.cli.pages import page_option, show_page
 from wardgate.cli.session import Command, Send, export_options, in_study, in_workspace, show_next
+from wardgate.cli.study_files import read_study
 from wardgate.cli.trying import plugin_option, show_outcome
 from wardgate_gate.errors import Refusal
 
@@ -29,10 +30,13 @@ def _combining_options(command: Command) -> Command:
 
 @contextmanager
 def _naming_options() -> Iterator[None]:
-    from wardgate.rounds.coordinator import ExchangeOffered, SitesLate
+    from wardgate.rounds.coordinator import ExchangeOffered, SitesLate, TotalsStopped
 
     try:
         yield
+    except TotalsStopped as refusal:
+        options = "To conclude: wardgate advance --conclude-early. To go on without it, add --without-late."
+        raise Refusal(f"{refusal} {options}") from None
     except SitesLate as refusal:
         raise Refusal(f"{refusal} To go on, add --without-late.") from None
     except ExchangeOffered as refusal:
@@ -48,19 +52,19 @@ def _naming_options() -> Iterator[None]:
 def forecast(
     study: Path, sites: Path, out: Path | None, plugin: list[tuple[str, str]], corrections: Corrections
 ) -> None:
-    """Foresee who would sit out, and what would be withheld.
+    """Foresee what would be exact, noisy or hidden, and who would sit out.
 
     SITES.csv, or any table that an extract may be, has the columns site, patients and event_rate.
     """
     from wardgate import forecast
     from wardgate.reading.expected import SITES_TABLE, read_expected
-    from wardgate.study.file import load_study
 
+    loaded = read_study(study)
     expected = read_expected(sites, corrections.apply(None, SITES_TABLE, sites))
     with progress_bar() as progress:
-        page = forecast.forecast(load_study(study), expected, plugins=dict(plugin), progress=progress)
+        page = forecast.forecast(loaded, expected, plugins=dict(plugin), progress=progress)
     show_page(page, out)
-    say_next("Simplify the study if too much is withheld. Then: wardgate ethics, and wardgate invite")
+    say_next("Simplify the study if too much is noisy or hidden. Then: wardgate ethics, and wardgate invite")
 
 
 @click.command()
@@ -71,9 +75,8 @@ def forecast(
 def ethics(workspace: "Workspace", study: Path, sites: tuple[str, ...], out: Path | None) -> None:
     """Write the pack for an ethics board. The sites need not be pinned yet."""
     from wardgate.papers import ethics_page
-    from wardgate.study.file import load_study
 
-    show_page(ethics_page(workspace, load_study(study), sites), out)
+    show_page(ethics_page(workspace, read_study(study), sites), out)
 
 
 @click.command()
@@ -84,25 +87,41 @@ def ethics(workspace: "Workspace", study: Path, sites: tuple[str, ...], out: Pat
 @export_options
 def invite(workspace: "Workspace", study: Path, sites: tuple[str, ...], all_pinned: bool, send: Send) -> None:
     """Start a study: one invitation, which every site on the roster can open."""
-    from wardgate.study.file import load_study
-
     roster = set(sites) | (set(workspace.contacts.all()) - {workspace.name} if all_pinned else set())
-    centre = workspace.invite(load_study(study), roster)
+    centre = workspace.invite(read_study(study), roster)
     say(f"Started the study {centre.id[:8]}, with {len(roster)} on its roster.")
+    if centre.course.dealers:
+        say("A site joins the totals only with a roster that it has confirmed. Its code: wardgate roster code")
     send(workspace, centre.to_export())
     show_next(workspace.studies(), {centre.id})
 
 
 @click.command()
 @_combining_options
+@click.option("--conclude-early", is_flag=True, help="End the analyses whose totals lack a member's part.")
 @in_study("coordinator")
 @export_options
-def advance(centre: "CoordinatedStudy", without_late: bool, extra_exchange: bool | None, send: Send) -> None:
+def advance(
+    centre: "CoordinatedStudy", without_late: bool, conclude_early: bool, extra_exchange: bool | None, send: Send
+) -> None:
     """Combine the replies into the next task, or the results."""
     with progress_bar() as progress, _naming_options():
-        centre.advance(without_late=without_late, extra_exchange=extra_exchange, progress=progress)
+        centre.advance(
+            without_late=without_late, conclude_early=conclude_early, extra_exchange=extra_exchange, progress=progress
+        )
     if centre.course.finished:
         show_outcome(centre.results())
+    send(centre.workspace, centre.to_export())
+
+
+@click.command()
+@click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="The exchange that a refusal named.")
+@in_study("coordinator")
+@export_options
+def ask_again(centre: "CoordinatedStudy", after: int, send: Send) -> None:
+    """Send the present task as a new exchange, after a restore from an older backup."""
+    centre.ask_again(after)
+    say("Every site must answer it again. One that had answered a different task counts this as a repeat.")
     send(centre.workspace, centre.to_export())
 
 
@@ -138,11 +157,10 @@ def amend(
 ) -> None:
     """Send a new version of the study, in place of the next task. It keeps each site's cohort."""
     from wardgate.rounds.agreeing import differences
-    from wardgate.study.file import load_study
 
     current = centre.course.agreement
     proposal = centre.propose_amendment(
-        load_study(study) if study else current.study, add=add, restart=restart, keep=keep
+        read_study(study) if study else current.study, add=add, restart=restart, keep=keep
     )
     if not preview:
         with progress_bar() as progress, _naming_options():
@@ -176,4 +194,4 @@ def remind(centre: "CoordinatedStudy", to: Path) -> None:
     say(write_reminder(centre, to))
 
 
-COMMANDS = (forecast, ethics, invite, due, remind, advance, set_aside, amend)
+COMMANDS = (forecast, ethics, invite, due, remind, advance, set_aside, ask_again, amend)

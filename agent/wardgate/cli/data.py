@@ -10,6 +10,7 @@ import click
 from wardgate.cli.corrections import Corrections, layout_options, matching_options
 from wardgate.cli.output import heading, progress_bar, say, say_next, table
 from wardgate.cli.remedies import option, remedy
+from wardgate.cli.study_files import read_study
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -57,9 +58,8 @@ def check_data(
     """List every problem in an extract, and how to resolve it."""
     from wardgate.reading import checking
     from wardgate.reading.matching import write_matching
-    from wardgate.study.file import load_study
 
-    study = load_study(study_file, unfinished=True)
+    study = read_study(study_file, unfinished=True)
     matching = corrections.apply(None, study, data)
     with progress_bar() as progress:
         check = checking.check_data(data, study, matching, site_column=site_column, progress=progress)

@@ -8,10 +8,11 @@ import click
 
 from wardgate.cli.bundles import show_imported
 from wardgate.cli.data import Corrections, matching_options
-from wardgate.cli.output import PATH, progress_bar, say
+from wardgate.cli.output import PATH, complain, one_line, progress_bar, say
 from wardgate.cli.pages import show_page
 from wardgate.cli.session import Send, export_options, in_workspace, show_next, study_option
 from wardgate.cli.site import prepare_extract, run_task
+from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
     from wardgate.rounds.site import SiteStudy
@@ -101,10 +102,51 @@ class _Steps:
         declines = site.status().allows("decline")
         answer = _ask("Take part on these terms?", "accept", *(["decline"] if declines else []))
         if answer == "accept":
-            site.accept(agreement.hash)
-            say(f"Accepted version {agreement.version} of the study.")
+            self._accept_with_answers(agreement.hash)
         elif answer == "decline":
             site.give_notice("declines")
+
+    def _accept_with_answers(self, study_hash: str) -> None:
+        from wardgate import acceptance
+
+        site = self._site
+        questions, unrelated, reason = acceptance.Questions.of(site), None, ""
+        if questions.earlier:
+            say(acceptance.EARLIER)
+            unrelated = [
+                study
+                for study, title in questions.earlier.items()
+                if not click.confirm(
+                    f"Did “{one_line(title)}” ({study[:8]})?", default=study not in questions.unrelated
+                )
+            ]
+            say(questions.cost(unrelated))
+        if questions.waivers:
+            say(f"The study asks for a waiver. {' '.join(questions.waivers)}")
+            reason = click.prompt(
+                "Your reason for granting it, for the ledger (Enter for later)", "", show_default=False
+            )
+            if not reason.strip():
+                return
+        if questions.needs_roster_code and not self._confirm_roster():
+            return
+        site.accept(study_hash, unrelated=unrelated, waiver_reason=reason)
+        say(f"Accepted version {site.agreement.version} of the study.")
+
+    def _confirm_roster(self) -> bool:
+        """Whether to go on."""
+        from wardgate import acceptance
+
+        say(acceptance.ROSTER)
+        while code := click.prompt("The roster code (Enter if you do not have it)", "", show_default=False).strip():
+            try:
+                self._site.confirm_roster(code)
+            except Refusal as refusal:
+                complain(str(refusal))
+            else:
+                return True
+        say(acceptance.WITHOUT_ROSTER)
+        return _ask("Go on without it?", "without") == "without"
 
     def _attach(self) -> None:
         site = self._site

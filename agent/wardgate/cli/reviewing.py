@@ -29,6 +29,8 @@ def review(site: "SiteStudy", values: bool, out: Path | None) -> None:
     show_page(review_page(site, pending, every_value=values), out)
     if held := [item.name for item in pending.items if item.verdict == "held" and item.output]:
         say(f"These stay here, unless you approve with --exception ITEM REASON: {', '.join(held)}")
+    if not values:
+        say("To see every value, with each item's name for --hold-back: wardgate review --values")
     say_next(f"wardgate approve {code_of(pending.hash)}{study_argument(site.workspace.studies(), site.id)}")
 
 
@@ -87,7 +89,7 @@ def released(site: "SiteStudy", exchange: int | None, values: bool, out: Path | 
 def accept_lost_history(workspace: "Workspace", reason: str) -> None:
     """Stop holding releases after a restore."""
     workspace.desk.history.accept(reason)
-    say("Releases are no longer held for the restore. The gate cannot compare them with those that were lost.")
+    say("Releases are no longer held for the restore. The gate cannot count the lost ones as repeats.")
     say_next("wardgate status")
 
 

@@ -47,19 +47,51 @@ def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
     status, studies = site.status(), site.workspace.studies()
     if not status.allows("accept"):
         return show_next(studies, {site.id})
+    _show_questions(site)
     which, leave = study_argument(studies, site.id), "decline" if status.allows("decline") else "withdraw"
     return say_next(f"wardgate accept {code_of(study_hash)}{which} (or: wardgate {leave}{which})")
 
 
 @click.command()
 @click.argument("code")
+@click.option("--unrelated", multiple=True, metavar="STUDY", help="An earlier study that drew on other patients.")
+@click.option("--waiver-reason", default="", metavar="TEXT", help="Why this site grants the waiver that is asked.")
+@click.option("--roster-code", default="", metavar="WORDS", help="The twenty words from the meeting, in quotes.")
 @in_study("site")
-def accept(site: "SiteStudy", code: str) -> None:
+def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reason: str, roster_code: str) -> None:
     """Accept a study, with the code at the foot of its invitation."""
-    agreement = site.agreement
+    from wardgate.acceptance import Questions
+    from wardgate.overview import choose
+
+    agreement, questions = site.agreement, Questions.of(site)
     require_code(code, agreement.hash, "invitation")
-    site.accept(agreement.hash)
+    if questions.waivers and not waiver_reason.strip():
+        asked = " ".join(questions.waivers)
+        raise Refusal(f'This study asks for a waiver. {asked} Add --waiver-reason "your reason", or decline the study.')
+    others = [one for one in site.workspace.studies() if one.study != site.id]
+    chosen = [choose(others, wanted, "site")[0].study for wanted in unrelated]
+    if roster_code:
+        site.confirm_roster(roster_code)
+    site.accept(agreement.hash, unrelated=chosen or None, waiver_reason=waiver_reason)
     say(f"Accepted version {agreement.version} of the study.")
+    if questions.earlier:
+        say(questions.cost(chosen or questions.unrelated))
+    if site.needs_roster_code:
+        say("To count in the network's totals: wardgate roster confirm-study WORDS")
+
+
+def _show_questions(site: "SiteStudy") -> None:
+    from wardgate import acceptance
+
+    questions = acceptance.Questions.of(site)
+    if questions.earlier:
+        say(f"{acceptance.EARLIER} Add --unrelated STUDY for each that did not.")
+        table(("Study", "Title"), [(study[:8], title) for study, title in questions.earlier.items()])
+        say(f"Without --unrelated: {questions.cost(questions.unrelated)}")
+    if questions.waivers:
+        say(f'The waiver needs --waiver-reason "your reason". {acceptance.REASON}')
+    if questions.needs_roster_code:
+        say(f'{acceptance.ROSTER} Add them as --roster-code "WORDS".')
 
 
 def prepare_extract(
@@ -112,13 +144,15 @@ def run(site: "SiteStudy") -> None:
 
 
 def run_task(site: "SiteStudy") -> None:
+    from wardgate.report.release import STATES, state_of
+
     with progress_bar() as progress:
         review = site.run(progress)
     rows = []
     for name in review.steps:
-        verdicts = [item.verdict if not item.skipped else "left out" for item in review.items if item.analysis == name]
-        rows.append((name, *map(verdicts.count, ("passes", "held", "blocked", "left out"))))
-    table(("Analysis", "Pass", "Held", "Blocked", "Not computed"), rows)
+        states = [state_of(item) for item in review.items if item.analysis == name]
+        rows.append((name, *map(states.count, STATES)))
+    table(("Analysis", *STATES), rows)
 
 
 @click.command()

@@ -8,6 +8,7 @@ import click
 
 from wardgate.cli.data import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
+from wardgate.cli.study_files import read_study
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -49,9 +50,8 @@ def rehearse(
 ) -> None:
     """Play a whole study on this machine, from a table that you already hold."""
     from wardgate.rehearsal import folder
-    from wardgate.study.file import load_study
 
-    matching = corrections.apply(None, load_study(study), data)
+    matching = corrections.apply(None, read_study(study), data)
     with progress_bar() as progress:
         rehearsal = folder.rehearse(
             study, data, site_column, out, seed=seed, plugins=dict(plugin), matching=matching, progress=progress
@@ -64,6 +64,8 @@ def rehearse(
 
 def _why_no_result(rehearsal: "Rehearsal") -> str:
     """A method sees only that sites sat out. Here the rows are at hand, and may show the real cause."""
+    from wardgate_gate.totals.lock import FEWEST_SITES
+
     cohorts = rehearsal.cohorts.values()
     lost = Counter[str]()
     for change in (change for cohort in cohorts for change in cohort.preparation.changes):
@@ -76,11 +78,12 @@ def _why_no_result(rehearsal: "Rehearsal") -> str:
             f"No patient is eligible: “{criterion}” leaves out {patients:,} of {extracted:,}. "
             "Correct the study's [[eligibility]]."
         )
-    k, most = min(cohort.preparation.k for cohort in cohorts), max(cohort.train.patients for cohort in cohorts)
-    if most < k:
+    k, sizes = min(cohort.k for cohort in cohorts), [cohort.train.patients for cohort in cohorts]
+    if max(sizes) < k and (len(sizes) < FEWEST_SITES or sum(sizes) < 2 * k):
         return (
-            f"A site needs at least {k} training patients, and the largest has {most}. "
-            "Check --site-column and the study's [[eligibility]] and [split], or group the sites into larger ones."
+            f"A site's own figures need at least {k} training patients, and the largest has {max(sizes)}. Totals "
+            f"need {FEWEST_SITES} sites with {2 * k} between them. Check --site-column and the study's "
+            "[[eligibility]] and [split]."
         )
     return "\n".join(f"{name}: {analysis.failure}" for name, analysis in rehearsal.results.analyses.items())
 
@@ -91,6 +94,10 @@ def show_outcome(results: "Results") -> None:
             f"{len(analysis.contributors)} of {len(results.sites)} sites contributed; exchanges: {analysis.exchanges}"
         )
         say(f"{name}: {f'no result. {analysis.failure}' if analysis.failure else done}")
+    if results.totals:
+        from wardgate.report.cohort_flow import totals_words
+
+        say(totals_words(results))
 
 
 COMMANDS = (demo, rehearse)

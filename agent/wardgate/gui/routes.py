@@ -8,7 +8,7 @@ from wardgate.gui.designer.new_study import duplicate_study, open_designer
 from wardgate.gui.remembered import recall
 from wardgate.gui.routing import Places
 from wardgate.gui.sample import play_sample
-from wardgate.gui.screens import contacts, ledger, people, plugins, policy, safekeeping, scoring
+from wardgate.gui.screens import contacts, ledger, people, plugins, policy, roster, safekeeping, scoring
 from wardgate.gui.screens.attach import open_attach
 from wardgate.gui.screens.board import combine, open_board
 from wardgate.gui.screens.export import open_export
@@ -24,6 +24,7 @@ from wardgate.gui.site_steps import SiteSteps
 from wardgate.gui.transfers import Transfers
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.overview import foremost
+from wardgate.rosters import ROSTER_SUFFIX
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
@@ -44,6 +45,7 @@ _SCREENS: dict[str, Callable[[Shell, Status], None]] = {
 }
 _FILES: dict[str, Callable[[Shell, Path], None]] = {
     CARD_SUFFIX: contacts.pin_card,
+    ROSTER_SUFFIX: roster.open_roster,
     MODEL_SUFFIX: scoring.open_model,
     BACKUP_SUFFIX: restore_backup,
     ".toml": open_designer,
@@ -119,7 +121,7 @@ class Routes:
         elif action == "import":
             self._transfers.import_files()
         elif action == "advance":
-            combine(shell, status.study, shell.workspace.coordinated(status.study).advance)
+            combine(shell, status.study, shell.workspace.coordinated(status.study).advance, may_conclude=True)
         else:
             self._site.actions()[action](status)
 
@@ -139,5 +141,7 @@ class Routes:
         shell, suffix = self._shell, paths[0].suffix.lower()
         if len(paths) == 1 and suffix in _FILES:
             _FILES[suffix](shell, paths[0])
+        elif all(path.suffix.lower() == CARD_SUFFIX for path in paths):
+            roster.make_roster(shell, paths)
         elif len(paths) > 1 or not suffix or suffix in _ONLY_BUNDLES or not shell.current.take_file(paths[0]):
             self._transfers.import_paths(paths)

@@ -18,11 +18,13 @@ from wardgate.gui.shell import Shell
 from wardgate.methods.host import Host
 from wardgate.progress import Progress
 from wardgate.reading.extract import read_extract
+from wardgate.rosters import Roster
 from wardgate.rounds.site import SiteStudy
 from wardgate.study.file import load_study
 from wardgate.transport.importing import import_paths
 from wardgate.transport.syncing import sync
 from wardgate.workspace import Workspace
+from wardgate_gate.policy import Policy
 
 
 class SampleStudy:
@@ -43,9 +45,11 @@ class SampleStudy:
                 workspaces.append(stack.enter_context(made))
                 remembering(made, LAST_EXPORT, self._post)()
             self.centre, self.site, *self._stand_ins = workspaces
-            for site in workspaces[1:]:
-                for one, other in ((site, self.centre), (self.centre, site)):
-                    one.contacts.pin(other.identity.card, other.identity.card.fingerprint)
+            roster = Roster(cards=tuple(workspace.identity.card for workspace in workspaces))
+            for workspace in workspaces:  # as after the meeting
+                roster.confirm(workspace, roster.code)
+            # So that the person meets an item that the gate holds.
+            self.site.desk.agreements.set_policy(Policy(patients_per_term=100))
             design = Draft(tables_of(load_study(self._sample.study)), sites=names[1:])
             remembering(self.centre, NEW, vars(design))()
             self.extract = self._sample.extracts[self.site.name]

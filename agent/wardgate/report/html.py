@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import count
 
 from wardgate.blocks import Block, Table, Text
-from wardgate.report import cautions
+from wardgate.report import cautions, format_1
+from wardgate.report.cohort_flow import flow_blocks, patient_facts, totals_fact, totals_words
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
-from wardgate.report.participation import absences, cohort_accounts, parts_in_use, who_took_part, withheld
+from wardgate.report.participation import absences, cohort_accounts, who_took_part, withheld
 from wardgate.report.placing import Placed, place
-from wardgate.report.preparation import attrition, changes_table, preparation_blocks, rounded
+from wardgate.report.preparation import exclusions_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import MOST_NAMES, in_order, listed
 from wardgate.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.words import counted
@@ -61,13 +61,10 @@ def _heading(name: str, analysis: AnalysisResult) -> str:
 
 def _facts(results: Results) -> list[tuple[str, str]]:
     took_part = sum(site.standing == "took part" for site in results.sites.values())
-    accounts, parts = cohort_accounts(results).values(), parts_in_use(results.study)
-    patients = rounded([(account.parts.get(part, 0), account.k) for account in accounts for part in parts])
-    training = rounded([(account.parts.get("train", 0), account.k) for account in accounts])
     return [
-        ("Patients", patients if accounts else "Not known"),
-        *([("In the training part", training)] if accounts and len(parts) > 1 else []),
+        *patient_facts(results),
         ("Sites", f"{took_part} of {len(results.sites)} replied"),
+        totals_fact(results),
         ("Exchanges", str(results.exchanges)),
         ("Run", "On one machine") if results.rehearsal else ("Coordinator", results.coordinator),
         ("Date", results.date),
@@ -110,7 +107,7 @@ def _appendix(results: Results, placed: Mapping[str, Placed]) -> list[Section]:
     accounts = cohort_accounts(results)
     return [
         Section("Who took part", who_took_part(results)),
-        Section("How the data were prepared", changes_table(accounts) if accounts else ()),
+        Section("How the cohorts were selected", exclusions_table(accounts)),
         *(Section(f"More on {name}", blocks.appendix) for name, blocks in placed.items()),
         Section("What was withheld", withheld(results)),
         Section("The study", [*design_blocks(results.study), facts_table("What the sites accepted", record)]),
@@ -118,14 +115,8 @@ def _appendix(results: Results, placed: Mapping[str, Placed]) -> list[Section]:
 
 
 def _cohort(results: Results) -> list[Block]:
-    accounts = cohort_accounts(results)
-    if not accounts:
-        return [Text(text="No site released an account of its cohort.")]
-    blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]
-    if silent := [site for site in results.sites if site not in accounts]:
-        text = f"These counts leave out {listed(in_order(silent), MOST_NAMES)}, which released none."
-        blocks.append(Text(text=text, tone="note"))
-    return blocks
+    is_old = format_1.is_format_1(cohort_accounts(results).values())
+    return [*([] if is_old else [Text(text=totals_words(results))]), *flow_blocks(results)]
 
 
 def _analysis(results: Results, name: str, placed: Placed) -> list[Block]:

@@ -5,44 +5,75 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.wording import KINDS, grouped, listed, sentence
+from wardgate.report.release_overview import MASKED, NEVER, NOISE, READABLE, SMALLEST, never_leaves
+from wardgate.report.wording import KINDS, grouped, label, listed, sentence
 from wardgate.rounds.messages import Agreement
+from wardgate.study.limits import policy_notes
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
+from wardgate_gate.protection.blocks import COUNT_SD
+from wardgate_gate.totals.lock import FEWEST_SITES
 from wardgate_gate.words import counted
 
 _MOST_ALIKE = 4
 
 
 def invitation_page(
-    agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, *, coordinator: str, site: str = ""
+    agreement: Agreement,
+    plans: Mapping[str, Plan],
+    policy: Policy,
+    *,
+    coordinator: str,
+    site: str = "",
+    cautions: Sequence[str] = (),
 ) -> Page:
-    """`plans` are those that the site computed itself, and `policy` is its own."""
+    """`plans` are those that the site computed itself, and `policy` is its own. `cautions` concern this site alone."""
     study, policy = agreement.study, policy.tightened(agreement.study.policy)
+    unusual = [*(f"The study asks for a waiver. {words}" for words in study.waivers.in_words()), *policy_notes(study)]
+    opening: list[Block] = [Text(text=text, tone="problem") for text in (*unusual, *cautions)]
+    glance = _overview(agreement, plans, policy, coordinator)
+    calm = () if opening else (("Anything unusual", "Nothing."),)
     sections = [
+        Section("At a glance", [*opening, glance.replace(rows=(*glance.rows, *calm))]),
         Section("What is asked", _asked(agreement, plans, coordinator, site)),
-        Section("What would leave", _what_leaves(agreement, plans, policy)),
+        Section("What could leave", _what_leaves(agreement, plans, coordinator)),
         Section("The rules", [_limits(policy)]),
-        Section("The study", design_blocks(study)),
-        Section("The sites", [_roster(agreement)]),
+        Section("Every setting", design_blocks(study)),
+        Section("The sites", [_roster(agreement), facts_table("", {"The study's hash": agreement.hash})]),
     ]
-    facts = [("Coordinator", coordinator), ("Version", str(agreement.version)), ("Study hash", agreement.hash)]
+    exchanges = max((plan.exchanges for plan in plans.values()), default=0)
+    facts = [
+        ("Coordinator", coordinator),
+        ("Sites", f"{len(agreement.roster):,}"),
+        (
+            "Exchanges",
+            f"at most {exchanges}" + (", and one to join" if _has_totals(agreement, plans, coordinator) else ""),
+        ),
+        ("Version", str(agreement.version)),
+    ]
     return Page("Invitation", study.title, sections, lead=study.question, facts=facts)
 
 
 def ethics_page(
-    agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, *, coordinator: str, site: str = ""
+    agreement: Agreement,
+    plans: Mapping[str, Plan],
+    policy: Policy,
+    *,
+    coordinator: str,
+    site: str = "",
+    cautions: Sequence[str] = (),
 ) -> Page:
     """The invitation, with what a board needs besides."""
-    invitation = invitation_page(agreement, plans, policy, coordinator=coordinator, site=site)
+    invitation = invitation_page(agreement, plans, policy, coordinator=coordinator, site=site, cautions=cautions)
     study, policy = agreement.study, policy.tightened(agreement.study.policy)
-    asked, leaves, limits, *rest = invitation.sections
+    glance, asked, leaves, limits, *rest = invitation.sections
     stated = {"question": study.question, "protocol": study.protocol, "agreement": study.agreement}
     lacking = [name for name, value in (stated | {"retention date": study.retain_until}).items() if not value]
     gap = f"The study states no {listed(lacking, word='or')}. The coordinator can add that to the study file."
     sections = [
         Section("Before you submit this", [Text(text=gap, tone="problem")] if lacking else []),
+        glance,
         asked,
         leaves,
         Section("How patients are protected", [*_protection(policy), *limits.blocks, _rules()]),
@@ -52,46 +83,106 @@ def ethics_page(
     return Page("For the ethics board", study.title, sections, study.question, invitation.facts, contents=True)
 
 
+def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> bool:
+    training = agreement.roster.keys() - {coordinator, *agreement.study.sites.evaluate_only}
+    return len(training) >= FEWEST_SITES and any(plan.totals() for plan in plans.values())
+
+
+def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, coordinator: str) -> Table:
+    study, has_totals = agreement.study, _has_totals(agreement, plans, coordinator)
+    slots = [slot for plan in plans.values() for slot in plan.slots.values()]
+    kinds = grouped((slot.total and has_totals, _kind(slot)) for slot in slots)
+    readable, masked = (
+        "; ".join(dict.fromkeys(some)) for some in ([*kinds.get(False, ()), KINDS["flow"]], kinds.get(True, ()))
+    )
+    k = min(policy.k, study.waivers.k or policy.k)
+    needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
+    noise = (
+        f"Each readable count is off by about {COUNT_SD:g} patients (one SD), and other figures have noise that "
+        "covers one patient's part."
+    )
+    facts = {
+        "Asks for": (
+            f"{counted(len(plans), 'analysis', 'analyses')}, on an extract of {counted(len(needed), 'variable')}: "
+            f"{listed(needed, 12)}."
+        ),
+        READABLE: (
+            f"{sentence(readable)}. The coordinator reads these under the site's name, and the results can show them "
+            "to every site."
+        ),
+        MASKED: (
+            f"{sentence(masked)}. They look random, and can be read only once added up over {policy.fewest_members} "
+            "or more sites. If fewer join, they leave readable, with noise."
+        )
+        if has_totals
+        else f"Nothing. A masked total needs a method that has one, and {FEWEST_SITES} sites besides the coordinator's.",
+        "What could open": (
+            f"Only the network's total: exactly where each group behind it has {k} patients, and otherwise with noise."
+        )
+        if has_totals
+        else "",
+        NEVER: never_leaves(study.patient or ""),
+        SMALLEST: f"A readable figure rests on at least {policy.k} patients, and there is no count below {policy.k}.",
+        NOISE: f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
+        if study.waivers.exact_by_site
+        else noise,
+    }
+    return facts_table("", facts)
+
+
+def _kind(slot: Slot) -> str:
+    return KINDS.get(slot.kind, slot.kind.replace("-", " "))
+
+
 def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:
     study, exchanges = agreement.study, max((plan.exchanges for plan in plans.values()), default=0)
-    needed = [name for name, spec in study.variables.items() if not spec.inputs]
-    identifier = " It also needs a code for each patient, which never leaves the site." if study.patient else ""
+    identifier = " Its extract needs a code for each patient, which never leaves the site." if study.patient else ""
     keep = f"until {study.retain_until.isoformat()}" if study.retain_until else "until the site deletes it"
     texts = [
         f"{coordinator} asks {counted(len(agreement.roster), 'site')} to run "
-        f"{counted(len(plans), 'analysis', 'analyses')}, each on its own patients. A site needs an extract of "
-        f"{counted(len(needed), 'variable')}: {listed(needed, 12)}.{identifier}",
+        f"{counted(len(plans), 'analysis', 'analyses')}, each on its own patients.{identifier}",
         f"It takes at most {counted(exchanges, 'exchange')}. In each, the site runs the task, a reviewer approves the "
-        "summaries, and one signed, encrypted file goes to the coordinator. No patient's row leaves.",
-        "Every site on the roster sees the results, which can show each site's summaries under its name, and the "
-        "tasks, which can carry models fitted at other sites. A site that is too small to contribute still gets the "
-        "results and models.",
-        "A site may decline, hold an analysis back or withdraw. What it has released cannot be recalled. "
+        "reply, and one signed, encrypted file goes to the coordinator. No patient's row leaves.",
+        "Every site on the roster sees the results, which can show each site's readable figures under its name, and "
+        "the tasks, which can carry models fitted at other sites. A site that is too small for figures of its own "
+        "still gets the results and models.",
+        "A site may decline, hold an item back or withdraw. What it has released cannot be recalled. "
         f"Its cohort stays on its own computer, encrypted, {keep}. Any change to the study must be accepted again.",
     ]
+    if _has_totals(agreement, plans, coordinator):
+        texts.insert(
+            2,
+            "A site of any size joins the network's totals with its first reply, once it has confirmed the roster "
+            "code. Joining may add an exchange, and steps are taken again if the members change. The totals then need "
+            "every member's reply to each exchange.",
+        )
     if site in study.sites.evaluate_only:
         texts.insert(1, f"{site} is asked only to evaluate the models. Its patients are used in no fit.")
     return [Text(text=text) for text in texts]
 
 
-def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy) -> list[Block]:
-    blocks: list[Block] = [
-        Text(
-            text="This is the most that can leave: the gate blocks anything else. With it go the cohort's size and "
-            f"what was merged or left out, to the nearest ten patients and with no count below {policy.k}."
-        )
-    ]
+def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> list[Block]:
+    variables, has_totals = agreement.design.variables, _has_totals(agreement, plans, coordinator)
+    text = (
+        "This is the most that can leave: the gate blocks anything else. Each reply also gives the site's flow of "
+        "patients, with noise."
+    )
+    blocks: list[Block] = [Text(text=text)]
     for name, plan in plans.items():
-        alike = grouped(((_when(slot, plan), slot.kind), slot) for slot in plan.slots.values())
+        alike = grouped(
+            ((_when(slot, plan), slot.total and has_totals, _kind(slot)), slot) for slot in plan.slots.values()
+        )
         rows: list[tuple[str, ...]] = []
-        for (when, kind), slots in alike.items():
+        for (when, masked, kind), slots in alike.items():
             for some in [slots] if len(slots) > _MOST_ALIKE else [[slot] for slot in slots]:
-                more = f", and {len(some) - 1:,} more of this kind" if len(some) > 1 else ""
+                what = f"{sentence(kind)}, in {len(some):,} items" if len(some) > 1 else sentence(some[0].purpose)
                 used = dict.fromkeys(variable for slot in some for variable in slot.variables)
-                about = "every variable" if len(used) == len(agreement.design.variables) > 3 else listed(used)
-                rows.append((when, sentence(some[0].purpose) + more, sentence(KINDS.get(kind, kind)), about))
+                about = (
+                    "every variable" if len(used) == len(variables) > 3 else listed(label(n, variables) for n in used)
+                )
+                rows.append((when, what, "Masked" if masked else "Readable", about))
         title = f"{name}: {agreement.methods[name].title}, in at most {counted(plan.exchanges, 'exchange')}"
-        blocks.append(Table(title=title, columns=("Exchange", "What", "In the form of", "About"), rows=tuple(rows)))
+        blocks.append(Table(title=title, columns=("Exchange", "What", "How", "About"), rows=tuple(rows)))
     return blocks
 
 
@@ -119,13 +210,15 @@ def _roster(agreement: Agreement) -> Table:
 
 
 def _protection(policy: Policy) -> list[Block]:
-    few = f"1 to {policy.k - 1} patients"
     texts = (
-        f"A gate at each site checks every summary before a person may approve it. It holds back any count of {few}, "
-        "whether it would appear or follow by subtraction, and any sum that would single out the outcome of so few. "
-        "It remembers earlier releases, so that two of them cannot be compared to the same end.",
-        "Small groups are merged or left out once, before any analysis. A reviewer may release a held draft only "
-        "with a written reason. Nobody can release a blocked one, and patient-level data is always blocked.",
+        "A gate at each site works out every figure itself, and a reviewer approves the reply. A figure that names the "
+        f"site has noise that covers one patient, and rests on at least {policy.k} patients. No patient is recoded or "
+        "dropped to meet a rule.",
+        f"Exact figures exist only as totals over {policy.fewest_members} or more sites. Each site masks its sums, and "
+        "the masks cancel only when all are added. Cryptography keeps an exact total closed unless the network has "
+        "enough patients in each group behind it.",
+        "Each later release on the same patients gets more noise, and only the first is exact in totals. A reviewer "
+        "may release a held item only with a written reason. Nobody can release a blocked one, or a patient's row.",
         "Files travel signed and encrypted, and the app opens no network connection. Each site keeps a signed "
         "ledger of every acceptance, verdict, approval and release, which an auditor can verify.",
     )
@@ -137,12 +230,15 @@ def _rules() -> Table:
     rows: list[tuple[str, ...]] = []
     for verdict, rules in grouped((rule.verdict, rule) for rule in stopping).items():
         rows += [(sentence(verdict),), *((rule.name, rule.reason) for rule in rules)]
-    return Table(title="When a draft does not pass", columns=("Rule", "It applies when"), rows=tuple(rows))
+    return Table(title="When an item does not pass", columns=("Rule", "It applies when"), rows=tuple(rows))
 
 
 _NOT_COVERED = (
-    "This is not differential privacy. For a fitted model the gate limits its size, the patients behind each term and "
-    "gross memorisation. A mixed model's sums can imply how many patients kept which visits.",
+    "This is not differential privacy. Many noisy figures together shift a guess about a patient further than one "
+    "does. For a fitted model the gate limits its size, the patients behind each term and gross memorisation.",
+    "A member can take its own part from a total. One that colludes with the coordinator can open a total of few "
+    "patients, though not another site's mask. Exact totals of related variables can differ by a few patients, in no "
+    "named hospital.",
     "A method from outside Wardgate runs with the user's own access to files. The gate cannot stop a malicious one, "
     "so a site approves each by its hash before it is loaded.",
 )

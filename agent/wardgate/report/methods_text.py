@@ -1,22 +1,13 @@
 """A methods paragraph for the paper, on what was really done."""
 
 from wardgate import __version__
+from wardgate.report import format_1
+from wardgate.report.cohort_flow import totals_words
 from wardgate.report.participation import cohort_accounts
 from wardgate.report.protocol import eligibility, held_out, rows_kept
 from wardgate.report.wording import grouped, listed
 from wardgate.results import AnalysisResult, Results
-from wardgate_gate.cohort.frozen import Action
 from wardgate_gate.words import counted
-
-_MOST_SUBJECTS = 8
-_PREPARED: dict[Action, str] = {
-    "incomplete": "Incomplete rows were left out of the training data: {}.",
-    "no-outcome": "Where only a few patients lacked an outcome, they were left out: {}.",
-    "thin-cell": "Patients in smaller groups of a model's covariates were left out: {}.",
-    "merged": "Levels with fewer patients were merged with a neighbour: {}.",
-    "median": "Where only a few patients lacked a number, the site's median was filled in: {}.",
-    "blanked": "Where only a few patients had a number, it was treated as missing: {}.",
-}
 
 
 def methods_paragraphs(results: Results) -> list[str]:
@@ -53,20 +44,23 @@ def _cohort(results: Results) -> list[str]:
     if limits := sorted({account.k for account in accounts.values()}):
         k = f"{limits[0]} patients" if len(limits) == 1 else f"{limits[0]} to {limits[-1]} patients, by site"
         sentences.append(f"The disclosure rules set the smallest reportable group at {k}.")
-    for action, template in _PREPARED.items():
-        where = grouped((s.subject, site) for site, a in accounts.items() for s in a.steps if s.action == action)
-        commonest = sorted(where, key=lambda subject: -len(set(where[subject])))
-        named = [f"{_subject(s)} at {counted(len(set(where[s])), 'site')}" for s in commonest[:_MOST_SUBJECTS]]
-        if more := len(commonest) - len(named):
-            named.append(f"and {more:,} more, listed with the results")
-        if named:
-            sentences.append(template.format("; ".join(named)))
-    return sentences
-
-
-def _subject(subject: str) -> str:
-    variable, _, levels = subject.partition(": ")
-    return f"{variable} ({levels})" if levels else subject
+    if format_1.is_format_1(accounts.values()):
+        return [*sentences, format_1.NOTE]
+    if results.totals:
+        sentences += [
+            "Sites masked their sums, so that only the total over all of them could be read.",
+            totals_words(results),
+        ]
+    if study.waivers.k:
+        sentences.append(
+            f"The sites granted a waiver, under which totals could be exact from {study.waivers.k} patients."
+        )
+    if study.waivers.exact_by_site:
+        return [
+            *sentences,
+            "Under a waiver, figures that name a site had no noise where their groups were large enough.",
+        ]
+    return [*sentences, "Figures that name a site were released with added noise."]
 
 
 def _analysis(name: str, analysis: AnalysisResult) -> str:

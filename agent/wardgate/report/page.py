@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 WIDEST_TABLE = 9  # columns that fit across a printed page
 _BREAK = re.compile(r"( (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
-_NUMERIC = re.compile(r"(about |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|merged")
+_NUMERIC = re.compile(
+    r"(about |at most |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|never"
+)
 
 
 @dataclass(frozen=True)

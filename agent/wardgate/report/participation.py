@@ -1,13 +1,17 @@
 """Who took part in what, why the others did not, and what was withheld."""
 
+from collections import Counter
+
 from wardgate.blocks import Block, Table, Text
-from wardgate.report.preparation import rounded
+from wardgate.report.preparation import noisy_sum
 from wardgate.report.wording import MOST_NAMES, PART_NAMES, grouped, in_order, listed, sentence, sites_cell
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
 from wardgate_gate.release.reply import CohortAccount
 from wardgate_gate.words import counted
+
+_MAX_ITEMS = 4
 
 
 def parts_in_use(study: Study) -> list[str]:
@@ -51,6 +55,7 @@ def who_took_part(results: Results) -> list[Block]:
 
 def _sites_table(results: Results) -> Table:
     parts, accounts = parts_in_use(results.study), cohort_accounts(results)
+    members = set(results.totals.sites if results.totals else ())
     contributors = {name: set(analysis.contributors) for name, analysis in results.analyses.items()}
 
     def role(site: str, name: str) -> str:
@@ -65,33 +70,44 @@ def _sites_table(results: Results) -> Table:
     rows = []
     for site in in_order(results.sites):
         record, account = results.sites[site], accounts.get(site)
-        sizes = [rounded([(account.parts.get(part, 0), account.k)]) if account else "–" for part in parts]
+        sizes = [noisy_sum([(account.parts.get(part, 0), account)]) if account else "–" for part in parts]
         replies = str(len(record.replied))
         label = site if record.standing == "took part" else f"{site} ({record.standing})"
-        rows.append((label, *(role(site, name) for name in contributors), *sizes, replies))
+        in_totals = [("yes" if site in members else "no")] if members else []
+        rows.append((label, *in_totals, *(role(site, name) for name in contributors), *sizes, replies))
     headings = [f"{sentence(PART_NAMES[part])} patients" for part in parts] if len(parts) > 1 else ["Patients"]
     return Table(
         title=f"The {counted(len(rows), 'site')} on the roster",
-        columns=("Site", *contributors, *headings, "Replies"),
+        columns=("Site", *(["In the totals"] if members else []), *contributors, *headings, "Replies"),
         rows=tuple(rows),
     )
 
 
 def withheld(results: Results) -> list[Block]:
-    rows: list[tuple[str, ...]] = []
+    """One row for each analysis and reason, however many sites and items there are."""
+    rows = []
     for name, analysis in results.analyses.items():
-        by_site = grouped(((site, why), what) for site, all_ in analysis.withheld.items() for what, why in all_.items())
-        alike = grouped(((tuple(whats), why), site) for (site, why), whats in by_site.items())
-        if alike:
-            rows.append((name,))
-        for (whats, why), sites in alike.items():
-            head = [f"{len(whats):,} items:"] if len(whats) > MOST_NAMES else []
-            rows.append(("\n".join([*head, *whats]), sites_cell(sites), why))
-    note = "Sites that sat out are under “Who took part”. A single withheld number is marked in its own table."
+        kept = ((why, (site, what)) for site, items in analysis.withheld.items() for what, why in items.items())
+        for why, pairs in grouped(kept).items():
+            commonest = [what for what, _ in Counter(what for _, what in pairs).most_common()]
+            more = f"\nand {len(commonest) - _MAX_ITEMS:,} more" if len(commonest) > _MAX_ITEMS else ""
+            sites = list(dict.fromkeys(site for site, _ in pairs))
+            rows.append((name, "\n".join(commonest[:_MAX_ITEMS]) + more, sites_cell(sites), why))
+    note = (
+        "A site whose own figure is withheld can still be in the network's total. A hidden number is marked in its "
+        "table."
+    )
     if not rows:
         return [
             Text(text="No site withheld anything from an analysis in which it took part."),
             Text(text=note, tone="note"),
         ]
     title = "Results that stayed at their sites"
-    return [Table(title=title, columns=("What", "Where", "Because"), rows=tuple(rows), notes=(note,))]
+    return [
+        Table(
+            title=title,
+            columns=("Analysis", "What, at one or more of them", "Sites", "Because"),
+            rows=tuple(rows),
+            notes=(note,),
+        )
+    ]

@@ -1,88 +1,93 @@
-"""What preparing the cohorts did: exactly at a site, and in rounded counts everywhere else."""
+"""The flow of patients: exact at a site, and from the network's total or the sites' noisy accounts elsewhere."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 
 from wardgate.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
+from wardgate.report import format_1
 from wardgate.report.wording import PART_NAMES, grouped, sentence, sites_cell
 from wardgate_gate.cohort.frozen import Action, Cohort
+from wardgate_gate.protection.blocks import COUNT_SD
+from wardgate_gate.protection.minimum_cell import MAX_MARGIN
 from wardgate_gate.release.reply import CohortAccount
 from wardgate_gate.words import counted
 
-_DID: dict[Action, str] = {
-    "ineligible": "Not eligible, which requires that {}",
-    "incomplete": "Left out with no complete row of {}",
-    "no-outcome": "Left out for lacking {}",
-    "thin-cell": "Left out for being in a small group of {}",
-    "median": "Missing {} filled with the site's median",
-    "blanked": "{} set to missing, since too few patients had it",
-    "merged": "Levels merged in {}",
-}
-_FROM_TRAINING = ("incomplete", "no-outcome", "thin-cell")
-_MOST_LOSSES = 8
-Count = tuple[int | None, int]  # as released, and the site's k
+_STEPS: dict[Action, str] = {"ineligible": "Not eligible, which requires that {}", **format_1.STEPS}
+_MAX_LOSSES = 8
+Count = tuple[int | None, CohortAccount]  # as released, and the account that it is from
 
 
-def did(action: Action, subject: str) -> str:
-    return _DID[action].format(subject)
+def step_words(action: Action, subject: str) -> str:
+    return _STEPS[action].format(subject)
 
 
-def rounded(counts: Sequence[Count]) -> str:
+def noisy_sum(counts: Sequence[Count]) -> str:
     """The sum of released counts, claiming no more than they say."""
+    if len(counts) == 1 and counts[0][0] is None:
+        return f"<{counts[0][1].k}"
     known = sum(count for count, _ in counts if count)
-    hidden = sum(k - 1 for count, k in counts if count is None)
+    hidden = sum(_largest_hidden(account) for count, account in counts if count is None)
     if not known:
-        return "0" if not hidden else f"fewer than {hidden + 1}" if len(counts) == 1 else f"at most {hidden:,}"
-    # A site never rounds below its k, so a sum can look more exact than it is.
-    low, high = (round(total, -1) if len(counts) > 1 else total for total in (known, known + hidden))
-    return f"about {low:,}" if low == high else f"about {low:,} to {high:,}"
+        return f"at most {hidden:,}" if hidden else "0"
+    return f"about {known:,} to {known + hidden:,}" if hidden else f"about {known:,}"
+
+
+def _largest_hidden(account: CohortAccount) -> int:
+    return account.k - 1 + max(ceil(MAX_MARGIN * account.noise_sd / COUNT_SD) - 1, 0)
 
 
 def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure:
-    steps = grouped(((s.action, s.subject), (s.patients, a.k)) for a in accounts for s in a.steps)
-    flow = _flow(
-        rounded([(a.extracted, a.k) for a in accounts]),
-        [(action, subject, rounded(counts)) for (action, subject), counts in steps.items()],
-        {part: rounded([(a.parts.get(part, 0), a.k) for a in accounts]) for part in parts},
+    steps = grouped(((s.action, s.subject), (s.patients, a)) for a in accounts for s in a.steps)
+    flow = flow_panel(
+        noisy_sum([(a.extracted, a) for a in accounts]),
+        [(action, subject, noisy_sum(counts)) for (action, subject), counts in steps.items()],
+        {part: noisy_sum([(a.parts.get(part, 0), a) for a in accounts]) for part in parts},
     )
+    how = format_1.NOTE if format_1.is_format_1(accounts) else "Each site's counts have a little noise."
     caption = (
-        "Each site rounds its counts to the nearest ten and hides those below its minimum, which may be zero. "
-        "A range allows for the hidden ones, and the boxes need not add up."
+        f"{how} A site hides a small count, which may be zero. A range allows for those, and the boxes need not add up."
     )
-    if unsaid := sum(not account.steps and not account.parts.get("train") for account in accounts):
-        caption += f" Exclusions are not known for {counted(unsaid, 'site')} with few or no training patients."
     return Figure(title=f"Patients at {counted(len(accounts), 'site')}", panels=(flow,), caption=caption)
 
 
-def _flow(extracted: str, steps: Sequence[tuple[Action, str, str]], parts: Mapping[str, str]) -> Panel:
-    losses = [f"{did(a, subject)}: {count}" for a, subject, count in steps if a in ("ineligible", *_FROM_TRAINING)]
-    if len(losses) > _MOST_LOSSES + 1:
-        losses[_MOST_LOSSES:] = [f"{len(losses) - _MOST_LOSSES} more reasons, in the table"]
-    kept = "\n".join(f"{sentence(PART_NAMES.get(part, part))} part: {count}" for part, count in parts.items())
+def flow_panel(extracted: str, steps: Sequence[tuple[Action, str, str]], parts: Mapping[str, str]) -> Panel:
+    leaving_out = ("ineligible", *format_1.LEFT_OUT)
+    losses = [f"{step_words(action, subject)}: {count}" for action, subject, count in steps if action in leaving_out]
+    if len(losses) > _MAX_LOSSES + 1:
+        losses[_MAX_LOSSES:] = [f"{len(losses) - _MAX_LOSSES} more reasons, in the table"]
+    kept = [f"{sentence(PART_NAMES.get(part, part))} part: {count}" for part, count in parts.items()]
+    if list(parts) == ["train"]:
+        kept = [f"In the cohort: {parts['train']}"]
     first = Stage(text=f"Patients extracted: {extracted}", losses=tuple(losses))
-    return Panel(marks=(Flow(stages=(first, Stage(text=kept))),))
+    return Panel(marks=(Flow(stages=(first, Stage(text="\n".join(kept)))),))
 
 
-def changes_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
-    """One row for each thing done, however many sites did it."""
-    order = list(_DID)
-    done = grouped(
-        ((step.action, step.subject), (site, (step.patients, account.k)))
+def exclusions_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
+    """One row for each step, however many sites took it."""
+    steps = grouped(
+        ((step.action, step.subject), (site, (step.patients, account)))
         for site, account in accounts.items()
         for step in account.steps
     )
     rows = []
-    for action, subject in sorted(done, key=lambda key: (order.index(key[0]), key[1])):
-        sites = list(dict.fromkeys(site for site, _ in done[action, subject]))
+    for (action, subject), counts in steps.items():
+        sites = list(dict.fromkeys(site for site, _ in counts))
         where = "every site" if len(sites) == len(accounts) > 2 else sites_cell(sites)
-        rows.append((did(action, subject), rounded([count for _, count in done[action, subject]]), where))
-    if not rows:
-        return [Text(text="No site reported merging a level, filling in a number or leaving out a patient.")]
-    note = (
-        "Apart from eligibility, all of this concerns the training part. A merge counts the whole merged group. Tables "
-        "show it as one, and a prediction model sees its largest level, though an outcome is never recoded."
-    )
-    title = "What was merged, filled in or left out"
-    return [Table(title=title, columns=("What was done", "Patients", "Where"), rows=tuple(rows), notes=(note,))]
+        rows.append((step_words(action, subject), noisy_sum([count for _, count in counts]), where))
+    title = "Each step, from the sites' own accounts"
+    return [Table(title=title, columns=("Step", "Patients", "Where"), rows=tuple(rows))] if rows else []
+
+
+def account_table(account: CohortAccount) -> Table:
+    counts = [
+        ("Extracted", account.extracted),
+        *((step_words(step.action, step.subject), step.patients) for step in account.steps),
+        *((f"In the {PART_NAMES[part]} part", count) for part, count in account.parts.items()),
+    ]
+    rows = tuple((what, f"<{account.k}" if count is None else f"{count:,}") for what, count in counts)
+    note = f"Each count has noise with an SD of {account.noise_sd:.2g}." if account.noise_sd else format_1.NOTE
+    title = "The flow of patients, as the coordinator reads it"
+    return Table(title=title, columns=("", "Patients"), rows=rows, notes=(note,))
 
 
 def preparation_blocks(cohort: Cohort) -> list[Block]:
@@ -93,25 +98,32 @@ def preparation_blocks(cohort: Cohort) -> list[Block]:
     blocks: list[Block] = []
     if 0 < cohort.train.patients < done.k:
         text = (
-            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for {done.k}. "
-            "This site will sit out of the tables and fits, and still receive the results and models."
+            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for {done.k} "
+            "behind any figure that names this site. So it sends none. Its patients still count in the network's "
+            "masked totals, if the study has any, and it receives the results."
         )
         blocks.append(Text(text=text, tone="problem"))
-    blocks.append(Figure(title="This site's patients", panels=(_flow(f"{done.extracted:,}", steps, parts),)))
-    if steps:
-        rows = tuple((did(action, subject), count) for action, subject, count in steps)
-        blocks.append(Table(title="What preparing the cohort did", columns=("What was done", "Patients"), rows=rows))
-    else:
-        blocks.append(Text(text="Nothing had to be merged, filled in or left out."))
-    note = f"These exact counts stay here. The coordinator learns them to the nearest ten, and none below {done.k}."
-    return [*blocks, Text(text=note, tone="note")]
+    blocks.append(Figure(title="This site's patients", panels=(flow_panel(f"{done.extracted:,}", steps, parts),)))
+    rows = [
+        ("Extracted", f"{done.extracted:,}"),
+        *((step_words(action, subject), count) for action, subject, count in steps),
+        *((f"In the {PART_NAMES[part]} part", count) for part, count in parts.items()),
+    ]
+    note = f"These exact counts stay here. The coordinator learns them with noise, and none below {done.k}."
+    return [*blocks, Table(title="Who is in the cohort", columns=("", "Patients"), rows=tuple(rows), notes=(note,))]
+
+
+def repeat_words(repeat: int) -> str:
+    return (
+        f"release number {repeat} on these patients, so its figures get {repeat**0.5:.1f} times the usual noise, and "
+        "no total that includes this site is exact"
+    )
 
 
 def repeat_blocks(repeat: int) -> list[Block]:
-    if repeat == 1:
-        return []
+    """Before attaching."""
     text = (
-        f"This would be release number {repeat} on these patients. Its figures get {repeat**0.5:.1f} times the usual "
-        "noise, and no total that includes this site will be exact."
+        f"With this extract the study would be a repeat: {repeat_words(repeat)}. A corrected extract counts, and so "
+        "does each earlier study on the same register, clinic or trial."
     )
-    return [Text(text=text, tone="problem")]
+    return [Text(text=text, tone="problem")] if repeat > 1 else []

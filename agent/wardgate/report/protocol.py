@@ -1,11 +1,13 @@
 """A study's design in plain words, for the report, the invitation and the ethics board."""
 
 from wardgate.blocks import Block, Table
-from wardgate.report.wording import listed, sentence
+from wardgate.report.wording import label, listed, sentence
 from wardgate.study.dictionary import dictionary_rows
 from wardgate.study.schema import Study
 from wardgate.study.spelling import option_words
+from wardgate.study.variables import Spec
 from wardgate_gate.cohort.criteria import PARTS, Criterion
+from wardgate_gate.variables import Category
 
 
 def eligibility(study: Study) -> str:
@@ -28,7 +30,7 @@ def rows_kept(study: Study) -> str:
         return "one row for each patient"
     if study.rows.keep == "all":
         return "all of each patient's eligible rows"
-    order = f", by {study.rows.order_by}" if study.rows.order_by else ""
+    order = f", by {label(study.rows.order_by, study.gate_variables())}" if study.rows.order_by else ""
     return f"each patient's {study.rows.keep} eligible row{order}"
 
 
@@ -41,6 +43,7 @@ def design_blocks(study: Study) -> list[Block]:
         "Held out": sentence(held_out(study)) or "Nobody",
         "Sites that only evaluate": listed(study.sites.evaluate_only),
         **{f"Sites with the trait {trait}": listed(sites) for trait, sites in study.sites.traits.items()},
+        "Waivers": " ".join(study.waivers.in_words()),
         "Cohorts are kept until": study.retain_until.isoformat() if study.retain_until else "No date is set",
     }
     return [facts_table("Design", facts), _variables(study), _analyses(study)]
@@ -51,18 +54,38 @@ def facts_table(title: str, facts: dict[str, str]) -> Table:
 
 
 def _variables(study: Study) -> Table:
-    rows = tuple(
-        (name or column, kind, f"{allowed} {unit}".strip(), f"{description}\n{notes}".strip())
-        for column, name, kind, unit, allowed, _, description, notes in dictionary_rows(study)
-    )
-    columns = ("Variable", "Type", "Values", "Notes")[: 3 + any(row[3] for row in rows)]
-    note = "A category's first level is its reference, and an outcome's last level is the event."
+    rows = []
+    for column, name, kind, unit, allowed, missing, description, notes in dictionary_rows(study):
+        spec = study.variables.get(name)
+        heading = f"{spec.label} ({name})" if spec and spec.label else name or column
+        settings = [
+            f"Read from the column {column}." if name and column not in ("", name) else "",
+            f"Missing where it is {missing}." if spec and spec.missing else "",
+            *(_settings(spec) if spec else ()),
+            description,
+            notes,
+        ]
+        rows.append((heading, kind, f"{allowed} {unit}".strip(), " ".join(filter(None, settings))))
+    columns = ("Variable", "Type", "Values", "Settings")[: 3 + any(row[3] for row in rows)]
+    note = "A category's first level is its reference, and an outcome's last level is the event. A blank is missing."
     return Table(title="Variables", columns=columns, rows=tuple(row[: len(columns)] for row in rows), notes=(note,))
+
+
+def _settings(spec: Spec) -> list[str]:
+    """What changes a number, beyond what the data dictionary says."""
+    number = spec.for_gate()
+    if isinstance(number, Category):
+        return ["Its levels are in order."] if number.ordered else []
+    if isinstance(number.grid, int):
+        grid = f"Counted in {number.grid} equal steps."
+    else:
+        grid = f"Counted in steps that are cut at {', '.join(f'{cut:.15g}' for cut in number.grid)}."
+    return [grid, f"Models centre it at {number.origin:.15g}, and scale it by {number.spread:.15g}."]
 
 
 def _analyses(study: Study) -> Table:
     rows: list[tuple[str, ...]] = []
     for name, analysis in study.analyses.items():
         rows += [(name,), ("method", analysis.method)]
-        rows += [(key, shown) for key, value in analysis.options.items() if (shown := option_words(value))]
+        rows += [(key, option_words(value) or "none") for key, value in analysis.options.items()]
     return Table(title="Analyses and their options", columns=("Option", "Value"), rows=tuple(rows))

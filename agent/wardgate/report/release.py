@@ -1,24 +1,34 @@
 """One page on what leaves a site in an exchange, before its approval or after its release."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
-from wardgate.report.preparation import did, rounded
+from wardgate.report.preparation import account_table, repeat_words
+from wardgate.report.protocol import facts_table
+from wardgate.report.release_overview import Place, is_total, kind_words, named, outputs_of, overview
 from wardgate.report.values import PRECISION, values
-from wardgate.report.wording import KINDS, PART_NAMES, grouped, listed, sentence
+from wardgate.report.wording import MOST_NAMES, Variables, grouped, label, labeller, listed, sentence, sites_cell
 from wardgate.study.schema import Study
-from wardgate_gate.findings import Verdict, reason_for
+from wardgate_gate.findings import reason_for
 from wardgate_gate.plan import Plan
+from wardgate_gate.protection.blocks import COUNT_SD
+from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.release.gate import Release
-from wardgate_gate.release.reply import CohortAccount, Content
+from wardgate_gate.release.reply import Content, MaskedOutput, Sent
 from wardgate_gate.release.review import Decision, Item, Review
-from wardgate_gate.statistics.kinds import AnyOutput
 from wardgate_gate.words import counted
 
-Place = tuple[str, str]  # analysis, slot
-_MOST_ALIKE = 3  # more drafts than this share one line, so that 426 variables still fit the page
-_TALLY: dict[Verdict, str] = {"passes": "passed", "held": "held", "blocked": "blocked"}
+Purposes = Mapping[Place, str]
+STATES = ("Readable", "Masked", "Too few patients", "Held", "Blocked")
+NOT_JOINING = (
+    "This site has not confirmed the roster code, so this reply does not join the network's totals, and its patients "
+    "will not count in them. To join, confirm the code and run the task again."
+)
+_BOOKKEEPING = (
+    "The file also names this site, the study and the exchange. It carries the number of this release, a salted hash "
+    "of the cohort, and the ledger's length and hash."
+)
 
 
 def review_page(
@@ -27,16 +37,34 @@ def review_page(
     study: Study,
     *,
     site: str,
+    identifier: str = "",
+    needs_roster_code: bool = False,
     previous: Content | None = None,
     every_value: bool = False,
 ) -> Page:
-    """`previous` is the content of the site's last release in this study."""
-    purposes = {(item.analysis, item.slot): item.purpose for item in review.items}
-    sections = _sections(review.content(decision), purposes, study, previous, every_value)
-    sections.insert(1, Section("Verdicts", verdicts(review, decision)))
-    facts = [("Site", site), ("Exchange", str(review.exchange)), ("Run by", review.analyst), ("Hash", review.hash)]
-    lead = "For this site's eyes only: the findings may quote small counts."
-    return Page("Review before release", study.title, sections, lead=lead, facts=facts, compact=True)
+    """`identifier` is the extract's column for the patient, and `previous` the site's last release in this study."""
+    items = {(item.analysis, item.slot): item for item in review.items}
+    purposes = {place: item.purpose for place, item in items.items()}
+    content, variables = review.content(decision), study.gate_variables()
+    unusual = [*_unusual(review, decision, study, previous), *([NOT_JOINING] if needs_roster_code else [])]
+    opening: list[Block] = [Text(text=text, tone="problem") for text in unusual]
+    glance = overview(content, variables, site, identifier, review.members)
+    calm = () if unusual else (("Anything unusual", "Nothing."),)
+    record = {
+        "Members of the totals": sites_cell(review.members.covered) if review.members else "",
+        "This review's hash": review.hash,
+    }
+    sections = [
+        Section("", [*opening, glance.replace(rows=(*glance.rows, *calm))]),
+        Section("What the gate found", findings_table(review, decision)),
+        *_details(content, purposes, variables, previous),
+        Section("For the record", [facts_table("", record).replace(notes=(_BOOKKEEPING,))]),
+        Section(
+            "Every value", _every_value(content, purposes, variables, review) if every_value else (), new_page=True
+        ),
+    ]
+    facts = [*_facts(site, review.exchange, review.repeat), ("Run by", review.analyst), ("This page", "Stays here")]
+    return Page("Review before release", study.title, sections, facts=facts, compact=True)
 
 
 def release_page(
@@ -49,129 +77,152 @@ def release_page(
     every_value: bool = False,
 ) -> Page:
     purposes = {(name, slot): one.purpose for name, plan in plans.items() for slot, one in plan.slots.items()}
-    sections = _sections(release.content, purposes, study, previous, every_value)
-    facts = [("Site", site), ("Exchange", str(release.exchange)), ("Reference", release.reference)]
-    return Page("Summary of a release", study.title, sections, facts=facts, compact=True)
+    content, variables = release.content, study.gate_variables()
+    record = facts_table("", {"Reference": release.reference}).replace(notes=(_BOOKKEEPING,))
+    sections = [
+        Section("", [overview(content, variables, site)]),
+        *_details(content, purposes, variables, previous),
+        Section("For the record", [record]),
+        Section("Every value", _every_value(content, purposes, variables) if every_value else (), new_page=True),
+    ]
+    repeat = round((content.cohort.noise_sd / COUNT_SD) ** 2) if content.cohort else 0
+    return Page(
+        "Summary of a release", study.title, sections, facts=_facts(site, release.exchange, repeat), compact=True
+    )
 
 
-def _sections(
-    content: Content, purposes: Mapping[Place, str], study: Study, previous: Content | None, every_value: bool
-) -> list[Section]:
+def _facts(site: str, exchange: int, repeat: int) -> list[tuple[str, str]]:
+    number = [("Release on these patients", "The first" if repeat == 1 else f"Number {repeat}")] if repeat else []
+    return [("Site", site), ("Exchange", str(exchange)), *number]
+
+
+def is_routine(item: Item) -> bool:
+    """Whether it stays only because this site has few patients, which calls for no decision."""
+    return not item.output and item.rule == TOO_FEW.name
+
+
+def state_of(item: Item) -> str:
+    """One of STATES, before the reviewer decides anything."""
+    if not item.output:
+        return "Too few patients" if is_routine(item) else "Blocked"
+    return "Held" if item.verdict == "held" else "Masked" if is_total(item.output) else "Readable"
+
+
+def _unusual(review: Review, decision: Decision, study: Study, previous: Content | None) -> list[str]:
+    leaving = {item.name for item in review.leaving(decision)}
+    held = [item for item in review.items if item.verdict == "held" and item.output]
+    blocked = [item for item in review.items if not item.output and not is_routine(item)]
+    staying_totals = [item for item in review.items if item.own and item.name not in leaving]
+    groups = {
+        "The gate holds {}. Without an exception, what is held stays here.": [i for i in held if i.name not in leaving],
+        "By your exception, {} that the gate holds will leave.": [item for item in held if item.name in leaving],
+        "The gate blocks {}, and nothing can release what is blocked.": blocked,
+        "You hold back {}.": [
+            item for item in review.items if item.output and {item.name, item.analysis} & set(decision.hold_back)
+        ],
+        "A total opens only with every member's part, so keeping {} here stops those totals for all.": staying_totals,
+    }
+    texts = [words.format(counted(len(items), "item")) for words, items in groups.items() if items]
+    if review.repeat > 1:
+        texts.append(f"This is {repeat_words(review.repeat)}.")
+    if previous and previous.commitment and previous.commitment != review.commitment:
+        texts.append("The cohort has changed since the last release.")
+    return texts + [f"This site granted a waiver. {words}" for words in study.waivers.in_words()]
+
+
+def findings_table(review: Review, decision: Decision) -> list[Block]:
+    """Every finding that may call for a decision, the worst first."""
+    leaving = {item.name for item in review.leaving(decision)}
+
+    def outcome(item: Item) -> str:
+        if item.name not in leaving:
+            return f"{sentence(item.verdict)}, and stays"
+        return (
+            f"Held, and leaves by exception: {decision.exceptions[item.name]}" if item.verdict == "held" else "Leaves"
+        )
+
+    alike = grouped(
+        ((outcome(item), finding.reveals, finding.remedy), item.name)
+        for verdict in ("blocked", "held", "passes")
+        for item in review.items
+        if item.verdict == verdict and not is_routine(item)
+        for finding in item.findings
+    )
+    rows = tuple((listed(dict.fromkeys(names), 3), *finding) for finding, names in alike.items())
+    return (
+        [Table(title="", columns=("Item", "Verdict", "What it would reveal", "What to do"), rows=rows)] if rows else []
+    )
+
+
+def _details(content: Content, purposes: Purposes, variables: Variables, previous: Content | None) -> list[Section]:
     return [
-        Section("What leaves", _leaves(content, purposes)),
+        Section("What leaves", _leaves(content, purposes, variables)),
         Section("What stays, and the reason that the coordinator is given", _stays(content, purposes)),
         Section("Since the last release", _changes(content, previous, purposes)),
-        Section("Every value", _every_value(content, purposes, study) if every_value else (), new_page=True),
     ]
 
 
-def _outputs(content: Content) -> dict[Place, AnyOutput]:
-    return {(name, slot): one for name in content.analyses for slot, one in content.unshared(name).outputs.items()}
+def _leaves(content: Content, purposes: Purposes, variables: Variables) -> list[Block]:
+    outputs, with_labels, rows = outputs_of(content), labeller(variables), []
+    alike = grouped(((place[0], is_total(one), kind_words(one)), place) for place, one in outputs.items())
+    for (analysis, masked, kind), places in alike.items():
+        about = dict.fromkeys(label(name, variables) for place in places for name in _about(outputs[place]))
+        what = f"{sentence(kind)}: {listed(about, MOST_NAMES)}" if about else with_labels(named(places, purposes))
+        rows.append((analysis, what, "Masked" if masked else "Readable", f"{len(places):,}"))
+    return [Table(title="", columns=("Analysis", "What", "How", "Items"), rows=tuple(rows))] if rows else []
 
 
-def _named(places: Sequence[Place], purposes: Mapping[Place, str]) -> str:
-    """An amendment may have dropped a slot from the plan since it was released."""
-    named = [purposes.get(place, place[1]) for place in places]
-    return "\n".join(named) if len(named) <= _MOST_ALIKE else f"{named[0]}, and {len(named) - 1:,} more drafts"
+def _about(output: Sent) -> tuple[str, ...]:
+    statistic = getattr(output, "of", output)
+    names = (getattr(statistic, "variable", None), *getattr(statistic, "variables", ()))
+    return tuple(name for name in names if isinstance(name, str))
 
 
-def _leaves(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
-    outputs = _outputs(content)
-    rows: list[tuple[str, ...]] = []
-    for (analysis, kind), places in grouped(((place[0], one.kind), place) for place, one in outputs.items()).items():
-        if len(places) <= _MOST_ALIKE:
-            rows += [(analysis, _named([place], purposes), outputs[place].in_words()) for place in places]
-        else:
-            about = dict.fromkeys(name for place in places for name in _about(outputs[place]))
-            what = f"{len(places):,} drafts of {KINDS.get(kind, kind)}{', about ' if about else ''}{listed(about, 12)}"
-            rows.append((analysis, what, f"The first: {outputs[places[0]].in_words()}"))
-    if account := content.cohort:
-        words = f"Its size and {counted(len(account.steps), 'step')} of its preparation, to the nearest ten patients."
-        rows.append(("All", "The cohort", f"{words} No count below {account.k} is given."))
-    always = "The bundle also names this site, the study and the exchange, and carries the ledger's length and hash."
-    if not rows:
-        return [Text(text="No figure about any patient leaves."), Text(text=always, tone="note")]
-    return [Table(title="", columns=("Analysis", "What", "In words"), rows=tuple(rows), notes=(always,))]
-
-
-def _about(output: AnyOutput) -> tuple[str, ...]:
-    return (output.variable,) if output.kind == "moments" else output.variables if output.kind == "counts" else ()
-
-
-def _stays(content: Content, purposes: Mapping[Place, str]) -> list[Block]:
+def _stays(content: Content, purposes: Purposes) -> list[Block]:
     rows = []
     for name, reply in content.analyses.items():
         if reply.sits_out:
-            rows.append((name, "All of it: the site sits out", reason_for(reply.sits_out)))
+            rows.append((name, "All of it, in this exchange", reason_for(reply.sits_out)))
         by_rule = grouped((rule, (name, slot)) for slot, rule in reply.withheld.items())
-        rows += [(name, _named(places, purposes), reason_for(rule)) for rule, places in by_rule.items()]
+        rows += [(name, named(places, purposes), reason_for(rule)) for rule, places in by_rule.items()]
     return [Table(title="", columns=("Analysis", "What", "Because"), rows=tuple(rows))] if rows else []
 
 
-def verdicts(review: Review, decision: Decision) -> list[Block]:
-    """Every finding, the worst first. None is summed up, since the reviewer answers for each."""
-    leaving = {item.name for item in review.leaving(decision)}
-    drafted = [item for item in review.items if not item.skipped]
-    tally = grouped((item.verdict, item) for item in drafted)
-    counts = ", ".join(f"{len(tally.get(key, ())):,} {word}" for key, word in _TALLY.items())
-    summary = f"The gate checked {counted(len(drafted), 'draft')}: {counts}."
-    if skipped := len(review.items) - len(drafted):
-        summary += f" The methods left {skipped:,} more undrafted, foreseeing that a rule would stop them."
-    blocks: list[Block] = [Text(text=summary)]
-
-    def fate(item: Item) -> str:
-        if item.name not in leaving:
-            return "stays"
-        return f"leaves by exception: {decision.exceptions[item.name]}" if item.verdict == "held" else "leaves"
-
-    if excepted := [item.name for item in drafted if item.verdict == "held" and item.name in leaving]:
-        blocks.append(Text(text=f"Held, and leaving by exception: {listed(excepted)}.", tone="problem"))
-    alike = grouped(
-        ((f"{sentence(item.verdict)}, and {fate(item)}", finding.reveals, finding.remedy), item.name)
-        for verdict in reversed(_TALLY)
-        for item in tally.get(verdict, ())
-        for finding in item.findings
-    )
-    if rows := tuple((listed(dict.fromkeys(names), 5), *finding) for finding, names in alike.items()):
-        blocks.append(Table(title="", columns=("Draft", "Verdict", "What it would reveal", "What to do"), rows=rows))
-    return blocks
-
-
-def _changes(content: Content, previous: Content | None, purposes: Mapping[Place, str]) -> list[Block]:
+def _changes(content: Content, previous: Content | None, purposes: Purposes) -> list[Block]:
     if previous is None:
-        return [Text(text="This is the site's first release in this study.")]
-    now, before = _outputs(content), _outputs(previous)
+        return [Text(text="This is the site's first reply in this study.")]
+    now, before = outputs_of(content), outputs_of(previous)
 
     def change(place: Place) -> str:
         if place not in before or place not in now:
             return "Not in the last release" if place in now else "Not sent this time"
+        if isinstance(now[place], MaskedOutput):
+            return "Sent again, under a new mask"
         return "Unchanged" if now[place].to_bytes() == before[place].to_bytes() else "Sent again, with new values"
 
     changes = grouped(((place[0], change(place)), place) for place in now | before)
-    rows = [(analysis, _named(places, purposes), what) for (analysis, what), places in changes.items()]
+    rows = [(analysis, named(places, purposes), what) for (analysis, what), places in changes.items()]
     if content.cohort and previous.cohort:
-        rows.append(("All", "The cohort", "Unchanged" if content.cohort == previous.cohort else "Its account differs"))
+        rows.append(("All", "The flow of patients", "Unchanged" if content.cohort == previous.cohort else "It differs"))
     if not rows:
         return [Text(text="Nothing changed.")]
     return [Table(title="", columns=("Analysis", "What", "Change"), rows=tuple(rows))]
 
 
-def _every_value(content: Content, purposes: Mapping[Place, str], study: Study) -> list[Block]:
+def item_values(item: Item, review: Review, variables: Variables) -> list[Block]:
+    if not item.output:
+        return []
+    return values(item.output, variables, own=item.own, members=review.members, inputs=item.inputs)
+
+
+def _every_value(
+    content: Content, purposes: Purposes, variables: Variables, review: Review | None = None
+) -> list[Block]:
     if not content.cohort:
         return []
     blocks: list[Block] = [Text(text=PRECISION, tone="note"), account_table(content.cohort)]
-    variables = study.gate_variables()
-    for place, output in _outputs(content).items():
-        blocks.append(Text(text=f"{place[0]}: {_named([place], purposes)}", tone="heading"))
-        blocks += values(output, variables)
+    items = {(item.analysis, item.slot): item for item in review.items} if review else {}
+    for place, output in outputs_of(content).items():
+        blocks.append(Text(text=f"{place[0]}/{place[1]}: {named([place], purposes)}", tone="heading"))
+        blocks += item_values(items[place], review, variables) if review else values(output, variables)
     return blocks
-
-
-def account_table(account: CohortAccount) -> Table:
-    counts = [
-        ("Extracted", account.extracted),
-        *((did(step.action, step.subject), step.patients) for step in account.steps),
-        *((f"In the {PART_NAMES[part]} part", count) for part, count in account.parts.items()),
-    ]
-    rows = tuple((what, rounded([(count, account.k)])) for what, count in counts)
-    return Table(title="The cohort, as the coordinator learns it", columns=("", "Patients"), rows=rows)

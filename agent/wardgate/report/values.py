@@ -1,50 +1,115 @@
 """Every value of an output, in tables that a reviewer can read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wardgate.blocks import Block, Table
+import numpy as np
+
+from wardgate.blocks import Block, Table, Text
+from wardgate.report.model_values import trees_table, weights_tables
 from wardgate.report.protocol import facts_table
-from wardgate.report.wording import sentence
-from wardgate_gate.models.forest import LEAF, Forest
-from wardgate_gate.release.reply import Sent
-from wardgate_gate.variables import Category, Number
+from wardgate.report.wording import Variables, labeller, number_words, sentence
+from wardgate_gate.models.columns import Column
+from wardgate_gate.protection.blocks import Figures, Test
+from wardgate_gate.release.reply import HomeOutput, MaskedOutput, Sent
+from wardgate_gate.statistics.base import SumsOutput
+from wardgate_gate.statistics.forest import TreesOutput
+from wardgate_gate.statistics.network import WeightsOutput
+from wardgate_gate.totals.masking import OwnSums
+from wardgate_gate.totals.members import Members
 
-Variables = Mapping[str, Number | Category]
-_SPELLED_OUT = {"sd": "SD", "se": "SE", "n": "count", "step": "rounded to"}
 PRECISION = "Long numbers are shown to seven significant figures."
+_SPELLED_OUT = {"sd": "SD", "se": "SE", "n": "count", "max_rows": "most rows that count for one patient"}
+_SAID_BY_NAMES = {"figures", "groups", "cells", "balance", "basis"}  # the names of the figures spell these out
+_STATES = {"exact": "Exact, by waiver", "noisy": "With noise", "hidden": "Hidden: too few patients"}
 
 
-def values(output: Sent, variables: Variables) -> list[Block]:
+def values(
+    output: Sent,
+    variables: Variables,
+    *,
+    own: OwnSums | None = None,
+    members: Members | None = None,
+    inputs: Sequence[Column] = (),
+) -> list[Block]:
     """A field with no form of its own is shown as it is, so none can leave unseen."""
-    fields = output.model_dump(mode="json", exclude={"kind"})
     blocks: list[Block] = []
-    if isinstance(forest := getattr(output, "forest", None), Forest):
-        blocks, fields = [_trees(forest, variables)], fields | {"forest": {"base": forest.base}}
-    return [*_tables("", fields), *blocks]
+    shown = {"kind", "format"}
+    if isinstance(output, MaskedOutput | HomeOutput):
+        own = output.sums if isinstance(output, HomeOutput) else own
+        blocks = _own_sums(own, members, variables) if own else _masked_sums(output, variables)
+        output, shown = output.of, shown | _SAID_BY_NAMES
+    elif isinstance(output, SumsOutput):
+        blocks, shown = [_figures(output.figures, variables)], shown | _SAID_BY_NAMES
+    elif isinstance(output, WeightsOutput):
+        blocks, shown = [*weights_tables(output, inputs, variables)], shown | {"layers", "learned"}
+    elif isinstance(output, TreesOutput):
+        blocks, shown = [trees_table(output.forest, variables)], shown | {"forest"}
+    return [*blocks, *_tables("Sent with it" if blocks else "", output.model_dump(mode="json", exclude=shown))]
 
 
-def _trees(forest: Forest, variables: Variables) -> Table:
-    def leaves(node: int, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-        if forest.feature[node] == LEAF:
-            yield " and ".join(path) or "everyone", _cell(float(forest.value[node]))
-            return
-        name = forest.features[forest.feature[node]]
-        for side, condition in enumerate(_sides(variables[name], int(forest.cut[node]))):
-            missing = ", or missing" if side != forest.missing_left[node] else ""
-            yield from leaves(forest.left[node] + side, (*path, f"{name} ({condition}{missing})"))
-
-    rows: list[tuple[str, ...]] = []
-    for number, root in enumerate(forest.roots, 1):
-        rows += [(f"Tree {number}",), *leaves(root, ())]
-    return Table(title="The trees' leaves", columns=("Patients with", "Adds to the score"), rows=tuple(rows))
+def _names(names: Sequence[str], sizes: Sequence[int], variables: Variables) -> list[str]:
+    """One for each sum."""
+    with_labels = labeller(variables)
+    return [
+        spelled if size == 1 else f"{spelled}, {number} of {size}"
+        for spelled, size in zip((sentence(with_labels(name)) for name in names), sizes, strict=True)
+        for number in range(1, size + 1)
+    ]
 
 
-def _sides(variable: Number | Category, cut: int) -> tuple[str, str]:
-    codes = range(variable.missing_code)
-    left = {code for code in codes if (code < cut if isinstance(variable, Number) or variable.ordered else code == cut)}
-    one, other = (tuple(code for code in codes if (code in left) == side) for side in (True, False))
-    return variable.spell(one) or "no value", variable.spell(other) or "no value"
+def _figures(figures: Figures, variables: Variables) -> Table:
+    names = _names(figures.names, figures.sizes.tolist(), variables)
+    states = np.repeat(figures.states, figures.sizes).tolist()
+    rows = tuple(
+        (name, "–" if state == "hidden" else number_words(value), f"{sd:.3g}" if sd else "–", _STATES[state])
+        for name, value, sd, state in zip(names, figures.values, np.sqrt(figures.variances), states, strict=True)
+    )
+    return Table(title="What the coordinator reads", columns=("Figure", "Value", "Noise (SD)", "State"), rows=rows)
+
+
+def _own_sums(own: OwnSums, members: Members | None, variables: Variables) -> list[Block]:
+    form, layout, with_labels = own.form, own.form.layout, labeller(variables)
+    exact = np.full(len(own.clipped), np.nan)
+    exact[form.has_exact] = own.exact
+    sds = layout.sensitivity * (members.repeat if members else 1) ** 0.5
+    names = _names(layout.names, layout.sizes.tolist(), variables)
+    rows = tuple(
+        (name, number_words(value), f"{sd:.3g}", "never" if np.isnan(locked) else number_words(locked))
+        for name, value, sd, locked in zip(names, own.clipped, sds, exact, strict=True)
+    )
+    note = (
+        "Nobody else can read these. The coordinator gets each one's total over all the members, with noise. The "
+        "exact total opens only where the groups behind it are large enough."
+    )
+    columns = ("Sum", "This site's part", "Noise in the total (SD)", "Its part of the exact total")
+    blocks: list[Block] = [
+        Table(title="This site's own sums, before masking", columns=columns, rows=rows, notes=(note,))
+    ]
+    k = str(members.k) if members else "its minimum"
+    needs: dict[Test, str] = {
+        "k or more": f"{k} or more",
+        "none or k": f"None, or {k} or more",
+        "none": "None",
+        "several sites": "Patients at 3 or more sites",
+    }
+    if locks := tuple(
+        (sentence(with_labels(name)), f"{count:,}", needs[test])
+        for (name, test), count in zip(form.counts, own.counts.tolist(), strict=True)
+    ):
+        note = "These counts are masked too. The coordinator learns only whether the network passes each test."
+        headings = ("Group", "Patients here", "The network needs")
+        blocks.append(Table(title="What an exact total waits for", columns=headings, rows=locks, notes=(note,)))
+    return blocks
+
+
+def _masked_sums(output: MaskedOutput | HomeOutput, variables: Variables) -> list[Block]:
+    layout, with_labels = output.sums.form.layout, labeller(variables)
+    rows = tuple((sentence(with_labels(n)), f"{size:,}") for n, size in zip(layout.names, layout.sizes, strict=True))
+    return [
+        Text(text="These left masked, as numbers that look random. The site keeps no unmasked copy of them."),
+        Table(title="", columns=("Sum", "Numbers"), rows=rows),
+    ]
 
 
 def _tables(title: str, value: Any) -> Iterator[Table]:
@@ -95,5 +160,5 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return number_words(value)
     return "none" if value is None else str(value)

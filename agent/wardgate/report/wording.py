@@ -1,8 +1,11 @@
 """Small pieces of English."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
+
+from wardgate_gate.statistics.sample import quoted
+from wardgate_gate.variables import Category, Number
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -10,14 +13,41 @@ MOST_NAMES = 8  # in a sentence; a table has them all
 PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
 KINDS = {
     "counts": "counts of patients in groups",
-    "moments": "rounded averages and spreads",
-    "variances": "a local model's variances, to two figures",
-    "cross-products": "sums over all patients, of products of a model's terms",
-    "score-sums": "blurred sums over all patients, of how well models fit them",
+    "cox": "sums for a model of survival",
+    "cross-products": "sums for a model of a measurement",
+    "flow": "the flow of patients",
+    "forest": "small decision trees",
+    "gradients": "sums for training a model",
+    "life-table": "counts for a survival curve",
+    "mixed-sums": "sums for a model of repeated measurements",
+    "moments": "averages and spreads",
     "network": "a model's weights",
-    "forest": "small decision trees, without counts",
-    "scores": "rounded measures of how well a model predicts",
+    "open-sums": "sums that the method defines",
+    "regression": "sums for a regression",
+    "score-sums": "sums for combining models",
+    "scores": "sums that show how well a model predicts",
+    "variances": "a local model's variances",
 }
+Variables = Mapping[str, Number | Category]
+
+
+def label(name: str, variables: Variables) -> str:
+    return (variables[name].label if name in variables else "") or name
+
+
+def labeller(variables: Variables) -> Callable[[str], str]:
+    """The gate's own phrases name variables. This puts in their labels, and leaves a level after "=" alone."""
+    labels = {quoted(name): variable.label for name, variable in variables.items() if variable.label}
+    if not labels:
+        return str
+    names = re.compile(
+        rf"(?<![\w'])(?<!= )(?:{'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})(?![\w'])"
+    )
+    return lambda phrase: names.sub(lambda match: labels[match[0]], phrase)
+
+
+def number_words(value: float) -> str:
+    return f"{value:.7g}"
 
 
 def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> str:

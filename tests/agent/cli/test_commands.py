@@ -142,7 +142,7 @@ def test_one_patients_view(group, tmp_path):
     group.deliver(*names)
     for name in names:
         group.site(name).accept()
-        group.site(name).attach(read_extract(sample.extracts[name], study), agree_to_losses=True)
+        group.site(name).attach(read_extract(sample.extracts[name], study))
     group.finish(*names)
     with sample.extracts[names[0]].open(encoding="utf-8-sig") as file:
         identifier = list(csv.DictReader(file))[group.site(names[0]).data.cohort().train.position[0]][study.patient]

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.agent.gui.driver import PASSPHRASE, Person, audit
+from tests.agent.rounds.consortium import group, quick  # noqa: F401
 from wardgate.demo import write_sample
 from wardgate.gui import theme
 from wardgate.study.file import parse_study

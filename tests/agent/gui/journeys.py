@@ -88,9 +88,6 @@ def accept_and_attach(person, invitation, extract):
         person.click(affirmation)
     person.click("Prepare the cohort")
     person.see("attach-cohort")
-    for consent in [one.accessibleName() for one in person.controls() if "I agree" in one.accessibleName()]:
-        assert not person.can("Freeze the cohort")
-        person.click(consent)
     person.click("Freeze the cohort")
 
 

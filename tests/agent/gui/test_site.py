@@ -103,11 +103,12 @@ def test_a_code_far_beyond_the_preview_can_be_matched_after_the_check(signed_in,
 
 def test_what_is_held_back_stays_even_if_the_window_is_closed_meanwhile(ready, signed_in, network):
     ready.click("Run the task")
-    ready.click("Hold back its analysis")
-    assert {fate for *_, fate in ready.rows("Items")} == {"Stays"} and "sits out of table1" in ready.reads()
+    ready.tab("Every item and value")
+    ready.click("Hold back its whole analysis")
+    assert {state for _, state in ready.rows("Items")} == {"▲ Held back", "– Stays"}
     ready.tab("Summary")
     ready.see("review-summary")
-    assert "No figure about any patient leaves." in ready.reads()
+    assert "No figure about any patient leaves." in str(ready.all("Table")[0].rows)
     ready.close()
     person = signed_in("North")
     person.click("Review the reply, and approve it")
@@ -119,7 +120,9 @@ def test_a_held_item_leaves_only_by_an_exception_with_a_reason(ready, network):
     network.north.desk.history.compare(network.north.ledger.head().replace(count=999))  # as after an old backup
     ready.click("Run the task")
     ready.see("review-held")
-    assert {(verdict, fate) for _, verdict, fate in ready.rows("Items")[:-1]} == {("▲ Held", "Stays")}
+    assert "The gate holds" in ready.reads()
+    ready.tab("Every item and value")
+    assert {state for _, state in ready.rows("Items")[:-1]} == {"▲ Held"}
     assert "What to do: " in ready.reads()
     for at in range(len(ready.rows("Items")) - 1):
         ready.find("Items").choose(at)
@@ -138,8 +141,9 @@ def test_a_blocked_item_has_no_way_out(ready, network, monkeypatch):
     monkeypatch.setattr(type(network.north.desk.history), "findings", lambda _: [finding])
     ready.click("Run the task")
     ready.see("review-blocked")
-    assert ready.rows("Items")[0][1:] == ("✕ Blocked", "Stays") and "It would show one patient." in ready.reads()
-    assert not ready.all("Record an exception") and "The exact values" not in ready.reads()
+    ready.tab("Every item and value")
+    assert ready.rows("Items")[0][1] == "✕ Blocked" and "It would show one patient." in ready.reads()
+    assert not ready.all("Record an exception") and not ready.all("Hold it back")
     ready.click("Approve a reply with no figures")
     assert not released(network).outputs
 

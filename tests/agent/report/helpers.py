@@ -35,7 +35,7 @@ def make_study(**given):
 
 
 def make_site(train=100, steps=(), standing="took part", extracted=None):
-    account = CohortAccount(k=11, extracted=extracted or train, steps=steps, parts={"train": train})
+    account = CohortAccount(k=11, extracted=extracted or train, steps=steps, parts={"train": train}, noise_sd=2.0)
     present = standing == "took part"
     return SiteRecord(fingerprint="f", standing=standing, replied=(1,) * present, cohort=account if present else None)
 

@@ -11,12 +11,12 @@ from wardgate.papers import write_report
 from wardgate.report.html import local_page, render_report, report_page
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import WIDEST_TABLE, render_page, slices
-from wardgate.report.preparation import rounded
+from wardgate.report.preparation import noisy_sum
+from wardgate.results import TotalsRecord
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.reply import CohortAccount, Step
-from wardgate_gate.statistics.base import blur
 
-MERGE = Step(action="merged", subject="stage: II or III", patients=50)
+TOO_YOUNG = Step(action="ineligible", subject="age is at least 18", patients=50)
 
 
 def test_it_says_who_sat_out_and_promises_a_model_only_to_those_who_stayed():
@@ -55,55 +55,74 @@ def test_the_attrition_diagram_allows_for_hidden_counts():
 
     texts = Parsed(render_report(make_results({"a": site(30), "b": site(None)}))).texts
     assert "Patients extracted: about 460" in texts
-    assert "Not eligible, which requires that age is at least 18: about 30 to 40" in texts
-    assert "Training part: about 400" in texts
+    assert "Not eligible, which requires that age is at least 18: about 30 to 45" in texts
+    assert "In the cohort: about 400" in texts
 
 
 def test_a_site_that_only_evaluates_adds_no_training_patients():
-    outside = make_site().replace(cohort=CohortAccount(k=11, extracted=90, steps=(), parts={"train": None, "test": 70}))
+    outside = make_site()
+    outside = outside.replace(cohort=outside.cohort.replace(extracted=90, parts={"train": None, "test": 70}))
     page = Parsed(
         render_report(make_results({"a": make_site(200), "b": outside}, make_study(sites={"evaluate_only": ("b",)})))
     )
     assert {"Training part: about 200", "Test part: about 70"} <= set(page.texts)
-    assert "Exclusions are not known for 1 site" in page.text
 
 
-@given(st.lists(st.integers(0, 300), min_size=1, max_size=8))
-def test_a_sum_of_released_counts_stays_true_to_the_exact_one(counts):
-    words = rounded([(blur(count, 11) if count >= 11 else None, 11) for count in counts])
-    numbers = [int(number.replace(",", "")) for number in re.findall(r"[\d,]+", words)]
-    if words.startswith("fewer than"):
-        assert sum(counts) < numbers[0]
-    elif words.startswith("at most"):
-        assert sum(counts) <= numbers[0]
-    else:
-        slack = 5 * len(counts) + 5
-        assert numbers[0] - slack <= sum(counts) <= numbers[-1] + slack
+@given(st.lists(st.integers(0, 40), min_size=2, max_size=8), st.integers(0, 5))
+def test_a_sum_of_released_counts_allows_for_every_hidden_one(counts, margin):
+    account = make_site().cohort
+    words = noisy_sum([(count if count >= 11 + margin else None, account) for count in counts])
+    numbers = [int(number) for number in re.findall(r"\d+", words)]
+    assert (0 if words.startswith("at most") else numbers[0]) <= sum(counts) <= numbers[-1]
+
+
+def test_the_flow_comes_from_the_total_and_the_report_says_whose_it_is():
+    def count(n, **more):
+        return {"n": n, "exact": n is not None, **more}
+
+    excluded = [count(31, criterion="age is at least 18"), count(None, criterion="stage is I")]
+    flow = {"k": 11, "extracted": count(338), "excluded": excluded, "parts": {"train": count(303)}}
+    results = make_results({name: make_site() for name in "abcd"}, summary={"flow": flow})
+    results = results.replace(totals=TotalsRecord(sites=("a", "b", "c"), k=11, repeat=1))
+    page = Parsed(render_report(results))
+    assert {"303", "In the cohort: 303", "Not eligible, which requires that stage is I: <11"} <= set(page.texts)
+    assert "cover 3 of the 4 sites, without d. A total is exact" in page.text
+    assert "None is exact" in render_report(results.replace(totals=results.totals.replace(repeat=2)))
+
+
+def test_results_of_format_1_still_show_what_that_gate_did():
+    merged = Step(action="merged", subject="stage: II or III", patients=50)
+    account = CohortAccount(k=11, extracted=100, steps=(merged,), parts={"train": 100})
+    text = Parsed(render_report(make_results({"a": make_site().replace(cohort=account)}))).text
+    assert "Levels merged in stage: II or III" in text and "An earlier version" in text and "added noise" not in text
 
 
 def test_the_methods_paragraph_tells_what_was_done():
     study = make_study(eligibility=({"variable": "age", "at_least": 18},), split={"test": 0.3})
-    sites = {"a": make_site(steps=(MERGE,)), "b": make_site(steps=(MERGE,)), "c": make_site(standing="declined")}
+    sites = {
+        "a": make_site(steps=(TOO_YOUNG,)),
+        "b": make_site(steps=(TOO_YOUNG,)),
+        "c": make_site(standing="declined"),
+    }
     whole, risk = methods_paragraphs(make_results(sites, study, methods_text="We fit.", left_out={"c": "it declined"}))
-    for expected in ("2 sites took part", "1 site declined", "age is at least 18", "30%", "(II or III) at 2 sites"):
+    for expected in ("2 sites took part", "1 site declined", "age is at least 18", "30%", "added noise"):
         assert expected in whole
-    assert "median" not in whole
     assert risk == "We fit. This analysis drew on 2 sites; 1 site sat out because it declined."
 
 
 def test_466_sites_are_all_named_with_their_reasons():
     names = [f"hospital {number}" for number in range(466)]
     results = make_results(
-        {name: make_site(steps=(MERGE,)) for name in names},
+        {name: make_site(steps=(TOO_YOUNG,)) for name in names},
         left_out=dict.fromkeys(names[:300], "it is small"),
-        withheld={name: {"scores": "a class is thin"} for name in names[300:]},
+        withheld={name: {f"item {name} {at}": "it is thin" for at in range(30)} for name in names[300:]},
     )
     page = Parsed(render_report(results))
     assert set(names) <= set(page.texts)
     assert f"300 sites {', '.join(names[:299])} and hospital 299" in page.text
     assert "166 sites hospital 300, hospital 301," in page.text
     assert "300 sites each sat out because it is small" in page.text
-    assert page.tags.count("tr") < 520
+    assert page.tags.count("tr") < 520 and page.text.count("item hospital") == 4
 
 
 @given(st.integers(1, 60))
@@ -118,9 +137,9 @@ def test_exact_counts_show_at_the_site_and_not_in_the_report():
     study = make_study()
     ages = [float("nan")] * 7 + [50] * 130
     cohort = make_cohort(study.gate_variables(), {"age": ages, "stage": [0] * 100 + [1] * 34 + [2] * 3})
-    results = make_results({"a": make_site().replace(cohort=CohortAccount.of(cohort))})
+    results = make_results({"a": make_site(140)})
     local = Parsed(render_page(local_page(results, "a", {"risk": [Text(text="Own AUC")]}, cohort)))
-    assert {"Patients extracted: 137", "7", "37", "Own AUC"} <= set(local.texts)
+    assert {"Patients extracted: 137", "Own AUC"} <= set(local.texts)
     assert "Do not send it" in local.text
     assert not re.search(r"\b(137|37|7)\b", Parsed(render_report(results)).text)
 

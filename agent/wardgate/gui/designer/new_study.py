@@ -24,6 +24,7 @@ from wardgate.gui.shell import Shell
 from wardgate.progress import Cancelled
 from wardgate.report.wording import listed
 from wardgate.study.dictionary import write_dictionary
+from wardgate.study.limits import policy_notes
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.words import counted
@@ -75,9 +76,9 @@ class NewStudy(Designer):
         self.build(draft, palette, pages, tab or ("Study" if draft.table("variables") else "Question"))
 
     def tab_shown(self) -> None:
-        def passed(_: Study) -> None:
+        def passed(study: Study) -> None:
             self.show_tab(self.tab)
-            warnings = code_warning(self)
+            warnings = [*code_warning(self), *policy_notes(study)]
             self.shell.banner.say(" ".join(["The study is complete.", *warnings]), "problem" if warnings else "done")
 
         at = self._order.index(self.tab)
@@ -197,7 +198,7 @@ class NewStudy(Designer):
 
         def ask(study: Study) -> None:
             words = f"{listed(sites, 8)}. After this, the variables, eligibility and split can no longer change."
-            words = " ".join([words, *code_warning(self)])
+            words = " ".join([words, *code_warning(self), *policy_notes(study)])
             shell.ask(f"Invite {counted(len(sites), 'site')}?", words, {"Invite": lambda: invite(study)})
 
         if sites:

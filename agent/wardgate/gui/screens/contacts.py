@@ -10,8 +10,10 @@ from wardgate.gui.kit.paths import choose_file, choose_folder
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import steps, text
 from wardgate.gui.screen import Screen
+from wardgate.gui.screens.roster import make_roster, open_roster
 from wardgate.gui.screens.welcome import FIRST_RUN
 from wardgate.gui.shell import Shell
+from wardgate.rosters import ROSTER_SUFFIX
 from wardgate_gate.trust.identity import CARD_SUFFIX, Card
 
 
@@ -55,9 +57,7 @@ class Contacts(Screen):
     place = "Contacts"
 
     def __init__(self, shell: Shell, cards: dict[str, Card], emails: dict[str, str], first_run: bool) -> None:
-        lead = (
-            "A site and its coordinator swap cards once. Wardgate opens bundles only from those whose card is pinned."
-        )
+        lead = "Wardgate opens bundles only from those whose card is pinned. Pin them one by one, or all with a roster."
         super().__init__(shell, "Contacts", lead=lead)
         self.first_run, own = first_run, cards.pop(shell.workspace.name)
         rows = [(name, theirs.fingerprint, emails.get(name, "")) for name, theirs in cards.items()]
@@ -65,7 +65,7 @@ class Contacts(Screen):
             "Pinned cards", ("Name", "Fingerprint", "Email"), rows, chosen=lambda _: None, fills=True
         )
         self._table.choose(0)
-        empty = text("None yet. When a card arrives, drop it on this window, or pin it below.", "soft")
+        empty = text("None yet. When a card or a roster arrives, drop it on this window.", "soft")
         self.body(
             *([steps(FIRST_RUN, 2)] if first_run else []),
             card(
@@ -80,6 +80,8 @@ class Contacts(Screen):
         self.bar(
             *([Button("Set the email address…", self._set_address)] if rows else []),
             None,
+            Button("Make a roster…", self._make_roster),
+            Button("Open a roster…", self._open_roster),
             pin,
             *([self.primary("Finish", shell.go.home)] if first_run else []),
         )
@@ -106,6 +108,15 @@ class Contacts(Screen):
 
         words = "Email drafts and reminders are addressed to it. Wardgate itself sends nothing."
         shell.ask(f"The email address of {name}", words, {"Save": save}, field("Email address", typed))
+
+    def _make_roster(self) -> None:
+        def make(folder: Path) -> None:
+            make_roster(self.shell, [folder], lambda: open_contacts(self.shell, first_run=self.first_run))
+
+        choose_folder(self, "Choose the folder with the sites' cards", make)
+
+    def _open_roster(self) -> None:
+        choose_file(self, "Roster", f"*{ROSTER_SUFFIX}", lambda path: open_roster(self.shell, path))
 
     def _pin(self) -> None:
         choose_file(self, "Card", f"*{CARD_SUFFIX}", lambda path: pin_card(self.shell, path))

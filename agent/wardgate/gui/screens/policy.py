@@ -9,7 +9,11 @@ from wardgate.gui.shell import Shell
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.policy import Policy
 
-NAMES = {"k": "Smallest group (k)", "most_training_auc": "Highest training AUC"}
+NAMES = {
+    "k": "Smallest group (k)",
+    "fewest_members": "Fewest sites in a total",
+    "most_training_auc": "Highest training AUC",
+}
 
 
 def open_policy(shell: Shell) -> None:

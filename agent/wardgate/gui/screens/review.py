@@ -1,6 +1,5 @@
-"""The review: each item in words, its verdict, and the exact values that would leave."""
+"""The review: one page to decide from, and each item's values one click away."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from PySide6.QtWidgets import QTabWidget
@@ -16,8 +15,12 @@ from wardgate.gui.remembered import recall, remembering
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.shell import Shell
-from wardgate.report.release import account_table
-from wardgate.report.values import PRECISION, values
+from wardgate.report.page import Page
+from wardgate.report.preparation import account_table
+from wardgate.report.release import item_values, state_of
+from wardgate.report.release_overview import is_total
+from wardgate.report.values import PRECISION
+from wardgate.report.wording import labeller, listed, sentence
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
@@ -25,8 +28,18 @@ from wardgate_gate.findings import reason_for
 from wardgate_gate.release.review import Decision, Item, Review
 from wardgate_gate.words import counted
 
-_TONES = {"Blocked": "bad", "Held": "warn", "Passes": "good", "Not drafted": "quiet"}  # in the order of the list
-_COHORT = "The cohort's size, and how it was prepared"
+_TONES = {
+    "Blocked": "bad",
+    "Held": "warn",
+    "Held back": "warn",
+    "Leaves by exception": "warn",
+    "Leaves readable": "good",
+    "Leaves masked": "good",
+    "Too few patients": "quiet",
+    "Stays": "quiet",
+}
+_ORDER = ("Blocked", "Held", "Readable", "Masked", "Too few patients")
+_FLOW = "The flow of patients"
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Pending:
     study: Study
     review: Review
     decision: Decision
+    page: Page
 
 
 def open_review(shell: Shell, status: Status) -> None:
@@ -44,7 +58,9 @@ def open_review(shell: Shell, status: Status) -> None:
         review, approval = site.review(), workspace.desk.approval(site.id)
         unfinished = (recall(workspace, _key(site)) or {}).get(review.hash, {})
         decision = approval.decision if approval else Decision(**unfinished)
-        return Pending(site.status(), site.agreement.study, review, decision)
+        return Pending(
+            site.status(), site.agreement.study, review, decision, papers.review_page(site, review, decision)
+        )
 
     shell.load(load, lambda pending: ReviewScreen(shell, pending))
 
@@ -54,26 +70,21 @@ def _key(site: SiteStudy) -> str:
     return f"decision/{site.id}/{site.workspace.store.person}"
 
 
-def _verdict(item: Item) -> str:
-    return "Not drafted" if item.skipped else item.verdict.capitalize()
-
-
 class ReviewScreen(Screen):
     def __init__(self, shell: Shell, pending: Pending) -> None:
         status, review = pending.status, pending.review
         kind = f"Review what would leave in exchange {review.exchange}"
         super().__init__(shell, status.title, kind=kind, back=lambda: shell.go.study(status))
         self._pending, self._site, self._review = pending, shell.workspace.site(status.study), review
-        self._items = sorted(review.items, key=lambda item: list(_TONES).index(_verdict(item)))
-        self._detail, self._summary, self._outcome = Holder(), Holder(), text("")
+        self._items = sorted(review.items, key=lambda item: _ORDER.index(state_of(item)))
+        self._variables = pending.study.gate_variables()
+        self._detail, self._outcome = Holder(), text("")
+        self._summary, self._summarised = Holder(PageView(self.worker, pending.page)), pending.decision
         self._approval = self.primary("", self._approve)
-        tones = {marked(verdict, tone): tone for verdict, tone in _TONES.items() if tone != "quiet"}
-        self._list = TableView("Items", ("Item", "Verdict", "Fate"), tones=tones, chosen=self._show, fills=True)
-        tally = Counter(map(_verdict, self._items))
-        badges = [badge(f"{verdict}: {tally[verdict]:,}", tone) for verdict, tone in _TONES.items() if tally[verdict]]
-        items = panel(row(wide(self._list), wide(self._detail), gap=WIDE))
-        self._tabs: QTabWidget = tabs("Review", {"Item by item": items, "Summary": self._summary})
-        self._tabs.setCornerWidget(panel(row(*badges, gap=GAP - 4, margins=(0, 4))))
+        tones = {marked(words, tone): tone for words, tone in _TONES.items() if tone != "quiet"}
+        self._list = TableView("Items", ("Item", "What happens"), tones=tones, chosen=self._show, fills=True)
+        items = panel(row(wide(self._list, 2), wide(self._detail, 3), gap=WIDE))
+        self._tabs: QTabWidget = tabs("Review", {"Summary": self._summary, "Every item and value": items})
         self._tabs.currentChanged.connect(lambda _: self._summarise())
         self.body(self._tabs)
         self.bar(
@@ -87,21 +98,17 @@ class ReviewScreen(Screen):
 
     def _take(self, decision: Decision) -> None:
         """The gate refuses a decision that it would not approve, and then nothing here changes."""
-        self._leaving = {item.name for item in self._review.leaving(decision)}
-        self._decision = decision
-        rows = [
-            (f"{item.analysis}: {item.purpose}", marked(verdict := _verdict(item), _TONES[verdict]), self._fate(item))
-            for item in self._items
-        ]
-        self._list.show_rows([*rows, (_COHORT, marked("Passes", "good"), "Leaves" if self._leaving else "Stays")])
-        outcome = (
-            f"Run by {self._review.analyst}. {len(self._leaving):,} of {counted(len(self._items), 'item')} will leave."
-        )
-        analyses = self._review.content(decision).analyses
-        if out := [name for name, reply in analyses.items() if reply.sits_out]:
-            outcome += f" This site sits out of {', '.join(out)}."
+        self._leaving = {item.name: item for item in self._review.leaving(decision)}
+        self._decision, content = decision, self._review.content(decision)
+        states = [*map(self._state, self._items), "Leaves readable" if content.cohort else "Stays"]
+        names = [*(f"{item.analysis}: {item.purpose}" for item in self._items), _FLOW]
+        self._list.show_rows([(name, marked(state, _TONES[state])) for name, state in zip(names, states, strict=True)])
+        outcome = f"{len(self._leaving):,} of {counted(len(self._items), 'item')} will leave."
+        if out := [name for name, reply in content.analyses.items() if reply.sits_out]:
+            outcome += f" Nothing leaves for {', '.join(out)}."
         self._outcome.setText(outcome)
-        some = "Approve and release" if len(self._leaving) == len(self._items) else "Approve and release the rest"
+        kept = any(item.name not in self._leaving and state_of(item) != "Too few patients" for item in self._items)
+        some = "Approve and release the rest" if kept else "Approve and release"
         self._approval.reword(some if self._leaving else "Approve a reply with no figures")
 
     def _decide(self, **changes: object) -> None:
@@ -111,14 +118,17 @@ class ReviewScreen(Screen):
         self._list.setFocus()
         self._show(self._list.current)
 
-    def _fate(self, item: Item) -> str:
-        return "Leaves" if item.name in self._leaving else "Stays"
+    def _state(self, item: Item) -> str:
+        """A key of _TONES."""
+        state = state_of(item)
+        if item.name in self._leaving:
+            return "Leaves by exception" if state == "Held" else f"Leaves {state.lower()}"
+        return "Held back" if state in ("Readable", "Masked") else state
 
     def _show(self, at: int) -> None:
         if at == len(self._items):
-            words = "It goes along with any other item, to the nearest ten patients."
             table = Blocks(self.worker, [account_table(self._review.cohort)])
-            self._detail.hold(scrolling(text(_COHORT, "heading"), text(words), table, gap=GAP))
+            self._detail.hold(scrolling(text(_FLOW, "heading"), text("It goes with any other item."), table, gap=GAP))
             return
         item, shown = self._items[at], Holder()
         findings = [
@@ -126,32 +136,30 @@ class ReviewScreen(Screen):
             for one in item.findings
             for look in [{"blocked": "failure", "held": "problem", "passes": "info"}[one.verdict]]
         ]
-        verdict = row(badge(_verdict(item), _TONES[_verdict(item)]), wide(text(self._why(item))))
-        in_words = [text(item.output.in_words())] if item.output else []
-        parts: list[Part] = [text(item.purpose, "heading"), *in_words, verdict, *findings, self._choices(item), shown]
+        state = row(badge(self._state(item), _TONES[self._state(item)]), wide(text(self._why(item))))
+        in_words = [text(labeller(self._variables)(item.output.in_words()))] if item.output else []
+        heading = text(sentence(item.purpose), "heading")
+        parts: list[Part] = [heading, *in_words, state, *findings, self._choices(item), shown]
         self._detail.hold(scrolling(*parts, gap=GAP))
-        if output := item.output:
 
-            def exact() -> list[Block]:
-                blocks = values(output, self._pending.study.gate_variables())
-                return [Text(text="The exact values", tone="heading"), *blocks, Text(text=PRECISION, tone="note")]
+        def every_value() -> list[Block]:
+            return [*item_values(item, self._review, self._variables), Text(text=PRECISION, tone="note")]
 
-            self.worker.draw(shown, exact, lambda blocks: shown.hold(Blocks(self.worker, blocks)))
+        if item.output:
+            self.worker.draw(shown, every_value, lambda blocks: shown.hold(Blocks(self.worker, blocks)))
 
     def _why(self, item: Item) -> str:
-        decision = self._decision
+        if not item.output:
+            final = " No setting or exception releases it." if state_of(item) == "Blocked" else ""
+            return f"It stays here, because {reason_for(item.rule)}.{final}"
+        if reason := item.name in self._leaving and self._decision.exceptions.get(item.name):
+            return f"Your reason: {reason}"
         if item.name in self._leaving:
-            reason = decision.exceptions.get(item.name)
-            return f"It leaves by exception: {reason}" if reason else "It leaves."
-        if item.skipped:
-            return f"Nothing was drafted, because {reason_for(item.skipped)}."
-        if item.verdict == "blocked":
-            return "It stays here. No setting or exception releases it."
-        if {item.name, item.analysis} & set(decision.hold_back):
-            return "It stays here, because you hold it back."
-        if item.verdict == "held" and item.name not in decision.exceptions:
-            return "It stays here, unless you record an exception." if item.output else "It stays here."
-        return f"It stays here, because this site sits out of {item.analysis}."
+            return "Only the network's total can be read." if is_total(item.output) else "Under this site's name."
+        if twins := [other.analysis for other in self._leaving.values() if other.draft == item.draft]:
+            return f"The same figures still leave for {listed(dict.fromkeys(twins))}. Hold them back there too."
+        words = "It stays here, unless you record an exception." if state_of(item) == "Held" else "It stays here."
+        return f"{words} Without it, this total opens for nobody." if is_total(item.output) else words
 
     def _choices(self, item: Item) -> Part:
         decision, buttons = self._decision, []
@@ -160,9 +168,10 @@ class ReviewScreen(Screen):
             buttons.append(Button("Take the exception back", lambda: self._decide(exceptions=others)))
         elif item.output and item.verdict == "held":
             buttons.append(Button("Record an exception…", lambda: self._except(item)))
-        elif item.output:
+        elif item.output and item.analysis not in decision.hold_back:
             buttons.append(self._hold_back(item.name, "Hold it back", "Let it leave"))
-        return row(*buttons, self._hold_back(item.analysis, "Hold back its analysis", "Let its analysis leave"), None)
+        whole = self._hold_back(item.analysis, "Hold back its whole analysis", "Let its analysis leave")
+        return row(*buttons, whole, None)
 
     def _hold_back(self, name: str, to_hold: str, to_free: str) -> Button:
         held = self._decision.hold_back
@@ -183,8 +192,9 @@ class ReviewScreen(Screen):
         )
 
     def _summarise(self) -> None:
-        if self._tabs.currentWidget() is self._summary:
-            decision, place = self._decision, wide(Holder())
+        if self._tabs.currentWidget() is self._summary and self._summarised != self._decision:
+            decision = self._summarised = self._decision
+            place = wide(Holder())
             self._summary.hold(place)
             self.worker.draw(
                 place,

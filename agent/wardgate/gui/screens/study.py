@@ -2,8 +2,8 @@
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate import papers
-from wardgate.gui.kit.controls import Button, Choice, field, line
+from wardgate import acceptance, papers
+from wardgate.gui.kit.controls import Button, Choice, field, line, lines
 from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, wide
 from wardgate.gui.kit.text import callout, facts, steps, text
 from wardgate.gui.screen import Screen
@@ -32,12 +32,20 @@ _AGAIN = {"export": "Export the bundle again", "run": "Run the task again", "att
 def open_site_study(shell: Shell, study: str) -> None:
     workspace = shell.workspace
 
-    def load() -> tuple[Status, list[int], str | None, bool, bool]:
+    def load() -> tuple[Status, list[int], str | None, bool, bool, bool]:
         site, desk = workspace.site(study), workspace.desk
         if (status := site.status()).next == "run":
             workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
         released, reviewer = desk.exchanges_released(study), desk.in_advance.reviewer(study)
-        return status, released, reviewer, bool(desk.history.unaccepted()), site.has_results
+        is_under_way = status.allows("attach") and status.stage != "finished"
+        return (
+            status,
+            released,
+            reviewer,
+            bool(desk.history.unaccepted()),
+            site.has_results,
+            is_under_way and site.needs_roster_code,
+        )
 
     shell.load(load, lambda found: SiteStudy(shell, *found))
 
@@ -48,12 +56,20 @@ def links(title: str, buttons: list[Button]) -> QWidget:
 
 class SiteStudy(Screen):
     def __init__(
-        self, shell: Shell, status: Status, released: list[int], in_advance: str | None, restored: bool, results: bool
+        self,
+        shell: Shell,
+        status: Status,
+        released: list[int],
+        in_advance: str | None,
+        restored: bool,
+        results: bool,
+        needs_code: bool,
     ) -> None:
         super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
         self.status, self._site, self._released = status, shell.workspace.site(status.study), released
         warnings: list[Part] = [*map(callout, status.warnings)]
         warnings += [Button("Record a decision on the lost releases…", self._accept_lost_history)] if restored else []
+        warnings += [Button("Confirm the roster code…", self._confirm_roster)] if needs_code else []
         known = [
             ("Exchange", str(status.exchange)),
             ("Version", str(status.version)),
@@ -107,6 +123,15 @@ class SiteStudy(Screen):
         words = "Each release has a summary with every value, to print and file."
         self.shell.ask("What has left this site", words, {"Show": show}, field("Release", which))
 
+    def _confirm_roster(self) -> None:
+        shell, typed = self.shell, lines(rows=3)
+
+        def confirm() -> None:
+            code, done = typed.toPlainText(), "Confirmed the roster code. Say so at the meeting."
+            shell.do("Confirming", lambda: self._site.confirm_roster(code), done, self._back)
+
+        shell.ask("Confirm the roster code", acceptance.ROSTER, {"Confirm": confirm}, field("The roster code", typed))
+
     def _accept_lost_history(self) -> None:
         shell, reason = self.shell, line()
 
@@ -116,8 +141,8 @@ class SiteStudy(Screen):
 
         shell.ask(
             "Go on without the lost releases",
-            "The gate cannot compare new replies with releases that the backup lacks. Restore a newer backup if there "
-            "is one. Otherwise compare what would leave with the printed summaries of the lost releases.",
+            "The gate cannot count releases that the backup lacks, so a repeat could get too little noise. Restore a "
+            "newer backup if there is one. Otherwise check the printed summaries for releases on the same patients.",
             {"Record the decision": accept},
             field("Reason", reason, "It goes into the ledger, so put no patient's values in it."),
         )

@@ -1,0 +1,69 @@
+"""Setting up many sites at one meeting: one file of everyone's cards, and one code."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from wardgate import acceptance
+from wardgate.gui.kit.controls import Button, field, lines, tick
+from wardgate.gui.kit.layout import card
+from wardgate.gui.kit.paths import choose_folder
+from wardgate.gui.kit.table import TableView
+from wardgate.gui.kit.text import text
+from wardgate.gui.screen import Screen
+from wardgate.gui.shell import Shell
+from wardgate.rosters import Roster
+
+_WORDS_IN_LINE = 5
+
+
+def code_in_lines(code: str) -> str:
+    words = code.split()
+    return "\n".join("  ".join(words[at : at + _WORDS_IN_LINE]) for at in range(0, len(words), _WORDS_IN_LINE))
+
+
+def make_roster(shell: Shell, paths: Sequence[Path], back: Callable[[], object] | None = None) -> None:
+    _open(shell, lambda: Roster.of_cards(shell.workspace, paths), back)
+
+
+def open_roster(shell: Shell, path: Path) -> None:
+    _open(shell, lambda: Roster.load(path), None)
+
+
+def _open(shell: Shell, read: Callable[[], Roster], back: Callable[[], object] | None) -> None:
+    shell.load(read, lambda roster: RosterScreen(shell, roster, back or shell.go.contacts), "Reading the cards")
+
+
+class RosterScreen(Screen):
+    """A site is not shown the code, so that it has to come from the meeting."""
+
+    place = "Contacts"
+
+    def __init__(self, shell: Shell, roster: Roster, back: Callable[[], object]) -> None:
+        coordinator = roster.cards[0]
+        lead = f"{len(roster.cards):,} cards, from {coordinator.name}. Check that each is someone at the meeting."
+        super().__init__(shell, "Confirm the roster", lead=lead, back=back)
+        self._roster, self._back = roster, back
+        rows = [(one.name, one.fingerprint) for one in roster.cards]
+        cards = TableView("Cards on the roster", ("Name", "Fingerprint"), rows, fills=True)
+        if coordinator == shell.workspace.identity.card:
+            agreed = tick("Every site has said that its Wardgate accepted these words")
+            confirm = self.primary("Confirm the roster", lambda: self._confirm(roster.code))
+            confirm.setEnabled(False)
+            agreed.toggled.connect(confirm.setEnabled)
+            advice = f"Save the roster file, and send it to every site. {acceptance.READ_OUT}"
+            self.body(card(text(advice), text(code_in_lines(roster.code), "code"), agreed), cards)
+            self.bar(Button("Save the roster file…", self._save), None, confirm)
+        else:
+            typed = lines(rows=2)
+            self.body(card(text(acceptance.ROSTER), field("The roster code", typed)), cards)
+            self.bar(None, self.primary("Confirm the roster", lambda: self._confirm(typed.toPlainText())))
+
+    def _save(self) -> None:
+        def save(folder: Path) -> None:
+            self.shell.do("Saving", lambda: self._roster.write(self.shell.workspace, folder), "Wrote {}.")
+
+        choose_folder(self, "Choose where to save the roster", save)
+
+    def _confirm(self, code: str) -> None:
+        done = "Confirmed the roster. Say so at the meeting."
+        self.shell.do("Confirming", lambda: self._roster.confirm(self.shell.workspace, code), done, self._back)

@@ -1,0 +1,103 @@
+"""A forecast's page: what would be exact, noisy or hidden."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from wardgate.blocks import Block, Table, Text
+from wardgate.report.page import Page, Section
+from wardgate.report.wording import grouped, in_order, listed, sites_cell
+from wardgate.results import Results
+from wardgate.study.limits import policy_notes
+
+_MAX_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one rehearsal."""
+
+    results: Results
+    totals: set[tuple[str, str, str]]  # the analysis, how its total would open, and the total's purpose
+    by_site: dict[str, Counter[str]]  # site → state → figures
+
+
+def forecast_page(outcomes: Sequence[Outcome], assumptions: str) -> Page:
+    draws = [outcome.results for outcome in outcomes]
+    study, in_totals = draws[0].study, min(len(one.totals.sites) if one.totals else 0 for one in draws)
+    failed = Counter((name, one.failure) for results in draws for name, one in results.analyses.items() if one.failure)
+    problems = [f"{name} would give no result in {_often(n, len(draws))}. {why}" for (name, why), n in failed.items()]
+    sections = [
+        Section("", [Text(text=text, tone="problem") for text in (*problems, *policy_notes(study))]),
+        Section("The network's totals", _totals(outcomes)),
+        Section("Who would sit out", _sitting_out(draws)),
+        Section("Each site's own figures", [_by_site(outcomes)]),
+        Section("What this assumes", [Text(text=assumptions)]),
+    ]
+    facts = [
+        ("Sites", f"{len(draws[0].sites):,}"),
+        ("In the totals", f"{in_totals:,}"),
+        ("Exchanges", f"about {max(one.exchanges for one in draws)}"),
+    ]
+    return Page("Forecast", study.title, sections, facts=facts)
+
+
+def _often(times: int, draws: int) -> str:
+    return f"{times} of {draws} rehearsals"
+
+
+def _some(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return "\n".join([*names[:_MAX_NAMED], *([f"and {len(names) - _MAX_NAMED:,} more"] if names[_MAX_NAMED:] else [])])
+
+
+def _totals(outcomes: Sequence[Outcome]) -> list[Block]:
+    seen = Counter(total for outcome in outcomes for total in outcome.totals)
+    if not seen:
+        text = "There would be none, so no figure would be exact. Totals need three sites, and a method that has them."
+        return [Text(text=text)]
+    alike = grouped(((analysis, how, times), what) for (analysis, how, what), times in seen.items())
+    rows = tuple(
+        (analysis, how, _some(whats), f"{times} of {len(outcomes)}")
+        for (analysis, how, times), whats in sorted(alike.items())
+    )
+    return [Table(title="", columns=("Analysis", "Would be", "What", "Rehearsals"), rows=rows)]
+
+
+def _sitting_out(draws: Sequence[Results]) -> list[Block]:
+    seen = Counter(
+        (site, name, why)
+        for results in draws
+        for name, analysis in results.analyses.items()
+        for site, why in analysis.left_out.items()
+        if site not in results.study.sites.evaluate_only
+    )
+    alike = grouped(((name, why, times), site) for (site, name, why), times in seen.items())
+    rows = tuple(
+        (sites_cell(sites), name, why, f"{times} of {len(draws)}")
+        for (name, why, times), sites in sorted(alike.items())
+    )
+    if not rows:
+        return [Text(text="Every site would take part in everything.")]
+    return [Table(title="", columns=("Sites", "Analysis", "Because", "Rehearsals"), rows=rows)]
+
+
+def _by_site(outcomes: Sequence[Outcome]) -> Table:
+    rows = []
+    for site in in_order(outcomes[0].results.sites):
+        states = sum((outcome.by_site[site] for outcome in outcomes), Counter[str]())
+        kept = [
+            (name, what)
+            for outcome in outcomes
+            for name, analysis in outcome.results.analyses.items()
+            for what in analysis.withheld.get(site, ())
+        ]
+        counts = (f"{round(states[state] / len(outcomes)):,}" for state in ("exact", "noisy", "hidden"))
+        where = f", in {listed(dict.fromkeys(name for name, _ in kept))}" if kept else ""
+        rows.append((site, *counts, f"{len(set(kept)):,}{where}"))
+    note = (
+        "A figure that names a site is exact only under a waiver. What is hidden or withheld by site still counts in "
+        "the network's totals. Figures are the rehearsals' average, and items are those withheld in any of them."
+    )
+    columns = ("Site", "Exact figures", "With noise", "Hidden", "Items withheld whole")
+    return Table(title="", columns=columns, rows=tuple(rows), notes=(note,))

@@ -1,0 +1,131 @@
+"""The opening of a review or a release: what leaves readable, what leaves masked, and what never leaves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from wardgate.blocks import Table
+from wardgate.report import format_1
+from wardgate.report.protocol import facts_table
+from wardgate.report.wording import KINDS, MOST_NAMES, Variables, in_order, labeller, listed, sentence
+from wardgate_gate.release.reply import CohortAccount, Content, HomeOutput, MaskedOutput, Sent
+from wardgate_gate.statistics.base import SumsOutput
+from wardgate_gate.totals.members import Members
+from wardgate_gate.words import counted
+
+Place = tuple[str, str]  # analysis, slot
+READABLE, MASKED, NEVER = "Leaves readable", "Leaves masked", "Never leaves"
+SMALLEST, NOISE = "Smallest group", "Noise"
+
+
+def outputs_of(content: Content) -> dict[Place, Sent]:
+    return {(name, slot): one for name in content.analyses for slot, one in content.unshared(name).outputs.items()}
+
+
+def is_total(output: Sent) -> bool:
+    return isinstance(output, MaskedOutput | HomeOutput)
+
+
+def kind_words(output: Sent) -> str:
+    kind = str(getattr(getattr(output, "of", output), "kind", ""))
+    return KINDS.get(kind, kind.replace("-", " "))
+
+
+def never_leaves(identifier: str) -> str:
+    named = f", the identifier in the column “{identifier}”," if identifier else ", any identifier,"
+    return f"Any patient's row or value{named} and every column that the study does not use."
+
+
+def overview(
+    content: Content, variables: Variables, site: str, identifier: str = "", members: Members | None = None
+) -> Table:
+    outputs, account = list(outputs_of(content).values()), content.cohort
+    totals = [output for output in outputs if is_total(output)]
+    readable = [output for output in outputs if not is_total(output)]
+    facts = {
+        READABLE: _readable(readable, account),
+        MASKED: _masked(totals, content, members, site),
+        "What could open": _could_open(totals, members),
+        NEVER: never_leaves(identifier),
+        SMALLEST: _smallest(readable, account, variables) if account else "",
+        NOISE: _noise(account, readable) if account else "",
+    }
+    return facts_table("", facts)
+
+
+def _kinds(outputs: Sequence[Sent]) -> str:
+    return f"{counted(len(outputs), 'item')}: {'; '.join(dict.fromkeys(map(kind_words, outputs)))}."
+
+
+def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
+    if not account:
+        return "No figure about any patient leaves."
+    what = f"{_kinds(outputs)} With them, the flow of patients." if outputs else "Only the flow of patients."
+    return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
+
+
+def _masked(outputs: Sequence[Sent], content: Content, members: Members | None, site: str) -> str:
+    if not outputs:
+        offer = " This reply offers to join the network's totals, and that offer holds nothing about a patient."
+        return "Nothing in this exchange." + (offer if content.joining else "")
+    others = "the other members"
+    if members:
+        others = listed(in_order(name for name in members.covered if name != site), MOST_NAMES)
+    if isinstance(outputs[0], HomeOutput):
+        return f"{_kinds(outputs)} This site coordinates, so they are added here to the masked sums of {others}."
+    return f"{_kinds(outputs)} They look random, and can be read only once added to those of {others}."
+
+
+def _could_open(outputs: Sequence[Sent], members: Members | None) -> str:
+    if not (outputs and members):
+        return ""
+    total = f"Only the total over these {len(members.covered):,} sites"
+    if not any(isinstance(one, MaskedOutput | HomeOutput) and one.sums.form.has_exact.any() for one in outputs):
+        return f"{total}, with noise. None of these totals can be exact."
+    return f"{total}: exactly where each group behind it has {members.k} patients among them, and otherwise with noise."
+
+
+def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:
+    """The counts of patients among an output's figures, which are its whole numbers with a count's noise."""
+    if isinstance(output, SumsOutput):
+        figures = output.figures
+        starts = np.cumsum(figures.sizes) - figures.sizes
+        for name, state, start in zip(figures.names, figures.states, starts, strict=True):
+            value, variance = figures.values[start], figures.variances[start]
+            is_count = np.isclose(variance, noise_sd**2) or (state == "exact" and ": " not in name)
+            if is_count and value >= figures.k and value == round(value):
+                yield int(value), name
+    elif isinstance(patients := getattr(output, "patients", None), int):
+        yield patients, "patients behind a model"
+
+
+def _smallest(outputs: Sequence[Sent], account: CohortAccount, variables: Variables) -> str:
+    minimum = f"This site's minimum is {account.k}."
+    if not account.noise_sd:
+        return minimum
+    flow = (account.extracted, *account.parts.values(), *(step.patients for step in account.steps))
+    counts = [count for output in outputs for count in _counts(output, account.noise_sd)]
+    counts += [(count, "in the flow of patients") for count in flow if count]
+    if not counts:
+        return f"No readable count leaves. {minimum}"
+    size, name = min(counts)
+    hidden = sum(output.figures.states.count("hidden") for output in outputs if isinstance(output, SumsOutput))
+    smaller = f" Smaller or empty groups hide {counted(hidden, 'figure')}." if hidden else ""
+    return f"About {size:,} ({labeller(variables)(name)}). {minimum}{smaller}"
+
+
+def _noise(account: CohortAccount, outputs: Sequence[Sent]) -> str:
+    if not account.noise_sd:
+        return format_1.NOTE
+    exact = sum(output.figures.states.count("exact") for output in outputs if isinstance(output, SumsOutput))
+    waived = f"None on {counted(exact, 'figure')}, by the waiver. Otherwise " if exact else ""
+    return sentence(
+        f"{waived}each readable count is off by about {account.noise_sd:.2g} patients (one SD), and other figures have "
+        "noise that covers one patient's part."
+    )
+
+
+def named(places: Sequence[Place], purposes: Mapping[Place, str], most: int = 3) -> str:
+    """An amendment may have dropped a slot from the plan since it was released."""
+    names = list(dict.fromkeys(sentence(purposes.get(place, place[1])) for place in places))
+    return "\n".join(names) if len(names) <= most else f"{names[0]}, and {len(places) - 1:,} more"
