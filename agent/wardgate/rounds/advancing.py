@@ -56,6 +56,8 @@ class Exchange:
         group = grouping.draw_up(course, self.coordinator, self.seats, replies, without)
         regrouped = group.members != course.members
         after = course.replace(members=group.members, dealers=group.dealers)
+        if course.in_force and any(one.totals for one in gathered.values()):
+            after = after.replace(opened_under=course.in_force.hash)
 
         started_again = list(stale)
         for number, (name, track) in enumerate(tracks.items()):

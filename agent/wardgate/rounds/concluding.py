@@ -48,9 +48,15 @@ def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], 
         analyses=analyses,
         rehearsal=workspace.store.rehearsal,
         notes=(*policy_notes(agreement.study), *course.amendments, *course.notes, *withdrawals(course, seats)),
-        totals=course.members
-        and TotalsRecord(sites=course.members.covered, k=course.members.k, repeat=course.members.repeat),
+        totals=_totals(course),
     )
+
+
+def _totals(course: Course) -> TotalsRecord | None:
+    """Members may have been drawn up in a study that ended before any of their totals opened."""
+    if not (members := course.members) or members.hash != course.opened_under:
+        return None
+    return TotalsRecord(sites=members.covered, k=members.k, repeat=members.repeat)
 
 
 def withdrawals(course: Course, seats: Mapping[str, Seat]) -> list[str]:

@@ -108,6 +108,7 @@ class Course(Record):
     attempt: int = 1
     dealers: tuple[str, ...] = ()  # while the sites are joining
     members: Members | None = None  # the newest that were drawn up
+    opened_under: str = ""  # the hash of the members whose total was last opened
 
     @property
     def in_force(self) -> Members | None:
