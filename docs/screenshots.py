@@ -18,7 +18,17 @@ from wardgate.demo import write_sample
 from wardgate.gui import theme
 from wardgate.methods.host import Host
 
-IN_DOCS = ("review", "attach-columns", "designer-analyses", "findings", "study", "export", "board")
+IN_DOCS = (
+    "invitation",
+    "review",
+    "review-values",
+    "attach-columns",
+    "designer-analyses",
+    "findings",
+    "study",
+    "export",
+    "board",
+)
 CENTRE = "Synthetic Clinical Trials and Biostatistics Unit"
 SITES = {
     "Synthetic Riverside University Hospitals Trust": "Riverside",

@@ -48,7 +48,7 @@ def invitation_page(
         ("Sites", f"{len(agreement.roster):,}"),
         (
             "Exchanges",
-            f"at most {exchanges}" + (", and one to join" if _has_totals(agreement, plans, coordinator) else ""),
+            f"at most {exchanges}" + ("; joining may add one" if _has_totals(agreement, plans, coordinator) else ""),
         ),
         ("Version", str(agreement.version)),
     ]
@@ -115,9 +115,9 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
             "or more sites. If fewer join, they leave readable, with noise."
         )
         if has_totals
-        else f"Nothing. A masked total needs a method that has one, and {FEWEST_SITES} sites besides the coordinator's.",
+        else f"Nothing. Totals need a method that has them, and {FEWEST_SITES} sites besides the coordinator's.",
         "What could open": (
-            f"Only the network's total: exactly where each group behind it has {k} patients, and otherwise with noise."
+            f"Only the total: exactly where each group behind it has {k} patients, and otherwise with noise."
         )
         if has_totals
         else "",

@@ -103,7 +103,7 @@ def is_routine(item: Item) -> bool:
 
 def state_of(item: Item) -> str:
     """One of STATES, before the reviewer decides anything."""
-    if not item.output:
+    if not item.output or item.verdict == "blocked":
         return "Too few patients" if is_routine(item) else "Blocked"
     return "Held" if item.verdict == "held" else "Masked" if is_total(item.output) else "Readable"
 
@@ -111,7 +111,7 @@ def state_of(item: Item) -> str:
 def _unusual(review: Review, decision: Decision, study: Study, previous: Content | None) -> list[str]:
     leaving = {item.name for item in review.leaving(decision)}
     held = [item for item in review.items if item.verdict == "held" and item.output]
-    blocked = [item for item in review.items if not item.output and not is_routine(item)]
+    blocked = [item for item in review.items if state_of(item) == "Blocked"]
     staying_totals = [item for item in review.items if item.own and item.name not in leaving]
     groups = {
         "The gate holds {}. Without an exception, what is held stays here.": [i for i in held if i.name not in leaving],

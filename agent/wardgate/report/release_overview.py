@@ -82,7 +82,10 @@ def _could_open(outputs: Sequence[Sent], members: Members | None) -> str:
     total = f"Only the total over these {len(members.covered):,} sites"
     if not any(isinstance(one, MaskedOutput | HomeOutput) and one.sums.form.has_exact.any() for one in outputs):
         return f"{total}, with noise. None of these totals can be exact."
-    return f"{total}: exactly where each group behind it has {members.k} patients among them, and otherwise with noise."
+    return (
+        f"{total}: exactly where each group behind it has {members.k} patients among them, and otherwise with noise. "
+        "A member can take its own part from a total."
+    )
 
 
 def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:

@@ -19,11 +19,13 @@ def fenced(page, language=""):
 class Party:
     def __init__(self, folder, untried, person=None):
         self.folder, self.untried, self.person, self.code, self.fingerprint = folder, untried, person, "", ""
+        self.words = ""
 
     def __call__(self, *lines, **variables):
         for line in lines:
             self.untried.discard(f"wardgate {line}")
             typed = line.replace("CODE", self.code).replace("FINGERPRINT", self.fingerprint)
+            typed = typed.replace("WORDS", self.words)
             said = type_in(self.folder, f"wardgate {typed}", person=self.person, traceback=1, **variables)
             if re.search(r"wardgate (accept|approve) ", said.out):
                 self.code = said.code
@@ -60,18 +62,23 @@ def test_the_manuals_commands(tmp_path, monkeypatch, quick):
     north.swap_cards(centre, "Northgate", "Trials Unit")
     west.swap_cards(centre, "Westfield", "Trials Unit")
     assert "Westfield" in centre("contacts").out
-    assert re.search(r"Westfield +risk +too few", centre("forecast study.toml sites.csv").out)
+    north.words = centre.words = centre("roster make stick --to stick").find(r"The roster code: (.*)")
+    north("roster show stick/roster.wgroster", "roster confirm stick/roster.wgroster WORDS")
+    centre("roster confirm stick/roster.wgroster WORDS")
+    assert "no figure would be exact" in centre("forecast study.toml sites.csv").out
     centre("ethics study.toml --site Northgate --site Westfield --out ethics.html")
     centre("invite study.toml --all-pinned --to stick")
 
     centre("contacts --email Northgate analyst@example.org", "due 2099-03-31", "remind --to drafts")
     north("next stick", "next", typed="later\n")
     north.accept()
+    north.words = centre("roster code").find(r"The roster code: (.*)")
+    north("roster confirm-study WORDS")
     north("invitation --ethics --out ethics.html", "policy", "plugins list", "attach extract.csv")
     north("backup northgate.wgbackup", "run", 'reject "Waiting for the corrected extract"')
     north("run", "review --values --out review.html", "approve CODE", "release --to stick")
     north("released --exchange 1 --out released.html")
-    assert "Would be held" in north("attach corrected.csv --preview").out
+    assert "would be a repeat" in north("attach corrected.csv --preview").out
     north(
         "export --to stick", "export --to drafts --email --address coordinator@example.org", "export --to drafts --text"
     )
@@ -80,6 +87,7 @@ def test_the_manuals_commands(tmp_path, monkeypatch, quick):
     assert "--without-late" in centre("advance", status=1).err
     centre("advance --without-late --to stick", "set-aside Westfield", "report --interim --out interim")
 
+    centre("ask-again --after 2 --to stick")
     north("approve-in-advance")
     while "Next: Write the report" not in centre("sync stick").out:
         assert "Released exchange" in north("sync stick").out

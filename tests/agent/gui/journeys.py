@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from tests.agent.gui.driver import PASSPHRASE
 
 FINGERPRINT = re.compile(r"^(?:[0-9A-Z]{4}[ -]){4,}[0-9A-Z]{4}$", re.MULTILINE)
+ROSTER_CODE = re.compile(r"^(?:(?:[a-z]+  ){4}[a-z]+\n?){4}", re.MULTILINE)
 RECOVERY_KEY = re.compile(r"SECRET(?: [0-9a-f]{8}){5}")
 
 
@@ -40,15 +41,26 @@ def pin(person, theirs):
 
 
 def set_up_network(centre, name, sites, cards):
+    """The first site also pins the coordinator by phone. Then all confirm one roster."""
     cards.mkdir()
     own = first_run(centre, name, "statistician", cards)
-    for site, person in sites.items():
+    for number, (site, person) in enumerate(sites.items()):
         theirs = first_run(person, site, "analyst", cards)
-        pin(person, own)
-        person.see("contacts")
+        if not number:
+            pin(person, own)
+            pin(centre, theirs)
+            person.see("contacts")
         person.click("Finish")
         person.see("home-empty")
-        pin(centre, theirs)
+    centre.click("Make a roster", cards)
+    centre.click("Save the roster file", cards)
+    code = ROSTER_CODE.search(centre.reads())[0]
+    for person in sites.values():
+        person.drop(cards / "roster.wgroster")
+        person.type("The roster code", code)
+        person.click("Confirm the roster")
+    centre.click(centre.named("Every site has said"))
+    centre.click("Confirm the roster")
     centre.click("Finish")
 
 
@@ -95,6 +107,10 @@ def reply(person, post):
     person.see("study")
     person.click("Run the task")
     person.see("review")
+    if "They look random" in str(person.all("Table")[0].rows):
+        person.tab("Every item and value")
+        person.select("Items", "Leaves masked")
+        person.see("review-values")
     person.click(person.named("Approve"))
     return export(person, post)
 

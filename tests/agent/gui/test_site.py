@@ -113,7 +113,7 @@ def test_what_is_held_back_stays_even_if_the_window_is_closed_meanwhile(ready, s
     person = signed_in("North")
     person.click("Review the reply, and approve it")
     person.click("Approve a reply with no figures")
-    assert released(network).sits_out == "held-back" and not released(network).outputs
+    assert set(released(network).withheld.values()) == {"held-back"} and not released(network).outputs
 
 
 def test_a_held_item_leaves_only_by_an_exception_with_a_reason(ready, network):

@@ -1,7 +1,5 @@
 """Three sites and their totals at the window: the roster, accepting, the review of a masked sum, and the board."""
 
-import re
-
 import pytest
 
 from tests.agent.gui import journeys
@@ -37,7 +35,7 @@ def test_a_folder_of_cards_and_one_code_set_everyone_up(group, at, host, tmp_pat
     centre.click("Contacts")
     centre.click("Make a roster", cards)
     centre.see("roster")
-    code = re.search(r"^(?:(?:[a-z]+  ){4}[a-z]+\n?){4}", centre.reads(), re.MULTILINE)[0]
+    code = journeys.ROSTER_CODE.search(centre.reads())[0]
     centre.click("Save the roster file", tmp_path)
     assert not centre.can("Confirm the roster") and set(group[CENTRE].contacts.all()) == {CENTRE}
 
@@ -76,7 +74,7 @@ def test_accepting_asks_about_earlier_studies_the_waiver_and_the_roster_code(gro
     assert "the first release" in north.reads()
     north.click("Accept the study", refused=True)
     assert "will not count" in north.message
-    north.click(north.named("Go on without the code"))
+    north.click(north.named("Go on without the code"), refused=True)  # the message stays
     north.click("Accept the study", refused=True)
     assert "written reason" in north.message
     north.type("Your reason for granting it", "A rare disease")
@@ -136,10 +134,9 @@ def test_the_board_says_who_is_awaited_and_what_each_way_on_costs(joined, at, an
     assert joined.centre.course.exchange == 2
     centre.click("Go on without late sites")
     centre.click(answer)
-    assert joined.centre.course.exchange == 3
-    assert (joined.centre.course.members is None) == (answer == "Go on without them")
-    if answer == "Conclude now":
-        assert joined.centre.course.finished
+    results = joined.centre.results()
+    assert results.totals is None and not results.analyses["table1"].failure
+    assert any(f"totals are without {WEST}" in note for note in results.notes) == (answer == "Go on without them")
 
 
 def test_the_board_asks_again_past_a_lost_exchange(joined, at):

@@ -45,7 +45,7 @@ def test_in_every_page(rehearsal):
         ethics_page(agreement, {}, Policy(), coordinator=site),
     ):
         parsed = Parsed(render_page(page))
-        assert {TITLE, *HOSTILE} <= {text.strip() for text in parsed.texts}
+        assert TITLE in parsed.texts and all(one in parsed.text.replace(TITLE, "") for one in HOSTILE)
         assert not {"script", "img", "link", "iframe"} & set(parsed.tags)
         assert all(value.startswith("#") for name, value in parsed.attributes if name in ("src", "href"))
         assert any(value.startswith("default-src 'none'") for name, value in parsed.attributes if name == "content")

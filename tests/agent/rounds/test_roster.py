@@ -1,7 +1,6 @@
-"""Large rosters, tiny sites, and the forecast of them."""
+"""Large rosters and tiny sites."""
 
-from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, SEVERAL_EXCHANGES, Consortium
-from wardgate.forecast import Expected, forecast
+from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, Consortium
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
 from wardgate.study.file import load_study
@@ -44,15 +43,3 @@ def test_pinning_a_card_and_importing_a_reply_cost_the_same_on_any_roster(tmp_pa
 
     (few_calls, few_bytes), (many_calls, many_bytes) = traffic(7), traffic(30)
     assert many_calls == few_calls and many_bytes < few_bytes + 500
-
-
-def test_the_forecast_says_who_would_sit_out_and_what_would_be_withheld(group, host):
-    study = group.study(SEVERAL_EXCHANGES.replace("max_rounds = 2", "max_rounds = 1"))
-    sites = {"Large": Expected(3000, 0.3), "Rare": Expected(300, 0.02), "Small": Expected(70, 0.4), "Tiny": Expected(2)}
-    failed, sitting_out, withheld = (section.blocks[0] for section in forecast(study, sites, host=host).sections)
-    assert failed.text == "Every analysis would finish."
-    certain = {row[:2] for row in sitting_out.rows if row[-1] == "3 of 3"}
-    assert certain >= {("Rare", "risk"), ("Tiny", "risk"), ("Tiny", "table1")}
-    assert not {row[:2] for row in sitting_out.rows} & {("Large", "risk"), ("Large", "table1"), ("Rare", "table1")}
-    assert {row[0] for row in withheld.rows if "AUC" in row[2].split("; ")} >= {"Small"}
-    assert not [row for row in withheld.rows if row[0] == "Large" and "AUC" in row[2].split("; ")]

@@ -42,12 +42,16 @@ class _Model(QAbstractTableModel):
             # Qt guesses whether a tooltip is markup, so it is given markup that holds the text.
             _Role.ToolTipRole: lambda cell, _: f"<p>{html.escape(cell[:2000])}</p>" if len(cell) > 12 else None,
             _Role.TextAlignmentRole: lambda _, index: self._alignments[index.column()],
-            _Role.FontRole: lambda cell, at: self.bold if self.is_heading(at.row()) or cell in self.tones else None,
+            _Role.FontRole: lambda cell, at: self.bold if self._is_name(at) or cell in self.tones else None,
             _Role.ForegroundRole: lambda cell, _: theme.colour(self.tones[cell]) if cell in self.tones else None,
         }
 
     def is_heading(self, row: int) -> bool:
         return len(self.rows[row]) == 1 < len(self.columns)
+
+    def _is_name(self, index: Index) -> bool:
+        """A table without headings names each row in its first column."""
+        return self.is_heading(index.row()) or (index.column() == 0 and not any(self.columns))
 
     def rowCount(self, parent: Index | None = None) -> int:
         return len(self.rows)
@@ -183,7 +187,7 @@ class TableView(QTableView):
         columns, plain, bold = self._model.columns, self.fontMetrics(), QFontMetrics(self._model.bold)
         stride = len(self.rows) * len(columns) // _CELLS_READ + 1
         sample = [cells for cells in self.rows[::stride] if len(cells) == len(columns)]
-        metrics, wanted, least = bold if self._model.tones else plain, [], []
+        metrics, wanted, least = bold if self._model.tones or not any(columns) else plain, [], []
         for at, name in enumerate(columns):
             content = "\n".join(cells[at][:400] for cells in sample)
             cell, title = _widest(metrics, content.split("\n")), bold.horizontalAdvance(name)

@@ -149,7 +149,7 @@ class ReviewScreen(Screen):
             self.worker.draw(shown, every_value, lambda blocks: shown.hold(Blocks(self.worker, blocks)))
 
     def _why(self, item: Item) -> str:
-        if not item.output:
+        if not item.output or item.verdict == "blocked":
             final = " No setting or exception releases it." if state_of(item) == "Blocked" else ""
             return f"It stays here, because {reason_for(item.rule)}.{final}"
         if reason := item.name in self._leaving and self._decision.exceptions.get(item.name):
@@ -168,7 +168,7 @@ class ReviewScreen(Screen):
             buttons.append(Button("Take the exception back", lambda: self._decide(exceptions=others)))
         elif item.output and item.verdict == "held":
             buttons.append(Button("Record an exception…", lambda: self._except(item)))
-        elif item.output and item.analysis not in decision.hold_back:
+        elif item.output and item.verdict == "passes" and item.analysis not in decision.hold_back:
             buttons.append(self._hold_back(item.name, "Hold it back", "Let it leave"))
         whole = self._hold_back(item.analysis, "Hold back its whole analysis", "Let its analysis leave")
         return row(*buttons, whole, None)
