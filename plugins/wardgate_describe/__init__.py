@@ -162,6 +162,9 @@ class Describe(api.Method[Options, Request, Progress, Described]):
         return api.Done(result, result.contributors)
 
     def present(self, result: Described, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
+        if self.options.by and not result.patient_groups:
+            text = f"There are no columns by {self.design.label(self.options.by)}: the network's totals did not open."
+            return [api.Text(text=text, tone="problem"), *blocks(result, self.design)]
         return blocks(result, self.design)
 
     def summarise(self, result: Described) -> Mapping[str, Any]:

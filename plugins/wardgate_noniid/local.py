@@ -67,12 +67,13 @@ def _number(own: summaries.Tally, others: _Others) -> _Feature:
 def _category(own: summaries.Tally, others: _Others, rng: np.random.Generator) -> _Feature:
     here, table = summaries.completed(own), summaries.completed(others.tally).take(others.rows)
     counts, variances, shown = (array.sum(axis=0)[None] for array in (table.counts, table.variances, table.shown))
-    counts = np.maximum(counts - own.counts * others.includes_own, 0)
-    rest = summaries.Completed(counts, variances, (shown > 0) & (counts >= others.tally.k))
+    rest = summaries.Completed(counts, variances, shown > 0)
+    if others.includes_own:
+        rest = rest.without(here, others.tally.k)
     test = summaries.chi_square(here, rest)
     if test.p[0] < summaries.ALPHA:
-        test = replace(test, p=np.maximum(test.p, _permuted(here.counts[0], counts[0], rng)))
-    shares, elsewhere = (side[0] / max(side.sum(), 1) for side in (here.counts, counts))
+        test = replace(test, p=np.maximum(test.p, _permuted(here.counts[0], rest.counts[0], rng)))
+    shares, elsewhere = (side[0] / max(side.sum(), 1) for side in (here.counts, rest.counts))
     code = int(np.argmax(np.where(rest.shown[0], np.abs(shares - elsewhere).round(6), -1)[::-1]))
     code = len(shares) - 1 - code  # of two levels that mirror each other, the later
     there = f"{elsewhere[code]:.0%}" if rest.shown[0, code] else "few"

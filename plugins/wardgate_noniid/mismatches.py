@@ -51,7 +51,7 @@ def mismatches(compared: Comparisons) -> list[str]:
         if isinstance(variable, Number):
             found += list(_of_number(compared.sites, name, variable, tally))
         elif differs:
-            found += list(_of_category(compared.sites, name, variable, tally, differs))
+            found += list(_of_category(compared.summary, name, variable, differs))
     if len(found) > MAX_WARNINGS:
         found[MAX_WARNINGS:] = [f"{len(found) - MAX_WARNINGS} more such mismatches are not listed. Mend these first."]
     return found
@@ -138,11 +138,9 @@ def _conversion(name: str, variable: Number, least: float, most: float) -> str:
     return ""
 
 
-def _of_category(
-    sites: tuple[str, ...], name: str, variable: Category, tally: summaries.Tally, differs: list[int]
-) -> Iterator[str]:
-    table = summaries.completed(tally)
-    own, rest = table.counts, table.rest().counts
+def _of_category(summary: summaries.Summary, name: str, variable: Category, differs: list[int]) -> Iterator[str]:
+    sites, table = summary.sites, summaries.completed(summary.tallies[name])
+    own, rest = table.counts, summaries.other_counts(summary, name).counts
     swapped: dict[tuple[int, int], list[int]] = {}
     unused: dict[int, list[int]] = {}
     for site in differs:

@@ -24,13 +24,15 @@ class _Differences:
 def in_words(compared: Comparisons) -> list[Text]:
     pairs = compared.matrix[np.triu_indices(len(compared.sites), 1)]
     pairs = pairs[~np.isnan(pairs)]
-    scope = f"The training patients of {len(compared.sites)} sites were compared on {len(compared.features)} features."
+    sites, features = np.count_nonzero(compared.rest.compared), counted(len(compared.features), "feature")
+    scope = f"The training patients of {sites} sites were compared on {features}."
     if not len(pairs):
         texts = ["No feature could be compared between two sites: they have too few patients, or lack it."]
     elif not pairs.any() and not compared.rest.significant.any():
         texts = [f"{scope} None differs significantly, so every degree is 0. Small sites can hide real differences."]
     else:
-        span = f"is {pairs[0]:.2f}" if len(pairs) == 1 else f"runs from {pairs.min():.2f} to {pairs.max():.2f}"
+        span = f"runs from {pairs.min():.2f} to {pairs.max():.2f}, with a median of {np.median(pairs):.2f}"
+        span = span if len(pairs) > 1 else f"is {pairs[0]:.2f}"
         texts = [f"{scope} The degree between two sites {span}, on a scale of 0 to 1.", *_standing_apart(compared)]
     first, *others = [*texts, *_gaps(compared)]
     return [Text(text=first, place="finding"), *(Text(text=text) for text in others)]
@@ -48,11 +50,12 @@ def small_sites(compared: Comparisons) -> list[Text]:
 
 def _standing_apart(compared: Comparisons) -> list[str]:
     """Ranked by the raw effects, since the degree favours large sites."""
+    summary = compared.summary
     features = [
-        _of_number(name, tally.variable, tally, compared.rest.effect[row])
+        _of_number(label, tally.variable, tally, summaries.other_moments(summary, name), compared.rest.effect[row])
         if isinstance(tally.variable, Number)
-        else _of_category(name, tally.variable, tally)
-        for row, (name, tally) in enumerate(zip(compared.labels, compared.summary.tallies.values(), strict=True))
+        else _of_category(label, tally.variable, summaries.completed(tally), summaries.other_counts(summary, name))
+        for row, (label, (name, tally)) in enumerate(zip(compared.labels, summary.tallies.items(), strict=True))
     ]
     sizes = np.where(compared.rest.significant, [feature.size for feature in features], 0)
     apart = [site for site in np.argsort(-(sizes**2).sum(axis=0), kind="stable") if sizes[:, site].max() >= NOTABLE]
@@ -73,8 +76,9 @@ def _standing_apart(compared: Comparisons) -> list[str]:
     return texts
 
 
-def _of_number(name: str, variable: Number, tally: summaries.Tally, effect: Array) -> _Differences:
-    others = tally.rest()
+def _of_number(
+    name: str, variable: Number, tally: summaries.Tally, others: summaries.Spread, effect: Array
+) -> _Differences:
     words = []
     for own, rest, spread, d in zip(tally.mean, others.mean, others.sd, np.abs(effect), strict=True):
         decimals = formatting.decimals_for(min(spread, abs(own - rest)) or abs(own - rest))
@@ -83,9 +87,9 @@ def _of_number(name: str, variable: Number, tally: summaries.Tally, effect: Arra
     return _Differences(np.abs(effect), words)
 
 
-def _of_category(name: str, variable: Category, tally: summaries.Tally) -> _Differences:
-    table = summaries.completed(tally)
-    others = table.rest()
+def _of_category(
+    name: str, variable: Category, table: summaries.Completed, others: summaries.Completed
+) -> _Differences:
     own, rest = (side.counts / np.maximum(side.counts.sum(axis=1, keepdims=True), 1) for side in (table, others))
     gap = np.abs(own - rest) / np.sqrt(np.maximum((own * (1 - own) + rest * (1 - rest)) / 2, 0.01))
     words = []

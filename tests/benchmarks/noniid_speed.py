@@ -11,10 +11,10 @@ from tests.benchmarks import timing
 from tests.conftest import SHARED
 from tests.support.cohorts import make_cohort
 from tests.support.summaries import public_cohorts, released, scipy_degree
-from wardgate.api import summaries
+from wardgate.api import Category, Number, summaries
 
 
-def errors_at(size, countries, draws=100):
+def errors_at(size, countries, draws):
     """Between samples of the largest countries, the degrees' distances from those on the raw rows."""
     errors = []
     for seed in range(draws):
@@ -31,11 +31,27 @@ def errors_at(size, countries, draws=100):
     return errors
 
 
+def synthetic(sites=3, features=20):
+    """Half numbers and half categories of three common levels, each shifted at random from site to site."""
+    rng, levels = np.random.default_rng(0), Category(levels=("a", "b", "c"))
+    variables = {f"v{at}": Number(range=(-5, 5)) if at % 2 else levels for at in range(features)}
+
+    def draw(variable):
+        shift = rng.normal(0, 0.2)
+        return (
+            rng.binomial(2, 0.5 + shift / 3, 50_000) if variable is levels else rng.normal(shift, 1, 50_000).clip(-5, 5)
+        )
+
+    return {
+        str(site): make_cohort(variables, {name: draw(one) for name, one in variables.items()}) for site in range(sites)
+    }
+
+
 def accuracy():
-    countries = public_cohorts(SHARED, "stroke", "COUNTRY")
-    for size in (1000, 200):
-        median, high = np.quantile(errors := errors_at(size, countries), (0.5, 0.95))
-        timing.note(f"{len(errors)} pairs of {size}, from raw rows: median {median:.4f}, 95th percentile {high:.3f}")
+    networks = {"Stroke": public_cohorts(SHARED, "stroke", "COUNTRY"), "Synthetic": synthetic(5)}
+    for name, countries in networks.items():
+        median, high = np.quantile(errors := errors_at(1000, countries, 100 if name == "Stroke" else 30), (0.5, 0.95))
+        timing.note(f"{name}, {len(errors)} pairs, from raw rows: median {median:.4f}, 95th percentile {high:.3f}")
 
 
 def main(sample=300):

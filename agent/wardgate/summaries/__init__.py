@@ -4,7 +4,17 @@ from wardgate.summaries import formatting
 from wardgate.summaries.asking import chosen, drafts, slot_name, slots
 from wardgate.summaries.cells import Column, column
 from wardgate.summaries.completing import Completed, completed
-from wardgate.summaries.degree import ALPHA, Contrast, between, compare_means, degree_matrix, degrees_from, from_rest
+from wardgate.summaries.degree import (
+    ALPHA,
+    Contrast,
+    between,
+    compare_means,
+    degree_matrix,
+    degrees_from,
+    from_rest,
+    other_counts,
+    other_moments,
+)
 from wardgate.summaries.entries import entries
 from wardgate.summaries.gathering import gather, gather_groups, with_totals
 from wardgate.summaries.histograms import histograms
@@ -44,6 +54,8 @@ __all__ = [
     "histograms",
     "means_differ",
     "of_rows",
+    "other_counts",
+    "other_moments",
     "quantiles",
     "slot_name",
     "slots",

@@ -22,6 +22,12 @@ class Completed:
     def take(self, rows: Array | int) -> "Completed":
         return Completed(self.counts[rows], self.variances[rows], self.shown[rows])
 
+    def without(self, part: "Completed", k: int) -> "Completed":
+        """Less some of its patients. Its noise is stated so that, with the part's, it adds up to that of their gap."""
+        counts = np.maximum(self.counts - part.counts, 0)
+        ratio = counts.sum(axis=-1, keepdims=True) / np.maximum(part.counts.sum(axis=-1, keepdims=True), 1)
+        return Completed(counts, self.variances + part.variances * (1 + 2 * ratio), self.shown & (counts >= k))
+
     def rest(self) -> "Completed":
         """For each site, all the others."""
         counts, variances, shown = (array.sum(axis=0) - array for array in (self.counts, self.variances, self.shown))

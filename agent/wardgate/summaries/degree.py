@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wardgate.summaries.completing import completed
+from wardgate.summaries.completing import Completed, completed
 from wardgate.summaries.significance import Tests, chi_square, welch
 from wardgate.summaries.tally import Spread, Summary, Tally
 from wardgate_gate.arrays import Array
@@ -83,7 +83,7 @@ def degree_matrix(summary: Summary, alpha: float = ALPHA) -> Array:
 
 def from_rest(summary: Summary, alpha: float = ALPHA) -> Contrast:
     """Compare each site with all the others together."""
-    return Contrast.of(summary, [_rest(tally) for tally in summary.tallies.values()], alpha)
+    return Contrast.of(summary, [_rest(summary, name) for name in summary.tallies], alpha)
 
 
 def degrees_from(summary: Summary, benchmark: str, alpha: float = ALPHA) -> dict[str, float]:
@@ -107,8 +107,28 @@ def _pairs(tally: Tally, first: Array, second: Array) -> Tests:
     return chi_square(table.take(first), table.take(second))
 
 
-def _rest(tally: Tally) -> Tests:
+def _rest(summary: Summary, name: str) -> Tests:
+    tally = summary.tallies[name]
     if isinstance(tally.variable, Number):
-        return compare_means(tally, tally.steadied, tally.rest())
-    table = completed(tally)
-    return chi_square(table, table.rest())
+        return compare_means(tally, tally.steadied, other_moments(summary, name))
+    return chi_square(completed(tally), other_counts(summary, name))
+
+
+def _is_in_total(summary: Summary, name: str) -> bool:
+    return name in summary.network and set(summary.sites) <= set(summary.covered)
+
+
+def other_moments(summary: Summary, name: str) -> Spread:
+    """For each site, everyone else's: the network's less its own, or without totals those of the other sites."""
+    own = summary.tallies[name].steadied
+    if _is_in_total(summary, name):
+        return summary.network[name].spread.without(own)
+    return own.pooled(~np.eye(len(own.n), dtype=bool))
+
+
+def other_counts(summary: Summary, name: str) -> Completed:
+    """As `other_moments`, for a category."""
+    own = completed(summary.tallies[name])
+    if _is_in_total(summary, name):
+        return completed(summary.network[name]).without(own, summary.network[name].k)
+    return own.rest()

@@ -78,13 +78,22 @@ class Bins:
         if self.edges[-1] - self.edges[0] > MAX_WHOLE_NUMBERS:
             return None
         numbers = np.arange(np.ceil(self.edges[0]), np.floor(self.edges[-1]) + 1)
-        holds_one = np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1) > 0
+        held = np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1)
+        if (holds_one := held > 0).all():
+            return numbers if self._follows(held) else None
         is_filled = np.take_along_axis(self.counts, self.group, axis=1) > 0
         ends = (is_filled[:, :-1] & (np.diff(self.group, axis=1) != 0)).sum(axis=0)
         hits, tries = np.count_nonzero(ends[holds_one[:-1]]), np.count_nonzero(ends)
         beyond_chance = hits > 1 and bdtrc(hits - 1, tries, holds_one[:-1].mean()) < 0.02
         fits = self.sum_in_groups(holds_one)[self.counts > 0].all() and ends @ holds_one[:-1] >= 0.9 * ends.sum()
         return numbers if beyond_chance and fits else None
+
+    def _follows(self, held: Array) -> bool:
+        """Whether the counts are far smoother for each whole number in a bin than for each unit of its width."""
+        counts = self.spread_evenly().sum(axis=0) + 1
+        weights = np.minimum(np.minimum(counts[:-2], counts[2:]), counts[1:-1]) / 6  # a second difference's precision
+        by_width, by_number = (weights @ np.diff(np.log(counts / size), 2) ** 2 for size in (np.diff(self.edges), held))
+        return bool(by_width > 2 * by_number + 20)
 
     def lattice(self) -> tuple[Array, Array, bool]:
         """The points that patients are spread over, the width around each, and whether they are the whole numbers."""

@@ -47,14 +47,15 @@ class Spread:
         return Spread(self.n[rows], self.mean[rows], self.variance[rows], self.of_mean[rows], self.of_variance[rows])
 
     def without(self, part: "Spread") -> "Spread":
-        """Less some of its patients, whose moments are exact."""
+        """Less some of its patients. Its noise is stated so that, with the part's, it adds up to that of their gap."""
         n = np.maximum(self.n - part.n, 0)
         growth = self.n / np.maximum(n, 1)
         mean = part.mean + (self.mean - part.mean) * growth
         between = part.n * growth * (self.mean - part.mean) ** 2
         squares = (self.n - 1) * self.variance - np.maximum(part.n - 1, 0) * part.variance - between
         variance = np.maximum(squares, 0) / np.maximum(n - 1, 1)
-        return Spread(n, mean, variance, self.of_mean * growth**2, self.of_variance * growth**2)
+        of_mean = self.of_mean * growth**2 + part.of_mean * np.maximum(growth**2 - 1, 0)
+        return Spread(n, mean, variance, of_mean, self.of_variance * growth**2 + part.of_variance * (growth - 1) ** 2)
 
     def steadied(self) -> "Spread":
         """For tests: each variance is drawn toward the sets' usual one, as far as it is noise."""
@@ -176,10 +177,6 @@ class Tally(Record):
         """The n, mean and SD of all who are behind a released mean."""
         pooled = self.spread.pooled()
         return pooled.n, pooled.mean, pooled.sd
-
-    def rest(self) -> Spread:
-        """For each site, all the others."""
-        return self.steadied.pooled(~np.eye(len(self.n), dtype=bool))
 
 
 class Summary(Record):

@@ -83,3 +83,11 @@ def test_a_site_without_values_is_left_out():
     found = found_for(Number(range=(0, 100)), sample, [np.nan] * 30)
     assert found.included.tolist() == [True, False] and np.isnan(found.low[1]).all()
     assert found.overall == pytest.approx(np.quantile(sample, (0.25, 0.5, 0.75)), abs=0.4)
+
+
+@pytest.mark.parametrize("decimals", [0, 3])
+def test_many_ages_show_whether_they_are_whole(decimals):
+    sample = np.random.default_rng(0).normal(60.3, 11, 8000).clip(16, 100).round(decimals)
+    found = summaries.quantiles(network_tally(Number(range=(16, 100)), sample))
+    assert found.whole == (decimals == 0)
+    assert found.overall == pytest.approx(np.quantile(sample, (0.25, 0.5, 0.75)), abs=0.15)

@@ -162,3 +162,14 @@ def test_with_two_sites_each_is_set_beside_the_others_figures():
     method, result = run_steps(NonIid, cohorts)
     _, here, there, *_ = method.adapt(result, site_of("A", cohorts["A"])).blocks[1].rows[0]
     assert (float(here), float(there)) == pytest.approx((60, 70), abs=2)
+
+
+def test_with_totals_the_rest_includes_the_sites_too_small_to_show():
+    sites = {f"small {at}": patients(at, 10, age=80, smokers=0.7) for at in range(30)}
+    sites |= {"A": patients(40, 400), "B": patients(41, 400)}
+    cohorts = cohorts_of(VARIABLES, sites)
+    method, result = run_steps(NonIid, cohorts)
+    others = {name: np.concatenate([its[name] for site, its in sites.items() if site != "A"]) for name in VARIABLES}
+    rest, found = cohorts_of(VARIABLES, {"rest": others})["rest"], method.summarise(result)["against_rest"]["A"]
+    for name, effect in (("age", "d"), ("smoker", "v")):
+        assert found["features"][name][effect] == pytest.approx(scipy_test(cohorts["A"], rest, name)[2], abs=0.07)
