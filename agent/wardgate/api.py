@@ -30,7 +30,7 @@ from wardgate_gate.models.blend import Blend, Model, OutOfFold
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, build
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.models.network import Layer, Network
-from wardgate_gate.models.predictor import Link, Predictor
+from wardgate_gate.models.predictor import Baseline, Link, Predictor
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.protection.blocks import Estimate
@@ -39,6 +39,7 @@ from wardgate_gate.record import Record
 from wardgate_gate.release.reply import AnalysisReply
 from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.counts import Counts, CountsOutput
+from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts, CrossProductsOutput
 from wardgate_gate.statistics.flow import Flow, FlowOutput
 from wardgate_gate.statistics.forest import Trees, TreesOutput
@@ -49,6 +50,7 @@ from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
 from wardgate_gate.statistics.regression import Glm, Regression, RegressionOutput
 from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
+from wardgate_gate.statistics.survival import FollowUp, LifeTable, LifeTableOutput
 from wardgate_gate.statistics.variances import Variances, VariancesOutput
 from wardgate_gate.variables import Category, Number
 from wardgate_gate.words import counted

@@ -7,7 +7,7 @@ likelihood, such as Cox's, uses the parts: `draw_table`, `maximise` and `covaria
 
 from wardgate.modelling.fitting import Fitting
 from wardgate.modelling.inference import Coefficient, WaldTest, coefficient, coefficients, tests, wald_test
-from wardgate.modelling.optimiser import Objective, covariance, maximise, shrunk
+from wardgate.modelling.optimiser import Objective, covariance, floored, matching, maximise, shrunk
 from wardgate.modelling.pooled import fit_pooled
 from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines, spell_estimate, spell_p
 from wardgate.modelling.stand_in import StandIn, draw_table
@@ -33,8 +33,10 @@ __all__ = [
     "covariance",
     "draw_table",
     "fit_pooled",
+    "floored",
     "forest_plot",
     "lines",
+    "matching",
     "maximise",
     "shrunk",
     "spell_estimate",

@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.cox import Cox
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.flow import Flow
@@ -19,14 +20,17 @@ from wardgate_gate.statistics.network import Weights
 from wardgate_gate.statistics.open_sums import OpenSums
 from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.score_sums import ScoreSums
+from wardgate_gate.statistics.survival import LifeTable
 from wardgate_gate.statistics.variances import Variances
 
 KINDS: tuple[type[Draft], ...] = (
     Counts,
+    Cox,
     CrossProducts,
     Flow,
     Gradients,
     MixedSums,
+    LifeTable,
     Moments,
     OpenSums,
     Regression,

@@ -1,0 +1,244 @@
+"""A proportional hazards model's score and information, at the coordinator's coefficients.
+
+Each site is a stratum, unless the model has a baseline that they share. The exact copy is the true likelihood's, with
+a jitter in each patient's weight. A patient also moves others' risk sets, without any limit. So the noisy copy takes
+its score from `capped_expected`, and its information from the spread of the events' own covariates.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.columns import Column, build, variables_of
+from wardgate_gate.models.propensity import Propensity
+from wardgate_gate.plan import Slot
+from wardgate_gate.protection.blocks import Block
+from wardgate_gate.record import Record
+from wardgate_gate.statistics.base import Statistic, SumsOutput
+from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.model_sums import Basis, ModelSums
+from wardgate_gate.statistics.real_weight import carrying_weight, is_steep, propensity_conditions
+from wardgate_gate.statistics.risk_sets import RiskSets, capped_expected, scatter
+from wardgate_gate.statistics.sample import Sample
+from wardgate_gate.statistics.survival import FollowUp
+
+# In the exact copy, what a patient's expected events exceed so many times the cap by is added as noise. Coefficients
+# that hand one patient all of a site's risk then show nothing of that patient's row.
+_EXACT_CAPS = 3
+_MAX_LOG_RISK = 10  # about the middle of the columns' ranges, in the noisy copy, so that subtraction keeps its digits
+_QUADRATURE_POINTS = 400
+
+
+class Hazards(Record):
+    """One model of one cause. With `shared`, the columns include the log baseline: `One`, and splines of the time."""
+
+    cause: Annotated[int, Field(ge=1)] = 1
+    columns: Annotated[tuple[Column, ...], Field(min_length=1)]
+    coefficients: Floats
+    shared: bool = False
+    cap: Annotated[float, Field(ge=1, le=12)] = 3  # on a patient's expected events, in the noisy copy
+    middle: Annotated[float, Field(gt=0)] | None = None  # a round time, near the events' median
+    weights: Propensity | None = None
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.coefficients.shape != (len(self.columns),) or (self.shared and self.weights):
+            raise ValueError("a model needs a coefficient for each column, and weights need a baseline by site")
+        return self
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return variables_of(self.columns) | (self.weights.uses if self.weights else set())
+
+
+class CoxOutput(SumsOutput):
+    """Each model's blocks are titled "model 1, score" and so on, and are for the gate's `columns`."""
+
+    kind: Literal["cox"] = "cox"
+    bases: tuple[Basis, ...]
+    columns: tuple[tuple[Column, ...], ...]
+
+    def in_words(self) -> str:
+        return "Sums over all of its patients together, which say how to improve a survival model's coefficients."
+
+
+class Cox(Statistic):
+    """The slot's `size` is the most models, and `shape` their most columns.
+
+    Each gives "events" (Σ d·x, never exact), "score" and "information". Weights add "squared scores". With `middle`,
+    a first release's total adds the sums for a test of proportional hazards. There an event counts for
+    g = t ÷ (t + middle): "trend score", "trend information" and, with g², "trend curvature". Their noisy copies are 0.
+    """
+
+    output_type = CoxOutput
+    kind: Literal["cox"] = "cox"
+    follow_up: FollowUp
+    models: Annotated[tuple[Hazards, ...], Field(min_length=1)]
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return self.follow_up.uses.union(*(model.inputs for model in self.models))
+
+    def fits(self, slot: Slot) -> bool:
+        time = self.follow_up.time
+        return len(self.models) <= slot.size and all(
+            max(len(model.columns), len(model.weights.columns) if model.weights else 0) <= slot.shape[0]
+            and self.follow_up.event not in model.inputs
+            and (time not in model.inputs or model.shared)
+            and all(
+                column.uses == {time} and column.kind == "spline" for column in model.columns if time in column.uses
+            )
+            for model in self.models
+        )
+
+    def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
+        follow_up, inputs = self.follow_up, frozenset[str]().union(*(model.inputs for model in self.models))
+        sample = follow_up.sample(context, inputs)
+        if any(inputs & set(context.related.get(name, ())) for name in (follow_up.time, follow_up.event)):
+            raise ValueError("a model may not read the column of its time or its event")
+        follow_up.end(sample.rows, *(model.middle for model in self.models if model.middle))
+        may_open = sample.exact_if is not None and follow_up.is_first(context)
+        times, blocks = follow_up.of(sample.rows), []
+        models = [
+            _Model(model, follow_up, replace(context, noise=context.noise.about("model", number)), sample, times)
+            for number, model in enumerate(self.models)
+        ]
+        for number, model in enumerate(models, 1):
+            blocks += model.blocks(f"model {number}", may_open)
+        bases, columns = zip(*((model.sums.basis, tuple(model.sums.columns)) for model in models), strict=True)
+        return CoxOutput(bases=bases, columns=columns), blocks
+
+
+class _Model:
+    def __init__(
+        self, model: Hazards, follow_up: FollowUp, context: Context, sample: Sample, times: Sequence[Array]
+    ) -> None:
+        self.model, self.follow_up, self.context, self.sample = model, follow_up, context, sample
+        self.enters, self.leaves, self.event = times[0], times[1], times[2] == model.cause
+        self.sums = ModelSums(sample, model.columns, all_pairs=not model.shared)
+        self.coefficients = self.sums.basis.change @ model.coefficients
+        self.weights = model.weights.weights(sample.rows) if model.weights else np.ones(len(sample.rows))
+        self.max_weight = model.weights.max_weight if model.weights else 1
+        self.jittered = self.weights * (1 + context.jitter(sample.rows))
+        self.spans = np.maximum(self.sums.high, 0) - np.minimum(self.sums.low, 0)
+
+    def blocks(self, title: str, may_open: bool) -> list[Block]:
+        model, context, sample, follow_up = self.model, self.context, self.sample, self.follow_up
+        noisy, exact, expected = self._shared() if model.shared else self._stratified()
+        design, most = self.sums.design, self.max_weight
+        noisy["events"] = self.weights * self.event @ design, most * self.spans
+
+        with_cause = ((follow_up.event, model.cause),)
+        parts = {f"with {sample.spell(with_cause)} in {follow_up.name}": self.event}
+        needs = [sample.conditions(with_cause)]
+        needs += [propensity_conditions(context, sample, model.weights, parts)] if model.weights else []
+        may_open = may_open and None not in needs and not is_steep(self.sums, model.coefficients)
+        also, carrying = [condition for conditions in needs for condition in conditions or ()], {}
+        if may_open and (context.route == "total" or context.exact_waiver):
+            carrying = carrying_weight(context, sample, model, expected)
+            ((name, heavy),) = carrying_weight(context, sample, model, expected / (_EXACT_CAPS * model.cap)).items()
+            also.append(sample.count((), (f"{name}, for its cap", heavy)))
+        if model.shared:  # its sums give the events within follow-up, which could be subtracted from all the events
+            outside = f"outside {follow_up.name}", sample.flags(with_cause) & ~self.event
+            levels = {name for term in self.sums.terms for name, _ in term.cell}
+            cells = [
+                *(term.cell for term in self.sums.terms),
+                *(((name, sample.balance(name)),) for name in sorted(levels)),
+            ]
+            also += [sample.count((*cell, *with_cause), outside, "none or k") for cell in cells]
+        excess = np.linalg.norm(self.weights * np.maximum(expected - _EXACT_CAPS * model.cap, 0))
+
+        blocks = []
+        for name, (sums, sensitivity) in noisy.items():
+            spans = self.spans if sums.ndim == 1 else np.outer(self.spans, self.spans)
+            copy = exact.get(name, sums) + excess * spans * context.noise.normal(name, sums.size).reshape(sums.shape)
+            if sums.ndim == 1:
+                ends = np.cumsum(self.sums.basis.sizes)[:-1]
+                made = self.sums.vector_blocks(f"{title}, {name}", sums, copy, within=(0, 1), parts=parts | carrying)
+                bounds = np.split(sensitivity, ends)
+            else:
+                made = self.sums.matrix_blocks(f"{title}, {name}", sums, copy, within=(0, 1), parts=parts | carrying)
+                bounds = [sensitivity[at] for at in self.sums.basis.entries]
+            for block, bound in zip(made, bounds, strict=True):
+                opens = may_open and name in exact and block.exact is not None
+                blocks.append(
+                    replace(
+                        block,
+                        sensitivity=bound * math.sqrt(len(bound)),
+                        exact=block.exact if opens else None,
+                        exact_if=(*block.exact_if, *also) if opens else (),
+                    )
+                )
+        return blocks
+
+    def _stratified(self) -> tuple[dict[str, tuple[Array, Array]], dict[str, Array], Array]:
+        """The noisy copies with each entry's sensitivity, the exact copies, and each patient's expected events."""
+        model, design, event, most = self.model, self.sums.design, self.event, self.max_weight
+        eta, mass = design @ self.coefficients, self.weights * event
+        risk = np.exp(np.maximum(eta - eta.max(initial=-np.inf), -2.5 * _MAX_LOG_RISK))
+        sets = RiskSets(design, self.enters, self.leaves, event, risk, self.jittered)
+        exact = dict(zip(("score", "information"), sets.sums(np.ones(len(sets.times))), strict=True))
+
+        centre = (self.sums.low + self.sums.high) / 2 @ self.coefficients
+        risk = self.weights * np.exp(np.clip(eta - centre, -_MAX_LOG_RISK, _MAX_LOG_RISK))
+        order = self.sample.rows.key * np.uint64(0x9E3779B97F4A7C15)  # the key's top bits also choose a patient's part
+        expected = capped_expected(self.enters, self.leaves, mass, risk, order, model.cap * most)
+        # Taking a patient out, and putting another in, each moves at most cap + 1 events across a column's span.
+        noisy = {"score": ((mass - expected) @ design, 2 * (model.cap + 1) * most * self.spans)}
+        products = np.outer(self.spans, self.spans) * (2 - np.eye(len(self.spans)))
+        is_late = self.leaves > (model.middle or 0)
+        for name, power in {"information": 1, **({"squared scores": 2} if model.weights else {})}.items():
+            spread = sum(scatter(design[rows], mass[rows] ** power) for rows in (event & is_late, event & ~is_late))
+            noisy[name] = np.asarray(spread), most**power * products
+        if model.weights:
+            exact["squared scores"] = sets.squared_scores()
+        elif model.middle and self.context.route == "total" and self.context.noise.repeat == 1:
+            trend = sets.times / (sets.times + model.middle)
+            exact["trend score"], exact["trend information"] = sets.sums(trend)
+            exact["trend curvature"] = sets.sums(trend**2)[1]
+            noisy |= {name: (0 * sums, 1 + 0 * sums) for name, sums in exact.items() if name not in noisy}
+        return noisy, exact, sets.expected() / self.jittered
+
+    def _shared(self) -> tuple[dict[str, tuple[Array, Array]], dict[str, Array], Array]:
+        """The full likelihood is a plain sum over patients. Its integrals over time use the midpoint rule."""
+        sums, design, rows, time = self.sums, self.sums.design, self.sample.rows, self.follow_up.time
+        of_time = np.array([column.uses == {time} for column in sums.columns])
+        edges = self.follow_up.end(rows) * np.linspace(0, 1, _QUADRATURE_POINTS + 1) ** 2
+        midpoints = Rows.of(rows.variables, {time: np.maximum((edges[1:] + edges[:-1]) / 2, 0)})
+        splines = build([column for column in sums.columns if column.uses == {time}], midpoints)
+        splines = np.clip(splines, sums.low[of_time], sums.high[of_time])
+        hazard = np.exp(np.clip(splines @ self.coefficients[of_time], -30, 30)) * np.diff(edges)
+
+        def integral(of: Array) -> Array:
+            cumulative = np.append(0, np.cumsum(hazard * of))
+            return np.asarray(np.interp(self.leaves, edges, cumulative) - np.interp(self.enters, edges, cumulative))
+
+        exposure = np.maximum(integral(np.ones(len(hazard))), 1e-300)
+        expected = exposure * np.exp(np.clip(design @ (self.coefficients * ~of_time), -30, 30))
+        at, means = np.flatnonzero(of_time), design.copy()  # each patient's columns, averaged over their hazard
+        for position, spline in zip(at, splines.T, strict=True):
+            means[:, position] = np.clip(integral(spline) / exposure, sums.low[position], sums.high[position])
+        pairs = list(combinations_with_replacement(range(len(at)), 2))
+        products = [integral(splines[:, a] * splines[:, b]) / exposure for a, b in pairs]
+
+        def totals(observed: Array, weights: Array) -> tuple[Array, Array]:
+            information = means.T * weights @ means
+            for (a, b), product in zip(pairs, products, strict=True):
+                information[at[a], at[b]] = information[at[b], at[a]] = weights @ product
+            return observed @ design - weights @ means, information
+
+        cap, largest = self.model.cap, np.maximum(sums.high, -sums.low)
+        score, information = totals(1.0 * self.event, np.minimum(expected, cap))
+        noisy = {
+            "score": (score, (cap + 1) * self.spans),
+            "information": (information, 2 * cap * np.outer(largest, largest)),
+        }
+        exact = totals(self.jittered * self.event, self.jittered * expected)
+        return noisy, dict(zip(noisy, exact, strict=True)), expected

@@ -1,0 +1,106 @@
+"""The entries in results.json, and the paragraph for a paper."""
+
+from typing import Any
+
+from wardgate_survival.cox_rounds import CoxModels
+from wardgate_survival.messages import Curve, Model, Points, Result
+
+
+def _points(points: Points, name: str = "survival") -> list[dict[str, Any]]:
+    return [
+        {"time": one.time, name: one.estimate, "low": one.low, "high": one.high, "exact": one.exact} for one in points
+    ]
+
+
+def _group(curve: Curve, result: Result) -> dict[str, Any]:
+    return {
+        "patients": curve.patients,
+        "events": curve.events,
+        "median": dict(zip(("estimate", "low", "high"), curve.median, strict=True)),
+        "survival_at": _points(curve.at_times),
+        "restricted_mean": curve.restricted_mean and curve.restricted_mean.model_dump(),
+        "restricted_mean_difference": (gain := result.curves.differences.get(curve.label)) and gain.model_dump(),
+        "at_risk": dict(zip((f"{time:g}" for time in result.curves.at_risk_times), curve.at_risk, strict=False)),
+    }
+
+
+def _model(model: Model) -> dict[str, Any]:
+    fields = model.model_dump(mode="json", include={"coefficients", "tests", "thin", "subgroups", "distance", "exact"})
+    tests = [test.replace(term=test.term or "(all)").model_dump() for test in model.proportional]
+    return fields | {"proportional_hazards": tests, "not_estimated": model.held}
+
+
+def summarise(result: Result) -> dict[str, Any]:
+    """With several causes, the keys at the top are of the last, and `causes` has each one's."""
+    curves, causes = result.curves, result.causes
+    of_cause: dict[str, dict[str, Any]] = {cause: {"coefficients": [], "log_rank": None} for cause in causes}
+    for model in result.models:
+        of_cause[model.cause] |= _model(model)
+    for cause, test in result.log_rank.items():
+        of_cause[cause]["log_rank"] = test.model_dump()
+    summary = of_cause[causes[-1]] | {
+        "exact": all(model.exact for model in result.models)
+        if result.models
+        else all(one.has_exact_events for one in curves.groups),
+        "curves": {one.label: _points(one.steps) for one in curves.groups},
+        "smooth_curves": {one.label: _points(one.smooth) for one in curves.groups if one.smooth},
+        "groups": {one.label: _group(one, result) for one in curves.groups},
+        "restricted_mean_until": curves.mean_until,
+        "predicts_by": result.predicts_by,
+    }
+    if curves.overall:
+        summary["overall"] = _group(curves.overall, result) | {"curve": _points(curves.overall.steps)}
+    if result.treatment:
+        summary["treatment_model"] = [one.model_dump() for one in result.treatment]
+    if len(causes) > 1:
+        for at, cause in enumerate(causes):
+            of_cause[cause]["incidence"] = {
+                one.label: _points(one.incidence[at], "incidence") for one in curves.groups if one.incidence
+            }
+        summary["causes"] = of_cause
+    return summary
+
+
+def methods_text(cox: CoxModels, result: Result) -> str:
+    options, label, curves = cox.options, cox.design.label, result.curves
+    source = "masked totals" if result.in_totals else "sums, with noise added,"
+    sentences = [
+        f"Survival was estimated by the life-table method from the {source} of {result.sites:,} "
+        f"site{'s' * (result.sites != 1)}, for patients with complete data, in steps of at least {curves.k} events. "
+        "Intervals use Greenwood's variance on the log-log scale, with the variance of the privacy noise added."
+    ]
+    if options.entry:
+        sentences.append(f"Patients were at risk from {label(options.entry)}.")
+    if options.horizon:
+        sentences.append(
+            f"Follow-up was censored at {options.horizon:g} {cox.design.number(options.time, 'time').unit}".strip()
+            + "."
+        )
+    if smooth := [one.label for one in curves.groups if one.smooth]:
+        sentences.append(f"With few events ({', '.join(smooth)}), the hazard was smoothed by a natural spline.")
+    if len(result.causes) > 1:
+        sentences.append("Cumulative incidence is Aalen and Johansen's, and hazards are cause-specific.")
+    if result.log_rank:
+        sentences.append("Groups were compared by the log-rank test (Cox's score test), stratified by site.")
+    if result.models:
+        terms = ", ".join(map(cox.terms[0].title, cox.terms[0].terms))
+        if options.baseline == "shared":
+            sentences.append(
+                f"Hazard ratios for {terms} are from a proportional hazards model, with one natural "
+                "spline of the log baseline hazard for all sites."
+            )
+        else:
+            sentences.append(
+                f"Hazard ratios for {terms} are from Cox regression stratified by site, with Efron's method for ties."
+            )
+    if result.treatment:
+        balanced = ", ".join(map(cox.treatment_terms.title, cox.treatment_terms.terms))
+        sentences.append(
+            f"That model, but not the curves, was weighted by the inverse probability of treatment "
+            f"given {balanced}, with robust errors."
+        )
+    if any(model.proportional for model in result.models):
+        sentences.append("Proportional hazards were checked by Grambsch and Therneau's score test.")
+    if options.subgroups:
+        sentences.append("Effects in subgroups come from interaction terms.")
+    return " ".join(sentences)

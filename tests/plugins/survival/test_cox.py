@@ -1,0 +1,114 @@
+"""Cox models through the gate, against R's survival on the pooled rows."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.plugins.survival.write_reference import CASES, REFERENCE, TERMS
+from tests.support.survival import TRUTH, VARIABLES, analyse, follow_up, kaplan_meier
+from wardgate import api
+
+R = json.loads(REFERENCE.read_text("utf-8"))
+
+
+def in_errors(found, reference, at=slice(None)):
+    estimates, errors = np.array([(one.estimate, one.se) for one in found]).T
+    return (estimates - reference["estimates"][at]) / reference["errors"][at], errors / reference["errors"][at]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_equals_coxph_with_strata(case):
+    shape, options, _ = CASES[case]
+    method, done, exchanges = analyse(follow_up(**shape), **{"by": "arm", "predictors": TERMS, "times": [24]} | options)
+    model, reference = done.result.models[-1], R[case]
+    if case == "subgroups":
+        distances, ratios = in_errors(
+            [own[0] for own in model.subgroups[0].effects.values()], reference, slice(-3, None)
+        )
+    else:
+        distances, ratios = in_errors(model.coefficients, reference)
+    assert model.exact
+    assert np.abs(distances).max() < 0.05
+    assert np.abs(ratios - 1).max() < 0.02
+    assert exchanges <= (6 if case == "weights" else 4)
+    assert done.result.log_rank[model.cause].statistic == pytest.approx(reference["log_rank"][0], rel=0.02)
+    if case in ("plain", "heavy ties", "late entry"):
+        assert [test.statistic for test in model.proportional] == pytest.approx(reference["proportional"], abs=0.1)
+    assert method.present(done.result, {})
+    assert "stratified by site" in method.methods_text(done.result)
+    assert json.dumps(method.summarise(done.result), allow_nan=False)
+
+
+def test_a_shared_baseline_serves_where_each_site_has_one_arm():
+    rows = follow_up(96, sites=24, site_sd=0)
+    rows["site"] = np.argsort(np.argsort(rows.arm, kind="stable")) // 4
+    rows = rows[rows.groupby("site").arm.transform("nunique") == 1].reset_index(drop=True)
+    method, done, _ = analyse(rows, predictors=["arm"])
+    assert not done.result.models[0].coefficients
+    assert "follows from the site" in str(method.present(done.result, {}))
+    (found,) = analyse(rows, predictors=["arm"], baseline="shared")[1].result.models[0].coefficients
+    (pooled,) = analyse(rows.assign(site=rows.index % 3), predictors=["arm"])[1].result.models[0].coefficients
+    assert abs(found.estimate - pooled.estimate) < 0.5 * pooled.se
+    assert found.se == pytest.approx(pooled.se, rel=0.1)
+
+
+def test_sites_with_no_events_or_no_complete_cases_change_nothing():
+    rows = follow_up(600)
+    spared = follow_up(12, sites=2, seed=1).assign(died=0, site=lambda own: own.site + 5)
+    spared.loc[spared.site == 6, "age"] = np.nan
+    _, done, _ = analyse(rows.merge(spared, how="outer"), predictors=TERMS)
+    # The six incomplete cases lock nothing in the model.
+    assert np.abs(in_errors(done.result.models[0].coefficients, R["plain"])[0]).max() < 0.05
+    assert len(done.contributors) == 7
+
+
+def test_a_thin_level_is_marked_and_the_other_terms_hold():
+    rows = follow_up(600, stages=(0.59, 0.4, 0.01))
+    model = analyse(rows, predictors=TERMS)[1].result.models[0]
+    without = analyse(rows[rows.stage < 2], predictors=["arm", "age", "stage"])[1].result.models[0]
+    assert (model.thin, model.exact) == (("stage[III]",), False)
+    for found, other in zip(model.coefficients[:3], without.coefficients, strict=False):
+        assert abs(found.estimate - other.estimate) < other.se
+
+
+@pytest.mark.parametrize(("sites", "repeat"), [(2, 1), (4, 2)])
+def test_with_noise_the_intervals_widen_and_hold_the_truth(sites, repeat):
+    _, done, exchanges = analyse(follow_up(3000, sites), repeat=repeat, by="arm", predictors=TERMS)
+    model = done.result.models[0]
+    assert (model.noisy, model.exact, model.proportional, exchanges) == (True, False, (), 4)
+    assert all(abs(one.estimate - TRUTH[one.term]) < 3 * one.se < 0.3 for one in model.coefficients)
+    assert model.coefficients[0].se > 2 / np.sqrt(done.result.curves.overall.events)
+
+
+@pytest.mark.parametrize("options", [{}, {"event": "ending"}, {"baseline": "shared"}])
+def test_the_model_file_is_calibrated_at_low_and_high_risk(options):
+    rows = follow_up(4000, sites=4, site_sd=0, tied_to=0.1)
+    model = analyse(rows, predictors=TERMS, times=[24], **options)[1].model
+    risks = model.predict(api.Rows.of(VARIABLES, {name: rows[name].to_numpy() for name in VARIABLES}))
+    np.testing.assert_allclose(risks.sum(axis=1), 1)
+    is_high = risks[:, 0] < np.median(risks[:, 0])
+    for half in (is_high, ~is_high):
+        assert risks[half, 0].mean() == pytest.approx(kaplan_meier(rows[half], 24)[0], abs=0.025)
+        if "event" in options:
+            assert risks[half, 2].mean() == pytest.approx(kaplan_meier(rows[half], 24, 2)[0], abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": "arm"}, "time: 'arm' is a category"),
+        ({"horizon": 12.34}, "horizon: 12.34 is so fine a time"),
+        ({"horizon": 24, "times": [36]}, "times: 36 is outside follow-up"),
+        ({"entry": "age"}, "entry: 'age' must have the same unit"),
+        ({"by": "died"}, "by: 'died' is part of the outcome"),
+        ({"predictors": ["months"]}, "'months' is the outcome"),
+        ({"subgroups": ["stage"]}, "belong to a Cox model"),
+        ({"predictors": ["stage", "age"], "weights": "propensity"}, "a treatment with two levels"),
+        ({"predictors": ["arm", ["arm", "age"]], "subgroups": ["stage"]}, "must stand alone"),
+        ({"variables": VARIABLES | {"months": api.Number(range=(-5, 60))}}, "cannot be negative"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises(api.Refusal, match=message):
+        analyse(follow_up(30), **options)
