@@ -1,6 +1,5 @@
 """What a study can ask for."""
 
-from datetime import date, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -75,7 +74,7 @@ class Options(api.Record):
         self._check_errors(design)
         self._check_exposure(design)
         for criterion in self.eligibility:
-            _check_criterion(criterion, design)
+            modelling.check_criterion(criterion, design)
 
     def _check_outcome(self, design: api.Design) -> None:
         name, variable = self.outcome, design.variable(self.outcome, "outcome")
@@ -134,30 +133,3 @@ class Options(api.Record):
                 raise Refusal(
                     f"subgroups: {name!r} is the outcome or the first predictor, or is named twice. Remove it."
                 )
-
-
-def _check_criterion(criterion: api.Criterion, design: api.Design) -> None:
-    name, variable = criterion.variable, design.variable(criterion.variable, "eligibility")
-    if isinstance(variable, api.Category):
-        if criterion.bounds():
-            raise Refusal(f"eligibility: {name!r} is a category. List its levels in one_of.")
-        if unknown := sorted(set(criterion.one_of or ()) - set(variable.levels)):
-            raise Refusal(
-                f"eligibility: {name!r} has no level {unknown[0]!r}. {api.suggestion(unknown[0], variable.levels)}"
-            )
-        return
-    if criterion.one_of:
-        raise Refusal(f"eligibility: {name!r} is not a category. Use at_least, above, at_most or below.")
-    for word, bound in criterion.bounds().items():
-        if isinstance(bound, date):
-            starts_month = word in ("at_least", "below")
-            if (bound + timedelta(days=not starts_month)).day != 1:
-                day = "first" if starts_month else "last"
-                raise Refusal(f"eligibility: one day could point at one person. Use the {day} day of a month.")
-        elif not variable.is_round(bound):
-            raise Refusal(
-                f"eligibility: {bound:.12g} is so exact that it could point at one person. Use a multiple of "
-                f"{variable.round_step:g}, such as {variable.nearest_round(bound):.12g}."
-            )
-    if not criterion.can_be_met(variable):
-        raise Refusal(f"eligibility: no value in the range of {name!r} meets it. Correct the rule or the range.")

@@ -5,6 +5,7 @@ likelihood, such as Cox's, uses the parts: `draw_table`, `maximise` and `covaria
 `coefficient_table` and `forest_plot` report any of them.
 """
 
+from wardgate.modelling.eligibility import check_criterion
 from wardgate.modelling.fitting import Fitting
 from wardgate.modelling.inference import Coefficient, WaldTest, coefficient, coefficients, tests, wald_test
 from wardgate.modelling.optimiser import Objective, covariance, floored, matching, maximise, shrunk
@@ -26,6 +27,7 @@ __all__ = [
     "Sums",
     "Terms",
     "WaldTest",
+    "check_criterion",
     "check_predictors",
     "coefficient",
     "coefficient_table",

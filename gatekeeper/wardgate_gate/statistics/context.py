@@ -57,6 +57,10 @@ class Context:
     def complete_cases(self, variables: Iterable[str], unit: Unit = "rows", only: Sequence[Criterion] = ()) -> Sample:
         """The patients whom the study's models share. Any other set, such as `only` some of them, is never exact."""
         names, rows = self.complete.union(variables), self.cohort.train
+        for criterion in only:
+            number, cuts = rows.variables[criterion.variable], criterion.bounds().values()
+            if number.type == "number" and not all(number.is_round(cut) for cut in cuts if isinstance(cut, float)):
+                raise ValueError("a criterion's cuts must be round")
         if only:
             criteria = " and ".join(sorted(repr(criterion.to_bytes().decode()) for criterion in only))
             eligible = rows.take(np.all([criterion.met_by(rows) for criterion in only], axis=0))

@@ -28,7 +28,7 @@ from wardgate_gate.statistics.model_sums import Basis, ModelSums
 from wardgate_gate.statistics.real_weight import carrying_weight, is_steep, propensity_conditions
 from wardgate_gate.statistics.sample import Sample, quoted
 from wardgate_gate.statistics.site_intercepts import SiteNoise
-from wardgate_gate.variables import Category, Number
+from wardgate_gate.variables import Category
 
 MIN_SITE_CLUSTERS = 10  # the products of fewer sites' scores could be solved for each site's
 _SITE_SDS = 4  # in noisy sums, a site's intercept counts as at most so many SDs from the mean
@@ -136,12 +136,6 @@ class Regression(Statistic):
 
     def _sample(self, context: Context) -> Sample:
         if self.patients == "complete":
-            for criterion in self.only:
-                number, cuts = context.cohort.variables[criterion.variable], criterion.bounds().values()
-                if isinstance(number, Number) and not all(
-                    number.is_round(cut) for cut in cuts if isinstance(cut, float)
-                ):
-                    raise ValueError("a criterion's cuts must be round")
             return context.complete_cases(self._modelled, only=self.only)
         if self.only or any(model.offset or model.weights for model in self.models):
             raise ValueError("criteria, offsets and weights need complete cases")
