@@ -133,6 +133,7 @@ class Result(api.Record):
     log_rank: dict[str, api.modelling.WaldTest]
     models: tuple[Model, ...]
     treatment: tuple[api.modelling.Coefficient, ...]
+    unbalanced: tuple[str, ...]  # the terms of the treatment model that are too thin to have weights of their own
     predicts_by: float | None
     sites: int
     in_totals: bool

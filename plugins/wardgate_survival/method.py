@@ -205,9 +205,11 @@ class Survival(api.Method[Options, Task, State, Result]):
         if treatment and not fits:
             if treatment.distance > TOLERANCE and treatment.rounds < _TREATMENT_ROUNDS:
                 return state.replace(asked=task.replace(treatment=treatment.asked))
-            fitted = treatment.model
+            # Weights of its own for a thin level would put noise on every weighted sum.
+            fitted, coefficients = treatment.model, treatment.model.coefficients.copy()
+            coefficients[list(treatment.thin)] = 0
             weights = api.Propensity(
-                treatment=cox.first, columns=fitted.columns, coefficients=fitted.coefficients, max_weight=MAX_WEIGHT
+                treatment=cox.first, columns=fitted.columns, coefficients=coefficients, max_weight=MAX_WEIGHT
             )
             fits = cox.start(2, weights)
         if fits and options.baseline == "shared" and not fits[0].model.shared:
@@ -252,6 +254,7 @@ class Survival(api.Method[Options, Task, State, Result]):
             )
             if treatment
             else (),
+            unbalanced=tuple(cox.treatment_terms.labels[at] for at in treatment.thin) if treatment else (),
             predicts_by=model.baseline.by if model and model.baseline else None,
             sites=len(state.contributors),
             in_totals=bool(self.design.members),

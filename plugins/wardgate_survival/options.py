@@ -62,10 +62,7 @@ class Options(api.Record):
                         f"of {time.round_step:g}, such as {time.nearest_round(value):g}."
                     )
         for criterion in self.eligibility:
-            try:
-                criterion.check_round(design.variable(criterion.variable, "eligibility"))
-            except ValueError as error:
-                raise api.Refusal(f"eligibility: {error}.") from None
+            api.modelling.check_criterion(criterion, design)
         if not self.predictors and (self.subgroups or self.weights != "none" or self.baseline != "site"):
             raise api.Refusal(
                 "predictors: subgroups, weights and a shared baseline belong to a Cox model. Name its terms."

@@ -48,6 +48,8 @@ def _problems(result: Result) -> Iterator[str]:
                 f"Too few of {curve.label} had entered before {curve.starts_at:g}, so its curve is of those who were "
                 "still free of the event then."
             )
+    if result.unbalanced:
+        yield f"The weights do not balance {', '.join(result.unbalanced)}, which too few patients have."
     for model in result.models:
         of_cause = f" of {model.cause}" if len(result.causes) > 1 else ""
         if model.distance > _FAR:

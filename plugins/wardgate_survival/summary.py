@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wardgate_survival.cox_rounds import CoxModels
+from wardgate_survival.cox_rounds import MAX_WEIGHT, CoxModels
 from wardgate_survival.messages import Curve, Model, Points, Result
 
 
@@ -97,7 +97,7 @@ def methods_text(cox: CoxModels, result: Result) -> str:
         balanced = ", ".join(map(cox.treatment_terms.title, cox.treatment_terms.terms))
         sentences.append(
             f"That model, but not the curves, was weighted by the inverse probability of treatment "
-            f"given {balanced}, with robust errors."
+            f"given {balanced}, capped at {MAX_WEIGHT}, with robust errors."
         )
     if any(model.proportional for model in result.models):
         sentences.append("Proportional hazards were checked by Grambsch and Therneau's score test.")

@@ -145,36 +145,33 @@ def test_two_cox_models_whose_horizons_differ_by_them(members):
 
 @MEMBERS
 def test_each_sites_events_from_the_digits_of_a_cox_total(members):
-    """The easiest case: each site's size and arms are known, and its first patients in a known order have events."""
-    sizes, choices = [31, 37, 41, 43][:members], range(9, 17)
+    """Each site's size is known. Its count of events is one of five, and its arms are in one of four orders."""
+    sizes, choices = [31, 37, 41, 43][:members], list(product(range(10, 15), range(4)))
 
-    def arms(size):
-        return np.random.default_rng(size).integers(2, size=size)
+    def arms(size, order):
+        return np.random.default_rng([size, order]).integers(2, size=size)
 
-    def site(size, deaths):
-        order = np.arange(size)
-        values = dict.fromkeys(VARIABLES, 0 * order) | {"arm": arms(size), "months": 1 + order, "died": order < deaths}
-        return make_cohort(VARIABLES, values)
+    def site(size, deaths, order):
+        rank = np.arange(size)
+        values = {"arm": arms(size, order), "months": 1 + rank, "died": rank < deaths}
+        return make_cohort(VARIABLES, dict.fromkeys(VARIABLES, 0 * rank) | values)
 
-    def sums(figures):
-        return np.array([figures(f"model 1, {name}: ")[-1] for name in ("score", "information")])
-
-    def of_site(size, deaths):  # Cox's own formulas, without jitter
-        treated = arms(size)
+    def of_site(size, deaths, order):  # Cox's own formulas, without jitter
+        treated = arms(size, order)
         means = np.array([(risk := np.exp(0.3 * treated[at:])) @ treated[at:] / risk.sum() for at in range(deaths)])
         return np.array([(treated[:deaths] - means).sum(), (means * (1 - means)).sum()])
 
-    each = np.array([[of_site(size, deaths) for deaths in choices] for size in sizes])
-    candidates = np.array(list(product(range(len(choices)), repeat=members)))
-    totals, right = each[np.arange(members), candidates].sum(axis=1), []
+    each = np.array([[of_site(size, *choice) for choice in choices] for size in sizes])
+    candidates = np.indices([len(choices)] * members).reshape(members, -1).T
+    totals, deaths, right = each[np.arange(members), candidates].sum(axis=1), np.array(choices)[candidates, 0], []
     for seed in range(30):
         truth = np.random.default_rng(seed).integers(len(candidates))
         assert np.linalg.norm(totals - totals[truth], axis=1).argmin() == truth
-        network = [site(size, choices[at]) for size, at in zip(sizes, candidates[truth], strict=True)]
+        network = [site(size, *choices[at]) for size, at in zip(sizes, candidates[truth], strict=True)]
         figures = released("total", cox(0.3, columns=(TREATED,)), network, seed).figures
         assert figures.select("model 1, score: ").exact.all()
-        seen = sums(lambda prefix, figures=figures: figures.select(prefix).values)
-        right.append(candidates[np.linalg.norm(totals - seen, axis=1).argmin()] == candidates[truth])
+        seen = [figures.select(f"model 1, {name}: ").values[-1] for name in ("score", "information")]
+        right.append(deaths[np.linalg.norm(totals - seen, axis=1).argmin()] == deaths[truth])
     assert np.mean(right) <= MOST_EXACT
 
 

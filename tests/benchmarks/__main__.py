@@ -11,6 +11,7 @@ from tests.benchmarks.timing import HEADING
 
 BENCHMARKS = {
     "peal": "peal_speed.main",
+    "survival": "survival.main",
     "fedavg": "fedavg_speed.main",
     "stacking": "stacking_speed.rehearsal",
     "scoring": "stacking_speed.scoring",

@@ -47,8 +47,6 @@ class FollowUp(Record):
         return f"{quoted(self.time)}{f' since {entry}' if entry else ''}{f' up to {horizon!r}' if horizon else ''}"
 
     def sample(self, context: Context, also: frozenset[str]) -> Sample:
-        for criterion in self.only:
-            criterion.check_round(context.cohort.variables[criterion.variable])
         return context.complete_cases(self._needed | also, "patients", self.only)
 
     def end(self, rows: Rows, *cuts: float) -> float:
