@@ -60,7 +60,7 @@ class Coordinator:
     def _described(self, state: State, replies: api.Replies) -> State:
         layout, options = self.layout, self.options
         summary = api.summaries.gather(self.design, replies, self.schedule.summarised)
-        result = state.result.replace(by_site=not self.schedule.has_members)
+        result = state.result
         if isinstance(layout.outcome, api.Category):
             result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
         if options.by_degree and summary.sites:
@@ -104,7 +104,7 @@ class Coordinator:
         schedule, unable = self.schedule, [site for site, rule in state.result.withheld.items() if rule in LASTING]
         if not schedule.is_consensus:
             return schedule.trainers(state.step + 1, unable)
-        if not schedule.has_members:
+        if schedule.fits_at_sites(state.fitting):
             return tuple(site for site in schedule.sites if site not in unable)
         if state.step == 1 and schedule.shows_peers:
             return tuple(state.summary.sites[position] for position in state.summary.largest(MAX_PEERS))
@@ -118,11 +118,12 @@ class Coordinator:
     def _ask(self, state: State) -> api.Ask:
         layout, result, weights = self.layout, state.result, state.task.weights
         needs_totals, glm, gradients = self._needs_totals(state), None, None
-        if self.schedule.fits_by_sums or (needs_totals and self.schedule.has_members and not state.fitting):
+        by_sums = self.schedule.fits_by_sums and not sums.is_too_noisy(state.fitting)
+        if by_sums or (needs_totals and self.schedule.has_members and not state.fitting):
             glm = (state.fitting or sums.start(layout)).asked
-        if needs_totals and not self.schedule.fits_by_sums:
+        if needs_totals and not by_sums:
             synthetic = rounds.synthetic_of(layout, state)
-            if not result.rounds:
+            if not result.rounds or (self.schedule.fits_by_sums and state.task.sums):
                 weights = surrogate.first_weights(layout, synthetic, state.summary)
             gradients = surrogate.ask(layout, weights, synthetic, state.summary)
         is_new = bool(result.rounds) and result.rounds[-1].validation_loss is None

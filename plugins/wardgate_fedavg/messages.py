@@ -67,6 +67,7 @@ class Round(api.Record):
     weights: api.Floats
     reweighted: api.Floats | None = None
     trainers: int = 0  # of the sites, those that sent weights
+    from_sums: bool = False
     change: float | None = None  # under consensus
     validation_loss: float | None = None
 
@@ -84,7 +85,6 @@ class Result(api.Record):
     class_sizes: tuple[int, ...] = ()
     is_learned: tuple[bool, ...] = ()  # for each input. The others' weights are zero
     thin_references: tuple[str, ...] = ()  # the categories whose first level too few patients have
-    by_site: bool = False  # whether it was fitted without totals, for lack of three members
     benchmark: str | None = None
     degrees: dict[str, float] = {}
     refused: dict[str, int] = {}  # site → the first round in which its weights did not fit the model

@@ -29,11 +29,11 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     state, sent = _read_weights(layout, state, replies)
     state, in_sums = _read_sums(layout, state, replies)
     schedule, synthetic = Schedule(layout), synthetic_of(layout, state)
-    new = None
+    new, fits_at_sites = None, schedule.fits_at_sites(state.fitting)
     if schedule.fits_by_sums and state.fitting and in_sums:
         state = _with_learned(state, synthetic.supported, state.fitting.size)
-        new = Round(sites=in_sums, weights=sums.weights_of(state.fitting))
-    elif sent and not (schedule.is_consensus and schedule.has_members):
+        new = Round(sites=in_sums, weights=sums.weights_of(state.fitting), from_sums=True)
+    elif sent and (not schedule.is_consensus or (fits_at_sites and not in_sums)):
         state, new = _averaged(layout, state, sent, synthetic)
         if schedule.is_consensus:
             new = new.replace(weights=_distilled(layout, state, sent), reweighted=None)
@@ -57,7 +57,8 @@ def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[Stat
         state.result,
         tuple(site for site in replies.covered[SUMS] if site not in layout.design.evaluate_only),
     )
-    fitting, read = sums.advance(layout, state.fitting or sums.start(layout), total, len(sites)), modelling.Sums(total)
+    read = modelling.Sums(total)
+    fitting = sums.advance(layout, state.fitting or sums.start(layout), read, len(sites), state.summary)
     if layout.link == "logit":
         events = max(round(read.observed.values[0]), 1)
         result = result.replace(class_sizes=(max(round(read.patients) - events, 1), events))

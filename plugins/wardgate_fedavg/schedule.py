@@ -7,7 +7,8 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate_fedavg import messages
+from wardgate.api import modelling
+from wardgate_fedavg import messages, sums
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.options import MAX_INPUTS_IN_TOTALS, MIN_MEMBERS
 
@@ -26,12 +27,16 @@ class Schedule:
         may_have_members = len(design.sites) >= MIN_MEMBERS and len(layout.inputs) <= MAX_INPUTS_IN_TOTALS
         self.may_have_members, self.has_members = may_have_members, may_have_members and bool(design.members)
         # A regression's own sums fit it exactly, but they hold one output, and weigh every patient alike.
-        self._suits_sums = self.is_consensus and layout.shape[1:] == (1,) and options.weighting == "size"
-        self.fits_by_sums = self._suits_sums and self.has_members
+        suits_sums = layout.shape[1:] == (1,) and options.weighting == "size"
+        self.fits_by_sums = self.is_consensus and self.has_members and suits_sums
         # Sites join in the first exchange, so a model that rests on totals has its first round in the second.
         self.max_rounds = options.max_rounds or 1
         self.last_step = min(self.max_rounds + may_have_members, MAX_EXCHANGES - 1)
         self.shows_peers = self.tests and options.cross_evaluate and len(design.sites) > 1
+
+    def fits_at_sites(self, fitting: modelling.Fitting | None) -> bool:
+        """Under consensus: whether the model comes from the sites' own fits, for want of good totals."""
+        return not self.has_members or (not self._layout.hidden and sums.is_too_noisy(fitting))
 
     @property
     def scored_part(self) -> api.Part | None:
@@ -70,7 +75,7 @@ class Schedule:
         if self.may_have_members:
             purpose, columns = f"Sums over all the patients, to fit {model}", len(layout.inputs) + 1
             slots[messages.SUMS] = gradients.replace(kind="regression", purpose=purpose, shape=(columns,))
-        if (self.may_have_members and not self._suits_sums) or self._options.algorithm == "mime-lite":
+        if self.may_have_members or self._options.algorithm == "mime-lite":
             slots[messages.GRADIENTS] = gradients
         if self.scored_part:
             purpose = f"How well the final model predicts the {self.scored_part} patients"

@@ -5,7 +5,9 @@ import numpy as np
 from wardgate import api
 from wardgate.api import modelling
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.synthetic import Synthetic
+from wardgate_fedavg.synthetic import ROWS, Synthetic, draw
+
+MIN_NOISY_PATIENTS = 200  # for each column
 
 
 def start(layout: Layout) -> modelling.Fitting:
@@ -26,14 +28,36 @@ def draft(layout: Layout, asked: api.Glm) -> api.Regression:
     return api.Regression(models=(model,), patients="with outcome")
 
 
-def advance(layout: Layout, fitting: modelling.Fitting, total: api.RegressionOutput, sites: int) -> modelling.Fitting:
+def advance(
+    layout: Layout, fitting: modelling.Fitting, sums: modelling.Sums, sites: int, summary: api.summaries.Summary
+) -> modelling.Fitting:
     """An input with too few patients behind it keeps a weight of zero."""
-    variables, sums = layout.design.variables, modelling.Sums(total)
+    variables = layout.design.variables
     advanced = fitting.advance(variables, sums, sites)
     if fitting.rounds:
         return advanced
+    if is_too_noisy(advanced):
+        return advanced.replace(moments=_steadied(layout, advanced, sums, summary), unlearned=())
     unsupported = np.flatnonzero(~Synthetic.from_moments(layout, advanced, sums.k).supported) + 1
     return fitting.advance(variables, sums, sites, unsupported.tolist()) if unsupported.size else advanced
+
+
+def is_too_noisy(fitting: modelling.Fitting | None) -> bool:
+    """A repeat's totals are never exact. In a small study, the sites' own fits are then far closer to the pooled one."""
+    return fitting is not None and fitting.noisy and fitting.size < MIN_NOISY_PATIENTS * len(fitting.model.columns)
+
+
+def _steadied(
+    layout: Layout, fitting: modelling.Fitting, sums: modelling.Sums, summary: api.summaries.Summary
+) -> api.Array:
+    """The inputs' moments, drawn toward those of independent predictors as far as they are noise."""
+    rough = np.column_stack([np.ones(ROWS), draw(layout, summary, ROWS)])
+    sent, columns = len(sums.columns), len(fitting.model.columns)
+    squares, information = sums.change[:sent, :columns] ** 2, sums.information
+    variances = squares.T @ information.variances[:sent, :sent] @ squares / information.values[0, 0] ** 2
+    never = np.zeros(variances.shape, bool)
+    sizes = np.append(1, rough.var(axis=0)[1:])
+    return modelling.shrunk(api.Estimate(fitting.moments, variances, never, never), rough.T @ rough / ROWS, sizes)
 
 
 def weights_of(fitting: modelling.Fitting) -> api.Array:

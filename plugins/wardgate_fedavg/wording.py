@@ -3,7 +3,6 @@
 from wardgate.api import counted
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Result
-from wardgate_fedavg.schedule import Schedule
 
 ALGORITHMS = {
     "consensus": "consensus",
@@ -41,12 +40,12 @@ def overview(layout: Layout, result: Result) -> str:
 
 def _consensus(layout: Layout, result: Result) -> str:
     options = layout.options
-    if result.by_site:
+    if result.rounds[result.chosen - 1].trainers:
         sent = (
             "the weights of its own fit near the shared model, with noise, and one model was fitted to their "
             "predictions for synthetic patients like each site's"
         )
-    elif Schedule(layout).fits_by_sums:
+    elif result.rounds[result.chosen - 1].from_sums:
         sent = "the likelihood's score and information into a masked total"
     else:
         sent = "the sum of its patients' gradients, each bounded in length, into a masked total with noise"
@@ -55,10 +54,10 @@ def _consensus(layout: Layout, result: Result) -> str:
         if layout.hidden
         else f"The L2 penalty on the log-likelihood was {options.ridge:g}"
     )
-    return f"In each round every site sent {sent}. {penalty}, with numbers standardised."
+    return f"In each round a site sent {sent}. {penalty}, with numbers standardised."
 
 
-def _local_training(layout: Layout, result: Result) -> str:
+def _local_training(layout: Layout) -> str:
     options = layout.options
     settings = {
         "learning rate": options.learning_rate,
@@ -73,8 +72,6 @@ def _local_training(layout: Layout, result: Result) -> str:
         f"{'Adam' if options.optimiser == 'adam' else 'stochastic gradient descent'} from the shared weights, "
         f"in batches of up to {options.batch_size} ({listed}), and sent its weights with noise."
     )
-    if any(one.trainers < len(one.sites) for one in result.rounds):
-        text += " Sites too small to send weights trained the model through a masked total of bounded gradients."
     if options.participation < 1:
         text += f" Sites took turns, {options.participation:.0%} of them in each round."
     return text
@@ -93,11 +90,17 @@ def methods_text(layout: Layout, result: Result) -> str:
     options = layout.options
     sentences = [
         overview(layout, result),
-        _consensus(layout, result) if options.algorithm == "consensus" else _local_training(layout, result),
+        _consensus(layout, result) if options.algorithm == "consensus" else _local_training(layout),
         "Sites were weighted " + ("by their training patients." if options.weighting == "size" else "equally."),
         "Numbers were centred and scaled by constants fixed in the study, and categories were one-hot encoded.",
         _missing(layout),
     ]
+    if any(one.trainers for one in result.rounds) and result.rounds[-1].trainers < len(result.rounds[-1].sites):
+        sentences.append("Sites too small to send weights trained the model through a masked total of gradients.")
+    elif options.algorithm != "consensus" and not any(one.trainers for one in result.rounds):
+        sentences.append(
+            "No site was large enough to send weights, so all trained through a masked total of gradients."
+        )
     if result.degrees:
         term = "an L2 penalty" if options.noniid == "penalty" else "a proximal term"
         sentences.append(

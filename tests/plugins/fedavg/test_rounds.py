@@ -92,7 +92,7 @@ def test_a_warm_start_is_used():
     case = regression(0, "logistic", THREE)
     weights = tuple(run(*case).result.weights.tolist())
     fit = run(*case, epochs=1, learning_rate=1e-4, max_rounds=1, warm_start=weights)
-    assert fit.result.weights == pytest.approx(weights, abs=0.2)
+    assert fit.result.weights == pytest.approx(weights, abs=0.1, rel=0.1)
 
 
 def test_sites_take_turns():

@@ -47,9 +47,16 @@ def test_logistic_regression_takes_three_exchanges():
     assert np.abs(fit.predict() - reference(fit)).max() < 0.01
 
 
+def test_a_small_repeat_study_is_fitted_from_the_sites_own_models():
+    fit = run(*regression(1, "logistic", (400, 300, 200, 10)), repeat=2)
+    assert [one.trainers for one in fit.result.rounds] == [0, 3, 3]
+    assert len(fit.result.rounds[-1].sites) == 4
+    assert gap(fit.predict(), reference(fit)) < 0.15
+
+
 def test_two_sites_lose_little():
     fit = run(*fedmann_pair(0))
-    assert fit.result.by_site
+    assert not any(replies.totals for replies in fit.replies[:-1])
     assert fit.auc() > fit.auc(fit.pooled()) - 0.005
 
 
@@ -59,7 +66,7 @@ def test_two_sites_lose_little():
 def test_under_local_training_small_sites_train_through_the_total(options):
     fit = run(*regression(2, "logistic", SMALL_SITES), max_rounds=4, **options)
     assert len(fit.done.contributors) == len(SMALL_SITES)
-    assert fit.result.rounds[-1].trainers == 3
+    assert fit.result.rounds[-1].trainers in (3, 4)
     assert fit.predict()[:, 1].mean() == pytest.approx(fit.rows().values["y"].mean(), rel=0.02)
     assert np.corrcoef(fit.predict()[:, 1], reference(fit)[:, 1])[0, 1] > 0.8
 
