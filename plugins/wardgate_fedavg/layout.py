@@ -139,6 +139,9 @@ class Layout:
         if self.hidden:
             for block in self.blank.blocks(weights):
                 block[:, :-1] = rng.normal(0, (block.shape[1] - 1) ** -0.5, block[:, :-1].shape)
+            if self.options.algorithm == "consensus" and self.outputs == 1:
+                # A few rounds seldom turn a unit's sign, and units of one sign can only add up to a convex function.
+                block[0, :-1] = (-1) ** np.arange(self.hidden[-1]) / np.sqrt(self.hidden[-1])
         elif self.link == "log" and isinstance(self.outcome, api.Number) and (self.outcome.center or 0) > 0:
             weights[-1] = np.log(self.outcome.origin)
         return api.rounded(weights)

@@ -67,7 +67,9 @@ def counts_of(layout: Layout, summary: api.summaries.Summary, name: str, site: s
     """By level or bin, with missing last."""
     if not summary.sites or name not in summary.tallies:
         return np.zeros(layout.design.variables[name].missing_code + 1)
-    counts = np.maximum(api.summaries.completed(summary.tallies[name]).counts, 0)
+    tally = summary.tallies[name]
+    counts = np.maximum(api.summaries.completed(tally).counts, 0)
+    counts[~tally.recorded, -1] = tally.counts[~tally.recorded, -1]
     return counts[summary.sites.index(site)] if site in summary.sites else counts.sum(axis=0)
 
 
