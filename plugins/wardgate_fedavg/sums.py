@@ -43,7 +43,7 @@ def advance(
 
 
 def is_too_noisy(fitting: modelling.Fitting | None) -> bool:
-    """A repeat's totals are never exact. In a small study, the sites' own fits are then far closer to the pooled one."""
+    """A repeat's totals are never exact. In a small study, the sites' own fits then come closer to the pooled one."""
     return fitting is not None and fitting.noisy and fitting.size < MIN_NOISY_PATIENTS * len(fitting.model.columns)
 
 
