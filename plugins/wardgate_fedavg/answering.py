@@ -107,7 +107,7 @@ def _final_drafts(layout: Layout, task: Task, final: Final, models: SiteModels) 
 
 
 def _check_weights(layout: Layout, task: Task) -> None:
-    sent = [task.weights, task.momentum, task.best, task.gradients and task.gradients.weights]
+    sent = [task.weights, task.momentum, task.best, task.gradients.weights if task.gradients else None]
     if final := task.final:
         sent += [final.weights, final.reweighted, *final.peers.values(), *final.rounds]
     if not all(weights is None or layout.holds(weights) for weights in sent):

@@ -64,7 +64,7 @@ def _measure(layout: Layout) -> str:
 
 def _aucs(result: Result) -> list[ev.Estimate | None]:
     """The chosen round has the final evaluation's, which has less noise."""
-    aucs = [result.of_rounds and result.of_rounds.auc(number) for number in range(len(result.rounds))]
+    aucs = [result.of_rounds.auc(number) if result.of_rounds else None for number in range(len(result.rounds))]
     if result.final and any(scored.part == "test" for scored in result.final.sets.values()):
         aucs[result.chosen - 1] = result.final.auc()
     return aucs

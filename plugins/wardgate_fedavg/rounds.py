@@ -31,8 +31,8 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     schedule, synthetic = Schedule(layout), synthetic_of(layout, state)
     new, fits_at_sites = None, schedule.fits_at_sites(state.fitting)
     if schedule.fits_by_sums and state.fitting and in_sums:
-        state = _with_learned(state, synthetic.supported, state.fitting.size)
         new = Round(sites=in_sums, weights=sums.weights_of(state.fitting), from_sums=True)
+        state = _with_learned(state, synthetic.supported, state.fitting.size)
     elif sent and (not schedule.is_consensus or (fits_at_sites and not in_sums)):
         state, new = _averaged(layout, state, sent, synthetic)
         if schedule.is_consensus:
@@ -152,7 +152,7 @@ def _with_gradients(
     weights = fit.step(
         state.totals,
         state.result.is_learned,
-        averaged and averaged.weights,
+        averaged.weights if averaged else None,
         min(round(share / options.participation, 3), 1),
     )
     return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
