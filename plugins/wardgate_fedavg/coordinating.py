@@ -1,7 +1,5 @@
 """What the coordinator asks in each exchange, and when it stops."""
 
-import math
-
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate_fedavg import coefficients, messages, rounds, sums, surrogate
@@ -88,9 +86,10 @@ class Coordinator:
 
     def _stop(self, state: State, *, has_advanced: bool) -> Stop | None:
         done = state.result.rounds
-        if has_advanced and done[-1].change is not None:
-            distance = state.fitting.distance if state.fitting and self.schedule.fits_by_sums else math.inf
-            if min(done[-1].change, distance) < (self.options.tolerance or 0):
+        if has_advanced and (change := done[-1].change) is not None:
+            # Newton's steps converge quadratically, so the last one foretells the next.
+            expected = change**2 / 2 if done[-1].from_sums else change
+            if expected < (self.options.tolerance or 0):
                 return "settled"
         if state.stale >= self.options.patience:
             return "no-gain"

@@ -22,7 +22,7 @@ def model_name(layout: Layout) -> str:
 def overview(layout: Layout, result: Result) -> str:
     options = layout.options
     why = {
-        "settled": "the last round hardly changed the predictions",
+        "settled": "another would hardly change the predictions",
         "no-gain": f"the validation loss had not improved for {counted(options.patience, 'round')}",
         "most-rounds": "the study allows no more",
         "no-replies": "the replies that the next one needed did not come",
