@@ -59,8 +59,8 @@ def forecast(
     from wardgate import forecast
     from wardgate.reading.expected import SITES_TABLE, read_expected
 
-    loaded = read_study(study)
     expected = read_expected(sites, corrections.apply(None, SITES_TABLE, sites))
+    loaded = read_study(study)
     with progress_bar() as progress:
         page = forecast.forecast(loaded, expected, plugins=dict(plugin), progress=progress)
     show_page(page, out)

@@ -207,9 +207,19 @@ def test_the_sample_is_played_in_both_roles_and_leaves_nothing_behind(window, ne
     person.see("sample")
     for step in ("Accept the study", "Match the columns", "Check the data", "Prepare the cohort", "Freeze the cohort"):
         person.click(step)
-    for step in ("Run the task", "Approve", "Export", "Switch to the coordinator"):
+    person.click("Run the task")
+    person.see("sample-held")
+    assert "The gate holds" in person.reads()
+    person.tab("Every item and value")
+    person.see("sample-held-item")
+    assert person.can("Record an exception")
+    for step in ("Approve", "Export", "Switch to the coordinator"):
         person.click(person.named(step))
     assert [state for _, state, *_ in person.rows("Sites by exchange")] == ["✓ Replied"] * len(hospitals())
+    for step in ("Combine the replies", "Export", "Switch to the site", "Run the task"):
+        person.click(step)
+    person.see("sample-masked")
+    assert "They look random" in dict(person.all("Table")[0].rows)["Leaves masked"]
     extract = person.shell.sample.extract
     person.click("Leave the sample")
     assert person.can("Set up this site") and not extract.exists() and not (tmp_path / "nothing yet").exists()
