@@ -49,7 +49,7 @@ class SampleStudy:
             for workspace in workspaces:  # as after the meeting
                 roster.confirm(workspace, roster.code)
             # So that the person meets an item that the gate holds.
-            self.site.desk.agreements.set_policy(Policy(patients_per_term=100))
+            self.site.desk.agreements.set_policy(Policy(most_training_auc=0.6))
             design = Draft(tables_of(load_study(self._sample.study)), sites=names[1:])
             remembering(self.centre, NEW, vars(design))()
             self.extract = self._sample.extracts[self.site.name]

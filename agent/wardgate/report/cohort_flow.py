@@ -76,7 +76,7 @@ def totals_words(results: Results) -> str:
         )
     return (
         f"The network's totals cover {who}. A total is exact where each group behind it has {totals.k} patients in the "
-        "network, and otherwise has noise. Histograms and a prediction model's sums always have noise."
+        "network, and otherwise has noise. Histograms and measures of prediction always have noise."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.release_overview import MASKED, NEVER, NOISE, READABLE, SMALLEST, never_leaves
+from wardgate.report.release_overview import MASKED, NEVER, NOISE, READABLE, SMALLEST, never_leaves, noise_words
 from wardgate.report.wording import KINDS, grouped, label, listed, sentence
 from wardgate.rounds.messages import Agreement
 from wardgate.study.limits import policy_notes
@@ -97,10 +97,7 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
     )
     k = min(policy.k, study.waivers.k or policy.k)
     needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
-    noise = (
-        f"Each readable count is off by about {COUNT_SD:g} patients (one SD), and other figures have noise that "
-        "covers one patient's part."
-    )
+    noise = noise_words(COUNT_SD, {_kind(slot) for slot in slots})
     facts = {
         "Asks for": (
             f"{counted(len(plans), 'analysis', 'analyses')}, on an extract of {counted(len(needed), 'variable')}: "

@@ -1,6 +1,6 @@
 """The opening of a review or a release: what leaves readable, what leaves masked, and what never leaves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from wardgate.blocks import Table
 from wardgate.report import format_1
 from wardgate.report.protocol import facts_table
 from wardgate.report.wording import KINDS, MOST_NAMES, Variables, in_order, labeller, listed, sentence
+from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.release.reply import CohortAccount, Content, HomeOutput, MaskedOutput, Sent
 from wardgate_gate.statistics.base import SumsOutput
 from wardgate_gate.totals.members import Members
@@ -60,7 +61,8 @@ def _kinds(outputs: Sequence[Sent]) -> str:
 def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
     if not account:
         return "No figure about any patient leaves."
-    what = f"{_kinds(outputs)} With them, the flow of patients." if outputs else "Only the flow of patients."
+    kinds = dict.fromkeys([*map(kind_words, outputs), KINDS["flow"]])
+    what = f"{counted(len(outputs), 'item')}: {'; '.join(kinds)}." if outputs else "Only the flow of patients."
     return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
 
 
@@ -121,11 +123,19 @@ def _noise(account: CohortAccount, outputs: Sequence[Sent]) -> str:
     if not account.noise_sd:
         return format_1.NOTE
     exact = sum(output.figures.states.count("exact") for output in outputs if isinstance(output, SumsOutput))
-    waived = f"None on {counted(exact, 'figure')}, by the waiver. Otherwise " if exact else ""
-    return sentence(
-        f"{waived}each readable count is off by about {account.noise_sd:.2g} patients (one SD), and other figures have "
-        "noise that covers one patient's part."
+    words = noise_words(account.noise_sd, {kind_words(output) for output in outputs})
+    return f"None on {counted(exact, 'figure')}, by the waiver. Elsewhere: {words}" if exact else words
+
+
+def noise_words(count_sd: float, kinds: Collection[str]) -> str:
+    """`kinds` are the words for what leaves readable."""
+    words = (
+        f"Each readable count is off by about {count_sd:.2g} patients (one SD). Other figures have enough to cover "
+        "one patient."
     )
+    if KINDS["mixed-sums"] in kinds and count_sd == COUNT_SD:
+        words += " A model of repeated measurements can have less, if a test shows that no patient stands out."
+    return words
 
 
 def named(places: Sequence[Place], purposes: Mapping[Place, str], most: int = 3) -> str:

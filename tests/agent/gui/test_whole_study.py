@@ -41,6 +41,7 @@ def by_command_line(root, sample, monkeypatch, capsys):
 
 
 def test_a_whole_study_gives_the_command_lines_numbers(window, sample, host, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("wardgate.rounds.coordinator._new_id", lambda _: "a" * 32)  # the noise depends on it
     centre, sites = window("centre"), {site: window(site) for site in SITES}
     journeys.set_up_network(centre, "Trials Unit", sites, tmp_path / "cards")
     for who in ("centre", *SITES):  # with the same secrets, the command line gets the same split
