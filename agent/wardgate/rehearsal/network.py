@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from wardgate.blocks import Text
 from wardgate.files import temporary_folder
-from wardgate.methods.host import MOST_AT_ONCE, Host
+from wardgate.methods.host import MOST_AT_ONCE, Host, MethodError
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
 from wardgate.progress import Cancelled, Progress, silent
 from wardgate.rehearsal.casting import Cast
@@ -134,7 +134,11 @@ class _Network:
         analyses = dict(results.analyses)
         heading = Text(text="Possible only in a rehearsal, where one person holds all the rows", tone="heading")
         for name, job in jobs.items():
-            analysis, shown = analyses[name], job.result()
+            try:
+                shown = job.result()
+            except MethodError as error:  # the network's results stand without it
+                shown = Shown(blocks=(Text(text=f"There is no comparison. {error}", tone="problem"),))
+            analysis = analyses[name]
             blocks = (*analysis.blocks, heading, *shown.blocks) if shown.blocks else analysis.blocks
             analyses[name] = analysis.replace(blocks=blocks, summary=analysis.summary | shown.summary)
         return results.replace(analyses=analyses)
