@@ -76,7 +76,10 @@ def test_a_missing_code_at_their_exact_age(route):
 def test_one_column_read_twice_with_and_without_them():
     variables = dict.fromkeys(("age", "again"), Number(range=(0, 100)))
     networks = worlds(variables, lambda age, _, target: {"age": age, "again": np.where(target, np.nan, age)})
-    drafts, related = [Moments(variable=name, by="hiv") for name in variables], {"age": ("again",), "again": ("age",)}
+    drafts, related = (
+        [Moments(variable=name, by="hiv") for name in variables],
+        {"age": {"again": ()}, "again": {"age": ()}},
+    )
 
     def difference(outputs):
         first, second = (output.mean.values[1] * output.counts.values[1, 0] for output in outputs)
@@ -86,7 +89,7 @@ def test_one_column_read_twice_with_and_without_them():
     assert truths == pytest.approx([0, AGE])
 
     def read(world, seed):
-        return difference(released("total", draft, networks[world], seed, related=related) for draft in drafts)
+        return difference(released("total", draft, networks[world], seed, overlaps=related) for draft in drafts)
 
     assert_fails(read, truths, 120)
 

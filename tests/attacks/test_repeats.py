@@ -11,10 +11,13 @@ from wardgate_gate.cohort.criteria import Criterion, Split
 from wardgate_gate.models.columns import One, Value
 from wardgate_gate.policy import Demands
 from wardgate_gate.protection.noise import MAX_REPEATS
+from wardgate_gate.release.checking import Offer
+from wardgate_gate.release.membership import Assignment
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.statistics.open_sums import OpenSums
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))
@@ -101,6 +104,25 @@ def test_many_wordings_within_one_study_share_one_draw(site):
     drafts = {f"s{n}": TABLE.replace(max_rows=n + 1) for n in range(12)}
     outputs, _ = site.answer(extract(), drafts)
     assert len(outputs) == 12 and len({output["figures"]["values"][1] for output in outputs.values()}) == 1
+
+
+def test_other_sums_for_the_same_task_never_get_the_same_noise(site):
+    def ask(attempt, values):
+        draft = OpenSums(values=values[:, None]).to_bytes(packed=True).decode()
+        offer = Offer(step=1, task="the same", drafts={"s": (draft,)})
+        review = site.desk.submit(study, Assignment(attempt, "task", attempt), {"analysis": offer})
+        site.release(review)
+        return review.repeat
+
+    study = site.join(extract(), {"s": roomy_slot(OpenSums(values=[[0]]), bounds=((0, 1),))})
+    assert [ask(1, np.ones(200)), ask(2, np.ones(200)), ask(3, np.arange(200) > 0)] == [1, 1, 2]
+
+
+def test_a_reply_does_not_show_that_two_open_sums_are_equal(site):
+    draft = OpenSums(values=np.ones((200, 1)))
+    slots = dict.fromkeys("ab", roomy_slot(draft, bounds=((0, 1),)))
+    reply = site.release(site.submit(site.join(extract(), slots), dict.fromkeys("ab", draft)))["analyses"]["analysis"]
+    assert not reply["shared"] and reply["outputs"]["a"] != reply["outputs"]["b"]
 
 
 def test_raising_k_step_by_step_does_not_find_a_count():

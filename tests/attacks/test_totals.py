@@ -8,13 +8,18 @@ import pytest
 from tests.attacks.guessing import MOST_EXACT, assert_fails, released, without_the_gate
 from tests.support.cohorts import make_cohort, make_extract, masked_parts, roomy_slot, total
 from tests.support.sites import ANALYSIS, broken_rules
-from wardgate_gate.cohort.criteria import Criteria, Criterion
+from wardgate.study.file import load_study
+from wardgate.study.relations import overlaps
+from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import prepare
+from wardgate_gate.errors import Refusal
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.membership import Assignment
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.totals import masking
+from wardgate_gate.totals.lock import PRIME
 from wardgate_gate.totals.members import Members
 from wardgate_gate.totals.opening import DoesNotAddUp, open_total
 from wardgate_gate.trust.identity import Identity
@@ -86,7 +91,10 @@ def test_everyone_minus_those_under_a_cut_minus_those_over_it():
 
 
 def test_two_bandings_of_one_column_that_differ_by_one_patient():
-    variables, related = {"over": YES, "from": YES}, {"over": ("from",), "from": ("over",)}
+    variables, related = (
+        {"over": YES, "from": YES},
+        {"over": {"from": ((0, 0), (0, 1), (1, 1))}, "from": {"over": ((0, 0), (1, 0), (1, 1))}},
+    )
     worlds = [
         [
             make_cohort(variables, {"over": np.arange(60) < 30, "from": np.arange(60) < 30 + n * (s == 0)})
@@ -98,7 +106,7 @@ def test_two_bandings_of_one_column_that_differ_by_one_patient():
     truths = [-np.diff([without_the_gate(draft, network).counts[1] for draft in drafts])[0] for network in worlds]
 
     def read(world, seed):
-        return -np.diff([released("total", one, worlds[world], seed, related=related).counts[1] for one in drafts])[0]
+        return -np.diff([released("total", one, worlds[world], seed, overlaps=related).counts[1] for one in drafts])[0]
 
     assert_fails(read, truths, 120)
 
@@ -171,6 +179,99 @@ def test_a_second_exact_total_on_other_terms(site, change):
     site.release(asking.ask())
     assert broken_rules(asking.ask(2, **change)) == {"not-a-member"}
     assert not asking.ask(2, repeat=2, **change).items[0].output.sums.form.has_exact.any()
+
+
+def test_the_coordinators_own_card_under_other_names(site):
+    extract, fingerprint = make_extract({"death": YES}, {"death": [1]}), site.coordinator.card.fingerprint
+    roster = {"site": site.identity.card.fingerprint, "x": fingerprint, "y": fingerprint}
+    with pytest.raises(Refusal, match="one card two names"):
+        site.join(extract, {}, terms={"roster": roster})
+
+
+def test_a_pinned_card_under_another_sites_name(site):
+    asking = Asking(site)
+    asking.peers = {"x": asking.peers["y"], "y": asking.peers["x"]}
+    swapped = asking.roster | {name: card.fingerprint for name, card in asking.peers.items()}
+    site.desk.agreements.accept(site.desk.agreements.terms(asking.study).replace(roster=swapped))
+    asking.confirm()
+    with pytest.raises(Refusal, match="not the one on its roster"):
+        asking.ask()
+
+
+@pytest.mark.parametrize("code", [-1, 2])
+def test_a_largest_level_that_is_no_level(site, code):
+    asking = Asking(site)
+    asking.confirm()
+    assert broken_rules(asking.ask(largest={"death": code})) == {"uncheckable"}
+
+
+def test_the_locks_that_open_at_zero_on_a_training_part_of_one():
+    def locks_seen(death):
+        criteria = Criteria(split=Split(test=Criterion(variable="age", below=97)))
+        variables = {"age": Number(range=(0, 100)), "death": YES}
+        network = [
+            prepare(
+                make_extract(variables, {"age": [oldest, *range(30)], "death": [death] * 31}), criteria, 11, bytes(32)
+            )
+            for oldest in (97, 50, 50)
+        ]
+        _, items = masked_parts(DEATHS, network)
+        rows = sum(np.frombuffer(item.output.sums.elements, "<u4").astype(int) for item in items.values()) % PRIME
+        return released("total", DEATHS, network, 0).figures.closed, np.count_nonzero(rows[:-1:5] == 0)
+
+    assert locks_seen(death=0) == locks_seen(death=2)
+
+
+def test_the_one_incomplete_case_of_a_group_from_the_table_less_the_model():
+    variables = {"male": YES, "age": Number(range=(0, 100)), "y": Number(range=(0, 100))}
+    rng, row = np.random.default_rng(0), np.arange(100)
+
+    def site(number):
+        lacks = ((row < 20) & (row % 2 == 0)) | ((row == 1) & (number == 0))
+        return make_cohort(
+            variables, {"male": row % 2, "age": rng.uniform(20, 90, 100), "y": np.where(lacks, np.nan, row)}
+        )
+
+    network = [site(number) for number in range(3)]
+    assert released("total", Moments(variable="age"), network, 0, complete=variables).mean.exact.all()
+    assert not released("total", Moments(variable="age", by="male"), network, 0, complete=variables).mean.exact.any()
+
+
+def test_the_one_patient_of_a_group_with_the_other_value_of_a_binary_number():
+    def site(number):
+        x = np.repeat([1, 0, 1, number > 0], [20, 80, 29, 1])
+        return make_cohort({"g": YES, "x": Number(range=(0, 1))}, {"g": np.arange(130) >= 100, "x": x})
+
+    network, draft = [site(number) for number in range(3)], Moments(variable="x", by="g")
+    assert without_the_gate(draft, network).mean.values[1] == pytest.approx(89 / 90)
+    assert not released("total", draft, network, 0).mean.exact.any()
+
+
+def test_a_derived_number_that_lacks_one_patient(tmp_path):
+    (tmp_path / "study.toml").write_text(
+        """title = "Aimed"
+        analyses = { table1 = { method = "describe" } }
+        [variables]
+        age = { type = "number", range = [0, 100] }
+        weight = { type = "number", range = [30, 150] }
+        again = { type = "number", range = [0, 100], column = "age", missing = [97], input_only = true }
+        gap = { type = "number", range = [-100, 150], difference = ["weight", "again"] }
+        """,
+        encoding="utf-8",
+    )
+    study, rng = load_study(tmp_path / "study.toml"), np.random.default_rng(0)
+
+    def site(oldest):
+        age, weight = np.append(rng.uniform(20, 90, 59), oldest), rng.uniform(40, 120, 60)
+        return make_cohort(
+            study.gate_variables(), {"age": age, "weight": weight, "gap": np.where(age == 97, np.nan, weight - age)}
+        )
+
+    def exact(oldest, name):
+        network = [site(oldest), site(50), site(50)]
+        return released("total", Moments(variable=name), network, 0, overlaps=overlaps(study)).mean.exact[0]
+
+    assert [exact(oldest, name) for oldest in (50, 97) for name in ("age", "weight", "gap")] == [True] * 3 + [False] * 3
 
 
 def test_no_mask_serves_twice(site):

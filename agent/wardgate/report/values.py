@@ -89,6 +89,7 @@ def _own_sums(own: OwnSums, members: Members | None, variables: Variables) -> li
     k = str(members.k) if members else "its minimum"
     needs: dict[Test, str] = {
         "k or more": f"{k} or more",
+        "twice k": f"{2 * k} or more",
         "none or k": f"None, or {k} or more",
         "none": "None",
         "several sites": "Patients at 3 or more sites",

@@ -39,15 +39,15 @@ def outdated(members: Members, seats: Mapping[str, Seat]) -> list[str]:
         if (joining := seats[site].joining)
         and (
             members.commitments.get(site, seats[site].commitment) != seats[site].commitment
-            or joining.repeat > members.repeat
+            or _repeat_under(joining, members) > members.repeat
             or joining.k > members.k
-            or (
-                joining.masked_under not in ("", members.hash)
-                and joining.repeat == members.repeat
-                and not members.abstentions
-            )
         )
     ]
+
+
+def _repeat_under(joining: Joining, members: Members) -> int:
+    is_same_release = joining.masked_under in ("", members.hash) or members.abstentions
+    return joining.repeat if is_same_release else joining.repeat_with_others
 
 
 def draw_up(
@@ -79,7 +79,11 @@ def draw_up(
     dealer = next((site for site in names if set(seats[site].dealt_to) >= set(names) - {site}), None)
     if dealer is None:
         return Group(before, dealers=tuple(names[:DEALERS]), covered=covered)
-    abstentions = {site: seats[site].abstention for site in (before.names if before else ()) if seats[site].abstention}
+    abstentions = {
+        site: seats[site].abstention
+        for site in (before.names if before else ())
+        if seats[site].abstention and site not in names
+    }
     members = Members(
         commitments={site: seats[site].commitment for site in names},
         dealer=dealer,
@@ -95,10 +99,9 @@ def draw_up(
 
 def _repeat_at(joining: Joining, before: Members | None, abstained: bool, *, heard: bool) -> int:
     """The site's j under new members. It rises if the site has gone past joining, or may have."""
-    if not before or (heard and not joining.past_first_step):
+    if not before or (abstained and joining.masked_under == before.hash):
         return joining.repeat
-    is_excused = abstained and joining.masked_under == before.hash
-    return joining.repeat + (not is_excused)
+    return joining.repeat_with_others if heard else max(joining.repeat_with_others, joining.repeat + 1)
 
 
 def _largest_levels(course: Course, replies: Iterable[Reply]) -> dict[str, int]:

@@ -12,6 +12,7 @@ from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest
 from wardgate_gate.release.format_1 import Format1Output
 from wardgate_gate.release.reply import Content, HomeOutput, MaskedOutput, Notice, Reply, Sent
+from wardgate_gate.statistics.base import SumsOutput
 from wardgate_gate.totals.members import Joining
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from wardgate.workspace import Workspace
 
 _AFTER_NOTICE: dict[str, Standing] = {"declines": "declined", "withdraws": "withdrew", "has no data": "has no data"}
+_MAX_STATED_REPEAT = 1000
 _RESTORED = (
     "The bundle from {site} answers a task that this workspace has no record of: it was restored from an older backup. "
     "Restore a newer one, or import again the very replies that were used since exchange {exchange} (sites can export "
@@ -54,7 +56,9 @@ class Seats:
             outdated = notice.says == "has no data" and (seat.has_left or opened.header.exchange <= seat.latest)
             if outdated or opened.header.exchange < seat.joined:
                 raise Stale(f"The notice from {site} is stale: things have changed since. Ignore it.")
-            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says], abstention=notice.abstention), notice.ledger
+            # A workspace that was copied back can have forgotten its masked sums.
+            abstention = b"" if seat.joining and seat.joining.masked_under else notice.abstention
+            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says], abstention=abstention), notice.ledger
         else:
             reply = payload_of(opened, Reply)
             content = digest(reply.content.to_bytes())
@@ -141,6 +145,8 @@ def _misfit(course: Course, site: str, content: Content) -> str:
     asked = {name for name, track in course.tracks.items() if track.asks(site)}
     if content.joining and not re.fullmatch("[0-9a-f]{64}", content.commitment):
         return "it offers to join without a commitment"
+    if content.joining and max(content.joining.repeat, content.joining.repeat_with_others) > _MAX_STATED_REPEAT:
+        return "it claims more earlier releases than a site can have"
     if strays := content.analyses.keys() ^ asked:
         return f"it {'does not answer' if min(strays) in asked else 'was not asked for'} {min(strays)}"
     for name in content.analyses:
@@ -154,6 +160,8 @@ def _misfit(course: Course, site: str, content: Content) -> str:
         if unknown := {*answer.outputs, *answer.withheld} - slots.keys():
             return f"{name} has no slot called {min(unknown)}"
         for slot, output in answer.outputs.items():
+            if isinstance(output, SumsOutput) and not output.figures.names:
+                return f"{name}/{slot} holds no figures"
             if isinstance(output, Format1Output) != (course.format == 1) or not _fits(output, slots[slot], step):
                 return f"{name}/{slot} is not of the kind, variables, shape or exchange that was agreed"
     return ""

@@ -12,7 +12,8 @@ from wardgate.rounds.participation import GivenNotice
 from wardgate.rounds.recovery import unseal_kept
 from wardgate.rounds.site_results import SiteResults
 from wardgate.rounds.stages import Status, require
-from wardgate.study.limits import check_limits, related
+from wardgate.study.limits import check_limits
+from wardgate.study.relations import overlaps, related
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
@@ -183,6 +184,7 @@ class SiteStudy(SiteResults):
             evaluate_only=agreement.design.evaluate_only,
             repeated=agreement.design.repeated,
             related=related(study),
+            overlaps=overlaps(study),
             waivers=study.waivers,
         )
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 from itertools import pairwise
 
+from wardgate.study.relations import columns_of
 from wardgate.study.schema import Study
-from wardgate.study.spelling import plain
 from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
 from wardgate_gate.cohort.criteria import PARTS, Criterion
 from wardgate_gate.errors import Refusal
@@ -36,22 +36,6 @@ def policy_notes(study: Study) -> list[str]:
         f"is: a study can only tighten a policy. To ask for a smaller k in the network's totals, use the waiver: "
         f"[waivers] k = {study.policy.k}."
     ]
-
-
-def columns_of(study: Study, name: str) -> frozenset[str]:
-    """The extract's columns that a variable comes from."""
-    spec = study.variables[name]
-    if not spec.inputs:
-        return frozenset({plain(spec.column or name)})
-    return frozenset[str]().union(*(columns_of(study, one) for one in spec.inputs))
-
-
-def related(study: Study) -> dict[str, tuple[str, ...]]:
-    """For each variable of the cohort, the others that come from the same columns."""
-    alike: dict[frozenset[str], list[str]] = {}
-    for name in study.gate_variables():
-        alike.setdefault(columns_of(study, name), []).append(name)
-    return {name: tuple(o for o in names if o != name) for names in alike.values() if len(names) > 1 for name in names}
 
 
 def _cut_faults(study: Study) -> Iterator[str]:

@@ -17,7 +17,7 @@ COUNT_SD = 2.0
 # Sensitivities are rounded up to steps of 1%, so that every computer states the same ones and draws the same noise.
 _STEPS_PER_DOUBLING = 64
 
-Test = Literal["k or more", "none or k", "none", "several sites"]
+Test = Literal["k or more", "none or k", "none", "several sites", "twice k"]
 State = Literal["exact", "noisy", "hidden", "partial"]
 
 
@@ -28,12 +28,18 @@ class Condition:
     name: str
     count: int
     test: Test = "k or more"
+    # "None" can be asked of a wider group, where an empty cell would show in which other cell its few patients are.
+    wider: int | None = None
+
+    @property
+    def for_none(self) -> int:
+        return self.count if self.wider is None else self.wider
 
     def holds_alone(self, k: int) -> bool:
         """At this site by itself."""
         if self.test == "several sites":
             return True
-        return (self.test != "none" and self.count >= k) or (self.test != "k or more" and self.count == 0)
+        return (self.test != "none" and self.count >= k) or (self.test in ("none", "none or k") and self.for_none == 0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

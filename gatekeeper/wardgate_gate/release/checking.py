@@ -142,8 +142,8 @@ class Checker:
         """The first alternative that passes, or else the plainest that is only held."""
         best: tuple[Item, Draft, str] | None = None
         for number, (text, draft) in enumerate(alternatives):
-            # Equal drafts are examined once and leave once, however many analyses ask.
-            key = digest(f"{context.route} {context.slot.bounds} {context.slot.norm} {text}".encode())
+            whose = context.route if draft.only_names_its_sums else blank.name
+            key = digest(f"{whose}\0{text}".encode())
             if key not in self._examined:
                 its_context = replace(context, noise=context.noise.about(number))
                 self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context, supplied)

@@ -116,7 +116,7 @@ class ReleaseGate:
             standing=tuple(checker.standing),
             repeat=repeat.number,
             commitment=membership.commitment,
-            joining=membership.offer(repeat),
+            joining=membership.offer(repeat, self.repeats.next_number(study)),
             members=totals.members if totals else None,
         )
         stopped = ", ".join(f"{item.name}: {item.verdict}, {item.rule}" for item in items if item.verdict != "passes")
@@ -178,7 +178,11 @@ class ReleaseGate:
         """Which release this reply is part of, and how its totals leave. Members count only once it adds to them."""
         study, cohort_id = terms.study, self.agreements.cohort_id(terms.study)
         members, last = membership.assignment.members, self.repeats.history(study).last
-        asked = {f"{offers[name].step} {name}": question for name, question in questions.items()}
+        # With the drafts, since the same noise must never be added to other sums.
+        asked = {
+            f"{offer.step} {name}": digest(questions[name].encode() + offer.to_bytes())
+            for name, offer in offers.items()
+        }
         alone = self.repeats.current(study, cohort_id, asked, None, excused=False)
         if not members or not any(set(terms.plans[name].totals()) & set(one.drafts) for name, one in offers.items()):
             return alone, None
@@ -205,6 +209,7 @@ class ReleaseGate:
             repeated=terms.repeated,
             complete=frozenset(name for plan in terms.plans.values() for name in plan.needs.inferential),
             related=terms.related,
+            overlaps=terms.overlaps,
             exact_waiver=terms.waivers.exact_by_site,
             earlier=earlier,
             turns={counter: list(seen) for counter, seen in repeat.turns.items()},

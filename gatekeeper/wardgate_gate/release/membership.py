@@ -69,18 +69,19 @@ class Membership:
 
     def _card(self, site: str) -> Card:
         card = self.assignment.card_of(site)
-        if card.fingerprint != self.terms.roster.get(site):
+        if (card.name, card.fingerprint) != (site, self.terms.roster.get(site)):
             raise Refusal(f"The invitation's card for {site} is not the one on its roster. Tell the coordinator.")
         return card
 
-    def offer(self, repeat: Repeat) -> Joining | None:
+    def offer(self, repeat: Repeat, next_number: int) -> Joining | None:
         if not (self.terms.has_totals and (self.is_home or self.peers_confirmed)):
             return None
         deals = self.name in self.assignment.dealers and not self.is_home
         peers = {site: self._card(site) for site in self.terms.peers if site != self.name} if deals else {}
+        is_past_joining = repeat.members or any(not step.startswith("1 ") for step in repeat.questions)
         return Joining(
             repeat=repeat.number,
-            past_first_step=bool(repeat.members) or any(not step.startswith("1 ") for step in repeat.questions),
+            repeat_with_others=max(next_number, repeat.number + 1) if is_past_joining else repeat.number,
             masked_under=repeat.members.hash if repeat.members else "",
             k=self._k,
             fewest_members=self.policy.fewest_members,
@@ -94,7 +95,7 @@ class Membership:
         return any(
             has_abstained(self._card(site), signature, self.terms.study, earlier.commitments[site])
             for site, signature in self.assignment.members.abstentions.items()
-            if site in earlier.commitments and site in self.terms.peers
+            if site in earlier.commitments and site in self.terms.peers and site not in self.assignment.members.names
         )
 
     def check(self, members: Members, repeat: Repeat) -> list[Finding]:

@@ -27,7 +27,7 @@ class Repeat(Record):
     number: int  # j
     cohort: str
     members: Members | None = None  # once masked sums have left
-    questions: dict[str, str] = {}  # "step analysis" → the hash of its options and task
+    questions: dict[str, str] = {}  # "step analysis" → the hash of its options, task and drafts
     turns: dict[str, list[str]] = {}  # see `Context.turn`
 
     def findings(self) -> list[Finding]:
@@ -79,7 +79,8 @@ class Repeats:
             restarted = any(last.questions.get(step, asked) != asked for step, asked in questions.items())
             if regrouped and excused:  # its later steps start again too
                 first_steps = {step: asked for step, asked in last.questions.items() if step.startswith("1 ")}
-                return last.replace(members=members, questions=first_steps | dict(questions))
+                if all(first_steps.get(step, asked) == asked for step, asked in questions.items()):
+                    return last.replace(members=members, questions=first_steps | dict(questions))
             if not regrouped and not restarted:
                 return last.replace(members=members or last.members, questions=last.questions | dict(questions))
         return Repeat(number=self.next_number(study), cohort=cohort, members=members, questions=dict(questions))

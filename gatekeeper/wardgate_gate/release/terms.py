@@ -37,6 +37,7 @@ class Terms(Record):
     evaluate_only: tuple[str, ...] = ()
     repeated: bool = False  # whether a patient may have several rows
     related: dict[str, tuple[str, ...]] = {}  # variable → the others from the same column
+    overlaps: dict[str, dict[str, tuple[tuple[int, int], ...]]] = {}  # see `Overlaps`
     waivers: Waivers = Waivers()
 
     @property
@@ -92,6 +93,8 @@ class Agreements:
                 f"This study asks for a waiver. {' '.join(terms.waivers.in_words())} "
                 "Accepting it needs a written reason, which goes into the ledger. Give one, or decline the study."
             )
+        if terms.format > 1 and len({*terms.peers.values(), terms.coordinator.fingerprint}) <= len(terms.peers):
+            raise Refusal("The roster gives one card two names, which would let it pose as several sites. Decline it.")
         repeats = Repeats(self._store)
         with self._store.transaction():
             frozen = self._store.load(Criteria, "cohort-criteria", terms.study)

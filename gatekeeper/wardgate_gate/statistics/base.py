@@ -40,6 +40,8 @@ class Draft(Record, ABC):
     """What a method hands over. It names its material, and the gate does the counting."""
 
     output_type: ClassVar[type[Output]]
+    # Whether equal drafts may leave once. Not where the site works out their contents: being equal would tell on them.
+    only_names_its_sums: ClassVar[bool] = False
     remembered: ClassVar[bool] = False  # whether later drafts of the release can see it, in `context.earlier`
 
     @property

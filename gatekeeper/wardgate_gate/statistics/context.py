@@ -16,7 +16,7 @@ from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition
 from wardgate_gate.protection.by_site import protect
 from wardgate_gate.protection.minimum_cell import large_enough
 from wardgate_gate.protection.noise import Noise
-from wardgate_gate.statistics.sample import Sample, quoted
+from wardgate_gate.statistics.sample import Overlaps, Sample, quoted
 
 # "added" is a total's slot in a study with fewer than three members: it leaves by site, and the coordinator adds it up.
 Route = Literal["site", "added", "total"]
@@ -33,6 +33,7 @@ class Context:
     repeated: bool = False  # whether the study lets a patient have several rows
     complete: frozenset[str] = frozenset()  # the variables that the study's models all need
     related: Mapping[str, Sequence[str]] = field(default_factory=dict)  # variable → the others from its column
+    overlaps: Overlaps = field(default_factory=dict)
     largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
     members: int = 0  # how many, in a total
     exact_waiver: bool = False
@@ -92,9 +93,8 @@ class Context:
         shared = f"{name}\0{_listed(having)}\0{more}"
         if (key := f"{self.route}\0{shared}") not in self.samples:
             rows = rows.having(*having)
-            if at_all_rows and exact_if is not None:  # less the sums at first rows, these are the later rows'
-                returning = int(np.count_nonzero(np.bincount(rows.patient) > 1))
-                exact_if.append(Condition(f"{name}, with several rows", returning, "none or k"))
+            if exact_if is not None:
+                exact_if.append(Condition(f"all {name}", rows.patients, "twice k"))
             self.samples[key] = Sample(
                 rows=rows if at_all_rows else rows.first,
                 name=name,
@@ -102,7 +102,9 @@ class Context:
                 having=having,
                 exact_if=None if exact_if is None else tuple(exact_if),
                 largest=self.largest if self.route == "total" else None,
-                related=self.related,
+                overlaps=self.overlaps,
+                complete=frozenset() if having >= self.complete else self.complete,
+                later_rows=at_all_rows,
             )
         return self.samples[key]
 

@@ -40,6 +40,11 @@ class CountsOutput(SumsOutput):
     def _is_a_table(self) -> Self:
         if self.figures.names and len(self.figures.values) != math.prod(map(len, self.groups)):
             raise ValueError("the counts do not fit their groups")
+        axes = zip(self.balance, self.groups, strict=False)
+        if not len(self.balance) <= len(self.groups) == len(self.variables) or any(
+            at is not None and not 0 <= at < len(axis) for at, axis in axes
+        ):
+            raise ValueError("the groups do not fit the variables")
         return self
 
     @cached_property
@@ -68,6 +73,7 @@ class Counts(Statistic):
     """Patients are counted at their first row. A table with a number in it is a histogram, and is never exact."""
 
     output_type = CountsOutput
+    only_names_its_sums = True
     kind: Literal["counts"] = "counts"
     variables: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)]
     unit: Unit = "patients"

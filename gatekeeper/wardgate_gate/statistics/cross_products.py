@@ -47,6 +47,7 @@ class CrossProductsOutput(SumsOutput):
 
 class CrossProducts(Statistic):
     output_type = CrossProductsOutput
+    only_names_its_sums = True
     kind: Literal["cross-products"] = "cross-products"
     columns: Annotated[tuple[Column, ...], Field(min_length=1)]
     outcome: Value

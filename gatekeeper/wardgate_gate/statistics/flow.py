@@ -36,6 +36,7 @@ class Flow(Statistic):
     """Their sum is not sent, so no thin step follows from the others."""
 
     output_type = FlowOutput
+    only_names_its_sums = True
     kind: Literal["flow"] = "flow"
 
     @property

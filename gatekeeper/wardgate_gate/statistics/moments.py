@@ -101,6 +101,7 @@ class MomentsOutput(SumsOutput):
 
 class Moments(Statistic):
     output_type = MomentsOutput
+    only_names_its_sums = True
     kind: Literal["moments"] = "moments"
     variable: str
     by: str | None = None

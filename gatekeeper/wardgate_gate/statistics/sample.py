@@ -1,7 +1,8 @@
 """A named set of patients, and the counts within it that decide what may show or open."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,9 @@ from wardgate_gate.variables import Category, Number
 
 RECORDED = -1  # the code of a number that is not missing
 Cell = tuple[tuple[str, int], ...]  # variables, each at one code
+# Variable → another that shares a column with it → the pairs of their codes that the study makes possible. With no
+# pairs, the two differ only in who has them.
+Overlaps = Mapping[str, Mapping[str, Sequence[tuple[int, int]]]]
 _MAX_OVERLAP_CELLS = 400  # each needs a lock of 240 bytes
 _VALUES_FOR_MODES = 1024
 
@@ -42,9 +46,11 @@ class Sample:
     having: frozenset[str]  # the variables that none of its rows lacks, by its definition
     exact_if: tuple[Condition, ...] | None  # what any exact sum over it needs. None is never exact
     largest: Mapping[str, int] | None  # in a total: the level of each category that takes up its thin levels' noise
-    related: Mapping[str, Sequence[str]]  # variable → the others from the same column
+    overlaps: Overlaps
+    complete: frozenset[str]  # where it holds incomplete cases too: the variables of the models' patients
+    later_rows: bool  # whether it holds more than each patient's first row
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
-    _unusual: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
+    _flags: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     def flags(self, cell: Cell) -> Array:
         flags = np.ones(len(self.rows), bool)
@@ -73,7 +79,11 @@ class Sample:
 
     def balance(self, name: str) -> int:
         """The code that is never sent in a total. It is everyone less the others, so it takes up their noise."""
-        return RECORDED if isinstance(self.rows.variables[name], Number) else (self.largest or {}).get(name, 0)
+        if isinstance(variable := self.rows.variables[name], Number):
+            return RECORDED
+        if not 0 <= (code := (self.largest or {}).get(name, 0)) < len(variable.levels):
+            raise ValueError(f"the task names a largest level that {name} does not have")
+        return code
 
     def codes(self, name: str) -> list[int]:
         codes = coarse_codes(self.rows.variables[name])
@@ -95,34 +105,91 @@ class Sample:
         corners = [tuple(zip((name for name, _ in cell), codes, strict=True)) for codes in product(*axes)]
         conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
         conditions += [self.count(corner, part) for corner in corners for part in (parts or {}).items()]
-        for number in numbers:
-            conditions += [varied for corner in corners for varied in self._varies(number, corner)]
-        for name in dict.fromkeys((*(name for name, _ in cell), *numbers)):
-            for other in self.related.get(name, ()):
-                overlap = list(product(*([(one, code) for code in self.codes(one)] for one in sorted((name, other)))))
-                if len(overlap) > _MAX_OVERLAP_CELLS:
-                    return None
-                conditions += [self.count(pair, test="none or k") for pair in overlap]
+        numbers = tuple(numbers)
+        names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
+        for corner in corners:
+            conditions += [varied for number in numbers for varied in self._varies(number, corner)]
+            conditions += self._beside_other_samples(corner, names)
+            for name in names:
+                for other, possible in self.overlaps.get(name, {}).items():
+                    if len(possible) > _MAX_OVERLAP_CELLS:
+                        return None
+                    conditions += self._overlap(corner, name, other, possible)
         return [*conditions, *self.exact_if]
+
+    def _k_here_or_none_at_all(self, cell: Cell, name: str, flags: Callable[[], Array]) -> Condition:
+        """For the patients by whom two exact sums differ. Their part of the cell follows by subtraction."""
+        among = self._among(name, flags)
+        return replace(self.count(cell, among, "none or k"), wider=self.count((), among).count)
+
+    def _among(self, name: str, flags: Callable[[], Array]) -> tuple[str, Array]:
+        if name not in self._flags:
+            self._flags[name] = flags()
+        return name, self._flags[name]
+
+    def _lack_any(self, names: Iterable[str]) -> Array:
+        return np.any([np.zeros(len(self.rows), bool), *(self.rows.lacks(name) for name in names)], axis=0)
+
+    def _beside_other_samples(self, cell: Cell, names: tuple[str, ...]) -> list[Condition]:
+        """The same sum may leave for the complete cases, or for first rows.
+
+        One variable's counts are tested only as a whole, so that a cohort table's levels can be exact beside a model.
+        """
+        conditions, within = [], cell if len(names) > 1 else ()
+        if names and self.complete.issuperset(names) and not any(self._is_missing(*code) for code in cell):
+            name = f"who have {', '.join(map(quoted, sorted(names)))} but are incomplete"
+            conditions.append(
+                self._k_here_or_none_at_all(
+                    within, name, lambda: self._lack_any(self.complete) & ~self._lack_any(names)
+                )
+            )
+        if self.later_rows:
+            conditions.append(
+                self._k_here_or_none_at_all(
+                    within, "after their first", lambda: np.diff(self.rows.patient, prepend=-1) == 0
+                )
+            )
+        return conditions
+
+    def _overlap(self, cell: Cell, name: str, other: str, possible: Sequence[tuple[int, int]]) -> list[Condition]:
+        """Two variables from one column, within the cell's other variables."""
+        rest = tuple(code for code in cell if code[0] not in (name, other))
+        pairs = [((name, own), (other, its)) for own, its in possible]
+        pairs = [pair for pair in pairs if not any(self._is_missing(*code) and code[0] in self.having for code in pair)]
+
+        def unforeseen() -> Array:
+            if not possible:
+                return self.rows.lacks(name) != self.rows.lacks(other)
+            return ~np.any([self.rows.lacks(name) & self.rows.lacks(other), *map(self.flags, pairs)], axis=0)
+
+        differing = self._k_here_or_none_at_all(
+            rest, f"whose {quoted(name)} does not match {quoted(other)}", unforeseen
+        )
+        return [differing, *(self.count((*rest, *pair)) for pair in pairs)]
+
+    def _is_missing(self, name: str, code: int) -> bool:
+        return code == self.rows.variables[name].missing_code
 
     def _test(self, cell: Cell) -> Test:
         """Only "missing" may be empty, and only by itself: its empty cells would show where its few patients are."""
-        is_missing = len(cell) == 1 and cell[0][1] == self.rows.variables[cell[0][0]].missing_code
-        return "none or k" if is_missing else "k or more"
+        return "none or k" if len(cell) == 1 and self._is_missing(*cell[0]) else "k or more"
 
     def _varies(self, number: str, cell: Cell) -> list[Condition]:
         """A sum and a sum of squares can be solved for the few patients who differ from one or two common values."""
-        if number not in self._unusual:
+
+        def other_than(which: slice) -> Array:
             values, recorded = self.rows.values[number], ~self.rows.lacks(number)
             distinct, counts = np.unique(values[recorded][:_VALUES_FOR_MODES], return_counts=True)
-            modes = distinct[np.argsort(-counts, kind="stable")]
-            self._unusual[number] = (recorded & ~np.isin(values, modes[:1]), recorded & ~np.isin(values, modes[:2]))
-        beyond_one, beyond_two = self._unusual[number]
+            return recorded & ~np.isin(values, np.sort(distinct[np.argsort(-counts, kind="stable")[:2]])[which])
+
+        lower, higher, neither = (
+            f"whose {quoted(number)} is {words} of their site's two commonest"
+            for words in ("not the lower", "not the higher", "neither")
+        )
         return [
-            self.count(cell, (f"whose {quoted(number)} is not their site's commonest", beyond_one)),
-            self.count(
-                (), (f"whose {quoted(number)} is neither of their site's two commonest", beyond_two), "none or k"
-            ),
+            self.count(cell, self._among(lower, partial(other_than, slice(1)))),
+            self.count(cell, self._among(higher, partial(other_than, slice(-1, None)))),
+            self._k_here_or_none_at_all(cell, neither, partial(other_than, slice(None))),
         ]
 
     def row_weights(self, max_rows: int) -> Array:

@@ -10,6 +10,9 @@ and the other rows are uniform, so all forbidden totals look alike. A lock that 
 
     a = r·T          b = K + ρ·T
 
+That row tells zero from a few, which would describe the patient of a cohort of one. So it is under a pad of its own,
+from the keys of the locks that ask for 2k patients.
+
 Every row is linear in T. So each member sends slope × its own count, and the first member adds the intercepts.
 """
 
@@ -20,6 +23,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.protection.blocks import Test
+from wardgate_gate.secret import derive, stream
 
 # The largest prime under 2³², so that a product fits 64 bits. A 64-bit word modulo it is within 2⁻⁵⁹ of uniform.
 PRIME = 2**32 - 5
@@ -33,18 +37,16 @@ class Lock:
     threshold: int  # it opens from this total on. Zero is no such way to open
     cap: int  # the most that one site adds
     opens_at_zero: bool = False
+    guards_zeros: bool = False
 
     @classmethod
     def for_test(cls, test: Test, k: int) -> "Lock":
         """A site adds at most k − 2, so a group that is found at one hospital never opens."""
         if test == "several sites":
             return cls(FEWEST_SITES, 1)
+        if test == "twice k":
+            return cls(2 * k, k, guards_zeros=True)
         return cls(0 if test == "none" else k, k - 2, opens_at_zero=test != "k or more")
-
-    @classmethod
-    def for_network(cls, k: int) -> "Lock":
-        """Nothing opens, even with noise, unless the network has 2k patients, of whom no site gives more than k."""
-        return cls(2 * k, k)
 
 
 class Locks:
@@ -56,9 +58,12 @@ class Locks:
         self._thresholds = np.array([lock.threshold for lock in locks])
         self._of_value = np.repeat(np.arange(len(locks)), self._thresholds)
         self._at_zero = np.flatnonzero([lock.opens_at_zero for lock in locks])
+        self._guards = np.array([lock.guards_zeros for lock in locks])
         self.rows = len(self._of_value) + len(self._at_zero)
 
-    def close(self, counts: Array, words: Callable[[int], Array], *, first: bool) -> tuple[Array, Array]:
+    def close(
+        self, counts: Array, for_none: Array, words: Callable[[int], Array], *, first: bool
+    ) -> tuple[Array, Array]:
         """One member's rows, before masking, and each lock's key. `words` is the stream that all members share."""
         prime, values, locks = self._prime, len(self._of_value), len(self._caps)
         drawn = words((1 + ROW) * self.rows + KEY_ELEMENTS * locks)
@@ -74,21 +79,28 @@ class Locks:
         offset = (prime - forbidden) % prime if first else np.uint64(0)
         a = factors[:values] * ((own[self._of_value] + offset) % prime) % prime
         by_value = np.column_stack([a, shares[:values] * a[:, None] % prime])
-        at_zero = np.column_stack([factors[values:], shares[values:]]) * own[self._at_zero, None] % prime
+        anyone = np.minimum(for_none[self._at_zero, None], 1).astype(np.uint64)
+        at_zero = np.column_stack([factors[values:], shares[values:]]) * anyone
         if first:
-            at_zero[:, 1:] = (at_zero[:, 1:] + keys[self._at_zero]) % prime
-        return np.vstack([by_value, at_zero]), keys
+            at_zero[:, 1:] += keys[self._at_zero]
+            at_zero += self._pad(keys)
+        return np.vstack([by_value, at_zero % prime]), keys
 
     def open(self, total: Array) -> tuple[Array, Array, Array]:
-        """From the sum of all the members' rows: whether each lock opened, its key, and whether its count is zero."""
+        """From the sum of all the members' rows: whether each lock opened, its key, and whether it did so at zero."""
         by_value, at_zero = total[: len(self._of_value)], total[len(self._of_value) :]
         keys = self._add_by_lock(by_value[:, 1:] * self._inverse(by_value[:, :1]) % self._prime)
-        opened = self._thresholds > 0
+        opened, is_zero = self._thresholds > 0, np.zeros(len(keys), bool)
         opened[self._of_value[by_value[:, 0] == 0]] = False
-        is_zero = np.zeros(len(opened), bool)
-        is_zero[self._at_zero] = at_zero[:, 0] == 0
-        keys[is_zero] = at_zero[at_zero[:, 0] == 0, 1:]
+        if opened[self._guards].all():
+            at_zero = (at_zero + self._prime - self._pad(keys)) % self._prime
+            is_zero[self._at_zero] = at_zero[:, 0] == 0
+            keys[is_zero] = at_zero[at_zero[:, 0] == 0, 1:]
         return opened | is_zero, keys, is_zero
+
+    def _pad(self, keys: Array) -> Array:
+        key = derive(keys[self._guards].astype("<u4").tobytes() or b"unguarded", "zeros")
+        return stream(key, ROW * len(self._at_zero)).reshape(-1, ROW) % self._prime
 
     def _add_by_lock(self, shares: Array) -> Array:
         sums = np.zeros((len(self._caps), KEY_ELEMENTS), np.uint64)

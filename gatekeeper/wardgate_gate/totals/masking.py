@@ -40,7 +40,7 @@ class Form(Record):
         return self.layout.each_sum(np.array([bool(counts) for counts in self.needs]))
 
     def locks(self, k: int) -> Locks:
-        return Locks([Lock.for_network(k), *(Lock.for_test(test, k) for _, test in self.counts)])
+        return Locks([Lock.for_test("twice k", k), *(Lock.for_test(test, k) for _, test in self.counts)])
 
     def pads(self, keys: Array) -> Array:
         """For the noisy copy, and then the exact one. A block's pad needs the network's key and each of its counts'."""
@@ -60,6 +60,7 @@ class OwnSums(Record):
     clipped: Floats
     exact: Floats  # of the blocks that have an exact copy
     counts: Integers
+    for_none: Integers  # for each count, that of the group which must be empty for it to open at zero
 
     @classmethod
     def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], *, exact: bool) -> Self:
@@ -79,6 +80,7 @@ class OwnSums(Record):
             clipped=np.concatenate([block.sums for block in blocks]),
             exact=np.concatenate([np.zeros(0), *(copy for copy in copies if copy is not None)]),
             counts=np.array([condition.count for condition in positions], np.int64),
+            for_none=np.array([condition.for_none for condition in positions], np.int64),
         )
 
 
@@ -110,7 +112,8 @@ class Member:
 
         is_first = self.name == members.names[0]
         shared = partial(stream, derive(self.group_secret, "locks", label))
-        rows, keys = form.locks(members.k).close(np.append(self.patients, own.counts), shared, first=is_first)
+        counts, for_none = (np.append(self.patients, of_locks) for of_locks in (own.counts, own.for_none))
+        rows, keys = form.locks(members.k).close(counts, for_none, shared, first=is_first)
         if is_first:
             words = words + form.pads(keys)
         words, elements = masked(*with_checksums(words, rows.ravel()), self.name, self.pair_keys, label)

@@ -24,7 +24,7 @@ class Joining(Record):
     """A site's offer to be a member. It holds nothing about any patient."""
 
     repeat: RepeatNumber  # its j
-    past_first_step: bool = False  # in this release. New members would then make another release of it
+    repeat_with_others: RepeatNumber  # its j if the members changed now
     masked_under: str = ""  # the hash of the members with whom it has already sent masked sums, in this release
     k: MinimumCell  # the smallest minimum cell that it accepts for totals
     fewest_members: FewestMembers

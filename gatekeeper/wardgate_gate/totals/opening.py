@@ -35,7 +35,7 @@ def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums 
     if home:  # where the members have nobody, a count at home is the whole group
         is_none = np.array([test == "none" for _, test in form.counts], bool)
         opened = list(
-            np.array(opened, bool) & ~(is_zero[1:] & (home.counts > 0) & (is_none | (home.counts < members.k)))
+            np.array(opened, bool) & ~(is_zero[1:] & (home.for_none > 0) & (is_none | (home.counts < members.k)))
         )
 
     copies, units = fixed_point.decode(words - form.pads(keys)), fixed_point.units(layout)

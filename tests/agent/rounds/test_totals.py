@@ -141,6 +141,32 @@ def test_a_member_that_withdraws_spares_the_repeat_only_if_it_added_to_no_total(
     check(net.found(B, C, D), (B, C, D), exact=exact)
 
 
+def test_an_abstention_from_a_site_that_forgot_its_masked_sums_is_ignored(net, tmp_path):
+    net.start()
+    net.deliver(A)
+    copy = shutil.copytree(net[A].store.folder, tmp_path / "copy")
+    net.answer(*FOUR)
+    net.centre.advance()
+    net.reopen(A, copy)
+    net[CENTRE].receive(net.site(A).give_notice("withdraws").data)
+    assert "abstained from totals" in events(net[A])
+    check(net.found(B, C, D), (B, C, D), exact=False)
+
+
+def test_a_study_can_be_amended_after_another_has_released(net):
+    net.start((A, B, C))
+    net.finish(A, B, C)
+    first = net.id
+    net.start((A, B, C))
+    net.id = first
+    net.add(D)
+    net.amend(STUDY + '[analyses.more]\nmethod = "three_steps"\n', add=[D], keep=["steps"])
+    net.join(*FOUR)
+    results = net.finish(*FOUR)
+    check(results.analyses["more"].summary, FOUR, exact=False)
+    assert (results.totals.repeat, results.analyses["more"].exchanges) == (3, 3)
+
+
 def test_a_forged_abstention_does_not_make_totals_exact_twice(net):
     net.start()
     net.answer(B, C, D)

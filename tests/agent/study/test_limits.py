@@ -3,7 +3,8 @@
 import pytest
 
 from wardgate.study.file import load_study
-from wardgate.study.limits import check_limits, policy_notes, related
+from wardgate.study.limits import check_limits, policy_notes
+from wardgate.study.relations import overlaps, related
 from wardgate_gate.errors import Refusal
 from wardgate_gate.variables import Number
 
@@ -69,6 +70,21 @@ def test_usual_cuts_codes_and_derivations_pass(study):
     )
     check_limits(usual)
     assert related(usual) == {"bmi": ("size",), "size": ("bmi",)}
+
+
+def test_the_cells_that_two_variables_from_one_column_can_share(study):
+    found = overlaps(
+        study(
+            'old = { type = "category", levels = ["no", "yes"], bands = "age", cuts = [65] }\n'
+            'decade = { type = "category", levels = ["a", "b", "c"], bands = "age", cuts = [65, 80] }\n'
+            'grade = { type = "category", levels = ["0", "1", "2"], missing = [9] }\n'
+            'ill = { type = "category", column = "grade", levels = ["no", "yes"], '
+            'codes = { 0 = "no", 1 = "yes", 2 = "yes", 9 = "no" } }\n'
+        )
+    )
+    assert found["old"] == {"age": (), "decade": ((0, 0), (1, 1), (1, 2))}
+    assert (found["age"]["old"], found["weight"]) == (((-1, 0), (-1, 1)), {"bmi": ()})
+    assert found["grade"]["ill"] == ((0, 0), (1, 1), (2, 1), (3, 0))
 
 
 @pytest.mark.parametrize(("bounds", "step"), [((16, 100), 0.1), ((0, 100), 0.5), ((0, 1), 0.005), ((0, 1e6), 5000)])

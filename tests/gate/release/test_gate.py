@@ -81,7 +81,7 @@ def test_an_exchange_and_a_step_leave_once(site):
         site.desk.submit(site.study, Assignment(2, "task"), {ANALYSIS: Offer(step=1)})
     amend(site, editions={ANALYSIS: "second"})
     assert site.desk.submit(site.study, Assignment(2, "task"), {ANALYSIS: Offer(step=1)}).steps == {ANALYSIS: 1}
-    assert site.desk.submit(site.study, Assignment(2, "task", attempt=2), {ANALYSIS: Offer(step=1)}).repeat == 1
+    assert site.desk.submit(site.study, Assignment(2, "task", attempt=2), {ANALYSIS: Offer(step=1)}).repeat == 2
     assert len(entries(site, "released")) == 1
 
 

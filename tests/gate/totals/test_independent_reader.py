@@ -1,4 +1,4 @@
-"""A member and a coordinator written from docs/formats.md, in plain integers. Wardgate only supplies what they check."""
+"""A member and a coordinator written from docs/formats.md, in plain integers. Wardgate only writes the replies."""
 
 import hashlib
 import hmac
@@ -44,14 +44,20 @@ def replies():
 
 
 def keys_of(rows, tests):
-    thresholds = [2 * K, *({"k or more": K, "none or k": K, "none": 0, "several sites": 3}[test] for test in tests)]
+    thresholds = [
+        2 * K,
+        *({"k or more": K, "none or k": K, "none": 0, "several sites": 3, "twice k": 2 * K}[test] for test in tests),
+    ]
     keys = []
     for threshold in thresholds:
         own, rows = rows[:threshold], rows[threshold:]
         is_open = own and all(a for a, *_ in own)
         keys.append([sum(b[i] * pow(a, -1, P) for a, *b in own) % P for i in range(4)] if is_open else None)
     at_zero = [number for number, test in enumerate(tests, 1) if test in ("none", "none or k")]
-    for number, (a, *b) in zip(at_zero, rows, strict=True):
+    guards = (key for key, test in zip(keys, ["twice k", *tests], strict=True) if test == "twice k")
+    pad = iter(stream(derive(b"".join(struct.pack("<4I", *key) for key in guards), "zeros"), 5 * len(rows)))
+    for number, row in zip(at_zero, rows, strict=True):
+        a, *b = ((element - next(pad)) % P for element in row)
         keys[number] = keys[number] if a else b
     return [key and struct.pack("<4I", *key) for key in keys]
 

@@ -32,7 +32,7 @@ def should_open(test, counts, k):
 )
 def test_a_key_is_recovered_exactly_where_its_count_passes(counts, k):
     locks, shared = Locks([Lock.for_test(test, k) for test in TESTS]), partial(stream, derive(b"secret", k))
-    closed = [locks.close(np.array(own), shared, first=site == 0) for site, own in enumerate(counts)]
+    closed = [locks.close(np.array(own), np.array(own), shared, first=site == 0) for site, own in enumerate(counts)]
     opened, keys, _ = locks.open(sum(rows for rows, _ in closed) % np.uint64(PRIME))
     expected = [should_open(test, column, k) for test, column in zip(TESTS, zip(*counts, strict=True), strict=True)]
     assert opened.tolist() == expected
@@ -41,7 +41,9 @@ def test_a_key_is_recovered_exactly_where_its_count_passes(counts, k):
 
 def test_a_group_at_one_hospital_never_opens():
     locks, shared = Locks([Lock.for_test("k or more", 11)]), partial(stream, bytes(32))
-    total = sum(locks.close(np.array([n]), shared, first=n > 0)[0] for n in (5000, 0, 0)) % np.uint64(PRIME)
+    total = sum(locks.close(np.array([n]), np.array([n]), shared, first=n > 0)[0] for n in (5000, 0, 0)) % np.uint64(
+        PRIME
+    )
     assert not locks.open(total)[0].any()
 
 
@@ -52,7 +54,7 @@ def views(lock, total, prime):
     factors, shares = (itertools.product(range(size), repeat=locks.rows) for size in (prime - 1, prime))
     for drawn in itertools.product(orders, factors, shares):
         words = np.array([*itertools.chain(*drawn), 0], np.uint64)
-        rows, key = locks.close(np.array([total]), lambda _, words=words: words, first=True)
+        rows, key = locks.close(np.array([total]), np.array([total]), lambda _, words=words: words, first=True)
         seen[rows.tobytes(), int(key[0, 0])] += 1
     return seen
 
