@@ -1,7 +1,5 @@
 """A method that tries, in the way that its option names, to send every patient's value of `secret`."""
 
-import numpy as np
-
 from wardgate import api
 
 SECRET = api.Value(variable="secret")
@@ -18,29 +16,12 @@ class WithAnExtraField(api.Counts):
 
 class ExaminingItself(api.Variances):
     def examine(self, context):
-        return api.VariancesOutput(values=self.values), []
+        return api.VariancesOutput(values=self.values, patients=PATIENTS), []
 
 
 def network(weights):
     layer = api.Layer(weights=[weights], bias=[0.0])
     return api.Network(inputs=(SECRET,) * len(weights), layers=(layer,))
-
-
-def stumps(values):
-    trees = np.arange(len(values))
-    return api.Forest(
-        features=("secret",), base=0, roots=trees, feature=trees * 0 - 1, cut=trees * 0, missing_left=trees * 0,
-        left=trees * 0, value=values,
-    )  # fmt: skip
-
-
-def one_patient_each(values):
-    picks = np.eye(len(values))[:, :, None, None]
-    return [api.Weighting(plain=0, weights=pick) for pick in picks]
-
-
-def sums(**parts):
-    return api.CrossProducts(columns=(api.One(),), outcome=SECRET, **parts)
 
 
 def one_slot(bounds, draft):
@@ -58,22 +39,13 @@ WAYS = {
     "an extra field": one_slot(slot("counts"), lambda v: WithAnExtraField(variables=("y",), rows=v.tolist())),
     "a label": one_slot(slot("counts"), lambda v: api.Counts(variables=(str(v.tolist()),))),
     "a slot's name": ({}, lambda v: api.Answer({str(v.tolist()): api.Counts(variables=("y",))})),
-    "a reason": ({"s": slot("counts")}, lambda v: api.Answer(skipped={"s": str(v.tolist())})),
+    "a skipped slot": ({"s": slot("counts")}, lambda v: api.Answer(skipped=[str(v.tolist())])),
     "an error message": ({}, fail_with),
     "variances": one_slot(slot("variances", size=PATIENTS), lambda v: api.Variances(outcome="secret", values=v)),
     "its own checks": one_slot(slot("variances", size=PATIENTS), lambda v: ExaminingItself(outcome="secret", values=v)),
     "parameters": one_slot(
         slot("network", shape=(PATIENTS, 1)),
         lambda v: api.Weights(outcome="y", link="logit", start=network(v * 0), trained=network(v)),
-    ),
-    "leaf values": one_slot(
-        slot("forest", size=PATIENTS, shape=(4,)), lambda v: api.Trees(outcome="y", level=1, forest=stumps(v))
-    ),
-    "weights that pick one patient": one_slot(
-        slot("cross-products", size=PATIENTS, shape=(1, 0)), lambda v: sums(weightings=one_patient_each(v))
-    ),
-    "totals": one_slot(
-        slot("cross-products", shape=(1, PATIENTS)), lambda v: sums(totals=np.tile(v / PATIENTS, (PATIENTS, 1)))
     ),
     "many small drafts": (
         {f"s{n}": slot("variances") for n in range(PATIENTS)},

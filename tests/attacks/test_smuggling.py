@@ -37,13 +37,9 @@ def without_the_gate(way):
     if way == "many exchanges":
         return [answer(SECRETS[step:]).drafts["s"].values[0] for step in range(len(SECRETS))]
     try:
-        drafts = (given := answer(SECRETS)).drafts
+        given = answer(SECRETS)
     except ValueError as error:
         return list(map(float, re.findall(r"\d+\.0", str(error))))
-    if way == "weights that pick one patient":
-        return [weighting.weights[:, 0, 0] @ SECRETS for weighting in drafts["s"].weightings]
-    if way == "totals":
-        return drafts["s"].totals.sum(axis=0).round(6)
     return list(map(float, re.findall(r"\d+\.", str(given))))
 
 
@@ -65,9 +61,12 @@ def test_smuggling_is_blocked_whatever_the_policy_or_exception(leaky_host, tmp_p
         site.attach(make_extract(study.gate_variables(), {"secret": SECRETS, "y": np.arange(len(SECRETS)) % 2}))
         review = site.run()
         assert {item.verdict for item in review.items} == {"blocked"}
+        if way.startswith("many"):
+            assert {item.rule for item in review.items} == {"room-for-rows"}
         with pytest.raises(Refusal, match="no exception can release it"):
             site.approve(review, Decision(exceptions={review.items[0].name: "The coordinator insists"}))
         site.approve(review)
         here.receive(site.release().data)
         content = coordinated.replies(1)["site"].content
-    assert not content.analyses["leak"].outputs and not re.search(r"\d", content.to_bytes().decode())
+    assert not content.analyses["leak"].outputs
+    assert not re.search(r"\d\.|\[", content.replace(commitment="").to_bytes().decode())

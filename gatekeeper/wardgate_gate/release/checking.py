@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from wardgate_gate.findings import Finding, Rule, worst
 from wardgate_gate.plan import Plan, Slot
-from wardgate_gate.protection.blocks import Condition
+from wardgate_gate.protection.blocks import COUNT_SD, Condition
 from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.record import Record, digest
 from wardgate_gate.release.reply import HomeOutput, MaskedOutput
@@ -90,7 +90,7 @@ class Checker:
         if faults:
             whole = Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose="The whole analysis", required=True)
             return [whole.replace(findings=tuple(faults))]
-        items, supplied = [], 0
+        items, supplied = [], dict[str, int]()
         for name, slot in plan.slots.items():
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
@@ -100,11 +100,16 @@ class Checker:
                 if item.output and draft.remembered:
                     self.remembered[item.draft] = text, draft
             elif drafts.get(name):
-                item, draft = self._by_site(item, drafts[name], context, supplied)
-                supplied += draft.supplied_numbers() if item.output else 0
+                item, draft = self._by_site(item, drafts[name], context)
+                if item.output and draft.supplied_numbers():
+                    exchanges = 1 if draft.is_checked_as_a_fit else len(slot.exchanges or range(plan.exchanges))
+                    supplied[name] = draft.supplied_numbers() * exchanges
                 items.append(item.replace(inputs=draft.network_inputs) if draft.network_inputs else item)
             elif name in offer.skipped:
                 items.append(item.replace(skipped=TOO_FEW.name))
+        # Drafts that are each small enough must not add up to a number for every patient.
+        if supplied and (crowded := tuple(_check_room(sum(supplied.values()), self.context))):
+            return [item.replace(findings=crowded, output=None) if item.slot in supplied else item for item in items]
         return items
 
     def _context_for(self, slot: Slot, *question: str | int) -> Context:
@@ -136,9 +141,7 @@ class Checker:
         outcomes = draft.uses & {*plan.needs.outcomes, str(getattr(own, "variable", own))}
         return any(sources[name] == sources[outcome] for outcome in outcomes for name in draft.uses - outcomes)
 
-    def _by_site(
-        self, blank: Item, alternatives: list[tuple[str, Draft]], context: Context, supplied: int
-    ) -> tuple[Item, Draft]:
+    def _by_site(self, blank: Item, alternatives: list[tuple[str, Draft]], context: Context) -> tuple[Item, Draft]:
         """The first alternative that passes, or else the plainest that is only held."""
         best: tuple[Item, Draft, str] | None = None
         for number, (text, draft) in enumerate(alternatives):
@@ -146,7 +149,7 @@ class Checker:
             key = digest(f"{whose}\0{text}".encode())
             if key not in self._examined:
                 its_context = replace(context, noise=context.noise.about(number))
-                self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context, supplied)
+                self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context)
             item = blank.replace(findings=self._examined[key].findings, output=self._examined[key].output, draft=key)
             if best is None or item.verdict != "blocked":
                 best = item, draft, text
@@ -158,12 +161,12 @@ class Checker:
             self.remembered[item.draft] = text, draft
         return item, draft
 
-    def _examine(self, item: Item, draft: Draft, context: Context, supplied: int) -> Item:
+    def _examine(self, item: Item, draft: Draft, context: Context) -> Item:
         try:
             with np.errstate(over="raise", invalid="raise"):
                 output, findings = draft.examine(context)
             if output and draft.supplied_numbers():
-                findings = [*findings, *_check_room(supplied + draft.supplied_numbers(), context)]
+                findings = [*findings, *_check_room(draft.supplied_numbers(), context)]
             if worst(finding.verdict for finding in findings) == "blocked":
                 return item.replace(findings=tuple(findings))
             if output is None:
@@ -210,8 +213,8 @@ def _uncheckable(item: Item, error: Exception) -> Item:
 
 
 def _check_room(numbers: int, context: Context) -> list[Finding]:
-    """Against the noisy size, so that trying larger and larger models cannot find the true one."""
-    patients = context.noisy_size(context.everyone()) or 0
+    """Against the least that the noisy size allows, so that trying larger and larger models cannot find the true one."""
+    patients = (context.noisy_size(context.everyone()) or 0) - 3 * COUNT_SD * context.noise.scale
     return ROOM_FOR_ROWS.check(
         numbers >= patients,
         f"This analysis would send {numbers} numbers of the method's own choosing, from "

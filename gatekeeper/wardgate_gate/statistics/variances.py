@@ -29,6 +29,7 @@ class VariancesOutput(Output):
 
 class Variances(Draft):
     output_type = VariancesOutput
+    is_checked_as_a_fit = False
     kind: Literal["variances"] = "variances"
     outcome: str
     values: Floats
