@@ -40,8 +40,8 @@ class _Estimates:
         return modelling.tests(self.terms, self.values, self.covariance, skip=self.skip, df=self.df)
 
     def combined(self, label: str, weights: api.Array, values: api.Array) -> modelling.Coefficient:
-        variance = weights @ self.covariance[: len(weights), : len(weights)] @ weights
-        return modelling.coefficient(label, weights @ values, math.sqrt(max(variance, 0)), self.df)
+        variance = float(weights @ self.covariance[: len(weights), : len(weights)] @ weights)
+        return modelling.coefficient(label, float(weights @ values), math.sqrt(max(variance, 0)), self.df)
 
     def labels(self, positions: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms.labels[at] for at in positions)
@@ -92,6 +92,7 @@ def conclude(models: Models, state: State, total: api.RegressionOutput, sites: S
 
     dispersion = {"linear": main.unit * math.exp(sum(model.further) / 2), "negative-binomial": sum(model.further)}
     alone = [each[crude(name)] for name in models.options.variables if crude(name) in each]
+    unsettled = [name for name, one in each.items() if one.fitting.distance > models.options.tolerance]
     fit = Fit(
         coefficients=(*main.coefficients(), *main.cuts()),
         tests=main.tests(),
@@ -101,14 +102,14 @@ def conclude(models: Models, state: State, total: api.RegressionOutput, sites: S
         patients=shown(patients),
         rows=shown(rows),
         events=shown(state.events),
-        left_out=0 if everyone == patients and total.counts.exact.all() else shown(everyone - patients),
+        patients_left_out=0 if everyone == patients and total.counts.exact.all() else shown(everyone - patients),
         exact=fitting.exact,
         noisy=fitting.noisy,
         thin=main.labels(fitting.thin),
         unlearned=tuple(label for label in main.labels(fitting.unlearned) if label not in state.references.values()),
         collinear=main.labels(fitting.collinear),
         references=state.references,
-        distance=max(one.fitting.distance for one in each.values()),
+        distance=max(each[name].fitting.distance for name in (*models.adjusted(), *unsettled)),
         site=model.site,
         sites=len(sites),
         site_test=state.site_test,

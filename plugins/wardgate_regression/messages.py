@@ -67,7 +67,7 @@ class Fit(api.Record):
     patients: int | None  # a count is None where it is under k
     rows: int | None
     events: int | None
-    left_out: int | None
+    patients_left_out: int | None
     exact: bool
     noisy: bool  # whether every sum had noise, and not just those of `thin`
     thin: tuple[str, ...]

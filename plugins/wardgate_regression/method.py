@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from wardgate import api
-from wardgate_regression import combining, comparing, presenting, wording
+from wardgate_regression import combining, comparing, messages, presenting, wording
 from wardgate_regression.combining import SUMS
 from wardgate_regression.messages import Fit, State, Task
 from wardgate_regression.models import Models
@@ -61,12 +61,12 @@ class Regression(api.Method[Options, Task, State, Fit]):
             return combining.ask_first(self._models)
         return api.Ask(Task(), State())
 
-    def answer(self, task: Task, site: api.Site) -> api.Answer:
+    def answer(self, task: messages.Task, site: api.Site) -> api.Answer:
         if task.draft:
             return api.Answer({SUMS: task.draft})
         return api.Answer({slot: api.Counts(variables=(name,)) for slot, name in self._counted.items()})
 
-    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: messages.State, replies: api.Replies) -> api.Ask | api.Done:
         if not state.asked:
             return combining.ask_first(self._models)
         return combining.combine(self._models, state, replies)

@@ -34,8 +34,8 @@ def patients(models: Models, fit: Fit) -> str:
     parts += [spelled(fit.events, "event")] if fit.events is not None else []
     why = "lacked a value or were not eligible" if models.options.eligibility else "lacked a value"
     left_out = "Nobody was left out"
-    if fit.left_out != 0:
-        left_out = f"Left out: {spelled(fit.left_out, 'patient')} who {why} for the study's models"
+    if fit.patients_left_out != 0:
+        left_out = f"Left out: {spelled(fit.patients_left_out, 'patient')} who {why} for the study's models"
     return f"The fit has {listed(parts)}, at {counted(fit.sites, 'site')}. {left_out}."
 
 

@@ -12,6 +12,8 @@ from tests.benchmarks.timing import HEADING
 BENCHMARKS = {
     "peal": "peal_speed.main",
     "survival": "survival.main",
+    "regression": "regression.main",
+    "coverage": "regression_coverage.main",
     "fedavg": "fedavg_speed.main",
     "stacking": "stacking_speed.rehearsal",
     "scoring": "stacking_speed.scoring",

@@ -110,7 +110,7 @@ def method_of(cohorts, **options):
     return Regression(Regression.Options.model_validate_json(json.dumps(usual | options)), design)
 
 
-def run(cohorts, seed=0, repeat=1, **options):
+def run(cohorts, seed=0, repeat=1, accept=False, **options):
     """The method's own steps, without workspaces. Gives the method, its `Done`, and the exchanges that it took."""
     method = method_of(cohorts, **options)
     plan, step, sites = method.plan(), method.start(), method.design.sites
@@ -132,6 +132,8 @@ def run(cohorts, seed=0, repeat=1, **options):
             replies.totals["sums"] = output.replace(figures=figures)
         replies.covered["sums"] = sites
         step = method.combine(method.State.from_bytes(step.state.to_bytes(packed=True)), replies)
+        if accept and isinstance(step, api.Done) and step.offer:
+            step = step.offer[1]
         if isinstance(step, api.Done):
             return method, step, exchange
     raise AssertionError("the method asked for more exchanges than its plan has")

@@ -50,6 +50,7 @@ class Step:
         table = draw_table(variables, model.columns, moments)
         # A count's mean grows without bound, so a few patients with extreme values can decide the fit.
         has_tails = model.family == "poisson" and model.site == "none" and not self.is_first
+        self.drawn = len(table.rows)
         table = with_tails(table) if has_tails else table
         self.weights, self.gate_design = table.weights * size, build(sums.columns, table.rows)
         self.design = self.gate_design @ self.change
@@ -371,7 +372,7 @@ class Step:
         exposure, offset = self.size / self.sums.rows, self.variables.get(model.offset or "")
         means = np.exp(np.minimum(eta, 50)) * (exposure if offset else 1)
         longest = min(offset.range[1] / exposure, 4) if isinstance(offset, Number) else 1
-        highest = means.max() * longest * (1.5 if self.noisy else 3) * (1 if model.site == "none" else 2)
+        highest = means[: self.drawn].max() * longest * (1.5 if self.noisy else 3) * (1 if model.site == "none" else 2)
         events = self.sums.rows * (self.weights * means / self.weights.sum()) @ (self.gate_design != 0)
         allowed = 0 if self.noisy else events[events >= self.sums.k].min(initial=events[0]) * 1.5 / self.sums.k
         allowed /= model.weights.max_weight if model.weights else 1

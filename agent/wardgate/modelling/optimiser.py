@@ -31,7 +31,7 @@ def maximise(objective: Objective, at: Array, score: Array, information: Array) 
         direction *= min(1, 2 / np.abs(direction).max())  # columns are scaled, so 2 is a long way for any of them
         for _ in range(30):
             trial_value, trial_score, trial_curvature = objective(at + step + direction)
-            trial_value += tilt @ (step + direction)
+            trial_value += float(tilt @ (step + direction))
             if trial_value >= value - 1e-12 * abs(value):
                 step, value, slope, curvature = step + direction, trial_value, trial_score + tilt, trial_curvature
                 break

@@ -316,12 +316,13 @@ class _GlmSums:
         return np.asarray(shares * self.weights / self.max_weight)
 
     def _beyond_cap(self) -> Array:
-        """For each row, from 0 at the cap to 1 well beyond it."""
+        """For each row: 0 within the cap, and beyond it at least what is cut off, in caps."""
         model = self.model
         if model.family in ("logistic", "ordinal"):
             return np.zeros(0)
         beyond = np.abs(self.y - self.eta) / model.cap - 1 if model.family == "linear" else self.eta - np.log(model.cap)
-        return np.clip(2 * beyond, 0, 1)
+        cut = beyond if model.family == "linear" else np.expm1(np.minimum(beyond, 10))
+        return np.clip(np.maximum(np.minimum(2 * beyond, 1), cut), 0, 1000)
 
     def _hiding_the_cap(self, exact: _Totals, beyond: Array) -> _Totals:
         """Two caps that only one patient's mean lies between would differ by that row. So what is cut off is noise."""

@@ -1,0 +1,212 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+from tests.plugins.regression.references import CASES, RIGHT, STORED, as_table, data_of
+from tests.support.regressions import PREDICTORS, VARIABLES, cohorts_of, method_of, patients, run
+from wardgate import api
+from wardgate.predicting import predict
+from wardgate.rehearsal.folder import rehearse
+
+REFERENCES = json.loads(STORED.read_text())
+
+
+def by_term(coefficients):
+    return {one.term: one for one in coefficients}
+
+
+def text_of(method, fit):
+    return " ".join(block.text for block in method.present(fit, {}) if isinstance(block, api.Text))
+
+
+def pooled(values, formula=f"death ~ {RIGHT}"):
+    table = as_table(values).assign(death=values["death"])
+    return smf.glm(formula, table, family=sm.families.Binomial()).fit()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_gives_the_pooled_fit_of_r(name):
+    _, options, most_exchanges, _ = CASES[name]
+    cohorts, (estimates, errors) = cohorts_of(data_of(name)), np.array(REFERENCES[name])
+    method, done, exchanges = run(cohorts, **options)
+    assert exchanges <= most_exchanges + (name == "poisson")  # its rates rise steeply along a skewed predictor
+    assert done.result.exact
+    if done.offer:
+        assert name in ("poisson", "relative risk")
+        method, done, _ = run(cohorts, accept=True, **options)
+    ours = np.array([(one.estimate, one.se) for one in done.result.coefficients]).T
+    assert np.abs((ours[0] - estimates) / errors).max() < 0.02
+    np.testing.assert_allclose(ours[1], errors, rtol=0.04 if name == "clustered by site" else 0.02)
+
+    sites = {str(at): api.Site(str(at), cohort, 1, None, None) for at, cohort in enumerate(cohorts)}
+    beside = [one["estimate"] for one in method.compare(done.result, sites, {}).summary["pooled"]]
+    assert np.abs((beside - estimates[: len(beside)]) / errors[: len(beside)]).max() < 0.005
+    assert method.present(done.result, {})
+    assert "Wald" in method.methods_text(done.result)
+
+
+def test_crude_estimates_subgroups_and_tests_share_the_complete_cases():
+    values = patients(3000, 1)
+    values["marker"][::10] = np.nan
+    fit = run(cohorts_of(values), crude=True, subgroups=["stage"])[1].result
+    complete = {name: column[~np.isnan(values["marker"])] for name, column in values.items()}
+    assert (fit.patients, fit.patients_left_out, fit.events) == (2700, 300, complete["death"].sum())
+    for term, name in (("age", "age"), ("treated[yes]", "treated[T.yes]")):
+        alone = pooled(complete, f"death ~ {term.split('[')[0]}")
+        assert by_term(fit.crude)[term].estimate == pytest.approx(alone.params[name], abs=0.02 * alone.bse[name])
+    stage = pooled(complete).wald_test_terms(scalar=True).table.statistic["stage"]
+    assert by_term(fit.tests)["stage"].statistic == pytest.approx(stage, rel=0.02)
+
+    within = pooled(complete, "death ~ stage + stage:treated + age + marker + sex")
+    for level, (effect,) in fit.subgroups[0].effects.items():
+        name = f"stage[{level}]:treated[T.yes]"
+        assert effect.estimate == pytest.approx(within.params[name], abs=0.02 * effect.se)
+        assert effect.se == pytest.approx(within.bse[name], rel=0.02)
+    crossed = pooled(complete, f"death ~ {RIGHT} + treated:stage").wald_test_terms(scalar=True).table
+    assert fit.subgroups[0].interaction.p == pytest.approx(crossed.pvalue["treated:stage"], abs=0.02)
+
+
+def test_weights_balance_the_confounders():
+    values = patients(3000, 2)
+    balance = by_term(run(cohorts_of(values), weights="propensity")[1].result.weighting.balance)["age"]
+    treated, age = values["treated"] == 1, values["age"]
+    chance = pooled(values | {"death": values["treated"]}, "death ~ age + marker + sex + stage").fittedvalues
+    spread = np.sqrt(np.average([age[treated].var(), age[~treated].var()], weights=[treated.sum(), (~treated).sum()]))
+    after = np.average(age, weights=treated / chance) - np.average(age, weights=~treated / (1 - chance))
+    assert balance.before == pytest.approx((age[treated].mean() - age[~treated].mean()) / spread, abs=0.003)
+    assert balance.after == pytest.approx(after / spread, abs=0.003)
+
+
+@pytest.mark.parametrize("deaths", [0, 2])
+def test_a_thin_level_is_marked_and_moves_the_others_little(deaths):
+    values = patients(2400, 3, stages=(0.4, 0.58, 0.02))
+    thin = np.flatnonzero(values["stage"] == 2)
+    values["death"][thin] = np.arange(len(thin)) < deaths
+    method, done, exchanges = run(cohorts_of(values))
+    reference, fit = pooled(values), done.result
+    assert (fit.thin, fit.exact, exchanges) == (("stage[III]",), False, 3)
+    for term in ("age", "marker"):
+        assert by_term(fit.coefficients)[term].estimate == pytest.approx(
+            reference.params[term], abs=0.3 * reference.bse[term]
+        )
+    assert "†" in repr(method.present(fit, {}))
+
+
+@pytest.mark.parametrize(("stages", "level"), [((0.5, 0.5, 0), "III"), ((0, 0.5, 0.5), "I")])
+def test_a_level_that_nobody_has_is_named(stages, level):
+    values = patients(2000, 4, stages=stages)
+    method, done, _ = run(cohorts_of(values))
+    assert done.model.unlearned == {"stage": (level,)}
+    assert "Nobody" in text_of(method, done.result)
+    (ours,), reference = [one for one in done.result.coefficients if "stage" in one.term], pooled(values)
+    name = ours.term.replace("[", "[T.")
+    assert ours.estimate == pytest.approx(reference.params[name], abs=0.3 * reference.bse[name])
+
+
+def test_collinear_terms_and_separation_are_named():
+    values = patients(2000, 5)
+    method, done, _ = run(cohorts_of(values | {"sex": values["treated"]}))
+    assert done.result.collinear == ("sex[M]",)
+    assert "Collinear" in text_of(method, done.result)
+    with pytest.raises(api.Refusal, match="separation"):
+        run(cohorts_of(values | {"death": (values["age"] > 64).astype(int)}), predictors=["age"], accept=True)
+    with pytest.raises(api.Refusal, match="Too few"):
+        run(cohorts_of(values | {"death": (np.arange(2000) < 3).astype(int)}))
+
+
+@pytest.mark.parametrize("sites", [2, 6])
+def test_it_says_whether_sites_differ(sites):
+    values = patients(3000, 6, sites)
+    assert run(cohorts_of(values))[1].result.site_test.p > 0.01
+    values["death"][np.flatnonzero(values["site"] == 0)[::4]] = 1
+    assert run(cohorts_of(values))[1].result.site_test.p < 0.001
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"eligibility": [{"variable": "age", "at_least": 50}]},
+        {"repeat": 2, "site": "random"},
+        {"repeat": 2, "family": "ordinal"},
+        {"sites": 2, "site": "random"},
+        {"sites": 2, "family": "linear"},
+        {"sites": 2, "family": "relative-risk"},
+        {"sites": 2, "family": "negative-binomial"},
+        {"sites": 2, "weights": "propensity"},
+    ],
+    ids=str,
+)
+def test_a_noisy_fit_has_its_noise_in_its_intervals(options):
+    options, plain = dict(options), {name: options[name] for name in ("family", "weights") if name in options}
+    values = patients(4000, 7, options.pop("sites", 4))
+    exact = run(cohorts_of(values | {"site": np.arange(4000) % 3}), **plain)[1].result
+    method, done, _ = run(cohorts_of(values), **options)
+    exact, noisy = (by_term(fit.coefficients)["treated[yes]"] for fit in (exact, done.result))
+    assert done.result.noisy
+    assert noisy.se > exact.se
+    assert abs(noisy.estimate - exact.estimate) < 3 * noisy.se
+    assert "noise" in method.methods_text(done.result)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"predictors": ["agee"]}, "Did you mean 'age'"),
+        ({"predictors": ["age", "death"]}, "is the outcome"),
+        ({"predictors": [["age", "sex"], ["sex", "age"]]}, "named twice"),
+        ({"outcome": "pressure"}, "Use linear"),
+        ({"outcome": "grade"}, "Use ordinal"),
+        ({"offset": "years"}, "only poisson"),
+        ({"errors": "site"}, "10 sites"),
+        ({"family": "relative-risk", "errors": "model"}, "need robust"),
+        ({"splines": [{"variable": "age", "knots": [61.37]}]}, "point at one patient"),
+        ({"eligibility": [{"variable": "age", "above": 61.37}]}, "point at one person"),
+        ({"subgroups": ["treated"]}, "first predictor"),
+        ({"predictors": ["age", "sex"], "weights": "propensity"}, "two levels"),
+    ],
+)
+def test_a_mistake_is_named(options, cause):
+    with pytest.raises(api.Refusal, match=cause):
+        method_of(cohorts_of(patients(50, 0)), **options).plan()
+
+
+@pytest.mark.parametrize("family", ["linear", "poisson", "ordinal", "relative-risk"])
+def test_the_saved_model_is_the_printed_one(family):
+    values, offset = patients(2000, 8), "years" if family == "poisson" else None
+    done = run(cohorts_of(values), family=family, offset=offset, predictors=["age", "sex", ["age", "sex"]])[1]
+    printed, age, male = {one.term: one.estimate for one in done.result.coefficients}, values["age"], values["sex"]
+    eta = (
+        printed.get("(Intercept)", 0) + printed["age"] * age + (printed["sex[M]"] + printed["age:sex[M]"] * age) * male
+    )
+    if family == "ordinal":
+        expected = api.sigmoid(eta - printed["c|d"])
+    else:
+        expected = eta if family == "linear" else np.exp(eta) * (values["years"] if offset else 1)
+    np.testing.assert_allclose(done.model.predict(api.Rows.of(VARIABLES, values))[:, -1], expected, rtol=1e-9)
+
+
+def test_a_rehearsal_saves_a_model_that_says_what_it_cannot_score(tmp_path):
+    table = as_table(patients(1500, 9, 3, stages=(0.5, 0.5, 0)))
+    table.to_csv(data := tmp_path / "data.csv", index=False)
+    declared = (
+        f"{name} = {{ type = '{one.type}', {'levels' if one.type == 'category' else 'range'} = "
+        f"{list(getattr(one, 'levels', None) or one.range)} }}"
+        for name, one in VARIABLES.items()
+    )
+    analysis = f"[analyses.risk]\nmethod = 'regression'\noutcome = 'death'\npredictors = {list(PREDICTORS)}"
+    (study := tmp_path / "study.toml").write_text("\n".join(["title = 'Synthetic'\n[variables]", *declared, analysis]))
+    rehearse(study, data, "site", out := tmp_path / "out", seed=1)
+    result = json.loads((out / "results.json").read_text())["analyses"]["risk"]
+    assert result["exchanges"] == 3
+    assert set(result["coefficients"][0]) == {"term", "estimate", "se", "low", "high", "p"}
+
+    new = table[:3].assign(stage=["I", "III", "I"], age=[60, 60, np.nan])
+    new.to_csv(data, index=False)
+    notes = {note.kind: note for note in predict(out / "models" / "risk.wgmodel", data, tmp_path / "scores.csv")}
+    assert "'III' in row 3" in str(notes["unlearned"]).replace('"', "'")
+    assert notes["unscored"].rows == 1
+    assert pd.read_csv(tmp_path / "scores.csv").p_yes.isna().tolist() == [False, False, True]
