@@ -43,6 +43,7 @@ def make_table(patients):
 
 
 def main(patients=1_000_000):
+    """Ours also fits each predictor's crude model, and all the rows again for the rehearsal's comparison."""
     with tempfile.TemporaryDirectory() as folder:
         data, study, script, out = (Path(folder, name) for name in ("patients.csv", "study.toml", "fit.R", "out"))
         make_table(patients).to_csv(data, index=False)

@@ -20,6 +20,7 @@ from wardgate_gate.variables import Category, Number
 MIN_VARIANCE = 1e-5  # of the sites' intercepts, and ten times that for α: the gate's sums need them above zero
 _COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
 _NOISE_SDS = 3
+_MAX_NOISE = 3  # in a thin level's coefficient: on the log scale, or in residual SDs
 _SEPARATED_LOG_ODDS = 7  # for half of the patients
 
 
@@ -47,7 +48,7 @@ class Step:
             is_present = ~np.isin(np.arange(self.columns), list(absent))
             moments = moments * np.outer(is_present, is_present)
         self.moments, self.size = moments, size
-        table = draw_table(variables, model.columns, moments)
+        table = draw_table(variables, model.columns, moments, sums.k / max(sums.patients, 4 * sums.k))
         # A count's mean grows without bound, so a few patients with extreme values can decide the fit.
         has_tails = model.family == "poisson" and model.site == "none" and not self.is_first
         self.drawn = len(table.rows)
@@ -116,7 +117,12 @@ class Step:
         plain = self._stand_in(self.gate_design, self.eta)[2]
         plain += np.diag(1e-9 * plain.diagonal() + 1e-12 * plain[0, 0])
         information, expected = self._information(plain), self.change.T @ plain @ self.change
+        self.swamped = self._swamped()
+        is_own = (self.change != 0).sum(axis=0) == 1
+        unlearned = {*unlearned, *np.flatnonzero(is_own & (self.swamped @ np.abs(self.change) > 0)).tolist()}
         self._find_held(information, expected, collinear, unlearned)
+        if model.family == "linear" and self.is_first and not self.noisy:  # the residuals' size is not yet known
+            self.swamped |= np.isin(self.gate_design, (0, 1)).all(axis=0) & ~self.sums.score.exact[: self.sent]
         free = [at for at in range(columns) if at not in {*self.collinear, *self.unlearned}]
         score, noise = self._score(plain)
         at, further = model.parameters, list(range(columns, len(information)))
@@ -139,6 +145,8 @@ class Step:
         squares = self._squared_scores(information, score, kept, used, at_end) if model.clusters else None
         self.covariance = np.zeros_like(information)
         self.covariance[kept] = covariance(at_end, noise[kept], squares)
+        self.of_noise = np.zeros(len(at))
+        self.of_noise[free + further] = covariance(at_end, noise[kept], 0 * at_end).diagonal()
         self.estimates = at + moves
         if model.family == "linear":
             self._finish_linear(moves, score, free, at_end, noise[kept], kept)
@@ -152,6 +160,20 @@ class Step:
         penalty[0] = 0
         return penalty * (math.exp(-self.model.further[0]) if self.model.family == "linear" else 1)
 
+    def _swamped(self) -> Array:
+        """Flags the gate's columns of thin levels whose score is nearly all noise. It would move the other terms."""
+        sums, family, is_level = self.sums, self.model.family, np.isin(self.gate_design, (0, 1)).all(axis=0)
+        weight = sums.information.values[0, 0] / sums.rows
+        if self.model.site != "none" or not self.is_first:
+            weight = self._stand_in(self.gate_design[:, :1], self.eta)[2][0, 0] / sums.rows
+        elif sums.observed.values.size:
+            mean = max(sums.observed.values[0], 1) / sums.rows
+            weight = mean * (1 - mean) if family == "logistic" else mean
+        self.max_noise = _MAX_NOISE * (math.exp(self.model.further[0] / 2) if family == "linear" else 1)
+        information = weight * sums.rows * (self.weights @ self.gate_design) / self.weights.sum()
+        is_swamped = np.sqrt(sums.score.variances[: self.sent]) > self.max_noise * information
+        return np.asarray(is_swamped & is_level & (not self.noisy))
+
     def _information(self, plain: Array) -> Array:
         """For the model's parameters. With fixed site intercepts, the stand-in's own intercept is put back."""
         sent, given, site = self.sent, self.sums.information, self.model.site
@@ -163,7 +185,18 @@ class Step:
             rows = derivatives("ordinal", self.y, self.eta, self.model.further, 1)
             whole, size = site_intercepts.information(self.gate_design, self.weights, rows), sent + len(rows.cross.T)
             expected[:size, :size] = whole - (1 - kept) * np.outer(whole[0], whole[0]) / whole[0, 0]
-        information = shrunk(given, expected, np.append(plain.diagonal(), expected.diagonal()[sent:]))
+        self.sizes = np.append(plain.diagonal(), expected.diagonal()[sent:])
+        if given.exact[0, 0]:  # a few patients' sum of a number is in doubt by about their count times its SD
+            self.sizes[1:sent] -= of_intercept.diagonal()[1:]
+            is_few = np.isin(self.gate_design, (0, 1)).all(axis=0) & ~given.exact.diagonal()[:sent]
+            self.sizes[:sent] *= np.where(is_few, np.minimum(20 * plain.diagonal() / plain[0, 0], 1), 1)
+        information = shrunk(given, expected, self.sizes)
+        is_known = given.exact.diagonal()[:sent]
+        if is_known.any() and not is_known.all():  # keep the thin columns' own information positive
+            known, thin = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+            own, least = (_given(matrix, thin, known) for matrix in (information, plain))
+            information[np.ix_(thin, thin)] += floored(own, least) - own
+        self.repaired = information.copy()
         if site == "fixed":
             information[0] = information[:, 0] = 0
             information[:sent, :sent] += of_intercept
@@ -205,11 +238,15 @@ class Step:
             events = (self.weights * self.y) @ self.gate_design
             if sums.expected.values.size:
                 events = np.where(sums.expected.exact, sums.expected.values, events)
-            most = np.maximum(self.weights @ self.gate_design - 0.5, 0.5) if model.family == "logistic" else np.inf
+            is_binary = isinstance(self.variables[model.outcome], Category) and not model.offset
+            most = np.maximum(self.weights @ self.gate_design - 0.5, 0.5) if is_binary else np.inf
             score[:sent] = np.where(is_level, np.clip(events + score[:sent], 0.5, most) - events, score[:sent])
         # By site, a part that is hidden had about k events at most, or k patients.
         sizes = np.abs(self.gate_design).max(axis=0) ** 2 * max(1, plain[0, 0] / self.weights.sum())
         variances[:sent] += sums.score.hidden[:sent] * np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * sizes)
+        swamped, own = np.flatnonzero(self.swamped), plain.diagonal()[self.swamped]
+        score[swamped] = -own * (self.change @ model.coefficients)[swamped]
+        variances[swamped] = np.minimum((self.max_noise * own) ** 2, variances[swamped])
         if model.site == "fixed":
             score[0] = variances[0] = 0
         return sums.change.T @ score, sums.change.T @ (variances[:, None] * sums.change)
@@ -258,7 +295,7 @@ class Step:
             of_intercept = np.outer(reference[0], reference[0]) / reference[0, 0]
             reference -= (1 - 1 / (1 + self.model.site_variance * reference[0, 0] / self.sites)) * of_intercept
         reference[size:, size:] /= 100
-        used = floored(used, reference, *([] if not self.sums.information.exact.diagonal().all() else [1e-6]))
+        used = floored(used, reference, 1e-6 if self.sums.information.exact[0, 0] else 0.2)
         through = np.linalg.solve(used[size:, size:], used[size:, :size]) if further else np.zeros((0, size))
         taken = used[:size, size:] @ through
         design, penalty = self.design[:, free], self.penalty[free]
@@ -283,11 +320,11 @@ class Step:
     ) -> Array:
         """Carried to the new coefficients as the information is, and scaled by G ÷ (G − 1) for G clusters."""
         sums, given = self.sums, self.sums.squared_scores
-        like = np.where(sums.information.hidden, 0, sums.information.values)
+        like = self.repaired
         is_known = given.exact.diagonal() if given.exact.diagonal().any() else np.ones(len(like), bool)
         is_known = is_known & (np.arange(len(like)) < self.sent)
         ratio = max(given.values.diagonal()[is_known].sum() / max(like.diagonal()[is_known].sum(), 1e-9), 0.2)
-        squares = sums.change.T @ shrunk(given, ratio * like, 3 * ratio * like.diagonal()) @ sums.change
+        squares = sums.change.T @ shrunk(given, ratio * like, 3 * ratio * self.sizes) @ sums.change
         clusters = max(2, self.sites if self.model.clusters == "sites" else sums.patients)
         squares = (squares - np.outer(score, score) / clusters)[kept] * clusters / (clusters - 1)
         squares = floored(squares, ratio * at_start, 0 if given.exact.diagonal().all() else 0.3)
@@ -332,7 +369,9 @@ class Step:
         """What is left is the last step times the relative change that it made in the patients' weights."""
         model, columns, score = self.model, self.columns, self.sums.score
         has_noise = np.abs(self.change).T @ ~score.exact[: self.sent] > 0
-        self.thin = [] if self.noisy else [at for at in free if at and has_noise[at] and self._is_thin(at)]
+        # A largest level takes up the others' noise, which is small beside its own error.
+        is_thin = (has_noise & (self.change[0] == 0)) | (self.of_noise > 0.2 * self.covariance.diagonal())[:columns]
+        self.thin = [] if self.noisy else [at for at in free if at and is_thin[at]]
         errors = np.sqrt(self.covariance.diagonal().clip(0))
         counts = (errors > 0) & (self.noisy | ~np.pad(has_noise, (0, len(moves) - columns)))
         in_errors = np.abs(moves[counts] / errors[counts]).max(initial=0)
@@ -350,11 +389,6 @@ class Step:
         eta = self.design @ self.estimates[:columns]
         extreme = [shares @ (sign * eta > _SEPARATED_LOG_ODDS) for sign in (1, -1)]
         self.separated = model.family == "logistic" and sum(extreme) > 0.5 and min(extreme) > 0.01
-
-    def _is_thin(self, at: int) -> bool:
-        """A largest level takes up the others' noise, which is small beside its own error."""
-        noise, own = self.sums.noise[at, at], self.change[:, at]
-        return bool(noise > 0.02 * own @ self.sums.information.values[: self.sent, : self.sent] @ own) or own[0] == 0
 
     def _is_capped(self) -> bool:
         beyond: Estimate = self.sums.beyond_cap
@@ -382,3 +416,11 @@ class Step:
 
     def next_site_score(self) -> float:
         return 3 * math.sqrt(self.sums.rows / max(self.sites, 1))
+
+
+def _given(matrix: Array, wanted: Array, known: Array) -> Array:
+    """The information about some columns that is left once others are estimated: a Schur complement."""
+    cross = matrix[np.ix_(known, wanted)]
+    return np.asarray(
+        matrix[np.ix_(wanted, wanted)] - cross.T @ np.linalg.lstsq(matrix[np.ix_(known, known)], cross)[0]
+    )

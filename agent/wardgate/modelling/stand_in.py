@@ -22,10 +22,13 @@ class StandIn:
     weights: Array  # they sum to 1
 
 
-def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Column], moments: Array) -> StandIn:
+def draw_table(
+    variables: Mapping[str, Number | Category], columns: Sequence[Column], moments: Array, min_share: float = 1e-6
+) -> StandIn:
     """`moments` is the mean of x·x′ over the patients, for columns of which the first is `One`. It may be noisy.
 
     Each variable is drawn from its linear regression on those before it. The same arguments give the same table.
+    A level under `min_share` of the patients is drawn independently of the rest, since its moments are mostly noise.
     """
     rng, size = np.random.default_rng(0), min(MAX_ROWS, _ROWS_A_COLUMN * len(columns))
     factors = [one for column in columns for one in (column.factors if isinstance(column, Product) else [column])]
@@ -40,6 +43,11 @@ def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Col
     combination = np.linalg.lstsq(build(columns, pilot), build(wanted, pilot))[0]
     second = combination.T @ moments @ combination
 
+    is_rare = np.array([isinstance(column, Level) for column in wanted]) & (second[0] < min_share)
+    means = np.where(is_rare, np.maximum(second[0], 1e-9), second[0])
+    second = np.where(is_rare | is_rare[:, None], np.outer(means, means), second)
+    second[is_rare, is_rare] = means[is_rare]
+
     drawn, weights, values = np.ones((size, len(wanted)), order="F"), np.ones(size), {"": np.zeros(size)}
     done = 1
     for name in names:
@@ -52,7 +60,7 @@ def draw_table(variables: Mapping[str, Number | Category], columns: Sequence[Col
         else:
             total = second[done, done] - second[0, done] ** 2
             residual = second[done, done] - second[done, :done] @ slopes[:, 0]
-            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-8))
+            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-8), weights)
             if name in may_lack:
                 lacks, weights = _draw_level(rng, expected[:, 1:], second[0, own][1:], weights)
                 values[name][lacks == 1] = np.nan
@@ -108,13 +116,13 @@ def _uniform(rng: np.random.Generator, variable: Number | Category, size: int, m
     return np.where(rng.random(size) < 0.2 * may_lack, np.nan, rng.uniform(*variable.range, size))
 
 
-def _draw_number(rng: np.random.Generator, number: Number, expected: Array, variance: float) -> Array:
+def _draw_number(rng: np.random.Generator, number: Number, expected: Array, variance: float, weights: Array) -> Array:
     """From a beta distribution on the range. It is close to normal, unless the mean is near an end, which skews it."""
     (low, high), unit = number.range, number.spread / (number.range[1] - number.range[0])
     means = (number.origin - low) / (high - low) + unit * expected
-    centre = np.clip(means.mean(), 1e-6, 1 - 1e-6)
+    centre = np.clip(np.average(means, weights=weights), 1e-6, 1 - 1e-6)
     means = np.clip(means, centre / 20, 1 - (1 - centre) / 20)
-    concentration = max(np.mean(means * (1 - means)) / (variance * unit**2) - 1, 0.05)
+    concentration = max(np.average(means * (1 - means), weights=weights) / (variance * unit**2) - 1, 0.05)
     return low + (high - low) * rng.beta(concentration * means, concentration * (1 - means))
 
 

@@ -96,13 +96,23 @@ def test_a_thin_level_is_marked_and_moves_the_others_little(deaths):
     assert "†" in repr(method.present(fit, {}))
 
 
+def test_a_level_of_a_few_patients_hardly_moves_a_linear_fit():
+    values = patients(1200, 1, 4, stages=(0.4, 0.594, 0.006))
+    reference = smf.ols(f"pressure ~ {RIGHT}", as_table(values)).fit()
+    for seed in range(3):
+        marker = by_term(run(cohorts_of(values), seed, family="linear")[1].result.coefficients)["marker"]
+        assert marker.estimate == pytest.approx(reference.params["marker"], abs=0.3 * marker.se)
+
+
 @pytest.mark.parametrize(("stages", "level"), [((0.5, 0.5, 0), "III"), ((0, 0.5, 0.5), "I")])
-def test_a_level_that_nobody_has_is_named(stages, level):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_level_that_nobody_has_is_named(stages, level, seed):
     values = patients(2000, 4, stages=stages)
-    method, done, _ = run(cohorts_of(values))
+    method, done, _ = run(cohorts_of(values), seed)
     assert done.model.unlearned == {"stage": (level,)}
     assert "Nobody" in text_of(method, done.result)
     (ours,), reference = [one for one in done.result.coefficients if "stage" in one.term], pooled(values)
+    assert by_term(done.result.coefficients)["age"].estimate == pytest.approx(reference.params["age"], rel=0.01)
     name = ours.term.replace("[", "[T.")
     assert ours.estimate == pytest.approx(reference.params[name], abs=0.3 * reference.bse[name])
 
