@@ -94,7 +94,7 @@ def accuracy(fit: Fit) -> str:
         return f"All of this fit's sums have noise, which the intervals and tests include. {distance}"
     if fit.thin:
         return (
-            f"{distance} The sums of {listed(fit.thin)} have noise, because they rest on fewer than {fit.k} patients "
+            f"{distance} There is noise on {listed(fit.thin)}, because a level has fewer than {fit.k} patients "
             "or events. If there are none, the outcome is separated there, and only one end of the interval means "
             "anything. Join such a level to another for an exact fit."
         )

@@ -245,7 +245,7 @@ class Step:
         sizes = np.abs(self.gate_design).max(axis=0) ** 2 * max(1, plain[0, 0] / self.weights.sum())
         variances[:sent] += sums.score.hidden[:sent] * np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * sizes)
         swamped, own = np.flatnonzero(self.swamped), plain.diagonal()[self.swamped]
-        score[swamped] = -own * (self.change @ model.coefficients)[swamped]
+        score[swamped] = own * (score[0] / plain[0, 0] - (self.change @ model.coefficients)[swamped])
         variances[swamped] = np.minimum((self.max_noise * own) ** 2, variances[swamped])
         if model.site == "fixed":
             score[0] = variances[0] = 0

@@ -114,7 +114,7 @@ def coefficient_table(
     if any(line.name.endswith(THIN) for line in adjusted):
         notes = [
             *notes,
-            f"{THIN} It rests on few patients or events, so its sums have noise. Its interval includes that.",
+            f"{THIN} A level with few patients or events puts noise on this term. Its interval includes that.",
         ]
     return Table(title=title, columns=columns, rows=tuple(rows), notes=tuple(notes), place=place)
 
