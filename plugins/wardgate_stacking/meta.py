@@ -20,7 +20,8 @@ MAX_SCORES = 2 + round(1 / MIN_SHARE)  # besides the declared traits
 INTERCEPT_SCALE, SLOPE_SCALE, WEIGHT_SCALE, TRAIT_SCALE = 5.0, 0.5, 0.15, 1.0
 LEARNED_SCALE, UNLEARNED_SCALE = 0.15, 0.3  # of a term that the trees have learned, and of one that they have not
 MAX_STEPS = 4  # exchanges of sums. One is usual, unless the sites send few trees or none
-MAX_CHANGE = 0.7  # a step that moves the log-odds by a larger SD needs another exchange
+MAX_CHANGE = 1.0  # a step that moves the log-odds by more than this needs another exchange
+_EXTRA_SLOPE = 0.6  # about what the average of many small sites needs. A good start saves an exchange
 _USUAL_SCORE = 3.5  # few patients' log-odds lie further than this beyond the usual ones, or beyond even odds
 
 
@@ -60,11 +61,16 @@ class MetaModel:
         return [*declared, own.base - self.stack.centre if own else 0.0][: len(self._traits)]
 
     def start(self) -> tuple[float, ...]:
-        """The coefficients of the size-weighted average."""
-        start = np.zeros(1 + len(self.scores) + len(self._traits) + len(self.all_terms))
+        """Where the first sums are taken. Each site shrinks its trees for its own size, so their average is flat."""
+        slope = 1 + _EXTRA_SLOPE * max(1 - 2 * np.sum(self.stack.shares**2), 0)
+        return tuple(api.rounded(self._average(slope)).tolist())
+
+    def _average(self, slope: float) -> api.Array:
+        """The coefficients of the size-weighted average, stretched about its centre."""
+        coefficients = np.zeros(1 + len(self.scores) + len(self._traits) + len(self.all_terms))
         if self.scores:
-            start[:2] = self.stack.centre / 2, 1
-        return tuple(start.tolist())
+            coefficients[:2] = self.stack.centre * (1 - slope / 2), slope
+        return coefficients
 
     def draft(self, site: str, own: api.OutOfFold | None) -> api.ScoreSums:
         members = self.stack.members({site: own} if own else {})
@@ -97,7 +103,7 @@ class MetaModel:
             *[0.0] * len(self._traits),
             *np.where(by_trees, LEARNED_SCALE, UNLEARNED_SCALE) * has_term,
         ]
-        step = penalised_step(sums, np.array(self.start()), np.array(scales))
+        step = penalised_step(sums, self._average(1), np.array(scales))
         coefficients = api.rounded(step.coefficients).clip(-100, 100)
         converged = step.change <= MAX_CHANGE
         fitted = stack.replace(

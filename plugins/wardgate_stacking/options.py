@@ -39,7 +39,7 @@ class _Question(api.Record):
     predictors: tuple[api.VariableName, ...] = Field(min_length=1, max_length=2000)
     baseline: api.CategoryName | None = Field(None, description="Score each grade among those whose baseline is below")
     case_mix: tuple[api.VariableName, ...] | None = Field(
-        None, max_length=100, description="Predictors with terms in the meta-model. By default all, if 30 or fewer"
+        None, max_length=100, description="Predictors with terms in the meta-model. By default all, if 60 or fewer"
     )
     site_traits: tuple[str, ...] = Field((), description="Traits of the sites, for a second meta-model")
     outcome_rates: bool = Field(True, description="Use each site's rate of the outcome as a trait")

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate_stacking.importance import importance
 from wardgate_stacking.options import MAX_TERMS, Options
 
 Term = api.Value | api.Level
-FEW_PREDICTORS = 30  # up to this, all get terms. The noise in each sum grows with their number
+MAX_LEADING = 60  # predictors that get terms though the trees learned them. Each adds noise to the others
 
 
 def terms_of(names: Iterable[str], design: api.Design) -> tuple[Term, ...]:
@@ -54,13 +55,15 @@ def learned_by_trees(forests: Sequence[api.Forest], terms: Sequence[Term], desig
 
 
 def choose_predictors(forests: Sequence[api.Forest], options: Options, design: api.Design) -> tuple[str, ...]:
-    """Those that get terms. Of many, they are the first of those that the trees did not wholly learn."""
+    """Those that get terms. Of many, those that the trees did not wholly learn, and those that they lean on most."""
     if options.case_mix is not None:
         return tuple(dict.fromkeys(options.case_mix))
     names = options.predictors
-    if len(names) > FEW_PREDICTORS:
+    if len(names) > MAX_LEADING:
         terms = [term for term in terms_of(names, design) if not is_missing(term)]
         learned = learned_by_trees(forests, terms, design)
-        names = tuple(dict.fromkeys(term.variable for term, known in zip(terms, learned, strict=True) if not known))
+        unlearned = (term.variable for term, known in zip(terms, learned, strict=True) if not known)
+        leading = list(importance(api.Blend(members=tuple(forests), weights=np.ones(len(forests))), design))
+        names = tuple(dict.fromkeys((*unlearned, *leading[:MAX_LEADING])))
     sizes = np.cumsum([len(terms_of([name], design)) for name in names])
     return names[: np.count_nonzero(sizes <= MAX_TERMS)]

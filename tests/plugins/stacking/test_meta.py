@@ -109,10 +109,10 @@ def test_an_external_site_gets_the_fit_without_outcome_rates():
     assert with_rates.with_traits["b"] != without.with_traits["b"] and meta.RATE in with_rates.trait_effects
 
 
-def test_of_many_predictors_those_that_the_trees_did_not_learn_get_terms(monkeypatch):
+def test_of_many_predictors_those_that_the_trees_did_not_learn_and_the_leading_get_terms(monkeypatch):
     assert terms.choose_predictors(FORESTS, OPTIONS, DESIGN) == PREDICTORS
-    monkeypatch.setattr(terms, "FEW_PREDICTORS", 3)
-    assert terms.choose_predictors(FORESTS, OPTIONS, DESIGN) == ("sex", "stage")  # no tree tells stage I from II
+    monkeypatch.setattr(terms, "MAX_LEADING", 1)
+    assert terms.choose_predictors(FORESTS, OPTIONS, DESIGN) == ("sex", "stage", "age")  # no tree tells stage I from II
     assert terms.choose_predictors(FORESTS, OPTIONS.replace(case_mix=()), DESIGN) == ()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from tests.released import stored
 from tests.support.cohorts import make_cohort, make_extract
 from tests.support.forests import PREDICTORS, STUDY, patients
 from wardgate import api
@@ -208,3 +209,19 @@ def test_a_site_that_the_study_gives_no_test_part_is_not_said_to_withhold_its_sc
     extracts = {site: extract(SIZES[site], site) for site in ("large", "middle", "outside")}
     analysis = play(asked, extracts, host=host, compare=False).results.analyses["risk"]
     assert list(analysis.summary["test_auc"]) == ["outside"] and not analysis.summary["evaluation"]["withheld"]
+
+
+def test_a_result_of_version_1_gives_its_saved_model_and_a_sites_copy(host, tmp_path):
+    with stored.open_workspace(stored.unpack("finished/Northgate", tmp_path), host) as workspace:
+        site = workspace.site(stored.read_statuses(workspace)[0]["study"])
+        analysis, cohort = site.results().analyses["stack"], site.data.cohort()
+    result, rows = Stacked.from_bytes(analysis.result.encode()), cohort.train
+    assert result.stacks[0].case_mix
+    assert result.stacks[0].stacked().raw(rows) == pytest.approx(
+        parse_model(analysis.model)[0].predictor.models[0].raw(rows)
+    )
+    design = api.Design(variables=cohort.variables, sites=("Northgate",))
+    method = Stacking(Options(outcome="relapse", predictors=("age", "weight", "cause")), design)
+    adapted = method.adapt(result, api.Site("Northgate", cohort, 3, None, None))
+    rows = cohort.for_model("relapse").first
+    assert adapted.blocks and adapted.model.risks(rows).mean() == pytest.approx(rows.codes("relapse").mean(), abs=0.02)
