@@ -83,7 +83,7 @@ def penalised_step(sums: Sums, centres: api.Array, scales: api.Array) -> Step:
     measured = sums.hessian.copy()
     measured[0, 0] = hessian[0, 0]
     coefficients[free] = at + _beyond_quadratic(step, at, gradient, measured, hessian - measured + np.diag(precisions))
-    return Step(coefficients, float(np.sqrt(step @ hessian @ step / hessian[0, 0])))
+    return Step(coefficients, float(np.sqrt(max(step @ measured @ step, 0) / hessian[0, 0])))
 
 
 def _beyond_quadratic(
