@@ -11,6 +11,7 @@ Variables = Mapping[str, api.Number | api.Category]
 TOLERANCE = 0.02  # in standard errors
 _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
+_RARE_EVENTS = 11  # with fewer expected, a level's moments are mostly noise
 _COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
 _PLAUSIBLE_SD = (
     2  # of a scaled coefficient. One whose noise is near this is drawn towards 0, or it would sway the others
@@ -173,7 +174,10 @@ class Fit(api.Record):
         np.fill_diagonal(moments, np.where(_is_level(sums), means, np.maximum(moments.diagonal(), means**2 + doubts)))
         moments[0] = moments[:, 0] = means
         table = api.modelling.draw_table(
-            variables, self.model.columns, sums.whole_change.T @ moments @ sums.whole_change
+            variables,
+            self.model.columns,
+            sums.whole_change.T @ moments @ sums.whole_change,
+            min(_RARE_EVENTS * least, 0.1),
         )
         return api.build(sums.columns, table.rows), table.weights
 
