@@ -9,7 +9,7 @@ from wardgate.modelling.optimiser import covariance, floored, matching, maximise
 from wardgate.modelling.stand_in import draw_table, raked, with_tails
 from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Array, sigmoid
-from wardgate_gate.models.columns import build
+from wardgate_gate.models.columns import Level, build
 from wardgate_gate.models.families import derivatives
 from wardgate_gate.protection.blocks import Estimate
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN
@@ -126,7 +126,7 @@ class Step:
         free = [at for at in range(columns) if at not in {*self.collinear, *self.unlearned}]
         score, noise = self._score(plain)
         at, further = model.parameters, list(range(columns, len(information)))
-        self.penalty, own = self._penalty(ridge), np.arange(columns)
+        self.penalty, own = self._penalty(ridge, noise.diagonal()[:columns]), np.arange(columns)
         information[own, own] += self.penalty
         score[own] -= self.penalty * model.coefficients
         scales = self._treat_variances(information, score, noise, expected)
@@ -154,9 +154,13 @@ class Step:
             self._finish_ordinal(moves)
         self._judge(moves, scales, free)
 
-    def _penalty(self, ridge: float) -> Array:
+    def _penalty(self, ridge: float, noise: Array) -> Array:
+        """Flags for "missing" often agree on all but a few patients, so noise would drive their weights far apart."""
+        is_flag = np.array([isinstance(column, Level) and column.level is None for column in self.model.columns])
         is_level = ((self.design == 0) | (self.design == 1)).all(axis=0)
-        penalty = ridge * np.where(is_level, 1, np.maximum(self.moments.diagonal() - self.moments[0] ** 2, 0))
+        penalty = ridge * np.where(
+            is_level, 1 + is_flag * noise, np.maximum(self.moments.diagonal() - self.moments[0] ** 2, 0)
+        )
         penalty[0] = 0
         return penalty * (math.exp(-self.model.further[0]) if self.model.family == "linear" else 1)
 
