@@ -88,7 +88,7 @@ class Coordinator:
         done = state.result.rounds
         if has_advanced and (change := done[-1].change) is not None:
             # Newton's steps converge quadratically, so the last one foretells the next.
-            expected = change**2 / 2 if done[-1].from_sums else change
+            expected = change**2 / 4 if done[-1].from_sums else change
             if expected < (self.options.tolerance or 0):
                 return "settled"
         if state.stale >= self.options.patience:
