@@ -26,9 +26,11 @@ from wardgate.transport.syncing import sync
 from wardgate.workspace import Workspace
 from wardgate_gate.policy import Policy
 
+_OWN_SITE = "Harbour"  # small enough for a strict policy to hold one of its models
+
 
 class SampleStudy:
-    """The person plays the coordinator and the first site. The other sites answer by themselves."""
+    """The person plays the coordinator and one site. The other sites answer by themselves."""
 
     def __init__(self, host: Host | None, progress: Progress) -> None:
         with ExitStack() as stack:
@@ -36,7 +38,7 @@ class SampleStudy:
             host = host or stack.enter_context(Host())
             self._sample, self._post = write_sample(folder / "data"), folder / "shared folder"
             self._post.mkdir()
-            names = ["Synthetic Trials Unit", *self._sample.extracts]
+            names = ["Synthetic Trials Unit", _OWN_SITE, *(site for site in self._sample.extracts if site != _OWN_SITE)]
             workspaces = []
             for at, name in enumerate(names):
                 progress("Making up the synthetic hospitals", at / len(names))
@@ -48,8 +50,7 @@ class SampleStudy:
             roster = Roster(cards=tuple(workspace.identity.card for workspace in workspaces))
             for workspace in workspaces:  # as after the meeting
                 roster.confirm(workspace, roster.code)
-            # So that the person meets an item that the gate holds.
-            self.site.desk.agreements.set_policy(Policy(most_training_auc=0.6))
+            self.site.desk.agreements.set_policy(Policy(patients_per_term=100))
             design = Draft(tables_of(load_study(self._sample.study)), sites=names[1:])
             remembering(self.centre, NEW, vars(design))()
             self.extract = self._sample.extracts[self.site.name]

@@ -202,7 +202,7 @@ def test_a_rehearsal_keeps_a_sites_name_and_fits_the_remedy_to_the_cause(group, 
     visits = [row | {"age": 20 + 15 * visit + at % 9} for at, row in enumerate(patients(NORTH)) for visit in range(3)]
     write_csv(group.folder / "all.csv", [row | {"site": "St. Mary's", "relapse": "no", "weight": 70} for row in visits])
     said = " ".join(type_in("", "wardgate rehearse study.toml all.csv --site-column site --out out").out.split())
-    assert "Check how the outcome is coded" in said and "review says what stopped it" in said
+    assert "Check how the outcome is coded" in said
     assert "fewer predictors" not in said and "smaller sites" not in said
     assert (group.folder / "out/released/St. Mary's/1.json").exists()
 

@@ -8,7 +8,7 @@ import shutil
 from tests.agent.gui import journeys
 from tests.agent.gui.driver import PASSPHRASE
 from wardgate import cli
-from wardgate.methods.catalogue import installed
+from wardgate.study.file import load_study
 
 SITES = ("Riverside", "Northfield")
 
@@ -66,7 +66,7 @@ def test_a_whole_study_gives_the_command_lines_numbers(window, sample, host, tmp
     results = json.loads((tmp_path / "report" / "results.json").read_bytes())
     assert results == json.loads((report / "results.json").read_bytes())
     analyses = results["analyses"].values()
-    assert {one["method"] for one in analyses} == {plugin.method for plugin in installed() if plugin.built_in}
+    assert {one["method"] for one in analyses} == set(load_study(sample.study).methods())
     assert all(sorted(one["contributors"]) == sorted(SITES) and "failure" not in one for one in analyses)
     arguments = ("predict", report / "risk.wgmodel", sample.extracts["Harbour"], "--out", report / "scores.csv")
     assert cli.run([str(one) for one in arguments]) == 0

@@ -18,7 +18,7 @@ STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Hear back")
 _STEP_OF = {"accept": 0, "attach": 1, "run": 2, "approve": 3, "release": 4, "export": 4, "import": 5, "results": 6}
 _ADVICE = {
     "accept": "The invitation lists all that could ever leave this site.",
-    "attach": "The extract is checked and prepared on this computer, and then frozen for the whole study.",
+    "attach": "The extract is checked on this computer, and then frozen for the whole study.",
     "run": "The analyses run on this computer, and the privacy rules check the results. Nothing leaves yet.",
     "approve": "Nothing leaves until a reviewer has seen it and approved it.",
     "release": "Releasing seals what was approved, so that only the coordinator can open it.",
