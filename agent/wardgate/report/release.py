@@ -26,8 +26,8 @@ NOT_JOINING = (
     "will not count in them. To join, confirm the code and run the task again."
 )
 _BOOKKEEPING = (
-    "The file also names this site, the study and the exchange. It carries the number of this release, a salted hash "
-    "of the cohort, and the ledger's length and hash."
+    "The file also names this site, the study and the exchange. It carries the number of this release, any offer to "
+    "join the totals, a salted hash of the cohort, and the ledger's length and hash."
 )
 
 
@@ -122,12 +122,17 @@ def _unusual(review: Review, decision: Decision, study: Study, previous: Content
         ],
         "A total opens only with every member's part, so keeping {} here stops those totals for all.": staying_totals,
     }
-    texts = [words.format(counted(len(items), "item")) for words, items in groups.items() if items]
+    texts = [words.format(_some(items)) for words, items in groups.items() if items]
     if review.repeat > 1:
         texts.append(f"This is {repeat_words(review.repeat)}.")
     if previous and previous.commitment and previous.commitment != review.commitment:
         texts.append("The cohort has changed since the last release.")
     return texts + [f"This site granted a waiver. {words}" for words in study.waivers.in_words()]
+
+
+def _some(items: list[Item]) -> str:
+    analyses = listed(dict.fromkeys(item.analysis for item in items), 3)
+    return f"{counted(len(items), 'item')} of {analyses}"
 
 
 def findings_table(review: Review, decision: Decision) -> list[Block]:

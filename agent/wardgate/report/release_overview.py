@@ -45,7 +45,7 @@ def overview(
     readable = [output for output in outputs if not is_total(output)]
     facts = {
         READABLE: _readable(readable, account),
-        MASKED: _masked(totals, content, members, site),
+        MASKED: _masked(totals, members, site),
         "What could open": _could_open(totals, members),
         NEVER: never_leaves(identifier),
         SMALLEST: _smallest(readable, account, variables) if account else "",
@@ -66,10 +66,9 @@ def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
     return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
 
 
-def _masked(outputs: Sequence[Sent], content: Content, members: Members | None, site: str) -> str:
+def _masked(outputs: Sequence[Sent], members: Members | None, site: str) -> str:
     if not outputs:
-        offer = " This reply offers to join the network's totals, and that offer holds nothing about a patient."
-        return "Nothing in this exchange." + (offer if content.joining else "")
+        return "Nothing in this exchange."
     others = "the other members"
     if members:
         others = listed(in_order(name for name in members.covered if name != site), MOST_NAMES)

@@ -83,7 +83,7 @@ class ReviewScreen(Screen):
         self._approval = self.primary("", self._approve)
         tones = {marked(words, tone): tone for words, tone in _TONES.items() if tone != "quiet"}
         self._list = TableView("Items", ("Item", "What happens"), tones=tones, chosen=self._show, fills=True)
-        items = panel(row(wide(self._list, 2), wide(self._detail, 3), gap=WIDE))
+        items = panel(row(wide(self._list, 5), wide(self._detail, 6), gap=WIDE))
         self._tabs: QTabWidget = tabs("Review", {"Summary": self._summary, "Every item and value": items})
         self._tabs.currentChanged.connect(lambda _: self._summarise())
         self.body(self._tabs)
