@@ -135,26 +135,30 @@ def _numbers(variable: Number, score: Array) -> Array:
 def _totals(played: Rehearsal) -> Iterator[tuple[str, str, str]]:
     """Each total as the coordinator last opened it."""
     sent = grouped(
-        ((review.exchange, item.analysis, item.slot, item.purpose), (site, review.members, item.output))
+        ((review.exchange, item.analysis, item.slot, item.purpose), (site, review.members, item.output, item.own))
         for site, reviews in played.reviews.items()
         for review in reviews
         for item in review.items
-        if review.members and isinstance(item.output, MaskedOutput)
+        if review.members and item.own and isinstance(item.output, MaskedOutput)
     )
     last = {
         (analysis, slot, purpose): sent[at, analysis, slot, purpose] for at, analysis, slot, purpose in sorted(sent)
     }
     for (analysis, _, purpose), parts in last.items():
-        _, members, first = parts[0]
+        _, members, first, _ = parts[0]
         try:
-            figures = open_total(members, {site: output.sums for site, _, output in parts})
+            figures = open_total(members, {site: output.sums for site, _, output, _ in parts})
         except DoesNotAddUp:
             yield analysis, "Hidden: a member could not send its part", purpose
             continue
         if figures is None:
             yield analysis, "Hidden: the network has too few patients", purpose
             continue
-        could = [state for state, locks in zip(figures.states, first.sums.form.needs, strict=True) if locks]
+        # A group with nobody in it, such as a part that the study does not use, is in no result.
+        form = first.sums.form
+        starts = np.cumsum(form.layout.sizes) - form.layout.sizes
+        in_use = np.logical_or.reduceat(np.any([own.clipped for *_, own in parts], axis=0), starts)
+        could = [state for state, locks, used in zip(figures.states, form.needs, in_use, strict=True) if locks and used]
         if not could:
             yield analysis, "Noisy, as it always is", purpose
         elif "noisy" not in could:

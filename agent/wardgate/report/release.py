@@ -131,8 +131,8 @@ def _unusual(review: Review, decision: Decision, study: Study, previous: Content
 
 
 def _some(items: list[Item]) -> str:
-    analyses = listed(dict.fromkeys(item.analysis for item in items), 3)
-    return f"{counted(len(items), 'item')} of {analyses}"
+    analyses = listed(dict.fromkeys(f"“{item.analysis}”" for item in items), 3)
+    return f"{counted(len(items), 'item')} in {analyses}"
 
 
 def findings_table(review: Review, decision: Decision) -> list[Block]:

@@ -25,6 +25,7 @@ def outcomes(found, words):
 def test_tiny_sites_count_in_exact_totals_and_send_nothing_of_their_own(host):
     found = sections(host, STUDY, Large=Expected(400, 0.3), Small=Expected(60, 0.3), Tiny=Expected(3, 0.3))
     assert outcomes(found, "level of relapse") == {("Exact", "3 of 3")}
+    assert {row[1] for row in found["The network's totals"][0].rows} == {"Exact", "Noisy, as it always is"}
     assert outcomes(found, "band of age") == {("Noisy, as it always is", "3 of 3")}
     own = {row[0]: row[1:] for row in found["Each site's own figures"][0].rows}
     assert own["Tiny"][:2] == ("0", "0") and own["Large"][0] == "0" and int(own["Large"][1]) > 5
