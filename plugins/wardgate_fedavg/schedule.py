@@ -66,7 +66,7 @@ class Schedule:
         )
         gradients = api.Slot(
             kind="gradients",
-            purpose=f"The direction in which the patients pull each of {of_weights}",
+            purpose=f"Sums over the patients, to improve {of_weights}",
             variables=names,
             exchanges=training[1:],
             shape=layout.shape,
