@@ -1,6 +1,7 @@
 """Every value of an output, in tables that a reviewer can read."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from wardgate.report.wording import Variables, labeller, number_words, sentence
 from wardgate_gate.models.columns import Column
 from wardgate_gate.protection.blocks import Figures, Test
 from wardgate_gate.release.reply import HomeOutput, MaskedOutput, Sent
-from wardgate_gate.statistics.base import SumsOutput
+from wardgate_gate.statistics.base import Output, SumsOutput
+from wardgate_gate.statistics.counts import CountsOutput
 from wardgate_gate.statistics.forest import TreesOutput
 from wardgate_gate.statistics.network import WeightsOutput
 from wardgate_gate.totals.masking import OwnSums
@@ -37,7 +39,7 @@ def values(
     shown = {"kind", "format"}
     if isinstance(output, MaskedOutput | HomeOutput):
         own = output.sums if isinstance(output, HomeOutput) else own
-        blocks = _own_sums(own, members, variables) if own else _masked_sums(output, variables)
+        blocks = _own_sums(own, output.of, members, variables) if own else _masked_sums(output, variables)
         output, shown = output.of, shown | _SAID_BY_NAMES
     elif isinstance(output, SumsOutput):
         blocks, shown = [_figures(output.figures, variables)], shown | _SAID_BY_NAMES
@@ -68,12 +70,16 @@ def _figures(figures: Figures, variables: Variables) -> Table:
     return Table(title="What the coordinator reads", columns=("Figure", "Value", "Noise (SD)", "State"), rows=rows)
 
 
-def _own_sums(own: OwnSums, members: Members | None, variables: Variables) -> list[Block]:
+def _own_sums(own: OwnSums, template: Output, members: Members | None, variables: Variables) -> list[Block]:
     form, layout, with_labels = own.form, own.form.layout, labeller(variables)
     exact = np.full(len(own.clipped), np.nan)
     exact[form.has_exact] = own.exact
     sds = layout.sensitivity * (members.repeat if members else 1) ** 0.5
     names = _names(layout.names, layout.sizes.tolist(), variables)
+    if isinstance(template, CountsOutput) and len(layout.names) == 1:  # a histogram's bars are one block
+        axes = zip(template.variables, template.groups, strict=True)
+        bars = product(*([variables[name].spell(codes) for codes in groups] for name, groups in axes))
+        names = [f"{sentence(with_labels(layout.names[0]))}: {', '.join(bar)}" for bar in bars]
     rows = tuple(
         (name, number_words(value), f"{sd:.3g}", "never" if np.isnan(locked) else number_words(locked))
         for name, value, sd, locked in zip(names, own.clipped, sds, exact, strict=True)

@@ -109,7 +109,8 @@ def reply(person, post):
     person.see("review")
     if "They look random" in str(person.all("Table")[0].rows):
         person.tab("Every item and value")
-        person.select("Items", "Leaves masked")
+        masked = [name for name, state in person.rows("Items") if state.endswith("masked")]
+        person.select("Items", next((name for name in masked if "each level" in name), masked[0]))
         person.see("review-values")
     person.click(person.named("Approve"))
     return export(person, post)

@@ -105,6 +105,14 @@ def test_the_reviewer_sees_the_sums_that_leave_masked_and_holds_back_one_alone(j
     assert f"{SOUTH} and {WEST}" in said["Leaves masked"] and "11 patients" in said["What could open"]
     assert "“id”" in said["Never leaves"] and said["Anything unusual"] == "Nothing."
     north.tab("Every item and value")
+    north.select("Items", "band of age")
+    youngest = str(sum(float(row["age"]) < 38.5 for row in patients(NORTH)))
+    assert north.rows("This site's own sums, before masking")[0] == (
+        "Patients by age: 18 to 38.5",
+        youngest,
+        "2",
+        "never",
+    )
     north.select("Items", "Sex at birth")
     north.see("review-masked-values")
     counts = {row[0]: row[1] for row in north.rows("What an exact total waits for")}

@@ -66,7 +66,7 @@ def test_a_review_opens_on_what_is_unusual_and_what_leaves(site, study):
     held, table = page_of(review, identifier="MRN").sections[0].blocks
     said, counts = dict(table.rows), review.items[0].output.counts
     assert held.text.startswith("The gate holds 1 item")
-    assert said["Leaves readable"].startswith("2 items: counts of patients in groups; averages and spreads.")
+    assert said["Leaves readable"].startswith("2 items: counts of patients in groups; averages and spreads;")
     assert said["Leaves masked"] == "Nothing in this exchange." and "“MRN”" in said["Never leaves"]
     assert said["Smallest group"].startswith(
         f"About {counts[1]} (patients with Tumour stage = II). This site's minimum is 11."

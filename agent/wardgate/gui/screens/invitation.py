@@ -47,6 +47,7 @@ def _accept(
 class Invitation(PageScreen):
     def __init__(self, shell: Shell, study_hash: str, status: Status, page: Page, questions: Questions) -> None:
         super().__init__(shell, replace(page, contents=True), lambda: shell.go.study(status))
+        self.place = Screen.place  # the file may have been dropped anywhere
         leave = "decline" if status.allows("decline") else "withdraw"
 
         def accept() -> None:
