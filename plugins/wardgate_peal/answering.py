@@ -10,7 +10,7 @@ from wardgate_peal.terms import Terms
 
 # The noise on F's outcome column, in patients, and on its slopes'. The gate takes the first that passes.
 BLURS = ((0.01, 0.3), (0.01, 1.5), (0.01, 5.0), (0.01, 100.0), (0.5, 5.0), (0.5, 100.0), (2.0, 100.0))
-TRIAL_BLURS = (BLURS[1], BLURS[5])  # a site that passes the first is about as exact alone as in a total
+TRIAL_BLURS = (BLURS[3], BLURS[5])
 
 
 def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
@@ -25,7 +25,7 @@ def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
         residual, covariance_there = fit_alone(terms, rows, OTHER_RESIDUAL * residual)
         values = np.append(values, terms.structure.coordinates(covariance_there) * residual)
     drafts[VARIANCES] = Variances(outcome=options.outcome, values=values)
-    trial = _sums(terms, task, covariance, terms.structure.patterns).replace(trial=True)
+    trial = _sums(terms, task, covariance, terms.structure.patterns[:0]).replace(trial=True)
     drafts[TRIAL] = [trial.replace(blur=blur) for blur in TRIAL_BLURS]
     return Answer(drafts)
 

@@ -33,7 +33,9 @@ from wardgate_peal.terms import Terms
 # The deviance's slope, in standard errors of the variances, above which the optimiser is said to have stopped early.
 STEEP = 0.01
 # At a smaller site, the noise on its counts costs more accuracy than a total's does.
-MIN_PATIENTS_ALONE = 150
+MIN_PATIENTS_ALONE = 400
+# From this size on, a site's own fit starts the network so near its end that one total is usually enough.
+LARGE_SITE = 100
 # A total's full noise is about four times one site's, so it is the smaller beyond this many sites.
 MAX_NOISY_SITES = 16
 # Totals go on while another exchange could remove this share of the tolerance.
@@ -67,8 +69,9 @@ def starting_point(options: Options, design: Design, replies: Replies) -> Ask:
     site = tasks.usual_site_covariance(terms, variance / residual, share)
     task = tasks.task_at(terms, residual, covariance, site, coefficients, variance, _visits_each(diagnostics))
     members = [site for site in design.members if site not in design.evaluate_only]
-    is_large = all(site in trials and site in fits and fits[site].patients >= MIN_PATIENTS_ALONE for site in members)
-    if members and not (is_large and _is_better_by_site([trials[site] for site in members])):
+    smallest = min((fits[site].patients if site in trials and site in fits else 0 for site in members), default=0)
+    is_large = smallest >= LARGE_SITE
+    if members and not (is_large and _is_better_by_site([trials[site] for site in members], smallest)):
         task = task.replace(route="total")
     elif options.patient_variances == "per-site":
         task = task.replace(centres={name: _own_centre(fit, residual) for name, fit in fits.items()})
@@ -106,7 +109,7 @@ def _own_centre(fit: VariancesOutput, residual: float) -> Array:
     """The site's G at the network's residual variance, from its two fits. At a small site their difference is noise."""
     at_own, at_other = np.split(fit.values[2:], 2)
     distance = np.clip((residual / fit.values[1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)
-    trust = fit.patients / (fit.patients + MIN_PATIENTS_ALONE)
+    trust = fit.patients / (fit.patients + LARGE_SITE)
     return tasks.precise((at_own + trust * distance * (at_other - at_own)) / residual)
 
 
@@ -120,11 +123,11 @@ def _sizes(summary: summaries.Summary) -> dict[str, int]:
     return {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
 
 
-def _is_better_by_site(trials: Sequence[MixedOutput]) -> bool:
+def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int) -> bool:
     """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
     if any(trial.repeat > 1 for trial in trials):
         return len(trials) <= MAX_NOISY_SITES
-    return all(trial.blur == TRIAL_BLURS[0] for trial in trials)
+    return smallest >= MIN_PATIENTS_ALONE and all(trial.blur == TRIAL_BLURS[0] for trial in trials)
 
 
 def _reasons(design: Design, replies: Replies, slot: str) -> dict[str, str]:

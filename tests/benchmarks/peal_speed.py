@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from tests.benchmarks import timing
 
@@ -38,8 +37,8 @@ LME4 = """
 suppressMessages({library(lme4); library(splines)})
 d <- transform(read.csv(commandArgs(TRUE)[1]), skin = relevel(factor(skin), "limited"))
 d$spline <- ns(d$years, knots = c(4, 8, 13), Boundary.knots = c(0, 30))
-took <- system.time(m <- lmer(fvc ~ age + sex + skin + scl70 * spline + (1 | site) + (1 + years | patient), d))
-cat(sprintf("%.12g", c(took[3], took[1] + took[2], fixef(m), sqrt(diag(vcov(m))))))
+m <- lmer(fvc ~ age + sex + skin + scl70 * spline + (1 | site) + (1 + years | patient), d)
+cat(sprintf("%.12g", c(fixef(m), sqrt(diag(vcov(m))))))
 """
 
 
@@ -69,40 +68,6 @@ def make_table(patients):
     )
 
 
-def fit_alone(study_file, data):
-    """Seconds for both exchanges' sums at every site, and the optimisation. No checks, bundles or report."""
-    from tests.support.mixed_models import make_method, without_the_gate
-    from wardgate.reading.extract import read_by_site
-    from wardgate.study.file import load_study
-    from wardgate_gate.cohort.criteria import Criteria
-    from wardgate_gate.cohort.preparing import prepare
-    from wardgate_peal.alone import fit_alone
-    from wardgate_peal.expansion import Expansion, Recipe
-    from wardgate_peal.fitting import Problem
-    from wardgate_peal.network import Network
-    from wardgate_peal.patients import Patients
-    from wardgate_peal.series import Series
-    from wardgate_peal.terms import Terms
-
-    study = load_study(Path(study_file))
-    method = make_method(study.analyses["course"].options, variables=study.gate_variables())
-    method.warm_up()
-    criteria = Criteria(needs=(method.plan().needs,))
-    extracts = read_by_site(Path(data), study, "site")
-    cohorts = [prepare(extract, criteria, 11, bytes(32)) for extract in extracts.values()]
-    with threadpool_limits(1, "blas"), timing.stopwatch() as cost:  # as in a worker
-        terms = Terms(method.options, method.design, method.options.spline.knots)
-        sites = [Patients(terms, cohort.train) for cohort in cohorts]
-        centre = np.mean([fit_alone(site, terms.structure).patient[0] for site in sites], axis=0)
-        recipe, series = Recipe(seed=0, slope_blur=0, matrix_blur=0, curvature_blur=0, cubes=True), []
-        for site, cohort in zip(sites, cohorts, strict=True):
-            output = without_the_gate(Expansion(terms, site, centre, None).draft(recipe), cohort)
-            series.append(Series.read(output, terms, centre, None, None))
-        network = Network(series, terms.structure)
-        Problem(network, terms.layout(len(sites)), terms.structure).solve(network["centre"])
-    return cost, None
-
-
 def main(patients=100_000):
     table = make_table(patients)
     with tempfile.TemporaryDirectory() as folder:
@@ -110,16 +75,18 @@ def main(patients=100_000):
         table.to_csv(data, index=False)
         study.write_text(STUDY, encoding="utf-8")
         script.write_text(LME4, encoding="utf-8")
-        (ours,) = timing.medians(3, lambda: timing.rehearsal(study, data, "site", out))
-        alone, _ = timing.apart(fit_alone, study, data)
-        whole, printed = timing.run("Rscript", script, data)
+        printed = []
+
+        def lme4():
+            cost, text = timing.run("Rscript", script, data)
+            printed.append(text)
+            return cost
+
+        ours, theirs = timing.medians(3, lambda: timing.rehearsal(study, data, "site", out), lme4)
         result = json.loads((out / "results.json").read_text(encoding="utf-8"))["analyses"]["course"]
-    wall, processor, *numbers = map(float, printed.split())
-    lmer = timing.Cost(wall, processor, whole.peak)
     work = f"PEAL rehearsal, {SITES} sites, {patients:,} patients, {len(table):,} visits"
-    timing.show(work, ours, "lme4's `lmer()` alone, on the pooled rows", lmer, "5, in less memory")
-    timing.show("Its sums and optimisation alone", alone, "The same", lmer, "20")
-    estimates, errors = np.reshape(numbers, (2, -1))
+    timing.show(work, ours, "R: `read.csv` and lme4's `lmer()`, on the pooled rows", theirs, "6, in less memory")
+    estimates, errors = np.array(printed[0].split(), float).reshape(2, -1)
     assert len(result["contributors"]) == SITES
     distance = np.abs([one["estimate"] for one in result["fixed"]] - estimates) / errors
     timing.note(f"After {result['exchanges']} exchanges, the estimates differ by {distance.max():.1g} standard errors.")

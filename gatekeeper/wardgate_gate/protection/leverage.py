@@ -22,7 +22,7 @@ LEVERAGE = Rule(
 )
 MAX_OF_PATIENT, MAX_OF_GROUP = 1 / 3, 0.9
 _MAX_MARGIN = 0.05  # the limits are secretly lower by up to this share, so that no verdict marks an exact boundary
-_GROUP_SEARCHES, _SEARCH_STEPS = 20, 4
+_GROUP_SEARCHES, _SEARCH_STEPS, _CANDIDATES = 20, 4, 500  # groups are sought among the patients of most leverage
 
 
 def check_leverage(weights: Array, noise_covariance: Array, patient: Array, k: int, noise: Noise) -> list[Finding]:
@@ -46,7 +46,10 @@ def _exceeds(basis: Array, patient: Array, k: int, max_of_patient: float, max_of
     bounds = np.bincount(patient, np.einsum("ij,ij->j", basis, basis))  # nobody's leverage is above this
     heaviest = np.argsort(-bounds)
     searches = _GROUP_SEARCHES if bounds[heaviest[: k - 1]].sum() > max_of_group else 0
-    for start in heaviest[: max(searches, np.count_nonzero(bounds > max_of_patient))]:
+    starts = heaviest[: max(searches, np.count_nonzero(bounds > max_of_patient))]
+    is_candidate = np.isin(patient, heaviest[: max(_CANDIDATES, len(starts))])
+    basis, patient = basis[:, is_candidate], patient[is_candidate]
+    for start in starts:
         direction, share = _best_combination(basis[:, patient == start])
         if share > max_of_patient:
             return True

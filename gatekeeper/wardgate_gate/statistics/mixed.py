@@ -99,7 +99,7 @@ class MixedSums(Statistic):
     residual_variance: Annotated[float, Field(gt=0)]
     clipping: Clipping
     blur: tuple[Blur, Blur] | None = None  # of F, and of its slopes
-    trial: bool = False  # only the site's rough fit leaves, and only if the sums would pass. Its slot has size 0
+    trial: bool = False  # only the site's rough fit leaves, and only if F would pass. Its slot has size 0
 
     @property
     def uses(self) -> frozenset[str]:
@@ -110,7 +110,7 @@ class MixedSums(Statistic):
         return (
             self.columns[0] == One()
             and max(len(self.columns), len(self.patient.columns)) <= slot.shape[0]
-            and (self.blur is not None if self.trial else 0 < parameters <= slot.size)
+            and (self.blur is not None and not parameters if self.trial else 0 < parameters <= slot.size)
             and (self.site is not None) == slot.total
             and not (self.blur and slot.total)
             and self.outcome.variable not in variables_of((*self.columns, *self.patient.columns))
@@ -172,7 +172,7 @@ class MixedSums(Statistic):
         return declared if fits else own
 
     def _check_leverage(
-        self, context: Context, rows: Rows, sums: Array, weights: list[Array], blur: Array
+        self, context: Context, rows: Rows, sums: Array, weights: Array, blur: Array
     ) -> list[Finding]:
         from scipy.linalg import block_diag
 
@@ -189,13 +189,13 @@ class MixedSums(Statistic):
         is_recorded = ~everyone.lacks(self.outcome.variable)
         is_first = np.diff(everyone.patient, prepend=-1) > 0
         known = np.array([is_recorded, is_recorded & is_first], float)
-        parts = [(everyone, [known], np.zeros((2, 2))), (rows, weights, blur)]
+        parts = [(everyone, known[None], np.zeros((2, 2))), (rows, weights, blur)]
         for draft in earlier:
             if draft.blur:
                 patients = draft._patients(draft._model(context))
                 its_rows, its = patients.products.rows, outcome_weights(patients, draft.patient.patterns)
                 parts.append((its_rows, its, blur_by_site(its, its_rows, *draft.blur)))
-        stacked = [_spread_over(everyone, its_rows, one) for its_rows, its, _ in parts for one in its]
+        stacked = [_spread_over(everyone, its_rows, its.reshape(-1, len(its_rows))) for its_rows, its, _ in parts]
         noise = [its_blur for *_, its_blur in parts]
         return check_leverage(np.vstack(stacked), block_diag(*noise), everyone.patient, context.k, context.noise)
 
@@ -244,7 +244,7 @@ class MixedSums(Statistic):
         else:
             followed = self._followed(sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
             weights = outcome_weights(patients, self.patient.patterns)
-            blur = even_blur(weights, rows.patients, 0, _SLOPE_BLUR_IN_TOTALS * share)
+            blur = even_blur(weights, rows.patients, _SLOPE_BLUR_IN_TOTALS * share)
             jitter = 1 + context.noise.jitter(rows.patients)
             hiding = Hiding(context.noise, share, followed, blur, jitter)
             own = hiding.likelihood(patients, self.patient.patterns)

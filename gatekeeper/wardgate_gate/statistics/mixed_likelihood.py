@@ -37,35 +37,44 @@ class Likelihood(Record):
     log_determinant: float
 
 
-def outcome_weights(patients: PatientEffects, patterns: Array) -> list[Array]:
-    """Columns × rows: how the outcome enters F's last column, and that of each slope."""
-    random, patient = patients.products.random, patients.products.rows.patient
-
-    def at_rows(effects: Array) -> Array:
-        return sum((one[:-1].take(patient, axis=1) * z for one, z in zip(effects, random, strict=True)), np.zeros(1))
-
+def outcome_weights(patients: PatientEffects, patterns: Array) -> Array:
+    """Matrices × columns × rows: how the outcome enters the last column of F, and of each slope."""
+    design, visits = patients.products.design[:-1], np.bincount(patients.products.rows.patient)
     turned = (np.tensordot(pattern, patients.scores, 1) for pattern in patterns)
-    slopes = [at_rows(times(patients.shrinkage.swapaxes(0, 1), scores)) for scores in turned]
-    return [patients.products.design[:-1] - at_rows(patients.effects), *slopes]
+    of_patients = [-patients.effects, *(times(patients.shrinkage.swapaxes(0, 1), scores) for scores in turned)]
+    weights = np.zeros((len(of_patients), *design.shape))
+    weights[0] = design
+    for matrix, effects in zip(weights, of_patients, strict=True):
+        for effect, column in zip(effects, patients.products.random, strict=True):
+            matrix += effect[:-1].repeat(visits, axis=1) * column
+    return weights
 
 
-def even_blur(weights: list[Array], patients: int, of_sums: float, of_slopes: float) -> Array:
-    """Noise that in every direction is about as much as that many typical patients would add."""
-    stacked, sums = np.vstack(weights), weights[0] @ weights[0].T
-    products = (stacked @ stacked.T).reshape(len(weights), len(sums), len(weights), len(sums))
-    overlaps = np.einsum("aibj,ij->ab", products, matrix_root(sums, -1)) / len(sums) * of_slopes**2
-    overlaps[0], overlaps[:, 0], overlaps[0, 0] = 0, 0, of_sums**2
-    return np.kron(overlaps, sums) / patients
+def even_blur(weights: Array, patients: int, size: float) -> Array:
+    """Noise on the slopes alone. In every direction it is about as much as `size` typical patients would add."""
+    stacked, (matrices, columns, _) = np.vstack(list(weights)), weights.shape
+    products = (stacked @ stacked.T).reshape(matrices, columns, matrices, columns)
+    overlaps = np.einsum("aibj,ij->ab", products, matrix_root(products[0, :, 0], -1)) / columns
+    overlaps[0] = overlaps[:, 0] = 0
+    return np.kron(overlaps, products[0, :, 0]) * size**2 / patients
 
 
-def blur_by_site(weights: list[Array], rows: Rows, of_sums: float, of_slopes: float) -> Array:
-    """What the slopes add to F comes from unusual attendance. There each patient gets noise by their leverage."""
-    sums, slopes = weights[0], np.vstack(weights[1:])
-    added = slopes - (slopes @ sums.T @ matrix_root(sums @ sums.T, -1)) @ sums
-    blur = even_blur(weights, rows.patients, of_sums, of_sums)
-    basis = whitening(added @ added.T + blur[len(sums) :, len(sums) :]) @ added
-    added *= np.sqrt(of_slopes * rows.per_patient(np.einsum("ij,ij->j", basis, basis)))[rows.patient]
-    blur[len(sums) :, len(sums) :] += added @ added.T
+def blur_by_site(weights: Array, rows: Rows, of_sums: float, of_slopes: float) -> Array:
+    """Each matrix gets as much noise as `of_sums` typical patients would add.
+
+    What the slopes add to F comes from unusual attendance. There each patient's outcome gets noise of its own, whose
+    variance is `of_slopes` times their leverage.
+    """
+    stacked, columns = weights.reshape(-1, len(rows)), weights.shape[1]
+    products, matrix = stacked @ stacked.T, np.arange(len(stacked)) // columns
+    blur = products * (matrix[:, None] == matrix) * of_sums**2 / rows.patients
+    added = np.eye(len(stacked))[columns:]
+    added[:, :columns] = -products[columns:, :columns] @ matrix_root(products[:columns, :columns], -1)
+    to_basis = whitening(added @ products @ added.T + blur[columns:, columns:])
+    basis = to_basis @ added @ stacked
+    basis *= np.sqrt(of_slopes * rows.per_patient(np.einsum("ij,ij->j", basis, basis)))[rows.patient]
+    from_basis = np.linalg.pinv(to_basis)
+    blur[columns:, columns:] += from_basis @ (basis @ basis.T) @ from_basis.T
     return blur
 
 
