@@ -14,7 +14,7 @@ from wardgate_peal.terms import Terms
 # From a typical error to a bound on the largest among the coefficients. tests/benchmarks/peal_networks.py checks it.
 MARGIN = 3.0
 JITTER = 0.006  # the SD of the secret weights in a total
-STILL_TO_GO = 0.03  # after a step of Fisher scoring, as a share of that step. Chance adds 1/√patients
+STILL_TO_GO = 0.03  # after a step of Fisher scoring, as a share of that step. More where sites are small
 MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with the model's discrete columns
 
 
@@ -42,7 +42,7 @@ def of_network(errors: Array, patients: Array) -> float:
     return MARGIN * float(np.sqrt(np.average(errors**2, weights=patients)))
 
 
-def of_total(fit: Solution, terms: Terms, start: Array, moved: float) -> tuple[float, float]:
+def of_total(fit: Solution, terms: Terms, start: Array, moved: float, is_large: bool) -> tuple[float, float]:
     """What another exchange would remove, and the bound. `start` is the contrast at which the sums were taken."""
     apart = fit.contrast - start
     # Each site follows its own intercept.
@@ -50,7 +50,7 @@ def of_total(fit: Solution, terms: Terms, start: Array, moved: float) -> tuple[f
     noise = float(_count_noise(terms, np.array(fit.patients)))
     # Before any coefficients are known, each site's noise follows its own fit.
     distance = distance if start[1:-1].any() else np.sqrt(fit.sites * len(terms.labels))
-    removable = np.hypot((STILL_TO_GO + fit.patients**-0.5) * moved, noise * distance / np.sqrt(2))
+    removable = np.hypot(((STILL_TO_GO if is_large else 4 * STILL_TO_GO) + fit.patients**-0.5) * moved, noise * distance / np.sqrt(2))
     return MARGIN * float(removable), MARGIN * float(np.linalg.norm([removable, JITTER, noise / np.sqrt(2)]))
 
 

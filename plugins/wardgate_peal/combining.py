@@ -253,7 +253,7 @@ def fit_from_total(terms: Terms, state: State, replies: Replies) -> Ask | Done:
         covariances = structure.covariance(np.array([fit.values for fit in own.values()] or [task.centre]))
         information = np.broadcast_to(np.eye(structure.size), covariances.shape)
         solution = replace(solution, patient=covariances, patient_information=information)
-    removable, error = accuracy.of_total(solution, terms, np.append(-task.coefficients, 1), step.moved)
+    removable, error = accuracy.of_total(solution, terms, np.append(-task.coefficients, 1), step.moved, state.is_large)
     if terms.options.patient_variances == "per-site":  # sites and network take turns, which converges more slowly
         removable, error = np.inf, 2 * error if task.pooled else max(error, 1)
     if total.has_slopes:

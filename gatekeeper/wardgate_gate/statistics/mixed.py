@@ -72,7 +72,7 @@ class Clipping(Record):
 
 
 class MixedOutput(SumsOutput):
-    """Its figures start with the patients and the visits. A trial has none."""
+    """Its figures start with the patients and the visits."""
 
     kind: Literal["mixed-sums"] = "mixed-sums"
     basis: Basis
@@ -82,7 +82,7 @@ class MixedOutput(SumsOutput):
     likelihood: Likelihood | None = None  # with a blur, over the gate's columns
 
     def in_words(self) -> str:
-        if not self.figures.names and self.blur:
+        if self.blur and not self.likelihood:
             return "That this site could send a mixed model's sums by itself, and its own rough estimates, with noise."
         return "Weighted sums of the products of each two terms of a mixed model, over all of its patients together."
 
@@ -147,11 +147,10 @@ class MixedSums(Statistic):
         blur = blur_by_site(weights, rows, *self.blur)
         if findings := self._check_leverage(context, rows, patients.sums, weights, blur):
             return None, findings
-        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur)
+        figures = protect(self._counts(context, sample), context.noise, context.k)
+        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur, figures=figures)
         if self.trial:
             return output.replace(coefficients=_rough_fit(context, patients) if output.repeat == 1 else None), []
-        counts = [replace(block, exact=None) for block in self._counts(context, sample)]
-        figures = protect(counts, context.noise, context.k)
         # The m-th model's counts get √m times the noise, as a repeat's would.
         size = math.sqrt(1 + sum(bool(draft.blur) for draft in self._earlier(context, any_outcome=True)))
         declared = model.basis.change @ np.append(-self.coefficients, 1)
@@ -163,7 +162,7 @@ class MixedSums(Statistic):
         sums, ratio = own.sums.copy(), figures.values[1] / len(rows)
         sums[-1, -1] += (ratio - 1) * (contrast @ sums @ contrast)
         likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
-        return output.replace(figures=figures, likelihood=likelihood), []
+        return output.replace(likelihood=likelihood), []
 
     def _followed(self, sums: Array, declared: Array) -> Array:
         """The contrast that the noise on counts follows. The nearer the final fit, the less that noise costs."""

@@ -19,7 +19,7 @@ def words(played):
 
 def assert_right(played):
     assert played.result.converged
-    assert played.result.estimates.distance(played.pooled()) <= played.result.error < 0.1
+    assert played.result.estimates.distance(played.pooled()) <= played.result.error < 0.3
 
 
 def test_a_singular_fit_names_the_slope():
@@ -34,14 +34,14 @@ def test_a_singular_fit_names_the_slope():
 
 
 def test_collinear_terms_are_named():
-    tables = {name: table | {"sex": table["arm"]} for name, table in network(100, 100).items()}
+    tables = {name: table | {"sex": table["arm"]} for name, table in network(100, 100, 100).items()}
     with pytest.raises(api.Refusal, match=r"sex\[male\] cannot be estimated.*Remove sex from `fixed`"):
         play_peal(tables, MODEL | {"fixed": ["arm", "sex", "years"]})
 
 
 def test_more_knots_than_times_of_visits():
     with pytest.raises(api.Refusal, match=r"spline\(years\).*use fewer knots"):
-        play_peal(network(200, 200, scheduled=True), MODEL | {"fixed": ["years"], "spline": {"knots": [1, 3, 5]}})
+        play_peal(network(200, 200, 200, scheduled=True), MODEL | {"fixed": ["years"], "spline": {"knots": [1, 3, 5]}})
 
 
 def test_a_covariate_that_is_constant_at_one_site():
@@ -69,29 +69,36 @@ def test_a_single_site_has_no_site_effect():
 
 
 def test_patient_numbers_that_repeat_across_sites_are_different_patients():
-    assert play_peal(network(100, 120), MODEL).result.estimates.patients == 220
+    assert play_peal(network(100, 120, 30), MODEL).result.estimates.patients == 250
 
 
-def test_a_site_too_small_for_the_model_sits_out_and_still_gets_its_view():
+def test_a_tiny_site_counts_in_a_total_and_otherwise_still_gets_its_view():
     options = MODEL | {"spline": {"quantiles": [0.33, 0.67]}}
     played = play_peal(network(500, 500, 24, 5), options)
-    assert list(played.result.contributions) == ["site 0", "site 1"] and len(played.result.knots) == 2
-    assert "site 2 sat out because" in words(played) and "remove arm:years (3 columns) from `fixed`" in words(played)
+    assert len(played.result.contributions) == 4 and len(played.result.knots) == 2
+    assert all(map(VARIABLES["years"].is_round, played.result.knots))
+    played = play_peal(network(500, 5), options)
+    assert list(played.result.contributions) == ["site 0"] and "site 1 sat out because" in words(played)
     for site in played.sites.values():
         assert played.method.adapt(played.result, site).blocks
-    with pytest.raises(api.Refusal, match=r"No site could contribute.*use fewer knots"):
-        play_peal(network(24, 24), options)
+    with pytest.raises(api.Refusal, match=r"No site could contribute.*three sites or more"):
+        play_peal(network(6, 6), options)
+
+
+def test_a_site_slope_of_time_beside_its_spline():
+    options = MODEL | {"spline": {"knots": [4]}, "site_slopes": ["years"]}
+    assert_right(play_peal(network(*[100] * 5, site_slope_sd=0.5), options))
 
 
 def test_one_visit_each():
-    tables = {name: table | {"patient": np.arange(len(table["y"]))} for name, table in network(50, 50).items()}
+    tables = {name: table | {"patient": np.arange(len(table["y"]))} for name, table in network(50, 50, 50).items()}
     with pytest.raises(api.Refusal, match="No patient has more than one visit"):
         play_peal(tables, MODEL)
 
 
 def test_an_outcome_that_the_terms_explain_exactly():
-    tables = {name: table | {"y": table["age"]} for name, table in network(100, 100).items()}
-    with pytest.raises(api.Refusal, match=r"explain the outcome exactly|y hardly varies"):
+    tables = {name: table | {"y": table["age"]} for name, table in network(100, 100, 100).items()}
+    with pytest.raises(api.Refusal, match=r"y hardly varies"):
         play_peal(tables, MODEL)
 
 

@@ -1,0 +1,182 @@
+"""Attacks on a mixed model's sums, by site and in totals."""
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from tests.attacks.guessing import MOST_EXACT
+from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
+from wardgate import api
+from wardgate_gate.protection.blocks import Layout
+from wardgate_gate.statistics.kinds import parse_draft
+from wardgate_gate.statistics.mixed_likelihood import outcome_weights
+
+YES_NO = api.Category(levels=("no", "yes"))
+VARIABLES = {"visit": api.Number(range=(0, 4)), "y": api.Number(range=(-8, 8)), "a": YES_NO, "b": YES_NO}
+ONE, VISIT = api.One(), api.Value(variable="visit")
+PATTERNS = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]])
+AT_SITE = api.RandomEffects(columns=(ONE,), covariance=[[0.1]], patterns=[[[1]]])
+
+
+def cohort(complete, baseline_only=0, seed=0, last=None):
+    """Visits at 0, 2 and 4. `a` and `b` are cuts that differ for just one patient. `last` replaces the last one's."""
+    rng = np.random.default_rng(seed)
+    patient = np.append(np.arange(complete).repeat(3), complete + np.arange(baseline_only))
+    visit = np.append(np.tile([0.0, 2, 4], complete), np.zeros(baseline_only))
+    y = (rng.normal(size=1000)[patient] + rng.normal(size=3000)[: len(patient)]).round(2)
+    values = {"visit": visit, "y": y, "a": patient < complete // 2, "b": patient <= complete // 2}
+    for name, value in (last or {}).items():
+        values[name][patient == patient[-1]] = value
+    return make_cohort(VARIABLES, values, patient)
+
+
+def draft(*more, **fields):
+    return api.MixedSums(
+        columns=(ONE, VISIT, *more),
+        outcome=api.Value(variable="y"),
+        patient=api.RandomEffects(columns=(ONE, VISIT), covariance=[[1, 0.1], [0.1, 0.2]], patterns=PATTERNS),
+        coefficients=np.zeros(2 + len(more)),
+        residual_variance=0.06,
+        clipping=api.Clipping(columns=[1, 2, 1][: 2 + len(more)], residual=0.6, site_traces=[8], max_rows=3),
+    ).replace(**fields)
+
+
+def true_sums(sums, of):
+    return sums._patients(sums._model(context_of(of, roomy_slot(sums))))
+
+
+def by_site(sums, of, **options):
+    output, rules = examine(sums, of, **options)
+    assert not rules and output.likelihood
+    return output
+
+
+def in_total(sums, cohorts, **options):
+    output = total(sums, cohorts, **options)
+    assert output.figures.select("sums").exact.all() and output.figures.select("scalars").exact.all()
+    return output
+
+
+def without_outcome(output):
+    """The entries that depend on attendance alone: those of F and its slopes, and the traces."""
+    if own := output.likelihood:
+        return np.concatenate([own.sums[[0, 0, 1], [0, 1, 1]], own.slopes[:, [0, 0, 1], [0, 1, 1]].ravel(), own.traces])
+    sums, slopes = output.basis.matrix(output.figures, "sums").values, output.figures.select("slopes").values
+    slopes = slopes.reshape(6, -1)[[0, 1, 3], :3].T.ravel()
+    return np.concatenate([sums[[0, 0, 1], [0, 1, 1]], slopes, output.figures.select("scalars").values[1:4]])
+
+
+@pytest.mark.parametrize("route", ["site", "total"])
+def test_counts_of_attendance(route):
+    def exact(of):
+        patients = true_sums(draft(), of)
+        slopes = np.einsum("dij,iam,jbm->dab", PATTERNS, patients.scores, patients.scores)
+        traces = np.einsum("dij,jim->d", PATTERNS, patients.information)
+        return np.concatenate([patients.sums[[0, 0, 1], [0, 1, 1]], slopes[:, [0, 0, 1], [0, 1, 1]].ravel(), traces])
+
+    parts, one_site = np.column_stack([exact(cohort(1)), exact(cohort(0, 1))]), cohort(150, 1)
+    np.testing.assert_allclose(np.linalg.lstsq(parts, exact(one_site))[0], [150, 1], atol=1e-6)
+    if route == "site":
+        outputs = [by_site(draft(blur=(2, 100)), one_site, seed=seed) for seed in range(150)]
+    else:  # with no variance between sites, the total is the plain sum
+        sums = draft(site=AT_SITE.replace(covariance=[[0]]))
+        outputs = [in_total(sums, [cohort(50, 1), cohort(50), cohort(50)], seed=seed) for seed in range(150)]
+    seen = np.array([without_outcome(output) for output in outputs])
+    # The attacker knows the noise's covariance, and takes the best linear estimate.
+    weights = np.linalg.pinv(np.cov(seen[:90].T))
+    guesses = np.linalg.solve(parts.T @ weights @ parts, parts.T @ weights @ seen[90:].T)
+    assert np.mean(guesses[1].round() == 1) <= MOST_EXACT
+
+
+def test_the_one_patient_who_missed_visits():
+    of, sums = cohort(150, 1), draft(blur=(0.01, 0.01))
+    weights = np.vstack(list(outcome_weights(true_sums(sums, of), PATTERNS)))
+    is_theirs = (np.bincount(of.train.patient) == 1)[of.train.patient] * 1.0
+    np.testing.assert_allclose(np.linalg.lstsq(weights.T, is_theirs)[0] @ weights, is_theirs, atol=1e-6)
+    assert examine(sums, of) == (None, {"leverage"})
+    assert examine(draft(), of)[0].figures.select("sums").variances.min() > 0  # with full noise, the site still counts
+
+
+def test_sums_under_two_cuts_that_differ_by_one_patient():
+    of = cohort(200, 60)
+    first, second = (draft(api.Level(variable=name, level="yes"), blur=(0.01, 5)) for name in "ab")
+    difference = (true_sums(second, of).sums - true_sums(first, of).sums)[2, -1]
+    theirs = of.train.take(of.train.values["a"] != of.train.values["b"])
+    assert theirs.patients == 1
+    assert difference == pytest.approx(
+        outcome_weights(true_sums(first, cohort(1)), PATTERNS)[0, 0] @ theirs.values["y"] / 4
+    )
+    by_site(first, of), by_site(second, of)
+    assert examine(second, of, earlier=lambda: [first]) == (None, {"leverage"})
+
+
+def test_a_total_less_the_other_sites_sums():
+    sums, sent = draft(site=AT_SITE), draft(blur=(0.01, 5))
+    assert examine(sent, cohort(200, 60), earlier=lambda: [sums]) == (None, {"leverage"})
+    cohorts = [cohort(200, 60), cohort(200, 60, seed=1), cohort(20)]
+    in_total(sums, cohorts)
+    in_total(sums, cohorts, earlier=lambda: [sent])
+    turns = iter([[sent], [sent], []])  # each site is asked once
+    assert not total(sums, cohorts, earlier=lambda: next(turns)).figures.select("sums").exact.any()
+
+
+def test_a_repeat_gets_full_noise():
+    output, rules = examine(draft(blur=(0.01, 5)), cohort(200, 60), repeat=2)
+    assert not rules and output.likelihood is None and output.figures.variances.min() > 0
+
+
+def test_a_row_for_each_patient_has_no_place():
+    sums = draft(blur=(2, 100))
+    small, large = (by_site(sums, cohort(size, 30)).likelihood for size in (100, 400))
+    assert [np.shape(value) for _, value in small] == [np.shape(value) for _, value in large]
+    for field in ("weightings", "totals"):
+        with pytest.raises(ValidationError):
+            parse_draft(sums.to_bytes().replace(b"{", b'{"%s":[[1.0],[2.0]],' % field.encode(), 1))
+
+
+def test_a_knot_at_an_exact_value_and_a_model_that_reads_its_outcome():
+    with pytest.raises(ValueError, match="knots of visit must be multiples"):
+        examine(draft(api.Spline(variable="visit", knots=(1.23456,), index=0)), cohort(50))
+    reading, honest = draft(api.Value(variable="y", centred=False)), draft()
+    assert honest.fits(roomy_slot(honest)) and not reading.fits(roomy_slot(reading))
+
+
+def test_each_sites_size_from_totals():
+    """From F₀₀ and the traces at three variances between sites, with the exact total known."""
+    sizes, taus = (14, 20, 29), (0.02, 0.1, 0.5)
+    each = true_sums(draft(), cohort(1)).sums[0, 0]
+    candidates = np.array([(a, b, 63 - a - b) for a in range(1, 22) for b in range(a, (63 - a) // 2 + 1)])
+
+    def figures(counts):
+        shrunk = each * counts[..., None] / (1 + np.array(taus) * each * counts[..., None])
+        return np.concatenate([shrunk.sum(axis=-2), (shrunk**2).sum(axis=-2)], axis=-1)
+
+    def guess(seen):
+        return tuple(candidates[(np.log(figures(candidates) / seen) ** 2).sum(axis=1).argmin()])
+
+    assert guess(figures(np.array(sizes))) == sizes
+    cohorts, right = [cohort(size, seed=size) for size in sizes], []
+    for seed in range(20):
+        drafts = [draft(site=AT_SITE.replace(covariance=[[tau]])) for tau in taus]
+        outputs = [in_total(sums, cohorts, seed=f"{seed} {step}") for step, sums in enumerate(drafts)]
+        seen = np.array([output.figures.select("scalars").values[[4, -1]] for output in outputs]).T.ravel()
+        right.append(np.equal(guess(seen), sizes))
+    assert np.mean(right, axis=0).max() <= MOST_EXACT
+
+
+@pytest.mark.parametrize("route", ["site", "total"])
+def test_no_patient_moves_a_block_by_more_than_its_sensitivity(route):
+    sums = draft(api.Level(variable="a", level="yes"), site=AT_SITE if route == "total" else None)
+    extremes = [{"y": y, "visit": visit, "a": a} for y in (-8, 8) for visit in (0, 4, [0, 4, 4]) for a in (0, 1)]
+    for size in (2, 40):
+        cohorts = [cohort(size, last=last) for last in extremes]
+        found = [sums.blocks(context_of(one, roomy_slot(sums), route=route, members=3))[1][2:] for one in cohorts]
+        values = np.array([np.concatenate([block.sums for block in blocks]) for blocks in found])
+        assert (np.ptp(values, axis=0) <= Layout.of(found[0]).sensitivity).all() and np.ptp(values, axis=0).any()
+
+
+def test_variances_are_moved_by_noise_and_need_enough_patients():
+    variances = api.Variances(outcome="y", values=[1.0, 2.0])
+    sent = np.array([examine(variances, cohort(100), seed=seed)[0].values for seed in range(100)]) / [1, 2]
+    assert sent.mean() == pytest.approx(1, abs=0.02) and sent.std() > 0.035
+    assert examine(variances, cohort(8)) == (None, {"too-few-patients"})

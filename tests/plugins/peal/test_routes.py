@@ -1,0 +1,63 @@
+"""By site, in totals and under full noise, against lme4's stored fits to all the rows of synthetic networks."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.plugins.peal.write_reference import REFERENCE, tables_of
+from tests.support.mixed_models import MODEL, make_site, play_peal
+
+LME4 = json.loads(REFERENCE.read_text(encoding="utf-8"))
+
+
+def distance(estimates, name):
+    ours, theirs = np.array([[one.estimate, one.se] for one in estimates.fixed]).T, LME4[name]
+    return np.max(np.abs(ours - [theirs["estimate"], theirs["se"]]) / theirs["se"])
+
+
+@pytest.mark.parametrize(
+    ("name", "route", "exchanges", "within"),
+    [
+        ("two large sites", "by site", 2, 0.01),
+        ("four clinics", "in a total", 2, 0.05),
+        ("thirty small sites", "in a total", 4, 0.05),
+        ("small sites, one of a single patient", "in a total", 4, 0.05),
+    ],
+)
+def test_against_lme4(name, route, exchanges, within):
+    tables = tables_of(name)
+    played = play_peal(tables, MODEL)
+    result = played.result
+    assert {site: one.route for site, one in result.contributions.items()} == dict.fromkeys(tables, route)
+    assert result.exchanges <= exchanges and distance(result.estimates, name) < within
+    assert result.estimates.residual_sd == pytest.approx(LME4[name]["residual_sd"], rel=0.02)
+    assert distance(played.pooled(), name) < 0.003
+    assert played.method.present(result, {})
+    if route == "in a total":
+        assert result.estimates.rows == sum(len(table["y"]) for table in tables.values())
+
+
+def test_a_thin_level_drops_nobody_and_is_not_estimated():
+    tables = tables_of("thirty small sites")
+    for number, table in enumerate(tables.values()):
+        table["sex"] = (table["patient"] == 0) * (number < 4)
+    played = play_peal(tables, MODEL | {"fixed": [*MODEL["fixed"], "sex"]})
+    estimates = played.result.estimates
+    assert estimates.unknown == ("sex[male]",) and estimates.rows == sum(len(one["y"]) for one in tables.values())
+    assert played.method.summarise(played.result)["fixed"][4]["estimate"] is None
+    assert distance(estimates.replace(fixed=estimates.fixed[:4] + estimates.fixed[5:]), "thirty small sites") < 0.1
+    assert "sex[male] could not be estimated" in played.method.present(played.result, {})[0].text
+
+
+@pytest.mark.parametrize(("sizes", "runs"), [((400, 400), 20), ((60,) * 12, 5)])
+def test_a_repeats_intervals_include_its_noise(sizes, runs):
+    errors = []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        played = play_peal({f"site {n}": make_site(rng, size) for n, size in enumerate(sizes)}, MODEL, repeat=2, seed=seed)
+        assert played.result.has_full_noise and len(played.result.contributions) == len(sizes)
+        truth = zip(played.result.estimates.fixed[1:], (2, -1, 0.2, 0.5), strict=True)
+        errors += [(one.estimate - true) / one.se for one, true in truth]
+    assert 0.6 < np.sqrt(np.mean(np.square(errors))) < 1.3
+    assert played.method.present(played.result, {}) and played.method.summarise(played.result)["deviance"] is None
