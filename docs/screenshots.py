@@ -44,7 +44,7 @@ LONG_TITLE = (
 def tour(root, host, sees, title):
     sample, post = write_sample(root / "sample"), root / "post"
     post.mkdir()
-    old_title = "Kidney function at five synthetic hospitals"
+    old_title = "Kidney function at seven synthetic hospitals"
     sample.study.write_text(sample.study.read_text(encoding="utf-8").replace(old_title, title), encoding="utf-8")
     centre = Person(root / "centre", host, sees=sees)
     sites = {name: Person(root / short, host, sees=sees) for name, short in SITES.items()}

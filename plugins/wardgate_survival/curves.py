@@ -12,6 +12,7 @@ from wardgate_survival.messages import Curve, Interval, Point
 
 Z = 1.959964
 MIN_STEPS = 6  # with fewer, the curve is drawn smooth
+_MANY_EVENTS = 8  # times k. Few steps then come from coarse times, which smoothing would bias
 _PRIOR_SD = 2  # of the smooth log hazard's slope and bend, over half of the follow-up
 _DIFFERENCE = 1e-6
 
@@ -146,7 +147,7 @@ def curve_of(
     ends = step_ends(table, bins, cuts, k)
     is_exact = {end: not table.events_between(bins.start, end)[1] for end in ends}
     stepped = risks_of(table, bins, smooth=False)
-    is_smooth = len(ends) < MIN_STEPS
+    is_smooth = len(ends) < (MIN_STEPS if events < _MANY_EVENTS * k else MIN_STEPS // 2)
     risks = risks_of(table, bins, smooth=True) if is_smooth else stepped
 
     def points(of: Risks, values: api.Array, at: Sequence[int]) -> tuple[Point, ...]:

@@ -146,7 +146,7 @@ def test_two_cox_models_whose_horizons_differ_by_them(members):
 @MEMBERS
 def test_each_sites_events_from_the_digits_of_a_cox_total(members):
     """Each site's size is known. Its count of events is one of five, and its arms are in one of four orders."""
-    sizes, choices = [31, 37, 41, 43][:members], list(product(range(10, 15), range(4)))
+    sizes, choices = [31, 37, 41, 43][:members], list(product(range(20, 25), range(4)))
 
     def arms(size, order):
         return np.random.default_rng([size, order]).integers(2, size=size)

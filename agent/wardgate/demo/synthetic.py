@@ -31,6 +31,9 @@ HOSPITALS = (
     Hospital("Harbour", 570, 62, 43, (0.42, 0.40, 0.165, 0.015), 0.08),
     # Small, with mild disease: too few kidneys fail for it to help fit a model of that.
     Hospital("Island", 130, 66, 66, (0.55, 0.35, 0.08, 0.02), 0.04),
+    # Too small to release anything alone. Their patients count through the network's totals.
+    Hospital("Moor", 9, 68, 44, (0.50, 0.35, 0.10, 0.05), 0.05),
+    Hospital("Valley", 7, 60, 46, (0.35, 0.40, 0.15, 0.10), 0.05),
 )
 
 
@@ -40,8 +43,19 @@ def hospitals(seed: int = 0) -> dict[str, list[Visit]]:
         rng = np.random.default_rng([seed, number])
         offset = rng.normal(0, 1.5)  # laboratories differ
         patients = (_patient(hospital, f"{hospital.name[0]}{n:04}", offset, rng) for n in range(hospital.patients))
-        visits[hospital.name] = [visit for patient in patients for visit in patient]
+        later = np.random.default_rng([seed, number, 1])
+        visits[hospital.name] = [visit for patient in patients for visit in _followed_up(patient, later)]
     return visits
+
+
+def _followed_up(visits: list[Visit], rng: np.random.Generator) -> list[Visit]:
+    """With the time to a first admission to hospital. The new treatment's hazard ratio is 0.7."""
+    first = visits[0]
+    log_ratio = 0.03 * (float(first["age"]) - 63) + 0.2 * (first["sex"] == "male")
+    log_ratio += 0.4 * (first["cause"] == "diabetes") + np.log(0.7) * (first["treatment"] == "new")
+    admitted, left = 80 * rng.exponential() / np.exp(log_ratio), min(rng.uniform(36, 80), 60)
+    outcome: Visit = {"followed": round(float(min(admitted, left)), 1), "admitted": "yes" if admitted <= left else "no"}
+    return [visit | outcome for visit in visits]
 
 
 def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Generator) -> list[Visit]:
