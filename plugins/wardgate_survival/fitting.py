@@ -13,9 +13,8 @@ _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
 _RARE_EVENTS = 11  # with fewer expected, a level's moments are mostly noise
 _COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
-_PLAUSIBLE_SD = (
-    2  # of a scaled coefficient. One whose noise is near this is drawn towards 0, or it would sway the others
-)
+_PLAUSIBLE_SD = 1.5  # of a scaled coefficient
+_MAX_NOISE_SD = 0.5
 
 
 def cap_for(events: float, patients: float) -> float:
@@ -98,28 +97,18 @@ class Fit(api.Record):
         kept, noisy = np.ix_(free, free), bool(is_noisy[free].all())
         is_known = sums.information.exact[1:, 1:].all()
         used = api.modelling.floored(information[kept], expected[kept], 1e-6 if is_known else 0.3)
-        design = design[:, free]
-
-        def objective(moves: api.Array) -> tuple[float, api.Array, api.Array]:
-            """The stand-in rows as one risk set."""
-            risks = weights * np.exp(np.minimum(design @ moves, 100))
-            if model.shared:
-                return -sums.total * risks.sum(), -sums.total * risks @ design, sums.total * design.T * risks @ design
-            shares = risks / risks.sum()
-            about = design - shares @ design
-            return (
-                -sums.total * math.log(risks.sum()),
-                -sums.total * shares @ design,
-                sums.total * about.T * shares @ about,
-            )
-
-        moves, at_end = api.modelling.maximise(objective, np.zeros(len(free)), (sums.change.T @ score)[free], used)
+        of_noise = api.modelling.covariance(used, noise[kept], 0 * used)
+        # A coefficient that is mostly noise would sway the others. So it is drawn towards 0, and then left where it is.
+        doubted = np.array([column > 0 for column in free]) / _PLAUSIBLE_SD**2
+        target = at[free] + np.linalg.solve(used, (sums.change.T @ score)[free])
+        score = used @ (np.linalg.solve(np.eye(len(free)) + of_noise * doubted, target) - at[free])
+        moving = ~(is_noisy[free] & (of_noise.diagonal() > _MAX_NOISE_SD**2)) | noisy | (not self.rounds)
+        design, moves = design[:, free], np.zeros(len(free))
+        objective = _objective(design[:, moving], weights, sums.total, shared=model.shared)
+        moves[moving], at_end = api.modelling.maximise(objective, moves[moving], score[moving], used[np.ix_(moving, moving)])
         at_end = at_end if is_known else used  # the noisy copy is already the information at the maximum
-        of_noise = api.modelling.covariance(at_end, noise[kept], 0 * used)
         sampling = api.modelling.covariance(at_end, 0 * used, self._squares(sums, kept, used, at_end))
         found = at[free] + moves
-        doubted = np.array([not (model.shared and column == 0) for column in free]) / _PLAUSIBLE_SD**2
-        found = np.linalg.solve(np.eye(len(free)) + of_noise * doubted, found)
         if noisy and self.noisy and (times := self.rounds - model.shared) > 1:  # each round's noise is fresh
             found, of_noise = (found + (times - 1) * at[free]) / times, of_noise / times
         estimates, covariance = at.copy(), np.zeros_like(noise)
@@ -162,6 +151,9 @@ class Fit(api.Record):
             (sums.events.values - score * sums.score.exact) / sums.total,
             sums.information.values / sums.total,
         )
+        if not self.model.shared:  # a noisy correlation is believed only as far as it is plausible
+            sizes = np.maximum(sums.information.values.diagonal(), 1)
+            matrix = api.modelling.shrunk(sums.information, np.diag(sizes), 2 * sizes) / sums.total
         least = min(1 / sums.total, 0.1)
         means = np.where(_is_level(sums), np.clip(means, least, 1 - least), means)
         means[0] = 1
@@ -210,6 +202,20 @@ class Fit(api.Record):
         )
         stretch = api.modelling.matching(at_start, at_end)
         return np.asarray(stretch.T @ squares @ stretch)
+
+
+def _objective(design: api.Array, weights: api.Array, events: float, *, shared: bool) -> api.modelling.Objective:
+    """The stand-in rows as one risk set."""
+
+    def objective(moves: api.Array) -> tuple[float, api.Array, api.Array]:
+        risks = weights * np.exp(np.clip(design @ moves, -100, 100))
+        if shared:
+            return -events * risks.sum(), -events * risks @ design, events * design.T * risks @ design
+        shares = risks / risks.sum()
+        about = design - shares @ design
+        return -events * math.log(risks.sum()), -events * shares @ design, events * about.T * shares @ about
+
+    return objective
 
 
 def _is_level(sums: Sums) -> api.Array:
