@@ -105,7 +105,12 @@ class Fit(api.Record):
         moving = ~(is_noisy[free] & (of_noise.diagonal() > _MAX_NOISE_SD**2)) | noisy | (not self.rounds)
         design, moves = design[:, free], np.zeros(len(free))
         objective = _objective(design[:, moving], weights, sums.total, shared=model.shared)
-        moves[moving], at_end = api.modelling.maximise(objective, moves[moving], score[moving], used[np.ix_(moving, moving)])
+        moves[moving], at_end = api.modelling.maximise(
+            objective, moves[moving], score[moving], used[np.ix_(moving, moving)]
+        )
+        newton = np.linalg.solve(used[np.ix_(moving, moving)], score[moving])
+        if (np.abs(moves[moving]) > np.abs(newton) + 0.5)[is_noisy[free][moving]].any():
+            moves[moving] = newton  # noise has left the stand-in without a maximum
         at_end = at_end if is_known else used  # the noisy copy is already the information at the maximum
         sampling = api.modelling.covariance(at_end, 0 * used, self._squares(sums, kept, used, at_end))
         found = at[free] + moves
