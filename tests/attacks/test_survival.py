@@ -164,6 +164,7 @@ def test_each_sites_events_from_the_digits_of_a_cox_total(members):
     each = np.array([[of_site(size, *choice) for choice in choices] for size in sizes])
     candidates = np.indices([len(choices)] * members).reshape(members, -1).T
     totals, deaths, right = each[np.arange(members), candidates].sum(axis=1), np.array(choices)[candidates, 0], []
+    sds = 0.025, 0.14  # of the jitter in the two sums, which the attacker knows
     for seed in range(30):
         truth = np.random.default_rng(seed).integers(len(candidates))
         assert np.linalg.norm(totals - totals[truth], axis=1).argmin() == truth
@@ -171,7 +172,7 @@ def test_each_sites_events_from_the_digits_of_a_cox_total(members):
         figures = released("total", cox(0.3, columns=(TREATED,)), network, seed).figures
         assert figures.select("model 1, score: ").exact.all()
         seen = [figures.select(f"model 1, {name}: ").values[-1] for name in ("score", "information")]
-        right.append(deaths[np.linalg.norm(totals - seen, axis=1).argmin()] == deaths[truth])
+        right.append(deaths[np.linalg.norm((totals - seen) / sds, axis=1).argmin()] == deaths[truth])
     assert np.mean(right) <= MOST_EXACT
 
 

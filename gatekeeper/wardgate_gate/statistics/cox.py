@@ -155,6 +155,11 @@ class _Model:
             also += [sample.count((*cell, *with_cause), outside, "none or k") for cell in cells]
         excess = np.linalg.norm(self.weights * np.maximum(expected - _EXACT_CAPS * model.cap, 0))
 
+        # The patients' jitters mostly cancel in a matrix, whose digits could then confirm a guess at each site's
+        # events. So a site also scales its matrices, by an SD of 1.5% or half an event's worth, whichever is less.
+        stretch = 1 + min(0.015, 0.5 / max(self.event.sum(), 1)) * context.noise.normal("matrices", 1)[0]
+        exact = {name: sums * stretch if sums.ndim == 2 else sums for name, sums in exact.items()}
+
         blocks = []
         for name, (sums, sensitivity) in noisy.items():
             spans = self.spans if sums.ndim == 1 else np.outer(self.spans, self.spans)
