@@ -50,7 +50,9 @@ def of_total(fit: Solution, terms: Terms, start: Array, moved: float, is_large: 
     noise = float(_count_noise(terms, np.array(fit.patients)))
     # Before any coefficients are known, each site's noise follows its own fit.
     distance = distance if start[1:-1].any() else np.sqrt(fit.sites * len(terms.labels))
-    removable = np.hypot(((STILL_TO_GO if is_large else 4 * STILL_TO_GO) + fit.patients**-0.5) * moved, noise * distance / np.sqrt(2))
+    removable = np.hypot(
+        ((STILL_TO_GO if is_large else 4 * STILL_TO_GO) + fit.patients**-0.5) * moved, noise * distance / np.sqrt(2)
+    )
     return MARGIN * float(removable), MARGIN * float(np.linalg.norm([removable, JITTER, noise / np.sqrt(2)]))
 
 

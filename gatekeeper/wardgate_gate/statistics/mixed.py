@@ -170,9 +170,7 @@ class MixedSums(Statistic):
         fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (own @ sums @ own)
         return declared if fits else own
 
-    def _check_leverage(
-        self, context: Context, rows: Rows, sums: Array, weights: Array, blur: Array
-    ) -> list[Finding]:
+    def _check_leverage(self, context: Context, rows: Rows, sums: Array, weights: Array, blur: Array) -> list[Finding]:
         from scipy.linalg import block_diag
 
         earlier, everyone = self._earlier(context), context.cohort.train

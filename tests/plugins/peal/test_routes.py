@@ -55,7 +55,9 @@ def test_a_repeats_intervals_include_its_noise(sizes, runs):
     errors = []
     for seed in range(runs):
         rng = np.random.default_rng(seed)
-        played = play_peal({f"site {n}": make_site(rng, size) for n, size in enumerate(sizes)}, MODEL, repeat=2, seed=seed)
+        played = play_peal(
+            {f"site {n}": make_site(rng, size) for n, size in enumerate(sizes)}, MODEL, repeat=2, seed=seed
+        )
         assert played.result.has_full_noise and len(played.result.contributions) == len(sizes)
         truth = zip(played.result.estimates.fixed[1:], (2, -1, 0.2, 0.5), strict=True)
         errors += [(one.estimate - true) / one.se for one, true in truth]
