@@ -299,7 +299,6 @@ def _result(
         knots=terms.knots,
         diagnostics=state.diagnostics,
         estimates=Estimates.of(fit, terms, names, effects),
-        pooled=fit.pooled(terms.layout(fit.sites)),
         residual=fit.residual,
         patient_covariances=dict(zip(names or [""], fit.patient, strict=True)),
         average_contrast=fit.contrast,

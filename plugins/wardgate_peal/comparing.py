@@ -19,8 +19,8 @@ def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estim
     rows = {name: its for name, site in sites.items() if len(its := complete_rows(terms.options, site))}
     exact, layout = Exact([products_of(terms, its) for its in rows.values()]), terms.layout(len(rows))
     problem = Problem(exact, layout, terms.structure, terms.options.patient_variances == "shared")
-    start, site = np.array([result.patient_covariance(name) for name in rows]), result.pooled.site_covariance
-    between = layout.site_structure.matrix(site) if len(site) == len(layout.site_structure) else None
+    start, site = np.array([result.patient_covariance(name) for name in rows]), result.site_covariance(terms)
+    between = site if len(site) == layout.site_structure.size else None
     fit = problem.solve(start, between, flat=FLAT * 10)
     return Estimates.of(fit.solution(exact, layout), terms, list(rows), site_effects(fit, terms, list(rows)))
 

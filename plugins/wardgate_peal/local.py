@@ -36,11 +36,12 @@ class LocalModel:
         self._at = (
             random_effects.PatientEffects(products_of(terms, self._rows), self._patient) if len(self._rows) else None
         )
-        layout, pooled = terms.layout(result.pooled.sites), result.pooled
+        layout, coefficients = terms.layout(len(result.contributions)), [e.estimate for e in result.estimates.fixed]
+        self._typical, covariance = terms.fixed_from_data_units(np.array(coefficients), result.estimates.covariance)
         sums = self._at.sums if self._at else np.zeros((terms.width, terms.width))
-        effects = random_effects.SiteEffects(sums, layout.site, layout.site_structure.matrix(pooled.site_covariance))
-        self._contrast = effects.within @ pooled.contrast
-        self._covariance = effects.spread(pooled.covariance) * result.residual
+        effects = random_effects.SiteEffects(sums, layout.site, result.site_covariance(terms))
+        self._contrast = effects.within @ self._typical
+        self._covariance = effects.spread(covariance / result.residual) * result.residual
 
     def _panel(self, *marks: Line | Points) -> tuple[Panel]:
         terms = self._terms
@@ -55,7 +56,7 @@ class LocalModel:
         columns = columns_at(terms, rows)  # with the observed outcome, so a contrast gives the residuals
         own = (self._contrast @ self._at.effects).T[rows.patient] * terms.random_units
         here = observed - terms.scale.spread * (columns @ self._contrast)
-        network = observed - terms.scale.spread * (columns @ self._result.pooled.contrast)
+        network = observed - terms.scale.spread * (columns @ self._typical)
         personal = here + terms.scale.spread * (build(terms.random, rows) * own).sum(axis=1)
         period = np.unique(
             np.searchsorted(np.quantile(times, np.arange(1, PERIODS) / PERIODS), times), return_inverse=True

@@ -3,11 +3,13 @@
 from typing import Literal
 
 import numpy as np
+from pydantic import ConfigDict
 
 from wardgate.api import Array, Clipping, Floats, Record, summaries
 from wardgate_peal.fitting import Pooled
 from wardgate_peal.inference import Estimates
 from wardgate_peal.series import Series
+from wardgate_peal.terms import Terms
 
 VARIANCES, TRIAL, OWN_VARIANCES, SUMS, TOTAL = "variances", "trial", "own variances", "sums", "total sums"
 MAX_EXCHANGES = 4
@@ -29,6 +31,12 @@ class Task(Record):
     pooled: Pooled | None = None  # in a total: each site finds its own G from these
 
 
+class Kept(Record):
+    """Nothing is kept at a site. What version 0.1.0 kept there is ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
 class Diagnostics(Record):
     patients: summaries.Summary
     visits: summaries.Summary
@@ -44,10 +52,12 @@ class Contribution(Record):
 
 
 class Result(Record):
+    """A site's own views rest on `estimates`, whose units are the data's, and so are the same in every version."""
+
+    model_config = ConfigDict(extra="ignore")  # version 0.1.0 also stored the fit on its internal scale
     knots: tuple[float, ...]
     diagnostics: Diagnostics
     estimates: Estimates
-    pooled: Pooled
     residual: float
     patient_covariances: dict[str, Floats]  # each site's G, as far as it is known
     average_contrast: Floats  # of the contributing sites; by site, weighted by their patients
@@ -62,6 +72,13 @@ class Result(Record):
     @property
     def has_full_noise(self) -> bool:
         return self.estimates.deviance is None
+
+    def site_covariance(self, terms: Terms) -> Array:
+        """On the scale of W, relative to the residual variance."""
+        units = terms.site_to_data(len(self.contributions)).diagonal()
+        if not len(units):
+            return np.zeros((0, 0))
+        return self.estimates.spreads[0].covariance / np.outer(units, units) / self.residual
 
     def patient_covariance(self, site: str) -> Array:
         usual: Array = np.mean(list(self.patient_covariances.values()), axis=0)

@@ -45,6 +45,7 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
     version, question, usual_exchanges = "2.0", "change", 2
     Options = PealOptions
     Task, State, Result = messages.Task, messages.State, messages.Result
+    Kept = messages.Kept
 
     @classmethod
     def warm_up(cls) -> None:

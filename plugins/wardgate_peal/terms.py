@@ -90,6 +90,12 @@ class Terms:
         estimates[0] += self.scale.origin * self.options.intercept
         return estimates, back @ covariance @ back.T
 
+    def fixed_from_data_units(self, estimates: Array, covariance: Array) -> tuple[Array, Array]:
+        """The inverse of `fixed_in_data_units`."""
+        forward = self._basis @ self._triangle / self.scale.spread
+        origin = self.scale.origin * self.options.intercept * forward[:, 0]
+        return self.layout(1).outcome - forward @ estimates + origin, forward @ covariance @ forward.T
+
     def patient_to_data(self) -> Array:
         return self._patient_to_data * self.scale.spread
 

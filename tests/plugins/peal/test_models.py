@@ -1,5 +1,8 @@
 """Every form of the model, against the textbook likelihood on dense matrices in the data's own units."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.linalg import cho_factor, cho_solve
@@ -8,6 +11,7 @@ from scipy.stats import f as f_distribution
 from tests.benchmarks import peal_networks, peal_simulation
 from tests.support.mixed_models import MODEL, make_site, play_peal
 from wardgate.api import Line, Points
+from wardgate_peal.method import Peal
 
 
 def network(sites=3, patients=70, seed=0, **settings):
@@ -134,3 +138,17 @@ def test_hard_networks_stay_within_their_bound(seed):
 def test_the_papers_simulation_recovers_its_effects():
     *errors, exchanges, sites, distance, bound = np.delete(peal_simulation.replicate(0), range(6, 16))
     assert np.abs(errors).max() < 0.2 and exchanges <= 4 and sites == 3 and distance <= bound
+
+
+def test_a_result_of_version_0_1_0_gives_the_course_that_it_gave_then():
+    """That version stored this model over other internal columns: time was one, beside its spline."""
+    stored = json.loads(Path(__file__).with_name("stored_by_0_1_0.json").read_text(encoding="utf-8"))
+    result, tables = Peal.Result.from_bytes(json.dumps(stored["result"]).encode()), network(3, 150, site_slope_sd=0.5)
+    played = play_peal(
+        tables, {"outcome": "y", "time": "years", "spline": {"knots": [4.123]}, "site_slopes": ["years"]}
+    )
+    site = played.sites["site 0"]
+    (figure,) = played.method.show_patient(result, site, site.cohort.train.take(site.cohort.train.position == 0))
+    course = figure.panels[0].marks[0]
+    np.testing.assert_allclose([course.y[::10], course.band[0][::10]], stored["course"], rtol=1e-6)
+    assert played.method.adapt(result, site).blocks
