@@ -107,7 +107,9 @@ class LifeTable:
         of_step = np.searchsorted(cuts, self.edges[1:]) == np.arange(len(cuts) + 1)[:, None]
         nearness = np.array([np.interp(self.edges, edges, unit) for unit in np.eye(len(edges))])
         of = [*(of_step @ events), unfollowed, nearness @ censored, *([nearness @ entered] if len(entered) else [])]
-        return self.given(np.vstack(of), *_read(steps, group))
+        values, variances, hidden = _read(steps, group)
+        # By site, a step with under k events at one site lacks that site, and would understate the risk.
+        return self.given(np.vstack(of)[~hidden], values[~hidden], variances[~hidden])
 
     def __add__(self, other: "LifeTable") -> "LifeTable":
         timing = self.timing[0] + other.timing[0], self.timing[1] + other.timing[1]
@@ -115,18 +117,18 @@ class LifeTable:
         return LifeTable(self.edges, self.causes, *both, timing, self.is_partial or other.is_partial)
 
 
-def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array]:
+def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array, api.Array]:
     causes = output.size[1] - 1
     titles = (*(f"cause {cause + 1}" for cause in range(causes)), "unfollowed", "censored", "entered")
-    parts = [np.array([(sent := output.of_group(group, title)).values, sent.variances]) for title in titles]
+    parts = [np.array([(sent := output.of_group(group, title)).values, sent.variances, sent.hidden]) for title in titles]
     if not parts[causes].size:
-        parts[causes] = np.zeros((2, causes))
-    values, variances = np.hstack(parts)
-    return values, variances
+        parts[causes] = np.zeros((3, causes))
+    values, variances, hidden = np.hstack(parts)
+    return values, variances, hidden.astype(bool)
 
 
 def from_grid(output: api.LifeTableOutput, group: int, edges: Sequence[float]) -> LifeTable:
-    (values, variances), timing = _read(output, group), output.of_group(group, "timing")
+    (values, variances, _), timing = _read(output, group), output.of_group(group, "timing")
     of_timing = float(timing.values[0]), float(timing.variances[0])
     table = LifeTable(
         np.array(edges), output.size[1] - 1, values, np.diag(variances), of_timing, bool(timing.hidden[0])
