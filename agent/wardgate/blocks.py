@@ -12,7 +12,7 @@ Numbers = tuple[float, ...]
 Place = Literal["finding", "main", "appendix"]
 
 
-def _same_length(*sequences: Sized) -> None:
+def _check_same_length(*sequences: Sized) -> None:
     if len(set(map(len, sequences))) > 1:
         raise ValueError("a mark's values, intervals and names must be equally many")
 
@@ -20,8 +20,9 @@ def _same_length(*sequences: Sized) -> None:
 class _Block(Record):
     """`place` says where in a report the block stands.
 
-    An analysis marks its main estimate (a short `Text` or a small `Table`) and one `Figure` as "finding": the report
-    opens with them. Rosters, pairs of sites and withheld items are "appendix", which is folded away at the end.
+    An analysis marks one `Figure`, and a sentence with its main estimate and interval, as "finding": the report opens
+    with them. A small `Table` may be marked too, and is shown where there is room. A problem that is marked stands
+    above all else. Rosters, pairs of sites and withheld items are "appendix", which is folded away at the end.
     """
 
     place: Place = Field("main", exclude_if=lambda place: place == "main")
@@ -51,12 +52,13 @@ class _Series(Record):
     x: Numbers
     y: Numbers
 
-    def _beside_y(self) -> tuple[Sized, ...]:
+    def _paired_with_y(self) -> tuple[Sized, ...]:
+        """All that must be as long as `y`."""
         return (self.x,)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _same_length(self.y, *self._beside_y())
+        _check_same_length(self.y, *self._paired_with_y())
         return self
 
 
@@ -69,7 +71,7 @@ class Line(_Series):
     markers: bool = False
     stepped: bool = Field(False, exclude_if=not_)
 
-    def _beside_y(self) -> tuple[Sized, ...]:
+    def _paired_with_y(self) -> tuple[Sized, ...]:
         return (self.x, *(self.band or ()))
 
 
@@ -79,7 +81,7 @@ class Points(_Series):
     y_interval: tuple[Numbers, Numbers] | None = None
     names: tuple[str, ...] = ()
 
-    def _beside_y(self) -> tuple[Sized, ...]:
+    def _paired_with_y(self) -> tuple[Sized, ...]:
         return (self.x, self.names or self.x, *(self.x_interval or ()), *(self.y_interval or ()))
 
 
@@ -89,7 +91,7 @@ class Steps(_Series):
     kind: Literal["steps"] = "steps"
     filled: bool = False
 
-    def _beside_y(self) -> tuple[Sized, ...]:
+    def _paired_with_y(self) -> tuple[Sized, ...]:
         return (self.x[1:],)
 
 
@@ -115,7 +117,7 @@ class Heatmap(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _same_length(*self.values)
+        _check_same_length(*self.values)
         return self
 
 
@@ -130,7 +132,7 @@ class Boxes(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _same_length(self.y, self.boxes)
+        _check_same_length(self.y, self.boxes)
         return self
 
 
@@ -158,7 +160,7 @@ class AtRisk(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _same_length(self.times, *(counts for _, counts in self.rows))
+        _check_same_length(self.times, *(counts for _, counts in self.rows))
         return self
 
 
@@ -184,7 +186,7 @@ class Panel(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _same_length(self.y_ticks, self.y_notes or self.y_ticks)
+        _check_same_length(self.y_ticks, self.y_notes or self.y_ticks)
         return self
 
 

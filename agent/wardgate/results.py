@@ -46,9 +46,10 @@ class AnalysisResult(Record):
     def entry(self) -> dict[str, Any]:
         """Its part of results.json."""
         basics = {"method": self.method, "exchanges": self.exchanges, "contributors": list(self.contributors)}
-        return {**self.summary, **basics, "left_out": self.left_out} | (
-            {"failure": self.failure} if self.failure else {}
-        )
+        entry = {**self.summary, **basics, "left_out": self.left_out}
+        if self.failure:
+            entry["failure"] = self.failure
+        return entry
 
 
 class Results(Broadcast):
@@ -67,7 +68,8 @@ class Results(Broadcast):
 
     def summary(self) -> dict[str, Any]:
         """results.json. It holds no date, key or id, so that a rehearsal repeats under its seed."""
-        return {"title": self.study.title, "analyses": {name: one.entry() for name, one in self.analyses.items()}}
+        analyses = {name: analysis.entry() for name, analysis in self.analyses.items()}
+        return {"title": self.study.title, "analyses": analyses}
 
     def summary_json(self) -> bytes:
         return json.dumps(self.summary(), indent=1, ensure_ascii=False, allow_nan=False).encode()
@@ -77,11 +79,7 @@ class Results(Broadcast):
         models = {name: analysis.model for name, analysis in self.analyses.items() if analysis.model}
         for name, data in models.items():
             model, signer = parse_model(data)
-            if (signer.name, model.analysis, model.title, model.adapted_at) != (
-                self.coordinator,
-                name,
-                self.study.title,
-                None,
-            ):
+            is_of_this_analysis = model.title == self.study.title and model.analysis == name
+            if signer.name != self.coordinator or not is_of_this_analysis or model.adapted_at is not None:
                 raise Refusal(f"The model of {name} is not one of this study. Do not use it; phone the coordinator.")
         return models

@@ -8,44 +8,19 @@ TITLE = "All the cautions"
 _MAX_IN_GROUP = 2
 
 
-def _groups(results: Results) -> dict[str, list[str]]:
-    analyses = results.analyses.items()
-    failures = grouped((analysis.failure, name) for name, analysis in analyses if analysis.failure)
-    problems = grouped(
-        (block.text, name)
-        for name, analysis in analyses
-        for block in analysis.blocks
-        if isinstance(block, Text) and block.tone == "problem"
-    )
-    standings = grouped((record.standing, site) for site, record in results.sites.items())
-    present = set(standings.pop("took part", []))
-    sat_out = grouped(
-        (listed(in_order(sites), MOST_NAMES), name)
-        for name, analysis in analyses
-        if (sites := present & analysis.left_out.keys()) and not analysis.failure
-    )
-    groups = {
-        "No result": [f"{listed(names)} gave no result. {why}" for why, names in failures.items()],
-        "The analyses": [f"{listed(dict.fromkeys(names))}: {text}" for text, names in problems.items()],
-        # An amendment is routine, and must not push a withdrawal out of sight.
-        "The study": sorted(results.notes, key=lambda note: note.startswith("Amended")),
-        "Missing sites": [
-            *(f"{listed(sites, MOST_NAMES)} {standing}." for standing, sites in standings.items()),
-            *(f"{sites} sat out of {listed(names)}." for sites, names in sat_out.items()),
-        ],
-    }
-    return {group: texts for group, texts in groups.items() if texts}
-
-
 def few_cautions(results: Results) -> list[Block]:
-    """One for each group, so never more than four."""
-    blocks: list[Block] = []
+    """One for each group.
+
+    Problems that a method marks as findings come first, and are never cut short. In a rehearsal, that is how a method
+    says that its result differs from the pooled one.
+    """
+    paragraphs = [" ".join(_problems(results, findings=True))]
     for texts in _groups(results).values():
         shown = texts[:_MAX_IN_GROUP]
-        if more := len(texts) - len(shown):
-            shown.append(f"See {more:,} more under “{TITLE}”.")
-        blocks.append(Text(text=" ".join(shown), tone="problem"))
-    return blocks
+        if len(texts) > len(shown):
+            shown.append(f"See {len(texts) - len(shown):,} more under “{TITLE}”.")
+        paragraphs.append(" ".join(shown))
+    return [Text(text=text, tone="problem") for text in paragraphs if text]
 
 
 def all_cautions(results: Results) -> list[Block]:
@@ -55,3 +30,39 @@ def all_cautions(results: Results) -> list[Block]:
         return []
     rows = tuple((group, text) for group, texts in groups.items() for text in texts)
     return [Table(title="", columns=("About", "Caution"), rows=rows)]
+
+
+def _groups(results: Results) -> dict[str, list[str]]:
+    failures = grouped((analysis.failure, name) for name, analysis in results.analyses.items() if analysis.failure)
+    return {
+        "No result": [f"{listed(names)} gave no result. {why}" for why, names in failures.items()],
+        "The analyses": _problems(results, findings=False),
+        # An amendment is routine, and must not push a withdrawal out of sight.
+        "The study": sorted(results.notes, key=lambda note: note.startswith("Amended")),
+        "Missing sites": _missing_sites(results),
+    }
+
+
+def _problems(results: Results, *, findings: bool) -> list[str]:
+    """Each once, after the analyses that have it."""
+    problems = grouped(
+        (block.text, name)
+        for name, analysis in results.analyses.items()
+        for block in analysis.blocks
+        if isinstance(block, Text) and block.tone == "problem" and (block.place == "finding") == findings
+    )
+    return [f"{listed(dict.fromkeys(names))}: {text}" for text, names in problems.items()]
+
+
+def _missing_sites(results: Results) -> list[str]:
+    standings = grouped((record.standing, site) for site, record in results.sites.items())
+    present = set(standings.pop("took part", []))
+    sat_out: dict[str, list[str]] = {}  # some sites, in words → the analyses
+    for name, analysis in results.analyses.items():
+        sites = present & analysis.left_out.keys()
+        if sites and not analysis.failure:
+            sat_out.setdefault(listed(in_order(sites), MOST_NAMES), []).append(name)
+    return [
+        *(f"{listed(sites, MOST_NAMES)} {standing}." for standing, sites in standings.items()),
+        *(f"{sites} sat out of {listed(names)}." for sites, names in sat_out.items()),
+    ]

@@ -19,7 +19,9 @@ class _Count(Record):
     criterion: str = ""
 
     def words(self, k: int) -> str:
-        return f"<{k}" if self.n is None else f"{self.n:,}" if self.exact else f"about {self.n:,}"
+        if self.n is None:
+            return f"<{k}"
+        return f"{self.n:,}" if self.exact else f"about {self.n:,}"
 
 
 class _Flow(Record):
@@ -42,28 +44,33 @@ def _total_flow(results: Results) -> _Flow | None:
 
 
 def patient_facts(results: Results) -> list[tuple[str, str]]:
-    accounts, parts = cohort_accounts(results).values(), parts_in_use(results.study)
-    if flow := _total_flow(results):
-        counts = list(flow.parts.values())
-        known = _Count(n=sum(one.n or 0 for one in counts) or None, exact=all(one.exact for one in counts))
-        patients, training = known.words(flow.k), flow.parts.get("train", _Count(n=0, exact=True)).words(flow.k)
+    """The cohort's size, and that of its training part if it has others."""
+    accounts, parts, flow = cohort_accounts(results).values(), parts_in_use(results.study), _total_flow(results)
+    if flow:
+        known = sum(count.n or 0 for count in flow.parts.values())
+        patients = _Count(n=known or None, exact=all(count.exact for count in flow.parts.values())).words(flow.k)
+        training = flow.parts.get("train", _Count(n=0, exact=True)).words(flow.k)
     elif accounts:
         patients = noisy_sum([(account.parts.get(part, 0), account) for account in accounts for part in parts])
         training = noisy_sum([(account.parts.get("train", 0), account) for account in accounts])
     else:
         return [("Patients", "Not known")]
-    return [("Patients", patients), *([("In the training part", training)] if len(parts) > 1 else [])]
+    if len(parts) == 1:
+        return [("Patients", patients)]
+    return [("Patients", patients), ("In the training part", training)]
 
 
 def totals_fact(results: Results) -> tuple[str, str]:
-    if not (totals := results.totals):
+    totals = results.totals
+    if not totals:
         return "Network totals", "None"
-    exactness = f"exact from {totals.k} patients" if totals.repeat == 1 else "with noise"
+    exactness = f"exact for groups of {totals.k} or more" if totals.repeat == 1 else "with noise"
     return "Network totals", f"{counted(len(totals.sites), 'site')}, {exactness}"
 
 
 def totals_words(results: Results) -> str:
-    if not (totals := results.totals):
+    totals = results.totals
+    if not totals:
         return "The study has no masked totals. Overall figures are sums of the sites' own, each with its noise."
     outside = in_order(results.sites.keys() - set(totals.sites))
     who = f"all {len(totals.sites):,} sites"
@@ -81,7 +88,8 @@ def totals_words(results: Results) -> str:
 
 
 def flow_blocks(results: Results) -> list[Block]:
-    if (flow := _total_flow(results)) and results.totals:
+    flow, accounts = _total_flow(results), cohort_accounts(results)
+    if flow and results.totals:
         panel = flow_panel(
             flow.extracted.words(flow.k),
             [("ineligible", count.criterion, count.words(flow.k)) for count in flow.excluded],
@@ -90,10 +98,11 @@ def flow_blocks(results: Results) -> list[Block]:
         how = "which are exact" if flow.extracted.exact else "in which “about” marks a count with a little noise"
         title = f"Patients at {counted(len(results.totals.sites), 'site')}"
         return [Figure(title=title, panels=(panel,), caption=f"From the network's totals, {how}.")]
-    if not (accounts := cohort_accounts(results)):
+    if not accounts:
         return [Text(text="No site released an account of its cohort.")]
     blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]
-    if silent := [site for site in results.sites if site not in accounts]:
+    silent = [site for site in results.sites if site not in accounts]
+    if silent:
         text = f"These counts leave out {listed(in_order(silent), MOST_NAMES)}, which released none."
         blocks.append(Text(text=text, tone="note"))
     return blocks

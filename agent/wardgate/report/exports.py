@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wardgate.blocks import Block, Figure, Table, Text
+from wardgate.blocks import Figure, Table, Text
 from wardgate.files import file_name, plain_errors, write_file
 from wardgate.progress import Progress, silent
 from wardgate.report.drawing.figure import figure_svgs
@@ -13,7 +13,7 @@ from wardgate.report.html import METHODS, report_page
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section
 from wardgate.report.spreadsheet import table_csv
-from wardgate.report.word import ToPng, word_document
+from wardgate.report.word import ToPng, page_document, word_document
 from wardgate.results import Results
 from wardgate_gate.errors import Refusal
 
@@ -33,12 +33,13 @@ def export_for_paper(
     tables = [block for block in blocks if isinstance(block, Table) and block.title]
     figures = [block for block in blocks if isinstance(block, Figure)]
     methods = [Text(text="Methods", tone="heading"), *(Text(text=text) for text in methods_paragraphs(results))]
+    legends = [Text(text=f"{figure.title}. {figure.caption}".strip()) for figure in figures]
     progress("Writing the Word documents", None)
     files = {
-        "results.docx": word_document(_main_results(page), to_png),
+        "results.docx": page_document(_main_results(page), to_png),
         "methods.docx": word_document(methods),
         "tables.docx": word_document(tables),
-        "figure-legends.docx": word_document(Text(text=f"{one.title}. {one.caption}".strip()) for one in figures),
+        "figure-legends.docx": word_document(legends),
     }
     files |= {f"tables/{_stem(table.title)}.csv": table_csv(table) for table in tables}
     for number, figure in enumerate(figures):
@@ -50,12 +51,12 @@ def export_for_paper(
     return [write_file(folder / name, content) for name, content in files.items()]
 
 
-def _main_results(page: Page) -> list[Block]:
+def _main_results(page: Page) -> Page:
     """The findings, and then each analysis's tables and figures, without the appendix."""
     opening = [block for section in page.sections if section.place == "finding" for block in section.blocks]
-    summary = Section("Findings", [block for block in opening if not isinstance(block, Figure)])
+    findings = Section("Findings", [block for block in opening if not isinstance(block, Figure)])
     main = [section for section in page.sections if section.place == "main" and section.title != METHODS]
-    return [Text(text=page.title, tone="heading"), *replace(page, sections=[summary, *main]).blocks()]
+    return replace(page, sections=[findings, *main])
 
 
 def _stem(title: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.blocks import Block, Text
 from wardgate.report import cautions, format_1
 from wardgate.report.cohort_flow import flow_blocks, patient_facts, totals_fact, totals_words
 from wardgate.report.methods_text import methods_paragraphs
@@ -18,6 +18,7 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.words import counted
 
 METHODS = "Methods, for the paper"
+_MAX_WITH_TABLES = 3  # analyses; with more, the first screen has room for only a sentence on each
 
 
 def render_report(results: Results) -> str:
@@ -72,18 +73,24 @@ def _facts(results: Results) -> list[tuple[str, str]]:
 
 
 def _findings(results: Results, placed: Mapping[str, Placed]) -> list[Block]:
-    """The cautions, every estimate, and then the figures. Answers come before descriptions."""
+    """The cautions, every estimate, and then the figures. Answers come before descriptions, and sentences first."""
 
     def rank(name: str) -> tuple[bool, bool]:
-        has_table = any(isinstance(block, Table) for block in placed[name].estimates)
-        return results.analyses[name].question in ("describe", "sites"), not has_table
+        has_sentence = any(isinstance(block, Text) for block in placed[name].estimates)
+        return results.analyses[name].question in ("describe", "sites"), not has_sentence
 
-    names, blocks = sorted(placed, key=rank), cautions.few_cautions(results)
-    for name in names:
-        if estimates := placed[name].estimates:
-            blocks += [Text(text=_heading(name, results.analyses[name]), tone="heading"), *estimates]
-    figures = {name: figure for name in names if (figure := placed[name].figure)}
-    return blocks + [figure.replace(title=f"{name}: {figure.title}") for name, figure in figures.items()]
+    blocks = cautions.few_cautions(results)
+    figures: dict[str, Block] = {}
+    for name in sorted(placed, key=rank):
+        analysis, estimates, figure = results.analyses[name], placed[name].estimates, placed[name].figure
+        if len(placed) > _MAX_WITH_TABLES:
+            estimates = [block for block in estimates if isinstance(block, Text)] or estimates
+        if estimates:
+            blocks += [Text(text=_heading(name, analysis), tone="heading"), *estimates]
+        # A cohort's histograms are no finding, unless there is nothing else to show.
+        if figure and not (analysis.question == "describe" and figures):
+            figures[name] = figure.replace(title=f"{figure.title} ({name})")
+    return [*blocks, *figures.values()]
 
 
 def _numbered(sections: Sequence[Section], prefix: str = "") -> list[Section]:
@@ -102,12 +109,11 @@ def _appendix(results: Results, placed: Mapping[str, Placed]) -> list[Section]:
     record = {
         "Version": str(results.version),
         "Study hash (SHA-256)": results.study_hash,
-        **{f"Method of {name}": f"{one.method} {one.version}" for name, one in results.analyses.items()},
+        **{f"Method of {name}": f"{result.method} {result.version}" for name, result in results.analyses.items()},
     }
-    accounts = cohort_accounts(results)
     return [
         Section("Who took part", who_took_part(results)),
-        Section("How the cohorts were selected", exclusions_table(accounts)),
+        Section("How the cohorts were selected", exclusions_table(cohort_accounts(results))),
         *(Section(f"More on {name}", blocks.appendix) for name, blocks in placed.items()),
         Section("What was withheld", withheld(results)),
         Section("The study", [*design_blocks(results.study), facts_table("What the sites accepted", record)]),
@@ -115,8 +121,9 @@ def _appendix(results: Results, placed: Mapping[str, Placed]) -> list[Section]:
 
 
 def _cohort(results: Results) -> list[Block]:
-    is_old = format_1.is_format_1(cohort_accounts(results).values())
-    return [*([] if is_old else [Text(text=totals_words(results))]), *flow_blocks(results)]
+    if format_1.is_format_1(cohort_accounts(results).values()):
+        return flow_blocks(results)
+    return [Text(text=totals_words(results)), *flow_blocks(results)]
 
 
 def _analysis(results: Results, name: str, placed: Placed) -> list[Block]:

@@ -1,5 +1,6 @@
 """A document as sections of blocks, and as one self-contained HTML page."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 WIDEST_TABLE = 9  # columns that fit across a printed page
 _BREAK = re.compile(r"( (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
+_ESTIMATE = re.compile(r"([-−]?\d[\d.,]*%? \((?:95% CI,? )?[-−]?\d[\d.,]*%? to [-−]?\d[\d.,]*%?\))")  # 1.4 (1.1 to 1.8)
 _NUMERIC = re.compile(
     r"(about |at most |fewer than |[<>≤≥≈] ?)?[-−+]?\d([^A-Za-z]| to |e[-+])*(\[.*)?|[–—-]?|withheld|never"
 )
@@ -60,8 +62,8 @@ def slices(table: Table) -> list[Table]:
     """A wide table as several that each fit a page, and each repeat the first column."""
     if len(table.columns) <= WIDEST_TABLE:
         return [table]
-    count = -(-(len(table.columns) - 1) // (WIDEST_TABLE - 1))
-    step = -(-(len(table.columns) - 1) // count)
+    others = len(table.columns) - 1
+    step = math.ceil(others / math.ceil(others / (WIDEST_TABLE - 1)))  # so that the parts are equally wide
     return [
         Table(
             title=table.title if start == 1 else f"{table.title} (continued)",
@@ -74,13 +76,14 @@ def slices(table: Table) -> list[Table]:
 
 
 def numeric_columns(table: Table) -> list[bool]:
-    """Those that are set flush right."""
+    """Whether each is set flush right: it is not the first, and most of its top cells start with a line of figures."""
     rows = [row for row in table.rows[:40] if len(row) == len(table.columns)]
-    return [
-        column > 0
-        and 2 * sum(bool(_NUMERIC.fullmatch(row[column][:80].partition("\n")[0])) for row in rows) > len(rows)
-        for column in range(len(table.columns))
-    ]
+
+    def is_numeric(column: int) -> bool:
+        first_lines = [row[column][:80].partition("\n")[0] for row in rows]
+        return sum(1 for line in first_lines if _NUMERIC.fullmatch(line)) > len(rows) / 2
+
+    return [column > 0 and is_numeric(column) for column in range(len(table.columns))]
 
 
 @cache
@@ -95,6 +98,10 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.globals.update(
-        slices=slices, numeric_columns=numeric_columns, drawings=figure_svgs, pieces=_BREAK.split
+        slices=slices,
+        numeric_columns=numeric_columns,
+        drawings=figure_svgs,
+        split_at_intervals=_BREAK.split,
+        split_at_estimates=_ESTIMATE.split,
     )
     return environment.get_template("page.html")

@@ -1,120 +1,196 @@
-"""Text, tables and figures as a Word document. The format is a few XML files and the pictures, in a zip."""
+"""Text, tables and figures as a Word document: a few XML files and the pictures, in a zip (ECMA-376).
+
+Lengths are in twips, which are twentieths of a point.
+"""
 
 import io
 import struct
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from wardgate.blocks import Block, Figure, Table, Text
 from wardgate.report.drawing.canvas import markup_text
 from wardgate.report.drawing.figure import figure_svgs
-from wardgate.report.page import numeric_columns, slices
+from wardgate.report.page import Page, numeric_columns, slices
 
-_SCHEMAS = "http://schemas.openxmlformats.org"
-_PACKAGE = {
-    "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
-    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    '<Default Extension="png" ContentType="image/png"/>'
-    '<Override PartName="/word/document.xml" '
-    'ContentType="application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"/></Types>',
-    "_rels/.rels": f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships"><Relationship Id="rId1" '
-    f'Type="{_SCHEMAS}/officeDocument/2006/relationships/officeDocument" Target="word/document.xml"/></Relationships>',
-}
-_TEXT_WIDTH, _TEXT_HEIGHT = 9600, 12600  # twentieths of a point; the height leaves room for a legend
-_EMU = 635  # a picture's units in one of those
 PNG_SCALE = 3  # pixels of a picture for one of its SVG
 ToPng = Callable[[str], bytes]  # from a sheet of SVG. It needs Qt: see wardgate.gui.pdf.
-_PAGE = (
+
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_RELATIONSHIPS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+_NAMESPACE = f'xmlns:w="{_SCHEMAS}/wordprocessingml/2006/main"'
+_WORD_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml"
+_CONTENT_TYPES = (
+    f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+    '<Default Extension="png" ContentType="image/png"/>'
+    f'<Override PartName="/word/document.xml" ContentType="{_WORD_TYPE}.document.main+xml"/>'
+    f'<Override PartName="/word/styles.xml" ContentType="{_WORD_TYPE}.styles+xml"/></Types>'
+)
+_A4 = (
     '<w:sectPr><w:pgSz w:w="11906" w:h="16838"/><w:pgMar w:top="1134" w:right="1134" w:bottom="1134" w:left="1134" '
     'w:header="567" w:footer="567" w:gutter="0"/></w:sectPr>'
 )
+_TEXT_WIDTH, _TEXT_HEIGHT = 9600, 12600  # the height leaves room for a legend
+_TWIPS_PER_SVG_PIXEL, _EMUS_PER_TWIP = 12, 635
 _RULE = 'w:val="single" w:sz="8" w:color="000000"'
+_FLUSH_RIGHT, _INDENTED = '<w:jc w:val="right"/>', '<w:ind w:left="170"/>'
+# Each style's points, its space before and after, and whether it heads what follows: it is then bold and stays with it.
+_STYLES = {
+    "Normal": (11, 0, 160, False),
+    "Title": (16, 0, 160, True),
+    "heading 1": (14, 360, 120, True),
+    "heading 2": (11, 200, 60, True),
+    "caption": (10, 280, 80, True),
+    "Note": (8, 30, 30, False),
+    "Table Text": (9, 30, 30, False),
+    "Table Heading": (9, 30, 30, True),
+}
+_STYLE_OF_TONE = {"plain": "Normal", "heading": "heading 2", "note": "Note", "problem": "Normal"}
 
 
 def word_document(blocks: Iterable[Block], to_png: ToPng | None = None) -> bytes:
     """Without `to_png`, a figure is only its legend."""
-    body: list[str] = []
-    pictures: list[bytes] = []
-    for block in blocks:
-        if isinstance(block, Text):
-            body.append(_paragraph(block.text, 22, bold=block.tone == "heading", after=160))
-        elif isinstance(block, Table):
-            body += map(_table, slices(block))
-        else:
-            body.append(_paragraph(block.title, 20, bold=True, after=80))
-            for png in map(to_png, figure_svgs(block)) if to_png else ():
-                pictures.append(png)
-                body.append(_picture(len(pictures), png, block))
-            body.append(_paragraph(block.caption, 16, after=240))
-    links = "".join(
-        f'<Relationship Id="picture{number}" Type="{_SCHEMAS}/officeDocument/2006/relationships/image" '
-        f'Target="media/{number}.png"/>'
-        for number in range(1, len(pictures) + 1)
+    document = _Document(to_png)
+    document.add(blocks)
+    return document.to_bytes()
+
+
+def page_document(page: Page, to_png: ToPng | None = None) -> bytes:
+    document = _Document(to_png)
+    document.body.append(_paragraph(page.title, "Title"))
+    if page.lead:
+        document.body.append(_paragraph(page.lead))
+    facts = [page.kind, *(f"{name}: {value}" for name, value in page.facts)]
+    document.body.append(_paragraph(". ".join(facts) + ".", "Table Text"))
+    for section in page.sections:
+        if section.blocks:
+            document.body.append(_paragraph(section.title, "heading 1"))
+            document.add(section.blocks)
+    return document.to_bytes()
+
+
+class _Document:
+    def __init__(self, to_png: ToPng | None) -> None:
+        self.body: list[str] = []
+        self._pictures: list[bytes] = []
+        self._to_png = to_png
+
+    def add(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if isinstance(block, Text):
+                text = f"Caution. {block.text}" if block.tone == "problem" else block.text
+                self.body.append(_paragraph(text, _STYLE_OF_TONE[block.tone]))
+            elif isinstance(block, Table):
+                self.body += map(_table, slices(block))
+            else:
+                self._add_figure(block)
+
+    def _add_figure(self, figure: Figure) -> None:
+        self.body.append(_paragraph(figure.title, "caption"))
+        if self._to_png:
+            for sheet in figure_svgs(figure):
+                self._pictures.append(self._to_png(sheet))
+                self.body.append(_picture(len(self._pictures), self._pictures[-1], figure.title))
+        self.body.append(_paragraph(figure.caption, "Note"))
+
+    def to_bytes(self) -> bytes:
+        pictures = {f"media/{number}.png": png for number, png in enumerate(self._pictures, 1)}
+        # The pictures come first, so that the n-th has the id rIdn.
+        links = [*(("image", path) for path in pictures), ("styles", "styles.xml")]
+        parts = {
+            "[Content_Types].xml": _CONTENT_TYPES,
+            "_rels/.rels": _relationships([("officeDocument", "word/document.xml")]),
+            "word/_rels/document.xml.rels": _relationships(links),
+            "word/styles.xml": f"<w:styles {_NAMESPACE}>{''.join(map(_style, _STYLES))}</w:styles>",
+            "word/document.xml": f"<w:document {_NAMESPACE}><w:body>{''.join(self.body)}{_A4}</w:body></w:document>",
+        }
+        out = io.BytesIO()
+        with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as package:
+            for path, xml in parts.items():
+                package.writestr(path, f'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>{xml}')
+            for path, png in pictures.items():
+                package.writestr(f"word/{path}", png)
+        return out.getvalue()
+
+
+def _relationships(links: Sequence[tuple[str, str]]) -> str:
+    entries = "".join(
+        f'<Relationship Id="rId{number}" Type="{_RELATIONSHIPS}/{kind}" Target="{target}"/>'
+        for number, (kind, target) in enumerate(links, 1)
     )
-    parts = _PACKAGE | {
-        "word/document.xml": f'<w:document xmlns:w="{_SCHEMAS}/wordprocessingml/2006/main">'
-        f"<w:body>{''.join(body)}{_PAGE}</w:body></w:document>",
-        "word/_rels/document.xml.rels": f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">'
-        f"{links}</Relationships>",
-    }
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as package:
-        for name, xml in parts.items():
-            package.writestr(name, f'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>{xml}')
-        for number, png in enumerate(pictures, 1):
-            package.writestr(f"word/media/{number}.png", png)
-    return out.getvalue()
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{entries}</Relationships>'
 
 
-def _picture(number: int, png: bytes, figure: Figure) -> str:
-    """At the size of the exported PDF, or less where the page is too small."""
-    width, height = struct.unpack(">II", png[16:24])
-    scale = _EMU * min(12 / PNG_SCALE, _TEXT_WIDTH / width, _TEXT_HEIGHT / height)
-    size, drawing = f'cx="{int(width * scale)}" cy="{int(height * scale)}"', f"{_SCHEMAS}/drawingml/2006"
-    named = f'id="{number}" name="Picture {number}" descr="{markup_text(figure.title)}"'
+def _style_id(name: str) -> str:
+    return name.title().replace(" ", "")
+
+
+def _style(name: str) -> str:
+    points, before, after, is_heading = _STYLES[name]
+    keep, bold = ("<w:keepNext/>", "<w:b/>") if is_heading else ("", "")
+    default = ' w:default="1"' if name == "Normal" else ""
     return (
-        f'<w:p><w:r><w:drawing><wp:inline xmlns:wp="{drawing}/wordprocessingDrawing" xmlns:a="{drawing}/main" '
-        f'xmlns:pic="{drawing}/picture" xmlns:r="{_SCHEMAS}/officeDocument/2006/relationships">'
+        f'<w:style w:type="paragraph"{default} w:styleId="{_style_id(name)}"><w:name w:val="{name}"/>'
+        f'<w:pPr>{keep}<w:spacing w:before="{before}" w:after="{after}"/></w:pPr>'
+        f'<w:rPr><w:rFonts w:ascii="Arial" w:hAnsi="Arial"/>{bold}<w:sz w:val="{2 * points}"/></w:rPr></w:style>'
+    )
+
+
+def _paragraph(text: str, style: str = "Normal", layout: str = "") -> str:
+    lines = "<w:br/>".join(f'<w:t xml:space="preserve">{markup_text(line)}</w:t>' for line in text.split("\n"))
+    return f'<w:p><w:pPr><w:pStyle w:val="{_style_id(style)}"/>{layout}</w:pPr><w:r>{lines}</w:r></w:p>'
+
+
+def _picture(number: int, png: bytes, title: str) -> str:
+    """At the size of the exported PDF, or less where the page is too small."""
+    width, height = struct.unpack(">II", png[16:24])  # from the PNG's header
+    scale = _EMUS_PER_TWIP * min(_TWIPS_PER_SVG_PIXEL / PNG_SCALE, _TEXT_WIDTH / width, _TEXT_HEIGHT / height)
+    size, drawing = f'cx="{int(width * scale)}" cy="{int(height * scale)}"', f"{_SCHEMAS}/drawingml/2006"
+    named = f'id="{number}" name="Picture {number}" descr="{markup_text(title)}"'
+    return (
+        f'<w:p><w:pPr><w:keepNext/></w:pPr><w:r><w:drawing><wp:inline xmlns:wp="{drawing}/wordprocessingDrawing" '
+        f'xmlns:a="{drawing}/main" xmlns:pic="{drawing}/picture" xmlns:r="{_RELATIONSHIPS}">'
         f'<wp:extent {size}/><wp:docPr {named}/><a:graphic><a:graphicData uri="{drawing}/picture"><pic:pic>'
         f"<pic:nvPicPr><pic:cNvPr {named}/><pic:cNvPicPr/></pic:nvPicPr>"
-        f'<pic:blipFill><a:blip r:embed="picture{number}"/><a:stretch><a:fillRect/></a:stretch></pic:blipFill>'
+        f'<pic:blipFill><a:blip r:embed="rId{number}"/><a:stretch><a:fillRect/></a:stretch></pic:blipFill>'
         f'<pic:spPr><a:xfrm><a:off x="0" y="0"/><a:ext {size}/></a:xfrm><a:prstGeom prst="rect"/></pic:spPr>'
         "</pic:pic></a:graphicData></a:graphic></wp:inline></w:drawing></w:r></w:p>"
     )
 
 
-def _paragraph(text: str, size: int = 18, *, bold: bool = False, right: bool = False, after: int = 30) -> str:
-    """`size` is in half points. A bold paragraph heads the next, and stays with it."""
-    layout = "<w:keepNext/>" * bold + f'<w:spacing w:before="30" w:after="{after}"/>' + '<w:jc w:val="right"/>' * right
-    font = '<w:rFonts w:ascii="Arial" w:hAnsi="Arial"/>' + "<w:b/>" * bold + f'<w:sz w:val="{size}"/>'
-    lines = "<w:br/>".join(f'<w:t xml:space="preserve">{markup_text(line)}</w:t>' for line in text.split("\n"))
-    return f"<w:p><w:pPr>{layout}</w:pPr><w:r><w:rPr>{font}</w:rPr>{lines}</w:r></w:p>"
-
-
-def _cell(paragraph: str, properties: str = "") -> str:
-    return f"<w:tc><w:tcPr>{properties}</w:tcPr>{paragraph}</w:tc>"
-
-
 def _table(table: Table) -> str:
     """Ruled as journals ask: above, below and under the header."""
-    right, count = numeric_columns(table), len(table.columns)
-    full = [row + ("",) * (count - len(row)) for row in table.rows]
-    whole = [table.columns, *(row for row, given in zip(full, table.rows, strict=True) if len(given) > 1)]
-    needs = [4 + min(max(len(row[column]) for row in whole), 30) for column in range(count)]
-    grid = "".join(f'<w:gridCol w:w="{_TEXT_WIDTH * need // sum(needs)}"/>' for need in needs)
-    underline = f"<w:tcBorders><w:bottom {_RULE}/></w:tcBorders>"
-    header = "".join(_cell(_paragraph(n, bold=True, right=right[i]), underline) for i, n in enumerate(table.columns))
-    rows = [f"<w:trPr><w:tblHeader/></w:trPr>{header}"] + [
-        _cell(_paragraph(row[0], bold=True), f'<w:gridSpan w:val="{count}"/>')
-        if len(given) == 1 < count
-        else "".join(_cell(_paragraph(text, right=flush)) for text, flush in zip(row, right, strict=False))
-        for row, given in zip(full, table.rows, strict=True)
-    ]
     frame = f'<w:tblW w:w="5000" w:type="pct"/><w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/></w:tblBorders>'
-    body = "".join(f"<w:tr>{row}</w:tr>" for row in rows)
+    grid = "".join(f'<w:gridCol w:w="{width}"/>' for width in _column_widths(table))
     return (
-        _paragraph(table.title, 20, bold=True, after=80)
-        + f"<w:tbl><w:tblPr>{frame}</w:tblPr><w:tblGrid>{grid}</w:tblGrid>{body}</w:tbl>"
-        + "".join(_paragraph(note, 16) for note in table.notes)
-        + _paragraph("", after=160)
+        _paragraph(table.title, "caption")
+        + f"<w:tbl><w:tblPr>{frame}</w:tblPr><w:tblGrid>{grid}</w:tblGrid>{''.join(_rows(table))}</w:tbl>"
+        + "".join(_paragraph(note, "Note") for note in (*table.notes, ""))
     )
+
+
+def _column_widths(table: Table) -> list[int]:
+    rows = [table.columns, *(row for row in table.rows if len(row) > 1)]
+    longest = [max(len(row[column]) for row in rows if column < len(row)) for column in range(len(table.columns))]
+    needs = [4 + min(characters, 32) for characters in longest]
+    return [_TEXT_WIDTH * need // sum(needs) for need in needs]
+
+
+def _rows(table: Table) -> list[str]:
+    count = len(table.columns)
+    layouts = [_FLUSH_RIGHT if is_numeric else "" for is_numeric in numeric_columns(table)]
+    header = _cells(table.columns, "Table Heading", layouts, f"<w:tcBorders><w:bottom {_RULE}/></w:tcBorders>")
+    rows = [f"<w:trPr><w:tblHeader/></w:trPr>{header}"]
+    for row in table.rows:
+        if len(row) == 1 and count > 1:
+            rows.append(_cells(row, "Table Heading", [""], f'<w:gridSpan w:val="{count}"/>'))
+            layouts[0] = _INDENTED  # for the rows under a subheading
+        else:
+            rows.append(_cells(row + ("",) * (count - len(row)), "Table Text", layouts))
+    return [f"<w:tr>{row}</w:tr>" for row in rows]
+
+
+def _cells(texts: Sequence[str], style: str, layouts: Sequence[str], properties: str = "") -> str:
+    paragraphs = (_paragraph(text, style, layout) for text, layout in zip(texts, layouts, strict=False))
+    return "".join(f"<w:tc><w:tcPr>{properties}</w:tcPr>{paragraph}</w:tc>" for paragraph in paragraphs)

@@ -74,6 +74,8 @@ def test_the_word_results_hold_the_main_tables_and_pictures_without_the_appendix
     document = docx.Document(tmp_path / "results.docx")
     texts = [paragraph.text for paragraph in document.paragraphs]
     assert texts.index("It rises.") < texts.index("Table 1. Effects") < texts.index("Figure 2. Course")
+    styles = {paragraph.text: paragraph.style.name for paragraph in document.paragraphs}
+    assert [styles[text] for text in ("A study", "Findings", "Table 1. Effects")] == ["Title", "Heading 1", "Caption"]
     assert len(document.tables) == 1 and len(document.inline_shapes) == 2
     assert all(50 < shape.width.mm <= 170 for shape in document.inline_shapes)
     assert all(part.image.px_width > 1500 for part in document.part.package.image_parts)

@@ -167,7 +167,7 @@ def test_the_report_opens_with_what_a_method_marks_and_folds_its_appendix():
         table("Pairs", "a", place="appendix"),
     )
     results = make_results({"North": make_site(), "South": make_site(200)}, blocks=blocks)
-    assert titles(results, "finding") == ["risk: A model", "Odds ratio 1.4 (1.1 to 1.8).", "risk: Forest"]
+    assert titles(results, "finding") == ["risk: A model", "Odds ratio 1.4 (1.1 to 1.8).", "Forest (risk)"]
     assert {"Table 1. Fit", "Figure 3. Forest"} <= set(titles(results, "main"))
     assert "On the pooled rows" in set(titles(results, "appendix")) - set(titles(results, "main"))
     opening, folded = render_report(results).split('<details class="part">', 1)
@@ -178,7 +178,7 @@ def test_the_report_opens_with_what_a_method_marks_and_folds_its_appendix():
 def test_results_that_mark_nothing_open_with_their_first_small_table_and_fold_what_goes_by_site():
     blocks = (Text(text="We fit."), table("AUC", "Model"), figure("Calibration"), table("By site", "North", "South"))
     results = make_results({"North": make_site(), "South": make_site()}, blocks=blocks)
-    assert titles(results, "finding") == ["risk: A model", "AUC", "risk: Calibration"]
+    assert titles(results, "finding") == ["risk: A model", "AUC", "Calibration (risk)"]
     assert any(title.endswith("By site") for title in titles(results, "appendix"))
 
 
@@ -195,6 +195,28 @@ def test_many_cautions_open_the_report_as_a_few():
     notes = ("Amended to version 2.", "Amended to version 3.", "b withdrew, and is still part of risk.")
     cautions = titles(make_results({"a": make_site()}, blocks=blocks, notes=notes), "finding")
     assert len(cautions) == 2 and "7 more" in cautions[0] and cautions[1].startswith("b withdrew")
+
+
+def test_a_difference_from_the_pooled_fit_opens_the_report_however_many_cautions_there_are():
+    troubles = tuple(Text(text=f"Trouble {number}.", tone="problem") for number in range(9))
+    differs = Text(text="It differs from the pooled fit.", tone="problem", place="finding")
+    results = make_results({"a": make_site()}, blocks=(*troubles, differs))
+    failed = results.analyses["risk"].replace(blocks=(), failure="Nobody replied.")
+    results = results.replace(analyses={"first": failed} | results.analyses)
+    assert titles(results, "finding")[0] == "risk: It differs from the pooled fit."
+
+
+def test_many_analyses_open_with_a_sentence_each_and_no_histograms():
+    sentence = Text(text="The AUC was 0.77 (0.73 to 0.80) <here>.", place="finding")
+    blocks = (sentence, table("AUCs", "a", place="finding"), figure("ROC", "finding"))
+    results = make_results({"a": make_site()}, blocks=blocks)
+    assert "AUCs" in titles(results, "finding")
+    assert {"0.77 (0.73 to 0.80)", " <here>."} <= set(Parsed(render_report(results)).texts)
+    risk = results.analyses["risk"]
+    cohort = risk.replace(question="describe", blocks=(figure("Histograms"),))
+    opening = titles(results.replace(analyses={"cohort": cohort} | dict.fromkeys("abc", risk)), "finding")
+    assert opening[1:6:2] == [sentence.text] * 3 and opening[6:] == ["ROC (a)", "ROC (b)", "ROC (c)"]
+    assert titles(results.replace(analyses={"cohort": cohort}), "finding") == ["Histograms (cohort)"]
 
 
 def test_a_report_replaces_only_its_own_study(tmp_path):
