@@ -1,6 +1,5 @@
 """The command line: a thin view of the Python API. Commands import what they need when they run, to start fast."""
 
-import gc
 import io
 import os
 import sys
@@ -37,7 +36,7 @@ SECTIONS: dict[str, Sequence[click.Command]] = {
     "For the site's reviewer": reviewing.COMMANDS,
     "At the coordinator": coordinator.COMMANDS,
     "After a study": results.COMMANDS,
-    "Looking after the workspace": (*admin.COMMANDS, *ledger.COMMANDS, *identity.SAFEKEEPING),
+    "Looking after the workspace": (*admin.COMMANDS, *ledger.COMMANDS, *identity.KEY_COMMANDS),
 }
 
 
@@ -85,9 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # A Windows pipe would otherwise use a code page that lacks most letters.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    status = run(arguments)
-    gc.freeze()  # everything is closed, and collecting garbage at exit is a tenth of a short command's time
-    sys.exit(status)
+    sys.exit(run(arguments))
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

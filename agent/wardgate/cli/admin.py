@@ -29,7 +29,8 @@ def policy(workspace: "Workspace", **given: float | None) -> None:
     from wardgate_gate.policy import Policy
 
     agreements = workspace.desk.agreements
-    if changes := {name: value for name, value in given.items() if value is not None}:
+    changes = {name: value for name, value in given.items() if value is not None}
+    if changes:
         agreements.set_policy(check_strictly(Policy, dict(agreements.policy) | changes))
         say("Changed the policy. Replies that have not left must be run again, and approvals in advance have ended.")
     rows = [(name, value, Policy.model_fields[name].description) for name, value in agreements.policy]

@@ -40,13 +40,14 @@ def status(folder: Path, person: str | None, wanted: str | None) -> None:
 
             studies = Workspace.of(store).studies()
     shown = choose(studies, wanted) if wanted else studies
-    for study in dict.fromkeys(one.study for one in shown):
-        for one in (one for one in shown if one.study == study):
-            _show(one)
+    for study in dict.fromkeys(status.study for status in shown):
+        for in_one_role in shown:
+            if in_one_role.study == study:
+                _show(in_one_role)
         show_next(studies, {study})
     if not studies:
         say("There is no study yet.")
-        say_next("Swap cards (wardgate card, wardgate pin). Then: wardgate invite, or wardgate import FILE")
+        say_next("Swap cards (wardgate card, wardgate pin). Then: wardgate invite, or wardgate next FOLDER")
 
 
 def _show(status: "Status") -> None:
@@ -56,12 +57,7 @@ def _show(status: "Status") -> None:
     if status.sent_code:
         say(f"  This site's bundle is {status.sent_code}.")
     if status.sites:
-        rows = [
-            (s.site, status.state_of(s), when(s.since), s.code, len(s.replied), "yes" if s.in_totals else "no")
-            for s in status.sites
-        ]
-        shown = 6 if any(line.in_totals for line in status.sites) else 5
-        table(("Site", "State", "Since", "Last bundle", "Replies", "In the totals")[:shown], [r[:shown] for r in rows])
+        _show_sites(status)
     if status.ways_on:
         from wardgate.overview import awaited_words
 
@@ -69,6 +65,17 @@ def _show(status: "Status") -> None:
         options = ("", " (advance --conclude-early)", " (advance --without-late)")
         for way, option in zip(status.ways_on, options, strict=True):
             say(f"  - {way.removesuffix('.')}{option}.")
+
+
+def _show_sites(status: "Status") -> None:
+    has_totals = any(line.in_totals for line in status.sites)
+    columns = ["Site", "State", "Since", "Last bundle", "Replies"]
+    rows = [[line.site, status.state_of(line), when(line.since), line.code, len(line.replied)] for line in status.sites]
+    if has_totals:
+        columns.append("In the totals")
+        for row, line in zip(rows, status.sites, strict=True):
+            row.append("yes" if line.in_totals else "no")
+    table(columns, rows)
 
 
 @click.command("import")
@@ -82,14 +89,14 @@ def import_(workspace: "Workspace", paths: tuple[Path, ...]) -> int:
         imported = import_paths(workspace, paths, progress)
     show_imported(imported)
     show_next(workspace.studies(), imported.studies)
-    return int(bool(imported.refused))
+    return 1 if imported.refused else 0
 
 
 def show_imported(imported: "Imported") -> None:
     from wardgate.transport.wording import bundle_words, nothing_new
 
-    for one in imported.new:
-        say(f"Imported {bundle_words(one)}.")
+    for bundle in imported.new:
+        say(f"Imported {bundle_words(bundle)}.")
     for why in imported.late:
         say(why)
     if not (imported.new or imported.refused or imported.late):
@@ -125,8 +132,8 @@ def sync(workspace: "Workspace", shared: Path, wanted: str | None) -> int:
     for why in synced.stopped:
         complain(why)
     studies = workspace.studies()
-    show_next(studies, {study} if study else {one.study for one in studies})
-    return int(bool(synced.stopped or synced.imported.refused))
+    show_next(studies, {study} if study else {status.study for status in studies})
+    return 1 if synced.stopped or synced.imported.refused else 0
 
 
 COMMANDS = (status, import_, export, sync)

@@ -91,7 +91,7 @@ def invite(workspace: "Workspace", study: Path, sites: tuple[str, ...], all_pinn
     centre = workspace.invite(read_study(study), roster)
     say(f"Started the study {centre.id[:8]}, with {len(roster)} on its roster.")
     if centre.course.dealers:
-        say("A site joins the totals only with a roster that it has confirmed. Its code: wardgate roster code")
+        say("A site joins the totals only once it has confirmed the roster code. To see it again: wardgate roster code")
     send(workspace, centre.to_export())
     show_next(workspace.studies(), {centre.id})
 
@@ -168,8 +168,9 @@ def amend(
     for change in differences(current, proposal.agreement):
         say(change)
     if preview:
-        return say("That was a preview, and nothing was changed.")
-    return send(centre.workspace, centre.to_export())
+        say("That was a preview, and nothing was changed.")
+    else:
+        send(centre.workspace, centre.to_export())
 
 
 @click.command()
@@ -181,7 +182,8 @@ def due(centre: "CoordinatedStudy", day: str | None) -> None:
 
     if day is not None:
         set_due_date(centre, day)
-    say(f"{due_words(when)}." if (when := due_date(centre)) else "This exchange has no due date.")
+    when = due_date(centre)
+    say(f"{due_words(when)}." if when else "This exchange has no due date.")
 
 
 @click.command()

@@ -104,7 +104,7 @@ class Corrections:
         return matching
 
 
-def _form(option: str) -> Refusal:
+def _wrong_form(option: str) -> Refusal:
     return Refusal(f"Write {option} as {option} {_MATCHING[option]['metavar']}.")
 
 
@@ -116,7 +116,7 @@ def _variable(option: str, given: str, mark: str, names: Collection[str]) -> tup
         if given[: len(name) + 1].casefold() == f"{name}{mark}".casefold():
             return name, given[len(name) + 1 :]
     if mark not in given:
-        raise _form(option)
+        raise _wrong_form(option)
     name = given.partition(mark)[0]
     raise Refusal(f"{option}: no variable {name!r} is read from the file. {suggestion(name, names)}")
 
@@ -136,7 +136,7 @@ def _meaning(given: str, levels: Collection[str]) -> tuple[str, str | None]:
             return given[: -len(level) - 1], level
     text, mark, meaning = given.rpartition("=")
     if not mark:
-        raise _form("--code")
+        raise _wrong_form("--code")
     return text, None if meaning.casefold() in ("", "missing") else meaning
 
 
@@ -147,7 +147,7 @@ def _resolved(matching: "Matching", given: str, names: Collection[str]) -> "Matc
     variable, rest = _variable("--resolve", given, ":", names) if ":" in given else ("", given)
     kind, mark, action = rest.partition("=")
     if not mark:
-        raise _form("--resolve")
+        raise _wrong_form("--resolve")
     if kind not in CHOICES:
         raise Refusal(f"--resolve: there is no kind of problem {kind!r}. {suggestion(kind, CHOICES)}")
     return matching.resolve(kind, variable, action or None)

@@ -8,20 +8,17 @@ from typing import TYPE_CHECKING
 import click
 
 from wardgate.cli.corrections import Corrections, layout_options, matching_options
-from wardgate.cli.output import heading, progress_bar, say, say_next, table
+from wardgate.cli.output import PATH, heading, progress_bar, say, say_next, table
 from wardgate.cli.remedies import option, remedy
 from wardgate.cli.study_files import read_study
 from wardgate_gate.errors import Refusal
+from wardgate_gate.words import counted
 
 if TYPE_CHECKING:
     from wardgate.reading.checking import DataCheck
     from wardgate.reading.matching import Matching
     from wardgate.reading.problems import Problem
     from wardgate.study.schema import Study
-
-__all__ = ["COMMANDS", "Corrections", "matching_options", "say_who", "show_check", "show_suggestions"]
-
-PATH = click.Path(path_type=Path)
 
 
 @click.command()
@@ -68,11 +65,9 @@ def check_data(
         say(f"Saved the matching in {write_matching(matching, save_matching)}. Keep it at this site.")
     if check.open:
         show_suggestions(data, study, matching)
-        count = len(check.open)
-        raise Refusal(
-            f"{count} problem{'s' * (count > 1)} to resolve. Run this again with the options that you choose."
-        )
-    say_next("the data is ready. Give the same options to attach or rehearse.")
+        problems = counted(len(check.open), "problem")
+        raise Refusal(f"{problems} to resolve. Run this again with the options that you choose.")
+    say_next("The data is ready. Give the same options to attach or rehearse.")
 
 
 def show_check(check: "DataCheck") -> None:
@@ -99,9 +94,9 @@ def say_who(check: "DataCheck", matching: "Matching") -> "Matching":
 
 def _show_problems(problems: "list[Problem]") -> None:
     groups = {
-        "To resolve": [one for one in problems if one.blocks],
-        "Resolved": [one for one in problems if one.action],
-        "Worth a look": [one for one in problems if not one.blocks and not one.action],
+        "To resolve": [problem for problem in problems if problem.blocks],
+        "Resolved": [problem for problem in problems if problem.action],
+        "Worth a look": [problem for problem in problems if not problem.blocks and not problem.action],
     }
     for title, group in groups.items():
         if group:
@@ -114,7 +109,9 @@ def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
     from wardgate.reading.preview import preview
     from wardgate.reading.suggesting import suggest_matching
 
-    if options := list(_as_options(suggest_matching(preview(data, study, matching), study, matching), matching)):
+    suggested = suggest_matching(preview(data, study, matching), study, matching)
+    options = list(_as_options(suggested, matching))
+    if options:
         heading("Suggestions (check them; --accept-suggestions takes them all)")
         say("\n".join(f"  {line}" for line in options))
 
@@ -125,8 +122,8 @@ def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
     for name, match in new.variables.items():
         before = old.match(name)
         for key in ("column", "factor", "offset"):
-            if (value := getattr(match, key)) != getattr(before, key):
-                yield option(key, str(value), name)
+            if getattr(match, key) != getattr(before, key):
+                yield option(key, str(getattr(match, key)), name)
         for text, meaning in match.values.items():
             if text not in before.values:
                 yield option("code", f"{text}={meaning or 'missing'}", name)
@@ -140,7 +137,7 @@ def dictionary(study_file: Path, out: Path) -> None:
     from wardgate.study.dictionary import write_dictionary
     from wardgate.study.file import load_study
 
-    say_next(f"send {write_dictionary(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
+    say_next(f"Send {write_dictionary(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
 
 
 @click.command()
@@ -151,7 +148,7 @@ def template(study_file: Path, out: Path) -> None:
     from wardgate.study.dictionary import write_template
     from wardgate.study.file import load_study
 
-    say_next(f"send {write_template(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
+    say_next(f"Send {write_template(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
 
 
 @click.command("draft-study")
@@ -178,7 +175,7 @@ def draft_study(
     text = drafting.draft_study(
         sample, patient=patient, leave_out=leave_out, matching=corrections.layout(), dictionary=fields
     )
-    say_next(f"open {write_file(out, text.encode())}, check each variable, and add the analyses.")
+    say_next(f"Open {write_file(out, text.encode())}, check each variable, and add the analyses.")
 
 
 COMMANDS = (predict, check_data, dictionary, template, draft_study)

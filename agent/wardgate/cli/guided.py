@@ -1,20 +1,24 @@
 """`wardgate next`: a site's steps in one command, which asks wherever a person must decide."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from wardgate.cli.bundles import show_imported
-from wardgate.cli.data import Corrections, matching_options
-from wardgate.cli.output import PATH, complain, one_line, progress_bar, say
+from wardgate.cli.corrections import Corrections, matching_options
+from wardgate.cli.output import PATH, complain, one_line, progress_bar, say, say_next
 from wardgate.cli.pages import show_page
+from wardgate.cli.remedies import quoted
 from wardgate.cli.session import Send, export_options, in_workspace, show_next, study_option
 from wardgate.cli.site import prepare_extract, run_task
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
+    from wardgate.report.page import Page
     from wardgate.rounds.site import SiteStudy
     from wardgate.workspace import Workspace
 
@@ -48,11 +52,35 @@ def next_steps(
         with progress_bar(quiet=True) as progress:
             imported = import_paths(workspace, [source], progress)
         show_imported(imported)
+    roles = {status.role for status in workspace.studies()}
+    if source and imported.refused and not roles:
+        _point_to_roster(source)
+        return 1
+    if roles == {"coordinator"}:
+        raise Refusal("This command is for a site. A coordinator takes its next steps with: wardgate sync FOLDER")
     arrived = {bundle.study for bundle in imported.new} or imported.studies
-    study = choose(workspace.studies(), wanted or (min(arrived) if len(arrived) == 1 else None), "site")[0].study
+    if not wanted and len(arrived) == 1:
+        (wanted,) = arrived
+    study = choose(workspace.studies(), wanted, "site")[0].study
     _Steps(workspace.site(study), source, extract, corrections, send).take()
     show_next(workspace.studies(), {study})
-    return int(bool(imported.refused))
+    return 1 if imported.refused else 0
+
+
+def _point_to_roster(source: Path) -> None:
+    """A new site cannot open its invitation until it trusts the coordinator."""
+    from wardgate.rosters import ROSTER_SUFFIX
+
+    for roster in sorted(source.glob(f"*{ROSTER_SUFFIX}"))[:1]:
+        say_next(f"With the words from the meeting: wardgate roster confirm {quoted(str(roster))} WORDS")
+
+
+def _show_for_decision(page: "Page", last: Collection[str]) -> None:
+    """A terminal shows the end of a long page, so the sections titled `last` go there, just above the question."""
+    from wardgate.report.invitation import AT_A_GLANCE
+
+    sections = sorted(page.sections, key=lambda section: section.title in last)
+    show_page(replace(page, sections=[replace(section, title=section.title or AT_A_GLANCE) for section in sections]))
 
 
 def _ask(question: str, *answers: str) -> str:
@@ -60,9 +88,17 @@ def _ask(question: str, *answers: str) -> str:
     return click.prompt(question, type=click.Choice([*answers, "later"], case_sensitive=False), default="later")
 
 
-def _ask_path(question: str) -> Path | None:
-    typed = click.prompt(f"{question} (Enter for later)", default="", show_default=False).strip().strip('"')
-    return PATH.convert(typed, None, None) if typed else None
+def _ask_path(question: str, kind: Literal["file", "folder"]) -> Path | None:
+    """It asks again after a slip of the finger."""
+    while True:
+        typed = click.prompt(f"{question} (Enter for later)", default="", show_default=False).strip().strip('"')
+        if not typed:
+            return None
+        path = PATH.convert(typed, None, None)
+        is_there = os.path.isfile if kind == "file" else os.path.isdir
+        if is_there(path):
+            return path
+        complain(f"There is no {kind} {typed}.")
 
 
 class _Steps:
@@ -96,11 +132,12 @@ class _Steps:
 
     def _accept(self) -> None:
         from wardgate.papers import invitation_page
+        from wardgate.report.invitation import AT_A_GLANCE
 
         site, agreement = self._site, self._site.agreement
-        show_page(invitation_page(site))
-        declines = site.status().allows("decline")
-        answer = _ask("Take part on these terms?", "accept", *(["decline"] if declines else []))
+        _show_for_decision(invitation_page(site), last=("What has changed", AT_A_GLANCE))
+        answers = ("accept", "decline") if site.status().allows("decline") else ("accept",)
+        answer = _ask("Take part on these terms?", *answers)
         if answer == "accept":
             self._accept_with_answers(agreement.hash)
         elif answer == "decline":
@@ -150,7 +187,8 @@ class _Steps:
 
     def _attach(self) -> None:
         site = self._site
-        if not (extract := self._extract or _ask_path("The extract's file")):
+        extract = self._extract or _ask_path("The extract's file", "file")
+        if not extract:
             return
         matching = self._corrections.apply(site.data.matching(), site.agreement.study, extract)
         prepared, matching = prepare_extract(site, extract, matching)
@@ -159,10 +197,11 @@ class _Steps:
 
     def _review(self) -> None:
         from wardgate.papers import review_page
+        from wardgate.report.release import FINDINGS
 
         site, review = self._site, self._site.review()
-        show_page(review_page(site, review))
-        say("What is held stays here. To hold back more, or to make an exception, use: wardgate review")
+        _show_for_decision(review_page(site, review), last=("", FINDINGS))
+        say("To hold back an item, or to make an exception for one that the gate holds, use: wardgate review")
         while (answer := _ask("Release this reply?", "approve", "values", "reject")) == "values":
             show_page(review_page(site, review, every_value=True))
         if answer == "approve":
@@ -178,9 +217,12 @@ class _Steps:
         self._send(site.workspace, bundles)
         if site.status().next != "export":
             return
-        folder = self._source if self._source and self._source.is_dir() else _ask_path("The folder for the bundle")
-        for path in export(site.workspace, bundles, folder) if folder else ():
-            say(f"Wrote {path}, and read it back.")
+        folder = self._source
+        if not (folder and folder.is_dir()):
+            folder = _ask_path("The folder for the bundle", "folder")
+        if folder:
+            for path in export(site.workspace, bundles, folder):
+                say(f"Wrote {path}, and read it back.")
 
 
 COMMANDS = (next_steps,)

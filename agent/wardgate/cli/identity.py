@@ -49,7 +49,7 @@ def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replac
     theirs = load_card(card)
     workspace.contacts.pin(theirs, "".join(fingerprint), replace=replace)
     say(f"Pinned the card of {theirs.name}.")
-    say_next("wardgate status" if replace else "A coordinator: wardgate invite. A site: wardgate import FILE")
+    say_next("wardgate status" if replace else "A coordinator: wardgate invite. A site: wardgate next FOLDER")
 
 
 @click.command()
@@ -63,7 +63,8 @@ def contacts(workspace: "Workspace", email: list[tuple[str, str]]) -> None:
         set_address(workspace, name, address)
     cards = workspace.contacts.all()
     known = addresses(workspace, cards)
-    table(("Name", "Fingerprint", "Email"), [(n, card.fingerprint, known.get(n, "")) for n, card in cards.items()])
+    rows = [(name, card.fingerprint, known.get(name, "")) for name, card in cards.items()]
+    table(("Name", "Fingerprint", "Email"), rows)
 
 
 @click.command()
@@ -127,4 +128,4 @@ def _show_recovery_key(workspace: "Workspace") -> None:
 
 
 COMMANDS = (init, card, pin, contacts)
-SAFEKEEPING = (backup, restore, recover, recovery_key, replace_key)
+KEY_COMMANDS = (backup, restore, recover, recovery_key, replace_key)

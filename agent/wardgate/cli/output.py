@@ -62,19 +62,30 @@ def say_next(text: str) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A row with a single cell is a subheading."""
-    lines = [[one_line(cell) for cell in row] for row in ([columns, *rows] if columns else rows)]
-    full = [line for line in lines if len(line) > 1]
-    widths = [
-        max((len(row[i]) for row in full if i < len(row)), default=1) for i in range(max(map(len, full), default=1))
-    ]
+    """A row with a single cell is a subheading. Every line is indented, so that none can pass for Wardgate's own."""
+    texts = [[plain(cell) for cell in row] for row in (columns, *rows) if row]
+    widths = _column_widths([row for row in texts if len(row) > 1])
+    for row in texts:
+        if len(row) == 1:
+            say(f"  {one_line(row[0])}")
+            continue
+        cells = [_wrapped(cell, width) for cell, width in zip(row, widths, strict=False)]
+        for parts in zip_longest(*cells, fillvalue=""):
+            say("  " + "  ".join(part.ljust(width) for part, width in zip(parts, widths, strict=False)).rstrip())
+
+
+def _column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    """The widest columns give way until the table fits the terminal."""
+    columns = zip_longest(*rows, fillvalue="")
+    widths = [max(1, *(len(line) for cell in column for line in cell.split("\n"))) for column in columns]
     room = max(shutil.get_terminal_size((120, 24)).columns, 100) - 2 * len(widths) - 1
     while sum(widths) > room and max(widths) > _NARROWEST:
         widths[widths.index(max(widths))] -= 1
-    for line in lines:
-        cells = [textwrap.wrap(c, w, break_long_words=False) for c, w in zip(line, widths, strict=False)]
-        for parts in zip_longest(*cells, fillvalue="") if len(line) > 1 else [line]:
-            say("  " + "  ".join(part.ljust(width) for part, width in zip(parts, widths, strict=False)).rstrip())
+    return widths
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    return [part for line in cell.split("\n") for part in textwrap.wrap(line, width, break_long_words=False)]
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None,
 
 
 def _say_open(report: Path, *, has_models: bool) -> None:
-    say_next(f"Open {report}" + ". For the models: wardgate models --out FOLDER" * has_models)
+    say_next(f"Open {report}. For the models: wardgate models --out FOLDER" if has_models else f"Open {report}")
 
 
 @click.command()
@@ -52,7 +52,8 @@ def results(site: "SiteStudy", out: Path) -> None:
     """Write the report, and the results on this site's own patients."""
     from wardgate.papers import local_page, write_report
 
-    show_outcome(network := site.results())
+    network = site.results()
+    show_outcome(network)
     path = write_report(network, out)
     if site.data.usable:
         with progress_bar() as progress:
@@ -80,8 +81,9 @@ def models(study: "SiteStudy | CoordinatedStudy", out: Path, adapted: bool) -> N
     elif adapted:
         say("No model was adapted at this site.")
     if paths:
-        return say_next("Score a file: wardgate predict MODEL DATA --out FILE.csv")
-    return say("None of the study's analyses made a model.")
+        say_next("Score a file: wardgate predict MODEL DATA --out FILE.csv")
+    else:
+        say("None of the study's analyses made a model.")
 
 
 @click.command()

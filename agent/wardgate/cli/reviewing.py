@@ -27,7 +27,8 @@ def review(site: "SiteStudy", values: bool, out: Path | None) -> None:
 
     pending = site.review()
     show_page(review_page(site, pending, every_value=values), out)
-    if held := [item.name for item in pending.items if item.verdict == "held" and item.output]:
+    held = [item.name for item in pending.items if item.verdict == "held" and item.output]
+    if held:
         say(f"These stay here, unless you approve with --exception ITEM REASON: {', '.join(held)}")
     if not values:
         say("To see every value, with each item's name for --hold-back: wardgate review --values")
@@ -65,10 +66,9 @@ def approve_in_advance(site: "SiteStudy", stop: bool) -> None:
     """Approve a study's later exchanges, for as long as they pass."""
     site.approve_in_advance(allowed=not stop)
     if stop:
-        return say("Each exchange needs a review again.")
-    return say(
-        "Later exchanges that pass are approved. That ends with an amendment, another extract or another policy."
-    )
+        say("Each exchange needs a review again.")
+    else:
+        say("Later exchanges that pass are approved. That ends with an amendment, another extract or another policy.")
 
 
 @click.command()

@@ -71,7 +71,7 @@ def confirm(workspace: "Workspace", file: Path, words: tuple[str, ...]) -> None:
     loaded = Roster.load(file)
     loaded.confirm(workspace, " ".join(words))
     say(f"Confirmed the roster of {len(loaded.cards)} cards. Say so at the meeting.")
-    say_next("A coordinator: wardgate invite. A site: wardgate import FILE")
+    say_next("A coordinator: wardgate invite. A site: wardgate next FOLDER")
 
 
 @roster.command()

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wardgate.cli.output import PATH, complain, say, say_next
+from wardgate.cli.output import PATH, complain, one_line, say, say_next
 from wardgate_gate.errors import Refusal
+from wardgate_gate.words import counted
 
 if TYPE_CHECKING:
     from wardgate.rounds.messages import Outgoing
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from wardgate_gate.trust.store import Store
 
 Command = Callable[..., Any]
+Send = Callable[["Workspace", Sequence["Outgoing"]], None]
 PASSPHRASE, NEW_PASSPHRASE, RECOVERY_KEY = "WARDGATE_PASSPHRASE", "WARDGATE_NEW_PASSPHRASE", "WARDGATE_RECOVERY_KEY"
+_MAX_NAMED = 8
 _COMMAND_FOR = {
     "accept": "invitation",
     "attach": "attach EXTRACT",
@@ -56,7 +59,8 @@ study_option = click.option("--study", "-s", "wanted", metavar="STUDY", help="It
 
 def secret(variable: str, prompt: str, *, new: bool = False) -> str:
     """Never from an argument, which other users and the shell's history can read."""
-    if given := os.environ.pop(variable, ""):  # so that no method's process inherits it
+    given = os.environ.pop(variable, "")  # removed, so that no method's process inherits it
+    if given:
         return given
     if not (sys.stdin and sys.stdin.isatty()):
         raise Refusal(f"{prompt} is needed, and there is no terminal to ask at. Set {variable}.")
@@ -67,7 +71,8 @@ def sign_in(folder: Path, person: str | None) -> "Store":
     from wardgate.overview import open_store
     from wardgate_gate.trust.people import people_in
 
-    if len(names := people_in(folder)) > 1 and person not in names:
+    names = people_in(folder)
+    if len(names) > 1 and person not in names:
         raise Refusal(f"Say which of this workspace's people you are, with --as: {', '.join(names)}.")
     return open_store(folder, person, secret(PASSPHRASE, "Your passphrase"))
 
@@ -99,7 +104,8 @@ def in_study(role: "Role | None", *, then_next: bool = True) -> Callable[[Comman
             from wardgate.overview import choose
 
             status = choose(workspace.studies(), wanted, role)[0]
-            command((workspace.site if status.role == "site" else workspace.coordinated)(status.study), **options)
+            open_study = workspace.site if status.role == "site" else workspace.coordinated
+            command(open_study(status.study), **options)
             if then_next:
                 show_next(workspace.studies(), {status.study})
 
@@ -109,7 +115,8 @@ def in_study(role: "Role | None", *, then_next: bool = True) -> Callable[[Comman
 
 
 def study_argument(studies: Sequence["Status"], study: str) -> str:
-    return f" --study {study[:8]}" if len({one.study for one in studies}) > 1 else ""
+    """What a command needs to name the study, where there are several."""
+    return f" --study {study[:8]}" if len({status.study for status in studies}) > 1 else ""
 
 
 def show_next(studies: Sequence["Status"], among: set[str]) -> None:
@@ -117,15 +124,28 @@ def show_next(studies: Sequence["Status"], among: set[str]) -> None:
     from wardgate.rounds.stages import ACTIONS
 
     for study in sorted(among):
-        both = [status for status in studies if status.study == study]
-        for warning in (warning for status in both for warning in status.warnings):
-            complain(f"Note: {warning}")
-        status = foremost(both)
-        if status.next:
-            command = f"wardgate {_COMMAND_FOR.get(status.next, status.next)}{study_argument(studies, study)}"
-            say_next(f"{ACTIONS[status.next]}: {command}")
-        else:
+        in_each_role = [status for status in studies if status.study == study]
+        for status in in_each_role:
+            for warning in status.warnings:
+                complain(f"Note: {warning}")
+        status, which = foremost(in_each_role), study_argument(studies, study)
+        if not status.next:
             say(f"{status.words}.")
+            continue
+        if status.next == "import":
+            _show_awaited(status)
+        commands = f"wardgate {_COMMAND_FOR.get(status.next, status.next)}{which}"
+        if status.role == "site" and status.next != "results":
+            commands += f" (or, for all the steps: wardgate next FOLDER{which})"
+        elif status.next == "import":
+            commands += f" (or, for all the steps: wardgate sync FOLDER{which})"
+        say_next(f"{ACTIONS[status.next]}: {commands}")
+
+
+def _show_awaited(status: "Status") -> None:
+    late = [one_line(line.site) for line in status.sites if line.state == "owes a reply"]
+    if late:
+        say(f"Waiting for {', '.join(late) if len(late) <= _MAX_NAMED else counted(len(late), 'site')}.")
 
 
 def export_options(command: Command) -> Command:
@@ -143,7 +163,9 @@ def export_options(command: Command) -> Command:
         from wardgate.transport.exporting import export, require_folder
 
         email = email or bool(address)
-        form: Form = ("email-text" if text else "email") if email else "text" if text else "file"
+        form: Form = "text" if text else "file"
+        if email:
+            form = "email-text" if text else "email"
         if to:
             require_folder(to)
         elif form != "file" or command.__name__ == "export":
@@ -155,8 +177,10 @@ def export_options(command: Command) -> Command:
             known, lacking = recipients(workspace, bundles[-1].study, bundles[-1].kind) if email else ([], "")
             if lacking and not address:
                 say(lacking)
+            if not to:
+                return
             try:
-                for path in export(workspace, bundles, to, form, address or known) if to else ():
+                for path in export(workspace, bundles, to, form, address or known):
                     say(f"Wrote {path}, and read it back.")
             except Refusal as refusal:
                 raise Refusal(f"{refusal} The bundle is kept: write it with wardgate export.") from None
@@ -164,6 +188,3 @@ def export_options(command: Command) -> Command:
         return command(*arguments, send=send, **options)
 
     return run
-
-
-Send = Callable[["Workspace", Sequence["Outgoing"]], None]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.data import Corrections, matching_options, say_who, show_check, show_suggestions
+from wardgate.cli.corrections import Corrections, matching_options
+from wardgate.cli.data import say_who, show_check, show_suggestions
 from wardgate.cli.output import PATH, progress_bar, say, say_next, table
 from wardgate.cli.pages import page_option, show_blocks, show_page
 from wardgate.cli.session import Send, export_options, in_study, show_next, study_argument
@@ -46,10 +47,11 @@ def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
     show_page(invitation_page(site, for_ethics=ethics), out)
     status, studies = site.status(), site.workspace.studies()
     if not status.allows("accept"):
-        return show_next(studies, {site.id})
+        show_next(studies, {site.id})
+        return
     _show_questions(site)
     which, leave = study_argument(studies, site.id), "decline" if status.allows("decline") else "withdraw"
-    return say_next(f"wardgate accept {code_of(study_hash)}{which} (or: wardgate {leave}{which})")
+    say_next(f"wardgate accept {code_of(study_hash)}{which} (or: wardgate {leave}{which})")
 
 
 @click.command()
@@ -68,7 +70,7 @@ def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reas
     if questions.waivers and not waiver_reason.strip():
         asked = " ".join(questions.waivers)
         raise Refusal(f'This study asks for a waiver. {asked} Add --waiver-reason "your reason", or decline the study.')
-    others = [one for one in site.workspace.studies() if one.study != site.id]
+    others = [status for status in site.workspace.studies() if status.study != site.id]
     chosen = [choose(others, wanted, "site")[0].study for wanted in unrelated]
     if roster_code:
         site.confirm_roster(roster_code)

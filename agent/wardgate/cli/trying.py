@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wardgate.cli.data import Corrections, matching_options
+from wardgate.cli.corrections import Corrections, matching_options
 from wardgate.cli.output import PATH, progress_bar, say, say_next
 from wardgate.cli.study_files import read_study
 from wardgate_gate.errors import Refusal
@@ -68,9 +68,10 @@ def _why_no_result(rehearsal: "Rehearsal") -> str:
 
     cohorts = rehearsal.cohorts.values()
     lost = Counter[str]()
-    for change in (change for cohort in cohorts for change in cohort.preparation.changes):
-        if change.action == "ineligible":
-            lost[change.subject] += change.patients
+    for cohort in cohorts:
+        for change in cohort.preparation.changes:
+            if change.action == "ineligible":
+                lost[change.subject] += change.patients
     extracted = sum(cohort.preparation.extracted for cohort in cohorts)
     if lost and lost.total() == extracted:
         criterion, patients = lost.most_common(1)[0]
@@ -90,10 +91,11 @@ def _why_no_result(rehearsal: "Rehearsal") -> str:
 
 def show_outcome(results: "Results") -> None:
     for name, analysis in results.analyses.items():
-        done = (
-            f"{len(analysis.contributors)} of {len(results.sites)} sites contributed; exchanges: {analysis.exchanges}"
-        )
-        say(f"{name}: {f'no result. {analysis.failure}' if analysis.failure else done}")
+        if analysis.failure:
+            say(f"{name}: no result. {analysis.failure}")
+        else:
+            sites = f"{len(analysis.contributors)} of {len(results.sites)} sites"
+            say(f"{name}: {sites} contributed; exchanges: {analysis.exchanges}")
     if results.totals:
         from wardgate.report.cohort_flow import totals_words
 

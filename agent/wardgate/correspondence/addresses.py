@@ -11,8 +11,9 @@ _KIND = "email address/1"
 
 def set_address(workspace: Workspace, contact: str, address: str) -> None:
     """An empty address removes it."""
-    workspace.contacts.named([contact])
-    if address := address.strip():
+    workspace.contacts.named([contact])  # refuses a name that is not pinned
+    address = address.strip()
+    if address:
         workspace.store.put(_KIND, contact.casefold(), check_address(address).encode())
     else:
         workspace.store.delete(_KIND, contact.casefold())
@@ -37,4 +38,5 @@ def recipients(workspace: Workspace, study: str, kind: str) -> tuple[list[str], 
 def addresses_of(workspace: Workspace, contacts: Sequence[str]) -> tuple[list[str], str]:
     known = addresses(workspace, contacts)
     unknown = listed((contact for contact in contacts if contact not in known), MOST_NAMES)
-    return list(known.values()), unknown and f"Add the address of {unknown} yourself: none is kept under Contacts."
+    advice = f"Add the address of {unknown} yourself: none is kept under Contacts." if unknown else ""
+    return list(known.values()), advice

@@ -15,9 +15,11 @@ from wardgate_gate.errors import Refusal
 def write_reminder(centre: CoordinatedStudy, folder: Path) -> str:
     """The bundle is attached again, in case it was lost. Gives what to tell the coordinator."""
     require_folder(folder)
-    if not (late := [site for site in centre.awaited() if site != centre.workspace.name]):
+    late = [site for site in centre.awaited() if site != centre.workspace.name]
+    if not late:
         raise Refusal("No other site owes a reply, so there is nobody to remind.")
-    (known, lacking), bundles = addresses_of(centre.workspace, late), centre.to_export()
+    known, lacking = addresses_of(centre.workspace, late)
+    bundles = centre.to_export()
     message = mail.draft(bundles, known, due=due_date(centre), reminder=True)
     path = write_file(folder / f"wardgate-{bundles[-1].code}-reminder.eml", message, verify=True)
     for bundle in bundles:

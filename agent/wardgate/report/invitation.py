@@ -16,6 +16,7 @@ from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.totals.lock import FEWEST_SITES
 from wardgate_gate.words import counted
 
+AT_A_GLANCE = "At a glance"
 _MOST_ALIKE = 4
 
 
@@ -35,7 +36,7 @@ def invitation_page(
     glance = _overview(agreement, plans, policy, coordinator)
     calm = () if opening else (("Anything unusual", "Nothing."),)
     sections = [
-        Section("At a glance", [*opening, glance.replace(rows=(*glance.rows, *calm))]),
+        Section(AT_A_GLANCE, [*opening, glance.replace(rows=(*glance.rows, *calm))]),
         Section("What is asked", _asked(agreement, plans, coordinator, site)),
         Section("What could leave", _what_leaves(agreement, plans, coordinator)),
         Section("The rules", [_limits(policy)]),

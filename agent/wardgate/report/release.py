@@ -21,6 +21,7 @@ from wardgate_gate.words import counted
 
 Purposes = Mapping[Place, str]
 STATES = ("Readable", "Masked", "Too few patients", "Held", "Blocked")
+FINDINGS = "What the gate found"
 NOT_JOINING = (
     "This site has not confirmed the roster code, so this reply does not join the network's totals, and its patients "
     "will not count in them. To join, confirm the code and run the task again."
@@ -56,7 +57,7 @@ def review_page(
     }
     sections = [
         Section("", [*opening, glance.replace(rows=(*glance.rows, *calm))]),
-        Section("What the gate found", findings_table(review, decision)),
+        Section(FINDINGS, findings_table(review, decision)),
         *_details(content, purposes, variables, previous),
         Section("For the record", [facts_table("", record).replace(notes=(_BOOKKEEPING,))]),
         Section(

@@ -22,17 +22,18 @@ def export(
     """Each copy is read back before it counts as exported. `to` holds the addresses for an email."""
     require_folder(folder)
     if form == "file":
-        files = {folder / one.file_name: one.data for one in bundles}
+        files = {folder / bundle.file_name: bundle.data for bundle in bundles}
     elif form == "text":
-        files = {(folder / one.file_name).with_suffix(".txt"): to_text(one.data).encode() for one in bundles}
+        files = {(folder / bundle.file_name).with_suffix(".txt"): to_text(bundle.data).encode() for bundle in bundles}
     else:
-        asks = bundles[-1].kind in ("invitation", "task")
-        due = due_date(workspace.coordinated(bundles[-1].study)) if asks else None
+        needs_reply = bundles[-1].kind in ("invitation", "task")
+        due = due_date(workspace.coordinated(bundles[-1].study)) if needs_reply else None
         message = mail.draft(bundles, to, as_text=form == "email-text", due=due)
         files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
     for path, data in files.items():
         with plain_errors("write", path):
-            if not (long_path(path).is_file() and retry_while_held(long_path(path).read_bytes) == data):
+            is_there = long_path(path).is_file() and retry_while_held(long_path(path).read_bytes) == data
+            if not is_there:
                 write_file(path, data, verify=True)
     for bundle in bundles:
         workspace.note_export(bundle)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,7 +27,7 @@ class Imported:
 
     @property
     def studies(self) -> set[str]:
-        return {one.study for one in (*self.new, *self.known)}
+        return {bundle.study for bundle in (*self.new, *self.known)}
 
     def problems(self) -> list[str]:
         """Each reason for a refusal once, after the files that it is about."""
@@ -38,46 +39,76 @@ def import_paths(workspace: Workspace, paths: Iterable[Path], progress: Progress
     """Each bundle is imported or refused by itself. A file that was named is refused if nothing in it is of use."""
     named = list(paths)
     files = list(dict.fromkeys(file for path in named for file in _files(path)))
-    imported, useful, waiting = Imported(), set[Path](), list[tuple[Path, Opened]]()
-    late: dict[str, str] = {}  # by site
-
-    def attempt(file: Path, bundle: bytes | Opened) -> None:
-        try:
-            opened = workspace.verify(bundle) if isinstance(bundle, bytes) else bundle
-            if opened is not bundle and not workspace.was_imported(opened.reference):
-                return waiting.append((file, opened))  # until all are known, and can be taken in order
-            received = workspace.receive(opened)
-            (imported.new if received.is_new else imported.known).append(received)
-            useful.add(file)
-            if received.is_new:
-                late.pop(received.sender, None)  # it has caught up
-        except (Stale, NotForUs) as refusal:
-            imported.passed_over.append((file, str(refusal)))
-            if isinstance(refusal, Late):
-                late[opened.sender.name] = str(refusal)
-        except Refusal as refusal:
-            imported.refused.append((file, str(refusal)))
-        return None
-
+    importer = _Importer(workspace)
     for number, file in enumerate(files):
         progress("Reading bundles", number / len(files))
-        try:
+        importer.read(file, is_named=file in named)
+    importer.receive_new()
+    return importer.outcome(named)
+
+
+class _Importer:
+    """New bundles wait until all the files are read, so that they can be taken in the order of their exchanges."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._imported = Imported()
+        self._waiting: list[tuple[Path, Opened]] = []
+        self._useful: set[Path] = set()
+        self._late: dict[str, str] = {}  # site → why its bundle came too late
+
+    def read(self, file: Path, *, is_named: bool) -> None:
+        bundles: list[bytes] = []
+        with self._noting_refusal(file):
             bundles = bundles_in(file.name, read_file(file, MOST_BYTES, "bundle"))
-            if not bundles and file in named:
+            if is_named and not bundles:
                 raise Refusal(f"It holds no Wardgate bundle. Choose a {BUNDLE_SUFFIX} file, or the saved email or zip.")
-        except Refusal as refusal:
-            imported.refused.append((file, str(refusal)))
-            continue
         for bundle in bundles:
-            attempt(file, bundle)
-    waiting.sort(key=lambda one: (one[1].header.exchange, one[1].header.kind == "notice"))
-    for file, opened in waiting:
-        attempt(file, opened)
-    useless = set(named) - useful - {file for file, _ in imported.refused}
-    imported.refused += dict(one for one in imported.passed_over if one[0] in useless).items()
-    told = {why for _, why in imported.refused}
-    imported.late = [why for why in late.values() if why not in told]
-    return imported
+            with self._noting_refusal(file):
+                opened = self._workspace.verify(bundle)
+                if self._workspace.was_imported(opened.reference):
+                    self._receive(file, opened)
+                else:
+                    self._waiting.append((file, opened))
+
+    def receive_new(self) -> None:
+        def order(waiting: tuple[Path, Opened]) -> tuple[int, bool]:
+            header = waiting[1].header
+            return header.exchange, header.kind == "notice"
+
+        for file, opened in sorted(self._waiting, key=order):
+            with self._noting_refusal(file):
+                self._receive(file, opened)
+
+    def outcome(self, named: Iterable[Path]) -> Imported:
+        imported = self._imported
+        useless = set(named) - self._useful - {file for file, _ in imported.refused}
+        imported.refused += {file: why for file, why in imported.passed_over if file in useless}.items()
+        told = {why for _, why in imported.refused}
+        imported.late = [why for why in self._late.values() if why not in told]
+        return imported
+
+    def _receive(self, file: Path, opened: Opened) -> None:
+        try:
+            received = self._workspace.receive(opened)
+        except Late as refusal:
+            self._late[opened.sender.name] = str(refusal)
+            raise
+        self._useful.add(file)
+        if received.is_new:
+            self._imported.new.append(received)
+            self._late.pop(received.sender, None)  # it has caught up
+        else:
+            self._imported.known.append(received)
+
+    @contextmanager
+    def _noting_refusal(self, file: Path) -> Iterator[None]:
+        try:
+            yield
+        except (Stale, NotForUs) as refusal:
+            self._imported.passed_over.append((file, str(refusal)))
+        except Refusal as refusal:
+            self._imported.refused.append((file, str(refusal)))
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -49,10 +49,11 @@ def draft(
     reminder: bool = False,
 ) -> bytes:
     """It names no site and no study. `as_text` puts the bundles in the body, in place of attachments."""
-    codes, (subject, step) = ", ".join(bundle.code for bundle in bundles), _ASKED[bundles[-1].kind]
+    codes = ", ".join(bundle.code for bundle in bundles)
+    subject, step = _ASKED[bundles[-1].kind]
     asked = ["We have not had your reply yet."] if reminder else []
     asked.append(step)
-    if bundles[0].kind == "invitation" != bundles[-1].kind:
+    if bundles[0].kind == "invitation" and bundles[-1].kind != "invitation":
         asked.append("The invitation is here too. If you have not accepted it yet, do that first.")
     if due:
         asked.append(f"Your reply {'was' if due < date.today() else 'is'} due by {due}.")
@@ -64,15 +65,19 @@ def draft(
     message["X-Unsent"] = "1"  # Outlook then opens it ready to send
     texts = [to_text(bundle.data) for bundle in bundles] if as_text else []
     message.set_content("\n".join([_BODY.format(asked="\n".join(asked), codes=codes), *texts]), cte="7bit")
-    for bundle in () if as_text else bundles:
-        message.add_attachment(bundle.data, maintype="application", subtype="octet-stream", filename=bundle.file_name)
+    if not as_text:
+        for bundle in bundles:
+            message.add_attachment(
+                bundle.data, maintype="application", subtype="octet-stream", filename=bundle.file_name
+            )
     return message.as_bytes()
 
 
 def parts(saved: bytes) -> Iterator[tuple[str, bytes]]:
     """Each attachment and body, with its file name if it has one. Forwarded messages are included."""
     for part in email.message_from_bytes(as_utf8(saved)).walk():
-        if isinstance(content := part.get_payload(decode=True), bytes):
+        content = part.get_payload(decode=True)
+        if isinstance(content, bytes):
             if part.get_content_type() == "text/html":
                 content = without_markup(content)
             yield part.get_filename(""), content

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wardgate.progress import Cancelled, Progress, silent
-from wardgate.rounds.stages import Status
 from wardgate.transport.exporting import export, require_folder
 from wardgate.transport.importing import Imported, import_paths
 from wardgate.workspace import Workspace
@@ -26,11 +25,11 @@ def sync(workspace: Workspace, folder: Path, study: str | None = None, progress:
     require_folder(folder)
     synced = Synced(import_paths(workspace, [folder], progress))
     known = {status.study for status in workspace.studies()}
-    serving = {study} if study else known if len(known) == 1 else synced.imported.studies
+    serving = known if len(known) == 1 else synced.imported.studies
     # A study at a time, because a release in one sends the others' drafts back to the gate.
-    for one in sorted(serving):
+    for served in [study] if study else sorted(serving):
         try:
-            while done := _step(workspace, [s for s in workspace.studies() if s.study == one], folder, progress):
+            while done := _step(workspace, served, folder, progress):
                 synced.done.append(done)
         except Cancelled:
             raise
@@ -39,7 +38,9 @@ def sync(workspace: Workspace, folder: Path, study: str | None = None, progress:
     return synced
 
 
-def _step(workspace: Workspace, statuses: list[Status], folder: Path, progress: Progress) -> str | None:
+def _step(workspace: Workspace, study: str, folder: Path, progress: Progress) -> str | None:
+    """What it did, or None if nothing can be done without a person."""
+    statuses = [status for status in workspace.studies() if status.study == study]
     # Exports come first, so that the other sites never wait for this one's own work.
     for status in sorted(statuses, key=lambda status: status.next != "export"):
         site, centre = workspace.site(status.study), workspace.coordinated(status.study)

@@ -34,4 +34,6 @@ def from_text(text: bytes) -> list[bytes]:
 
 def _decode(block: bytes) -> bytes:
     digits = block.translate(None, _NOT_BASE64).partition(b"=")[0]
-    return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
+    if len(digits) % 4 == 1:  # a lone last digit holds no whole byte
+        digits = digits[:-1]
+    return base64.b64decode(digits + b"==")

@@ -18,23 +18,25 @@ MOST_PARTS = 5000
 MOST_NESTING = 3
 SUFFIXES = (BUNDLE_SUFFIX, ".eml", ".msg", ".htm", ".html", ".zip", ".txt")
 _BY_HAND = "Open it yourself, save the bundle that it holds, and import that."
+# What the libraries raise on a damaged file.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    EOFError,
+    OSError,
+    OverflowError,
+)
 
 
 def bundles_in(name: str, data: bytes) -> list[bytes]:
     """They are still to be verified."""
     try:
         return list(dict.fromkeys(_Unpacker().unpack(name, data, 0)))
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        ValueError,
-        LookupError,
-        EOFError,
-        OSError,
-        struct.error,
-        OverflowError,
-    ):
+    except _DAMAGE:
         raise Refusal(f"This email or zip is damaged, or has a password. {_BY_HAND}") from None
 
 
@@ -42,7 +44,8 @@ class _Unpacker:
     def __init__(self) -> None:
         self._bytes, self._parts = 0, 0
 
-    def _count(self, parts: int, size: int, depth: int) -> None:
+    def _check_limits(self, parts: int, size: int, depth: int) -> None:
+        """Before unpacking so many more parts and bytes."""
         self._bytes, self._parts = self._bytes + size, self._parts + parts
         if self._bytes > MOST_BYTES or self._parts > MOST_PARTS or depth > MOST_NESTING:
             raise Refusal(
@@ -56,29 +59,29 @@ class _Unpacker:
         if data.startswith(b"wardgate-bundle/") or suffix == BUNDLE_SUFFIX:
             yield data
         elif suffix == ".eml":
-            self._count(data.count(b"\n--"), len(data), depth + 1)
+            self._check_limits(data.count(b"\n--"), len(data), depth + 1)
             for part_name, part in mail.parts(data):
                 yield from self.unpack(part_name, part, depth + 1)
         elif suffix == ".msg":
-            self._count(0, 0, depth + 1)
-            for part_name, part in mail.outlook_parts(data, lambda size: self._count(1, size, depth + 1)):
+            self._check_limits(0, 0, depth + 1)
+            for part_name, part in mail.outlook_parts(data, lambda size: self._check_limits(1, size, depth + 1)):
                 yield from self.unpack(part_name, part, depth + 1)
         elif suffix == ".zip":
             yield from self._unzip(data, depth + 1)
         else:
             texts = from_text(mail.without_markup(data) if suffix in (".htm", ".html") else data)
-            self._count(len(texts), 0, depth)
+            self._check_limits(len(texts), 0, depth)
             yield from texts
 
     def _unzip(self, data: bytes, depth: int) -> Iterator[bytes]:
-        self._count(data.count(b"PK\x01\x02"), 0, depth)
+        self._check_limits(data.count(b"PK\x01\x02"), 0, depth)
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = [
                 member
                 for member in archive.infolist()
                 if member.filename.lower().endswith(SUFFIXES) and not member.filename.startswith("__MACOSX/")
             ]
-            self._count(0, sum(member.file_size for member in members), depth)
+            self._check_limits(0, sum(member.file_size for member in members), depth)
             for member in members:
                 # Only these two stop inflating at the size that was asked for.
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

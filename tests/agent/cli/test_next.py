@@ -3,6 +3,7 @@ import email.policy
 
 from tests.agent.cli.shell import type_in
 from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, PASSPHRASE, SITES, events, patients, write_csv
+from wardgate.cli.output import table
 
 NORTH, SOUTH = SITES[:2]
 
@@ -34,6 +35,31 @@ def test_nothing_is_decided_without_an_answer(group, monkeypatch):
         type_in(NORTH, "wardgate next post --extract extract.csv", typed=typed, status=status)
         assert group.site(NORTH).status().stage == stage
     assert not any("released" in event for event in events(group[NORTH])) and len(list(group.post.iterdir())) == 1
+
+
+def test_the_overview_stands_just_above_each_question_and_a_mistyped_path_is_asked_for_again(group, monkeypatch):
+    invited(group, monkeypatch)
+    said = type_in(NORTH, "wardgate next post", typed="accept\nextrct.csv\nextract.csv\nfreeze\n\n")
+    assert "There is no file extrct.csv" in said.err and group.site(NORTH).status().stage == "to-review"
+    for question in ("Take part on these terms?", "Release this reply?"):
+        screen = "\n".join(said.out.partition(question)[0].splitlines()[-24:])
+        assert "Leaves readable" in screen and "Anything unusual" in screen
+
+
+def test_the_coordinator_is_told_who_is_awaited_and_which_command_is_theirs(group, monkeypatch):
+    invited(group, monkeypatch)
+    type_in(NORTH, "wardgate next post", typed="accept\nextract.csv\nfreeze\napprove\n")
+    assert f"Waiting for {SOUTH}." in type_in(CENTRE, "wardgate sync post").out
+    assert "wardgate sync FOLDER" in type_in(CENTRE, "wardgate next post", status=1).err
+
+
+def test_a_terminal_keeps_the_lines_of_a_cell_apart(capsys):
+    table(("What", "How"), [("A heading",), ("Sums for a test\nSums for a model", "Masked")])
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "  A heading",
+        "  Sums for a test   Masked",
+        "  Sums for a model",
+    ]
 
 
 def test_it_stops_at_a_step_that_is_someone_elses(group, monkeypatch):

@@ -21,10 +21,12 @@ def test_a_roster_and_an_exact_total_by_email(tmp_path, monkeypatch, quick):
     code = type_in(CENTRE, "wardgate roster make cards --to .").find(r"The roster code: (.*)")
     assert code not in type_in(NORTH, "wardgate roster show roster.wgroster").out
     assert "not this roster's code" in type_in(NORTH, "wardgate roster confirm roster.wgroster acorn", status=1).err
-    for name in (*SITES, CENTRE):
+    for name in (NORTH, SOUTH, CENTRE):
         type_in(name, f"wardgate roster confirm roster.wgroster {code}")
     invited = type_in(CENTRE, "wardgate invite study.toml --all-pinned --to mail --email --text")
     assert "k = 5 has no effect" in invited.out
+    assert "roster confirm roster.wgroster WORDS" in type_in(WEST, "wardgate next .", status=1).out
+    type_in(WEST, f"wardgate roster confirm roster.wgroster {code}")
 
     for typed in ("accept\nfreeze\napprove\n", "values\napprove\n"):
         shutil.rmtree("replies", ignore_errors=True)
