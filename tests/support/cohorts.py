@@ -1,5 +1,7 @@
 """Cohorts and gate checks from plain arrays, for tests that need no files."""
 
+from collections.abc import Set
+
 import numpy as np
 
 from wardgate_gate.cohort.criteria import Criteria, Needs, Split
@@ -77,7 +79,7 @@ def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, 
         repeat=repeat,
         k=cohorts[0].k,
         largest=largest or {},
-        complete=tuple(complete),
+        complete=tuple(sorted(complete) if isinstance(complete, Set) else complete),  # a set's order differs by run
     )
     fields = {"repeated": any(cohort.preparation.repeated for cohort in cohorts)} | fields
     items = {}

@@ -119,3 +119,10 @@ def bounds(family: Family, further: Sequence[float], cap: float, highest: float)
     usual = min(cap, 1 / further[0])  # the weight of a patient whose count equals their mean
     score = min(max(cap, highest), 8 * usual + 8)
     return Bounds(score, 4 * usual, 8 * usual, score * usual, 16 * usual**2)
+
+
+def slopes(family: Family, cap: float) -> tuple[float, float]:
+    """How far a row's score, and its other derivatives, move for each unit of η, as shares of their ranges."""
+    if family == "linear":
+        return 1 / cap, max(2 / cap, 1)
+    return {"logistic": (0.25, 0.4), "ordinal": (0.25, 1.0)}.get(family, (1.0, 2.0))

@@ -1,7 +1,7 @@
 """What every statistic states about its sums, and the form in which they leave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -42,6 +42,17 @@ class Condition:
         return (self.test != "none" and self.count >= k) or (self.test in ("none", "none or k") and self.for_none == 0)
 
 
+NEVER = Condition("no patients", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class ConditionalNoise:
+    """Noise on an exact copy, which the coordinator can take off only if every count in `unless` passes its lock."""
+
+    share: float  # its SD ÷ the block's sensitivity. It depends on no patient
+    unless: tuple[Condition, ...]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Block:
     """Sums over patients that are protected together. Nothing that protects them has a default."""
@@ -58,6 +69,8 @@ class Block:
     # The set of patients, where that and `name` alone fix the sums. Such a block is noised once in a study, whichever
     # analysis asks. Any other gets fresh noise.
     shared: str = ""
+    shared_name: str = ""  # fixes the sums in place of `name`, where equal sums go by several names
+    conditional_noise: tuple[ConditionalNoise, ...] = ()
 
     @classmethod
     def count(cls, patients: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
@@ -72,6 +85,12 @@ class Block:
             is_count=True,
             shared=shared,
         )
+
+    def needing(self, also_if: Sequence[Condition] | None, noise: tuple[ConditionalNoise, ...] = ()) -> Self:
+        """With further conditions on its exact copy. None makes it never exact."""
+        if also_if is None or self.exact is None:
+            return replace(self, exact=None, exact_if=(), conditional_noise=noise)
+        return replace(self, exact_if=(*self.exact_if, *also_if), conditional_noise=noise)
 
 
 class Layout(Record):
@@ -124,7 +143,7 @@ class Estimate:
     """Released numbers. All the arrays have one shape."""
 
     values: Array  # 0 where hidden
-    variances: Array  # of the noise: 0 where exact or hidden
+    variances: Array  # of the noise: 0 where hidden, and where exact but for any `ConditionalNoise`
     exact: Array
     hidden: Array  # whether any site's part of it is missing, because too few of its patients were behind it
 

@@ -46,7 +46,8 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
 def _lock_holds_alone(block: Block, k: int) -> bool:
     locked = {condition.name for condition in block.exact_if}
     others = (condition for condition in block.rests_on if condition.name not in locked)
-    return all(condition.holds_alone(k) for condition in (*block.exact_if, *others))
+    of_noise = (condition for noise in block.conditional_noise for condition in noise.unless)
+    return all(condition.holds_alone(k) for condition in (*block.exact_if, *others, *of_noise))
 
 
 def add_up(by_site: Sequence[Figures]) -> Figures:

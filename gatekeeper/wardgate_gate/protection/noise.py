@@ -22,6 +22,12 @@ def _uniform(words: Array) -> Array:
     return ((words >> np.uint64(11)) + 0.5) / 2**53
 
 
+def standard_normal(words: Array) -> Array:
+    """One number from each row of two random words, by Box and Muller's (1958) transform."""
+    first, second = _uniform(words).T
+    return np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
+
+
 @dataclass(frozen=True)
 class Noise:
     key: bytes  # from the site's secret, the study, `repeat` and the cohort's contents
@@ -41,21 +47,19 @@ class Noise:
 
     def labels(self, blocks: Sequence[Block], layout: Layout) -> list[str]:
         """They hold the sensitivities, since one draw at two scales could be solved for the true value."""
-        ends = np.cumsum(layout.sizes).tolist()
-        steps = layout.steps.tolist()
-        return [
-            f"{block.shared or self.question}\0{block.name}\0{block.is_count}\0{steps[end - len(block.sums) : end]}"
-            for block, end in zip(blocks, ends, strict=True)
-        ]
+        steps, labels = layout.steps.tolist(), []
+        for block, end in zip(blocks, np.cumsum(layout.sizes).tolist(), strict=True):
+            name, own_steps = block.shared_name or block.name, steps[end - len(block.sums) : end]
+            labels.append(f"{block.shared or self.question}\0{name}\0{block.is_count}\0{own_steps}")
+        return labels
 
     def uniforms(self, purpose: str, labels: Sequence[str], sizes: Array) -> Array:
         """Two numbers between 0 and 1 for each entry of each label."""
         return _uniform(streams(derive(self.key, purpose), labels, sizes))
 
     def normals(self, labels: Sequence[str], sizes: Array) -> Array:
-        """Standard normal, by Box and Muller's (1958) transform."""
-        first, second = self.uniforms("normal", labels, sizes).T
-        return np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
+        """A standard normal number for each entry of each label."""
+        return standard_normal(streams(derive(self.key, "normal"), labels, sizes))
 
     def skellams(self, labels: Sequence[str], sizes: Array, variance: float) -> Array:
         """Whole numbers: one Poisson draw less another. Unlike rounded normals, small shares add up to their variance.

@@ -30,7 +30,7 @@ OUTSIDE_PLAN = Rule(
     "blocked",
     "the method drafted something that the site had not accepted",
     "A draft is not of the kind, variables, size or exchange that the site accepted, or its model reads the outcome's "
-    "own column",
+    "own column, or it holds a number over 10¹²",
 )
 UNCHECKABLE = Rule("uncheckable", "blocked", "the gate could not check a draft", "A check itself fails")
 METHOD_FAILED = Rule(
@@ -47,6 +47,8 @@ ROOM_FOR_ROWS = Rule(
     "for each",
 )
 MAX_ALTERNATIVES = 16
+# With larger coefficients, a sum could overflow at just the sites that have some patient, and the refusal would tell.
+MAX_NUMBER = 1e12
 WHOLE_ANALYSIS = "*"
 Parsed = dict[str, list[tuple[str, Draft]]]  # slot → each alternative, as text and as a draft
 
@@ -195,7 +197,7 @@ class Checker:
             if template.figures.names:
                 raise ValueError("a total's output must hold no figures")
             sites = Condition("sites with training patients", context.cohort.train.patients, "several sites")
-            own = OwnSums.of(blocks, [sites], exact=members.repeat == 1)
+            own = OwnSums.of(blocks, [sites], len(members.names), exact=members.repeat == 1)
             output: MaskedOutput | HomeOutput
             if totals.member:
                 purpose = f"{item.analysis}\0{item.slot}\0{digest(template.to_bytes())}"
@@ -213,7 +215,7 @@ def _uncheckable(item: Item, error: Exception) -> Item:
 
 
 def _check_room(numbers: int, context: Context) -> list[Finding]:
-    """Against the least that the noisy size allows, so that trying larger and larger models cannot find the true one."""
+    """Against the least that the noisy size allows, so that trying ever larger models cannot find the true one."""
     patients = (context.noisy_size(context.everyone()) or 0) - 3 * COUNT_SD * context.noise.scale
     return ROOM_FOR_ROWS.check(
         numbers >= patients,
@@ -223,6 +225,15 @@ def _check_room(numbers: int, context: Context) -> list[Finding]:
     )
 
 
+def _largest_number(value: object) -> float:
+    """The largest size of any number in a record, however deep."""
+    if isinstance(value, Record):
+        value = tuple(getattr(value, name) for name in type(value).model_fields)
+    if isinstance(value, tuple):
+        return max(map(_largest_number, value), default=0)
+    return float(np.abs(value).max(initial=0)) if isinstance(value, float | np.ndarray) else 0
+
+
 def _fits(draft: Draft, slot: Slot, step: int) -> bool:
     try:
         return (
@@ -230,6 +241,7 @@ def _fits(draft: Draft, slot: Slot, step: int) -> bool:
             and slot.is_open(step)
             and (isinstance(draft, Statistic) or not slot.total)
             and draft.uses <= set(slot.variables)
+            and _largest_number(draft) <= MAX_NUMBER
             and draft.fits(slot)
         )
     except (IndexError, ValueError):

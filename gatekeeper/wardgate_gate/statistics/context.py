@@ -21,6 +21,7 @@ from wardgate_gate.statistics.sample import Overlaps, Sample, quoted
 # "added" is a total's slot in a study with fewer than three members: it leaves by site, and the coordinator adds it up.
 Route = Literal["site", "added", "total"]
 MAX_ROWS_PER_PATIENT = 4096
+_MAX_UNROUNDED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class Context:
         if not sample.name.endswith(" at any visit"):
             return 1
         if self.route != "site":
-            return asked
+            # Two limits within 1% would get the same noise, and their sums differ by those who have that many rows.
+            return asked if asked <= _MAX_UNROUNDED_ROWS else 2 ** (asked - 1).bit_length()
         limits = 2 ** np.arange(MAX_ROWS_PER_PATIENT.bit_length())
         beyond = (np.bincount(sample.rows.patient) > limits[:, None]).sum(axis=1)
         is_rare = self.noise.counts(f"rows\0{sample.shared}", beyond) < 3 * COUNT_SD * self.noise.scale
@@ -138,6 +140,10 @@ class Context:
         if (asked := f"{self.noise.question} {model}") not in seen:
             seen.append(asked)
         return seen.index(asked) + 1
+
+    def is_first_choice(self, subject: str, choice: str) -> bool:
+        """Whether this is the first choice that any draft of the release has made about the subject."""
+        return self.turns.setdefault(subject, [choice]) == [choice]
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -19,14 +19,21 @@ from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Column, build, variables_of
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.plan import Slot
-from wardgate_gate.protection.blocks import Block
+from wardgate_gate.protection.blocks import Block, Condition
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.model_sums import Basis, ModelSums
-from wardgate_gate.statistics.real_weight import carrying_weight, is_steep, propensity_conditions
+from wardgate_gate.statistics.real_weight import (
+    carrying_weight,
+    is_steep,
+    noise_for_thin_terms,
+    propensity_conditions,
+    term_effects,
+)
 from wardgate_gate.statistics.risk_sets import RiskSets, capped_expected, scatter
 from wardgate_gate.statistics.sample import Sample
+from wardgate_gate.statistics.site_intercepts import FEW_MEMBERS
 from wardgate_gate.statistics.survival import FollowUp
 
 # In the exact copy, what a patient's expected events exceed so many times the cap by is added as noise. Coefficients
@@ -34,6 +41,11 @@ from wardgate_gate.statistics.survival import FollowUp
 _EXACT_CAPS = 3
 _MAX_LOG_RISK = 10  # about the middle of the columns' ranges, in the noisy copy, so that subtraction keeps its digits
 _QUADRATURE_POINTS = 400
+# A site scales its exact matrices by a secret factor, whose SD is the lesser of this share and this many events' worth.
+# The share falls with more members, whose sums are harder to tell apart.
+_SCALING_SHARE, _SCALING_EVENTS = 0.03, 0.5
+Noisy = dict[str, tuple[Array, Array]]  # title → the sums, and the most that one patient can move each
+Exact = dict[str, Array]
 
 
 class Hazards(Record):
@@ -130,62 +142,77 @@ class _Model:
         self.spans = np.maximum(self.sums.high, 0) - np.minimum(self.sums.low, 0)
 
     def blocks(self, title: str, may_open: bool) -> list[Block]:
-        model, context, sample, follow_up = self.model, self.context, self.sample, self.follow_up
+        model, context = self.model, self.context
         noisy, exact, expected = self._shared() if model.shared else self._stratified()
-        design, most = self.sums.design, self.max_weight
-        noisy["events"] = self.weights * self.event @ design, most * self.spans
+        with_cause = self.sample.spell(((self.follow_up.event, model.cause),))
+        events = f"with {with_cause} in {self.follow_up.name}"
+        parts = {events: self.event}
+        needs = (
+            self._needs(parts, expected) if may_open and (context.route == "total" or context.exact_waiver) else None
+        )
+        carrying = {} if needs is None else carrying_weight(context, self.sample, model, expected)
+        noise = () if needs is None else noise_for_thin_terms(term_effects(self.sums, model.coefficients, carrying), 1)
 
-        with_cause = ((follow_up.event, model.cause),)
-        parts = {f"with {sample.spell(with_cause)} in {follow_up.name}": self.event}
-        needs = [sample.conditions(with_cause)]
-        needs += [propensity_conditions(context, sample, model.weights, parts)] if model.weights else []
-        may_open = may_open and None not in needs and not is_steep(self.sums, model.coefficients)
-        also, carrying = [condition for conditions in needs for condition in conditions or ()], {}
-        if may_open and (context.route == "total" or context.exact_waiver):
-            carrying = carrying_weight(context, sample, model, expected)
-            ((name, heavy),) = carrying_weight(context, sample, model, expected / (_EXACT_CAPS * model.cap)).items()
-            also.append(sample.count((), (f"{name}, for its cap", heavy)))
-        if model.shared:  # its sums give the events within follow-up, which could be subtracted from all the events
-            outside = f"outside {follow_up.name}", sample.flags(with_cause) & ~self.event
-            levels = {name for term in self.sums.terms for name, _ in term.cell}
-            cells = [
-                *(term.cell for term in self.sums.terms),
-                *(((name, sample.balance(name)),) for name in sorted(levels)),
-            ]
-            also += [sample.count((*cell, *with_cause), outside, "none or k") for cell in cells]
-        excess = np.linalg.norm(self.weights * np.maximum(expected - _EXACT_CAPS * model.cap, 0))
-
-        # The patients' jitters mostly cancel in a matrix, whose digits could then confirm a guess at each site's
-        # events. So a site also scales its matrices, by an SD of 1.5% or half an event's worth, whichever is less.
-        stretch = 1 + min(0.015, 0.5 / max(self.event.sum(), 1)) * context.noise.normal("matrices", 1)[0]
-        exact = {name: sums * stretch if sums.ndim == 2 else sums for name, sums in exact.items()}
-
-        blocks = []
-        for name, (sums, sensitivity) in noisy.items():
-            spans = self.spans if sums.ndim == 1 else np.outer(self.spans, self.spans)
-            copy = exact.get(name, sums) + excess * spans * context.noise.normal(name, sums.size).reshape(sums.shape)
-            if sums.ndim == 1:
-                ends = np.cumsum(self.sums.basis.sizes)[:-1]
-                made = self.sums.vector_blocks(f"{title}, {name}", sums, copy, within=(0, 1), parts=parts | carrying)
-                bounds = np.split(sensitivity, ends)
-            else:
-                made = self.sums.matrix_blocks(f"{title}, {name}", sums, copy, within=(0, 1), parts=parts | carrying)
-                bounds = [sensitivity[at] for at in self.sums.basis.entries]
-            for block, bound in zip(made, bounds, strict=True):
-                opens = may_open and name in exact and block.exact is not None
-                blocks.append(
-                    replace(
-                        block,
-                        sensitivity=bound * math.sqrt(len(bound)),
-                        exact=block.exact if opens else None,
-                        exact_if=(*block.exact_if, *also) if opens else (),
-                    )
-                )
+        blocks, exact = [], self._disguised(exact, expected)
+        for name, (sums, limits) in noisy.items():
+            made = self._blocks(f"{title}, {name}", sums, limits, exact[name], parts | carrying)
+            blocks += [block.needing(needs, noise) for block in made]
+        sums, limits = self.weights * self.event @ self.sums.design, self.max_weight * self.spans
+        for block in self._blocks(f"{title}, events", sums, limits, None, parts):
+            if not model.weights:  # they are the same in every model and round, whose noise could be averaged away
+                block = replace(block, shared=self.sample.shared, shared_name=events + block.name.removeprefix(title))
+            blocks.append(block)
         return blocks
 
-    def _stratified(self) -> tuple[dict[str, tuple[Array, Array]], dict[str, Array], Array]:
-        """The noisy copies with each entry's sensitivity, the exact copies, and each patient's expected events."""
-        model, design, event, most = self.model, self.sums.design, self.event, self.max_weight
+    def _blocks(
+        self, title: str, sums: Array, limits: Array, exact: Array | None, parts: dict[str, Array]
+    ) -> list[Block]:
+        """`limits` replace the sensitivities of `ModelSums`, which hold only for plain sums over patients."""
+        if sums.ndim == 1:
+            blocks = self.sums.vector_blocks(title, sums, exact, within=(0, 1), parts=parts)
+            of_blocks = np.split(limits, np.cumsum(self.sums.basis.sizes)[:-1])
+        else:
+            blocks = self.sums.matrix_blocks(title, sums, exact, within=(0, 1), parts=parts)
+            of_blocks = [limits[entries] for entries in self.sums.basis.entries]
+        return [
+            replace(block, sensitivity=own * math.sqrt(len(own))) for block, own in zip(blocks, of_blocks, strict=True)
+        ]
+
+    def _needs(self, parts: dict[str, Array], expected: Array) -> list[Condition] | None:
+        """What every exact sum needs, besides its own terms' counts. None is never exact."""
+        model, sample, with_cause = self.model, self.sample, ((self.follow_up.event, self.model.cause),)
+        needs = sample.conditions(with_cause)
+        of_weights = propensity_conditions(self.context, sample, model.weights, parts) if model.weights else []
+        if needs is None or of_weights is None or is_steep(self.sums, model.coefficients):
+            return None
+        ((name, heavy),) = carrying_weight(self.context, sample, model, expected / (_EXACT_CAPS * model.cap)).items()
+        needs += [*of_weights, sample.count((), (f"{name}, for its cap", heavy))]
+        if model.shared:  # its sums give the events within follow-up, which could be subtracted from all the events
+            outside = f"outside {self.follow_up.name}", sample.flags(with_cause) & ~self.event
+            cells = [term.cell for term in self.sums.terms]
+            categories = sorted({category for cell in cells for category, _ in cell})
+            cells += [((category, sample.balance(category)),) for category in categories]
+            needs += [sample.count((*cell, *with_cause), outside, "none or k") for cell in cells]
+        return needs
+
+    def _disguised(self, exact: Exact, expected: Array) -> Exact:
+        """With noise for any patient's excess of expected events, and with the matrices scaled.
+
+        The patients' jitters mostly cancel in a matrix, whose digits could then confirm a guess at each site's events.
+        """
+        noise = self.context.noise
+        excess = np.linalg.norm(self.weights * np.maximum(expected - _EXACT_CAPS * self.model.cap, 0))
+        share = _SCALING_SHARE * FEW_MEMBERS / max(self.context.members, FEW_MEMBERS)
+        scaling = 1 + min(share, _SCALING_EVENTS / max(self.event.sum(), 1)) * noise.normal("matrices", 1)[0]
+        disguised = {}
+        for name, sums in exact.items():
+            factor, spans = (1, self.spans) if sums.ndim == 1 else (scaling, np.outer(self.spans, self.spans))
+            disguised[name] = factor * sums + excess * spans * noise.normal(name, sums.size).reshape(sums.shape)
+        return disguised
+
+    def _stratified(self) -> tuple[Noisy, Exact, Array]:
+        """Both copies, and each patient's expected events."""
+        model, design, event, max_weight = self.model, self.sums.design, self.event, self.max_weight
         eta, mass = design @ self.coefficients, self.weights * event
         risk = np.exp(np.maximum(eta - eta.max(initial=-np.inf), -2.5 * _MAX_LOG_RISK))
         sets = RiskSets(design, self.enters, self.leaves, event, risk, self.jittered)
@@ -194,14 +221,14 @@ class _Model:
         centre = (self.sums.low + self.sums.high) / 2 @ self.coefficients
         risk = self.weights * np.exp(np.clip(eta - centre, -_MAX_LOG_RISK, _MAX_LOG_RISK))
         order = self.sample.rows.key * np.uint64(0x9E3779B97F4A7C15)  # the key's top bits also choose a patient's part
-        expected = capped_expected(self.enters, self.leaves, mass, risk, order, model.cap * most)
+        expected = capped_expected(self.enters, self.leaves, mass, risk, order, model.cap * max_weight)
         # Taking a patient out, and putting another in, each moves at most cap + 1 events across a column's span.
-        noisy = {"score": ((mass - expected) @ design, 2 * (model.cap + 1) * most * self.spans)}
+        noisy = {"score": ((mass - expected) @ design, 2 * (model.cap + 1) * max_weight * self.spans)}
         products = np.outer(self.spans, self.spans) * (2 - np.eye(len(self.spans)))
         is_late = self.leaves > (model.middle or 0)
         for name, power in {"information": 1, **({"squared scores": 2} if model.weights else {})}.items():
             spread = sum(scatter(design[rows], mass[rows] ** power) for rows in (event & is_late, event & ~is_late))
-            noisy[name] = np.asarray(spread), most**power * products
+            noisy[name] = np.asarray(spread), max_weight**power * products
         if model.weights:
             exact["squared scores"] = sets.squared_scores()
         elif model.middle and self.context.route == "total" and self.context.noise.repeat == 1:
@@ -211,7 +238,7 @@ class _Model:
             noisy |= {name: (0 * sums, 1 + 0 * sums) for name, sums in exact.items() if name not in noisy}
         return noisy, exact, sets.expected() / self.jittered
 
-    def _shared(self) -> tuple[dict[str, tuple[Array, Array]], dict[str, Array], Array]:
+    def _shared(self) -> tuple[Noisy, Exact, Array]:
         """The full likelihood is a plain sum over patients. Its integrals over time use the midpoint rule."""
         sums, design, rows, time = self.sums, self.sums.design, self.sample.rows, self.follow_up.time
         of_time = np.array([column.uses == {time} for column in sums.columns])

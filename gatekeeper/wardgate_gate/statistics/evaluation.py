@@ -116,6 +116,9 @@ class Scores(Statistic):
         return self.part != "train" and len(self.predictors) <= slot.size and has_stand_in and not reads_outcome
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
+        # A total with this site's counts, less one without them, would be those counts: the noise on both is the same.
+        if context.route == "total" and not context.is_first_choice("origin of the scores", self.origin):
+            raise ValueError("a site cannot change between training and only evaluating within a release")
         sample = context.held_out(self.part, [self.outcome])
         predictors = [one or (None if context.route == "site" else self.predictors[0]) for one in self.predictors]
         found = Predictions.of(sample.rows, self.outcome, self.baseline, predictors)

@@ -19,6 +19,7 @@ from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.variables import Category
 
 _MAX_LOG_MEAN = 30
+_MIN_SCALE = 1e-12  # so that no input overflows
 
 
 def targets(rows: Rows, outcome: str, link: Link) -> Array:
@@ -27,6 +28,8 @@ def targets(rows: Rows, outcome: str, link: Link) -> Array:
     if isinstance(variable, Category) != (link in ("logit", "softmax")):
         raise ValueError("the link does not suit the outcome")
     if isinstance(variable, Category):
+        if link == "logit" and len(variable.levels) != 2:
+            raise ValueError("the logit link needs an outcome with two levels")
         return np.eye(len(variable.levels))[values][:, int(link == "logit") :]
     return values[:, None] if link == "log" else build([Value(variable=outcome)], rows)
 
@@ -93,7 +96,8 @@ class Gradients(Statistic):
         return self.network.uses | {self.outcome}
 
     def fits(self, slot: Slot) -> bool:
-        return self.network.shape == slot.shape and self.outcome not in self.network.uses
+        has_scales = bool((self.scales >= _MIN_SCALE).all())
+        return self.network.shape == slot.shape and self.outcome not in self.network.uses and has_scales
 
     def longest(self, signals: Sequence[Array]) -> Array:
         """For each patient, the length of their gradient under whichever outcome makes it longest."""

@@ -25,7 +25,7 @@ from wardgate_gate.findings import Finding
 from wardgate_gate.models.columns import Column, One, Spline, Value, build, variables_of
 from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects, matrix_root
 from wardgate_gate.plan import Slot
-from wardgate_gate.protection.blocks import Block, Condition
+from wardgate_gate.protection.blocks import NEVER, Block, Condition
 from wardgate_gate.protection.by_site import protect
 from wardgate_gate.protection.leverage import LEVERAGE, check_leverage
 from wardgate_gate.protection.minimum_cell import too_few
@@ -252,13 +252,13 @@ class MixedSums(Statistic):
         assert self.site
         needs = []
         for term in ModelSums(sample, (*self.patient.columns, *self.site.columns)).terms:
-            needs += sample.conditions(term.cell, term.numbers) or [Condition("no patients", 0)]
+            needs += sample.conditions(term.cell, term.numbers) or [NEVER]
         columns = (*self.columns, *self.patient.columns)
         factors = (factor for column in columns for factor in getattr(column, "factors", (column,)))
         for name, knots in sorted({(one.variable, one.knots) for one in factors if isinstance(one, Spline)}):
             values = sample.rows.values[name]
             for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
-                among = (f"with {quoted(name)} from {low:g} to {high:g}", (low < values) & (values < high))
+                among = (f"with {quoted(name)} from {low:.12g} to {high:.12g}", (low < values) & (values < high))
                 needs.append(sample.count((), among, "none or k"))
         has_sent = any(draft.blur for draft in self._earlier(context))
         name = f"patients at sites that sent no blurred sums of {quoted(self.outcome.variable)}"

@@ -102,7 +102,7 @@ class ModelSums:
         expansions = [self._expand(column) for column in columns]
         grouped: dict[tuple[Cell, tuple[Numeric, ...]], dict[tuple[Numeric, ...], None]] = {}
         for cell, numeric, _ in (part for expansion in expansions for part in expansion):
-            family = tuple(one.replace(index=0) if isinstance(one, Spline) else one for one in numeric)
+            family = tuple(factor.replace(index=0) if isinstance(factor, Spline) else factor for factor in numeric)
             grouped.setdefault((cell, family), {})[numeric] = None
         self.terms = [Term(cell, tuple(numerics)) for (cell, _), numerics in grouped.items()]
         sent = [(term.cell, numeric) for term in self.terms for numeric in term.columns]
@@ -120,7 +120,9 @@ class ModelSums:
         sizes = np.array([len(term.columns) for term in self.terms])
         self.basis = Basis(sizes=sizes, pairs=np.array(list(self._overlaps)), change=change)
         self.columns = [_column(cell, numeric, variables) for cell, numeric in sent]
-        ranges = [_range([_factor_range(one, variables) for one in numeric], zero=bool(cell)) for cell, numeric in sent]
+        ranges = [
+            _range([_factor_range(factor, variables) for factor in numeric], zero=bool(cell)) for cell, numeric in sent
+        ]
         self.low, self.high = np.array(ranges).T  # of each column, from the study alone
 
     @cached_property
@@ -130,9 +132,10 @@ class ModelSums:
 
     def _expand(self, column: Column) -> list[tuple[Cell, tuple[Numeric, ...], int]]:
         factors = () if isinstance(column, One) else column.factors if isinstance(column, Product) else (column,)
-        numeric = tuple(sorted((one for one in factors if not isinstance(one, Level)), key=_spell))
+        numeric = tuple(sorted((factor for factor in factors if not isinstance(factor, Level)), key=_spell))
         choices: list[list[tuple[Cell, int]]] = []
-        for level in (one for one in factors if isinstance(one, Level)):
+        indicators = [factor for factor in factors if isinstance(factor, Level)]
+        for level in indicators:
             name, variable = level.variable, self.sample.rows.variables[level.variable]
             levels = variable.levels if isinstance(variable, Category) else ()
             code = variable.missing_code if level.level is None else levels.index(level.level)
@@ -141,7 +144,7 @@ class ModelSums:
                 choices.append([((), 1), *others])
             else:
                 choices.append([(((name, code),), 1)])
-        if len({one.variable for one in factors if isinstance(one, Level)}) < len(choices):
+        if len({level.variable for level in indicators}) < len(choices):
             raise ValueError("a product may hold only one level of each category")
         if math.prod(map(len, choices)) > MAX_COLUMNS:
             raise ValueError(f"a model may have at most {MAX_COLUMNS:,} columns")
@@ -172,7 +175,6 @@ class ModelSums:
         *,
         within: Interval,
         parts: Mapping[str, Array] | None = None,
-        also_if: Sequence[Condition] = (),
         shared: bool = False,
         counts: bool = False,
     ) -> list[Block]:
@@ -181,17 +183,17 @@ class ModelSums:
         `parts` flags the rows of each class of an outcome that r depends on. `shared` says that `title` alone fixes r.
         `counts` says that r is 0 or 1 for each patient, so that a sum with no number in it is a count.
         """
-        spans, start, blocks = _span(self.low, self.high, within), 0, []
-        for term in self.terms:
-            at = slice(start, start := start + len(term.columns))
+        spans, blocks = _span(self.low, self.high, within), []
+        for term, stop in zip(self.terms, np.cumsum(self.basis.sizes).tolist(), strict=True):
+            at = slice(stop - len(term.columns), stop)
             exact_if = None if exact is None else self.conditions(term, parts)
             block = Block(
                 name=self._name(title, term.cell, term.factors),
                 sums=sums[at],
                 sensitivity=spans[at] * math.sqrt(len(term.columns)),
-                rests_on=self._behind(term.cell, parts, also_if),
+                rests_on=self._behind(term.cell, parts),
                 exact=None if exact is None or exact_if is None else exact[at],
-                exact_if=(*(exact_if or ()), *also_if),
+                exact_if=exact_if or (),
                 shared=self.sample.shared if shared else "",
             )
             blocks.append(_as_count(block) if counts and not term.numbers else block)
@@ -205,7 +207,6 @@ class ModelSums:
         *,
         within: Interval,
         parts: Mapping[str, Array] | None = None,
-        also_if: Sequence[Condition] = (),
         shared: bool = False,
         counts: bool = False,
         pair_parts: Mapping[str, Array] | None = None,
@@ -215,13 +216,13 @@ class ModelSums:
         low, high = ends.min(axis=0), ends.max(axis=0)
         np.fill_diagonal(low, np.maximum(low.diagonal(), 0))
         spans, blocks = _span(low, high, within), []
-        needs = [None if exact is None else self.conditions(one, parts) for one in self.terms]
+        needs = [None if exact is None else self.conditions(term, parts) for term in self.terms]
         for ((a, b), cell), at in zip(self._overlaps.items(), self.basis.entries, strict=True):
             first, second = self.terms[a], self.terms[b]
             is_number = bool(first.numbers or second.numbers)
-            exact_if = None
-            if (of_first := needs[a]) is not None and (of_second := needs[b]) is not None:
-                exact_if = [*of_first, *of_second, *also_if]
+            of_first, of_second, exact_if = needs[a], needs[b], None
+            if of_first is not None and of_second is not None:
+                exact_if = [*of_first, *of_second]
                 if cell is not None and cell not in (first.cell, second.cell):
                     exact_if += [self.sample.count(cell, part) for part in (pair_parts or {}).items()]
                     if is_number:  # or it could be one patient's value
@@ -231,9 +232,9 @@ class ModelSums:
             )
             if cell is None:
                 factors = [*first.factors, f"({self.sample.spell(first.cell)})", "by", *second.factors]
-                rests_on = [*self._behind(first.cell, parts, also_if), *self._behind(cell := second.cell, parts, ())]
+                cell, rests_on = second.cell, [*self._behind(first.cell, parts), *self._behind(second.cell, parts)]
             else:
-                rests_on = self._behind(cell, parts, also_if)
+                rests_on = self._behind(cell, parts)
             block = Block(
                 name=self._name(title, cell, [*factors, "upper half"] if a == b and len(at[0]) > 1 else factors),
                 sums=sums[at],
@@ -249,11 +250,11 @@ class ModelSums:
     def _name(self, title: str, cell: Cell, factors: Sequence[str]) -> str:
         return f"{title}: {' × '.join(factors) + ' among ' if factors else ''}{self.sample.spell(cell)}"
 
-    def _behind(self, cell: Cell, parts: Mapping[str, Array] | None, also: Sequence[Condition]) -> list[Condition]:
+    def _behind(self, cell: Cell, parts: Mapping[str, Array] | None) -> list[Condition]:
         """In a total only the lock decides, so the counts that would hide a block by site are not worked out."""
         if self.sample.largest is not None:
             return [self.sample.count()]
-        return [self.sample.count(cell), *(self.sample.count(cell, part) for part in (parts or {}).items()), *also]
+        return [self.sample.count(cell), *(self.sample.count(cell, part) for part in (parts or {}).items())]
 
 
 def _as_count(block: Block) -> Block:

@@ -1,12 +1,13 @@
 """Locks against coefficients or weights that make a sum rest on a few patients (Huth and others, 2023)."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.propensity import Propensity
-from wardgate_gate.protection.blocks import Condition
+from wardgate_gate.protection.blocks import NEVER, Condition, ConditionalNoise
 from wardgate_gate.protection.noise import JITTER
 from wardgate_gate.record import Record, digest
 from wardgate_gate.statistics.context import Context
@@ -16,6 +17,8 @@ from wardgate_gate.variables import MAX_STEPS
 
 # A patient with this share of the capped weight counts as one. With k = 11, nobody then has over 29% of a sum's weight.
 FULL_SHARE = 0.25
+_NEGLIGIBLE_EFFECT = 1e-5  # on the linear predictor: far less than the jitter
+_SHARE_STEPS = 1000  # a share is rounded up, so that every computer states the same one
 
 
 def carrying_weight(context: Context, sample: Sample, model: Record, shares: Array) -> dict[str, Array]:
@@ -34,6 +37,35 @@ def is_steep(model: ModelSums, coefficients: Array) -> bool:
     return bool((np.abs(model.basis.change @ coefficients) * (model.high - model.low) * is_number).max() > MAX_STEPS)
 
 
+def term_effects(
+    model: ModelSums, coefficients: Array, parts: Mapping[str, Array]
+) -> list[tuple[float, list[Condition] | None]]:
+    """For each term that has a coefficient: how far it can move a linear predictor, and what shows it to be large."""
+    by_column = np.abs(model.basis.change @ coefficients) * (model.high - model.low)
+    by_term = np.add.reduceat(by_column, np.cumsum(model.basis.sizes) - model.basis.sizes).tolist()
+    return [
+        (effect, model.conditions(term, parts))
+        for term, effect in zip(model.terms, by_term, strict=True)
+        if effect > _NEGLIGIBLE_EFFECT
+    ]
+
+
+def noise_for_thin_terms(
+    effects: Sequence[tuple[float, Sequence[Condition] | None]], slope: float
+) -> tuple[ConditionalNoise, ...]:
+    """Two models that differ only in a thin term's coefficient differ, in every sum, by that term's few patients.
+
+    So unless the term is large, every sum keeps as much noise as the coefficient could move one patient's part.
+    `slope` is the most that a part moves for each unit of the linear predictor, as a share of the sum's sensitivity.
+    """
+    return tuple(
+        ConditionalNoise(
+            math.ceil(min(slope * effect, 1) * _SHARE_STEPS - 1e-6) / _SHARE_STEPS, tuple(needs or [NEVER])
+        )
+        for effect, needs in effects
+    )
+
+
 def propensity_conditions(
     context: Context, sample: Sample, propensity: Propensity, outcomes: Mapping[str, Array]
 ) -> list[Condition] | None:
@@ -45,10 +77,7 @@ def propensity_conditions(
     received, name = propensity.received(sample.rows), quoted(propensity.treatment)
     parts = {f"with the first level of {name}": ~treated, f"with another level of {name}": treated, **outcomes}
     parts |= carrying_weight(context, sample, propensity, 4 * received * (1 - received))
-    is_used = np.add.reduceat(
-        np.abs(model.basis.change @ propensity.coefficients), np.cumsum(model.basis.sizes) - model.basis.sizes
-    )
-    needs = [model.conditions(term, parts) for term, used in zip(model.terms, is_used > 1e-5, strict=True) if used]
+    needs = [conditions for _, conditions in term_effects(model, propensity.coefficients, parts)]
     if is_steep(model, propensity.coefficients) or None in needs:
         return None
     return list(dict.fromkeys(condition for conditions in needs for condition in conditions or ()))

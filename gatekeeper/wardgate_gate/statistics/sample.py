@@ -109,7 +109,7 @@ class Sample:
         names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
         for corner in corners:
             conditions += [varied for number in numbers for varied in self._varies(number, corner)]
-            conditions += self._beside_other_samples(corner, names)
+            conditions += self._beside_other_samples(corner, names, parts or {})
             for name in names:
                 for other, possible in self.overlaps.get(name, {}).items():
                     if len(possible) > _MAX_OVERLAP_CELLS:
@@ -130,25 +130,25 @@ class Sample:
     def _lack_any(self, names: Iterable[str]) -> Array:
         return np.any([np.zeros(len(self.rows), bool), *(self.rows.lacks(name) for name in names)], axis=0)
 
-    def _beside_other_samples(self, cell: Cell, names: tuple[str, ...]) -> list[Condition]:
+    def _beside_other_samples(self, cell: Cell, names: tuple[str, ...], parts: Mapping[str, Array]) -> list[Condition]:
         """The same sum may leave for the complete cases, or for first rows.
 
         One variable's counts are tested only as a whole, so that a cohort table's levels can be exact beside a model.
         """
-        conditions, within = [], cell if len(names) > 1 else ()
-        if names and self.complete.issuperset(names) and not any(self._is_missing(*code) for code in cell):
-            name = f"who have {', '.join(map(quoted, sorted(names)))} but are incomplete"
-            conditions.append(
-                self._k_here_or_none_at_all(
-                    within, name, lambda: self._lack_any(self.complete) & ~self._lack_any(names)
-                )
-            )
+        differing: dict[str, Callable[[], Array]] = {}
+        is_shared = self.complete.issuperset(names) and not any(self._is_missing(*code) for code in cell)
+        if self.complete and is_shared and (names or parts):
+            name = f"who have {', '.join(map(quoted, sorted(names)))} but are incomplete" if names else "incomplete"
+            differing[name] = lambda: self._lack_any(self.complete) & ~self._lack_any(names)
         if self.later_rows:
-            conditions.append(
-                self._k_here_or_none_at_all(
-                    within, "after their first", lambda: np.diff(self.rows.patient, prepend=-1) == 0
-                )
-            )
+            differing["after their first"] = lambda: np.diff(self.rows.patient, prepend=-1) == 0
+        conditions, within = [], cell if len(names) > 1 else ()
+        for name, find in differing.items():
+            whole, flags = self._k_here_or_none_at_all(within, name, find), self._flags[name]
+            conditions.append(whole)
+            for part, inside in parts.items():
+                in_part = self.count(within, (f"{name}, {part}", flags & inside), "none or k")
+                conditions.append(replace(in_part, wider=whole.wider))
         return conditions
 
     def _overlap(self, cell: Cell, name: str, other: str, possible: Sequence[tuple[int, int]]) -> list[Condition]:

@@ -20,7 +20,7 @@ AtIntercept = Callable[[float], Derivatives]
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 # Up to so many members, a site's size and events get a count's full noise. Beyond, there are two unknowns for each
 # member and only a few jittered moments to solve them from, and the noise falls with the square of their number.
-_FEW_MEMBERS = 4
+FEW_MEMBERS = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SiteNoise:
         """The same in every round. `unit` is what one event adds to a score. Figures by site have noise enough."""
         if context.route != "total" or not sample.rows.patients:
             return cls()
-        sd = COUNT_SD * min(1, _FEW_MEMBERS / max(context.members, 1)) ** 2
+        sd = COUNT_SD * min(1, FEW_MEMBERS / max(context.members, 1)) ** 2
         labels = [f"site size\0{sample.shared}", f"site events\0{sample.shared}\0{outcome}"]
         size, events = sd * context.noise.normals(labels, np.array([1, 1]))
         return cls(math.exp(size / (sample.rows.patients + sd)), events * unit, (sd * unit) ** 2)

@@ -74,8 +74,8 @@ class FollowUp(Record):
         """
         names = {name for own in (self.time, self.event) for name in (own, *context.related.get(own, ()))}
         kind, division = ("steps", steps) if steps else ("follow-up", self.name)
-        claims = [context.turns.setdefault(f"{kind} of {name}", [division]) for name in sorted(names)]
-        return all(claim == [division] for claim in claims)
+        claims = [context.is_first_choice(f"{kind} of {name}", division) for name in sorted(names)]
+        return all(claims)
 
 
 class LifeTableOutput(SumsOutput):
@@ -182,7 +182,8 @@ class LifeTable(Statistic):
             if not may_open:
                 blocks.append(noisy(title, events[code], COUNT_SD))
                 continue
-            names = [f"{sample.spell(with_cause)}, {follow_up.name} {a:g} to {b:g}" for a, b in pairwise(edges)]
+            spans = (f"{start:.12g} to {stop:.12g}" for start, stop in pairwise(edges))
+            names = [f"{sample.spell(with_cause)}, {follow_up.name} {span}" for span in spans]
             last = count(title, names[-1], events[code, -1])
             needs = sample.conditions(with_cause[-1:])
             exact_if = None if needs is None else (*last.rests_on, *needs)
@@ -198,7 +199,7 @@ class LifeTable(Statistic):
         if follow_up.entry:
             blocks.append(noisy("entered", _shared_out(enters, edges), math.sqrt(2)))
         for time in self.at_risk:
-            name = f"{sample.spell(cell)}, at {time:g} of {follow_up.name}"
+            name = f"{sample.spell(cell)}, at {time:.12g} of {follow_up.name}"
             blocks.append(count("at risk", name, ((enters < time) & (time <= leaves)).sum()))
         return blocks
 

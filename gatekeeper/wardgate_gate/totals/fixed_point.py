@@ -6,12 +6,17 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.protection.blocks import Layout
 
 # A unit is this share of what one patient can move the sum. That leaves 35 bits: room for 34 billion patients.
-_FRACTION = 2.0**-28
+FRACTION = 2.0**-28
 
 
 def units(layout: Layout) -> Array:
     """What 1 stands for in each sum. A count is its own unit."""
-    return np.where(layout.whole, 1.0, layout.sensitivity * _FRACTION)
+    return np.where(layout.whole, 1.0, layout.sensitivity * FRACTION)
+
+
+def fits(in_units: Array, members: int) -> bool:
+    """Whether they keep to half of a member's share of the range, which leaves room for noise."""
+    return bool((np.abs(in_units) < 2.0**62 / members).all())
 
 
 def encode(in_units: Array, members: int) -> Array:

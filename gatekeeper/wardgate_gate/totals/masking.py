@@ -1,9 +1,10 @@
 """At a member: from a statistic's blocks to its masked part of the total."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Layout, Test
-from wardgate_gate.protection.noise import Noise
+from wardgate_gate.protection.noise import Noise, standard_normal
 from wardgate_gate.record import Binary, Record, digest
 from wardgate_gate.secret import derive, stream
 from wardgate_gate.totals import fixed_point
@@ -20,16 +21,25 @@ from wardgate_gate.totals.masks import masked
 from wardgate_gate.totals.members import Members
 
 
+class LockedNoise(Record):
+    """A `ConditionalNoise` on a run of blocks. It derives from its counts' keys, which thus take it off."""
+
+    blocks: tuple[int, int]  # the first, and the one after the last
+    share: float
+    counts: tuple[int, ...]
+
+
 class Form(Record):
     """What a total holds, without any number from a patient. Every member's must be the same."""
 
     layout: Layout
     counts: tuple[tuple[str, Test], ...]  # each has a lock. The lock on the network's size comes before them
     needs: tuple[tuple[int, ...], ...]  # for each block, the counts that open its exact copy. Empty is never exact
+    locked_noise: tuple[LockedNoise, ...] = ()
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        used = set[int]().union(*self.needs)
+        used = set[int]().union(*self.needs, *(noise.counts for noise in self.locked_noise))
         if len(self.needs) != len(self.layout.names) or not used <= set(range(len(self.counts))):
             raise ValueError("each block must name the counts that open it")
         return self
@@ -52,6 +62,23 @@ class Form(Record):
                 pads.append(stream(key, int(size)))
         return np.concatenate(pads)
 
+    def sums_under(self, noise: LockedNoise) -> Array:
+        """Flags the sums whose exact copies have this noise."""
+        block = self.layout.each_sum(np.arange(len(self.needs)))
+        return (noise.blocks[0] <= block) & (block < noise.blocks[1]) & self.has_exact & ~self.layout.whole
+
+    def noise_words(self, keys: Array, positions: Iterable[int]) -> Array:
+        """The sum of these entries of `locked_noise`, laid out like `pads`."""
+        network, *of_counts = (key.astype("<u4").tobytes() for key in keys)
+        in_units = np.zeros(len(self.has_exact), np.int64)
+        for position in positions:
+            noise = self.locked_noise[position]
+            key = derive(network + b"".join(of_counts[count] for count in noise.counts), "noise", position)
+            chosen = self.sums_under(noise)
+            draws = standard_normal(stream(key, 2 * int(chosen.sum())).reshape(-1, 2))
+            in_units[chosen] += np.round(draws * noise.share / fixed_point.FRACTION).astype(np.int64)
+        return np.append(np.zeros_like(in_units), in_units[self.has_exact]).view(np.uint64)
+
 
 class OwnSums(Record):
     """One site's part of a total, unmasked. Its reviewer sees it, and only the coordinator's own site hands it over."""
@@ -63,22 +90,37 @@ class OwnSums(Record):
     for_none: Integers  # for each count, that of the group which must be empty for it to open at zero
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], *, exact: bool) -> Self:
+    def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], members: int, *, exact: bool) -> Self:
         """`also_if` must hold for any block to be exact. Without `exact` there is only the noisy copy."""
         layout = Layout.of(blocks)
         copies = [block.exact if exact else None for block in blocks]
+        has_exact = layout.each_sum(np.array([copy is not None for copy in copies]))
+        exact_sums = np.concatenate([np.zeros(0), *(copy for copy in copies if copy is not None)])
+        # An exact copy is not clipped, so one patient could make it overflow. A refusal would then name their site.
+        overflows = not fixed_point.fits(exact_sums / fixed_point.units(layout)[has_exact], members)
+        also_if = [*also_if, Condition("sites whose exact sums are too large to add up", int(overflows), "none")]
+
         positions: dict[Condition, int] = {}
-        needs = []
-        for block, copy in zip(blocks, copies, strict=True):
-            conditions = () if copy is None else (*block.exact_if, *also_if)
-            needs.append(tuple(sorted({positions.setdefault(condition, len(positions)) for condition in conditions})))
+
+        def numbered(conditions: Iterable[Condition]) -> tuple[int, ...]:
+            return tuple(sorted({positions.setdefault(condition, len(positions)) for condition in conditions}))
+
+        needs = tuple(
+            () if copy is None else numbered((*block.exact_if, *also_if))
+            for block, copy in zip(blocks, copies, strict=True)
+        )
+        locked_noise, stop = [], 0
+        for noises, run in groupby(block.conditional_noise for block in blocks):
+            start, stop = stop, stop + len(list(run))
+            for noise in noises if any(needs[start:stop]) else ():
+                locked_noise.append(LockedNoise(blocks=(start, stop), share=noise.share, counts=numbered(noise.unless)))
         counts = tuple((condition.name, condition.test) for condition in positions)
         if len(set(counts)) < len(counts):
             raise ValueError("two different counts have one name")
         return cls(
-            form=Form(layout=layout, counts=counts, needs=tuple(needs)),
+            form=Form(layout=layout, counts=counts, needs=needs, locked_noise=tuple(locked_noise)),
             clipped=np.concatenate([block.sums for block in blocks]),
-            exact=np.concatenate([np.zeros(0), *(copy for copy in copies if copy is not None)]),
+            exact=np.zeros_like(exact_sums) if overflows else exact_sums,
             counts=np.array([condition.count for condition in positions], np.int64),
             for_none=np.array([condition.for_none for condition in positions], np.int64),
         )
@@ -115,7 +157,7 @@ class Member:
         counts, for_none = (np.append(self.patients, of_locks) for of_locks in (own.counts, own.for_none))
         rows, keys = form.locks(members.k).close(counts, for_none, shared, first=is_first)
         if is_first:
-            words = words + form.pads(keys)
+            words = words + form.pads(keys) + form.noise_words(keys, range(len(form.locked_noise)))
         words, elements = masked(*with_checksums(words, rows.ravel()), self.name, self.pair_keys, label)
         return MaskedSums(
             members=members.hash,

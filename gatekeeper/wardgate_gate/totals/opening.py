@@ -29,16 +29,22 @@ def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums 
     form = _common_form(members, parts, home)
     layout, locks, sums = form.layout, form.locks(members.k), len(form.has_exact)
     words, elements = _added(members, parts, sums + int(form.has_exact.sum()), locks.rows * ROW)
-    (network_opened, *opened), keys, is_zero = locks.open(elements.reshape(-1, ROW))
-    if not network_opened:
+    all_opened, keys, is_zero = locks.open(elements.reshape(-1, ROW))
+    if not all_opened[0]:  # the lock on the network's size
         return None
+    opened = all_opened[1:]
     if home:  # where the members have nobody, a count at home is the whole group
         is_none = np.array([test == "none" for _, test in form.counts], bool)
-        opened = list(
-            np.array(opened, bool) & ~(is_zero[1:] & (home.for_none > 0) & (is_none | (home.counts < members.k)))
-        )
+        opened &= ~(is_zero[1:] & (home.for_none > 0) & (is_none | (home.counts < members.k)))
 
-    copies, units = fixed_point.decode(words - form.pads(keys)), fixed_point.units(layout)
+    removable, left_on_exact = [], np.zeros(sums)
+    for position, noise in enumerate(form.locked_noise):
+        if opened[list(noise.counts)].all():
+            removable.append(position)
+        else:
+            left_on_exact += form.sums_under(noise) * (noise.share * layout.sensitivity) ** 2
+    copies = fixed_point.decode(words - form.pads(keys) - form.noise_words(keys, removable))
+    units = fixed_point.units(layout)
     noisy, exact = copies[:sums] * units, np.zeros(sums)
     exact[form.has_exact] = copies[sums:] * units[form.has_exact]
     is_open = np.array([bool(counts) and all(opened[count] for count in counts) for counts in form.needs])
@@ -53,7 +59,7 @@ def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums 
         states=tuple("exact" if block else "noisy" for block in is_open),
         sizes=layout.sizes,
         values=np.where(is_exact, exact, noisy),
-        variances=np.where(is_exact, 0.0, variances),
+        variances=np.where(is_exact, left_on_exact, variances),
         closed=tuple(name for (name, _), count_opened in zip(form.counts, opened, strict=True) if not count_opened),
     )
 
