@@ -142,16 +142,35 @@ def test_the_one_death_among_the_incomplete_cases():
     assert not total(prediction, cohorts, complete=complete).figures.select("sum of death").exact.any()
 
 
-@pytest.mark.parametrize("clusters", [None, "patients"])
-@pytest.mark.parametrize("coefficients", [(-120, 0, 30), (-30, 0, 10), (0, 0, 1)])
-def test_a_sites_own_intercept_does_not_multiply_one_patients_row(coefficients, clusters):
+def largest_move(draft, cohorts):
+    """Of any block between any two cohorts, as a share of its sensitivity."""
+    each = [draft.blocks(context_of(cohort, roomy_slot(draft), route="added"))[1] for cohort in cohorts]
+    return max(
+        np.linalg.norm((block.sums - other.sums) / block.sensitivity)
+        for first, second in combinations(each, 2)
+        for block, other in zip(first, second, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("coefficients", "fields"),
+    [
+        ((-120, 0, 30), {"clusters": "patients"}),
+        ((-30, 0, 10), {"clusters": "patients"}),
+        ((90, 0, 30), {"family": "linear", "outcome": "months", "further": (-4,), "cap": 10, "clusters": "patients"}),
+        ((300, 0, 30), {"family": "ordinal", "outcome": "grade", "further": (5, 10), "site": "random"}),
+    ],
+)
+def test_a_sites_own_intercept_does_not_multiply_one_patients_row(coefficients, fields):
     """The oldest patient has nearly all of the information, and so sets the site's weighted means."""
-    draft = regression((HIV, AGE), *coefficients, site="fixed", clusters=clusters)
-    cohorts = [site(0, age=age, hiv=hiv) for age in (50, 95) for hiv in (0, 1)]
-    each = [draft.blocks(context_of(cohort, roomy_slot(draft)))[1] for cohort in cohorts]
-    for first, second in combinations(each, 2):
-        for one, other in zip(first, second, strict=True):
-            assert np.linalg.norm((one.sums - other.sums) / one.sensitivity) <= 1, one.name
+    draft = regression((HIV, AGE), *coefficients, **{"site": "fixed"} | fields)
+    assert largest_move(draft, [site(0, age=age, hiv=hiv) for age in (50, 95) for hiv in (0, 1)]) <= 1
+
+
+def test_one_death_does_not_take_a_whole_site_across_the_cap():
+    spared, died = site(0, death=0), site(0, death=1)
+    cap = (spared.train.values["death"].sum() + 0.5) / 150
+    assert largest_move(regression((), 0, family="poisson", site="fixed", cap=cap), [spared, died]) <= 1
 
 
 def verdicts(draft, cohort):

@@ -18,7 +18,6 @@ import numpy as np
 from wardgate_gate.arrays import Array, sigmoid
 
 Family = Literal["logistic", "poisson", "linear", "negative-binomial", "ordinal"]
-_TINY = 1e-100
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,8 @@ def derivatives(family: Family, y: Array, eta: Array, further: Sequence[float], 
         precision, residual = math.exp(-further[0]), np.clip(y - eta, -cap, cap)
         half, score = precision * residual**2 / 2, precision * residual
         weight = np.full(len(y), precision)
-        return Derivatives(-half, score, weight, half[:, None] - 0.5, score[:, None], half[:, None, None])
+        huber = -half - score * (y - eta - residual)  # beyond the cap it goes on falling, at the clipped score's slope
+        return Derivatives(huber, score, weight, half[:, None] - 0.5, score[:, None], half[:, None, None])
     capped = np.clip(eta, -100, math.log(cap))
     mean = np.exp(capped)
     if family == "poisson":
@@ -95,7 +95,7 @@ def _ordinal(y: Array, eta: Array, further: Sequence[float]) -> Derivatives:
     densities, gap = lower * of_lower[:, None] + upper * of_upper[:, None], upper - lower
     of_gap = (by_gap * (1 + by_gap))[:, None, None] * gap[:, :, None] * gap[:, None, :]
     return Derivatives(
-        likelihood=np.log(at_least * (1 - above) + _TINY),
+        likelihood=-np.logaddexp(0, cuts[y] - eta) - np.logaddexp(0, eta - cuts[y + 1]),
         score=1 - at_least - above,
         weight=of_lower + of_upper,
         further_score=upper * (above + by_gap)[:, None] - lower * (1 - at_least + by_gap)[:, None],

@@ -19,7 +19,7 @@ from wardgate_gate.models import families
 from wardgate_gate.models.columns import Column, One, Value, variables_of
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.plan import Slot
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Estimate
+from wardgate_gate.protection.blocks import COUNT_SD, NEVER, Block, Condition, ConditionalNoise, Estimate
 from wardgate_gate.protection.noise import JITTER
 from wardgate_gate.record import Record
 from wardgate_gate.statistics import site_intercepts, tables
@@ -208,6 +208,7 @@ class _GlmSums:
 
         self.noisy = self._totals(clipped=True)
         exact = self._totals(clipped=False) if max_rows or model.further else self.noisy
+        self.beyond_without_intercept = self._beyond_cap()
         self.eta = self.eta + exact.intercept
         self.beyond = self._beyond_cap()
         self.exact = self._hiding_the_cap(exact)
@@ -241,6 +242,8 @@ class _GlmSums:
         information = site_intercepts.information(design, weights, each)
         means = np.zeros(len(score))  # of the columns at this site, which a fixed intercept takes out of them
         if model.site == "fixed":
+            if clipped and model.family != "ordinal":  # their mean is 0, and their product would have no bound
+                information[0, self.size :] = information[self.size :, 0] = 0
             # One patient could hold nearly all of the information, and so move everyone's squared score by the means.
             floor = weights @ each.score**2 * self.bounds.weight / self.bounds.score**2
             means = information[0] / max(information[0, 0], floor, 1e-100)
@@ -258,7 +261,7 @@ class _GlmSums:
         model = self.model
         is_split = model.family in ("logistic", "poisson") and not model.weights  # into X′y less Σ μ·x
         scores = self._expected(size_repeats) if is_split else self._score()
-        others = [*self._further_score(), *self._information(size_repeats), *self._squares(), *self._diagnostics()]
+        others = [*self._further_score(), *self._information(size_repeats), *self._squares(), *self._sites()]
 
         needs, effects = self._needs(), self._effects()
         of_score, of_others = families.slopes(model.family, model.cap)
@@ -267,6 +270,7 @@ class _GlmSums:
             *(self._observed() if is_split else []),
             *(block.needing(needs, score_noise) for block in scores),
             *(block.needing(needs, other_noise) for block in others),
+            *self._capped(needs),
         ]
 
     def _needs(self) -> list[Condition] | None:
@@ -400,14 +404,24 @@ class _GlmSums:
             return [block.needing(None) for block in blocks]
         return blocks
 
-    def _diagnostics(self) -> list[Block]:
-        blocks, sites = [], self.exact.sites
-        if len(sites):  # of no use with noise, so the noisy copy is empty
-            blocks.append(self._without_columns("sites", np.zeros_like(sites), sites, np.ones(len(sites))))
-        if self.model.family in ("poisson", "negative-binomial"):  # so that the coordinator can tell a cap is too low
-            patients = np.minimum(self.sample.rows.per_patient(self.beyond), 1).sum(keepdims=True)
-            blocks.append(self._without_columns("beyond the cap", patients, patients, np.full(1, 0.5)).needing(None))
-        return blocks
+    def _sites(self) -> list[Block]:
+        """They are of no use with noise, so the noisy copy is empty."""
+        sites = self.exact.sites
+        return [self._without_columns("sites", np.zeros_like(sites), sites, np.ones(len(sites)))] if len(sites) else []
+
+    def _capped(self, needs: Sequence[Condition] | None) -> list[Block]:
+        """The patients beyond the cap, always with noise, so that the coordinator can tell a cap that is too low.
+
+        By moving a site's intercept, one patient could take everyone across. So that counts only behind the locks.
+        """
+        if self.model.family not in ("poisson", "negative-binomial"):
+            return []
+        noisy, exact = (
+            np.minimum(self.sample.rows.per_patient(beyond), 1).sum(keepdims=True)
+            for beyond in (self.beyond_without_intercept, self.beyond)
+        )
+        block = self._without_columns("beyond the cap", noisy, exact, np.full(1, 0.5))
+        return [block.needing(None if self.model.site == "none" else needs, (ConditionalNoise(1, (NEVER,)),))]
 
     def _shares(self) -> Array:
         """Each row's weight, as a share of the most that it could be. A row that the cap holds back has none."""

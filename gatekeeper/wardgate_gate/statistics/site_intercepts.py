@@ -21,6 +21,7 @@ _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 # Up to so many members, a site's size and events get a count's full noise. Beyond, there are two unknowns for each
 # member and only a few jittered moments to solve them from, and the noise falls with the square of their number.
 FEW_MEMBERS = 4
+_NEWTON_STEPS = 20  # then bisection, since Newton's method crawls where the cap holds back most rows
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def score(design: Array, weights: Array, rows: Derivatives) -> Array:
 def mode(at: AtIntercept, weights: Array, precision: float, noise: SiteNoise) -> tuple[float, float]:
     """The likeliest intercept and the curvature there, by Newton's method within a shrinking bracket."""
     intercept, low, high = 0.0, -40.0, 40.0
-    for _ in range(100):
+    for step in range(100):
         rows = at(intercept)
         slope = noise.size * (weights @ rows.score) + noise.events - precision * intercept
         curvature = noise.size * (weights @ rows.weight) + precision + 1e-12
@@ -62,7 +63,7 @@ def mode(at: AtIntercept, weights: Array, precision: float, noise: SiteNoise) ->
             break
         low, high = (intercept, high) if slope > 0 else (low, intercept)
         proposed = intercept + slope / curvature
-        intercept = proposed if low < proposed < high else (low + high) / 2
+        intercept = proposed if low < proposed < high and step < _NEWTON_STEPS else (low + high) / 2
     return intercept, curvature
 
 
