@@ -2,66 +2,91 @@
 
 Weights that are wrong by a random share x move an estimate by about x standard errors, and its standard error by half
 as much. Where a site's information is wrong by x, the estimate moves by x times the site's disagreement with the rest.
+The constants are empirical, and tests/benchmarks/peal_networks.py measures how often the bounds hold.
 """
 
 import numpy as np
 
 from wardgate.api import Array
-from wardgate_peal.fitting import Fit, Solution
-from wardgate_peal.series import Network
+from wardgate_peal.fitting import Optimum, Solution
+from wardgate_peal.messages import FirstExchange, Task
+from wardgate_peal.series import SeriesLikelihood
 from wardgate_peal.terms import Terms
 
-# From a typical error to a bound on the largest among the coefficients. tests/benchmarks/peal_networks.py checks it.
-MARGIN = 3.0
+MARGIN = 3.0  # from a typical error to a bound on the largest among the coefficients
 JITTER = 0.006  # the SD of the secret weights in a total
-STILL_TO_GO = 0.03  # after a step of Fisher scoring, as a share of that step. More where sites are small
+# The distance left after a step of Fisher scoring, as a share of that step.
+LEFT_AT_LARGE_SITES, LEFT_AT_SMALL_SITES = 0.03, 0.12
 MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with the model's discrete columns
 
 
-def by_site(network: Network, fit: Fit, terms: Terms) -> Array:
+def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms) -> Array:
     """The typical error, if all sites were like each one."""
-    change, uneven, held_back = network.distances(fit.patient)
-    contrasts = fit.profile.sites.within @ fit.profile.contrast
-    disagreement, from_followed = (  # each is a χ²
-        np.einsum("hi,hij,hj->h", apart, network["sums"], apart).clip(0) / fit.profile.residual
-        for apart in (contrasts - network["own_contrast"], contrasts - network["followed"])
-    )
-    excess = (disagreement / len(terms.labels) - 1).clip(0)
-    of_sums, of_slopes = network["blurs"].T
+    change, unevenness, is_held_back = likelihood.distances(optimum.patient)
+    contrasts = optimum.profile.sites.within @ optimum.profile.contrast
+
+    def chi_square(others: Array) -> Array:
+        gap = contrasts - others
+        return np.einsum("hi,hij,hj->h", gap, likelihood["sums"], gap).clip(0) / optimum.profile.residual
+
+    heterogeneity = (chi_square(likelihood["own_contrast"]) / len(terms.labels) - 1).clip(0)
+    count_noise = _count_noise(terms, likelihood.patients) * np.sqrt((1 + chi_square(likelihood["anchor"])) / 2)
+    sums_blur, slopes_blur = likelihood["blurs"].T
     errors = [
-        of_sums,
-        change * of_slopes / np.sqrt(1 + of_slopes**2),
-        change * uneven * np.sqrt(1 + excess),
-        _count_noise(terms, network.patients) * np.sqrt((1 + from_followed) / 2) * np.hypot(1, 3 * change),
-        held_back,
+        sums_blur,
+        change * slopes_blur / np.hypot(1, slopes_blur),
+        change * unevenness * np.sqrt(1 + heterogeneity),  # the terms that the series leaves out
+        count_noise * np.hypot(1, 3 * change),
+        is_held_back,
     ]
     return np.linalg.norm(errors, axis=0)
 
 
-def of_network(errors: Array, patients: Array) -> float:
+def bound_by_site(errors: Array, patients: Array) -> float:
     return MARGIN * float(np.sqrt(np.average(errors**2, weights=patients)))
 
 
-def of_total(fit: Solution, terms: Terms, start: Array, moved: float, is_large: bool) -> tuple[float, float]:
-    """What another exchange would remove, and the bound. `start` is the contrast at which the sums were taken."""
-    apart = fit.contrast - start
-    # Each site follows its own intercept.
-    distance = np.sqrt(apart[1:] @ np.linalg.pinv(fit.covariance[1:, 1:], hermitian=True) @ apart[1:] / fit.residual)
-    noise = float(_count_noise(terms, np.array(fit.patients)))
-    # Before any coefficients are known, each site's noise follows its own fit.
-    distance = distance if start[1:-1].any() else np.sqrt(fit.sites * len(terms.labels))
-    removable = np.hypot(
-        ((STILL_TO_GO if is_large else 4 * STILL_TO_GO) + fit.patients**-0.5) * moved, noise * distance / np.sqrt(2)
+def bound_in_total(
+    fit: Solution, moved: float, terms: Terms, task: Task, sizes: Array, first: FirstExchange
+) -> tuple[float, float]:
+    """The part of the bound that another exchange would remove, and the bound.
+
+    `moved` is the length of the step from `task` to `fit`, and `sizes` holds each site's patients, roughly.
+    """
+    # The gate's noise on counts costs more, the further the fit is from the coefficients that it was drawn around.
+    if task.coefficients[1:].any():
+        gap = fit.contrast[1:] - np.append(-task.coefficients[1:], 1)  # each site has its own intercept
+        distance = np.sqrt(gap @ np.linalg.pinv(fit.covariance[1:, 1:], hermitian=True) @ gap / fit.residual)
+    else:  # each site's own
+        distance = np.sqrt(fit.sites * len(terms.labels))
+    noise = float(_count_noise(terms, np.array(fit.patients))) / np.sqrt(2)
+    left = (LEFT_AT_LARGE_SITES if first.has_only_large_sites else LEFT_AT_SMALL_SITES) + fit.patients**-0.5
+    # A step is right to first order in the sites' weights.
+    removable = MARGIN * np.linalg.norm(
+        [left * moved, noise * distance, _reweighting(fit, terms, task, sizes) ** 2 / 2]
     )
-    return MARGIN * float(removable), MARGIN * float(np.linalg.norm([removable, JITTER, noise / np.sqrt(2)]))
+    bound = float(np.linalg.norm([removable, MARGIN * JITTER, MARGIN * noise]))
+    if terms.options.patient_variances == "shared":
+        return float(removable), bound
+    # The sites and the network take turns, and each turn may cover only half of the distance that is left.
+    return np.inf, float(np.hypot(2 * bound, distance)) if task.network_fit else max(bound, 1)
 
 
-def of_noise(fit: Solution, terms: Terms) -> float:
-    """Under full noise, in the standard errors that the pooled fit would have."""
-    sampling, noise = (
-        terms.fixed_in_data_units(fit.contrast, 0 * fit.covariance + part)[1].diagonal()
-        for part in (fit.covariance, fit.noise)
+def _reweighting(fit: Solution, terms: Terms, task: Task, sizes: Array) -> float:
+    """How unevenly a step changed the sites' weights in the intercept, as a coefficient of variation."""
+    layout = terms.layout(fit.sites)
+    within = 1 / (sizes * fit.patient_information[:, 0, 0].mean())
+    before, after = (
+        1 / (within + layout.site[0] @ covariance @ layout.site[0])
+        for covariance in (layout.site_structure.covariance(task.site_covariance), fit.site)
     )
+    ratios = (before / before.sum()) / (after / after.sum())
+    return float(np.sqrt(np.average((ratios - 1) ** 2, weights=after)))
+
+
+def bound_under_noise(fit: Solution, terms: Terms) -> float:
+    """In the standard errors that the pooled fit would have."""
+    sampling, noise = terms.fixed_variances(fit.covariance), terms.fixed_variances(fit.noise)
     return MARGIN * float(np.sqrt((noise / sampling).max()))
 
 

@@ -3,18 +3,19 @@
 import numpy as np
 
 from wardgate.api import Answer, Array, Draft, MixedSums, RandomEffects, Refusal, Site, Variances, summaries
-from wardgate_peal.alone import OTHER_RESIDUAL, fit_alone, own_covariance
+from wardgate_peal.exact import complete_rows
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
-from wardgate_peal.patients import complete_rows
+from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance
 from wardgate_peal.terms import Terms
 
-# The noise on F's outcome column, in patients, and on its slopes'. The gate takes the first that passes.
+# The noise on the outcome's column of F and of its slopes, in patients. The gate takes the first pair that passes.
 BLURS = ((0.01, 0.3), (0.01, 1.5), (0.01, 5.0), (0.01, 100.0), (0.5, 5.0), (0.5, 100.0), (2.0, 100.0))
+# A trial asks the gate whether F alone would pass, with the least noise or with some.
 TRIAL_BLURS = (BLURS[3], BLURS[5])
 
 
 def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
-    """The first exchange."""
+    """The first exchange. Its variances are the outcome's, the residual one, and then the patients' from each fit."""
     options, rows = terms.options, complete_rows(terms.options, site)
     drafts: dict[str, Draft | list[MixedSums]] = {**summaries.drafts(site.cohort, options.variables, "patients")}
     drafts |= summaries.drafts(site.cohort, options.variables, "rows")
@@ -33,18 +34,18 @@ def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
 def take_sums(terms: Terms, task: Task, site: Site) -> Answer:
     """Any later exchange."""
     structure, layout = terms.structure, terms.layout(len(terms.design.sites))
-    centre, shapes = task.centres.get(site.name, task.centre), (task.site_covariance.shape, task.coefficients.shape)
-    if (centre.shape, *shapes) != ((len(structure),), (len(layout.site_structure),), (terms.width - 1,)):
+    coordinates, shapes = task.covariance_at(site.name), (task.site_covariance.shape, task.coefficients.shape)
+    if (coordinates.shape, *shapes) != ((len(structure),), (len(layout.site_structure),), (terms.width - 1,)):
         raise Refusal("The coordinator's task holds no variances that fit this model. Tell the coordinator.")
-    covariance, patterns = structure.covariance(centre), structure.patterns
-    if task.route != "total":
+    covariance, patterns = structure.covariance(coordinates), structure.patterns
+    if task.request != "total":
         noisy = _sums(terms, task, covariance, patterns)
         blurred = [noisy.replace(blur=blur) for blur in BLURS]
-        return Answer({SUMS: {"site": [*blurred, noisy], "closer": blurred, "noisy": [noisy]}[task.route]})
+        return Answer({SUMS: {"site": [*blurred, noisy], "closer": blurred, "noisy": [noisy]}[task.request]})
 
     drafts: dict[str, Draft] = {}
-    if task.pooled:  # the network then needs only the derivative in the size of each site's own G
-        own = own_covariance(terms, complete_rows(terms.options, site), task.pooled, task.residual, covariance)
+    if task.network_fit:  # the network then needs only the derivative in the size of each site's own G
+        own = own_covariance(terms, complete_rows(terms.options, site), task, covariance)
         covariance, patterns = own, own[None]
         drafts[OWN_VARIANCES] = Variances(outcome=terms.options.outcome, values=structure.coordinates(own))
     used = np.flatnonzero(layout.site.any(axis=1))

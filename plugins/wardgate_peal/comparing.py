@@ -5,24 +5,25 @@ from collections.abc import Mapping
 import numpy as np
 
 from wardgate.api import Block, Comparison, Site, Table, Text
-from wardgate_peal import figures
-from wardgate_peal.fitting import FLAT, Problem
+from wardgate_peal.exact import ExactLikelihood, complete_rows, products_of
+from wardgate_peal.fitting import Problem
 from wardgate_peal.inference import Estimates, site_effects
 from wardgate_peal.messages import Result
-from wardgate_peal.patients import Exact, complete_rows, products_of
-from wardgate_peal.presenting import decimals_for, estimate_entries, fixed, rough, variance_rows, variance_text
+from wardgate_peal.presenting import decimals_for, estimate_entries, fixed, two_figures, variance_rows, variance_text
 from wardgate_peal.terms import Terms
+
+POOLED_TOLERANCE = 1e-3  # in standard errors of the variances, which moves a fixed effect by far less
 
 
 def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estimates:
-    """Of every site's rows, whether or not it contributed."""
-    rows = {name: its for name, site in sites.items() if len(its := complete_rows(terms.options, site))}
-    exact, layout = Exact([products_of(terms, its) for its in rows.values()]), terms.layout(len(rows))
-    problem = Problem(exact, layout, terms.structure, terms.options.patient_variances == "shared")
-    start, site = np.array([result.patient_covariance(name) for name in rows]), result.site_covariance(terms)
-    between = site if len(site) == layout.site_structure.size else None
-    fit = problem.solve(start, between, flat=FLAT * 10)
-    return Estimates.of(fit.solution(exact, layout), terms, list(rows), site_effects(fit, terms, list(rows)))
+    """Of every site's rows, whether or not it contributed. It starts from the network's fit."""
+    rows = {name: complete_rows(terms.options, site) for name, site in sites.items()}
+    names = [name for name in rows if len(rows[name])]
+    likelihood, layout = ExactLikelihood([products_of(terms, rows[name]) for name in names]), terms.layout(len(names))
+    problem = Problem(likelihood, layout, terms.structure, terms.options.patient_variances == "shared")
+    start, site = np.array([result.patient_covariance(name) for name in names]), result.site_covariance(terms)
+    optimum = problem.solve(start, site if len(site) == layout.site_structure.size else None, POOLED_TOLERANCE)
+    return Estimates.of(problem.solution(optimum), terms, names, site_effects(optimum, terms, names))
 
 
 def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparison:
@@ -30,28 +31,30 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
     distance = ours.distance(pooled)
     effects = tuple(
         (
-            mine.term,
-            *(fixed(value, decimals_for(its.se, 4)) for value in (mine.estimate, its.estimate, mine.se, its.se)),
-            fixed(abs(mine.estimate - its.estimate) / its.se, decimals_for(max(distance, 1e-6))),
+            effect.term,
+            *(
+                fixed(value, decimals_for(exact.se, 4))
+                for value in (effect.estimate, exact.estimate, effect.se, exact.se)
+            ),
+            fixed(abs(effect.estimate - exact.estimate) / exact.se, decimals_for(max(distance, 1e-6))),
         )
-        for mine, its in zip(ours.fixed, pooled.fixed, strict=True)
-        if mine.term not in ours.unknown
+        for effect, exact in zip(ours.fixed, pooled.fixed, strict=True)
+        if effect.term not in ours.unknown
     )
-    theirs = variance_rows(pooled)
+    exact_variances = variance_rows(pooled)
     variances = tuple(
-        (*key, variance_text(key[1], value, 4), variance_text(key[1], theirs[key], 4))
-        for key, value in variance_rows(ours).items()
-        if key in theirs
+        (level, name, variance_text(name, value, 4), variance_text(name, exact_variances[level, name], 4))
+        for (level, name), value in variance_rows(ours).items()
+        if (level, name) in exact_variances
     )
     text = (
-        f"The largest distance from the fit to all sites' pooled rows is {rough(distance)} standard "
-        f"errors. From the sums alone it was estimated to be at most {rough(result.error)}."
+        f"The largest distance from the fit to all sites' pooled rows is {two_figures(distance)} standard "
+        f"errors. From the sums alone it was estimated to be at most {two_figures(result.error)}."
     )
     columns = ("Term", "Estimate", "Pooled", "Standard error", "Pooled", "Distance, in standard errors")
     blocks: list[Block] = [
-        Text(text=text),
+        Text(text=text, tone="problem" if distance > terms.options.tolerance else "plain"),
         Table(title="Fixed effects beside the pooled fit", columns=columns, rows=effects),
-        figures.forest(terms, {"From the sites' sums": ours, "Pooled rows": pooled}, "Both fits"),
         Table(
             title="Variances beside the pooled fit", columns=("Level", "Quantity", "Estimate", "Pooled"), rows=variances
         ),

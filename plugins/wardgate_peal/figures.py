@@ -2,49 +2,43 @@
 
 import numpy as np
 
-from wardgate.api import Array, Figure, Guide, Line, Mark, Number, Panel, Points, summaries
+from wardgate.api import Array, Figure, Guide, Line, Number, Panel, modelling, summaries
+from wardgate_peal.curves import POINTS, axis_label, columns_at, mean_curve, profile_over
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result
-from wardgate_peal.terms import INTERCEPT, Terms
-from wardgate_peal.trajectories import POINTS, axis_label, columns_at, mean_curve, profile_over
+from wardgate_peal.terms import Terms
 
-MAX_PANELS, MAX_CURVES, MAX_BAND = 9, 6, 10
+MAX_PANELS, MAX_CURVES = 9, 6
+MAX_BAND = 10  # times the outcome's range. A wider band rests on a term that could not be estimated
+
+
+def spelled_knots(terms: Terms) -> str:
+    return summaries.formatting.listed([f"{knot:g}" for knot in terms.knots], len(terms.knots))
 
 
 def time_histogram(terms: Terms, result: Result) -> list[Figure]:
-    title = "When the visits took place" + ", and the spline's knots" * bool(terms.knots)
+    title, note = "When the visits took place", ""
+    if terms.knots:
+        title += ", and the spline's knots"
+        note = f"Vertical lines mark the knots, at {spelled_knots(terms)}. "
     guides = [Guide(axis="x", at=knot) for knot in terms.knots]
-    knots = f"Vertical lines mark the knots, at {summaries.formatting.listed([f'{k:g}' for k in terms.knots], 20)}. "
     return [
         figure.replace(
             panels=tuple(panel.replace(marks=(*panel.marks, *guides)) for panel in figure.panels),
-            caption=knots * bool(guides) + figure.caption,
+            caption=note + figure.caption,
         )
         for figure in summaries.histograms(result.diagnostics.visits.only([terms.options.time]), title)
     ]
 
 
-def forest(terms: Terms, fits: dict[str, Estimates], title: str) -> Figure:
-    """A number's effect is shown for a step of useful size, so that it can share an axis with the categories'."""
-    hidden = {INTERCEPT}.union(*(fit.unknown for fit in fits.values()))
-    shown = [position for position, label in enumerate(terms.labels) if label not in hidden] or [0]
-    steps = np.array([_step(terms, terms.term_of[position]) for position in shown])
-    marks: list[Mark] = [Guide(axis="x", at=0)]
-    for place, (label, fit) in enumerate(fits.items()):
-        table = np.array([[fit.fixed[i].estimate, fit.fixed[i].low, fit.fixed[i].high] for i in shown])
-        middle, low, high = (tuple(column.tolist()) for column in table.T * steps)
-        rows = np.arange(len(shown)) + 0.3 * (place - (len(fits) - 1) / 2)
-        marks.append(Points(label=label, x=middle, y=tuple(rows.tolist()), x_interval=(low, high)))
-    ticks = [terms.labels[i] + f", per {step:g}" * bool(step != 1) for i, step in zip(shown, steps, strict=True)]
-    label = f"Difference in {axis_label(terms, terms.options.outcome)}"
-    panel = Panel(x_label=label, y_ticks=tuple(ticks), marks=tuple(marks))
-    return Figure(title=title, panels=(panel,), caption="Estimates with 95% intervals. The intercept is not shown.")
-
-
-def _step(terms: Terms, term: str) -> float:
-    names = next(names for names in terms.options.terms if ":".join(names) == term)
-    variables = [terms.design.variables[name] for name in names if not (terms.knots and name == terms.options.time)]
-    return float(np.prod([10 ** np.floor(np.log10(one.spread) + 0.1) for one in variables if isinstance(one, Number)]))
+def forest(terms: Terms, estimates: Estimates) -> list[Figure]:
+    known = [effect for effect in estimates.fixed if effect.term not in estimates.unknown]
+    lines = modelling.lines(terms.fixed, known)
+    if not any(line.drawn and line.coefficient for line in lines):
+        return []
+    title = f"Fixed effects on {axis_label(terms, terms.options.outcome)}"
+    caption = "The intercept, and any spline's coefficients, are not shown."
+    return [modelling.forest_plot(title, "difference", lines, ratio=False, caption=caption)]
 
 
 def trajectories(terms: Terms, result: Result) -> list[Figure]:
@@ -60,7 +54,7 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
         for label, change in changes.items():
             columns = columns_at(terms, profile_over(terms, times, typical | change))
             line = mean_curve(terms, label, times, columns, result.average_contrast, covariance)
-            if np.ptp(line.band or 0) < MAX_BAND * np.ptp(terms.scale.range):  # or it rests on a term that is unknown
+            if np.ptp(line.band or 0) < MAX_BAND * np.ptp(terms.scale.range):
                 lines.append(line)
         labels = axis_label(terms, options.time), axis_label(terms, options.outcome)
         marks = tuple(line.replace(colour=position) for position, line in enumerate(lines))
@@ -73,15 +67,17 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
         )
         for name in names[:MAX_PANELS]
     ] or [panel("", {"": {}})]
-    if not (panels := [one for one in panels if one.marks]):
+    panels = [drawn for drawn in panels if drawn.marks]
+    if not panels:
         return []
-    bands: Array = np.array([mark.band for one in panels for mark in one.marks if isinstance(mark, Line)])
+    bands: Array = np.array([mark.band for drawn in panels for mark in drawn.marks if isinstance(mark, Line)])
     margin = 0.04 * np.ptp(bands) or 1.0
     limits = (float(bands.min() - margin), float(bands.max() + margin))
-    held = [f"{named(name)} {_name(tallies[name], typical[name])}" for name in names]
+    held = [f"{named(name)} {_spelled(tallies[name], typical[name])}" for name in names]
     caption = "Mean courses with 95% confidence bands, averaged over the contributing sites."
-    caption += f" What a panel does not vary is held at: {', '.join(held)}." * (len(held) > 1)
-    panels = [one.replace(y_limits=limits) for one in panels]
+    if len(held) > 1:
+        caption += f" What a panel does not vary is held at: {', '.join(held)}."
+    panels = [drawn.replace(y_limits=limits) for drawn in panels]
     return [
         Figure(
             title=f"Predicted course of {named(options.outcome)}",
@@ -115,8 +111,8 @@ def _choices(tally: summaries.Tally) -> dict[str, float]:
         values = _round_values(tally, tally.variable, (0.1, 0.5, 0.9))
     else:
         values = sorted(np.argsort(-tally.counts.sum(axis=0)[:-1], kind="stable")[:MAX_CURVES].tolist())
-    return {_name(tally, value): value for value in values}
+    return {_spelled(tally, value): value for value in values}
 
 
-def _name(tally: summaries.Tally, value: float) -> str:
+def _spelled(tally: summaries.Tally, value: float) -> str:
     return f"{value:g}" if isinstance(tally.variable, Number) else tally.variable.levels[int(value)]

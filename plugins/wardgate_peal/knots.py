@@ -28,7 +28,8 @@ def network_knots(options: Options, design: Design, visits: summaries.Summary) -
     if not options.spline or options.spline.knots or not visits.tallies[options.time].counts.any():
         return planned_knots(options, design)
     quantiles = summaries.quantiles(visits.tallies[options.time], options.spline.quantiles).overall
-    if not (knots := usable_knots(quantiles, options, design)):
+    knots = usable_knots(quantiles, options, design)
+    if not knots:
         raise Refusal(
             f"The sites' histograms of {options.time} place no knot inside its range. "
             "Give the spline's knots, or remove the spline."

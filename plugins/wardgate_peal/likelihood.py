@@ -1,6 +1,10 @@
-"""The profiled deviance, from each site's F = Σ W′V⁻¹W and g = Σ log|V| over its patients.
+"""The profiled deviance (Bates and others, 2015), and the notation of this package.
 
-All variances are relative to the residual one. A contrast v is a vector for which Wv is a residual.
+For one patient, W = [X y] holds the model's columns and the outcome, centred and scaled. Z holds the columns of the
+patient's random effects, G is those effects' covariance, and V = I + ZGZ′. All variances are relative to the residual
+one. The likelihood needs only F = Σ W′V⁻¹W and g = Σ log|V| over each site's patients.
+
+A contrast is v = (−β, 1), so that Wv is the residual. A slope of F is minus its derivative in a variance parameter.
 """
 
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ import numpy as np
 from wardgate.api import Array, random_effects
 from wardgate_peal.structure import Structure
 
-COLLINEAR = 1e-6
+COLLINEAR = 1e-6  # the share of a column's sum of squares that the earlier ones may leave, if it follows from them
 
 
 @dataclass(frozen=True)

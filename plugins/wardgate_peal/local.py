@@ -17,10 +17,10 @@ from wardgate.api import (
     random_effects,
     summaries,
 )
+from wardgate_peal.curves import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
+from wardgate_peal.exact import complete_rows, products_of
 from wardgate_peal.messages import Result
-from wardgate_peal.patients import complete_rows, products_of
 from wardgate_peal.terms import Terms
-from wardgate_peal.trajectories import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
 
 PERIODS = 10
 fixed, decimals_for = summaries.formatting.fixed, summaries.formatting.decimals_for
@@ -32,16 +32,18 @@ class LocalModel:
     def __init__(self, terms: Terms, result: Result, site: Site) -> None:
         self._terms, self._result = terms, result
         self._rows = complete_rows(terms.options, site)
-        self._patient = result.patient_covariance(site.name)
-        self._at = (
-            random_effects.PatientEffects(products_of(terms, self._rows), self._patient) if len(self._rows) else None
-        )
-        layout, coefficients = terms.layout(len(result.contributions)), [e.estimate for e in result.estimates.fixed]
-        self._typical, covariance = terms.fixed_from_data_units(np.array(coefficients), result.estimates.covariance)
-        sums = self._at.sums if self._at else np.zeros((terms.width, terms.width))
+        self._patient_covariance = result.patient_covariance(site.name)
+        self._patients = self._effects_of(self._rows) if len(self._rows) else None
+        layout = terms.layout(len(result.contributions))
+        coefficients = np.array([effect.estimate for effect in result.estimates.fixed])
+        self._typical, covariance = terms.fixed_from_data_units(coefficients, result.estimates.covariance)
+        sums = self._patients.sums if self._patients else np.zeros((terms.width, terms.width))
         effects = random_effects.SiteEffects(sums, layout.site, result.site_covariance(terms))
         self._contrast = effects.within @ self._typical
         self._covariance = effects.spread(covariance / result.residual) * result.residual
+
+    def _effects_of(self, rows: Rows) -> random_effects.PatientEffects:
+        return random_effects.PatientEffects(products_of(self._terms, rows), self._patient_covariance)
 
     def _panel(self, *marks: Line | Points) -> tuple[Panel]:
         terms = self._terms
@@ -49,18 +51,17 @@ class LocalModel:
         return (Panel(x_label=labels[0], y_label=labels[1], marks=marks),)
 
     def overview(self) -> list[Block]:
-        if not self._at:
+        if not self._patients:
             return [Text(text="This site has no visits with every variable of the model.")]
         terms, rows = self._terms, self._rows
         times, observed = rows.values[terms.options.time], rows.values[terms.options.outcome]
         columns = columns_at(terms, rows)  # with the observed outcome, so a contrast gives the residuals
-        own = (self._contrast @ self._at.effects).T[rows.patient] * terms.random_units
+        own = (self._contrast @ self._patients.effects).T[rows.patient] * terms.random_units
         here = observed - terms.scale.spread * (columns @ self._contrast)
         network = observed - terms.scale.spread * (columns @ self._typical)
         personal = here + terms.scale.spread * (build(terms.random, rows) * own).sum(axis=1)
-        period = np.unique(
-            np.searchsorted(np.quantile(times, np.arange(1, PERIODS) / PERIODS), times), return_inverse=True
-        )[1]
+        cuts = np.quantile(times, np.arange(1, PERIODS) / PERIODS)
+        _, period = np.unique(np.searchsorted(cuts, times), return_inverse=True)
 
         def means(values: Array) -> tuple[float, ...]:
             return tuple((np.bincount(period, values) / np.bincount(period)).tolist())
@@ -71,10 +72,10 @@ class LocalModel:
             Line(label="Model, for a typical site", x=means(times), y=means(network), dashed=True),
         )
         decimals = decimals_for(self._result.estimates.residual_sd, 3)
-        predictions = {"A typical site": network, "This site's effects": here, "Each patient's own visits": personal}
+        sources = "A typical site", "This site's effects", "Each patient's own visits"
         errors = tuple(
-            (name, fixed((observed - one).mean(), decimals), fixed(np.sqrt(((observed - one) ** 2).mean()), decimals))
-            for name, one in predictions.items()
+            (name, fixed(np.mean(error), decimals), fixed(np.sqrt(np.mean(error**2)), decimals))
+            for name, error in zip(sources, observed - np.array([network, here, personal]), strict=True)
         )
         caption = f"Means over up to {PERIODS} periods with similar numbers of visits."
         return [
@@ -94,15 +95,15 @@ class LocalModel:
             return [Text(text="This patient has no visit with every variable of the model.", tone="problem")]
         seen = rows.values[options.time]
         low, high = terms.design.number(options.time, "time").range
-        ahead = min(max(high if not self._at else self._rows.values[options.time].max(), seen.max()), high)
+        ahead = min(max(high if not self._patients else self._rows.values[options.time].max(), seen.max()), high)
         times = np.linspace(seen.min() if seen.min() < ahead else low, ahead, POINTS)
         latest = np.argsort(seen)[(np.searchsorted(np.sort(seen), times, side="right") - 1).clip(0)]
         course = profile_over(terms, times, {name: rows.values[name][latest] for name in options.variables})
-        at = random_effects.PatientEffects(products_of(terms, rows), self._patient)
+        own = self._effects_of(rows)
         columns, random = columns_at(terms, course), build(terms.random, course) * terms.random_units
-        personal = columns - random @ at.effects[..., 0]
+        personal = columns - random @ own.effects[..., 0]
         variances = ((personal @ self._covariance) * personal).sum(axis=1)
-        variances += ((random @ at.uncertainty[..., 0]) * random).sum(axis=1) * self._result.residual
+        variances += ((random @ own.uncertainty[..., 0]) * random).sum(axis=1) * self._result.residual
         similar = mean_curve(terms, "Similar patients here", times, columns, self._contrast, self._covariance)
         panels = self._panel(
             curve(terms, "This patient", times, -personal @ self._contrast, variances),
@@ -113,4 +114,17 @@ class LocalModel:
             "The 95% band is for the patient's underlying course; single measurements scatter around it. "
             "Covariates keep their values from the latest visit."
         )
-        return [Figure(title=f"Predicted course of {options.outcome}", panels=panels, caption=caption)]
+        figure = Figure(title=f"Predicted course of {options.outcome}", panels=panels, caption=caption)
+        return [*self._unknown_terms(columns), figure]
+
+    def _unknown_terms(self, columns: Array) -> list[Text]:
+        """A warning, if these rows of W have a level or a number whose effect could not be estimated."""
+        labels = self._terms.fixed.labels
+        unknown = [label for label in self._result.estimates.unknown if columns[:, labels.index(label)].any()]
+        if not unknown:
+            return []
+        text = (
+            f"The network could not estimate {summaries.formatting.listed(unknown)}, which applies to this patient. "
+            "The course takes it to have no effect."
+        )
+        return [Text(text=text, tone="problem")]

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from wardgate.api import (
     Adapted,
     Answer,
@@ -24,14 +22,12 @@ from wardgate.api import (
     Slot,
     summaries,
 )
-from wardgate_peal import answering, combining, comparing, messages, presenting, tasks
+from wardgate_peal import answering, combining, comparing, messages, presenting, starting, tasks
 from wardgate_peal.knots import planned_knots, usable_knots
 from wardgate_peal.local import LocalModel
 from wardgate_peal.messages import MAX_EXCHANGES, OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES
 from wardgate_peal.options import Options as PealOptions
 from wardgate_peal.terms import Terms
-
-MAX_COLUMNS, MAX_VARIANCES = 200, 15
 
 
 class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
@@ -64,7 +60,7 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
     def plan(self) -> Plan:
         options, names = self.options, self.options.variables
         options.check(self.design)
-        terms = self._largest_model()
+        terms = self._terms(options.most_knots(self.design.number(options.time, "time")))
         size, outcome, later = len(terms.structure), self.design.label(options.outcome), (2, 3, 4)
         variances = Slot(
             kind="variances",
@@ -72,7 +68,7 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
             variables=(options.outcome,),
             exchanges=(1,),
             required=False,
-            size=2 + size * options.fits_alone,
+            size=2 + size * options.own_fits,
         )
         sums = Slot(
             kind="mixed-sums",
@@ -94,40 +90,17 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
         needs = Needs(outcomes=(options.outcome,), inferential=names, order_by=options.time)
         return Plan(slots=slots, exchanges=MAX_EXCHANGES, needs=needs)
 
-    def _largest_model(self) -> Terms:
-        options, spline = self.options, self.options.spline
-        knots = len(spline.knots + spline.quantiles) if spline else 0
-
-        def columns(name: str, knots: int = 0) -> int:
-            levels = len(getattr(self.design.variables[name], "levels", ()))
-            return levels - 1 if levels else 1 + knots * (name == options.time)
-
-        widths = {":".join(term): np.prod([float(columns(name, knots)) for name in term]) for term in options.terms}
-        if sum(widths.values()) + sum(map(columns, options.site_slopes)) > MAX_COLUMNS:
-            widest = max(widths, key=widths.__getitem__)
-            raise Refusal(f"fixed: the model has more than {MAX_COLUMNS} columns. Remove {widest}, or other terms.")
-        for option, slopes in (("patient", options.patient_slopes), ("site", options.site_slopes)):
-            size = 1 + sum(map(columns, slopes))
-            if (
-                size * (size + 1) // 2 if getattr(options, f"{option}_covariance") == "correlated" else size
-            ) > MAX_VARIANCES:
-                raise Refusal(
-                    f"{option}_slopes: a model can have {MAX_VARIANCES} random effects, or 5 if they are correlated. "
-                    f'Remove {slopes[-1]}, or set {option}_covariance = "independent".'
-                )
-        ends = self.design.number(options.time, "time").range
-        return self._terms(tuple(np.linspace(*ends, knots + 2)[1:-1].tolist()))
-
     def start(self) -> Ask:
         task = tasks.first_task(self._terms(planned_knots(self.options, self.design)))
         return Ask(task, messages.State(task=task))
 
     def answer(self, task: messages.Task, site: Site) -> Answer:
         options, design = self.options, self.design
-        if site.name in design.evaluate_only and task.route != "total":
+        if site.name in design.evaluate_only and task.request != "total":
             return Answer()
-        placed = options.spline.quantiles if options.spline else ()
-        allowed = usable_knots(task.knots[: len(placed)], options, design) if placed else planned_knots(options, design)
+        allowed = planned_knots(options, design)
+        if options.spline and options.spline.quantiles:
+            allowed = usable_knots(task.knots[: len(options.spline.quantiles)], options, design)
         if task.knots != allowed:
             raise Refusal("The coordinator's task has other knots than the study. Tell the coordinator.")
         if site.step == 1:
@@ -136,9 +109,8 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
 
     def combine(self, state: messages.State, replies: Replies) -> Ask | Done:
         if state.step == 1:
-            return combining.starting_point(self.options, self.design, replies)
-        fit = combining.fit_from_total if state.task.route == "total" else combining.fit_by_site
-        return fit(self._terms(state.task.knots), state, replies)
+            return starting.second_exchange(self.options, self.design, replies)
+        return combining.combine(self._terms(state.task.knots), state, replies)
 
     def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
         return presenting.present(self._terms(result.knots), result, others)

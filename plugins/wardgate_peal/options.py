@@ -1,15 +1,16 @@
 """What a study can ask for."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
-from wardgate.api import Design, NumberName, Record, Refusal, VariableName, modelling
+from wardgate.api import Design, Number, NumberName, Record, Refusal, VariableName, modelling
 
 Shape = Literal["correlated", "independent", "common-slopes"]
 MAX_KNOTS = 20
+MAX_RANDOM_EFFECTS, MAX_CORRELATED = 15, 5
 
 
 class Knots(Record):
@@ -62,8 +63,8 @@ class Options(Record):
         return tuple(dict.fromkeys((self.outcome, self.time, *named, *self.patient_slopes, *self.site_slopes)))
 
     @property
-    def fits_alone(self) -> int:
-        """How many G's a site sends in the first exchange."""
+    def own_fits(self) -> int:
+        """How many of its own fits a site sends in the first exchange."""
         return 2 if self.patient_variances == "per-site" else 1
 
     def check(self, design: Design) -> None:
@@ -71,28 +72,46 @@ class Options(Record):
         time = design.number(self.time, "time")
         if not design.repeated:
             raise Refusal("a mixed model needs several visits a patient. Name the study's `patient` column.")
-        lists = [("time", (self.time,)), ("patient_slopes", self.patient_slopes), ("site_slopes", self.site_slopes)]
-        for option, names in (*lists, *(("fixed", term) for term in self.terms)):
-            for name in names:
-                design.variable(name, option)
-            if self.outcome in names:
-                raise Refusal(f"{option}: {self.outcome!r} is the outcome, and cannot explain itself. Remove it.")
-            _once(option, names)
-        _once("fixed", [":".join(sorted(term)) for term in self.terms])
+        if self.time == self.outcome:
+            raise Refusal(f"time: {self.outcome!r} is the outcome, and cannot explain itself. Choose another.")
+        for option in ("patient_slopes", "site_slopes"):
+            modelling.check_predictors(design, getattr(self, option), (), [self.outcome], option)
+        splines = []
         if self.spline:
-            if bool(self.spline.knots) == bool(self.spline.quantiles):
-                raise Refusal("spline: give either knots or quantiles.")
-            if not any(self.time in term for term in self.terms):
-                raise Refusal(f"spline: {self.time!r} is in no fixed effect. Add it to `fixed`, or remove the spline.")
-            low, high = time.range if self.spline.knots else (0, 1)
-            if any(a >= b for a, b in pairwise((low, *self.spline.knots, *self.spline.quantiles, high))):
-                raise Refusal(f"spline: the values must rise, and lie strictly between {low:g} and {high:g}.")
-            if any(a >= b for a, b in pairwise((low, *map(time.nearest_round, self.spline.knots), high))):
-                raise Refusal(
-                    f"spline: knots are rounded to multiples of {time.round_step:g}. Move them further apart."
-                )
+            self._check_spline(self.spline, time)
+            splines = [modelling.Knots(variable=self.time, knots=self.most_knots(time))]
+        modelling.check_predictors(design, self.terms, splines, [self.outcome], "fixed")
+        self._check_variances(design, "patient", self.patient_slopes, self.patient_covariance)
+        self._check_variances(design, "site", self.site_slopes, self.site_covariance)
+
+    def _check_spline(self, spline: Knots, time: Number) -> None:
+        knots, quantiles = spline.knots, spline.quantiles
+        if bool(knots) == bool(quantiles):
+            raise Refusal("spline: give either knots or quantiles.")
+        if not any(self.time in term for term in self.terms):
+            raise Refusal(f"spline: {self.time!r} is in no fixed effect. Add it to `fixed`, or remove the spline.")
+        low, high = time.range if knots else (0, 1)
+        if not _is_rising(low, *knots, *quantiles, high):
+            raise Refusal(f"spline: the values must rise, and lie strictly between {low:g} and {high:g}.")
+        if not _is_rising(time.range[0], *self.most_knots(time), time.range[1]):
+            raise Refusal(f"spline: knots are rounded to multiples of {time.round_step:g}. Move them further apart.")
+
+    def most_knots(self, time: Number) -> tuple[float, ...]:
+        """The study's knots, rounded, or one for each quantile, evenly spaced. No fit has more."""
+        if not self.spline:
+            return ()
+        evenly = np.linspace(*time.range, len(self.spline.quantiles) + 2)[1:-1].tolist()
+        return tuple(map(time.nearest_round, self.spline.knots or evenly))
+
+    @staticmethod
+    def _check_variances(design: Design, level: str, slopes: tuple[str, ...], shape: Shape) -> None:
+        effects = len(modelling.Terms(design, slopes).columns)
+        if effects > (MAX_CORRELATED if shape == "correlated" else MAX_RANDOM_EFFECTS):
+            raise Refusal(
+                f"{level}_slopes: a model can have {MAX_RANDOM_EFFECTS} random effects, or {MAX_CORRELATED} if they "
+                f'are correlated. Remove {slopes[-1]}, or set {level}_covariance = "independent".'
+            )
 
 
-def _once(option: str, names: Sequence[str]) -> None:
-    if twice := next((name for position, name in enumerate(names) if name in names[:position]), None):
-        raise Refusal(f"{option}: {twice!r} is named twice. Remove one.")
+def _is_rising(*values: float) -> bool:
+    return all(left < right for left, right in pairwise(values))

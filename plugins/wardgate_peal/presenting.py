@@ -6,9 +6,9 @@ from typing import Any
 from wardgate.api import Block, Table, Text, counted, summaries
 from wardgate_peal import figures
 from wardgate_peal.inference import Estimates
-from wardgate_peal.messages import Result
+from wardgate_peal.messages import Result, Route
+from wardgate_peal.problems import SMALL_SITES, singular_fit, who_and_why
 from wardgate_peal.terms import INTERCEPT, Terms
-from wardgate_peal.troubles import SMALL_SITES, singular_fit, who_and_why
 
 count, fixed, decimals_for = summaries.formatting.count, summaries.formatting.fixed, summaries.formatting.decimals_for
 p_value, listed = summaries.formatting.p_value, summaries.formatting.listed
@@ -17,7 +17,7 @@ MAX_NOTES, MAX_ROWS = 3, 20
 
 def present(terms: Terms, result: Result, others: Mapping[str, Mapping[str, Any]]) -> list[Block]:
     estimates, options, label = result.estimates, terms.options, terms.design.label
-    is_counted = all(one.route == "in a total" for one in result.contributions.values())
+    is_counted = all(sent.route == Route.TOTAL for sent in result.contributions.values())
     about = "" if is_counted else "about "
     blocks: list[Block] = [Text(text=text, tone="problem") for text in _problems(terms, result)]
     blocks += [
@@ -28,7 +28,7 @@ def present(terms: Terms, result: Result, others: Mapping[str, Mapping[str, Any]
         ),
         _fixed_effects(terms, estimates).replace(place="finding"),
         *figures.trajectories(terms, result),
-        figures.forest(terms, {"": estimates}, "Fixed effects"),
+        *figures.forest(terms, estimates),
         _tests(estimates),
         _variances(terms, result),
         *figures.time_histogram(terms, result),
@@ -45,11 +45,11 @@ def closeness(result: Result) -> str:
         return "The sums had the gate's full noise, and the standard errors, intervals and tests include it."
     return (
         f"After {result.exchanges} exchanges, each fixed effect and its standard error is estimated to lie within "
-        f"{rough(result.error)} standard errors of a fit to the same sites' pooled rows."
+        f"{two_figures(result.error)} standard errors of a fit to the same sites' pooled rows."
     )
 
 
-def rough(value: float) -> str:
+def two_figures(value: float) -> str:
     return fixed(value, decimals_for(value))
 
 
@@ -57,10 +57,11 @@ def _problems(terms: Terms, result: Result) -> list[str]:
     problems = []
     if result.left_out:
         problems.append(f"{who_and_why(result.left_out)} {SMALL_SITES}")
-    if unknown := result.estimates.unknown:
+    if result.estimates.unknown:
         problems.append(
-            f"{listed(unknown)} could not be estimated: too few patients are in a level, or the term follows from the "
-            "others. Those patients stay in the fit, as if the term had no effect. Join thin levels, or remove it."
+            f"{listed(result.estimates.unknown)} could not be estimated: too few patients are in a level, or the term "
+            "follows from the others. Those patients stay in the fit, as if the term had no effect. "
+            "Join thin levels, or remove it."
         )
     if result.has_full_noise:
         problems.append(
@@ -72,8 +73,8 @@ def _problems(terms: Terms, result: Result) -> list[str]:
         if terms.options.time not in terms.options.site_slopes and len(result.contributions) > 1:
             remedy += f" If the sites' trends differ, add {terms.options.time} to `site_slopes`."
         problems.append(
-            f"The fit may be up to {rough(result.error)} standard errors from the pooled one, which is more than the "
-            f"study's tolerance of {terms.options.tolerance:g}. {remedy}"
+            f"The fit may be up to {two_figures(result.error)} standard errors from the pooled one, which is more "
+            f"than the study's tolerance of {terms.options.tolerance:g}. {remedy}"
         )
     if result.held_back:
         problems.append(
@@ -87,12 +88,13 @@ def _problems(terms: Terms, result: Result) -> list[str]:
 
 def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:
     rows: list[tuple[str, ...]] = []
-    for one in estimates.fixed:
-        if one.term in estimates.unknown:
-            rows.append((one.term, "not estimated", *[summaries.formatting.NONE] * 4))
+    for effect in estimates.fixed:
+        if effect.term in estimates.unknown:
+            rows.append((effect.term, "not estimated", *[summaries.formatting.NONE] * 4))
             continue
-        estimate, se, low, high = (fixed(v, decimals_for(one.se)) for v in (one.estimate, one.se, one.low, one.high))
-        rows.append((one.term, estimate, se, f"{low} to {high}", _freedom(one.df), p_value(one.p)))
+        values = effect.estimate, effect.se, effect.low, effect.high
+        estimate, se, low, high = (fixed(value, decimals_for(effect.se)) for value in values)
+        rows.append((effect.term, estimate, se, f"{low} to {high}", _df(effect.df), p_value(effect.p)))
     notes = [
         "In the data's own units. A category is compared with its first level. Intervals and p-values use Student's t, "
         "with few degrees of freedom (df) for effects that rest on differences between sites."
@@ -103,7 +105,7 @@ def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:
     return Table(title="Fixed effects", columns=columns, rows=tuple(rows), notes=tuple(notes))
 
 
-def _freedom(df: float) -> str:
+def _df(df: float) -> str:
     return fixed(df, int(df < 10))
 
 
@@ -111,7 +113,9 @@ def _tests(estimates: Estimates) -> Table:
     return Table(
         title="Tests of the fixed terms",
         columns=("Term", "F", "Coefficients", "df", "p"),
-        rows=tuple((t.term, fixed(t.f, 2), str(t.columns), _freedom(t.df), p_value(t.p)) for t in estimates.tests),
+        rows=tuple(
+            (test.term, fixed(test.f, 2), str(test.columns), _df(test.df), p_value(test.p)) for test in estimates.tests
+        ),
         notes=(
             "Wald tests. A term that is also in an interaction is tested with its partner at 0 or its first level.",
         ),
@@ -121,10 +125,10 @@ def _tests(estimates: Estimates) -> Table:
 def variance_rows(estimates: Estimates) -> dict[tuple[str, str], float]:
     """(Level, quantity) → value."""
     rows: dict[tuple[str, str], float] = {}
-    for spread in estimates.spreads:
-        level = f"Between {spread.level}s" + (f" at {spread.site}" if spread.site else "")
-        rows |= {(level, f"SD of {term}"): float(sd) for term, sd in zip(spread.terms, spread.sds, strict=True)}
-        rows |= {(level, f"Correlation of {a} and {b}"): value for (a, b), value in spread.correlations().items()}
+    for effects in estimates.spreads:
+        level = f"Between {effects.level}s" + (f" at {effects.site}" if effects.site else "")
+        rows |= {(level, f"SD of {term}"): float(sd) for term, sd in zip(effects.terms, effects.sds, strict=True)}
+        rows |= {(level, f"Correlation of {a} and {b}"): value for (a, b), value in effects.correlations().items()}
     return rows | {("Between visits", "Residual SD"): estimates.residual_sd}
 
 
@@ -141,12 +145,11 @@ def _variances(terms: Terms, result: Result) -> Table:
             f"BIC {fixed(estimates.bic, 1)}. They carry noise, so compare them only within this study"
             + (", and between models with the same fixed effects." if criterion == "REML" else ".")
         )
-    notes += [singular_fit(spread) for spread in estimates.spreads if spread.singular][:MAX_NOTES]
-    if not terms.site_effects(len(result.contributions)).all():
+    notes += [singular_fit(effects) for effects in estimates.spreads if effects.singular][:MAX_NOTES]
+    if not terms.has_site_effect(len(result.contributions)).all():
         notes.append("With one site, its effects cannot be told from the fixed ones, so they are left out.")
-    if terms.options.patient_variances == "per-site" and any(
-        "total" in one.route for one in result.contributions.values()
-    ):
+    routes = {contribution.route for contribution in result.contributions.values()}
+    if terms.options.patient_variances == "per-site" and routes & {Route.TOTAL, Route.NOISY_TOTAL}:
         notes.append("A site's own variances have noise, and those of the smallest sites are not shown.")
     rows = tuple((*key, variance_text(key[1], value)) for key, value in variance_rows(estimates).items())
     table = Table(title="Variance components", columns=("Level", "Quantity", "Estimate"), rows=rows, notes=tuple(notes))
@@ -155,8 +158,13 @@ def _variances(terms: Terms, result: Result) -> Table:
 
 def _site_effects(estimates: Estimates) -> list[Table]:
     rows = tuple(
-        (one.site, one.term, fixed(one.estimate, decimals_for(one.se)), fixed(one.se, decimals_for(one.se)))
-        for one in estimates.site_effects
+        (
+            effect.site,
+            effect.term,
+            fixed(effect.estimate, decimals_for(effect.se)),
+            fixed(effect.se, decimals_for(effect.se)),
+        )
+        for effect in estimates.site_effects
     )
     note = "How far each site lies from the fixed effects, shrunk toward zero where it has few patients."
     columns = ("Site", "Term", "Estimate", "Standard error")
@@ -167,7 +175,9 @@ def _contributions(result: Result) -> Table:
     def size(number: int | None) -> str:
         return "too few to show" if number is None else count(number)
 
-    rows = tuple((site, size(one.patients), size(one.rows), one.route) for site, one in result.contributions.items())
+    rows = tuple(
+        (site, size(sent.patients), size(sent.rows), sent.route.value) for site, sent in result.contributions.items()
+    )
     notes = ("Every patient counts in the fit, whatever their attendance. A site's numbers have noise.",)
     columns = ("Site", "Patients", "Visits", "Sums sent")
     return Table(title="What each site contributed", columns=columns, rows=rows, notes=notes)
@@ -189,8 +199,8 @@ def entries(terms: Terms, result: Result) -> dict[str, Any]:
         "error_bound": result.error,
         "full_noise": result.has_full_noise,
         "converged": result.converged and not result.held_back,
-        "singular": any(spread.singular for spread in estimates.spreads),
-        "sites": {site: dict(one) for site, one in result.contributions.items()},
+        "singular": any(effects.singular for effects in estimates.spreads),
+        "sites": {site: sent.model_dump(mode="json") for site, sent in result.contributions.items()},
     }
 
 
@@ -203,36 +213,33 @@ def estimate_entries(estimates: Estimates) -> dict[str, Any]:
         "residual_sd": estimates.residual_sd,
         "random": [
             {
-                "level": spread.level,
-                "site": spread.site,
-                "sd": dict(zip(spread.terms, spread.sds.tolist(), strict=True)),
-                "correlations": [{"terms": list(pair), "value": r} for pair, r in spread.correlations().items()],
+                "level": effects.level,
+                "site": effects.site,
+                "sd": dict(zip(effects.terms, effects.sds.tolist(), strict=True)),
+                "correlations": [{"terms": list(pair), "value": r} for pair, r in effects.correlations().items()],
             }
-            for spread in estimates.spreads
+            for effects in estimates.spreads
         ],
         "deviance": estimates.deviance,
     }
 
 
 def methods_text(terms: Terms, result: Result) -> str:
-    options, sites = terms.options, len(result.contributions)
-    shape = {
-        "correlated": "correlated",
-        "independent": "independent",
-        "common-slopes": "independent, with one variance for all slopes",
-    }[options.patient_covariance]
-    text = (
-        f"We modelled {options.outcome} by a linear mixed model, fitted by {options.criterion}, with fixed effects of "
-        f"{listed([' × '.join(term) for term in options.terms], 50)}{' and no intercept' * (not options.intercept)}. "
-    )
+    options = terms.options
+    fixed_terms = listed([" × ".join(term) for term in options.terms], len(options.terms))
+    text = f"We modelled {options.outcome} by a linear mixed model, fitted by {options.criterion}, with fixed effects"
+    text += f" of {fixed_terms}. " if options.intercept else f" of {fixed_terms} and no intercept. "
     if terms.knots:
-        text += f"Time entered as a natural cubic spline with knots at {listed([f'{k:g}' for k in terms.knots], 20)}. "
+        text += f"Time entered as a natural cubic spline with knots at {figures.spelled_knots(terms)}. "
     text += "Patients had a random intercept"
-    text += f" and slope of {listed(options.patient_slopes, 50)} ({shape})" * bool(options.patient_slopes)
+    if options.patient_slopes:
+        shape = options.patient_covariance.replace("common-slopes", "independent, with one variance for all slopes")
+        text += f" and slope of {listed(options.patient_slopes, len(options.patient_slopes))} ({shape})"
     text += ", with variances of their own at each site. " if options.patient_variances == "per-site" else ". "
-    if varying := [label for label, kept in zip(terms.site_labels, terms.site_effects(sites), strict=True) if kept]:
-        parts = ["intercept" if label == INTERCEPT else f"slope of {label}" for label in varying]
-        text += f"Sites had a random {listed(parts, 50)}. "
+    labels = terms.site_labels(len(result.contributions))
+    if labels:
+        effects = ["intercept" if label == INTERCEPT else f"slope of {label}" for label in labels]
+        text += f"Sites had a random {listed(effects, len(effects))}. "
     return text + (
         "The model was fitted by a variant of PEAL in which sites share only sums over their patients, describing "
         f"their likelihood around a common point. {closeness(result)}"

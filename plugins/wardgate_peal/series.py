@@ -17,7 +17,7 @@ import numpy as np
 
 from wardgate.api import Array, Floats, Record, random_effects
 from wardgate_peal.fitting import Evaluated
-from wardgate_peal.reading import Sums
+from wardgate_peal.released import ReleasedSums
 from wardgate_peal.structure import Structure, inverse_where_known
 
 # The trust region: the largest root mean squares of KE and of KM. Beyond it the deviance is made to rise steeply.
@@ -31,26 +31,32 @@ BLUR_IN_RESIDUALS = 2.0
 class Series(Record):
     """One site's polynomials in the coordinates of K."""
 
-    of: Sums
-    centre: Floats
+    released: ReleasedSums
+    centre: Floats  # G₀
     blurs: Floats  # of F, in standard errors, and of its slopes, as a share
     own_contrast: Floats  # of the site alone
-    followed: Floats  # the contrast that the noise on counts leaves as it is
+    anchor: Floats  # the contrast that the noise on counts leaves as it is
     information: Floats  # M̄
-    slopes: Floats
+    slopes: Floats  # of F
     curvature: Floats  # the mean of tr((KE)²)
-    residual_curvature: Floats
+    residual_curvature: Floats  # Σ U′KEKU for the residuals, at its expectation
     change: Floats  # the mean square size of KM, as a quadratic form
     unevenness: Floats  # and that of KE
 
     @classmethod
     def around(
-        cls, centre: Array, coefficients: Array, sums: Sums, blur: tuple[float, float] | None, structure: Structure
+        cls,
+        centre: Array,
+        coefficients: Array,
+        sums: ReleasedSums,
+        blur: tuple[float, float] | None,
+        structure: Structure,
     ) -> Self:
-        patients, last = sums.patients, np.eye(len(sums.sums))[-1]
+        """`coefficients` are the task's, and `blur` is the noise that the gate added to F and to its slopes."""
+        patients, (first, *_, last) = sums.patients, np.eye(len(sums.sums))
         own = np.append(-np.linalg.pinv(sums.sums[:-1, :-1], hermitian=True) @ sums.sums[:-1, -1], 1)
-        followed = np.append(-coefficients, 1) if coefficients[1:].any() else own
-        followed = followed - last[::-1] * (sums.sums[0] @ followed) / sums.sums[0, 0]  # with the site's own intercept
+        anchor = np.append(-coefficients, 1) if coefficients[1:].any() else own
+        anchor = anchor - first * (sums.sums[0] @ anchor) / sums.sums[0, 0]  # with the site's own intercept
         information = structure.covariance(sums.traces / structure.cells / patients)
         products = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
         even = patients * products @ structure.traces(information)
@@ -62,23 +68,23 @@ class Series(Record):
         # The slopes' products with the site's own residuals are shrunk to zero, as far as they are noise.
         noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
         slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last
-        slopes[:, -1, -1] += 2 * noisy @ followed
+        slopes[:, -1, -1] += 2 * noisy @ anchor
         return cls(
-            of=sums,
+            released=sums,
             centre=centre,
             blurs=blurs,
             own_contrast=own,
-            followed=followed,
+            anchor=anchor,
             information=information,
             slopes=slopes,
             curvature=uneven / patients,
             residual_curvature=uneven * (own @ sums.sums @ own) / sums.rows,
-            change=(even + _size(uneven, even)) / patients,
-            unevenness=_size(uneven, even) / patients,
+            change=(even + _absolute(uneven, even)) / patients,
+            unevenness=_absolute(uneven, even) / patients,
         )
 
 
-def _size(form: Array, unit: Array) -> Array:
+def _absolute(form: Array, unit: Array) -> Array:
     """Where one variance rises and another falls, tr((KE)²) can cancel though KE is large. This form cannot."""
     if not form.any():
         return form
@@ -86,17 +92,22 @@ def _size(form: Array, unit: Array) -> Array:
     return root @ random_effects.of_eigenvalues(np.abs, np.linalg.solve(root, np.linalg.solve(root, form).T)) @ root
 
 
-class Network:
+class SeriesLikelihood:
     """All the sites' series. Indexing gives a field for all of them. A site with full noise adds the same at any G."""
 
     def __init__(self, sites: Sequence[Series], structure: Structure) -> None:
         self._structure = structure
         self._stacked = {
-            name: np.array([getattr(site, name) for site in sites]) for name in Series.model_fields if name != "of"
+            name: np.array([getattr(site, name) for site in sites])
+            for name in Series.model_fields
+            if name != "released"
         }
-        self._stacked["sums"] = np.array([site.of.sums for site in sites])
-        self.patients, self.rows = np.array([site.of.patients for site in sites]), sum(site.of.rows for site in sites)
-        self._log_determinant = sum(site.of.log_determinant for site in sites)
+        self._stacked["sums"] = np.array([site.released.sums for site in sites])
+        self.patients, self.rows = (
+            np.array([site.released.patients for site in sites]),
+            sum(site.released.rows for site in sites),
+        )
+        self._log_determinant = sum(site.released.log_determinant for site in sites)
         max_change = MAX_CHANGE * self.patients / (self.patients + SMALL_SITE)
         self._region = self["unevenness"] / MAX_UNEVEN**2 + self["change"] / max_change[:, None, None] ** 2
 
@@ -123,11 +134,11 @@ class Network:
 
     def at(self, covariances: Array) -> Evaluated:
         steps, inverse = self._steps(covariances)
-        corner, uneven, outward = (
+        of_residuals, uneven, outward = (
             _apply(form, steps) for form in (self["residual_curvature"], self["curvature"], self._region)
         )
         sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["slopes"])
-        sums[:, -1, -1] += _dot(steps, corner)
+        sums[:, -1, -1] += _dot(steps, of_residuals)
         np.linalg.cholesky(sums - MIN_SHARE * self["sums"] + 1e-9 * np.eye(len(sums[0])))  # raises beyond that
         beyond = (_dot(steps, outward) - 1).clip(0)
         per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - _dot(steps, uneven) / 2
@@ -136,7 +147,7 @@ class Network:
             in_steps = (
                 self.patients[:, None] * (4 * beyond[:, None] * outward - uneven)
                 - np.einsum("hij,hdij->hd", weights, self["slopes"])
-                + 2 * weights[:, -1, -1:] * corner
+                + 2 * weights[:, -1, -1:] * of_residuals
             )
             through = inverse.swapaxes(1, 2) @ self._structure.matrix(in_steps / self._structure.cells) @ inverse
             return through + self.patients[:, None, None] * (self["information"] @ inverse)

@@ -1,5 +1,7 @@
 """The mixed model's parts as combinations of W's columns, and the way back to the data's own units."""
 
+from itertools import compress
+
 import numpy as np
 
 from wardgate.api import Array, Column, Design, One, Rows, Value, build, modelling
@@ -11,27 +13,33 @@ INTERCEPT = modelling.INTERCEPT
 
 
 class Terms:
-    """W is `columns` and then the outcome. Its first column is 1, whether or not the model has an intercept."""
+    """W is `columns` and then the outcome. Its first column is 1, whether or not the model has an intercept.
+
+    `labels` and `term_of` have an entry for each fixed coefficient. `random` and `structure` describe a patient's
+    random effects, and `layout` the sites'.
+    """
 
     def __init__(self, options: Options, design: Design, knots: tuple[float, ...]) -> None:
         self.options, self.design, self.knots = options, design, knots
         self.outcome, self.scale = Value(variable=options.outcome), design.number(options.outcome, "outcome")
-        self._fixed = modelling.Terms(design, options.terms, {options.time: knots} if knots else {})
+        self.fixed = modelling.Terms(design, options.terms, {options.time: knots} if knots else {})
         self._straight = modelling.Terms(design, ())  # a random slope of time is never a spline
         slopes = [factor for name in options.site_slopes for factor in self._straight.factors_of(name)]
         time = Value(variable=options.time)
         in_spline = {time} if knots and (options.time,) in options.terms else set()
         further = (factor.column for factor in slopes if factor.column not in in_spline)
-        self.columns: list[Column] = list(dict.fromkeys((*self._fixed.columns, *further)))
+        self.columns: list[Column] = list(dict.fromkeys((*self.fixed.columns, *further)))
 
         first, unit = int(not options.intercept), np.eye(self.width)
-        term_of = {at: ":".join(term) for term, positions in self._fixed.positions.items() for at in positions}
-        self.labels = self._fixed.labels[first:]
-        self.term_of = [term_of.get(position, "") for position in range(first, len(self._fixed.labels))]
-        in_data_units = unit[:, : len(self._fixed.labels)] @ np.linalg.inv(self._fixed.to_data)
+        term_of = {at: ":".join(term) for term, positions in self.fixed.positions.items() for at in positions}
+        self.labels = self.fixed.labels[first:]
+        self.term_of = [term_of.get(position, "") for position in range(first, len(self.fixed.labels))]
+        in_data_units = unit[:, : len(self.fixed.labels)] @ np.linalg.inv(self.fixed.to_data)
+        # The fit uses an orthonormal basis of the fixed effects, however far from zero the data lie.
         self._basis, self._triangle = np.linalg.qr(in_data_units[:, first:])
+        self._to_data = np.linalg.solve(self._triangle, self._basis.T) * self.scale.spread
 
-        self.site_labels = [INTERCEPT] * options.site_intercept + [factor.label for factor in slopes]
+        self._site_labels = [INTERCEPT] * options.site_intercept + [factor.label for factor in slopes]
         site = [unit[0]] * options.site_intercept
         for factor in slopes:
             column = self._line_from_spline() if factor.column in in_spline else unit[self.columns.index(factor.column)]
@@ -47,7 +55,7 @@ class Terms:
         """Time itself, which a natural spline spans."""
         name, combination = self.options.time, np.zeros(self.width)
         rows = Rows.of(self.design.variables, {name: np.linspace(*self.design.number(name, "time").range, 256)})
-        used = [0, *self._fixed.positions[name,]]
+        used = [0, *self.fixed.positions[name,]]
         spline = build([self.columns[position] for position in used], rows)
         combination[used] = np.linalg.lstsq(spline, Value(variable=name).evaluate(rows, {}))[0]
         return combination
@@ -55,9 +63,8 @@ class Terms:
     def _set_patient_effects(self) -> None:
         shape = self.options.patient_covariance
         # Independence, and a common variance, are statements about the data's own origin and units.
-        slopes = [
-            f for name in self.options.patient_slopes for f in self._straight.factors_of(name, shape == "correlated")
-        ]
+        names, centred = self.options.patient_slopes, shape == "correlated"
+        slopes = [factor for name in names for factor in self._straight.factors_of(name, centred)]
         self.random: tuple[Column, ...] = (One(), *(factor.column for factor in slopes))
         self.patient_labels = [INTERCEPT, *(factor.label for factor in slopes)]
         self.structure = Structure(len(self.random), shape)
@@ -70,25 +77,31 @@ class Terms:
         """One site cannot be told from the fixed effects, so it keeps only the random effects that they lack."""
         outcome = np.eye(self.width)[-1]
         outcome[0] = 0 if self.options.intercept else self.scale.origin / self.scale.spread
-        site = self._site[:, self.site_effects(sites)]
+        site = self._site[:, self.has_site_effect(sites)]
         site = site / self._site_units(sites)
         structure = Structure(site.shape[1], self.options.site_covariance)
         return Layout(self._basis, outcome, site, structure, self.options.criterion == "REML")
 
-    def site_effects(self, sites: int) -> Array:
-        """Flags those of `site_labels` that a network of this size can estimate."""
+    def has_site_effect(self, sites: int) -> Array:
+        """Flags the site effects that a network of this size can estimate."""
         beyond = self._site - self._basis @ (self._basis.T @ self._site)
         return (np.linalg.norm(beyond, axis=0) > 1e-9 * np.linalg.norm(self._site, axis=0)) | (sites > 1)
 
+    def site_labels(self, sites: int) -> list[str]:
+        return list(compress(self._site_labels, self.has_site_effect(sites)))
+
     def _site_units(self, sites: int) -> Array:
-        return np.linalg.norm(self._site[:, self.site_effects(sites)], axis=0)
+        return np.linalg.norm(self._site[:, self.has_site_effect(sites)], axis=0)
 
     def fixed_in_data_units(self, contrast: Array, covariance: Array) -> tuple[Array, Array]:
-        """From v, for which Wv is the residual, and its covariance."""
-        back = np.linalg.solve(self._triangle, self._basis.T) * self.scale.spread
-        estimates = back @ (self.layout(1).outcome - contrast)
+        """The coefficients and their covariance, from a contrast and its covariance."""
+        estimates = self._to_data @ (self.layout(1).outcome - contrast)
         estimates[0] += self.scale.origin * self.options.intercept
-        return estimates, back @ covariance @ back.T
+        return estimates, self._to_data @ covariance @ self._to_data.T
+
+    def fixed_variances(self, covariance: Array) -> Array:
+        """Of the coefficients, from a contrast's covariance."""
+        return (self._to_data @ covariance @ self._to_data.T).diagonal()
 
     def fixed_from_data_units(self, estimates: Array, covariance: Array) -> tuple[Array, Array]:
         """The inverse of `fixed_in_data_units`."""
@@ -100,7 +113,8 @@ class Terms:
         return self._patient_to_data * self.scale.spread
 
     def site_to_data(self, sites: int) -> Array:
-        return np.diag(self.scale.spread / self._site_units(sites))
+        """A factor for each site effect."""
+        return self.scale.spread / self._site_units(sites)
 
     def deviance_in_data_units(self, deviance: float, rows: int) -> float:
         if self.options.criterion == "ML":

@@ -1,6 +1,6 @@
 """PEAL against lme4 on the pooled rows: 10 synthetic sites, 100,000 patients and about 580,000 visits.
 
-It needs Rscript with lme4.
+Each side is a whole process, from the same CSV file to its result, and the two take turns. It needs Rscript with lme4.
 """
 
 import json
@@ -68,7 +68,7 @@ def make_table(patients):
     )
 
 
-def main(patients=100_000):
+def main(patients=100_000, times=3):
     table = make_table(patients)
     with tempfile.TemporaryDirectory() as folder:
         data, study, script, out = (Path(folder, name) for name in ("visits.csv", "study.toml", "fit.R", "out"))
@@ -82,11 +82,11 @@ def main(patients=100_000):
             printed.append(text)
             return cost
 
-        ours, theirs = timing.medians(3, lambda: timing.rehearsal(study, data, "site", out), lme4)
+        ours, theirs = timing.medians(times, lambda: timing.rehearsal(study, data, "site", out), lme4)
         result = json.loads((out / "results.json").read_text(encoding="utf-8"))["analyses"]["course"]
     work = f"PEAL rehearsal, {SITES} sites, {patients:,} patients, {len(table):,} visits"
     timing.show(work, ours, "R: `read.csv` and lme4's `lmer()`, on the pooled rows", theirs, "6, in less memory")
     estimates, errors = np.array(printed[0].split(), float).reshape(2, -1)
     assert len(result["contributors"]) == SITES
-    distance = np.abs([one["estimate"] for one in result["fixed"]] - estimates) / errors
+    distance = np.abs([effect["estimate"] for effect in result["fixed"]] - estimates) / errors
     timing.note(f"After {result['exchanges']} exchanges, the estimates differ by {distance.max():.1g} standard errors.")

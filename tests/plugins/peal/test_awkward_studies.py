@@ -131,7 +131,7 @@ def test_mistakes_in_the_options(change, message):
 
 def test_limits_of_size_are_refused_at_once():
     variables = VARIABLES | dict.fromkeys("abc", api.Category(levels=tuple(f"level {n}" for n in range(200))))
-    with pytest.raises(api.Refusal, match=r"more than 200 columns. Remove a:b:c"):
+    with pytest.raises(api.Refusal, match=r"fixed: these make .* coefficients, and the limit is 200"):
         make_method(MODEL | {"fixed": ["age", ["a", "b", "c"]]}, variables=variables).plan()
     with pytest.raises(api.Refusal, match=r"patient_slopes: .*Remove a"):
         make_method(MODEL | {"patient_slopes": ["a"]}, variables=variables).plan()

@@ -70,4 +70,4 @@ def test_schools_keeps_every_site_and_pupil(shared, host, tmp_path):
     _, result = rehearse(shared, host, tmp_path, "schools", "sch", {})
     assert len(result["contributors"]) == 80 and result["exchanges"] <= 4
     assert result["pooled"]["distance"] < 0.05
-    print("SCHOOLS", result["exchanges"], result["patients"], result["visits"], result["fixed"])
+    assert (result["patients"], result["visits"]) == (10_765, 23_965)

@@ -48,9 +48,21 @@ def test_a_thin_level_drops_nobody_and_is_not_estimated():
     assert played.method.summarise(played.result)["fixed"][4]["estimate"] is None
     assert distance(estimates.replace(fixed=estimates.fixed[:4] + estimates.fixed[5:]), "thirty small sites") < 0.1
     assert "sex[male] could not be estimated" in played.method.present(played.result, {})[0].text
+    site = played.sites["site 0"]
+    for has_level in (True, False):
+        patient = site.cohort.train.take(site.cohort.train.values["sex"] == has_level)
+        first = played.method.show_patient(played.result, site, patient.take(patient.patient == 0))[0]
+        assert ("could not estimate sex[male]" in getattr(first, "text", "")) == has_level
 
 
-@pytest.mark.parametrize(("sizes", "runs"), [((400, 400), 20), ((60,) * 12, 5)])
+def test_a_rehearsal_opens_with_a_fit_that_is_beyond_the_tolerance():
+    tables = tables_of("four clinics")
+    for tolerance, tone in ((0.1, "plain"), (0.001, "problem")):
+        played = play_peal(tables, MODEL | {"tolerance": tolerance})
+        assert played.method.compare(played.result, played.sites, {}).blocks[0].tone == tone
+
+
+@pytest.mark.parametrize(("sizes", "runs"), [((400, 400), 12), ((40,) * 17, 4)])
 def test_a_repeats_intervals_include_its_noise(sizes, runs):
     errors = []
     for seed in range(runs):

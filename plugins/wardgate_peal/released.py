@@ -1,10 +1,10 @@
-"""Released sums, over W's columns."""
+"""What the gate released, turned from its own columns back to W's."""
 
 from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, MixedOutput, Record
+from wardgate.api import Array, Floats, MixedOutput, Record, Replies, VariancesOutput
 
 # A column is left out where what it adds to the earlier ones is under this many SDs of the noise.
 MIN_SIGNAL = 2.5
@@ -12,7 +12,19 @@ MIN_SIGNAL = 2.5
 NO_INFORMATION = 1e-6
 
 
-class Sums(Record):
+def variances_in(replies: Replies, slot: str, size: int) -> dict[str, VariancesOutput]:
+    """By site, for those that sent as many as the model has."""
+    outputs = {site: reply.outputs.get(slot) for site, reply in replies.items()}
+    return {
+        site: output
+        for site, output in outputs.items()
+        if isinstance(output, VariancesOutput) and output.values.shape == (size,)
+    }
+
+
+class ReleasedSums(Record):
+    """One site's, or the network's total. P is a variance parameter's pattern, and M = Z′V⁻¹Z."""
+
     patients: int
     rows: int
     sums: Floats  # F
@@ -22,9 +34,9 @@ class Sums(Record):
     variances: Floats  # of the noise, over the gate's columns
     # The rest are zero under full noise.
     has_slopes: bool
-    slopes: Floats
-    traces: Floats
-    squares: Floats
+    slopes: Floats  # of F
+    traces: Floats  # Σ tr(PM)
+    squares: Floats  # Σ tr(PMP′M)
     log_determinant: float
 
     @classmethod
@@ -33,14 +45,16 @@ class Sums(Record):
         figures, basis, change = output.figures, output.basis, output.basis.change
         width, anchor = len(change), change @ np.append(-coefficients, 1)
         slopes, scalars = np.zeros((parameters, width, width)), np.zeros(1 + parameters + parameters**2)
-        if own := output.likelihood:
+        if output.likelihood:  # by site, with a blur
+            own = output.likelihood
             sums, variances, is_kept, has_slopes = own.sums, np.zeros((width, width)), np.ones(width, bool), True
             slopes, scalars = own.slopes, np.concatenate([[own.log_determinant], own.traces, own.squares.ravel()])
         else:
             sent = basis.matrix(figures, "sums")
             variances, is_kept = sent.variances, _above_noise(sent.values, sent.variances, sent.hidden)
             sums = _of_outcome(sent.values * np.outer(is_kept, is_kept), sent.exact[-1], anchor)
-            if has_slopes := bool(sent.exact[-1, is_kept].all()):
+            has_slopes = bool(sent.exact[-1, is_kept].all())
+            if has_slopes:
                 rows, columns = (np.concatenate(axis) for axis in zip(*basis.entries, strict=True))
                 upper = figures.select("slopes").values.reshape(len(rows), parameters).T
                 slopes[:, rows, columns] = slopes[:, columns, rows] = upper * is_kept[rows] * is_kept[columns]
@@ -70,7 +84,7 @@ class Sums(Record):
 
 
 def _above_noise(sums: Array, variances: Array, hidden: Array) -> Array:
-    """Flags the columns to keep. Exact ones are taken first, and the first and the last are always kept."""
+    """Flags the columns to keep, by Gaussian elimination with the exact ones first. The intercept and outcome stay."""
     is_kept, size = ~hidden.diagonal(), len(sums) - 1
     left, combinations = sums[:size, :size].copy(), np.eye(size)
     for position in sorted(np.flatnonzero(is_kept[:-1]), key=lambda position: variances[position, position] > 0):

@@ -30,10 +30,10 @@ def columns_at(terms: Terms, rows: Rows) -> Array:
 
 
 def curve(terms: Terms, label: str, times: Array, predicted: Array, variances: Array) -> Line:
-    """From the centred and scaled outcome."""
+    """`predicted` and `variances` are on the scale of W."""
     middle = terms.scale.origin + terms.scale.spread * predicted
-    reach = Z95 * terms.scale.spread * np.sqrt(variances.clip(0))
-    band = (tuple((middle - reach).tolist()), tuple((middle + reach).tolist()))
+    margin = Z95 * terms.scale.spread * np.sqrt(variances.clip(0))
+    band = (tuple((middle - margin).tolist()), tuple((middle + margin).tolist()))
     return Line(label=label, x=tuple(times.tolist()), y=tuple(middle.tolist()), band=band)
 
 

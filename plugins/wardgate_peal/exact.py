@@ -1,7 +1,6 @@
 """The exact likelihood, where the rows are at hand: at a site by itself, or for all sites in a rehearsal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,38 +19,34 @@ def products_of(terms: Terms, rows: Rows) -> random_effects.PatientProducts:
     return random_effects.PatientProducts(build((*terms.columns, terms.outcome), rows).T, random, rows)
 
 
-@dataclass(frozen=True)
-class Exact:
-    sites: Sequence[random_effects.PatientProducts]
+class ExactLikelihood:
+    def __init__(self, sites: Sequence[random_effects.PatientProducts]) -> None:
+        self._sites = sites
+        self.patients = np.array([site.rows.patients for site in sites])
+        self.rows = sum(len(site.rows) for site in sites)
+        self._latest: tuple[Array, list[random_effects.PatientEffects]] | None = None
 
-    @property
-    def patients(self) -> Array:
-        return np.array([site.rows.patients for site in self.sites])
-
-    @property
-    def rows(self) -> int:
-        return sum(len(site.rows) for site in self.sites)
+    def _effects(self, covariances: Array) -> list[random_effects.PatientEffects]:
+        """This is nearly all of a fit's work, and a fit asks for the same point several times in a row."""
+        if self._latest is None or not np.allclose(self._latest[0], covariances, rtol=1e-13, atol=0):
+            pairs = zip(self._sites, covariances, strict=True)
+            self._latest = covariances, [random_effects.PatientEffects(*pair) for pair in pairs]
+        return self._latest[1]
 
     def information(self, covariances: Array) -> Array:
         return np.array([site.information.mean(axis=-1) for site in self._effects(covariances)])
-
-    def _effects(self, covariances: Array) -> list[random_effects.PatientEffects]:
-        return [random_effects.PatientEffects(*pair) for pair in zip(self.sites, covariances, strict=True)]
 
     def at(self, covariances: Array) -> Evaluated:
         sites = self._effects(covariances)
 
         def gradient(weights: Array) -> Array:
+            """Σ (M − U · weight · U′) at each site."""
             return np.array(
                 [
-                    site.information.sum(axis=-1) - _flat(site.scores) @ _flat(weight @ site.scores).T
+                    site.information.sum(axis=-1) - np.tensordot(site.scores, weight @ site.scores, ((1, 2), (1, 2)))
                     for site, weight in zip(sites, weights, strict=True)
                 ]
             )
 
         log_determinant = sum(site.log_determinants.sum() for site in sites)
         return Evaluated(np.array([site.sums for site in sites]), log_determinant, gradient)
-
-
-def _flat(scores: Array) -> Array:
-    return scores.reshape(len(scores), -1)

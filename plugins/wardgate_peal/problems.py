@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardgate.api import Refusal, reason_for, summaries
-from wardgate_peal.inference import Spread
+from wardgate.api import Design, Refusal, Replies, reason_for, summaries
+from wardgate_peal.inference import RandomCovariance
 from wardgate_peal.likelihood import Layout, independent_columns
-from wardgate_peal.reading import NO_INFORMATION, Sums
+from wardgate_peal.released import NO_INFORMATION, ReleasedSums
 from wardgate_peal.terms import INTERCEPT, Terms
 
 listed = summaries.formatting.listed
 SMALL_SITES = "With three sites or more, a site of any size counts through the network's totals."
 
 
-def check_estimable(terms: Terms, layout: Layout, sent: Sequence[Sums]) -> None:
+def check_estimable(terms: Terms, layout: Layout, sent: Sequence[ReleasedSums]) -> None:
     is_exact = all(sums.has_slopes for sums in sent)
     if is_exact and sum(sums.rows - sums.patients for sums in sent) <= 0:
         raise Refusal(
@@ -25,9 +25,10 @@ def check_estimable(terms: Terms, layout: Layout, sent: Sequence[Sums]) -> None:
     kept = independent_columns(
         whole.T @ sum(sums.sums + sums.unknown * sums.rows / NO_INFORMATION for sums in sent) @ whole
     )
-    if lost := [position for position in range(len(terms.labels)) if position not in kept]:
+    lost = [position for position in range(len(terms.labels)) if position not in kept]
+    if lost:
         label, term = terms.labels[lost[0]], terms.term_of[lost[0]]
-        fewer = "use fewer knots, " * ("spline(" in label)
+        fewer = "use fewer knots, " if "spline(" in label else ""
         raise Refusal(
             f"The effect of {label} cannot be estimated: at the contributing sites it is constant, or follows from "
             f"the terms before it. Remove {term} from `fixed`, {fewer}or drop a level that nobody has. If it does "
@@ -40,17 +41,26 @@ def check_estimable(terms: Terms, layout: Layout, sent: Sequence[Sums]) -> None:
         )
 
 
-def who_and_why(reasons: Mapping[str, str]) -> str:
+def reasons(design: Design, replies: Replies, slot: str) -> dict[str, str]:
+    """Why each site that should have filled this slot did not."""
+    return {
+        site: reason_for(reply.withheld.get(slot) or reply.sits_out or "")
+        for site, reply in replies.items()
+        if slot not in reply.outputs and site not in design.evaluate_only
+    }
+
+
+def who_and_why(left_out: Mapping[str, str]) -> str:
     return " ".join(
-        f"{listed([site for site in reasons if reasons[site] == why])} sat out because {why}."
-        for why in dict.fromkeys(reasons.values())
+        f"{listed([site for site in left_out if left_out[site] == why])} sat out because {why}."
+        for why in dict.fromkeys(left_out.values())
     )
 
 
-def nobody_contributed(reasons: Mapping[str, str]) -> Refusal:
-    failed = set(reasons.values()) == {reason_for("method-failed")}
+def nobody_contributed(left_out: Mapping[str, str]) -> Refusal:
+    failed = set(left_out.values()) == {reason_for("method-failed")}
     remedy = "Each site's review says what stopped it." if failed else SMALL_SITES
-    return Refusal(f"No site could contribute to this model. {who_and_why(reasons)} {remedy}")
+    return Refusal(f"No site could contribute to this model. {who_and_why(left_out)} {remedy}")
 
 
 def too_small_for_noise() -> Refusal:
@@ -60,16 +70,17 @@ def too_small_for_noise() -> Refusal:
     )
 
 
-def singular_fit(spread: Spread) -> str:
-    where = f" at {spread.site}" if spread.site else ""
-    if zero := [term for term, sd in zip(spread.terms, spread.sds, strict=True) if sd == 0]:
+def singular_fit(effects: RandomCovariance) -> str:
+    where = f" at {effects.site}" if effects.site else ""
+    zero = [term for term, sd in zip(effects.terms, effects.sds, strict=True) if sd == 0]
+    if zero:
         slopes = [term for term in zero if term != INTERCEPT]
-        remedy = f", and it could be removed from `{spread.level}_slopes`" if slopes and not spread.site else ""
+        remedy = f", and it could be removed from `{effects.level}_slopes`" if slopes and not effects.site else ""
         return (
-            f"The variance of {listed(zero)} between {spread.level}s{where} is estimated at zero. "
+            f"The variance of {listed(zero)} between {effects.level}s{where} is estimated at zero. "
             f"The fixed effects are still valid{remedy}."
         )
     return (
-        f"The {spread.level} effects of {listed(spread.terms)}{where} are perfectly correlated. The fixed effects are "
-        f'still valid. For a simpler model, set {spread.level}_covariance = "independent", or remove a slope.'
+        f"The {effects.level} effects of {listed(effects.terms)}{where} are perfectly correlated. The fixed effects "
+        f'are still valid. For a simpler model, set {effects.level}_covariance = "independent", or remove a slope.'
     )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate.api import Array, MixedOutput, random_effects
-from wardgate_peal.fitting import Roots, Solution
+from wardgate_peal.fitting import Parametrisation, Solution
 from wardgate_peal.likelihood import Layout, Profile
-from wardgate_peal.reading import Sums
+from wardgate_peal.released import ReleasedSums
 from wardgate_peal.structure import Structure
 
 # No step divides the residual variance, or the variance of any combination of the sums, by more than this.
@@ -21,12 +21,16 @@ ERRORS_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Level:
+class Component:
     """The random effects of patients, or of sites."""
 
     structure: Structure
     covariance: Array
-    units: int
+    units: int  # how many patients, or sites
+
+    @property
+    def coordinates(self) -> Array:
+        return self.structure.coordinates(self.covariance)
 
 
 @dataclass(frozen=True)
@@ -35,27 +39,27 @@ class Step:
     moved: float  # how far it took any fixed effect or standard error, in standard errors
 
 
-def _profile(layout: Layout, sums: Array, total: Sums, residual: float | None = None) -> Profile:
+def _profile(layout: Layout, sums: Array, total: ReleasedSums, residual: float | None = None) -> Profile:
     """The sites' effects are already integrated out."""
     plain = Layout(layout.fixed, layout.outcome, layout.site[:, :0], Structure(0, "independent"), layout.restricted)
     return Profile(plain, sums[None], total.log_determinant, total.rows, np.zeros((0, 0)), residual)
 
 
-def score(total: Sums, layout: Layout, patient: Level, site: Level) -> Step:
+def exact_step(total: ReleasedSums, layout: Layout, patient: Component, site: Component) -> Step:
     """For exact totals. The unknowns are the residual variance, and that times each parameter's change."""
     here, split = _profile(layout, total.sums, total), len(patient.structure)
     explained = here.covariance @ total.slopes * layout.restricted
     freedom = total.rows - layout.fixed.shape[1] * layout.restricted
     traces = total.traces - np.einsum("dii->d", explained)
     squares = total.squares - np.einsum("dij,eji->de", explained, explained)
-    information = _positive(np.block([[np.array([[freedom]]), traces[None]], [traces[:, None], squares]]))
+    information = _positive_definite(np.block([[np.array([[freedom]]), traces[None]], [traces[:, None], squares]]))
     gradient = np.append(0, total.slopes @ here.contrast @ here.contrast / here.residual - traces)
-    means = [
-        level.structure.covariance(part / level.structure.cells / level.units)
-        for level, part in zip((patient, site), np.split(total.traces, [split]), strict=True)
+    means = [  # of Z′V⁻¹Z
+        component.structure.covariance(part / component.structure.cells / component.units)
+        for component, part in zip((patient, site), np.split(total.traces, [split]), strict=True)
     ]
-    ratio, covariances, gain = _best_step(information, gradient, (patient, site), means)
-    start = np.concatenate([level.structure.coordinates(level.covariance) for level in (patient, site)])
+    ratio, covariances, gain = _best_step(information, gradient, patient, site, means)
+    start = np.append(patient.coordinates, site.coordinates)
     end = np.concatenate([patient.structure.coordinates(covariances[0]), site.structure.coordinates(covariances[1])])
 
     # F(F + ΣΔ·slope)⁻¹F is right to first order, and exact where patients are alike.
@@ -80,17 +84,19 @@ def score(total: Sums, layout: Layout, patient: Level, site: Level) -> Step:
         patients=total.patients,
         rows=total.rows,
         sites=site.units,
+        noise=np.zeros_like(there.covariance),
         unknown=there.covariance @ total.unknown @ there.covariance,
     )
-    fixed = layout.fixed
-    before, after = (np.sqrt((fixed.T @ one.covariance @ fixed).diagonal() * one.residual) for one in (here, there))
-    moved = (
-        np.maximum(np.abs(fixed.T @ (there.contrast - here.contrast)), ERRORS_SHARE * np.abs(after - before)) / after
-    )
-    return Step(solution, float(moved.max()))
+    return Step(solution, _distance(here, there, layout.fixed))
 
 
-def _positive(information: Array) -> Array:
+def _distance(here: Profile, there: Profile, fixed: Array) -> float:
+    before, after = (np.sqrt((fixed.T @ fit.covariance @ fixed).diagonal() * fit.residual) for fit in (here, there))
+    of_estimates, of_errors = np.abs(fixed.T @ (there.contrast - here.contrast)), np.abs(after - before)
+    return float((np.maximum(of_estimates, ERRORS_SHARE * of_errors) / after).max())
+
+
+def _positive_definite(information: Array) -> Array:
     """Its noise can leave a parameter that the data hardly fix with no information at all."""
     sizes = np.sqrt(np.abs(information.diagonal())).clip(1e-150)
     scaled = information / np.outer(sizes, sizes)
@@ -98,47 +104,58 @@ def _positive(information: Array) -> Array:
 
 
 def _best_step(
-    information: Array, gradient: Array, levels: tuple[Level, Level], means: list[Array]
+    information: Array, gradient: Array, patient: Component, site: Component, means: list[Array]
 ) -> tuple[float, list[Array], float]:
-    """The ratio of the new residual variance to the old, each level's new covariance, and the fall in the deviance."""
+    """Minimise the deviance's quadratic approximation over valid covariances.
+
+    This gives the ratio of the new residual variance to the old, both new covariances, and the fall in the deviance.
+    """
     from scipy.optimize import minimize
 
-    start = np.concatenate([level.structure.coordinates(level.covariance) for level in levels])
-    roots = [
-        Roots(level.structure, level.covariance[None], mean[None], np.array([level.units]))
-        for level, mean in zip(levels, means, strict=True)
-    ]
-    ends, unit = np.cumsum([1, len(roots[0].start)]), 1 / np.sqrt(information[0, 0])
+    structures = patient.structure, site.structure
+    start = np.append(patient.coordinates, site.coordinates)
+    of_patients, of_sites = (
+        Parametrisation(component.structure, component.covariance[None], mean[None], np.array([component.units]))
+        for component, mean in zip((patient, site), means, strict=True)
+    )
+    splits, ratio_se = [1, 1 + len(patient.structure)], 1 / np.sqrt(information[0, 0])
+
+    def unpack(point: Array) -> tuple[float, list[Array]]:
+        """The ratio, and that times each covariance."""
+        (steps,), patient_part, site_part = np.split(point, splits)
+        return 1 + steps * ratio_se, [of_patients.covariances(patient_part)[0], of_sites.covariances(site_part)[0]]
 
     def objective(point: Array) -> tuple[float, Array]:
-        (scaled,), *parts = np.split(point, ends)
-        pairs = list(zip(levels, roots, parts, strict=True))
-        end = np.concatenate([level.structure.coordinates(root.covariances(part)[0]) for level, root, part in pairs])
-        step = np.append(scaled * unit - 1, end - scaled * unit * start)
-        slope = information @ step - gradient
-        slopes = [np.array([(slope[0] - slope[1:] @ start) * unit])]
-        for (level, root, part), its in zip(pairs, np.split(slope, ends)[1:], strict=True):
-            slopes.append(root.gradient(part, level.structure.matrix(its / level.structure.cells)[None]))
-        return float(step @ (slope - gradient) / 2), np.concatenate(slopes)
+        ratio, covariances = unpack(point)
+        end = np.concatenate(list(map(Structure.coordinates, structures, covariances)))
+        step = np.append(ratio - 1, end - ratio * start)
+        in_step = information @ step - gradient
+        in_point = [[(in_step[0] - in_step[1:] @ start) * ratio_se]]
+        parts = zip(
+            structures, (of_patients, of_sites), np.split(point, splits)[1:], np.split(in_step, splits)[1:], strict=True
+        )
+        for structure, parametrisation, part, in_part in parts:
+            in_point.append(parametrisation.gradient(part, structure.matrix(in_part / structure.cells)[None]).tolist())
+        return float(step @ (in_step - gradient) / 2), np.concatenate(in_point)
 
-    begin = np.concatenate([[1 / unit], *(root.start for root in roots)])
-    bounds = [(1 / unit / MAX_FALL, None)] + [(None, None)] * (len(begin) - 1)
+    bounds = [((1 / MAX_FALL - 1) / ratio_se, None)] + [(None, None)] * len(start)
     settings = {"gtol": 1e-9, "ftol": 1e-15, "maxiter": 2000, "maxcor": 30}
-    best = minimize(objective, begin, jac=True, method="L-BFGS-B", bounds=bounds, options=settings)
-    (scaled,), *parts = np.split(best.x, ends)
-    ratio = float(scaled * unit)
-    return ratio, [root.covariances(part)[0] / ratio for root, part in zip(roots, parts, strict=True)], -float(best.fun)
+    best = minimize(objective, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=settings)
+    ratio, covariances = unpack(best.x)
+    return float(ratio), [covariance / ratio for covariance in covariances], -float(best.fun)
 
 
-def under_noise(total: Sums, output: MixedOutput, layout: Layout, patient: Level, site: Level, residual: float) -> Step:
+def noisy_step(
+    total: ReleasedSums, output: MixedOutput, layout: Layout, patient: Component, site: Component, residual: float
+) -> Step:
     """The patients' variances stay as the sites' own fits gave them. The sites' move as far as the noise allows."""
     here, sent = _profile(layout, total.sums, total, residual), output.figures.select("site variance")
     (scores, traces), (of_scores, of_traces) = sent.values.reshape(-1, 2).T, np.sqrt(sent.variances.reshape(-1, 2).T)
     squares = np.maximum(traces, 2 * of_traces) ** 2 / site.units
     is_variance = np.einsum("dii->d", site.structure.patterns) > 0
-    start = site.structure.coordinates(site.covariance)
-    trust = start**2 / (start**2 + (of_scores / squares) ** 2)
-    end = np.clip(start + trust * scores / squares, start / 2, 4 * start) * is_variance
+    start = site.coordinates
+    reliability = start**2 / (start**2 + (of_scores / squares) ** 2)
+    end = np.clip(start + reliability * scores / squares, start / 2, 4 * start) * is_variance
     crossed = total.sums @ layout.site  # as if the sites were alike
     solution = Solution(
         contrast=here.contrast,

@@ -1,0 +1,119 @@
+"""From the first exchange, the coordinator takes the knots, a starting point and a route."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardgate.api import Array, Ask, Design, MixedOutput, Replies, VariancesOutput, summaries
+from wardgate_peal import problems, tasks
+from wardgate_peal.answering import TRIAL_BLURS
+from wardgate_peal.knots import network_knots, planned_knots
+from wardgate_peal.messages import TRIAL, VARIANCES, Diagnostics, FirstExchange, State
+from wardgate_peal.options import Options
+from wardgate_peal.released import variances_in
+from wardgate_peal.site_fit import MIN_VARIANCE, OTHER_RESIDUAL, usual_covariance
+from wardgate_peal.terms import Terms
+
+# At a smaller site, the noise on its counts costs more accuracy than a total's does.
+MIN_PATIENTS_ALONE = 400
+# From this size on, a site's own fit starts the network so near its end that one total is usually enough.
+LARGE_SITE = 100
+# A total's full noise is about four times one site's, so it is the smaller beyond this many sites.
+MAX_NOISY_SITES = 16
+
+
+def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
+    diagnostics = Diagnostics(
+        patients=summaries.gather(design, replies, options.variables, "patients"),
+        visits=summaries.gather(design, replies, options.variables, "rows"),
+    )
+    terms = Terms(options, design, network_knots(options, design, diagnostics.visits))
+    fits = variances_in(replies, VARIANCES, 2 + len(terms.structure) * options.own_fits)
+    if not fits and not design.members:
+        raise problems.nobody_contributed(problems.reasons(design, replies, VARIANCES))
+    outputs = {site: replies[site].outputs.get(TRIAL) for site in fits}
+    trials = {site: output for site, output in outputs.items() if isinstance(output, MixedOutput)}
+    members = [site for site in design.members if site not in design.evaluate_only]
+    smallest = min((fits[site].patients if site in trials else 0 for site in members), default=0)
+
+    variance, residual, covariance = _mean_variances(terms, list(fits.values()))
+    first = FirstExchange(
+        diagnostics=diagnostics,
+        outcome_variance=variance,
+        mean_visits=_mean_visits(diagnostics),
+        has_variances=bool(fits),
+        has_only_large_sites=smallest >= LARGE_SITE,
+    )
+    outcome = diagnostics.patients.tallies[options.outcome]
+    share = _site_share(outcome, variance * terms.scale.spread**2)
+    between_sites = tasks.usual_site_covariance(terms, variance / residual, share)
+    coefficients = _mean_coefficients(terms, outcome, trials, fits)
+    task = tasks.task_at(terms, residual, covariance, between_sites, coefficients, variance, first.mean_visits)
+
+    is_by_site = first.has_only_large_sites and _is_better_by_site([trials[site] for site in members], smallest)
+    if members and not is_by_site:
+        task = task.replace(request="total")
+    elif options.patient_variances == "per-site":
+        task = task.replace(own_covariances={site: _own_covariance(fit, residual) for site, fit in fits.items()})
+    return Ask(task, State(step=2, task=task, first=first))
+
+
+def _mean_variances(terms: Terms, fits: Sequence[VariancesOutput]) -> tuple[float, float, Array]:
+    """The outcome's variance, the residual variance and G, from the sites' own fits."""
+    if not fits:
+        return tasks.USUAL_VARIANCE, tasks.USUAL_VARIANCE / 2, usual_covariance(terms)
+    means = np.average([fit.values for fit in fits], axis=0, weights=[fit.patients for fit in fits])
+    variance, residual = np.maximum(means[:2], MIN_VARIANCE).tolist()
+    return variance, residual, terms.structure.covariance(means[2 : 2 + len(terms.structure)] / residual)
+
+
+def _mean_coefficients(
+    terms: Terms, outcome: summaries.Tally, trials: Mapping[str, MixedOutput], fits: Mapping[str, VariancesOutput]
+) -> Array:
+    """From the sites' own fits if they had the final knots, and otherwise the outcome's mean alone."""
+    own = {
+        site: np.linalg.solve(trial.basis.change[:-1, :-1], trial.coefficients)
+        for site, trial in trials.items()
+        if trial.coefficients is not None
+    }
+    if own and terms.knots == planned_knots(terms.options, terms.design):
+        return np.asarray(np.average(list(own.values()), axis=0, weights=[fits[site].patients for site in own]))
+    coefficients = np.zeros(terms.width - 1)
+    if outcome.n.any():
+        coefficients[0] = (outcome.pooled()[1] - terms.scale.origin) / terms.scale.spread
+    return coefficients
+
+
+def _site_share(outcome: summaries.Tally, variance: float) -> float:
+    """The variance between the sites' means, relative to that within sites, shrunk toward the usual share."""
+    usual = tasks.USUAL_SITE_SHARE
+    if not outcome.n.any():
+        return usual
+    sites = outcome.spread.take(np.flatnonzero(outcome.n))
+    errors, count = (sites.of_mean + variance / sites.n) / variance, len(sites.n)
+    weights = 1 / (errors + usual) ** 2
+    squares = (sites.mean - np.average(sites.mean, weights=weights)) ** 2 / variance * count / max(count - 1, 1)
+    reliability = 1 / (1 + 2 * np.mean(errors / usual) ** 2 / count)
+    share = reliability * np.average(squares - errors, weights=weights) + (1 - reliability) * usual
+    return max(float(share), usual / 10)
+
+
+def _own_covariance(fit: VariancesOutput, residual: float) -> Array:
+    """The site's G at the network's residual variance, from its two fits. At a small site their difference is noise."""
+    at_own, at_other = np.split(fit.values[2:], 2)
+    distance = np.clip((residual / fit.values[1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)
+    reliability = fit.patients / (fit.patients + LARGE_SITE)
+    return tasks.six_figures((at_own + reliability * distance * (at_other - at_own)) / residual)
+
+
+def _mean_visits(diagnostics: Diagnostics) -> float:
+    patients, visits = diagnostics.patients_by_site(), diagnostics.visits_by_site()
+    both = patients.keys() & visits.keys()
+    return sum(visits[site] for site in both) / sum(patients[site] for site in both) if both else tasks.USUAL_VISITS
+
+
+def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int) -> bool:
+    """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
+    if any(trial.repeat > 1 for trial in trials):
+        return len(trials) <= MAX_NOISY_SITES
+    return smallest >= MIN_PATIENTS_ALONE and all(trial.blur == TRIAL_BLURS[0] for trial in trials)
