@@ -43,7 +43,7 @@ from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts, CrossProductsOutput
 from wardgate_gate.statistics.flow import Flow, FlowOutput
 from wardgate_gate.statistics.forest import Trees, TreesOutput
-from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, losses, means, targets
+from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, means, targets
 from wardgate_gate.statistics.mixed import Clipping, MixedOutput, MixedSums, RandomEffects
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
 from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput

@@ -30,18 +30,21 @@ class SiteModels:
 
     def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
-        if layout.options.algorithm != "consensus":
+        if not layout.is_consensus:
             steps = local.local_training(layout, task.round, task.degrees.get(self.site.name, 0), task.momentum)
             trained = local.train(layout, self.rows, start, steps, self.site.rng)
         elif task.round == 1:
             start, trained = layout.first_weights(), self.own()
         else:
-            trained = local.near(layout, self.rows, start)
+            trained = local.fit_near(layout, self.rows, start)
         self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
-        networks = layout.blank.with_flat(start), layout.blank.with_flat(trained)
-        return api.Weights(outcome=layout.options.outcome, link=layout.link, start=networks[0], trained=networks[1])
+        outcome = layout.options.outcome
+        return api.Weights(
+            outcome=outcome, link=layout.link, start=layout.network(start), trained=layout.network(trained)
+        )
 
     def own(self) -> api.Array:
+        """The weights that have seen only this site's patients."""
         if 1 not in self.kept.trained:
             weights = local.alone(self.layout, self.rows, self.site.rng)
             self.kept = self.kept.replace(trained=self.kept.trained | {1: weights})
@@ -59,7 +62,7 @@ class SiteModels:
 
 def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> api.Gradients:
     return api.Gradients(
-        network=layout.blank.with_flat(task.weights),
+        network=layout.network(task.weights),
         outcome=layout.options.outcome,
         link=layout.link,
         norm=task.norm,
@@ -99,8 +102,8 @@ def _final_drafts(layout: Layout, task: Task, final: Final, models: SiteModels) 
     if design.has_part(site, "test") and any(weights is not None for weights in others):
         drafts[messages.PEERS] = scores(layout, "test", "brief", task.classes, *others)
     if final.rounds:
-        by_site = len(design.sites) <= MAX_PEERS and not schedule.is_consensus
-        own = [models.kept.trained.get(number + 1) for number in range(len(final.rounds) * by_site)]
+        by_site = len(design.sites) <= MAX_PEERS and not layout.is_consensus
+        own = [models.kept.trained.get(number + 1) for number in range(len(final.rounds))] if by_site else []
         of_rounds = scores(layout, "test", "brief", task.classes, *final.rounds, *own)
         drafts |= ev.drafts(messages.ROUNDS, of_rounds, site, design, by_site=by_site)
     return drafts
@@ -108,9 +111,9 @@ def _final_drafts(layout: Layout, task: Task, final: Final, models: SiteModels) 
 
 def _check_weights(layout: Layout, task: Task) -> None:
     sent = [task.weights, task.momentum, task.best, task.gradients.weights if task.gradients else None]
-    if final := task.final:
-        sent += [final.weights, final.reweighted, *final.peers.values(), *final.rounds]
-    if not all(weights is None or layout.holds(weights) for weights in sent):
+    if task.final:
+        sent += [task.final.weights, task.final.reweighted, *task.final.peers.values(), *task.final.rounds]
+    if not all(weights is None or layout.is_valid(weights) for weights in sent):
         raise api.Refusal("The coordinator's weights do not fit the model that this site accepted. Tell them.")
 
 

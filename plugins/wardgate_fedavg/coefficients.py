@@ -16,12 +16,12 @@ RATIOS = {"logit": "Odds ratio", "softmax": "Odds ratio", "log": "Rate ratio"}
 
 @dataclass(frozen=True)
 class Coefficient:
-    term: str  # as `age`, `sex[male]` or `age[missing]`
+    name: str  # as `age`, `sex[male]` or `age[missing]`
     label: str
     level: str | None  # of a multinomial outcome, against its first
     estimate: float | None
-    is_gap: bool = False
-    step: float | None = None  # of a number: a round amount near its scale, for which a ratio is easier to read
+    is_missing_flag: bool = False
+    round_unit: float | None = None  # of a number: a power of ten near its scale, for an odds or rate ratio
 
 
 def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
@@ -35,7 +35,7 @@ def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
     return name, f"{label}, per unit ({variable.unit})" if variable.unit else f"{label}, per unit"
 
 
-def _step(layout: Layout, column: api.Value | api.Level) -> float | None:
+def _round_unit(layout: Layout, column: api.Value | api.Level) -> float | None:
     variable = layout.design.variables[column.variable]
     if isinstance(column, api.Value) and isinstance(variable, api.Number):
         return 10.0 ** np.floor(np.log10(variable.spread))
@@ -67,15 +67,18 @@ def coefficients(layout: Layout, weights: api.Array) -> list[Coefficient]:
         table *= outcome.spread
         table[:, -1] += outcome.origin
     for position, column in enumerate(layout.inputs):
-        if isinstance(column, api.Value) and isinstance(number := layout.design.variables[column.variable], api.Number):
+        if isinstance(column, api.Value):
+            number = layout.design.number(column.variable, "predictors")
             table[:, position] /= number.spread
             table[:, -1] -= table[:, position] * number.origin
     found = []
     for level, row in zip(levels, table.tolist(), strict=True):
         found.append(Coefficient(INTERCEPT, "Intercept", level, row[-1]))
         for column, value in zip(layout.inputs, row, strict=False):
-            is_gap = isinstance(column, api.Level) and column.level is None
-            found.append(Coefficient(*_names(layout, column), level, value or None, is_gap, _step(layout, column)))
+            is_missing_flag = isinstance(column, api.Level) and column.level is None
+            found.append(
+                Coefficient(*_names(layout, column), level, value or None, is_missing_flag, _round_unit(layout, column))
+            )
     return found
 
 
@@ -85,22 +88,22 @@ def _shown(value: float | None) -> str:
     return np.format_float_positional(value, 3, unique=False, fractional=False, trim="-").replace("-", "−")
 
 
-def _ratio(one: Coefficient) -> str:
-    if one.estimate is None or one.term == INTERCEPT:
+def _ratio(coefficient: Coefficient) -> str:
+    if coefficient.estimate is None or coefficient.name == INTERCEPT:
         return ""
-    ratio = np.exp(min(one.estimate * (one.step or 1), 30))
-    return (f"{ratio:.2f}" if ratio >= 0.1 else _shown(ratio)) + (f" per {one.step:g}" if one.step else "")
+    ratio = np.exp(min(coefficient.estimate * (coefficient.round_unit or 1), 30))
+    shown = f"{ratio:.2f}" if ratio >= 0.1 else _shown(ratio)
+    return f"{shown} per {coefficient.round_unit:g}" if coefficient.round_unit else shown
 
 
-def _rows(layout: Layout, found: list[Coefficient], cells: Sequence[tuple[str, ...]]) -> tuple[tuple[str, ...], ...]:
+def _rows(layout: Layout, terms: list[Coefficient], cells: Sequence[tuple[str, ...]]) -> tuple[tuple[str, ...], ...]:
     rows: list[tuple[str, ...]] = []
-    for one, its_cells in zip(found, cells, strict=True):
-        if one.level and one.term == INTERCEPT and isinstance(layout.outcome, api.Category):
-            rows.append(
-                (f"{layout.design.label(layout.options.outcome)}: {one.level}, against {layout.outcome.levels[0]}",)
-            )
-        if one.estimate is not None or not one.is_gap:
-            rows.append((one.label, _shown(one.estimate), *its_cells))
+    for term, more_cells in zip(terms, cells, strict=True):
+        if term.level and term.name == INTERCEPT and isinstance(layout.outcome, api.Category):
+            outcome = layout.design.label(layout.options.outcome)
+            rows.append((f"{outcome}: {term.level}, against {layout.outcome.levels[0]}",))
+        if term.estimate is not None or not term.is_missing_flag:
+            rows.append((term.label, _shown(term.estimate), *more_cells))
     return tuple(rows)
 
 
@@ -112,7 +115,7 @@ def table(layout: Layout, result: Result) -> api.Table:
         "The intercept is for the first level of each category and a value of 0 for each number. A missing number "
         "counts as its centre and a missing category as its first level, plus any weight listed for “missing”.",
     ]
-    if any(one.estimate is None and not one.is_gap for one in found):
+    if any(term.estimate is None and not term.is_missing_flag for term in found):
         notes.append("Not estimated: too few patients bore on this weight, so the model leaves it out.")
     notes += [
         f"Too few patients have the first level of {layout.design.label(name)}, so only the differences between its "
@@ -122,13 +125,13 @@ def table(layout: Layout, result: Result) -> api.Table:
     return api.Table(
         title="Coefficients, in the data's own units",
         columns=("Term", "Coefficient", *([ratio] if ratio else [])),
-        rows=_rows(layout, found, [(_ratio(one),) if ratio else () for one in found]),
+        rows=_rows(layout, found, [(_ratio(coefficient),) if ratio else () for coefficient in found]),
         notes=tuple(notes),
     )
 
 
 def beside_pooled(layout: Layout, result: Result, pooled: api.Array) -> api.Table:
-    theirs = [(_shown(one.estimate),) for one in coefficients(layout, pooled)]
+    theirs = [(_shown(coefficient.estimate),) for coefficient in coefficients(layout, pooled)]
     return api.Table(
         title="Coefficients beside the pooled fit",
         columns=("Term", "Federated", "Pooled"),

@@ -42,7 +42,7 @@ def pooled_fit(layout: Layout, cohorts: Mapping[str, api.Cohort], rounds: int) -
 
 
 def _differences(layout: Layout, rows: api.Rows, weights: api.Array, pooled: api.Array) -> list[str]:
-    ours, theirs = (layout.predictor(one).predict(rows) for one in (weights, pooled))
+    ours, theirs = (layout.predictor(fit).predict(rows) for fit in (weights, pooled))
     if isinstance(layout.outcome, api.Number):
         gap = float(ours.mean() - theirs.mean())
         is_material = abs(gap) > MAX_MEAN_GAP * rows.values[layout.options.outcome].std()
@@ -63,10 +63,10 @@ def _rounds_figure(
 ) -> list[api.Figure]:
     if len(result.rounds) < 2 or isinstance(layout.outcome, api.Number):
         return []
-    draft = scores(layout, part, "brief", result.class_sizes, pooled, *(one.weights for one in result.rounds))
+    draft = scores(layout, part, "brief", result.class_sizes, pooled, *result.round_weights)
     ticks = tuple(str(number) for number in range(1, len(result.rounds) + 1))
     exact = ev.pooled(dict.fromkeys(cohorts, draft), cohorts, (POOLED, *ticks), layout.design)
-    aucs = [auc for model in range(len(ticks) + 1) if (auc := exact.auc(model)) is not None]
+    aucs = [auc for auc in map(exact.auc, range(len(ticks) + 1)) if auc is not None]
     if len(aucs) <= len(ticks):
         return []
     rounds = tuple(map(float, range(len(ticks))))

@@ -10,8 +10,9 @@ from wardgate_fedavg.synthetic import counts_of
 
 MIN_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
 # These follow from the frozen cohort, so asking the site to train again would only waste its day.
-LASTING = ("too-few-patients", "too-rich", "room-for-rows")
-MISFIT = "its weights did not fit the study's model, and were refused"
+LASTING_RULES = ("too-few-patients", "too-rich", "room-for-rows")
+WRONG_SHAPE = "its weights did not fit the study's model, and were refused"
+_NO_TURN = "it trained in none of the rounds, for which sites took turns"
 _REMEDIES = {
     "too-few-patients": "Check how the outcome is coded, combine its rare levels, or invite more sites.",
     "memorised": "Check that no predictor gives the outcome away, or use a smaller model.",
@@ -21,9 +22,8 @@ _SIMPLIFY = "Use fewer predictors, or invite three sites or more."
 
 
 def _reasons(result: Result) -> dict[str, str]:
-    return {site: api.reason_for(rule) for site, rule in result.withheld.items()} | dict.fromkeys(
-        result.refused, MISFIT
-    )
+    withheld = {site: api.reason_for(rule) for site, rule in result.withheld.items()}
+    return withheld | dict.fromkeys(result.refused, WRONG_SHAPE)
 
 
 class Coordinator:
@@ -35,7 +35,7 @@ class Coordinator:
         if not self.schedule.sites:
             raise api.Refusal("Every site is kept for evaluation only. Leave at least one to train the model.")
         trainers = self.schedule.trainers(1, ())
-        if self.schedule.is_consensus:
+        if self.layout.is_consensus:
             trainers = () if self.schedule.may_have_members else tuple(self.schedule.sites)
         task = Task(weights=self.layout.first_weights(), describe=True, trainers=trainers)
         return api.Ask(task, State(task=task))
@@ -61,17 +61,19 @@ class Coordinator:
         result = state.result
         if isinstance(layout.outcome, api.Category):
             result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
-        if options.by_degree and summary.sites:
+        if options.uses_noniid_degree and summary.sites:
             largest = summary.sites[summary.sizes.argmax()]
             benchmark = options.benchmark if options.benchmark in summary.sites else largest
             degrees = api.summaries.degrees_from(summary, benchmark)
-            result = result.replace(benchmark=benchmark, degrees={s: round(d, 6) for s, d in degrees.items()})
+            degrees = {site: round(degree, 6) for site, degree in degrees.items()}
+            result = result.replace(benchmark=benchmark, degrees=degrees)
         return state.replace(summary=summary, result=result)
 
     def _validated(self, state: State, replies: api.Replies) -> State:
         """A round's loss rides with the next reply. It counts as a gain unless it is none beyond its noise."""
         result, validation = state.result, ev.collect(replies, messages.VALIDATION, ("latest", "best"), self.design)
-        if (loss := validation.loss()) is None:
+        loss = validation.loss()
+        if loss is None:
             return state
         result = result.replace(rounds=(*result.rounds[:-1], result.rounds[-1].replace(validation_loss=round(loss, 6))))
         if result.stop:
@@ -86,7 +88,8 @@ class Coordinator:
 
     def _stop(self, state: State, *, has_advanced: bool) -> Stop | None:
         done = state.result.rounds
-        if has_advanced and (change := done[-1].change) is not None:
+        change = done[-1].change if has_advanced else None
+        if change is not None:
             # Newton's steps converge quadratically, so the last one foretells the next.
             expected = change**2 / 4 if done[-1].from_sums else change
             if expected < (self.options.tolerance or 0):
@@ -100,8 +103,11 @@ class Coordinator:
         return None if has_advanced or others_to_come or was_joining else "no-replies"
 
     def _trainers(self, state: State) -> tuple[str, ...]:
-        schedule, unable = self.schedule, [site for site, rule in state.result.withheld.items() if rule in LASTING]
-        if not schedule.is_consensus:
+        schedule, unable = (
+            self.schedule,
+            [site for site, rule in state.result.withheld.items() if rule in LASTING_RULES],
+        )
+        if not self.layout.is_consensus:
             return schedule.trainers(state.step + 1, unable)
         if schedule.fits_at_sites(state.fitting):
             return tuple(site for site in schedule.sites if site not in unable)
@@ -111,7 +117,7 @@ class Coordinator:
 
     def _needs_totals(self, state: State) -> bool:
         """Local training needs them only for Mime Lite's momentum, and for members that cannot send weights."""
-        is_needed = self.schedule.is_consensus or bool(state.result.withheld.keys() & set(self.design.members))
+        is_needed = self.layout.is_consensus or bool(state.result.withheld.keys() & set(self.design.members))
         return (self.schedule.has_members and is_needed) or self.options.algorithm == "mime-lite"
 
     def _ask(self, state: State) -> api.Ask:
@@ -148,7 +154,7 @@ class Coordinator:
 
     def _stopped(self, state: State, stop: Stop) -> Result:
         # Consensus approaches the pooled fit, which a small validation part should not overrule.
-        goes_back = state.worse and not self.schedule.is_consensus
+        goes_back = state.worse and not self.layout.is_consensus
         return state.result.replace(stop=stop, chosen=state.result.chosen if goes_back else len(state.result.rounds))
 
     def _finish(self, state: State, stop: Stop) -> api.Ask | api.Done:
@@ -159,7 +165,7 @@ class Coordinator:
             weights=result.weights,
             reweighted=result.rounds[result.chosen - 1].reweighted,
             peers=state.peers if schedule.shows_peers else {},
-            rounds=tuple(one.weights for one in result.rounds) if schedule.tests and len(result.rounds) > 1 else (),
+            rounds=result.round_weights if schedule.tests and len(result.rounds) > 1 else (),
         )
         task = Task(
             weights=result.rounds[-1].weights,
@@ -190,8 +196,6 @@ class Coordinator:
     def _done(self, result: Result) -> api.Done:
         contributors = result.contributors
         waiting = self.schedule.sites if self.schedule.takes_turns else ()
-        reasons = dict.fromkeys(waiting, "it trained in none of the rounds, for which sites took turns") | _reasons(
-            result
-        )
+        reasons = dict.fromkeys(waiting, _NO_TURN) | _reasons(result)
         left_out = {site: why for site, why in reasons.items() if site not in contributors}
         return api.Done(result, contributors, coefficients.predictor(self.layout, result, result.weights), left_out)

@@ -1,6 +1,7 @@
 """Chained imputation, learned and used on a site's training part only. The outcome plays no part in it."""
 
 import warnings
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,15 @@ def impute(layout: Layout, rows: api.Rows, k: int) -> dict[str, api.Array]:
     at_once = MAX_CELLS // len(layout.inputs)
     for _ in range(PASSES if len(gaps) > 1 else 1):
         for name, gap in gaps.items():
-            current = filled(rows, fills)
+            variable, current = rows.variables[name], filled(rows, fills)
             others = [api.One(), *(column for column in layout.inputs if column.variable != name)]
             known = current.take(np.flatnonzero(~gap)[:at_once])
             if np.ptp(known.values[name]):
-                model = _fitted(rows.variables[name], api.build(others, known), known.values[name])
-                parts = np.array_split(np.flatnonzero(gap), -(-gap.sum() // at_once))
+                model = _fitted(variable, api.build(others, known), known.values[name])
+                parts = np.array_split(np.flatnonzero(gap), ceil(gap.sum() / at_once))
                 fills[name] = np.concatenate([model.predict(api.build(others, current.take(part))) for part in parts])
-            if isinstance(number := rows.variables[name], api.Number):
-                fills[name] = np.clip(fills[name], *number.range)
+            if isinstance(variable, api.Number):
+                fills[name] = np.clip(fills[name], *variable.range)
     return fills
 
 

@@ -14,7 +14,7 @@ LINKS: dict[str, api.Link] = {"logistic": "logit", "linear": "identity", "poisso
 # A site of 250 patients, of whom 60% train, may release this many.
 MAX_DEFAULT_WEIGHTS = 50
 MAX_CLASSES = 50
-MAX_WEIGHT = 1e6
+MAX_ABSOLUTE_WEIGHT = 1e6
 
 
 class Layout:
@@ -40,7 +40,7 @@ class Layout:
                 f"{option}: this model would have {self.size:,} weights, and the limit is {api.MAX_WEIGHTS:,}. "
                 "Use fewer predictors, levels or hidden units."
             )
-        if self.options.algorithm == "consensus" and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
+        if self.is_consensus and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
             raise api.Refusal(
                 f"algorithm: consensus takes at most {MAX_INPUTS_IN_TOTALS} inputs, and this model has "
                 f'{len(self.inputs):,}. Use fewer predictors or levels, or set algorithm = "fedavg".'
@@ -55,8 +55,9 @@ class Layout:
         if options.hidden and options.model != "mlp":
             raise api.Refusal('hidden: a regression has no hidden layers. Leave it out, or set model = "mlp".')
         if isinstance(outcome, api.Number):
-            kind, suitable = "a number", ["linear", "poisson"] if outcome.range[0] >= 0 else ["linear"]
-            kind += " that can be negative" * (outcome.range[0] < 0)
+            can_be_negative = outcome.range[0] < 0
+            kind = "a number that can be negative" if can_be_negative else "a number"
+            suitable = ["linear"] if can_be_negative else ["linear", "poisson"]
         else:
             kind = f"a category of {len(outcome.levels)} levels"
             suitable = ["logistic", "multinomial"] if len(outcome.levels) == 2 else ["multinomial"]
@@ -78,9 +79,14 @@ class Layout:
         return (*self.options.predictors, self.options.outcome)
 
     @property
+    def is_consensus(self) -> bool:
+        """Whether the coordinator fits the model to the totals, as opposed to averaging weights that sites train."""
+        return self.options.algorithm == "consensus"
+
+    @property
     def imputes(self) -> bool:
         """A total fills each gap as the saved model does, since an imputed value depends on the other patients."""
-        return self.options.missing == "impute" and self.options.algorithm != "consensus"
+        return self.options.missing == "impute" and not self.is_consensus
 
     @property
     def link(self) -> api.Link:
@@ -107,6 +113,7 @@ class Layout:
 
     @cached_property
     def blank(self) -> api.Network:
+        """With zero weights. Its `blocks` views a vector as a matrix for each layer, with the biases last."""
         widths = zip(self.shape[1:], self.shape, strict=False)
         layers = tuple(api.Layer(weights=np.zeros(size), bias=np.zeros(size[0])) for size in widths)
         return api.Network(inputs=self.inputs, layers=layers)
@@ -123,15 +130,16 @@ class Layout:
             block[:, -1] = 0
         return flags
 
-    def holds(self, weights: api.Array) -> bool:
+    def is_valid(self, weights: api.Array) -> bool:
         """Whether these could be this model's weights."""
-        return weights.shape == (self.size,) and bool((np.abs(weights) < MAX_WEIGHT).all())
+        return weights.shape == (self.size,) and bool((np.abs(weights) < MAX_ABSOLUTE_WEIGHT).all())
 
     def first_weights(self) -> api.Array:
         if self.options.warm_start is not None:
-            if not self.holds(weights := np.array(self.options.warm_start)):
+            weights = np.array(self.options.warm_start)
+            if not self.is_valid(weights):
                 raise api.Refusal(
-                    f"warm_start: this model has {self.size} weights, each under {MAX_WEIGHT:,.0f}. "
+                    f"warm_start: this model has {self.size} weights, each under {MAX_ABSOLUTE_WEIGHT:,.0f}. "
                     "Copy them from the results of a study with the same predictors and model."
                 )
             return weights
@@ -139,7 +147,7 @@ class Layout:
         if self.hidden:
             for block in self.blank.blocks(weights):
                 block[:, :-1] = rng.normal(0, (block.shape[1] - 1) ** -0.5, block[:, :-1].shape)
-            if self.options.algorithm == "consensus" and self.outputs == 1:
+            if self.is_consensus and self.outputs == 1:
                 # A few rounds seldom turn a unit's sign, and units of one sign can only add up to a convex function.
                 block[0, :-1] = (-1) ** np.arange(self.hidden[-1]) / np.sqrt(self.hidden[-1])
         elif self.link == "log" and isinstance(self.outcome, api.Number) and (self.outcome.center or 0) > 0:
@@ -153,10 +161,15 @@ class Layout:
     def targets(self, rows: api.Rows) -> api.Array:
         return api.targets(rows, self.options.outcome, self.link)
 
+    def network(self, weights: api.Array) -> api.Network:
+        return self.blank.with_flat(weights)
+
     def predictor(self, weights: api.Array) -> api.Predictor:
-        return api.Predictor(outcome=self.options.outcome, link=self.link, models=(self.blank.with_flat(weights),))
+        return api.Predictor(outcome=self.options.outcome, link=self.link, models=(self.network(weights),))
 
     def only_learned(self, weights: api.Array, learned: Sequence[bool]) -> api.Array:
         """With no weight on the other inputs."""
-        self.blank.blocks(weights := weights.copy())[0][:, :-1][:, ~np.array(learned)] = 0
+        weights = weights.copy()
+        first_layer = self.blank.blocks(weights)[0]
+        first_layer[:, np.flatnonzero(~np.array(learned))] = 0
         return weights

@@ -1,6 +1,7 @@
 """Models fitted to rows that one party holds: a site's round, its own and its fine-tuned model, and a pooled fit."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -21,6 +22,7 @@ def local_training(
     options = layout.options
     assert options.epochs and options.batch_size and options.learning_rate and options.learning_rate_factor
     gamma = (options.noniid_strength or 0) * degree
+    decay = (options.weight_decay or 0) + (gamma if options.noniid == "penalty" else 0)
     # Mime Lite's step, (1 − β)·gradient + β·momentum, is a shorter one with a constant drift.
     beta = options.momentum or 0
     return training.LocalTraining(
@@ -28,8 +30,8 @@ def local_training(
         batch_size=options.batch_size,
         rate=options.learning_rate * options.learning_rate_factor ** (round_number - 1) * (1 - beta),
         adam=options.optimiser == "adam",
-        decay=((options.weight_decay or 0) + gamma * (options.noniid == "penalty")) * layout.penalised,
-        proximal=(options.proximal or 0) + gamma * (options.noniid == "proximal"),
+        decay=decay * layout.penalised,
+        proximal=(options.proximal or 0) + (gamma if options.noniid == "proximal" else 0),
         drift=None if momentum is None else momentum * beta / (1 - beta),
     )
 
@@ -37,9 +39,9 @@ def local_training(
 def train(
     layout: Layout, rows: api.Rows, start: api.Array, steps: training.LocalTraining, rng: np.random.Generator
 ) -> api.Array:
-    network = layout.blank.with_flat(start)
+    network = layout.network(start)
     weights = steps.run(network, layout.link, _batches(layout, rows), layout.targets(rows), rng)
-    if not layout.holds(weights):
+    if not layout.is_valid(weights):
         raise api.Refusal("Training ran away to very large weights. Ask the coordinator for a lower learning_rate.")
     return weights
 
@@ -59,24 +61,25 @@ def _converged(
     """The penalised fit, with numbers standardised. It is pulled toward `centre`, or else toward zero."""
     if not len(rows):
         return layout.first_weights() if centre is None else centre
-    rows = rows.take(np.argsort(rows.key, kind="stable")[: 4 * MAX_DENSE_CELLS // sum(layout.shape)])
-    design = api.build(layout.inputs, rows)
-    scaling = Scaling.of(layout, design)
+    design = _batches(layout, rows)
+    sample = np.arange(0, len(rows), ceil(len(rows) * len(layout.inputs) / MAX_DENSE_CELLS))
+    scaling = Scaling.of(layout, design(sample))
     start = scaling.first_weights(layout) if centre is None else scaling.standardise(layout, centre)
     penalty = precisions / len(rows) + decay * layout.penalised
-    network, origin = layout.blank.with_flat(start), start * (centre is not None)
-    weights = training.fit(network, layout.link, scaling.apply(design), layout.targets(rows), penalty, origin)
+    origin = None if centre is None else start
+    network, target = layout.network(start), layout.targets(rows)
+    weights = training.fit(network, layout.link, lambda batch: scaling.apply(design(batch)), target, penalty, origin)
     return scaling.restore(layout, weights)
 
 
 def alone(layout: Layout, rows: api.Rows, rng: np.random.Generator) -> api.Array:
     """The model that has seen only these patients."""
-    if layout.options.algorithm != "consensus":
+    if not layout.is_consensus:
         return train(layout, rows, layout.first_weights(), local_training(layout), rng)
-    return near(layout, rows, None)
+    return fit_near(layout, rows, None)
 
 
-def near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:
+def fit_near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:
     """The fit to these patients, drawn lightly toward any shared model."""
     precisions = np.where(layout.penalised, OWN_PRECISION, OWN_INTERCEPT_PRECISION)
     return _converged(layout, rows, precisions, layout.options.weight_decay or 0, shared)
@@ -84,7 +87,7 @@ def near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:
 
 def fine_tuned(layout: Layout, rows: api.Rows, shared: api.Array, rng: np.random.Generator) -> api.Array:
     """Under consensus: the site's own level of risk, and its own effects as far as its patients insist on them."""
-    if layout.options.algorithm != "consensus":
+    if not layout.is_consensus:
         return train(layout, rows, shared, local_training(layout), rng)
     precisions = np.full(layout.size, FINE_TUNING_PRECISION)
     layout.blank.blocks(precisions)[-1][:, -1] = FINE_TUNING_INTERCEPT_PRECISION
@@ -94,7 +97,7 @@ def fine_tuned(layout: Layout, rows: api.Rows, shared: api.Array, rng: np.random
 def pooled(layout: Layout, rows: api.Rows, rounds: int) -> api.Array:
     """A network that sites train gets as many epochs as all the rounds had. Any other model is fitted to the end."""
     options = layout.options
-    if layout.hidden and options.algorithm != "consensus":
+    if layout.hidden and not layout.is_consensus:
         steps = local_training(layout)
         steps = replace(steps, epochs=steps.epochs * rounds, proximal=0.0)
         return train(layout, rows, layout.first_weights(), steps, np.random.default_rng(options.seed))

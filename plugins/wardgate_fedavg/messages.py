@@ -39,11 +39,11 @@ class Final(api.Record):
 class Task(api.Record):
     round: Annotated[int, Field(ge=1)] = 1
     weights: api.Floats  # the federated model so far
-    describe: bool = False
-    asks_all: bool = True
+    describe: bool = False  # whether to send summaries of the variables
+    asks_all: bool = True  # or only the trainers
     trainers: tuple[str, ...] = ()  # under consensus, those asked for their own model
     momentum: api.Floats | None = None
-    degrees: dict[str, Share] = {}
+    degrees: dict[str, Share] = {}  # each site's non-IID degree
     sums: api.Glm | None = None
     gradients: GradientTask | None = None
     validate_round: bool = False
@@ -98,14 +98,18 @@ class Result(api.Record):
         return self.rounds[self.chosen - 1].weights
 
     @property
+    def round_weights(self) -> tuple[api.Array, ...]:
+        return tuple(round_.weights for round_ in self.rounds)
+
+    @property
     def contributors(self) -> list[str]:
-        return sorted({site for one in self.rounds[: self.chosen] for site in one.sites})
+        return sorted({site for round_ in self.rounds[: self.chosen] for site in round_.sites})
 
 
 class State(api.Record):
     task: Task
     result: Result = Result()
-    step: int = 1
+    step: int = 1  # the exchange
     summary: api.summaries.Summary = api.summaries.Summary(unit="patients", sites=(), tallies={})
     fitting: modelling.Fitting | None = None  # once there is a total of the regression's sums
     k: int = 0  # of that total

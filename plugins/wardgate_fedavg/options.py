@@ -64,7 +64,7 @@ class Options(Record):
     benchmark: str | None = Field(None, description="Non-IID: the site to measure against; by default the largest")
 
     @property
-    def by_degree(self) -> bool:
+    def uses_noniid_degree(self) -> bool:
         return self.noniid in ("penalty", "proximal")
 
 
@@ -80,7 +80,7 @@ _FEDMANN = {
 _CONSENSUS_REGRESSION = {"ridge": 1.0, "tolerance": 0.05, "max_rounds": 3}
 _CONSENSUS_NETWORK = {"weight_decay": 0.003, "tolerance": 0.05, "max_rounds": 5}
 _FEW_ROUNDS_NETWORK = {"epochs": 20, "weight_decay": 0.005, "max_rounds": 5}
-_OWN: dict[str, dict[str, Any]] = {
+_BY_ALGORITHM: dict[str, dict[str, Any]] = {
     "fedavg": {},
     "fedprox": {"proximal": 0.01},
     "mime-lite": {"momentum": 0.5, "optimiser": "sgd"},
@@ -124,10 +124,10 @@ def with_defaults(options: Options, design: Design, inputs: int) -> Options:
         defaults |= _FEDMANN | {"max_rounds": 8}
         if is_network and options.recipe == "few-rounds":
             defaults |= _FEW_ROUNDS_NETWORK
-        defaults |= _OWN[algorithm]
+        defaults |= _BY_ALGORITHM[algorithm]
         if (options.optimiser or defaults["optimiser"]) == "sgd":
             defaults["learning_rate"] = 0.01 if options.model == "poisson" else 0.1
-        if options.by_degree:
+        if options.uses_noniid_degree:
             defaults |= {"noniid_strength": 0.01, "benchmark": None}
     for name, needs in _NEEDS.items():
         if name not in defaults and getattr(options, name) is not None:

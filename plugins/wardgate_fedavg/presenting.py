@@ -6,7 +6,7 @@ from typing import Any
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate_fedavg import coefficients, wording
-from wardgate_fedavg.coordinating import MISFIT
+from wardgate_fedavg.coordinating import WRONG_SHAPE
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, OWN, Result
 
@@ -30,8 +30,10 @@ def blocks(layout: Layout, result: Result) -> list[api.Block]:
 
 
 def _problems(layout: Layout, result: Result) -> list[api.Text]:
-    texts = [f"{site} was left out of round {number}, because {MISFIT}." for site, number in result.refused.items()]
-    if layout.options.by_degree and (not result.degrees or len(result.rounds) == 1):
+    texts = [
+        f"{site} was left out of round {number}, because {WRONG_SHAPE}." for site, number in result.refused.items()
+    ]
+    if layout.options.uses_noniid_degree and (not result.degrees or len(result.rounds) == 1):
         texts.append("The non-IID degree had no effect. It needs the sites' summaries, and acts from the second round.")
     return [api.Text(text=text, tone="problem") for text in texts]
 
@@ -72,8 +74,8 @@ def _aucs(result: Result) -> list[ev.Estimate | None]:
 
 def _learning_curve(result: Result) -> list[api.Figure]:
     ticks = tuple(str(number) for number in range(1, len(result.rounds) + 1))
-    losses = {at: one.validation_loss for at, one in enumerate(result.rounds) if one.validation_loss is not None}
-    aucs = {at: auc for at, auc in enumerate(_aucs(result)) if auc}
+    losses = {x: round_.validation_loss for x, round_ in enumerate(result.rounds) if round_.validation_loss is not None}
+    aucs = {x: auc for x, auc in enumerate(_aucs(result)) if auc}
     panels = []
     if len(losses) > 1:
         line = api.Line(x=tuple(losses), y=tuple(losses.values()), markers=True)
@@ -84,24 +86,26 @@ def _learning_curve(result: Result) -> list[api.Figure]:
             api.Panel(x_label="Round", y_label="Validation loss", x_ticks=ticks, y_limits=limits, marks=(line,))
         )
     if len(aucs) > 1:
-        values, low, high = zip(*((one.value, one.low, one.high) for one in aucs.values()), strict=True)
+        values, low, high = zip(*((auc.value, auc.low, auc.high) for auc in aucs.values()), strict=True)
         line = api.Line(x=tuple(aucs), y=values, band=(low, high), markers=True)
         panels.append(api.Panel(x_label="Round", y_label="Test AUC, with 95% interval", x_ticks=ticks, marks=(line,)))
     caption = "The federated model. Each figure has its own noise, and test scores decide nothing."
-    return (
-        [api.Figure(title="Learning curve", panels=tuple(panels), caption=caption, place="appendix")] if panels else []
-    )
+    if not panels:
+        return []
+    return [api.Figure(title="Learning curve", panels=tuple(panels), caption=caption, place="appendix")]
 
 
 def _progress(result: Result) -> api.Table:
     rounds = result.rounds
     columns = {
         "Round": [f"{n} (the model)" if n == result.chosen else str(n) for n in range(1, len(rounds) + 1)],
-        "Sites": [str(len(one.sites)) for one in rounds],
-        "Of those, sent weights": [str(one.trainers or NONE) for one in rounds],
-        "Validation loss": [NONE if one.validation_loss is None else f"{one.validation_loss:.3f}" for one in rounds],
+        "Sites": [str(len(round_.sites)) for round_ in rounds],
+        "Of those, sent weights": [str(round_.trainers or NONE) for round_ in rounds],
+        "Validation loss": [
+            NONE if round_.validation_loss is None else f"{round_.validation_loss:.3f}" for round_ in rounds
+        ],
         "Test AUC": [ev.show(auc) if auc else NONE for auc in _aucs(result)],
-        "Change in predictions": [NONE if one.change is None else f"{one.change:.1%}" for one in rounds],
+        "Change in predictions": [NONE if round_.change is None else f"{round_.change:.1%}" for round_ in rounds],
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {NONE}}
     note = "The change is a share of the spread of the patients' linear predictors."
@@ -153,8 +157,10 @@ def _by_round(layout: Layout, result: Result) -> list[api.Table]:
     rows: list[tuple[str, ...]] = []
     count = len(result.rounds)
     for site in layout.design.sites:
-        cells = [(_cell(result.of_rounds, site, count + at), _cell(result.of_rounds, site, at)) for at in range(count)]
-        if _has_figures([own for own, _ in cells]):
+        federated = [_cell(result.of_rounds, site, model) for model in range(count)]
+        own = [_cell(result.of_rounds, site, count + model) for model in range(count)]
+        if _has_figures(own):
+            cells = zip(own, federated, strict=True)
             rows += [(f"Tested at {site}",), *((str(number), *pair) for number, pair in enumerate(cells, 1))]
     table = api.Table(
         title=f"Rounds by model: test {_measure(layout)}",
@@ -187,18 +193,18 @@ def summary(layout: Layout, result: Result) -> dict[str, Any]:
         "weights": result.weights.tolist(),
         "rounds": [
             {
-                "sites": list(one.sites),
-                "validation_loss": one.validation_loss,
+                "sites": list(round_.sites),
+                "validation_loss": round_.validation_loss,
                 "test_auc": round(auc.value, 6) if auc else None,
-                "weights": one.weights.tolist(),
+                "weights": round_.weights.tolist(),
             }
-            for one, auc in zip(result.rounds, _aucs(result), strict=True)
+            for round_, auc in zip(result.rounds, _aucs(result), strict=True)
         ],
     }
     if not layout.hidden:
         entries["coefficients"] = [
-            {"term": one.term, "estimate": one.estimate} | ({"level": one.level} if one.level else {})
-            for one in coefficients.coefficients(layout, result.weights)
+            {"term": found.name, "estimate": found.estimate} | ({"level": found.level} if found.level else {})
+            for found in coefficients.coefficients(layout, result.weights)
         ]
     if result.refused:
         entries["refused"] = result.refused

@@ -13,7 +13,7 @@ from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.schedule import Schedule
 from wardgate_fedavg.synthetic import Synthetic, draw
 
-USUAL_SHARE = 0.75
+COMMON_SHARE = 0.75  # of the patients
 DISTILLING_ROWS = 10_000
 Sent = dict[str, api.WeightsOutput]
 
@@ -33,30 +33,32 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     if schedule.fits_by_sums and state.fitting and in_sums:
         new = Round(sites=in_sums, weights=sums.weights_of(state.fitting), from_sums=True)
         state = _with_learned(state, synthetic.supported, state.fitting.size)
-    elif sent and (not schedule.is_consensus or (fits_at_sites and not in_sums)):
+    elif sent and (not layout.is_consensus or (fits_at_sites and not in_sums)):
         state, new = _averaged(layout, state, sent, synthetic)
-        if schedule.is_consensus:
+        if layout.is_consensus:
             new = new.replace(weights=_distilled(layout, state, sent), reweighted=None)
     if GRADIENTS in replies.totals:
         state, new = _with_gradients(layout, state, new, replies, sent if new else {}, synthetic)
     if not new:
         return state
     weights = api.rounded(layout.only_learned(new.weights, state.result.is_learned), 8)
-    if schedule.is_consensus and state.result.rounds:
+    if layout.is_consensus and state.result.rounds:
         new = new.replace(change=_change(layout, synthetic, state.task.weights, weights))
     done = (*state.result.rounds, new.replace(weights=weights))
     result = state.result.replace(rounds=done, thin_references=synthetic.thin_references)
     return state.replace(result=result, task=state.task.replace(round=len(done) + 1, weights=weights))
 
 
+def _training_sites(layout: Layout, replies: api.Replies, slot: str) -> tuple[str, ...]:
+    return tuple(site for site in replies.covered[slot] if site not in layout.design.evaluate_only)
+
+
 def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[State, tuple[str, ...]]:
-    """And the sites that are in them."""
-    if not isinstance(total := replies.totals.get(SUMS), api.RegressionOutput):
+    """The state after a total of the regression's sums, and the sites that are in it."""
+    total = replies.totals.get(SUMS)
+    if not isinstance(total, api.RegressionOutput):
         return state, ()
-    result, sites = (
-        state.result,
-        tuple(site for site in replies.covered[SUMS] if site not in layout.design.evaluate_only),
-    )
+    result, sites = state.result, _training_sites(layout, replies, SUMS)
     read = modelling.Sums(total)
     fitting = sums.advance(layout, state.fitting or sums.start(layout), read, len(sites), state.summary)
     if layout.link == "logit":
@@ -69,12 +71,13 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
     result, sent, refused, withheld = state.result, {}, {}, {}
     for site, reply in replies.items():
         output = reply.outputs.get(WEIGHTS) if site in state.task.trainers else None
-        if isinstance(output, api.WeightsOutput) and output.shape == layout.shape and layout.holds(output.flat):
+        rules = [reply.withheld[slot] for slot in (GRADIENTS, SUMS, WEIGHTS) if slot in reply.withheld]
+        if isinstance(output, api.WeightsOutput) and output.shape == layout.shape and layout.is_valid(output.flat):
             sent[site] = output
         elif output:
             refused[site] = len(result.rounds) + 1
-        elif rule := reply.sits_out or next(filter(None, map(reply.withheld.get, (GRADIENTS, SUMS, WEIGHTS))), None):
-            withheld[site] = rule
+        elif reply.sits_out or rules:
+            withheld[site] = reply.sits_out or rules[0]
     if sent and not result.rounds:
         largest = sorted(sorted(sent, key=lambda site: -sent[site].patients)[:MAX_PEERS])
         state = state.replace(peers={site: sent[site].flat for site in largest})
@@ -83,21 +86,20 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
 
 
 def _with_learned(state: State, learned: api.Array, patients: float) -> State:
+    """An input stays learned once any round has learned it."""
     result = state.result
-    return state.replace(
-        result=result.replace(
-            is_learned=tuple((learned | np.array(result.is_learned or False)).tolist()),
-            size=max(round(patients), result.size),
-        )
-    )
+    if result.is_learned:
+        learned = learned | np.array(result.is_learned)
+    size = max(round(patients), result.size)
+    return state.replace(result=result.replace(is_learned=tuple(learned.tolist()), size=size))
 
 
 def _averaged(layout: Layout, state: State, sent: Sent, synthetic: Synthetic) -> tuple[State, Round]:
     """Both weightings, from the same replies."""
-    sizes, weights = [one.patients for one in sent.values()], [one.flat for one in sent.values()]
+    sizes, weights = [output.patients for output in sent.values()], [output.flat for output in sent.values()]
     # An input that nearly everyone has is not learned, but the biases were trained beside its first weights.
-    is_usual = (synthetic.design != 0).mean(axis=0) > USUAL_SHARE
-    state = _with_learned(state, np.any([is_usual, *(one.learned for one in sent.values())], axis=0), sum(sizes))
+    is_common = (synthetic.design != 0).mean(axis=0) > COMMON_SHARE
+    state = _with_learned(state, np.any([is_common, *(output.learned for output in sent.values())], axis=0), sum(sizes))
     by_size, equal = np.average(weights, axis=0, weights=sizes), np.mean(weights, axis=0)
     chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
     reweighted = api.rounded(layout.only_learned(other, state.result.is_learned), 8) if len(sent) > 1 else None
@@ -109,19 +111,19 @@ def _distilled(layout: Layout, state: State, sent: Sent) -> api.Array:
 
     So a weight counts by how many of a site's patients bear on it, and a site that lacks a level does not dilute it.
     """
-    options, patients = layout.options, sum(one.patients for one in sent.values())
+    options, patients = layout.options, sum(output.patients for output in sent.values())
     designs, targets = [], []
-    for site, one in sent.items():
-        share = one.patients / patients if options.weighting == "size" else 1 / len(sent)
+    for site, output in sent.items():
+        share = output.patients / patients if options.weighting == "size" else 1 / len(sent)
         designs.append(draw(layout, state.summary, math.ceil(share * DISTILLING_ROWS), site))
-        targets.append(api.means(layout.blank.with_flat(one.flat).signals(designs[-1])[-1], layout.link))
+        targets.append(api.means(layout.network(output.flat).signals(designs[-1])[-1], layout.link))
     design = np.concatenate(designs) * state.result.is_learned
-    scaling, largest = Scaling.of(layout, design), max(sent.values(), key=lambda one: one.patients)
-    start = layout.blank.with_flat(api.rounded(scaling.standardise(layout, largest.flat)))
+    scaling, largest = Scaling.of(layout, design), max(sent.values(), key=lambda output: output.patients)
+    start = layout.network(api.rounded(scaling.standardise(layout, largest.flat)))
     # The sites' fits already had any weight decay.
     penalty = (options.ridge or 0) / patients * layout.penalised
     standard, target = api.rounded(scaling.apply(design)), api.rounded(np.concatenate(targets))
-    return scaling.restore(layout, training.fit(start, layout.link, standard, target, penalty, np.zeros(layout.size)))
+    return scaling.restore(layout, training.fit(start, layout.link, standard.__getitem__, target, penalty))
 
 
 def _with_gradients(
@@ -131,34 +133,29 @@ def _with_gradients(
     options, task, total = layout.options, state.task, replies.total(GRADIENTS, api.GradientsOutput)
     assert task.gradients
     sizes = dict(zip(state.summary.sites, state.summary.sizes.tolist(), strict=True))
-    sites = tuple(site for site in replies.covered[GRADIENTS] if site not in layout.design.evaluate_only)
+    sites = _training_sites(layout, replies, GRADIENTS)
     patients = max(synthetic.patients if layout.design.members else sum(sizes.get(site, 0) for site in sites), 1)
     discounted = sum(sizes[site] * (1 - share) for site, share in task.gradients.shares.items() if site in sites)
     fit = surrogate.Surrogate(layout, task.gradients, total, synthetic, max(round(patients - discounted), 1))
     if options.momentum is not None:
         gradient = fit.mean_gradient() + (options.weight_decay or 0) * layout.penalised * task.weights
-        momentum = (
-            options.momentum * (0 if task.momentum is None else task.momentum) + (1 - options.momentum) * gradient
-        )
+        previous = 0 if task.momentum is None else task.momentum
+        momentum = options.momentum * previous + (1 - options.momentum) * gradient
         state = state.replace(task=task.replace(momentum=api.rounded(momentum)))
-    if averaged and not (state.result.withheld.keys() - sent.keys()) & set(layout.design.members):
+    members_without_weights = (state.result.withheld.keys() - sent.keys()) & set(layout.design.members)
+    if averaged and not members_without_weights:
         return state, averaged
-    share = (
-        len(sent) / len(sites)
-        if options.weighting == "equal"
-        else sum(one.patients for one in sent.values()) / patients
-    )
+    if options.weighting == "equal":
+        share = len(sent) / len(sites)
+    else:
+        share = sum(output.patients for output in sent.values()) / patients
+    share = min(round(share / options.participation, 3), 1)
     state = _with_learned(state.replace(totals=state.totals + 1), synthetic.supported, patients)
-    weights = fit.step(
-        state.totals,
-        state.result.is_learned,
-        averaged.weights if averaged else None,
-        min(round(share / options.participation, 3), 1),
-    )
+    weights = fit.step(state.totals, state.result.is_learned, averaged.weights if averaged else None, share)
     return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
 
 
 def _change(layout: Layout, synthetic: Synthetic, before: api.Array, after: api.Array) -> float:
     """The root mean square change in the patients' linear predictors, as a share of their spread."""
-    old, new = (layout.blank.with_flat(weights).signals(synthetic.design)[-1] for weights in (before, after))
+    old, new = (layout.network(weights).signals(synthetic.design)[-1] for weights in (before, after))
     return round(float(np.sqrt(np.mean((new - old) ** 2) / max(new.var(axis=0).mean(), 1e-12))), 6)

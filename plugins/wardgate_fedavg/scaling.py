@@ -28,13 +28,15 @@ class Scaling(api.Record):
 
     def standardise(self, layout: Layout, weights: api.Array) -> api.Array:
         """The weights of the same model on standardised inputs."""
-        first = layout.blank.blocks(weights := weights.copy())[0]
+        weights = weights.copy()
+        first = layout.blank.blocks(weights)[0]
         first[:, -1] += first[:, :-1] @ self.centres
         first[:, :-1] *= self.scales
         return weights
 
     def restore(self, layout: Layout, weights: api.Array) -> api.Array:
-        first = layout.blank.blocks(weights := weights.copy())[0]
+        weights = weights.copy()
+        first = layout.blank.blocks(weights)[0]
         first[:, :-1] /= self.scales
         first[:, -1] -= first[:, :-1] @ self.centres
         return weights

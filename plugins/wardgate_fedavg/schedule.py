@@ -22,16 +22,15 @@ class Schedule:
         self.sites = [site for site in design.sites if site not in design.evaluate_only]
         self.validates = design.split.has("validation")
         self.tests = design.split.has("test") or bool(design.evaluate_only)
-        self.is_consensus = options.algorithm == "consensus"
-        self.takes_turns = options.participation < 1 and not self.is_consensus
-        may_have_members = len(design.sites) >= MIN_MEMBERS and len(layout.inputs) <= MAX_INPUTS_IN_TOTALS
-        self.may_have_members, self.has_members = may_have_members, may_have_members and bool(design.members)
+        self.takes_turns = options.participation < 1 and not layout.is_consensus
+        self.may_have_members = len(design.sites) >= MIN_MEMBERS and len(layout.inputs) <= MAX_INPUTS_IN_TOTALS
+        self.has_members = self.may_have_members and bool(design.members)
         # A regression's own sums fit it exactly, but they hold one output, and weigh every patient alike.
         suits_sums = layout.shape[1:] == (1,) and options.weighting == "size"
-        self.fits_by_sums = self.is_consensus and self.has_members and suits_sums
-        # Sites join in the first exchange, so a model that rests on totals has its first round in the second.
+        self.fits_by_sums = layout.is_consensus and self.has_members and suits_sums
         self.max_rounds = options.max_rounds or 1
-        self.last_step = min(self.max_rounds + may_have_members, MAX_EXCHANGES - 1)
+        # Sites join in the first exchange, so a model that rests on totals has its first round in the second.
+        self.last_step = min(self.max_rounds + int(self.may_have_members), MAX_EXCHANGES - 1)
         self.shows_peers = self.tests and options.cross_evaluate and len(design.sites) > 1
 
     def fits_at_sites(self, fitting: modelling.Fitting | None) -> bool:
@@ -47,7 +46,7 @@ class Schedule:
     def summarised(self) -> tuple[str, ...]:
         """The variables that sites describe in the first exchange."""
         is_wide = len(self._layout.inputs) > MAX_INPUTS_IN_TOTALS
-        return (self._options.outcome,) if is_wide and not self._options.by_degree else self._layout.variables
+        return (self._options.outcome,) if is_wide and not self._options.uses_noniid_degree else self._layout.variables
 
     def plan(self) -> api.Plan:
         layout, names = self._layout, self._layout.variables

@@ -1,5 +1,7 @@
 """A regression's sums, shared with the regression method. They fit a regression, and describe any model's inputs."""
 
+from typing import Literal
+
 import numpy as np
 
 from wardgate import api
@@ -13,12 +15,12 @@ MIN_NOISY_PATIENTS = 200  # for each column
 def start(layout: Layout) -> modelling.Fitting:
     """Any family's first sums give X′X, which is all that a network needs of them."""
     options, columns = layout.options, (api.One(), *layout.inputs)
+    family: Literal["logistic", "poisson", "linear"] = "linear"
     if isinstance(layout.outcome, api.Category):
-        fitting = modelling.Fitting.start(layout.design.variables, "logistic", options.outcome, columns)
+        family = "logistic"
     elif options.model == "poisson":
-        fitting = modelling.Fitting.start(layout.design.variables, "poisson", options.outcome, columns)
-    else:
-        fitting = modelling.Fitting.start(layout.design.variables, "linear", options.outcome, columns)
+        family = "poisson"
+    fitting = modelling.Fitting.start(layout.design.variables, family, options.outcome, columns)
     return fitting.replace(ridge=options.ridge or 0)
 
 
@@ -37,7 +39,7 @@ def advance(
     if fitting.rounds:
         return advanced
     if is_too_noisy(advanced):
-        return advanced.replace(moments=_steadied(layout, advanced, sums, summary), unlearned=())
+        return advanced.replace(moments=_shrunk_moments(layout, advanced, sums, summary), unlearned=())
     unsupported = np.flatnonzero(~Synthetic.from_moments(layout, advanced, sums.k).supported) + 1
     return fitting.advance(variables, sums, sites, unsupported.tolist()) if unsupported.size else advanced
 
@@ -47,17 +49,19 @@ def is_too_noisy(fitting: modelling.Fitting | None) -> bool:
     return fitting is not None and fitting.noisy and fitting.size < MIN_NOISY_PATIENTS * len(fitting.model.columns)
 
 
-def _steadied(
+def _shrunk_moments(
     layout: Layout, fitting: modelling.Fitting, sums: modelling.Sums, summary: api.summaries.Summary
 ) -> api.Array:
     """The inputs' moments, drawn toward those of independent predictors as far as they are noise."""
-    rough = np.column_stack([np.ones(ROWS), draw(layout, summary, ROWS)])
+    independent = np.column_stack([np.ones(ROWS), draw(layout, summary, ROWS)])
     sent, columns = len(sums.columns), len(fitting.model.columns)
     squares, information = sums.change[:sent, :columns] ** 2, sums.information
     variances = squares.T @ information.variances[:sent, :sent] @ squares / information.values[0, 0] ** 2
     never = np.zeros(variances.shape, bool)
-    sizes = np.append(1, rough.var(axis=0)[1:])
-    return modelling.shrunk(api.Estimate(fitting.moments, variances, never, never), rough.T @ rough / ROWS, sizes)
+    sizes = np.append(1, independent.var(axis=0)[1:])
+    return modelling.shrunk(
+        api.Estimate(fitting.moments, variances, never, never), independent.T @ independent / ROWS, sizes
+    )
 
 
 def weights_of(fitting: modelling.Fitting) -> api.Array:

@@ -40,9 +40,10 @@ def first_weights(layout: Layout, synthetic: Synthetic, summary: api.summaries.S
     scaling = Scaling.of(layout, synthetic.design)
     weights = scaling.first_weights(layout)
     if layout.options.warm_start is None:
-        if isinstance(number := layout.outcome, api.Number):
+        outcome = layout.outcome
+        if isinstance(outcome, api.Number):
             mean, _ = moments_of(layout, summary, layout.options.outcome)
-            wanted = np.array([mean if layout.link == "log" else (mean - number.origin) / number.spread])
+            wanted = np.array([mean if layout.link == "log" else (mean - outcome.origin) / outcome.spread])
         else:
             counts = counts_of(layout, summary, layout.options.outcome)[:-1] + 1
             wanted = (counts / counts.sum())[-layout.outputs :]
@@ -52,9 +53,9 @@ def first_weights(layout: Layout, synthetic: Synthetic, summary: api.summaries.S
 
 def ask(layout: Layout, weights: api.Array, synthetic: Synthetic, summary: api.summaries.Summary) -> GradientTask:
     scaling, max_residual = Scaling.of(layout, synthetic.design), 1.0
-    if isinstance(number := layout.outcome, api.Number):
+    if isinstance(layout.outcome, api.Number):
         _, sd = moments_of(layout, summary, layout.options.outcome)
-        max_residual = float(api.rounded(RESIDUAL_SDS * sd / (1 if layout.link == "log" else number.spread)))
+        max_residual = float(api.rounded(RESIDUAL_SDS * sd / (1 if layout.link == "log" else layout.outcome.spread)))
     standard = api.rounded(scaling.standardise(layout, weights))
     task = GradientTask(scaling=scaling, weights=standard, norm=1, max_residual=max_residual)
     draft = gradients_draft(layout, task)
@@ -98,26 +99,26 @@ class Surrogate:
     def step(self, number: int, learned: Sequence[bool], average: api.Array | None, share: float) -> api.Array:
         """The next weights, from the `number`-th total. Any `average` of sites' models counts for its `share`."""
         layout, scaling, design = self.layout, self.task.scaling, self._signals[0]
-        size = 2 / max(number - FULL_STEPS + 2, 2)
-        start, outputs = self._draft.network, self._minimum(size)
+        step_size = 2 / max(number - FULL_STEPS + 2, 2)
+        start, outputs = self._draft.network, self._minimum(step_size)
         if average is not None:
             start = start.with_flat(api.rounded(scaling.standardise(layout, average)))
             outputs = share * start.signals(design)[-1] + (1 - share) * outputs
         decay = (layout.options.weight_decay or 0) + (layout.options.ridge or 0) / self.patients
-        penalty = (1 - share) * size * decay * layout.penalised
+        penalty = (1 - share) * step_size * decay * layout.penalised
         target = api.rounded(api.means(outputs, layout.link))
-        weights = training.fit(start, layout.link, design * learned, target, penalty, np.zeros(layout.size))
+        weights = training.fit(start, layout.link, (design * learned).__getitem__, target, penalty)
         present = api.means(self._signals[-1], layout.link).mean(axis=0)
         wanted = present - self.total.residuals.values / self.patients
         return scaling.restore(layout, _with_mean(layout, layout.only_learned(weights, learned), design, wanted))
 
-    def _minimum(self, size: float) -> api.Array:
+    def _minimum(self, step_size: float) -> api.Array:
         """The synthetic patients' raw outputs at the surrogate's minimum, with the network linear in its weights."""
         shape, link, gradient = self.layout.shape, self.layout.link, self.total.gradient
         signals = [training.tensor(signal) for signal in self._signals]
         target, scales = training.tensor(api.rounded(api.means(self._signals[-1], link))), training.tensor(self._scales)
         present = training.layers(shape, training.tensor(self.task.weights))
-        slope = training.tensor(size * api.rounded(gradient.values) / self.patients)
+        slope = training.tensor(step_size * api.rounded(gradient.values) / self.patients)
         unit = self.task.max_residual / RESIDUAL_SDS if isinstance(self.layout.outcome, api.Number) else 1
         damping = DAMPING * float(api.rounded(gradient.variances.max() / unit**2)) / self.patients
 
@@ -128,16 +129,16 @@ class Surrogate:
                 shift = (shift * (signal > 0)) @ now.T + signal @ weights.T + bias
             return signals[-1] + shift
 
-        def objective(change: "Tensor") -> "Tensor":
+        def objective(change: "Tensor") -> list["Tensor"]:
             loss = (scales * training.losses(linearised(change), target, link)).mean()
-            return loss + slope @ change + damping * change @ change / 2
+            return [loss + slope @ change + damping * change @ change / 2]
 
         return linearised(training.tensor(training.minimise(objective, np.zeros(self.layout.size)))).numpy()
 
 
 def _with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: api.Array) -> api.Array:
     """With the last biases set so that the mean prediction is the one wanted."""
-    link, raw = layout.link, layout.blank.with_flat(weights).signals(design)[-1]
+    link, raw = layout.link, layout.network(weights).signals(design)[-1]
     if link != "identity":
         wanted = np.clip(wanted, 1e-4, None if link == "log" else 1 - 1e-4)
     shift = np.zeros(layout.outputs)
@@ -145,7 +146,10 @@ def _with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: ap
         mean = api.means(raw + shift, link).mean(axis=0)
         if link == "identity":
             shift += wanted - mean
+        elif link == "logit":
+            shift += np.log(wanted / (1 - wanted)) - np.log(mean / (1 - mean))
         else:
-            shift += np.log(wanted / mean) - (np.log((1 - wanted) / (1 - mean)) if link == "logit" else 0)
-    layout.blank.blocks(weights := weights.copy())[-1][:, -1] += shift
+            shift += np.log(wanted / mean)
+    weights = weights.copy()
+    layout.blank.blocks(weights)[-1][:, -1] += shift
     return weights

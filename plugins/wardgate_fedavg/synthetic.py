@@ -25,15 +25,15 @@ class Synthetic:
         k = max((tally.k for tally in summary.tallies.values()), default=0)
         design, patients = draw(layout, summary, ROWS), float(summary.sizes.sum())
         categories = [name for name in layout.options.predictors if layout.design.variables[name].type == "category"]
-        thin = (name for name in categories if (counts := counts_of(layout, summary, name)).any() and counts[0] < k)
+        counts = {name: counts_of(layout, summary, name) for name in categories}
+        thin = (name for name in categories if counts[name].any() and counts[name][0] < k)
         return cls(design, patients, (design != 0).mean(axis=0) * patients >= k, tuple(thin))
 
     @classmethod
     def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
         """With the means and covariances of all the patients in the regression's first total."""
         table = modelling.draw_table(layout.design.variables, fitting.model.columns, fitting.moments)
-        chosen = np.searchsorted(np.cumsum(table.weights), (np.arange(ROWS) + 0.5) / ROWS)
-        design = api.build(layout.inputs, table.rows.take(chosen))
+        design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
         # An indicator's mean gives its patients, to within the jitter of the sums.
         counts = dict(zip(layout.inputs, (fitting.moments[0, 1:] * fitting.size).tolist(), strict=True))
         supported, thin = [], []
@@ -48,15 +48,18 @@ class Synthetic:
         return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
 
 
+def _systematic_sample(weights: api.Array, size: int) -> api.Array:
+    """Positions, each as often as its share of the weights."""
+    return np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(size) + 0.5) / size)
+
+
 def draw(layout: Layout, summary: api.summaries.Summary, rows: int, site: str | None = None) -> api.Array:
     """A design matrix with independent predictors, like those of one site or else of all."""
     rng, values = np.random.default_rng(layout.options.seed), {}
     for name in layout.options.predictors:
         variable, counts = layout.design.variables[name], counts_of(layout, summary, name, site)
         shares = counts + np.append(np.full(len(counts) - 1, 1 / len(counts)), 0)
-        values[name] = rng.permutation(
-            np.searchsorted(np.cumsum(shares) / shares.sum(), (np.arange(rows) + 0.5) / rows)
-        )
+        values[name] = rng.permutation(_systematic_sample(shares, rows))
         if isinstance(variable, api.Number):
             drawn = np.clip(rng.normal(*moments_of(layout, summary, name, site), rows), *variable.range)
             values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)
@@ -82,6 +85,7 @@ def moments_of(
         return number.origin, number.spread
     tally = summary.tallies[name]
     spread = tally.steadied.take(summary.sites.index(site)) if site in summary.sites else None
-    spread = spread if spread and spread.n else tally.spread.pooled()
+    if not spread or not spread.n:
+        spread = tally.spread.pooled()
     # A variance that is lost in its noise must not be taken for a tiny one.
     return float(spread.mean), float(np.sqrt(max(spread.variance, np.sqrt(spread.of_variance)))) or number.spread

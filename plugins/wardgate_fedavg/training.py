@@ -1,8 +1,10 @@
 """All that uses torch: a site's mini-batch training, and fits to convergence. torch loads on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 Batch = Callable[[api.Array], api.Array]  # from patients' positions to their rows of the design matrix
 MAX_ITERATIONS = 200
+CHUNK_CELLS, KEPT_CHUNKS = 2**24, 4  # a larger table is built again for each iteration, to bound the memory
 _MAX_LOG_MEAN = 30
 
 
@@ -52,31 +55,48 @@ def losses(raw: "Tensor", target: "Tensor", link: api.Link) -> "Tensor":
     return functional.mse_loss(raw, target, reduction="none")[:, 0] / 2
 
 
-def minimise(objective: Callable[["Tensor"], "Tensor"], start: api.Array) -> api.Array:
+def minimise(terms: Callable[["Tensor"], Iterable["Tensor"]], start: api.Array) -> api.Array:
+    """The weights that minimise the sum of the terms, by L-BFGS. Only one term's graph is in memory at a time."""
     import torch
 
     flat = tensor(start).requires_grad_()
     optimiser = torch.optim.LBFGS([flat], max_iter=MAX_ITERATIONS, line_search_fn="strong_wolfe")
 
-    def evaluate() -> "Tensor":
+    def evaluate() -> float:
         optimiser.zero_grad()
-        value = objective(flat)
-        value.backward()  # type: ignore[no-untyped-call]
-        return value.detach()
+        total = 0.0
+        for term in terms(flat):
+            term.backward()  # type: ignore[no-untyped-call]
+            total += term.item()
+        return total
 
     optimiser.step(evaluate)  # type: ignore[no-untyped-call]
     return flat.detach().numpy()
 
 
 def fit(
-    start: api.Network, link: api.Link, design: api.Array, target: api.Array, penalty: api.Array, centre: api.Array
+    start: api.Network,
+    link: api.Link,
+    design: Batch,
+    target: api.Array,
+    penalty: api.Array,
+    centre: api.Array | None = None,
 ) -> api.Array:
-    """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)²."""
-    x, y, strength, origin = map(tensor, (design, target, penalty, centre))
-    shape = start.shape
-    return minimise(
-        lambda flat: losses(forward(shape, flat, x), y, link).mean() + strength @ (flat - origin) ** 2 / 2, start.flat
-    )
+    """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)². The centre is zero by default."""
+    shape, strength, origin = start.shape, tensor(penalty), 0 if centre is None else tensor(centre)
+    chunks = np.array_split(np.arange(len(target)), ceil(len(target) * sum(shape) / CHUNK_CELLS))
+
+    @lru_cache(KEPT_CHUNKS)
+    def chunk(number: int) -> tuple["Tensor", "Tensor"]:
+        return tensor(design(chunks[number])), tensor(target[chunks[number]])
+
+    def terms(flat: "Tensor") -> Iterator["Tensor"]:
+        for number in range(len(chunks)):
+            x, y = chunk(number)
+            term = losses(forward(shape, flat, x), y, link).sum() / len(target)
+            yield term if number else term + strength @ (flat - origin) ** 2 / 2
+
+    return minimise(terms, start.flat)
 
 
 @dataclass(frozen=True)
@@ -101,7 +121,7 @@ class LocalTraining:
         drift = tensor(np.zeros(len(origin)) if self.drift is None else self.drift)
         optimiser = (torch.optim.Adam if self.adam else torch.optim.SGD)([flat], lr=self.rate)
         # Batches are of equal size, since a last one of a few patients would leave their mark on the weights.
-        batches = -(-len(target) // self.batch_size)
+        batches = ceil(len(target) / self.batch_size)
         for _ in range(self.epochs if batches else 0):
             for batch in np.array_split(rng.permutation(len(target)), batches):
                 optimiser.zero_grad()

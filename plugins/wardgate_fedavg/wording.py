@@ -90,14 +90,14 @@ def methods_text(layout: Layout, result: Result) -> str:
     options = layout.options
     sentences = [
         overview(layout, result),
-        _consensus(layout, result) if options.algorithm == "consensus" else _local_training(layout),
+        _consensus(layout, result) if layout.is_consensus else _local_training(layout),
         "Sites were weighted " + ("by their training patients." if options.weighting == "size" else "equally."),
         "Numbers were centred and scaled by constants fixed in the study, and categories were one-hot encoded.",
         _missing(layout),
     ]
-    if any(one.trainers for one in result.rounds) and result.rounds[-1].trainers < len(result.rounds[-1].sites):
+    if any(round_.trainers for round_ in result.rounds) and result.rounds[-1].trainers < len(result.rounds[-1].sites):
         sentences.append("Sites too small to send weights trained the model through a masked total of gradients.")
-    elif options.algorithm != "consensus" and not any(one.trainers for one in result.rounds):
+    elif not layout.is_consensus and not any(round_.trainers for round_ in result.rounds):
         sentences.append(
             "No site was large enough to send weights, so all trained through a masked total of gradients."
         )

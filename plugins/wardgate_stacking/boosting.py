@@ -44,14 +44,20 @@ class Trainer:
     """Bins some rows once, for all of their models."""
 
     def __init__(
-        self, rows: api.Rows, predictors: Sequence[str], min_leaf: int, rng: np.random.Generator, *, alone: bool = True
+        self,
+        rows: api.Rows,
+        predictors: Sequence[str],
+        min_leaf: int,
+        rng: np.random.Generator,
+        *,
+        may_use_threads: bool = True,
     ) -> None:
-        """Unless it is `alone` it takes one thread: that number is the process's, and a change can crash other fits."""
+        """A fit that runs beside others must not use threads: their number is the process's, and a change can crash."""
         import lightgbm
 
         self.rows, self._min_leaf, self._rng = rows, min_leaf, rng
         self._coding = Coding(rows, predictors)
-        every_core = alone and len(rows) * len(predictors) > _WORTH_THREADS
+        every_core = may_use_threads and len(rows) * len(predictors) > _WORTH_THREADS
         self._binning = _BINNING | {"num_threads": 0 if every_core else 1}
         self._data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=self._binning)
 

@@ -57,6 +57,7 @@ class Coding:
         first_split, first_leaf = np.cumsum(leaves - 1) - (leaves - 1), len(tree) + np.cumsum(leaves) - leaves
         children = np.column_stack([field("left_child"), field("right_child")]).astype(int)
         children = np.where(children >= 0, first_split[tree, None] + children, first_leaf[tree, None] + ~children)
+
         feature, level, missing, usual = np.array(self._columns)[field("split_feature").astype(int)].T
         cut = np.where(level >= 0, level, np.minimum(np.floor(field("threshold")) + 1, missing)).astype(int)
         decision = field("decision_type").astype(int)
@@ -64,6 +65,7 @@ class Coding:
         missing_left = np.where(level >= 0, level == missing, missing_left)
         children[level >= 0] = children[level >= 0, ::-1]  # LightGBM sends a flagged level right
 
+        # A Forest has its roots first, and then each split's two children side by side.
         roots = first_split[leaves > 1]
         order = np.concatenate([roots, children.ravel()])
 

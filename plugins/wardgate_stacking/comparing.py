@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wardgate import api
-from wardgate_stacking import lineup, network_size, paper
+from wardgate_stacking import network_size, paper, variants
 from wardgate_stacking.boosting import Trainer
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.options import PAPER, Options
@@ -14,7 +14,7 @@ from wardgate_stacking.pooling import PooledRows
 from wardgate_stacking.presenting import level_labels
 from wardgate_stacking.stack import Stacked
 
-QUICK = 2_000_000  # training patients × predictors × classes; past this, the paper's recipe would dominate the time
+MAX_QUICK_SIZE = 2_000_000  # training patients × predictors × classes. Past it, the paper's recipe is slow
 MATERIAL_AUC, MATERIAL_RISK = 0.005, 0.02  # the second is a share of the observed rate
 SET_TITLES = {"held_out": "Held-out patients", "temporal": "Later patients", "external": "External sites", "all": "All"}
 
@@ -31,18 +31,19 @@ def compare(
     differences = _mean_risks(result, training, labels)
     if not len(test.rows):
         return api.Comparison(_opening(differences))
-    is_quick = len(training.rows) * len(options.predictors) * (len(labels) + 1) <= QUICK
+    is_quick = len(training.rows) * len(options.predictors) * (len(labels) + 1) <= MAX_QUICK_SIZE
     with_paper = is_quick if options.paper_comparison is None else options.paper_comparison
     trainer = Trainer(training.rows, options.predictors, first.cohort.k, first.rng)
+    recipes = {variants.POOLED: options, variants.POOLED_DEEP: PAPER} if with_paper else {variants.POOLED: options}
     pooled = {
-        name: lineup.predictor(options, (trainer.fit(options.outcome, level, settings) for level in labels))
-        for name, settings in [(lineup.POOLED, options), *[(lineup.POOLED_DEEP, PAPER)] * with_paper]
+        name: variants.predictor(options, (trainer.fit(options.outcome, level, settings) for level in labels))
+        for name, settings in recipes.items()
     }
     models = {
-        site: {**lineup.at_site(result.stacks, site, options), lineup.ADAPTED: adapted.get(site), **pooled}
+        site: {**variants.at_site(result.stacks, site, options), variants.ADAPTED: adapted.get(site), **pooled}
         for site in sites
     }
-    drafts = {site: lineup.scores(its, options).replace(detail="brief") for site, its in models.items()}
+    drafts = {site: variants.scores(models[site], options).replace(detail="brief") for site in sites}
     cohorts = {name: site.cohort for name, site in sites.items()}
     exact = api.evaluation.pooled(drafts, cohorts, [*models[first.name]], design)
     differences += _auc_gaps(exact, labels)
@@ -55,11 +56,11 @@ def compare(
         for name, aucs in found.items():
             grades = (api.evaluation.level_label(design.variables[options.outcome], level) for level in labels)
             defined = {grade: auc for grade, auc in zip(grades, aucs, strict=True) if auc is not None}
-            summary["exact_auc"].setdefault(name, {})[lineup.PAPER] = defined
-    if draws := options.network_size_draws:
+            summary["exact_auc"].setdefault(name, {})[variants.PAPER] = defined
+    if options.network_size_draws:
         seed = int(first.rng.integers(2**63))
         if curve := network_size.curve(result, training, test, dict(sites), design, seed):
-            blocks.append(network_size.figure(curve, SET_TITLES, labels[1], draws))
+            blocks.append(network_size.figure(curve, SET_TITLES, labels[1], options.network_size_draws))
         summary["network_size"] = curve
     return api.Comparison(blocks, summary)
 
@@ -81,7 +82,7 @@ def _mean_risks(result: Stacked, training: PooledRows, labels: dict[int, str]) -
 def _auc_gaps(exact: api.evaluation.Pooled, labels: dict[int, str]) -> list[str]:
     sentences = []
     for level, label in labels.items():
-        stacked, pooled = (exact.auc(model, level) for model in (0, exact.evaluation.names.index(lineup.POOLED)))
+        stacked, pooled = (exact.auc(model, level) for model in (0, exact.evaluation.names.index(variants.POOLED)))
         if stacked is not None and pooled is not None and pooled - stacked > MATERIAL_AUC:
             sentences.append(
                 f"For {label}, the stacked model's test AUC is {stacked:.3f}, and that of trees trained on all the "
@@ -107,7 +108,8 @@ def _papers_aucs(
     masks = {site: training.site == site for site in np.unique(training.site)}
     sites = {site: (matrix[here], training.outcomes[here], fold[here]) for site, here in masks.items()}
     classes = len(design.category(options.outcome, "outcome").levels)
-    if (risks := paper.risks(sites, coding.matrix(test.rows), classes, rng)) is None:
+    risks = paper.risks(sites, coding.matrix(test.rows), classes, rng)
+    if risks is None:
         return {}
     sets: dict[str, api.Array | bool] = {**test.sets(design), "all": True}
     return {
@@ -118,13 +120,14 @@ def _papers_aucs(
 
 def _papers_table(found: dict[str, list[float | None]], labels: dict[int, str]) -> api.Table:
     sets = [name for name in found if name != "all"]
-    rows = tuple(
-        (label, *("undefined" if (auc := found[name][level - 1]) is None else f"{auc:.3f}" for name in sets))
-        for level, label in labels.items()
-    )
+    rows = []
+    for level, label in labels.items():
+        aucs = (found[name][level - 1] for name in sets)
+        rows.append((label, *("undefined" if auc is None else f"{auc:.3f}" for auc in aucs)))
     note = (
         "Stacking as first published: trees of depth 5 at each site, and more trees on their predictions for a fifth "
         "of the training patients. It sends a row for each of those patients, so no live study can run it."
     )
     columns = ("Outcome", *(SET_TITLES[name] for name in sets))
-    return api.Table(title="AUC of row-level stacking, from all the rows", columns=columns, rows=rows, notes=(note,))
+    title = "AUC of row-level stacking, from all the rows"
+    return api.Table(title=title, columns=columns, rows=tuple(rows), notes=(note,))

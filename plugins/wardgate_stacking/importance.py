@@ -4,6 +4,8 @@ import numpy as np
 
 from wardgate import api
 
+_CODES = 256  # a cut is one byte
+
 
 def importance(model: api.Blend, design: api.Design) -> dict[str, float]:
     """Each predictor's share of the differences in log-odds that the splits make, largest first.
@@ -12,21 +14,24 @@ def importance(model: api.Blend, design: api.Design) -> dict[str, float]:
     A split one level down concerns only some of the patients, and counts half as much.
     """
     effects: dict[str, api.Array] = {}
-    for weight, forest in zip(model.weights, model.members, strict=True):
-        if isinstance(forest, api.Network):
-            _add_terms(effects, forest, weight, design)
-            continue
-        assert isinstance(forest, api.Forest)
-        value, by_cut = forest.value.copy(), np.zeros((len(forest.features), 256))
-        for depth, splits in reversed(list(enumerate(forest.levels()))):
-            left, right = value[forest.left[splits]], value[forest.left[splits] + 1]
-            value[splits] = (left + right) / 2
-            np.add.at(by_cut, (forest.feature[splits], forest.cut[splits]), weight * (right - left) / 2**depth)
-        for name, its in zip(forest.features, by_cut, strict=True):
-            effects[name] = effects.get(name, 0) + its
-    sizes = {name: float(np.abs(its).sum()) for name, its in sorted(effects.items())}
+    for weight, member in zip(model.weights, model.members, strict=True):
+        if isinstance(member, api.Network):
+            _add_terms(effects, member, weight, design)
+        elif isinstance(member, api.Forest):
+            _add_splits(effects, member, weight)
+    sizes = {name: float(np.abs(by_cut).sum()) for name, by_cut in sorted(effects.items())}
     total = sum(sizes.values()) or 1
     return {name: round(size / total, 6) for name, size in sorted(sizes.items(), key=lambda item: -item[1])}
+
+
+def _add_splits(effects: dict[str, api.Array], forest: api.Forest, weight: float) -> None:
+    value, by_cut = forest.value.copy(), np.zeros((len(forest.features), _CODES))
+    for depth, splits in reversed(list(enumerate(forest.levels()))):
+        left, right = value[forest.left[splits]], value[forest.left[splits] + 1]
+        value[splits] = (left + right) / 2
+        np.add.at(by_cut, (forest.feature[splits], forest.cut[splits]), weight * (right - left) / 2**depth)
+    for name, differences in zip(forest.features, by_cut, strict=True):
+        effects[name] = effects.get(name, 0) + differences
 
 
 def _add_terms(effects: dict[str, api.Array], terms: api.Network, weight: float, design: api.Design) -> None:
@@ -42,7 +47,7 @@ def _add_terms(effects: dict[str, api.Array], terms: api.Network, weight: float,
         elif isinstance(term, api.Level) and isinstance(variable, api.Category) and term.level:
             values[variable.levels.index(term.level)] = value
     for name, values in by_code.items():
-        variable, by_cut = design.variables[name], effects.setdefault(name, np.zeros(256))
+        variable, by_cut = design.variables[name], effects.setdefault(name, np.zeros(_CODES))
         if isinstance(variable, api.Number) or variable.ordered:
             by_cut[1 : len(values)] += np.diff(values)
         else:

@@ -11,7 +11,7 @@ from wardgate import api
 from wardgate_stacking import terms
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack
-from wardgate_stacking.step import Sums, penalised_step
+from wardgate_stacking.step import Derivatives, penalised_step
 
 RATE = "outcome rate"
 MIN_SHARE = 0.1  # of the patients behind trees. A smaller site's model keeps its size's weight, as the sums say little
@@ -41,7 +41,7 @@ class MetaModel:
         """Each one's weights on the forests, and its intercept. They are centred, to need less noise."""
         stack, shares = self.stack, self.stack.shares
         large = np.flatnonzero(shares >= MIN_SHARE)[: len(shares) - 1]
-        departures = [np.eye(len(shares))[at] - shares for at in large]
+        departures = [np.eye(len(shares))[position] - shares for position in large]
         average = [(shares, -stack.centre / 2)] if stack.forests else []
         return average + [(weights, -float(weights @ stack.bases)) for weights in departures]
 
@@ -58,7 +58,8 @@ class MetaModel:
         """A site that sent no trees is taken to have the usual rate."""
         own = self.stack.own(site)
         declared = [float(site in self.design.traits[trait]) for trait in self.options.site_traits]
-        return [*declared, own.base - self.stack.centre if own else 0.0][: len(self._traits)]
+        rate = own.base - self.stack.centre if own else 0.0
+        return [*declared, rate] if len(self._traits) > len(declared) else declared
 
     def start(self) -> tuple[float, ...]:
         """Where the first sums are taken. Each site shrinks its trees for its own size, so their average is flat."""
@@ -79,31 +80,32 @@ class MetaModel:
             for weights, intercept in self.scores
         ]
         traits = [api.Blend(members=(), weights=[], intercept=value) for value in self._traits_of(site)]
+        usual_score = _USUAL_SCORE + abs(self.stack.centre) / 2 if scores else 0
         return api.ScoreSums(
             outcome=self.options.outcome,
             level=self.stack.level,
             models=(*scores, *traits),
             terms=self.all_terms,
             bounds=(-100.0, 100.0),
-            max_norm=math.sqrt(bool(scores) * (_USUAL_SCORE + abs(self.stack.centre) / 2) ** 2 + max(len(traits), 1)),
+            max_norm=math.sqrt(usual_score**2 + max(len(traits), 1)),
             current=self.stack.current,
         )
 
-    def fit(self, sums: Sums, has_term: api.Array, sites: Sequence[str], *, is_last: bool) -> Stack:
+    def fit(self, derivatives: Derivatives, has_term: api.Array, sites: Sequence[str], *, is_last: bool) -> Stack:
         """The stack with its meta-model. Its `current` is empty unless another exchange is needed.
 
         `has_term` flags the terms that have enough patients behind them.
         """
-        stack, current = self.stack, sums.at
+        stack, current = self.stack, derivatives.coefficients
         first_trait, first_term = 1 + len(self.scores), len(current) - len(self.all_terms)
         by_trees = terms.learned_by_trees(stack.forests, self.all_terms, self.design)
         scales = [
             INTERCEPT_SCALE,
-            *[SLOPE_SCALE, *[WEIGHT_SCALE] * len(self.scores)][: len(self.scores)],
-            *[0.0] * len(self._traits),
+            *(WEIGHT_SCALE if position else SLOPE_SCALE for position in range(len(self.scores))),
+            *[0.0] * len(self._traits),  # they are fitted afterwards, in a second model
             *np.where(by_trees, LEARNED_SCALE, UNLEARNED_SCALE) * has_term,
         ]
-        step = penalised_step(sums, self._average(1), np.array(scales))
+        step = penalised_step(derivatives, self._average(1), np.array(scales))
         coefficients = api.rounded(step.coefficients).clip(-100, 100)
         converged = step.change <= MAX_CHANGE
         fitted = stack.replace(
@@ -113,12 +115,12 @@ class MetaModel:
             informed=dict.fromkeys(sites, len(self.scores)),
             not_learned=self._not_learned(has_term),
         )
-        return self._with_traits(fitted, sums, coefficients, first_trait)
+        return self._with_traits(fitted, derivatives, coefficients, first_trait)
 
     def _meta(self, of_scores: api.Array, of_terms: api.Array) -> Meta:
         intercept, weights = of_scores[0], np.zeros(len(self.stack.forests))
-        for coefficient, (its_weights, its_intercept) in zip(of_scores[1:], self.scores, strict=True):
-            intercept, weights = intercept + coefficient * its_intercept, weights + coefficient * its_weights
+        for coefficient, (score_weights, score_intercept) in zip(of_scores[1:], self.scores, strict=True):
+            intercept, weights = intercept + coefficient * score_intercept, weights + coefficient * score_weights
         inputs = tuple(term for term, value in zip(self.all_terms, of_terms, strict=True) if value)
         layer = api.Layer(weights=[of_terms[of_terms != 0]], bias=[0.0])
         network = api.Network(inputs=inputs, layers=(layer,)) if inputs else None
@@ -135,14 +137,14 @@ class MetaModel:
                 found[term.variable] = found.get(term.variable, ()) + levels
         return found
 
-    def _with_traits(self, fitted: Stack, sums: Sums, coefficients: api.Array, first_trait: int) -> Stack:
+    def _with_traits(self, fitted: Stack, derivatives: Derivatives, coefficients: api.Array, first_trait: int) -> Stack:
         """The stacked model's intercept and slope, fitted again beside the traits.
 
         A site whose rate is unknown, such as an external one, gets the fit with the declared traits alone.
         """
         with_traits: dict[str, tuple[float, float]] = {}
         effects: dict[str, float] = {}
-        fits = {len(self.options.site_traits): self.design.sites}
+        fits = {len(self.options.site_traits): self.design.sites}  # how many traits → the sites that get that fit
         fits.setdefault(len(self._traits), fitted.sites)
         for traits, sites in fits.items():
             if not traits:
@@ -150,7 +152,7 @@ class MetaModel:
             identity = np.eye(len(coefficients))
             columns = np.column_stack([identity[0], coefficients, *identity[first_trait : first_trait + traits]])
             scales = np.array([INTERCEPT_SCALE, SLOPE_SCALE, *[TRAIT_SCALE] * traits])
-            shift, stretch, *of_traits = sums.moved_to(coefficients).along(columns).solve(1 / scales**2)
+            shift, stretch, *of_traits = derivatives.moved_to(coefficients).projected(columns).solve(1 / scales**2)
             for site in sites:
                 intercept = shift + np.dot(of_traits, self._traits_of(site)[:traits])
                 with_traits[site] = (float(api.rounded(intercept)), float(api.rounded(1 + stretch)))

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from wardgate import api
-from wardgate_stacking import adapting, comparing, lineup, presenting, terms
+from wardgate_stacking import adapting, comparing, presenting, terms, variants
 from wardgate_stacking.base_models import BaseModels
 from wardgate_stacking.meta import MAX_SCORES, MAX_STEPS, MetaModel
 from wardgate_stacking.options import MAX_TERMS, Options
-from wardgate_stacking.stack import Kept, Network, Stack, Stacked, unlearned_levels
-from wardgate_stacking.step import Sums
+from wardgate_stacking.stack import Kept, Progress, Stack, Stacked, unlearned_levels
+from wardgate_stacking.step import Derivatives
 
 OUTCOMES, ALL_OUTCOMES, EVALUATION = "outcomes", "outcomes in total", "evaluation"  # slots
 
 
-class Stacking(api.Method[Options, Network, Network, Stacked]):
+class Stacking(api.Method[Options, Progress, Progress, Stacked]):
     """Large sites train boosted trees, and all sites' patients teach the network how to combine and correct them.
 
     It predicts an outcome with two levels or ordered grades, usually in two exchanges and one more to evaluate.
@@ -27,8 +27,8 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     question = "prediction"
     usual_exchanges = 3
     Options = Options
-    Task = Network
-    State = Network
+    Task = Progress
+    State = Progress
     Result = Stacked
     Kept = Kept
 
@@ -66,18 +66,18 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
                 EVALUATION,
                 "How well the models predict for the test patients",
                 (*names, options.baseline or options.outcome),
-                size=lineup.MAX_MODELS,
+                size=variants.MAX_MODELS,
                 exchanges=range(3, 3 + MAX_STEPS),
             )
         exchanges = 1 + MAX_STEPS + self._has_test_part
         return api.Plan(slots=slots, exchanges=exchanges, needs=api.Needs(outcomes=(options.outcome,)))
 
     def start(self) -> api.Ask:
-        return api.Ask(Network(), Network())
+        return api.Ask(Progress(), Progress())
 
-    def answer(self, task: Network, site: api.Site) -> api.Answer:
+    def answer(self, task: Progress, site: api.Site) -> api.Answer:
         if task.fitted:
-            scores = lineup.scores(lineup.at_site(task.stacks, site.name, self.options), self.options)
+            scores = variants.scores(variants.at_site(task.stacks, site.name, self.options), self.options)
             scores = scores.replace(shares=task.outcomes)
             return api.Answer(api.evaluation.drafts(EVALUATION, scores, site.name, self.design))
         if site.name in self.design.evaluate_only and site.name not in self.design.members:
@@ -99,8 +99,8 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
         codes = site.cohort.train.only(outcome).having(outcome).first.codes(outcome)
         # The gate refuses all of these too, and in the same words. This only saves training.
         thin = [level for level in self._labels if np.bincount(codes >= level, minlength=2).min() < site.cohort.k]
-        folds = {}
-        if levels := [level for level in self._labels if level not in thin]:
+        levels, folds = [level for level in self._labels if level not in thin], {}
+        if levels:
             models = BaseModels(site, self.options)
             for level in levels:
                 drafts[f"trees {level}"], folds[level] = models.fit(level)
@@ -109,14 +109,15 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     def _meta_model(self, stack: Stack) -> MetaModel:
         return MetaModel(stack, self.options, self.design)
 
-    def combine(self, state: Network, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
         if not state.stacks:
-            state = Network(stacks=tuple(self._gather(level, replies) for level in self._labels))
+            state = Progress(stacks=tuple(self._gather(level, replies) for level in self._labels))
             return api.Ask(state, state)
         if state.fitted:
-            names = lineup.names(state.stacks, self.options)
+            names = variants.names(state.stacks, self.options)
             return self._done(state, api.evaluation.collect(replies, EVALUATION, names, self.design))
-        if isinstance(counts := replies.totals.get(ALL_OUTCOMES), api.CountsOutput):
+        counts = replies.totals.get(ALL_OUTCOMES)
+        if isinstance(counts, api.CountsOutput):
             state = state.replace(outcomes=tuple(counts.counts[:-1].clip(1).tolist()))
         steps = state.steps + 1
         stacks = tuple(self._fit(stack, replies, steps) if stack.current else stack for stack in state.stacks)
@@ -128,14 +129,13 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
 
     def _gather(self, level: int, replies: api.Replies) -> Stack:
         """A model on other variables would be blocked at every site that it was passed on to."""
-        sent = {
-            site: output
-            for site, reply in replies.items()
-            if isinstance(output := reply.outputs.get(f"trees {level}"), api.TreesOutput)
-            and output.patients > 0
-            and output.forest.features
-            and output.forest.uses <= set(self.options.predictors)
-        }
+        sent = {}
+        for site, reply in replies.items():
+            output = reply.outputs.get(f"trees {level}")
+            if not isinstance(output, api.TreesOutput) or output.patients <= 0:
+                continue
+            if output.forest.features and output.forest.uses <= set(self.options.predictors):
+                sent[site] = output
         forests = tuple(output.forest for output in sent.values())
         stack = Stack(
             level=level,
@@ -153,24 +153,25 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
 
     def _fit(self, stack: Stack, replies: api.Replies, steps: int) -> Stack:
         slot = f"sums {stack.level}"
-        if not isinstance(total := replies.totals.get(slot), api.ScoreSumsOutput) or not total.variances[0].all():
+        total = replies.totals.get(slot)
+        if not isinstance(total, api.ScoreSumsOutput) or not total.variances[0].all():
             raise api.Refusal(
                 f"Too few training patients are with or without {self._labels[stack.level]} to fit a model. "
                 "Combine rare levels of the outcome, or invite more sites."
             )
-        sums = Sums(total.gradient, total.hessian, *total.variances, np.array(stack.current))
+        derivatives = Derivatives(total.gradient, total.hessian, *total.variances, np.array(stack.current))
         has_term = total.term_patients.values >= total.figures.k
-        sites = [site for site in replies.covered[slot] if self._is_behind(site, replies[site].outputs.get(slot))]
-        return self._meta_model(stack).fit(sums, has_term, sites, is_last=steps == MAX_STEPS)
+        sites = [site for site in replies.covered[slot] if self._has_contributed(site, replies[site].outputs.get(slot))]
+        return self._meta_model(stack).fit(derivatives, has_term, sites, is_last=steps == MAX_STEPS)
 
-    def _is_behind(self, site: str, output: object) -> bool:
+    def _has_contributed(self, site: str, output: object) -> bool:
         """By site, one with too few events sends its size and no sums."""
         is_hidden = isinstance(output, api.ScoreSumsOutput) and not output.variances[0].any()
         return site not in self.design.evaluate_only and not is_hidden
 
-    def _done(self, state: Network, evaluation: api.evaluation.Evaluation) -> api.Done:
+    def _done(self, state: Progress, evaluation: api.evaluation.Evaluation) -> api.Done:
         contributors = sorted({site for stack in state.stacks for site in (*stack.sites, *stack.informed)})
-        model = lineup.predictor(self.options, (stack.stacked() for stack in state.stacks))
+        model = variants.predictor(self.options, (stack.stacked() for stack in state.stacks))
         model = model.replace(unlearned=unlearned_levels(state.stacks))
         return api.Done(Stacked(stacks=state.stacks, evaluation=evaluation), contributors, model)
 
@@ -186,10 +187,12 @@ class Stacking(api.Method[Options, Network, Network, Stacked]):
     def adapt(self, result: Stacked, site: api.Site) -> api.Adapted:
         options = self.options
         copies = (adapting.adapt(stack, options.outcome, site, stack.out_of_fold(site)) for stack in result.stacks)
-        adapted = lineup.predictor(options, copies).replace(unlearned=unlearned_levels(result.stacks))
-        others = {name: lineup.model(name, result.stacks, site.name, options) for name in (lineup.STACKED, lineup.OWN)}
-        models = {lineup.ADAPTED_HERE: adapted, **others}
-        return api.Adapted(adapted, api.evaluation.local_blocks(lineup.scores(models, options), site.cohort, [*models]))
+        adapted = variants.predictor(options, copies).replace(unlearned=unlearned_levels(result.stacks))
+        models: dict[str, api.Predictor | None] = {variants.ADAPTED_HERE: adapted}
+        for name in (variants.STACKED, variants.OWN):
+            models[name] = variants.model(name, result.stacks, site.name, options)
+        shown = api.evaluation.local_blocks(variants.scores(models, options), site.cohort, [*models])
+        return api.Adapted(adapted, shown)
 
     def compare(
         self, result: Stacked, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]

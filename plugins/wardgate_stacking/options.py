@@ -71,10 +71,8 @@ class Options(Boosting, _Question):
             raise api.Refusal(
                 f"case_mix: {strays[0]!r} is not a predictor. {api.suggestion(strays[0], self.predictors)}"
             )
-        if (
-            sum(len(getattr(design.variables[name], "levels", "x")) + 1 for name in {*(self.case_mix or ())})
-            > MAX_TERMS
-        ):
+        case_mix = [design.variables[name] for name in set(self.case_mix or ())]
+        if sum(variable.missing_code + 1 if variable.type == "category" else 2 for variable in case_mix) > MAX_TERMS:
             raise api.Refusal(f"case_mix: these predictors need more than {MAX_TERMS} terms. Remove some of them.")
         if self.baseline and (
             self.baseline == self.outcome or design.category(self.baseline, "baseline").levels != outcome.levels

@@ -39,7 +39,7 @@ def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, *, classes
     return booster
 
 
-def _beyond_first(booster: "Booster", matrix: api.Array) -> api.Array:
+def _chances(booster: "Booster", matrix: api.Array) -> api.Array:
     """The probability of each level but the first."""
     found = np.asarray(booster.predict(matrix, num_threads=1))
     return found[:, None] if found.ndim == 1 else found[:, 1:]
@@ -49,21 +49,20 @@ def risks(
     sites: Mapping[str, tuple[api.Array, api.Array, api.Array]], test: api.Array, classes: int, rng: np.random.Generator
 ) -> api.Array | None:
     """For each row of `test`, the risk of each grade or worse. A site is its matrix, outcomes and folds."""
-    able = [
-        (matrix[training], outcomes[training], fold[training] == _STOPPING_FOLD)
-        for matrix, outcomes, fold in sites.values()
-        if np.count_nonzero(training := fold != _WEIGHTING_FOLD) >= MIN_PATIENTS
-        and len(np.unique(outcomes[training & (fold != _STOPPING_FOLD)])) == classes
-    ]
+    able = []
+    for matrix, outcomes, fold in sites.values():
+        training, stopping = fold != _WEIGHTING_FOLD, fold == _STOPPING_FOLD
+        if np.count_nonzero(training) >= MIN_PATIENTS and len(np.unique(outcomes[training & ~stopping])) == classes:
+            able.append((matrix[training], outcomes[training], stopping[training]))
     matrix, outcomes, fold = map(np.concatenate, zip(*sites.values(), strict=True))
     weighting = fold == _WEIGHTING_FOLD
     if not able or np.count_nonzero(weighting) < MIN_PATIENTS:
         return None
     scored = np.vstack([matrix[weighting], test])
-    # LightGBM releases the interpreter's lock. Each call made side by side must ask for one thread, as in `Trainer`.
+    # LightGBM releases the interpreter's lock. Each call made side by side must ask for site thread, as in `Trainer`.
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        by_base = np.hstack(list(threads.map(lambda one: _beyond_first(_fit(*one, classes=classes), scored), able)))
+        by_base = np.hstack(list(threads.map(lambda site: _chances(_fit(*site, classes=classes), scored), able)))
     sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])
     stopping = rng.permutation(len(sent)) % api.FOLDS == 0
     meta = _fit(sent, outcomes[weighting], stopping, classes=classes, threads=0 if sent.size > _WORTH_THREADS else 1)
-    return np.cumsum(_beyond_first(meta, of_test)[:, ::-1], axis=1)[:, ::-1]
+    return np.cumsum(_chances(meta, of_test)[:, ::-1], axis=1)[:, ::-1]

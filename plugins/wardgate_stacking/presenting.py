@@ -1,9 +1,10 @@
 """The result as tables and figures, as entries of results.json, and as sentences for a paper."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wardgate import api
-from wardgate_stacking import lineup
+from wardgate_stacking import variants
 from wardgate_stacking.importance import importance
 from wardgate_stacking.meta import RATE
 from wardgate_stacking.options import Options
@@ -24,7 +25,7 @@ def blocks(result: Stacked, options: Options, design: api.Design) -> list[api.Bl
     if not evaluation.names:
         shown.append(api.Text(text="The models were not evaluated on test patients.", tone="note"))
     else:
-        own = evaluation.names.index(lineup.OWN) if lineup.OWN in evaluation.names else None
+        own = evaluation.names.index(variants.OWN) if variants.OWN in evaluation.names else None
         shown += api.evaluation.blocks(evaluation, design, own=own)
     tables = [*_traits(result, labels), _weights(result, labels), *_terms(result, labels, design)]
     return [*shown, _importance(result, labels, design), *tables]
@@ -53,7 +54,8 @@ def _problems(result: Stacked, options: Options, design: api.Design) -> list[api
         for name, levels in stack.not_learned.items()
         for level in levels or ("",)
     ]
-    if unlearned := list(dict.fromkeys(unlearned)):
+    unlearned = list(dict.fromkeys(unlearned))
+    if unlearned:
         text = (
             f"The model could not learn {api.summaries.formatting.listed(unlearned, MAX_SHOWN)}. No tree sets it "
             "apart, and it has too few patients for a term, or is not in case_mix. It may still have an effect."
@@ -61,7 +63,8 @@ def _problems(result: Stacked, options: Options, design: api.Design) -> list[api
         found.append(api.Text(text=text, tone="problem" if len(unlearned) <= MAX_SHOWN else "note"))
     used = frozenset[str]().union(*(forest.uses for stack in result.stacks for forest in stack.forests))
     numbers = [name for name in options.predictors if design.variables[name].type == "number"]
-    if used and (unused := [design.label(name) for name in numbers if name not in used]):
+    unused = [design.label(name) for name in numbers if name not in used]
+    if used and unused:
         text = (
             f"No tree splits on {api.summaries.formatting.listed(unused, MAX_SHOWN)}. Trees can only cut a number on "
             "the study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."
@@ -90,7 +93,7 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
     patients = {site: int(size) for stack in stacks for site, size in zip(stack.sites, stack.patients, strict=True)}
     weights = [dict(zip(stack.sites, model.weights, strict=False)) for stack, model in zip(stacks, models, strict=True)]
     rows = [
-        (site, f"{size:,}", *(_signed(its[site]) if site in its else "–" for its in weights))
+        (site, f"{size:,}", *_cells(site, weights))
         for site, size in sorted(patients.items(), key=lambda item: -item[1])
     ]
     note = (
@@ -108,13 +111,14 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
 
 
 def _term_values(stack: Stack) -> dict[Term, float]:
-    if not (stack.meta and (network := stack.meta.terms)):
+    network = stack.meta.terms if stack.meta else None
+    if not network:
         return {}
     pairs = zip(network.inputs, network.layers[0].weights[0].tolist(), strict=True)
     return {term: value for term, value in pairs if isinstance(term, api.Value | api.Level)}
 
 
-def _spell(term: Term, name: str, design: api.Design) -> str:
+def _term_label(term: Term, name: str, design: api.Design) -> str:
     if isinstance(term, api.Level):
         return f"{name} = {term.level}" if term.level else f"{name} missing"
     number = design.number(term.variable, "predictors")
@@ -124,15 +128,16 @@ def _spell(term: Term, name: str, design: api.Design) -> str:
 def _terms(result: Stacked, labels: dict[int, str], design: api.Design) -> list[api.Table]:
     values = [_term_values(stack) for stack in result.stacks]
     rows = tuple(
-        (
-            _spell(term, design.label(term.variable), design),
-            *(_signed(its[term]) if term in its else "–" for its in values),
-        )
-        for term in dict.fromkeys(term for its in values for term in its)
+        (_term_label(term, design.label(term.variable), design), *_cells(term, values))
+        for term in dict.fromkeys(term for at_threshold in values for term in at_threshold)
     )
     note = "Each is added to the log-odds. They correct what the trees already predict, and are not odds ratios."
     title, columns = "The predictors' terms in the meta-model", ("Term", *labels.values())
     return [api.Table(title=title, columns=columns, rows=rows, notes=(note,), place="appendix")] if rows else []
+
+
+def _cells(key: object, by_threshold: Sequence[Mapping[Any, float]]) -> list[str]:
+    return [_signed(values[key]) if key in values else "–" for values in by_threshold]
 
 
 def _signed(value: float) -> str:
@@ -141,10 +146,7 @@ def _signed(value: float) -> str:
 
 def _traits(result: Stacked, labels: dict[int, str]) -> list[api.Table]:
     names = dict.fromkeys(name for stack in result.stacks for name in stack.trait_effects)
-    rows = tuple(
-        (name, *(_signed(s.trait_effects[name]) if name in s.trait_effects else "–" for s in result.stacks))
-        for name in names
-    )
+    rows = tuple((name, *_cells(name, [stack.trait_effects for stack in result.stacks])) for name in names)
     notes = ["These terms are in the model with site traits, and not in the saved network model, which knows no site."]
     if RATE in names:
         notes.append(
@@ -164,7 +166,7 @@ def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, 
             "weights": dict(zip(stack.sites, model.weights.tolist(), strict=False)),
             "models_in_sums": stack.informed,
             "trait_effects": stack.trait_effects,
-            "terms": {_spell(term, term.variable, design): value for term, value in _term_values(stack).items()},
+            "terms": {_term_label(term, term.variable, design): value for term, value in _term_values(stack).items()},
             "not_learned": stack.not_learned,
             "importance": importance(model, design),
         }

@@ -1,4 +1,7 @@
-"""The base models of one threshold of the outcome, and the ways of combining them."""
+"""A stack is the sites' base models for one threshold of the outcome, with the meta-model that combines them.
+
+A threshold is "this grade or worse". An outcome with two levels has one. The method follows Wolpert (1992).
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -53,11 +56,12 @@ class Stack(api.Record):
 
     def out_of_fold(self, site: api.Site) -> api.OutOfFold | None:
         """The site's models without each fold, cut as short as the gate cut its own."""
-        own, folds = self.own(site.name), site.kept and site.kept.folds.get(self.level)
+        own, folds = self.own(site.name), site.kept.folds.get(self.level) if site.kept else None
         if not (own and folds):
             return None
         share = len(own.roots) / max(folds.trees, 1)
-        return api.OutOfFold(members=tuple(f.rebuilt(f.roots[: round(share * len(f.roots))]) for f in folds.forests))
+        shortened = (forest.rebuilt(forest.roots[: round(share * len(forest.roots))]) for forest in folds.forests)
+        return api.OutOfFold(members=tuple(shortened))
 
     def members(self, instead: Mapping[str, api.OutOfFold]) -> tuple[api.Forest | api.OutOfFold, ...]:
         return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
@@ -96,7 +100,7 @@ def unlearned_levels(stacks: Sequence[Stack]) -> dict[str, tuple[str, ...]]:
 Stacks = Annotated[tuple[Stack, ...], Field(max_length=MAX_LEVELS)]
 
 
-class Network(api.Record):
+class Progress(api.Record):
     """The task, and the coordinator's state. It is empty in the first exchange."""
 
     stacks: Stacks = ()
@@ -116,6 +120,8 @@ class Stacked(api.Record):
 
 
 class Folds(api.Record):
+    """A site's forests, each fitted without one fold of its patients. They never leave."""
+
     trees: int  # in the site's whole forest
     forests: tuple[api.Forest, ...]
 

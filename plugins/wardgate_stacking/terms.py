@@ -41,15 +41,15 @@ def learned_by_trees(forests: Sequence[api.Forest], terms: Sequence[Term], desig
                 cuts.setdefault(forest.features[feature], set()).add(cut)
 
     def is_learned(term: Term) -> bool:
-        variable, its_cuts = design.variables[term.variable], cuts.get(term.variable, set())
+        variable, used_cuts = design.variables[term.variable], cuts.get(term.variable, set())
         if isinstance(term, api.Value):
-            return any(0 < cut < variable.missing_code for cut in its_cuts)
+            return any(0 < cut < variable.missing_code for cut in used_cuts)
         if term.level is None or isinstance(variable, api.Number):
-            return variable.missing_code in its_cuts
+            return variable.missing_code in used_cuts
         code, codes = variable.levels.index(term.level), set(range(variable.missing_code))
         if variable.ordered:
-            return {code, code + 1} - {0, variable.missing_code} <= its_cuts
-        return code in its_cuts or codes - {code} <= its_cuts
+            return {code, code + 1} - {0, variable.missing_code} <= used_cuts
+        return code in used_cuts or codes - {code} <= used_cuts
 
     return np.array([is_learned(term) for term in terms], bool)
 

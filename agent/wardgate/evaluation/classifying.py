@@ -18,24 +18,25 @@ _RATES = {
 _MIN_DISAGREEMENT = 2.0  # in standard deviations
 
 
-def classify(risks: Risks, threshold: float, counted: Array | None = None, k: int = 0) -> Classification:
-    """`counted` is the gate's own sum at the threshold, for each class: a row of values, and one of variances.
+def classify(risks: Risks, threshold: float, gate_sums: Array | None = None, k: int = 0) -> Classification:
+    """`gate_sums` is the gate's own sum at the threshold: a row of values and one of variances, with a column a class.
 
-    A rate needs k patients in its denominator.
+    That sum is half of the positive patients less the negative ones. A predictive value needs k in its denominator.
     """
     positive = risks.positive(threshold)
-    sides = np.array([positive, 1 - positive])
-    cells, covariance = risks.patients @ sides.T, np.zeros((2, 2, 2, 2))
-    for row, histogram in enumerate(risks.noisy):
-        covariance[row, :, row] = sides @ histogram.covariance @ sides.T
-    for row, (value, variance) in enumerate(() if counted is None else counted.T):
+    calls = np.array([positive, 1 - positive])
+    cells, covariance = risks.patients @ calls.T, np.zeros((2, 2, 2, 2))  # by class and call
+    for row, histogram in enumerate(risks.histograms):
+        covariance[row, :, row] = calls @ histogram.covariance @ calls.T
+    signs = np.array([1, -1])
+    for row, (value, variance) in enumerate(() if gate_sums is None else gate_sums.T):
         # The smooth histogram is the more precise, unless many patients share one risk beside the threshold. So the
-        # gate's count takes over as far as the two disagree.
-        gap, across = value - (cells[row, 0] - cells[row, 1]) / 2, np.array([1, -1])
-        expected = variance + across @ covariance[row, :, row] @ across / 4
-        weight = max(1 - (_MIN_DISAGREEMENT**2 * expected / max(gap**2, 1e-12)) ** 2, 0)
-        cells[row] = np.clip(cells[row] + weight * gap * across, 0, risks.sizes[row])
-        covariance[row, :, row] += weight * variance * np.outer(across, across)
+        # gate's sum takes over as far as the two disagree.
+        gap = value - signs @ cells[row] / 2
+        gap_variance = variance + signs @ covariance[row, :, row] @ signs / 4
+        weight = max(1 - (_MIN_DISAGREEMENT**2 * gap_variance / max(gap**2, 1e-12)) ** 2, 0)
+        cells[row] = np.clip(cells[row] + weight * gap * signs, 0, risks.sizes[row])
+        covariance[row, :, row] += weight * variance * np.outer(signs, signs)
     counts = cells.ravel()
     return Classification(
         threshold=threshold,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from wardgate.evaluation.reading import read
-from wardgate.evaluation.results import Evaluation, SetName
+from wardgate.evaluation.noisy import noisy_performance
+from wardgate.evaluation.results import Evaluation, Performance, SetName
 from wardgate.evaluation.sums import Sums
 from wardgate.evaluation.wording import validation_sets
 from wardgate.methods.contract import Replies
@@ -41,7 +41,7 @@ def _origin(site: str, design: Design) -> Origin:
     return "external" if site in design.evaluate_only else "internal"
 
 
-def _totalled(design: Design, part: Part) -> tuple[Origin, ...]:
+def _origins_with_total(design: Design, part: Part) -> tuple[Origin, ...]:
     """A sum over one or two sites would name them, so it must pass the minimum cell by site."""
     origins = [_origin(site, design) for site in design.members if design.has_part(site, part)]
     return tuple(origin for origin in get_args(Origin) if origins.count(origin) >= MIN_SITES_IN_TOTAL)
@@ -49,12 +49,12 @@ def _totalled(design: Design, part: Part) -> tuple[Origin, ...]:
 
 def drafts(name: str, scores: Scores, site: str, design: Design, *, by_site: bool = True) -> dict[str, Scores]:
     """For the slots of that name. Without `by_site`, a site sends its own sums only where there is no total of them."""
-    origin, totalled = _origin(site, design), _totalled(design, scores.part)
+    origin, with_total = _origin(site, design), _origins_with_total(design, scores.part)
     made = {}
-    if design.has_part(site, scores.part) and (by_site or origin not in totalled) and any(scores.predictors):
+    if design.has_part(site, scores.part) and (by_site or origin not in with_total) and any(scores.predictors):
         made[name] = scores
-    if totalled and site in design.members:
-        made[_total(name)] = scores.replace(origin=origin, origins=totalled)
+    if with_total and site in design.members:
+        made[_total(name)] = scores.replace(origin=origin, origins=with_total)
     return made
 
 
@@ -62,31 +62,46 @@ def collect(
     replies: Mapping[str, AnalysisReply], slot: str, names: Sequence[str], design: Design | None = None
 ) -> Evaluation:
     """`names` labels the models' positions. Without `design` all the sites are one set, and there is no total."""
-    sent = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(slot), ScoresOutput)}
-    withheld = {
-        site: rule
-        for site, reply in replies.items()
-        if site not in sent and (rule := reply.withheld.get(slot) or reply.sits_out)
-    }
+    sent, withheld = {}, {}
+    for site, reply in replies.items():
+        output, rule = reply.outputs.get(slot), reply.withheld.get(slot) or reply.sits_out
+        if isinstance(output, ScoresOutput):
+            sent[site] = output
+        elif rule:
+            withheld[site] = rule
     total = replies.totals.get(_total(slot)) if isinstance(replies, Replies) else None
-    form = total if isinstance(total, ScoresOutput) else next(iter(sent.values()), None)
-    if form is None:
+    if not isinstance(total, ScoresOutput):
+        total = None
+    example = total or next(iter(sent.values()), None)  # all have the same part and levels
+    if example is None:
         return Evaluation(names=tuple(names), withheld=withheld)
-    own = {site: Sums.of(output) for site, output in sent.items()}
-    groups: dict[SetName, list[str]] = validation_sets(design, form.part, replies) if design else {"all": [*replies]}
+
+    site_sums = {site: Sums.of(output) for site, output in sent.items()}
+    groups: dict[SetName, list[str]] = validation_sets(design, example.part, replies) if design else {"all": [*replies]}
     sets = {}
     for name, sites in groups.items():
         origin: Origin = "external" if name == "external" else "internal"
-        if design and form is total and origin in _totalled(design, form.part):
-            sums, behind = Sums.of(form, origin), set(sites) & set(design.members)
-            scored = read(sums, curves=True)
-            scored = scored and scored.replace(sites=len(behind), is_total=True)
+        if design and total and origin in _origins_with_total(design, total.part):
+            performance = _from_total(Sums.of(total, origin), len(set(sites) & set(design.members)))
         else:
-            parts = [own[site] for site in sites if site in own]
-            scored = read(Sums.added(parts), curves=True) if parts else None
-            scored = scored and scored.replace(sites=sum(part.has_figures for part in parts))
-        if scored:
-            sets[name] = scored
-    sites_scored = {site: scored for site, sums in own.items() if (scored := read(sums, curves=False))}
-    withheld = dict(sorted((withheld | dict.fromkeys(own.keys() - sites_scored.keys(), TOO_FEW.name)).items()))
-    return Evaluation(names=tuple(names), sets=sets, sites=sites_scored, withheld=withheld, levels=tuple(form.centres))
+            performance = _from_sites([site_sums[site] for site in sites if site in site_sums])
+        if performance:
+            sets[name] = performance
+    by_site = {}
+    for site, sums in site_sums.items():
+        if performance := noisy_performance(sums, with_curves=False):
+            by_site[site] = performance
+        else:
+            withheld[site] = TOO_FEW.name
+    withheld = dict(sorted(withheld.items()))
+    return Evaluation(names=tuple(names), sets=sets, sites=by_site, withheld=withheld, levels=tuple(example.centres))
+
+
+def _from_total(sums: Sums, members: int) -> Performance | None:
+    performance = noisy_performance(sums, with_curves=True)
+    return performance.replace(sites=members, is_total=True) if performance else None
+
+
+def _from_sites(site_sums: Sequence[Sums]) -> Performance | None:
+    performance = noisy_performance(Sums.added(site_sums), with_curves=True) if site_sums else None
+    return performance.replace(sites=sum(sums.has_figures for sums in site_sums)) if performance else None

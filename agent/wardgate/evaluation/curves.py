@@ -36,11 +36,12 @@ def calibration(risks: Risks) -> Curve | None:
     if np.diff(knots).min() < 1e-6:
         return None
     ends = _quantiles(risks, np.array([0.01, 0.99]))
-    at = np.linspace(ends[0], ends[1], POINTS)
-    if not (fitted := risks.regress(_spline(risks.logits, knots), _spline(at, knots))):
+    logits = np.linspace(ends[0], ends[1], POINTS)
+    fitted = risks.regress(_spline(risks.logits, knots), _spline(logits, knots))
+    if not fitted:
         return None
     value, low, high = sigmoid(np.array([(point.value, point.low, point.high) for point in fitted]).T)
-    return _curve(x=sigmoid(at), y=value, low=low, high=high)
+    return _curve(x=sigmoid(logits), y=value, low=low, high=high)
 
 
 def _spline(logits: Array, knots: Array) -> Array:

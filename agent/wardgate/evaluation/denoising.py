@@ -72,14 +72,14 @@ def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float
     for _ in range(_MAX_ITERATIONS):
         histogram = np.exp(centre + root @ effects)
         slopes = histogram[:, None] * root
-        jacobian, pull = design @ slopes, design.T @ (design @ histogram - observed)
+        jacobian, residual_slope = design @ slopes, design.T @ (design @ histogram - observed)
         information = jacobian.T @ jacobian + np.eye(_POINTS)
-        hessian = information + (slopes.T * pull) @ root
+        hessian = information + (slopes.T * residual_slope) @ root
         try:
             np.linalg.cholesky(hessian)
         except np.linalg.LinAlgError:  # far from the mode it need not be convex
-            hessian = information + (slopes.T * np.maximum(pull, 0)) @ root
-        step = -np.linalg.solve(hessian, slopes.T @ pull + effects)
+            hessian = information + (slopes.T * np.maximum(residual_slope, 0)) @ root
+        step = -np.linalg.solve(hessian, slopes.T @ residual_slope + effects)
         if np.abs(step).max() < _TOLERANCE:
             break
         change = (root @ step)[histogram > 1e-6]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from wardgate.evaluation.classifying import classify
+from wardgate.evaluation.detail import with_full_detail
 from wardgate.evaluation.means import in_own_units
-from wardgate.evaluation.results import MAIN, Estimate, FigureName, Interval, Scored, Sheet
+from wardgate.evaluation.results import MAIN, Estimate, FigureName, Interval, ModelResult, Performance
 from wardgate.evaluation.risks import Risks
-from wardgate.evaluation.sheets import in_full
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.predictions import Predictions
 from wardgate_gate.statistics.evaluation import Detail, Scores
@@ -24,19 +24,19 @@ _OF_NUMBER: dict[Detail, tuple[FigureName, ...]] = {
 _OF_CATEGORY: dict[Detail, tuple[FigureName, ...]] = {"loss": ("loss",), "brief": (), "full": ("loss", "accuracy")}
 
 
-def exact_scores(draft: Scores, found: Predictions, training: Predictions | None) -> Scored:
+def exact_performance(draft: Scores, found: Predictions, training: Predictions | None) -> Performance:
     """`training` gives the Youden threshold."""
-    variable, sheets = found.variable, list[Sheet]()
+    variable, results = found.variable, list[ModelResult]()
     scaling = (variable.origin, variable.spread) if isinstance(variable, Number) else None
     names = (_OF_NUMBER if scaling else _OF_CATEGORY)[draft.detail]
     for model in found.by_model if names and len(found) else ():
         figures = {name: Estimate.around(found.terms(name, model).mean()) for name in names}
-        sheets.append(Sheet(model=model, level=None, figures=in_own_units(figures, scaling)))
+        results.append(ModelResult(model=model, level=None, figures=in_own_units(figures, scaling)))
     sizes = {level: [int(side.sum()) for side in event.sides.values()] for level, event in found.events.items()}
     for level in found.events if draft.detail != "loss" else ():
         if min(sizes[level]):
-            sheets += _level_sheets(draft, found, training, level)
-    return Scored(
+            results += _level_results(draft, found, training, level)
+    return Performance(
         part=draft.part,
         outcome=draft.outcome,
         baseline=draft.baseline,
@@ -45,7 +45,7 @@ def exact_scores(draft: Scores, found: Predictions, training: Predictions | None
         at_risk={level: sum(counts) for level, counts in sizes.items()},
         events={level: counts[0] for level, counts in sizes.items()},
         scaling=scaling,
-        sheets=tuple(sheets),
+        results=tuple(results),
     )
 
 
@@ -54,7 +54,9 @@ def _by_class(found: Predictions, model: int, level: int) -> list[Array]:
     return [logits[side] for side in found.events[level].sides.values()]
 
 
-def _level_sheets(draft: Scores, found: Predictions, training: Predictions | None, level: int) -> Iterator[Sheet]:
+def _level_results(
+    draft: Scores, found: Predictions, training: Predictions | None, level: int
+) -> Iterator[ModelResult]:
     main = None
     for model in found.by_model:
         logits = _by_class(found, model, level)
@@ -69,13 +71,13 @@ def _level_sheets(draft: Scores, found: Predictions, training: Predictions | Non
         elif main:
             paired = [first - second for first, second in zip(main[0], placements, strict=True)]
             figures["difference"] = _auc(paired, main[1] - replicates, draft.interval)
-        sheet = Sheet(model=model, level=level, figures=figures)
+        result = ModelResult(model=model, level=level, figures=figures)
         if draft.detail == "full":
             seen = _by_class(training, model, level) if training else []
             youden = Risks.exact(*seen).youden() if seen and all(map(len, seen)) else None
             tables = {name: classify(risks, risk) for name, risk in draft.named_thresholds(youden).items()}
-            sheet = in_full(sheet.replace(thresholds=tables), risks, 0, with_curves=True)
-        yield sheet
+            result = with_full_detail(result.replace(thresholds=tables), risks, 0, with_curves=True)
+        yield result
 
 
 def _auc(placements: list[Array], replicates: Array, interval: Interval) -> Estimate:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.evaluation.results import Estimate, FigureName, Scored
+from wardgate.evaluation.results import Estimate, FigureName, Performance
 
 MIN_SITES = 3  # a prediction interval has two degrees of freedom fewer
 _MIN_SE = 1e-6
@@ -41,9 +41,10 @@ def meta_analysis(
     mean = Estimate.around(np.average(values, weights=weights), weights.sum() ** -0.5)
     margin = stdtrit(len(values) - 2, 0.975) * np.sqrt(between + mean.se**2)
     low, high = np.clip([mean.value - margin, mean.value + margin], *bounds).tolist()
-    return Heterogeneity(mean.within(*bounds), np.sqrt(between), excess and excess / q, (low, high), len(values))
+    i2 = excess / q if excess else 0.0
+    return Heterogeneity(mean.within(*bounds), np.sqrt(between), i2, (low, high), len(values))
 
 
-def across_sites(sites: Iterable[Scored], name: FigureName, model: int, level: int | None) -> Heterogeneity | None:
+def across_sites(sites: Iterable[Performance], name: FigureName, model: int, level: int | None) -> Heterogeneity | None:
     estimates = [found for scored in sites if (found := scored.figure(name, model, level))]
     return meta_analysis(estimates, (0, 1)) if name == "auc" else meta_analysis(estimates)

@@ -14,23 +14,25 @@ _STEPS_PAST_MEDIAN = 2  # each step is four times the last, so these hold normal
 
 
 def whole_outcome(sums: Sums, model: int) -> Figures:
-    if (counts := sums.counts(model, None)) is None:
+    counts = sums.counts(model, None)
+    if counts is None:
         return {}
-    form, figures = sums.form, Figures()
-    if (gap := sums.entries.get((model, None, "loss_difference"))) is not None:
+    output, figures = sums.output, Figures()
+    gap = sums.entries.get((model, None, "loss_difference"))
+    if gap is not None:
         difference = _without_interval(_mean(np.array([0.0, 1.0]), gap, counts))
         if main := whole_outcome(sums, MAIN).get("loss"):
             noise = np.hypot(main.noise, difference.noise)
             figures["loss"] = Estimate.around(main.value + difference.value, noise=noise)
         return figures | {"loss_difference": difference}
-    for name, grid in form.grids.items():
+    for name, grid in output.grids.items():
         entry = sums.entries[model, None, name]
         if np.sqrt(entry[1, 0]) <= MAX_NOISE_SHARE * counts[0, 0]:
             found = _mean(grid, entry, counts).within(grid[0], grid[-1])
             figures[cast(FigureName, name)] = _without_interval(found) if name == "loss" else found
-    if form.detail == "full" and "mse" in figures and "loss" not in form.grids:
+    if output.detail == "full" and "mse" in figures and "loss" not in output.grids:
         figures["loss"] = _without_interval(figures["mse"])
-    return in_own_units(figures, form.scaling)
+    return in_own_units(figures, output.scaling)
 
 
 def _without_interval(estimate: Estimate) -> Estimate:
@@ -46,7 +48,8 @@ def _mean(grid: Array, entry: Array, counts: Array) -> Estimate:
     (beyond, variances), (patients, count_variance) = entry, counts[:, 0]
     last_held = np.flatnonzero(beyond > 3 * np.sqrt(variances)).max(initial=-1)
     median = np.count_nonzero(beyond > patients / 2) - 1
-    used = slice(max(last_held + 1, median + _STEPS_PAST_MEDIAN if median >= 0 else 0) + 1)
+    last_used = max(last_held + 1, median + _STEPS_PAST_MEDIAN if median >= 0 else 0)
+    used = slice(last_used + 1)
     widths, squares = np.diff(grid)[used], np.diff((grid - grid[0]) ** 2)[used]
     mean = widths @ beyond[used] / patients
     noise = np.sqrt(widths**2 @ variances[used] + mean**2 * count_variance) / patients

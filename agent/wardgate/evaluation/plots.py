@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from wardgate.blocks import Figure, Guide, Line, Panel, Text
-from wardgate.evaluation.results import MAIN, Scored
+from wardgate.evaluation.results import MAIN, Performance
 from wardgate.evaluation.view import View
 
 MAX_CURVES = 4
@@ -12,12 +12,12 @@ GREY = -1
 
 
 def _lines(
-    view: View, scored: Scored, level: int | None, name: Literal["roc", "calibration", "net_benefit"]
+    view: View, scored: Performance, level: int | None, name: Literal["roc", "calibration", "net_benefit"]
 ) -> list[Line]:
     """Only the first model has its band, since several would hide each other."""
     lines = []
     for model, label in enumerate(view.names):
-        if curve := scored.sheet(model, level).curves.get(name):
+        if curve := scored.result(model, level).curves.get(name):
             band = (curve.low, curve.high) if curve.low and model == MAIN else None
             lines.append(Line(label=label, colour=model, x=curve.x, y=curve.y, band=band))
     return lines[:MAX_CURVES]
@@ -53,7 +53,7 @@ def roc_and_calibration(view: View) -> Iterator[Figure | Text]:
     )
     if panels:
         yield Figure(title=f"Discrimination and calibration for {view.label()}", panels=tuple(panels), caption=caption)
-    elif any(scored.sheet(MAIN, level).thresholds for _, level, scored in sections):
+    elif any(scored.result(MAIN, level).thresholds for _, level, scored in sections):
         text = "There are too few events or non-events, or the risks are too alike, for curves and a slope."
         yield Text(text=text, tone="note")
 
@@ -61,7 +61,8 @@ def roc_and_calibration(view: View) -> Iterator[Figure | Text]:
 def decision_curves(view: View) -> Iterator[Figure]:
     panels = []
     for heading, level, scored in view.sections():
-        if level is None or not (lines := _lines(view, scored, level, "net_benefit")):
+        lines = _lines(view, scored, level, "net_benefit")
+        if level is None or not lines:
             continue
         share = scored.events[level] / scored.at_risk[level]
         risks = (0.0, *(risk for risk in lines[0].x if risk < share), share)

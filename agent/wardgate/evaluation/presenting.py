@@ -3,7 +3,7 @@
 from collections import Counter
 
 from wardgate.blocks import Block, Text
-from wardgate.evaluation import forests, plots, tables
+from wardgate.evaluation import forest_plots, plots, tables
 from wardgate.evaluation.results import Evaluation
 from wardgate.evaluation.view import View
 from wardgate.methods.design import Design
@@ -22,7 +22,12 @@ def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) ->
         why = reasons or ["There are too few of them, or too few with each outcome."]
         return [Text(text=" ".join(["The models could not be evaluated on held-out patients.", *why]), tone="note")]
     view = View.of(evaluation, design)
-    shown = [*blocks_of(view, own), *forests.by_site(view), *forests.gain_over_own(view, own), *tables.by_site(view)]
+    shown = [
+        *blocks_of(view, own),
+        *forest_plots.by_site(view),
+        *forest_plots.gain_over_own(view, own),
+        *tables.by_site(view),
+    ]
     return [*shown, Text(text=" ".join(reasons), tone="note", place="appendix")] if reasons else shown
 
 

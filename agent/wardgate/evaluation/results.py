@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field
 
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.record import Record, added
@@ -74,7 +74,7 @@ class Curve(Record):
     high: Numbers = ()
 
 
-class Sheet(_Stored):
+class ModelResult(_Stored):
     """One model's figures for one level of the outcome, or without a level, for the outcome as a whole."""
 
     model: int
@@ -85,7 +85,7 @@ class Sheet(_Stored):
     curves: dict[Literal["roc", "calibration", "net_benefit"], Curve] = added({})
 
 
-class Scored(_Stored):
+class Performance(_Stored):
     """The figures of one site, or of one validation set. `at_risk` and `events` have the levels that were scored."""
 
     part: Part
@@ -96,24 +96,24 @@ class Scored(_Stored):
     at_risk: dict[int, int] = {}
     events: dict[int, int] = {}
     scaling: tuple[float, float] | None = None  # a number's centre and scale. Its figures are in its own units
-    sheets: tuple[Sheet, ...]
+    results: tuple[ModelResult, ...] = Field(validation_alias=AliasChoices("results", "sheets"))  # as in format 1
     sites: int = added(1)  # how many are behind it
     is_total: bool = added(False)  # as opposed to a sum over the sites that were large enough to send their own
 
-    def sheet(self, model: int, level: int | None) -> Sheet:
-        found = (sheet for sheet in self.sheets if (sheet.model, sheet.level) == (model, level))
-        return next(found, None) or Sheet(model=model, level=level)
+    def result(self, model: int, level: int | None) -> ModelResult:
+        found = (result for result in self.results if (result.model, result.level) == (model, level))
+        return next(found, None) or ModelResult(model=model, level=level)
 
     def figure(self, name: FigureName, model: int = MAIN, level: int | None = None) -> Estimate | None:
-        return self.sheet(model, level).figures.get(name)
+        return self.result(model, level).figures.get(name)
 
 
 class Evaluation(Record):
     """`among` names a validation set. By default it is the first: the training sites' own patients, if any."""
 
     names: tuple[str, ...] = ()  # of the models, by position
-    sets: dict[SetName, Scored] = {}
-    sites: dict[str, Scored] = {}
+    sets: dict[SetName, Performance] = {}
+    sites: dict[str, Performance] = {}
     withheld: dict[str, str] = {}  # site → the rule that stopped all its own figures
     levels: tuple[int, ...] = ()  # of the outcome, that were to be scored
 
@@ -140,5 +140,5 @@ class Evaluation(Record):
         return self.sites[site].figure("auc", model, self._level(level)) if site in self.sites else None
 
     def _level(self, level: int | None) -> int | None:
-        levels = self.levels or [at for scored in self.sites.values() for at in scored.events]  # format 1 lacks them
+        levels = self.levels or [each for site in self.sites.values() for each in site.events]  # format 1 lacks them
         return min(levels, default=None) if level is None else level

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from wardgate.evaluation.heterogeneity import across_sites
-from wardgate.evaluation.results import MAIN, Estimate, Evaluation, Scored, Sheet
+from wardgate.evaluation.results import MAIN, Estimate, Evaluation, ModelResult, Performance
 from wardgate.evaluation.wording import level_label, validation_sets
 from wardgate.methods.design import Design
 
@@ -13,9 +13,8 @@ def summary(evaluation: Evaluation, design: Design) -> dict[str, Any]:
     """`test_auc` and `test_error` are the first model's, at the sites that could report them."""
     sets, errors = {}, {}
     for name, scored in evaluation.sets.items():
-        sites = validation_sets(design, scored.part, evaluation.sites).get(
-            name, evaluation.sites if name == "all" else ()
-        )
+        groups = validation_sets(design, scored.part, evaluation.sites)
+        sites = list(evaluation.sites) if name == "all" else groups.get(name, [])
         sets[name] = _entries(evaluation, design, scored, [evaluation.sites[site] for site in sites])
     for site, scored in evaluation.sites.items():
         if found := scored.figure("mse" if scored.scaling else "accuracy", MAIN):
@@ -38,32 +37,32 @@ def _numbers(estimate: Estimate) -> dict[str, float]:
 
 
 def _entries(
-    evaluation: Evaluation, design: Design, scored: Scored, sites: list[Scored] | None = None
+    evaluation: Evaluation, design: Design, scored: Performance, sites: list[Performance] | None = None
 ) -> dict[str, Any]:
     """Model → level → figure. A validation set comes with its sites."""
     entries: dict[str, Any] = {}
     behind = {} if sites is None else {"sites": scored.sites}
-    for sheet in scored.sheets:
+    for result in scored.results:
         entry: dict[str, Any] = {
-            "rmse" if name == "mse" else name: _numbers(figure) | behind for name, figure in sheet.figures.items()
+            "rmse" if name == "mse" else name: _numbers(figure) | behind for name, figure in result.figures.items()
         }
-        for name, table in sheet.thresholds.items():
+        for name, table in result.thresholds.items():
             rates = {rate: _numbers(found) for rate, found in table.rates.items()}
             entry[name] = {**rates, "threshold": table.threshold, **table.counts, **behind}
-        if sheet.bins:
-            entry["bins"] = [dict(group) | {"risk": round(group.risk, 6)} for group in sheet.bins]
-        if sheet.curves:
+        if result.bins:
+            entry["bins"] = [dict(group) | {"risk": round(group.risk, 6)} for group in result.bins]
+        if result.curves:
             entry["curves"] = {
-                name: curve.model_dump(mode="json", exclude_defaults=True) for name, curve in sheet.curves.items()
+                name: curve.model_dump(mode="json", exclude_defaults=True) for name, curve in result.curves.items()
             }
-        if sites and (between := _heterogeneity(sheet, sites)):
+        if between := _heterogeneity(result, sites or []):
             entry["heterogeneity"] = between
-        by_level = entries.setdefault(evaluation.names[sheet.model], {})
-        by_level[level_label(design.variables[scored.outcome], sheet.level)] = entry
+        by_level = entries.setdefault(evaluation.names[result.model], {})
+        by_level[level_label(design.variables[scored.outcome], result.level)] = entry
     return entries
 
 
-def _heterogeneity(sheet: Sheet, sites: Iterable[Scored]) -> dict[str, Any]:
+def _heterogeneity(result: ModelResult, sites: Iterable[Performance]) -> dict[str, Any]:
     return {
         name: {
             "mean": _numbers(found.mean),
@@ -73,5 +72,5 @@ def _heterogeneity(sheet: Sheet, sites: Iterable[Scored]) -> dict[str, Any]:
             "sites": found.sites,
         }
         for name in ("auc", "difference", "intercept", "slope")
-        if (found := across_sites(sites, name, sheet.model, sheet.level))
+        if (found := across_sites(sites, name, result.model, result.level))
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -14,15 +15,20 @@ from wardgate_gate.statistics.evaluation import Origin, ScoresOutput
 Key = tuple[int | None, int | None, str]  # model, level, and what is summed
 
 
-def _grids(form: ScoresOutput) -> tuple[object, ...]:
-    return form.centres, form.spread, form.thresholds, {name: grid.tolist() for name, grid in form.grids.items()}
+def _grids(output: ScoresOutput) -> tuple[object, ...]:
+    return (
+        output.centres,
+        output.spread,
+        output.thresholds,
+        {name: grid.tolist() for name, grid in output.grids.items()},
+    )
 
 
 @dataclass(frozen=True)
 class Sums:
     """Each entry is a row of values and a row of their variances. One that the gate hid is absent."""
 
-    form: ScoresOutput
+    output: ScoresOutput  # for its grids
     entries: dict[Key, Array]
 
     @classmethod
@@ -30,42 +36,41 @@ class Sums:
         """Each model gets its own copy of the counts, because a sum over sites may lack it at some of them."""
 
         def select(model: int | None, level: int | None, what: str = "") -> Array | None:
-            scope = "".join(f", {name} {at}" for name, at in (("model", model), ("level", level)) if at is not None)
-            found = output.figures.select(f"{origin}{scope}: {what}")
+            of_model = "" if model is None else f", model {model}"
+            of_level = "" if level is None else f", level {level}"
+            found = output.figures.select(f"{origin}{of_model}{of_level}: {what}")
             return None if found.hidden.any() or not found.values.size else np.array([found.values, found.variances])
 
         entries: dict[Key, Array] = {}
         for level in (None, *output.centres):
-            if (counts := select(None, level)) is None:
+            counts = select(None, level)
+            if counts is None:
                 continue
             entries[None, level, "patients"] = counts
-            for model in output.models:
-                for what in ("distributions", "squared gaps") if level is not None else output.grids:
-                    if (found := select(model, level, what)) is not None:
-                        entries |= {(model, level, what): found, (model, level, "patients"): counts}
-                if level is None and (found := select(model, level, "loss_difference")) is not None:
-                    entries |= {(model, level, "loss_difference"): found, (model, level, "patients"): counts}
+            summed = (*output.grids, "loss_difference") if level is None else ("distributions", "squared gaps")
+            for model, what in product(output.models, summed):
+                found = select(model, level, what)
+                if found is not None:
+                    entries |= {(model, level, what): found, (model, level, "patients"): counts}
         return cls(output, entries)
 
     @classmethod
     def added(cls, parts: Sequence[Self]) -> Self:
         """Over sites. As in a total, the first model stands in where a site lacks another."""
-        first = parts[0].form
-        if any(_grids(part.form) != _grids(first) for part in parts):
+        first = parts[0].output
+        if any(_grids(part.output) != _grids(first) for part in parts):
             raise Refusal("The sites scored their models on different grids. Tell the method's author.")
         entries: dict[Key, Array] = {}
         for key in dict.fromkeys(key for part in parts for key in part.entries):
-            found = (
-                part.entries.get(key) if key[0] in (None, *part.form.models) else part._stand_in(key) for part in parts
-            )
+            found = (part._entry_or_stand_in(key) for part in parts)
             entries[key] = np.sum([entry for entry in found if entry is not None], axis=0)
-        return cls(
-            first.replace(models=tuple(sorted({model for part in parts for model in part.form.models}))), entries
-        )
+        models = sorted({model for part in parts for model in part.output.models})
+        return cls(first.replace(models=tuple(models)), entries)
 
-    def _stand_in(self, key: Key) -> Array | None:
-        """None for a difference from the first model, which would be zero."""
-        return self.entries.get((MAIN, *key[1:]))
+    def _entry_or_stand_in(self, key: Key) -> Array | None:
+        """A stand-in has no difference from the first model, so those entries are None."""
+        model, level, what = key
+        return self.entries.get(key if model in (None, *self.output.models) else (MAIN, level, what))
 
     @property
     def has_figures(self) -> bool:
@@ -74,4 +79,4 @@ class Sums:
     def counts(self, model: int | None, level: int | None) -> Array | None:
         """None unless each of them reaches k: nothing that rests on fewer is shown, even from a total."""
         found = self.entries.get((model, level, "patients"))
-        return None if found is None or found[0].min() < self.form.figures.k else found
+        return None if found is None or found[0].min() < self.output.figures.k else found

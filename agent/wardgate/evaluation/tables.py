@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from wardgate.blocks import Table
-from wardgate.evaluation.results import MAIN, FigureName, Scored
+from wardgate.evaluation.results import MAIN, FigureName, Performance
 from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import NONE, TITLES, show
 from wardgate_gate.words import counted
 
 Row = tuple[str, ...]
-Section = tuple[str, int | None, Scored]
+Section = tuple[str, int | None, Performance]
 MAX_MODEL_COLUMNS = 4
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -25,7 +25,11 @@ def _by_model(
     """The columns, and for each section a row for each model that has any of these figures."""
     sections = list(sections)
     present = {
-        name for _, level, one in sections for sheet in one.sheets if sheet.level == level for name in sheet.figures
+        name
+        for _, level, scored in sections
+        for result in scored.results
+        if result.level == level
+        for name in result.figures
     }
     names = [name for name in wanted if name in present]
     groups = []
@@ -35,20 +39,21 @@ def _by_model(
     return ("Model", *(TITLES[name] for name in names)), groups
 
 
-def _size(view: View, scored: Scored, level: int | None) -> str:
+def _size(view: View, scored: Performance, level: int | None) -> str:
     patients = scored.patients if level is None else scored.at_risk.get(level, scored.patients)
     events = f", {scored.events[level]:,} with the outcome" if level in scored.events else ""
-    return (
-        f"{patients:,} patients{events}"
-        if view.exact
-        else f"about {patients:,} patients at {counted(scored.sites, 'site')}{events}"
-    )
+    if view.exact:
+        return f"{patients:,} patients{events}"
+    return f"about {patients:,} patients at {counted(scored.sites, 'site')}{events}"
 
 
 def headline(view: View, own: int | None) -> Iterator[Table]:
-    sections = [(f"{heading}: {_size(view, one, level)}", level, one) for heading, level, one in view.sections()]
+    sections = [
+        (f"{heading}: {_size(view, scored, level)}", level, scored) for heading, level, scored in view.sections()
+    ]
     columns, groups = _by_model(view, sections, (view.headline, "difference"))
-    if not (rows := _under_headings(groups, always=True)):
+    rows = _under_headings(groups, always=True)
+    if not rows:
         return
     notes = []
     if not view.exact:
@@ -58,7 +63,8 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
     elif view.headline == "auc":
         method = "DeLong's method" if view.first.interval == "delong" else "a bootstrap of 2,000 replicates"
         notes.append(f"In brackets, the 95% confidence interval by {method}.")
-    if any(sheet.level is not None and "auc" not in sheet.figures for _, _, one in sections for sheet in one.sheets):
+    results = [result for scored in view.sets.values() for result in scored.results]
+    if any(result.level is not None and "auc" not in result.figures for result in results):
         notes.append("A model whose risks are nearly all alike has no AUC here, because the sums cannot rank them.")
     if TITLES["difference"] in columns:
         notes.append(f"The difference is paired. Above 0, {view.names[MAIN]} is the better.")
@@ -77,7 +83,8 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
 def calibration(view: View) -> Iterator[Table]:
     columns, groups = _by_model(view, view.sections(), ("observed", "mean_prediction", "intercept", "slope", "brier"))
     note = "A calibrated model has an intercept of 0 (fitted with the slope held at 1) and a slope of 1."
-    if view.headline == "auc" and (rows := _under_headings(groups)):
+    rows = _under_headings(groups)
+    if view.headline == "auc" and rows:
         if not view.exact and any(NONE in row for row in rows):
             note += f" {NONE} is a figure that the noisy sums cannot give, as for risks that are extreme or all alike."
         yield Table(title="Calibration", columns=columns, rows=rows, notes=(note,))
@@ -104,7 +111,7 @@ def thresholds(view: View) -> Iterator[Table]:
         rows = list[Row]()
         for model, label in enumerate(view.names):
             for name, table in sorted(
-                scored.sheet(model, level).thresholds.items(), key=lambda item: item[1].threshold
+                scored.result(model, level).thresholds.items(), key=lambda item: item[1].threshold
             ):
                 risk = f"{table.threshold:.3g}{' (Youden)' if name == 'youden' else ''}"
                 rows.append((label, risk, *(show(table.rates.get(rate)) for rate in _RATES)))
@@ -125,13 +132,14 @@ def thresholds(view: View) -> Iterator[Table]:
 def by_site(view: View) -> Iterator[Table]:
     """Only the sites that have a figure."""
     name, groups = view.headline, []
-    sent = {sheet.model for sites in view.sites.values() for scored in sites.values() for sheet in scored.sheets}
+    sent = {result.model for sites in view.sites.values() for scored in sites.values() for result in scored.results}
     models = sorted(sent)[:MAX_MODEL_COLUMNS]
     for title, sites in view.sites.items():
         for level in view.levels:
             rows = list[Row]()
             for site, scored in sites.items():
-                if any(figures := [scored.figure(name, model, level) for model in models]):
+                figures = [scored.figure(name, model, level) for model in models]
+                if any(figures):
                     counts = (scored.patients,) if level is None else (scored.at_risk[level], scored.events[level])
                     rows.append((site, *(f"{count:,}" for count in counts), *map(show, figures)))
             groups.append((view.heading(title, level), rows))

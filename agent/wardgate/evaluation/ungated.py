@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wardgate.blocks import Block, Text
-from wardgate.evaluation.exact import exact_scores
+from wardgate.evaluation.exact import exact_performance
 from wardgate.evaluation.presenting import blocks_of
-from wardgate.evaluation.results import MAIN, Evaluation, Scored, SetName, Sheet
+from wardgate.evaluation.results import MAIN, Evaluation, ModelResult, Performance, SetName
 from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import level_label, set_title, validation_sets
 from wardgate.methods.design import Design
@@ -22,15 +22,15 @@ def _predictions(draft: Scores, cohort: Cohort, part: Part) -> Predictions:
     return Predictions.of(cohort.parts[part], draft.outcome, draft.baseline, draft.predictors)
 
 
-def local(draft: Scores, cohort: Cohort) -> Scored:
-    """Nothing is noisy or withheld. A part without patients has no sheets."""
+def local(draft: Scores, cohort: Cohort) -> Performance:
+    """Nothing is noisy or withheld. A part without patients has no results."""
     training = _predictions(draft, cohort, "train") if draft.detail == "full" else None
-    return exact_scores(draft, _predictions(draft, cohort, draft.part), training)
+    return exact_performance(draft, _predictions(draft, cohort, draft.part), training)
 
 
 def local_blocks(draft: Scores, cohort: Cohort, names: Sequence[str]) -> list[Block]:
     scored = local(draft, cohort)
-    if not scored.sheets:
+    if not scored.results:
         return [Text(text=f"This site has no {draft.part} patients with a known outcome to evaluate on.", tone="note")]
     title = f"This site's {scored.patients:,} {'training' if draft.part == 'train' else draft.part} patients"
     return blocks_of(View(tuple(names), cohort.variables[draft.outcome], {title: scored}, exact=True))
@@ -52,10 +52,10 @@ class Pooled:
         """Set → model → level → AUC. For a number, the root mean squared error."""
         entries: dict[str, dict[str, dict[str, float]]] = {}
         for name, scored in self.evaluation.sets.items():
-            for sheet in scored.sheets:
-                if found := sheet.figures.get("mse" if scored.scaling else "auc"):
-                    by_level = entries.setdefault(name, {}).setdefault(self.evaluation.names[sheet.model], {})
-                    by_level[level_label(self.design.variables[scored.outcome], sheet.level)] = round(found.value, 6)
+            for result in scored.results:
+                if found := result.figures.get("mse" if scored.scaling else "auc"):
+                    by_level = entries.setdefault(name, {}).setdefault(self.evaluation.names[result.model], {})
+                    by_level[level_label(self.design.variables[scored.outcome], result.level)] = round(found.value, 6)
         return entries
 
     def blocks(self) -> list[Block]:
@@ -63,7 +63,7 @@ class Pooled:
         sets = self.evaluation.sets
         if not sets:
             return []
-        titled = {set_title(name, self.design, one.part): one for name, one in sets.items() if name != "all"}
+        titled = {set_title(name, self.design, scored.part): scored for name, scored in sets.items() if name != "all"}
         view = View(self.evaluation.names, self.design.variables[sets["all"].outcome], titled, exact=True)
         shown: list[Block] = []
         for block in blocks_of(view):
@@ -81,11 +81,12 @@ class Pooled:
 
 def pooled(drafts: Mapping[str, Scores], cohorts: Mapping[str, Cohort], names: Sequence[str], design: Design) -> Pooled:
     """Each site's patients are scored by that site's draft, so a position may hold each site's own model."""
-    found = {site: its for site, one in drafts.items() if len(its := _predictions(one, cohorts[site], one.part))}
+    predicted = {site: _predictions(draft, cohorts[site], draft.part) for site, draft in drafts.items()}
+    found = {site: predictions for site, predictions in predicted.items() if len(predictions)}
     if not found:
         return Pooled(Evaluation(names=tuple(names)), design)
     draft = drafts[next(iter(found))]
-    training = [_predictions(one, cohorts[site], "train") for site, one in drafts.items() if one.detail == "full"]
+    training = [_predictions(drafts[site], cohorts[site], "train") for site in drafts if draft.detail == "full"]
     groups = validation_sets(design, draft.part, found)
     sets = {name: _scored(draft, [found[site] for site in sites], training) for name, sites in groups.items()}
     sets["all"] = _scored(draft, [*found.values()], training) if len(sets) > 1 else next(iter(sets.values()))
@@ -112,17 +113,17 @@ def _joined(parts: Sequence[Predictions], models: Sequence[int]) -> Predictions 
     )
 
 
-def _scored(draft: Scores, parts: Sequence[Predictions], training: Sequence[Predictions]) -> Scored:
+def _scored(draft: Scores, parts: Sequence[Predictions], training: Sequence[Predictions]) -> Performance:
     together: dict[tuple[bool, ...], list[int]] = {}  # models that the same sites have are scored at once
     for model in sorted({model for part in parts for model in part.by_model}):
         together.setdefault(tuple(model in part.by_model for part in parts), []).append(model)
-    sheets: list[Sheet] = []
+    results: list[ModelResult] = []
     for models in together.values():
         is_paired = all(MAIN in part.by_model for part in parts if models[0] in part.by_model)
         needed = sorted({MAIN, *models}) if is_paired else models
         if joined := _joined(parts, needed):
-            found = exact_scores(draft, joined, _joined(training, needed))
-            sheets += [sheet for sheet in found.sheets if sheet.model in models]
+            found = exact_performance(draft, joined, _joined(training, needed))
+            results += [result for result in found.results if result.model in models]
     everyone = _joined(parts, [])
     assert everyone is not None
-    return exact_scores(draft, everyone, None).replace(sheets=tuple(sheets), sites=len(parts))
+    return exact_performance(draft, everyone, None).replace(results=tuple(results), sites=len(parts))

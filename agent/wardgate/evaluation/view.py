@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from wardgate.evaluation.results import Evaluation, FigureName, Scored
+from wardgate.evaluation.results import Evaluation, FigureName, Performance
 from wardgate.evaluation.wording import level_label, set_title, validation_sets
 from wardgate.methods.design import Design
 from wardgate_gate.models.predictions import levels_of
@@ -15,8 +15,10 @@ from wardgate_gate.variables import Variable
 class View:
     names: tuple[str, ...]  # of the models
     outcome: Variable
-    sets: dict[str, Scored]  # by title
-    sites: dict[str, dict[str, Scored]] = field(default_factory=dict)  # a set's title → its sites that have figures
+    sets: dict[str, Performance]  # by title
+    sites: dict[str, dict[str, Performance]] = field(
+        default_factory=dict
+    )  # a set's title → its sites that have figures
     exact: bool = False  # whether it comes from rows, and not from releases
 
     @classmethod
@@ -35,8 +37,9 @@ class View:
         )
 
     @property
-    def first(self) -> Scored:
-        return next(iter([*self.sets.values(), *(one for sites in self.sites.values() for one in sites.values())]))
+    def first(self) -> Performance:
+        of_sites = [scored for sites in self.sites.values() for scored in sites.values()]
+        return [*self.sets.values(), *of_sites][0]
 
     @property
     def levels(self) -> list[int | None]:
@@ -55,7 +58,7 @@ class View:
     def heading(self, title: str, level: int | None) -> str:
         return f"{title} – {self.label(level)}" if len(self.levels) > 1 else title
 
-    def sections(self) -> Iterator[tuple[str, int | None, Scored]]:
+    def sections(self) -> Iterator[tuple[str, int | None, Performance]]:
         """A heading, a level and the figures, for each level of each set."""
         for title, scored in self.sets.items():
             for level in self.levels:

@@ -9,7 +9,7 @@ from wardgate_gate.models.predictions import is_graded
 from wardgate_gate.variables import Category, Variable
 
 NONE = "–"
-ROUGH = 0.01  # a figure with this much noise gets two decimals, and without an interval it is marked
+ROUGH_NOISE = 0.01  # a figure with this much noise gets two decimals, and without an interval it is marked
 
 TITLES: dict[FigureName, str] = {
     "loss": "Mean loss",
@@ -30,7 +30,7 @@ def show(estimate: Estimate | None) -> str:
     """With no more decimals than its noise leaves."""
     if estimate is None:
         return NONE
-    is_rough = estimate.noise >= ROUGH
+    is_rough = estimate.noise >= ROUGH_NOISE
     decimals = 2 if is_rough or abs(estimate.value) >= 10 else 3
     value, low, high = (
         f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
@@ -44,7 +44,8 @@ def show(estimate: Estimate | None) -> str:
 def level_label(outcome: Variable, level: int | None) -> str:
     if level is None or not isinstance(outcome, Category):
         return "overall"
-    return outcome.levels[level] + " or worse" * (is_graded(outcome) and level < len(outcome.levels) - 1)
+    has_worse = is_graded(outcome) and level < len(outcome.levels) - 1
+    return f"{outcome.levels[level]} or worse" if has_worse else outcome.levels[level]
 
 
 def validation_sets(design: Design, part: Part, sites: Iterable[str]) -> dict[SetName, list[str]]:

@@ -62,7 +62,7 @@ def test_calibration(scored):
 def test_the_calibration_curve_is_a_natural_spline():
     from patsy import dmatrix
 
-    curve = ev.local(scores("a"), held_out(DATA)).sheet(0, 1).curves["calibration"]
+    curve = ev.local(scores("a"), held_out(DATA)).result(0, 1).curves["calibration"]
     knots = np.quantile(DATA["a"], [0.05, 0.35, 0.65, 0.95], method="hazen")
     logits = np.append(DATA["a"], np.log(np.divide(curve.x, np.subtract(1, curve.x))))
     formula = "0 + cr(x, knots=k[1:-1], lower_bound=k[0], upper_bound=k[-1])"
@@ -73,27 +73,27 @@ def test_the_calibration_curve_is_a_natural_spline():
 
 
 def test_thresholds_and_curves(scored):
-    sheet = scored.sheet(1, 1)
+    result = scored.result(1, 1)
     for name, threshold in (("half", 0.5), ("0.2", 0.2)):
         cleared, alarms, missed, found = metrics.confusion_matrix(Y, threshold <= RISK).ravel()
-        rates = sheet.thresholds[name].rates
+        rates = result.thresholds[name].rates
         assert (rates["specificity"].value, rates["ppv"].value, rates["npv"].value) == pytest.approx(
             (cleared / (cleared + alarms), found / (found + alarms), cleared / (cleared + missed))
         )
         wilson = proportion_confint(found, found + missed, method="wilson")
         assert (rates["sensitivity"].low, rates["sensitivity"].high) == pytest.approx(wilson)
-    roc, decision = sheet.curves["roc"], sheet.curves["net_benefit"]
+    roc, decision = result.curves["roc"], result.curves["net_benefit"]
     assert metrics.auc(roc.x, roc.y) == pytest.approx(metrics.roc_auc_score(Y, RISK), abs=0.001)
     benefits = [np.mean((risk <= RISK) * (Y - (1 - Y) * risk / (1 - risk))) for risk in decision.x]
     assert decision.y == pytest.approx(benefits, abs=1e-6)
-    assert sum(group.events for group in sheet.bins) == Y.sum()
+    assert sum(group.events for group in result.bins) == Y.sum()
 
 
 def test_youden_comes_from_the_training_part():
     cohort, training = held_out(DATA), patients(np.random.default_rng(1), 300, mean=-1)
     cohort.parts["train"] = held_out(training).parts["test"]
     alarms, found, cuts = metrics.roc_curve(training["y"], api.sigmoid(training["a"]))
-    threshold = ev.local(scores("a"), cohort).sheet(0, 1).thresholds["youden"].threshold
+    threshold = ev.local(scores("a"), cohort).result(0, 1).thresholds["youden"].threshold
     assert threshold == pytest.approx(cuts[np.argmax(found - alarms)])
 
 

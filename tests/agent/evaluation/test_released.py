@@ -26,15 +26,15 @@ def test_every_site_counts_however_small():
     evaluation, design = evaluate(draft, cohorts)
     found, exact = evaluation.sets["held_out"], ev.local(draft, held_out(values))
     assert (found.sites, found.is_total, len(evaluation.withheld)) == (71, True, 71)
-    for sheet in exact.sheets:
-        ours = found.sheet(sheet.model, sheet.level)
-        for name, figure in sheet.figures.items():
+    for result in exact.results:
+        ours = found.result(result.model, result.level)
+        for name, figure in result.figures.items():
             assert_near(ours.figures[name], figure.value)
-        if sheet.level:
-            for name, rate in sheet.thresholds["0.2"].rates.items():
+        if result.level:
+            for name, rate in result.thresholds["0.2"].rates.items():
                 assert_near(ours.thresholds["0.2"].rates[name], rate.value)
             for name, error in (("roc", 0.05), ("net_benefit", 0.01), ("calibration", 0.06)):
-                curve = sheet.curves[name]
+                curve = result.curves[name]
                 at = np.array(curve.x[10:-5])
                 assert np.interp(at, ours.curves[name].x, ours.curves[name].y) == pytest.approx(
                     curve.y[10:-5], abs=error
@@ -69,7 +69,7 @@ def test_a_threshold_beside_a_risk_that_many_share():
     evaluation, _ = evaluate(
         scores("a", shares=(0.7, 0.3), thresholds=(0.2,)), dealt({"a": a, "y": y}, 3), by_site=False
     )
-    rates = evaluation.sets["held_out"].sheet(0, 1).thresholds["0.2"].rates
+    rates = evaluation.sets["held_out"].result(0, 1).thresholds["0.2"].rates
     assert_near(rates["sensitivity"], metrics.recall_score(y, a > 0))
     assert_near(rates["specificity"], metrics.recall_score(y, a > 0, pos_label=0))
 
@@ -172,10 +172,10 @@ def test_an_evaluation_of_format_1_still_parses():
     auc = {"value": 0.8, "low": 0.7, "high": 0.9, "se": 0.05, "step": 0.002}
     table = {"threshold": 0.5, "true_positive": 20, "false_positive": 11, "false_negative": 12, "true_negative": 57}
     bins = [{"start": 0.0, "risk": 0.3, "patients": 100, "events": 32}]
-    sheet = {"model": 0, "level": 1, "figures": {"auc": auc}, "tables": {"half": table}, "bins": bins}
+    result = {"model": 0, "level": 1, "figures": {"auc": auc}, "tables": {"half": table}, "bins": bins}
     site = {"format": 1, "kind": "scores", "part": "test", "outcome": "y", "baseline": None, "interval": "delong"}
     site |= {"patients": 100, "at_risk": {"1": 100}, "events": {"1": 30}, "scaling": None}
-    site["sheets"] = [sheet | {"withheld": {"slope": "singles-out"}}]
+    site["sheets"] = [result | {"withheld": {"slope": "singles-out"}}]
     stored = {"names": ["Federated"], "sites": {"North": site}, "withheld": {"South": "too-few-patients"}}
     assert ev.Evaluation.from_bytes(json.dumps(stored).encode()).site_auc("North").value == 0.8
 

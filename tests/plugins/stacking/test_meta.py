@@ -12,7 +12,7 @@ from wardgate import api
 from wardgate_stacking import adapting, meta, terms
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack
-from wardgate_stacking.step import Sums
+from wardgate_stacking.step import Derivatives
 
 SITES = ("a", "b", "c")
 DESIGN = api.Design(variables=STUDY, sites=(*SITES, "external"), traits={"teaching": ("a", "external")})
@@ -41,7 +41,7 @@ def fitted(stack, options=OPTIONS, steps=1, seed=None):
             sent = parts[0].replace(figures=parts[0].figures.replace(values=sum(p.figures.values for p in parts)))
         else:
             sent = total(drafts, [*COHORTS.values()], seed=seed)
-        sums = Sums(sent.gradient, sent.hessian, *sent.variances, np.array(stack.current))
+        sums = Derivatives(sent.gradient, sent.hessian, *sent.variances, np.array(stack.current))
         if not (stack := model.fit(sums, sent.term_patients.values >= 11, SITES, is_last=False)).current:
             break
     return stack

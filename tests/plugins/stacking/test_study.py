@@ -18,7 +18,7 @@ from wardgate.rehearsal.network import play
 from wardgate.report.html import render_report
 from wardgate.study.mistakes import check_strictly
 from wardgate.study.schema import Study
-from wardgate_stacking import lineup
+from wardgate_stacking import variants
 from wardgate_stacking.method import Stacking
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Stacked
@@ -60,13 +60,13 @@ def test_a_graded_study_fits_in_two_exchanges_with_every_site_and_the_large_ones
     stacks = Stacked.from_bytes(analysis.result.encode()).stacks
     assert [stack.sites for stack in stacks] == [("few deaths", "large", "middle"), ("large", "middle")]
     assert all(tuple(stack.informed) == analysis.contributors for stack in stacks)
-    assert analysis.summary["evaluation"]["sets"]["held_out"][lineup.STACKED]["dead"]["auc"]["sites"] == 4
+    assert analysis.summary["evaluation"]["sets"]["held_out"][variants.STACKED]["dead"]["auc"]["sites"] == 4
 
 
 def test_what_a_site_released_agrees_with_the_exact_aucs_of_every_model(graded):
     analysis = graded.results.analyses["risk"]
     evaluation, exact = Stacked.from_bytes(analysis.result.encode()).evaluation, analysis.summary["exact_auc"]
-    for name in (lineup.STACKED, lineup.TRAITS, lineup.WEIGHTED, lineup.SIMPLE):
+    for name in (variants.STACKED, variants.TRAITS, variants.WEIGHTED, variants.SIMPLE):
         released = evaluation.site_auc("outside", evaluation.names.index(name))
         assert released.value == pytest.approx(exact["external"][name]["ill or worse"], abs=4 * released.noise)
 
@@ -99,8 +99,8 @@ def test_the_network_comes_close_to_pooling_in_each_set_and_grade(graded):
     exact = graded.results.analyses["risk"].summary["exact_auc"]
     for among in ("held_out", "external"):
         for grade in ("ill or worse", "dead"):
-            assert exact[among][lineup.STACKED][grade] > exact[among][lineup.POOLED][grade] - 0.02 > 0.68
-            assert 0.6 < exact[among][lineup.PAPER][grade] < exact[among][lineup.STACKED][grade] + 0.01
+            assert exact[among][variants.STACKED][grade] > exact[among][variants.POOLED][grade] - 0.02 > 0.68
+            assert 0.6 < exact[among][variants.PAPER][grade] < exact[among][variants.STACKED][grade] + 0.01
 
 
 def test_every_site_gets_an_adapted_copy_whose_risks_are_in_order(graded):
@@ -113,7 +113,7 @@ def test_every_site_gets_an_adapted_copy_whose_risks_are_in_order(graded):
 
 
 def test_the_report_has_the_models_and_the_curve(graded):
-    curve = graded.results.analyses["risk"].summary["network_size"]["external"][lineup.STACKED]
+    curve = graded.results.analyses["risk"].summary["network_size"]["external"][variants.STACKED]
     assert curve["sites"] == [1, 2, 3, 4] and curve["sd"][-1] == 0 and min(curve["mean"][1:]) > 0.6
     page = render_report(graded.results)
     assert all(text in page for text in ("The meta-model", "leans on most", "teaching", "as the network grows"))

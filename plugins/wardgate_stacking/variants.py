@@ -1,4 +1,4 @@
-"""The models that are evaluated side by side, in the same positions at every site."""
+"""The variants of the model that are evaluated side by side, in the same positions at every site."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -33,7 +33,7 @@ def names(stacks: Sequence[Stack], options: Options) -> list[str]:
 def model(name: str, stacks: Sequence[Stack], site: str, options: Options) -> api.Predictor | None:
     """A site has a model of its own only if it sent trees for every threshold."""
 
-    def of(stack: Stack) -> api.Model | None:
+    def at_threshold(stack: Stack) -> api.Model | None:
         if name == STACKED:
             return stack.stacked()
         if name == OWN:
@@ -44,7 +44,7 @@ def model(name: str, stacks: Sequence[Stack], site: str, options: Options) -> ap
             return stack.average(np.full(len(stack.sites), 1 / len(stack.sites)))
         return stack.at_site(site)
 
-    found = [its for stack in stacks if (its := of(stack))]
+    found = list(filter(None, map(at_threshold, stacks)))
     return predictor(options, found) if len(found) == len(stacks) else None
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from wardgate.blocks import Figure, Guide, Mark, Panel, Points
 from wardgate.evaluation.heterogeneity import across_sites
-from wardgate.evaluation.results import MAIN, Estimate, FigureName, Scored
+from wardgate.evaluation.results import MAIN, Estimate, FigureName, Performance
 from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import TITLES, show
 
 MAX_ROWS = 30
-_IDEAL: dict[FigureName, float] = {"auc": 0.5, "difference": 0, "intercept": 0, "slope": 1}
+_REFERENCE: dict[FigureName, float] = {"auc": 0.5, "difference": 0, "intercept": 0, "slope": 1}
 _LIMITS: dict[FigureName, tuple[float, float]] = {"intercept": (-3, 3), "slope": (-1, 3)}
 _CAPTION = (
     "Intervals are 95% intervals, and include the noise. The mean is from a random-effects meta-analysis of the sites "
@@ -30,13 +30,15 @@ def _panels(view: View, name: FigureName, model: int) -> Iterator[Panel]:
                 yield panel
 
 
-def _panel(title: str, sites: Mapping[str, Scored], name: FigureName, model: int, level: int | None) -> Panel | None:
+def _panel(
+    title: str, sites: Mapping[str, Performance], name: FigureName, model: int, level: int | None
+) -> Panel | None:
     found = {site: figure for site, scored in sites.items() if (figure := scored.figure(name, model, level))}
     if len(found) < 2:
         return None
     largest = sorted(found, key=lambda site: -sites[site].patients)[:MAX_ROWS]
     rows = [(site, found[site]) for site in sorted(largest, key=lambda site: -found[site].value)]
-    marks: list[Mark] = [Guide(axis="x", at=_IDEAL[name]), _points({at: row for at, (_, row) in enumerate(rows)}, 0)]
+    marks: list[Mark] = [Guide(axis="x", at=_REFERENCE[name]), _points({y: row for y, (_, row) in enumerate(rows)}, 0)]
     if len(found) > MAX_ROWS:
         title += f", the {MAX_ROWS} largest sites"
     notes = [show(row) for _, row in rows]
@@ -47,10 +49,10 @@ def _panel(title: str, sites: Mapping[str, Scored], name: FigureName, model: int
         notes += [show(between.mean), show(new_site)]
     limits = None
     if name in _LIMITS:  # a small site's interval would flatten the others
-        values = [_IDEAL[name], *(row.value for _, row in rows)]
+        values = [_REFERENCE[name], *(row.value for _, row in rows)]
         low = max(min(row.low for _, row in rows), min(_LIMITS[name][0], *values))
         high = min(max(row.high for _, row in rows), max(_LIMITS[name][1], *values))
-        limits = (min(low, _IDEAL[name]) - 0.1, max(high, _IDEAL[name]) + 0.1)
+        limits = (min(low, _REFERENCE[name]) - 0.1, max(high, _REFERENCE[name]) + 0.1)
     return Panel(
         title=title,
         x_label=TITLES[name],
@@ -72,7 +74,9 @@ def by_site(view: View) -> Iterator[Figure]:
 
 
 def gain_over_own(view: View, own: int | None) -> Iterator[Figure]:
-    if own is not None and (panels := tuple(_panels(view, "difference", own))):
+    if own is None:
+        return
+    if panels := tuple(_panels(view, "difference", own)):
         caption = f"The AUC of {view.names[MAIN]} minus that of {view.names[own]}, on the same patients. {_CAPTION}"
         place = "main" if len(view.levels) == 1 else "appendix"
         yield Figure(title="Each site's gain over its own model", panels=panels, caption=caption, place=place)
