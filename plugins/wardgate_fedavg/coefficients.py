@@ -1,6 +1,6 @@
 """A regression's weights in the data's own units."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,12 +24,16 @@ class Coefficient:
     round_unit: float | None = None  # of a number: a power of ten near its scale, for an odds or rate ratio
 
 
-def _names(layout: Layout, column: api.Value | api.Level) -> tuple[str, str]:
+def _names(layout: Layout, column: api.Value | api.Level, reference: api.Column | None) -> tuple[str, str]:
+    """The row of a `reference` that stands in for a category's first level is given to that first level."""
     name, variable = column.variable, layout.design.variables[column.variable]
     label = layout.design.label(name)
     if isinstance(variable, api.Category):
         level = column.level if isinstance(column, api.Level) and column.level else "missing"
-        return f"{name}[{level}]", f"{label}: {level}, against {variable.levels[0]}"
+        against = reference.level if isinstance(reference, api.Level) else variable.levels[0]
+        if column == reference:
+            level = variable.levels[0]
+        return f"{name}[{level}]", f"{label}: {level}, against {against}"
     if isinstance(column, api.Level):
         return f"{name}[missing]", f"{label}: missing, against {variable.origin:g}"
     return name, f"{label}, per unit ({variable.unit})" if variable.unit else f"{label}, per unit"
@@ -55,11 +59,14 @@ def predictor(layout: Layout, result: Result, weights: api.Array) -> api.Predict
     return layout.predictor(weights).replace(unlearned=unlearned(layout, result))
 
 
-def coefficients(layout: Layout, weights: api.Array) -> list[Coefficient]:
+def coefficients(layout: Layout, weights: api.Array, references: Mapping[str, int]) -> list[Coefficient]:
     """None stands for an input that has no weight in the model. A neural network has no coefficients."""
     if layout.hidden:
         return []
-    table, outcome = weights.reshape(layout.outputs, -1).copy(), layout.outcome
+    table, outcome = layout.rebased(weights, references).reshape(layout.outputs, -1), layout.outcome
+    reference_columns = {name: layout.inputs[position] for name, position in references.items()}
+    for position in references.values():
+        table[:, position] = -weights.reshape(table.shape)[:, position]
     levels: tuple[str | None, ...] = (None,)
     if layout.link == "softmax" and isinstance(outcome, api.Category):
         table, levels = table[1:] - table[0], outcome.levels[1:]
@@ -76,9 +83,8 @@ def coefficients(layout: Layout, weights: api.Array) -> list[Coefficient]:
         found.append(Coefficient(INTERCEPT, "Intercept", level, row[-1]))
         for column, value in zip(layout.inputs, row, strict=False):
             is_missing_flag = isinstance(column, api.Level) and column.level is None
-            found.append(
-                Coefficient(*_names(layout, column), level, value or None, is_missing_flag, _round_unit(layout, column))
-            )
+            names = _names(layout, column, reference_columns.get(column.variable))
+            found.append(Coefficient(*names, level, value or None, is_missing_flag, _round_unit(layout, column)))
     return found
 
 
@@ -108,19 +114,19 @@ def _rows(layout: Layout, terms: list[Coefficient], cells: Sequence[tuple[str, .
 
 
 def table(layout: Layout, result: Result) -> api.Table:
-    found, ratio = coefficients(layout, result.weights), RATIOS.get(layout.link)
+    found, ratio = coefficients(layout, result.weights, result.references), RATIOS.get(layout.link)
     notes = [
         "These describe a prediction model. Its weights are shrunk a little toward zero, come with no standard "
         "errors, and are not adjusted for site. Levels that nearly always go together share one effect between them.",
-        "The intercept is for the first level of each category and a value of 0 for each number. A missing number "
-        "counts as its centre and a missing category as its first level, plus any weight listed for “missing”.",
+        "The intercept is for the reference level of each category and a value of 0 for each number. A missing number "
+        "counts as its centre and a missing category as its reference level, plus any weight listed for "
+        "“missing”.",
     ]
     if any(term.estimate is None and not term.is_missing_flag for term in found):
         notes.append("Not estimated: too few patients bore on this weight, so the model leaves it out.")
     notes += [
-        f"Too few patients have the first level of {layout.design.label(name)}, so only the differences between its "
-        "other levels can be read."
-        for name in result.thin_references
+        f"Too few patients have the first level of {layout.design.label(name)}, so another is the reference."
+        for name in result.references
     ]
     return api.Table(
         title="Coefficients, in the data's own units",
@@ -131,11 +137,11 @@ def table(layout: Layout, result: Result) -> api.Table:
 
 
 def beside_pooled(layout: Layout, result: Result, pooled: api.Array) -> api.Table:
-    theirs = [(_shown(coefficient.estimate),) for coefficient in coefficients(layout, pooled)]
+    theirs = [(_shown(coefficient.estimate),) for coefficient in coefficients(layout, pooled, result.references)]
     return api.Table(
         title="Coefficients beside the pooled fit",
         columns=("Term", "Federated", "Pooled"),
-        rows=_rows(layout, coefficients(layout, result.weights), theirs),
+        rows=_rows(layout, coefficients(layout, result.weights, result.references), theirs),
         notes=("The pooled fit uses every eligible training patient of every site.",),
         place="appendix",
     )

@@ -1,7 +1,7 @@
 """The model's inputs and shape. Each party works them out from the study, so only numbers travel."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -172,4 +172,20 @@ class Layout:
         weights = weights.copy()
         first_layer = self.blank.blocks(weights)[0]
         first_layer[:, np.flatnonzero(~np.array(learned))] = 0
+        return weights
+
+    def columns_of(self, name: str) -> list[int]:
+        return [position for position, column in enumerate(self.inputs) if column.variable == name]
+
+    def rebased(self, weights: api.Array, references: Mapping[str, int]) -> api.Array:
+        """With each of these categories' weights measured from the input at that position.
+
+        Only the predictions for the category's first level change: they become those of the new reference level.
+        """
+        weights = weights.copy()
+        first_layer = self.blank.blocks(weights)[0]
+        for name, position in references.items():
+            shift = first_layer[:, [position]]
+            first_layer[:, self.columns_of(name)] -= shift
+            first_layer[:, -1:] += shift
         return weights

@@ -85,6 +85,7 @@ class Result(api.Record):
     class_sizes: tuple[int, ...] = ()
     is_learned: tuple[bool, ...] = ()  # for each input. The others' weights are zero
     thin_references: tuple[str, ...] = ()  # the categories whose first level too few patients have
+    references: dict[str, int] = {}  # such a category → the input that is its reference level instead
     benchmark: str | None = None
     degrees: dict[str, float] = {}
     refused: dict[str, int] = {}  # site → the first round in which its weights did not fit the model

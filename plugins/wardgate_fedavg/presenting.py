@@ -204,7 +204,7 @@ def summary(layout: Layout, result: Result) -> dict[str, Any]:
     if not layout.hidden:
         entries["coefficients"] = [
             {"term": found.name, "estimate": found.estimate} | ({"level": found.level} if found.level else {})
-            for found in coefficients.coefficients(layout, result.weights)
+            for found in coefficients.coefficients(layout, result.weights, result.references)
         ]
     if result.refused:
         entries["refused"] = result.refused

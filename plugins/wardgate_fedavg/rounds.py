@@ -1,6 +1,7 @@
 """From one exchange's weights and totals to the round's model."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -41,12 +42,29 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
         state, new = _with_gradients(layout, state, new, replies, sent if new else {}, synthetic)
     if not new:
         return state
-    weights = api.rounded(layout.only_learned(new.weights, state.result.is_learned), 8)
+    learned = state.result.is_learned
+    references = _references(layout, synthetic.thin_references, learned)
+
+    def cleaned(weights: api.Array) -> api.Array:
+        return api.rounded(layout.only_learned(layout.rebased(weights, references), learned), 8)
+
+    weights = cleaned(new.weights)
+    if new.reweighted is not None:
+        new = new.replace(reweighted=cleaned(new.reweighted))
     if layout.is_consensus and state.result.rounds:
         new = new.replace(change=_change(layout, synthetic, state.task.weights, weights))
     done = (*state.result.rounds, new.replace(weights=weights))
-    result = state.result.replace(rounds=done, thin_references=synthetic.thin_references)
+    result = state.result.replace(rounds=done, thin_references=synthetic.thin_references, references=references)
     return state.replace(result=result, task=state.task.replace(round=len(done) + 1, weights=weights))
+
+
+def _references(layout: Layout, thin_references: Sequence[str], learned: Sequence[bool]) -> dict[str, int]:
+    """No effect can be learned against a thin first level, so the first level that was learned takes its place."""
+    references: dict[str, int] = {}
+    for position, column in enumerate(layout.inputs):
+        if isinstance(column, api.Level) and column.level and column.variable in thin_references and learned[position]:
+            references.setdefault(column.variable, position)
+    return references
 
 
 def _training_sites(layout: Layout, replies: api.Replies, slot: str) -> tuple[str, ...]:
@@ -102,7 +120,7 @@ def _averaged(layout: Layout, state: State, sent: Sent, synthetic: Synthetic) ->
     state = _with_learned(state, np.any([is_common, *(output.learned for output in sent.values())], axis=0), sum(sizes))
     by_size, equal = np.average(weights, axis=0, weights=sizes), np.mean(weights, axis=0)
     chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
-    reweighted = api.rounded(layout.only_learned(other, state.result.is_learned), 8) if len(sent) > 1 else None
+    reweighted = other if len(sent) > 1 else None
     return state, Round(sites=tuple(sent), weights=chosen, reweighted=reweighted, trainers=len(sent))
 
 

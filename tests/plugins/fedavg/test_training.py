@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from tests.plugins.fedavg.driving import method_of, run
 from tests.plugins.fedavg.studies import curved, fedmann_pair, regression
 from wardgate import api
-from wardgate_fedavg import local
+from wardgate_fedavg import local, training
 from wardgate_fedavg.imputing import impute
 
 SMALL_SITES = (400, 300, 200, 30, 12, 5, 1)
@@ -135,6 +135,13 @@ def test_wide_inputs_train_alike_without_a_dense_table(monkeypatch):
     dense = local.alone(layout, rows, np.random.default_rng(0))
     monkeypatch.setattr(local, "MAX_DENSE_CELLS", 0)
     assert local.alone(layout, rows, np.random.default_rng(0)) == pytest.approx(dense)
+
+
+def test_the_pooled_fit_has_every_row_of_a_table_that_is_too_large_to_hold(monkeypatch):
+    fit = run(*regression(7, "logistic", (300, 200, 100), shift=0.5), ridge=0)
+    monkeypatch.setattr(local, "MAX_DENSE_CELLS", 1000)
+    monkeypatch.setattr(training, "CHUNK_CELLS", 1000)
+    assert gap(fit.predict(fit.pooled()), reference(fit)) < 0.005
 
 
 def test_chained_imputation_uses_the_other_predictors():
