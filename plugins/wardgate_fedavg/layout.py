@@ -1,7 +1,7 @@
 """The model's inputs and shape. Each party works them out from the study, so only numbers travel."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -176,6 +176,15 @@ class Layout:
 
     def columns_of(self, name: str) -> list[int]:
         return [position for position, column in enumerate(self.inputs) if column.variable == name]
+
+    def commonest_levels(self, categories: Iterable[str], sizes: api.Array) -> dict[str, int]:
+        """For each category, the input of its level with the greatest size. One with no size above zero is left out."""
+        found = {}
+        for name in categories:
+            levels = self.columns_of(name)[: self.design.variables[name].missing_code - 1]
+            if sizes[levels].max(initial=0) > 0:
+                found[name] = levels[int(sizes[levels].argmax())]
+        return found
 
     def rebased(self, weights: api.Array, references: Mapping[str, int]) -> api.Array:
         """With each of these categories' weights measured from the input at that position.

@@ -1,7 +1,6 @@
 """From one exchange's weights and totals to the round's model."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,7 +20,7 @@ Sent = dict[str, api.WeightsOutput]
 
 def synthetic_of(layout: Layout, state: State) -> Synthetic:
     if state.fitting:
-        return Synthetic.from_moments(layout, state.fitting, state.k)
+        return Synthetic.from_moments(layout, state.fitting, state.k, state.held_references)
     return Synthetic.from_summary(layout, state.summary)
 
 
@@ -43,7 +42,8 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     if not new:
         return state
     learned = state.result.is_learned
-    references = _references(layout, synthetic.thin_references, learned)
+    # No effect can be learned against a thin first level, so another level becomes the reference.
+    references = layout.commonest_levels(synthetic.thin_references, synthetic.design.sum(axis=0) * learned)
 
     def cleaned(weights: api.Array) -> api.Array:
         return api.rounded(layout.only_learned(layout.rebased(weights, references), learned), 8)
@@ -58,15 +58,6 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     return state.replace(result=result, task=state.task.replace(round=len(done) + 1, weights=weights))
 
 
-def _references(layout: Layout, thin_references: Sequence[str], learned: Sequence[bool]) -> dict[str, int]:
-    """No effect can be learned against a thin first level, so the first level that was learned takes its place."""
-    references: dict[str, int] = {}
-    for position, column in enumerate(layout.inputs):
-        if isinstance(column, api.Level) and column.level and column.variable in thin_references and learned[position]:
-            references.setdefault(column.variable, position)
-    return references
-
-
 def _training_sites(layout: Layout, replies: api.Replies, slot: str) -> tuple[str, ...]:
     return tuple(site for site in replies.covered[slot] if site not in layout.design.evaluate_only)
 
@@ -78,11 +69,14 @@ def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[Stat
         return state, ()
     result, sites = state.result, _training_sites(layout, replies, SUMS)
     read = modelling.Sums(total)
-    fitting = sums.advance(layout, state.fitting or sums.start(layout), read, len(sites), state.summary)
+    if state.fitting:
+        fitting, held = state.fitting.advance(layout.design.variables, read, len(sites)), state.held_references
+    else:
+        fitting, held = sums.first_fit(layout, read, len(sites), state.summary)
     if layout.link == "logit":
         events = max(round(read.observed.values[0]), 1)
         result = result.replace(class_sizes=(max(round(read.patients) - events, 1), events))
-    return state.replace(result=result, fitting=fitting, k=read.k), sites
+    return state.replace(result=result, fitting=fitting, k=read.k, held_references=held), sites
 
 
 def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[State, Sent]:

@@ -30,18 +30,22 @@ def draft(layout: Layout, asked: api.Glm) -> api.Regression:
     return api.Regression(models=(model,), patients="with outcome")
 
 
-def advance(
-    layout: Layout, fitting: modelling.Fitting, sums: modelling.Sums, sites: int, summary: api.summaries.Summary
-) -> modelling.Fitting:
-    """An input with too few patients behind it keeps a weight of zero."""
+def first_fit(
+    layout: Layout, sums: modelling.Sums, sites: int, summary: api.summaries.Summary
+) -> tuple[modelling.Fitting, dict[str, int]]:
+    """From the first total. Also gives the inputs that are held at zero as their categories' reference levels.
+
+    An input with too few patients behind it keeps a weight of zero. Where that is a category's first level, the other
+    levels add up to the intercept and the fit would follow the noise, so the commonest takes its place.
+    """
     variables = layout.design.variables
-    advanced = fitting.advance(variables, sums, sites)
-    if fitting.rounds:
-        return advanced
-    if is_too_noisy(advanced):
-        return advanced.replace(moments=_shrunk_moments(layout, advanced, sums, summary), unlearned=())
-    unsupported = np.flatnonzero(~Synthetic.from_moments(layout, advanced, sums.k).supported) + 1
-    return fitting.advance(variables, sums, sites, unsupported.tolist()) if unsupported.size else advanced
+    fitting = start(layout).advance(variables, sums, sites)
+    if is_too_noisy(fitting):
+        return fitting.replace(moments=_shrunk_moments(layout, fitting, sums, summary), unlearned=()), {}
+    synthetic = Synthetic.from_moments(layout, fitting, sums.k, {})
+    references = layout.commonest_levels(synthetic.thin_references, fitting.moments[0, 1:])
+    held = [position + 1 for position in (*np.flatnonzero(~synthetic.supported).tolist(), *references.values())]
+    return start(layout).advance(variables, sums, sites, held) if held else fitting, references
 
 
 def is_too_noisy(fitting: modelling.Fitting | None) -> bool:

@@ -1,5 +1,6 @@
 """Synthetic patients, who stand in at the coordinator for the network's. They are drawn from released figures."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,8 +31,11 @@ class Synthetic:
         return cls(design, patients, (design != 0).mean(axis=0) * patients >= k, tuple(thin))
 
     @classmethod
-    def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
-        """With the means and covariances of all the patients in the regression's first total."""
+    def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int, references: Mapping[str, int]) -> Self:
+        """With the means and covariances of all the patients in the regression's first total.
+
+        `references` are the levels that `fitting` has merged with their categories' thin first levels.
+        """
         table = modelling.draw_table(layout.design.variables, fitting.model.columns, fitting.moments)
         design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
         # An indicator's mean gives its patients, to within the jitter of the sums.
@@ -45,7 +49,11 @@ class Synthetic:
             if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:
                 thin.append(name)
         is_held = np.isin(np.arange(len(supported)) + 1, fitting.unlearned)
-        return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
+        is_supported = np.array(supported) & ~is_held
+        for name, position in references.items():
+            design[:, position] += 1 - design[:, layout.columns_of(name)].sum(axis=1)
+            is_supported[position] = True
+        return cls(api.rounded(design), fitting.size, is_supported, tuple(dict.fromkeys((*thin, *references))))
 
 
 def _systematic_sample(weights: api.Array, size: int) -> api.Array:

@@ -149,25 +149,25 @@ def test_the_coefficients_give_the_saved_model_s_risks_and_a_thin_level_is_named
 
 
 @pytest.mark.parametrize("sizes", [THREE, THREE[:2]], ids=["three sites", "two sites"])
-def test_when_nobody_has_the_first_level_the_next_is_the_reference(sizes):
+def test_when_nobody_has_the_first_level_the_commonest_is_the_reference(sizes):
     study, extracts = regression(0, "logistic", sizes)
     for extract in extracts.values():
         extract.values["stage"][:] = 1 + (extract.values["stage"] > 0)
     fit = run(study, extracts)
     values = fit.rows().values
-    design = np.column_stack([values["age"] / 10, values["dose"] / 100, values["score"], values["stage"] == 2])
+    design = np.column_stack([values["age"] / 10, values["dose"] / 100, values["score"], values["stage"] == 1])
     expected = LogisticRegression(C=1e9).fit(design, values["y"]).coef_[0, -1]
     found = {term["term"]: term["estimate"] for term in fit.method.summarise(fit.result)["coefficients"]}
-    assert found["stage[III]"] == pytest.approx(expected, abs=0.1)
-    assert found["stage[I]"] is None and "stage[II]" not in found and "III, against II" in shown(fit)
+    assert found["stage[II]"] == pytest.approx(expected, abs=0.1)
+    assert found["stage[I]"] is None and "stage[III]" not in found and "II, against III" in shown(fit)
     assert fit.done.model.unlearned == {"stage": ("I",)}
     first, second, third = (
         fit.done.model.models[0].raw(fit.rows().with_values({"stage": np.full_like(values["stage"], code)}))
         for code in range(3)
     )
-    assert first == pytest.approx(second) and third - second == pytest.approx(found["stage[III]"])
+    assert first == pytest.approx(third) and second - third == pytest.approx(found["stage[II]"])
     beside = fit.method.compare(fit.result, fit.sites, {}).blocks[-1]
-    assert float(beside.rows[-1][-1]) == pytest.approx(expected, abs=0.03)
+    assert float(beside.rows[-2][-1].replace("−", "-")) == pytest.approx(expected, abs=0.03)
 
 
 def test_a_level_that_is_thin_at_every_site_is_learned_from_the_totals():
