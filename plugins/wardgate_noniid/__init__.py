@@ -10,7 +10,7 @@ from wardgate import api
 from wardgate.api import summaries
 from wardgate_noniid import figures, sentences, tables
 from wardgate_noniid.comparisons import Comparisons
-from wardgate_noniid.local import standing
+from wardgate_noniid.local import where_it_stands
 from wardgate_noniid.mismatches import mismatches
 
 MIN_MEMBERS = 3
@@ -25,18 +25,18 @@ class Options(api.Record):
     )
 
 
-class Progress(api.Record):
-    by_site: summaries.Summary | None = None
+class State(api.Record):
+    by_site: summaries.Summary | None = None  # while the totals are awaited
 
 
-class NonIid(api.Method[Options, api.Nothing, Progress, summaries.Summary]):
+class NonIid(api.Method[Options, api.Nothing, State, summaries.Summary]):
     """How far each site's patients differ from the others', in which variables, and whether units or codes disagree."""
 
     title = "Differences between sites"
     version = "2.0"
     question = "sites"
     usual_exchanges = 1
-    Options, Task, State, Result = Options, api.Nothing, Progress, summaries.Summary
+    Options, Task, State, Result = Options, api.Nothing, State, summaries.Summary
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -51,20 +51,20 @@ class NonIid(api.Method[Options, api.Nothing, Progress, summaries.Summary]):
         )
 
     def start(self) -> api.Ask:
-        return api.Ask(api.Nothing(), Progress())
+        return api.Ask(api.Nothing(), State())
 
     def answer(self, task: api.Nothing, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
             return api.Answer()
         return api.Answer(summaries.drafts(site.cohort, self._names, total=site.step == 2))
 
-    def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
         if state.by_site:
             return self._done(summaries.with_totals(state.by_site, self.design, replies))
         summary = summaries.gather(self.design, replies, self._names)
         if self._has_small_members(summary):
             provisional = self._done(summary) if summary.sites else None
-            return api.Ask(api.Nothing(), Progress(by_site=summary), provisional=provisional)
+            return api.Ask(api.Nothing(), State(by_site=summary), provisional=provisional)
         return self._done(summary)
 
     def _has_small_members(self, summary: summaries.Summary) -> bool:
@@ -101,7 +101,7 @@ class NonIid(api.Method[Options, api.Nothing, Progress, summaries.Summary]):
         return {**compared.entries(), "warnings": mismatches(compared)}
 
     def adapt(self, result: summaries.Summary, site: api.Site) -> api.Adapted:
-        return api.Adapted(blocks=standing(result, site, self.options.significance))
+        return api.Adapted(blocks=where_it_stands(result, site, self.options.significance))
 
     def methods_text(self, result: summaries.Summary) -> str:
         when = ", at their first visit," if self.design.repeated else ""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ MAX_SITES_IN_PAIRS = 5  # beyond this, the report shows each site against the re
 MAX_TESTS_IN_ENTRIES = 20_000
 
 plain = summaries.formatting.plain
+
+
+def last_largest(gaps: Array) -> int:
+    """The level to name. Of two that mirror each other it is the later, such as "yes"."""
+    return int(np.flatnonzero(gaps >= gaps.max() - 1e-6)[-1])
 
 
 @dataclass(frozen=True)
@@ -46,23 +52,32 @@ class Comparisons:
         return summaries.from_rest(self.summary, self.alpha)
 
     @cached_property
+    def stands_out(self) -> Array:
+        """Features × sites: whether it differs from the rest, after Bonferroni's correction for the sites too.
+
+        Without that, noise alone would single out a site or two of every fifty.
+        """
+        tests = 1 if len(self.sites) == 2 else np.count_nonzero(self.rest.compared)
+        return self.rest.corrected * tests < self.alpha
+
+    @cached_property
     def pair_names(self) -> list[tuple[str, str]]:
-        return [(one, other) for at, one in enumerate(self.sites) for other in self.sites[at + 1 :]]
+        return list(combinations(self.sites, 2))
 
     @cached_property
     def pairs(self) -> summaries.Contrast:
         first, second = np.triu_indices(len(self.sites), 1)
         return summaries.between(self.summary, first, second, self.alpha)
 
-    def views(self, most: int) -> list["View"]:
+    def views(self, max_sites: int) -> list["View"]:
         """Pairs where there are few, and the largest sites against the rest where there are more than two."""
         views = []
         if len(self.sites) <= MAX_SITES_IN_PAIRS:
             names = [" v ".join(pair) for pair in self.pair_names]
             views.append(View("each pair of sites", self.pairs, dict(enumerate(names))))
         if len(self.sites) > 2:
-            who = "each site" if len(self.sites) <= most else f"each of the {most} largest sites"
-            columns = {site: self.sites[site] for site in self.summary.largest(most)}
+            who = "each site" if len(self.sites) <= max_sites else f"each of the {max_sites} largest sites"
+            columns = {site: self.sites[site] for site in self.summary.largest(max_sites)}
             views.append(View(f"{who} against the rest", self.rest, columns))
         return views
 
@@ -73,8 +88,10 @@ class Comparisons:
         entries: dict[str, Any] = {
             "features": self.features,
             "significance": self.alpha,
-            "degree": {one: dict(zip(self.sites, row, strict=True)) for one, row in zip(self.sites, rows, strict=True)},
-            "not_compared": [[self.sites[one], self.sites[other]] for one, other in blank],
+            "degree": {
+                site: dict(zip(self.sites, row, strict=True)) for site, row in zip(self.sites, rows, strict=True)
+            },
+            "not_compared": [[self.sites[first], self.sites[second]] for first, second in blank],
             "compared_at_home": self.small_sites,
             "against_rest": {site: self._entry(self.rest, at) for at, site in enumerate(self.sites)},
         }

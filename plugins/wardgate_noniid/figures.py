@@ -72,7 +72,8 @@ def against_error(compared: Comparisons, others: Mapping[str, Mapping[str, Any]]
     for analysis, entry in others.items():
         from_auc = {site: 1 - auc for site, auc in entry.get("test_auc", {}).items()}
         for label, errors in (("Test error", entry.get("test_error", {})), ("1 − test AUC", from_auc)):
-            if len(sites := [site for site in degree if site in errors]) < 2:
+            sites = [site for site in degree if site in errors]
+            if len(sites) < 2:
                 continue
             x, y = tuple(degree[site] for site in sites), tuple(errors[site] for site in sites)
             trend = f", r = {np.corrcoef(x, y)[0, 1]:.2f}" if len(sites) > 4 and np.ptp(x) and np.ptp(y) else ""

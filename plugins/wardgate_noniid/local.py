@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wardgate.api import Array, Block, Category, Site, Table, Text, counted, summaries
+from wardgate_noniid.comparisons import last_largest
 
 MIN_EXPECTED = 5  # Cochran's rule for χ²
 PERMUTATIONS = 10_000
@@ -22,14 +23,14 @@ class _Feature:
 
 @dataclass(frozen=True)
 class _Others:
-    """The rows of `tally` that are not this site's, less this site's patients where they are in them."""
+    """Everyone else: the flagged `rows` of `tally`, less this site's patients if those rows include them."""
 
     tally: summaries.Tally
     rows: Array
     includes_own: bool
 
 
-def standing(summary: summaries.Summary, site: Site, alpha: float) -> list[Block]:
+def where_it_stands(summary: summaries.Summary, site: Site, alpha: float) -> list[Block]:
     trains = len(site.cohort.train) > 0  # a site that only evaluates is in no total
     rows = site.cohort.parts["train" if trains else "test"].first
     if not len(rows):
@@ -57,10 +58,8 @@ def _number(own: summaries.Tally, others: _Others) -> _Feature:
     rest = others.tally.steadied.pooled(others.rows[None])
     if others.includes_own:
         rest = rest.without(own.spread)
-    test, decimals = (
-        summaries.compare_means(others.tally, own.spread, rest),
-        formatting.decimals_for(others.tally.scale),
-    )
+    test = summaries.compare_means(others.tally, own.spread, rest)
+    decimals = formatting.decimals_for(others.tally.scale)
     return _Feature(test, "mean", formatting.fixed(own.mean[0], decimals), formatting.fixed(rest.mean[0], decimals))
 
 
@@ -72,15 +71,14 @@ def _category(own: summaries.Tally, others: _Others, rng: np.random.Generator) -
         rest = rest.without(here, others.tally.k)
     test = summaries.chi_square(here, rest)
     if test.p[0] < summaries.ALPHA:
-        test = replace(test, p=np.maximum(test.p, _permuted(here.counts[0], rest.counts[0], rng)))
+        test = replace(test, p=np.maximum(test.p, _permutation_p(here.counts[0], rest.counts[0], rng)))
     shares, elsewhere = (side[0] / max(side.sum(), 1) for side in (here.counts, rest.counts))
-    code = int(np.argmax(np.where(rest.shown[0], np.abs(shares - elsewhere).round(6), -1)[::-1]))
-    code = len(shares) - 1 - code  # of two levels that mirror each other, the later
+    code = last_largest(np.where(rest.shown[0], np.abs(shares - elsewhere), -1))
     there = f"{elsewhere[code]:.0%}" if rest.shown[0, code] else "few"
     return _Feature(test, own.variable.spell((code,)), f"{shares[code]:.0%}", there)
 
 
-def _permuted(own: Array, rest: Array, rng: np.random.Generator) -> float:
+def _permutation_p(own: Array, rest: Array, rng: np.random.Generator) -> float:
     """The p of a permutation test where χ² would overstate the evidence, and otherwise 0."""
     pooled = np.round(own + rest).astype(int)
     own, pooled = own[pooled > 0], pooled[pooled > 0]
@@ -95,7 +93,8 @@ def _permuted(own: Array, rest: Array, rng: np.random.Generator) -> float:
 def _table(features: list[tuple[str, _Feature]], contrast: summaries.Contrast) -> Table:
     rows = []
     for row, (label, feature) in enumerate(features):
-        if np.isnan(p := contrast.corrected[row, 0]):
+        p = contrast.corrected[row, 0]
+        if np.isnan(p):
             rows.append((label, *[formatting.NONE] * 4))
         else:
             effect = f"{'d' if contrast.is_number[row] else 'V'} = {formatting.fixed(contrast.effect[row, 0], 2)}"

@@ -13,11 +13,11 @@ MAX_WARNINGS = 12
 MIN_RATIO = 1.7
 # In SDs on the log scale. A change of unit moves the whole distribution, and a change of case mix seldom does.
 MIN_SEPARATION = 2.5
-FAR_APART = 3.0  # Cohen's d
-WIDER = 4.0  # times the usual SD
+MIN_DISTANCE = 3.0  # Cohen's d
+MIN_SD_RATIO = 4.0  # times the usual SD
 MIN_RATIO_WITHOUT_SD = 4.0
 NOISE_SDS = 3.0  # a mismatch must hold with the figures moved so far toward each other
-ENOUGH_TO_EXPECT_A_LEVEL = 50
+MIN_PATIENTS = 50  # with fewer, a level can be rare by chance
 # A pattern for the variable's name or unit, the factor, and the units that give the larger and the smaller numbers.
 CONVERSIONS = (
     ("creat|^s?cr ", 88.4, "µmol/L and mg/dL"),
@@ -49,9 +49,9 @@ def mismatches(compared: Comparisons) -> list[str]:
     for row, (name, tally) in enumerate(compared.summary.tallies.items()):
         variable, differs = tally.variable, np.flatnonzero(compared.rest.significant[row]).tolist()
         if isinstance(variable, Number):
-            found += list(_of_number(compared.sites, name, variable, tally))
+            found.extend(_of_number(compared.sites, name, variable, tally))
         elif differs:
-            found += list(_of_category(compared.summary, name, variable, differs))
+            found.extend(_of_category(compared.summary, name, variable, differs))
     if len(found) > MAX_WARNINGS:
         found[MAX_WARNINGS:] = [f"{len(found) - MAX_WARNINGS} more such mismatches are not listed. Mend these first."]
     return found
@@ -63,11 +63,13 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
     if len(known) < 2:
         return
     ranked = known[np.argsort(tally.mean[known])]
+    # The middle site is the largest among the central fifth.
     central = ranked[(len(ranked) - 1) * 2 // 5 : len(ranked) * 3 // 5 + 1] if len(ranked) != 3 else ranked[1:2]
     middle = central[tally.n[central].argmax()]
-    odd: dict[tuple[str, bool], list[int]] = {}
+    odd: dict[tuple[str, bool], list[int]] = {}  # by kind, and by whether they lie above the middle site
     for site in known.tolist():
-        if kind := _oddity(tally, variable, site, middle):
+        kind = _kind_of_mismatch(tally, variable, site, middle)
+        if kind:
             odd.setdefault((kind, kind == "wide" or tally.mean[site] > tally.mean[middle]), []).append(site)
 
     def figures(site: int) -> str:
@@ -76,8 +78,8 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
             return f"under {mean + margin:.2g}"
         return f"about {mean:.3g}" + (f" (SD {tally.sd[site]:.3g})" if tally.has_sd[site] else "")
 
-    for (kind, _), its in odd.items():
-        site, where = max(its, key=lambda site: tally.n[site]), listed([sites[site] for site in its])
+    for (kind, _), group in odd.items():
+        site, where = max(group, key=lambda site: tally.n[site]), listed([sites[site] for site in group])
         elsewhere = sites[middle] if len(known) == 2 else f"a typical site ({sites[middle]})"
         found = f"{name} averages {figures(site)} at {where}, and {figures(middle)} at {elsewhere}"
         if kind == "unit":
@@ -92,15 +94,16 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
             yield f"Possible coding mismatch: {found}. Check that every site's column holds {cause}."
 
 
-def _ratios(tally: summaries.Tally, one: int, other: int) -> tuple[float, float]:
+def _ratios(tally: summaries.Tally, first: int, second: int) -> tuple[float, float]:
     """The least and the most that the larger mean can be of the smaller, given their noise."""
-    pair = sorted((one, other), key=lambda site: tally.mean[site])
+    pair = sorted((first, second), key=lambda site: tally.mean[site])
     means, margins = tally.mean[pair], NOISE_SDS * np.sqrt(tally.of_mean[pair])
     low, high = np.maximum(means - margins, 1e-300), np.maximum(means + margins, 1e-300)
     return float(low[1]) / float(high[0]), float(high[1]) / float(low[0])
 
 
-def _oddity(tally: summaries.Tally, variable: Number, site: int, middle: int) -> str | None:
+def _kind_of_mismatch(tally: summaries.Tally, variable: Number, site: int, middle: int) -> str | None:
+    """Another "unit", a mean that is "far" from the middle site's, an SD that is too "wide", or none."""
     pair = [site, middle]
     (mean, usual), (sd, spread) = tally.mean[pair].tolist(), tally.sd[pair].tolist()
     slack = NOISE_SDS * np.sqrt(tally.of_variance[pair])
@@ -109,15 +112,15 @@ def _oddity(tally: summaries.Tally, variable: Number, site: int, middle: int) ->
     if tally.has_sd[pair].all():
         is_rescaled = ratio >= MIN_RATIO and _is_rescaled(mean, sd, usual, spread)
     else:  # a range that holds both units is so wide that the smaller SD is lost in noise
-        larger = max(pair, key=lambda one: tally.mean[one])
-        is_heaped = tally.has_sd[larger] and tally.sd[larger] > tally.mean[larger]
-        is_rescaled = variable.range[0] >= 0 and ratio >= MIN_RATIO_WITHOUT_SD and not is_heaped
+        larger = site if mean >= usual else middle
+        is_skewed = tally.has_sd[larger] and tally.sd[larger] > tally.mean[larger]
+        is_rescaled = variable.range[0] >= 0 and ratio >= MIN_RATIO_WITHOUT_SD and not is_skewed
     if is_rescaled:
         return "unit"
     gap = abs(mean - usual) - NOISE_SDS * np.sqrt(tally.of_mean[pair].sum())
-    if gap > FAR_APART * max(least.max(), most.min()) > 0:
+    if gap > MIN_DISTANCE * max(least.max(), most.min()) > 0:
         return "far"
-    return "wide" if least[0] > WIDER * most[1] > 0 else None
+    return "wide" if least[0] > MIN_SD_RATIO * most[1] > 0 else None
 
 
 def _is_rescaled(mean: float, sd: float, usual: float, spread: float) -> bool:
@@ -149,25 +152,24 @@ def _of_category(summary: summaries.Summary, name: str, variable: Category, diff
         here, there = own[site] / own[site].sum(), rest[site] / rest[site].sum()
         gained, lost = int((here - there).argmax()), int((there - here).argmax())
         mirrored = max(abs(here[gained] - there[lost]), abs(here[lost] - there[gained])) < 0.1
-        is_large = own[site].sum() >= ENOUGH_TO_EXPECT_A_LEVEL
         is_unused = not table.shown[site, lost] and here[lost] < there[lost] / 10
-        if lost == variable.missing_code:
+        if lost == variable.missing_code or own[site].sum() < MIN_PATIENTS:
             continue
-        if is_large and gained != variable.missing_code and mirrored and there[lost] - here[lost] >= 0.5:
+        if gained != variable.missing_code and mirrored and there[lost] - here[lost] >= 0.5:
             swapped.setdefault((lost, gained), []).append(site)
-        elif is_unused and there[lost] >= (0.25 if gained == variable.missing_code else 0.5) and is_large:
+        elif is_unused and there[lost] >= (0.25 if gained == variable.missing_code else 0.5):
             unused.setdefault(lost, []).append(site)
 
-    def shares(code: int, its: list[int]) -> str:
-        here, there = (counts[its, code].sum() / counts[its].sum() for counts in (own, rest))
-        where = listed([sites[site] for site in its])
-        share = f"{here:.0%}" if table.shown[its, code].all() else "few or none"
+    def shares(code: int, group: list[int]) -> str:
+        here, there = (counts[group, code].sum() / counts[group].sum() for counts in (own, rest))
+        where = listed([sites[site] for site in group])
+        share = f"{here:.0%}" if table.shown[group, code].all() else "few or none"
         return f"{name} is “{variable.levels[code]}” for {share} of the patients at {where}, and {there:.0%} elsewhere"
 
-    for (lost, gained), its in swapped.items():
+    for (lost, gained), group in swapped.items():
         yield (
-            f"Possible coding mismatch: {shares(lost, its)}, and “{variable.levels[gained]}” mirrors it. "
+            f"Possible coding mismatch: {shares(lost, group)}, and “{variable.levels[gained]}” mirrors it. "
             "Check that the two codes are not swapped."
         )
-    for lost, its in unused.items():
-        yield f"Possible coding mismatch: {shares(lost, its)}. Check how that level is coded there."
+    for lost, group in unused.items():
+        yield f"Possible coding mismatch: {shares(lost, group)}. Check how that level is coded there."

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate.api import Array, Category, Number, Text, counted, summaries
-from wardgate_noniid.comparisons import Comparisons
+from wardgate_noniid.comparisons import Comparisons, last_largest
 
-MAX_SITES, MAX_FEATURES, MAX_GAPS = 4, 3, 5
+MAX_SITES, MAX_FEATURES, MAX_NOTES = 4, 3, 5
 NOTABLE = 0.5  # standardised difference, which unlike Cramér's V does not shrink when a small site meets a large rest
 
 formatting = summaries.formatting
@@ -34,7 +34,7 @@ def in_words(compared: Comparisons) -> list[Text]:
         span = f"runs from {pairs.min():.2f} to {pairs.max():.2f}, with a median of {np.median(pairs):.2f}"
         span = span if len(pairs) > 1 else f"is {pairs[0]:.2f}"
         texts = [f"{scope} The degree between two sites {span}, on a scale of 0 to 1.", *_standing_apart(compared)]
-    first, *others = [*texts, *_gaps(compared)]
+    first, *others = [*texts, *_not_compared(compared)]
     return [Text(text=first, place="finding"), *(Text(text=text) for text in others)]
 
 
@@ -57,21 +57,22 @@ def _standing_apart(compared: Comparisons) -> list[str]:
         else _of_category(label, tally.variable, summaries.completed(tally), summaries.other_counts(summary, name))
         for row, (label, (name, tally)) in enumerate(zip(compared.labels, summary.tallies.items(), strict=True))
     ]
-    sizes = np.where(compared.rest.significant, [feature.size for feature in features], 0)
+    sizes = np.where(compared.stands_out, [feature.size for feature in features], 0)
     apart = [site for site in np.argsort(-(sizes**2).sum(axis=0), kind="stable") if sizes[:, site].max() >= NOTABLE]
     if not apart:
-        return ["No site stands far apart: each significant difference from the rest is under half an SD."]
-    two = len(compared.sites) == 2
+        return ["No site stands far apart: each difference from the rest is under half an SD, or could be chance."]
+    is_pair = len(compared.sites) == 2
     texts = []
-    for site in apart[: 1 if two else MAX_SITES]:
+    for site in apart[: 1 if is_pair else MAX_SITES]:
         rows = [row for row in np.argsort(-sizes[:, site], kind="stable")[:MAX_FEATURES] if sizes[row, site]]
         texts.append(
-            f"{compared.sites[site]} differs from {compared.sites[1 - site] if two else 'the rest'} in "
-            f"{np.count_nonzero(sizes[:, site])} of {compared.rest.compared[site]} features "
+            f"{compared.sites[site]} differs from {compared.sites[1 - site] if is_pair else 'the rest'} in "
+            f"{compared.rest.significant[:, site].sum()} of {counted(int(compared.rest.compared[site]), 'feature')} "
             f"(degree {compared.rest.degree[site]:.2f}), most of all in "
             f"{'; '.join(features[row].words[site] for row in rows)}."
         )
-    if others := [compared.sites[site] for site in apart[MAX_SITES:]]:
+    if len(apart) > MAX_SITES:
+        others = [compared.sites[site] for site in apart[MAX_SITES:]]
         texts.append(f"There are also marked differences at {formatting.listed(others)}.")
     return texts
 
@@ -94,9 +95,9 @@ def _of_category(
     gap = np.abs(own - rest) / np.sqrt(np.maximum((own * (1 - own) + rest * (1 - rest)) / 2, 0.01))
     words = []
     for site in range(len(gap)):
-        # Name a level whose count shows on both sides, if one differs nearly as much. Of equals, name the later.
+        # Name a level whose count shows on both sides, if one differs nearly as much.
         preference = gap[site] * np.where(table.shown[site] & others.shown[site], 1, 0.7)
-        code = int(np.flatnonzero(preference >= preference.max() - 1e-6)[-1])
+        code = last_largest(preference)
         here, there = (
             f"{shares[site, code]:.0%}" if side.shown[site, code] else "few"
             for side, shares in ((table, own), (others, rest))
@@ -105,11 +106,12 @@ def _of_category(
     return _Differences(gap.max(axis=1), words)
 
 
-def _gaps(compared: Comparisons) -> list[str]:
+def _not_compared(compared: Comparisons) -> list[str]:
     lacking: dict[tuple[str, ...], list[str]] = {}
     noisy = []
     for row, (label, tally) in enumerate(zip(compared.labels, compared.summary.tallies.values(), strict=True)):
-        if sites := tuple(compared.sites[site] for site in np.flatnonzero(~tally.recorded & (tally.total > 0))):
+        sites = tuple(compared.sites[site] for site in np.flatnonzero(~tally.recorded & (tally.total > 0)))
+        if sites:
             lacking.setdefault(sites, []).append(label)
         if np.count_nonzero(tally.n) > 1 and np.isnan(compared.rest.p[row]).all():
             noisy.append(label)
@@ -118,8 +120,8 @@ def _gaps(compared: Comparisons) -> list[str]:
         "rests on the other features."
         for sites, labels in lacking.items()
     ]
-    if len(texts) > MAX_GAPS:
-        texts[MAX_GAPS:] = ["Other sites lack other features: the tables show a dash."]
+    if len(texts) > MAX_NOTES:
+        texts[MAX_NOTES:] = ["Other sites lack other features: the tables show a dash."]
     if noisy:
         texts.append(
             f"The sites' means of {formatting.listed(noisy)} are mostly noise, and were not compared. "

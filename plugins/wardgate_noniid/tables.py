@@ -51,9 +51,12 @@ def bands(compared: Comparisons) -> list[Table]:
 
 def _bands(compared: Comparisons, view: View) -> Table:
     contrast = view.contrast
-    rows = [("Degree", *(f"{contrast.degree[at]:.2f}" if contrast.compared[at] else "–" for at in view.columns))]
+    rows = [
+        ("Degree", *(f"{contrast.degree[at]:.2f}" if contrast.compared[at] else formatting.NONE for at in view.columns))
+    ]
     for of_numbers, heading in ((False, "Categories: χ² and Cramér's V"), (True, "Numbers: Welch's t and Cohen's d")):
-        if len(features := np.flatnonzero(contrast.is_number == of_numbers)):
+        features = np.flatnonzero(contrast.is_number == of_numbers)
+        if len(features):
             rows.append((heading,))
         for row in features:
             cells = (_cell(contrast.corrected[row, at], abs(contrast.effect[row, at])) for at in view.columns)

@@ -53,7 +53,7 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
     )
     columns = ("Term", "Estimate", "Pooled", "Standard error", "Pooled", "Distance, in standard errors")
     blocks: list[Block] = [
-        Text(text=text, tone="problem" if distance > terms.options.tolerance else "plain"),
+        Text(text=text, tone="problem", place="finding") if distance > terms.options.tolerance else Text(text=text),
         Table(title="Fixed effects beside the pooled fit", columns=columns, rows=effects),
         Table(
             title="Variances beside the pooled fit", columns=("Level", "Quantity", "Estimate", "Pooled"), rows=variances

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardgate.api import Refusal, suggestion
-from wardgate_noniid.one_table.held import Held, mixture
+from wardgate_noniid.one_table.pooled_table import PooledTable, mixture
 
 TEST_SHARE = 0.2
 
@@ -39,22 +39,22 @@ def degree_against_error(
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.metrics import roc_auc_score
 
-    held, rng = Held.of(table, site_column, outcome), np.random.default_rng(seed)
-    benchmark = benchmark or max(held.sites, key=lambda site: len(held.sites[site]))
-    if benchmark not in held.sites:
-        raise Refusal(f"The table has no site {benchmark!r}. {suggestion(benchmark, held.sites)}")
-    own, train = np.split(rng.permutation(held.sites[benchmark]), [int(TEST_SHARE * len(held.sites[benchmark]))])
-    if len(np.unique(held.labels[train])) < 2:
+    pooled, rng = PooledTable.of(table, site_column, outcome), np.random.default_rng(seed)
+    benchmark = benchmark or max(pooled.sites, key=lambda site: len(pooled.sites[site]))
+    if benchmark not in pooled.sites:
+        raise Refusal(f"The table has no site {benchmark!r}. {suggestion(benchmark, pooled.sites)}")
+    own, train = np.split(rng.permutation(pooled.sites[benchmark]), [int(TEST_SHARE * len(pooled.sites[benchmark]))])
+    if len(np.unique(pooled.labels[train])) < 2:
         raise Refusal(f"The training patients of {benchmark} all have the same {outcome}. Choose another benchmark.")
-    tests = {(site, False): own if site == benchmark else rows for site, rows in held.sites.items()}
-    tests |= {(site, True): mixture(own, rows, rng) for site, rows in held.sites.items() if site != benchmark}
-    degrees = held.degree(train, list(tests.values()))
+    tests = {(site, False): own if site == benchmark else rows for site, rows in pooled.sites.items()}
+    tests |= {(site, True): mixture(own, rows, rng) for site, rows in pooled.sites.items() if site != benchmark}
+    degrees = pooled.degree(train, list(tests.values()))
     records = []
     for family, model in _families(seed).items():
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the network stops early by design
-            model.fit(held.features[train], held.labels[train])
+            model.fit(pooled.features[train], pooled.labels[train])
         for ((site, mixed), rows), degree in zip(tests.items(), degrees, strict=True):
-            features, event = held.features[rows], held.labels[rows] == 1
+            features, event = pooled.features[rows], pooled.labels[rows] == 1
             has_risks = hasattr(model, "predict_proba")
             score = model.predict_proba(features)[:, 1] - 0.5 if has_risks else model.decision_function(features)
             area = roc_auc_score(event, score) if 0 < event.mean() < 1 else np.nan

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from wardgate.api import Array
-from wardgate_noniid.one_table.held import Held
+from wardgate_noniid.one_table.pooled_table import PooledTable
 
 Measure = Callable[[Array, list[Array]], list[float]]
 HIDDEN = (32, 16)
@@ -17,9 +18,12 @@ STEPS, BATCH, RATE = 100, 32, 0.05
 class Networks:
     """Every network starts from the same weights and takes the same number of steps, so only its sample differs."""
 
-    def __init__(self, held: Held, for_encoder: Array, seed: int) -> None:
-        self._held, self._for_encoder, self._seed = held, for_encoder, seed
-        self._encoder: MLPClassifier | None = None
+    def __init__(self, pooled: PooledTable, for_encoder: Array, seed: int) -> None:
+        self._pooled, self._for_encoder, self._seed = pooled, for_encoder, seed
+
+    @cached_property
+    def _encoder(self) -> MLPClassifier:
+        return self._train(self._for_encoder)
 
     def _train(self, sample: Array) -> MLPClassifier:
         rows = np.resize(np.random.default_rng(self._seed).permutation(np.sort(sample)), STEPS * BATCH)
@@ -29,11 +33,11 @@ class Networks:
         with warnings.catch_warnings():
             # scikit-learn turns Ctrl-C into this warning, and would carry on with a half-trained network.
             warnings.filterwarnings("error", "Training interrupted")
-            return network.partial_fit(self._held.features[rows], self._held.labels[rows], classes=[0, 1])
+            return network.partial_fit(self._pooled.features[rows], self._pooled.labels[rows], classes=[0, 1])
 
     def _by_class(self, network: MLPClassifier, sample: Array) -> dict[int, Array]:
         """The last hidden layer's activations."""
-        hidden, labels = self._held.features[sample], self._held.labels[sample]
+        hidden, labels = self._pooled.features[sample], self._pooled.labels[sample]
         for weights, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
             hidden = np.maximum(hidden @ weights + bias, 0)
         return {label: hidden[labels == label] for label in np.unique(labels).tolist()}
@@ -46,9 +50,8 @@ class Networks:
 
     def li(self, benchmark: Array, samples: list[Array]) -> list[float]:
         """The client-wise index, from one fixed encoder."""
-        self._encoder = encoder = self._encoder or self._train(self._for_encoder)
-        own = self._by_class(encoder, benchmark)
-        return [client_index(own, self._by_class(encoder, sample)) for sample in samples]
+        own = self._by_class(self._encoder, benchmark)
+        return [client_index(own, self._by_class(self._encoder, sample)) for sample in samples]
 
     def zhao(self, benchmark: Array, samples: list[Array]) -> list[float]:
         """How far the weights trained on each sample end from the benchmark's, relative to the benchmark's."""
@@ -66,15 +69,15 @@ def _distance(gap: Array, everyone: list[Array]) -> float:
 
 def non_iid_index(first: dict[int, Array], second: dict[int, Array]) -> float:
     both = [(first[label], second[label]) for label in first if label in second]
-    distances = [_distance(one.mean(axis=0) - other.mean(axis=0), [one, other]) for one, other in both]
+    distances = [_distance(left.mean(axis=0) - right.mean(axis=0), [left, right]) for left, right in both]
     return float(np.mean(distances)) if both else np.nan
 
 
 def client_index(first: dict[int, Array], second: dict[int, Array]) -> float:
-    one, other = (np.mean([hidden.mean(axis=0) for hidden in side.values()], axis=0) for side in (first, second))
-    return _distance(one - other, [*first.values(), *second.values()])
+    left, right = (np.mean([hidden.mean(axis=0) for hidden in side.values()], axis=0) for side in (first, second))
+    return _distance(left - right, [*first.values(), *second.values()])
 
 
-def measures(held: Held, for_encoder: Array, seed: int) -> dict[str, Measure]:
-    networks = Networks(held, for_encoder, seed)
-    return {"degree": held.degree, "He": networks.he, "Li": networks.li, "Zhao": networks.zhao}
+def measures(pooled: PooledTable, for_encoder: Array, seed: int) -> dict[str, Measure]:
+    networks = Networks(pooled, for_encoder, seed)
+    return {"degree": pooled.degree, "He": networks.he, "Li": networks.li, "Zhao": networks.zhao}

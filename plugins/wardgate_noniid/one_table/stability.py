@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wardgate.api import Array, Refusal
-from wardgate_noniid.one_table.held import Held, mixture
+from wardgate_noniid.one_table.pooled_table import PooledTable, mixture
 
 SHARES = tuple(tenths / 10 for tenths in range(1, 11))
 FOR_ENCODER = 0.4
@@ -30,15 +30,15 @@ def sample_measures(
     """
     from wardgate_noniid.one_table.measures import measures
 
-    held, rng = Held.of(table, site_column, outcome), np.random.default_rng(seed)
-    if len(held.sites) > MAX_SITES:
+    pooled, rng = PooledTable.of(table, site_column, outcome), np.random.default_rng(seed)
+    if len(pooled.sites) > MAX_SITES:
         raise Refusal(f"This trains networks for every pair of sites. Keep at most {MAX_SITES} sites in the table.")
     if repeats < 2 or not len(shares) or not all(0 < share <= 1 for share in shares):
         raise Refusal("Give at least 2 repeats, and shares above 0 and at most 1.")
-    sites = dict(held.sites)
+    sites = dict(pooled.sites)
     largest = max(sites, key=lambda site: len(sites[site]))
     for_encoder, sites[largest] = np.split(rng.permutation(sites[largest]), [int(FOR_ENCODER * len(sites[largest]))])
-    every = measures(held, for_encoder, seed)
+    by_name = measures(pooled, for_encoder, seed)
 
     def draw(rows: Array, share: float) -> Array:
         return rng.choice(rows, max(round(share * len(rows)), 2), replace=False)
@@ -50,7 +50,7 @@ def sample_measures(
         for site in sites:
             if site != benchmark:
                 samples[site, True] = draw(mixture(sites[benchmark], sites[site], rng), share)
-        for name, measure in every.items():
+        for name, measure in by_name.items():
             started = time.process_time()
             values = measure(own, list(samples.values()))
             seconds = (time.process_time() - started) / len(values)

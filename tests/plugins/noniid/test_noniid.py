@@ -173,3 +173,10 @@ def test_with_totals_the_rest_includes_the_sites_too_small_to_show():
     rest, found = cohorts_of(VARIABLES, {"rest": others})["rest"], method.summarise(result)["against_rest"]["A"]
     for name, effect in (("age", "d"), ("smoker", "v")):
         assert found["features"][name][effect] == pytest.approx(scipy_test(cohorts["A"], rest, name)[2], abs=0.07)
+
+
+def test_among_many_small_sites_only_the_one_that_differs_is_named():
+    sites = {f"site {at}": patients(at, 30) for at in range(150)} | {"old": patients(150, 60, age=85)}
+    entry, blocks = shown(released(cohorts_of(VARIABLES, sites)))
+    assert sum(site["degree"] > 0 for site in entry["against_rest"].values() if site["compared"]) > 1
+    assert words(blocks).count("differs from the rest") == 1 and "old differs from the rest" in words(blocks)

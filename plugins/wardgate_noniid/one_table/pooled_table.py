@@ -14,7 +14,7 @@ MIN_ROWS = 40  # so that a tenth of a site is still a sample
 
 
 @dataclass(frozen=True)
-class Held:
+class PooledTable:
     """Samples are arrays of row positions."""
 
     rows: Rows
@@ -22,7 +22,7 @@ class Held:
     outcome: str | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, site_column: str, outcome: str | None = None) -> "Held":
+    def of(cls, table: pd.DataFrame, site_column: str, outcome: str | None = None) -> "PooledTable":
         """Numeric columns are numbers. The outcome, and every other column, is a category."""
         table = table.rename(columns=str)
         for name in filter(None, (site_column, outcome)):
@@ -38,11 +38,13 @@ class Held:
             raise Refusal(f"{site_column} names fewer than two sites, so there is nothing to compare.")
         if outcome and table[outcome].nunique() != 2:
             raise Refusal(f"{outcome} has {table[outcome].nunique()} values. Choose an outcome with two.")
-        if outcome and (small := [site for site, rows in sites.items() if len(rows) < MIN_ROWS]):
+        small = [site for site, rows in sites.items() if len(rows) < MIN_ROWS]
+        if outcome and small:
             raise Refusal(f"Models need {MIN_ROWS} rows a site. Leave out {summaries.formatting.listed(small)}.")
-        read = {name: _read(name, table[name], name == outcome) for name in table.columns if name != site_column}
-        rows = Rows.of({name: one[0] for name, one in read.items()}, {name: one[1] for name, one in read.items()})
-        return cls(rows, sites, outcome)
+        variables, values = {}, {}
+        for name in table.columns.drop(site_column):
+            variables[name], values[name] = _read(name, table[name], name == outcome)
+        return cls(Rows.of(variables, values), sites, outcome)
 
     @cached_property
     def labels(self) -> Array:
@@ -92,5 +94,5 @@ def mixture(first: Array, second: Array, rng: np.random.Generator) -> Array:
 
 def degrees(table: pd.DataFrame, site_column: str) -> pd.DataFrame:
     """The degree between each pair of sites, over all the other columns."""
-    held = Held.of(table, site_column)
-    return pd.DataFrame(summaries.degree_matrix(held.summary(held.sites)), list(held.sites), list(held.sites))
+    pooled = PooledTable.of(table, site_column)
+    return pd.DataFrame(summaries.degree_matrix(pooled.summary(pooled.sites)), list(pooled.sites), list(pooled.sites))
