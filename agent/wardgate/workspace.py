@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Self
 
 from wardgate import overview
-from wardgate.contacts import Contacts
 from wardgate.files import file_name, write_file
-from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
 from wardgate.recovery_key import as_typed
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.messages import Outgoing, Received
+from wardgate.rounds.party import Party, stored_identity
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
@@ -26,24 +25,11 @@ from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import Store, closing_on_failure
 
 
-class Workspace:
+class Workspace(Party):
     def __init__(self, store: Store, host: Host | None = None) -> None:
         """Use `create`, `open` or `recover`. A given host is shared, and outlives the workspace."""
-        self.store, self._host, self._owns_host = store, host or Host(), host is None
-        self._versions: dict[str, str] = {}
-        self._assemble()
-
-    def _assemble(self) -> None:
-        store = self.store
-        self.identity = _identity(store)
-        # Replaced keys still open the bundles that were on their way.
-        retired = (store.get("retired identity", key) or b"" for key in store.keys("retired identity"))
-        self.identities = [self.identity, *map(Identity.from_secret, retired)]
-        self.ledger = Ledger(store, self.identity)
-        self.people = people.People(store, self.ledger)
-        self.contacts = Contacts(store, self.ledger, self.identity.card)
-        self.desk = ReleaseGate(store, self.identity, self.ledger, self.identities[1:])
-        self.methods = Methods(store, self.ledger, self._host)
+        super().__init__(store, host or Host())
+        self._owns_host = host is None
 
     @classmethod
     def create(
@@ -77,7 +63,7 @@ class Workspace:
         """Give `person` a new passphrase, with the printed recovery key."""
 
         def record(store: Store) -> None:
-            Ledger(store, _identity(store)).append("recovery key used")
+            Ledger(store, stored_identity(store)).append("recovery key used")
 
         return cls.of(people.recover(folder, as_typed(recovery_key), person, passphrase, record), host=host)
 
@@ -99,15 +85,6 @@ class Workspace:
                 self.store.delete(backup.MADE_AS_BACKUP)
                 self.desk.history.note_restore(made.decode())
 
-    @property
-    def name(self) -> str:
-        return self.identity.name
-
-    def method_version(self, method: str) -> str:
-        if method not in self._versions:
-            self._versions[method] = self.methods.describe(method).version
-        return self._versions[method]
-
     def write_card(self, folder: Path) -> Path:
         return write_file(folder / f"{file_name(self.name, dots=True)}{CARD_SUFFIX}", self.identity.card_file())
 
@@ -126,7 +103,7 @@ class Workspace:
             self.store.put("identity", "", new.to_secret())
             self.store.put("retired identity", old.card.fingerprint, old.to_secret())
             self.contacts.retire(old.card, new.card)
-        self._assemble()
+        self._load_identity()
         return new.card
 
     def studies(self) -> list[Status]:
@@ -174,9 +151,6 @@ class Workspace:
     def was_imported(self, reference: str) -> bool:
         return self.store.get("imported", reference) is not None
 
-    def was_exported(self, reference: str) -> bool:
-        return self.store.get("exported", reference) is not None
-
     def note_export(self, outgoing: Outgoing) -> None:
         with self.store.transaction():
             if not self.was_exported(outgoing.reference):
@@ -193,7 +167,3 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _identity(store: Store) -> Identity:
-    return Identity.from_secret(store.get("identity") or b"")

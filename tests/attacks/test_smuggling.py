@@ -58,7 +58,10 @@ def test_smuggling_is_blocked_whatever_the_policy_or_exception(leaky_host, tmp_p
         coordinated = here.invite(study, ["site"])
         site = here.site(here.receive(coordinated.outgoing().data).study)
         site.accept()
-        site.attach(make_extract(study.gate_variables(), {"secret": SECRETS, "y": np.arange(len(SECRETS)) % 2}))
+        site.attach(
+            make_extract(study.gate_variables(), {"secret": SECRETS, "y": np.arange(len(SECRETS)) % 2}),
+            one_row_each=True,
+        )
         review = site.run()
         assert {item.verdict for item in review.items} == {"blocked"}
         if way.startswith("many"):

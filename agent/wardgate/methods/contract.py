@@ -153,6 +153,10 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
         """This analysis's entries in results.json."""
         return {}
 
+    def warnings(self, result: ResultT) -> Sequence[str]:
+        """What the coordinator should read at once, before the other analyses go on. It is in results.json too."""
+        return ()
+
     def methods_text(self, result: ResultT) -> str:
         """A few sentences for a paper, on what was really done."""
         return ""

@@ -53,9 +53,12 @@ def _asked(method: Method[Any, Any, Any, Any], ask: Ask) -> messages.Asked:
 
 
 def _finished(method: Method[Any, Any, Any, Any], done: Done) -> messages.Finished:
+    summary = dict(method.summarise(done.result))
+    if warnings := method.warnings(done.result):
+        summary["warnings"] = list(warnings)
     return messages.Finished(
         result=_text(done.result),
-        summary=dict(method.summarise(done.result)),
+        summary=summary,
         methods_text=method.methods_text(done.result),
         contributors=tuple(sorted(done.contributors)),
         left_out=dict(done.left_out),

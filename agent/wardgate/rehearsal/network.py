@@ -15,8 +15,8 @@ from wardgate.files import temporary_folder
 from wardgate.methods.host import MOST_AT_ONCE, Host, MethodError
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
 from wardgate.progress import Cancelled, Progress, silent
-from wardgate.rehearsal.casting import Cast
-from wardgate.rehearsal.troupe import Ending, Stage, Troupe
+from wardgate.rehearsal.pool import SitePool
+from wardgate.rehearsal.sites import Setup, SimulatedSites, SiteOutcome
 from wardgate.results import Results
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.study.schema import Study
@@ -65,19 +65,21 @@ def play(
         stack.enter_context(threadpool_limits(1, "blas"))
 
         names, taken = sorted(extracts), {name.casefold() for name in extracts}
-        stage = Stage(folder, seed, dict(plugins or {}), tuple(study.methods()))
+        setup = Setup(folder, seed, dict(plugins or {}), tuple(study.methods()))
         name = next(n for i in range(len(names) + 1) if (n := "Coordinator" + "′" * i).casefold() not in taken)
-        centre = stack.enter_context(stage.workspace(name, host))
-        cast = stack.enter_context(Cast(stage, host, study, extracts, processes))
+        coordinator = stack.enter_context(setup.workspace(name, host))
+        pool = stack.enter_context(SitePool(setup, host, extracts, processes))
         threads = stack.enter_context(ThreadPoolExecutor(MOST_AT_ONCE + 1))
         try:
-            doing, own = "Setting up the sites", centre.identity.card
-            for card in cast.each(doing, progress, Troupe.enter, {n: (own, extracts[n]) for n in names}).values():
-                centre.contacts.pin(card, card.fingerprint)
+            doing, own = "Setting up the sites", coordinator.identity.card
+            for card in pool.each(
+                doing, progress, SimulatedSites.create, {n: (own, extracts[n]) for n in names}
+            ).values():
+                coordinator.contacts.pin(card, card.fingerprint)
             del extracts  # each site lets go of its own once it has a cohort
-            return _Network(centre, centre.invite(study, names), cast, threads, progress).play(compare)
+            return _Network(coordinator, coordinator.invite(study, names), pool, threads, progress).play(compare)
         except (Cancelled, KeyboardInterrupt):
-            cast.stop()
+            pool.stop()
             threads.shutdown(wait=False, cancel_futures=True)
             host.cancel()  # or the threads would first finish their steps
             raise
@@ -85,51 +87,51 @@ def play(
 
 @dataclass
 class _Network:
-    centre: Workspace
+    coordinator: Workspace
     study: CoordinatedStudy
-    cast: Cast
+    pool: SitePool
     threads: ThreadPoolExecutor
     progress: Progress
     largest_bundle: int = 0
 
-    def each(self, doing: str, step: Callable[[Troupe, str], T], names: Iterable[str]) -> dict[str, T]:
-        self.cast.post(bundle := self.study.outgoing().data)
+    def each(self, doing: str, step: Callable[[SimulatedSites, str], T], names: Iterable[str]) -> dict[str, T]:
+        self.pool.post(bundle := self.study.outgoing().data)
         self.largest_bundle = max(self.largest_bundle, len(bundle))
-        return self.cast.each(doing, self.progress, step, dict.fromkeys(names, ()))
+        return self.pool.each(doing, self.progress, step, dict.fromkeys(names, ()))
 
     def play(self, compare: bool) -> Rehearsal:
         everyone = list(self.study.course.agreement.roster)
-        self.each("Preparing each site's cohort", Troupe.join, everyone)
+        self.each("Preparing each site's cohort", SimulatedSites.join, everyone)
         released: dict[str, dict[int, Reply]] = {name: {} for name in everyone}
         while not (course := self.study.course).finished:
-            for bundle in self.each(f"Exchange {course.exchange}", Troupe.reply, course.asked()).values():
+            for bundle in self.each(f"Exchange {course.exchange}", SimulatedSites.reply, course.asked()).values():
                 self.largest_bundle = max(self.largest_bundle, len(bundle))
-                self.centre.receive(bundle)
+                self.coordinator.receive(bundle)
             for name, reply in self.study.replies(course.exchange).items():
                 released[name][course.exchange] = reply
             self.study.advance(without_late=True, extra_exchange=True, progress=self.progress)
-        endings = self.each("Applying the results at each site", Troupe.finish, everyone)
-        self.cast.stop()
-        results = self._compared(self.study.results(), endings) if compare else self.study.results()
+        outcomes = self.each("Applying the results at each site", SimulatedSites.finish, everyone)
+        self.pool.stop()
+        results = self._compared(self.study.results(), outcomes) if compare else self.study.results()
         return Rehearsal(
-            results=results.replace(notes=(*results.notes, *_notes(results.study, endings))),
-            cohorts={name: ending.cohort for name, ending in endings.items()},
+            results=results.replace(notes=(*results.notes, *_notes(results.study, outcomes))),
+            cohorts={name: outcome.cohort for name, outcome in outcomes.items()},
             released=released,
-            reviews={name: ending.reviews for name, ending in endings.items()},
-            local={name: ending.local for name, ending in endings.items()},
-            adapted_models={name: ending.adapted_models for name, ending in endings.items()},
+            reviews={name: outcome.reviews for name, outcome in outcomes.items()},
+            local={name: outcome.local for name, outcome in outcomes.items()},
+            adapted_models={name: outcome.adapted_models for name, outcome in outcomes.items()},
             largest_bundle=self.largest_bundle,
         )
 
-    def _compared(self, results: Results, endings: dict[str, Ending]) -> Results:
+    def _compared(self, results: Results, outcomes: dict[str, SiteOutcome]) -> Results:
         self.progress("Comparing with the pooled rows", None)
-        agreement, approved = self.study.course.agreement, self.centre.methods.approved()
+        agreement, approved = self.study.course.agreement, self.coordinator.methods.approved()
         jobs = {}
         for name, analysis in results.analyses.items():
             if analysis.result:
-                sites = {site: ending.at_site[name] for site, ending in endings.items()}
-                adapted = {site: model for site, ending in endings.items() if (model := ending.local[name].model)}
-                call = partial(self.centre.methods.host.call, analysis.method, approved, Shown, "compare")
+                sites = {site: outcome.at_site[name] for site, outcome in outcomes.items()}
+                adapted = {site: model for site, outcome in outcomes.items() if (model := outcome.local[name].model)}
+                call = partial(self.coordinator.methods.host.call, analysis.method, approved, Shown, "compare")
                 jobs[name] = self.threads.submit(call, agreement.setting(name), analysis.result, sites, adapted)
         analyses = dict(results.analyses)
         heading = Text(text="Possible only in a rehearsal, where one person holds all the rows", tone="heading")
@@ -144,17 +146,17 @@ class _Network:
         return results.replace(analyses=analyses)
 
 
-def _notes(study: Study, endings: dict[str, Ending]) -> list[str]:
+def _notes(study: Study, outcomes: dict[str, SiteOutcome]) -> list[str]:
     notes = [
         f"The rehearsal granted a waiver that every site's reviewer would have to. {asked}"
         for asked in study.waivers.in_words()
     ]
-    if absent := sorted(study.named_sites() - set(endings)):
+    if absent := sorted(study.named_sites() - set(outcomes)):
         notes.append(f"The study names sites that are not in the data: {', '.join(absent)}.")
     failures = (
         f"{item.analysis} stopped at {name}. {finding.reveals}"
-        for name, ending in endings.items()
-        for review in ending.reviews
+        for name, outcome in outcomes.items()
+        for review in outcome.reviews
         for item in review.items
         for finding in item.findings
         if finding.rule in (METHOD_FAILED.name, UNCHECKABLE.name)

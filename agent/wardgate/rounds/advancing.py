@@ -9,7 +9,7 @@ from wardgate.progress import Progress
 from wardgate.report.wording import listed
 from wardgate.rounds import grouping
 from wardgate.rounds.combining import answers_to, combine, start
-from wardgate.rounds.course import Course, Seat, Track
+from wardgate.rounds.study_state import AnalysisState, SiteState, StudyState
 from wardgate.rounds.totals import gather
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.reply import Reply
@@ -35,12 +35,12 @@ class Choices:
 class Exchange:
     methods: Methods
     coordinator: str
-    course: Course
-    seats: Mapping[str, Seat]
+    course: StudyState
+    site_states: Mapping[str, SiteState]
     late: Collection[str]
     replies_to: Callable[[int], dict[str, Reply]]
 
-    def advance(self, names: Collection[str], choices: Choices, progress: Progress) -> Course:
+    def advance(self, names: Collection[str], choices: Choices, progress: Progress) -> StudyState:
         """The course with just these analyses, each at its next step."""
         course, replies = self.course, self.replies_to(self.course.exchange)
         tracks = {name: course.tracks[name] for name in names}
@@ -49,11 +49,11 @@ class Exchange:
         if self.late and not replies:
             raise Refusal("No site has replied to this exchange yet. Import at least one reply first.")
         self.methods.warm_up(course.agreement.study.methods(names))
-        corrected = [site for site in replies if self.seats[site].corrected]
+        corrected = [site for site in replies if self.site_states[site].corrected]
         stale = [name for name, track in tracks.items() if set(corrected) & set(track.answered)]
         gathered, stopped = self._gather({name: tracks[name] for name in names if name not in stale}, replies)
         without = self._going_on_without(stopped, choices)
-        group = grouping.draw_up(course, self.coordinator, self.seats, replies, without)
+        group = grouping.draw_up(course, self.coordinator, self.site_states, replies, without)
         regrouped = group.members != course.members
         after = course.replace(members=group.members, dealers=group.dealers)
         if course.in_force and any(one.totals for one in gathered.values()):
@@ -81,7 +81,7 @@ class Exchange:
         return after.replace(tracks=tracks, attempt=course.attempt + bool(started_again), notes=(*course.notes, *notes))
 
     def _gather(
-        self, tracks: Mapping[str, Track], replies: Mapping[str, Reply]
+        self, tracks: Mapping[str, AnalysisState], replies: Mapping[str, Reply]
     ) -> tuple[dict[str, Replies], dict[str, list[str]]]:
         """Each analysis's replies, or else the members that its totals lack."""
         gathered, stopped = {}, {}
@@ -97,7 +97,7 @@ class Exchange:
     def _going_on_without(self, stopped: Mapping[str, list[str]], choices: Choices) -> set[str]:
         """A member that only asks for new terms gets them. Anyone else's absence is the coordinator's choice."""
         members = self.course.members
-        asking_again = set(grouping.outdated(members, self.seats)) - set(self.late) if members else set()
+        asking_again = set(grouping.outdated(members, self.site_states)) - set(self.late) if members else set()
         lacking = {site for sites in stopped.values() for site in sites} - asking_again
         if stopped and choices.conclude:
             return set()
@@ -110,7 +110,7 @@ class Exchange:
         if lacking and not choices.without_late:
             raise TotalsStopped(
                 f"The totals of {listed(stopped)} lack the part of {listed(sorted(lacking), 8)}, and cannot open "
-                f"without it. {' '.join(ways_on(self.course, self.seats, lacking))}"
+                f"without it. {' '.join(ways_on(self.course, self.site_states, lacking))}"
             )
         if self.late and not choices.without_late:
             raise SitesLate(
@@ -120,13 +120,13 @@ class Exchange:
 
     def _rewound(
         self,
-        course: Course,
+        course: StudyState,
         name: str,
-        track: Track,
+        track: AnalysisState,
         covered: tuple[str, ...],
         without: Collection[str],
         choices: Choices,
-    ) -> Track:
+    ) -> AnalysisState:
         """Sums over other members cannot be mixed with the next ones. The first replies, by site, serve again."""
         fresh, plan = start(self.methods, course.agreement, name), course.plans[name]
         if plan.totals(1) or not track.began:
@@ -137,7 +137,7 @@ class Exchange:
         return combine(self.methods, at_first, name, fresh, replies, covered, choices.extra_exchange).after(track, 1)
 
 
-def ways_on(course: Course, seats: Mapping[str, Seat], lacking: Collection[str]) -> list[str]:
+def ways_on(course: StudyState, site_states: Mapping[str, SiteState], lacking: Collection[str]) -> list[str]:
     """What each choice would cost, while these members are missing."""
     members = course.members
     if not members or not (lacking := set(lacking) & set(members.covered)):
@@ -145,7 +145,7 @@ def ways_on(course: Course, seats: Mapping[str, Seat], lacking: Collection[str])
     remaining = set(members.names) - set(lacking) - set(course.agreement.design.evaluate_only)
     if len(remaining) < 3:
         cost = "fewer than three members remain, so every figure is then by site, with noise"
-    elif any(seats[site].abstention for site in lacking):
+    elif any(site_states[site].abstention for site in lacking):
         cost = "it has signed that it added to no total, so the others' totals lose no exactness"
     else:
         cost = (
@@ -162,7 +162,7 @@ def ways_on(course: Course, seats: Mapping[str, Seat], lacking: Collection[str])
     ]
 
 
-def _notes(before: Course, after: Course, corrected: Collection[str], without: Collection[str]) -> list[str]:
+def _notes(before: StudyState, after: StudyState, corrected: Collection[str], without: Collection[str]) -> list[str]:
     notes = []
     if corrected:
         notes.append(

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
-from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, MethodTerms
+from wardgate.rounds.party import Party
+from wardgate.rounds.study_state import StudyState
 from wardgate.study.limits import check_limits
 from wardgate.study.schema import Analysis, Study
 from wardgate.study.spelling import option_words
@@ -15,9 +15,6 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
 from wardgate_gate.words import counted
-
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
 
 # All else in a study shapes the cohort.
 _AMENDABLE = {"title", "question", "protocol", "agreement", "retain_until", "analyses", "sites", "policy"}
@@ -41,7 +38,7 @@ class Proposal:
         return self.agreement.methods[analysis].since == self.agreement.version
 
 
-def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_id: str, version: int) -> Proposal:
+def propose(workspace: Party, study: Study, roster: dict[str, str], study_id: str, version: int) -> Proposal:
     """A version in which every analysis starts afresh. `roster` gives each site's fingerprint."""
     if not roster:
         raise Refusal("A study needs at least one site. Name the sites on its roster.")
@@ -65,8 +62,8 @@ def propose(workspace: "Workspace", study: Study, roster: dict[str, str], study_
 
 
 def propose_next(
-    workspace: "Workspace",
-    course: Course,
+    workspace: Party,
+    course: StudyState,
     study: Study,
     add: Collection[str],
     restart: Collection[str],

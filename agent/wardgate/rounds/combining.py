@@ -6,8 +6,8 @@ from wardgate.methods.approved import Methods
 from wardgate.methods.contract import Replies
 from wardgate.methods.host import MethodError
 from wardgate.methods.messages import Asked, Combined
-from wardgate.rounds.course import Course, Track
 from wardgate.rounds.messages import Agreement
+from wardgate.rounds.study_state import AnalysisState, StudyState
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.reply import AnalysisReply, Reply
 
@@ -16,24 +16,26 @@ class ExchangeOffered(Refusal):
     """An analysis could stop now, or gain from one more exchange. The coordinator chooses."""
 
 
-def start(methods: Methods, agreement: Agreement, name: str) -> Track:
-    return Track().asking(methods.call(agreement.study.analyses[name].method, Asked, "start", agreement.setting(name)))
+def start(methods: Methods, agreement: Agreement, name: str) -> AnalysisState:
+    return AnalysisState().asking(
+        methods.call(agreement.study.analyses[name].method, Asked, "start", agreement.setting(name))
+    )
 
 
-def answers_to(name: str, track: Track, replies: Mapping[str, Reply]) -> dict[str, AnalysisReply]:
+def answers_to(name: str, track: AnalysisState, replies: Mapping[str, Reply]) -> dict[str, AnalysisReply]:
     contents = {site: reply.content for site, reply in replies.items() if track.asks(site)}
     return {site: content.unshared(name) for site, content in contents.items() if name in content.analyses}
 
 
 def combine(
     methods: Methods,
-    course: Course,
+    course: StudyState,
     name: str,
-    track: Track,
+    track: AnalysisState,
     replies: Replies,
     members: tuple[str, ...],
     extra_exchange: bool | None,
-) -> Track:
+) -> AnalysisState:
     agreement = course.agreement
     method = agreement.study.analyses[name].method
     agreement.require_method(name, methods.describe(method).version)

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import date
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from wardgate.methods.messages import Shown
 from wardgate.model_file import sign_model
 from wardgate.progress import Progress
 from wardgate.results import AnalysisResult, Results, SiteRecord, TotalsRecord
-from wardgate.rounds.course import Course, Seat
+from wardgate.rounds.party import Party
+from wardgate.rounds.study_state import SiteState, StudyState
 from wardgate.study.limits import policy_notes
 from wardgate_gate.findings import reason_for
-
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
-
 
 _ABSENT: dict[str, Literal["had no data", "declined", "withdrew"]] = {
     "has no data": "had no data",
@@ -23,10 +20,10 @@ _ABSENT: dict[str, Literal["had no data", "declined", "withdrew"]] = {
 }
 
 
-def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], progress: Progress) -> Results:
+def conclude(workspace: Party, course: StudyState, site_states: Mapping[str, SiteState], progress: Progress) -> Results:
     agreement = course.agreement
     workspace.methods.warm_up(agreement.study.methods())
-    analyses = {name: _result(workspace, course, seats, name) for name in course.tracks}
+    analyses = {name: _result(workspace, course, site_states, name) for name in course.tracks}
     entries = {name: result.entry() for name, result in analyses.items()}
     for name, result in analyses.items():
         if result.result:
@@ -44,40 +41,40 @@ def conclude(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], 
         coordinator=workspace.name,
         date=date.today().isoformat(),
         exchanges=len(course.tasks),
-        sites={site: _record(seat, agreement.roster[site]) for site, seat in seats.items()},
+        sites={site: _record(site_state, agreement.roster[site]) for site, site_state in site_states.items()},
         analyses=analyses,
         rehearsal=workspace.store.rehearsal,
-        notes=(*policy_notes(agreement.study), *course.amendments, *course.notes, *withdrawals(course, seats)),
+        notes=(*policy_notes(agreement.study), *course.amendments, *course.notes, *withdrawals(course, site_states)),
         totals=_totals(course),
     )
 
 
-def _totals(course: Course) -> TotalsRecord | None:
+def _totals(course: StudyState) -> TotalsRecord | None:
     """Members may have been drawn up in a study that ended before any of their totals opened."""
     if not (members := course.members) or members.hash != course.opened_under:
         return None
     return TotalsRecord(sites=members.covered, k=members.k, repeat=members.repeat)
 
 
-def withdrawals(course: Course, seats: Mapping[str, Seat]) -> list[str]:
+def withdrawals(course: StudyState, site_states: Mapping[str, SiteState]) -> list[str]:
     """What each withdrawal means for what was already fitted."""
     return [
         f"{site} withdrew. What it had already released cannot be recalled, and is still part of {', '.join(names)}, "
         "and of any model from them. Only an amendment that starts them again would leave it out."
-        for site, seat in seats.items()
-        if seat.has_left and (names := [name for name, track in course.tracks.items() if site in track.answered])
+        for site, site_state in site_states.items()
+        if site_state.has_left and (names := [name for name, track in course.tracks.items() if site in track.answered])
     ]
 
 
-def _record(seat: Seat, fingerprint: str) -> SiteRecord:
-    account = seat.account if seat.used else None
-    record = SiteRecord(fingerprint=fingerprint, standing="took part", replied=seat.used, cohort=account)
-    if seat.used and not seat.has_left:
+def _record(site_state: SiteState, fingerprint: str) -> SiteRecord:
+    account = site_state.account if site_state.used else None
+    record = SiteRecord(fingerprint=fingerprint, standing="took part", replied=site_state.used, cohort=account)
+    if site_state.used and not site_state.has_left:
         return record
-    return record.replace(standing=_ABSENT.get(seat.standing, "never replied"))
+    return record.replace(standing=_ABSENT.get(site_state.standing, "never replied"))
 
 
-def _result(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], name: str) -> AnalysisResult:
+def _result(workspace: Party, course: StudyState, site_states: Mapping[str, SiteState], name: str) -> AnalysisResult:
     agreement, track, plan = course.agreement, course.tracks[name], course.plans[name]
     finished = track.finished
     contributors = finished.contributors if finished else ()
@@ -88,7 +85,9 @@ def _result(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], n
         exchanges=track.fitting_exchanges,
         contributors=contributors,
         left_out={
-            site: why for site in sorted(seats.keys() - contributors) if (why := _why(course, name, site, seats[site]))
+            site: why
+            for site in sorted(site_states.keys() - contributors)
+            if (why := _why(course, name, site, site_states[site]))
         },
         withheld={
             site: {plan.slots[slot].purpose: reason_for(rule) for slot, rule in slots.items() if slot in plan.slots}
@@ -104,18 +103,18 @@ def _result(workspace: "Workspace", course: Course, seats: Mapping[str, Seat], n
     )
 
 
-def _why(course: Course, name: str, site: str, seat: Seat) -> str:
+def _why(course: StudyState, name: str, site: str, site_state: SiteState) -> str:
     """Why a site is not among an analysis's contributors. Empty where it did its part and the analysis failed."""
     track = course.tracks[name]
     if site not in track.answered:
-        if seat.standing in _ABSENT:
-            return f"it {_ABSENT[seat.standing]}"
-        if seat.joined > track.ended:
+        if site_state.standing in _ABSENT:
+            return f"it {_ABSENT[site_state.standing]}"
+        if site_state.joined > track.ended:
             return "it joined the study after this analysis had finished"
-        if seat.standing == "set aside":
+        if site_state.standing == "set aside":
             return "the coordinator went on without it"
-        if not seat.used or site not in course.agreement.design.evaluate_only:
-            return "it did not reply in time" if seat.used else "it did not reply"
+        if not site_state.used or site not in course.agreement.design.evaluate_only:
+            return "it did not reply in time" if site_state.used else "it did not reply"
     if site in course.agreement.design.evaluate_only:
         return "the study keeps it for evaluation only"
     if track.finished and site in track.finished.left_out:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.rounds.course import Course, Seat
+from wardgate.rounds.study_state import SiteState, StudyState
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.statistics.counts import CountsOutput
 from wardgate_gate.totals.lock import FEWEST_SITES
@@ -22,23 +22,27 @@ class Group:
     covered: tuple[str, ...] = ()
 
 
-def first_dealers(course: Course, coordinator: str, seats: Mapping[str, Seat]) -> tuple[str, ...]:
+def first_dealers(course: StudyState, coordinator: str, site_states: Mapping[str, SiteState]) -> tuple[str, ...]:
     """Empty where the study has no totals, or too few sites for them."""
     agreement = course.agreement
-    peers = [site for site in sorted(agreement.roster) if site != coordinator and not seats.get(site, Seat()).has_left]
+    peers = [
+        site
+        for site in sorted(agreement.roster)
+        if site != coordinator and not site_states.get(site, SiteState()).has_left
+    ]
     training = [site for site in peers if site not in agreement.design.evaluate_only]
     has_totals = any(plan.totals() for plan in course.plans.values())
     return tuple(training[:DEALERS]) if has_totals and len(training) >= FEWEST_SITES else ()
 
 
-def outdated(members: Members, seats: Mapping[str, Seat]) -> list[str]:
+def outdated(members: Members, site_states: Mapping[str, SiteState]) -> list[str]:
     """Those that still offer to join, but no longer on these terms: as after a corrected extract, or a restart."""
     return [
         site
         for site in members.covered
-        if (joining := seats[site].joining)
+        if (joining := site_states[site].joining)
         and (
-            members.commitments.get(site, seats[site].commitment) != seats[site].commitment
+            members.commitments.get(site, site_states[site].commitment) != site_states[site].commitment
             or _repeat_under(joining, members) > members.repeat
             or joining.k > members.k
         )
@@ -51,9 +55,9 @@ def _repeat_under(joining: Joining, members: Members) -> int:
 
 
 def draw_up(
-    course: Course,
+    course: StudyState,
     coordinator: str,
-    seats: Mapping[str, Seat],
+    site_states: Mapping[str, SiteState],
     replies: Mapping[str, Reply],
     without: Collection[str],
 ) -> Group:
@@ -63,11 +67,11 @@ def draw_up(
         return Group()
     known = before.covered if before and not course.dealers else ()
     joined = {
-        site: seat.joining
-        for site, seat in seats.items()
-        if seat.joining and not seat.has_left and site not in without and (site in replies or site in known)
+        site: site_state.joining
+        for site, site_state in site_states.items()
+        if site_state.joining and not site_state.has_left and site not in without and (site in replies or site in known)
     }
-    if before and not outdated(before, seats):
+    if before and not outdated(before, site_states):
         staying = set(joined) if course.dealers else joined.keys() & set(before.covered)
         if staying == set(before.covered):
             return Group(before, covered=before.covered)
@@ -76,16 +80,16 @@ def draw_up(
         return Group()
     home = [coordinator] if coordinator in joined and joined[coordinator].fewest_members <= len(names) else []
     covered = tuple(sorted((*names, *home)))
-    dealer = next((site for site in names if set(seats[site].dealt_to) >= set(names) - {site}), None)
+    dealer = next((site for site in names if set(site_states[site].dealt_to) >= set(names) - {site}), None)
     if dealer is None:
         return Group(before, dealers=tuple(names[:DEALERS]), covered=covered)
     abstentions = {
-        site: seats[site].abstention
+        site: site_states[site].abstention
         for site in (before.names if before else ())
-        if seats[site].abstention and site not in names
+        if site_states[site].abstention and site not in names
     }
     members = Members(
-        commitments={site: seats[site].commitment for site in names},
+        commitments={site: site_states[site].commitment for site in names},
         dealer=dealer,
         repeat=max(_repeat_at(joined[site], before, bool(abstentions), heard=site in replies) for site in covered),
         k=max(joined[site].k for site in covered),
@@ -104,7 +108,7 @@ def _repeat_at(joining: Joining, before: Members | None, abstained: bool, *, hea
     return joining.repeat_with_others if heard else max(joining.repeat_with_others, joining.repeat + 1)
 
 
-def _largest_levels(course: Course, replies: Iterable[Reply]) -> dict[str, int]:
+def _largest_levels(course: StudyState, replies: Iterable[Reply]) -> dict[str, int]:
     """From the noisy counts by site, wherever an analysis asked for them."""
     variables, counts = course.agreement.design.variables, dict[str, np.ndarray]()
     for reply in replies:

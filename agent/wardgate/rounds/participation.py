@@ -3,19 +3,16 @@
 import zlib
 from datetime import datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from wardgate.results import Results
-from wardgate.rounds.course import Course
 from wardgate.rounds.messages import Agreement, Cards, Invitation, Stale, Task, payload_of, unusable
+from wardgate.rounds.party import Party
+from wardgate.rounds.study_state import StudyState
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
 from wardgate_gate.release.gate import Says
 from wardgate_gate.trust.bundle import Opened
 from wardgate_gate.trust.ledger import now
-
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
 
 _WORTH_DEFLATING = 2**18  # bytes
 
@@ -51,7 +48,7 @@ class Participation(Record):
 class Inbox:
     """All that the coordinator has sent this site in one study."""
 
-    def __init__(self, workspace: "Workspace", study: str) -> None:
+    def __init__(self, workspace: Party, study: str) -> None:
         self._workspace, self._store, self._study = workspace, workspace.store, study
 
     @property
@@ -87,7 +84,7 @@ class Inbox:
 
         Call it outside the import's transaction: the evidence of lost releases must outlast the refusal.
         """
-        course = self._store.load_once(Course, "course", self._study)
+        course = self._store.load_once(StudyState, "course", self._study)
         if not course or own.header.exchange <= course.exchange:
             return
         if own.header.kind != "results":

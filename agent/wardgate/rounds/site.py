@@ -8,7 +8,7 @@ from wardgate.methods.messages import Answered, Planned
 from wardgate.progress import Progress, silent
 from wardgate.rounds.agreeing import differences, require_same_cohort
 from wardgate.rounds.messages import Agreement, Cards, Outgoing, Request
-from wardgate.rounds.participation import GivenNotice
+from wardgate.rounds.participation import GivenNotice, Inbox
 from wardgate.rounds.recovery import unseal_kept
 from wardgate.rounds.site_results import SiteResults
 from wardgate.rounds.stages import Status, require
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 class SiteStudy(SiteResults):
     @property
-    def _desk(self) -> ReleaseGate:
+    def _gate(self) -> ReleaseGate:
         return self.workspace.desk
 
     @property
@@ -67,7 +67,7 @@ class SiteStudy(SiteResults):
             since=state.received,
             code=short_code(state.reference),
             sent_code=short_code(own or ""),
-            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._desk.history.findings())
+            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._gate.history.findings())
             + self.data.warnings()
             + self._study_warnings(),
         )
@@ -109,9 +109,8 @@ class SiteStudy(SiteResults):
 
     def earlier_studies(self) -> dict[str, str]:
         """Id → title, of the other studies in which this site has released. By default each makes this one a repeat."""
-        return {
-            study: self.workspace.site(study).agreement.study.title for study in self._desk.repeats.earlier(self.id)
-        }
+        earlier = self._gate.repeats.earlier(self.id)
+        return {study: Inbox(self.workspace, study).agreement().study.title for study in earlier}
 
     def _stage(self) -> str:
         state, own = self._inbox.state, self._own_reference()
@@ -128,14 +127,14 @@ class SiteStudy(SiteResults):
             return "needs-data"
         if not state.asked:
             return "waiting"
-        if not self._desk.has_current_review(self.id, state.task):
+        if not self._gate.has_current_review(self.id, state.task):
             return "to-run"
-        return "approved" if self._desk.approval(self.id) else "to-review"
+        return "approved" if self._gate.approval(self.id) else "to-review"
 
     def _own_reference(self) -> str | None:
         """Of this site's notice, or its reply to this exchange. Empty if it must be sealed again, for a new key."""
         state = self._inbox.state
-        if release := not state.has_left and self._desk.released(self.id, state.exchange):
+        if release := not state.has_left and self._gate.released(self.id, state.exchange):
             sealed = (release.sender, release.address.coordinator.fingerprint)
             return release.reference if sealed == self._fingerprints() else ""
         if notice := state.says and self._store.load(GivenNotice, "notice", self.id):
@@ -206,19 +205,29 @@ class SiteStudy(SiteResults):
                 raise Refusal("The study has been amended since you read it. Read the invitation again.")
             if self.data.attached:
                 require_same_cohort(self._inbox.agreement(state.accepted[-1]), agreement.study)
-            self._desk.agreements.accept(terms, unrelated=unrelated, waiver_reason=waiver_reason)
+            self._gate.agreements.accept(terms, unrelated=unrelated, waiver_reason=waiver_reason)
             self.data.retain_until(agreement.study.retain_until)
             self._inbox.update(accepted=(*state.accepted, state.version))
 
-    def attach(self, extract: Extract | Cohort, *, matching: "Matching | None" = None) -> Cohort:
-        """Freeze an extract, or the cohort that `data.prepare` made of it. `matching` is kept for the next extract."""
+    def attach(
+        self, extract: Extract | Cohort, *, matching: "Matching | None" = None, one_row_each: bool = False
+    ) -> Cohort:
+        """Freeze an extract, or the cohort that `data.prepare` made of it. `matching` is kept for the next extract.
+
+        Where no column identifies a patient, `one_row_each`, here or in `matching`, affirms that none has two rows.
+        """
         require(self._stage(), "attach")
         self.data.require_retained()
-        cohort = extract if isinstance(extract, Cohort) else self._desk.agreements.prepare(self.id, extract)
+        cohort = extract if isinstance(extract, Cohort) else self._gate.agreements.prepare(self.id, extract)
+        if cohort.counts_rows_as_patients and not (one_row_each or (matching and matching.one_row_each)):
+            raise Refusal(
+                "Nothing was attached, since visits must not count as people. Name the column that identifies a "
+                "patient, or affirm that each row is another person (one_row_each)."
+            )
         with self._store.transaction():
             require(self._stage(), "attach")
-            self._desk.agreements.freeze(self.id, cohort)
-            unseal_kept(self._store, self.id, self._desk.agreements.cohort_id(self.id), cohort)
+            self._gate.agreements.freeze(self.id, cohort)
+            unseal_kept(self._store, self.id, self._gate.agreements.cohort_id(self.id), cohort)
             if matching:
                 self.data.keep_matching(matching)
             self._inbox.update(says=None)
@@ -236,9 +245,9 @@ class SiteStudy(SiteResults):
         with self._store.database.snapshot():
             require(self._stage(), "run")
             self.data.require_retained()
-            state, agreement, cohort = self._inbox.state, self.agreement, self._desk.cohort_to_release(self.id)
-            cohort_id, task = self._desk.agreements.cohort_id(self.id), self._inbox.task()
-            plans, requests = self._desk.agreements.terms(self.id).plans, task.requests_for(self.workspace.name)
+            state, agreement, cohort = self._inbox.state, self.agreement, self._gate.cohort_to_release(self.id)
+            cohort_id, task = self._gate.agreements.cohort_id(self.id), self._inbox.task()
+            plans, requests = self._gate.agreements.terms(self.id).plans, task.requests_for(self.workspace.name)
             cards = self._inbox.cards() if task.members or task.dealers else Cards()
             assignment = Assignment(
                 state.exchange, state.task, task.attempt, task.dealers, task.members, self._inbox.seal(), cards.of
@@ -261,7 +270,7 @@ class SiteStudy(SiteResults):
                 answers[name] = Answered(offer=Offer(step=request.step, failure=str(error)), kept=None)
         progress("Checking what would leave", len(answers) / (len(requests) + 1))
         with self._store.transaction():
-            if (self._inbox.state.task, self._desk.agreements.cohort_id(self.id)) != (state.task, cohort_id):
+            if (self._inbox.state.task, self._gate.agreements.cohort_id(self.id)) != (state.task, cohort_id):
                 raise Refusal(
                     "Another copy of Wardgate has just changed this study. Look at its status, and try again."
                 )
@@ -272,28 +281,28 @@ class SiteStudy(SiteResults):
                 name: answer.offer.replace(step=requests[name].step, task=_question(requests[name], members[name]))
                 for name, answer in answers.items()
             }
-            return self._desk.submit(self.id, assignment, offers)
+            return self._gate.submit(self.id, assignment, offers)
 
     def review(self) -> Review:
         require(self._stage(), "approve")
-        review = self._desk.review(self.id)
+        review = self._gate.review(self.id)
         assert review
         return review
 
     def approve(self, review: Review, decision: Decision | None = None) -> None:
         with self._store.transaction():
             require(self._stage(), "approve")
-            self._desk.approve(self.id, review.hash, decision or Decision())
+            self._gate.approve(self.id, review.hash, decision or Decision())
 
     def reject(self, reason: str) -> None:
         with self._store.transaction():
             require(self._stage(), "reject")
-            self._desk.reject(self.id, reason)
+            self._gate.reject(self.id, reason)
 
     def approve_in_advance(self, *, allowed: bool = True) -> None:
         with self._store.transaction():
             require(self._stage(), "approve-in-advance")
-            self._desk.in_advance.set(self.id, allowed=allowed)
+            self._gate.in_advance.set(self.id, allowed=allowed)
 
     def release(self) -> Outgoing:
         """Seal the approved reply. Asking again gives the same bytes."""
@@ -302,7 +311,7 @@ class SiteStudy(SiteResults):
             if not state.has_left and (earlier := self.released(state.exchange)):
                 return earlier
             require(self._stage(), "release")
-            release = self._desk.release(self.id)
+            release = self._gate.release(self.id)
             return self._deliver(Outgoing(release.bundle, release.reference, self.id, "reply"))
 
     def agreement_of(self, study_hash: str) -> Agreement:
@@ -310,7 +319,7 @@ class SiteStudy(SiteResults):
         return next(a for a in map(self._inbox.agreement, self._inbox.state.accepted) if a.hash == study_hash)
 
     def released(self, exchange: int) -> Outgoing | None:
-        release = self._desk.released_under_current_keys(self.id, exchange)
+        release = self._gate.released_under_current_keys(self.id, exchange)
         return Outgoing(release.bundle, release.reference, self.id, "reply") if release else None
 
     def give_notice(self, says: Says) -> Outgoing:
@@ -329,7 +338,7 @@ class SiteStudy(SiteResults):
             exchange=state.exchange,
             answers=state.task,
         )
-        sealed = self._desk.give_notice(address, says, self.agreement.roster[self.workspace.name])
+        sealed = self._gate.give_notice(address, says, self.agreement.roster[self.workspace.name])
         notice = GivenNotice(
             says=says, fingerprints=self._fingerprints(), reference=sealed.reference, bundle=sealed.data
         )
@@ -344,7 +353,7 @@ class SiteStudy(SiteResults):
     def to_export(self, *, everything: bool = False) -> list[Outgoing]:
         """The notice that stands, or else the newest reply. `everything` is for a coordinator who lost some."""
         with self._store.transaction():
-            state, exchanges = self._inbox.state, self._desk.exchanges_released(self.id)
+            state, exchanges = self._inbox.state, self._gate.exchanges_released(self.id)
             if state.says and (notice := self._store.load(GivenNotice, "notice", self.id)):
                 current = notice.fingerprints == self._fingerprints()
                 stored = Outgoing(notice.bundle, notice.reference, self.id, "notice")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from wardgate.methods.steps import AtSite
 from wardgate.rounds.messages import Agreement
+from wardgate.rounds.party import Party
 from wardgate.rounds.recovery import seal_kept
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
@@ -14,7 +15,6 @@ from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
     from wardgate.reading.matching import Matching
-    from wardgate.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Prepared:
 
 
 class SiteData:
-    def __init__(self, workspace: "Workspace", study: str) -> None:
+    def __init__(self, workspace: Party, study: str) -> None:
         self._workspace, self._store, self._study = workspace, workspace.store, study
 
     @property

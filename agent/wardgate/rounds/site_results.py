@@ -1,7 +1,5 @@
 """A finished study at one site: the network's results, and what they mean for the site's own patients."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from wardgate.blocks import Block, Text
@@ -14,19 +12,17 @@ from wardgate.progress import Progress, silent
 from wardgate.results import Results
 from wardgate.rounds.messages import Agreement
 from wardgate.rounds.participation import Inbox
+from wardgate.rounds.party import Party
 from wardgate.rounds.site_data import SiteData
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
 from wardgate_gate.secret import keyed
 
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
-
 
 class SiteResults:
     """The part of `SiteStudy` that releases nothing, and so needs no gate."""
 
-    def __init__(self, workspace: "Workspace", study: str) -> None:
+    def __init__(self, workspace: Party, study: str) -> None:
         self.workspace, self._store, self.id = workspace, workspace.store, study
         self._inbox, self.data = Inbox(workspace, study), SiteData(workspace, study)
 

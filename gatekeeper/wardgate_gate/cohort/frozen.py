@@ -63,6 +63,11 @@ class Cohort:
     def train(self) -> Rows:
         return self.parts["train"]
 
+    @property
+    def counts_rows_as_patients(self) -> bool:
+        """Whether the extract had no column that identifies a patient."""
+        return any(len(rows) and rows.key[0] == rows.row_key[0] for rows in self.parts.values())
+
     def rows(self, unit: Unit) -> Rows:
         return self.train.first if unit == "patients" else self.train
 

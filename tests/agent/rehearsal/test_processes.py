@@ -8,7 +8,7 @@ import pytest
 from tests.plugins.stacking.test_study import extract, study
 from wardgate.methods import process
 from wardgate.progress import Cancelled
-from wardgate.rehearsal import apart
+from wardgate.rehearsal import site_process
 from wardgate.rehearsal.network import play
 from wardgate_gate.errors import Refusal
 
@@ -25,7 +25,7 @@ def started(monkeypatch, tmp_path):
         processes.append(process.start_module(module))
         return processes[-1]
 
-    monkeypatch.setattr(apart, "start_module", start)
+    monkeypatch.setattr(site_process, "start_module", start)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     yield processes
     assert processes and all(one.poll() is not None for one in processes)

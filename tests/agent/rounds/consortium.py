@@ -178,7 +178,7 @@ class Consortium(ExitStack):
 
 @pytest.fixture
 def quick(monkeypatch, host):
-    """Cheap passphrase stretching, seeded splits and noise, and one set of workers for every workspace, however it is opened."""
+    """Cheap passphrase stretching, seeded splits and noise, and the same workers for every workspace."""
     monkeypatch.setattr(terms, "secrets", SimpleNamespace(token_bytes=np.random.default_rng(0).bytes))
     monkeypatch.setattr(
         coordinator, "_new_id", lambda workspace: f"{len(workspace.store.keys('course')) + 1:x}".ljust(32, "a")

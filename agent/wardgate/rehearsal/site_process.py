@@ -1,4 +1,8 @@
-"""A troupe in a process of its own, since one Python process can keep only about one core busy with gates."""
+"""Simulated sites in a process of their own, since one Python process keeps only about one core busy with gates.
+
+It is not a `ProcessPoolExecutor`, which would run the caller's script again, nor one of joblib's, which replaces a
+process whose memory grows, and so would lose the sites' open workspaces.
+"""
 
 import gc
 import os
@@ -14,20 +18,20 @@ from wardgate.methods import pickling
 from wardgate.methods.host import Host
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS
 from wardgate.methods.process import OUT_OF_MEMORY, start_module
-from wardgate.rehearsal.troupe import Stage, Troupe
+from wardgate.rehearsal.sites import Setup, SimulatedSites
 from wardgate_gate.errors import Refusal
 
 T = TypeVar("T")
 
 
-class TroupeApart:
+class SiteProcess:
     """It runs no method itself, so its answers may be unpickled. It takes one step at a time."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._process = start_module(__name__)
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
-        pickling.write(self._requests, stage)
+        pickling.write(self._requests, setup)
 
     def take(self, step: Callable[..., T], *arguments: object) -> T:
         try:
@@ -54,7 +58,7 @@ def _serve() -> None:
 
     def answer(step: Callable[..., Any], arguments: tuple[object, ...]) -> None:
         try:
-            message = pickling.as_bytes((step(troupe, *arguments), None))
+            message = pickling.as_bytes((step(sites, *arguments), None))
         except Exception as error:
             error.add_note(traceback.format_exc())
             message = pickling.as_bytes((None, error))
@@ -68,7 +72,7 @@ def _serve() -> None:
     gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
     host, steps = Host(), ThreadPoolExecutor(1)
     try:
-        troupe = Troupe(pickle.load(sys.stdin.buffer), host)
+        sites = SimulatedSites(pickle.load(sys.stdin.buffer), host)
         while True:
             steps.submit(answer, *pickle.load(sys.stdin.buffer)).add_done_callback(end_on_failure)
     finally:

@@ -17,7 +17,7 @@ from wardgate_gate.trust.store import closing_on_failure
 
 
 @dataclass(frozen=True)
-class Stage:
+class Setup:
     """What all the parties to a rehearsal have in common."""
 
     folder: Path
@@ -37,7 +37,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Ending:
+class SiteOutcome:
     """What a rehearsal keeps of one site. The mappings go by analysis."""
 
     cohort: Cohort
@@ -48,55 +48,55 @@ class Ending:
 
 
 @dataclass
-class _Player:
+class _SimulatedSite:
     workspace: Workspace
     extract: Extract | None
     reviews: list[Review] = field(default_factory=list)
 
 
-class Troupe:
-    """Every step after `enter` starts from the bundle that was last posted."""
+class SimulatedSites:
+    """Every step after `create` starts from the bundle that was last posted."""
 
-    def __init__(self, stage: Stage, host: Host) -> None:
-        self._stage, self._host, self._bundle = stage, host, b""
-        self._players: dict[str, _Player] = {}
-        host.warm_up(stage.methods, list(stage.plugins.values()))
+    def __init__(self, setup: Setup, host: Host) -> None:
+        self._setup, self._host, self._bundle = setup, host, b""
+        self._sites: dict[str, _SimulatedSite] = {}
+        host.warm_up(setup.methods, list(setup.plugins.values()))
 
     def post(self, bundle: bytes) -> None:
         self._bundle = bundle
 
-    def enter(self, name: str, coordinator: Card, extract: Extract) -> Card:
-        workspace = self._stage.workspace(name, self._host)
-        self._players[name] = _Player(workspace, extract)
+    def create(self, name: str, coordinator: Card, extract: Extract) -> Card:
+        workspace = self._setup.workspace(name, self._host)
+        self._sites[name] = _SimulatedSite(workspace, extract)
         workspace.contacts.pin(coordinator, coordinator.fingerprint)
         return workspace.identity.card
 
-    def _receive(self, name: str) -> tuple[_Player, SiteStudy]:
-        player = self._players[name]
-        return player, player.workspace.site(player.workspace.receive(self._bundle).study)
+    def _receive(self, name: str) -> tuple[_SimulatedSite, SiteStudy]:
+        site = self._sites[name]
+        return site, site.workspace.site(site.workspace.receive(self._bundle).study)
 
     def join(self, name: str) -> None:
-        player, study = self._receive(name)
+        site, study = self._receive(name)
         study.confirm_roster(study.roster_code)
         study.accept(waiver_reason="A rehearsal grants every waiver.")
-        assert player.extract
-        study.attach(player.extract)
-        player.extract = None
+        assert site.extract
+        study.attach(site.extract, one_row_each=True)
+        site.extract = None
 
     def reply(self, name: str) -> bytes:
-        player, study = self._receive(name)
-        player.reviews.append(review := study.run())
+        site, study = self._receive(name)
+        site.reviews.append(review := study.run())
         study.approve(review)
         return study.release().data
 
-    def finish(self, name: str) -> Ending:
-        player, study = self._receive(name)
+    def finish(self, name: str) -> SiteOutcome:
+        site, study = self._receive(name)
         local, cohort = study.local_results(), study.data.cohort()
         at_site = {analysis: study.at_site(analysis, cohort) for analysis in local}
-        ending = Ending(cohort, player.reviews, local, study.adapted_models(local), at_site)
-        self._players.pop(name).workspace.close()
-        return ending
+        outcome = SiteOutcome(cohort, site.reviews, local, study.adapted_models(local), at_site)
+        self._sites.pop(name).workspace.close()
+        return outcome
 
     def close(self) -> None:
-        while self._players:
-            self._players.popitem()[1].workspace.close()
+        while self._sites:
+            self._sites.popitem()[1].workspace.close()

@@ -1,14 +1,12 @@
 """The bundles that a coordinator has made, kept so that any can be exported again."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from wardgate.rounds.messages import Outgoing
+from wardgate.rounds.party import Party
 from wardgate_gate.outbox import send_to_sites
 from wardgate_gate.record import Record
-
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
 
 
 class Label(Record):
@@ -19,8 +17,8 @@ class Label(Record):
     fingerprints: frozenset[str] = frozenset()  # of the sender and the recipients
 
 
-class Dispatches:
-    def __init__(self, workspace: "Workspace", study: str) -> None:
+class SentBundles:
+    def __init__(self, workspace: Party, study: str) -> None:
         self._workspace, self._store, self._study, self._kind = workspace, workspace.store, study, f"sent/{study}"
 
     def seal(self, label: Label, message: bytes, sites: Iterable[str]) -> Outgoing:

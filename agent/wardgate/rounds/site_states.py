@@ -1,12 +1,12 @@
 """The coordinator's record of each site, and the checks on what a site sends."""
 
 import re
-from typing import TYPE_CHECKING
 
 from wardgate.methods.design import suggestion
-from wardgate.rounds.course import Course, Seat, Standing
 from wardgate.rounds.messages import Late, Stale, payload_of, unusable
+from wardgate.rounds.party import Party
 from wardgate.rounds.stages import SiteLine
+from wardgate.rounds.study_state import SiteState, Standing, StudyState
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest
@@ -17,9 +17,6 @@ from wardgate_gate.totals.members import Joining
 from wardgate_gate.trust.bundle import Opened, short_code
 from wardgate_gate.trust.ledger import now
 
-if TYPE_CHECKING:
-    from wardgate.workspace import Workspace
-
 _AFTER_NOTICE: dict[str, Standing] = {"declines": "declined", "withdraws": "withdrew", "has no data": "has no data"}
 _MAX_STATED_REPEAT = 1000
 _RESTORED = (
@@ -29,102 +26,109 @@ _RESTORED = (
 )
 
 
-class Seats:
-    def __init__(self, workspace: "Workspace", study: str) -> None:
+class SiteStates:
+    def __init__(self, workspace: Party, study: str) -> None:
         self._workspace, self._store, self._study = workspace, workspace.store, study
 
-    def get(self, site: str) -> Seat:
-        return self._store.load(Seat, f"seat/{self._study}", site) or Seat()
+    def get(self, site: str) -> SiteState:
+        return self._store.load(SiteState, f"seat/{self._study}", site) or SiteState()
 
-    def put(self, site: str, seat: Seat) -> None:
-        self._store.save(f"seat/{self._study}", site, seat)
+    def put(self, site: str, site_state: SiteState) -> None:
+        self._store.save(f"seat/{self._study}", site, site_state)
 
-    def all(self, course: Course) -> dict[str, Seat]:
+    def all(self, course: StudyState) -> dict[str, SiteState]:
         return {site: self.get(site) for site in course.agreement.roster}
 
     def reply(self, exchange: int, site: str) -> Reply | None:
         return self._store.load(Reply, f"reply/{self._study}", f"{exchange}/{site}")
 
-    def take(self, course: Course, opened: Opened) -> None:
+    def take(self, course: StudyState, opened: Opened) -> None:
         """Import a verified reply or notice, inside the workspace's transaction."""
         site = opened.sender.name
         if site not in course.agreement.roster:
             raise Refusal(f"{site} is not on this study's roster. To let it join, amend the study.")
-        seat = self.get(site)
+        site_state = self.get(site)
         if opened.header.kind == "notice":
             notice = payload_of(opened, Notice)
-            outdated = notice.says == "has no data" and (seat.has_left or opened.header.exchange <= seat.latest)
-            if outdated or opened.header.exchange < seat.joined:
+            outdated = notice.says == "has no data" and (
+                site_state.has_left or opened.header.exchange <= site_state.latest
+            )
+            if outdated or opened.header.exchange < site_state.joined:
                 raise Stale(f"The notice from {site} is stale: things have changed since. Ignore it.")
             # A workspace that was copied back can have forgotten its masked sums.
-            abstention = b"" if seat.joining and seat.joining.masked_under else notice.abstention
-            seat, head = seat.replace(standing=_AFTER_NOTICE[notice.says], abstention=abstention), notice.ledger
+            abstention = b"" if site_state.joining and site_state.joining.masked_under else notice.abstention
+            site_state, head = (
+                site_state.replace(standing=_AFTER_NOTICE[notice.says], abstention=abstention),
+                notice.ledger,
+            )
         else:
             reply = payload_of(opened, Reply)
             content = digest(reply.content.to_bytes())
-            if (seat.latest, seat.content) == (opened.header.exchange, content):
+            if (site_state.latest, site_state.content) == (opened.header.exchange, content):
                 return
-            _require_wanted(course, seat, opened)
+            _require_wanted(course, site_state, opened)
             if reply.format != course.format:
                 raise unusable(opened, "comes from another version of the gate")
             if fault := _misfit(course, site, reply.content):
                 raise unusable(opened, f"does not fit the study's plan: {fault}")
             self._store.put(f"reply/{self._study}", f"{course.exchange}/{site}", opened.payload)
-            account, head = reply.content.cohort or seat.account, reply.ledger
-            seat = seat.replace(standing="active", latest=course.exchange, content=content, account=account)
-            seat = self._with_joining(site, seat, reply.content)
-        self.put(site, seat.replace(study_hash=opened.header.study_hash, reference=opened.reference, heard=now()))
+            account, head = reply.content.cohort or site_state.account, reply.ledger
+            site_state = site_state.replace(standing="active", latest=course.exchange, content=content, account=account)
+            site_state = self._with_joining(site, site_state, reply.content)
+        self.put(site, site_state.replace(study_hash=opened.header.study_hash, reference=opened.reference, heard=now()))
         self._workspace.contacts.note_head(site, head)
 
-    def _with_joining(self, site: str, seat: Seat, content: Content) -> Seat:
-        joining, commitment = content.joining, content.commitment or seat.commitment
-        if commitment != seat.commitment:
-            seat = seat.replace(commitment=commitment, corrected=bool(seat.used), dealt_to=())
+    def _with_joining(self, site: str, site_state: SiteState, content: Content) -> SiteState:
+        joining, commitment = content.joining, content.commitment or site_state.commitment
+        if commitment != site_state.commitment:
+            site_state = site_state.replace(commitment=commitment, corrected=bool(site_state.used), dealt_to=())
         if joining and joining.seals:
             self._store.save(f"seals/{self._study}", site, joining)
-            seat = seat.replace(dealt_to=tuple(joining.seals))
-        return seat.replace(joining=joining and joining.replace(seals={}), abstention=b"")
+            site_state = site_state.replace(dealt_to=tuple(joining.seals))
+        return site_state.replace(joining=joining and joining.replace(seals={}), abstention=b"")
 
     def seals(self, dealer: str) -> dict[str, bytes]:
         joining = self._store.load(Joining, f"seals/{self._study}", dealer)
         return joining.seals if joining else {}
 
-    def set_aside(self, course: Course, site: str, aside: bool) -> None:
+    def set_aside(self, course: StudyState, site: str, aside: bool) -> None:
         if site not in course.agreement.roster:
             raise Refusal(f"{site!r} is not on this study's roster. {suggestion(site, course.agreement.roster)}")
-        if (seat := self.get(site)).has_left:
+        if (site_state := self.get(site)).has_left:
             raise Refusal(f"{site} has left the study. To invite it again, amend the study and add it.")
-        self.put(site, seat.replace(standing="set aside" if aside else "active"))
+        self.put(site, site_state.replace(standing="set aside" if aside else "active"))
 
-    def board(self, course: Course) -> list[SiteLine]:
+    def board(self, course: StudyState) -> list[SiteLine]:
         asked = set(course.asked())
-        return [_line(course, site, seat, site in asked) for site, seat in self.all(course).items()]
+        return [_line(course, site, site_state, site in asked) for site, site_state in self.all(course).items()]
 
 
-def _line(course: Course, site: str, seat: Seat, asked: bool) -> SiteLine:
-    answered = seat.answered(course.exchange)
+def _line(course: StudyState, site: str, site_state: SiteState, asked: bool) -> SiteLine:
+    answered = site_state.answered(course.exchange)
     line = SiteLine(
         site=site,
         state="replied" if answered else "not asked",
-        since=seat.heard,
-        code=short_code(seat.reference),
+        since=site_state.heard,
+        code=short_code(site_state.reference),
         in_totals=site in course.covered,
-        replied=(*seat.used, course.exchange) if answered else seat.used,
+        replied=(*site_state.used, course.exchange) if answered else site_state.used,
     )
-    if seat.standing != "active":
-        return line.replace(state=seat.standing)
+    if site_state.standing != "active":
+        return line.replace(state=site_state.standing)
     if asked and not answered:
-        oldest = next(exchange for exchange in course.tasks if exchange > seat.latest and exchange >= seat.joined)
+        oldest = next(
+            exchange for exchange in course.tasks if exchange > site_state.latest and exchange >= site_state.joined
+        )
         return line.replace(state="owes a reply", since=course.made[oldest])
     return line
 
 
-def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
+def _require_wanted(course: StudyState, site_state: SiteState, opened: Opened) -> None:
     header, site = opened.header, opened.sender.name
-    if seat.has_left:
+    if site_state.has_left:
         raise Stale(f"{site} has left the study, so its reply is not used. To invite it again, amend the study.")
     if header.exchange < course.exchange:
-        raise (Late if seat.latest < header.exchange else Stale)(
+        raise (Late if site_state.latest < header.exchange else Stale)(
             f"The reply from {site} is stale: the study is past exchange {header.exchange}. Send {site} the newest "
             "bundle. To include it in an analysis that has finished, amend the study and start that analysis again."
         )
@@ -133,14 +137,14 @@ def _require_wanted(course: Course, seat: Seat, opened: Opened) -> None:
         if header.exchange == course.exchange:
             message += f" If you have made another task since, ask again after exchange {header.exchange}."
         raise Refusal(message)
-    if seat.answered(course.exchange):
+    if site_state.answered(course.exchange):
         raise Refusal(
             f"{site} already sent a different reply to exchange {header.exchange}, and the first one stands. "
             f"To use this one instead, set {site} aside and import it again."
         )
 
 
-def _misfit(course: Course, site: str, content: Content) -> str:
+def _misfit(course: StudyState, site: str, content: Content) -> str:
     """Why a method could not rely on this reply, or nothing."""
     asked = {name for name, track in course.tracks.items() if track.asks(site)}
     if content.joining and not re.fullmatch("[0-9a-f]{64}", content.commitment):

@@ -15,7 +15,7 @@ from wardgate_gate.totals.members import Joining, Members
 Standing = Literal["active", "set aside", "has no data", "declined", "withdrew"]
 
 
-class Seat(Record):
+class SiteState(Record):
     """One site in one study. It is stored by itself, so that importing a reply costs the same on any roster."""
 
     standing: Standing = "active"
@@ -41,7 +41,7 @@ class Seat(Record):
         return self.standing == "active" and self.latest == exchange
 
 
-class Track(Record):
+class AnalysisState(Record):
     """One analysis. It is under way for as long as it has an `ask`."""
 
     step: int = 0
@@ -67,7 +67,7 @@ class Track(Record):
         fitting = self.fitting_exchanges + (not ask.evaluates_only)
         return self.replace(ask=ask, step=self.step + 1, fitting_exchanges=fitting)
 
-    def after(self, earlier: "Track", replayed: int) -> Self:
+    def after(self, earlier: "AnalysisState", replayed: int) -> Self:
         """Started again. The earlier exchanges still count, and those that were replayed count once."""
         held = earlier.fitting_exchanges - earlier.waiting
         return self.replace(fitting_exchanges=held + self.fitting_exchanges - replayed)
@@ -91,11 +91,11 @@ class Track(Record):
         )
 
 
-class Course(Record):
+class StudyState(Record):
     format: Literal[1, 2] = 1
     agreement: Agreement
     plans: dict[str, Plan]
-    tracks: dict[str, Track]
+    tracks: dict[str, AnalysisState]
     exchange: int  # of the newest bundle sent; the results count as one
     invitation: int = 1  # the exchange of this version's invitation
     finished: bool = False  # whether the newest bundle holds the results
@@ -125,7 +125,7 @@ class Course(Record):
     def with_waits(self) -> Self:
         """For the next exchange. While the sites are joining, a step that needs totals waits, which counts as one."""
 
-        def with_wait(name: str, track: Track) -> Track:
+        def with_wait(name: str, track: AnalysisState) -> AnalysisState:
             waiting = bool(track.ask and self.dealers and self.plans[name].totals(track.step))
             return track.replace(waiting=waiting, fitting_exchanges=track.fitting_exchanges + waiting)
 
