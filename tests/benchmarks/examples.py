@@ -11,7 +11,10 @@ STUDIES = (
     ("periodontal", "periodontal", "Clinic"),
     ("stroke", "stroke", "COUNTRY"),
     ("stroke-outcome", "stroke", "COUNTRY"),
+    ("cgd", "cgd", "center"),
+    ("schools", "schools", "sch"),
     ("stroke", "stroke", "HOSPNUM"),
+    ("stroke-hospitals", "stroke", "HOSPNUM"),
 )
 
 

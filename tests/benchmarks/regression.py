@@ -6,12 +6,20 @@ It needs Rscript. `python -m tests.benchmarks.regression PATIENTS` sets the size
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tests.benchmarks import timing
+from tests.conftest import SHARED
+from tests.support.cohorts import SECRET
+from tests.support.regressions import run
+from wardgate.reading.extract import read_by_site
+from wardgate.study.file import load_study
+from wardgate_gate.cohort.criteria import Criteria
+from wardgate_gate.cohort.preparing import prepare
 
 SITES = 10
 NUMBERS, FLAGS = [f"x{at}" for at in range(10)], [f"b{at}" for at in range(10)]
@@ -19,6 +27,11 @@ GLM = """
 d <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 m <- glm(death ~ . - site, binomial, d)
 cat(sprintf("%.12g", c(coef(m), sqrt(diag(vcov(m))))))
+"""
+GLMER = """
+suppressMessages(library(lme4))
+d <- read.csv(commandArgs(TRUE)[1], na.strings = "")
+cat(system.time(glmer(ID14 ~ RATRIAL + scale(AGE) + SEX + scale(RSBP) + RCONSC + (1 | HOSPNUM), d, binomial))[3])
 """
 STUDY = "\n".join(
     [
@@ -42,19 +55,31 @@ def make_table(patients):
     return pd.DataFrame(columns | {"site": np.arange(patients) % SITES})
 
 
-def main(patients=1_000_000):
+def main(patients=1_000_000, runs=3):
     """Ours also fits each predictor's crude model, and all the rows again for the rehearsal's comparison."""
     with tempfile.TemporaryDirectory() as folder:
         data, study, script, out = (Path(folder, name) for name in ("patients.csv", "study.toml", "fit.R", "out"))
         make_table(patients).to_csv(data, index=False)
         study.write_text(STUDY)
         script.write_text(GLM)
-        ours, (theirs, printed) = timing.rehearsal(study, data, "site", out), timing.run("Rscript", script, data)
+        ours, theirs, printed = timing.beside_r(runs, partial(timing.rehearsal, study, data, "site", out), script, data)
         result = json.loads((out / "results.json").read_text())["analyses"]["risk"]
     timing.show(f"Logistic regression, {patients:,} patients", ours, "R: read.csv and glm", theirs, "2, in less memory")
     estimates, errors = np.array(printed.split(), float).reshape(2, -1)
     distance = np.abs(([one["estimate"] for one in result["coefficients"]] - estimates) / errors).max()
     timing.note(f"{result['exchanges']} exchanges, and at most {distance:.3f} standard errors from R")
+
+
+def random_intercept():
+    """Every site's sums, masked, and the coordinator's optimisation, in one process. Neither side's reading counts."""
+    study, data = load_study(SHARED / "studies" / "stroke-hospitals.toml"), SHARED / "data" / "stroke.csv"
+    cohorts = [prepare(extract, Criteria(), 11, SECRET) for extract in read_by_site(data, study, "HOSPNUM").values()]
+    options = study.analyses["by_hospital"].options
+    ours, _ = timing.timed(partial(run, cohorts, **options))
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "fit.R")).write_text(GLMER)
+        seconds = float(timing.run("Rscript", script, data)[1])
+    timing.show(f"A random intercept at {len(cohorts)} hospitals", ours, "`glmer`", timing.Cost(seconds, seconds), "10")
 
 
 if __name__ == "__main__":

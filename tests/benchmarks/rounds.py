@@ -4,7 +4,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, PASSPHRASE, Consortium
+from tests.agent.rounds.consortium import CENTRE, ONE_EXCHANGE, PASSPHRASE, SITES, Consortium
 from tests.benchmarks import timing
 from wardgate.methods.host import Host
 from wardgate.transport.exporting import export
@@ -49,6 +49,19 @@ def start():
         )
     timing.show("`wardgate --help`", helping, "`import pandas`", theirs, "1")
     timing.show("`wardgate status`, 30 sites, unlocking included", status, "`import pandas`", theirs, "1")
+
+
+def twentieth_study():
+    """A site's `run`, after nineteen other studies of the same patients and after none."""
+    costs = []
+    with tempfile.TemporaryDirectory() as folder, Host() as host, Consortium(Path(folder), host) as group:
+        for _ in range(20):
+            group.invite(ONE_EXCHANGE)
+            group.join(*SITES)
+            group.site(SITES[1]).run()  # so that the worker has started
+            costs.append(timing.timed(group.site(SITES[0]).run)[0])
+            group.release(SITES[0])
+    timing.show("A site's `run` in its twentieth study", costs[-1], "Its first", costs[0], "1")
 
 
 def roster():

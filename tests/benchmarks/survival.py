@@ -5,6 +5,7 @@ Both sides are whole processes, from the same CSV file. It needs Rscript with su
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,22 +44,15 @@ def make_table(patients):
 
 
 def main(patients=1_000_000, runs=3):
-    printed = []
     with tempfile.TemporaryDirectory() as folder:
         data, study, script, out = (Path(folder, name) for name in ("rows.csv", "study.toml", "fit.R", "out"))
         make_table(patients).to_csv(data, index=False)
         study.write_text(STUDY, encoding="utf-8")
         script.write_text(COXPH, encoding="utf-8")
-
-        def coxph():
-            cost, text = timing.run("Rscript", script, data)
-            printed.append(text)
-            return cost
-
-        ours, theirs = timing.medians(runs, lambda: timing.rehearsal(study, data, "site", out), coxph)
+        ours, theirs, printed = timing.beside_r(runs, partial(timing.rehearsal, study, data, "site", out), script, data)
         result = json.loads((out / "results.json").read_text(encoding="utf-8"))["analyses"]["death"]
     work = f"Survival rehearsal, {SITES} sites, {patients:,} patients, 20 predictors"
     timing.show(work, ours, "R's `read.csv` and `coxph` with strata", theirs, "2")
-    estimates, errors = np.array(printed[0].split(), float).reshape(2, -1)
+    estimates, errors = np.array(printed.split(), float).reshape(2, -1)
     distance = np.abs([one["estimate"] for one in result["coefficients"]] - estimates) / errors
     timing.note(f"After {result['exchanges']} exchanges, the estimates differ by {distance.max():.1g} standard errors.")

@@ -134,6 +134,18 @@ def medians(times, *sides):
     return [Cost(*map(statistics.median, zip(*its, strict=True))) for its in zip(*runs, strict=True)]
 
 
+def beside_r(times, ours, *arguments):
+    """The median costs of `ours` and of Rscript, and what R printed."""
+    printed = []
+
+    def theirs():
+        cost, text = run("Rscript", *arguments)
+        printed.append(text)
+        return cost
+
+    return *medians(times, ours, theirs), printed[0]
+
+
 def show(work, cost, against="", theirs=None, target=""):
     """One row under HEADING."""
     ratios = f"{_figure(theirs.wall / cost.wall)} ({_figure(theirs.cpu / cost.cpu)})" if theirs else ""

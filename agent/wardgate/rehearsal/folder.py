@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardgate.files import delete_file, file_name, write_file
 from wardgate.methods.host import Host
@@ -14,6 +16,7 @@ from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.reading.extract import read_by_site
 from wardgate.reading.matching import Matching
+from wardgate.reading.texts import bytes_of
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.html import render_report
 from wardgate.report.spreadsheet import as_text
@@ -80,9 +83,9 @@ def _cohort_table(cohorts: Mapping[str, Cohort]) -> bytes:
     parts = [(as_text(site), part, rows.position) for site, c in cohorts.items() for part, rows in c.parts.items()]
     row = np.concatenate([positions for _, _, positions in parts])
     owner = np.repeat(np.arange(len(parts)), [len(positions) for _, _, positions in parts])
-    order, endings = np.argsort(row), [_csv_line("", site, part) for site, part, _ in parts]
-    lines = (f"{number}{endings[at]}" for number, at in zip(row[order].tolist(), owner[order].tolist(), strict=True))
-    return (_csv_line("row", "site", "part") + "".join(lines)).encode()
+    order, endings = np.argsort(row), pa.array([_csv_line("", site, part) for site, part, _ in parts])
+    lines = pc.binary_join_element_wise(pa.array(row[order]).cast(pa.string()), endings.take(owner[order]), "")
+    return _csv_line("row", "site", "part").encode() + bytes_of(lines)[0].tobytes()
 
 
 def _csv_line(*cells: str) -> str:
