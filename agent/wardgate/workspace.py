@@ -10,7 +10,7 @@ from wardgate.files import file_name, write_file
 from wardgate.methods.host import Host
 from wardgate.recovery_key import as_typed
 from wardgate.rounds.coordinator import CoordinatedStudy
-from wardgate.rounds.messages import Outgoing, Received
+from wardgate.rounds.messages import Received
 from wardgate.rounds.party import Party, stored_identity
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
@@ -150,12 +150,6 @@ class Workspace(Party):
 
     def was_imported(self, reference: str) -> bool:
         return self.store.get("imported", reference) is not None
-
-    def note_export(self, outgoing: Outgoing) -> None:
-        with self.store.transaction():
-            if not self.was_exported(outgoing.reference):
-                self.store.put("exported", outgoing.reference, b"1")
-                self.ledger.append(f"{outgoing.kind} exported", study=outgoing.study, bundle=outgoing.reference)
 
     def close(self) -> None:
         if self._owns_host:

@@ -120,7 +120,9 @@ class LifeTable:
 def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array, api.Array]:
     causes = output.size[1] - 1
     titles = (*(f"cause {cause + 1}" for cause in range(causes)), "unfollowed", "censored", "entered")
-    parts = [np.array([(sent := output.of_group(group, title)).values, sent.variances, sent.hidden]) for title in titles]
+    parts = [
+        np.array([(sent := output.of_group(group, title)).values, sent.variances, sent.hidden]) for title in titles
+    ]
     if not parts[causes].size:
         parts[causes] = np.zeros((3, causes))
     values, variances, hidden = np.hstack(parts)

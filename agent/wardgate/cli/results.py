@@ -25,9 +25,10 @@ out_option = click.option("--out", type=PATH, required=True, metavar="FOLDER", h
 def report(study: "SiteStudy | CoordinatedStudy", out: Path, paper: Path | None, interim: bool) -> None:
     """Write the study's report and results.json, and the files for a paper."""
     from wardgate.papers import check_report_folder, write_report
+    from wardgate.rounds.coordinator import CoordinatedStudy
 
     with progress_bar() as progress:
-        results = study.workspace.coordinated(study.id).interim_results(progress) if interim else study.results()
+        results = CoordinatedStudy(study.workspace, study.id).interim_results(progress) if interim else study.results()
         check_report_folder(results, out)
         if paper:
             from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
@@ -70,9 +71,10 @@ def results(site: "SiteStudy", out: Path) -> None:
 def models(study: "SiteStudy | CoordinatedStudy", out: Path, adapted: bool) -> None:
     """Write the study's models as files."""
     from wardgate import papers
+    from wardgate.rounds.site import SiteStudy
 
     with progress_bar() as progress:
-        own = papers.write_adapted_models(study.workspace.site(study.id), out, progress) if adapted else []
+        own = papers.write_adapted_models(SiteStudy(study.workspace, study.id), out, progress) if adapted else []
     paths = [*papers.write_models(study, out), *own]
     for path in paths:
         say(f"Wrote {path}.")

@@ -15,13 +15,14 @@ from wardgate_gate.words import counted
 
 if TYPE_CHECKING:
     from wardgate.rounds.messages import Outgoing
+    from wardgate.rounds.party import Party
     from wardgate.rounds.stages import Role, Status
     from wardgate.transport.exporting import Form
     from wardgate.workspace import Workspace
     from wardgate_gate.trust.store import Store
 
 Command = Callable[..., Any]
-Send = Callable[["Workspace", Sequence["Outgoing"]], None]
+Send = Callable[["Party", Sequence["Outgoing"]], None]
 PASSPHRASE, NEW_PASSPHRASE, RECOVERY_KEY = "WARDGATE_PASSPHRASE", "WARDGATE_NEW_PASSPHRASE", "WARDGATE_RECOVERY_KEY"
 _MAX_NAMED = 8
 _COMMAND_FOR = {
@@ -171,7 +172,7 @@ def export_options(command: Command) -> Command:
         elif form != "file" or command.__name__ == "export":
             raise Refusal("Say where to write the bundle, with --to FOLDER.")
 
-        def send(workspace: "Workspace", bundles: Sequence["Outgoing"]) -> None:
+        def send(workspace: "Party", bundles: Sequence["Outgoing"]) -> None:
             for bundle in bundles:
                 say(f"The reference code of the {bundle.kind} is {bundle.code}.")
             known, lacking = recipients(workspace, bundles[-1].study, bundles[-1].kind) if email else ([], "")

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from wardgate.report.wording import MOST_NAMES, listed
+from wardgate.rounds.coordinator import CoordinatedStudy
+from wardgate.rounds.party import Party
+from wardgate.rounds.site import SiteStudy
 from wardgate.transport.mail import check_address
-from wardgate.workspace import Workspace
 
 _KIND = "email address/1"
 
 
-def set_address(workspace: Workspace, contact: str, address: str) -> None:
+def set_address(workspace: Party, contact: str, address: str) -> None:
     """An empty address removes it."""
     workspace.contacts.named([contact])  # refuses a name that is not pinned
     address = address.strip()
@@ -19,23 +21,23 @@ def set_address(workspace: Workspace, contact: str, address: str) -> None:
         workspace.store.delete(_KIND, contact.casefold())
 
 
-def addresses(workspace: Workspace, contacts: Iterable[str]) -> dict[str, str]:
+def addresses(workspace: Party, contacts: Iterable[str]) -> dict[str, str]:
     """Of those who have one."""
     stored = ((contact, workspace.store.get(_KIND, contact.casefold())) for contact in contacts)
     return {contact: address.decode() for contact, address in stored if address}
 
 
-def recipients(workspace: Workspace, study: str, kind: str) -> tuple[list[str], str]:
+def recipients(workspace: Party, study: str, kind: str) -> tuple[list[str], str]:
     """The addresses of those for whom a bundle of this kind is meant, and a sentence on any that are lacking."""
     if kind in ("reply", "notice"):
-        contacts = [workspace.site(study).coordinator.name]
+        contacts = [SiteStudy(workspace, study).coordinator.name]
     else:
-        lines = workspace.coordinated(study).status().sites
+        lines = CoordinatedStudy(workspace, study).status().sites
         contacts = [line.site for line in lines if line.state not in ("declined", "withdrew")]
     return addresses_of(workspace, [contact for contact in contacts if contact != workspace.name])
 
 
-def addresses_of(workspace: Workspace, contacts: Sequence[str]) -> tuple[list[str], str]:
+def addresses_of(workspace: Party, contacts: Sequence[str]) -> tuple[list[str], str]:
     known = addresses(workspace, contacts)
     unknown = listed((contact for contact in contacts if contact not in known), MOST_NAMES)
     advice = f"Add the address of {unknown} yourself: none is kept under Contacts." if unknown else ""

@@ -19,7 +19,6 @@ from wardgate.methods.host import Host
 from wardgate.progress import Progress
 from wardgate.reading.extract import read_extract
 from wardgate.rosters import Roster
-from wardgate.rounds.site import SiteStudy
 from wardgate.study.file import load_study
 from wardgate.transport.importing import import_paths
 from wardgate.transport.syncing import sync
@@ -67,10 +66,10 @@ class SampleStudy:
     def _answer(self, workspace: Workspace, progress: Progress) -> None:
         import_paths(workspace, [self._post])
         for status in workspace.studies():
-            self._take_steps(workspace.site(status.study), progress)
+            self._take_steps(workspace, status.study, progress)
 
-    def _take_steps(self, site: SiteStudy, progress: Progress) -> None:
-        workspace = site.workspace
+    def _take_steps(self, workspace: Workspace, study: str, progress: Progress) -> None:
+        site = workspace.site(study)
         while True:
             sync(workspace, self._post, site.id, lambda doing, share: progress(f"{workspace.name}: {doing}", share))
             match site.status().next:

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from wardgate.contacts import Contacts
 from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
-from wardgate.rounds.messages import Received
+from wardgate.rounds.messages import Outgoing, Received
+from wardgate.rounds.stages import Status
 from wardgate_gate.release.gate import ReleaseGate
 from wardgate_gate.trust.bundle import Opened
 from wardgate_gate.trust.identity import Identity
@@ -50,6 +51,15 @@ class Party(ABC):
 
     def was_exported(self, reference: str) -> bool:
         return self.store.get("exported", reference) is not None
+
+    def note_export(self, outgoing: Outgoing) -> None:
+        with self.store.transaction():
+            if not self.was_exported(outgoing.reference):
+                self.store.put("exported", outgoing.reference, b"1")
+                self.ledger.append(f"{outgoing.kind} exported", study=outgoing.study, bundle=outgoing.reference)
+
+    @abstractmethod
+    def studies(self) -> list[Status]: ...
 
     @abstractmethod
     def receive(self, bundle: bytes | Opened) -> Received:

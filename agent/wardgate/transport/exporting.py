@@ -6,10 +6,11 @@ from typing import Literal
 
 from wardgate.correspondence.due_dates import due_date
 from wardgate.files import plain_errors, write_file
+from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.messages import Outgoing
+from wardgate.rounds.party import Party
 from wardgate.transport import mail
 from wardgate.transport.text import to_text
-from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.disk import long_path, retry_while_held
 
@@ -17,7 +18,7 @@ Form = Literal["file", "text", "email", "email-text"]
 
 
 def export(
-    workspace: Workspace, bundles: Sequence[Outgoing], folder: Path, form: Form = "file", to: Sequence[str] = ()
+    workspace: Party, bundles: Sequence[Outgoing], folder: Path, form: Form = "file", to: Sequence[str] = ()
 ) -> list[Path]:
     """Each copy is read back before it counts as exported. `to` holds the addresses for an email."""
     require_folder(folder)
@@ -27,7 +28,7 @@ def export(
         files = {(folder / bundle.file_name).with_suffix(".txt"): to_text(bundle.data).encode() for bundle in bundles}
     else:
         needs_reply = bundles[-1].kind in ("invitation", "task")
-        due = due_date(workspace.coordinated(bundles[-1].study)) if needs_reply else None
+        due = due_date(CoordinatedStudy(workspace, bundles[-1].study)) if needs_reply else None
         message = mail.draft(bundles, to, as_text=form == "email-text", due=due)
         files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
     for path, data in files.items():

@@ -36,10 +36,9 @@ def test_the_model_is_as_good_as_pooled_logistic_regression(shared, out):
     assert roc_auc_score(data.disease[test], risks.p_yes[test]) > pooled_auc - 0.02
 
 
-def test_the_swiss_site_sits_out_and_the_report_says_why(out):
+def test_the_swiss_site_counts_though_it_has_few_patients_without_the_disease(out):
     risk = json.loads((out / "results.json").read_bytes())["analyses"]["risk"]
-    assert risk["contributors"] == ["cleveland", "hungarian", "va"]
-    assert "outcome" in risk["left_out"]["switzerland"] and "switzerland" in (out / "report.html").read_text("utf-8")
+    assert risk["contributors"] == ["cleveland", "hungarian", "switzerland", "va"] and not risk["left_out"]
     sent = [path.read_text("utf-8") for path in (out / "released/switzerland").iterdir()]
     assert sent and not any('"kind":"network"' in reply for reply in sent)
 

@@ -1,7 +1,6 @@
 """A rehearsal whose sites are shared among processes."""
 
 import tempfile
-from dataclasses import replace
 
 import pytest
 
@@ -32,11 +31,16 @@ def started(monkeypatch, tmp_path):
     assert not list(tmp_path.glob("wardgate-rehearsal-*"))
 
 
+def unmasked(review):
+    return [(item.own or item.output).to_bytes() for item in review.items if item.output]
+
+
 def test_which_process_plays_a_site_changes_nothing(host, started):
     def outcome(rehearsal):
         return (
             rehearsal.results.summary_json(),
-            {site: [one.content.to_bytes() for one in sent.values()] for site, sent in rehearsal.released.items()},
+            # Masks follow from each site's own new keys, so the sums under them are compared.
+            {site: list(map(unmasked, reviews)) for site, reviews in rehearsal.reviews.items()},
             {site: [item.findings for one in its for item in one.items] for site, its in rehearsal.reviews.items()},
             {site: shown["risk"].to_bytes() for site, shown in rehearsal.local.items()},
             {site: cohort.to_bytes() for site, cohort in rehearsal.cohorts.items()},
@@ -47,9 +51,8 @@ def test_which_process_plays_a_site_changes_nothing(host, started):
 
 
 def test_a_refusal_in_another_process_keeps_its_words(host, started):
-    faulty = replace(EXTRACTS["Site 300"], sources=dict.fromkeys(EXTRACTS["Site 300"].sources, "one"))
-    with pytest.raises(Refusal, match=r"^The study makes \d+ variables from the column one"):
-        play(STUDY, {"Site 600": EXTRACTS["Site 600"], "Site 300": faulty}, host=host, processes=2)
+    with pytest.raises(Refusal, match="name"):
+        play(STUDY, {"Site 600": EXTRACTS["Site 600"], "x" * 300: EXTRACTS["Site 300"]}, host=host, processes=2)
 
 
 def test_cancelling_ends_the_other_processes(started):

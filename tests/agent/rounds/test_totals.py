@@ -81,7 +81,7 @@ def test_a_coordinator_who_is_a_site_adds_its_sums_at_home(net):
     net.start(sites := (A, B, C, CENTRE))
     members = net.centre.course.members
     assert (members.names, members.home) == ((A, B, C), CENTRE)
-    assert CENTRE not in net.centre._seats.seals(members.dealer)
+    assert CENTRE not in net.centre._site_states.seals(members.dealer)
     check(net.found(*sites), sites, exact=True)
 
 
@@ -170,7 +170,7 @@ def test_a_study_can_be_amended_after_another_has_released(net):
 def test_a_forged_abstention_does_not_make_totals_exact_twice(net):
     net.start()
     net.answer(B, C, D)
-    net.centre._seats.put(A, net.centre._seats.get(A).replace(abstention=bytes(64)))
+    net.centre._site_states.put(A, net.centre._site_states.get(A).replace(abstention=bytes(64)))
     net.centre.advance(without_late=True)
     assert net.centre.course.members.repeat == 1
     net.deliver(B)
