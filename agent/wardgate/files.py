@@ -76,7 +76,7 @@ def file_name(name: str, *, dots: bool = False) -> str:
     Where names are joined by dots, only the last may have `dots` of its own.
     """
     allowed = _PUNCTUATION + "." * dots
-    safe = "".join(one if one in allowed or unicodedata.category(one)[0] in "LMN" else "_" for one in name)
+    safe = "".join(letter if letter in allowed or unicodedata.category(letter)[0] in "LMN" else "_" for letter in name)
     safe = safe.encode()[:_MOST_NAME_BYTES].decode(errors="ignore").lstrip("-. ").rstrip(". ")
     if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name.partition(".")[0].rstrip()):
         return name

@@ -64,8 +64,8 @@ def forecast(
         design, approved = study.design(sites), list((plugins or {}).values())
         host.warm_up(study.methods(), approved)
         needs = [
-            host.call(one.method, approved, Planned, "plan", Setting(name, one.options, design)).plan.needs
-            for name, one in study.analyses.items()
+            host.call(analysis.method, approved, Planned, "plan", Setting(name, analysis.options, design)).plan.needs
+            for name, analysis in study.analyses.items()
         ]
         stack.callback(ended.set)  # a thread cannot be killed, so after a failure the others stop themselves
         stack.enter_context(threadpool_limits(1, "blas"))  # or rehearsals that overlap would restore each other's limit

@@ -1,13 +1,14 @@
 """The methods that one workspace may run: the built-in ones, and outside plugins approved by hash or by author."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from wardgate.methods import catalogue
 from wardgate.methods.design import Design
 from wardgate.methods.host import Host
-from wardgate.methods.messages import Description, Planned
+from wardgate.methods.messages import Answered, Description, Planned, Reads
 from wardgate.methods.signing import author_of
-from wardgate.methods.steps import Setting
+from wardgate.methods.steps import AtSite, Setting
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import RecordT
@@ -101,6 +102,12 @@ class Methods:
 
     def describe(self, method: str) -> Description:
         return self.call(method, Description, "describe")
+
+    def answer(self, method: str, setting: Setting, task: str, at: AtSite) -> Answered:
+        may_do_without = "reads_rows" in self.describe(method).steps_at_site
+        if may_do_without and not self.call(method, Reads, "reads_rows", setting, task).rows:
+            at = replace(at, cohort=replace(at.cohort, parts={}))
+        return self.call(method, Answered, "answer", setting, task, at)
 
     def plan(self, study: Study, design: Design) -> dict[str, Planned]:
         """Check every analysis's options, and work out what each could send."""

@@ -138,6 +138,10 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
     @abstractmethod
     def start(self) -> Ask: ...
 
+    def reads_rows(self, task: TaskT) -> bool:
+        """False where `answer` only names sums for the gate to compute. Its process is then sent no patients."""
+        return True
+
     @abstractmethod
     def answer(self, task: TaskT, site: Site) -> Answer: ...
 

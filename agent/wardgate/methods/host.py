@@ -19,7 +19,7 @@ MOST_AT_ONCE = min(os.cpu_count() or 1, 4)
 # A further worker takes seconds to load its libraries, which only a method that has been this busy repays.
 SECONDS_BEFORE_ANOTHER = 1.0
 # These see no data and no randomness, so the sites of a rehearsal would all get the same answer.
-_SAME_FOR_EVERY_SITE = ("describe", "plan")
+_SAME_FOR_EVERY_SITE = ("describe", "plan", "reads_rows")
 _MOST_REMEMBERED = 64
 
 

@@ -55,6 +55,10 @@ class Combined(Record):
     why_ask: str = ""
 
 
+class Reads(Record):
+    rows: bool
+
+
 class Answered(Record):
     offer: Offer
     kept: str | None

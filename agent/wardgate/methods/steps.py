@@ -19,6 +19,8 @@ from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.record import Record, parse_once
 from wardgate_gate.release.checking import Offer
 
+_OPTIONAL_AT_SITE = ("reads_rows", "adapt", "show_patient")
+
 
 @dataclass(frozen=True)
 class AtSite:
@@ -93,7 +95,7 @@ class Steps:
     def describe(self) -> messages.Description:
         method = self._method
         schema, about = method.Options.model_json_schema(), inspect.cleandoc(method.__doc__ or "")
-        own = tuple(step for step in ("adapt", "show_patient") if getattr(method, step) is not getattr(Method, step))
+        own = tuple(step for step in _OPTIONAL_AT_SITE if getattr(method, step) is not getattr(Method, step))
         return messages.Description(
             title=method.title,
             about=about,
@@ -117,12 +119,17 @@ class Steps:
         method = self._set_up(setting)
         return _asked(method, method.start())
 
-    def answer(self, setting: Setting, task: str, at: AtSite) -> messages.Answered:
+    def _task(self, task: str) -> Record:
         try:
-            parsed = parse_once(self._method.Task, task.encode())
+            return parse_once(self._method.Task, task.encode())
         except ValidationError:
             raise Refusal("The coordinator's task is not one that this method understands.") from None
-        answer = self._set_up(setting).answer(parsed, self._site(at))
+
+    def reads_rows(self, setting: Setting, task: str) -> messages.Reads:
+        return messages.Reads(rows=self._set_up(setting).reads_rows(self._task(task)))
+
+    def answer(self, setting: Setting, task: str, at: AtSite) -> messages.Answered:
+        answer = self._set_up(setting).answer(self._task(task), self._site(at))
         drafts = {
             slot: tuple(map(_draft_text, given if isinstance(given, list | tuple) else [given]))
             for slot, given in answer.drafts.items()

@@ -40,7 +40,7 @@ class Cells:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-            column = pa.array([None if one is None else str(one) for one in column.to_pylist()], pa.string())
+            column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
         encoded = pc.dictionary_encode(column, null_encoding="encode")
         distinct = encoded.dictionary
         texts = numbers_as_text(distinct) if pa.types.is_floating(distinct.type) else _as_text(distinct)
@@ -85,10 +85,10 @@ class Cells:
 
 def _as_text(values: Any) -> Texts:
     if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
-        return pa.array([(one or b"").decode(errors="backslashreplace") for one in values.to_pylist()], pa.string())
+        return pa.array([(value or b"").decode(errors="backslashreplace") for value in values.to_pylist()], pa.string())
     if pa.types.is_timestamp(values.type) and values.type.tz:
         # On Windows pyarrow may find no time-zone database. Python has the tzdata package.
-        return pa.array([one.isoformat(" ") if one else "" for one in values.to_pylist()], pa.string())
+        return pa.array([moment.isoformat(" ") if moment else "" for moment in values.to_pylist()], pa.string())
     texts = values.cast(pa.string())
     if pa.types.is_decimal(values.type) and values.type.scale == 3:
         texts = pc.binary_join_element_wise(texts, "0", "")  # so that it cannot pass for thousands

@@ -32,7 +32,7 @@ class OpenProblems(Refusal):
     def __init__(self, problems: list[Problem], tell: Callable[[Problem], str] = str) -> None:
         told = [tell(problem) for problem in problems[:MOST_TOLD]]
         if len(problems) > 1:
-            told = [f"The data has {len(problems)} problems to resolve.", *(f"- {one}" for one in told)]
+            told = [f"The data has {len(problems)} problems to resolve.", *(f"- {line}" for line in told)]
         super().__init__("\n".join(told + ["- … The data check lists the rest."] * (len(problems) > MOST_TOLD)))
         self.problems = problems
 

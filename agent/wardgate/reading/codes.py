@@ -43,7 +43,7 @@ def look_up(cells: Cells, meanings: Mapping[str, float], *, as_numbers: bool) ->
         if isinstance(number := value_key(text), float):
             alike.setdefault(number if as_numbers else code_key(text), set()).add(repr(float(meaning)))
     # Where 1 and 1.0 are different codes, 1.00 is neither.
-    clear = dict(sorted((key, float(min(its))) for key, its in alike.items() if len(its) == 1))
+    clear = dict(sorted((key, float(min(spellings))) for key, spellings in alike.items() if len(spellings) == 1))
     if not clear or known.all():
         return values, known
     if as_numbers:

@@ -23,7 +23,7 @@ def derive(name: str, variables: Mapping[str, Spec], values: Mapping[str, Array]
         bands = np.searchsorted(spec.cuts, number, side="right")
         return np.where(np.isnan(number), spec.missing_code, bands).astype(np.uint8)
     assert isinstance(spec, NumberSpec)
-    first, second = (values[one] for one in spec.inputs)
+    first, second = (values[variable] for variable in spec.inputs)
     with np.errstate(all="ignore"):
         if spec.ratio:
             result = spec.factor * first / second**spec.power

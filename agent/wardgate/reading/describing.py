@@ -119,12 +119,12 @@ def point_out(reading: Reading, spec: Spec, log: ProblemLog) -> None:
         log.add("all-missing", name, "", f"{name} is missing in every row.", "Is that right?")
     if len(present) == 1 and present[0].rows > 1:
         cause = f"{name} has one level only: {present[0].name}, in {present[0].rows:,} rows."
-        if any(not one.text for one in reading.missing_as):
+        if any(not written.text for written in reading.missing_as):
             log.add("one-level", name, "", cause, "If a blank means another level, say so.", code="=LEVEL")
         else:
             log.add("one-level", name, "", cause, "Is that right?")
     if isinstance(spec, CategorySpec) and len(spec.levels) == 2:
         for level in reading.levels:
-            if len({code_key(one.text) for one in level.written}) > 1:
+            if len({code_key(written.text) for written in level.written}) > 1:
                 cause = f"{name} has two levels, and several values are read as {level.name}: {_listed(level.written)}."
                 log.add("shared-level", name, level.name, cause, "Is that right?")

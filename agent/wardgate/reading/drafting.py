@@ -140,16 +140,18 @@ def _likely_patient(sample: Preview, omitted: list[str]) -> str | None:
     record = redcap.record_column(sample.columns)
     if record >= 0 and sample.columns[record] not in omitted:
         return sample.columns[record]
-    columns = {one: sample.cells(one).take(slice(SAMPLE_ROWS)) for one in sample.columns if one and one not in omitted}
-    named = [one for one, cells in columns.items() if rank(one) >= Rank.ANY and could_identify(cells)]
-    complete = [one for one in named if not columns[one].lacking.any()] or named
-    best = min(complete, key=lambda one: (-rank(one), len(columns[one].texts)), default=None)
+    columns = {
+        name: sample.cells(name).take(slice(SAMPLE_ROWS)) for name in sample.columns if name and name not in omitted
+    }
+    named = [name for name, cells in columns.items() if rank(name) >= Rank.ANY and could_identify(cells)]
+    complete = [name for name in named if not columns[name].lacking.any()] or named
+    best = min(complete, key=lambda name: (-rank(name), len(columns[name].texts)), default=None)
     if best and (rank(best) > Rank.ANY or len(columns[best].texts) < len(columns[best].index)):
         return best
-    traits = {one: np.where(cells.lacking[cells.index], np.nan, cells.index) for one, cells in columns.items()}
-    for column in sorted(columns, key=lambda one: -len(columns[one].texts))[:MAX_TRAITS]:
+    traits = {name: np.where(cells.lacking[cells.index], np.nan, cells.index) for name, cells in columns.items()}
+    for column in sorted(columns, key=lambda name: -len(columns[name].texts))[:MAX_TRAITS]:
         # A trait with as many values may be the same thing in other words.
-        others = [trait for one, trait in traits.items() if len(columns[one].texts) < len(columns[column].texts)]
+        others = [trait for name, trait in traits.items() if len(columns[name].texts) < len(columns[column].texts)]
         if groups_people(column, columns[column], others):
             return column
     return best
@@ -226,7 +228,7 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
     if len(levels) < 2:
         return "it has only one value"
     if len(levels) > min(MOST_LEVELS, rows / ROWS_A_LEVEL) or any(
-        len(one) > 60 or not one.isprintable() for one in levels
+        len(level) > 60 or not level.isprintable() for level in levels
     ):
         return "its texts are too many, too long or too rare to be levels"
     if (

@@ -40,7 +40,9 @@ def fold_forms(scan: Scan, variables: Mapping[str, Spec], log: ProblemLog) -> Ar
     of_instance, of_event = np.zeros((2, len(rows)), bool)  # the rows of the forms that make a visit
     carried = []
     # REDCap fills its own columns in every row, so they do not tell which rows are visits.
-    own = {name: role for name, one in scan.converters.items() if (role := scan.redcap_columns.get(one.column))}
+    own = {
+        name: role for name, converter in scan.converters.items() if (role := scan.redcap_columns.get(converter.column))
+    }
     for name, spec in variables.items():
         if spec.inputs or spec.fixed or name in own:
             continue

@@ -56,7 +56,7 @@ def name_words(column: str) -> str:
 
 def rank(column: str) -> Rank:
     name = name_words(column)
-    return next((one for one, pattern in _NAMES.items() if re.fullmatch(pattern, name)), Rank.UNKNOWN)
+    return next((candidate for candidate, pattern in _NAMES.items() if re.fullmatch(pattern, name)), Rank.UNKNOWN)
 
 
 def could_identify(cells: Cells) -> bool:

@@ -103,7 +103,7 @@ class Matching(Record):
         return self.variables.get(variable) or Match()
 
     def action(self, kind: str, variable: str = "") -> Action | None:
-        chosen = {one.variable: one.action for one in self.resolutions if one.kind == kind}
+        chosen = {resolution.variable: resolution.action for resolution in self.resolutions if resolution.kind == kind}
         return chosen.get(variable, chosen.get(""))
 
     def with_layout(self, **changes: Any) -> Self:
@@ -121,7 +121,7 @@ class Matching(Record):
         return self.replace(variables=self.variables | {variable: match})
 
     def with_value(self, variable: str, text: str, meaning: str | None) -> Self:
-        others = {old: one for old, one in self.match(variable).values.items() if plain(old) != plain(text)}
+        others = {old: meaning for old, meaning in self.match(variable).values.items() if plain(old) != plain(text)}
         return self.with_match(variable, values=others | {text: meaning})
 
     def resolve(self, kind: str, variable: str, action: str | None) -> Self:
@@ -129,7 +129,9 @@ class Matching(Record):
         if action and action not in CHOICES.get(kind, ()):
             choices = ", ".join(CHOICES.get(kind, ())) or "none; correct the matching or the export"
             raise Refusal(f"{action!r} does not resolve {kind!r}. The choices are: {choices}.")
-        kept = [one for one in self.resolutions if (one.kind, one.variable) != (kind, variable)]
+        kept = [
+            resolution for resolution in self.resolutions if (resolution.kind, resolution.variable) != (kind, variable)
+        ]
         chosen = [Resolution.model_validate({"kind": kind, "variable": variable, "action": action})] if action else []
         return self.replace(resolutions=(*kept, *chosen))
 
@@ -148,10 +150,10 @@ class Matching(Record):
             }
             if said := [part for part, applies in parts.items() if applies]:
                 lines.append(f"{name}: {', '.join(said)}")
-        return lines + [
-            f"{one.kind}{f' in {one.variable}' * bool(one.variable)}: {ACTIONS[one.action].lower()}"
-            for one in self.resolutions
-        ]
+        for resolution in self.resolutions:
+            where = f" in {resolution.variable}" if resolution.variable else ""
+            lines.append(f"{resolution.kind}{where}: {ACTIONS[resolution.action].lower()}")
+        return lines
 
 
 def load_matching(path: Path) -> Matching:

@@ -83,7 +83,7 @@ class Problem:
             value, first = cells.texts[at].as_py(), rows[index == at][:EXAMPLE_ROWS].tolist()
             old = known.get(value, Example(value, 0, ()))
             known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS], label(value))
-        self.examples = sorted(known.values(), key=lambda one: (-one.count, one.rows))[:MOST_EXAMPLES]
+        self.examples = sorted(known.values(), key=lambda example: (-example.count, example.rows))[:MOST_EXAMPLES]
 
     def include_rows(self, rows: Array, values: Array | list[str] | None = None) -> None:
         cells = Cells.of(pa.array(np.full(len(rows), np.nan) if values is None else values))
@@ -108,4 +108,6 @@ class ProblemLog:
     def problems(self) -> list[Problem]:
         """Those that block first, with causes before their effects."""
         order = {kind: at for at, kind in enumerate(CHOICES)}
-        return sorted(self._found.values(), key=lambda one: (not one.blocks, order.get(one.kind, len(order))))
+        return sorted(
+            self._found.values(), key=lambda problem: (not problem.blocks, order.get(problem.kind, len(order)))
+        )

@@ -27,7 +27,9 @@ _OWN = {
 def is_labelled(columns: Sequence[str]) -> bool:
     """Whether this is an export with labels in place of the fields' names and codes."""
     signs = ("Complete?", "Repeat Instance", "Data Access Group")
-    return list(columns[:2]) == ["Record ID", "Event Name"] or any(one in signs or "(choice=" in one for one in columns)
+    return list(columns[:2]) == ["Record ID", "Event Name"] or any(
+        column in signs or "(choice=" in column for column in columns
+    )
 
 
 def own_columns(columns: Sequence[str]) -> dict[str, int]:

@@ -37,7 +37,9 @@ _BOX = {"type": "category", "levels": ["no", "yes"], "codes": {"0": "no", "1": "
 
 
 def _headings(table: Preview) -> dict[str, str]:
-    return {key: one for one in table.columns for key, start in _HEADINGS.items() if re.match(start, name_key(one))}
+    return {
+        key: column for column in table.columns for key, start in _HEADINGS.items() if re.match(start, name_key(column))
+    }
 
 
 def is_dictionary(table: Preview) -> bool:

@@ -105,7 +105,7 @@ class Scanner:
         columns, record = self._table.columns, record_column(self._table.columns)
         ranks = [max(rank(column), Rank.RECORD) if at == record else rank(column) for at, column in enumerate(columns)]
         least = max(ranks[self._patient], Rank.UNKNOWN) if self._patient >= 0 else Rank.UNKNOWN
-        found = [at for at, its in enumerate(ranks) if its > least and at != self._site]
+        found = [at for at, column_rank in enumerate(ranks) if column_rank > least and at != self._site]
         found = [at for at in found if at == record or could_identify(self._table.sample.columns[at])]
         return sorted(found, key=lambda at: -ranks[at])[:MAX_OTHER_IDENTIFIERS]
 
@@ -117,7 +117,7 @@ class Scanner:
             cause = f"{name} has {len(found)} columns named {shown(self._table.columns[found[0]])}."
             advice, settings = "Rename or remove all but one.", {}
         else:
-            others = [one[:60] for one in self._table.columns if one]
+            others = [heading[:60] for heading in self._table.columns if heading]
             cause = f"{name} has no column {shown(wanted)}{purpose}. {suggestion(wanted, others)}"
         self._log.add("missing-column", variable, wanted, cause, advice, **settings)
         return -1
@@ -161,7 +161,11 @@ class Scanner:
         )
 
     def _all(self, kind: str) -> dict[str, Array]:
-        return {name: self._parts.pop((its, name)).values for its, name in list(self._parts) if its == kind}
+        return {
+            name: self._parts.pop((part_kind, name)).values
+            for part_kind, name in list(self._parts)
+            if part_kind == kind
+        }
 
     def _take(self, batch: Batch) -> None:
         def keep(kind: str, values: Array, name: str = "") -> None:

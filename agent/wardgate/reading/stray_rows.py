@@ -125,7 +125,7 @@ class _Ending:
         text, whole = cells.index[row], self._batch.columns[at]
         is_labelled = self._wordy[at, row] and not _has_meaning(cells, reader)[text]
         is_labelled = is_labelled and whole.index[row] not in whole.index[:first] and text not in cells.index[:first]
-        label, above = (re.sub(r"\d+", "0", cells.keys[cells.index[one]].as_py()) for one in (row, first - 1))
+        label, above = (re.sub(r"\d+", "0", cells.keys[cells.index[at]].as_py()) for at in (row, first - 1))
         is_labelled = is_labelled and label != above  # as "Patient 4" is below "Patient 3"
         among_codes = self._coded[at, :first].mean() >= 0.9
         among_few = 2 * len(set(cells.index[:first])) <= len(cells.index[:first])
@@ -142,7 +142,9 @@ class _Ending:
 
     @cached_property
     def _numbers(self) -> list[tuple[Cells, Array]]:
-        columns = [self._batch.columns[at] for at, one in self._readers.items() if isinstance(one.spec, NumberSpec)]
+        columns = [
+            self._batch.columns[at] for at, reader in self._readers.items() if isinstance(reader.spec, NumberSpec)
+        ]
         if not self._readers:  # there is no study yet
             columns = [cells for at, cells in enumerate(self._batch.columns) if at != self._key]
         return [(cells, cells.numbers[cells.index]) for cells in columns[:MAX_COLUMNS] if self._whole_file]

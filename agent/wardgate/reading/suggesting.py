@@ -91,14 +91,16 @@ def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matc
     }
     patient = Request(study.variables, matching, study.patient).find_patient(preview.table)
     if (study.patient or matching.patient) and not patient and not matching.one_row_each:
-        likeliest = max((one for one in preview.columns if one not in found.values()), key=rank, default="")
+        likeliest = max((heading for heading in preview.columns if heading not in found.values()), key=rank, default="")
         if rank(likeliest) >= Rank.ANY:
             matching, patient = matching.with_patient(likeliest), [preview.columns.index(likeliest)]
     free = set(preview.columns) - {"", *found.values(), *(preview.columns[at] for at in patient)}
     described = preview.table.source.descriptions
     pairs = [
         (
-            max(_likeness(one, other) for one in names if one for other in (column, described.get(column, ""))),
+            max(
+                _likeness(wanted, other) for wanted in names if wanted for other in (column, described.get(column, ""))
+            ),
             name,
             column,
         )

@@ -60,7 +60,9 @@ def conversions(name: str, spec: NumberSpec) -> list[tuple[str, float, float]]:
 def named_conversion(column: str, name: str, spec: NumberSpec) -> tuple[str, float, float] | None:
     """The conversion that a name such as "Weight (lb)" calls for."""
     ending = re.search(r"[(\[_ ]([^()\[\]_ ]+)[)\]]?$", column)
-    return next((one for one in conversions(name, spec) if ending and one[0] == _unit(ending[1])), None)
+    return next(
+        (conversion for conversion in conversions(name, spec) if ending and conversion[0] == _unit(ending[1])), None
+    )
 
 
 def _share_within(numbers: Array, spec: NumberSpec) -> float:
@@ -98,8 +100,16 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
 def _advice(
     name: str, spec: NumberSpec, given: Array, named: tuple[str, float, float] | None
 ) -> tuple[str, dict[str, str | None]]:
-    fitting = [one for one in conversions(name, spec) if _share_within(given * one[1] + one[2], spec) >= 0.9]
-    nearest = min(fitting, key=lambda one: abs(np.median(given) * one[1] + one[2] - spec.origin), default=None)
+    fitting = [
+        conversion
+        for conversion in conversions(name, spec)
+        if _share_within(given * conversion[1] + conversion[2], spec) >= 0.9
+    ]
+    nearest = min(
+        fitting,
+        key=lambda conversion: abs(np.median(given) * conversion[1] + conversion[2] - spec.origin),
+        default=None,
+    )
     if not (found := named or nearest):
         return "Convert it to the study's unit.", {"factor": None}
     unit, factor, offset = found

@@ -72,7 +72,9 @@ def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
     for site, replies in rehearsal.released.items():
         folder = f"released/{file_name(site, dots=True)}"
         files |= {f"{folder}/{number}.json": reply.to_bytes() for number, reply in replies.items()}
-    files |= {f"models/{file_name(n)}{MODEL_SUFFIX}": one.model for n, one in results.analyses.items() if one.model}
+    files |= {
+        f"models/{file_name(n)}{MODEL_SUFFIX}": result.model for n, result in results.analyses.items() if result.model
+    }
     for site, models in rehearsal.adapted_models.items():
         ending = f".{file_name(site, dots=True)}{MODEL_SUFFIX}"
         files |= {f"models/{file_name(n)}{ending}": model for n, model in models.items()}

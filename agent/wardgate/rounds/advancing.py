@@ -44,38 +44,40 @@ class Exchange:
         """The course with just these analyses, each at its next step."""
         course, replies = self.course, self.replies_to(self.course.exchange)
         tracks = {name: course.tracks[name] for name in names}
-        if not any(track.ask for track in tracks.values()):
+        if not any(analysis.ask for analysis in tracks.values()):
             return course.replace(tracks=tracks)
         if self.late and not replies:
             raise Refusal("No site has replied to this exchange yet. Import at least one reply first.")
         self.methods.warm_up(course.agreement.study.methods(names))
         corrected = [site for site in replies if self.site_states[site].corrected]
-        stale = [name for name, track in tracks.items() if set(corrected) & set(track.answered)]
+        stale = [name for name, analysis in tracks.items() if set(corrected) & set(analysis.answered)]
         gathered, stopped = self._gather({name: tracks[name] for name in names if name not in stale}, replies)
         without = self._going_on_without(stopped, choices)
         group = grouping.draw_up(course, self.coordinator, self.site_states, replies, without)
         regrouped = group.members != course.members
         after = course.replace(members=group.members, dealers=group.dealers)
-        if course.in_force and any(one.totals for one in gathered.values()):
+        if course.in_force and any(answers.totals for answers in gathered.values()):
             after = after.replace(opened_under=course.in_force.hash)
 
         started_again = list(stale)
-        for number, (name, track) in enumerate(tracks.items()):
+        for number, (name, analysis) in enumerate(tracks.items()):
             progress(f"Combining {name}", number / len(tracks))
             plan = course.plans[name]
-            rests_on_members = bool(plan.totals()) and (track.step > 1 or (bool(plan.totals(1)) and not track.waiting))
+            rests_on_members = bool(plan.totals()) and (
+                analysis.step > 1 or (bool(plan.totals(1)) and not analysis.waiting)
+            )
             if name in stale:
-                tracks[name] = start(self.methods, course.agreement, name).after(track, replayed=0)
+                tracks[name] = start(self.methods, course.agreement, name).after(analysis, replayed=0)
                 continue
             if name in stopped and (choices.conclude or not regrouped):
-                tracks[name] = track.concluded()
+                tracks[name] = analysis.concluded()
             elif name in gathered:
                 covered = course.covered if rests_on_members else group.covered
                 tracks[name] = combine(
-                    self.methods, course, name, track, gathered[name], covered, choices.extra_exchange
+                    self.methods, course, name, analysis, gathered[name], covered, choices.extra_exchange
                 )
             if regrouped and rests_on_members and tracks[name].ask:
-                tracks[name] = self._rewound(after, name, track, group.covered, without, choices)
+                tracks[name] = self._rewound(after, name, analysis, group.covered, without, choices)
                 started_again.append(name)
         notes = _notes(course, after, corrected if stale else [], without)
         return after.replace(tracks=tracks, attempt=course.attempt + bool(started_again), notes=(*course.notes, *notes))
@@ -85,11 +87,11 @@ class Exchange:
     ) -> tuple[dict[str, Replies], dict[str, list[str]]]:
         """Each analysis's replies, or else the members that its totals lack."""
         gathered, stopped = {}, {}
-        for name, track in tracks.items():
-            if track.ask and not track.waiting:
+        for name, analysis in tracks.items():
+            if analysis.ask and not analysis.waiting:
                 try:
-                    answers = answers_to(name, track, replies)
-                    gathered[name] = gather(self.course.plans[name], track.step, self.course.in_force, answers)
+                    answers = answers_to(name, analysis, replies)
+                    gathered[name] = gather(self.course.plans[name], analysis.step, self.course.in_force, answers)
                 except DoesNotAddUp as error:
                     stopped[name] = error.sites
         return gathered, stopped
@@ -122,19 +124,19 @@ class Exchange:
         self,
         course: StudyState,
         name: str,
-        track: AnalysisState,
+        analysis: AnalysisState,
         covered: tuple[str, ...],
         without: Collection[str],
         choices: Choices,
     ) -> AnalysisState:
         """Sums over other members cannot be mixed with the next ones. The first replies, by site, serve again."""
         fresh, plan = start(self.methods, course.agreement, name), course.plans[name]
-        if plan.totals(1) or not track.began:
-            return fresh.after(track, replayed=0)
-        first = {site: reply for site, reply in self.replies_to(track.began).items() if site not in without}
+        if plan.totals(1) or not analysis.began:
+            return fresh.after(analysis, replayed=0)
+        first = {site: reply for site, reply in self.replies_to(analysis.began).items() if site not in without}
         replies = gather(plan, 1, None, answers_to(name, fresh, first))
-        at_first = course.replace(exchange=track.began)
-        return combine(self.methods, at_first, name, fresh, replies, covered, choices.extra_exchange).after(track, 1)
+        at_first = course.replace(exchange=analysis.began)
+        return combine(self.methods, at_first, name, fresh, replies, covered, choices.extra_exchange).after(analysis, 1)
 
 
 def ways_on(course: StudyState, site_states: Mapping[str, SiteState], lacking: Collection[str]) -> list[str]:
@@ -152,8 +154,10 @@ def ways_on(course: StudyState, site_states: Mapping[str, SiteState], lacking: C
             "that counts as a repeat, so no total is exact any more. A site that has added to no total can spare you "
             "that by withdrawing"
         )
-    under_way = {name: track for name, track in course.tracks.items() if track.ask and course.plans[name].totals()}
-    nothing = [name for name, track in under_way.items() if not (track.ask and track.ask.provisional)]
+    under_way = {
+        name: analysis for name, analysis in course.tracks.items() if analysis.ask and course.plans[name].totals()
+    }
+    nothing = [name for name, analysis in under_way.items() if not (analysis.ask and analysis.ask.provisional)]
     ending = f", which leaves {listed(nothing)} without a result" if nothing else ", with its error stated"
     return [
         "You can wait, which loses nothing.",
@@ -170,7 +174,9 @@ def _notes(before: StudyState, after: StudyState, corrected: Collection[str], wi
             "that had used the earlier one were run again."
         )
     if without:
-        finished = [name for name, track in before.tracks.items() if track.finished and before.plans[name].totals()]
+        finished = [
+            name for name, analysis in before.tracks.items() if analysis.finished and before.plans[name].totals()
+        ]
         kept = f" Its patients are still in {listed(finished)}, which had finished." if finished else ""
         notes.append(f"From exchange {before.exchange} on, the totals are without {listed(sorted(without), 8)}.{kept}")
     if before.dealers and not (after.members or after.dealers):

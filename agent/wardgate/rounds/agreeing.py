@@ -47,18 +47,22 @@ def propose(workspace: Party, study: Study, roster: dict[str, str], study_id: st
         raise Refusal(f"The study's [sites] names {name!r}, which is not on the roster. {suggestion(name, roster)}")
     check_limits(study)
     planned = workspace.methods.plan(study, study.design(roster))
-    filled = {name: Analysis(method=study.analyses[name].method, **one.options) for name, one in planned.items()}
+    filled = {
+        name: Analysis(method=study.analyses[name].method, **analysis.options) for name, analysis in planned.items()
+    }
     agreement = Agreement(
         id=study_id,
         version=version,
         study=study.replace(analyses=filled),
         roster=roster,
         methods={
-            name: MethodTerms(title=one.title, version=one.version, exchanges=one.plan.exchanges, since=version)
-            for name, one in planned.items()
+            name: MethodTerms(
+                title=analysis.title, version=analysis.version, exchanges=analysis.plan.exchanges, since=version
+            )
+            for name, analysis in planned.items()
         },
     )
-    return Proposal(agreement, {name: one.plan for name, one in planned.items()})
+    return Proposal(agreement, {name: analysis.plan for name, analysis in planned.items()})
 
 
 def propose_next(

@@ -22,8 +22,8 @@ def start(methods: Methods, agreement: Agreement, name: str) -> AnalysisState:
     )
 
 
-def answers_to(name: str, track: AnalysisState, replies: Mapping[str, Reply]) -> dict[str, AnalysisReply]:
-    contents = {site: reply.content for site, reply in replies.items() if track.asks(site)}
+def answers_to(name: str, analysis: AnalysisState, replies: Mapping[str, Reply]) -> dict[str, AnalysisReply]:
+    contents = {site: reply.content for site, reply in replies.items() if analysis.asks(site)}
     return {site: content.unshared(name) for site, content in contents.items() if name in content.analyses}
 
 
@@ -31,7 +31,7 @@ def combine(
     methods: Methods,
     course: StudyState,
     name: str,
-    track: AnalysisState,
+    analysis: AnalysisState,
     replies: Replies,
     members: tuple[str, ...],
     extra_exchange: bool | None,
@@ -39,18 +39,18 @@ def combine(
     agreement = course.agreement
     method = agreement.study.analyses[name].method
     agreement.require_method(name, methods.describe(method).version)
-    track = track.heard(replies, course.exchange)
+    analysis = analysis.heard(replies, course.exchange)
     try:
-        combined = methods.call(method, Combined, "combine", agreement.setting(name, members), track.state, replies)
+        combined = methods.call(method, Combined, "combine", agreement.setting(name, members), analysis.state, replies)
     except MethodError as error:
         if error.details:  # a fault, not a conclusion: keep the replies for a mended method
             remedy = "The replies are kept. Update the method, set aside a site whose reply is at fault, or amend."
             raise MethodError(f"{error} {remedy}", error.details) from None
-        return track.replace(ask=None, failure=str(error))
-    may_ask = track.step < agreement.methods[name].exchanges
+        return analysis.replace(ask=None, failure=str(error))
+    may_ask = analysis.step < agreement.methods[name].exchanges
     if combined.ask and combined.finished and may_ask and extra_exchange is None:
         raise ExchangeOffered(f"{name}: {combined.why_ask} Choose whether to ask for one more exchange.")
     if combined.ask and may_ask and (extra_exchange or not combined.finished):
-        return track.asking(combined.ask.replace(provisional=combined.finished or combined.ask.provisional))
+        return analysis.asking(combined.ask.replace(provisional=combined.finished or combined.ask.provisional))
     failure = "" if combined.finished else "The method needed more exchanges than the sites accepted."
-    return track.replace(ask=None, finished=combined.finished, failure=failure)
+    return analysis.replace(ask=None, finished=combined.finished, failure=failure)

@@ -62,7 +62,8 @@ def withdrawals(course: StudyState, site_states: Mapping[str, SiteState]) -> lis
         f"{site} withdrew. What it had already released cannot be recalled, and is still part of {', '.join(names)}, "
         "and of any model from them. Only an amendment that starts them again would leave it out."
         for site, site_state in site_states.items()
-        if site_state.has_left and (names := [name for name, track in course.tracks.items() if site in track.answered])
+        if site_state.has_left
+        and (names := [name for name, analysis in course.tracks.items() if site in analysis.answered])
     ]
 
 
@@ -75,14 +76,14 @@ def _record(site_state: SiteState, fingerprint: str) -> SiteRecord:
 
 
 def _result(workspace: Party, course: StudyState, site_states: Mapping[str, SiteState], name: str) -> AnalysisResult:
-    agreement, track, plan = course.agreement, course.tracks[name], course.plans[name]
-    finished = track.finished
+    agreement, analysis, plan = course.agreement, course.tracks[name], course.plans[name]
+    finished = analysis.finished
     contributors = finished.contributors if finished else ()
     result = AnalysisResult(
         method=agreement.study.analyses[name].method,
         title=agreement.methods[name].title,
         version=agreement.methods[name].version,
-        exchanges=track.fitting_exchanges,
+        exchanges=analysis.fitting_exchanges,
         contributors=contributors,
         left_out={
             site: why
@@ -91,9 +92,9 @@ def _result(workspace: Party, course: StudyState, site_states: Mapping[str, Site
         },
         withheld={
             site: {plan.slots[slot].purpose: reason_for(rule) for slot, rule in slots.items() if slot in plan.slots}
-            for site, slots in sorted(track.withheld.items())
+            for site, slots in sorted(analysis.withheld.items())
         },
-        failure=track.failure,
+        failure=analysis.failure,
     )
     if not finished:
         return result
@@ -105,11 +106,11 @@ def _result(workspace: Party, course: StudyState, site_states: Mapping[str, Site
 
 def _why(course: StudyState, name: str, site: str, site_state: SiteState) -> str:
     """Why a site is not among an analysis's contributors. Empty where it did its part and the analysis failed."""
-    track = course.tracks[name]
-    if site not in track.answered:
+    analysis = course.tracks[name]
+    if site not in analysis.answered:
         if site_state.standing in _ABSENT:
             return f"it {_ABSENT[site_state.standing]}"
-        if site_state.joined > track.ended:
+        if site_state.joined > analysis.ended:
             return "it joined the study after this analysis had finished"
         if site_state.standing == "set aside":
             return "the coordinator went on without it"
@@ -117,10 +118,10 @@ def _why(course: StudyState, name: str, site: str, site_state: SiteState) -> str
             return "it did not reply in time" if site_state.used else "it did not reply"
     if site in course.agreement.design.evaluate_only:
         return "the study keeps it for evaluation only"
-    if track.finished and site in track.finished.left_out:
-        return track.finished.left_out[site]
+    if analysis.finished and site in analysis.finished.left_out:
+        return analysis.finished.left_out[site]
     if course.members and site not in course.members.covered and course.plans[name].totals():
         return "it was not a member of the network's totals"
-    if rule := track.sat_out.get(site) or next(iter(track.withheld.get(site, {}).values()), None):
+    if rule := analysis.sat_out.get(site) or next(iter(analysis.withheld.get(site, {}).values()), None):
         return reason_for(rule)
-    return "it sent nothing for this analysis" if track.finished else ""
+    return "it sent nothing for this analysis" if analysis.finished else ""

@@ -295,8 +295,8 @@ class CoordinatedStudy:
         if (course := self.course).format == 1:
             raise Refusal(MUST_RESTART)
         tracks = {
-            name: track.replace(failure="It is still under way.") if track.ask else track
-            for name, track in course.tracks.items()
+            name: analysis.replace(failure="It is still under way.") if analysis.ask else analysis
+            for name, analysis in course.tracks.items()
         }
         results = conclude(self.workspace, course.replace(tracks=tracks), self._site_states.all(course), progress)
         return results.replace(notes=("These are interim results, which the sites have not been sent.", *results.notes))

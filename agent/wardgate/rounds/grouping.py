@@ -113,7 +113,7 @@ def _largest_levels(course: StudyState, replies: Iterable[Reply]) -> dict[str, i
     variables, counts = course.agreement.design.variables, dict[str, np.ndarray]()
     for reply in replies:
         outputs = (output for analysis in reply.content.analyses.values() for output in analysis.outputs.values())
-        for table in (one for one in outputs if isinstance(one, CountsOutput) and len(one.variables) == 1):
+        for table in (output for output in outputs if isinstance(output, CountsOutput) and len(output.variables) == 1):
             if isinstance(variable := variables.get(table.variables[0]), Category):
                 total = counts.setdefault(table.variables[0], np.zeros(variable.missing_code))
                 for group, count in zip(table.groups[0], table.counts, strict=True):

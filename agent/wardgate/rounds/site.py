@@ -67,7 +67,7 @@ class SiteStudy(SiteResults):
             since=state.received,
             code=short_code(state.reference),
             sent_code=short_code(own or ""),
-            warnings=tuple(f"{one.reveals} {one.remedy}" for one in self._gate.history.findings())
+            warnings=tuple(f"{finding.reveals} {finding.remedy}" for finding in self._gate.history.findings())
             + self.data.warnings()
             + self._study_warnings(),
         )
@@ -175,8 +175,8 @@ class SiteStudy(SiteResults):
             study_hash=agreement.hash,
             coordinator=self.coordinator,
             demands=agreement.study.policy,
-            criteria=agreement.study.criteria(self.workspace.name, (one.plan.needs for one in plans.values())),
-            plans={name: one.plan for name, one in plans.items()},
+            criteria=agreement.study.criteria(self.workspace.name, (planned.plan.needs for planned in plans.values())),
+            plans={name: planned.plan for name, planned in plans.items()},
             editions={name: agreement.edition(name) for name in plans},
             settings={name: digest(study.analyses[name].to_bytes() + study.sites.to_bytes()) for name in plans},
             roster=agreement.roster,
@@ -263,9 +263,9 @@ class SiteStudy(SiteResults):
             progress(f"Running {name}", len(answers) / (len(requests) + 1))
             method, at = agreement.study.analyses[name].method, self.data.at_site(agreement, name, cohort, request.step)
             try:
-                covered = group.covered if (group := members[name]) else ()
-                arguments = (agreement.setting(name, covered), request.task, at)
-                answers[name] = self.workspace.methods.call(method, Answered, "answer", *arguments)
+                group = members[name]
+                setting = agreement.setting(name, group.covered if group else ())
+                answers[name] = self.workspace.methods.answer(method, setting, request.task, at)
             except MethodError as error:
                 answers[name] = Answered(offer=Offer(step=request.step, failure=str(error)), kept=None)
         progress("Checking what would leave", len(answers) / (len(requests) + 1))
@@ -362,7 +362,7 @@ class SiteStudy(SiteResults):
             if not exchanges:
                 require(self._stage(), "export")
                 raise Refusal("This site has released nothing in this study yet. Wait for the coordinator's task.")
-            return [one for exchange in exchanges[0 if everything else -1 :] if (one := self.released(exchange))]
+            return [reply for exchange in exchanges[0 if everything else -1 :] if (reply := self.released(exchange))]
 
 
 def _question(request: Request, members: Members | None) -> str:

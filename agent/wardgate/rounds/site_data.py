@@ -116,7 +116,7 @@ class SiteData:
         """What a step of the method is given. Without a step, it is the one after the last."""
         kind, prefix = f"kept/{self._study}", self._prefix(agreement, analysis)
         steps = [int(key.removeprefix(prefix)) for key in self._store.keys(kind, prefix)]
-        last = max((one for one in steps if step is None or one < step), default=0)
+        last = max((kept_at for kept_at in steps if step is None or kept_at < step), default=0)
         kept = self._store.get(kind, f"{prefix}{last}")
         seed = self._workspace.desk.agreements.seed(agreement.study.analyses[analysis].method, step or 0)
         return AtSite(self._workspace.name, cohort, step or last + 1, kept.decode() if kept else None, seed)

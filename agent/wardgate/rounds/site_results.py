@@ -72,7 +72,7 @@ class SiteResults:
         results = self.results()
         if not results.study.patient:
             raise Refusal("This study has no patient identifier, so one patient cannot be looked up. Use a model file.")
-        names = [name for name, one in results.analyses.items() if one.result]
+        names = [name for name, result in results.analyses.items() if result.result]
         if analysis and analysis not in names:
             raise Refusal(f"No analysis called {analysis!r} has a result. {suggestion(analysis, names)}")
         wanted = [analysis] if analysis else names
@@ -94,4 +94,6 @@ class SiteResults:
     def adapted_models(self, shown: dict[str, Shown]) -> dict[str, bytes]:
         """Each is marked, inside its signature, as a copy that has passed no gate."""
         identity, study = self.workspace.identity, self._concluded().study
-        return {n: sign_model(identity, study, n, one.model, identity.name) for n, one in shown.items() if one.model}
+        return {
+            n: sign_model(identity, study, n, local.model, identity.name) for n, local in shown.items() if local.model
+        }

@@ -120,31 +120,33 @@ class StudyState(Record):
 
     @property
     def under_way(self) -> bool:
-        return any(track.ask for track in self.tracks.values())
+        return any(analysis.ask for analysis in self.tracks.values())
 
     def with_waits(self) -> Self:
         """For the next exchange. While the sites are joining, a step that needs totals waits, which counts as one."""
 
-        def with_wait(name: str, track: AnalysisState) -> AnalysisState:
-            waiting = bool(track.ask and self.dealers and self.plans[name].totals(track.step))
-            return track.replace(waiting=waiting, fitting_exchanges=track.fitting_exchanges + waiting)
+        def with_wait(name: str, analysis: AnalysisState) -> AnalysisState:
+            waiting = bool(analysis.ask and self.dealers and self.plans[name].totals(analysis.step))
+            return analysis.replace(waiting=waiting, fitting_exchanges=analysis.fitting_exchanges + waiting)
 
-        tracks = {name: with_wait(name, track) for name, track in self.tracks.items()}
+        tracks = {name: with_wait(name, analysis) for name, analysis in self.tracks.items()}
         return self.replace(tracks=tracks, dealers=self.dealers if self.under_way else ())
 
     def requests(self) -> dict[str, Request]:
         return {
-            name: Request(step=track.step, task=track.ask.task, sites=track.ask.sites)
-            for name, track in self.tracks.items()
-            if track.ask and not track.waiting
+            name: Request(step=analysis.step, task=analysis.ask.task, sites=analysis.ask.sites)
+            for name, analysis in self.tracks.items()
+            if analysis.ask and not analysis.waiting
         }
 
     def warnings(self) -> list[str]:
         """What a finished analysis wants the coordinator to know before the others go further."""
-        summaries = {name: track.finished.summary for name, track in self.tracks.items() if track.finished}
+        summaries = {name: analysis.finished.summary for name, analysis in self.tracks.items() if analysis.finished}
         warnings = [f"{name}: {text}" for name, summary in summaries.items() for text in summary.get("warnings", ())]
         return [] if self.finished else [MUST_RESTART] if self.format == 1 else warnings
 
     def asked(self) -> list[str]:
         tracks = self.tracks.values()
-        return [site for site in self.agreement.roster if self.dealers or any(track.asks(site) for track in tracks)]
+        return [
+            site for site in self.agreement.roster if self.dealers or any(analysis.asks(site) for analysis in tracks)
+        ]

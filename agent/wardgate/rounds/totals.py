@@ -26,7 +26,9 @@ def gather(plan: Plan, step: int, members: Members | None, answers: Mapping[str,
 
 
 def _readable(answer: AnalysisReply) -> AnalysisReply:
-    outputs = {slot: one for slot, one in answer.outputs.items() if not isinstance(one, MaskedOutput | HomeOutput)}
+    outputs = {
+        slot: output for slot, output in answer.outputs.items() if not isinstance(output, MaskedOutput | HomeOutput)
+    }
     return answer.model_copy(update={"outputs": outputs})
 
 
@@ -58,7 +60,9 @@ def _open(replies: Replies, slot: str, members: Members, answers: Mapping[str, A
 
 
 def _add_by_site(replies: Replies, slot: str) -> None:
-    sent = {site: one for site, reply in replies.items() if isinstance(one := reply.outputs.get(slot), SumsOutput)}
+    sent = {
+        site: output for site, reply in replies.items() if isinstance(output := reply.outputs.get(slot), SumsOutput)
+    }
     if not sent:
         rules = _why_absent(replies, slot)
         replies.absent[slot] = f"at every site, {reason_for(rules[0])}" if rules else "no site sent it"

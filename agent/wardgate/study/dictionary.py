@@ -42,7 +42,8 @@ def _allowed(spec: Spec) -> str:
     if isinstance(spec, NumberSpec):
         return f"from {_written(spec.range[0])} to {_written(spec.range[1])}"
     codes = {
-        level: " or ".join(code or "blank" for code, its in spec.codes.items() if its == level) for level in spec.levels
+        level: " or ".join(code or "blank" for code, meaning in spec.codes.items() if meaning == level)
+        for level in spec.levels
     }
     return "; ".join(f"{level} (code {code})" if code else level for level, code in codes.items())
 

@@ -64,7 +64,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
 def study_text(study: Study) -> str:
     """TOML that reads back equal, with a line for each variable, and without the keys that have their default."""
     given = study.model_dump(exclude_defaults=True, exclude_none=True)
-    variables = {name: {"type": study.variables[name].type} | one for name, one in given.pop("variables").items()}
+    variables = {name: {"type": study.variables[name].type} | spec for name, spec in given.pop("variables").items()}
     analyses, rules = given.pop("analyses", {}), given.pop("eligibility", ())
     tables = {key: given.pop(key) for key in list(given) if isinstance(given[key], dict)} | {"variables": variables}
     sections = [
@@ -86,7 +86,7 @@ def _key(key: str) -> str:
 
 def _inline(value: Any) -> str:
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_key(key)} = {_inline(one)}' for key, one in value.items() if one is not None)} }}"
+        return f"{{ {', '.join(f'{_key(key)} = {_inline(item)}' for key, item in value.items() if item is not None)} }}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_inline, value))}]"
     return tomli_w.dumps({"key": value}).removeprefix("key = ").removesuffix("\n")

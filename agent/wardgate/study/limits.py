@@ -90,7 +90,7 @@ def _missing_code_faults(spec: NumberSpec | DateSpec, code: str | float, key: st
 def _derivation_faults(study: Study) -> Iterator[str]:
     steps: dict[str, int] = {}
     for name, spec in study.variables.items():
-        steps[name] = 1 + max(steps[one] for one in spec.inputs) if spec.inputs else 0
+        steps[name] = 1 + max(steps[source] for source in spec.inputs) if spec.inputs else 0
         if isinstance(spec, NumberSpec) and spec.inputs:
             if steps[name] > MAX_DERIVATION_STEPS:
                 yield (

@@ -50,7 +50,7 @@ def check_strictly(kind: type[RecordT], given: Mapping[str, Any], where: str = "
         found = [_Mistake(details, given, schema, where) for details in error.errors()[:200]]
     # A union reports each of its alternatives, and a misspelt key also leaves one missing: tell the likeliest cause.
     told: list[_Mistake] = []
-    for mistake in sorted(found, key=lambda one: one.rank):
+    for mistake in sorted(found, key=lambda mistake: mistake.rank):
         if not any(mistake.follows_from(other) for other in told):
             told.append(mistake)
     raise Refusal("\n".join(mistake.message() for mistake in told[:MOST_MISTAKES]))
@@ -101,13 +101,13 @@ class _Mistake:
     def _cause(self) -> str:
         context, value = self._details.get("ctx", {}), self._trail[-1]
         if self.type == "extra_forbidden":
-            known = [key for one in self._schemas(self.keys[:-1]) for key in one.get("properties", ())]
+            known = [key for schema in self._schemas(self.keys[:-1]) for key in schema.get("properties", ())]
             return f"unknown key. {suggestion(str(self.keys[-1]), known)}"
         if self.type == "missing":
             return "is required. Add it"
         if self.type.startswith("union_tag"):
             tag = context["discriminator"].strip("'")
-            choices = [one["properties"][tag]["const"] for one in self._schemas(self.keys)]
+            choices = [schema["properties"][tag]["const"] for schema in self._schemas(self.keys)]
             start = f"{tag} cannot be {shown(value[tag])}" if tag in value else f"needs the key {tag}"
             return f"{start}. {suggestion(str(value.get(tag, '')), choices)}"
         if self.type == "too_short" and not context["actual_length"] and context["min_length"] == 1:
@@ -117,10 +117,10 @@ class _Mistake:
         if self.type == "value_error":
             return str(context["error"])
         schemas = self._schemas(self.keys)
-        choices = [str(choice) for one in schemas for choice in one.get("enum", [one.get("const")]) if choice]
+        choices = [str(choice) for schema in schemas for choice in schema.get("enum", [schema.get("const")]) if choice]
         if self.type == "literal_error":
             return f"cannot be {shown(value)}. {suggestion(str(value), choices)}"
-        kinds = dict.fromkeys(one.get("format", one.get("type")) for one in schemas)
+        kinds = dict.fromkeys(schema.get("format", schema.get("type")) for schema in schemas)
         expected = " or ".join(_EXPECTED[kind] for kind in kinds if kind in _EXPECTED)
         if not expected:
             return self._details["msg"]
@@ -133,11 +133,11 @@ class _Mistake:
         """What may stand at these keys."""
         schemas = self._alternatives([self._schema], self._trail[0])
         for key, value in zip(keys, self._trail[1:], strict=False):
-            schemas = self._alternatives([inner for one in schemas if (inner := _inner(one, key))], value)
+            schemas = self._alternatives([inner for schema in schemas if (inner := _inner(schema, key))], value)
         return schemas
 
     def _alternatives(self, schemas: list[Schema], value: object) -> list[Schema]:
-        return [one for schema in schemas for one in self._expand(schema, value)]
+        return [alternative for schema in schemas for alternative in self._expand(schema, value)]
 
     def _expand(self, schema: Schema, value: object) -> Iterator[Schema]:
         tagged = schema.get("discriminator")

@@ -16,7 +16,7 @@ def columns_of(study: Study, name: str) -> frozenset[str]:
     spec = study.variables[name]
     if not spec.inputs:
         return frozenset({plain(spec.column or name)})
-    return frozenset[str]().union(*(columns_of(study, one) for one in spec.inputs))
+    return frozenset[str]().union(*(columns_of(study, source) for source in spec.inputs))
 
 
 def related(study: Study) -> dict[str, tuple[str, ...]]:

@@ -82,7 +82,7 @@ def _numbers(value: object, path: str, sites: Collection[str]) -> Iterator[tuple
     if isinstance(value, dict):
         # A contrast between two sites changes its sign when they change places.
         pair = value.get("sites")
-        is_contrast = isinstance(pair, list) and len(pair) == 2 and all(str(one) in sites for one in pair)
+        is_contrast = isinstance(pair, list) and len(pair) == 2 and all(str(name) in sites for name in pair)
         for key, inner in value.items():
             for where, number in _numbers(inner, f"{path}.{key}" if path else key, sites):
                 yield where, abs(number) if is_contrast and path.endswith("[]") else number

@@ -22,7 +22,7 @@ class Call:
         return self.step == "combine" and getattr(self.arguments[0], "analysis", None) == analysis
 
     def __str__(self) -> str:
-        at = next((one for one in self.arguments if isinstance(one, AtSite)), None)
+        at = next((argument for argument in self.arguments if isinstance(argument, AtSite)), None)
         return f"`{self.step}` at {at.name} in exchange {at.step}" if at else f"`{self.step}`"
 
 

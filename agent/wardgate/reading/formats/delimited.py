@@ -89,7 +89,7 @@ class _Reading:
 def _encoding_of(head: bytes) -> str | None:
     """The first that fits. The library's ranking is left aside: it can put a code page above valid UTF-8."""
     fitting = from_bytes(head, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return min((name for one in fitting for name in one.could_be_from_charset), key=ENCODINGS.index, default=None)
+    return min((name for match in fitting for name in match.could_be_from_charset), key=ENCODINGS.index, default=None)
 
 
 def _has_stray_quotes(lines: list[str], separator: str, width: int) -> bool:
@@ -107,7 +107,7 @@ def _cells(column: Any, used: bool) -> Cells:
         except pa.ArrowInvalid:
             if used:
                 raise
-            texts = pa.array([one.decode(errors="replace") for one in texts.view(pa.binary()).to_pylist()])
+            texts = pa.array([raw.decode(errors="replace") for raw in texts.view(pa.binary()).to_pylist()])
     return Cells(tidy_all(texts), column.indices.to_numpy().astype(np.intp) if encoded else np.arange(len(texts)))
 
 

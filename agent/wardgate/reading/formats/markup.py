@@ -37,7 +37,7 @@ def check_extent(name: str, part: IO[bytes], check: CheckExtent) -> None:
         if found := _FILLED_CELL.findall(rest + chunk):
             letters, numbers = zip(*found, strict=True)
             rows = max(rows, *map(int, set(numbers)))
-            columns = max(columns, *(_column_number(one.decode()) for one in set(letters)))
+            columns = max(columns, *(_column_number(column.decode()) for column in set(letters)))
             check(rows, columns)
         rest = chunk[-4096:]
 
@@ -68,13 +68,15 @@ def xlsx_markup(archive: ZipFile, sheet: str) -> Markup:
         """Each one's id, type and target."""
         folder, file = posixpath.split(part)
         listed = fromstring(archive.read(parts[posixpath.join(folder, "_rels", f"{file}.rels")]))
-        targets = (posixpath.normpath(posixpath.join(folder, one.get("Target", "").lower())) for one in listed)
-        return [(one.get("Id", ""), one.get("Type", ""), target) for one, target in zip(listed, targets, strict=True)]
+        targets = (posixpath.normpath(posixpath.join(folder, link.get("Target", "").lower())) for link in listed)
+        return [
+            (link.get("Id", ""), link.get("Type", ""), target) for link, target in zip(listed, targets, strict=True)
+        ]
 
     if not (main := min((part for part in parts if re.search(r"/workbook\d*\.xml$", part)), key=len, default="")):
         return Markup()
     book, linked = fromstring(archive.read(parts[main])), links(main)
-    ids = {one.get("name"): _attributes(one).get("id") for one in book.iterfind(".//{*}sheet")}
+    ids = {entry.get("name"): _attributes(entry).get("id") for entry in book.iterfind(".//{*}sheet")}
     name = parts[{link: target for link, _, target in linked}[ids[sheet] or ""]]
     styles = [parts[target] for _, kind, target in linked if kind.endswith("/styles") and target in parts]
     displays = _displays(fromstring(archive.read(styles[0]))) if styles else {}
@@ -98,7 +100,7 @@ def xlsx_markup(archive: ZipFile, sheet: str) -> Markup:
                     else:
                         calculated = True
     # Some programs store 0 for every formula, and ask Excel to calculate them on opening.
-    if not calculated and any(one.get("fullCalcOnLoad") in ("1", "true") for one in book):
+    if not calculated and any(element.get("fullCalcOnLoad") in ("1", "true") for element in book):
         for row, column in zeros:
             markup.marks[row][column] = "="
     return markup
@@ -107,8 +109,8 @@ def xlsx_markup(archive: ZipFile, sheet: str) -> Markup:
 def _displays(styles: Element) -> dict[str, Display]:
     """By the number of the cell's style."""
     own = styles.iterfind("{*}numFmts/{*}numFmt")
-    codes = _BUILT_IN | {one.get("numFmtId", ""): one.get("formatCode", "") for one in own}
-    found = (excel_display(codes.get(one.get("numFmtId", ""), "")) for one in styles.iterfind("{*}cellXfs/{*}xf"))
+    codes = _BUILT_IN | {element.get("numFmtId", ""): element.get("formatCode", "") for element in own}
+    found = (excel_display(codes.get(style.get("numFmtId", ""), "")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
     return {str(at): display for at, display in enumerate(found) if display}
 
 

@@ -34,7 +34,7 @@ class Parquet(Source):
         with self._open() as file:
             meta, self.columns = file.metadata, [tidy(name) for name in file.schema_arrow.names]
             limits = {pa.float32(): _SINGLE, pa.float64(): _DOUBLE}
-            self.exact_below = {at: limits[one] for at, one in enumerate(file.schema_arrow.types) if one in limits}
+            self.exact_below = {at: limits[kind] for at, kind in enumerate(file.schema_arrow.types) if kind in limits}
         self.check_size(meta.num_rows, meta.num_columns)
         if sum(meta.row_group(at).total_byte_size for at in range(meta.num_row_groups)) > MOST_BYTES:
             raise Refusal(f"{path.name} inflates to over {MOST_BYTES >> 30} GB. Export fewer rows or columns.")
@@ -102,7 +102,7 @@ class Statistical(Source):
     def _choose_member(self) -> bytes | None:
         """Where a transport file holds several data sets, a file of only the analyst's."""
         with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            found = [(one.start(), one[1]) for one in _TRANSPORT_MEMBER.finditer(content)]
+            found = [(match.start(), match[1]) for match in _TRANSPORT_MEMBER.finditer(content)]
             if len(found) < 2:
                 return None
             for start, version in found:

@@ -126,25 +126,25 @@ class Workbook(Source):
 
     def _choose(self, book: CalamineWorkbook, wanted: Collection[str], merged: bool) -> CalamineSheet:
         """The analyst's sheet, or else the only visible one that could be the table."""
-        sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-        name, self.sheets = self.path.name, [one.name for one in sheets]
-        visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        name, self.sheets = self.path.name, [sheet.name for sheet in sheets]
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         names = visible if self.layout.sheet is None else [self.chosen_sheet()]
         if len(names) > MOST_SHEETS:
             raise NeedsSetting(f"{name} has over {MOST_SHEETS} sheets. Say which to read.", "sheet")
         likely: dict[str, int] = {}
         sheet = None
-        for one in names:
-            sheet = book.get_sheet_by_name(one, load_merged_cells=merged)
+        for title in names:
+            sheet = book.get_sheet_by_name(title, load_merged_cells=merged)
             if sheet.height:
                 top = islice(sheet.iter_rows(), HEADER_WITHIN)
-                likely[one] = max(names_in(list(map(str, row)), wanted) for row in top)
+                likely[title] = max(names_in(list(map(str, row)), wanted) for row in top)
         if not likely and self.layout.sheet is None and visible != self.sheets:
             raise SeveralSheets(f"The visible sheets of {name} are empty, and it has hidden ones", self.sheets)
         if not likely or not sheet:
             where = f" in sheet {self.layout.sheet!r}" if self.layout.sheet else ""
             raise Refusal(f"{name} is empty{where}. Export the table again.")
-        best = [one for one, count in likely.items() if 2 * count >= max(likely.values())]
+        best = [title for title, count in likely.items() if 2 * count >= max(likely.values())]
         if len(best) > 1:
             raise SeveralSheets(f"{name} has several sheets that could be the table", best)
         return sheet if sheet.name == best[0] else book.get_sheet_by_name(best[0], load_merged_cells=merged)
@@ -168,7 +168,7 @@ class Workbook(Source):
                     filling.append(
                         (last_row, range(at, min(last_column - left + 1, len(row)) if across else at + 1), row[at])
                     )
-            filling = [one for one in filling if one[0] >= number]
+            filling = [merged for merged in filling if merged[0] >= number]
             for _, columns, value in filling:
                 for at in columns:
                     row[at] = value
