@@ -33,18 +33,18 @@ class Request(api.Record):
     max_rows: int | None = None  # how many visits a patient counts for in a noisy total
 
 
-class Progress(api.Record):
-    by_site: Described | None = None
+class State(api.Record):
+    by_site: Described | None = None  # from the first exchange, while the totals are awaited
 
 
-class Describe(api.Method[Options, Request, Progress, Described]):
+class Describe(api.Method[Options, Request, State, Described]):
     """Counts, means and quartiles of each variable: for everyone, for each group and for each site."""
 
     title = "Cohort table"
     version = "2.0"
     question = "describe"
     usual_exchanges = 2
-    Options, Task, State, Result = Options, Request, Progress, Described
+    Options, Task, State, Result = Options, Request, State, Described
 
     @property
     def _names(self) -> dict[api.Unit, tuple[str, ...]]:
@@ -62,7 +62,7 @@ class Describe(api.Method[Options, Request, Progress, Described]):
                 "visit_variables: each row is one patient. Name the study's patient column, or leave this out."
             )
         by = (options.by,) if options.by else ()
-        return {unit: tuple(dict.fromkeys((*its, *by))) for unit, its in names.items()}
+        return {unit: tuple(dict.fromkeys((*chosen, *by))) for unit, chosen in names.items()}
 
     @property
     def _may_have_totals(self) -> bool:
@@ -78,12 +78,12 @@ class Describe(api.Method[Options, Request, Progress, Described]):
         return tables
 
     def _check_groups(self) -> None:
-        if not (by := self.options.by):
-            if self.options.tests:
-                raise api.Refusal("tests: these compare the groups of by. Name a category in by, or leave tests out.")
-        elif len(self.design.category(by, "by").levels) > MAX_GROUPS:
+        by = self.options.by
+        if self.options.tests and not by:
+            raise api.Refusal("tests: these compare the groups of by. Name a category in by, or leave tests out.")
+        if by and len(self.design.category(by, "by").levels) > MAX_GROUPS:
             raise api.Refusal(f"by: {by!r} has more than {MAX_GROUPS} levels. Choose a category with fewer.")
-        elif (by,) in self._names.values():
+        if by and (by,) in self._names.values():
             raise api.Refusal(f"by: there is nothing to describe but {by!r} itself. Name another variable.")
 
     def plan(self) -> api.Plan:
@@ -101,7 +101,7 @@ class Describe(api.Method[Options, Request, Progress, Described]):
         return api.Plan(slots=slots, exchanges=exchanges)
 
     def start(self) -> api.Ask:
-        return api.Ask(Request(), Progress())
+        return api.Ask(Request(), State())
 
     def answer(self, task: Request, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
@@ -111,7 +111,7 @@ class Describe(api.Method[Options, Request, Progress, Described]):
             drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2, max_rows=task.max_rows)
         return api.Answer(drafts)
 
-    def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
         if state.by_site:
             return self._done(self._with_groups(self._with_totals(state.by_site, replies), replies))
         patients, *visits = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
@@ -120,7 +120,7 @@ class Describe(api.Method[Options, Request, Progress, Described]):
             return self._done(self._with_groups(result, replies))
         if self.design.members or (self.options.by and patients.sites):
             provisional = self._done(result) if patients.sites else None
-            return api.Ask(Request(max_rows=_max_rows(result)), Progress(by_site=result), provisional=provisional)
+            return api.Ask(Request(max_rows=_max_rows(result)), State(by_site=result), provisional=provisional)
         return self._done(result)
 
     def _with_totals(self, result: Described, replies: api.Replies) -> Described:
@@ -132,7 +132,9 @@ class Describe(api.Method[Options, Request, Progress, Described]):
         )
 
     def _with_groups(self, result: Described, replies: api.Replies) -> Described:
-        if not (by := self.options.by) or (self.design.members and not result.patients.network):
+        by = self.options.by
+        totals_stayed_closed = self.design.members and not result.patients.network
+        if not by or totals_stayed_closed:
             return result
         visits = self._grouped(replies, "rows", by) if result.visits else None
         return result.replace(patient_groups=self._grouped(replies, "patients", by), visit_groups=visits)
@@ -142,14 +144,23 @@ class Describe(api.Method[Options, Request, Progress, Described]):
         groups = summaries.gather_groups(self.design, replies, names, unit, by, total=self._may_have_totals)
         differences = {}
         for name in names:
-            kind = "moments" if isinstance(self.design.variables[name], api.Number) else "counts"
-            slot = summaries.slot_name(kind, name, unit, by, total=True)
-            total = replies.totals.get(slot) if self.design.members else None
-            tallies = [group.whole(name) for group in groups[:-1]]
-            found = difference(tallies, total if isinstance(total, api.CountsOutput | api.MomentsOutput) else None)
+            found = difference([group.whole(name) for group in groups[:-1]], self._total(replies, name, unit, by))
             # A patient's visits are not independent.
             differences[name] = found if self.options.tests and unit == "patients" else found.replace(test=None)
         return Grouped(by=by, groups=tuple(groups), differences=differences)
+
+    def _total(
+        self, replies: api.Replies, name: str, unit: api.Unit, by: str
+    ) -> api.CountsOutput | api.MomentsOutput | None:
+        """The network's moments of a number, or counts of a category, in the groups."""
+        if not self.design.members:
+            return None
+        kind = api.MomentsOutput if isinstance(self.design.variables[name], api.Number) else api.CountsOutput
+        for slot in summaries.slots(self.design, [name], unit, by=by, total=True):
+            total = replies.totals.get(slot)
+            if isinstance(total, kind):
+                return total
+        return None
 
     def _done(self, result: Described) -> api.Done:
         if not result.contributors:
@@ -190,7 +201,10 @@ class Describe(api.Method[Options, Request, Progress, Described]):
 
 
 def _max_rows(result: Described) -> int | None:
-    """Twice what hardly anyone exceeds at the sites. Small sites cannot tell, and leave it to the gate's default."""
+    """The most visits that one patient counts for in a noisy total: twice the highest limit that a site chose.
+
+    Small sites cannot tell, and leave it to the gate's default.
+    """
     if not result.visits or result.patients.sizes.max(initial=0) < MIN_PATIENTS_TO_BOUND_VISITS:
         return None
     return min(2 * max(tally.max_rows for tally in result.visits.tallies.values()), MAX_VISITS)

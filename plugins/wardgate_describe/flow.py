@@ -18,7 +18,9 @@ class Count(Record):
     exact: bool
 
     def text(self, k: int) -> str:
-        return f"<{k}" if self.n is None else f"{self.n:,}" if self.exact else f"≈{self.n:,}"
+        if self.n is None:
+            return f"<{k}"
+        return f"{self.n:,}" if self.exact else f"≈{self.n:,}"
 
 
 class PatientFlow(Record):
@@ -50,7 +52,7 @@ class PatientFlow(Record):
         return self.model_dump() | {"excluded": excluded}
 
     def tables(self) -> list[Table]:
-        """None where everyone is described."""
+        """None where everyone is described. It is detail, since the report draws the flow before Table 1."""
         if not self.excluded and len(self.parts) == 1:
             return []
         counts = [
@@ -64,4 +66,6 @@ class PatientFlow(Record):
                 f"≈: has a little noise. <{self.k}: fewer than {self.k}, or a few more nearly all at one hospital."
             )
         rows = tuple((label, count.text(self.k)) for label, count in counts)
-        return [Table(title="Flow of patients", columns=("", "Patients"), rows=rows, notes=tuple(notes))]
+        return [
+            Table(title="Flow of patients", columns=("", "Patients"), rows=rows, notes=tuple(notes), place="appendix")
+        ]

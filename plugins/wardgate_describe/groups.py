@@ -14,6 +14,9 @@ class Difference(Record):
     exact: bool = False
     test: summaries.Omnibus | None = None
 
+    def smd_text(self) -> str:
+        return f"{self.smd:.2f}" if self.exact else f"≈{self.smd:.2f}"
+
 
 def difference(tallies: list[summaries.Tally], total: CountsOutput | MomentsOutput | None) -> Difference:
     """Between the groups that are large enough to show, among the patients who have a value.
@@ -29,7 +32,8 @@ def difference(tallies: list[summaries.Tally], total: CountsOutput | MomentsOutp
         shape = (len(tallies), len(tallies[0].n), table.counts.shape[1])
         counts, variances = (cells.reshape(shape).sum(axis=1) for cells in (table.counts, table.variances))
         noise = np.diag(np.sqrt(variances).ravel())
-    groups = np.flatnonzero([tally.size.any() and counts[at, :-1].sum() >= tally.k for at, tally in enumerate(tallies)])
+    with_a_value = counts[: len(tallies), :-1].sum(axis=1)
+    groups = np.flatnonzero([tally.size.any() and n >= tally.k for tally, n in zip(tallies, with_a_value, strict=True)])
     # A level with hardly anyone in it is mostly noise.
     levels = np.flatnonzero(counts[groups, :-1].sum(axis=0) >= tallies[0].k)
     if len(groups) < 2 or len(levels) < 2:
@@ -39,8 +43,11 @@ def difference(tallies: list[summaries.Tally], total: CountsOutput | MomentsOutp
 
 
 def _of_number(tallies: list[summaries.Tally], balancing: int | None) -> Difference:
+    """`balancing` is the group whose figures the network sent as everyone's, if there is one."""
     pooled = [tally.spread.pooled() for tally in tallies]
-    figures = np.array([(one.n, one.mean, one.variance, one.of_mean, one.of_variance) for one in pooled], float)
+    figures = np.array(
+        [(group.n, group.mean, group.variance, group.of_mean, group.of_variance) for group in pooled], float
+    )
     n, _, _, of_mean, _ = figures.T
     if np.count_nonzero(n) < 2:
         return Difference()
@@ -69,14 +76,14 @@ def _noise_factor(total: CountsOutput) -> Array:
     factor = factor.reshape(*shape, len(noisy)) * ~total.table.exact[..., None]
     for axis, position in enumerate(total.balance):
         if position is not None:
-            at = (slice(None),) * axis + (position,)
-            factor[at] = 2 * factor[at] - factor.sum(axis)
+            balanced = (slice(None),) * axis + (position,)
+            factor[balanced] = 2 * factor[balanced] - factor.sum(axis)
     return factor.reshape(len(sds), len(noisy))
 
 
 def _of_category(counts: Array, noise: Array) -> Difference:
     shares = np.maximum(counts, 0) / np.maximum(counts, 1e-9).sum(axis=1, keepdims=True)
-    smd = np.mean([_distance(one, other) for one, other in combinations(shares, 2)])
+    smd = np.mean([_distance(*pair) for pair in combinations(shares, 2)])
     return Difference(
         smd=smd if np.isfinite(smd) else None,
         exact=not noise.any(),
@@ -84,13 +91,14 @@ def _of_category(counts: Array, noise: Array) -> Difference:
     )
 
 
-def _distance(one: Array, other: Array) -> float:
+def _distance(first: Array, second: Array) -> float:
     """Yang and Dalton's (2012) standardised difference between two sets of shares. Infinite if they do not overlap."""
-    covariance = (np.diag(one + other) - np.outer(one, one) - np.outer(other, other)) / 2
-    solved = np.linalg.pinv(covariance, rcond=1e-10, hermitian=True) @ (one - other)
-    if not np.allclose(covariance @ solved, one - other, atol=1e-6):
+    gap = first - second
+    covariance = (np.diag(first + second) - np.outer(first, first) - np.outer(second, second)) / 2
+    solved = np.linalg.pinv(covariance, rcond=1e-10, hermitian=True) @ gap
+    if not np.allclose(covariance @ solved, gap, atol=1e-6):
         return np.inf
-    return float(np.sqrt(max((one - other) @ solved, 0)))
+    return float(np.sqrt(max(gap @ solved, 0)))
 
 
 def _independence(counts: Array, noise: Array) -> summaries.Omnibus:

@@ -6,10 +6,10 @@ from wardgate.api import Block, Design, Record, Table, Text, counted, summaries
 from wardgate_describe.flow import PatientFlow
 from wardgate_describe.groups import Difference
 
-formatting = summaries.formatting
-
 
 class Grouped(Record):
+    """The columns for the levels of the variable `by`."""
+
     by: str
     groups: tuple[summaries.Summary, ...]  # for each level, and then for those who lack it
     differences: dict[str, Difference]
@@ -31,7 +31,7 @@ class Described(Record):
         """Whether the table of visits differs from that of patients by more than noise."""
         if not self.visits:
             return False
-        patients, visits = (summaries.column(one.whole(one.names[0])).size for one in (self.patients, self.visits))
+        patients, visits = self.patients.overall_size, self.visits.overall_size
         excess = visits.at_least - patients.at_least - 3 * (visits.variance + patients.variance) ** 0.5
         if not (visits.variance or patients.variance):
             return excess > 0
@@ -56,12 +56,13 @@ def blocks(result: Described, design: Design) -> list[Block]:
 
 
 def _scope(result: Described, design: Design, has_other_parts: bool) -> str:
-    size = summaries.column(result.patients.whole(result.patients.names[0])).size.text()
+    size = result.patients.overall_size.text()
     sites = [site for site in result.contributors if site not in design.evaluate_only]
     text = f"The cohort table describes {size.replace('≈', 'about ')} patients at {counted(len(sites), 'site')}."
     if has_other_parts:
         text += " Patients set aside for validation or testing are not in it."
-    if not result.patients.network and (lacking := len(design.sites) - len(design.evaluate_only) - len(sites)):
+    lacking = len(design.sites) - len(design.evaluate_only) - len(sites)
+    if lacking and not result.patients.network:
         text += f" It leaves out {counted(lacking, 'site')} that released no figures."
     return text
 
@@ -72,21 +73,22 @@ def _tables(summary: summaries.Summary, grouped: Grouped | None, title: str, des
     label, levels = design.label(grouped.by), design.category(grouped.by, "by").levels
     groups = {f"{label}: {level}": group for level, group in zip(levels, grouped.groups, strict=False)}
     notes = []
-    lacking = summaries.column(grouped.groups[-1].whole(grouped.groups[-1].names[0])).size
+    lacking = grouped.groups[-1].overall_size
     if lacking.at_least:
         groups[f"{label}: missing"] = grouped.groups[-1]
     elif grouped.by in summary.network and summary.network[grouped.by].small[0, -1]:
         notes.append(f"“Overall” includes {lacking.text()} who lack {label}.")
-    differences = grouped.differences.items()
-    beside = {
-        "SMD": {name: f"{'' if its.exact else '≈'}{its.smd:.2f}" for name, its in differences if its.smd is not None}
+    smds = {
+        name: difference.smd_text() for name, difference in grouped.differences.items() if difference.smd is not None
     }
+    beside = {"SMD": smds}
     notes.append(
         f"SMD: standardised mean difference{', averaged over pairs of groups' if len(levels) > 2 else ''}, "
         "leaving out missing values, and groups and levels too small to show."
     )
-    if tests := {name: its.test for name, its in differences if its.test}:
-        beside["p"] = {name: formatting.p_value(test.p) for name, test in tests.items()}
+    tests = {name: difference.test for name, difference in grouped.differences.items() if difference.test}
+    if tests:
+        beside["p"] = {name: summaries.formatting.p_value(test.p) for name, test in tests.items()}
         used = " or ".join(sorted({test.name for test in tests.values()}))
         notes.append(f"p: {used} on the same patients, with any noise included and no correction for multiple tests.")
     overall, *by_site = summaries.cohort_tables(summary, title, groups, beside, notes)
@@ -103,17 +105,11 @@ def entries(result: Described, design: Design) -> dict[str, Any]:
 
 
 def _entries(summary: summaries.Summary, grouped: Grouped | None, design: Design) -> dict[str, Any]:
-    found = summaries.entries(summary)
-    if grouped:
-        variable = design.category(grouped.by, "by")
-        groups = {variable.spell((code,)): group for code, group in enumerate(grouped.groups)}
-        found["by"] = grouped.by
-        for name, difference in grouped.differences.items():
-            columns = {level: summaries.column(group.whole(name)) for level, group in groups.items()}
-            found["n"]["groups"] = {level: column.size.n for level, column in columns.items()}
-            found["variables"][name] |= {
-                "groups": {level: column.entry for level, column in columns.items()},
-                "smd": difference.smd,
-                "group_test": difference.test and difference.test.model_dump(mode="json", exclude={"sites"}),
-            }
-    return found
+    if not grouped:
+        return summaries.entries(summary)
+    variable = design.category(grouped.by, "by")
+    found = summaries.entries(summary, {variable.spell((code,)): group for code, group in enumerate(grouped.groups)})
+    for name, difference in grouped.differences.items():
+        test = difference.test.model_dump(mode="json", exclude={"sites"}) if difference.test else None
+        found["variables"][name] |= {"smd": difference.smd, "group_test": test}
+    return found | {"by": grouped.by}

@@ -31,6 +31,11 @@ def site_of(name, cohort, step=1):
     return Site(name, cohort, step, None, np.random.default_rng(0))
 
 
+def _level_counts(cohort, name):
+    missing = cohort.variables[name].missing_code
+    return np.bincount(cohort.train.codes(name), minlength=missing)[:missing]
+
+
 def run_steps(kind, cohorts, *, seed=0, repeat=1, has_members=True, **options):
     """A method and its result, through the real noise, masks and locks, with no workspaces."""
     first = next(iter(cohorts.values()))
@@ -40,7 +45,7 @@ def run_steps(kind, cohorts, *, seed=0, repeat=1, has_members=True, **options):
     method = kind(kind.Options(**options), design.replace(members=members))
     plan, ask = method.plan(), method.start()
     largest = {
-        name: int(sum(np.bincount(c.train.codes(name), minlength=256) for c in cohorts.values()).argmax())
+        name: int(sum(_level_counts(cohort, name) for cohort in cohorts.values()).argmax())
         for name, variable in first.variables.items()
         if isinstance(variable, Category)
     }

@@ -1,8 +1,7 @@
 """Counts and moments across sites: ask for them, pool them, test them and show them."""
 
 from wardgate.summaries import formatting
-from wardgate.summaries.asking import chosen, drafts, slot_name, slots
-from wardgate.summaries.cells import Column, column
+from wardgate.summaries.asking import chosen, drafts, slots
 from wardgate.summaries.completing import Completed, completed
 from wardgate.summaries.degree import (
     ALPHA,
@@ -18,7 +17,7 @@ from wardgate.summaries.degree import (
 from wardgate.summaries.entries import entries
 from wardgate.summaries.gathering import gather, gather_groups, with_totals
 from wardgate.summaries.histograms import histograms
-from wardgate.summaries.quantiles import Quantiles, quantiles
+from wardgate.summaries.quantiles import quantiles
 from wardgate.summaries.significance import Omnibus, Tests, chi_square, means_differ
 from wardgate.summaries.table import cohort_tables, heading
 from wardgate.summaries.tally import Spread, Summary, Tally
@@ -26,11 +25,9 @@ from wardgate.summaries.ungated import of_rows
 
 __all__ = [
     "ALPHA",
-    "Column",
     "Completed",
     "Contrast",
     "Omnibus",
-    "Quantiles",
     "Spread",
     "Summary",
     "Tally",
@@ -39,7 +36,6 @@ __all__ = [
     "chi_square",
     "chosen",
     "cohort_tables",
-    "column",
     "compare_means",
     "completed",
     "degree_matrix",
@@ -57,7 +53,6 @@ __all__ = [
     "other_counts",
     "other_moments",
     "quantiles",
-    "slot_name",
     "slots",
     "with_totals",
 ]

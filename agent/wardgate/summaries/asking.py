@@ -22,15 +22,16 @@ def chosen(design: Design, names: Sequence[str] | None, option: str) -> tuple[st
     """The variables that an option lists, each once, or else all the study's."""
     for name in names or ():
         design.variable(name, option)
-    if not (found := tuple(dict.fromkeys(design.variables if names is None else names))):
+    found = tuple(dict.fromkeys(design.variables if names is None else names))
+    if not found:
         raise Refusal(f"{option}: the list is empty. Name a variable, or leave the option out to use them all.")
     return found
 
 
 def slot_name(kind: str, name: str, unit: Unit, by: str | None = None, *, total: bool = False) -> str:
-    words = ["total"] if total else []
-    words += ["visit"] if unit == "rows" else []
-    return " ".join([*words, kind, "of", name, *(("by", by) if by else ())])
+    """Such as "total visit counts of age by arm". Released replies hold these names."""
+    words = ("total" if total else "", "visit" if unit == "rows" else "", f"{kind} of {name}", f"by {by}" if by else "")
+    return " ".join(word for word in words if word)
 
 
 def slots(
@@ -43,8 +44,11 @@ def slots(
     total: bool = False,
 ) -> dict[str, Slot]:
     """Counts of each variable, and moments of each number. None is required, since a small site can fill none."""
-    who = "visits" if unit == "rows" else "patients, at their first visit," if design.repeated else "patients"
-    when = " over all visits" if unit == "rows" else " at the first visit" if design.repeated else ""
+    who, when = "patients", ""
+    if unit == "rows":
+        who, when = "visits", " over all visits"
+    elif design.repeated:
+        who, when = "patients, at their first visit,", " at the first visit"
     groups = f", by {design.label(by)}" if by else ""
     planned = {}
     for name in names:

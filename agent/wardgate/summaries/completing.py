@@ -8,7 +8,7 @@ from wardgate.summaries.tally import Tally
 from wardgate_gate.arrays import Array
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN
 
-ROUNDS = 20
+ITERATIONS = 20
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Completed:
         return Completed(self.counts[rows], self.variances[rows], self.shown[rows])
 
     def without(self, part: "Completed", k: int) -> "Completed":
-        """Less some of its patients. Its noise is stated so that, with the part's, it adds up to that of their gap."""
+        """The counts of everyone but `part`, with the noise stated as in `Spread.without`."""
         counts = np.maximum(self.counts - part.counts, 0)
         ratio = counts.sum(axis=-1, keepdims=True) / np.maximum(part.counts.sum(axis=-1, keepdims=True), 1)
         return Completed(counts, self.variances + part.variances * (1 + 2 * ratio), self.shown & (counts >= k))
@@ -59,19 +59,19 @@ def completed(tally: Tally) -> Completed:
     """
     rows, codes = tally.group.shape
     is_hidden = np.take_along_axis(tally.small, tally.group, axis=1) > 0
-    group = np.where(is_hidden, codes, tally.group)
-    flat = group + (codes + 1) * np.arange(rows)[:, None]
-    hidden, of_hidden = _hidden(tally)
-    of_group, noise = (
+    group = np.where(is_hidden, codes, tally.group)  # a site's hidden codes form one more group
+    flat = group + (codes + 1) * np.arange(rows)[:, None]  # a number for each group at each site
+    hidden, hidden_variance = _hidden(tally)
+    group_counts, noise = (
         np.take_along_axis(np.column_stack(parts), group, axis=1) * tally.recorded[:, None]
-        for parts in ((tally.counts, hidden), (tally.variances, of_hidden))
+        for parts in ((tally.counts, hidden), (tally.variances, hidden_variance))
     )
-    shown = ~is_hidden & (np.bincount(flat.ravel(), minlength=1)[flat] == 1) & (of_group > 0)
+    shown = ~is_hidden & (np.bincount(flat.ravel(), minlength=1)[flat] == 1) & (group_counts > 0)
     # Most often nothing is missing, so a site's hidden patients are taken to have a level unless some site shows more.
     floor = np.append(np.ones(codes - 1), 1e-6)
     usual, parts = floor, np.ones(group.shape)
-    for _ in range(ROUNDS):
+    for _ in range(ITERATIONS):  # expectation-maximisation: share out each group, then count the levels anew
         weights = np.broadcast_to(usual, group.shape)
         parts = weights / np.bincount(flat.ravel(), weights.ravel(), 1)[flat]
-        usual = (of_group * parts * np.append(np.ones(codes - 1), shown[:, -1].any())).sum(axis=0) + floor
-    return Completed(of_group * parts, noise * parts, shown)
+        usual = (group_counts * parts * np.append(np.ones(codes - 1), shown[:, -1].any())).sum(axis=0) + floor
+    return Completed(group_counts * parts, noise * parts, shown)

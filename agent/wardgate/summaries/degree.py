@@ -90,7 +90,7 @@ def degrees_from(summary: Summary, benchmark: str, alpha: float = ALPHA) -> dict
     """Each site's degree against one of them. A site with no feature to compare has no entry."""
     everyone = np.arange(len(summary.sites))
     contrast = between(summary, everyone, np.full_like(everyone, summary.sites.index(benchmark)), alpha)
-    return {site: float(contrast.degree[at]) for at, site in enumerate(summary.sites) if contrast.compared[at]}
+    return {site: float(contrast.degree[row]) for row, site in enumerate(summary.sites) if contrast.compared[row]}
 
 
 def compare_means(tally: Tally, first: Spread, second: Spread) -> Tests:

@@ -5,7 +5,7 @@ import numpy as np
 from wardgate.summaries.tally import Spread
 from wardgate_gate.arrays import Array
 
-ROUNDS = 12
+ITERATIONS = 12
 ROUGHNESS = 0.3  # how far a true count strays from its neighbours' level, as a share, beyond chance
 HEAPING = 0.1  # how far all values may lie to one side of their bins' middles, in bins
 
@@ -27,26 +27,30 @@ def denoised(edges: Array, low: Array, high: Array, noise: Array, spread: Spread
     widths, n = np.diff(edges), float(spread.n)
     sd = max(float(spread.sd), widths.min() / 2)
     z, steps = (edges[:-1] + widths / 2 - spread.mean) / sd, widths / sd
+    # A Gaussian kernel, with Silverman's bandwidth.
     kernel = np.exp(-0.5 * ((z[:, None] - z) / max(0.9 * n**-0.2, steps.min() / 2)) ** 2) * steps[:, None]
     kernel /= kernel.sum(axis=0)
+    # `terms @ counts` should equal `moments`: the number, sum and sum of squares, with Sheppard's correction.
     terms = np.stack([np.ones(len(z)), z, z**2 - steps**2 / 12])
     moments = np.array([n, 0, (n - 1) * spread.variance / sd**2])
-    of_moments = np.array([1e-6, n**2 * spread.of_mean / sd**2, n**2 * spread.of_variance / sd**4])
+    moment_noise = np.array([1e-6, n**2 * spread.of_mean / sd**2, n**2 * spread.of_variance / sd**4])
 
-    if (fractional := _empty_between_whole_numbers(edges, high, noise, n)).any():
+    fractional = _empty_between_whole_numbers(edges, high, noise, n)
+    if fractional.any():
         kernel = kernel * ~fractional[:, None]
         low, high = low * ~fractional, high * ~fractional
 
     counts = np.maximum(low, 0) + np.minimum(high - low, n * steps * np.exp(-0.5 * z**2) / 2.5)
-    for _ in range(ROUNDS):
+    for _ in range(ITERATIONS):
         prior = kernel @ counts + 1e-3
         seen = np.clip(prior, low, high)
         # A count far above its neighbours is a true spike, such as of zeros.
-        doubt = prior + (ROUGHNESS * prior) ** 2 + np.maximum((seen - prior) ** 2 - 9 * (noise + prior), 0)
-        gain = np.where((low < high) & (seen == prior), 0, doubt / (doubt + noise))
-        counts, doubt = prior + gain * (seen - prior), doubt * (1 - gain)
+        uncertainty = prior + (ROUGHNESS * prior) ** 2 + np.maximum((seen - prior) ** 2 - 9 * (noise + prior), 0)
+        gain = np.where((low < high) & (seen == prior), 0, uncertainty / (uncertainty + noise))
+        counts, uncertainty = prior + gain * (seen - prior), uncertainty * (1 - gain)
+        # Values do not lie at their bins' middles, which also keeps the moments from fitting exactly.
         slopes = np.stack([0 * z, np.ones(len(z)), 2 * np.abs(z) + steps]) * steps
         within_bins = slopes**2 @ prior / 12 + HEAPING**2 * (slopes @ prior) ** 2
-        covariance = (terms * doubt) @ terms.T + np.diag(of_moments + within_bins)
-        counts = np.maximum(counts + doubt * (np.linalg.solve(covariance, moments - terms @ counts) @ terms), 0)
+        covariance = (terms * uncertainty) @ terms.T + np.diag(moment_noise + within_bins)
+        counts = np.maximum(counts + uncertainty * (np.linalg.solve(covariance, moments - terms @ counts) @ terms), 0)
     return counts * n / max(counts.sum(), 1e-9)

@@ -28,7 +28,9 @@ def decimals_for(spread: float, figures: int = 2) -> int:
 
 
 def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.{3 if p < 0.1 else 2}f}"
+    if p < 0.001:
+        return "<0.001"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

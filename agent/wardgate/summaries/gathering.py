@@ -71,48 +71,56 @@ class _Source:
         return [output for output in self.find(name, by) if output]
 
     def row(self, name: str, variable: Number | Category, by: str | None = None, level: int = 0) -> _Row:
-        row, (table, moments) = _Row.hidden(variable.missing_code + 1), self.find(name, by)
-        k = max((output.figures.k for output in self.released(name, by)), default=0)
+        """A variable's figures: among everyone, or among those who have this level of `by`."""
+        row = _Row.hidden(variable.missing_code + 1)
+        table, moments = self.find(name, by)
         if moments and not moments.mean.hidden[level]:
             mean, variance = moments.mean, moments.variance
             figures = (moments.counts.values[:, 0], mean.values, variance.values, mean.variances, variance.variances)
             row.moments = np.array([figure[level] for figure in figures])
         if table:
-            groups = table.groups[-1]
-            if table.variables[-1] != name or sorted(chain(*groups)) != list(row.group) or not all(groups):
-                raise Refusal(
-                    f"The counts of {name} from {self.who} do not fit the study's levels. "
-                    "Check that the site runs the same version of Wardgate."
-                )
+            self._check_levels(table, name, variable)
             arrays = (table.table.values, table.table.variances, table.small | table.table.hidden, table.table.hidden)
             values, variances, small, hidden = (array[level] if by else array for array in arrays)
             if isinstance(variable, Number) and (by or self.total):
+                k = max(output.figures.k for output in self.released(name, by))
                 _put_histogram(row, variable, values[:-1], variances[:-1], hidden[:-1], k)
             else:
-                for cell in zip(groups, values, variances, small, strict=True):
+                for cell in zip(table.groups[-1], values, variances, small, strict=True):
                     row.put(*cell)
         if moments:  # unlike the histogram's, this count of missing values can be exact
             counts, is_small = moments.counts, moments.small[level, 1] or moments.counts.hidden[level, 1]
             row.put((variable.missing_code,), counts.values[level, 1], counts.variances[level, 1], is_small)
         return row
 
+    def _check_levels(self, table: CountsOutput, name: str, variable: Number | Category) -> None:
+        groups = table.groups[-1]
+        has_each_code_once = sorted(chain(*groups)) == list(range(variable.missing_code + 1))
+        if table.variables[-1] != name or not has_each_code_once or not all(groups):
+            raise Refusal(
+                f"The counts of {name} from {self.who} do not fit the study's levels. "
+                "Check that the site runs the same version of Wardgate."
+            )
+
     def size(self, rows: Mapping[str, _Row]) -> Size:
         """Everyone, where that count was sent. Otherwise the sum of the counts of the variable that hides least."""
-        flow, training = self.outputs.get(SIZE), -len(PARTS)
+        flow, training = self.outputs.get(SIZE), -len(PARTS)  # the parts come last in a flow
         if self.unit == "patients" and isinstance(flow, FlowOutput) and not flow.table.hidden[training]:
             return round(flow.table.values[training]), flow.table.variances[training]
-        sizes = []
+        candidates = []  # each is the groups that it leaves out, the variance of its noise, and the count
         for name, row in rows.items():
             table, moments = self.find(name, None)
             output = moments or table
-            if output and output.balance and (everyone := output.balance[-1]) is not None:
+            # In a balanced total, the count of everyone is sent in the place of the largest level's.
+            everyone = output.balance[-1] if output and output.balance else None
+            if output and everyone is not None:
                 count = round(output.figures.values[everyone])
-                sizes.append((-1, output.figures.variances[everyone], count if count >= output.figures.k else 0))
+                candidates.append((-1, output.figures.variances[everyone], count if count >= output.figures.k else 0))
             elif moments and row.moments[0]:
-                sizes.append((0, moments.counts.variances.sum(), round(row.moments[0]) + row.counts[-1]))
+                candidates.append((0, moments.counts.variances.sum(), round(row.moments[0]) + row.counts[-1]))
             elif row.counts.any():
-                sizes.append((row.small[:-1].sum(), row.variances.sum(), row.counts.sum()))
-        _, variance, count = min(sizes, default=(0, 0.0, 0))
+                candidates.append((row.small[:-1].sum(), row.variances.sum(), row.counts.sum()))
+        _, variance, count = min(candidates, default=(0, 0.0, 0))
         return count, variance
 
 
@@ -156,23 +164,24 @@ def _tallies(
     design: Design, sources: Sequence[_Source], names: Sequence[str], by: str | None = None, level: int = 0
 ) -> dict[str, Tally]:
     rows = [{name: source.row(name, design.variables[name], by, level) for name in names} for source in sources]
-    sizes = [
-        _group_size(source, by, design.variables[by], level) if by else source.size(its)
-        for source, its in zip(sources, rows, strict=True)
-    ]
-    asked = [(name, by) for name in names] + ([(by, None)] if by else [])
-    outputs = [output for source in sources for one in asked for output in source.released(*one)]
+    outputs = [output for source in sources for name in names for output in source.released(name, by)]
+    if by:
+        sizes = [_group_size(source, by, design.variables[by], level) for source in sources]
+        outputs += [output for source in sources for output in source.released(by)]
+    else:
+        sizes = [source.size(by_name) for source, by_name in zip(sources, rows, strict=True)]
     k = max((output.figures.k for output in outputs), default=Policy().k)
     max_rows = max((output.max_rows for output in outputs), default=1)
     return {
-        name: _tally(design.variables[name], [its[name] for its in rows], sizes, k=k, max_rows=max_rows)
+        name: _tally(design.variables[name], [by_name[name] for by_name in rows], sizes, k=k, max_rows=max_rows)
         for name in names
     }
 
 
 def _group_size(source: _Source, by: str, variable: Number | Category, level: int) -> Size:
     row = source.row(by, variable)
-    return (row.counts[level], row.variances[level]) if np.count_nonzero(row.group == level) == 1 else (0, 0.0)
+    stands_alone = np.count_nonzero(row.group == level) == 1
+    return (row.counts[level], row.variances[level]) if stands_alone else (0, 0.0)
 
 
 def _by_site(
@@ -194,7 +203,8 @@ def gather(
 def with_totals(summary: Summary, design: Design, replies: Replies) -> Summary:
     """Add the network's totals, from the slots made with `total=True`. A variable without one stays as it is."""
     source = _Source("the network", replies.totals, summary.unit, total=True)
-    if not design.members or not (names := [name for name in summary.names if source.released(name)]):
+    names = [name for name in summary.names if source.released(name)]
+    if not design.members or not names:
         return summary
     covered = set(chain.from_iterable(replies.covered.values()))
     return summary.replace(network=_tallies(design, [source], names), covered=tuple(in_order(covered)))

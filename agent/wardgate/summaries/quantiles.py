@@ -78,9 +78,10 @@ class Bins:
         if self.edges[-1] - self.edges[0] > MAX_WHOLE_NUMBERS:
             return None
         numbers = np.arange(np.ceil(self.edges[0]), np.floor(self.edges[-1]) + 1)
-        held = np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1)
-        if (holds_one := held > 0).all():
-            return numbers if self._follows(held) else None
+        held = np.bincount(self.bin_of(numbers), minlength=len(self.edges) - 1)  # whole numbers in each bin
+        holds_one = held > 0
+        if holds_one.all():
+            return numbers if self._is_smoother_by_number(held) else None
         is_filled = np.take_along_axis(self.counts, self.group, axis=1) > 0
         ends = (is_filled[:, :-1] & (np.diff(self.group, axis=1) != 0)).sum(axis=0)
         hits, tries = np.count_nonzero(ends[holds_one[:-1]]), np.count_nonzero(ends)
@@ -88,7 +89,7 @@ class Bins:
         fits = self.sum_in_groups(holds_one)[self.counts > 0].all() and ends @ holds_one[:-1] >= 0.9 * ends.sum()
         return numbers if beyond_chance and fits else None
 
-    def _follows(self, held: Array) -> bool:
+    def _is_smoother_by_number(self, held: Array) -> bool:
         """Whether the counts are far smoother for each whole number in a bin than for each unit of its width."""
         counts = self.spread_evenly().sum(axis=0) + 1
         weights = np.minimum(np.minimum(counts[:-2], counts[2:]), counts[1:-1]) / 6  # a second difference's precision
@@ -97,7 +98,8 @@ class Bins:
 
     def lattice(self) -> tuple[Array, Array, bool]:
         """The points that patients are spread over, the width around each, and whether they are the whole numbers."""
-        if (numbers := self.whole_numbers()) is not None:
+        numbers = self.whole_numbers()
+        if numbers is not None:
             return numbers, np.ones(len(numbers)), True
         cuts = np.append(np.linspace(self.edges[:-1], self.edges[1:], CELLS_A_BIN, endpoint=False).T, self.edges[-1])
         return (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts), False
@@ -114,10 +116,10 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
     sizes = bins.counts.sum(axis=1)
     low, high = _intervals(bins, wanted)
     points, widths, whole = bins.lattice()
-    mass = _with_total(_spread(tally, bins, points, widths))
+    mass = _with_total(_maximum_entropy(tally, bins, points, widths))
     cumulative = mass.cumsum(axis=1)
     target = cumulative[:, -1:] * wanted
-    cell = _reaching(cumulative, target * (1 - 1e-9))
+    cell = _first_reaching(cumulative, target * (1 - 1e-9))
     estimate = points[cell]
     if not whole:
         past = np.take_along_axis(cumulative, cell, axis=1) - target
@@ -136,18 +138,26 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
     return Quantiles(estimate, low, high, sizes > 0, whole)
 
 
-def overall_histogram(tally: Tally) -> Array:
-    """All sites' patients in each bin of the grid: estimated where a site joined it to others."""
+def overall_histogram(tally: Tally, edges: Array) -> Array:
+    """An estimate of all sites' patients between each two of `edges`, which need not be those of the grid."""
     bins = Bins.of(tally)
-    points, widths, _ = bins.lattice()
-    return np.bincount(bins.bin_of(points), _spread(tally, bins, points, widths).sum(axis=0), len(bins.edges) - 1)
+    points, widths, whole = bins.lattice()
+    patients = _maximum_entropy(tally, bins, points, widths).sum(axis=0)
+    if whole:
+        return np.histogram(points, edges, weights=patients)[0]
+    return rebinned(patients, np.append(points - widths / 2, bins.edges[-1]), edges)
+
+
+def rebinned(counts: Array, edges: Array, new_edges: Array) -> Array:
+    """Each count is taken to be spread evenly over its bin."""
+    return np.diff(np.interp(new_edges, edges, np.append(0, counts.cumsum())))
 
 
 def _with_total(rows: Array) -> Array:
     return np.concatenate([rows, rows.sum(axis=0, keepdims=True)])
 
 
-def _reaching(cumulative: Array, target: Array) -> Array:
+def _first_reaching(cumulative: Array, target: Array) -> Array:
     """For each row and target, the first column that reaches it."""
     return (cumulative[:, None, :] >= target[:, :, None]).argmax(axis=2)
 
@@ -160,14 +170,15 @@ def _intervals(bins: Bins, wanted: Array) -> tuple[Array, Array]:
     rank = 1 + (at_bottom[:, -1:] - 1) * wanted
     slack = np.sqrt(_with_total(bins.variances).sum(axis=1, keepdims=True))  # twice the SD of the middle rank
     lowest, highest = np.maximum(np.floor(rank - slack), 1), np.minimum(np.ceil(rank + slack), at_top[:, -1:])
-    return bins.edges[_reaching(at_bottom, lowest)], bins.edges[_reaching(at_top, highest) + 1]
+    return bins.edges[_first_reaching(at_bottom, lowest)], bins.edges[_first_reaching(at_top, highest) + 1]
 
 
-def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
+def _maximum_entropy(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
     """Sites × points: patients, in proportion to exp(a·z + b·z²) within each group. Newton's method finds a and b."""
     group = bins.group[:, bins.bin_of(points)]
     counts = np.take_along_axis(bins.counts, group, axis=1)
     share = counts / np.maximum(bins.counts.sum(axis=1, keepdims=True), 1)
+    # The points of one group at one site form a run, and `over_group` gives each point its run's sum.
     opens = (np.diff(group, axis=1, prepend=-1) != 0).ravel()
     starts, run = np.flatnonzero(opens), (opens.cumsum() - 1).reshape(group.shape)
 
@@ -184,6 +195,7 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
     ridge = RIDGE + NOISE_RIDGE * np.column_stack([tally.of_mean / sd**2, tally.of_variance / sd**4])
 
     def weigh(shape: Array) -> tuple[Array, Array]:
+        """Each point's share of its group, and the loss to minimise: the entropy's dual, with the ridge."""
         exponent = np.einsum("tsp,st->sp", terms, shape)
         top = over_group(exponent, np.maximum)
         weight = widths * np.exp(exponent - top)
@@ -192,17 +204,18 @@ def _spread(tally: Tally, bins: Bins, points: Array, widths: Array) -> Array:
         dual = (share * within * (top + np.log(total))).sum(axis=1)
         return within, dual + (ridge / 2 * (shape - NORMAL) ** 2).sum(axis=1)
 
-    shape, reach = np.tile(NORMAL, (len(group), 1)), known.astype(float)
+    # `shape` holds each site's a and b. A step that makes a site's loss worse is tried again, shorter.
+    shape, step_size = np.tile(NORMAL, (len(group), 1)), known.astype(float)
     within, loss = weigh(shape)
     for _ in range(MAX_STEPS):
         centred = terms - np.stack([over_group(within * term) for term in terms])
         gradient = np.einsum("sp,tsp->st", share * within, terms) + ridge * (shape - NORMAL)
         hessian = np.einsum("tsp,usp->stu", share * within * centred, centred) + ridge[:, None] * np.eye(2)
-        step = reach[:, None] * np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        step = step_size[:, None] * np.linalg.solve(hessian, gradient[..., None])[..., 0]
         if (step * gradient).sum(axis=1).max(initial=0) < 1e-7:
             break
         tried, tried_loss = weigh(shape - step)
         better = tried_loss <= loss
         shape[better], within[better], loss[better] = (shape - step)[better], tried[better], tried_loss[better]
-        reach = np.where(better, np.minimum(1, 2 * reach), reach / 4)
+        step_size = np.where(better, np.minimum(1, 2 * step_size), step_size / 4)
     return counts * within

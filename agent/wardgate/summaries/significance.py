@@ -13,6 +13,8 @@ from wardgate_gate.variables import Number
 
 @dataclass(frozen=True)
 class Tests:
+    """One test for each element of the arrays."""
+
     statistic: Array
     df: Array
     p: Array
@@ -29,7 +31,7 @@ class Omnibus(Record):
     sites: int
 
 
-def _uncertainty(spread: Spread) -> Array:
+def _satterthwaite_term(spread: Spread) -> Array:
     """The variance of the squared error's own estimate, halved, as in Satterthwaite's degrees of freedom."""
     n = np.maximum(spread.n, 2)
     return (spread.variance / n) ** 2 / (n - 1)
@@ -48,7 +50,7 @@ def welch(first: Spread, second: Spread) -> Tests:
     error = first.squared_error + second.squared_error
     with np.errstate(divide="ignore", invalid="ignore"):
         t = gap / np.sqrt(error)
-        df = np.minimum(error**2 / (_uncertainty(first) + _uncertainty(second)), 1e9)
+        df = np.minimum(error**2 / (_satterthwaite_term(first) + _satterthwaite_term(second)), 1e9)
         variance = ((n1 - 1) * first.variance + (n2 - 1) * second.variance) / (n1 + n2 - 2)
         # A variance under its own noise is not known to be that small.
         noise = np.sqrt(n1**2 * first.of_variance + n2**2 * second.of_variance) / (n1 + n2)
@@ -74,12 +76,13 @@ def chi_square(first: Completed, second: Completed) -> Tests:
     apart = kept & ~joined[0] & ~joined[1]
 
     def on_kept(cells: Array) -> Array:
+        """The levels that stand apart, then the sum of those that each side joined, then everyone else."""
         sums = [(cells * flags).sum(axis=-1, keepdims=True) for flags in (*joined, ~kept & is_alone)]
         return np.concatenate([cells * apart, *sums], axis=-1)
 
-    one, other, of_one, of_other = map(on_kept, (first.counts, second.counts, first.variances, second.variances))
-    n1, n2 = (np.maximum(side.sum(axis=-1, keepdims=True), 1e-9) for side in (one, other))
-    shares, gaps = (one + other) / (n1 + n2), one / n1 - other / n2
+    counts1, counts2, noise1, noise2 = map(on_kept, (first.counts, second.counts, first.variances, second.variances))
+    n1, n2 = (np.maximum(counts.sum(axis=-1, keepdims=True), 1e-9) for counts in (counts1, counts2))
+    shares, gaps = (counts1 + counts2) / (n1 + n2), counts1 / n1 - counts2 / n2
     sampling = shares * (1 / n1 + 1 / n2)
 
     def statistic_for(variances: Array) -> Array:
@@ -89,7 +92,7 @@ def chi_square(first: Completed, second: Completed) -> Tests:
         return np.maximum((weights * gaps**2).sum(axis=-1) - fitted, 0)
 
     unknown = np.where(first.counts.any(axis=-1) & second.counts.any(axis=-1), 0, np.nan)
-    statistic = statistic_for(sampling + of_one / n1**2 + of_other / n2**2) + unknown
+    statistic = statistic_for(sampling + noise1 / n1**2 + noise2 / n2**2) + unknown
     df = np.maximum(np.count_nonzero(shares, axis=-1) - 1, 0)
     effect = np.sqrt(statistic_for(sampling) / (n1 + n2)[..., 0]) + unknown
     return Tests(statistic, df, chdtrc(np.maximum(df, 1), statistic), effect)
@@ -100,11 +103,13 @@ def across_sites(tally: Tally) -> Omnibus | None:
 
 
 def means_differ(spread: Spread) -> Omnibus | None:
+    """Welch's (1951) analysis of variance, with the noise added to each mean's squared error."""
     from scipy.special import fdtrc
 
     spread = spread.take(spread.n > 1)
     n, mean, error = spread.n, spread.mean, spread.squared_error
-    if (sites := len(n)) < 2:
+    sites = len(n)
+    if sites < 2:
         return None
     if not error.any():
         return Omnibus(name="constant in each", statistic=None, df=(), p=float(np.ptp(mean) == 0), sites=sites)
@@ -113,7 +118,7 @@ def means_differ(spread: Spread) -> Omnibus | None:
         return Omnibus(name="Welch's t", statistic=test.statistic, df=(test.df,), p=test.p, sites=sites)
     if error.all():
         name, weight = "Welch's ANOVA", 1 / error
-        unevenness = ((1 - weight / weight.sum()) ** 2 * _uncertainty(spread) / error**2).sum() / (sites**2 - 1)
+        unevenness = ((1 - weight / weight.sum()) ** 2 * _satterthwaite_term(spread) / error**2).sum() / (sites**2 - 1)
         scale, df = 1 + 2 * (sites - 2) * unevenness, 1 / max(3 * unevenness, 1e-9)
     else:  # Welch would give a site with no spread an infinite weight
         name, weight, df = "ANOVA", n, n.sum() - sites
@@ -123,8 +128,9 @@ def means_differ(spread: Spread) -> Omnibus | None:
 
 
 def _levels_differ(tally: Tally) -> Omnibus | None:
-    """A site's thin levels are joined by what is expected there, and one too small for any level is left out.
+    """Pearson's χ² across the sites, as a weighted regression of their residuals, so that noise can be included.
 
+    A site's thin levels are joined by what is expected there, and one too small for any level is left out.
     Going by what it showed would invent differences, since a small site shows a count only when that is extreme.
     """
     from scipy.special import chdtrc
@@ -149,7 +155,8 @@ def _levels_differ(tally: Tally) -> Omnibus | None:
         return None
     stacked = np.vstack(parts)
     shift, _, rank, _ = np.linalg.lstsq(stacked[:, 1:], stacked[:, 0], rcond=1e-9)
-    if (df := len(stacked) - len(parts) - rank) < 1:
+    df = len(stacked) - len(parts) - rank
+    if df < 1:
         return None
     statistic = ((stacked[:, 0] - stacked[:, 1:] @ shift) ** 2).sum()
     return Omnibus(name="χ²", statistic=statistic, df=(df,), p=chdtrc(df, statistic), sites=len(parts))

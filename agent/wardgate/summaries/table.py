@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from wardgate.blocks import Table
-from wardgate.summaries.cells import ABOUT, AT_LEAST, MEDIAN, Column, column, columns
+from wardgate.blocks import Place, Table
+from wardgate.summaries.cells import MEDIAN, Column, overall_column, site_columns
+from wardgate.summaries.count import ABOUT, AT_LEAST
 from wardgate.summaries.formatting import NONE, p_value
 from wardgate.summaries.significance import across_sites
 from wardgate.summaries.tally import Summary, Tally
@@ -29,15 +30,14 @@ def cohort_tables(
 ) -> list[Table]:
     """`groups` adds a column for each. `beside` adds columns, each with a cell for some of the variables."""
     groups, beside = groups or {}, beside or {}
-    rows: Rows = []
+    parts = (summary, *groups.values())
+    rows: Rows = [(_counted(summary), *(part.overall_size.text() for part in parts), *[""] * len(beside))]
     for name in summary.names:
-        if groups and not all(name in group.names for group in groups.values()):
+        if not all(name in group.names for group in groups.values()):
             continue  # it is the variable that makes the groups
-        its = [column(part.whole(name)) for part in (summary, *groups.values())]
-        if not rows:
-            rows.append((_counted(summary), *(one.size.text() for one in its), *[""] * len(beside)))
-        cells = [one.cells(decimals=its[0].decimals) for one in its]
-        rows += _rows(summary, name, its[0], cells, [extra.get(name, NONE) for extra in beside.values()])
+        columns = [overall_column(part.whole(name)) for part in parts]
+        cells = [column.cells(decimals=columns[0].decimals) for column in columns]
+        rows += _rows(summary, name, columns[0], cells, [extra.get(name, NONE) for extra in beside.values()])
     overall = Table(
         title=title,
         columns=("", "Overall", *groups, *beside),
@@ -54,9 +54,12 @@ def _counted(summary: Summary) -> str:
 def _rows(
     summary: Summary, name: str, overall: Column, cells: Sequence[Sequence[tuple[str, str]]], beside: Sequence[str]
 ) -> Rows:
+    """A subheading, and a row for each level or figure. `cells` holds each column's labels and texts."""
     rows: Rows = [(heading(name, summary.whole(name)),)]
-    for place, line in enumerate(zip(*cells, strict=True)):
-        rows.append((line[0][0], *(text for _, text in line), *([""] * len(beside) if place else beside)))
+    for line in zip(*cells, strict=True):
+        label, texts = line[0][0], [text for _, text in line]
+        rows.append((label, *texts, *beside))
+        beside = [""] * len(beside)  # only the first row has them
     # By site, none missing looks like a few, which is not worth a row.
     has_missing = overall.missing.at_most if name in summary.network else overall.missing.at_least
     return rows if has_missing else rows[:-1]
@@ -65,36 +68,48 @@ def _rows(
 def _by_site(summary: Summary, title: str) -> list[Table]:
     if not summary.sites or len(summary.sites) + len(summary.covered) < 2:
         return []
-    shown, k = summary.largest(MAX_SITES), summary.whole(summary.names[0]).k
+    shown = summary.largest(MAX_SITES)
     is_tested = summary.unit == "patients" and len(summary.sites) > 1
-    rows: Rows = []
+    names = ["", *(summary.sites[row] for row in shown)]
+    sizes = summary.tallies[summary.names[0]].size_counts()
+    first_row = [_counted(summary), *(sizes[row].text(marked=False) for row in shown)]
+    if is_tested:
+        names.append("p")
+        first_row.append("")
+    rows: Rows = [tuple(first_row)]
     for name, tally in summary.tallies.items():
-        overall, everyone = column(summary.whole(name)), columns(tally)
-        its = [everyone[site] for site in shown]
-        if not rows:
-            rows.append(
-                (_counted(summary), *(one.size.text(marked=False) for one in its), *([""] if is_tested else []))
-            )
-        test = across_sites(tally) if is_tested else None
-        cells = [one.cells(marked=False, decimals=overall.decimals) for one in its]
-        rows += _rows(summary, name, overall, cells, [p_value(test.p) if test else NONE] if is_tested else [])
+        overall, columns = overall_column(summary.whole(name)), site_columns(tally)
+        cells = [columns[row].cells(marked=False, decimals=overall.decimals) for row in shown]
+        beside = []
+        if is_tested:
+            test = across_sites(tally)
+            beside = [p_value(test.p) if test else NONE]
+        rows += _rows(summary, name, overall, cells, beside)
+    # A paper has room for a few sites, and a table that lacks some would mislead there.
+    is_whole = set(summary.covered) <= set(summary.sites)
+    place: Place = "main" if is_whole and len(summary.sites) <= MAX_SITES // 2 else "appendix"
+    notes = tuple(_notes_by_site(summary, is_tested))
+    return [Table(title=f"{title}, by site", columns=tuple(names), rows=tuple(rows), notes=notes, place=place)]
+
+
+def _notes_by_site(summary: Summary, is_tested: bool) -> list[str]:
+    k = summary.whole(summary.names[0]).k
     notes = [
         "Figures by site have noise, so they need not add up, and a small site's mean is rough. "
         f"<{k}: fewer than {k} patients or barely more, perhaps none; a site may also have joined thin levels. "
         f"{NONE}: not released, or mostly noise. * Estimated from a histogram."
     ]
-    if len(shown) < len(summary.sites):
-        notes.append(f"These are the {len(shown)} largest sites. results.json holds all.")
-    if small := len(set(summary.covered) - set(summary.sites)):
-        notes.append(f"{counted(small, 'more site')} showed no figures, but counted in the overall ones.")
+    if len(summary.sites) > MAX_SITES:
+        notes.append(f"These are the {MAX_SITES} largest sites. results.json holds all.")
+    only_in_totals = set(summary.covered) - set(summary.sites)
+    if only_in_totals:
+        notes.append(f"{counted(len(only_in_totals), 'more site')} showed no figures, but counted in the overall ones.")
     if is_tested:
         notes.append(
             "p tests whether the sites that are large enough differ, by χ² with missing as a level or by Welch's test. "
             "It includes the noise, and is not corrected for the number of tests."
         )
-    names = ("", *(summary.sites[site] for site in shown), *(["p"] if is_tested else []))
-    place = "main" if len(summary.sites) <= MAX_SITES // 2 else "appendix"
-    return [Table(title=f"{title}, by site", columns=names, rows=tuple(rows), notes=tuple(notes), place=place)]
+    return notes
 
 
 def _notes(summary: Summary, rows: Rows) -> list[str]:
@@ -118,4 +133,4 @@ def _notes(summary: Summary, rows: Rows) -> list[str]:
             "missing where no row says so.",
         }
     marks[NONE] = f"{NONE}: too few patients, or mostly noise."
-    return notes + [meaning for mark, meaning in marks.items() if any(mark in cell[:1] for cell in cells)]
+    return notes + [meaning for mark, meaning in marks.items() if any(cell.startswith(mark) for cell in cells)]

@@ -1,13 +1,14 @@
 """What was released about each variable, as arrays with a row for each site, or one row for the network's total."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
+from wardgate.summaries.count import Count
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.record import Record
@@ -21,13 +22,13 @@ _NOT_GIVEN = np.zeros(0, np.int64)
 
 @dataclass(frozen=True)
 class Spread:
-    """The moments of some sets of patients. `of_mean` and `of_variance` are the variances of their noise."""
+    """The moments of a number in several sets of patients, with one element of each array for each set."""
 
     n: Array
     mean: Array
     variance: Array
-    of_mean: Array
-    of_variance: Array
+    of_mean: Array  # the variance of the noise in the mean
+    of_variance: Array  # and in the variance
 
     @property
     def sd(self) -> Array:
@@ -47,7 +48,10 @@ class Spread:
         return Spread(self.n[rows], self.mean[rows], self.variance[rows], self.of_mean[rows], self.of_variance[rows])
 
     def without(self, part: "Spread") -> "Spread":
-        """Less some of its patients. Its noise is stated so that, with the part's, it adds up to that of their gap."""
+        """The moments of everyone but `part`.
+
+        The two share the part's noise. So the rest's is stated such that the sum of both is that of their difference.
+        """
         n = np.maximum(self.n - part.n, 0)
         growth = self.n / np.maximum(n, 1)
         mean = part.mean + (self.mean - part.mean) * growth
@@ -58,15 +62,15 @@ class Spread:
         return Spread(n, mean, variance, of_mean, self.of_variance * growth**2 + part.of_variance * (growth - 1) ** 2)
 
     def steadied(self) -> "Spread":
-        """For tests: each variance is drawn toward the sets' usual one, as far as it is noise."""
+        """For tests: each variance is shrunk toward the precision-weighted mean of all, as far as it is noise."""
         noise = self.of_variance
         if not noise.any():
             return self
         weights = np.divide(self.n > 0, noise + 2 * np.mean(self.variance) ** 2 / np.maximum(self.n, 1) + 1e-300)
         usual = np.average(self.variance, weights=weights)
-        doubt = (MAX_NOISE * np.maximum(usual, self.variance - 3 * np.sqrt(noise))) ** 2
-        pull = np.divide(noise, noise + doubt, out=np.zeros(noise.shape), where=noise > 0)
-        return Spread(self.n, self.mean, (1 - pull) * self.variance + pull * usual, self.of_mean, noise)
+        prior_variance = (MAX_NOISE * np.maximum(usual, self.variance - 3 * np.sqrt(noise))) ** 2
+        shrinkage = np.divide(noise, noise + prior_variance, out=np.zeros(noise.shape), where=noise > 0)
+        return replace(self, variance=(1 - shrinkage) * self.variance + shrinkage * usual)
 
     def pooled(self, picked: Array | None = None) -> "Spread":
         """All the sets as one. Each row of `picked` flags its own choice of sets."""
@@ -84,7 +88,11 @@ class Spread:
 
 
 class Tally(Record):
-    """One variable. A code is a level, or a bin of the grid, with missing last."""
+    """What was released about one variable.
+
+    A row is a site, or the network's total. A code is a level, or a bin of the grid, with missing last. A site may join
+    thin codes into a group, and release one count for it.
+    """
 
     variable: Variable
     group: Integers  # rows × codes: the first code of the group that this code was joined to
@@ -116,7 +124,8 @@ class Tally(Record):
     def stacked(cls, tallies: Sequence[Self]) -> Self:
         """The rows of several tallies of one variable, one under another."""
         arrays = [name for name, value in tallies[0] if isinstance(value, np.ndarray)]
-        return tallies[0].replace(**{name: np.concatenate([getattr(one, name) for one in tallies]) for name in arrays})
+        joined = {name: np.concatenate([getattr(tally, name) for tally in tallies]) for name in arrays}
+        return tallies[0].replace(**joined)
 
     @property
     def total(self) -> Array:
@@ -147,6 +156,18 @@ class Tally(Record):
         outside[rows, np.delete(self.group, list(codes), axis=1)] = True
         most = self.counts + self.small * (self.k - 1)
         return (self.counts * (inside & ~outside)).sum(axis=1), (most * inside).sum(axis=1)
+
+    def size_counts(self) -> list[Count]:
+        """The patients or visits of each row, and last of all together."""
+        return self._with_sum(self.size, np.where(self.size > 0, self.size, self.k - 1), self.of_size)
+
+    def code_counts(self, code: int) -> list[Count]:
+        """The count of one code in each row, and last in all together."""
+        return self._with_sum(*self.bounds([code]), self.variances[:, code])
+
+    def _with_sum(self, at_least: Array, at_most: Array, variances: Array) -> list[Count]:
+        columns = ([*array.tolist(), array.sum().item()] for array in (at_least, at_most, variances))
+        return [Count(low, high, variance, self.max_rows > 1) for low, high, variance in zip(*columns, strict=True)]
 
     @property
     def spread(self) -> Spread:
@@ -180,6 +201,8 @@ class Tally(Record):
 
 
 class Summary(Record):
+    """The tallies of some variables: by site, and in the network's totals."""
+
     unit: Unit
     sites: tuple[str, ...]  # those that released anything by site
     tallies: dict[str, Tally]
@@ -193,6 +216,10 @@ class Summary(Record):
     def whole(self, name: str) -> Tally:
         """The tally whose rows add up to everyone that is known of."""
         return self.network[name] if name in self.network else self.tallies[name]
+
+    @property
+    def overall_size(self) -> Count:
+        return self.whole(self.names[0]).size_counts()[-1]
 
     @property
     def sizes(self) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wardgate.summaries.tally import Summary, Tally
+from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.variables import Number
 
@@ -14,10 +15,8 @@ def of_rows(sets: Mapping[str, Rows]) -> Summary:
     tallies = {}
     for name, variable in next(iter(sets.values())).variables.items():
         size, moments = variable.missing_code + 1, np.zeros((len(sets), 3))
-        for site, rows in enumerate(sets.values() if isinstance(variable, Number) else ()):
-            if len(values := rows.values[name][~rows.lacks(name)]):
-                shifted = values - values[0]  # so that a constant's SD is exactly 0
-                moments[site] = len(values), values[0] + shifted.mean(), shifted.std(ddof=int(len(values) > 1))
+        if isinstance(variable, Number):
+            moments = np.array([_moments(rows.values[name][~rows.lacks(name)]) for rows in sets.values()], float)
         tallies[name] = Tally(
             variable=variable,
             group=np.tile(np.arange(size), (len(sets), 1)),
@@ -27,3 +26,11 @@ def of_rows(sets: Mapping[str, Rows]) -> Summary:
             sd=moments[:, 2],
         )
     return Summary(unit="patients", sites=tuple(sets), tallies=tallies)
+
+
+def _moments(values: Array) -> tuple[int, float, float]:
+    """n, mean and SD."""
+    if not len(values):
+        return 0, 0.0, 0.0
+    shifted = values - values[0]  # so that a constant's SD is exactly 0
+    return len(values), values[0] + shifted.mean(), shifted.std(ddof=1) if len(values) > 1 else 0.0

@@ -21,6 +21,10 @@ sys.addaudithook(lambda event, _: event.startswith("socket.") and log.write(even
 """
 
 
+def quoted(path):
+    return shlex.quote(str(path))
+
+
 class Computer:
     def __init__(self, root, name):
         self.home, self.name = root / name, name
@@ -29,23 +33,26 @@ class Computer:
         self.environment = os.environ | {
             "WARDGATE_WORKSPACE": "workspace",
             "WARDGATE_PASSPHRASE": PASSPHRASE,
-            "PYTHONPATH": str(root),
+            "PYTHONPATH": os.pathsep.join([str(root), *filter(None, [os.environ.get("PYTHONPATH")])]),
             "WATCH_LOG": str(root / "watch.log"),
             "PYTHONIOENCODING": "ascii",  # as narrow as a Windows pipe
         }
 
-    def python(self, *arguments):
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=self.home, env=self.environment, capture_output=True, encoding="utf-8")
+    def python(self, *arguments, typed=""):
+        command, where = [sys.executable, *arguments], {"cwd": self.home, "env": self.environment}
+        done = subprocess.run(command, input=typed, capture_output=True, encoding="utf-8", **where)
         assert done.returncode == 0, done.stderr
         return Said(done.returncode, done.stdout, done.stderr)
 
-    def __call__(self, line):
-        return self.python("-m", "wardgate", *shlex.split(line))
+    def __call__(self, line, typed=""):
+        return self.python("-m", "wardgate", *shlex.split(line), typed=typed)
 
     def set_up(self, line):
-        """Swapping cards is the same in any process, and this saves starting fourteen."""
+        """Setting up and importing are the same in any process, and this saves starting twenty."""
         return type_in(self.home / "workspace", f"wardgate {line}")
+
+    def import_here(self):
+        self.set_up(f"import {quoted(self.home / 'in')}")
 
     def post(self, *others):
         for path in list((self.home / "out").iterdir()):
@@ -58,30 +65,25 @@ class Computer:
 def test_a_three_site_study(tmp_path, quick):
     (tmp_path / "sitecustomize.py").write_text(WATCH, encoding="utf-8")
     centre, *sites = everyone = [Computer(tmp_path, name) for name in (CENTRE, *SITES)]
-    cards, pins = tmp_path / "cards", {}
-    for one in everyone:
-        one.set_up(f"init '{one.name}' --as analyst")
-        pins[one] = f"pin '{cards / one.name}.wgcard' {one.set_up(f'card --to {shlex.quote(str(cards))}').fingerprint}"
-    for site in sites:
-        centre.set_up(pins[site])
-        site.set_up(pins[centre])
-
+    for computer in everyone:
+        computer.set_up(f"init '{computer.name}' --as analyst")
+        computer.set_up(f"card --to {quoted(tmp_path / 'cards')}")
+    made = centre.set_up(f"roster make {quoted(tmp_path / 'cards')} --to {quoted(tmp_path)}")
+    for computer in everyone:
+        computer.set_up(f"roster confirm {quoted(tmp_path / 'roster.wgroster')} {made.find(r'The roster code: (.*)')}")
     (centre.home / "study.toml").write_text(ONE_EXCHANGE, encoding="utf-8")
-    centre("invite study.toml --all-pinned --to out")
+    centre.set_up(f"invite {quoted(centre.home / 'study.toml')} --all-pinned --to {quoted(centre.home / 'out')}")
     centre.post(*sites)
-    for site in sites:
-        write_csv(site.home / "extract.csv", patients(site.name))
-        site("import in")
-        site(f"accept {site('invitation').code}")
-        site("attach extract.csv")
-        site("run")
-        site(f"approve {site('review').code}")
-        site("release --to out")
-        site.post(centre)
-    assert "Södra Sjukhuset" in centre("import in").out
-    centre("advance --to out")
-    centre.post(*sites)
-    sites[1]("import in")
+
+    for answers in ("accept\nfreeze\napprove\n", "approve\n"):
+        for site in sites:
+            write_csv(site.home / "extract.csv", patients(site.name))
+            site("next in --extract extract.csv --to out", typed=answers)
+            site.post(centre)
+        centre.import_here()
+        centre("advance --to out")
+        centre.post(*sites)
+    sites[1].import_here()
     sites[1]("results --out results")
 
     results = json.loads((sites[1].home / "results/results.json").read_bytes())
@@ -93,4 +95,5 @@ def test_a_three_site_study(tmp_path, quick):
 
     loaded = "import sys; from wardgate.cli import run; run(['--help']); run(['status']); print(*sys.modules)"
     said = centre.python("-c", loaded).out
-    assert "Write the report" in said and not {"numpy", "pandas", "rich", "PySide6"} & set(said.split())
+    assert "Södra Sjukhuset" in said and "Write the report" in said
+    assert not {"numpy", "pandas", "rich", "PySide6"} & set(said.split())

@@ -61,4 +61,4 @@ def test_counts_on_other_levels_are_refused():
 def test_numbers_are_written_plainly():
     formatting = summaries.formatting
     assert [formatting.fixed(-0.004, 2), formatting.fixed(-1234.5, 1)] == ["0.00", "−1,234.5"]
-    assert [formatting.p_value(0.0491), formatting.p_value(0.0004)] == ["0.049", "< 0.001"]
+    assert [formatting.p_value(0.0491), formatting.p_value(0.0004)] == ["0.049", "<0.001"]

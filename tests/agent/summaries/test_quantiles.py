@@ -60,7 +60,8 @@ def test_the_networks_histogram_has_no_false_tails_and_no_thin_bar():
     variable, sample = Number(range=(0, 400)), np.random.default_rng(0).normal(130, 15, 400)
     tally = network_tally(variable, sample)
     assert tally.counts[tally.counts > 0].min() >= 11 and tally.total[0] == 400
-    assert np.abs(overall_histogram(tally) - np.histogram(sample, variable.edges)[0]).sum() < 0.06 * 400
+    estimated = overall_histogram(tally, np.array(variable.edges))
+    assert np.abs(estimated - np.histogram(sample, variable.edges)[0]).sum() < 0.06 * 400
 
 
 def test_a_score_has_whole_quartiles():

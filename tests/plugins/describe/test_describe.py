@@ -82,6 +82,7 @@ def test_the_flow_and_the_overall_column_count_every_site_exactly(host):
         "test": 1108 - young - len(age),
     }
     table = next(block for block in result.blocks if block.kind == "table" and "Overall" in block.columns)
+    assert f"Table 1. {table.title}<" in render_report(rehearsal.results)
     assert rows_under(table, "Sex")["m"] == (f"{sex.sum()} ({sex.mean():.1%})",)
     assert rows_under(table, "Age, years")["Mean (SD)"] == (f"{age.mean():.1f} ({age.std(ddof=1):.1f})",)
     assert "<north>" not in render_report(rehearsal.results)
@@ -168,6 +169,25 @@ def test_a_score_with_rare_values_is_printed_true():
     for site, figures in score["sites"].items():
         assert figures["mean"] == pytest.approx(ecog[int(site) :: 4].mean(), abs=0.15)
     assert score["test"]["p"] > 0.05
+
+
+@pytest.mark.parametrize(
+    ("variable", "draw", "first_edges"),
+    [
+        (Number(range=(18, 100)), lambda rng: rng.normal(60, 11, 4000).clip(18, 100).round(), (15, 20, 25)),
+        (Number(range=(-4, 8)), lambda rng: rng.gamma(3, 0.5, 4000).clip(0, 8), (-4, -3, -2)),
+        (Number(range=(0, 4)), lambda rng: rng.binomial(4, 0.4, 4000) * 1.0, (-0.5, 0.5, 1.5)),
+        (Number(range=(0, 99), grid=(33, 66)), lambda rng: rng.beta(2, 3, 4000) * 99, (0, 33, 66)),
+    ],
+)
+def test_a_histogram_has_round_edges_or_the_studys_own_and_the_heights_of_the_rows(variable, draw, first_edges):
+    values = draw(np.random.default_rng(0))
+    cohorts = cohorts_of({"x": variable}, {str(site): {"x": values[site::4]} for site in range(4)})
+    method, result = run_steps(Describe, cohorts)
+    panel = next(block for block in method.present(result, {}) if block.kind == "figure").panels[0]
+    (bars,) = panel.marks
+    assert bars.x[:3] == first_edges and panel.y_label == "% of patients"
+    assert bars.y == pytest.approx(100 * np.histogram(values, bars.x)[0] / len(values), abs=1.5)
 
 
 def test_an_sd_that_is_mostly_noise_is_not_shown():
