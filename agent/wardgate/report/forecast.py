@@ -1,12 +1,12 @@
 """A forecast's page: what would be exact, noisy or hidden."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
-from wardgate.report.wording import grouped, in_order, listed, sites_cell
+from wardgate.report.wording import first_lines, grouped, in_order, listed, sites_cell
 from wardgate.results import Results
 from wardgate.study.limits import policy_notes
 
@@ -23,32 +23,32 @@ class Outcome:
 
 
 def forecast_page(outcomes: Sequence[Outcome], assumptions: str) -> Page:
-    draws = [outcome.results for outcome in outcomes]
-    study, in_totals = draws[0].study, min(len(one.totals.sites) if one.totals else 0 for one in draws)
-    failed = Counter((name, one.failure) for results in draws for name, one in results.analyses.items() if one.failure)
-    problems = [f"{name} would give no result in {_often(n, len(draws))}. {why}" for (name, why), n in failed.items()]
+    rehearsals = [outcome.results for outcome in outcomes]
+    study = rehearsals[0].study
+    in_totals = min(len(results.totals.sites) if results.totals else 0 for results in rehearsals)
+    failed = Counter(
+        (name, analysis.failure)
+        for results in rehearsals
+        for name, analysis in results.analyses.items()
+        if analysis.failure
+    )
+    problems = [
+        f"{name} would give no result in {n} of {len(rehearsals)} rehearsals. {why}"
+        for (name, why), n in failed.items()
+    ]
     sections = [
         Section("", [Text(text=text, tone="problem") for text in (*problems, *policy_notes(study))]),
         Section("The network's totals", _totals(outcomes)),
-        Section("Who would sit out", _sitting_out(draws)),
+        Section("Who would sit out", _sitting_out(rehearsals)),
         Section("Each site's own figures", [_by_site(outcomes)]),
         Section("What this assumes", [Text(text=assumptions)]),
     ]
     facts = [
-        ("Sites", f"{len(draws[0].sites):,}"),
+        ("Sites", f"{len(rehearsals[0].sites):,}"),
         ("In the totals", f"{in_totals:,}"),
-        ("Exchanges", f"about {max(one.exchanges for one in draws)}"),
+        ("Exchanges", f"about {max(results.exchanges for results in rehearsals)}"),
     ]
     return Page("Forecast", study.title, sections, facts=facts)
-
-
-def _often(times: int, draws: int) -> str:
-    return f"{times} of {draws} rehearsals"
-
-
-def _some(names: Iterable[str]) -> str:
-    names = sorted(names)
-    return "\n".join([*names[:_MAX_NAMED], *([f"and {len(names) - _MAX_NAMED:,} more"] if names[_MAX_NAMED:] else [])])
 
 
 def _totals(outcomes: Sequence[Outcome]) -> list[Block]:
@@ -58,23 +58,23 @@ def _totals(outcomes: Sequence[Outcome]) -> list[Block]:
         return [Text(text=text)]
     alike = grouped(((analysis, how, times), what) for (analysis, how, what), times in seen.items())
     rows = tuple(
-        (analysis, how, _some(whats), f"{times} of {len(outcomes)}")
+        (analysis, how, first_lines(sorted(whats), _MAX_NAMED), f"{times} of {len(outcomes)}")
         for (analysis, how, times), whats in sorted(alike.items())
     )
     return [Table(title="", columns=("Analysis", "Would be", "What", "Rehearsals"), rows=rows)]
 
 
-def _sitting_out(draws: Sequence[Results]) -> list[Block]:
+def _sitting_out(rehearsals: Sequence[Results]) -> list[Block]:
     seen = Counter(
         (site, name, why)
-        for results in draws
+        for results in rehearsals
         for name, analysis in results.analyses.items()
         for site, why in analysis.left_out.items()
         if site not in results.study.sites.evaluate_only
     )
     alike = grouped(((name, why, times), site) for (site, name, why), times in seen.items())
     rows = tuple(
-        (sites_cell(sites), name, why, f"{times} of {len(draws)}")
+        (sites_cell(sites), name, why, f"{times} of {len(rehearsals)}")
         for (name, why, times), sites in sorted(alike.items())
     )
     if not rows:

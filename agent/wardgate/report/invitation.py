@@ -5,10 +5,20 @@ from collections.abc import Mapping, Sequence
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.release_overview import MASKED, NEVER, NOISE, READABLE, SMALLEST, never_leaves, noise_words
-from wardgate.report.wording import KINDS, grouped, label, listed, sentence
+from wardgate.report.release_overview import (
+    MASKED,
+    NEVER,
+    NOISE,
+    READABLE,
+    SMALLEST,
+    never_leaves,
+    noise_words,
+    with_unusual,
+)
+from wardgate.report.wording import KINDS, Variables, grouped, label, listed, sentence
 from wardgate.rounds.messages import Agreement
 from wardgate.study.limits import policy_notes
+from wardgate.study.spelling import option_words
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
@@ -32,25 +42,22 @@ def invitation_page(
     """`plans` are those that the site computed itself, and `policy` is its own. `cautions` concern this site alone."""
     study, policy = agreement.study, policy.tightened(agreement.study.policy)
     unusual = [*(f"The study asks for a waiver. {words}" for words in study.waivers.in_words()), *policy_notes(study)]
-    opening: list[Block] = [Text(text=text, tone="problem") for text in (*unusual, *cautions)]
     glance = _overview(agreement, plans, policy, coordinator)
-    calm = () if opening else (("Anything unusual", "Nothing."),)
     sections = [
-        Section(AT_A_GLANCE, [*opening, glance.replace(rows=(*glance.rows, *calm))]),
+        Section(AT_A_GLANCE, with_unusual(glance, [*unusual, *cautions])),
         Section("What is asked", _asked(agreement, plans, coordinator, site)),
         Section("What could leave", _what_leaves(agreement, plans, coordinator)),
         Section("The rules", [_limits(policy)]),
         Section("Every setting", design_blocks(study)),
         Section("The sites", [_roster(agreement), facts_table("", {"The study's hash": agreement.hash})]),
     ]
-    exchanges = max((plan.exchanges for plan in plans.values()), default=0)
+    exchanges = f"at most {_max_exchanges(plans)}"
+    if _has_totals(agreement, plans, coordinator):
+        exchanges += "; joining may add one"
     facts = [
         ("Coordinator", coordinator),
         ("Sites", f"{len(agreement.roster):,}"),
-        (
-            "Exchanges",
-            f"at most {exchanges}" + ("; joining may add one" if _has_totals(agreement, plans, coordinator) else ""),
-        ),
+        ("Exchanges", exchanges),
         ("Version", str(agreement.version)),
     ]
     return Page("Invitation", study.title, sections, lead=study.question, facts=facts)
@@ -84,6 +91,10 @@ def ethics_page(
     return Page("For the ethics board", study.title, sections, study.question, invitation.facts, contents=True)
 
 
+def _max_exchanges(plans: Mapping[str, Plan]) -> int:
+    return max((plan.exchanges for plan in plans.values()), default=0)
+
+
 def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> bool:
     training = agreement.roster.keys() - {coordinator, *agreement.study.sites.evaluate_only}
     return len(training) >= FEWEST_SITES and any(plan.totals() for plan in plans.values())
@@ -92,40 +103,41 @@ def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: st
 def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, coordinator: str) -> Table:
     study, has_totals = agreement.study, _has_totals(agreement, plans, coordinator)
     slots = [slot for plan in plans.values() for slot in plan.slots.values()]
-    kinds = grouped((slot.total and has_totals, _kind(slot)) for slot in slots)
-    readable, masked = (
-        "; ".join(dict.fromkeys(some)) for some in ([*kinds.get(False, ()), KINDS["flow"]], kinds.get(True, ()))
-    )
-    k = min(policy.k, study.waivers.k or policy.k)
+    masked = [_kind(slot) for slot in slots if slot.total and has_totals]
+    readable = [*(_kind(slot) for slot in slots if not (slot.total and has_totals)), KINDS["flow"]]
     needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
     noise = noise_words(COUNT_SD, {_kind(slot) for slot in slots})
+    if study.waivers.exact_by_site:
+        noise = f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
+    leaves_masked = f"Nothing. Totals need a method that has them, and {FEWEST_SITES} sites besides the coordinator's."
+    could_open = ""
+    if has_totals:
+        leaves_masked = (
+            f"{_each_once(masked)}. They look random, and can be read only once added up over {policy.fewest_members} "
+            "or more sites. If fewer join, they leave readable, with noise."
+        )
+        k = min(policy.k, study.waivers.k or policy.k)
+        could_open = f"Only the total: exactly where each group behind it has {k} patients, and otherwise with noise."
     facts = {
         "Asks for": (
             f"{counted(len(plans), 'analysis', 'analyses')}, on an extract of {counted(len(needed), 'variable')}: "
             f"{listed(needed, 12)}."
         ),
         READABLE: (
-            f"{sentence(readable)}. The coordinator reads these under the site's name, and the results can show them "
+            f"{_each_once(readable)}. The coordinator reads these under the site's name, and the results can show them "
             "to every site."
         ),
-        MASKED: (
-            f"{sentence(masked)}. They look random, and can be read only once added up over {policy.fewest_members} "
-            "or more sites. If fewer join, they leave readable, with noise."
-        )
-        if has_totals
-        else f"Nothing. Totals need a method that has them, and {FEWEST_SITES} sites besides the coordinator's.",
-        "What could open": (
-            f"Only the total: exactly where each group behind it has {k} patients, and otherwise with noise."
-        )
-        if has_totals
-        else "",
+        MASKED: leaves_masked,
+        "What could open": could_open,
         NEVER: never_leaves(study.patient or ""),
         SMALLEST: f"A readable figure rests on at least {policy.k} patients, and there is no count below {policy.k}.",
-        NOISE: f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
-        if study.waivers.exact_by_site
-        else noise,
+        NOISE: noise,
     }
     return facts_table("", facts)
+
+
+def _each_once(kinds: Sequence[str]) -> str:
+    return sentence("; ".join(dict.fromkeys(kinds)))
 
 
 def _kind(slot: Slot) -> str:
@@ -133,8 +145,8 @@ def _kind(slot: Slot) -> str:
 
 
 def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:
-    study, exchanges = agreement.study, max((plan.exchanges for plan in plans.values()), default=0)
-    identifier = " Its extract needs a code for each patient, which never leaves the site." if study.patient else ""
+    study, exchanges = agreement.study, _max_exchanges(plans)
+    identifier = " The extract needs a code for each patient, which never leaves the site." if study.patient else ""
     keep = f"until {study.retain_until.isoformat()}" if study.retain_until else "until the site deletes it"
     texts = [
         f"{coordinator} asks {counted(len(agreement.roster), 'site')} to run "
@@ -172,16 +184,21 @@ def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: s
         )
         rows: list[tuple[str, ...]] = []
         for (when, masked, kind), slots in alike.items():
-            for some in [slots] if len(slots) > _MOST_ALIKE else [[slot] for slot in slots]:
-                what = f"{sentence(kind)}, in {len(some):,} items" if len(some) > 1 else sentence(some[0].purpose)
-                used = dict.fromkeys(variable for slot in some for variable in slot.variables)
-                about = (
-                    "every variable" if len(used) == len(variables) > 3 else listed(label(n, variables) for n in used)
-                )
-                rows.append((when, what, "Masked" if masked else "Readable", about))
+            how = "Masked" if masked else "Readable"
+            if len(slots) > _MOST_ALIKE:
+                rows.append((when, f"{sentence(kind)}, in {len(slots):,} items", how, _about(slots, variables)))
+            else:
+                rows += [(when, sentence(slot.purpose), how, _about([slot], variables)) for slot in slots]
         title = f"{name}: {agreement.methods[name].title}, in at most {counted(plan.exchanges, 'exchange')}"
         blocks.append(Table(title=title, columns=("Exchange", "What", "How", "About"), rows=tuple(rows)))
     return blocks
+
+
+def _about(slots: Sequence[Slot], variables: Variables) -> str:
+    used = dict.fromkeys(name for slot in slots for name in slot.variables)
+    if len(used) == len(variables) and len(used) > 3:
+        return "every variable"
+    return listed(label(name, variables) for name in used)
 
 
 def _when(slot: Slot, plan: Plan) -> str:
@@ -192,12 +209,7 @@ def _when(slot: Slot, plan: Plan) -> str:
 
 
 def _limits(policy: Policy) -> Table:
-    limits = {
-        field.description or name: ("yes" if value else "no")
-        if isinstance(value := getattr(policy, name), bool)
-        else f"{value}"
-        for name, field in Policy.model_fields.items()
-    }
+    limits = {Policy.model_fields[name].description or name: option_words(value) for name, value in policy}
     note = "Each is the stricter of the site's policy and the study's. A study cannot loosen a site's policy."
     return facts_table("Limits", limits).replace(notes=(note,))
 

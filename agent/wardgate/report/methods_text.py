@@ -37,11 +37,14 @@ def _cohort(results: Results) -> list[str]:
     sentences = [f"Eligibility was defined as: {eligibility(study)}."] if study.eligibility else []
     if study.patient:
         sentences.append(f"The cohort held {rows_kept(study)}.")
-    if parts := held_out(study):
+    parts = held_out(study)
+    if parts:
         sentences.append(f"Each site held out {parts}; tables and fits describe the rest.")
-    if only := [site for site in study.sites.evaluate_only if site in results.sites]:
+    only = [site for site in study.sites.evaluate_only if site in results.sites]
+    if only:
         sentences.append(f"The study kept {counted(len(only), 'site')} for evaluation only.")
-    if limits := sorted({account.k for account in accounts.values()}):
+    limits = sorted({account.k for account in accounts.values()})
+    if limits:
         k = f"{limits[0]} patients" if len(limits) == 1 else f"{limits[0]} to {limits[-1]} patients, by site"
         sentences.append(f"The disclosure rules set the smallest reportable group at {k}.")
     if format_1.is_format_1(accounts.values()):

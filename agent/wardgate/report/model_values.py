@@ -60,7 +60,9 @@ def trees_table(forest: Forest, variables: Variables) -> Table:
 
 
 def _sides(variable: Number | Category, cut: int) -> tuple[str, str]:
+    """The values that a split sends left, and right."""
     codes = range(variable.missing_code)
-    left = {code for code in codes if (code < cut if isinstance(variable, Number) or variable.ordered else code == cut)}
-    one, other = (tuple(code for code in codes if (code in left) == side) for side in (True, False))
-    return variable.spell(one) or "no value", variable.spell(other) or "no value"
+    is_ordered = isinstance(variable, Number) or variable.ordered
+    left = tuple(code for code in codes if (code < cut if is_ordered else code == cut))
+    right = tuple(code for code in codes if code not in left)
+    return variable.spell(left) or "no value", variable.spell(right) or "no value"

@@ -4,7 +4,7 @@ from collections import Counter
 
 from wardgate.blocks import Block, Table, Text
 from wardgate.report.preparation import noisy_sum
-from wardgate.report.wording import MOST_NAMES, PART_NAMES, grouped, in_order, listed, sentence, sites_cell
+from wardgate.report.wording import MOST_NAMES, PART_NAMES, first_lines, grouped, in_order, listed, sentence, sites_cell
 from wardgate.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
@@ -30,12 +30,14 @@ def absences(results: Results, analysis: AnalysisResult) -> list[str]:
     """A sentence for each reason to sit out."""
     present = {site for site, record in results.sites.items() if record.standing == "took part"}
     sentences = []
-    for (why, stayed), sites in grouped(((why, s in present), s) for s, why in analysis.left_out.items()).items():
+    reasons = grouped(((why, site in present), site) for site, why in analysis.left_out.items())
+    for (why, stayed), sites in reasons.items():
         who = listed(in_order(sites)) if len(sites) <= MOST_NAMES else counted(len(sites), "site")
         text = f"{who} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
         if stayed and not analysis.failure:
             # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
-            verb = "received" if results.rehearsal else "receives" if len(sites) == 1 else "receive"
+            present_tense = "receives" if len(sites) == 1 else "receive"
+            verb = "received" if results.rehearsal else present_tense
             text += f", and still {verb} the {'model' if analysis.model else 'results'}"
         sentences.append(f"{text}.")
     return sentences
@@ -61,8 +63,8 @@ def _sites_table(results: Results) -> Table:
     def role(site: str, name: str) -> str:
         if site in contributors[name]:
             return "took part"
-        if (standing := results.sites[site].standing) != "took part":
-            return standing
+        if results.sites[site].standing != "took part":
+            return results.sites[site].standing
         if site in results.study.sites.evaluate_only:
             return "evaluation only"
         return "sat out" if site in results.analyses[name].left_out else "no result"
@@ -90,9 +92,8 @@ def withheld(results: Results) -> list[Block]:
         kept = ((why, (site, what)) for site, items in analysis.withheld.items() for what, why in items.items())
         for why, pairs in grouped(kept).items():
             commonest = [what for what, _ in Counter(what for _, what in pairs).most_common()]
-            more = f"\nand {len(commonest) - _MAX_ITEMS:,} more" if len(commonest) > _MAX_ITEMS else ""
             sites = list(dict.fromkeys(site for site, _ in pairs))
-            rows.append((name, "\n".join(commonest[:_MAX_ITEMS]) + more, sites_cell(sites), why))
+            rows.append((name, first_lines(commonest, _MAX_ITEMS), sites_cell(sites), why))
     note = (
         "A site whose own figure is withheld can still be in the network's total. A hidden number is marked in its "
         "table."

@@ -14,14 +14,14 @@ from wardgate_gate.words import counted
 
 _STEPS: dict[Action, str] = {"ineligible": "Not eligible, which requires that {}", **format_1.STEPS}
 _MAX_LOSSES = 8
-Count = tuple[int | None, CohortAccount]  # as released, and the account that it is from
+ReleasedCount = tuple[int | None, CohortAccount]  # as released, and the account that it is from
 
 
 def step_words(action: Action, subject: str) -> str:
     return _STEPS[action].format(subject)
 
 
-def noisy_sum(counts: Sequence[Count]) -> str:
+def noisy_sum(counts: Sequence[ReleasedCount]) -> str:
     """The sum of released counts, claiming no more than they say."""
     if len(counts) == 1 and counts[0][0] is None:
         return f"<{counts[0][1].k}"
@@ -33,15 +33,19 @@ def noisy_sum(counts: Sequence[Count]) -> str:
 
 
 def _largest_hidden(account: CohortAccount) -> int:
+    """A count stays hidden until it reaches k plus a secret margin, which grows with the noise."""
     return account.k - 1 + max(ceil(MAX_MARGIN * account.noise_sd / COUNT_SD) - 1, 0)
 
 
 def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure:
-    steps = grouped(((s.action, s.subject), (s.patients, a)) for a in accounts for s in a.steps)
+    """The flow of patients from the sites' own accounts, where there is no total."""
+    steps = grouped(
+        ((step.action, step.subject), (step.patients, account)) for account in accounts for step in account.steps
+    )
     flow = flow_panel(
-        noisy_sum([(a.extracted, a) for a in accounts]),
+        noisy_sum([(account.extracted, account) for account in accounts]),
         [(action, subject, noisy_sum(counts)) for (action, subject), counts in steps.items()],
-        {part: noisy_sum([(a.parts.get(part, 0), a) for a in accounts]) for part in parts},
+        {part: noisy_sum([(account.parts.get(part, 0), account) for account in accounts]) for part in parts},
     )
     how = format_1.NOTE if format_1.is_format_1(accounts) else "Each site's counts have a little noise."
     caption = (
@@ -92,24 +96,26 @@ def account_table(account: CohortAccount) -> Table:
 
 def preparation_blocks(cohort: Cohort) -> list[Block]:
     """With exact counts, for the site's eyes only."""
-    done = cohort.preparation
+    preparation = cohort.preparation
     parts = {str(part): f"{rows.patients:,}" for part, rows in cohort.parts.items() if part == "train" or len(rows)}
-    steps = [(change.action, change.subject, f"{change.patients:,}") for change in done.changes]
+    steps = [(change.action, change.subject, f"{change.patients:,}") for change in preparation.changes]
     blocks: list[Block] = []
-    if 0 < cohort.train.patients < done.k:
+    if 0 < cohort.train.patients < preparation.k:
         text = (
-            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for {done.k} "
-            "behind any figure that names this site. So it sends none. Its patients still count in the network's "
-            "masked totals, if the study has any, and it receives the results."
+            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for "
+            f"{preparation.k} behind any figure that names this site. So it sends none. Its patients still count in "
+            "the network's masked totals, if the study has any, and it receives the results."
         )
         blocks.append(Text(text=text, tone="problem"))
-    blocks.append(Figure(title="This site's patients", panels=(flow_panel(f"{done.extracted:,}", steps, parts),)))
+    blocks.append(
+        Figure(title="This site's patients", panels=(flow_panel(f"{preparation.extracted:,}", steps, parts),))
+    )
     rows = [
-        ("Extracted", f"{done.extracted:,}"),
+        ("Extracted", f"{preparation.extracted:,}"),
         *((step_words(action, subject), count) for action, subject, count in steps),
         *((f"In the {PART_NAMES[part]} part", count) for part, count in parts.items()),
     ]
-    note = f"These exact counts stay here. The coordinator learns them with noise, and none below {done.k}."
+    note = f"These exact counts stay here. The coordinator learns them with noise, and none below {preparation.k}."
     return [*blocks, Table(title="Who is in the cohort", columns=("", "Patients"), rows=tuple(rows), notes=(note,))]
 
 

@@ -50,7 +50,8 @@ def design_blocks(study: Study) -> list[Block]:
 
 
 def facts_table(title: str, facts: dict[str, str]) -> Table:
-    return Table(title=title, columns=("", ""), rows=tuple(fact for fact in facts.items() if fact[1]))
+    """A row for each fact that has any text."""
+    return Table(title=title, columns=("", ""), rows=tuple((name, text) for name, text in facts.items() if text))
 
 
 def _variables(study: Study) -> Table:
@@ -66,7 +67,9 @@ def _variables(study: Study) -> Table:
             notes,
         ]
         rows.append((heading, kind, f"{allowed} {unit}".strip(), " ".join(filter(None, settings))))
-    columns = ("Variable", "Type", "Values", "Settings")[: 3 + any(row[3] for row in rows)]
+    columns: tuple[str, ...] = ("Variable", "Type", "Values")
+    if any(settings for *_, settings in rows):
+        columns += ("Settings",)
     note = "A category's first level is its reference, and an outcome's last level is the event. A blank is missing."
     return Table(title="Variables", columns=columns, rows=tuple(row[: len(columns)] for row in rows), notes=(note,))
 
@@ -87,5 +90,10 @@ def _analyses(study: Study) -> Table:
     rows: list[tuple[str, ...]] = []
     for name, analysis in study.analyses.items():
         rows += [(name,), ("method", analysis.method)]
-        rows += [(key, option_words(value) or "none") for key, value in analysis.options.items()]
+        rows += [(key, _option_cell(value)) for key, value in analysis.options.items()]
     return Table(title="Analyses and their options", columns=("Option", "Value"), rows=tuple(rows))
+
+
+def _option_cell(value: object) -> str:
+    """An option that is not set takes the method's own choice, which may be everything: "none" would mislead."""
+    return "not set" if value is None else option_words(value) or "none"

@@ -6,7 +6,15 @@ from wardgate.blocks import Block, Table, Text
 from wardgate.report.page import Page, Section
 from wardgate.report.preparation import account_table, repeat_words
 from wardgate.report.protocol import facts_table
-from wardgate.report.release_overview import Place, is_total, kind_words, named, outputs_of, overview
+from wardgate.report.release_overview import (
+    ItemKey,
+    is_total,
+    kind_words,
+    outputs_of,
+    overview,
+    purposes_cell,
+    with_unusual,
+)
 from wardgate.report.values import PRECISION, values
 from wardgate.report.wording import MOST_NAMES, Variables, grouped, label, labeller, listed, sentence, sites_cell
 from wardgate.study.schema import Study
@@ -19,7 +27,7 @@ from wardgate_gate.release.reply import Content, MaskedOutput, Sent
 from wardgate_gate.release.review import Decision, Item, Review
 from wardgate_gate.words import counted
 
-Purposes = Mapping[Place, str]
+Purposes = Mapping[ItemKey, str]
 STATES = ("Readable", "Masked", "Too few patients", "Held", "Blocked")
 FINDINGS = "What the gate found"
 NOT_JOINING = (
@@ -45,18 +53,18 @@ def review_page(
 ) -> Page:
     """`identifier` is the extract's column for the patient, and `previous` the site's last release in this study."""
     items = {(item.analysis, item.slot): item for item in review.items}
-    purposes = {place: item.purpose for place, item in items.items()}
+    purposes = {key: item.purpose for key, item in items.items()}
     content, variables = review.content(decision), study.gate_variables()
-    unusual = [*_unusual(review, decision, study, previous), *([NOT_JOINING] if needs_roster_code else [])]
-    opening: list[Block] = [Text(text=text, tone="problem") for text in unusual]
+    unusual = _unusual(review, decision, study, previous)
+    if needs_roster_code:
+        unusual.append(NOT_JOINING)
     glance = overview(content, variables, site, identifier, review.members)
-    calm = () if unusual else (("Anything unusual", "Nothing."),)
     record = {
         "Members of the totals": sites_cell(review.members.covered) if review.members else "",
         "This review's hash": review.hash,
     }
     sections = [
-        Section("", [*opening, glance.replace(rows=(*glance.rows, *calm))]),
+        Section("", with_unusual(glance, unusual)),
         Section(FINDINGS, findings_table(review, decision)),
         *_details(content, purposes, variables, previous),
         Section("For the record", [facts_table("", record).replace(notes=(_BOOKKEEPING,))]),
@@ -77,7 +85,7 @@ def release_page(
     previous: Content | None = None,
     every_value: bool = False,
 ) -> Page:
-    purposes = {(name, slot): one.purpose for name, plan in plans.items() for slot, one in plan.slots.items()}
+    purposes = {(name, slot): plan.slots[slot].purpose for name, plan in plans.items() for slot in plan.slots}
     content, variables = release.content, study.gate_variables()
     record = facts_table("", {"Reference": release.reference}).replace(notes=(_BOOKKEEPING,))
     sections = [
@@ -93,8 +101,10 @@ def release_page(
 
 
 def _facts(site: str, exchange: int, repeat: int) -> list[tuple[str, str]]:
-    number = [("Release on these patients", "The first" if repeat == 1 else f"Number {repeat}")] if repeat else []
-    return [("Site", site), ("Exchange", str(exchange)), *number]
+    facts = [("Site", site), ("Exchange", str(exchange))]
+    if repeat:
+        facts.append(("Release on these patients", "The first" if repeat == 1 else f"Number {repeat}"))
+    return facts
 
 
 def is_routine(item: Item) -> bool:
@@ -106,24 +116,27 @@ def state_of(item: Item) -> str:
     """One of STATES, before the reviewer decides anything."""
     if not item.output or item.verdict == "blocked":
         return "Too few patients" if is_routine(item) else "Blocked"
-    return "Held" if item.verdict == "held" else "Masked" if is_total(item.output) else "Readable"
+    if item.verdict == "held":
+        return "Held"
+    return "Masked" if is_total(item.output) else "Readable"
 
 
 def _unusual(review: Review, decision: Decision, study: Study, previous: Content | None) -> list[str]:
     leaving = {item.name for item in review.leaving(decision)}
     held = [item for item in review.items if item.verdict == "held" and item.output]
+    staying = [item for item in held if item.name not in leaving]
+    excepted = [item for item in held if item.name in leaving]
     blocked = [item for item in review.items if state_of(item) == "Blocked"]
+    held_back = [item for item in review.items if item.output and {item.name, item.analysis} & set(decision.hold_back)]
     staying_totals = [item for item in review.items if item.own and item.name not in leaving]
     groups = {
-        "The gate holds {}. Without an exception, what is held stays here.": [i for i in held if i.name not in leaving],
-        "By your exception, {} that the gate holds will leave.": [item for item in held if item.name in leaving],
+        "The gate holds {}. Without an exception, what is held stays here.": staying,
+        "By your exception, {} that the gate holds will leave.": excepted,
         "The gate blocks {}, and nothing can release what is blocked.": blocked,
-        "You hold back {}.": [
-            item for item in review.items if item.output and {item.name, item.analysis} & set(decision.hold_back)
-        ],
+        "You hold back {}.": held_back,
         "A total opens only with every member's part, so keeping {} here stops those totals for all.": staying_totals,
     }
-    texts = [words.format(_some(items)) for words, items in groups.items() if items]
+    texts = [words.format(_items_words(items)) for words, items in groups.items() if items]
     if review.repeat > 1:
         texts.append(f"This is {repeat_words(review.repeat)}.")
     if previous and previous.commitment and previous.commitment != review.commitment:
@@ -131,7 +144,7 @@ def _unusual(review: Review, decision: Decision, study: Study, previous: Content
     return texts + [f"This site granted a waiver. {words}" for words in study.waivers.in_words()]
 
 
-def _some(items: list[Item]) -> str:
+def _items_words(items: list[Item]) -> str:
     analyses = listed(dict.fromkeys(f"“{item.analysis}”" for item in items), 3)
     return f"{counted(len(items), 'item')} in {analyses}"
 
@@ -143,9 +156,9 @@ def findings_table(review: Review, decision: Decision) -> list[Block]:
     def outcome(item: Item) -> str:
         if item.name not in leaving:
             return f"{sentence(item.verdict)}, and stays"
-        return (
-            f"Held, and leaves by exception: {decision.exceptions[item.name]}" if item.verdict == "held" else "Leaves"
-        )
+        if item.verdict == "held":
+            return f"Held, and leaves by exception: {decision.exceptions[item.name]}"
+        return "Leaves"
 
     alike = grouped(
         ((outcome(item), finding.reveals, finding.remedy), item.name)
@@ -155,9 +168,8 @@ def findings_table(review: Review, decision: Decision) -> list[Block]:
         for finding in item.findings
     )
     rows = tuple((listed(dict.fromkeys(names), 3), *finding) for finding, names in alike.items())
-    return (
-        [Table(title="", columns=("Item", "Verdict", "What it would reveal", "What to do"), rows=rows)] if rows else []
-    )
+    columns = ("Item", "Verdict", "What it would reveal", "What to do")
+    return [Table(title="", columns=columns, rows=rows)] if rows else []
 
 
 def _details(content: Content, purposes: Purposes, variables: Variables, previous: Content | None) -> list[Section]:
@@ -170,11 +182,11 @@ def _details(content: Content, purposes: Purposes, variables: Variables, previou
 
 def _leaves(content: Content, purposes: Purposes, variables: Variables) -> list[Block]:
     outputs, with_labels, rows = outputs_of(content), labeller(variables), []
-    alike = grouped(((place[0], is_total(one), kind_words(one)), place) for place, one in outputs.items())
-    for (analysis, masked, kind), places in alike.items():
-        about = dict.fromkeys(label(name, variables) for place in places for name in _about(outputs[place]))
-        what = f"{sentence(kind)}: {listed(about, MOST_NAMES)}" if about else with_labels(named(places, purposes))
-        rows.append((analysis, what, "Masked" if masked else "Readable", f"{len(places):,}"))
+    alike = grouped(((key[0], is_total(output), kind_words(output)), key) for key, output in outputs.items())
+    for (analysis, masked, kind), keys in alike.items():
+        about = dict.fromkeys(label(name, variables) for key in keys for name in _about(outputs[key]))
+        what = f"{sentence(kind)}: {listed(about, MOST_NAMES)}" if about else with_labels(purposes_cell(keys, purposes))
+        rows.append((analysis, what, "Masked" if masked else "Readable", f"{len(keys):,}"))
     return [Table(title="", columns=("Analysis", "What", "How", "Items"), rows=tuple(rows))] if rows else []
 
 
@@ -190,7 +202,7 @@ def _stays(content: Content, purposes: Purposes) -> list[Block]:
         if reply.sits_out:
             rows.append((name, "All of it, in this exchange", reason_for(reply.sits_out)))
         by_rule = grouped((rule, (name, slot)) for slot, rule in reply.withheld.items())
-        rows += [(name, named(places, purposes), reason_for(rule)) for rule, places in by_rule.items()]
+        rows += [(name, purposes_cell(keys, purposes), reason_for(rule)) for rule, keys in by_rule.items()]
     return [Table(title="", columns=("Analysis", "What", "Because"), rows=tuple(rows))] if rows else []
 
 
@@ -199,15 +211,17 @@ def _changes(content: Content, previous: Content | None, purposes: Purposes) -> 
         return [Text(text="This is the site's first reply in this study.")]
     now, before = outputs_of(content), outputs_of(previous)
 
-    def change(place: Place) -> str:
-        if place not in before or place not in now:
-            return "Not in the last release" if place in now else "Not sent this time"
-        if isinstance(now[place], MaskedOutput):
+    def change(key: ItemKey) -> str:
+        if key not in now:
+            return "Not sent this time"
+        if key not in before:
+            return "Not in the last release"
+        if isinstance(now[key], MaskedOutput):
             return "Sent again, under a new mask"
-        return "Unchanged" if now[place].to_bytes() == before[place].to_bytes() else "Sent again, with new values"
+        return "Unchanged" if now[key].to_bytes() == before[key].to_bytes() else "Sent again, with new values"
 
-    changes = grouped(((place[0], change(place)), place) for place in now | before)
-    rows = [(analysis, named(places, purposes), what) for (analysis, what), places in changes.items()]
+    changes = grouped(((key[0], change(key)), key) for key in now | before)
+    rows = [(analysis, purposes_cell(keys, purposes), what) for (analysis, what), keys in changes.items()]
     if content.cohort and previous.cohort:
         rows.append(("All", "The flow of patients", "Unchanged" if content.cohort == previous.cohort else "It differs"))
     if not rows:
@@ -228,7 +242,7 @@ def _every_value(
         return []
     blocks: list[Block] = [Text(text=PRECISION, tone="note"), account_table(content.cohort)]
     items = {(item.analysis, item.slot): item for item in review.items} if review else {}
-    for place, output in outputs_of(content).items():
-        blocks.append(Text(text=f"{place[0]}/{place[1]}: {named([place], purposes)}", tone="heading"))
-        blocks += item_values(items[place], review, variables) if review else values(output, variables)
+    for key, output in outputs_of(content).items():
+        blocks.append(Text(text=f"{key[0]}/{key[1]}: {purposes_cell([key], purposes)}", tone="heading"))
+        blocks += item_values(items[key], review, variables) if review else values(output, variables)
     return blocks

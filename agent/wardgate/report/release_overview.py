@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from wardgate.blocks import Table
+from wardgate.blocks import Block, Table, Text
 from wardgate.report import format_1
 from wardgate.report.protocol import facts_table
 from wardgate.report.wording import KINDS, MOST_NAMES, Variables, in_order, labeller, listed, sentence
@@ -14,13 +14,15 @@ from wardgate_gate.statistics.base import SumsOutput
 from wardgate_gate.totals.members import Members
 from wardgate_gate.words import counted
 
-Place = tuple[str, str]  # analysis, slot
+ItemKey = tuple[str, str]  # analysis, slot
 READABLE, MASKED, NEVER = "Leaves readable", "Leaves masked", "Never leaves"
 SMALLEST, NOISE = "Smallest group", "Noise"
 
 
-def outputs_of(content: Content) -> dict[Place, Sent]:
-    return {(name, slot): one for name in content.analyses for slot, one in content.unshared(name).outputs.items()}
+def outputs_of(content: Content) -> dict[ItemKey, Sent]:
+    return {
+        (name, slot): output for name in content.analyses for slot, output in content.unshared(name).outputs.items()
+    }
 
 
 def is_total(output: Sent) -> bool:
@@ -33,8 +35,8 @@ def kind_words(output: Sent) -> str:
 
 
 def never_leaves(identifier: str) -> str:
-    named = f", the identifier in the column “{identifier}”," if identifier else ", any identifier,"
-    return f"Any patient's row or value{named} and every column that the study does not use."
+    which = f", the identifier in the column “{identifier}”," if identifier else ", any identifier,"
+    return f"Any patient's row or value{which} and every column that the study does not use."
 
 
 def overview(
@@ -52,6 +54,13 @@ def overview(
         NOISE: _noise(account, readable) if account else "",
     }
     return facts_table("", facts)
+
+
+def with_unusual(overview: Table, unusual: Sequence[str]) -> list[Block]:
+    """What is unusual stands above the overview. If nothing is, its last row says so."""
+    if unusual:
+        return [*(Text(text=text, tone="problem") for text in unusual), overview]
+    return [overview.replace(rows=(*overview.rows, ("Anything unusual", "Nothing.")))]
 
 
 def _kinds(outputs: Sequence[Sent]) -> str:
@@ -81,7 +90,8 @@ def _could_open(outputs: Sequence[Sent], members: Members | None) -> str:
     if not (outputs and members):
         return ""
     total = f"Only the total over these {len(members.covered):,} sites"
-    if not any(isinstance(one, MaskedOutput | HomeOutput) and one.sums.form.has_exact.any() for one in outputs):
+    forms = [output.sums.form for output in outputs if isinstance(output, MaskedOutput | HomeOutput)]
+    if not any(form.has_exact.any() for form in forms):
         return f"{total}, with noise. None of these totals can be exact."
     return (
         f"{total}: exactly where each group behind it has {members.k} patients among them, and otherwise with noise. "
@@ -99,7 +109,8 @@ def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:
             is_count = np.isclose(variance, noise_sd**2) or (state == "exact" and ": " not in name)
             if is_count and value >= figures.k and value == round(value):
                 yield int(value), name
-    elif isinstance(patients := getattr(output, "patients", None), int):
+    patients = getattr(output, "patients", None)
+    if isinstance(patients, int) and not isinstance(output, SumsOutput):
         yield patients, "patients behind a model"
 
 
@@ -137,7 +148,7 @@ def noise_words(count_sd: float, kinds: Collection[str]) -> str:
     return words
 
 
-def named(places: Sequence[Place], purposes: Mapping[Place, str], most: int = 3) -> str:
-    """An amendment may have dropped a slot from the plan since it was released."""
-    names = list(dict.fromkeys(sentence(purposes.get(place, place[1])) for place in places))
-    return "\n".join(names) if len(names) <= most else f"{names[0]}, and {len(places) - 1:,} more"
+def purposes_cell(keys: Sequence[ItemKey], purposes: Mapping[ItemKey, str], most: int = 3) -> str:
+    """What some items are for, a line each. One that an amendment has dropped from the plan goes by its name."""
+    names = list(dict.fromkeys(sentence(purposes.get(key, key[1])) for key in keys))
+    return "\n".join(names) if len(names) <= most else f"{names[0]}, and {len(keys) - 1:,} more"

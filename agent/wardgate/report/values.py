@@ -100,10 +100,11 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
         "none": "None",
         "several sites": "Patients at 3 or more sites",
     }
-    if locks := tuple(
+    locks = tuple(
         (sentence(with_labels(name)), f"{count:,}", needs[test])
         for (name, test), count in zip(form.counts, own.counts.tolist(), strict=True)
-    ):
+    )
+    if locks:
         note = "These counts are masked too. The coordinator learns only whether the network passes each test."
         headings = ("Group", "Patients here", "The network needs")
         blocks.append(Table(title="What an exact total waits for", columns=headings, rows=locks, notes=(note,)))
@@ -112,7 +113,9 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
 
 def _masked_sums(output: MaskedOutput | HomeOutput, variables: Variables) -> list[Block]:
     layout, with_labels = output.sums.form.layout, labeller(variables)
-    rows = tuple((sentence(with_labels(n)), f"{size:,}") for n, size in zip(layout.names, layout.sizes, strict=True))
+    rows = tuple(
+        (sentence(with_labels(name)), f"{size:,}") for name, size in zip(layout.names, layout.sizes, strict=True)
+    )
     return [
         Text(text="These left masked, as numbers that look random. The site keeps no unmasked copy of them."),
         Table(title="", columns=("Sum", "Numbers"), rows=rows),
@@ -120,6 +123,7 @@ def _masked_sums(output: MaskedOutput | HomeOutput, variables: Variables) -> lis
 
 
 def _tables(title: str, value: Any) -> Iterator[Table]:
+    """Any JSON object or list, as tables."""
     if isinstance(value, dict):
         value = {name: inner for name, inner in value.items() if inner is not None}
         plain = {sentence(_words(name)): _cell(inner) for name, inner in value.items() if _is_short(inner)}

@@ -58,6 +58,14 @@ def listed(names: Iterable[str], most: int | None = None, word: str = "and") -> 
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
+def first_lines(names: Sequence[str], most: int) -> str:
+    """For a table's cell: a line for each name. Past `most`, the rest are only counted."""
+    lines = list(names[:most])
+    if len(names) > most:
+        lines.append(f"and {len(names) - most:,} more")
+    return "\n".join(lines)
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Site 2 comes before site 10."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold()))

@@ -12,7 +12,9 @@ _LARGEST = 1e150  # so that no difference of two values overflows
 
 
 def limits_of(values: Iterable[float], *, from_zero: bool = False, margin: float = 0.04) -> Limits:
-    found = [min(max(value, -_LARGEST), _LARGEST) for value in values] + [0.0] * from_zero
+    found = [min(max(value, -_LARGEST), _LARGEST) for value in values]
+    if from_zero:
+        found.append(0.0)
     low, high = min(found, default=0.0), max(found, default=1.0)
     if high - low <= max(1e-12 * max(abs(low), abs(high)), 1 / _LARGEST):
         pad = max(abs(low) / 10, 1 / _LARGEST) if low else 1.0
@@ -23,7 +25,7 @@ def limits_of(values: Iterable[float], *, from_zero: bool = False, margin: float
 
 def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> list[tuple[float, str]]:
     low, high = sorted(limits)
-    least = max((high - low) / max(most, 2), float(whole))
+    least = max((high - low) / max(most, 2), 1.0 if whole else 0.0)
     power = math.floor(math.log10(least))
     step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= least * (1 - 1e-9))
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
@@ -68,6 +70,8 @@ def named_ticks(names: Sequence[str], limits: Limits, most: int) -> list[tuple[f
 
 @dataclass(frozen=True)
 class Scale:
+    """From the values between `limits` to the pixels between `start` and `end`."""
+
     limits: Limits
     start: float
     end: float
@@ -107,16 +111,18 @@ class Frame:
     def path(self, points: Iterable[Point]) -> str:
         """The parts of a line that lie inside the frame."""
         runs: list[list[Point]] = []
-        for one, other in pairwise(points):
-            if piece := self._inside(one, other):
+        for segment in pairwise(points):
+            piece = self._clipped(*segment)
+            if piece:
                 if not runs or math.dist(runs[-1][-1], piece[0]) > 0.01:
                     runs.append([piece[0]])
                 runs[-1].append(piece[1])
         return "".join(map(outline, runs))
 
-    def _inside(self, one: Point, other: Point) -> tuple[Point, Point] | None:
+    def _clipped(self, source: Point, target: Point) -> tuple[Point, Point] | None:
+        """The part of a segment that is inside, by Liang and Barsky's (1984) method."""
         enters, leaves = 0.0, 1.0
-        for scale, start, end in zip((self.x, self.y), one, other, strict=True):
+        for scale, start, end in zip((self.x, self.y), source, target, strict=True):
             if scale.shows(start) and scale.shows(end):
                 continue
             first, change = scale.share(start), scale.share(end) - scale.share(start)
@@ -130,7 +136,7 @@ class Frame:
         def at(share: float) -> Point:
             x, y = (
                 scale.position(scale.share(start) * (1 - share) + scale.share(end) * share)
-                for scale, start, end in zip((self.x, self.y), one, other, strict=True)
+                for scale, start, end in zip((self.x, self.y), source, target, strict=True)
             )
             return x, y
 

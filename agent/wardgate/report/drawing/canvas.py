@@ -18,11 +18,18 @@ def markup_text(text: str) -> str:
 
 @cache
 def _advance(character: str) -> float:
-    """In ems, close to those of DejaVu Sans: it is the widest font that stands in for Arial."""
-    if character in " iljtfrI.,:;'!|()[]/-":
-        return 0.39 if character in "tfr()[]-" else 0.31
-    if character in "mwMW%@" or unicodedata.east_asian_width(character) in "WF":
-        return 1 if ord(character) > 255 else 0.95
+    """A character's width in ems. The reader's computer chooses the font, so no measure of it could be exact.
+
+    These are close to those of DejaVu Sans, which is the widest font that stands in for Arial.
+    """
+    if character in " iljI.,:;'!|/":
+        return 0.31
+    if character in "tfr()[]-":
+        return 0.39
+    if character in "mwMW%@":
+        return 0.95
+    if unicodedata.east_asian_width(character) in ("W", "F"):
+        return 1
     return 0.7 if character.isupper() else 0.62
 
 
@@ -33,7 +40,8 @@ def text_width(text: str) -> float:
 def _fitting(text: str, width: float) -> int:
     """How many characters fit, and at least one."""
     for count, character in enumerate(text):
-        if (width := width - FONT_SIZE * _advance(character)) < -0.01:
+        width -= FONT_SIZE * _advance(character)
+        if width < -0.01:
             return max(count, 1)
     return len(text)
 
@@ -49,7 +57,8 @@ def shortened(text: str, width: float) -> str:
 def wrapped(text: str, width: float, most_lines: int) -> list[str]:
     lines: list[str] = []
     for rest in text.splitlines():
-        while len(lines) < most_lines - 1 and (cut := _fitting(rest, width)) < len(rest):
+        while len(lines) < most_lines - 1 and _fitting(rest, width) < len(rest):
+            cut = _fitting(rest, width)
             space = rest.rfind(" ", 1, cut + 1)
             cut = space if space > 0 else cut
             lines.append(rest[:cut])

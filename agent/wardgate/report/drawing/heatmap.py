@@ -21,12 +21,13 @@ def _colour(shade: int) -> str:
 def draw_heatmap(canvas: Canvas, frame: Frame, heatmap: Heatmap) -> None:
     known = (value for row in heatmap.values for value in row if value is not None)
     low, high = limits = limits_of(heatmap.limits or known, margin=0)
-    shades = [
-        [None if v is None else int(min(max((v - low) / (high - low) * _SHADES, 0), _SHADES - 1)) for v in row]
-        for row in heatmap.values
-    ]
+
+    def shade_of(value: float | None) -> int | None:
+        return None if value is None else int(min(max((value - low) / (high - low) * _SHADES, 0), _SHADES - 1))
+
+    shades = [list(map(shade_of, row)) for row in heatmap.values]
     _cells(canvas, frame, shades)
-    style = ".0f" if max(-low, high) >= 100 else ".1f" if max(-low, high) >= 10 else ".2f" if high > 0.05 else ".2g"
+    style = _number_format(max(-low, high))
     if frame.y.length(1) >= 15:
         for y, row in enumerate(heatmap.values):
             for x, value in enumerate(row):
@@ -40,6 +41,14 @@ def draw_heatmap(canvas: Canvas, frame: Frame, heatmap: Heatmap) -> None:
         canvas.text(left + 17, Scale(limits, key.start, key.end)(value), text, fill=SOFT)
     label = shortened(heatmap.label, max(key.length(_SHADES), 140))
     canvas.text(left + KEY_WIDTH - 22, key(_SHADES / 2), label, "middle", fill=SOFT, turn=-90)
+
+
+def _number_format(largest: float) -> str:
+    if largest >= 100:
+        return ".0f"
+    if largest >= 10:
+        return ".1f"
+    return ".2f" if largest > 0.05 else ".2g"
 
 
 def _cells(canvas: Canvas, frame: Frame, shades: list[list[int | None]]) -> None:

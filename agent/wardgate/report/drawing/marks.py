@@ -19,8 +19,10 @@ def extent(mark: Mark, axis: str) -> Iterator[float]:
         yield from mark.y if axis == "y" else (value for box in mark.boxes for value in box)
     elif isinstance(mark, Series):
         yield from getattr(mark, axis)
-    if isinstance(mark, Points) and (interval := mark.x_interval if axis == "x" else mark.y_interval):
-        yield from interval[0] + interval[1]
+    if isinstance(mark, Points):
+        interval = mark.x_interval if axis == "x" else mark.y_interval
+        if interval:
+            yield from interval[0] + interval[1]
     if isinstance(mark, Line) and mark.band and axis == "y":
         yield from mark.band[0] + mark.band[1]
     if isinstance(mark, Bars | Boxes) and axis == "y" and mark.y:
@@ -138,7 +140,7 @@ def _boxes(canvas: Canvas, frame: Frame, boxes: Boxes, style: Style, half: float
 
 def _names(canvas: Canvas, frame: Frame, series: Sequence[Points]) -> None:
     """Beside each point, where there is room. The others keep their tooltip."""
-    named = [(x, y, name) for one in series for x, y, name in zip(one.x, one.y, one.names, strict=False)]
+    named = [(x, y, name) for points in series for x, y, name in zip(points.x, points.y, points.names, strict=False)]
     spots = [(*frame(x, y), shortened(name, 130)) for x, y, name in named if name and frame.shows(x, y)]
     if len(spots) > _MOST_NAMED:
         return

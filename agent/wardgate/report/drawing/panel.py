@@ -29,7 +29,8 @@ def heatmap_of(panel: Panel) -> Heatmap | None:
 def limits(panel: Panel, axis: str) -> Limits:
     """From left to right, or from the bottom up."""
     names, given = (panel.x_ticks, panel.x_limits) if axis == "x" else (panel.y_ticks, panel.y_limits)
-    if heatmap := heatmap_of(panel):
+    heatmap = heatmap_of(panel)
+    if heatmap:
         return (-0.5, len(heatmap.values[0]) - 0.5) if axis == "x" else (len(heatmap.values) - 0.5, -0.5)
     values = [value for mark in panel.marks for value in extent(mark, axis)]
     if axis == "x" and panel.x_log:
@@ -63,8 +64,11 @@ def title_lines(panel: Panel, width: float) -> list[str]:
 
 def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_rows: int) -> Canvas:
     """`names` is the room for the rows' names; with none, a neighbour shows them."""
-    canvas, top = Canvas(width), 8.0 + title_rows * LINE_HEIGHT + 4 * bool(title_rows)
-    if flow := next((mark for mark in panel.marks if isinstance(mark, Flow)), None):
+    canvas, top = Canvas(width), 8.0
+    if title_rows:
+        top += title_rows * LINE_HEIGHT + 4
+    flow = next((mark for mark in panel.marks if isinstance(mark, Flow)), None)
+    if flow:
         _title(canvas, panel, 0, width)
         canvas.place(draw_flow(flow, width), 0, top - 8)
         return canvas
@@ -74,7 +78,8 @@ def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_r
     _title(canvas, panel, frame.x.start, width - names)
     _y_axis(canvas, frame, panel, y_ticks)
     _x_axis(canvas, frame, panel)
-    if heatmap := heatmap_of(panel):
+    heatmap = heatmap_of(panel)
+    if heatmap:
         draw_heatmap(canvas, frame, heatmap)
     draw_marks(canvas, frame, panel.marks, styles)
     draw_notes(canvas, frame, panel)
@@ -89,9 +94,11 @@ def _title(canvas: Canvas, panel: Panel, left: float, width: float) -> None:
 
 
 def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame, Ticks]:
+    """The area inside the axes, and the y axis's ticks, whose width decides where it starts."""
     x_limits, y_limits = limits(panel, "x"), limits(panel, "y")
-    rows, left, right = abs(y_limits[1] - y_limits[0]), 14.0 + 18 * bool(panel.y_label), width - 16
-    right -= notes_width(panel, width)
+    rows = abs(y_limits[1] - y_limits[0])
+    left = 32.0 if panel.y_label else 14.0
+    right = width - 16 - notes_width(panel, width)
     if heatmap_of(panel):
         room, columns = right - KEY_WIDTH - left - names, x_limits[1] + 0.5
         right = left + names + min(room, 72 * columns)
@@ -111,9 +118,8 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
         left += max([24, *(text_width(text) for _, text in ticks)])
     if panel.at_risk:
         left, right = max(left, at_risk_width(panel.at_risk, width)), min(right, width - overhang(panel.at_risk) - 4)
-    return Frame(
-        Scale(x_limits, left, right, panel.x_log and not heatmap_of(panel)), Scale(y_limits, top + height, top)
-    ), ticks
+    x_scale = Scale(x_limits, left, right, log=panel.x_log and not heatmap_of(panel))
+    return Frame(x_scale, Scale(y_limits, top + height, top)), ticks
 
 
 def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
@@ -131,29 +137,33 @@ def _y_axis(canvas: Canvas, frame: Frame, panel: Panel, ticks: Ticks) -> None:
         canvas.text(beside_ticks if panel.at_risk else 10, (frame.y.start + frame.y.end) / 2, label, "middle", turn=-90)
 
 
-def _x_axis(canvas: Canvas, frame: Frame, panel: Panel) -> None:
-    floor, length = frame.y.start, frame.x.end - frame.x.start
+def _x_ticks(frame: Frame, panel: Panel) -> Ticks:
+    length = frame.x.end - frame.x.start
     if panel.x_ticks or heatmap_of(panel):
-        ticks = named_ticks(panel.x_ticks, frame.x.limits, int(length / 13))
-    elif panel.at_risk:
-        ticks = [(time, f"{time:,g}") for time in panel.at_risk.times if frame.x.shows(time)]
-    elif panel.x_log:
-        ticks = log_ticks(frame.x.limits, int(length / 44))
-    else:
-        drawn = [x for mark in panel.marks if isinstance(mark, Line) for x in mark.x]
-        whole = bool(drawn) and all(float(x).is_integer() for x in drawn) and len(set(drawn)) > 2
-        widest = max((text_width(text) for _, text in round_ticks(frame.x.limits, 8)), default=0)
-        ticks = round_ticks(frame.x.limits, min(int(length / max(widest + 14, 36)), 10), whole=whole)
+        return named_ticks(panel.x_ticks, frame.x.limits, int(length / 13))
+    if panel.at_risk:
+        return [(time, f"{time:,g}") for time in panel.at_risk.times if frame.x.shows(time)]
+    if panel.x_log:
+        return log_ticks(frame.x.limits, int(length / 44))
+    drawn = {x for mark in panel.marks if isinstance(mark, Line) for x in mark.x}
+    whole = len(drawn) > 2 and all(float(x).is_integer() for x in drawn)
+    widest = max((text_width(text) for _, text in round_ticks(frame.x.limits, 8)), default=0)
+    return round_ticks(frame.x.limits, min(int(length / max(widest + 14, 36)), 10), whole=whole)
+
+
+def _x_axis(canvas: Canvas, frame: Frame, panel: Panel) -> None:
+    floor, length, ticks = frame.y.start, frame.x.end - frame.x.start, _x_ticks(frame, panel)
     stubs = "".join(outline([(frame.x(value), floor), (frame.x(value), floor + 4)]) for value, _ in ticks)
     canvas.stroke(outline([(frame.x.start, floor), (frame.x.end, floor)]) + stubs, SOFT)
     widest = max((text_width(text) for _, text in ticks), default=0)
     canvas.height = floor + 22
     if panel.x_ticks and widest + 6 > length / max(len(ticks), 1):
-        turn, lean = (-45, 0.71) if length / len(ticks) > 20 else (-90, 1)
+        # The names would touch, so they are turned. `sine` is that of the angle.
+        turn, sine = (-45, 0.71) if length / len(ticks) > 20 else (-90, 1)
         for value, text in ticks:
-            room = 160 if turn == -90 else min(160, frame.x(value) / lean)
+            room = 160 if turn == -90 else min(160, frame.x(value) / sine)
             canvas.text(frame.x(value), floor + 9, shortened(text, room), "end", fill=SOFT, turn=turn)
-        canvas.height = floor + 20 + min(widest, 160) * lean
+        canvas.height = floor + 20 + min(widest, 160) * sine
     else:
         for value, text in ticks:
             canvas.text(frame.x(value), floor + 14, text, "middle", fill=SOFT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from wardgate.blocks import Bars, Boxes, Line, Panel, Points, Steps
 from wardgate.report.drawing.canvas import SOFT, Canvas, Point, outline, shortened, text_width
@@ -9,8 +10,9 @@ from wardgate.report.drawing.canvas import SOFT, Canvas, Point, outline, shorten
 Series = Line | Points | Steps | Bars | Boxes
 # Okabe and Ito's colours for colour-blind readers, with grey for their yellow, which is faint on white.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+_GREY = -1
 _DASHES = ("", "2,2", "9,3,2,3")
-_CORNERS = (
+_CORNERS = (  # of each marker but the circle
     ((-1, -1), (1, -1), (1, 1), (-1, 1)),
     ((0, -1.3), (1.25, 1), (-1.25, 1)),
     ((0, -1.4), (1.3, 0), (0, 1.4), (-1.3, 0)),
@@ -38,17 +40,18 @@ class Styles:
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         self._series = [mark for panel in panels for mark in panel.marks if isinstance(mark, Series)]
-        taken = {one.colour % len(PALETTE) for one in self._series if one.colour is not None and one.label}
+        taken = {series.colour % len(PALETTE) for series in self._series if series.colour is not None and series.label}
         free = [position for position in range(MOST_STYLES) if position not in taken]
-        labels = dict.fromkeys(one.label for one in self._series if one.colour is None)
-        # Past what a reader can tell apart, the series become one grey crowd.
-        self._crowd = len(labels) if len(labels) > len(free) else 0
-        self._positions = {} if self._crowd else dict(zip(labels, free, strict=False))
+        labels = dict.fromkeys(series.label for series in self._series if series.colour is None)
+        # Past what a reader can tell apart, these series are all grey, and the legend only counts them.
+        self._unnamed = len(labels) if len(labels) > len(free) else 0
+        self._positions = {} if self._unnamed else dict(zip(labels, free, strict=False))
 
     def of(self, series: Series) -> Style:
-        position = self._positions.get(series.label, -1) if series.colour is None else series.colour
-        round_, colour = divmod(position, len(PALETTE))
-        dashes = "6,4" if isinstance(series, Line) and series.dashed else _DASHES[max(round_, 0) % len(_DASHES)]
+        """Once the colours run out, they start again with other dashes."""
+        position = self._positions.get(series.label, _GREY) if series.colour is None else series.colour
+        lap, colour = divmod(position, len(PALETTE))
+        dashes = "6,4" if isinstance(series, Line) and series.dashed else _DASHES[max(lap, 0) % len(_DASHES)]
         return Style(PALETTE[colour], dashes, max(position, 0) % (len(_CORNERS) + 1))
 
     def of_label(self, label: str) -> Style | None:
@@ -56,14 +59,15 @@ class Styles:
 
     def legend(self, width: float) -> Canvas:
         entries: dict[str, Series] = {}
-        for one in self._series:
-            in_crowd = self._crowd and one.colour is None
-            entries.setdefault(f"{self._crowd} others, too many to name" if in_crowd else one.label, one)
+        for series in self._series:
+            is_unnamed = self._unnamed and series.colour is None
+            entries.setdefault(f"{self._unnamed} others, too many to name" if is_unnamed else series.label, series)
         entries.pop("", None)
         canvas, x, y = Canvas(width), 8.0, 10.0
         for label, series in list(entries.items())[: 2 * MOST_STYLES]:
             label = shortened(label, width - 60)
-            if x + (needed := 30 + text_width(label)) > width:
+            needed = 30 + text_width(label)
+            if x + needed > width:
                 x, y = 8, y + 18
             self._key(canvas, series, x, y)
             canvas.text(x + 28, y, label, fill=SOFT)
@@ -80,14 +84,14 @@ class Styles:
             style.mark(canvas, (x + 11, y))
 
 
-def own_legends(panels: Sequence[Panel]) -> bool:
+def needs_own_legends(panels: Sequence[Panel]) -> bool:
     """One legend misleads where the panels share no label, or where one look stands for several."""
     styles = Styles(panels)
-    series = [[mark for mark in panel.marks if isinstance(mark, Series) and mark.label] for panel in panels]
-    labels = [{one.label for one in some} for some in series]
-    chosen = {one.label: (one.kind, styles.of(one)) for some in series for one in some if one.colour is not None}
-    unrelated = sum(map(len, labels)) == len(set().union(*labels))
-    return sum(map(bool, labels)) > 1 and (unrelated or len(set(chosen.values())) < len(chosen))
+    by_panel = [[mark for mark in panel.marks if isinstance(mark, Series) and mark.label] for panel in panels]
+    labels = [{mark.label for mark in marks} for marks in by_panel if marks]
+    looks = {mark.label: (mark.kind, styles.of(mark)) for mark in chain(*by_panel) if mark.colour is not None}
+    shares_no_label = sum(map(len, labels)) == len(set(chain(*labels)))
+    return len(labels) > 1 and (shares_no_label or len(set(looks.values())) < len(looks))
 
 
 def fill_opacity(series: Series) -> float:
