@@ -34,7 +34,8 @@ class Compressible(Record):
 
     @model_serializer(mode="wrap")
     def _write(self, spell_out: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        if not (form := next((form for form in ("compressed", "packed") if (info.context or {}).get(form)), None)):
+        form = next((form for form in ("compressed", "packed") if (info.context or {}).get(form)), None)
+        if not form:
             return spell_out(self)
         if form not in self._written:
             self._written[form] = self._compress() if form == "compressed" else spell_out(self)
@@ -68,7 +69,8 @@ class _Cache:
         self._size = 0
 
     def parse(self, kind: type[Record], text: str) -> Any:
-        if (record := self._records.get((kind, text))) is None:
+        record = self._records.get((kind, text))
+        if record is None:
             if self._size > _MAX_CACHED:
                 self._records, self._size = {}, 0
             parsed = kind.model_validate_json(_inflate(text), strict=True, context=_INSIDE)

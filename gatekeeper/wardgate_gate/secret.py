@@ -39,7 +39,8 @@ def keyed(secret: bytes, hashes: Array) -> Array:
     cipher = Cipher(algorithms.AES(derive(secret, "patient keys")), modes.ECB()).encryptor()
     keys = np.empty(len(hashes), "<u8")
     for start in range(0, len(hashes), _AT_ONCE):
-        blocks = np.zeros((len(some := hashes[start : start + _AT_ONCE]), 2), "<u8")
+        some = hashes[start : start + _AT_ONCE]
+        blocks = np.zeros((len(some), 2), "<u8")
         blocks[:, 0] = some
         keys[start : start + _AT_ONCE] = np.frombuffer(cipher.update(blocks.tobytes()), "<u8")[::2]
     return keys

@@ -38,7 +38,7 @@ Member = Annotated[Network | Forest | OutOfFold, Field(discriminator="kind")]
 
 def check_nodes(members: Iterable[Network | Forest | OutOfFold]) -> None:
     """Scoring takes time in proportion to the nodes, so another party may not send any number of them."""
-    bases = (base for one in members for base in (one.members if one.kind == "out-of-fold" else [one]))
+    bases = (base for member in members for base in (member.members if member.kind == "out-of-fold" else [member]))
     if sum(len(base.left) for base in bases if base.kind == "forest") > MAX_NODES_TOGETHER:
         raise ValueError(f"the forests may have at most {MAX_NODES_TOGETHER} nodes together")
 

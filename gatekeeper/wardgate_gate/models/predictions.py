@@ -63,10 +63,15 @@ class Predictions:
         present = {model: predictor for model, predictor in enumerate(predictors) if predictor}
         width = len(variable.levels) if isinstance(variable, Category) else 1
         with np.errstate(all="ignore"):
-            found = {model: one.predict(rows) if len(rows) else np.zeros((0, width)) for model, one in present.items()}
+            found = {
+                model: predictor.predict(rows) if len(rows) else np.zeros((0, width))
+                for model, predictor in present.items()
+            }
         if any(values.shape != (len(rows), width) for values in found.values()):
             raise ValueError(f"a model does not predict {outcome}")
-        found = {model: np.nan_to_num(one).clip(-_MAX_PREDICTION, _MAX_PREDICTION) for model, one in found.items()}
+        found = {
+            model: np.nan_to_num(values).clip(-_MAX_PREDICTION, _MAX_PREDICTION) for model, values in found.items()
+        }
         is_poisson = bool(present) and present[min(present)].link == "log"
         before = rows.values[baseline] if baseline else None
         return cls(variable, (outcome, baseline), rows.values[outcome], before, found, is_poisson)

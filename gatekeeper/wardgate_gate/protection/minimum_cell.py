@@ -28,9 +28,9 @@ def large_enough(conditions: Collection[Condition], noise: Noise, k: int) -> set
     return {name for (name, count), margin in zip(counts.items(), margins, strict=True) if count > k - 1 + margin}
 
 
-def too_few(broken: object, k: int) -> list[Finding]:
+def check_minimum_cell(is_too_small: bool, k: int) -> list[Finding]:
     return TOO_FEW.check(
-        broken,
+        is_too_small,
         f"It would describe fewer than {k} patients, or barely more.",
         "Nothing. This site's patients still count in the network's totals, and it receives the results.",
     )

@@ -98,7 +98,8 @@ class Checker:
             context = self._context_for(slot, analysis, offer.step, question, name)
             if drafts.get(name) and self.totals and slot.total:
                 text, draft = drafts[name][0]
-                items.append(item := self._into_total(item, draft, context, self.totals))
+                item = self._into_total(item, draft, context, self.totals)
+                items.append(item)
                 if item.output and draft.remembered:
                     self.remembered[item.draft] = text, draft
             elif drafts.get(name):
@@ -110,7 +111,8 @@ class Checker:
             elif name in offer.skipped:
                 items.append(item.replace(skipped=TOO_FEW.name))
         # Drafts that are each small enough must not add up to a number for every patient.
-        if supplied and (crowded := tuple(_check_room(sum(supplied.values()), self.context))):
+        crowded = tuple(_check_room(sum(supplied.values()), self.context)) if supplied else ()
+        if crowded:
             return [item.replace(findings=crowded, output=None) if item.slot in supplied else item for item in items]
         return items
 

@@ -120,8 +120,9 @@ class ReleaseGate:
             members=totals.members if totals else None,
         )
         stopped = ", ".join(f"{item.name}: {item.verdict}, {item.rule}" for item in items if item.verdict != "passes")
+        pending = f"pending/{study}"
         with self._store.transaction():
-            self._store.clear(pending := f"pending/{study}")
+            self._store.clear(pending)
             self._store.save(pending, "review", review)
             self._last_review = self._store.stamp(pending, "review"), review
             self._store.save(pending, "repeat", repeat.replace(turns=context.turns))
@@ -184,11 +185,13 @@ class ReleaseGate:
             for name, offer in offers.items()
         }
         alone = self.repeats.current(study, cohort_id, asked, None, excused=False)
-        if not members or not any(set(terms.plans[name].totals()) & set(one.drafts) for name, one in offers.items()):
+        has_total = any(set(terms.plans[name].totals()) & set(offer.drafts) for name, offer in offers.items())
+        if not (members and has_total):
             return alone, None
         excused = membership.excuses(last.members if last else None)
         together = self.repeats.current(study, cohort_id, asked, members, excused=excused)
-        if findings := membership.check(members, together):
+        findings = membership.check(members, together)
+        if findings:
             return alone, Totals(members, findings=findings)
         patients = sum(rows.patients for rows in cohort.parts.values())
         return together, Totals(members, None if membership.is_home else membership.member(members, patients))
@@ -283,7 +286,8 @@ class ReleaseGate:
 
     def released_under_current_keys(self, study: str, exchange: int) -> Release | None:
         """The stored release. If either party's key has been replaced, the same reply is sealed for the new keys."""
-        if not (release := self.released(study, exchange)):
+        release = self.released(study, exchange)
+        if not release:
             return None
         coordinator = self.agreements.terms(study).coordinator
         if (release.sender, release.address.coordinator) == (self._identity.card.fingerprint, coordinator):
@@ -312,7 +316,8 @@ class ReleaseGate:
     def _abstain(self, study: str, fingerprint: str) -> bytes:
         """It lets the others go on exactly. The commitment then changes, so that this site cannot go back on it."""
         history = self.repeats.history(study)
-        if stored := self._store.get("abstention", study):
+        stored = self._store.get("abstention", study)
+        if stored:
             return stored
         signers = [identity for identity in self._identities if identity.card.fingerprint == fingerprint]
         if history.has_masked or not (history.last and signers and self.history.is_whole()):
@@ -353,7 +358,8 @@ class ReleaseGate:
             self.repeats.record(study, repeat)
             self._store.delete("abstention", study)
         for item in review.leaving(decision):
-            if text := self._store.get(pending, f"draft/{item.draft}"):
+            text = self._store.get(pending, f"draft/{item.draft}")
+            if text:
                 self._store.put(f"remembered/{study}", f"{repeat.number}/{item.draft}", text)
         for name, step in review.steps.items():
             self._store.put("step", _step_key(terms, name, attempt), str(step).encode())
@@ -374,7 +380,8 @@ class ReleaseGate:
         return digest(repr(standing).encode())
 
     def _current_review(self, study: str) -> Review:
-        if not (review := self.review(study)):
+        review = self.review(study)
+        if not review:
             raise Refusal("There is nothing to review or release in this study. Run its task first.")
         if review.circumstances != self._circumstances(study):
             raise Refusal(

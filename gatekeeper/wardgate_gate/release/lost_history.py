@@ -46,7 +46,8 @@ class LostHistory:
         if not reason.strip():
             raise Refusal("Going on after a restore needs a written reason, which goes into the ledger.")
         with self._store.transaction():
-            if not (lost := self.unaccepted()):
+            lost = self.unaccepted()
+            if not lost:
                 raise Refusal("This workspace is not known to have lost any history, so there is nothing to accept.")
             for head in lost:
                 self._store.delete("lost head", head)

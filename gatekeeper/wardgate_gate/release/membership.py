@@ -124,7 +124,7 @@ class Membership:
 
     def member(self, members: Members, patients: int) -> Member:
         """After `check`. The masks use the keys on the accepted roster, even where one has been replaced since."""
-        own = next(one for one in self.identities if one.card.fingerprint == self.terms.roster[self.name])
+        own = next(keys for keys in self.identities if keys.card.fingerprint == self.terms.roster[self.name])
         group_secret = self._group_secret(members)
         assert group_secret
         pair_keys = {

@@ -67,14 +67,15 @@ class CohortAccount(Record):
         everyone = Block.count(Condition("patients in the extract", cohort.preparation.extracted), None, "flow")
         figures = protect([everyone, *Flow().blocks(context)[1]], context.noise, context.k).select()
         extracted, *counts = (
-            None if hidden else int(n) for n, hidden in zip(figures.values, figures.hidden, strict=True)
+            None if hidden else int(count) for count, hidden in zip(figures.values, figures.hidden, strict=True)
         )
         steps = [change for change in cohort.preparation.changes if change.action == "ineligible"]
         return cls(
             k=cohort.k,
             extracted=extracted,
             steps=tuple(
-                Step(action=s.action, subject=s.subject, patients=n) for s, n in zip(steps, counts, strict=False)
+                Step(action=step.action, subject=step.subject, patients=count)
+                for step, count in zip(steps, counts, strict=False)
             ),
             parts=dict(zip(cohort.parts, counts[len(steps) :], strict=True)),
             noise_sd=COUNT_SD * context.noise.scale,

@@ -72,7 +72,8 @@ class Review(Record):
     @property
     def verdict(self) -> Verdict:
         """An optional item that cannot leave is only withheld. No item takes another with it."""
-        return worst(one.verdict for one in (*self.standing, *(item for item in self.items if item.required)))
+        required = [item.verdict for item in self.items if item.required]
+        return worst([*required, *(finding.verdict for finding in self.standing)])
 
     def leaving(self, decision: Decision) -> list[Item]:
         self._check(decision)
@@ -80,7 +81,7 @@ class Review(Record):
 
     def content(self, decision: Decision) -> Content:
         leaving = self.leaving(decision)
-        carriers = {item.draft: item for item in reversed(leaving)}
+        carriers = {item.draft: item for item in reversed(leaving)}  # of equal drafts, the first carries the output
         names = {item.name for item in leaving}
         analyses = {name: self._reply(name, decision, names, carriers) for name in self.steps}
         if self.items and all(self._stop(item, decision) == HELD_BACK.name for item in self.items):
@@ -93,15 +94,18 @@ class Review(Record):
     ) -> AnalysisReply:
         items = [item for item in self.items if item.analysis == name]
         sent = [(item, carriers[item.draft]) for item in items if item.name in leaving]
-        if not sent and (required := [item for item in items if item.required]):
-            return AnalysisReply(sits_out=self._stop(required[0], decision))
+        required = [item for item in items if item.required]
+        stops = {item.slot: self._stop(item, decision) for item in items}
+        if required and not sent:
+            return AnalysisReply(sits_out=stops[required[0].slot])
         return AnalysisReply(
             outputs={item.slot: item.output for item, carrier in sent if carrier is item and item.output},
             shared={item.slot: (carrier.analysis, carrier.slot) for item, carrier in sent if carrier is not item},
-            withheld={item.slot: stop for item in items if (stop := self._stop(item, decision))},
+            withheld={slot: rule for slot, rule in stops.items() if rule},
         )
 
     def _stop(self, item: Item, decision: Decision) -> str | None:
+        """The rule that keeps the item back, or None if it leaves."""
         if item.analysis in decision.hold_back or item.name in decision.hold_back:
             return HELD_BACK.name
         excepted = item.verdict == "held" and item.name in decision.exceptions

@@ -64,7 +64,8 @@ class Agreements:
 
     @property
     def secret(self) -> bytes:
-        if not (secret := self._store.get("secret")):
+        secret = self._store.get("secret")
+        if not secret:
             raise Refusal("This workspace has lost its secret. Restore it from a backup.")
         return secret
 
@@ -104,7 +105,8 @@ class Agreements:
                     "Ask the coordinator to keep those as they were, or to start a new study."
                 )
             if unrelated is not None:
-                if unknown := set(unrelated) - repeats.earlier(terms.study).keys():
+                unknown = set(unrelated) - repeats.earlier(terms.study).keys()
+                if unknown:
                     raise Refusal(f"This site has released nothing in a study {min(unknown)}. Choose an earlier study.")
                 repeats.update(terms.study, unrelated=tuple(sorted(unrelated)))
             self._store.save("terms", terms.study, terms)
@@ -121,7 +123,8 @@ class Agreements:
                 self._ledger.append("waiver granted", study=terms.study, waiver=asked, reason=waiver_reason)
 
     def terms(self, study: str) -> Terms:
-        if not (terms := self._store.load_once(Terms, "terms", study)):
+        terms = self._store.load_once(Terms, "terms", study)
+        if not terms:
             raise Refusal("This site has not accepted the study. Read the invitation and accept it first.")
         return terms
 
@@ -134,7 +137,8 @@ class Agreements:
         People(self._store).require("admin")
         with self._store.transaction():
             for study in self._store.keys("terms"):
-                if (terms := self.terms(study)).coordinator == old:
+                terms = self.terms(study)
+                if terms.coordinator == old:
                     self._store.save("terms", study, terms.replace(coordinator=new))
                     self._ledger.append("coordinator's key replaced", study=study, coordinator=new.fingerprint)
 
@@ -146,7 +150,8 @@ class Agreements:
         People(self._store).require("analyst")
         data, cohort_id = cohort.to_bytes(), self.id_for(study, cohort)
         with self._store.transaction():
-            if (old := self.cohort_id(study)) != cohort_id:
+            old = self.cohort_id(study)
+            if old != cohort_id:
                 self._store.delete("cohort", old)
                 self._store.clear(f"remembered/{study}")
             self._store.delete("altered cohort", study)
@@ -174,7 +179,9 @@ class Agreements:
 
     def cohort(self, study: str) -> Cohort:
         with self._store.database.snapshot():
-            if not (stamp := self._store.stamp("cohort", cohort_id := self.cohort_id(study))):
+            cohort_id = self.cohort_id(study)
+            stamp = self._store.stamp("cohort", cohort_id)
+            if not stamp:
                 raise Refusal("This study has no data at this site. Attach the extract first.")
             if not self._last_cohort or self._last_cohort[0] != stamp:
                 self._last_cohort = (stamp, Cohort.from_bytes(self._store.get("cohort", cohort_id) or b""))

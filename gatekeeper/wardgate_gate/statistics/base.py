@@ -9,7 +9,7 @@ from wardgate_gate.models.columns import Column
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Block, Figures
 from wardgate_gate.protection.by_site import protect
-from wardgate_gate.protection.minimum_cell import too_few
+from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.context import Context
 
@@ -84,6 +84,7 @@ class Statistic(Draft):
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         output, blocks = self.blocks(context)
         figures = protect(blocks, context.noise, context.k, exact_waiver=context.exact_waiver)
-        if findings := too_few(set(figures.states) == {"hidden"}, context.k):
+        findings = check_minimum_cell(set(figures.states) == {"hidden"}, context.k)
+        if findings:
             return None, findings
         return output.replace(figures=figures), []

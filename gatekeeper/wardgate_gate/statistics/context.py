@@ -39,7 +39,7 @@ class Context:
     members: int = 0  # how many, in a total
     exact_waiver: bool = False
     earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
-    turns: dict[str, list[str]] = field(default_factory=dict)
+    turns: dict[str, list[str]] = field(default_factory=dict)  # kept for the release, by `turn` and `is_first_choice`
     samples: dict[str, Sample] = field(default_factory=dict)  # shared by a reply's drafts, so that each is counted once
 
     @property
@@ -67,7 +67,8 @@ class Context:
             criteria = " and ".join(sorted(repr(criterion.to_bytes().decode()) for criterion in only))
             eligible = rows.take(np.all([criterion.met_by(rows) for criterion in only], axis=0))
             return self._sample(eligible, unit, "eligible complete cases", names, None, criteria)
-        if not (further := names - self.complete):
+        further = names - self.complete
+        if not further:
             return self._sample(rows, unit, "complete cases", names, [])
         lacking = self._lacking(rows.only(*names).having(*self.complete), further, "none")
         return self._sample(rows, unit, f"complete cases who have {_listed(further)}", names, [lacking])
@@ -92,7 +93,8 @@ class Context:
         at_all_rows = unit == "rows" and self.repeated
         name += " at any visit" if at_all_rows else ""
         shared = f"{name}\0{_listed(having)}\0{more}"
-        if (key := f"{self.route}\0{shared}") not in self.samples:
+        key = f"{self.route}\0{shared}"
+        if key not in self.samples:
             rows = rows.having(*having)
             if exact_if is not None:
                 exact_if.append(Condition(f"all {name}", rows.patients, "twice k"))
@@ -111,7 +113,7 @@ class Context:
 
     def max_rows(self, sample: Sample, asked: int) -> int:
         """How many rows a patient counts for. By site it is the power of two that hardly anyone exceeds, with noise."""
-        if not sample.name.endswith(" at any visit"):
+        if not sample.later_rows:
             return 1
         if self.route != "site":
             # Two limits within 1% would get the same noise, and their sums differ by those who have that many rows.
@@ -127,7 +129,7 @@ class Context:
 
     def is_large_enough(self, *conditions: Condition) -> bool:
         """The minimum cell by site, with its secret margin, for a draft that is not made of blocks."""
-        return len(large_enough(conditions, self.noise, self.k)) == len({one.name for one in conditions})
+        return len(large_enough(conditions, self.noise, self.k)) == len({condition.name for condition in conditions})
 
     def noisy_size(self, sample: Sample) -> int | None:
         """Its patients, as any other figure by site would give them. None is too few to show."""
@@ -137,7 +139,8 @@ class Context:
     def turn(self, counter: str, model: str) -> int:
         """From 1: how many models this counter has seen in the release, up to this one. The m-th gets √m the noise."""
         seen = self.turns.setdefault(f"{self.route == 'total'} {counter}", [])
-        if (asked := f"{self.noise.question} {model}") not in seen:
+        asked = f"{self.noise.question} {model}"
+        if asked not in seen:
             seen.append(asked)
         return seen.index(asked) + 1
 

@@ -39,7 +39,7 @@ WEIGHTS = _DENSITY / _DENSITY.sum()
 PLACES = np.append(0, WEIGHTS.cumsum())
 THRESHOLD_WEIGHT = 0.02  # each threshold of risk is one more step, of no width
 MAX_THRESHOLDS = 8
-_MEAN_WEIGHTS = ((), (1,), (0.8, 0.2), (0.6, 0.1, 0.3))  # how a model's means share one turn, by their number
+_MEAN_WEIGHTS = ((), (1,), (0.8, 0.2), (0.6, 0.1, 0.3))  # how 0 to 3 means of one model share its precision
 _ERROR_GRID = np.append(0, 4.0 ** np.arange(-7, 1))  # as shares of the largest error
 
 
@@ -120,7 +120,8 @@ class Scores(Statistic):
         if context.route == "total" and not context.is_first_choice("origin of the scores", self.origin):
             raise ValueError("a site cannot change between training and only evaluating within a release")
         sample = context.held_out(self.part, [self.outcome])
-        predictors = [one or (None if context.route == "site" else self.predictors[0]) for one in self.predictors]
+        stand_in = None if context.route == "site" else self.predictors[0]
+        predictors = [predictor or stand_in for predictor in self.predictors]
         found = Predictions.of(sample.rows, self.outcome, self.baseline, predictors)
         variable = found.variable
         centres = {level: self._centre(found, level) for level in levels_of(variable) if self.detail != "loss"}
@@ -172,7 +173,10 @@ class Scores(Statistic):
         return grids if self.detail == "loss" else {}
 
     def _noise_factor(self, context: Context, model: int, figures: int) -> float:
-        """Each figure takes a turn, and they share those turns' precision. Main models have the odd turns."""
+        """The m-th figure scored on a part gets √m times the noise, and a model's figures pool their precision.
+
+        Main models are numbered 1, 3, 5 … and the others 2, 4, 6 …, so that a main result never queues behind them.
+        """
         is_main = self.main and model == 0
         counter = f"{'main' if is_main else 'other'} models on the {self.part} part"
         turns = [2 * context.turn(counter, f"{model} {figure}") - is_main for figure in range(figures)]

@@ -17,7 +17,7 @@ from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import COUNT_SD, Condition
 from wardgate_gate.protection.memorisation import check_memorisation
-from wardgate_gate.protection.minimum_cell import large_enough, too_few
+from wardgate_gate.protection.minimum_cell import check_minimum_cell, large_enough
 from wardgate_gate.record import digest
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.context import Context
@@ -75,7 +75,8 @@ class Trees(Draft):
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         sample, events, classes = outcome_classes(context, self.outcome, self.level)
         rows, patients, noise = sample.rows, context.noisy_size(sample), context.noise
-        if findings := too_few(patients is None or not context.is_large_enough(*classes), context.k):
+        findings = check_minimum_cell(patients is None or not context.is_large_enough(*classes), context.k)
+        if findings:
             return None, findings
         assert patients is not None
         # Even with a forest for each level of the outcome, the site sends fewer splits than it has patients.

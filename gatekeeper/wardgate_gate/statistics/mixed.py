@@ -28,7 +28,7 @@ from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import NEVER, Block, Condition
 from wardgate_gate.protection.by_site import protect
 from wardgate_gate.protection.leverage import LEVERAGE, check_leverage
-from wardgate_gate.protection.minimum_cell import too_few
+from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.record import Record
 from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
@@ -138,14 +138,16 @@ class MixedSums(Statistic):
             return super().examine(context)
         model = self._model(context)
         sample, rows = model.sample, model.sample.rows
-        groups = [one for term in model.terms for one in sample.conditions(term.cell, term.numbers) or ()]
-        is_large = context.is_large_enough(sample.count(), *(one for one in groups if one.test == "k or more"))
-        if findings := too_few(not is_large, context.k):
+        groups = [group for term in model.terms for group in sample.conditions(term.cell, term.numbers) or ()]
+        is_large = context.is_large_enough(sample.count(), *(group for group in groups if group.test == "k or more"))
+        findings = check_minimum_cell(not is_large, context.k)
+        if findings:
             return None, findings
         patients = self._patients(model)
         weights = outcome_weights(patients, self.patient.patterns)
         blur = blur_by_site(weights, rows, *self.blur)
-        if findings := self._check_leverage(context, rows, patients.sums, weights, blur):
+        findings = self._check_leverage(context, rows, patients.sums, weights, blur)
+        if findings:
             return None, findings
         figures = protect(self._counts(context, sample), context.noise, context.k)
         output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur, figures=figures)
@@ -176,11 +178,12 @@ class MixedSums(Statistic):
         earlier, everyone = self._earlier(context), context.cohort.train
         # A column that the others explain exactly would show that nobody has some value.
         is_singular = np.linalg.eigvalsh(sums / np.sqrt(np.outer(*[sums.diagonal().clip(1e-150)] * 2)))[0] < 1e-10
-        if findings := LEVERAGE.check(
+        findings = LEVERAGE.check(
             is_singular or any(draft.site for draft in earlier),
             "A term follows from the others here, or this site has added sums of this outcome to a total.",
             "Nothing. This site's patients still count, through a total or with more noise.",
-        ):
+        )
+        if findings:
             return findings
         # The network's cohort table can give the outcome's exact sum, over all visits and over the first ones.
         is_recorded = ~everyone.lacks(self.outcome.variable)
@@ -255,7 +258,8 @@ class MixedSums(Statistic):
             needs += sample.conditions(term.cell, term.numbers) or [NEVER]
         columns = (*self.columns, *self.patient.columns)
         factors = (factor for column in columns for factor in getattr(column, "factors", (column,)))
-        for name, knots in sorted({(one.variable, one.knots) for one in factors if isinstance(one, Spline)}):
+        splines = {(factor.variable, factor.knots) for factor in factors if isinstance(factor, Spline)}
+        for name, knots in sorted(splines):
             values = sample.rows.values[name]
             for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
                 among = (f"with {quoted(name)} from {low:.12g} to {high:.12g}", (low < values) & (values < high))

@@ -118,7 +118,9 @@ class Moments(Statistic):
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
         name, by, sample = self.variable, (self.by,) if self.by else (), context.everyone(self.unit)
         number = context.cohort.variables[name]
-        if not isinstance(number, Number) or not all(isinstance(context.cohort.variables[one], Category) for one in by):
+        if not isinstance(number, Number) or not all(
+            isinstance(context.cohort.variables[group], Category) for group in by
+        ):
             raise ValueError("moments are of a number, by a category")
         max_rows = context.max_rows(sample, self.max_rows) if self.unit == "rows" and context.repeated else None
         cells, balance = tables.cells_of(sample, (*by, name))

@@ -13,7 +13,7 @@ from wardgate_gate.models.predictor import Link
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Condition
 from wardgate_gate.protection.memorisation import check_memorisation, check_richness
-from wardgate_gate.protection.minimum_cell import large_enough, too_few
+from wardgate_gate.protection.minimum_cell import check_minimum_cell, large_enough
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.gradients import class_counts, losses, means, targets
@@ -85,7 +85,7 @@ class Weights(Draft):
         sample = context.everyone(having=[self.outcome])
         patients = context.noisy_size(sample)
         if patients is None or not context.is_large_enough(*class_counts(sample, self.outcome)):
-            return None, too_few(True, context.k)
+            return None, check_minimum_cell(True, context.k)
         rows = sample.rows
         target = targets(rows, self.outcome, self.link)
         before, after = (network.raw(rows).reshape(target.shape) for network in (self.start, self.trained))
@@ -93,7 +93,8 @@ class Weights(Draft):
         findings += self._check_trained(before, after, target, patients, context)
         outcomes = target > 0 if self.link in ("logit", "softmax") else target
         for scores, outcome in zip(means(after, self.link).T, outcomes.T, strict=True):
-            if memorised := check_memorisation(scores, outcome, context.policy, context.noise):
+            memorised = check_memorisation(scores, outcome, context.policy, context.noise)
+            if memorised:
                 findings += memorised
                 break
         # The loss's mean curvature. It turns one patient's outcome into a change of the weights.

@@ -39,7 +39,8 @@ class RiskSets:
     def sums(self, of_time: Array) -> tuple[Array, Array]:
         """The score and information, with a factor for each of `times`."""
         factor, design = of_time[self.of_event], self.design
-        residuals = -(expected := self.expected(factor))
+        expected = self.expected(factor)
+        residuals = -expected
         residuals[self.event] += self.weights[self.event] * of_time[self.own]
         return residuals @ design, design.T * expected @ design - self.means.T * (self.mass * factor) @ self.means
 

@@ -79,9 +79,10 @@ class Sample:
 
     def balance(self, name: str) -> int:
         """The code that is never sent in a total. It is everyone less the others, so it takes up their noise."""
-        if isinstance(variable := self.rows.variables[name], Number):
+        variable, code = self.rows.variables[name], (self.largest or {}).get(name, 0)
+        if isinstance(variable, Number):
             return RECORDED
-        if not 0 <= (code := (self.largest or {}).get(name, 0)) < len(variable.levels):
+        if not 0 <= code < len(variable.levels):
             raise ValueError(f"the task names a largest level that {name} does not have")
         return code
 

@@ -7,7 +7,7 @@ block, whose noise covers the largest scores that anyone could have, and each fu
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -93,7 +93,8 @@ class ScoreSums(Statistic):
         names = [name for name, _ in groupby(term.variable for term in self.terms)]
         if len(set(names)) < len(names) or len(set(self.terms)) < len(self.terms):
             raise ValueError("a variable's terms must be side by side, and each once")
-        check_nodes(one for model in self.models for one in (model.members if isinstance(model, Blend) else [model]))
+        members = (model.members if isinstance(model, Blend) else [model] for model in self.models)
+        check_nodes(chain.from_iterable(members))
         return self
 
     @cached_property
@@ -124,7 +125,9 @@ class ScoreSums(Statistic):
         names = ["the intercept", *["the scores"] * len(self.models), *(quoted(term.variable) for term in self.terms)]
         groups, start = [], 0
         for name, columns in groupby(names):
-            groups.append((name, at := slice(start, start := start + len(list(columns)))))
+            at = slice(start, start + len(list(columns)))
+            groups.append((name, at))
+            start = at.stop
             design[:, at] /= np.maximum(np.linalg.norm(design[:, at] / reach[at], axis=1, keepdims=True), 1)
         gradient, hessian = design.T @ (events - risk), design.T * (risk * (1 - risk)) @ design
         repeats = math.sqrt(context.turn(f"score sums of {classes[0].name}", ""))

@@ -8,7 +8,7 @@ from wardgate_gate.arrays import Floats, significant
 from wardgate_gate.findings import Finding
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.memorisation import check_richness
-from wardgate_gate.protection.minimum_cell import too_few
+from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.context import Context
 
@@ -46,8 +46,9 @@ class Variances(Draft):
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         sample = context.everyone("rows", [self.outcome])
-        if (patients := context.noisy_size(sample)) is None:
-            return None, too_few(True, context.k)
+        patients = context.noisy_size(sample)
+        if patients is None:
+            return None, check_minimum_cell(True, context.k)
         rows = sample.rows
         outcomes = rows.values[self.outcome].astype(float)
         squares = rows.per_patient((outcomes - outcomes.mean()) ** 2) / np.bincount(rows.patient)

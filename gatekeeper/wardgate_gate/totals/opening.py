@@ -70,15 +70,18 @@ def _common_form(members: Members, parts: Mapping[str, MaskedSums], home: OwnSum
     if home:
         forms[members.home] = home.form
     spelled = {site: form.to_bytes(packed=True) for site, form in forms.items()}
-    commonest = max(tally := Counter(spelled.values()), key=tally.__getitem__, default=b"")
-    if odd := [site for site in expected if spelled.get(site) != commonest]:
+    tally = Counter(spelled.values())
+    commonest = max(tally, key=tally.__getitem__, default=b"")
+    odd = [site for site in expected if spelled.get(site) != commonest]
+    if odd:
         raise DoesNotAddUp(odd)
     return forms[members.names[0]]
 
 
 def _added(members: Members, parts: Mapping[str, MaskedSums], words: int, elements: int) -> tuple[Array, Array]:
     sizes = (8 * (words + 1), 4 * (elements + 1))
-    if odd := [site for site in members.names if (len(parts[site].words), len(parts[site].elements)) != sizes]:
+    odd = [site for site in members.names if (len(parts[site].words), len(parts[site].elements)) != sizes]
+    if odd:
         raise DoesNotAddUp(odd)
     word_sum, element_sum = np.zeros(words + 1, np.uint64), np.zeros(elements + 1, np.uint64)
     for site in members.names:

@@ -16,6 +16,7 @@ from wardgate_gate.release.review import Decision
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.moments import Moments
+from wardgate_gate.statistics.variances import Variances
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))
@@ -86,6 +87,13 @@ def test_an_error_in_a_rule_blocks(site):
     draft = Moments(variable="a")
     review = site.submit(site.join(EXTRACT, {"t": roomy_slot(draft)}), {"t": draft})
     assert broken_rules(review) == {"uncheckable"} and review.items[0].output is None
+
+
+def test_a_method_may_not_supply_a_number_for_each_patient(site):
+    few, many = (Variances(outcome="age", values=np.ones(size)) for size in (2, 65))
+    study = site.join(EXTRACT, {"t": roomy_slot(many, exchanges=(1,))})
+    assert not broken_rules(site.submit(study, {"t": few}))
+    assert "room-for-rows" in broken_rules(site.submit(study, {"t": many}))
 
 
 def test_a_methods_error_message_stays_at_the_site(site):

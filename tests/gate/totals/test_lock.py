@@ -49,14 +49,17 @@ def test_a_group_at_one_hospital_never_opens():
 
 def views(lock, total, prime):
     """How often the coordinator sees each set of rows, together with each key, over every possible group secret."""
-    locks, seen = Locks([lock], prime), Counter()
-    orders = [(*order, 0)[: locks.rows] for order in itertools.permutations(range(lock.threshold))]
-    factors, shares = (itertools.product(range(size), repeat=locks.rows) for size in (prime - 1, prime))
-    for drawn in itertools.product(orders, factors, shares):
-        words = np.array([*itertools.chain(*drawn), 0], np.uint64)
-        rows, key = locks.close(np.array([total]), np.array([total]), lambda _, words=words: words, first=True)
-        seen[rows.tobytes(), int(key[0, 0])] += 1
-    return seen
+    rows, forbidden = Locks([lock]).rows, lock.threshold
+    orders = [(*order, 0)[:rows] for order in itertools.permutations(range(forbidden))]
+    factors, shares = (itertools.product(range(size), repeat=rows) for size in (prime - 1, prime))
+    secrets = np.array(list(itertools.product(orders, factors, shares)), np.uint64)
+    # One copy of the lock for each secret. The rows that open at zero come after all the others.
+    parts = [part[:, which] for part in secrets.swapaxes(0, 1) for which in (slice(forbidden), slice(forbidden, None))]
+    words = np.concatenate([*(part.ravel() for part in parts), np.zeros(len(secrets), np.uint64)])
+    totals = np.full(len(secrets), total)
+    sent, keys = Locks([lock] * len(secrets), prime).close(totals, totals, lambda _: words, first=True)
+    by_secret = np.hstack([part.reshape(len(secrets), -1) for part in np.split(sent, [forbidden * len(secrets)])])
+    return Counter(zip(map(bytes, by_secret.astype(np.uint8)), keys[:, 0].tolist(), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +68,7 @@ def views(lock, total, prime):
 def test_all_totals_under_k_look_alike_and_say_nothing_of_the_key(monkeypatch, lock, prime, closed, opens):
     monkeypatch.setattr(lock_module, "KEY_ELEMENTS", 1)
     monkeypatch.setattr(lock_module, "ROW", 2)
+    monkeypatch.setattr(Locks, "_pad", lambda *_: np.uint64(0))  # as it is once the coordinator has taken it off
     first, *others = (views(lock, total, prime) for total in closed)
     assert all(other == first for other in others)
     rows = {view for view, _ in first}
