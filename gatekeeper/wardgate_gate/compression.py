@@ -54,7 +54,8 @@ class Compressible(Record):
         if info.mode != "json" or not isinstance(given, dict):
             return validate(given)
         if given.keys() == {"kind", "squeezed"} and isinstance(given["squeezed"], str) and info.context != _INSIDE:
-            if (record := _cache.parse(cls, given["squeezed"])).kind != given["kind"]:
+            record = _cache.parse(cls, given["squeezed"])
+            if record.kind != given["kind"]:
                 raise ValueError("compressed text holds another kind of record")
             return record
         # This function gets JSON's arrays as lists, which strict validation does not take for tuples.
@@ -81,9 +82,9 @@ class _Cache:
 
 def _inflate(text: str) -> bytes:
     stream = zlib.decompressobj()
-    most = min(MAX_EXPANSION * len(text), MAX_BYTES)
+    limit = min(MAX_EXPANSION * len(text), MAX_BYTES)
     try:
-        plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), most + 1)
+        plain = stream.decompress(base64.b64decode(text.rstrip(" "), validate=True), limit + 1)
     except zlib.error:
         raise ValueError("compressed text is damaged") from None
     if not stream.eof or stream.unused_data:

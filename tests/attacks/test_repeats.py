@@ -14,10 +14,13 @@ from wardgate_gate.protection.noise import MAX_REPEATS
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.membership import Assignment
 from wardgate_gate.statistics.counts import Counts
+from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.open_sums import OpenSums
+from wardgate_gate.statistics.regression import Glm, Regression
+from wardgate_gate.statistics.survival import FollowUp
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))
@@ -30,6 +33,16 @@ KINDS = {
     "cross-products": (
         CrossProducts(columns=(One(),), outcome=Value(variable="load", centred=False)),
         lambda figures: figures["values"][2] / 4,
+    ),
+}
+MODELS = {
+    "regression": (
+        Regression(models=(Glm(family="logistic", outcome="hiv", columns=(One(),), coefficients=[0]),)),
+        lambda figures: figures["values"][3],
+    ),
+    "cox": (
+        Cox(follow_up=FollowUp(time="age", event="hiv"), models=(Hazards(columns=(One(),), coefficients=[0]),)),
+        lambda figures: figures["values"][-1],
     ),
 }
 
@@ -60,15 +73,15 @@ def test_a_second_study_with_one_more_patient(kind, where):
     assert share_right(difference, (0, 1), 50) < 0.8  # the next test has the draws for the limit itself
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS | MODELS)
 def test_the_difference_of_two_releases_by_many_draws(kind):
-    draft, positive = KINDS[kind]
+    draft, positive = (KINDS | MODELS)[kind]
     cohorts = [make_cohort(VARIABLES, extract(last).values) for last in (0, 1, None)]
 
     def read(cohort, seed):
         return positive(examine(draft, cohort, seed=seed)[0].figures.model_dump())
 
-    assert_fails(lambda world, seed: read(cohorts[world], seed) - read(cohorts[2], -seed - 1), (0, 1))
+    assert_fails(lambda world, seed: read(cohorts[world], seed) - read(cohorts[2], -seed - 1), (0, 1), 300)
 
 
 @pytest.mark.parametrize(

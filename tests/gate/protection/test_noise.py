@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
+from tests.support.cohorts import context_of, examine, make_cohort, masked_parts, roomy_slot, total
 from wardgate_gate.models.columns import Level, One, Product, Spline, Value
 from wardgate_gate.protection.blocks import Condition
 from wardgate_gate.protection.minimum_cell import large_enough
@@ -56,7 +56,7 @@ def test_whole_number_shares_add_up_to_the_stated_noise(members):
 
 def test_noise_in_a_total_has_its_stated_size():
     cohorts = [make_cohort(VARIABLES, values_of(100, seed)) for seed in range(5)]
-    truth = total(MODEL, cohorts, complete=VARIABLES).figures.values
+    truth = sum(item.own.clipped for item in masked_parts(MODEL, cohorts, complete=VARIABLES)[1].values())
     noisy = [total(MODEL, cohorts, complete=VARIABLES, repeat=2, seed=seed).figures for seed in range(25)]
     errors = np.array([(one.values - truth) / np.sqrt(one.variances) for one in noisy])
     assert (errors.mean(), errors.std()) == pytest.approx((0, 1), abs=0.08)

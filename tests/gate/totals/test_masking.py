@@ -44,6 +44,13 @@ def test_any_members_in_any_order_of_arrival_give_the_true_total(sizes, random):
     assert figures.values[:3] == pytest.approx([len(ages), 0, (ages / 50 - 1).sum()], abs=1e-6)
 
 
+def test_hundreds_of_small_hospitals_all_count():
+    sizes = np.random.default_rng(0).geometric(0.1, 466)
+    table = total(SEX, network(sizes)).table
+    assert table.exact.all()
+    assert table.values.tolist() == [((sizes + 1) // 2).sum(), (sizes // 2).sum(), 0]
+
+
 @given(st.integers(3, 1024), st.floats(-1, 1))
 def test_sums_within_their_share_of_the_range_cannot_overflow(members, share):
     value = np.round(np.array([share * 0.999999 * 2.0**63 / members]))
