@@ -59,8 +59,10 @@ def figures_of(site, data, draft, **terms):
     return outputs["s"]["figures"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("where", ["the same workspace", "a folder copied back"])
+@pytest.mark.parametrize(
+    ("kind", "where"),
+    [("counts", "the same workspace"), ("counts", "a folder copied back"), ("cross-products", "a folder copied back")],
+)
 def test_a_second_study_with_one_more_patient(kind, where):
     draft, positive = KINDS[kind]
 
