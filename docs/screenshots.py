@@ -1,7 +1,7 @@
-"""Take the window through a synthetic study, and photograph it.
+"""Take the window through synthetic studies, and photograph it.
 
-python -m docs.screenshots                          the few pictures in docs/images
-python -m docs.screenshots --all DIR [--scale 2]    every screen, light and dark, to look over
+python -m docs.screenshots                                   the sample study, for the pictures in docs/images
+python -m docs.screenshots --all DIR [--dark] [--scale 2]    every screen, with long names, to look over
 """
 
 import argparse
@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PySide6.QtGui import QFont, QImage
+from PySide6.QtGui import QFont, QFontDatabase, QImage
 from PySide6.QtWidgets import QApplication
 
 from tests.agent.gui import journeys
@@ -17,18 +17,9 @@ from tests.agent.gui.driver import Person
 from wardgate.demo import write_sample
 from wardgate.gui import theme
 from wardgate.methods.host import Host
+from wardgate.study.file import load_study
 
-IN_DOCS = (
-    "invitation",
-    "review",
-    "review-values",
-    "attach-columns",
-    "designer-analyses",
-    "findings",
-    "study",
-    "export",
-    "board",
-)
+FONTS = ("Segoe UI", "Liberation Sans")  # that of Windows, and one about as wide
 CENTRE = "Synthetic Clinical Trials and Biostatistics Unit"
 SITES = {
     "Synthetic Riverside University Hospitals Trust": "Riverside",
@@ -41,11 +32,18 @@ LONG_TITLE = (
 )
 
 
-def tour(root, host, sees, title):
+def play_the_sample(root, host, sees):
+    person = Person(root / "none", host, sees=sees)
+    journeys.start_the_sample(person)
+    journeys.finish_the_sample(person)
+    person.close()
+
+
+def tour_every_screen(root, host, sees):
     sample, post = write_sample(root / "sample"), root / "post"
     post.mkdir()
-    old_title = "Kidney function at seven synthetic hospitals"
-    sample.study.write_text(sample.study.read_text(encoding="utf-8").replace(old_title, title), encoding="utf-8")
+    study = sample.study.read_text(encoding="utf-8").replace(load_study(sample.study).title, LONG_TITLE)
+    sample.study.write_text(study, encoding="utf-8")
     centre = Person(root / "centre", host, sees=sees)
     sites = {name: Person(root / short, host, sees=sees) for name, short in SITES.items()}
     journeys.set_up_network(centre, CENTRE, sites, root / "cards")
@@ -60,46 +58,42 @@ def tour(root, host, sees, title):
         person.close()
 
 
+def photograph(person, size, path):
+    person.shell.resize(*size)
+    person.settle(refused=None)
+    person.front.grab()  # a figure is drawn once it has come into sight
+    person.settle(refused=None)
+    person.front.grab().toImage().convertToFormat(QImage.Format.Format_RGB888).save(str(path), "PNG", 0)
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--all", type=Path)
+    parser.add_argument("--dark", action="store_true")
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("--size", type=int, nargs=2, default=(1366, 700), help="1366×768, less title and task bars")
     options = parser.parse_args()
     os.environ |= {"QT_QPA_PLATFORM": "offscreen", "QT_SCALE_FACTOR": str(options.scale)}
     application = QApplication([])
-    application.setFont(QFont(["Segoe UI", "Liberation Sans"], 9))
-    theme.apply(application, dark=False)
+    application.setFont(QFont([family for family in FONTS if QFontDatabase.hasFamily(family)], 9))
+    theme.apply(application, dark=options.dark)
     out, taken = options.all or Path(__file__).parent / "images", []
     out.mkdir(parents=True, exist_ok=True)
 
-    def photograph(person, path):
-        person.shell.resize(*options.size)
-        person.settle(refused=None)
-        person.front.grab()  # a figure is drawn once it has come into sight
-        person.settle(refused=None)
-        image = person.front.grab().toImage()
-        (image if options.all else image.convertToFormat(QImage.Format.Format_RGB888)).save(str(path), "PNG", 0)
+    def for_the_manual(person, name):
+        person.banner.clear()
+        photograph(person, options.size, out / f"{name.removeprefix('sample-')}.png")
 
-    def sees(person, name):
-        if name in taken or not (options.all or name in IN_DOCS):
-            return
-        taken.append(name)
-        if not options.all:
-            person.banner.clear()
-            folders = {edit: edit.text() for edit in person.all("Folder")}
-            for edit in folders:
-                edit.setText("E:\\")  # in place of a temporary folder
-            photograph(person, out / f"{name}.png")
-            for edit, folder in folders.items():
-                edit.setText(folder)
-            return
-        for dark in (True, False):
-            theme.apply(application, dark=dark)
-            photograph(person, out / f"{len(taken):02}-{name}-{'dark' if dark else 'light'}.png")
+    def numbered(person, name):
+        if name not in taken:
+            taken.append(name)
+            photograph(person, options.size, out / f"{len(taken):02}-{name}.png")
 
     with TemporaryDirectory() as folder, Host() as host:
-        tour(Path(folder), host, sees, LONG_TITLE if options.all else "Kidney function at synthetic hospitals")
+        if options.all:
+            tour_every_screen(Path(folder), host, numbered)
+        else:
+            play_the_sample(Path(folder), host, for_the_manual)
 
 
 if __name__ == "__main__":

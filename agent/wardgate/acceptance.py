@@ -15,8 +15,9 @@ EARLIER = (
 )
 REASON = "It goes into the ledger under your name."
 ROSTER = (
-    "Masks hide this site only if the other sites are real. At a meeting of all the sites, the coordinator reads out "
-    "twenty words. Each site types them in, and says aloud whether they were accepted. Do not take them from an email."
+    "A total hides this site's figures only if the other sites in it are real. At a meeting of all the sites, the "
+    "coordinator reads out twenty words. Each site types them in, and says aloud whether they were accepted. Do not "
+    "take them from an email."
 )
 READ_OUT = (
     "Read the code out at a meeting of all the sites, so that everyone hears the same words. Each site types them in, "
@@ -30,6 +31,8 @@ WITHOUT_ROSTER = (
 
 @dataclass(frozen=True)
 class Questions:
+    """What accepting has to ask. It is false where there is nothing to ask."""
+
     earlier: dict[str, str]  # id → title
     releases: dict[str, int]  # of each earlier study
     unrelated: tuple[str, ...]  # as answered for an earlier version
@@ -49,6 +52,7 @@ class Questions:
         return bool(self.earlier or self.waivers or self.needs_roster_code)
 
     def cost(self, unrelated: Collection[str]) -> str:
+        """What this study's figures lose, if all earlier studies but the `unrelated` ones had the same patients."""
         number = 1 + sum(self.releases[study] for study in self.earlier if study not in unrelated)
         if number == 1:
             return "This will be the first release on these patients, so totals can be exact."
@@ -58,7 +62,8 @@ class Questions:
 def cautions(site: "SiteStudy") -> list[str]:
     """For the top of an invitation that has not been accepted."""
     questions, texts = Questions.of(site), []
-    if related := len(questions.earlier) - len(questions.unrelated):
+    related = len(questions.earlier) - len(questions.unrelated)
+    if related:
         texts.append(
             f"This site has released in {counted(related, 'earlier study', 'earlier studies')}. Unless you say on "
             "accepting that the patients were others, this one is a repeat, with more noise and no exact totals."

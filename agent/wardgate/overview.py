@@ -25,7 +25,7 @@ def open_store(folder: Path, person: str | None, passphrase: str) -> Store:
     return store
 
 
-def _now(store: Store) -> str:
+def _cache_key(store: Store) -> str:
     """Every step writes to the ledger, and only retention dates pass without one."""
     return f"{date.today()} {digest(store.get(TIP) or b'')}"
 
@@ -33,16 +33,19 @@ def _now(store: Store) -> str:
 def remembered(store: Store) -> list[Status] | None:
     """What `Workspace.studies` last said, if it still holds."""
     with suppress(ValueError):  # written by another version
-        if (last := store.load(_Overview, "overview")) and last.as_of == _now(store):
+        last = store.load(_Overview, "overview")
+        if last and last.as_of == _cache_key(store):
             return list(last.studies)
     return None
 
 
 def refresh(store: Store, work_out: Callable[[], list[Status]]) -> list[Status]:
+    """The cached statuses, or else new ones from `work_out`, which are then cached."""
     with store.database.snapshot():
-        if (studies := remembered(store)) is not None:
+        studies = remembered(store)
+        if studies is not None:
             return studies
-        overview = _Overview(as_of=_now(store), studies=tuple(work_out()))
+        overview = _Overview(as_of=_cache_key(store), studies=tuple(work_out()))
     with suppress(Refusal):  # a read-only workspace still has a status
         store.save("overview", "", overview)
     return list(overview.studies)
@@ -55,15 +58,15 @@ def foremost(statuses: Iterable[Status]) -> Status:
 
 def choose(studies: list[Status], wanted: str | None, role: Role | None = None) -> list[Status]:
     """One study's status, in one or both roles. `wanted` is the start of its id, or part of its title."""
-    found = [one for one in studies if role in (None, one.role)]
+    found = [status for status in studies if role in (None, status.role)]
     if not found:
         remedy = {"site": "Import an invitation first.", "coordinator": "Invite the sites first."}
         raise Refusal(f"This workspace is the {role} of no study. {remedy[role]}" if role else "There is no study yet.")
-    choices = "; ".join(dict.fromkeys(f"{one.study[:8]} ({one.title})" for one in found))
+    choices = "; ".join(dict.fromkeys(f"{status.study[:8]} ({status.title})" for status in found))
     if wanted:
-        by_id = [one for one in found if len(wanted) >= 4 and one.study.startswith(wanted.lower())]
-        found = by_id or [one for one in found if wanted.casefold() in one.title.casefold()]
-    if len({one.study for one in found}) != 1:
+        by_id = [status for status in found if len(wanted) >= 4 and status.study.startswith(wanted.lower())]
+        found = by_id or [status for status in found if wanted.casefold() in status.title.casefold()]
+    if len({status.study for status in found}) != 1:
         raise Refusal(f"Say which study you mean, by its id or part of its title: {choices}.")
     return found
 

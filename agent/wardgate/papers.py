@@ -17,6 +17,7 @@ from wardgate.results import Results
 from wardgate.rounds.agreeing import propose
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.site import SiteStudy
+from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
@@ -27,13 +28,18 @@ from wardgate_gate.release.review import Decision, Review
 NOT_GATED = "An adapted model was fitted to this site's patients and has passed no gate. It must stay at this site."
 
 
+def study_of(workspace: Workspace, status: Status) -> SiteStudy | CoordinatedStudy:
+    """The study in the role that the status is about."""
+    return workspace.site(status.study) if status.role == "site" else workspace.coordinated(status.study)
+
+
 def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
     """What is asked and what would leave. An amendment starts with what has changed."""
     terms, workspace = site.terms(), site.workspace
     policy = workspace.desk.agreements.policy.tightened(terms.demands)
-    draw_up = invitation.ethics_page if for_ethics else invitation.invitation_page
+    make_page = invitation.ethics_page if for_ethics else invitation.invitation_page
     cautions = acceptance.cautions(site) if site.status().allows("accept") else []
-    page = draw_up(
+    page = make_page(
         site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name, cautions=cautions
     )
     changes: list[Block] = [Text(text=change) for change in site.changes()]
@@ -56,7 +62,7 @@ def review_page(site: SiteStudy, review: Review, decision: Decision | None = Non
         site=site.workspace.name,
         identifier=(matching and matching.patient) or study.patient or "",
         needs_roster_code=site.needs_roster_code,
-        previous=_before(site, review.exchange),
+        previous=_previous_release(site, review.exchange),
         every_value=every_value,
     )
 
@@ -65,22 +71,23 @@ def release_page(site: SiteStudy, exchange: int | None = None, every_value: bool
     """What left in an exchange, by default the last."""
     workspace = site.workspace
     exchanges = workspace.desk.exchanges_released(site.id)
-    if not (sent := workspace.desk.released(site.id, exchange or max(exchanges, default=0))):
+    sent = workspace.desk.released(site.id, exchange or max(exchanges, default=0))
+    if not sent:
         known = f"Choose from: {', '.join(map(str, exchanges))}." if exchanges else "Run, approve and release it first."
         raise Refusal(f"This site has released nothing in that exchange. {known}")
     agreement = site.agreement_of(sent.address.study_hash)
-    plans = {name: one.plan for name, one in workspace.methods.plan(agreement.study, agreement.design).items()}
-    previous = _before(site, sent.exchange)
+    planned = workspace.methods.plan(agreement.study, agreement.design)
+    plans = {name: analysis.plan for name, analysis in planned.items()}
+    previous = _previous_release(site, sent.exchange)
     return release.release_page(
         sent, plans, agreement.study, site=workspace.name, previous=previous, every_value=every_value
     )
 
 
-def _before(site: SiteStudy, exchange: int) -> Content | None:
+def _previous_release(site: SiteStudy, exchange: int) -> Content | None:
     desk = site.workspace.desk
-    earlier = desk.released(
-        site.id, max((one for one in desk.exchanges_released(site.id) if one < exchange), default=0)
-    )
+    last = max((number for number in desk.exchanges_released(site.id) if number < exchange), default=0)
+    earlier = desk.released(site.id, last)
     return earlier.content if earlier else None
 
 

@@ -34,7 +34,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 def exec_until_drawn(application):
     application.processEvents()
     window = next(one for one in application.topLevelWidgets() if one.isVisible())
-    while {usable} and type(window.current).__name__ == "Doorstep":
+    while {usable} and type(window.current).__name__ == "CentredScreen":
         time.sleep(0.002)
         application.processEvents()
     window.grab()
@@ -117,6 +117,7 @@ def at_a_site(root, host, patients, variables):
 def read_the_report(centre, size):
     with stalls(f"{size}, every section of the report, scrolled through"):
         centre.click("Write the report")
+        centre.tab("Full report")
         for at in range(len(centre.rows("Sections"))):
             centre.find("Sections").choose(at)
             centre.settle()
@@ -127,17 +128,20 @@ def read_the_report(centre, size):
 
 
 def every_screen(root, host):
-    sample, names = write_sample(root / "sample"), ("Riverside", "Northfield")
+    sample, names = write_sample(root / "sample"), ("Riverside", "Northfield", "Harbour")
     centre, sites = Waiting(root / "centre", host), {name: Waiting(root / name, host) for name in names}
     (post := root / "post").mkdir()
-    journeys.set_up_network(centre, "Trials Unit", sites, root / "cards")
-    journeys.look_over_a_design(centre, sample)
-    invitation = journeys.invite(centre, sample.study, names, post)
-    for name, person in sites.items():
-        journeys.accept_and_attach(person, invitation, sample.extracts[name])
-    journeys.exchange_until_done(centre, list(sites.values()), post)
-    journeys.look_over_results(centre, sites["Riverside"], sample, root)
-    journeys.look_over_the_workspace(sites["Riverside"])
+    with stalls("The demo's study, set up and designed"):
+        journeys.set_up_network(centre, "Trials Unit", sites, root / "cards")
+        journeys.look_over_a_design(centre, sample)
+    with stalls("The demo's study, from the invitation to the results"):
+        invitation = journeys.invite(centre, sample.study, names, post)
+        for name, person in sites.items():
+            journeys.accept_and_attach(person, invitation, sample.extracts[name])
+        journeys.exchange_until_done(centre, list(sites.values()), post)
+    with stalls("The demo's study, its results and the workspace's screens"):
+        journeys.look_over_results(centre, sites["Riverside"], sample, root)
+        journeys.look_over_the_workspace(sites["Riverside"])
     for person in (centre, *sites.values()):
         person.close()
     show_waits("The demo's study")

@@ -18,7 +18,7 @@ def prepare(application: QApplication) -> None:
     def follow_system() -> None:
         theme.apply(application, dark=application.styleHints().colorScheme() == Qt.ColorScheme.Dark)
 
-    # Every repaint waits its turn for the interpreter, many times over, while a step is running.
+    # While a step runs, a repaint needs the GIL hundreds of times, and would wait the default 5 ms for each.
     sys.setswitchinterval(0.0002)
     application.setApplicationName("Wardgate")
     application.styleHints().colorSchemeChanged.connect(follow_system)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QLockFile, QObject, QStandardPaths, QTimer
 
-_PATIENCE = 3  # seconds for the open window to take the file
+_TIMEOUT = 3  # seconds for the open window to take the file
 _POLL = 0.2
 
 
@@ -39,7 +39,7 @@ def hand_over(path: Path, folder: Path) -> bool:
         partial.replace(request)
     except OSError:
         return False
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while request.exists() and time.monotonic() < deadline:
         time.sleep(_POLL / 4)
     try:
@@ -57,7 +57,7 @@ class Receiver(QObject):
         self._folder, self._take, self._lock, self._timer = folder, take, _lock(folder), QTimer(self)
         with suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._timer.timeout.connect(self._look)
+        self._timer.timeout.connect(self._poll)
         self._timer.start(int(_POLL * 1000))
         self._has_lock = self._lock.tryLock(0)
 
@@ -65,7 +65,7 @@ class Receiver(QObject):
         self._timer.stop()
         self._lock.unlock()
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         self._has_lock = self._has_lock or self._lock.tryLock(0)
         paths = []
         for request in self._folder.glob("*.open") if self._has_lock else ():

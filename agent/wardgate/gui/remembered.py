@@ -17,6 +17,10 @@ def recall(workspace: "Workspace", key: str) -> Any:
     return json.loads(workspace.store.get(_KIND, key) or b"null")
 
 
+def remember(workspace: "Workspace", key: str, value: object) -> None:
+    remembering(workspace, key, value)()
+
+
 def remembering(workspace: "Workspace", key: str, value: object) -> Callable[[], None]:
     """A job that stores the value as it is now, whatever becomes of it meanwhile."""
     data = json.dumps(value, default=str).encode()

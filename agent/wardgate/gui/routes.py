@@ -8,9 +8,10 @@ from wardgate.gui.designer.new_study import duplicate_study, open_designer
 from wardgate.gui.remembered import recall
 from wardgate.gui.routing import Places
 from wardgate.gui.sample import play_sample
-from wardgate.gui.screens import contacts, ledger, people, plugins, policy, roster, safekeeping, scoring
+from wardgate.gui.screens import backups, contacts, ledger, people, plugins, policy, roster, scoring
 from wardgate.gui.screens.attach import open_attach
-from wardgate.gui.screens.board import combine, open_board
+from wardgate.gui.screens.board import open_board
+from wardgate.gui.screens.combining import combine
 from wardgate.gui.screens.export import open_export
 from wardgate.gui.screens.home import open_home
 from wardgate.gui.screens.invitation import open_invitation
@@ -25,8 +26,6 @@ from wardgate.gui.transfers import Transfers
 from wardgate.model_file import MODEL_SUFFIX
 from wardgate.overview import foremost
 from wardgate.rosters import ROSTER_SUFFIX
-from wardgate.rounds.coordinator import CoordinatedStudy
-from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.transport.unpacking import SUFFIXES
 from wardgate_gate.trust.backup import BACKUP_SUFFIX
@@ -54,6 +53,8 @@ _ONLY_BUNDLES = {BUNDLE_SUFFIX, *SUFFIXES} - {".txt", ".zip"}  # those two may a
 
 
 class Routes:
+    """Implements `routing.Routing`."""
+
     def __init__(self, shell: Shell) -> None:
         self._shell, self._site, self._transfers = shell, SiteSteps(shell), Transfers(shell)
 
@@ -71,12 +72,12 @@ class Routes:
                 "Policy": lambda: policy.open_policy(shell),
                 "People": lambda: people.open_people(shell),
                 "Plugins": lambda: plugins.open_plugins(shell),
-                "Backup and keys": lambda: shell.show_screen(safekeeping.Safekeeping(shell)),
+                "Backup and keys": lambda: shell.show_screen(backups.Backups(shell)),
                 "Help": shell.show_help,
             },
         )
 
-    def arrive(self, *, new: bool = False) -> None:
+    def after_sign_in(self, *, new: bool = False) -> None:
         shell, workspace = self._shell, self._shell.workspace
 
         def go_on(owed: bool) -> None:
@@ -106,15 +107,13 @@ class Routes:
     def play_sample(self) -> None:
         play_sample(self._shell, self)
 
-    def side(self, status: Status) -> SiteStudy | CoordinatedStudy:
-        workspace = self._shell.workspace
-        return workspace.site(status.study) if status.role == "site" else workspace.coordinated(status.study)
-
     def study(self, status: Status) -> None:
-        (open_site_study if status.role == "site" else open_board)(self._shell, status.study)
+        if status.role == "site":
+            open_site_study(self._shell, status.study)
+        else:
+            open_board(self._shell, status.study)
 
     def act(self, action: str, status: Status) -> None:
-        """`action` is a key of the API's table, `stages.ACTIONS`."""
         shell = self._shell
         if action in _SCREENS:
             _SCREENS[action](shell, status)
@@ -126,7 +125,8 @@ class Routes:
             self._site.actions()[action](status)
 
     def proceed(self, study: str) -> None:
-        """Open a study at its next step."""
+        def load() -> Status:
+            return foremost(status for status in self._shell.workspace.studies() if status.study == study)
 
         def go(status: Status) -> None:
             if status.next in _SCREENS:
@@ -134,8 +134,7 @@ class Routes:
             else:
                 self.study(status)
 
-        workspace = self._shell.workspace
-        self._shell.work("Opening", lambda: foremost(one for one in workspace.studies() if one.study == study), go)
+        self._shell.work("Opening", load, go)
 
     def open_files(self, paths: Sequence[Path]) -> None:
         shell, suffix = self._shell, paths[0].suffix.lower()

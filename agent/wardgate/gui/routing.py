@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from wardgate.rounds.coordinator import CoordinatedStudy
-    from wardgate.rounds.site import SiteStudy
     from wardgate.rounds.stages import Status
 
 Places = Sequence[dict[str, Callable[[], object]]]  # the sidebar's entries, in groups
@@ -15,7 +13,8 @@ Places = Sequence[dict[str, Callable[[], object]]]  # the sidebar's entries, in 
 class Routing(Protocol):
     def places(self) -> Places: ...
 
-    def arrive(self, *, new: bool = False) -> None: ...
+    def after_sign_in(self, *, new: bool = False) -> None:
+        """Open the recovery key if it has yet to be saved, and otherwise the list of studies."""
 
     def home(self) -> None: ...
 
@@ -27,13 +26,14 @@ class Routing(Protocol):
 
     def play_sample(self) -> None: ...
 
-    def side(self, status: "Status") -> "SiteStudy | CoordinatedStudy": ...
+    def study(self, status: "Status") -> None:
+        """Open a study's own screen: the board, at its coordinator."""
 
-    def study(self, status: "Status") -> None: ...
+    def act(self, action: str, status: "Status") -> None:
+        """Take an action, or open its screen. `action` is a key of `stages.ACTIONS`."""
 
-    def act(self, action: str, status: "Status") -> None: ...
-
-    def proceed(self, study: str) -> None: ...
+    def proceed(self, study: str) -> None:
+        """Open a study at its next step."""
 
     def open_files(self, paths: Sequence[Path]) -> None: ...
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 
 from wardgate.gui.kit.controls import Button
-from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, WIDE, Holder, Part, column, panel, row, wide
+from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, WIDE, Holder, Part, column, panel, row, stretch
 from wardgate.gui.kit.notices import attempt
 from wardgate.gui.kit.text import text
 from wardgate.gui.shell import Shell, View
@@ -24,12 +24,15 @@ class Screen(View):
         self.heading = text(kind or title, "title" if len(kind or title) <= _LARGE_TITLE else "heading")
         self.heading.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setAccessibleName(f"{kind}: {title}" if kind else title)
-        words = column(self.heading, *(text(one, "soft") for one in (kind and title, lead) if one), gap=TIGHT - 2)
-        header = row(*([column(Button("‹ Back", back, name="Back"), None)] if back else []), wide(words), gap=WIDE - 2)
+        subtitles = [title if kind else "", lead]
+        words = column(self.heading, *(text(subtitle, "soft") for subtitle in subtitles if subtitle), gap=TIGHT - 2)
+        header = row(stretch(words), gap=WIDE - 2)
+        if back:
+            header.insertLayout(0, column(Button("‹ Back", back, name="Back"), None))
         self._body, self._bar = Holder(), Holder()
         self._bar.hide()
-        content = column(header, wide(self._body), gap=WIDE - 4, margins=(MARGIN, WIDE - 2))
-        self.setLayout(column(wide(content), self._bar, gap=0))
+        content = column(header, stretch(self._body), gap=WIDE - 4, margins=(MARGIN, WIDE - 2))
+        self.setLayout(column(stretch(content), self._bar, gap=0))
 
     def body(self, *parts: Part) -> None:
         self._body.hold(*parts, gap=WIDE - 4)
@@ -39,4 +42,5 @@ class Screen(View):
         self._bar.show()
 
     def primary(self, words: str, act: Callable[[], object]) -> Button:
+        """The screen's main button. If `act` refuses what was typed, the banner says why."""
         return Button(words, lambda: attempt(act, self.shell.fail), "primary")

@@ -1,6 +1,6 @@
 """The window's frame: the sidebar, one screen at a time, and the worker. It imports nothing heavy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
 from shiboken6 import isValid
 
 from wardgate.gui import theme
-from wardgate.gui.kit.layout import Holder, Part, column, row, wide
-from wardgate.gui.kit.notices import Banner, ProgressBar, Question
+from wardgate.gui.kit.layout import Holder, Part, column, row, stretch
+from wardgate.gui.kit.notices import Answers, Banner, Dialog, ProgressBar
 from wardgate.gui.routing import Routing, Sample
 from wardgate.gui.sidebar import Sidebar
-from wardgate.gui.work import Answers, Worker
+from wardgate.gui.work import Handlers, Worker
 from wardgate.progress import Cancelled
 
 if TYPE_CHECKING:
@@ -52,9 +52,10 @@ class Shell(QWidget):
         self._waiting = list(files)
         self._focused: QWidget | None = None
         self._focused_name = ""
-        self.sidebar, self.strip, self._stage = Sidebar(), Holder(), Holder()
-        main = column(self.strip, self.banner, wide(self._stage), ProgressBar(self.worker, self.cancel), gap=0)
-        self.setLayout(row(self.sidebar, wide(main), gap=0))
+        self.sidebar, self._screen = Sidebar(), Holder()
+        self.sample_bar = Holder()
+        main = column(self.sample_bar, self.banner, stretch(self._screen), ProgressBar(self.worker, self.cancel), gap=0)
+        self.setLayout(row(self.sidebar, stretch(main), gap=0))
         self.setWindowTitle("Wardgate")
         self.setWindowIcon(QIcon(str(theme.ICON)))
         self.setAcceptDrops(True)
@@ -80,22 +81,24 @@ class Shell(QWidget):
     def show_screen(self, screen: View) -> None:
         self._forget_message()
         self.current = screen
-        self._stage.hold(screen)
+        self._screen.hold(screen)
         self.sidebar.mark(screen.place)
         self._focused = screen.focusProxy() or screen.heading
         self._focused.setFocus()
 
     def work(
-        self, doing: str, job: Callable[[], T], then: Callable[[T], object], answers: Answers | None = None
+        self, doing: str, job: Callable[[], T], then: Callable[[T], object], handlers: Handlers | None = None
     ) -> None:
+        """Run `job` off the window's thread, under the words `doing`. A refusal shows in the banner."""
         self._forget_message()
-        self.worker.run(doing, job, then, answers)
+        self.worker.run(doing, job, then, handlers)
 
     def load(self, job: Callable[[], T], make: Callable[[T], View], doing: str = "Opening") -> None:
+        """Show the screen that `make` builds from what `job` has read."""
         self.work(doing, job, lambda found: self.show_screen(make(found)))
 
     def do(self, doing: str, job: Callable[[], object], done: str, then: Callable[[], object] | None = None) -> None:
-        """A step that ends in a message, in which {} stands for what it gave."""
+        """A step that ends in the message `done`, in which {} stands for what `job` returned."""
 
         def finish(result: object) -> None:
             self.banner.say(done if result is None else done.replace("{}", str(result), 1))
@@ -104,15 +107,13 @@ class Shell(QWidget):
 
         self.work(doing, job, finish)
 
-    def ask(
-        self, title: str, words: str, answers: Mapping[str, Callable[[], object]], *fields: Part, stays: bool = True
-    ) -> None:
-        """A long step's question must not stay, or it would stand in the way of Cancel."""
-        Question(self, self.worker, title, words, answers, fields, stays and bool(fields))
+    def ask(self, title: str, words: str, answers: Answers, *fields: Part, stays: bool = True) -> None:
+        """Open a dialog. One that starts a long step must not stay, or it would stand in the way of Cancel."""
+        Dialog(self, self.worker, title, words, answers, fields, stays and bool(fields))
 
     @property
-    def question(self) -> Question | None:
-        return next((one for one in self.findChildren(Question) if one.isVisible()), None)
+    def dialog(self) -> Dialog | None:
+        return next((dialog for dialog in self.findChildren(Dialog) if dialog.isVisible()), None)
 
     def show_help(self) -> None:
         from wardgate.gui.manual import Manual
@@ -125,7 +126,7 @@ class Shell(QWidget):
         if isinstance(error, Cancelled):
             self.banner.say("Cancelled. No step is left half done.", "info")
         else:
-            (self.question or self.banner).fail(error)
+            (self.dialog or self.banner).fail(error)
 
     def cancel(self) -> None:
         host = self.workspace.methods.host if self.signed_in else None
@@ -137,20 +138,20 @@ class Shell(QWidget):
 
     def enter(self, workspace: "Workspace", routes: Routing) -> None:
         self.workspace, self.go, self.signed_in = workspace, routes, True
-        self.sidebar.offer(workspace.name, workspace.store.person, self.go.places(), self.lock)
+        self.sidebar.show_places(workspace.name, workspace.store.person, self.go.places(), self.lock)
         self.setWindowTitle(f"{workspace.name} – Wardgate")
 
     def lock(self) -> None:
         """Close the workspace, so that someone else can sign in."""
         self.leave()
-        self.strip.hold()
+        self.sample_bar.hold()
         self.setWindowTitle("Wardgate")
         self.show_screen(self.blank())
         self.welcome()
 
     def leave(self) -> None:
         if self.signed_in:
-            self.worker.keep((self.sample or self.workspace).close)
+            self.worker.store((self.sample or self.workspace).close)
         self.signed_in, self.sample = False, None
 
     def open_files(self, paths: Sequence[Path]) -> None:
@@ -176,7 +177,7 @@ class Shell(QWidget):
             self._focused = self.focusWidget()
             self._focused_name = self._focused.accessibleName() if self._focused else ""
             self.setFocus()  # or Qt would move it on to some other control
-        for part in (self.sidebar, self.strip, self._stage):
+        for part in (self.sidebar, self.sample_bar, self._screen):
             part.setEnabled(not busy)
         if busy:
             return
@@ -191,21 +192,25 @@ class Shell(QWidget):
         if self._focused and isValid(self._focused) and self._focused.isVisible():
             self._focused.setFocus()
             return
-        controls = (one for one in self.current.findChildren(QWidget) if one.isVisible() and one.isEnabled())
-        namesakes = (one for one in controls if self._focused_name and one.accessibleName() == self._focused_name)
-        next(namesakes, self.current.heading).setFocus()
+        for widget in self.current.findChildren(QWidget) if self._focused_name else ():
+            if widget.accessibleName() == self._focused_name and widget.isVisible() and widget.isEnabled():
+                widget.setFocus()
+                return
+        self.current.heading.setFocus()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
         """Qt's order is that of creation, and screens replace their parts. This follows the order of reading."""
-        widgets, now = self.findChildren(QWidget)[:: 1 if forward else -1], self.focusWidget()
+        widgets, now = self.findChildren(QWidget), self.focusWidget()
+        if not forward:
+            widgets.reverse()
         start = widgets.index(now) + 1 if now in widgets else 0
-        for one in widgets[start:] + widgets[:start]:
-            takes_tab = one.focusPolicy().value & Qt.FocusPolicy.TabFocus.value and not one.focusProxy()
-            if takes_tab and one.isVisible() and one.isEnabled() and one.window() is self:
-                one.setFocus(Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason)
+        for widget in widgets[start:] + widgets[:start]:
+            takes_tab = widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value and not widget.focusProxy()
+            if takes_tab and widget.isVisible() and widget.isEnabled() and widget.window() is self:
+                widget.setFocus(Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason)
                 for area in self.findChildren(QScrollArea):
-                    if area.isAncestorOf(one) and area is not one:
-                        area.ensureWidgetVisible(one)
+                    if area.isAncestorOf(widget) and area is not widget:
+                        area.ensureWidgetVisible(widget)
                 return True
         return False
 

@@ -10,8 +10,8 @@ from wardgate.gui.kit.text import text
 from wardgate.gui.routing import Places
 
 
-def emblem(size: int, look: str) -> QLayout:
-    icon = styled(QFrame(), "emblem")
+def logo(size: int, look: str) -> QLayout:
+    icon = styled(QFrame(), "logo")
     icon.setFixedSize(size, size)
     return row(icon, text("Wardgate", look, wrap=False), None)
 
@@ -24,15 +24,12 @@ class Sidebar(Holder):
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("Backup and keys") + 100)
         self.hide()
 
-    def offer(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
+    def show_places(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
         self._buttons = {name: self._button(name, go) for group in places for name, go in group.items()}
         groups = [column(*(self._buttons[name] for name in group), gap=1) for group in places]
-        who = panel(
-            column(
-                None, text(site, "strong"), text(person, "note"), Button("Lock", lock, "link"), gap=2, margins=(GAP, 0)
-            )
-        )
-        parts: list[Part] = [column(emblem(26, "heading"), margins=(GAP, 0)), *groups, None, who]
+        signed_in = text(site, "strong"), text(person, "note"), Button("Lock", lock, "link")
+        who = panel(column(None, *signed_in, gap=2, margins=(GAP, 0)))
+        parts: list[Part] = [column(logo(26, "heading"), margins=(GAP, 0)), *groups, None, who]
         self.hold(panel(column(*parts, gap=WIDE, margins=(GAP, WIDE)), "side"))
 
     def _button(self, name: str, go: Callable[[], object]) -> Button:

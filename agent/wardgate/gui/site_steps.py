@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from wardgate.gui.kit.controls import field, line
+from wardgate.gui.kit.controls import field, line_edit
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.shell import Shell
 from wardgate.rounds.site import SiteStudy
@@ -67,7 +67,7 @@ class SiteSteps:
         return ask
 
     def _reject(self, status: Status) -> None:
-        reason = line()
+        reason = line_edit()
 
         def reject() -> None:
             given = reason.text()

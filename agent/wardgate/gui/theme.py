@@ -52,7 +52,8 @@ def apply(application: QApplication, *, dark: bool) -> None:
         for role in roles:
             palette.setColor(role, colour(name))
     # Sizes follow the system's, so that a person's larger text is kept.
-    font.setPointSizeF(size := max(font.pointSizeF(), 10.5))
+    size = max(font.pointSizeF(), 10.5)
+    font.setPointSizeF(size)
     sizes = {"small": 0.9, "large": 1.08, "heading": 1.2, "title": 1.65}
     sheet = Template((HERE / "theme.qss").read_text(encoding="utf-8")).substitute(
         _in_use, icons=ICON.parent.as_posix(), **{name: f"{size * times:.1f}pt" for name, times in sizes.items()}

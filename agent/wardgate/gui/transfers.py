@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wardgate.gui.kit.controls import field, lines
+from wardgate.gui.kit.controls import field, text_edit
 from wardgate.gui.kit.paths import FolderField, choose_files, choose_folder
-from wardgate.gui.remembered import recall, remembering
+from wardgate.gui.remembered import recall, remember
 from wardgate.gui.shell import Shell
 from wardgate.transport.importing import Imported, import_paths
 from wardgate.transport.syncing import Synced, sync
@@ -33,13 +33,15 @@ class Transfers:
         )
 
     def paste(self) -> None:
-        shell, pasted = self._shell, lines(rows=8)
+        shell, pasted = self._shell, text_edit(rows=8)
 
         def receive(message: bytes) -> Imported:
-            if not (bundles := from_text(message)):
+            bundles = from_text(message)
+            if not bundles:
                 raise Refusal("This text holds no bundle. Copy the whole message, from its BEGIN line to its END line.")
             received = [shell.workspace.receive(bundle) for bundle in bundles]
-            return Imported([one for one in received if one.is_new], [one for one in received if not one.is_new])
+            new = [bundle for bundle in received if bundle.is_new]
+            return Imported(new, [bundle for bundle in received if not bundle.is_new])
 
         def confirm() -> None:
             message = pasted.toPlainText().encode(errors="replace")
@@ -52,7 +54,7 @@ class Transfers:
         shell, workspace = self._shell, self._shell.workspace
 
         def serve(folder: Path) -> Synced:
-            remembering(workspace, _SHARED, folder)()
+            remember(workspace, _SHARED, folder)
             return sync(workspace, folder, progress=shell.worker.progress)
 
         def report(synced: Synced) -> None:
@@ -73,15 +75,19 @@ class Transfers:
 
     def _arrived(self, imported: Imported) -> None:
         self._tell(imported)
-        if len(studies := {one.study for one in imported.new} or imported.studies) == 1:
+        studies = {bundle.study for bundle in imported.new} or imported.studies
+        if len(studies) == 1:
             self._shell.go.proceed(*studies)
         elif studies:
             self._shell.go.home()
 
     def _tell(self, imported: Imported, done: Sequence[str] = (), stopped: Sequence[str] = ()) -> None:
-        said = [f"Imported {bundle_words(one)}." for one in imported.new]
+        new, details = [f"Imported {bundle_words(bundle)}." for bundle in imported.new], ""
+        if len(new) > 2:
+            new, details = [f"Imported {len(new)} bundles."], "\n".join(new)
         problems = [*imported.problems(), *stopped]
-        details = "\n".join(said) if len(said) > 2 else ""
-        said = [*problems, *([f"Imported {len(said)} bundles."] if details else said), *imported.late, *done]
-        look = "failure" if problems else "done" if said else "info"
-        self._shell.banner.say("\n".join(said or nothing_new(imported)), look, details)
+        said = [*problems, *new, *imported.late, *done]
+        if said:
+            self._shell.banner.say("\n".join(said), "failure" if problems else "done", details)
+        else:
+            self._shell.banner.say("\n".join(nothing_new(imported)), "info")

@@ -1,4 +1,4 @@
-"""How the window words a time and a failure."""
+"""How the window words a time, a variable and a failure."""
 
 import traceback
 from datetime import datetime
@@ -8,6 +8,13 @@ from wardgate_gate.errors import Refusal
 
 def when(moment: datetime | None) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
+def variable_words(name: str, label: str) -> str:
+    """Its label, with the name that files and messages use, where the two differ."""
+    if not label:
+        return name
+    return label if label.casefold() == name.casefold() else f"{label} ({name})"
 
 
 def explain(error: BaseException) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 import threading
 from contextlib import ExitStack, suppress
-from hashlib import sha256
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +18,11 @@ from wardgate_gate.trust.store import Store
 @pytest.fixture(scope="session", autouse=True)
 def _themed(qapp):
     theme.apply(qapp, dark=False)
+
+
+@pytest.fixture(autouse=True)
+def _quick_passphrases(monkeypatch):
+    monkeypatch.setattr(keyring, "_LIVE_COST", keyring._REHEARSAL_COST)
 
 
 @pytest.fixture(scope="session")
@@ -78,9 +82,8 @@ def write_extract(path, patients=300, first=0):
 
 
 @pytest.fixture
-def network(tmp_path, host, monkeypatch):
-    """A small study whose invitation is in the post, made through the API. Passphrases are stretched only a little."""
-    monkeypatch.setattr(keyring, "_stretch", lambda passphrase, salt, cost: sha256(passphrase.encode() + salt).digest())
+def network(tmp_path, host):
+    """A small study whose invitation is in the post, made through the API."""
     (post := tmp_path / "post").mkdir()
     with ExitStack() as stack:
         centre, *sites = (

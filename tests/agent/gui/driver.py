@@ -51,15 +51,15 @@ class Person:
             assert time.monotonic() < deadline, "the window never came to rest"
             pause(1 if calm else 10)
             QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-            growing = any(not blocks.complete for blocks in self.shell.findChildren(Blocks))
-            calm = calm + 1 if self.shell.worker.idle and not growing else 0
+            at_rest = self.shell.worker.idle and not any(part.is_growing for part in self.shell.findChildren(Blocks))
+            calm = calm + 1 if at_rest else 0
         if refused is not None:
             details = [box.toPlainText() for box in self.banner.findChildren(QPlainTextEdit)]
             assert (self.banner.look == "failure") == refused, (self.message, details)
 
     @property
     def front(self):
-        return self.shell.question or self.shell
+        return self.shell.dialog or self.shell
 
     @property
     def banner(self):

@@ -54,6 +54,7 @@ def set_up_network(centre, name, sites, cards):
         person.see("home-empty")
     centre.click("Make a roster", cards)
     centre.click("Save the roster file", cards)
+    centre.see("roster")
     code = ROSTER_CODE.search(centre.reads())[0]
     for person in sites.values():
         person.drop(cards / "roster.wgroster")
@@ -120,7 +121,7 @@ def advance(centre, replies, post):
     centre.drop(*replies)
     centre.see("board")
     centre.click("Combine the replies")
-    if centre.shell.question:
+    if centre.shell.dialog:
         centre.click("Finish it now")
     return export(centre, post)
 
@@ -140,6 +141,59 @@ def exchange_until_done(centre, sites, post):
             return costs
 
 
+def start_the_sample(person):
+    """As docs/first-study.md tells it, up to the review of the first masked totals."""
+    person.click("Play a sample study")
+    person.see("sample-questions")
+    person.click("Switch to the site")
+    assert "Invite the sites" in person.message
+    person.tab("Analyses")
+    person.select("Analyses", "odds")
+    person.see("sample-analysis")
+    while person.can("Next"):
+        person.click("Next")
+    for step in ("Invite the sites", "Invite", "Export", "Switch to the site"):
+        person.click(step)
+    person.see("sample-invitation")
+    person.click("Accept the study")
+    person.click("Match the columns")
+    person.select("Variables", "cause")
+    person.see("sample-columns")
+    for step in ("Check the data", "Prepare the cohort", "Freeze the cohort"):
+        person.click(step)
+    person.see("sample-study")
+    person.click("Run the task")
+    person.see("sample-held")
+    assert "The gate holds" in person.reads()
+    person.tab("Every item and value")
+    person.see("sample-held-item")
+    assert person.can("Record an exception")
+    for step in ("Approve", "Export", "Switch to the coordinator", "Combine the replies", "Export"):
+        person.click(person.named(step))
+    person.click("Switch to the site")
+    person.click("Run the task")
+    person.see("sample-review")
+
+
+def finish_the_sample(person):
+    person.tab("Every item and value")
+    person.select("Items", "each level of Sex")
+    person.see("sample-masked-item")
+    person.click("Switch to the coordinator")
+    person.see("sample-silent-member")
+    person.click("Switch to the site")
+    while not person.can("Save the report"):
+        if person.can("Run the task"):
+            person.click("Run the task")
+        for step in ("Approve", "Export", "Switch to the coordinator", "Combine the replies"):
+            person.click(person.named(step))
+        if person.shell.dialog:
+            person.click("Finish it now")
+        person.click("Export")
+        person.click("Switch to the site")
+    person.see("sample-findings")
+
+
 def look_over_a_design(centre, sample):
     """It leaves the designer empty again."""
     centre.click("Design a study")
@@ -148,6 +202,9 @@ def look_over_a_design(centre, sample):
     for tab in ("Study", "Variables", "Cohort", "Analyses"):
         centre.tab(tab)
         centre.see(f"designer-{tab.lower()}")
+    for analysis in ("odds", "admission"):
+        centre.select("Analyses", analysis)
+        centre.see(f"designer-{analysis}")
     centre.select("Analyses", "course")
     centre.click("More options")
     centre.see("designer-interactions")
@@ -176,6 +233,7 @@ def look_over_results(centre, site, sample, folder):
     assert {row[1] for row in centre.rows("Sites by exchange")} == {"✓ Took part"}
     centre.click("Write the report")
     centre.see("findings")
+    centre.tab("Full report")
     centre.select("Sections", "course")
     centre.see("results")
     centre.select("Sections", "table1")

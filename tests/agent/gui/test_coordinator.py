@@ -4,8 +4,7 @@ import pytest
 
 from tests.agent.gui import journeys
 from tests.agent.gui.conftest import STUDY
-from wardgate.demo.synthetic import hospitals
-from wardgate.gui.kit.spelling import Spelling, alternatives
+from wardgate.gui.kit.field_text import FieldText, alternatives
 from wardgate.study.file import load_study, parse_study
 
 
@@ -51,6 +50,7 @@ def test_a_study_is_designed_from_nothing_and_outlasts_the_window(signed_in, tmp
     person.choose("Outcome", "egfr")
     person.choose("Time", "time")
     person.tick("Fixed", "time", "arm")
+    person.click("Fixed: add an interaction")
     person.choose("Fixed: variable 1 of a new interaction", "arm")
     person.choose("Fixed: variable 2 of a new interaction", "time")
     person.click("Add the interaction")
@@ -129,8 +129,8 @@ def test_looking_at_every_form_changes_nothing_in_a_study(signed_in, sample, tmp
 )
 def test_an_option_of_any_schema_reads_back_from_its_field(schema, value):
     definitions = {"Tree": {"type": "array", "items": {"$ref": "#/$defs/Tree"}}}
-    spelling = Spelling(alternatives(schema, definitions), definitions)
-    assert spelling.read(spelling.write(value)) == value
+    field_text = FieldText(alternatives(schema, definitions), definitions)
+    assert field_text.read(field_text.write(value)) == value
 
 
 def test_a_forecast_and_a_rehearsal(signed_in, network, tmp_path):
@@ -183,6 +183,9 @@ def test_going_on_without_a_late_site_and_joining_ones_own_study_by_an_amendment
     add(centre, "an analysis", "shift", "Method", "Differences between sites")
     centre.tab("Sites")
     centre.tick("Sites to add", "Centre")
+    centre.tab("Progress")
+    centre.tick("Start again", "table1")
+    centre.see("amendment-progress")
     centre.click("Review the changes")
     centre.see("amendment")
     assert "shift" in centre.find("The changes").toPlainText()
@@ -195,30 +198,7 @@ def test_going_on_without_a_late_site_and_joining_ones_own_study_by_an_amendment
 
 def test_the_sample_is_played_in_both_roles_and_leaves_nothing_behind(window, network, tmp_path):
     person = window("nothing yet")
-    person.click("Play a sample study")
-    person.see("sample-designer")
-    person.click("Switch to the site")
-    assert "Invite the sites" in person.message
-    while person.can("Next"):
-        person.click("Next")
-    for step in ("Invite the sites", "Invite", "Export"):
-        person.click(step)
-    person.click("Switch to the site")
-    person.see("sample")
-    for step in ("Accept the study", "Match the columns", "Check the data", "Prepare the cohort", "Freeze the cohort"):
-        person.click(step)
-    person.click("Run the task")
-    person.see("sample-held")
-    assert "The gate holds" in person.reads()
-    person.tab("Every item and value")
-    person.see("sample-held-item")
-    assert person.can("Record an exception")
-    for step in ("Approve", "Export", "Switch to the coordinator"):
-        person.click(person.named(step))
-    assert [state for _, state, *_ in person.rows("Sites by exchange")] == ["✓ Replied"] * len(hospitals())
-    for step in ("Combine the replies", "Export", "Switch to the site", "Run the task"):
-        person.click(step)
-    person.see("sample-masked")
+    journeys.start_the_sample(person)
     assert "They look random" in dict(person.all("Table")[0].rows)["Leaves masked"]
     extract = person.shell.sample.extract
     person.click("Leave the sample")

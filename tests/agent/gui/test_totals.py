@@ -67,6 +67,10 @@ def test_accepting_asks_about_earlier_studies_the_waiver_and_the_roster_code(gro
     north.see("invitation-unusual")
     assert all(words in north.reads() for words in ("asks for a waiver", "1 earlier study", "will not count"))
     assert "has 5 patients" in glance(north)["What could open"]
+    north.tab("In full")
+    north.select("Sections", "Every setting")
+    north.see("invitation-in-full")
+    north.tab("Summary")
     north.click("Accept the study")
     north.see("accepting")
     assert "release number 2" in north.reads()
@@ -136,7 +140,7 @@ def test_the_board_says_who_is_awaited_and_what_each_way_on_costs(joined, at, an
     centre.see("board-code")
     assert " ".join(joined.centre.roster_code.split()[:5]) in centre.reads().replace("  ", " ")
     centre.click("Done")
-    centre.click("Go on without late sites")
+    centre.click("Stop waiting")
     centre.see("board-stopped")
     centre.click("Wait")
     assert joined.centre.course.exchange == 2
@@ -150,7 +154,7 @@ def test_the_board_says_who_is_awaited_and_what_each_way_on_costs(joined, at, an
 def test_the_board_asks_again_past_a_lost_exchange(joined, at):
     centre = at(CENTRE)
     centre.click(centre.named("Details of"))
-    centre.click("Ask again")
+    centre.click("After a restore")
     centre.type("After exchange", "four")
     centre.click("Ask again", refused=True)
     centre.type("After exchange", "4")

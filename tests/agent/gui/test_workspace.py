@@ -146,7 +146,7 @@ def test_an_outside_plugin_gets_a_form_once_its_hash_is_approved(signed_in, samp
     person.type("Name", "mine")
     person.choose("Method", "An <i>outside</i> method")
     person.click("Add")
-    assert person.find("Grouping").findText("sex") > 0 > person.find("Grouping").findText("age")
+    assert person.find("Grouping").findText("Sex") > 0 > person.find("Grouping").findText("Age")
     assert person.find("Depth").placeholderText() == "3"
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.designer.analyses import Analyses
-from wardgate.gui.designer.cohort import SitesPage
-from wardgate.gui.designer.draft import Draft, Palette, tables_of
-from wardgate.gui.designer.screen import ABOUT, Designer, open_draft
-from wardgate.gui.kit.controls import Button, Ticks, field, reading
+from wardgate.gui.designer.draft import Catalogue, StudyDraft, tables_of
+from wardgate.gui.designer.screen import Designer, open_draft
+from wardgate.gui.designer.sites import SitesPage
+from wardgate.gui.kit.controls import Button, CheckList, field, read_only_text
 from wardgate.gui.kit.layout import row, scrolling
-from wardgate.gui.screens.board import combine
+from wardgate.gui.screens.combining import combine
 from wardgate.gui.shell import Shell
 from wardgate.rounds.agreeing import Proposal, differences
 from wardgate.rounds.stages import Status
@@ -19,8 +19,8 @@ from wardgate.rounds.stages import Status
 def open_amendment(shell: Shell, status: Status) -> None:
     centre = shell.workspace.coordinated(status.study)
 
-    def start() -> Draft:
-        return Draft(tables_of(centre.course.agreement.study))
+    def start() -> StudyDraft:
+        return StudyDraft(tables_of(centre.course.agreement.study))
 
     open_draft(shell, Amendment.key_of(status), start, lambda *found: Amendment(shell, status, *found))
 
@@ -32,35 +32,33 @@ class Amendment(Designer):
     def key_of(status: Status) -> str:
         return f"amendment/{status.study}/{status.version}"
 
-    def __init__(self, shell: Shell, status: Status, draft: Draft, palette: Palette) -> None:
+    def __init__(self, shell: Shell, status: Status, draft: StudyDraft, catalogue: Catalogue) -> None:
         lead = "It takes the place of the next task. Each site's cohort is frozen, so the variables cannot change."
         super().__init__(shell, status.title, kind="Amend the study", lead=lead, back=lambda: shell.go.study(status))
         self.key, self._centre = self.key_of(status), shell.workspace.coordinated(status.study)
         self._chosen: dict[str, list[str]] = {"restart": [], "keep": []}
         roster = tuple(line.site for line in status.sites if line.state not in ("declined", "withdrew"))
         pages: dict[str, Callable[[], QWidget]] = {
-            "Analyses": self.page(Analyses),
-            "Study": lambda: self.about(tuple(key for key in ABOUT if key not in ("patient", "rows"))),
-            "Sites": self.page(SitesPage, roster),
+            "Analyses": lambda: Analyses(self),
+            "Study": lambda: self.study_page(without=("patient", "rows", "waivers")),
+            "Sites": lambda: SitesPage(self, roster),
             "Progress": self._progress,
         }
-        self.build(draft, palette, pages)
+        self.build(draft, catalogue, pages)
         review = self.primary("Review the changes…", lambda: self.checking(self._propose, self._confirm))
-        discard = Button("Discard the changes", self._discard(status))
+        discard = Button("Discard the changes", lambda: self._discard(status))
         self.bar(Button("Open a study file…", self.choose_study_file), self.save_button(), None, discard, review)
 
-    def _discard(self, status: Status) -> Callable[[], None]:
+    def _discard(self, status: Status) -> None:
         def discard() -> None:
             self.forget()
             self.shell.go.study(status)
 
-        return lambda: self.shell.ask(
-            "Discard the changes?", "The study stays as the sites accepted it.", {"Discard": discard}
-        )
+        self.shell.ask("Discard the changes?", "The study stays as the sites accepted it.", {"Discard": discard})
 
     def _progress(self) -> QWidget:
-        def analyses(key: str) -> Ticks:
-            ticks = Ticks(self.draft.table("analyses"), self._chosen[key])
+        def analyses(key: str) -> CheckList:
+            ticks = CheckList(list(self.draft.table("analyses")), self._chosen[key])
             ticks.changed.connect(lambda names: self._chosen.update({key: names}))
             return ticks
 
@@ -80,9 +78,7 @@ class Amendment(Designer):
         def amend() -> None:
             combine(self.shell, centre.id, lambda **options: centre.amend(proposal, **options), self.forget)
 
-        listing = reading("The changes", "\n".join(changes), 8)
-        title, words = (
-            f"Send version {proposal.agreement.version}?",
-            "Each site reads these changes, and accepts again.",
-        )
+        listing = read_only_text("The changes", "\n".join(changes), 8)
+        title = f"Send version {proposal.agreement.version}?"
+        words = "Each site reads these changes, and accepts again."
         self.shell.ask(title, words, {"Amend the study": amend}, field("The changes", listing), stays=False)

@@ -1,10 +1,16 @@
 """The study's analyses, each with the form that its method's options give."""
 
-from wardgate.gui.designer.named import NamedEntries
-from wardgate.gui.kit.form import Form, Values
+from functools import partial
+
+from wardgate.gui.designer.cohort import rule_fields
+from wardgate.gui.designer.entries import NamedEntries
+from wardgate.gui.kit.form import Form, RecordEditor
 from wardgate.gui.kit.layout import Part
+from wardgate.gui.kit.lists import Values
 from wardgate.gui.kit.text import callout, text
 from wardgate.methods.messages import Description
+
+_FIRST_OPTIONS = 3
 
 
 class Analyses(NamedEntries):
@@ -12,27 +18,32 @@ class Analyses(NamedEntries):
     empty = "Add an analysis. All of a study's analyses share each exchange."
 
     def kinds(self) -> dict[str, str]:
-        return {method: about.title for method, about in self.offered.methods.items()}
+        return {method: about.title for method, about in self.catalogue.methods.items()}
 
     def add_entry(self, name: str, kind: str) -> None:
-        self.draft.add_analysis(name, kind, self.offered.methods[kind], frozen=self.designer.frozen)
+        self.draft.add_analysis(name, kind, self.catalogue.methods[kind], frozen=self.designer.frozen)
 
     def fields(self, name: str, entry: Values) -> list[Part]:
-        if not (about := self.offered.methods.get(entry["method"])):
+        about = self.catalogue.methods.get(entry["method"])
+        if not about:
             return [callout(f"The method {entry['method']} is not installed, or not approved. See Plugins.")]
-        schema = about.options_schema
-        form = Form(schema, self.draft.variable_types(), self.changed, mistakes=self.mistakes(name))
-        first = list(dict.fromkeys([*schema.get("required", ()), *list(schema.get("properties", ()))[:3]]))
+        schema, editors = about.options_schema, {"Criterion": RecordEditor("rule", partial(rule_fields, self.draft))}
+        form = Form(schema, self.draft.variables(), self.changed, mistakes=self.mistakes(name), editors=editors)
+        options = list(schema.get("properties", ()))
+        main = {*options[:_FIRST_OPTIONS], *schema.get("required", ()), "predictors"}
+        first = [option for option in options if option in main]
         opening = text(about.about.partition("\n\n")[0], "soft")
-        return [opening, *self._on_the_split(about), *self.with_more(form, schema, name, first)]
+        return [opening, *self._split_note(about), *self.with_more(form, schema, name, first)]
 
-    def _on_the_split(self, about: Description) -> list[Part]:
-        remedy = "" if self.designer.frozen else " You can change that under Cohort."
+    def _split_note(self, about: Description) -> list[Part]:
+        remedy = "" if self.designer.frozen else " Change that under Cohort."
+        split = self.draft.table("split")
+        held_out = [split[part] for part in ("validation", "test") if split.get(part)]
         if about.question == "prediction" and not self.draft.has_test_part():
-            return [callout(f"No patient is held out, so this model cannot be evaluated.{remedy}")]
-        share = self.draft.table("split").get("test")
-        if not isinstance(share, float) or not share or not about.question:
+            return [callout(f"No patient is held out for testing, so this model cannot be evaluated.{remedy}")]
+        if not held_out or not about.question:
             return []
-        if about.question == "prediction":
-            return [text(f"{share:.0%} of the patients are held out to test the model.{remedy}", "note")]
-        return [text(f"This leaves out the {share:.0%} of patients who are held out for testing.{remedy}", "note")]
+        are_shares = all(isinstance(part, float) for part in held_out)
+        patients = f"{sum(held_out):.0%} of the patients" if are_shares else "Some patients"
+        effect = "to judge the model" if about.question == "prediction" else "and do not count here"
+        return [text(f"{patients} are held out {effect}.{remedy}", "note")]

@@ -6,6 +6,8 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
+from wardgate.gui.kit.form import Variable
+from wardgate.gui.wording import variable_words
 from wardgate.methods.catalogue import installed
 from wardgate.methods.messages import Description
 from wardgate.study.file import study_text
@@ -18,11 +20,19 @@ TEST_SHARE = 0.3
 
 
 def tables_of(study: Study) -> dict[str, Any]:
+    """The study's file as values that JSON can hold, so with dates as text."""
     return json.loads(json.dumps(tomllib.loads(study_text(study)), default=str))
 
 
+def _has_bare_codes(variable: dict[str, Any]) -> bool:
+    levels = variable.get("levels")
+    if variable["type"] != "category" or variable.get("ordered") or not levels or not isinstance(levels, list):
+        return False
+    return all(re.fullmatch(r"-?\d+(\.0+)?", level) for level in levels)
+
+
 @dataclass
-class Draft:
+class StudyDraft:
     tables: dict[str, Any] = field(default_factory=dict)
     sites: list[str] = field(default_factory=list)  # to invite, or in an amendment to add
     expected: str = ""  # the sites of the forecast, as typed
@@ -31,10 +41,15 @@ class Draft:
     def table(self, key: str) -> dict[str, Any]:
         return self.tables.setdefault(key, {})
 
-    def variable_types(self) -> dict[str, str]:
-        """As methods see them: a date is a number."""
-        variables = self.table("variables").items()
-        return {n: "category" if v["type"] == "category" else "number" for n, v in variables if not v.get("input_only")}
+    def variables(self) -> dict[str, Variable]:
+        """Those that analyses and rules may use. To a method, a date is a number."""
+        return {
+            name: Variable(
+                "category" if spec["type"] == "category" else "number", variable_words(name, spec.get("label", ""))
+            )
+            for name, spec in self.table("variables").items()
+            if not spec.get("input_only")
+        }
 
     def study(self, *, unfinished: bool = False) -> Study:
         study = check_strictly(Study, {"variables": {}} | self.tables)
@@ -53,15 +68,7 @@ class Draft:
 
     def unexplained_codes(self) -> list[str]:
         """The categories whose levels are bare numbers, which a site could read its own way. Grades are ordered."""
-        return [
-            name
-            for name, variable in self.table("variables").items()
-            if variable["type"] == "category"
-            and isinstance(levels := variable.get("levels"), list)
-            and levels
-            and all(re.fullmatch(r"-?\d+(\.0+)?", level) for level in levels)
-            and not variable.get("ordered")
-        ]
+        return [name for name, variable in self.table("variables").items() if _has_bare_codes(variable)]
 
     def name_codes(self, name: str, meanings: dict[str, str]) -> None:
         """The old levels become the codes of the new ones, and rules follow them."""
@@ -76,7 +83,7 @@ class Draft:
 
     def rename(self, key: str, old: str, new: str) -> None:
         """What still uses a variable's old name is told by the study's check."""
-        self.tables[key] = {new if name == old else name: one for name, one in self.table(key).items()}
+        self.tables[key] = {new if name == old else name: entry for name, entry in self.table(key).items()}
 
 
 @dataclass(frozen=True)
@@ -89,26 +96,28 @@ class SampleTable:
 
 
 @dataclass(frozen=True)
-class Palette:
-    """What there is to design with."""
+class Catalogue:
+    """What this workspace offers a new study."""
 
-    schema: dict[str, Any]
+    schema: dict[str, Any]  # of the study file
     methods: dict[str, Description]
     contacts: list[str]
     plugins: dict[str, str]  # the approved outside ones, with their hashes
 
 
-def palette_of(workspace: Workspace) -> Palette:
+def catalogue_of(workspace: Workspace) -> Catalogue:
     methods, plugins = {}, {}
     workspace.methods.warm_up(plugin.method for plugin in installed())
     for plugin in installed():
         if not plugin.built_in:
-            if (files_hash := plugin.hash()) not in workspace.methods.approved():
+            files_hash = plugin.hash()
+            if files_hash not in workspace.methods.approved():
                 continue
             plugins[plugin.method] = files_hash
         methods[plugin.method] = workspace.methods.describe(plugin.method)
     schema = Study.model_json_schema()
+    # These keys hold a variable's name, so the form offers a choice.
     for definition in schema["$defs"].values():
         for key in set(definition.get("properties", ())) & {"variable", "order_by", "bands"}:
             definition["properties"][key] = {"type": "string", "variable": "any"}
-    return Palette(schema, methods, list(workspace.contacts.all()), plugins)
+    return Catalogue(schema, methods, list(workspace.contacts.all()), plugins)

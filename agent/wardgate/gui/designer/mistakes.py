@@ -1,13 +1,13 @@
 """From the study's check, which names the keys of a file, to the designer's fields and words."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from wardgate.gui.designer.wording import NAMES
+from wardgate.gui.designer.wording import NAMES, STUDY_KEYS
 
 _TABS = {"variables": "Variables", "analyses": "Analyses", "eligibility": "Cohort", "split": "Cohort", "sites": "Sites"}
-_OF_STUDY = ("title", "question", "protocol", "agreement", "retain_until", "patient", "rows", "policy")
 _PLAIN = {
     "is required. Add it": "fill this in",
     "must not be empty": "fill this in",
@@ -42,30 +42,43 @@ def locate(message: str, tables: dict[str, Any]) -> list[Mistake]:
 
 
 def _locate(line: str, tables: dict[str, Any]) -> Mistake | None:
-    if not (start := re.match(rf"({'|'.join((*_TABS, *_OF_STUDY))})(?=[.:\[])", line)):
+    start = re.match(rf"({'|'.join((*_TABS, *STUDY_KEYS))})(?=[.:\[])", line)
+    if not start:
         return None
-    table, entry, rest = start[1], "", line[start.end() :]
-    if table in _OF_STUDY:
+    table, rest = start[1], line[start.end() :]
+    if table in STUDY_KEYS:
         inner, _, cause = rest.partition(": ")
         inner = inner.removeprefix(".")
         return Mistake("Study", "", table, _plain(f"{NAMES.get(inner, inner)}: {cause}" if inner else cause))
     if table == "variables" and not tables.get(table):
         return Mistake("Variables", "", "", "Add at least one variable, or draft them from a sample table.")
-    # A name may hold dots of its own.
-    if names := [name for name in tables.get(table, ()) if re.match(rf"\.{re.escape(str(name))}[.:,]", rest)]:
-        entry = max(names, key=len)
-        rest = rest[1 + len(entry) :]
-    elif number := re.match(r"\[(\d+)\]", rest):
-        entry, rest = number[1], rest[number.end() :]
-    keyed = re.match(r"(?:\.|, )(\w+)(\S*): (.*)", rest)
-    key, inner, cause = keyed.groups() if keyed else ("", "", rest.lstrip(".:, "))
+    entry, rest = _split_entry(rest, tables.get(table, ()))
+    return Mistake(_TABS[table], entry, *_split_key(rest))
+
+
+def _split_entry(path: str, names: Iterable[object]) -> tuple[str, str]:
+    """The name or number that starts a path such as .age.range or [2].below, and the rest of it."""
+    fitting = [str(name) for name in names if re.match(rf"\.{re.escape(str(name))}[.:,]", path)]
+    if fitting:
+        entry = max(fitting, key=len)  # a name may hold dots of its own
+        return entry, path[1 + len(entry) :]
+    number = re.match(r"\[(\d+)\]", path)
+    return (number[1], path[number.end() :]) if number else ("", path)
+
+
+def _split_key(path: str) -> tuple[str, str]:
+    """The field's key, or nothing, and the cause in plain words."""
+    keyed = re.match(r"(?:\.|, )(\w+)(\S*): (.*)", path)
+    if not keyed:
+        cause = path.lstrip(".:, ")
+        first_word = re.match(r"(range|levels|codes|cuts|grid)\b", cause)
+        return first_word[1] if first_word else "", _plain(cause)
+    key, inner, cause = keyed.groups()
     if key == "range" and inner and cause.startswith("is required"):
         cause = "give the lowest and the highest, with a comma between"
-    elif inner.startswith("."):
-        cause = f"{inner[1:].replace('_', ' ')}: {cause}"
-    elif not key and (first := re.match(r"(range|levels|codes|cuts|grid)\b", cause)):
-        key = first[1]
-    return Mistake(_TABS[table], entry, key, _plain(cause))
+    elif "." in inner:
+        cause = f"{inner.partition('.')[2].replace('_', ' ')}: {cause}"
+    return key, _plain(cause)
 
 
 def _plain(cause: str) -> str:

@@ -8,16 +8,17 @@ from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
 from wardgate.gui.designer.analyses import Analyses
-from wardgate.gui.designer.cohort import CohortPage, SitesPage
-from wardgate.gui.designer.draft import Draft, Palette, tables_of
+from wardgate.gui.designer.cohort import cohort_page
+from wardgate.gui.designer.draft import Catalogue, StudyDraft, tables_of
 from wardgate.gui.designer.mistakes import Mistake, locate
 from wardgate.gui.designer.questions import QUESTIONS, question_cards
 from wardgate.gui.designer.screen import NEW, Designer, open_draft
+from wardgate.gui.designer.sites import SitesPage, totals_warning
 from wardgate.gui.designer.trying import ForecastScreen, RehearsalScreen
 from wardgate.gui.designer.variables import choose_table, code_warning, draft_from, variables_page
 from wardgate.gui.kit.controls import Button
-from wardgate.gui.kit.layout import GAP, WIDE, row, scrolling, wide
-from wardgate.gui.kit.text import offer, text
+from wardgate.gui.kit.layout import GAP, WIDE, row, scrolling, stretch
+from wardgate.gui.kit.text import action_card, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
@@ -31,49 +32,52 @@ from wardgate_gate.words import counted
 
 
 def open_designer(shell: Shell, path: Path | None = None, tab: str = "") -> None:
-    def make(draft: Draft, palette: Palette) -> Screen:
-        return NewStudy(shell, draft, palette, tab)
+    def make(draft: StudyDraft, catalogue: Catalogue) -> Screen:
+        return NewStudy(shell, draft, catalogue, tab)
 
     if not path:
-        open_draft(shell, NEW, Draft, make)
+        open_draft(shell, NEW, StudyDraft, make)
     elif isinstance(shell.current, Designer):
         shell.current.open_file(path)
     else:
-        open_draft(shell, NEW, Draft, lambda *found: NewStudy(shell, *found).open_file(path))
+        open_draft(shell, NEW, StudyDraft, lambda *found: NewStudy(shell, *found).open_file(path))
 
 
 def duplicate_study(shell: Shell, study: str) -> None:
     """A new study, with the design and the roster of one that is coordinated here."""
 
-    def copy() -> Draft:
+    def copy() -> StudyDraft:
         centre = shell.workspace.coordinated(study)
         tables = tables_of(centre.course.agreement.study)
-        return Draft(tables | {"title": f"Copy of {tables['title']}"}, [line.site for line in centre.status().sites])
+        return StudyDraft(
+            tables | {"title": f"Copy of {tables['title']}"}, [line.site for line in centre.status().sites]
+        )
 
-    def make(draft: Draft, palette: Palette) -> Screen:
-        screen = NewStudy(shell, draft, palette)
+    def make(draft: StudyDraft, catalogue: Catalogue) -> Screen:
+        screen = NewStudy(shell, draft, catalogue)
         screen.replace_with("Copying the study", copy)
         return screen
 
-    open_draft(shell, NEW, Draft, make)
+    open_draft(shell, NEW, StudyDraft, make)
 
 
 class NewStudy(Designer):
     place = "Design a study"
 
-    def __init__(self, shell: Shell, draft: Draft, palette: Palette, tab: str = "") -> None:
+    def __init__(self, shell: Shell, draft: StudyDraft, catalogue: Catalogue, tab: str = "") -> None:
         super().__init__(shell, self.place)
         pages: dict[str, Callable[[], QWidget]] = {
-            "Question": self._start,
-            "Study": self.about,
-            "Variables": self.page(variables_page),
-            "Cohort": self.page(CohortPage),
-            "Analyses": self.page(Analyses),
-            "Sites": self.page(SitesPage),
-            "Try it": self._try,
+            "Question": self._question_page,
+            "Study": self.study_page,
+            "Variables": lambda: variables_page(self),
+            "Cohort": lambda: cohort_page(self),
+            "Analyses": lambda: Analyses(self),
+            "Sites": lambda: SitesPage(self),
+            "Try it": self._trial_page,
         }
         self._order = list(pages)
-        self.build(draft, palette, pages, tab or ("Study" if draft.table("variables") else "Question"))
+        is_resumed = draft.table("variables") and not shell.sample
+        self.build(draft, catalogue, pages, tab or ("Study" if is_resumed else "Question"))
 
     def tab_shown(self) -> None:
         def passed(study: Study) -> None:
@@ -81,14 +85,17 @@ class NewStudy(Designer):
             warnings = [*code_warning(self), *policy_notes(study)]
             self.shell.banner.say(" ".join(["The study is complete.", *warnings]), "problem" if warnings else "done")
 
-        at = self._order.index(self.tab)
-        is_last = at == len(self._order) - 1
-        check = Button("Check the study", lambda: self.checking(self._checked, passed))
-        back = Button("‹ Back", lambda: self.show_tab(self._order[at - 1]), name="Back")
-        back.setEnabled(at > 0)
-        invite = Button("Invite the sites…", self._invite, "primary" if is_last else "")
-        onward = [invite] if is_last else [Button("Next ›", self._next, "primary", name="Next")]
-        self.bar(self.save_button(), check, *([invite] if self.tab == "Sites" else []), None, back, *onward)
+        index = self._order.index(self.tab)
+        back = Button("‹ Back", lambda: self.show_tab(self._order[index - 1]), name="Back")
+        back.setEnabled(index > 0)
+        left = [self.save_button(), Button("Check the study", lambda: self.checking(self._checked, passed))]
+        if self.tab == "Sites":
+            left.append(Button("Invite the sites…", self._invite))
+        if self.tab == self._order[-1]:
+            onward = Button("Invite the sites…", self._invite, "primary")
+        else:
+            onward = Button("Next ›", self._next, "primary", name="Next")
+        self.bar(*left, None, back, onward)
 
     def _next(self) -> None:
         """Only this tab's mistakes stand in the way. The tabs themselves never do."""
@@ -121,53 +128,54 @@ class NewStudy(Designer):
         draft_from(self, path)
         return True
 
-    def _start(self) -> QWidget:
+    def _question_page(self) -> QWidget:
         others = row(
-            wide(text("What do you want to find out? A study can ask several of these.", "strong")),
+            stretch(text("What do you want to find out? A study can ask several of these.", "strong")),
             Button("Open a study file…", self.choose_study_file, "link"),
             Button("Draft from a table…", lambda: choose_table(self), "link"),
-            Button("Start an empty study", lambda: self.replace_with("Opening", Draft), "link"),
+            Button("Start an empty study", lambda: self.replace_with("Opening", StudyDraft), "link"),
             gap=WIDE,
         )
-        return scrolling(others, question_cards(self.offered.methods, self._ask), gap=GAP)
+        return scrolling(others, question_cards(self.catalogue.methods, self._add_analysis), gap=GAP)
 
-    def _ask(self, method: str) -> None:
-        about, taken = self.offered.methods[method], self.draft.table("analyses")
+    def _add_analysis(self, method: str) -> None:
+        about, taken = self.catalogue.methods[method], self.draft.table("analyses")
         stem = QUESTIONS[about.question].analysis if about.question else method
         name = next(name for name in chain([stem], (f"{stem} {n}" for n in count(2))) if name not in taken)
         self.draft.add_analysis(name, method, about)
+        self.chosen["Analyses"] = name
         self.keep()
         self.show_tab("Analyses" if self.draft.table("variables") else "Study")
         self.shell.banner.say(f"Added the analysis “{name}”. You choose its variables under Analyses.", "info")
 
-    def _try(self) -> QWidget:
+    def _trial_page(self) -> QWidget:
         shell, back = self.shell, lambda: open_designer(self.shell, tab="Try it")
 
         def with_study(make: Callable[..., Screen], *more: object) -> None:
             self.checking(
-                self._checked, lambda study: shell.show_screen(make(shell, study, self.offered.plugins, back, *more))
+                self._checked, lambda study: shell.show_screen(make(shell, study, self.catalogue.plugins, back, *more))
             )
 
         def ethics() -> None:
             open_page(shell, lambda: papers.ethics_page(shell.workspace, self.draft.study(), self._roster()), back)
 
         return scrolling(
-            offer(
+            action_card(
                 "Forecast",
-                "From each site's expected size: who would sit out, and what would be withheld.",
+                "From each site's expected size: which totals would be exact, and what would be withheld.",
                 Button("Make a forecast", lambda: with_study(ForecastScreen, self.draft, self.key)),
             ),
-            offer(
+            action_card(
                 "Rehearsal",
                 "Play the whole study on this computer, under the real privacy rules, from a table of your own.",
                 Button("Rehearse", lambda: with_study(RehearsalScreen)),
             ),
-            offer(
+            action_card(
                 "Ethics pack",
                 "The question, the variables, all that would leave a site, and the privacy rules.",
                 Button("Show the ethics pack", ethics),
             ),
-            offer(
+            action_card(
                 "Data dictionary",
                 "For whoever exports the data at each site.",
                 Button(
@@ -179,9 +187,11 @@ class NewStudy(Designer):
         )
 
     def _roster(self) -> set[str]:
+        """The ticked sites, or until there are any, enough to plan with."""
         return set(self.draft.sites) or self.draft.study().named_sites() | {"Site A", "Site B", "Site C"}
 
     def _checked(self) -> Study:
+        """The study, if it is valid and each of its methods accepts it. Otherwise this refuses."""
         study = self.draft.study()
         self.shell.workspace.methods.plan(study, study.design(self._roster()))
         return study
@@ -198,7 +208,7 @@ class NewStudy(Designer):
 
         def ask(study: Study) -> None:
             words = f"{listed(sites, 8)}. After this, the variables, eligibility and split can no longer change."
-            words = " ".join([words, *code_warning(self), *policy_notes(study)])
+            words = " ".join([words, *totals_warning(self), *code_warning(self), *policy_notes(study)])
             shell.ask(f"Invite {counted(len(sites), 'site')}?", words, {"Invite": lambda: invite(study)})
 
         if sites:

@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtWidgets import QGridLayout, QLayout, QWidget
 
 from wardgate.gui.kit.controls import Button
-from wardgate.gui.kit.layout import GAP, TIGHT, WIDE, Part, column, panel, row, wide
+from wardgate.gui.kit.layout import GAP, TIGHT, WIDE, Part, column, panel, row, stretch
 from wardgate.gui.kit.text import text
 from wardgate.methods.design import Question
 from wardgate.methods.messages import Description
@@ -63,10 +63,10 @@ def question_cards(methods: dict[str, Description], choose: Callable[[str], obje
     """`choose` gets the method."""
     grid = QGridLayout()
     grid.setSpacing(GAP)
-    for at, (question, wording) in enumerate(QUESTIONS.items()):
+    for index, (question, wording) in enumerate(QUESTIONS.items()):
         suitable = {method: about for method, about in methods.items() if about.question == question}
-        grid.addWidget(_card(wording, suitable, choose), *divmod(at, 3))
-        grid.setColumnStretch(at % 3, 1)
+        grid.addWidget(_card(wording, suitable, choose), *divmod(index, 3))
+        grid.setColumnStretch(index % 3, 1)
     return grid
 
 
@@ -74,11 +74,15 @@ def _card(wording: Wording, methods: dict[str, Description], choose: Callable[[s
     ways: list[Part] = []
     for method, about in methods.items():
         cost = counted(about.usual_exchanges, "exchange") if about.usual_exchanges else "Exchanges vary"
-        several = len(methods) > 1
-        name = f"{wording.title}: {about.title}" if several else wording.title
-        button = Button(about.title if several else "Start", partial(choose, method), name=name)
-        button.setAccessibleDescription(about.about.partition("\n\n")[0])
-        ways.append(row(button, wide(text(cost, "note"))))
+        sentence = about.about.partition("\n\n")[0]
+        if len(methods) == 1:
+            button = Button("Start", partial(choose, method), name=wording.title)
+        else:
+            button = Button(about.title, partial(choose, method), name=f"{wording.title}: {about.title}")
+        button.setAccessibleDescription(sentence)
+        ways.append(row(button, stretch(text(cost, "note"))))
+        if len(methods) > 1:
+            ways.append(text(sentence, "note"))
     words = text(wording.title, "strong"), text(wording.sentence, "soft"), text(f"Needs {wording.needs}.", "note")
     ways = ways or [text("No installed method answers this.", "note")]
-    return panel(column(*words, None, *ways, gap=TIGHT + 3, margins=(WIDE, WIDE - 4)), "card")
+    return panel(column(*words, *ways, None, gap=TIGHT + 1, margins=(WIDE - 4, GAP)), "card")

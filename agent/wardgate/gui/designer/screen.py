@@ -7,12 +7,12 @@ from typing import TypeVar
 from PySide6.QtWidgets import QWidget
 
 from wardgate.files import file_name, write_file
-from wardgate.gui.designer.draft import Draft, Palette, SampleTable, palette_of, tables_of
+from wardgate.gui.designer.draft import Catalogue, SampleTable, StudyDraft, catalogue_of, tables_of
 from wardgate.gui.designer.mistakes import Mistake, Mistakes, locate
-from wardgate.gui.designer.wording import HINTS, NAMES
-from wardgate.gui.kit.controls import Button
+from wardgate.gui.designer.wording import COHORT_KEYS, DESCRIPTION_KEYS, HINTS, NAMES, PRIVACY_KEYS
+from wardgate.gui.kit.controls import Button, folded
 from wardgate.gui.kit.form import Form
-from wardgate.gui.kit.layout import MARGIN, WIDE, Holder, column, row, scrolling, tabs, wide
+from wardgate.gui.kit.layout import MARGIN, WIDE, Holder, Part, column, row, scrolling, stretch, tabs
 from wardgate.gui.kit.paths import choose_file, choose_new_file
 from wardgate.gui.remembered import recall, remembering
 from wardgate.gui.screen import Screen
@@ -24,14 +24,15 @@ from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 
 T = TypeVar("T")
-NEW = "design"
-ABOUT = ("title", "question", "protocol", "agreement", "retain_until", "patient", "rows", "policy")
+NEW = "design"  # the key under which the workspace keeps a new study's draft
 
 
-def open_draft(shell: Shell, key: str, start: Callable[[], Draft], make: "Callable[[Draft, Palette], Screen]") -> None:
-    def load() -> tuple[Draft, Palette]:
+def open_draft(
+    shell: Shell, key: str, start: Callable[[], StudyDraft], make: Callable[[StudyDraft, Catalogue], Screen]
+) -> None:
+    def load() -> tuple[StudyDraft, Catalogue]:
         kept = recall(shell.workspace, key)
-        return Draft(**kept) if kept else start(), palette_of(shell.workspace)
+        return StudyDraft(**kept) if kept else start(), catalogue_of(shell.workspace)
 
     shell.load(load, lambda found: make(*found), "Loading the methods")
 
@@ -41,10 +42,13 @@ class Designer(Screen):
     frozen = False  # whether the sites have frozen their cohorts
     sample: SampleTable | None = None
 
-    def build(self, draft: Draft, palette: Palette, pages: dict[str, Callable[[], QWidget]], tab: str = "") -> None:
+    def build(
+        self, draft: StudyDraft, catalogue: Catalogue, pages: dict[str, Callable[[], QWidget]], tab: str = ""
+    ) -> None:
         """A page is built whenever it is shown, so that it offers the variables as they are by then."""
-        self.draft, self.offered, self._pages = draft, palette, pages
+        self.draft, self.catalogue, self._pages = draft, catalogue, pages
         self.mistakes = Mistakes()
+        self.chosen: dict[str, str] = {}  # by tab: the variable or analysis whose form it shows
         self._holders = {name: Holder() for name in pages}
         self._tabs = tabs("Parts of the study", dict(self._holders))
         self._tabs.currentChanged.connect(lambda _: self._show_page())
@@ -52,16 +56,17 @@ class Designer(Screen):
         self.show_tab(tab or next(iter(pages)))
 
     def show_tab(self, name: str) -> None:
-        if self._tabs.currentIndex() == (at := list(self._pages).index(name)):
+        if name == self.tab:
             self._show_page()
-        self._tabs.setCurrentIndex(at)
+        else:
+            self._tabs.setCurrentIndex(list(self._pages).index(name))
 
     @property
     def tab(self) -> str:
         return list(self._pages)[self._tabs.currentIndex()]
 
     def _show_page(self) -> None:
-        self._holders[self.tab].hold(wide(self._pages[self.tab]()))
+        self._holders[self.tab].hold(stretch(self._pages[self.tab]()))
         self.tab_shown()
 
     def tab_shown(self) -> None:
@@ -84,35 +89,40 @@ class Designer(Screen):
 
     def show_mistakes(self, found: list[Mistake], details: str = "") -> None:
         self.mistakes.replace(found)
-        if tabs_at_fault := [tab for tab in self._pages if any(mistake.tab == tab for mistake in found)]:
+        tabs_at_fault = [tab for tab in self._pages if any(mistake.tab == tab for mistake in found)]
+        if tabs_at_fault:
             self.show_tab(self.tab if self.tab in tabs_at_fault else tabs_at_fault[0])
         self.shell.banner.say("\n".join(map(str, found)), "failure", details)
 
-    def page(self, kind: Callable[..., QWidget], *more: object) -> Callable[[], QWidget]:
-        return lambda: kind(self, *more)
+    def study_page(self, without: tuple[str, ...] = ()) -> QWidget:
+        """The Study tab. The privacy settings are folded away, unless they have a value or a mistake."""
+        schema, tables, mistakes = self.catalogue.schema, self.draft.tables, self.mistakes.at("Study")
+        form = Form(schema, self.draft.variables(), self.keep, NAMES, HINTS, mistakes)
 
-    def about(self, keys: tuple[str, ...] = ABOUT) -> QWidget:
-        schema = self.offered.schema
-        form = Form(
-            schema, self.draft.variable_types(), self.keep, names=NAMES, hints=HINTS, mistakes=self.mistakes.at("Study")
-        )
-        halves = (form.fields(schema, self.draft.tables, part) for part in (keys[:5], keys[5:]))
-        return scrolling(row(*(wide(column(*half, None, gap=WIDE - 4)) for half in halves), gap=MARGIN))
+        def fields(keys: tuple[str, ...]) -> list[Part]:
+            return form.fields(schema, tables, [key for key in keys if key not in without])
+
+        if any(tables.get(key) or key in mistakes for key in PRIVACY_KEYS):
+            privacy = fields(PRIVACY_KEYS)
+        else:
+            privacy = [folded("Privacy settings", lambda: fields(PRIVACY_KEYS))]
+        halves = fields(DESCRIPTION_KEYS), [*fields(COHORT_KEYS), *privacy]
+        return scrolling(row(*(stretch(column(*half, None, gap=WIDE - 4)) for half in halves), gap=MARGIN))
 
     def keep(self) -> None:
-        self.worker.keep(remembering(self.shell.workspace, self.key, vars(self.draft)))
+        self.worker.store(remembering(self.shell.workspace, self.key, vars(self.draft)))
 
     def forget(self) -> None:
-        self.worker.keep(remembering(self.shell.workspace, self.key, None))
+        self.worker.store(remembering(self.shell.workspace, self.key, None))
 
     def replace_with(
         self,
         doing: str,
-        read: Callable[[], Draft],
+        read: Callable[[], StudyDraft],
         tab: str = "Study",
         then: Callable[[], object] = lambda: None,
     ) -> None:
-        def take(draft: Draft) -> None:
+        def take(draft: StudyDraft) -> None:
             self.draft.tables, self.draft.source, self.sample = draft.tables, draft.source, None
             self.draft.sites = draft.sites or self.draft.sites
             self.mistakes.replace([])
@@ -130,8 +140,8 @@ class Designer(Screen):
             replace()
 
     def open_file(self, path: Path) -> Screen:
-        def read() -> Draft:
-            return Draft(tables_of(load_study(path, unfinished=True)), source=read_study_text(path))
+        def read() -> StudyDraft:
+            return StudyDraft(tables_of(load_study(path, unfinished=True)), source=read_study_text(path))
 
         self.replace_with(f"Reading {path.name}", read)
         return self

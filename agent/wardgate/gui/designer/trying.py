@@ -5,8 +5,8 @@ from pathlib import Path
 
 from wardgate.files import temporary_folder, write_file
 from wardgate.forecast import Expected, forecast
-from wardgate.gui.designer.draft import Draft
-from wardgate.gui.kit.controls import field, lines
+from wardgate.gui.designer.draft import StudyDraft
+from wardgate.gui.kit.controls import field, text_edit
 from wardgate.gui.kit.layout import Part, narrow, scrolling
 from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.matching.screen import MatchingScreen
@@ -29,15 +29,17 @@ Back = Callable[[], object]
 class ForecastScreen(Screen):
     place = PLACE
 
-    def __init__(self, shell: Shell, study: Study, plugins: dict[str, str], back: Back, draft: Draft, key: str) -> None:
+    def __init__(
+        self, shell: Shell, study: Study, plugins: dict[str, str], back: Back, draft: StudyDraft, key: str
+    ) -> None:
         lead = "It rehearses the study on synthetic sites of these sizes."
         super().__init__(shell, study.title, kind="Forecast", lead=lead, back=back)
         self._study, self._plugins, self._back = study, plugins, back
-        self._sites = lines(draft.expected or "\n".join(f"{site}, 500, 0.2" for site in draft.sites), rows=10)
+        self._sites = text_edit(draft.expected or "\n".join(f"{site}, 500, 0.2" for site in draft.sites), rows=10)
 
         def keep() -> None:
             draft.expected = self._sites.toPlainText()
-            self.worker.keep(remembering(shell.workspace, key, vars(draft)))
+            self.worker.store(remembering(shell.workspace, key, vars(draft)))
 
         self._sites.textChanged.connect(keep)
         hint = (
@@ -85,9 +87,9 @@ class RehearsalScreen(MatchingScreen):
         def check() -> DataCheck:
             if not self._site_column:
                 raise Refusal("Choose the column that says which site each row belongs to.")
-            look = self.look
+            file = self.file
             return check_data(
-                look.path, self.study, look.matching, site_column=self._site_column, progress=self.worker.progress
+                file.path, self.study, file.matching, site_column=self._site_column, progress=self.worker.progress
             )
 
         def show(found: DataCheck) -> None:
@@ -102,10 +104,10 @@ class RehearsalScreen(MatchingScreen):
                 study_file = write_file(Path(folder, "study.toml"), study_text(self.study).encode())
                 rehearsal = rehearse(
                     study_file,
-                    self.look.path,
+                    self.file.path,
                     self._site_column,
                     out,
-                    matching=self.look.matching,
+                    matching=self.file.matching,
                     plugins=self._plugins,
                     progress=self.worker.progress,
                 )

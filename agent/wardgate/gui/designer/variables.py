@@ -5,12 +5,13 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.designer.draft import SampleTable, tables_of
-from wardgate.gui.designer.named import NamedEntries
+from wardgate.gui.designer.entries import NamedEntries
 from wardgate.gui.designer.screen import Designer
 from wardgate.gui.designer.wording import HINTS, NAMES
-from wardgate.gui.kit.controls import Button, Choice, field, line
-from wardgate.gui.kit.form import Form, Values
-from wardgate.gui.kit.layout import GAP, TIGHT, Part, column, panel, row, scrolling, wide
+from wardgate.gui.kit.controls import Button, Choice, field, line_edit
+from wardgate.gui.kit.form import Form, Variable
+from wardgate.gui.kit.layout import GAP, TIGHT, Part, column, panel, row, scrolling, stretch
+from wardgate.gui.kit.lists import Values
 from wardgate.gui.kit.paths import choose_file
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import text
@@ -26,14 +27,15 @@ _PREVIEW_LINES = 7
 
 def variables_page(designer: Designer) -> QWidget:
     choose = Button("Draft from a table…", lambda: choose_table(designer), "link")
-    if not (sample := designer.sample):
+    sample = designer.sample
+    if not sample:
         words = "A sample table fills in the types, ranges and levels. Its rows stay on this computer."
-        return panel(column(row(wide(text(words, "soft")), choose), wide(Variables(designer))))
+        return panel(column(row(stretch(text(words, "soft")), choose), stretch(Variables(designer))))
     rows = TableView("The sample table", sample.columns, sample.rows, fills=True)
     rows.setFixedHeight(rows.fontMetrics().height() * _PREVIEW_LINES + 16)
     rows.setProperty("stretch", 0)
-    caption = row(wide(text(f"The first rows of {sample.name}. They are not part of the study.", "note")), choose)
-    return panel(column(wide(Variables(designer)), caption, rows, gap=TIGHT))
+    caption = row(stretch(text(f"The first rows of {sample.name}. They are not part of the study.", "note")), choose)
+    return panel(column(stretch(Variables(designer)), caption, rows, gap=TIGHT))
 
 
 def choose_table(designer: Designer) -> None:
@@ -82,13 +84,14 @@ class Variables(NamedEntries):
         return {"number": "Number", "category": "Category", "date": "Date"}
 
     def fields(self, name: str, entry: Values) -> list[Part]:
-        root, variables = self.offered.schema, self.draft.table(self.key)
-        others = {other: one["type"] for other, one in variables.items() if other != name and one["type"] == "number"}
-        form = Form(root, others, self.changed, names=NAMES, hints=HINTS, mistakes=self.mistakes(name))
+        root, variables = self.catalogue.schema, self.draft.table(self.key)
+        numbers = [other for other, spec in variables.items() if other != name and spec["type"] == "number"]
+        inputs = {other: Variable("number", other) for other in numbers}  # what it could be derived from
+        form = Form(root, inputs, self.changed, NAMES, HINTS, self.mistakes(name))
         schema = root["$defs"][f"{entry['type'].capitalize()}Spec"]
         kind = Choice(self.kinds(), entry["type"], lambda chosen: self._change_type(name, chosen))
         first = ["label", "range", "unit", "levels", "ordered", "description"]
-        return [*self._on_codes(name), field("Type", kind), *self.with_more(form, schema, name, first)]
+        return [*self._code_notice(name), field("Type", kind), *self.with_more(form, schema, name, first)]
 
     def _change_type(self, name: str, kind: str) -> None:
         entry = self.draft.table(self.key)[name]
@@ -98,15 +101,15 @@ class Variables(NamedEntries):
         self.mistakes(name).clear()
         self.refresh()
 
-    def _on_codes(self, name: str) -> list[Part]:
+    def _code_notice(self, name: str) -> list[Part]:
         if name not in self.draft.unexplained_codes():
             return []
         words = text("These levels are bare codes. A site whose codes mean something else would not notice.")
         button = Button("Name the codes…", lambda: self._name_codes(name))
-        return [panel(row(wide(words), button, margins=(GAP + 2, GAP - 2)), "problem")]
+        return [panel(row(stretch(words), button, margins=(GAP + 2, GAP - 2)), "problem")]
 
     def _name_codes(self, name: str) -> None:
-        meanings = {code: line() for code in self.draft.table(self.key)[name]["levels"]}
+        meanings = {code: line_edit() for code in self.draft.table(self.key)[name]["levels"]}
 
         def save() -> None:
             if not all(meaning.text().strip() for meaning in meanings.values()):

@@ -1,9 +1,10 @@
 """Buttons and inputs. Each takes its accessible name from the words beside it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from math import ceil
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QCheckBox,
@@ -15,16 +16,22 @@ from PySide6.QtWidgets import (
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
     QWidget,
 )
 
-from wardgate.gui.kit.layout import TIGHT, column, styled
+from wardgate.gui.kit.layout import TIGHT, WIDE, Holder, Part, column, styled
 from wardgate.gui.kit.text import text
 
 
 def _literal(words: str) -> str:
     """Qt would take an ampersand for a shortcut."""
     return words.replace("&", "&&")
+
+
+def _worded(options: Mapping[Any, str] | Iterable[str]) -> dict[Any, str]:
+    return dict(options) if isinstance(options, Mapping) else {option: option for option in options}
 
 
 class Button(QPushButton):
@@ -65,7 +72,7 @@ class Choice(QComboBox):
         """`among` may map each value to its words, and `unset` words None. An unknown current value is added."""
         super().__init__()
         options: dict[Any, str] = {None: unset} if unset else {}
-        options.update(among if isinstance(among, Mapping) else {one: one for one in among})
+        options.update(_worded(among))
         if current is not None:
             options.setdefault(current, str(current))
         self._values = list(options)
@@ -87,21 +94,42 @@ class Choice(QComboBox):
         event.ignore()
 
 
-class Ticks(QListWidget):
+class _Columns(QStyledItemDelegate):
+    """Gives each entry of a list an equal share of its width."""
+
+    def __init__(self, view: QListWidget, columns: int) -> None:
+        super().__init__(view)
+        self._view, self._columns = view, columns
+        self.row_height = view.fontMetrics().height() + 11
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> QSize:
+        return QSize((self._view.width() - WIDE) // self._columns, self.row_height)
+
+
+class CheckList(QListWidget):
     """Several of many. `value` keeps the order in which they were ticked."""
 
     changed = Signal(list)
 
-    def __init__(self, options: Iterable[str], ticked: Iterable[str] = (), rows: int = 6) -> None:
+    def __init__(
+        self, options: Mapping[str, str] | Iterable[str], ticked: Iterable[str] = (), rows: int = 6, columns: int = 1
+    ) -> None:
+        """`options` may map each value to its words. Past `rows`, the list scrolls."""
         super().__init__()
         self.value = list(ticked)
-        self.setUniformItemSizes(True)
-        for name in dict.fromkeys((*options, *self.value)):
-            item = QListWidgetItem(name, self)
-            item.setCheckState(Qt.CheckState.Checked if name in self.value else Qt.CheckState.Unchecked)
-        self.setFixedHeight((self.fontMetrics().height() + 11) * max(1, min(rows, self.count())) + 6)
+        words = _worded(options)
+        self._values = list(dict.fromkeys((*words, *self.value)))
+        for value in self._values:
+            item = QListWidgetItem(words.get(value, value), self)
+            item.setCheckState(Qt.CheckState.Checked if value in self.value else Qt.CheckState.Unchecked)
+        cells = _Columns(self, columns)
+        self.setItemDelegate(cells)
+        self.setFlow(QListWidget.Flow.LeftToRight)
+        self.setWrapping(True)
+        self.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.setFixedHeight(cells.row_height * max(1, min(rows, ceil(self.count() / columns))) + 6)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.itemChanged.connect(self._note)
+        self.itemChanged.connect(self._toggled)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         """A click on the label counts as one on the box."""
@@ -112,20 +140,28 @@ class Ticks(QListWidget):
             item.setCheckState(Qt.CheckState.Unchecked if before == Qt.CheckState.Checked else Qt.CheckState.Checked)
 
     def tick_all(self) -> None:
-        self.blockSignals(True)
-        for at in range(self.count()):
-            self.item(at).setCheckState(Qt.CheckState.Checked)
-            self._note(self.item(at))
-        self.blockSignals(False)
+        with QSignalBlocker(self):
+            for index in range(self.count()):
+                self.item(index).setCheckState(Qt.CheckState.Checked)
+        self.value = list(dict.fromkeys((*self.value, *self._values)))
         self.changed.emit(self.value)
 
-    def _note(self, item: QListWidgetItem) -> None:
-        others = [name for name in self.value if name != item.text()]
-        self.value = [*others, item.text()] if item.checkState() == Qt.CheckState.Checked else others
+    def _toggled(self, item: QListWidgetItem) -> None:
+        toggled = self._values[self.row(item)]
+        self.value = [value for value in self.value if value != toggled]
+        if item.checkState() == Qt.CheckState.Checked:
+            self.value.append(toggled)
         self.changed.emit(self.value)
 
 
-def line(words: str = "", *, hint: str = "", secret: bool = False) -> QLineEdit:
+def folded(words: str, make: Callable[[], Iterable[Part]], *, name: str = "") -> Holder:
+    """A link that gives way to the parts that `make` returns."""
+    holder = Holder()
+    holder.hold(Button(words, lambda: holder.hold(*make(), gap=WIDE - 4), "link", name=name))
+    return holder
+
+
+def line_edit(words: str = "", *, hint: str = "", secret: bool = False) -> QLineEdit:
     edit = QLineEdit(words)
     edit.setPlaceholderText(hint)
     edit.setCursorPosition(0)
@@ -134,31 +170,34 @@ def line(words: str = "", *, hint: str = "", secret: bool = False) -> QLineEdit:
     return edit
 
 
-def lines(words: str = "", rows: int = 3) -> QPlainTextEdit:
+def text_edit(words: str = "", rows: int = 3) -> QPlainTextEdit:
     edit = QPlainTextEdit(words)
     edit.setTabChangesFocus(True)
     edit.setFixedHeight(edit.fontMetrics().lineSpacing() * rows + 26)
     return edit
 
 
-def reading(name: str, words: str = "", rows: int = 3) -> QPlainTextEdit:
+def read_only_text(name: str, words: str = "", rows: int = 3) -> QPlainTextEdit:
     """Text of any length, in a box that scrolls."""
-    box = lines(words, rows)
+    box = text_edit(words, rows)
     box.setAccessibleName(name)
     box.setReadOnly(True)
     return box
 
 
-def tick(words: str, ticked: bool = False) -> QCheckBox:
+def checkbox(words: str, ticked: bool = False) -> QCheckBox:
     box = QCheckBox(_literal(words))
     box.setAccessibleName(words)
     box.setChecked(ticked)
     return box
 
 
-def field(name: str, control: QWidget, hint: str = "") -> QLayout:
-    """A control under its name, and over any hint."""
+def field(name: str, control: QWidget, hint: str = "", *, hint_first: bool = False) -> QLayout:
+    """A control under its name. The hint goes below it, or with `hint_first` above, as suits a tall control."""
     named = control.focusProxy() or control
     named.setAccessibleName(name)
     named.setAccessibleDescription(hint)
-    return column(text(name, "strong"), control, *([text(hint, "note")] if hint else []), gap=TIGHT)
+    layout = column(text(name, "strong"), control, gap=TIGHT)
+    if hint:
+        layout.insertWidget(1 if hint_first else 2, text(hint, "note"))
+    return layout

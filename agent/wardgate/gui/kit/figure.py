@@ -1,4 +1,4 @@
-"""The report's figures. A sheet is drawn off the window's thread, and only once it comes into sight."""
+"""The report's figures. Each of a figure's SVG sheets is drawn off the window's thread, once it is in sight."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -19,7 +19,8 @@ _numbers = count()
 
 
 def _sheets(figure: Figure, width: int) -> list[tuple[bytes, QSize]]:
-    return [(data := svg.encode(), QSvgRenderer(data).defaultSize()) for svg in figure_svgs(figure, width)]
+    svgs = [svg.encode() for svg in figure_svgs(figure, width)]
+    return [(svg, QSvgRenderer(svg).defaultSize()) for svg in svgs]
 
 
 def _image(svg: bytes, size: QSize) -> QImage:
@@ -58,7 +59,7 @@ class Sheet(QWidget):
             painter.drawPixmap(QRect(GAP, GAP, size.width(), size.height()), pixmap)
         elif not self._drawing:
             self._drawing = True
-            self._worker.draw(self, lambda: _image(self._svg, pixels), lambda image: self._keep(key, image))
+            self._worker.prepare(self, lambda: _image(self._svg, pixels), lambda image: self._keep(key, image))
         painter.end()
 
     def _keep(self, key: str, image: QImage) -> None:
@@ -73,7 +74,7 @@ class FigureView(Holder):
     def __init__(self, worker: Worker, figure: Figure, width: int = WIDTH) -> None:
         super().__init__(text(figure.title, "strong"), text("Drawing the figure…", "note"))
         self._worker, self._figure = worker, figure
-        worker.draw(self, lambda: _sheets(figure, width), self._show)
+        worker.prepare(self, lambda: _sheets(figure, width), self._show)
 
     def _show(self, sheets: Sequence[tuple[bytes, QSize]]) -> None:
         figure = self._figure

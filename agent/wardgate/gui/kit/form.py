@@ -4,180 +4,143 @@ A control writes to the table of values only when it is edited. What nobody touc
 """
 
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate.gui.kit.controls import Button, Choice, Ticks, field, line, lines, tick
-from wardgate.gui.kit.layout import GAP, TIGHT, Holder, Part, card, column, row, wide
-from wardgate.gui.kit.spelling import Schema, Spelling, alternatives
+from wardgate.gui.kit import controls
+from wardgate.gui.kit.controls import Choice, checkbox, line_edit, text_edit
+from wardgate.gui.kit.field_text import FieldText, Schema, alternatives
+from wardgate.gui.kit.layout import TIGHT, Part, card, column
+from wardgate.gui.kit.lists import RecordList, Values, VariableList
 from wardgate.gui.kit.text import marked, text
-from wardgate.report.wording import listed
 
-Values = dict[str, Any]
-Put = Callable[[Any], None]
-_TIMES, _FEW = " × ", 12
+Put = Callable[[Any], None]  # stores a field's new value, or with None removes it
+_LONG_TEXT = 1000  # letters; a field that may hold more gets several lines
 
 
+class Variable(NamedTuple):
+    type: str  # "number" or "category"
+    label: str
+
+
+class RecordEditor(NamedTuple):
+    """Fields of its own for one kind of record. `fields` gets the record, and what to call after an edit."""
+
+    noun: str
+    fields: Callable[[Values, Callable[[], object]], Part]
+
+
+@dataclass(frozen=True)
 class Form:
-    def __init__(
-        self,
-        root: Schema,
-        variables: Mapping[str, str] | None = None,
-        changed: Callable[[], object] = lambda: None,
-        *,
-        names: Mapping[str, str] | None = None,
-        hints: Mapping[str, str] | None = None,
-        mistakes: MutableMapping[str, str] | None = None,
-    ) -> None:
-        """`variables` gives each one's type. `names` and `hints` word a key better than its schema does.
-
-        `mistakes` gives the words to show under a key's field. Editing the field removes them.
-        """
-        self._definitions, self._variables, self._changed = root.get("$defs", {}), variables or {}, changed
-        self._names, self._hints = names or {}, hints or {}
-        self._mistakes = {} if mistakes is None else mistakes
+    root: Schema  # holds the definitions that the fields' schemas refer to
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    changed: Callable[[], object] = lambda: None
+    names: Mapping[str, str] = field(default_factory=dict)  # by key, in place of the key itself
+    hints: Mapping[str, str] = field(default_factory=dict)  # by key, in place of the schema's description
+    mistakes: MutableMapping[str, str] = field(default_factory=dict)  # by key; editing the field removes its mistake
+    editors: Mapping[str, RecordEditor] = field(default_factory=dict)  # by the title of the record's schema
 
     def fields(self, schema: Schema, values: Values, keys: Iterable[str] | None = None) -> list[Part]:
         properties = schema.get("properties", {})
         wanted = properties if keys is None else [key for key in keys if key in properties]
         return [self._field(key, properties[key], values, key in schema.get("required", ())) for key in wanted]
 
+    def _alternatives(self, schema: Any) -> list[Schema]:
+        return alternatives(schema, self.root.get("$defs", {})) if isinstance(schema, dict) else []
+
     def _field(self, key: str, schema: Schema, values: Values, required: bool) -> Part:
-        mistake = text(marked(self._mistakes[key], "bad"), "mistake") if key in self._mistakes else None
+        mistake = text(marked(self.mistakes[key], "bad"), "mistake") if key in self.mistakes else None
 
         def put(value: Any) -> None:
             if mistake:
                 mistake.hide()
-                self._mistakes.pop(key, None)
+                self.mistakes.pop(key, None)
             if value is None:
                 values.pop(key, None)
             else:
                 values[key] = value
-            self._changed()
+            self.changed()
 
-        control = self._control(key, schema, values, required, put)
+        control = self._control(key, schema, values.get(key), required, put)
         return column(control, mistake, gap=TIGHT) if mistake else control
 
-    def _control(self, key: str, schema: Schema, values: Values, required: bool, put: Put) -> Part:
-        name = self._names.get(key, key.replace("_", " ").capitalize())
-        hint, value = self._hints.get(key, schema.get("description", "")), values.get(key)
-        hint = hint and f"{hint.rstrip('.')}."
-        options, default = alternatives(schema, self._definitions), schema.get("default")
+    def _control(self, key: str, schema: Schema, value: Any, required: bool, put: Put) -> Part:
+        name = self.names.get(key, key.replace("_", " ").capitalize())
+        hint = self.hints.get(key, schema.get("description", ""))
+        hint = f"{hint.rstrip('.')}." if hint else ""
+        notes = [hint] if hint else []
+        options, default = self._alternatives(schema), schema.get("default")
         only = options[0] if len(options) == 1 else {}
         if only.get("type") == "boolean" and default is not None:
-            box = tick(name, default if value is None else bool(value))
+            box = checkbox(name, default if value is None else bool(value))
             box.setAccessibleDescription(hint)
             box.toggled.connect(put)
-            return column(box, *([text(hint, "note")] if hint else []), gap=0)
+            return column(box, *(text(note, "note") for note in notes), gap=0)
         if "properties" in only:
-            return self._nested(name, hint, only, value if isinstance(value, dict) else {}, put)
-        if control := self._chooser(name, only, value, default, required, put):
-            return field(name, control, hint)
-        spelling = Spelling(options, self._definitions)
-        return field(name, self._typed(spelling, only, value, default, put), f"{hint} {spelling.hint}".strip())
+            record = value if isinstance(value, dict) else {}
+            inner = self._inner(lambda: put(record or None)).fields(only, record)
+            return card(text(name, "strong"), *(text(note, "note") for note in notes), *inner)
+        listing = self._list(name, only, value or default or [], put)
+        if listing:
+            return controls.field(name, listing, hint, hint_first=True)
+        choice = None if isinstance(value, list | dict) else self._choice(only, value, default, required, put)
+        if choice is not None:
+            return controls.field(name, choice, hint)
+        field_text = FieldText(options, self.root.get("$defs", {}))
+        return controls.field(name, _typed(field_text, only, value, default, put), f"{hint} {field_text.hint}".strip())
 
-    def _nested(self, name: str, hint: str, schema: Schema, values: Values, put: Put) -> QWidget:
-        inner = Form(
-            {"$defs": self._definitions},
-            self._variables,
-            lambda: put(values or None),
-            names=self._names,
-            hints=self._hints,
-        )
-        return card(text(name, "strong"), *([text(hint, "note")] if hint else []), *inner.fields(schema, values))
+    def _inner(self, changed: Callable[[], object]) -> "Form":
+        return replace(self, changed=changed, mistakes={})
 
-    def _suitable(self, schema: Schema) -> list[str]:
-        return [name for name, kind in self._variables.items() if schema["variable"] in ("any", kind)]
+    def _suitable(self, schema: Schema) -> dict[str, str]:
+        wanted = schema["variable"]
+        return {name: variable.label for name, variable in self.variables.items() if wanted in ("any", variable.type)}
 
-    def _chooser(self, name: str, schema: Schema, value: Any, default: Any, required: bool, put: Put) -> QWidget | None:
-        unset = "" if default is not None else "Choose…" if required else "Automatic"
-        items = alternatives(schema["items"], self._definitions) if isinstance(schema.get("items"), dict) else []
-        if items and "variable" in items[0] and isinstance(value or [], list):
-            interacts = any(one.get("type") == "array" for one in items)
-            return _Variables(name, self._suitable(items[0]), value or default or [], interacts, put)
-        if isinstance(value, list | dict):
+    def _list(self, name: str, schema: Schema, entries: Any, put: Put) -> QWidget | None:
+        """The control for a list of variables or of records. Any other list is typed."""
+        kinds = self._alternatives(schema.get("items"))
+        if not kinds or not isinstance(entries, list):
             return None
-        if schema.get("type") == "boolean":
-            return Choice({True: "Yes", False: "No"}, value, put, unset=unset)
-        if "variable" in schema:
-            return Choice(
-                self._suitable(schema), value or default, put, unset=unset and ("Choose…" if required else "None")
-            )
-        if "enum" in schema:
-            return Choice(
-                {one: str(one) for one in schema["enum"]}, default if value is None else value, put, unset=unset
-            )
+        if "variable" in kinds[0]:
+            interacts = any(kind.get("type") == "array" for kind in kinds)
+            return VariableList(name, self._suitable(kinds[0]), entries, interacts, put)
+        if len(kinds) == 1 and "properties" in kinds[0] and all(isinstance(entry, dict) for entry in entries):
+            return self._records(name, kinds[0], [dict(entry) for entry in entries], put)
         return None
 
-    @staticmethod
-    def _typed(spelling: Spelling, schema: Schema, value: Any, default: Any, put: Put) -> QWidget:
-        if spelling.form in ("lines", "pairs") or schema.get("maxLength", 0) > 1000:
-            box = lines(spelling.write(value))
-            box.textChanged.connect(lambda: put(spelling.read(box.toPlainText())))
-            return box
-        edit = line(spelling.write(value), hint=spelling.write(default))
-        edit.textChanged.connect(lambda typed: put(spelling.read(typed)))
-        return edit
+    def _records(self, name: str, schema: Schema, records: list[Values], put: Put) -> QWidget:
+        editor = self.editors.get(schema.get("title", ""))
+
+        def changed() -> None:
+            put(records or None)
+
+        def fields_of(_: int, record: Values) -> list[Part]:
+            return [editor.fields(record, changed)] if editor else self._inner(changed).fields(schema, record)
+
+        return RecordList(editor.noun if editor else name.lower().removesuffix("s"), records, fields_of, changed)
+
+    def _choice(self, schema: Schema, value: Any, default: Any, required: bool, put: Put) -> Choice | None:
+        among: Mapping[Any, str]
+        if schema.get("type") == "boolean":
+            among, unset = {True: "Yes", False: "No"}, "Automatic"
+        elif "variable" in schema:
+            among, unset = self._suitable(schema), "None"
+        elif "enum" in schema:
+            among, unset = {option: str(option) for option in schema["enum"]}, "Automatic"
+        else:
+            return None
+        if default is not None:
+            return Choice(among, default if value is None else value, put)
+        return Choice(among, value, put, unset="Choose…" if required else unset)
 
 
-class _Variables(QWidget):
-    """Ticked variables, and where the option takes them, interactions among them."""
-
-    def __init__(self, name: str, suitable: list[str], terms: list[Any], interacts: bool, put: Put) -> None:
-        super().__init__()
-        self._terms, self._put, self._suitable, self._name = list(terms), put, suitable, name
-        self._ticks, self._products = Ticks(suitable, [term for term in terms if isinstance(term, str)]), Holder()
-        self._ticks.changed.connect(self._ticked)
-        self._tally = text("", "note")
-        self.setFocusProxy(self._ticks)
-        tick_all = [Button("Tick them all", self._ticks.tick_all, "link", name=f"{name}: tick them all")]
-        below = row(wide(self._tally), *(tick_all if len(suitable) > _FEW else []))
-        self._count(self._ticks.value)
-        self.setLayout(
-            column(
-                self._ticks,
-                below,
-                *([self._products] if interacts else []),
-                gap=4,
-            )
-        )
-        self._list_products()
-
-    def _count(self, ticked: list[str]) -> None:
-        self._tally.setText(f"Ticked: {listed(ticked, _FEW) if ticked else 'none'}.")
-
-    def _ticked(self, ticked: list[str]) -> None:
-        self._count(ticked)
-        kept = [term for term in self._terms if not isinstance(term, str) or term in ticked]
-        self._terms = kept + [name for name in ticked if name not in kept]
-        self._put(self._terms or None)
-
-    def _set(self, terms: list[Any]) -> None:
-        self._terms = terms
-        self._put(terms or None)
-        self._list_products()
-        self._ticks.setFocus()
-
-    def _list_products(self) -> None:
-        factors = [Choice(self._suitable, unset="–") for _ in range(3)]
-        for number, factor in enumerate(factors, 1):
-            factor.setAccessibleName(f"{self._name}: variable {number} of a new interaction")
-
-        def add() -> None:
-            if len(product := [one.value for one in factors if one.value]) > 1 and product not in self._terms:
-                self._set([*self._terms, product])
-
-        products = [self._product(term) for term in self._terms if isinstance(term, list)]
-        self._products.hold(
-            *products, row(*map(wide, factors), gap=GAP - 4), Button("Add the interaction", add, "link"), gap=4
-        )
-
-    def _product(self, term: list[str]) -> Part:
-        words = _TIMES.join(map(str, term))
-        return row(
-            wide(text(words)),
-            Button(
-                "Remove", lambda: self._set([one for one in self._terms if one != term]), "link", name=f"Remove {words}"
-            ),
-        )
+def _typed(field_text: FieldText, schema: Schema, value: Any, default: Any, put: Put) -> QWidget:
+    if field_text.form in ("lines", "pairs") or schema.get("maxLength", 0) > _LONG_TEXT:
+        box = text_edit(field_text.write(value))
+        box.textChanged.connect(lambda: put(field_text.read(box.toPlainText())))
+        return box
+    edit = line_edit(field_text.write(value), hint=field_text.write(default))
+    edit.textChanged.connect(lambda typed: put(field_text.read(typed)))
+    return edit

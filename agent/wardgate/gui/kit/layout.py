@@ -6,8 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QHBoxLayout, QLayout, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
 TIGHT, GAP, WIDE, MARGIN = 4, 10, 18, 28
-FORM_WIDTH, PAGE_WIDTH = 620, 1000
-Part = QWidget | QLayout | None  # None stretches
+FORM_WIDTH, PAGE_WIDTH = 620, 1100
+Part = QWidget | QLayout | None  # what a row or column holds; None is empty space that stretches
 LayoutT = TypeVar("LayoutT", bound=QBoxLayout)
 WidgetT = TypeVar("WidgetT", bound=QWidget)
 
@@ -37,7 +37,7 @@ def row(*parts: Part, gap: int = GAP, margins: tuple[int, int] = (0, 0)) -> QHBo
     return fill(_spaced(QHBoxLayout(), gap, margins), *parts)
 
 
-def wide(part: QWidget | QLayout, share: int = 1) -> QWidget:
+def stretch(part: QWidget | QLayout, share: int = 1) -> QWidget:
     """It takes this share of the room that is left in its row or column."""
     widget = part if isinstance(part, QWidget) else panel(part)
     widget.setProperty("stretch", share)
@@ -65,7 +65,7 @@ def card(*parts: Part, gap: int = GAP) -> QFrame:
 
 def narrow(*parts: Part, width: int = FORM_WIDTH) -> QHBoxLayout:
     """No wider than is good to read, however wide the window is."""
-    inner = wide(column(*parts, gap=WIDE - 4), 1000)
+    inner = stretch(column(*parts, gap=WIDE - 4), 1000)
     inner.setMaximumWidth(width)
     return row(inner, None, gap=0)
 
@@ -76,7 +76,7 @@ def scrolling(*parts: Part, gap: int = WIDE) -> QScrollArea:
     area.setWidgetResizable(True)
     area.setAccessibleName("Contents")
     area.setWidget(panel(layout))
-    wide(area)
+    stretch(area)
     return area
 
 
@@ -88,7 +88,7 @@ def tabs(name: str, pages: dict[str, QWidget]) -> QTabWidget:
     widget.tabBar().setAccessibleName(name)
     widget.tabBar().setUsesScrollButtons(False)
     widget.tabBar().setDrawBase(False)
-    wide(widget)
+    stretch(widget)
     return widget
 
 
@@ -108,4 +108,5 @@ class Holder(QWidget):
             self._content.deleteLater()
         self._content = panel(column(*parts, gap=gap))
         self._layout.addWidget(self._content)
-        self._content.show()
+        if self.isVisible():
+            self._content.show()  # now and not later, so that its controls can take the focus

@@ -1,23 +1,25 @@
 """What the window says about a step: its progress, how it ended, and a question before it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QDialog, QFrame, QProgressBar, QWidget
 
-from wardgate.gui.kit.controls import Button, reading
-from wardgate.gui.kit.layout import GAP, MARGIN, WIDE, Holder, Part, column, panel, row, styled, wide
+from wardgate.gui.kit.controls import Button, read_only_text
+from wardgate.gui.kit.layout import GAP, MARGIN, WIDE, Holder, Part, column, panel, row, stretch, styled
 from wardgate.gui.kit.text import text
 from wardgate.gui.wording import explain
 from wardgate.gui.work import Worker
 from wardgate_gate.errors import Refusal
 
+Answers = Mapping[str, Callable[[], object] | None]  # a button's words → what it does
 _MOST_LINES, _MOST_LETTERS = 4, 700
 
 
 def attempt(act: Callable[[], object], refused: Callable[[Refusal], object]) -> bool:
-    """For input that is refused before any work starts."""
+    """Whether `act` succeeded. It is for input that is refused before any work starts."""
     try:
         act()
     except Refusal as refusal:
@@ -27,6 +29,8 @@ def attempt(act: Callable[[], object], refused: Callable[[Refusal], object]) -> 
 
 
 class Banner(Holder):
+    """One message at the top of the window. A long one continues under Details."""
+
     def __init__(self) -> None:
         super().__init__()
         self.clear()
@@ -40,10 +44,10 @@ class Banner(Holder):
         shown = "\n".join(message[:_MOST_LETTERS].split("\n")[:_MOST_LINES])
         if shown != message:
             shown, details = f"{shown} …", f"{message}\n\n{details}".strip()
-        top, body = row(wide(text(shown)), gap=WIDE), column(margins=(WIDE, GAP))
+        top, body = row(stretch(text(shown)), gap=WIDE), column(margins=(WIDE, GAP))
         body.addLayout(top)
         if details:
-            more = reading("The details", details, 8)
+            more = read_only_text("The details", details, 8)
             more.hide()
             body.addWidget(more)
             top.addWidget(Button("Details", lambda: more.setVisible(more.isHidden()), "link"))
@@ -64,11 +68,11 @@ class ProgressBar(QFrame):
         super().__init__()
         self._doing, self._bar, self._cancel = text(""), QProgressBar(textVisible=False), Button("Cancel", cancel)
         self._bar.setAccessibleName("Progress")
-        self.setLayout(row(wide(self._doing), wide(self._bar), self._cancel, gap=WIDE, margins=(MARGIN, GAP)))
+        self.setLayout(row(stretch(self._doing), stretch(self._bar), self._cancel, gap=WIDE, margins=(MARGIN, GAP)))
         styled(self, "bar").hide()
         self._delay = QTimer(self, singleShot=True, interval=300)
         self._delay.timeout.connect(self.show)
-        worker.progressed.connect(self._note)
+        worker.progressed.connect(self._show_progress)
         worker.busy_changed.connect(self._follow)
 
     def _follow(self, busy: bool) -> None:
@@ -78,14 +82,18 @@ class ProgressBar(QFrame):
             self._delay.stop()
             self.hide()
 
-    def _note(self, doing: str, share: float | None) -> None:
+    def _show_progress(self, doing: str, share: float | None) -> None:
         self._doing.setText(f"{doing}…")
         self._bar.setMaximum(0 if share is None else 100)
         self._bar.setValue(round(100 * (share or 0)))
 
 
-class Question(QDialog):
-    """One that `stays` is open until its step succeeds, so that a refusal loses nothing that was typed."""
+class Dialog(QDialog):
+    """A dialog with a button for each answer, of which the last is the primary one.
+
+    An answer of None only closes it, and takes the place of Cancel. A dialog that `stays` is open until its step
+    succeeds, so that a refusal loses nothing that was typed.
+    """
 
     def __init__(
         self,
@@ -93,7 +101,7 @@ class Question(QDialog):
         worker: Worker,
         title: str,
         words: str,
-        answers: Mapping[str, Callable[[], object]],
+        answers: Answers,
         fields: Sequence[Part],
         stays: bool,
     ) -> None:
@@ -102,18 +110,20 @@ class Question(QDialog):
         self.setWindowTitle("Wardgate")
         self.setAccessibleName(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        looks = [""] * (len(answers) - 1) + ["primary"]
-        buttons = [self._button(*answer, look) for answer, look in zip(answers.items(), looks, strict=True)]
-        buttons[-1].setDefault(self._stays)
-        choices = row(None, Button("Cancel", self.reject), *buttons)
+        if None not in answers.values():
+            answers = {"Cancel": None, **answers}
+        *others, last = answers.items()
+        primary = self._button(*last, "primary")
+        primary.setDefault(stays)
+        choices = row(None, *(self._button(*answer, "") for answer in others), primary)
         opening = (text(title, "heading"), text(words))
         self.setLayout(column(*opening, *fields, self.banner, None, choices, gap=WIDE - 4, margins=(MARGIN, WIDE + 4)))
         self.setMinimumWidth(560)
         self.resize(560, self.heightForWidth(560))
         self.open()
 
-    def _button(self, words: str, act: Callable[[], object], look: str) -> Button:
-        return Button(words, lambda: self._answer(act), look)
+    def _button(self, words: str, act: Callable[[], object] | None, look: str) -> Button:
+        return Button(words, partial(self._answer, act) if act else self.reject, look)
 
     def _answer(self, act: Callable[[], object]) -> None:
         if self._worker.busy:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from wardgate.gui.kit.controls import Button, line
-from wardgate.gui.kit.layout import row, wide
+from wardgate.gui.kit.controls import Button, line_edit
+from wardgate.gui.kit.layout import row, stretch
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.disk import long_path
 
@@ -24,7 +24,8 @@ def choose_file(parent: QWidget, title: str, pattern: str, chosen: Chosen) -> No
 
 
 def choose_files(parent: QWidget, title: str, chosen: Callable[[list[Path]], object]) -> None:
-    if names := QFileDialog.getOpenFileNames(parent, title)[0]:
+    names, _ = QFileDialog.getOpenFileNames(parent, title)
+    if names:
         chosen([long_path(Path(name)) for name in names])
 
 
@@ -39,8 +40,8 @@ def choose_new_file(parent: QWidget, title: str, name: str, chosen: Chosen) -> N
 class FolderField(QWidget):
     def __init__(self, name: str, folder: Path | str = "") -> None:
         super().__init__()
-        self._name, self.edit = name, line(str(folder))
-        self.setLayout(row(wide(self.edit), Button("Browse…", self._browse, name=f"Browse for {name}")))
+        self._name, self.edit = name, line_edit(str(folder))
+        self.setLayout(row(stretch(self.edit), Button("Browse…", self._browse, name=f"Browse for {name}")))
         self.setFocusProxy(self.edit)
 
     def _browse(self) -> None:

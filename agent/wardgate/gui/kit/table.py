@@ -4,7 +4,6 @@ import csv
 import html
 import io
 from collections.abc import Callable, Mapping, Sequence
-from heapq import nlargest
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QMimeData, QModelIndex, QPersistentModelIndex, QRect, Qt, QTimer
@@ -12,17 +11,17 @@ from PySide6.QtGui import QAction, QFont, QFontMetrics, QGuiApplication, QKeyEve
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from wardgate.gui import theme
+from wardgate.gui.kit.column_widths import PADDING, column_widths, need_of
 from wardgate.report.spreadsheet import as_shown, as_text
 
 Rows = Sequence[Sequence[str]]
 Index = QModelIndex | QPersistentModelIndex
 _Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
-_FEW_ROWS, _CELLS_READ = 80, 50_000
-_PADDING, _WIDEST, _WRAPPED, _TALLEST = 26, 520, 130, 460  # pixels
-
-
-def _widest(metrics: QFontMetrics, texts: list[str]) -> int:
-    return max(map(metrics.horizontalAdvance, nlargest(3, texts, key=len)), default=0)
+_DISPLAY, _ACCESSIBLE, _TOOL_TIP = _Role.DisplayRole, _Role.AccessibleTextRole, _Role.ToolTipRole
+_ALIGNMENT, _FONT, _COLOUR = _Role.TextAlignmentRole, _Role.FontRole, _Role.ForegroundRole
+_FEW_ROWS = 80
+_CELLS_MEASURED = 20_000  # a larger table's columns are fitted to evenly spaced rows
+_TALLEST, _COMPACT_WIDTH = 460, 700  # pixels
 
 
 class _Model(QAbstractTableModel):
@@ -36,15 +35,6 @@ class _Model(QAbstractTableModel):
         self._alignments = [
             (_Align.AlignRight if right else _Align.AlignLeft) | _Align.AlignVCenter for right in numeric
         ]
-        self._roles: dict[int, Callable[[str, Index], object]] = {
-            _Role.DisplayRole: lambda cell, _: cell.replace("\n", "\u2028"),
-            _Role.AccessibleTextRole: lambda cell, _: cell,
-            # Qt guesses whether a tooltip is markup, so it is given markup that holds the text.
-            _Role.ToolTipRole: lambda cell, _: f"<p>{html.escape(cell[:2000])}</p>" if len(cell) > 12 else None,
-            _Role.TextAlignmentRole: lambda _, index: self._alignments[index.column()],
-            _Role.FontRole: lambda cell, at: self.bold if self._is_name(at) or cell in self.tones else None,
-            _Role.ForegroundRole: lambda cell, _: theme.colour(self.tones[cell]) if cell in self.tones else None,
-        }
 
     def is_heading(self, row: int) -> bool:
         return len(self.rows[row]) == 1 < len(self.columns)
@@ -59,18 +49,27 @@ class _Model(QAbstractTableModel):
     def columnCount(self, parent: Index | None = None) -> int:
         return len(self.columns)
 
-    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
-        if not (answer := self._roles.get(role)):
-            return None
+    def data(self, index: Index, role: int = _DISPLAY) -> Any:
         cells, column = self.rows[index.row()], index.column()
-        return answer(cells[column] if column < len(cells) else "", index)
+        cell = cells[column] if column < len(cells) else ""
+        if role == _DISPLAY:
+            return cell.replace("\n", "\u2028")
+        if role == _ALIGNMENT:
+            return self._alignments[column]
+        if role == _FONT and (cell in self.tones or self._is_name(index)):
+            return self.bold
+        if role == _COLOUR and cell in self.tones:
+            return theme.colour(self.tones[cell])
+        if role == _TOOL_TIP and len(cell) > 12:  # Qt guesses whether it is markup, so it is given markup
+            return f"<p>{html.escape(cell[:2000])}</p>"
+        return cell if role == _ACCESSIBLE else None
 
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
-        if role == _Role.TextAlignmentRole:
+        if role == _ALIGNMENT:
             return self._alignments[section].value | Qt.TextFlag.TextWordWrap.value
-        return self.columns[section] if role == _Role.DisplayRole else None
+        return self.columns[section] if role == _DISPLAY else None
 
 
 class TableView(QTableView):
@@ -89,6 +88,7 @@ class TableView(QTableView):
         super().__init__()
         self._model, self._fills = _Model(self, columns, numeric or [False] * len(columns)), fills
         self._model.tones = tones or {}
+        self._is_compact = any(numeric) and not fills
         self._measured: set[int] = set()
         self._fitted_to = 0
         self._refit = QTimer(self, singleShot=True, interval=0)
@@ -126,7 +126,7 @@ class TableView(QTableView):
         """The whole table: with tabs for a spreadsheet, and as HTML for a word processor."""
         header = [self._model.columns] if any(self._model.columns) else []
         rows = [[" ".join(cell.split()) for cell in cells] for cells in (*header, *self.rows)]
-        guarded = [[as_shown(cell.replace("−", "-"), label=not at) for at, cell in enumerate(row)] for row in rows]
+        guarded = [[as_shown(cell.replace("−", "-"), label=not n) for n, cell in enumerate(row)] for row in rows]
         cells = ("".join(f"<td>{html.escape(as_text(cell))}</td>" for cell in row) for row in rows)
         plain, copied = io.StringIO(), QMimeData()
         csv.writer(plain, "excel-tab", lineterminator="\n").writerows(guarded)
@@ -177,46 +177,46 @@ class TableView(QTableView):
         self._measure_rows()
         if not self._fills:
             header = self.horizontalHeader()
-            scrolls = self.horizontalScrollBar().sizeHint().height() * (header.length() > self.width())
-            self.setFixedHeight(
-                min(self.verticalHeader().length(), self._tallest) + header.minimumHeight() + scrolls + 2
-            )
+            height = min(self.verticalHeader().length(), self._tallest) + header.minimumHeight() + 2
+            if header.length() > self.width():
+                height += self.horizontalScrollBar().sizeHint().height()
+            self.setFixedHeight(height)
 
     def _fit_columns(self) -> None:
-        """Wide columns wrap before the table scrolls sideways."""
         columns, plain, bold = self._model.columns, self.fontMetrics(), QFontMetrics(self._model.bold)
-        stride = len(self.rows) * len(columns) // _CELLS_READ + 1
+        stride = len(self.rows) * len(columns) // _CELLS_MEASURED + 1
         sample = [cells for cells in self.rows[::stride] if len(cells) == len(columns)]
-        metrics, wanted, least = bold if self._model.tones or not any(columns) else plain, [], []
-        for at, name in enumerate(columns):
-            content = "\n".join(cells[at][:400] for cells in sample)
-            cell, title = _widest(metrics, content.split("\n")), bold.horizontalAdvance(name)
-            # A word is never cut, since it may be a number.
-            word = max(_widest(metrics, content.split()), _widest(bold, name.split()))
-            least.append(min(max(min(cell, _WRAPPED), word, title // 3), _WIDEST) + _PADDING)
-            wanted.append(max(min(max(cell, min(title, 2 * _WRAPPED)), _WIDEST) + _PADDING, least[-1]))
+        cell_font = bold if self._model.tones or not any(columns) else plain
+        needs = [
+            need_of(heading, [cells[column] for cells in sample], bold, cell_font)
+            for column, heading in enumerate(columns)
+        ]
+        if self._is_compact and sum(need.unwrapped for need in needs) < _COMPACT_WIDTH - 2 * PADDING:
+            self.setMaximumWidth(_COMPACT_WIDTH)  # so that a number stays near its row's name
         room = self.width() - 2 - self.verticalScrollBar().sizeHint().width()
-        if sum(wanted) <= room:
-            widths = [width * room // sum(wanted) for width in wanted]
-        else:
-            share = max(0, room - sum(least)) / max(1, sum(wanted) - sum(least))
-            widths = [int(low + (high - low) * share) for low, high in zip(least, wanted, strict=True)]
-        for at, width in enumerate(widths):
-            self.setColumnWidth(at, width)
+        widths = column_widths(needs, room)
+        if not any(columns):  # the rows' names take no more than they need
+            widths[0] = min(widths[0], needs[0].unwrapped)
+            widths[-1] += max(0, room - sum(widths))
+        for column, width in enumerate(widths):
+            self.setColumnWidth(column, width)
         header = self.horizontalHeader()
         header.setStretchLastSection(sum(widths) <= room)
         header.setFixedHeight(self._height(bold, columns, widths) if any(columns) else 0)
 
     def _measure_rows(self) -> None:
-        widths = [self.columnWidth(at) for at in range(len(self._model.columns))]
+        """Set the heights of the rows in sight, and of a few beyond."""
+        widths = [self.columnWidth(column) for column in range(len(self._model.columns))]
         row, room = max(0, self.rowAt(0)), max(self.height(), self._tallest) * 3 // 2
         while row < len(self.rows) and room > 0:
             if row not in self._measured:
                 self._measured.add(row)
-                if heading := self._model.is_heading(row):
+                if self._model.is_heading(row):
                     self.setSpan(row, 0, 1, len(widths))
-                cells = self.rows[row]
-                self.setRowHeight(row, self._height(self.fontMetrics(), cells, [sum(widths)] if heading else widths))
+                    height = self._height(QFontMetrics(self._model.bold), self.rows[row], [sum(widths)])
+                else:
+                    height = self._height(self.fontMetrics(), self.rows[row], widths)
+                self.setRowHeight(row, height)
             room -= self.rowHeight(row)
             row += 1
 
@@ -224,7 +224,7 @@ class TableView(QTableView):
     def _height(metrics: QFontMetrics, cells: Sequence[str], widths: Sequence[int]) -> int:
         widest_letter = metrics.height()
         heights = (
-            metrics.boundingRect(QRect(0, 0, width - _PADDING + 4, 0), Qt.TextFlag.TextWordWrap, cell).height()
+            metrics.boundingRect(QRect(0, 0, width - PADDING + 4, 0), Qt.TextFlag.TextWordWrap, cell).height()
             for cell, width in zip(cells, widths, strict=False)
             if "\n" in cell or len(cell) * widest_letter > width
         )

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLabel, QLayout, QSizePolicy, QWidget
 
-from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, card, column, panel, row, styled, wide
+from wardgate.gui.kit.flow import Flow
+from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, card, column, panel, row, stretch, styled
 
+# A tone is the kind of news that some words are. Each has a sign, and a colour in theme.qss.
 MARKS = {"good": "✓", "warn": "▲", "bad": "✕", "next": "●", "quiet": "–"}
-_SHORT, _LETTERS_IN_ROW = 50, 85
+_SHORT_FACT = 50  # letters
 
 
 def text(words: str, look: str = "", *, wrap: bool = True) -> QLabel:
@@ -40,39 +42,39 @@ def callout(words: str, look: str = "problem") -> QFrame:
     return panel(column(text(words), margins=(GAP + 2, GAP)), look)
 
 
-def offer(title: str, words: str, button: QWidget) -> QFrame:
-    return card(row(wide(column(text(title, "heading"), text(words, "soft"), gap=2)), button, gap=MARGIN))
+def action_card(title: str, words: str, button: QWidget) -> QFrame:
+    return card(row(stretch(column(text(title, "heading"), text(words, "soft"), gap=2)), button, gap=MARGIN))
 
 
 def drop_zone(title: str, words: str, button: QWidget) -> QWidget:
     labels = text(title, "heading"), text(words, "soft")
     for label in labels:
         label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-    return wide(panel(column(None, *labels, row(None, button, None), None, margins=(MARGIN, MARGIN)), "drop"))
+    return stretch(panel(column(None, *labels, row(None, button, None), None, margins=(MARGIN, MARGIN)), "drop"))
 
 
 def facts(pairs: Iterable[tuple[str, str]]) -> QLayout:
-    """Short ones stand side by side, and long ones below them."""
-    rows: list[list[QLayout]] = []
-    long, room = [], 0
+    """Each value under its name. Short ones stand side by side, long ones below them, and empty ones are left out."""
+    short, long = [], []
     for name, value in pairs:
-        if len(value) > _SHORT:
-            look = "strong" if " " in value else "note"
-            long.append(column(text(name, "note", wrap=False), text(value, look), gap=1))
+        if len(value) > _SHORT_FACT:
+            look = "strong" if " " in value else "note"  # a hash is set small, to fit
+            long.append(column(text(name, "note"), text(value, look), gap=1))
         elif value:
-            letters = max(len(name), len(value)) + 3
-            if letters > room:
-                rows.append([])
-                room = _LETTERS_IN_ROW
-            room -= letters
-            rows[-1].append(column(text(name, "note", wrap=False), text(value, "strong", wrap=False), gap=1))
-    return column(*(row(*short, None, gap=MARGIN) for short in rows), *long)
+            short.append(panel(column(text(name, "note", wrap=False), text(value, "strong", wrap=False), gap=1)))
+    return column(Flow(short), *long)
 
 
 def steps(names: Sequence[str], now: int) -> QLayout:
+    """Numbered steps across the screen. Those before the index `now` are ticked."""
     labels = []
-    for at, name in enumerate(names):
-        label = text(f"{MARKS['good'] if at < now else at + 1}  {name}", "step-now" if at == now else "step")
-        label.setAccessibleName(f"Step {at + 1}, {name}{', done' if at < now else ', now' if at == now else ''}")
-        labels.append(wide(label))
+    for index, name in enumerate(names):
+        sign, look, state = str(index + 1), "step", ""
+        if index < now:
+            sign, state = MARKS["good"], ", done"
+        elif index == now:
+            look, state = "step-now", ", now"
+        label = text(f"{sign}  {name}", look)
+        label.setAccessibleName(f"Step {index + 1}, {name}{state}")
+        labels.append(stretch(label))
     return row(*labels, gap=TIGHT + 2)

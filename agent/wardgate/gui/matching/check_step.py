@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.kit.controls import Choice
-from wardgate.gui.kit.layout import GAP, Part, card, row, wide
+from wardgate.gui.kit.layout import GAP, Part, card, row, stretch
 from wardgate.gui.kit.text import badge, text
 from wardgate.reading.matching import ACTIONS, Matching
 from wardgate.reading.problems import Problem
@@ -15,14 +15,18 @@ _MOST_SHOWN = 30
 
 def problem_cards(problems: Sequence[Problem], matching: Matching, correct: Callable[[Matching], object]) -> list[Part]:
     cards: list[Part] = [_card(problem, matching, correct) for problem in problems[:_MOST_SHOWN]]
-    if rest := len(problems[_MOST_SHOWN:]):
+    rest = len(problems) - _MOST_SHOWN
+    if rest > 0:
         cards.append(text(f"There are {rest:,} more. Those that need a choice always come first.", "note"))
     return cards
 
 
 def _card(problem: Problem, matching: Matching, correct: Callable[[Matching], object]) -> QWidget:
-    state = ("To resolve", "bad") if problem.blocks else ("Resolved", "good") if problem.action else ("Note", "quiet")
-    remedy: list[Part] = [wide(text(problem.advice, "soft"), 2)]
+    if problem.blocks:
+        state = badge("To resolve", "bad")
+    else:
+        state = badge("Resolved", "good") if problem.action else badge("Note", "quiet")
+    remedy: list[Part] = [stretch(text(problem.advice, "soft"), 2)]
     if problem.actions:
         options = {action: ACTIONS[action] for action in problem.actions}
         choice = Choice(
@@ -32,5 +36,5 @@ def _card(problem: Problem, matching: Matching, correct: Callable[[Matching], ob
             unset="Or choose what to do…",
         )
         choice.setAccessibleName(f"What to do: {problem.cause}")
-        remedy.append(wide(choice))
-    return card(row(badge(*state), wide(text(problem.message))), row(*remedy), gap=GAP - 4)
+        remedy.append(stretch(choice))
+    return card(row(state, stretch(text(problem.message))), row(*remedy), gap=GAP - 4)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from wardgate.gui.kit.controls import Button, Choice, field, line
-from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, row, scrolling, wide
+from wardgate.gui.kit.controls import Button, Choice, field, line_edit
+from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, row, scrolling, stretch
 from wardgate.gui.kit.notices import attempt
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import marked, text
-from wardgate.gui.matching.state import Look
+from wardgate.gui.matching.state import MatchedFile
+from wardgate.gui.wording import variable_words
 from wardgate.reading.matching import Matching
 from wardgate.study.schema import CategorySpec, NumberSpec
 from wardgate_gate.errors import Refusal
@@ -30,7 +31,7 @@ class ColumnsStep(QWidget):
     def __init__(self, screen: "MatchingScreen") -> None:
         super().__init__()
         self._screen, self._study = screen, screen.study
-        self._names, self._detail = list(screen.look.columns), Holder()
+        self._names, self._detail = list(screen.file.columns), Holder()
         self._mistakes: dict[str, Refusal] = {}  # by variable
         self._orders: dict[tuple[str, str], list[str]] = {}  # of the values, by variable and column
         self._refreshers: list[Callable[[], None]] = []  # one for each value that is shown
@@ -38,16 +39,17 @@ class ColumnsStep(QWidget):
         self._table = TableView(
             "Variables", ("Variable", "Column", "State"), tones=tones, chosen=self._show, fills=True
         )
-        self.setLayout(row(wide(self._table), wide(self._detail), gap=WIDE))
-        wide(self)
+        self.setLayout(row(stretch(self._table), stretch(self._detail), gap=WIDE))
+        stretch(self)
         self._list()
-        self._table.choose(next((at for at, name in enumerate(self._names) if self._state(name) != "Matched"), 0))
+        self._table.choose(next((index for index, name in enumerate(self._names) if self._state(name) != "Matched"), 0))
 
     @property
-    def _look(self) -> Look:
-        return self._screen.look
+    def _file(self) -> MatchedFile:
+        return self._screen.file
 
-    def require_no_mistake(self) -> None:
+    def check_entries(self) -> None:
+        """Refuse if anything that was typed cannot be read."""
         for mistake in self._mistakes.values():
             raise mistake
 
@@ -65,46 +67,52 @@ class ColumnsStep(QWidget):
             refresh()
 
     def _list(self) -> None:
-        columns = self._look.columns
-        self._table.show_rows(
-            [(name, columns[name] or "", marked(state := self._state(name), _TONES[state])) for name in self._names]
-        )
+        rows = []
+        for name in self._names:
+            state = self._state(name)
+            rows.append((self._words(name), self._file.columns[name] or "", marked(state, _TONES[state])))
+        self._table.show_rows(rows)
+
+    def _words(self, name: str) -> str:
+        return variable_words(name, self._study.variables[name].label)
 
     def _meanings(self, name: str) -> dict[str, str | None]:
-        """The preview covers only the file's start, so the data check may have met further unknown values."""
-        look, stated = self._look, self._look.matching.match(name).values
-        late = [
-            example.value
-            for problem in self._screen.problems
-            if (problem.variable, problem.column) == (name, look.columns[name]) and problem.kind in _UNKNOWN
-            for example in problem.examples
-        ]
-        return {one: stated[one] or _MISSING if one in stated else None for one in (*stated, *late)} | look.meanings[
-            name
-        ]
+        """A value in the file → its level, _MISSING, or None while it is unknown.
+
+        The preview covers only the file's start, so the data check may have met further unknown values.
+        """
+        file = self._file
+        meanings: dict[str, str | None] = {
+            value: level or _MISSING for value, level in file.matching.match(name).values.items()
+        }
+        for problem in self._screen.problems:
+            if (problem.variable, problem.column) == (name, file.columns[name]) and problem.kind in _UNKNOWN:
+                for example in problem.examples:
+                    meanings.setdefault(example.value, None)
+        return meanings | file.meanings[name]
 
     def _state(self, name: str) -> str:
-        look = self._look
-        if look.matching.match(name).absent:
+        file = self._file
+        if file.matching.match(name).absent:
             return "Not recorded"
-        if not look.columns[name]:
+        if not file.columns[name]:
             return "No column"
         if None in self._meanings(name).values():
             return "Unknown values"
-        return "Suggested" if name in look.guessed else "Matched"
+        return "Suggested" if name in file.guessed else "Matched"
 
-    def _show(self, at: int, first_code: int = 0) -> None:
-        name, look = self._names[at], self._look
-        assert look.preview
+    def _show(self, index: int, first_code: int = 0) -> None:
+        name, file = self._names[index], self._file
+        assert file.preview
         self._mistakes.pop(name, None)
-        spec, match = self._study.variables[name], look.matching.match(name)
+        spec, match = self._study.variables[name], file.matching.match(name)
         options: dict[object, str] = {_ABSENT: "This site does not record it"}
-        options.update((one, one) for one in look.preview.columns)
+        options.update((column_name, column_name) for column_name in file.preview.columns)
 
         def choose(chosen: object) -> None:
             changes = {"absent": True} if chosen == _ABSENT else {"column": chosen, "absent": False}
             # Another column's unit says nothing of this one's.
-            self._correct(self._look.matching.with_match(name, factor=1, offset=0, **changes))
+            self._correct(self._file.matching.with_match(name, factor=1, offset=0, **changes))
 
         if isinstance(spec, CategorySpec):
             expected = f"One of: {', '.join(spec.levels)}."
@@ -112,20 +120,20 @@ class ColumnsStep(QWidget):
             expected = f"A number from {spec.range[0]:g} to {spec.range[1]:g} {spec.unit}".strip() + "."
         else:
             expected = f"A date from {spec.range[0]} to {spec.range[1]}."
-        parts: list[Part] = [text(name, "heading"), text(f"{spec.description} {expected}".strip(), "soft")]
+        parts: list[Part] = [text(self._words(name), "heading"), text(f"{spec.description} {expected}".strip(), "soft")]
         parts.append(
-            field("Column", Choice(options, _ABSENT if match.absent else look.columns[name], choose, unset="Choose…"))
+            field("Column", Choice(options, _ABSENT if match.absent else file.columns[name], choose, unset="Choose…"))
         )
-        if isinstance(spec, NumberSpec) and look.columns[name]:
+        if isinstance(spec, NumberSpec) and file.columns[name]:
             parts.append(self._units(name))
         self._detail.hold(scrolling(*parts, *self._codes(name, first_code), gap=GAP))
 
     def _units(self, name: str) -> Part:
-        match = self._look.matching.match(name)
-        factor, offset = line(f"{match.factor:.10g}"), line(f"{match.offset:.10g}")
+        match = self._file.matching.match(name)
+        factor, offset = line_edit(f"{match.factor:.10g}"), line_edit(f"{match.offset:.10g}")
 
         def convert() -> Matching:
-            return self._look.matching.with_match(name, factor=_number(name, factor), offset=_number(name, offset))
+            return self._file.matching.with_match(name, factor=_number(name, factor), offset=_number(name, offset))
 
         for edit in (factor, offset):
             self._on_edit(name, edit, convert)
@@ -137,25 +145,29 @@ class ColumnsStep(QWidget):
 
         def note() -> None:
             self._mistakes.pop(name, None)
-            attempt(lambda: self._screen.note(edited()), lambda mistake: self._mistakes.update({name: mistake}))
+            attempt(
+                lambda: self._screen.amend_matching(edited()), lambda mistake: self._mistakes.update({name: mistake})
+            )
 
         edit.textChanged.connect(note)
 
     def _codes(self, name: str, first: int) -> list[Part]:
         """A row never moves while its variable is shown, or the next choice would land on another code."""
         self._refreshers.clear()
-        meanings, look = self._meanings(name), self._look
-        assert look.preview
-        column_name = look.columns[name] or ""
+        meanings, file = self._meanings(name), self._file
+        assert file.preview
+        column_name = file.columns[name] or ""
         order = self._orders.setdefault((name, column_name), [])
-        new = [one for one in meanings if one not in order and (one or self._study.variables[name].type != "date")]
-        order += sorted(new, key=lambda one: (not one, meanings[one] is not None))
-        if not (texts := [one for one in order if one in meanings]):
+        is_date = self._study.variables[name].type == "date"
+        new = [value for value in meanings if value not in order and (value or not is_date)]
+        order += sorted(new, key=lambda value: (not value, meanings[value] is not None))  # unknown first, blank last
+        texts = [value for value in order if value in meanings]
+        if not texts:
             return []
-        labels, parts = look.preview.labels(column_name), list[Part]([text("What the file's values mean", "strong")])
+        labels, parts = file.preview.labels(column_name), list[Part]([text("What the file's values mean", "strong")])
         for given in texts[first : first + _MOST_CODES]:
             words = f"{given}, labelled “{labels[given]}”" if given in labels else given or _BLANK
-            parts.append(row(wide(text(words)), wide(self._meaning(name, given), 2)))
+            parts.append(row(stretch(text(words)), stretch(self._meaning(name, given), 2)))
         if len(texts) > _MOST_CODES:
             following = first + _MOST_CODES if texts[first + _MOST_CODES :] else 0
             words = f"Show values {following + 1} to {min(following + _MOST_CODES, len(texts))} of {len(texts)}"
@@ -169,11 +181,11 @@ class ColumnsStep(QWidget):
             if meaning is None:
                 self._refresh()
             else:
-                self._screen.correct(self._look.matching.with_value(name, given, meaning or None), self._refresh)
+                self._screen.correct(self._file.matching.with_value(name, given, meaning or None), self._refresh)
 
         now = self._meanings(name)[given]
         if isinstance(spec, CategorySpec):
-            options: dict[str | None, str] = {None: "Unknown"} if now is None else {}
+            options: dict[str | None, str] = {None: "Choose…"} if now is None else {}
             options[_MISSING] = "Missing"
             options.update((level, level) for level in spec.levels)
             choice = Choice(options, now, mean)
@@ -185,20 +197,20 @@ class ColumnsStep(QWidget):
 
             self._refreshers.append(refresh_choice)
             return choice
-        edit = line()
+        edit = line_edit()
         edit.setAccessibleName(words)
 
         def refresh_edit() -> None:
             is_missing = self._meanings(name).get(given) == _MISSING
             with QSignalBlocker(edit):
-                edit.setText(self._look.matching.match(name).values.get(given) or "")
+                edit.setText(self._file.matching.match(name).values.get(given) or "")
             edit.setPlaceholderText("Missing" if is_missing else f"The {spec.type} that it stands for")
 
         refresh_edit()
         self._refreshers.append(refresh_edit)
-        self._on_edit(name, edit, lambda: self._look.matching.with_value(name, given, edit.text().strip() or None))
+        self._on_edit(name, edit, lambda: self._file.matching.with_value(name, given, edit.text().strip() or None))
         missing = Button("Missing", lambda: mean(_MISSING), name=f"Treat {given or _BLANK} as missing")
-        return wide(row(wide(edit), missing))
+        return stretch(row(stretch(edit), missing))
 
 
 def _number(name: str, edit: QLineEdit) -> float:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from wardgate.gui.kit.controls import Choice, field
-from wardgate.gui.kit.layout import Part, row, wide
+from wardgate.gui.kit.layout import Part, row, stretch
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout, text
-from wardgate.gui.matching.state import Look
+from wardgate.gui.matching.state import MatchedFile
 from wardgate.gui.wording import explain
 from wardgate.reading.matching import Matching
 
@@ -21,23 +21,23 @@ _SETTINGS: dict[str, tuple[str, dict[Any, str]]] = {
 }
 
 
-def file_step(look: Look, correct: Callable[[Matching], object]) -> list[Part]:
+def file_step(file: MatchedFile, correct: Callable[[Matching], object]) -> list[Part]:
     def setting(key: str, name: str, options: dict[Any, str]) -> Part:
-        given, found = getattr(look.matching.layout, key), getattr(look.preview.layout, key) if look.preview else None
+        given, found = getattr(file.matching.layout, key), getattr(file.preview.layout, key) if file.preview else None
         automatic = f"Found: {options.get(found, found)}" if found and not given else "Automatic"
         choice = Choice(
-            {None: automatic, **options}, given, lambda new: correct(look.matching.with_layout(**{key: new}))
+            {None: automatic, **options}, given, lambda new: correct(file.matching.with_layout(**{key: new}))
         )
-        return wide(field(name, choice))
+        return stretch(field(name, choice))
 
-    sheet = {"sheet": ("Sheet", {one: one for one in look.sheets})}
-    settings = (sheet if look.sheets or look.matching.layout.sheet else {}) | _SETTINGS
+    sheet = {"sheet": ("Sheet", {name: name for name in file.sheets})}
+    settings = (sheet if file.sheets or file.matching.layout.sheet else {}) | _SETTINGS
     controls = row(*(setting(key, *about) for key, about in settings.items()))
-    if not look.preview:
-        return [controls, callout(explain(look.refusal or ValueError())[0], "failure"), None]
-    about = f"The first rows of {look.path.name}. If they look wrong, correct how the file is read."
+    if not file.preview:
+        return [controls, callout(explain(file.refusal or ValueError())[0], "failure"), None]
+    about = f"The first rows of {file.path.name}. If they look wrong, correct how the file is read."
     return [
         controls,
         text(about, "note"),
-        TableView("The file's first rows", look.preview.columns, look.rows, fills=True),
+        TableView("The file's first rows", file.preview.columns, file.rows, fills=True),
     ]

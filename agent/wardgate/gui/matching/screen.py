@@ -6,15 +6,15 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate.gui.kit.controls import Button, Choice, field, tick
-from wardgate.gui.kit.layout import GAP, WIDE, Part, row, scrolling, wide
+from wardgate.gui.kit.controls import Button, Choice, checkbox, field
+from wardgate.gui.kit.layout import GAP, WIDE, Part, row, scrolling, stretch
 from wardgate.gui.kit.paths import choose_file
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout, drop_zone, steps, text
 from wardgate.gui.matching.check_step import problem_cards
 from wardgate.gui.matching.columns_step import ColumnsStep
 from wardgate.gui.matching.file_step import file_step
-from wardgate.gui.matching.state import Look, look_at
+from wardgate.gui.matching.state import MatchedFile, read_matched
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck
@@ -30,8 +30,8 @@ AFFIRMATION = "I affirm that each row is another person: no patient has two rows
 
 class MatchingScreen(Screen):
     step_names: tuple[str, ...] = ("Choose the file", "Match the columns", "Check the data")
-    must_say_who = False  # whether the analyst must name the patient's column, or affirm that none is needed
-    look: Look
+    needs_patient_column = False  # whether the analyst must name the patient's column, or affirm that none is needed
+    file: MatchedFile
 
     def __init__(
         self, shell: Shell, study: Study, kind: str, back: Callable[[], object], matching: Matching | None = None
@@ -50,32 +50,33 @@ class MatchingScreen(Screen):
         raise NotImplementedError
 
     def corrected(self, matching: Matching) -> None:
+        """Called after every correction, so that the next file starts from it."""
         self._earlier = matching
 
     def other_columns(self) -> list[Part]:
         """Choices of a column that is no variable."""
-        assert self.look.preview
-        table, matching = self.look.preview.table, self.look.matching
+        assert self.file.preview
+        table, matching = self.file.preview.table, self.file.matching
         found = Request(self.study.variables, matching, self.study.patient).find_patient(table)
 
         def choose(name: str | None) -> None:
-            self.note(self.look.matching.with_patient(name))
+            self.amend_matching(self.file.matching.with_patient(name))
 
         # Where the study names one that the file has, there is no doing without it.
         unset = "" if found and self.study.patient and table.find(self.study.patient) else "None"
         choice = Choice(table.columns, table.columns[found[0]] if found else None, choose, unset=unset)
-        return [wide(field("The column that identifies a patient", choice))]
+        return [stretch(field("The column that identifies a patient", choice))]
 
     def column_choice(self, name: str, wanted: str | None, choose: Callable[[str | None], object]) -> Part:
-        assert self.look.preview
-        columns = self.look.preview.columns
-        found = self.look.preview.table.find(wanted) if wanted else []
-        return wide(field(name, Choice(columns, columns[found[0]] if found else None, choose, unset="Choose…")))
+        assert self.file.preview
+        columns = self.file.preview.columns
+        found = self.file.preview.table.find(wanted) if wanted else []
+        return stretch(field(name, Choice(columns, columns[found[0]] if found else None, choose, unset="Choose…")))
 
-    def step(self, at: int, parts: list[Part], *buttons: QWidget) -> None:
+    def step(self, index: int, parts: list[Part], *buttons: QWidget) -> None:
         earlier = (self.show_file, self.show_columns, self.check)
-        self.body(steps(self.step_names, at), *parts)
-        self.bar(*([Button("Previous step", earlier[at - 1])] if at else []), None, *buttons)
+        self.body(steps(self.step_names, index), *parts)
+        self.bar(*([Button("Previous step", earlier[index - 1])] if index else []), None, *buttons)
 
     def _choose(self) -> None:
         choose_file(self, "Choose the table", "", self.take_file)
@@ -87,63 +88,66 @@ class MatchingScreen(Screen):
         return True
 
     def _read(self, path: Path, matching: Matching, guessed: frozenset[str] | None, then: Callable[[], object]) -> None:
-        def seen(look: Look) -> None:
-            self.look = look
+        def seen(file: MatchedFile) -> None:
+            self.file = file
             then()
 
-        self.shell.work(f"Reading {path.name}", lambda: look_at(path, self.study, matching, guessed), seen)
+        self.shell.work(f"Reading {path.name}", lambda: read_matched(path, self.study, matching, guessed), seen)
 
-    def note(self, matching: Matching) -> None:
+    def amend_matching(self, matching: Matching) -> None:
         """A correction that changes nothing in the preview."""
-        before = self.look
+        before = self.file
         unchanged = frozenset(name for name in before.guessed if matching.match(name) == before.matching.match(name))
-        self.look = replace(before, matching=matching, guessed=unchanged)
+        self.file = replace(before, matching=matching, guessed=unchanged)
         self.corrected(matching)
 
     def correct(self, matching: Matching, then: Callable[[], object]) -> None:
-        self.note(matching)
+        """A correction after which the preview is read again."""
+        self.amend_matching(matching)
         self._read(
-            self.look.path, matching, self.look.guessed, lambda: then() if self.look.preview else self.show_file()
+            self.file.path, matching, self.file.guessed, lambda: then() if self.file.preview else self.show_file()
         )
 
     def show_file(self) -> None:
         def lay_out(matching: Matching) -> None:
             self.corrected(self._earlier.replace(layout=matching.layout))
-            self.take_file(self.look.path)
+            self.take_file(self.file.path)
 
         onward = self.primary("Match the columns", self.show_columns)
-        onward.setEnabled(self.look.preview is not None)
-        self.step(0, file_step(self.look, lay_out), Button("Choose another file…", self._choose), onward)
+        onward.setEnabled(self.file.preview is not None)
+        self.step(0, file_step(self.file, lay_out), Button("Choose another file…", self._choose), onward)
 
     def show_columns(self) -> None:
         def check() -> None:
-            columns.require_no_mistake()
+            columns.check_entries()
             self.check()
 
         columns, others = ColumnsStep(self), self.other_columns()
-        above: list[Part] = [row(*others, *[None] * (len(others) == 1), gap=WIDE)] if others else []
+        if len(others) == 1:
+            others.append(None)  # it takes half the width
+        above: list[Part] = [row(*others, gap=WIDE)] if others else []
         self.step(1, [*above, columns], self.primary("Check the data", check))
 
     def show_check(self, check: DataCheck, onward: Button) -> None:
-        table = TableView("What was read", HEADINGS, check.lines(), numeric=[one == "Rows" for one in HEADINGS])
+        table = TableView("What was read", HEADINGS, check.lines(), numeric=[name == "Rows" for name in HEADINGS])
         hint = text("Compare this with what you know of these patients. A swapped code shows only here.", "soft")
-        asked = check.patient_column is None and (self.must_say_who or self.study.patient is not None)
+        asked = check.patient_column is None and (self.needs_patient_column or self.study.patient is not None)
         below = [self._affirmation(check, onward)] if asked else []
         self.show_problems(
             check.problems, check.summary, onward, text("What was read", "heading"), hint, table, below=below
         )
-        if asked and not self.look.matching.one_row_each:
+        if asked and not self.file.matching.one_row_each:
             onward.setEnabled(False)
 
     def _affirmation(self, check: DataCheck, onward: Button) -> Part:
         def affirm(ticked: bool) -> None:
-            expects_column = self.study.patient or self.look.matching.patient
-            self.note(self.look.matching.with_one_row_each(ticked))
+            expects_column = self.study.patient or self.file.matching.patient
+            self.amend_matching(self.file.matching.with_one_row_each(ticked))
             onward.setEnabled(ticked and not check.open)
             if expects_column:  # its absence is then a problem, or no longer one
                 self.check()
 
-        box = tick(AFFIRMATION, self.look.matching.one_row_each)
+        box = checkbox(AFFIRMATION, self.file.matching.one_row_each)
         box.toggled.connect(affirm)
         return box
 
@@ -156,7 +160,7 @@ class MatchingScreen(Screen):
         outcome = (
             f"{counted(unresolved, 'problem')} to resolve. {where}" if unresolved else "Nothing is left to resolve."
         )
-        cards = problem_cards(problems, self.look.matching, lambda matching: self.correct(matching, self.check))
+        cards = problem_cards(problems, self.file.matching, lambda matching: self.correct(matching, self.check))
         onward.setEnabled(not unresolved)
         verdict = callout(f"{summary} {outcome}".strip(), "problem" if unresolved else "done")
         self.step(2, [scrolling(verdict, *cards, *more, gap=GAP), *below], onward)

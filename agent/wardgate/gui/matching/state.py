@@ -12,7 +12,7 @@ from wardgate_gate.errors import Refusal
 
 
 @dataclass(frozen=True)
-class Look:
+class MatchedFile:
     path: Path
     matching: Matching
     guessed: frozenset[str] = frozenset()  # variables whose column or codes Wardgate suggested
@@ -24,12 +24,12 @@ class Look:
     meanings: dict[str, dict[str, str | None]] = field(default_factory=dict)  # variable → text → its level
 
 
-def look_at(path: Path, study: Study, matching: Matching, guessed: frozenset[str] | None = None) -> Look:
+def read_matched(path: Path, study: Study, matching: Matching, guessed: frozenset[str] | None = None) -> MatchedFile:
     """Without `guessed`, the file or its layout is new, and Wardgate suggests what the matching leaves open."""
     try:
         seen = preview(path, study, matching)
     except Refusal as refusal:
-        return Look(
+        return MatchedFile(
             path, matching, refusal=refusal, sheets=refusal.sheets if isinstance(refusal, SeveralSheets) else []
         )
     if guessed is None:
@@ -38,4 +38,4 @@ def look_at(path: Path, study: Study, matching: Matching, guessed: frozenset[str
     read = [name for name, spec in study.variables.items() if not spec.inputs]
     columns = {name: column_for(seen, study, matching, name) for name in read}
     meanings = {name: meaning_of(seen, study, matching, name) for name in read}
-    return Look(path, matching, guessed, seen, None, seen.sheets, seen.rows, columns, meanings)
+    return MatchedFile(path, matching, guessed, seen, None, seen.sheets, seen.rows, columns, meanings)

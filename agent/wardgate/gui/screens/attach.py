@@ -17,7 +17,8 @@ def open_attach(shell: Shell, status: Status) -> None:
     site = shell.workspace.site(status.study)
 
     def show(found: tuple[Study, Matching | None]) -> None:
-        shell.show_screen(screen := Attach(shell, status, *found))
+        screen = Attach(shell, status, *found)
+        shell.show_screen(screen)
         if shell.sample:
             screen.take_file(shell.sample.extract)
 
@@ -26,7 +27,7 @@ def open_attach(shell: Shell, status: Status) -> None:
 
 class Attach(MatchingScreen):
     step_names = (*MatchingScreen.step_names, "Freeze the cohort")
-    must_say_who = True
+    needs_patient_column = True
 
     def __init__(self, shell: Shell, status: Status, study: Study, matching: Matching | None) -> None:
         super().__init__(shell, study, "Attach the extract", lambda: shell.go.study(status), matching)
@@ -35,15 +36,15 @@ class Attach(MatchingScreen):
 
     def corrected(self, matching: Matching) -> None:
         super().corrected(matching)
-        self.worker.keep(lambda: self._site.data.remember_matching(matching))
+        self.worker.store(lambda: self._site.data.remember_matching(matching))
 
     def check(self) -> None:
         def show(check: DataCheck) -> None:
             self._patient_column = check.patient_column
             self.show_check(check, self.primary("Prepare the cohort", lambda: self._prepare(check)))
 
-        look, progress = self.look, self.worker.progress
-        self.shell.work("Checking", lambda: check_data(look.path, self.study, look.matching, progress=progress), show)
+        file, progress = self.file, self.worker.progress
+        self.shell.work("Checking", lambda: check_data(file.path, self.study, file.matching, progress=progress), show)
 
     def _prepare(self, check: DataCheck) -> None:
         def prepare() -> tuple[Prepared, list[Block]]:
@@ -59,7 +60,7 @@ class Attach(MatchingScreen):
 
     def _freeze(self, prepared: Prepared) -> None:
         # The ledger names the patient's column even where the analyst only went on with the study's.
-        site, matching = self._site, self.look.matching.replace(patient=self._patient_column)
+        site, matching = self._site, self.file.matching.replace(patient=self._patient_column)
 
         def freeze() -> str:
             cohort = site.attach(prepared.cohort, matching=matching)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from wardgate.contacts import load_card
 from wardgate.correspondence.addresses import addresses, set_address
-from wardgate.gui.kit.controls import Button, field, line, tick
-from wardgate.gui.kit.layout import card, row, wide
+from wardgate.gui.kit.controls import Button, checkbox, field, line_edit
+from wardgate.gui.kit.layout import card, row, stretch
 from wardgate.gui.kit.paths import choose_file, choose_folder
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import steps, text
@@ -32,7 +32,7 @@ def pin_card(shell: Shell, path: Path) -> None:
 
     def ask(found: tuple[Card, Card | None]) -> None:
         theirs, namesake = found
-        typed, replaces = line(), tick("They have replaced their key, and the old card is void")
+        typed, replaces = line_edit(), checkbox("They have replaced their key, and the old card is void")
 
         def pin() -> None:
             fingerprint, replace = typed.text(), replaces.isChecked()
@@ -50,14 +50,18 @@ def pin_card(shell: Shell, path: Path) -> None:
             *([replaces] if namesake and namesake != theirs else []),
         )
 
-    shell.work("Reading the card", lambda: (theirs := load_card(path), contacts.find(theirs.name)), ask)
+    def read() -> tuple[Card, Card | None]:
+        theirs = load_card(path)
+        return theirs, contacts.find(theirs.name)
+
+    shell.work("Reading the card", read, ask)
 
 
 class Contacts(Screen):
     place = "Contacts"
 
     def __init__(self, shell: Shell, cards: dict[str, Card], emails: dict[str, str], first_run: bool) -> None:
-        lead = "Wardgate opens bundles only from those whose card is pinned. Pin them one by one, or all with a roster."
+        lead = "A card identifies a site. Pin a card to trust its files, or pin many at once with a roster."
         super().__init__(shell, "Contacts", lead=lead)
         self.first_run, own = first_run, cards.pop(shell.workspace.name)
         rows = [(name, theirs.fingerprint, emails.get(name, "")) for name, theirs in cards.items()]
@@ -71,7 +75,7 @@ class Contacts(Screen):
             card(
                 text("This site's card", "heading"),
                 text("It holds no secret. Send it by email or on a stick, and read this fingerprint out by phone."),
-                row(wide(text(own.fingerprint, "code")), Button("Save the card…", self._save)),
+                row(stretch(text(own.fingerprint, "code")), Button("Save the card…", self._save)),
             ),
             text("Pinned cards", "heading"),
             *([self._table] if rows else [empty, None]),
@@ -96,7 +100,7 @@ class Contacts(Screen):
 
     def _set_address(self) -> None:
         shell, (name, _, address) = self.shell, self._table.rows[self._table.current]
-        typed = line(address)
+        typed = line_edit(address)
 
         def save() -> None:
             given = typed.text()

@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QLabel, QWidget
 
-from wardgate.gui.kit.controls import Button, reading
+from wardgate.gui.kit.controls import Button, read_only_text
 from wardgate.gui.kit.layout import GAP, card, row, scrolling
-from wardgate.gui.kit.text import badge, callout, offer, text
+from wardgate.gui.kit.text import action_card, badge, callout, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.gui.transfers import Transfers
@@ -28,7 +28,8 @@ def state_badge(status: Status) -> QLabel:
 
 
 def next_button(shell: Shell, status: Status) -> list[Button]:
-    if not (action := status.next):
+    action = status.next
+    if not action:
         return []
     return [Button(ACTIONS[action], lambda: shell.go.act(action, status), "" if action == "import" else "primary")]
 
@@ -36,7 +37,7 @@ def next_button(shell: Shell, status: Status) -> list[Button]:
 def warnings(status: Status) -> list[QWidget]:
     if len(status.warnings) <= _FEW_WARNINGS:
         return [callout(warning) for warning in status.warnings]
-    return [text(f"{len(status.warnings)} warnings", "strong"), reading("Warnings", "\n".join(status.warnings))]
+    return [text(f"{len(status.warnings)} warnings", "strong"), read_only_text("Warnings", "\n".join(status.warnings))]
 
 
 def role_words(status: Status) -> str:
@@ -46,7 +47,7 @@ def role_words(status: Status) -> str:
 class Home(Screen):
     def __init__(self, shell: Shell, studies: list[Status]) -> None:
         super().__init__(shell, "Studies", lead="Drop a bundle, a saved email or a folder anywhere on this window.")
-        cards = [self._card(status) for status in sorted(studies, key=lambda one: not needs_a_person(one))]
+        cards = [self._card(status) for status in sorted(studies, key=lambda status: not needs_a_person(status))]
         self.body(scrolling(*cards or self._ways_to_start(), gap=GAP + 2))
         transfers = Transfers(shell)
         self.bar(
@@ -59,9 +60,10 @@ class Home(Screen):
 
     def _card(self, status: Status) -> QWidget:
         details = Button("Details", lambda: self.shell.go.study(status), name=f"Details of {status.title}")
-        owing = sum(line.state == "owes a reply" for line in status.sites)
+        owing = sum(site.state == "owes a reply" for site in status.sites)
         said = [role_words(status), f"Exchange {status.exchange}, since {when(status.since)}"]
-        said += [f"{owing} of {len(status.sites)} sites to reply"] * bool(owing)
+        if owing:
+            said.append(f"{owing} of {len(status.sites)} sites to reply")
         return card(
             text(status.title, "heading"),
             text("  ·  ".join(said), "soft"),
@@ -72,24 +74,11 @@ class Home(Screen):
 
     def _ways_to_start(self) -> list[QWidget]:
         go = self.shell.go
-        ways = (
-            (
-                "Join a study",
-                "Swap cards with its coordinator. Then drop their invitation on this window.",
-                "Swap cards",
-                go.contacts,
-            ),
-            (
-                "Lead a study",
-                "Declare its variables and analyses, rehearse it, and invite the sites.",
-                "Start designing",
-                go.design,
-            ),
-            (
-                "Try it first",
-                "Play a whole study on synthetic patients. Your workspace is locked meanwhile.",
-                "Play a sample study",
-                go.play_sample,
-            ),
-        )
-        return [offer(title, words, Button(label, act)) for title, words, label, act in ways]
+        join = "Swap cards with its coordinator. Then drop their invitation on this window."
+        lead = "Start from your question, rehearse the study, and invite the sites."
+        play = "Play a whole study on synthetic patients. Your workspace is locked meanwhile."
+        return [
+            action_card("Join a study", join, Button("Swap cards", go.contacts)),
+            action_card("Lead a study", lead, Button("Start designing", go.design)),
+            action_card("Try it first", play, Button("Play a sample study", go.play_sample)),
+        ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wardgate import acceptance, papers
 from wardgate.acceptance import Questions
-from wardgate.gui.kit.controls import Button, Ticks, field, line, lines, tick
+from wardgate.gui.kit.controls import Button, CheckList, checkbox, field, line_edit, text_edit
 from wardgate.gui.kit.layout import PAGE_WIDTH, Part, card, narrow, scrolling
 from wardgate.gui.kit.text import callout, text
 from wardgate.gui.screen import Screen
@@ -46,7 +46,8 @@ def _accept(
 
 class Invitation(PageScreen):
     def __init__(self, shell: Shell, study_hash: str, status: Status, page: Page, questions: Questions) -> None:
-        super().__init__(shell, replace(page, contents=True), lambda: shell.go.study(status))
+        summary = [replace(section, place="finding") for section in page.sections[:2]]  # the changes, and the overview
+        super().__init__(shell, replace(page, sections=[*summary, *page.sections[2:]]), lambda: shell.go.study(status))
         self.place = Screen.place  # the file may have been dropped anywhere
         leave = "decline" if status.allows("decline") else "withdraw"
 
@@ -67,28 +68,27 @@ class Accepting(Screen):
     def __init__(self, shell: Shell, study_hash: str, status: Status, questions: Questions) -> None:
         super().__init__(shell, status.title, kind="Before you accept", back=lambda: shell.go.act("accept", status))
         self._hash, self._status, self._questions = study_hash, status, questions
-        self._earlier = {f"{title} ({study[:8]})": study for study, title in questions.earlier.items()}
-        same = [name for name, study in self._earlier.items() if study not in questions.unrelated]
-        self._same, self._cost = Ticks(self._earlier, same, rows=4), text("", "strong")
-        self._reason, self._code = line(), lines(rows=2)
-        self._skip = tick("Go on without the code. This site will not count in the totals until it is confirmed")
+        earlier = {study: f"{title} ({study[:8]})" for study, title in questions.earlier.items()}
+        same = [study for study in earlier if study not in questions.unrelated]
+        self._same, self._cost = CheckList(earlier, same, rows=4), text("", "strong")
+        self._reason, self._code = line_edit(), text_edit(rows=2)
+        self._skip = checkbox("Go on without the code. This site will not count in the totals until it is confirmed")
         parts: list[Part] = []
         if questions.earlier:
             self._same.changed.connect(lambda _: self._show_cost())
             self._show_cost()
-            parts.append(
-                card(field("Earlier studies on the same patients", self._same, acceptance.EARLIER), self._cost)
-            )
+            asked = field("Earlier studies on the same patients", self._same, acceptance.EARLIER, hint_first=True)
+            parts.append(card(asked, self._cost))
         if questions.waivers:
-            asked = callout(f"The study asks for a waiver. {' '.join(questions.waivers)}")
-            parts.append(card(asked, field("Your reason for granting it", self._reason, acceptance.REASON)))
+            waiver = callout(f"The study asks for a waiver. {' '.join(questions.waivers)}")
+            parts.append(card(waiver, field("Your reason for granting it", self._reason, acceptance.REASON)))
         if questions.needs_roster_code:
-            parts.append(card(field("The roster code", self._code, acceptance.ROSTER), self._skip))
+            parts.append(card(field("The roster code", self._code, acceptance.ROSTER, hint_first=True), self._skip))
         self.body(scrolling(narrow(*parts, width=PAGE_WIDTH)))
         self.bar(None, self.primary("Accept the study", self._accept))
 
     def _unrelated(self) -> list[str]:
-        return [study for name, study in self._earlier.items() if name not in self._same.value]
+        return [study for study in self._questions.earlier if study not in self._same.value]
 
     def _show_cost(self) -> None:
         self._cost.setText(self._questions.cost(self._unrelated()))
@@ -97,5 +97,5 @@ class Accepting(Screen):
         code = self._code.toPlainText().strip()
         if self._questions.needs_roster_code and not (code or self._skip.isChecked()):
             raise Refusal(f"Type the roster code, or tick the box to go on without it. {acceptance.WITHOUT_ROSTER}")
-        unrelated, reason = self._unrelated() if self._earlier else None, self._reason.text()
+        unrelated, reason = self._unrelated() if self._questions.earlier else None, self._reason.text()
         _accept(self.shell, self._hash, self._status, unrelated=unrelated, reason=reason, roster_code=code)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wardgate.files import require_new, write_file
-from wardgate.gui.kit.controls import Button, line, reading
+from wardgate.gui.kit.controls import Button, line_edit, read_only_text
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.screen import Screen
@@ -19,9 +19,19 @@ def open_ledger(shell: Shell) -> None:
     workspace = shell.workspace
 
     def load() -> tuple[list[Entry], dict[str, str]]:
-        return workspace.ledger.entries(last=_NEWEST)[::-1], {one.study: one.title for one in workspace.studies()}
+        titles = {status.study: status.title for status in workspace.studies()}
+        return workspace.ledger.entries(last=_NEWEST)[::-1], titles
 
     shell.load(load, lambda found: Ledger(shell, *found))
+
+
+def _cells(entry: Entry) -> tuple[str, ...]:
+    return str(entry.number), when(entry.time), entry.person, entry.event.capitalize(), entry.study[:8]
+
+
+def _details(entry: Entry, titles: dict[str, str]) -> str:
+    details = {"study": titles.get(entry.study, "")} | entry.details
+    return "\n".join(f"{name}: {value}" for name, value in details.items() if value != "")
 
 
 class Ledger(Screen):
@@ -29,20 +39,11 @@ class Ledger(Screen):
 
     def __init__(self, shell: Shell, entries: list[Entry], titles: dict[str, str]) -> None:
         lead = "Each step is signed and chained to the one before. The ledger holds no patient values."
-        lead += f" These are the newest {_NEWEST:,} entries, and an export has all." * (len(entries) == _NEWEST)
+        if len(entries) == _NEWEST:
+            lead += f" These are the newest {_NEWEST:,} entries, and an export has all."
         super().__init__(shell, "Ledger", lead=lead)
-        self._all = self._found = [
-            (
-                (str(one.number), when(one.time), one.person, one.event.capitalize(), one.study[:8]),
-                "\n".join(
-                    f"{name}: {value}"
-                    for name, value in ({"study": titles.get(one.study, "")} | one.details).items()
-                    if value != ""
-                ),
-            )
-            for one in entries
-        ]
-        self._details, search = reading("The entry's details", rows=4), line(hint="Search")
+        self._all = self._found = [(_cells(entry), _details(entry, titles)) for entry in entries]
+        self._details, search = read_only_text("The entry's details", rows=4), line_edit(hint="Search")
         self._table = TableView("Entries", _COLUMNS, chosen=self._show, fills=True)
         search.setAccessibleName("Search the ledger")
         search.textChanged.connect(self._search)
@@ -58,8 +59,8 @@ class Ledger(Screen):
         self._table.choose(0)
         self._show(0)
 
-    def _show(self, at: int) -> None:
-        self._details.setPlainText(self._found[at][1] if self._found else "No entry matches.")
+    def _show(self, index: int) -> None:
+        self._details.setPlainText(self._found[index][1] if self._found else "No entry matches.")
 
     def _verify(self) -> None:
         def verify() -> str:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wardgate import papers
-from wardgate.gui.kit.blocks import PageView
 from wardgate.gui.kit.controls import Button
+from wardgate.gui.kit.layout import tabs
+from wardgate.gui.kit.pages import PageView, page_tabs
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
@@ -27,6 +28,8 @@ class PageScreen(Screen):
     def __init__(self, shell: Shell, page: Page, back: Callable[[], object]) -> None:
         super().__init__(shell, page.title, kind=page.kind, back=back)
         self.place = shell.current.place
-        self.body(PageView(self.worker, page))
-        self.save = save_button(shell, page.kind, lambda: page)
-        self.bar(self.save, None)
+        if any(section.place == "finding" for section in page.sections):
+            self.body(tabs(page.kind, page_tabs(self.worker, page, "Summary", "In full")))
+        else:
+            self.body(PageView(self.worker, page))
+        self.bar(save_button(shell, page.kind, lambda: page), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from wardgate.gui.kit.controls import Button, Ticks, field, line
+from wardgate.gui.kit.controls import Button, CheckList, field, line_edit
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import callout
 from wardgate.gui.screen import Screen
@@ -28,7 +28,7 @@ class People(Screen):
     def __init__(self, shell: Shell, roles: dict[str, tuple[Role, ...]], key_waits_for: str) -> None:
         super().__init__(shell, "People", lead=_ROLES)
         self._roles, self._people = roles, shell.workspace.people
-        rows = [(name, ", ".join(its)) for name, its in roles.items()]
+        rows = [(name, ", ".join(roles[name])) for name in roles]
         self._table = TableView("People", ("Person", "Roles"), rows, chosen=lambda _: None, fills=True)
         self._table.choose(0)
         self.body(*([callout(key_waits_for)] if key_waits_for else []), self._table)
@@ -48,7 +48,7 @@ class People(Screen):
         self.shell.do("Recording", job, done, lambda: open_people(self.shell))
 
     def _add(self) -> None:
-        name, roles, passphrase = line(), Ticks(ROLES), NewPassphrase("Their passphrase")
+        name, roles, passphrase = line_edit(), CheckList(ROLES), NewPassphrase("Their passphrase")
 
         def add() -> None:
             given = (name.text().strip(), passphrase.value, roles.value)
@@ -59,7 +59,7 @@ class People(Screen):
 
     def _change_roles(self) -> None:
         name = self._chosen
-        roles = Ticks(ROLES, self._roles[name])
+        roles = CheckList(ROLES, self._roles[name])
 
         def change() -> None:
             self._record(lambda: self._people.set_roles(name, roles.value), f"Changed the roles of {name}.")

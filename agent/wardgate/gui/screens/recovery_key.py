@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from wardgate.files import write_file
-from wardgate.gui.kit.controls import Button, tick
+from wardgate.gui.kit.controls import Button, checkbox
 from wardgate.gui.kit.layout import card, row
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.text import badge, steps, text
-from wardgate.gui.remembered import remembering
-from wardgate.gui.screens.welcome import FIRST_RUN, Doorstep
+from wardgate.gui.remembered import remember, remembering
+from wardgate.gui.screens.welcome import FIRST_RUN, CentredScreen
 from wardgate.gui.shell import Shell
 from wardgate.recovery_key import ADVICE, as_shown
 
-OWED = "recovery key to save"  # so that closing the window here only puts the step off
+# Who has yet to save a key is stored, so that closing the window here only puts the step off.
+OWED = "recovery key to save"
 
 
 def open_recovery_key(shell: Shell, *, first_run: bool = False) -> None:
@@ -20,17 +21,17 @@ def open_recovery_key(shell: Shell, *, first_run: bool = False) -> None:
 
     def make() -> str:
         workspace.people.require("admin")
-        remembering(workspace, OWED, workspace.store.person)()
+        remember(workspace, OWED, workspace.store.person)
         return as_shown(workspace.people.new_recovery_key())
 
     shell.load(make, lambda key: RecoveryKey(shell, key, first_run), "Making a recovery key")
 
 
-class RecoveryKey(Doorstep):
+class RecoveryKey(CentredScreen):
     def __init__(self, shell: Shell, key: str, first_run: bool) -> None:
         super().__init__(shell, "Save the recovery key")
         self.key, self._first_run = key, first_run
-        stored, go_on = tick("I have stored the key away from this computer"), self.primary("Continue", self._go_on)
+        stored, go_on = checkbox("I have stored the key away from this computer"), self.primary("Continue", self._go_on)
         go_on.setEnabled(False)
         stored.toggled.connect(go_on.setEnabled)
         save = Button("Save to print…", lambda: choose_new_file(self, "Recovery key", "recovery-key.txt", self._save))
@@ -50,7 +51,7 @@ class RecoveryKey(Doorstep):
         self.shell.do("Saving", lambda: write_file(path, page, verify=True), "Wrote {}. Print it, and then delete it.")
 
     def _go_on(self) -> None:
-        self.worker.keep(remembering(self.shell.workspace, OWED, None))
+        self.worker.store(remembering(self.shell.workspace, OWED, None))
         if self._first_run:
             self.shell.go.contacts(first_run=True)
         else:

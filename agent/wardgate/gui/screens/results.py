@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
 from wardgate.files import file_name
-from wardgate.gui.kit.blocks import PageView
-from wardgate.gui.kit.controls import Button, field, line
-from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, tabs, wide
+from wardgate.gui.kit.controls import Button, field, line_edit
+from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, stretch, tabs
+from wardgate.gui.kit.pages import PageView, page_tabs
 from wardgate.gui.kit.paths import choose_folder
-from wardgate.gui.kit.text import offer, text
+from wardgate.gui.kit.text import action_card, text
 from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
@@ -27,7 +27,7 @@ from wardgate_gate.words import counted
 
 def open_results(shell: Shell, status: Status) -> None:
     def load() -> tuple[Results, Page, bool]:
-        results = shell.go.side(status).results()
+        results = papers.study_of(shell.workspace, status).results()
         return results, report_page(results), status.role == "site" and shell.workspace.site(status.study).data.usable
 
     shell.load(load, lambda found: ResultsScreen(shell, status, *found))
@@ -37,16 +37,17 @@ class ResultsScreen(Screen):
     def __init__(self, shell: Shell, status: Status, results: Results, page: Page, has_cohort: bool) -> None:
         super().__init__(shell, status.title, kind="Results", back=lambda: shell.go.study(status))
         self._status, self._results, self._site = status, results, shell.workspace.site(status.study)
-        self._local, self._patient, self._identifier = Holder(), Holder(), line()
-        pages: dict[str, QWidget] = {"Report": PageView(self.worker, page)}
+        self._local, self._patient, self._identifier = Holder(), Holder(), line_edit()
+        pages = page_tabs(self.worker, page, "Findings", "Full report")
         if has_cohort:
             pages["This site's patients"] = self._local
         if has_cohort and results.study.patient:
             pages["One patient"] = self._patient_page()
-        if models := [name for name, analysis in results.analyses.items() if analysis.model]:
+        models = [name for name, analysis in results.analyses.items() if analysis.model]
+        if models:
             pages["Models"] = self._models_page(models, has_cohort)
-        self._tabs, self._local_page = tabs("Results", pages), list[Page]()
-        self._tabs.currentChanged.connect(lambda _: self._apply_here())
+        self._tabs, self._has_local_page = tabs("Results", pages), False
+        self._tabs.currentChanged.connect(lambda _: self._show_local_results())
         self.body(self._tabs)
         self.bar(
             None,
@@ -65,17 +66,19 @@ class ResultsScreen(Screen):
 
         self.shell.do("Exporting", export, "Wrote the tables, figures and methods to {}. Start with results.docx.")
 
-    def _apply_here(self) -> None:
+    def _show_local_results(self) -> None:
         def show(page: Page) -> None:
-            self._local_page.append(page)
+            self._has_local_page = True
             warning = text(
                 "These pages show exact counts and have passed no gate. They must stay at this site.", "soft"
             )
             save = save_button(self.shell, "local.not-gated", lambda: page)
-            titled = replace(page, sections=[one for one in page.sections if one.title], facts=(), contents=True)
-            self._local.hold(row(wide(warning), save), PageView(self.worker, titled))
+            titled = replace(
+                page, sections=[section for section in page.sections if section.title], facts=(), contents=True
+            )
+            self._local.hold(row(stretch(warning), save), PageView(self.worker, titled))
 
-        if self._tabs.currentWidget() is self._local and not self._local_page:
+        if self._tabs.currentWidget() is self._local and not self._has_local_page:
             self.shell.work("Applying the results", lambda: papers.local_page(self._site, self.worker.progress), show)
 
     def _patient_page(self) -> QWidget:
@@ -89,9 +92,11 @@ class ResultsScreen(Screen):
             )
 
         self._identifier.returnPressed.connect(look_up)
-        entry = panel(row(wide(self._identifier), Button("Show the patient", look_up)))
+        entry = panel(row(stretch(self._identifier), Button("Show the patient", look_up)))
         entry.setFocusProxy(self._identifier)
-        return panel(column(narrow(field("The patient's identifier, as in the extract", entry)), wide(self._patient)))
+        return panel(
+            column(narrow(field("The patient's identifier, as in the extract", entry)), stretch(self._patient))
+        )
 
     def _models_page(self, models: list[str], has_cohort: bool) -> QWidget:
         parts: list[Part] = [text("A model scores new patients on this computer. Nothing is sent anywhere.", "soft")]
@@ -106,13 +111,13 @@ class ResultsScreen(Screen):
         def score() -> None:
             score_with(self.shell, file_name(name), lambda: self._results.models()[name])
 
-        return offer(
+        return action_card(
             name, self._results.analyses[name].title, Button("Score a file", score, name=f"Score a file with {name}")
         )
 
     def _save_models(self, folder: Path) -> None:
-        side = self.shell.go.side(self._status)
-        self.shell.do("Saving", lambda: counted(len(papers.write_models(side, folder)), "model"), "Saved {}.")
+        study = papers.study_of(self.shell.workspace, self._status)
+        self.shell.do("Saving", lambda: counted(len(papers.write_models(study, folder)), "model"), "Saved {}.")
 
     def _save_adapted(self, folder: Path) -> None:
         def save() -> str:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wardgate import acceptance
-from wardgate.gui.kit.controls import Button, field, lines, tick
-from wardgate.gui.kit.layout import card
+from wardgate.gui.kit.controls import Button, checkbox, field, text_edit
+from wardgate.gui.kit.layout import card, row, stretch
 from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import text
@@ -18,7 +18,8 @@ _WORDS_IN_LINE = 5
 
 def code_in_lines(code: str) -> str:
     words = code.split()
-    return "\n".join("  ".join(words[at : at + _WORDS_IN_LINE]) for at in range(0, len(words), _WORDS_IN_LINE))
+    starts = range(0, len(words), _WORDS_IN_LINE)
+    return "\n".join("  ".join(words[start : start + _WORDS_IN_LINE]) for start in starts)
 
 
 def make_roster(shell: Shell, paths: Sequence[Path], back: Callable[[], object] | None = None) -> None:
@@ -43,18 +44,19 @@ class RosterScreen(Screen):
         lead = f"{len(roster.cards):,} cards, from {coordinator.name}. Check that each is someone at the meeting."
         super().__init__(shell, "Confirm the roster", lead=lead, back=back)
         self._roster, self._back = roster, back
-        rows = [(one.name, one.fingerprint) for one in roster.cards]
+        rows = [(theirs.name, theirs.fingerprint) for theirs in roster.cards]
         cards = TableView("Cards on the roster", ("Name", "Fingerprint"), rows, fills=True)
         if coordinator == shell.workspace.identity.card:
-            agreed = tick("Every site has said that its Wardgate accepted these words")
+            agreed = checkbox("Every site has said that its Wardgate accepted these words")
             confirm = self.primary("Confirm the roster", lambda: self._confirm(roster.code))
             confirm.setEnabled(False)
             agreed.toggled.connect(confirm.setEnabled)
-            advice = f"Save the roster file, and send it to every site. {acceptance.READ_OUT}"
-            self.body(card(text(advice), text(code_in_lines(roster.code), "code"), agreed), cards)
-            self.bar(Button("Save the roster file…", self._save), None, confirm)
+            send = text("1. Send the roster file to every site. To come back here, drop that file on this window.")
+            read_out = text(f"2. {acceptance.READ_OUT}"), text(code_in_lines(roster.code), "code")
+            self.body(card(row(stretch(send), Button("Save the roster file…", self._save)), *read_out, agreed), cards)
+            self.bar(None, confirm)
         else:
-            typed = lines(rows=2)
+            typed = text_edit(rows=2)
             self.body(card(text(acceptance.ROSTER), field("The roster code", typed)), cards)
             self.bar(None, self.primary("Confirm the roster", lambda: self._confirm(typed.toPlainText())))
 
@@ -65,5 +67,5 @@ class RosterScreen(Screen):
         choose_folder(self, "Choose where to save the roster", save)
 
     def _confirm(self, code: str) -> None:
-        done = "Confirmed the roster. Say so at the meeting."
+        done = "Confirmed the roster, and pinned its cards. Say so at the meeting."
         self.shell.do("Confirming", lambda: self._roster.confirm(self.shell.workspace, code), done, self._back)

@@ -64,20 +64,20 @@ class Scoring(MatchingScreen):
 
     def check(self) -> None:
         def show(problems: list[Problem]) -> None:
-            name = f"{self.look.path.stem} scored by {self._name}.csv"
+            name = f"{self.file.path.stem} scored by {self._name}.csv"
             save = self.primary("Save the scores…", lambda: choose_new_file(self, "Save the scores", name, self._save))
             self.show_problems(
                 problems, "", save, text("Each row of the file gets one row of scores, in order.", "note")
             )
 
-        look, progress = self.look, self.worker.progress
+        file, progress = self.file, self.worker.progress
         self.shell.work(
-            "Checking", lambda: check_scoring(self._model, look.path, matching=look.matching, progress=progress), show
+            "Checking", lambda: check_scoring(self._model, file.path, matching=file.matching, progress=progress), show
         )
 
     def _save(self, out: Path) -> None:
         def score() -> Path:
-            predict(self._model, self.look.path, out, matching=self.look.matching, progress=self.worker.progress)
+            predict(self._model, self.file.path, out, matching=self.file.matching, progress=self.worker.progress)
             return out
 
         self.shell.do("Scoring", score, "Wrote {}. It describes single patients, so keep it at this site.")

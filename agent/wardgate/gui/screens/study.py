@@ -1,10 +1,12 @@
 """One study at a site: where it stands, and all that the table of stages allows."""
 
+from dataclasses import dataclass
+
 from PySide6.QtWidgets import QWidget
 
 from wardgate import acceptance, papers
-from wardgate.gui.kit.controls import Button, Choice, field, line, lines
-from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, wide
+from wardgate.gui.kit.controls import Button, Choice, field, line_edit, text_edit
+from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, stretch
 from wardgate.gui.kit.text import callout, facts, steps, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.home import next_button, role_words, state_badge
@@ -29,47 +31,54 @@ _ADVICE = {
 _AGAIN = {"export": "Export the bundle again", "run": "Run the task again", "attach": "Attach a corrected extract"}
 
 
+@dataclass(frozen=True)
+class Standing:
+    """What the screen shows, read from the workspace."""
+
+    status: Status
+    released: list[int]  # exchanges
+    approved_in_advance_by: str | None
+    has_lost_releases: bool  # since it was restored from a backup
+    has_results: bool
+    needs_roster_code: bool
+
+
 def open_site_study(shell: Shell, study: str) -> None:
     workspace = shell.workspace
 
-    def load() -> tuple[Status, list[int], str | None, bool, bool, bool]:
+    def load() -> Standing:
         site, desk = workspace.site(study), workspace.desk
-        if (status := site.status()).next == "run":
+        status = site.status()
+        if status.next == "run":
             workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
-        released, reviewer = desk.exchanges_released(study), desk.in_advance.reviewer(study)
         is_under_way = status.allows("attach") and status.stage != "finished"
-        return (
+        return Standing(
             status,
-            released,
-            reviewer,
-            bool(desk.history.unaccepted()),
-            site.has_results,
-            is_under_way and site.needs_roster_code,
+            released=desk.exchanges_released(study),
+            approved_in_advance_by=desk.in_advance.reviewer(study),
+            has_lost_releases=bool(desk.history.unaccepted()),
+            has_results=site.has_results,
+            needs_roster_code=is_under_way and site.needs_roster_code,
         )
 
-    shell.load(load, lambda found: SiteStudy(shell, *found))
+    shell.load(load, lambda standing: SiteStudyScreen(shell, standing))
 
 
-def links(title: str, buttons: list[Button]) -> QWidget:
-    return wide(card(text(title, "strong"), column(*buttons, gap=0), None, gap=4))
+def _links(title: str, buttons: list[Button]) -> QWidget:
+    return stretch(card(text(title, "strong"), column(*buttons, gap=0), None, gap=4))
 
 
-class SiteStudy(Screen):
-    def __init__(
-        self,
-        shell: Shell,
-        status: Status,
-        released: list[int],
-        in_advance: str | None,
-        restored: bool,
-        results: bool,
-        needs_code: bool,
-    ) -> None:
+class SiteStudyScreen(Screen):
+    def __init__(self, shell: Shell, standing: Standing) -> None:
+        status, in_advance = standing.status, standing.approved_in_advance_by
         super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
-        self.status, self._site, self._released = status, shell.workspace.site(status.study), released
-        warnings: list[Part] = [*map(callout, status.warnings)]
-        warnings += [Button("Record a decision on the lost releases…", self._accept_lost_history)] if restored else []
-        warnings += [Button("Confirm the roster code…", self._confirm_roster)] if needs_code else []
+        self.status, self._site, self._released = status, shell.workspace.site(status.study), standing.released
+        top: list[Part] = [steps(STEPS, _STEP_OF[status.next])] if status.next else []
+        top += map(callout, status.warnings)
+        if standing.has_lost_releases:
+            top.append(Button("Record a decision on the lost releases…", self._accept_lost_history))
+        if standing.needs_roster_code:
+            top.append(Button("Confirm the roster code…", self._confirm_roster))
         known = [
             ("Exchange", str(status.exchange)),
             ("Version", str(status.version)),
@@ -79,10 +88,10 @@ class SiteStudy(Screen):
             ("Approved in advance by", in_advance or ""),
         ]
         advice = _ADVICE.get(status.next or "", "To take part again, ask the coordinator for a new invitation.")
-        now = card(state_badge(status), row(wide(text(advice)), *next_button(shell, status), gap=WIDE), facts(known))
+        now = card(state_badge(status), row(stretch(text(advice)), *next_button(shell, status), gap=WIDE), facts(known))
         others = [self._other(action, in_advance) for action in STAGES[status.stage].also]
-        lower = row(links("To read", self._to_read(results)), links("Other steps", others), gap=WIDE)
-        self.body(scrolling(*([steps(STEPS, _STEP_OF[status.next])] if status.next else []), *warnings, now, lower))
+        lower = row(_links("To read", self._to_read(standing.has_results)), _links("Other steps", others), gap=WIDE)
+        self.body(scrolling(*top, now, lower))
 
     def _other(self, action: str, in_advance: str | None) -> Button:
         if action == "approve-in-advance" and in_advance:
@@ -102,10 +111,11 @@ class SiteStudy(Screen):
                 "link",
             ),
         ]
-        buttons += [Button("What has left this site…", self._choose_release, "link")] if self._released else []
-        return buttons + (
-            [Button("The results", lambda: go.act("results", self.status), "link")] if has_results else []
-        )
+        if self._released:
+            buttons.append(Button("What has left this site…", self._choose_release, "link"))
+        if has_results:
+            buttons.append(Button("The results", lambda: go.act("results", self.status), "link"))
+        return buttons
 
     def _back(self) -> None:
         self.shell.go.study(self.status)
@@ -124,7 +134,7 @@ class SiteStudy(Screen):
         self.shell.ask("What has left this site", words, {"Show": show}, field("Release", which))
 
     def _confirm_roster(self) -> None:
-        shell, typed = self.shell, lines(rows=3)
+        shell, typed = self.shell, text_edit(rows=3)
 
         def confirm() -> None:
             code, done = typed.toPlainText(), "Confirmed the roster code. Say so at the meeting."
@@ -133,7 +143,7 @@ class SiteStudy(Screen):
         shell.ask("Confirm the roster code", acceptance.ROSTER, {"Confirm": confirm}, field("The roster code", typed))
 
     def _accept_lost_history(self) -> None:
-        shell, reason = self.shell, line()
+        shell, reason = self.shell, line_edit()
 
         def accept() -> None:
             given, done = reason.text(), "Replies are no longer held for the restore."

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QLayout, QLineEdit
 
 from wardgate.default_folder import default_folder, holds_a_workspace
-from wardgate.gui.kit.controls import Button, Choice, field, line
-from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, wide
+from wardgate.gui.kit.controls import Button, Choice, field, line_edit
+from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, stretch
 from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
 from wardgate.gui.kit.text import steps, text
 from wardgate.gui.routing import Routing
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.gui.sidebar import emblem
+from wardgate.gui.sidebar import logo
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def open_welcome(shell: Shell, chosen: Path | None = None) -> None:
     def show(exists: object) -> None:
         shell.folder = folder
         shell.show_screen(SignIn(shell, folder) if exists else Welcome(shell, folder))
-        shell.worker.keep(shell.load_routes)  # while the person reads and types
+        shell.worker.store(shell.load_routes)  # while the person reads and types
 
     shell.work("Opening", lambda: _people(folder) if chosen else holds_a_workspace(folder), show)
 
@@ -52,14 +52,14 @@ def _enter(shell: Shell, doing: str, job: "Callable[[type[Workspace]], Workspace
     def arrive(found: "tuple[Workspace, Routing]") -> None:
         shell.enter(*found)
         shell.opened.emit(shell.folder)
-        shell.go.arrive(new=new)
+        shell.go.after_sign_in(new=new)
 
     shell.work(doing, opened, arrive)
 
 
 class NewPassphrase:
     def __init__(self, name: str = "New passphrase") -> None:
-        self._first, self.last = line(secret=True), line(secret=True)
+        self._first, self.last = line_edit(secret=True), line_edit(secret=True)
         hint = "Four unrelated words make a good one."
         self.fields = column(field(name, self._first, hint), field(f"{name}, again", self.last))
 
@@ -70,13 +70,13 @@ class NewPassphrase:
         return self._first.text()
 
 
-class Doorstep(Screen):
+class CentredScreen(Screen):
     """A screen without the sidebar, whose contents stand in the middle."""
 
     place = ""
 
     def middle(self, *parts: Part) -> None:
-        inner = wide(column(emblem(40, "title"), *parts, gap=WIDE - 2), 1000)
+        inner = stretch(column(logo(40, "title"), *parts, gap=WIDE - 2), 1000)
         inner.setMaximumWidth(FORM_WIDTH)
         self.heading.hide()
         self.body(scrolling(None, row(None, inner, None)))
@@ -86,12 +86,12 @@ class Doorstep(Screen):
         edit.returnPressed.connect(button.click)
         return button
 
-    def other_ways(self) -> QLayout:
+    def other_ways(self, *more: Button) -> QLayout:
         shell = self.shell
         return row(
             Button("Open another workspace…", self._open_another, "link"),
             Button("Restore a backup…", lambda: choose_backup(shell), "link"),
-            *([] if isinstance(self, Welcome) else [Button("Play a sample study", lambda: play(shell), "link")]),
+            *more,
             Button("Help", shell.show_help, "link"),
             None,
             gap=WIDE,
@@ -130,7 +130,7 @@ def play(shell: Shell) -> None:
     shell.work("Opening", shell.load_routes, lambda routes: routes.play_sample())
 
 
-class Welcome(Doorstep):
+class Welcome(CentredScreen):
     def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Welcome")
         set_up = self.primary("Set up this site", lambda: shell.show_screen(SetUp(shell, folder)))
@@ -151,10 +151,10 @@ class Welcome(Doorstep):
         )
 
 
-class SetUp(Doorstep):
+class SetUp(CentredScreen):
     def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Set up this site")
-        self._site, self._person, self._passphrase = line(), line(), NewPassphrase("Passphrase")
+        self._site, self._person, self._passphrase = line_edit(), line_edit(), NewPassphrase("Passphrase")
         self._folder = FolderField("the workspace's folder", folder)
         create = self.submit_from(self._passphrase.last, "Create the workspace", self._create)
         self.middle(
@@ -175,12 +175,12 @@ class SetUp(Doorstep):
         _enter(self.shell, "Making the keys", lambda workspace: workspace.create(*given, host=host), new=True)
 
 
-class SignIn(Doorstep):
+class SignIn(CentredScreen):
     def __init__(self, shell: Shell, folder: Path) -> None:
         super().__init__(shell, "Sign in")
-        self._folder, self._person, self._passphrase = folder, Choice((), unset="…"), line(secret=True)
+        self._folder, self._person, self._passphrase = folder, Choice((), unset="…"), line_edit(secret=True)
         self._people = Holder(field("Person", self._person))
-        self.worker.draw(self, lambda: _people(folder), self._list_people)
+        self.worker.prepare(self, lambda: _people(folder), self._list_people)
         sign_in = self.submit_from(self._passphrase, "Sign in", self._sign_in)
         form = card(
             text("Sign in", "heading"),
@@ -190,7 +190,8 @@ class SignIn(Doorstep):
             row(sign_in, None, Button("Use the recovery key…", self._recover, "link")),
             gap=WIDE - 4,
         )
-        self.middle(text(TAGLINE, "soft"), form, self.other_ways())
+        sample = Button("Play a sample study", lambda: play(shell), "link")
+        self.middle(text(TAGLINE, "soft"), form, self.other_ways(sample))
         self.setFocusProxy(self._passphrase)
 
     def _list_people(self, people: list[str]) -> None:
@@ -203,7 +204,12 @@ class SignIn(Doorstep):
         _enter(self.shell, "Signing in", lambda workspace: workspace.open(*given, host=host))
 
     def _recover(self) -> None:
-        key, person, passphrase, host = line(), line(self._person.value or ""), NewPassphrase(), self.shell.host
+        key, person, passphrase, host = (
+            line_edit(),
+            line_edit(self._person.value or ""),
+            NewPassphrase(),
+            self.shell.host,
+        )
 
         def confirm() -> None:
             given = (self._folder, key.text(), person.text().strip(), passphrase.value)

@@ -7,7 +7,7 @@ from wardgate.files import file_name
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, scrolling
 from wardgate.gui.kit.paths import choose_new_file
-from wardgate.gui.kit.text import offer
+from wardgate.gui.kit.text import action_card
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.recovery_key import open_recovery_key
 from wardgate.gui.screens.welcome import choose_backup
@@ -15,29 +15,29 @@ from wardgate.gui.shell import Shell
 from wardgate_gate.trust.backup import BACKUP_SUFFIX
 
 
-class Safekeeping(Screen):
+class Backups(Screen):
     place = "Backup and keys"
 
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell, self.place)
         name = f"{file_name(shell.workspace.name)} {date.today()}{BACKUP_SUFFIX}"
         offers = (
-            offer(
+            action_card(
                 "Back up",
                 "Do so after each release. A backup holds the encrypted cohorts, so keep it within the hospital.",
                 self.primary("Make a backup…", lambda: choose_new_file(self, "Save the backup", name, self._back_up)),
             ),
-            offer(
+            action_card(
                 "Restore",
                 "A backup is restored into a new folder. This workspace is locked, and stays as it is.",
                 Button("Restore a backup…", lambda: choose_backup(shell)),
             ),
-            offer(
+            action_card(
                 "Recovery key",
                 "Make a new one if the printed key is lost, or if others have seen it.",
                 Button("Make a new recovery key…", self._new_recovery_key),
             ),
-            offer(
+            action_card(
                 "This site's key",
                 "Replace it if someone else may have it. Studies go on as they were.",
                 Button("Replace the key…", self._replace_key),

@@ -13,23 +13,26 @@ _SCALARS = {"string", "number", "integer"}
 
 
 def alternatives(schema: Schema, definitions: Schema) -> list[Schema]:
-    """What it may be, other than nothing."""
+    """The schemas that a value may fit, with references followed and null left out."""
     if "$ref" in schema:
         return alternatives(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    if members := schema.get("anyOf") or schema.get("oneOf"):
-        return [one for member in members for one in alternatives(member, definitions)]
+    members = schema.get("anyOf") or schema.get("oneOf")
+    if members:
+        return [option for member in members for option in alternatives(member, definitions)]
     return [] if schema.get("type") == "null" else [schema]
 
 
-class Spelling:
+class FieldText:
+    """Writes and reads the values of one field. `options` are its schema's alternatives."""
+
     def __init__(self, options: list[Schema], definitions: Schema, *, outer: bool = True) -> None:
-        self._types = {one.get("type") for one in options}
-        self._dated = any(one.get("format") == "date" for one in options)
-        self._inner: Spelling | None = None
-        for one in options:
-            items = one.get("items") or next(iter(one.get("prefixItems", ())), one.get("additionalProperties"))
+        self._types = {option.get("type") for option in options}
+        self._dated = any(option.get("format") == "date" for option in options)
+        self._inner: FieldText | None = None  # for the entries of a list or a table
+        for option in options:
+            items = option.get("items") or next(iter(option.get("prefixItems", ())), option.get("additionalProperties"))
             if isinstance(items, dict) and outer:
-                self._inner = Spelling(alternatives(items, definitions), definitions, outer=False)
+                self._inner = FieldText(alternatives(items, definitions), definitions, outer=False)
 
     @property
     def form(self) -> str:
@@ -43,19 +46,22 @@ class Spelling:
 
     @property
     def hint(self) -> str:
-        dates = "Write a date as 2024-12-31. " * (self._dated or bool(self._inner and self._inner._dated))
+        if self._dated or (self._inner and self._inner._dated):
+            return "Write a date as 2024-12-31."
         hints = {"list": "Separate numbers with commas.", "lines": "One on each line.", "json": "In JSON."}
-        return (dates or hints.get(self.form, "")).strip()
+        return hints.get(self.form, "")
 
     def write(self, value: Any) -> str:
         form = self.form
         if value is None or isinstance(value, str):
             return value or ""
         if form == "pairs" and isinstance(value, dict):
-            return "\n".join(f"{key} = {one}" for key, one in value.items())
-        if form in ("list", "lines") and isinstance(value, list):
-            alone = len(value) == 1 and form == "list" and bool(self._types & _SCALARS)  # or it would read as a scalar
-            return ("\n" if form == "lines" else ", ").join(map(str, value)) + "," * alone
+            return "\n".join(f"{key} = {entry}" for key, entry in value.items())
+        if form == "lines" and isinstance(value, list):
+            return "\n".join(map(str, value))
+        if form == "list" and isinstance(value, list):
+            would_read_as_scalar = len(value) == 1 and self._types & _SCALARS
+            return f"{value[0]}," if would_read_as_scalar else ", ".join(map(str, value))
         return json.dumps(value, ensure_ascii=False)
 
     def read(self, typed: str) -> Any:
@@ -70,7 +76,7 @@ class Spelling:
         parts = [part.strip() for part in re.split("[,;]" if form == "list" else "\n", words) if part.strip()]
         if form == "pairs":
             pairs = (part.partition(" = " if " = " in part else "=") for part in parts)
-            return {key.strip(): inner._scalar(one.strip()) for key, _, one in pairs}
+            return {key.strip(): inner._scalar(entry.strip()) for key, _, entry in pairs}
         if len(parts) == 1 and self._types & _SCALARS and not words.endswith(","):
             return self._scalar(words)
         return [inner._scalar(part) for part in parts]
