@@ -72,8 +72,8 @@ def alike(sizes, seed):
 
 def show_coverage(label, p):
     shares = [
-        f"{np.mean(its[~np.isnan(its)] >= 0.05):.1%}" if np.isnan(its).mean() < 0.5 else "–"
-        for its in np.array(p, float).T
+        f"{np.mean(column[~np.isnan(column)] >= 0.05):.1%}" if np.isnan(column).mean() < 0.5 else "–"
+        for column in np.array(p, float).T
     ]
     print(f"| {label} | {' | '.join(shares)} |")
 
@@ -95,7 +95,8 @@ def tests_between_groups(draws=600):
         p = []
         for seed in range(draws):
             result = run_steps(Describe, alike(sizes, seed), seed=seed, repeat=repeat, by="arm", tests=True)[1]
-            p.append([one.test and one.test.p for one in result.patient_groups.differences.values()])
+            differences = result.patient_groups.differences.values()
+            p.append([difference.test and difference.test.p for difference in differences])
         show_coverage(label, p)
 
 

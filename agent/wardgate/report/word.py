@@ -33,6 +33,7 @@ _A4 = (
 )
 _TEXT_WIDTH, _TEXT_HEIGHT = 9600, 12600  # the height leaves room for a legend
 _TWIPS_PER_SVG_PIXEL, _EMUS_PER_TWIP = 12, 635
+_MAX_ROWS_UNBROKEN = 25  # a longer table may run over a page's end
 _RULE = 'w:val="single" w:sz="8" w:color="000000"'
 _FLUSH_RIGHT, _INDENTED = '<w:jc w:val="right"/>', '<w:ind w:left="170"/>'
 # Each style's points, its space before and after, and whether it heads what follows: it is then bold and stays with it.
@@ -179,13 +180,14 @@ def _column_widths(table: Table) -> list[int]:
 
 def _rows(table: Table) -> list[str]:
     count = len(table.columns)
-    layouts = [_FLUSH_RIGHT if is_numeric else "" for is_numeric in numeric_columns(table)]
+    keep = "<w:keepNext/>" if len(table.rows) <= _MAX_ROWS_UNBROKEN else ""
+    layouts = [keep + _FLUSH_RIGHT if is_numeric else keep for is_numeric in numeric_columns(table)]
     header = _cells(table.columns, "Table Heading", layouts, f"<w:tcBorders><w:bottom {_RULE}/></w:tcBorders>")
     rows = [f"<w:trPr><w:tblHeader/></w:trPr>{header}"]
     for row in table.rows:
         if len(row) == 1 and count > 1:
             rows.append(_cells(row, "Table Heading", [""], f'<w:gridSpan w:val="{count}"/>'))
-            layouts[0] = _INDENTED  # for the rows under a subheading
+            layouts[0] = keep + _INDENTED  # for the rows under a subheading
         else:
             rows.append(_cells(row + ("",) * (count - len(row)), "Table Text", layouts))
     return [f"<w:tr>{row}</w:tr>" for row in rows]

@@ -13,6 +13,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
 MAX_PANELS = 12
+_MAX_ROUGHNESS = 0.25
 _FINE_GRID = (
     20  # bins. A study that asks for fewer, or for uneven ones, has chosen them, and they are drawn as they are
 )
@@ -58,7 +59,7 @@ class _Histogram:
     @classmethod
     def of(cls, name: str, summary: Summary) -> "_Histogram":
         tally, whole = summary.tallies[name], summary.whole(name)
-        bins, edges = Bins.of(tally), _round_edges(Bins.of(whole))
+        bins, edges = Bins.of(tally), _edges_to_draw(whole)
         by_site = np.array([rebinned(counts, bins.edges, edges) for counts in bins.spread_evenly()])
         return cls(heading(name, tally), edges, overall_histogram(whole, edges), by_site)
 
@@ -84,18 +85,31 @@ class _Histogram:
         return Panel(x_label=self.label, y_ticks=names, y_limits=limits, marks=tuple(marks))
 
 
-def _round_edges(bins: Bins) -> Array:
+def _edges_to_draw(tally: Tally) -> Array:
     """Equal steps over a study's range, such as of 2.56 years, are drawn as round ones, such as of 5."""
+    bins = Bins.of(tally)
     low, high, widths = bins.edges[0], bins.edges[-1], np.diff(bins.edges)
     if len(widths) < _FINE_GRID or not np.allclose(widths, widths[0], atol=0):
         return bins.edges
-    width = _round_up(widths[0])
-    if not (math.isclose(width, widths[0]) and math.isclose(low / width, round(low / width))):
-        width = _round_up(1.5 * widths[0])  # bars hardly wider than the bins would show where the two overlap
-    whole_numbers = bins.whole_numbers()
+    whole_numbers, width = bins.whole_numbers(), _round_up(widths[0])
     if width <= 1 and whole_numbers is not None:
         return np.append(whole_numbers - 0.5, whole_numbers[-1] + 0.5)
+    if math.isclose(width, widths[0]) and math.isclose(low / width, round(low / width)):
+        return bins.edges
+    if _roughness(tally, bins, whole_numbers) > _MAX_ROUGHNESS:
+        # Values heap on round numbers, as blood pressures do, and a round edge would split a heap. Keep the bins, in
+        # pairs where they can be, since single ones would draw a comb.
+        return bins.edges if len(widths) % 2 else bins.edges[::2]
+    width = _round_up(1.5 * widths[0])  # bars hardly wider than the bins would show where the two overlap
     return width * np.arange(math.floor(low / width + 1e-9), math.ceil(high / width - 1e-9) + 1)
+
+
+def _roughness(tally: Tally, bins: Bins, whole_numbers: Array | None) -> float:
+    """How far the bins lie from the mean of their two neighbours, as a share of all the patients."""
+    heights = overall_histogram(tally, bins.edges)
+    if whole_numbers is not None:
+        heights = heights / np.maximum(np.bincount(bins.bin_of(whole_numbers), minlength=len(heights)), 1)
+    return float(np.abs(np.diff(heights, 2)).sum() / 2 / heights.sum())
 
 
 def _round_up(width: float) -> float:

@@ -171,16 +171,23 @@ def test_a_score_with_rare_values_is_printed_true():
     assert score["test"]["p"] > 0.05
 
 
+def pressures(rng):
+    """Most are recorded to the nearest ten."""
+    values = rng.normal(160, 28, 4000).clip(60, 300)
+    return np.where(rng.random(4000) < 0.7, values.round(-1), values.round())
+
+
 @pytest.mark.parametrize(
     ("variable", "draw", "first_edges"),
     [
         (Number(range=(18, 100)), lambda rng: rng.normal(60, 11, 4000).clip(18, 100).round(), (15, 20, 25)),
         (Number(range=(-4, 8)), lambda rng: rng.gamma(3, 0.5, 4000).clip(0, 8), (-4, -3, -2)),
+        (Number(range=(60, 300)), pressures, (60, 75, 90)),
         (Number(range=(0, 4)), lambda rng: rng.binomial(4, 0.4, 4000) * 1.0, (-0.5, 0.5, 1.5)),
         (Number(range=(0, 99), grid=(33, 66)), lambda rng: rng.beta(2, 3, 4000) * 99, (0, 33, 66)),
     ],
 )
-def test_a_histogram_has_round_edges_or_the_studys_own_and_the_heights_of_the_rows(variable, draw, first_edges):
+def test_a_histogram_has_true_heights_on_round_edges_unless_values_heap_on_them(variable, draw, first_edges):
     values = draw(np.random.default_rng(0))
     cohorts = cohorts_of({"x": variable}, {str(site): {"x": values[site::4]} for site in range(4)})
     method, result = run_steps(Describe, cohorts)
