@@ -178,6 +178,8 @@ def test_going_on_without_a_late_site_and_joining_ones_own_study_by_an_amendment
     centre.click("Go on")
     north.drop(*journeys.export(centre, network.post))
     assert north.can("Save the report")
+    north.click("Studies")
+    assert "Results of" in north.reads() and "Exchange 2" not in north.reads()  # the results are no exchange
 
     centre.click("Amend")
     add(centre, "an analysis", "shift", "Method", "Differences between sites")

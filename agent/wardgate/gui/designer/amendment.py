@@ -62,7 +62,8 @@ class Amendment(Designer):
             ticks.changed.connect(lambda names: self._chosen.update({key: names}))
             return ticks
 
-        restart = field("Start again", analyses("restart"), "An analysis that you changed starts again in any case.")
+        cost = "Starting again is a repeat: more noise, and no exact totals. A changed analysis starts again anyway."
+        restart = field("Start again", analyses("restart"), cost)
         keep = field(
             "Keep, although a site joins", analyses("keep"), "Otherwise a new site makes every analysis start again."
         )

@@ -22,9 +22,12 @@ def needs_a_person(status: Status) -> bool:
     return status.next not in (None, "import", "results", "report")
 
 
+def is_finished(status: Status) -> bool:
+    return status.allows("results") or status.allows("report")
+
+
 def state_badge(status: Status) -> QLabel:
-    finished = status.next in ("results", "report")
-    return badge(status.words, "next" if needs_a_person(status) else "good" if finished else "quiet")
+    return badge(status.words, "next" if needs_a_person(status) else "good" if is_finished(status) else "quiet")
 
 
 def next_button(shell: Shell, status: Status) -> list[Button]:
@@ -61,7 +64,8 @@ class Home(Screen):
     def _card(self, status: Status) -> QWidget:
         details = Button("Details", lambda: self.shell.go.study(status), name=f"Details of {status.title}")
         owing = sum(site.state == "owes a reply" for site in status.sites)
-        said = [role_words(status), f"Exchange {status.exchange}, since {when(status.since)}"]
+        latest = "Results of" if is_finished(status) else f"Exchange {status.exchange}, since"
+        said = [role_words(status), f"{latest} {when(status.since)}"]
         if owing:
             said.append(f"{owing} of {len(status.sites)} sites to reply")
         return card(

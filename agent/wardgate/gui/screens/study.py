@@ -9,7 +9,7 @@ from wardgate.gui.kit.controls import Button, Choice, field, line_edit, text_edi
 from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, stretch
 from wardgate.gui.kit.text import callout, facts, steps, text
 from wardgate.gui.screen import Screen
-from wardgate.gui.screens.home import next_button, role_words, state_badge
+from wardgate.gui.screens.home import is_finished, next_button, role_words, state_badge
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.gui.site_steps import SiteSteps
@@ -80,7 +80,7 @@ class SiteStudyScreen(Screen):
         if standing.needs_roster_code:
             top.append(Button("Confirm the roster code…", self._confirm_roster))
         known = [
-            ("Exchange", str(status.exchange)),
+            ("Exchange", "" if is_finished(status) else str(status.exchange)),
             ("Version", str(status.version)),
             ("Coordinator's bundle", status.code),
             ("Imported", when(status.since)),
