@@ -14,7 +14,7 @@ SPARE_EXCHANGES = 4
 # Distances from the maximum, in standard errors. The gate's jitter is about half of the first.
 CONVERGED = 0.012
 NOISY_CONVERGED = 0.2  # where every round has fresh noise of about that size
-FAR = 1
+FAR = 1  # beyond this another exchange is asked for, and not just offered
 
 
 def first_round(models: Models) -> int:
@@ -57,44 +57,49 @@ def combine(models: Models, state: State, replies: api.Replies) -> api.Ask | api
         if _is_within(treatment, 2 * models.options.tolerance) or left <= 3:
             state = weighting.begin(models, state)
     state = state.replace(exchange=state.exchange + 1)
-    going = [name for name, one in state.fittings.items() if not (_is_within(one, CONVERGED) or _is_over(name, state))]
+    unfinished = [name for name in state.fittings if _needs_another_round(name, state)]
     patients, rows, _ = total.counts.values
     max_rows = min(math.ceil(2 * max(rows, 1) / max(patients, 1)), 4096)
     if MAIN not in state.fittings or state.fittings[MAIN].rounds < 2:
-        return _ask(models, state, going, max_rows)
+        return _ask(models, state, unfinished, max_rows)
     done = concluding.conclude(models, state, total, sites)
-    reported = [state.fittings[name] for name in going]
-    if not going or not left:
+    reported = [state.fittings[name] for name in unfinished]
+    if not unfinished or not left:
         return done
-    again = _ask(models, state, going, max_rows, provisional=done)
-    if rounds < models.usual_rounds or not all(_is_within(one, FAR) for one in reported):
+    again = _ask(models, state, unfinished, max_rows, provisional=done)
+    if rounds < models.usual_rounds or not all(_is_within(fitting, FAR) for fitting in reported):
         return again
-    if all(_is_within(one, models.options.tolerance) for one in reported):
+    if all(_is_within(fitting, models.options.tolerance) for fitting in reported):
         return done
-    why = f"An estimate may still be {max(one.distance for one in reported):.2f} standard errors from converged."
+    distance = max(fitting.distance for fitting in reported)
+    why = f"An estimate may still be {distance:.2f} standard errors from converged."
     return api.Done(done.result, done.contributors, done.model, offer=(why, again))
 
 
-def _is_over(name: str, state: State) -> bool:
-    """Whether a model that only serves the weights has done so."""
-    if name == TREATMENT:
-        return state.weighting is not None
-    return name in (SCREEN, BALANCE) and state.fittings[name].rounds > 0
+def _needs_another_round(name: str, state: State) -> bool:
+    fitting = state.fittings[name]
+    if name in (SCREEN, BALANCE):
+        return not fitting.rounds
+    if name == TREATMENT and state.weighting:
+        return False
+    return not _is_within(fitting, CONVERGED)
 
 
 def _advance(models: Models, state: State, sums: dict[str, modelling.Sums], sites: int) -> State:
     fittings, references, variables = dict(state.fittings), dict(state.references), models.design.variables
-    for name, its in sums.items():
+    for name, own_sums in sums.items():
         fitting, terms = fittings[name], models.terms[name]
         if name in (SCREEN, BALANCE):
             fittings[name] = fitting.replace(rounds=1)
         if name in (MAIN, SCREEN) and not fitting.rounds and not fitting.model.weights:
-            state = state.replace(events=_events(models, its))
+            state = state.replace(events=_events(models, own_sums))
         if name in (SCREEN, BALANCE):
             continue
-        found = {} if fitting.rounds else models.new_references(name, its)
-        references |= {variable: terms.labels[at] for variable, at in found.items()}
-        fittings[name] = fitting.advance(variables, its, sites, hold=found.values())
+        if not fitting.rounds:
+            found = models.new_references(name, own_sums)
+            references |= {variable: terms.labels[at] for variable, at in found.items()}
+            fitting = fitting.replace(references=tuple(found.values()))
+        fittings[name] = fitting.advance(variables, own_sums, sites)
         if fittings[name].separated and name in (MAIN, TREATMENT):
             raise api.Refusal(
                 f"The predictors all but decide {models.design.label(fitting.model.outcome)} (separation), so the "

@@ -17,7 +17,8 @@ from wardgate_regression.presenting import lines_of
 def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comparison:
     options, terms, model = models.options, models.terms[MAIN], fit.model
     by_site = [[_eligible(models, rows) for rows in site.cohort.parts.values()] for site in sites.values()]
-    if weights := model.weights:
+    weights = model.weights
+    if weights:
         treatment = api.Glm(
             family="logistic", outcome=weights.treatment, columns=weights.columns, coefficients=weights.coefficients
         )
@@ -26,14 +27,18 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
         )
     pooled = modelling.fit_pooled(model, by_site, fit.held)
     estimates = dict(zip(terms.labels, (terms.to_data @ in_outcome_units(models, pooled)[0]).tolist(), strict=True))
-    ours = [one for one in fit.coefficients if one.term in estimates]
-    distances = {one.term: abs(one.estimate - estimates[one.term]) / one.se for one in ours}
+    distances = {
+        ours.term: abs(ours.estimate - estimates[ours.term]) / ours.se
+        for ours in fit.coefficients
+        if ours.term in estimates
+    }
     rows, ratio = [], options.family != "linear"
     for line in lines_of(models, fit, fit.coefficients):
-        if one := line.coefficient:
-            theirs = replace(line, coefficient=one.replace(estimate=estimates[one.term]))
-            spelled = (modelling.spell_estimate(its, ratio).split(" (")[0] for its in (line, theirs))
-            rows.append((line.name, *spelled, f"{distances[one.term]:.3f}"))
+        if line.coefficient:
+            term = line.coefficient.term
+            on_all_rows = replace(line, coefficient=line.coefficient.replace(estimate=estimates[term]))
+            spelled = (modelling.spell_estimate(shown, ratio).split(" (")[0] for shown in (line, on_all_rows))
+            rows.append((line.marked_name, *spelled, f"{distances[term]:.3f}"))
     patients = sum(part.patients for parts in by_site for part in parts)
     table = api.Table(
         title=f"Beside the fit on all eligible rows: {wording.measure(models)}",
@@ -42,7 +47,7 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
         notes=(f"All rows are the {api.counted(patients, 'patient')} who have this model's own variables.",),
     )
     summary = {
-        "pooled": [{"term": one.term, "estimate": estimates[one.term]} for one in ours],
+        "pooled": [{"term": term, "estimate": estimates[term]} for term in distances],
         "largest_distance": max(distances.values(), default=0),
     }
     return api.Comparison([table], summary)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling
-from wardgate_regression.messages import Coefficients, Fit, State, Subgroup
+from wardgate_regression.messages import Coefficients, Fit, State
 from wardgate_regression.models import BALANCE, MAIN, SCREEN, TREATMENT, Models, crude, subgroup
 
 
@@ -26,7 +27,9 @@ class _Estimates:
         self.terms, self.fitting, model = models.terms[name], fitting, fitting.model
         self.values, self.unit = in_outcome_units(models, model)
         self.covariance = fitting.covariance * self.unit**2
-        self.skip = {*fitting.held, *[0] * (model.site == "fixed" or model.family == "ordinal")}
+        self.skip = set(fitting.held)
+        if model.site == "fixed" or model.family == "ordinal":  # the sites' intercepts, or the cuts, take its place
+            self.skip.add(0)
         self.df: float | None = None
         if model.clusters == "sites":
             self.df = max(sites - 1, 1)
@@ -39,9 +42,19 @@ class _Estimates:
     def tests(self) -> tuple[modelling.WaldTest, ...]:
         return modelling.tests(self.terms, self.values, self.covariance, skip=self.skip, df=self.df)
 
-    def combined(self, label: str, weights: api.Array, values: api.Array) -> modelling.Coefficient:
-        variance = float(weights @ self.covariance[: len(weights), : len(weights)] @ weights)
-        return modelling.coefficient(label, float(weights @ values), math.sqrt(max(variance, 0)), self.df)
+    def subgroups(self, exposure: str, variable: str) -> modelling.Subgroups:
+        fitting = self.fitting
+        return modelling.subgroup_effects(
+            self.terms,
+            exposure,
+            variable,
+            self.values,
+            self.covariance,
+            held=self.skip,
+            collinear=fitting.collinear,
+            thin=fitting.thin,
+            df=self.df,
+        )
 
     def labels(self, positions: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms.labels[at] for at in positions)
@@ -51,53 +64,35 @@ class _Estimates:
         model = self.fitting.model
         if model.family != "ordinal" or model.site == "fixed":
             return ()
-        levels, further = self.terms.design.category(model.outcome, "outcome").levels, len(model.further)
-        values, each = np.append(self.values, model.further), np.eye(further + 1)[:, 1:]
+        levels = self.terms.design.category(model.outcome, "outcome").levels
+        values, picks = np.append(self.values, model.further), np.eye(len(levels) - 1)[:, 1:]
+        weights = (np.append(-self.terms.to_data[0], pick) for pick in picks)
         return tuple(
-            self.combined(f"{levels[at]}|{levels[at + 1]}", np.append(-self.terms.to_data[0], each[at]), values)
-            for at in range(further + 1)
+            modelling.contrast(f"{below}|{above}", weight, values, self.covariance, self.df)
+            for (below, above), weight in zip(pairwise(levels), weights, strict=True)
         )
-
-
-def _subgroup(models: Models, name: str, estimates: _Estimates) -> Subgroup:
-    terms, exposure, fitting = estimates.terms, models.options.exposure or "", estimates.fitting
-    levels, own = models.design.category(name, "subgroups").levels, terms.positions[(exposure,)]
-    by_level = np.reshape(terms.positions[exposure, name], (len(own), -1))
-    effects: dict[str, Coefficients] = {}
-    for code, level in enumerate(levels):
-        # A held interaction leaves two levels with one estimate, and which is whose cannot be told.
-        parts = [[at, *([by_level[row, code - 1]] if code else [])] for row, at in enumerate(own)]
-        is_mixed = [not code and bool(set(by_level[row]) & set(fitting.collinear)) for row in range(len(own))]
-        effects[level] = tuple(
-            estimates.combined(terms.labels[positions[0]], terms.to_data[positions].sum(axis=0), estimates.values)
-            for positions, mixed in zip(parts, is_mixed, strict=True)
-            if not (mixed or estimates.skip.intersection(positions))
-        )
-    interaction = next((test for test in estimates.tests() if test.term == f"{exposure}:{name}"), None)
-    thin = bool(set(fitting.thin) & {*own, *by_level.ravel().tolist()})
-    return Subgroup(variable=name, effects=effects, thin=thin, interaction=interaction)
 
 
 def conclude(models: Models, state: State, total: api.RegressionOutput, sites: Sequence[str]) -> api.Done:
-    (patients, rows, everyone), k = total.counts.values, total.figures.k
-    each = {
+    (patients, rows, everyone), k, options = total.counts.values, total.figures.k, models.options
+    fitted = {
         name: _Estimates(models, name, fitting, rows, len(sites))
         for name, fitting in state.fittings.items()
         if name not in (TREATMENT, SCREEN, BALANCE)
     }
-    main, fitting, model = each[MAIN], state.fittings[MAIN], state.fittings[MAIN].model
+    main, fitting, model = fitted[MAIN], state.fittings[MAIN], state.fittings[MAIN].model
 
     def shown(count: float | None) -> int | None:
         return None if count is None or count < k else round(count)
 
     dispersion = {"linear": main.unit * math.exp(sum(model.further) / 2), "negative-binomial": sum(model.further)}
-    alone = [each[crude(name)] for name in models.options.variables if crude(name) in each]
-    unsettled = [name for name, one in each.items() if one.fitting.distance > models.options.tolerance]
+    alone = [fitted[crude(name)] for name in options.variables if crude(name) in fitted]
+    unsettled = [name for name in fitted if state.fittings[name].distance > options.tolerance]
     fit = Fit(
         coefficients=(*main.coefficients(), *main.cuts()),
         tests=main.tests(),
-        crude=tuple(one for its in alone for one in its.coefficients() if one.term != modelling.INTERCEPT),
-        subgroups=tuple(_subgroup(models, name, each[subgroup(name)]) for name in models.options.subgroups),
+        crude=tuple(row for single in alone for row in single.coefficients() if row.term != modelling.INTERCEPT),
+        subgroups=tuple(fitted[subgroup(name)].subgroups(options.exposure or "", name) for name in options.subgroups),
         k=k,
         patients=shown(patients),
         rows=shown(rows),
@@ -109,7 +104,7 @@ def conclude(models: Models, state: State, total: api.RegressionOutput, sites: S
         unlearned=tuple(label for label in main.labels(fitting.unlearned) if label not in state.references.values()),
         collinear=main.labels(fitting.collinear),
         references=state.references,
-        distance=max(each[name].fitting.distance for name in (*models.adjusted(), *unsettled)),
+        distance=max(fitted[name].fitting.distance for name in (*models.adjusted(), *unsettled)),
         site=model.site,
         sites=len(sites),
         site_test=state.site_test,

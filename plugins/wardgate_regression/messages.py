@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
-
 from wardgate import api
 from wardgate.api import modelling
 
@@ -20,6 +18,16 @@ class Balance(api.Record):
     term: str
     before: float | None
     after: float | None = None
+
+
+class Screening(api.Record):
+    """What the treatment model's first round showed."""
+
+    gate_columns: tuple[api.Column, ...]
+    is_thin: tuple[bool, ...]  # for each of those
+    change: api.Floats  # from those to the model's own columns
+    sds: api.Floats  # of the model's columns, within the two groups
+    balance: tuple[float | None, ...]  # without weights
 
 
 class Weighting(api.Record):
@@ -41,28 +49,16 @@ class State(api.Record):
     asked: tuple[str, ...] = ()  # the names of the task's models, in order
     references: dict[str, str] = {}  # category → its reference's label, where nobody has its first level
     events: float | None = None
-    # From the treatment model's first round: how the gate sent it, and the balance without weights.
-    gate_columns: tuple[api.Column, ...] = ()
-    thin_columns: tuple[bool, ...] = ()
-    change: api.Floats = np.zeros(0)
-    spreads: api.Floats = np.zeros(0)
-    before: tuple[float | None, ...] = ()
+    screening: Screening | None = None
     weighting: Weighting | None = None
     site_test: SiteTest | None = None
-
-
-class Subgroup(api.Record):
-    variable: str
-    effects: dict[str, Coefficients]  # level → the first predictor's coefficients there
-    thin: bool
-    interaction: modelling.WaldTest | None
 
 
 class Fit(api.Record):
     coefficients: Coefficients
     tests: tuple[modelling.WaldTest, ...]
     crude: Coefficients
-    subgroups: tuple[Subgroup, ...]
+    subgroups: tuple[modelling.Subgroups, ...]
     k: int
     patients: int | None  # a count is None where it is under k
     rows: int | None

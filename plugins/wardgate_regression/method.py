@@ -47,7 +47,7 @@ class Regression(api.Method[Options, Task, State, Fit]):
         slots[SUMS] = api.Slot(
             kind="regression",
             purpose=f"Sums for a regression of {self.design.label(options.outcome)}",
-            variables=tuple(dict.fromkeys((*options.variables, *(one.variable for one in options.eligibility)))),
+            variables=tuple(dict.fromkeys((*options.variables, *(rule.variable for rule in options.eligibility)))),
             exchanges=tuple(range(combining.first_round(models), exchanges + 1)),
             size=len(models.terms),
             shape=(max(len(terms.columns) for terms in models.terms.values()),),

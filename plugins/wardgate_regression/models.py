@@ -3,8 +3,6 @@
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
-
 from wardgate import api
 from wardgate.api import modelling
 from wardgate_regression.options import Options
@@ -32,17 +30,16 @@ class Models:
         """For each model's name."""
         options, exposure = self.options, self.options.exposure or ""
         main = options.predictors[:1] if options.is_weighted else options.predictors
-        listed = [(term,) if isinstance(term, str) else term for term in main]
+        listed = modelling.as_terms(main)
         predictors: dict[str, modelling.Predictors] = {MAIN: main}
         if options.is_weighted:
             predictors |= dict.fromkeys((TREATMENT, SCREEN, BALANCE), options.predictors[1:])
         if options.crude and (len(listed) > 1 or options.is_weighted or options.site != "none"):
             predictors |= {crude(term[0]): term for term in listed if len(term) == 1}
         for name in options.subgroups:
-            others = [term for term in listed if set(term) not in ({name}, {exposure, name})]
-            predictors[subgroup(name)] = (*others, name, (exposure, name))
+            predictors[subgroup(name)] = modelling.with_interaction(main, exposure, name)
         knots = {spline.variable: spline.knots for spline in options.splines}
-        return {name: modelling.Terms(self.design, its, knots) for name, its in predictors.items()}
+        return {name: modelling.Terms(self.design, terms, knots) for name, terms in predictors.items()}
 
     @property
     def site(self) -> Literal["none", "fixed", "random"]:
@@ -67,27 +64,25 @@ class Models:
 
     def start(self, name: str, weights: api.Propensity | None = None) -> modelling.Fitting:
         options, variables, columns = self.options, self.design.variables, self.terms[name].columns
-        if name in (TREATMENT, BALANCE):
-            clusters = "patients" if self.design.repeated else None
-            treatment = options.exposure or ""
-            return modelling.Fitting.start(
-                variables, "logistic", treatment, columns, weights=weights, clusters=clusters
-            )
-        fields: dict[str, Any] = {"offset": options.offset, "clusters": options.clusters(self.design)}
-        if name in self.adjusted():
-            fields |= {"site": self.site, "weights": weights, "compares_sites": name == MAIN and self.site == "none"}
         family = "poisson" if options.family == "relative-risk" else options.family
-        return modelling.Fitting.start(variables, family, options.outcome, columns, **fields)
+        outcome = options.outcome
+        fields: dict[str, Any] = {"offset": options.offset, "clusters": options.clusters(self.design)}
+        if name in (TREATMENT, BALANCE):
+            family, outcome = "logistic", options.exposure or ""
+            fields = {"weights": weights, "clusters": "patients" if self.design.repeated else None}
+        elif name in self.adjusted():
+            fields |= {"site": self.site, "weights": weights, "compares_sites": name == MAIN and self.site == "none"}
+        fitting = modelling.Fitting.start(variables, family, outcome, columns, **fields)
+        return fitting.replace(prior_sd=modelling.PRIOR_SD)
 
     def new_references(self, name: str, sums: modelling.Sums) -> dict[str, int]:
         """Where nobody has a category's first level: the column of the next level that somebody has."""
         terms, size, found = self.terms[name], len(sums.columns), {}
         change = sums.change[:size, : len(terms.columns)]
-        values, variances = sums.information.values[:size, :size], sums.information.variances[:size, :size]
+        values = sums.information.values[:size, :size]
 
         def is_empty(column: api.Array) -> bool:
-            noise = np.sqrt(2 * column**2 @ variances @ column**2 - column**4 @ variances.diagonal())
-            return bool(column @ values @ column < 3 * noise + 1e-8 * values[0, 0])
+            return bool(column @ values @ column < 3 * sums.noise_in_information(column) + 1e-8 * values[0, 0])
 
         for (variable, *others), positions in terms.positions.items():
             if not others and isinstance(self.design.variables[variable], api.Category):

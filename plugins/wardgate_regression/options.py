@@ -55,8 +55,8 @@ class Options(api.Record):
 
     @property
     def variables(self) -> tuple[str, ...]:
-        named = (name for term in self.predictors for name in ((term,) if isinstance(term, str) else term))
-        return tuple(dict.fromkeys((self.outcome, *named, *self.subgroups, *([self.offset] if self.offset else []))))
+        names = (self.outcome, *modelling.names_in(self.predictors), *self.subgroups, self.offset)
+        return tuple(dict.fromkeys(name for name in names if name))
 
     @property
     def is_weighted(self) -> bool:
@@ -65,7 +65,9 @@ class Options(api.Record):
     def clusters(self, design: api.Design) -> Literal["patients", "sites"] | None:
         if self.errors is None:
             return "patients" if design.repeated or self.is_weighted or self.family == "relative-risk" else None
-        return None if self.errors == "model" else "sites" if self.errors == "site" else "patients"
+        if self.errors == "model":
+            return None
+        return "sites" if self.errors == "site" else "patients"
 
     def check(self, design: api.Design) -> None:
         self._check_outcome(design)
@@ -79,7 +81,9 @@ class Options(api.Record):
     def _check_outcome(self, design: api.Design) -> None:
         name, variable = self.outcome, design.variable(self.outcome, "outcome")
         if isinstance(variable, api.Number):
-            suited, what = ["linear", *["poisson", "negative-binomial"] * (variable.range[0] >= 0)], "is a number"
+            suited, what = ["linear"], "is a number"
+            if variable.range[0] >= 0:
+                suited += ["poisson", "negative-binomial"]
         else:
             levels = len(variable.levels)
             suited, what = ["logistic", "relative-risk"] if levels == 2 else ["ordinal"], f"has {levels} levels"

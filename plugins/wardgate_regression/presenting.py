@@ -1,7 +1,5 @@
 """The result as text, tables and figures."""
 
-from dataclasses import replace
-
 from wardgate import api
 from wardgate.api import modelling
 from wardgate_regression import wording
@@ -12,7 +10,8 @@ BALANCED = 0.1  # the usual limit on a standardised difference (Austin, 2009)
 
 
 def lines_of(models: Models, fit: Fit, coefficients: tuple[modelling.Coefficient, ...]) -> list[modelling.Line]:
-    notes = dict.fromkeys(fit.unlearned, "too few patients") | dict.fromkeys(fit.collinear, "collinear")
+    lacking = "too noisy" if fit.noisy else "too few patients"
+    notes = dict.fromkeys(fit.unlearned, lacking) | dict.fromkeys(fit.collinear, "collinear")
     for name, label in fit.references.items():
         first = models.design.category(name, "predictors").levels[0]
         notes |= {f"{name}[{first}]": "too few patients", label: "reference"}
@@ -22,8 +21,7 @@ def lines_of(models: Models, fit: Fit, coefficients: tuple[modelling.Coefficient
 def blocks(models: Models, fit: Fit) -> list[api.Block]:
     options, measure, ratio = models.options, wording.measure(models), models.options.family != "linear"
     outcome, adjusted = models.design.label(options.outcome), lines_of(models, fit, fit.coefficients)
-    known = {one.term.split("[")[0].removeprefix("spline(").removesuffix(")") for one in fit.crude}
-    crude = [line for line in lines_of(models, fit, fit.crude) if len(line.term) == 1 and line.term[0] in known]
+    crude = [line for line in lines_of(models, fit, fit.crude) if len(line.term) == 1] if fit.crude else []
     notes = [wording.patients(models, fit), wording.accuracy(fit)]
     if any(len(line.term) > 1 for line in adjusted):
         notes.append("A term that is also in an interaction is shown where its partner is at its reference, or at 0.")
@@ -41,8 +39,11 @@ def blocks(models: Models, fit: Fit) -> list[api.Block]:
     if any(line.drawn for line in plot):
         found.append(modelling.forest_plot(f"{outcome}: each term", measure, plot, ratio=ratio, place="finding"))
     found.append(api.Text(text=wording.about_sites(models, fit)))
-    found += _subgroups(models, fit, adjusted) if fit.subgroups else []
-    found += _weighting(models, fit.weighting) if fit.weighting else []
+    if fit.subgroups:
+        exposure = options.exposure or ""
+        found += modelling.subgroup_blocks(models.terms[MAIN], exposure, fit.subgroups, measure, ratio=ratio)
+    if fit.weighting:
+        found += _weighting(models, fit.weighting)
     site = {"none": "", "fixed": ", with one intercept for all sites", "random": ", for a typical site"}[fit.site]
     return [*found, api.Text(text=f"The saved model{site}: {wording.equation(models, fit)}", place="appendix")]
 
@@ -56,44 +57,21 @@ def _finding(models: Models, fit: Fit, adjusted: list[modelling.Line]) -> str:
     if not shown:
         test = next((test for test in fit.tests if test.term == ":".join(own[0].term)), None)
         return f"{outcome} and {title}: " + (f"p for the term {modelling.spell_p(test.p)}." if test else "no estimate.")
-    kind = "weighted " if options.is_weighted else "adjusted " * (len(options.predictors) > 1)
+    kind = "weighted " if options.is_weighted else "adjusted " if len(options.predictors) > 1 else ""
     against = f", against {reference}" if reference else ""
     estimates = "; ".join(
-        f"{line.name}{against}, {modelling.spell_estimate(line, options.family != 'linear')}" for line in shown
+        f"{line.marked_name}{against}, {modelling.spell_estimate(line, options.family != 'linear')}" for line in shown
     )
     partners = [term for term in models.terms[MAIN].terms if set(own[0].term) < set(term)]
     caution = f" That holds at the reference of what {title} interacts with." if partners else ""
     return f"{outcome}, {kind}{wording.measure(models)} (95% CI). {estimates}.{caution}"
 
 
-def _subgroups(models: Models, fit: Fit, adjusted: list[modelling.Line]) -> list[api.Block]:
-    exposure, ratio, measure = models.options.exposure or "", models.options.family != "linear", wording.measure(models)
-    overall = {line.coefficient.term: line for line in adjusted if line.coefficient and line.term == (exposure,)}
-    rows = []
-    for group in fit.subgroups:
-        for level, effects in group.effects.items():
-            name = f"{models.design.label(group.variable)}: {level}"
-            for one in (one for one in effects if one.term in overall):
-                which = f", {overall[one.term].name.removesuffix(' †')}" * (len(overall) > 1)
-                line = replace(overall[one.term], name=name + which + " †" * group.thin, coefficient=one)
-                rows.append(replace(line, term=(exposure, group.variable)))
-            if not effects:
-                rows.append(modelling.Line(name, note="too few patients", term=(exposure, group.variable)))
-    effect = (
-        next(iter(overall.values())).name.removesuffix(" †") if len(overall) == 1 else models.design.label(exposure)
-    )
-    title, tests = f"{effect}, by subgroup", [group.interaction for group in fit.subgroups if group.interaction]
-    table = modelling.coefficient_table(title, measure, rows, ratio=ratio, tests=tests)
-    if tests:
-        table = table.replace(columns=("Subgroup", *table.columns[1:-1], "p for interaction"))
-    return [table, modelling.forest_plot(title, measure, rows, ratio=ratio)]
-
-
 def _weighting(models: Models, weighting: Weighting) -> list[api.Block]:
     terms = models.terms[TREATMENT]
     lines = modelling.lines(terms, weighting.coefficients)
     names = [line.name.split(", per ")[0] for line in lines if line.note != "reference"]
-    values = {"Before": [one.before for one in weighting.balance], "After": [one.after for one in weighting.balance]}
+    values = {"Before": [row.before for row in weighting.balance], "After": [row.after for row in weighting.balance]}
     cells = [["too noisy" if value is None else f"{value:z.3f}" for value in column] for column in values.values()]
     worst = max((abs(value) for value in values["After"] if value is not None), default=None)
     notes = ["Each is the difference in means, over the unweighted standard deviation within the two groups."]

@@ -11,9 +11,9 @@ def compare_sites(sums: modelling.Sums, replies: api.Replies, slot: str, positio
     """None on a repeat, whose totals have too much noise for it."""
     sites = len(replies.covered[slot])
     outputs = [reply.outputs.get(slot) for reply in replies.values()]
-    by_site = [modelling.Sums(one, position) for one in outputs if isinstance(one, api.RegressionOutput)]
+    by_site = [modelling.Sums(output, position) for output in outputs if isinstance(output, api.RegressionOutput)]
     if by_site:
-        return _from_sites([one for one in by_site if not one.score.hidden[0]])
+        return _from_sites([site for site in by_site if not site.score.hidden[0]])
     if not sums.sites.exact.all() or sites < 2:
         return None
     squares, products, variances, mean, spread, residual, variance = sums.sites.values
@@ -26,9 +26,10 @@ def compare_sites(sums: modelling.Sums, replies: api.Replies, slot: str, positio
 def _from_sites(sites: list[modelling.Sums]) -> SiteTest | None:
     if len(sites) < 2:
         return None
-    residuals, noise = (np.array([getattr(one.score, name)[0] for one in sites]) for name in ("values", "variances"))
-    weights = np.array([max(one.information.values[0, 0], 1) for one in sites])
-    variances = [max(one.squared_scores.values[0, 0], 1) for one in sites] if sites[0].is_robust else weights
+    residuals = np.array([site.score.values[0] for site in sites])
+    noise = np.array([site.score.variances[0] for site in sites])
+    weights = np.array([max(site.information.values[0, 0], 1) for site in sites])
+    variances = [max(site.squared_scores.values[0, 0], 1) for site in sites] if sites[0].is_robust else weights
     shifts, precisions = residuals / weights, weights**2 / (variances + noise)
     return _test(precisions @ (shifts - np.average(shifts, weights=precisions)) ** 2, len(sites) - 1)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling
-from wardgate_regression.messages import Balance, State, Weighting
+from wardgate_regression.messages import Balance, Screening, State, Weighting
 from wardgate_regression.models import BALANCE, SCREEN, TREATMENT, Models
 
 MAX_WEIGHT = 50
@@ -17,18 +17,19 @@ def update(models: Models, state: State, sums: dict[str, modelling.Sums]) -> Sta
         first = sums[TREATMENT]
         size = len(first.columns)
         is_thin = ~(first.score.exact[:size] & sums[SCREEN].score.exact[:size])
-        differences, noise, spreads = _differences(first)
-        return state.replace(
-            thin_columns=tuple(is_thin.tolist()),
+        differences, noise, sds = _differences(first)
+        screening = Screening(
             gate_columns=first.columns,
+            is_thin=tuple(is_thin.tolist()),
             change=first.change,
-            spreads=spreads,
-            before=_shown(differences / spreads, noise / spreads),
+            sds=sds,
+            balance=_shown(differences / sds, noise / sds),
         )
-    if BALANCE in sums and state.weighting:
+        return state.replace(screening=screening)
+    if BALANCE in sums and state.weighting and state.screening:
         differences, noise, _ = _differences(sums[BALANCE])
-        after = _shown(differences / state.spreads, noise / state.spreads)
-        balance = tuple(one.replace(after=value) for one, value in zip(state.weighting.balance, after, strict=True))
+        after = _shown(differences / state.screening.sds, noise / state.screening.sds)
+        balance = tuple(row.replace(after=value) for row, value in zip(state.weighting.balance, after, strict=True))
         return state.replace(weighting=state.weighting.replace(balance=balance))
     return state
 
@@ -56,11 +57,11 @@ def _differences(sums: modelling.Sums) -> tuple[api.Array, api.Array, api.Array]
 
 def begin(models: Models, state: State) -> State:
     """A thin level gets the weights of the largest one: weights of its own would put noise on every weighted sum."""
-    fitting, terms = state.fittings[TREATMENT], models.terms[TREATMENT]
-    is_thin, is_level = np.array(state.thin_columns), np.array([_is_level(column) for column in state.gate_columns])
-    is_omitted = is_thin & is_level & ~is_thin.all()
-    coefficients = np.linalg.lstsq(state.change, state.change @ fitting.model.coefficients * ~is_omitted)[0]
-    omitted = [column for column, flag in zip(state.gate_columns, is_omitted, strict=True) if flag]
+    fitting, terms, screening = state.fittings[TREATMENT], models.terms[TREATMENT], state.screening
+    assert screening
+    is_thin, change = np.array(screening.is_thin), screening.change
+    is_omitted = is_thin & [modelling.is_level(column) for column in screening.gate_columns] & ~is_thin.all()
+    coefficients = np.linalg.lstsq(change, change @ fitting.model.coefficients * ~is_omitted)[0]
     # The lock on real weight needs about three events for each unit of the cap.
     events = state.events if state.events is not None else fitting.size / 4
     most = NOISY_MAX_WEIGHT if (is_thin & ~is_omitted).any() else min(max(events // 3, NOISY_MAX_WEIGHT), MAX_WEIGHT)
@@ -74,18 +75,14 @@ def begin(models: Models, state: State) -> State:
         propensity=propensity,
         coefficients=modelling.coefficients(terms, fitting.model.parameters, fitting.covariance, skip=fitting.held),
         balance=tuple(
-            Balance(term=label, before=one) for label, one in zip(terms.labels[1:], state.before, strict=True)
+            Balance(term=label, before=value) for label, value in zip(terms.labels[1:], screening.balance, strict=True)
         ),
-        omitted=tuple(":".join(f"{level.variable}[{level.level}]" for level in _levels(one)) for one in omitted),
+        omitted=tuple(_label(screening.gate_columns[at]) for at in np.flatnonzero(is_omitted)),
     )
     started = {name: models.start(name, propensity) for name in (*models.adjusted(), BALANCE)}
     return state.replace(weighting=weighting, fittings=started | state.fittings)
 
 
-def _levels(column: api.Column) -> list[api.Level]:
-    factors = column.factors if isinstance(column, api.Product) else (column,)
-    return [factor for factor in factors if isinstance(factor, api.Level)]
-
-
-def _is_level(column: api.Column) -> bool:
-    return len(_levels(column)) == (len(column.factors) if isinstance(column, api.Product) else 1)
+def _label(column: api.Column) -> str:
+    levels = (factor for factor in modelling.factors_in(column) if isinstance(factor, api.Level))
+    return ":".join(f"{level.variable}[{level.level}]" for level in levels)

@@ -3,7 +3,7 @@
 from wardgate.api import counted, modelling
 from wardgate_regression.concluding import in_outcome_units
 from wardgate_regression.messages import Fit
-from wardgate_regression.models import MAIN, Models
+from wardgate_regression.models import MAIN, TREATMENT, Models
 
 _NAMES = {
     "logistic": "logistic regression",
@@ -27,7 +27,9 @@ def listed(names: list[str] | tuple[str, ...]) -> str:
 
 def patients(models: Models, fit: Fit) -> str:
     def spelled(count: int | None, noun: str) -> str:
-        return f"<{fit.k} {noun}s" if count is None else "about " * fit.noisy + counted(count, noun)
+        if count is None:
+            return f"<{fit.k} {noun}s"
+        return f"about {counted(count, noun)}" if fit.noisy else counted(count, noun)
 
     parts = [spelled(fit.patients, "patient")]
     parts += [spelled(fit.rows, "row")] if models.design.repeated else []
@@ -52,12 +54,18 @@ def problems(models: Models, fit: Fit) -> list[str]:
             f"Nobody, or almost nobody, has the first level of {models.design.label(name)}, {first}, so {label} is the "
             "reference. Check the sites' codes, or put a common level first."
         )
-    if fit.unlearned:
+    if fit.noisy and (fit.unlearned or fit.collinear):
+        found.append(
+            f"Left out, so that the other estimates are not adjusted for it: {listed(fit.unlearned + fit.collinear)}. "
+            "The noise hides all that it adds to the other terms. Narrow a number's range, join a rare level to "
+            "another, or remove a term that follows from others."
+        )
+    if fit.unlearned and not fit.noisy:
         found.append(
             f"Nobody, or too few patients, have {listed(fit.unlearned)} for an estimate. Any who do are counted with "
             "the reference. Check the sites' codes, or join the level to another."
         )
-    if fit.collinear:
+    if fit.collinear and not fit.noisy:
         earlier = "the other terms and the sites' intercepts" if fit.site == "fixed" else "the other terms"
         found.append(
             f"Collinear, and left out: {listed(fit.collinear)}. It is constant, or follows from {earlier}"
@@ -74,14 +82,15 @@ def problems(models: Models, fit: Fit) -> list[str]:
 def about_sites(models: Models, fit: Fit) -> str:
     if fit.site_sd is not None:
         scale = "" if models.options.family == "linear" else " on the log scale"
-        caution = " With this fit's noise, that figure is rough." * fit.noisy
+        caution = " With this fit's noise, that figure is rough." if fit.noisy else ""
         return f"The sites' intercepts have a standard deviation of {fit.site_sd:.3g}{scale}.{caution}"
     if fit.site == "fixed":
         few = " Fewer than three sites cannot show how sites vary, so theirs are fixed, not random."
-        return "Each site has its own intercept, which stays there." + few * (models.options.site == "random")
-    if not (test := fit.site_test):
+        return "Each site has its own intercept, which stays there." + (few if models.options.site == "random" else "")
+    test = fit.site_test
+    if not test:
         return "Whether sites differ could not be tested: their sums have too much noise, or there is only one."
-    p = f"p {'< 0.001' if test.p < 0.001 else '= ' + modelling.spell_p(test.p)}"
+    p = modelling.p_equals(test.p)
     if test.p >= 0.05:
         return f"There is no clear sign that sites differ beyond what the predictors explain ({p})."
     remedy = "" if models.options.errors == "site" else ' To allow for that, set site = "random" or "fixed".'
@@ -132,7 +141,7 @@ def methods(models: Models, fit: Fit) -> str:
         knots = listed([f"{knot:g}" for knot in spline.knots])
         said.append(f"We entered {design.label(spline.variable)} as a natural cubic spline with knots at {knots}.")
     if fit.weighting:
-        treatment = models.terms["treatment"]
+        treatment = models.terms[TREATMENT]
         said.append(
             "Patients were weighted by the inverse probability of their treatment, from a logistic model on "
             f"{listed([treatment.title(term) for term in treatment.terms])}. Weights were truncated at "
@@ -142,9 +151,10 @@ def methods(models: Models, fit: Fit) -> str:
         said.append("Each site had a fixed intercept, which was profiled out.")
     if fit.site == "random":
         said.append("Each site had a normal random intercept, fitted by maximum likelihood with adaptive quadrature.")
-    if clusters := fit.model.clusters:
-        by = ", clustered by site" if clusters == "sites" else ", clustered by patient" * design.repeated
-        said.append(f"Standard errors are robust{by}.")
+    if fit.model.clusters == "sites":
+        said.append("Standard errors are robust, clustered by site.")
+    elif fit.model.clusters:
+        said.append(f"Standard errors are robust{', clustered by patient' if design.repeated else ''}.")
     if options.subgroups:
         said.append("Subgroup effects come from interaction terms, one variable at a time.")
     said.append("Intervals are 95% Wald intervals. The sites shared only sums of the score and the information.")
@@ -152,4 +162,6 @@ def methods(models: Models, fit: Fit) -> str:
         said.append(
             f"{'All' if fit.noisy else 'Some'} sums had noise for privacy, which the intervals and tests include."
         )
+    if fit.noisy:
+        said.append("Each coefficient was shrunk towards no effect, as far as its noise warranted.")
     return " ".join(said)

@@ -7,9 +7,10 @@ import numpy as np
 from wardgate import api
 from wardgate_survival.fitting import Fit
 from wardgate_survival.life_table import LifeTable
-from wardgate_survival.messages import RiskTask
+from wardgate_survival.messages import RiskTask, State
 
 MAX_BANDS = 8
+MAX_KNOTS = 4
 _EVENTS_A_KNOT = 50
 
 
@@ -23,22 +24,23 @@ def event_quantiles(
     return tuple(sorted({at for at in map(time.nearest_round, times) if time.range[0] < at < table.edges[-1]}))
 
 
-def _exposure(table: LifeTable) -> api.Array:
+def _person_time(table: LifeTable) -> api.Array:
+    """The person-time in each bin."""
     return np.maximum(table.at_risk - table.events.sum(axis=0) / 2, 0) * np.diff(table.edges)
 
 
 def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k: int) -> Fit:
     """The stratified fit so far, with a spline of the log hazard that starts from the life table's."""
     cause, bins = fit.model.cause - 1, table.followed(k)
-    knots = event_quantiles(table, time, int(min(table.events[cause].sum() // _EVENTS_A_KNOT, 4)) + 1, cause)
+    knots = event_quantiles(table, time, int(min(table.events[cause].sum() // _EVENTS_A_KNOT, MAX_KNOTS)) + 1, cause)
     splines = [api.Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1)]
     middles = np.maximum((table.edges[1:] + table.edges[:-1])[bins] / 2, time.range[0])
     design = api.build([api.One(), *splines], api.Rows.of({name: time}, {name: middles}))
-    events, exposure = table.events[cause, bins], _exposure(table)[bins]
-    rate = max(events.sum(), 1) / max(exposure.sum(), 1e-9)
+    events, person_time = table.events[cause, bins], _person_time(table)[bins]
+    rate = max(events.sum(), 1) / max(person_time.sum(), 1e-9)
     # One Newton step from a constant hazard, held back a little.
     found = np.linalg.solve(
-        design.T * (rate * exposure) @ design + np.eye(design.shape[1]), (events - rate * exposure) @ design
+        design.T * (rate * person_time) @ design + np.eye(design.shape[1]), (events - rate * person_time) @ design
     )
     found[0] += np.log(rate) - fit.means @ fit.model.coefficients + fit.spread**2 / 2
     coefficients = api.rounded([found[0], *fit.model.coefficients[1:], *found[1:]])
@@ -73,55 +75,58 @@ def risk_task(fits: Sequence[Fit], size: int, table: LifeTable, time: api.Number
     )
 
 
+def is_analysed(follow_up: api.FollowUp, rows: api.Rows) -> api.Array:
+    """Flags the rows that have every variable, and meet the analysis's own criteria."""
+    is_complete = [~rows.lacks(name) for name in follow_up.uses]
+    return np.all([*is_complete, *(criterion.met_by(rows) for criterion in follow_up.only)], axis=0)
+
+
 def risk_values(task: RiskTask, follow_up: api.FollowUp, rows: api.Rows) -> api.Array:
     """For each patient: their relative hazard less 1, times the share of each band that they were at risk for."""
-    counted = ~np.any([rows.lacks(name) for name in follow_up.uses], axis=0)
-    for criterion in follow_up.only:
-        counted &= criterion.met_by(rows)
-    enters, leaves, _ = follow_up.of(own := rows.take(counted))
+    counted = is_analysed(follow_up, rows)
+    analysed = rows.take(counted)
+    enters, leaves, _ = follow_up.of(analysed)
     bands, values = np.array(task.bands), np.zeros((len(rows), len(task.models), MAX_BANDS))
     seen = (
         np.clip(leaves[:, None], bands[:-1], bands[1:]) - np.clip(enters[:, None], bands[:-1], bands[1:])
     ) / np.diff(bands)
     for cause, model in enumerate(task.models):
-        values[counted, cause, : len(bands) - 1] = seen * np.expm1(np.minimum(model.raw(own), 30))[:, None]
+        values[counted, cause, : len(bands) - 1] = seen * np.expm1(np.minimum(model.raw(analysed), 30))[:, None]
     return values.reshape(len(rows), len(task.models) * MAX_BANDS) / task.scale
 
 
 def predictor(
-    fits: Sequence[Fit],
-    size: int,
-    task: RiskTask,
-    sums: api.Array,
-    table: LifeTable,
-    follow_up: api.FollowUp,
-    by: float,
-    k: int,
+    state: State, fits: Sequence[Fit], table: LifeTable, follow_up: api.FollowUp, by: float
 ) -> api.Predictor | None:
-    """The baseline is the whole network's, so a risk is that of an average site."""
-    if not (bins := table.followed(k)) or bins.start:
+    """From each cause's fit. The baseline is the whole network's, so a risk is that of an average site."""
+    task, bins = state.risk, table.followed(state.curves.k)
+    if not task or not bins or bins.start:
         return None
-    edges, exposure, bands = table.edges[: bins.stop + 1], _exposure(table)[bins], np.array(task.bands)
-    middles = (edges[1:] + edges[:-1]) / 2
-    band = np.minimum(np.searchsorted(bands, middles) - 1, len(bands) - 2)
-    seen = np.maximum(np.bincount(band, exposure, len(bands) - 1), 1e-9)
-    centres = np.maximum.accumulate(np.bincount(band, exposure * middles, len(seen)) / seen)
-    means = 1 + sums.reshape(len(fits), -1)[:, : len(seen)] * task.scale * np.diff(bands) / seen
-    risks = table.events[:, bins] / table.at_risk[bins]
+    edges, risks = table.edges[: bins.stop + 1], table.events[:, bins] / table.at_risk[bins]
     any_cause = np.clip(risks.sum(axis=0), -0.9, 0.99)
     hazards = risks * np.divide(-np.log1p(-any_cause), any_cause, out=np.ones(len(bins)), where=any_cause != 0)
-    hazards /= [np.interp(middles, centres, np.maximum(mean, 0.1)) for mean in means]
-    cumulative = np.pad(np.cumsum(hazards, axis=1), ((0, 0), (1, 0)))
-    # Noise can make it fall, so it is put midway between the nearest rising curves above and below.
-    rising = (
-        np.maximum.accumulate(cumulative, axis=1) + np.minimum.accumulate(cumulative[:, ::-1], axis=1)[:, ::-1]
-    ) / 2
-    rising[:, 0] = 0
-    baseline = api.Baseline(
-        time=follow_up.time, times=edges, hazards=api.rounded(np.maximum(rising, 0), 9), by=min(by, edges[-1])
-    )
+    hazards /= _mean_relative_hazards(task, api.rounded(state.risk_sums), edges, _person_time(table)[bins])
+    cumulative = _rising(np.pad(np.cumsum(hazards, axis=1), ((0, 0), (1, 0))))
+    baseline = api.Baseline(time=follow_up.time, times=edges, hazards=api.rounded(cumulative, 9), by=min(by, edges[-1]))
+    size = len(task.models[0].inputs) + 1
     models = tuple(_network(fit, size, spread) for fit, spread in zip(fits, task.spreads, strict=True))
-    inputs = frozenset[str]().union(*(model.uses for model in models))
     return api.Predictor(
-        outcome=follow_up.event, link="log", models=models, baseline=baseline, complete=tuple(sorted(inputs))
+        outcome=follow_up.event, link="log", models=models, baseline=baseline, complete=tuple(sorted(models[0].uses))
     )
+
+
+def _mean_relative_hazards(task: RiskTask, sums: api.Array, edges: api.Array, person_time: api.Array) -> api.Array:
+    """Cause × bin, among those at risk: interpolated between the bands that `risk_values` summed over."""
+    bands, middles = np.array(task.bands), (edges[1:] + edges[:-1]) / 2
+    band = np.minimum(np.searchsorted(bands, middles) - 1, len(bands) - 2)
+    in_band = np.maximum(np.bincount(band, person_time, len(bands) - 1), 1e-9)
+    centres = np.maximum.accumulate(np.bincount(band, person_time * middles, len(in_band)) / in_band)
+    means = 1 + sums.reshape(len(task.models), -1)[:, : len(in_band)] * task.scale * np.diff(bands) / in_band
+    return np.array([np.interp(middles, centres, np.maximum(of_cause, 0.1)) for of_cause in means])
+
+
+def _rising(cumulative: api.Array) -> api.Array:
+    """Noise can make a cumulative hazard fall, so it is put midway between the nearest rising curves around it."""
+    above = np.maximum.accumulate(cumulative, axis=1)
+    below = np.minimum.accumulate(cumulative[:, ::-1], axis=1)[:, ::-1]
+    return np.maximum((above + below) / 2, 0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate_survival.baseline import is_analysed
 from wardgate_survival.messages import Result
 from wardgate_survival.options import Options
 
@@ -12,10 +13,7 @@ _MIN_AT_RISK = 30
 
 
 def compare(options: Options, follow_up: api.FollowUp, result: Result, sites: Sequence[api.Rows]) -> api.Comparison:
-    names = sorted(follow_up.uses)
-    kept = ~np.concatenate([np.any([rows.lacks(name) for name in names], axis=0) for rows in sites])
-    for criterion in follow_up.only:
-        kept &= np.concatenate([criterion.met_by(rows) for rows in sites])
+    kept = np.concatenate([is_analysed(follow_up, rows) for rows in sites])
     used = [name for name in (options.time, options.event, options.entry, options.by) if name]
     values = {name: np.concatenate([rows.values[name] for rows in sites])[kept] for name in used}
     times = np.array(follow_up.of(api.Rows.of(sites[0].variables, values)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from wardgate import api
 from wardgate_survival.fitting import Fit
-from wardgate_survival.messages import Model, Subgroups
+from wardgate_survival.messages import Model
 from wardgate_survival.options import Options
 
 Terms = api.modelling.Terms
@@ -25,9 +25,9 @@ class CoxModels:
         return self.design.category(self.options.event, "event").levels[1:]
 
     @property
-    def first(self) -> str:
-        first = self.options.predictors[0]
-        return first if isinstance(first, str) else first[0]
+    def exposure(self) -> str:
+        """The first predictor."""
+        return api.modelling.names_in(self.options.predictors)[0]
 
     @property
     def is_weighted(self) -> bool:
@@ -44,9 +44,8 @@ class CoxModels:
     def terms(self) -> list[Terms]:
         """Of the main model, and then of each one with an interaction."""
         predictors = self.options.predictors[: 1 if self.is_weighted else None]
-        main = self._terms(predictors)
-        crossed = (dict.fromkeys([*main.terms, (name,), (self.first, name)]) for name in self.options.subgroups)
-        return [main, *(self._terms(tuple(terms)) for terms in crossed)] if predictors else []
+        crossed = (api.modelling.with_interaction(predictors, self.exposure, name) for name in self.options.subgroups)
+        return [self._terms(predictors), *map(self._terms, crossed)] if predictors else []
 
     def check(self) -> None:
         options = self.options
@@ -54,7 +53,7 @@ class CoxModels:
         api.modelling.check_predictors(self.design, options.predictors, options.splines, outcomes, "predictors")
         if not (options.subgroups or self.is_weighted):
             return
-        option, first = "subgroups" if options.subgroups else "weights", self.first
+        option, first = "subgroups" if options.subgroups else "weights", self.exposure
         terms = self._terms(options.predictors)
         if [term for term in terms.terms if first in term] != [(first,)] or first in terms.knots:
             raise api.Refusal(
@@ -66,6 +65,19 @@ class CoxModels:
             raise api.Refusal(
                 "weights: the first predictor must be a treatment with two levels, and the others what to balance."
             )
+
+    def start_treatment(self) -> api.modelling.Fitting:
+        columns = self.treatment_terms.columns
+        fitting = api.modelling.Fitting.start(self.design.variables, "logistic", self.exposure, columns)
+        return fitting.replace(prior_sd=api.modelling.PRIOR_SD)
+
+    def weights(self, treatment: api.modelling.Fitting) -> api.Propensity:
+        """Weights of its own for a thin level would put noise on every weighted sum."""
+        coefficients = treatment.model.coefficients.copy()
+        coefficients[list(treatment.thin)] = 0
+        return api.Propensity(
+            treatment=self.exposure, columns=treatment.model.columns, coefficients=coefficients, max_weight=MAX_WEIGHT
+        )
 
     def start(self, cap: float, weights: api.Propensity | None = None) -> tuple[Fit, ...]:
         return tuple(
@@ -95,9 +107,8 @@ class CoxModels:
         """From one cause's fits."""
         terms, fit = self.terms[0], fits[0]
         estimates, skip = fit.model.coefficients, {0, *fit.held}
-        notes = dict.fromkeys(fit.collinear, "follows from the site, or from other terms") | dict.fromkeys(
-            fit.unlearned, "too few events"
-        )
+        notes = dict.fromkeys(fit.collinear, "follows from the site, or from other terms")
+        notes |= dict.fromkeys(fit.unlearned, "too few events")
         return Model(
             cause=self.causes[fit.model.cause - 1],
             coefficients=api.modelling.coefficients(terms, estimates, fit.covariance, skip=skip),
@@ -108,28 +119,18 @@ class CoxModels:
             exact=fit.exact,
             noisy=fit.noisy,
             partial=fit.partial,
-            distance=0 if all(one.noisy for one in fits) else max(one.distance for one in fits if not one.noisy),
+            distance=max((fitted.distance for fitted in fits if not fitted.noisy), default=0),
             subgroups=tuple(map(self._subgroups, self.options.subgroups, self.terms[1:], fits[1:])),
         )
 
-    def _subgroups(self, name: str, terms: Terms, fit: Fit) -> Subgroups:
-        size, levels = len(terms.columns), self.design.category(name, "subgroups").levels
-        estimates, covariance = fit.model.coefficients[:size], fit.covariance[:size, :size]
-        crossed = np.reshape(terms.positions[self.first, name], (-1, len(levels) - 1))
-        effects: dict[str, list[api.modelling.Coefficient]] = {level: [] for level in levels}
-        thin = set()
-        for main, others in zip(terms.positions[self.first,], crossed.tolist(), strict=True):
-            for level, at in zip(levels, [[main], *([main, other] for other in others)], strict=True):
-                if not set(at) & set(fit.held):
-                    contrast = terms.to_data[at].sum(axis=0)
-                    error = np.sqrt(max(contrast @ covariance @ contrast, 0))
-                    effects[level].append(api.modelling.coefficient(terms.labels[main], contrast @ estimates, error))
-                    thin |= {level} if at[-1] in fit.thin else set()
-        tests = api.modelling.tests(terms, estimates, covariance, skip={0, *fit.held})
-        interaction = next((test for test in tests if test.term == f"{self.first}:{name}"), None)
-        return Subgroups(
-            variable=name,
-            effects={level: tuple(own) for level, own in effects.items()},
-            thin=tuple(sorted(thin)),
-            interaction=interaction,
+    def _subgroups(self, name: str, terms: Terms, fit: Fit) -> api.modelling.Subgroups:
+        return api.modelling.subgroup_effects(
+            terms,
+            self.exposure,
+            name,
+            fit.model.coefficients,
+            fit.covariance,
+            held={0, *fit.held},
+            collinear=fit.collinear,
+            thin=fit.thin,
         )

@@ -10,7 +10,7 @@ from wardgate import api
 from wardgate_survival import life_table
 from wardgate_survival.curves import curve_of, shown
 from wardgate_survival.life_table import LifeTable, bins_for, choose_cuts, round_times
-from wardgate_survival.messages import Curve, Curves, CurveState, Interval, TableTask
+from wardgate_survival.messages import Curves, CurveState, Interval, TableTask
 from wardgate_survival.options import Options
 
 EVERYONE = "all"
@@ -58,7 +58,8 @@ class CurveRounds:
         state = state.replace(grid=output, edges=(0, *state.asked.cuts[0], self._end))
         tables, k = self.tables(state), output.figures.k
         everyone = reduce(add, tables)
-        if not (followed := everyone.followed(k)):
+        followed = everyone.followed(k)
+        if not followed:
             return state.replace(asked=None)
         until = state.edges[followed.stop]
         finer = self._grid(state.edges[min(followed.stop + 1, len(state.edges) - 1)], everyone.events.sum())
@@ -73,11 +74,12 @@ class CurveRounds:
     def curves(self, state: CurveState) -> Curves:
         assert state.grid is not None
         tables, k, times = self.tables(state), state.grid.figures.k, self.options.times
-        until = min((state.edges[bins.stop] for table in tables if (bins := table.followed(k))), default=0)
+        followed = [table.followed(k) for table in tables]
+        until = min((state.edges[bins.stop] for bins in followed if bins), default=0)
         cuts = state.cuts or [choose_cuts(table, k) for table in tables]
         groups = [
-            curve_of(label, table, its_cuts, k, times, until).replace(at_risk=self._at_risk(state, group, table, k))
-            for group, (label, table, its_cuts) in enumerate(zip(self.labels, tables, cuts, strict=True))
+            curve_of(label, table, group_cuts, k, times, until).replace(at_risk=self._at_risk(state, group, table, k))
+            for group, (label, table, group_cuts) in enumerate(zip(self.labels, tables, cuts, strict=True))
         ]
         overall = None
         if self.options.by:
@@ -89,7 +91,11 @@ class CurveRounds:
             overall=overall,
             at_risk_times=(0, *state.at_risk) if state.steps else (),
             mean_until=until,
-            differences={one.label: gain for one in groups[1:] if (gain := _difference(one, groups[0]))},
+            differences={
+                curve.label: _difference(curve.restricted_mean, groups[0].restricted_mean)
+                for curve in groups[1:]
+                if curve.restricted_mean and groups[0].restricted_mean
+            },
         )
 
     def _at_risk(self, state: CurveState, group: int, table: LifeTable, k: int) -> tuple[str, ...]:
@@ -106,8 +112,7 @@ class CurveRounds:
         )
 
 
-def _difference(curve: Curve, reference: Curve) -> Interval | None:
-    if not ((own := curve.restricted_mean) and (other := reference.restricted_mean)):
-        return None
-    estimate, margin = own.estimate - other.estimate, np.hypot(own.high - own.estimate, other.high - other.estimate)
+def _difference(mean: Interval, reference: Interval) -> Interval:
+    estimate = mean.estimate - reference.estimate
+    margin = np.hypot(mean.high - mean.estimate, reference.high - reference.estimate)
     return Interval(estimate=estimate, low=estimate - margin, high=estimate + margin)

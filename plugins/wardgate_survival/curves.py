@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from wardgate import api
 from wardgate_survival.life_table import LifeTable
-from wardgate_survival.messages import Curve, Interval, Point
+from wardgate_survival.messages import Curve, Interval, Point, Points
 
 Z = 1.959964
 MIN_STEPS = 6  # with fewer, the curve is drawn smooth
@@ -42,12 +41,10 @@ class Risks:
         low = np.maximum(value**power, value - 2 * Z * error - 3 / self.patients)
         return np.column_stack([np.ones(3), [value, low, value ** (1 / power)]])
 
-    @cached_property
-    def survival(self) -> api.Array:
-        return self._points(lambda risks: _survival(risks)[..., 1:])
-
-    def incidence(self, cause: int) -> api.Array:
-        """Aalen and Johansen's (1978)."""
+    def curve(self, cause: int | None = None) -> api.Array:
+        """Survival, or a cause's cumulative incidence (Aalen and Johansen, 1978), and its lower and upper limits."""
+        if cause is None:
+            return self._points(lambda risks: _survival(risks)[..., 1:])
         spared = self._points(lambda risks: 1 - np.cumsum(_survival(risks)[..., :-1] * risks[..., cause, :], axis=-1))
         return 1 - spared[[0, 2, 1]]
 
@@ -63,10 +60,11 @@ class Risks:
 
     def median(self) -> tuple[float | None, ...]:
         """Where the curve and its band reach a half (Brookmeyer and Crowley, 1982). None is not reached."""
-        return tuple(map(self._halfway, self.survival))
+        return tuple(map(self._halfway, self.curve()))
 
     def _halfway(self, survival: api.Array) -> float | None:
-        if not (after := int((survival <= 0.5).argmax())):
+        after = int((survival <= 0.5).argmax())
+        if not after:
             return None
         share = (survival[after - 1] - 0.5) / (survival[after - 1] - survival[after])
         share = 1 if self.timing > 0.9 else share  # times are recorded no finer than the grid
@@ -85,9 +83,9 @@ def risks_of(table: LifeTable, bins: range, *, smooth: bool) -> Risks:
     if smooth:
         fits = [_smooth(edges, at_risk, risks) for risks in observed]
         values = np.array([fit for fit, _ in fits])
-        for cause, (_, its_slopes) in enumerate(fits):
+        for cause, (_, of_cause) in enumerate(fits):
             at = slice(cause * len(bins), (cause + 1) * len(bins))
-            slopes[at, at] = its_slopes
+            slopes[at, at] = of_cause
     by_table = (table.to_events[:, bins] - values[..., None] * table.to_at_risk[bins]) / at_risk[:, None]
     by_table = by_table.reshape(values.size, -1)
     same_bin = np.tile(np.diag(1 / at_risk), (table.causes, table.causes))
@@ -100,7 +98,7 @@ def risks_of(table: LifeTable, bins: range, *, smooth: bool) -> Risks:
 
 
 def _smooth(edges: api.Array, at_risk: api.Array, observed: api.Array) -> tuple[api.Array, api.Array]:
-    """The risks under a natural spline of the hazard in √time, and how they move with the observed ones."""
+    """The risks under a natural spline of their log odds in √time, and their derivatives by the observed risks."""
     middle = np.sqrt((edges[1:] + edges[:-1]) / 2 / edges[-1])
     scale = {"time": api.Number(range=(0, 1))}
     splines = [api.Spline(variable="time", knots=(0.6,), index=index) for index in (0, 1)]
@@ -108,17 +106,14 @@ def _smooth(edges: api.Array, at_risk: api.Array, observed: api.Array) -> tuple[
     penalty = np.diag([0, 1, 1]) / (2 * _PRIOR_SD) ** 2
     events = max(float(observed @ at_risk), 0.5)  # noise can leave fewer than none
     observed = observed + (events - observed @ at_risk) / at_risk.sum()
-    offset, coefficients = np.log(np.diff(edges) * events / (at_risk @ np.diff(edges))), np.zeros(3)
+    offset = np.log(np.diff(edges) * events / (at_risk @ np.diff(edges)))
     if events < 8:  # noise would decide the shape
         penalty *= 100
-    for _ in range(50):
-        fitted = api.sigmoid(offset + design @ coefficients)
-        inverse = np.linalg.inv(design.T * (at_risk * fitted * (1 - fitted) + 1e-9) @ design + penalty)
-        step = inverse @ (at_risk * (observed - fitted) @ design - penalty @ coefficients)
-        coefficients += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 1e-9:
-            break
-    return fitted, (fitted * (1 - fitted))[:, None] * design @ inverse @ (design.T * at_risk)
+    coefficients = api.modelling.fit_logistic(design, offset, at_risk, at_risk * observed @ design, penalty)
+    fitted = api.sigmoid(offset + design @ coefficients)
+    variances = fitted * (1 - fitted)
+    information = design.T * (at_risk * variances + 1e-9) @ design + penalty
+    return fitted, variances[:, None] * design @ np.linalg.solve(information, design.T * at_risk)
 
 
 def step_ends(table: LifeTable, bins: range, cuts: Sequence[float], k: int) -> list[int]:
@@ -148,40 +143,35 @@ def curve_of(
     is_exact = {end: not table.events_between(bins.start, end)[1] for end in ends}
     stepped = risks_of(table, bins, smooth=False)
     is_smooth = len(ends) < (MIN_STEPS if events < _MANY_EVENTS * k else MIN_STEPS // 2)
-    risks = risks_of(table, bins, smooth=True) if is_smooth else stepped
+    drawn = risks_of(table, bins, smooth=True) if is_smooth else stepped
 
-    def points(of: Risks, values: api.Array, at: Sequence[int]) -> tuple[Point, ...]:
-        return tuple(
-            Point(
-                time=of.edges[n],
-                estimate=values[0, n],
-                low=values[1, n],
-                high=values[2, n],
-                exact=is_exact.get(n + bins.start, not n),
-            )
-            for n in at
-        )
+    def point(risks: Risks, values: api.Array, edge: int) -> Point:
+        estimate, low, high = values[:, edge]
+        exact = is_exact.get(edge + bins.start, edge == 0)
+        return Point(time=risks.edges[edge], estimate=estimate, low=low, high=high, exact=exact)
 
-    def steps(of: Callable[[Risks], api.Array]) -> tuple[Point, ...]:
-        """Beside a smooth curve a noisy step adds nothing, so just the exact ones stand, and the curve's end."""
-        kept = [end - bins.start for end in ends if not is_smooth or is_exact[end]]
-        last = () if not is_smooth or len(bins) in kept else points(risks, of(risks), [len(bins)])
-        return (*points(stepped, of(stepped), [0, *kept]), *last)
+    def read(cause: int | None) -> tuple[Points, Points, Points]:
+        """Survival, or one cause's incidence: at the steps' ends, along any smooth curve, and at the chosen times."""
+        in_steps, values = stepped.curve(cause), drawn.curve(cause)
+        along = tuple(point(drawn, values, edge) for edge in range(len(bins) + 1))
+        # Beside a smooth curve a noisy step adds nothing, so just the exact ones stand, and the curve's end.
+        kept = [0, *(end - bins.start for end in ends if not is_smooth or is_exact[end])]
+        steps = [point(stepped, in_steps, edge) for edge in kept]
+        if is_smooth and kept[-1] != len(bins):
+            steps.append(along[-1])
+        return tuple(steps), along if is_smooth else (), tuple(at for at in along if at.time in times)
 
-    def smooth(values: api.Array) -> tuple[Point, ...]:
-        return points(risks, values, range(len(bins) + 1)) if is_smooth else ()
-
-    causes = range(table.causes) if table.causes > 1 else ()
-    chosen = [n for n, edge in enumerate(risks.edges) if edge in times]
+    steps, smooth, at_times = read(None)
+    by_cause = [read(cause) for cause in range(table.causes)] if table.causes > 1 else []
     return curve.replace(
-        steps=steps(lambda of: of.survival),
-        smooth=smooth(risks.survival),
-        at_times=points(risks, risks.survival, chosen),
-        incidence=tuple(steps(lambda of, cause=cause: of.incidence(cause)) for cause in causes),  # type: ignore[misc]
-        smooth_incidence=tuple(smooth(risks.incidence(cause)) for cause in causes),
-        incidence_at_times=tuple(points(risks, risks.incidence(cause), chosen) for cause in causes),
-        median=risks.median(),
-        restricted_mean=risks.restricted_mean(until) if not bins.start and until <= risks.edges[-1] else None,
+        steps=steps,
+        smooth=smooth,
+        at_times=at_times,
+        incidence=tuple(points[0] for points in by_cause),
+        smooth_incidence=tuple(points[1] for points in by_cause),
+        incidence_at_times=tuple(points[2] for points in by_cause),
+        median=drawn.median(),
+        restricted_mean=drawn.restricted_mean(until) if not bins.start and until <= drawn.edges[-1] else None,
     )
 
 

@@ -30,7 +30,11 @@ def bins_for(events: float) -> int:
 
 @dataclass(frozen=True)
 class LifeTable:
-    """One group's. `values` holds each cause's events by bin, those outside follow-up, the censored and entrants."""
+    """One group's counts, as one vector with its noise's covariance, so that later releases can refine it.
+
+    `values` holds each cause's events by bin, each cause's events outside follow-up, and the patients who were censored
+    and who entered at each edge. An argument called `of` holds weights on `values`.
+    """
 
     edges: api.Array
     causes: int
@@ -118,12 +122,12 @@ class LifeTable:
 
 
 def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array, api.Array]:
+    """In the order of `LifeTable.values`: the figures, their noise's variances, and whether they lack a site."""
     causes = output.size[1] - 1
     titles = (*(f"cause {cause + 1}" for cause in range(causes)), "unfollowed", "censored", "entered")
-    parts = [
-        np.array([(sent := output.of_group(group, title)).values, sent.variances, sent.hidden]) for title in titles
-    ]
-    if not parts[causes].size:
+    sent = [output.of_group(group, title) for title in titles]
+    parts = [np.array([part.values, part.variances, part.hidden]) for part in sent]
+    if not parts[causes].size:  # without a horizon or late entry, no event is outside follow-up
         parts[causes] = np.zeros((3, causes))
     values, variances, hidden = np.hstack(parts)
     return values, variances, hidden.astype(bool)

@@ -5,6 +5,8 @@ from wardgate_survival.fitting import Fit
 
 
 class TableTask(api.Record):
+    """The fields of `api.LifeTable` that change: first for the noisy grid, and then for the exact steps."""
+
     cuts: tuple[tuple[float, ...], ...]
     at_risk: tuple[float, ...] = ()
     exact: bool = False
@@ -13,10 +15,10 @@ class TableTask(api.Record):
 class CurveState(api.Record):
     asked: TableTask | None = None
     grid: api.LifeTableOutput | None = None
-    edges: tuple[float, ...] = ()
+    edges: tuple[float, ...] = ()  # of the grid
     steps: api.LifeTableOutput | None = None
-    cuts: tuple[tuple[float, ...], ...] = ()
-    at_risk: tuple[float, ...] = ()
+    cuts: tuple[tuple[float, ...], ...] = ()  # between each group's steps
+    at_risk: tuple[float, ...] = ()  # the times of the numbers at risk
 
     @property
     def k(self) -> int:
@@ -75,9 +77,9 @@ class RiskTask(api.Record):
     """For the sums that turn a Cox model into risks."""
 
     models: tuple[api.Network, ...]  # each cause's log relative hazard
-    spreads: tuple[float, ...]
-    bands: tuple[float, ...]
-    scale: float
+    spreads: tuple[float, ...]  # the SD of each
+    bands: tuple[float, ...]  # the edges of the spans of time that are summed over
+    scale: float  # divides a patient's values, to bring them within the slot's bound
 
 
 class Task(api.Record):
@@ -106,13 +108,6 @@ class State(api.Record):
     contributors: tuple[str, ...] = ()
 
 
-class Subgroups(api.Record):
-    variable: str
-    effects: dict[str, tuple[api.modelling.Coefficient, ...]]  # of the first predictor, in each level
-    thin: tuple[str, ...]
-    interaction: api.modelling.WaldTest | None
-
-
 class Model(api.Record):
     cause: str
     coefficients: tuple[api.modelling.Coefficient, ...]
@@ -124,7 +119,7 @@ class Model(api.Record):
     noisy: bool
     partial: bool
     distance: float
-    subgroups: tuple[Subgroups, ...]
+    subgroups: tuple[api.modelling.Subgroups, ...]
 
 
 class Result(api.Record):

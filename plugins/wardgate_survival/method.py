@@ -7,16 +7,16 @@ from typing import Any
 
 from wardgate import api
 from wardgate_survival import baseline, comparing, messages, presenting, summary
-from wardgate_survival.cox_rounds import MAX_WEIGHT, CoxModels
+from wardgate_survival.cox_rounds import CoxModels
 from wardgate_survival.curve_rounds import CurveRounds
-from wardgate_survival.fitting import TOLERANCE, Fit, Sums, cap_for
+from wardgate_survival.fitting import MIN_CAP, TOLERANCE, Fit, cap_for
 from wardgate_survival.life_table import LifeTable
 from wardgate_survival.messages import Result, State, Task
 from wardgate_survival.options import Options
 from wardgate_survival.score_tests import log_rank, proportional_hazards
+from wardgate_survival.sums import Sums
 
 _HIDDEN_COUNT = 4  # a guess, at a site too small to show one
-_SPLINE_COLUMNS = 5
 _TREATMENT_ROUNDS = 3
 
 
@@ -37,7 +37,7 @@ class Survival(api.Method[Options, Task, State, Result]):
     @cached_property
     def variables(self) -> tuple[str, ...]:
         options = self.options
-        predictors = (name for term in options.predictors for name in ([term] if isinstance(term, str) else term))
+        predictors = api.modelling.names_in(options.predictors)
         names = (options.time, options.event, options.entry, options.by, *predictors, *options.subgroups)
         return tuple(dict.fromkeys(name for name in names if name))
 
@@ -60,7 +60,9 @@ class Survival(api.Method[Options, Task, State, Result]):
 
     @property
     def _exchanges(self) -> int:
-        return 7 + 2 * self.cox.is_weighted if self.options.predictors else 4
+        if not self.options.predictors:
+            return 4
+        return 9 if self.cox.is_weighted else 7
 
     def plan(self) -> api.Plan:
         options, cox = self.options, self.cox
@@ -93,9 +95,9 @@ class Survival(api.Method[Options, Task, State, Result]):
                 "cox", "Sums for the log-rank test", (2,), size=causes, shape=(len(self.curves.labels),)
             )
         if cox.terms:
-            width = max(len(terms.columns) for terms in (*cox.terms, cox.treatment_terms)) + _SPLINE_COLUMNS * (
-                options.baseline == "shared"
-            )
+            width = max(len(terms.columns) for terms in (*cox.terms, cox.treatment_terms))
+            if options.baseline == "shared":
+                width += baseline.MAX_KNOTS + 1
             slots["cox"] = total("cox", "Sums for the Cox model", size=causes * len(cox.terms), shape=(width,))
         if cox.is_weighted:
             slots["treatment"] = total(
@@ -137,10 +139,10 @@ class Survival(api.Method[Options, Task, State, Result]):
     def combine(self, state: messages.State, replies: api.Replies) -> api.Ask | api.Done:
         if state.step == 1:
             return self._first_totals(replies)
-        state = self._learned(state, replies).replace(step=state.step + 1)
+        state = self._with_totals(state, replies).replace(step=state.step + 1)
         table = reduce(add, self.curves.tables(state.curves))
-        state = self._prepared(state, table)
-        done = self._done(state, table)
+        state = self._with_next_task(state, table)
+        done = self._conclusion(state, table)
         if state.asked == Task() or state.step > self._exchanges:
             if not done:
                 raise api.Refusal("The model of who was treated did not converge. Use fewer predictors.")
@@ -154,16 +156,16 @@ class Survival(api.Method[Options, Task, State, Result]):
             counts = reply.outputs.get(f"counts of {self.options.event}")
             shown = zip(counts.groups[0], counts.counts, strict=True) if isinstance(counts, api.CountsOutput) else ()
             known = {codes: int(count) for codes, count in shown if codes[0] <= len(self.cox.causes)}
-            own = max(sum(count for codes, count in known.items() if 0 not in codes), _HIDDEN_COUNT)
-            patients, events = patients + max(sum(known.values()), own + _HIDDEN_COUNT), events + own
+            at_site = max(sum(count for codes, count in known.items() if 0 not in codes), _HIDDEN_COUNT)
+            patients += max(sum(known.values()), at_site + _HIDDEN_COUNT)
+            events += at_site
         cap, cox = cap_for(events, patients), self.cox
-        state = State(step=2, curves=self.curves.start(events), fits=() if cox.is_weighted else cox.start(cap))
-        if cox.is_weighted:
-            state = state.replace(
-                treatment=api.modelling.Fitting.start(
-                    self.design.variables, "logistic", cox.first, cox.treatment_terms.columns
-                )
-            )
+        state = State(
+            step=2,
+            curves=self.curves.start(events),
+            fits=() if cox.is_weighted else cox.start(cap),
+            treatment=cox.start_treatment() if cox.is_weighted else None,
+        )
         task = Task(
             table=state.curves.asked,
             log_rank=cox.log_rank(cap),
@@ -172,14 +174,15 @@ class Survival(api.Method[Options, Task, State, Result]):
         )
         return api.Ask(task, state.replace(asked=task))
 
-    def _learned(self, state: messages.State, replies: api.Replies) -> messages.State:
+    def _with_totals(self, state: messages.State, replies: api.Replies) -> messages.State:
         asked, variables, cox = state.asked, self.design.variables, self.cox
         if asked.table:
             state = state.replace(
                 curves=self.curves.advance(state.curves, replies.total("curves", api.LifeTableOutput)),
                 contributors=replies.covered["curves"],
             )
-        if asked.log_rank and isinstance(output := replies.totals.get("log-rank"), api.CoxOutput):
+        output = replies.totals.get("log-rank")
+        if asked.log_rank and isinstance(output, api.CoxOutput):
             tests = {cause: log_rank(self.options.by or "", Sums(output, at)) for at, cause in enumerate(cox.causes)}
             state = state.replace(log_rank={cause: test for cause, test in tests.items() if test})
         if asked.treatment and state.treatment:
@@ -187,31 +190,24 @@ class Survival(api.Method[Options, Task, State, Result]):
             state = state.replace(treatment=state.treatment.advance(variables, sums, len(state.contributors)))
         if asked.models:
             output = replies.total("cox", api.CoxOutput)
-            each = [Sums(output, at, shared=model.shared) for at, model in enumerate(asked.models)]
-            fits = tuple(fit.advance(variables, own) for fit, own in zip(state.fits, each, strict=True))
-            mains = slice(None, None, len(cox.terms))
-            proportional = (
-                proportional_hazards(cox.terms[0], *main) for main in zip(fits[mains], each[mains], strict=True)
-            )
+            by_model = [Sums(output, at, shared=model.shared) for at, model in enumerate(asked.models)]
+            fits = tuple(fit.advance(variables, sums) for fit, sums in zip(state.fits, by_model, strict=True))
+            mains = range(0, len(fits), len(cox.terms))
+            proportional = (proportional_hazards(cox.terms[0], fits[at], by_model[at]) for at in mains)
             state = state.replace(fits=fits, proportional=tuple(proportional))
-        if asked.risk and isinstance(risks := replies.totals.get("risks"), api.OpenSumsOutput):
+        risks = replies.totals.get("risks")
+        if asked.risk and isinstance(risks, api.OpenSumsOutput):
             state = state.replace(risk=asked.risk, risk_sums=tuple(risks.sums.values))
         return state
 
-    def _prepared(self, state: messages.State, table: LifeTable) -> messages.State:
-        """With the next task, which is empty when nothing more is needed."""
+    def _with_next_task(self, state: messages.State, table: LifeTable) -> messages.State:
+        """The task is empty when nothing more is needed."""
         options, cox, fits, treatment, k = self.options, self.cox, state.fits, state.treatment, state.curves.k
         time, task = self.design.number(options.time, "time"), Task(table=state.curves.asked)
         if treatment and not fits:
             if treatment.distance > TOLERANCE and treatment.rounds < _TREATMENT_ROUNDS:
                 return state.replace(asked=task.replace(treatment=treatment.asked))
-            # Weights of its own for a thin level would put noise on every weighted sum.
-            fitted, coefficients = treatment.model, treatment.model.coefficients.copy()
-            coefficients[list(treatment.thin)] = 0
-            weights = api.Propensity(
-                treatment=cox.first, columns=fitted.columns, coefficients=coefficients, max_weight=MAX_WEIGHT
-            )
-            fits = cox.start(2, weights)
+            fits = cox.start(MIN_CAP, cox.weights(treatment))
         if fits and options.baseline == "shared" and not fits[0].model.shared:
             fits = tuple(baseline.sharing_baseline(fit, table, options.time, time, k) for fit in fits)
         if all(fit.is_done for fit in fits):
@@ -224,36 +220,26 @@ class Survival(api.Method[Options, Task, State, Result]):
         risk = None if treatment else baseline.risk_task(mains, size, table, time, k)
         return state.replace(fits=fits, asked=task.replace(models=tuple(fit.model for fit in fits), risk=risk))
 
-    def _done(self, state: messages.State, table: LifeTable) -> api.Done | None:
+    def _conclusion(self, state: messages.State, table: LifeTable) -> api.Done | None:
         cox, fits, size = self.cox, state.fits, max(len(self.cox.terms), 1)
         if cox.terms and not (fits and all(fit.rounds for fit in fits)):
             return None
         by_cause: list[Sequence[Fit]] = [fits[at : at + size] for at in range(0, len(fits), size)]
-        model = None
+        model, treatment = None, state.treatment
+        propensity_model: tuple[api.modelling.Coefficient, ...] = ()
         if state.risk:
             by = max(self.options.times, default=self.options.end(self.design))
-            columns = len(cox.terms[0].columns)
-            model = baseline.predictor(
-                fits[::size],
-                columns,
-                state.risk,
-                api.rounded(state.risk_sums),
-                table,
-                self.follow_up,
-                by,
-                state.curves.k,
+            model = baseline.predictor(state, fits[::size], table, self.follow_up, by)
+        if treatment:
+            propensity_model = api.modelling.coefficients(
+                cox.treatment_terms, treatment.model.coefficients, treatment.covariance, skip=[0, *treatment.held]
             )
-        treatment = state.treatment
         result = Result(
             causes=cox.causes,
             curves=self.curves.curves(state.curves),
             log_rank=state.log_rank,
             models=tuple(map(cox.result, by_cause, state.proportional)),
-            treatment=api.modelling.coefficients(
-                cox.treatment_terms, treatment.model.coefficients, treatment.covariance, skip=[0, *treatment.held]
-            )
-            if treatment
-            else (),
+            treatment=propensity_model,
             unbalanced=tuple(cox.treatment_terms.labels[at] for at in treatment.thin) if treatment else (),
             predicts_by=model.baseline.by if model and model.baseline else None,
             sites=len(state.contributors),

@@ -47,7 +47,8 @@ class Options(api.Record):
             for name in names:
                 design.category(name, option)
         for option, used in (("by", {self.by}), ("entry", {self.entry}), ("subgroups", set(self.subgroups))):
-            if clash := used & {self.time, self.event}:
+            clash = used & {self.time, self.event}
+            if clash:
                 raise api.Refusal(f"{option}: {clash.pop()!r} is part of the outcome. Choose another variable.")
         for option, values, end in (
             ("horizon", [self.horizon] if self.horizon else [], time.range[1]),

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from wardgate import api
+from wardgate.api import modelling
 from wardgate_survival.cox_rounds import CoxModels
 from wardgate_survival.figures import curve_figure
-from wardgate_survival.messages import Curve, Interval, Model, Points, Result, Subgroups
+from wardgate_survival.messages import Curve, Interval, Model, Points, Result
 
-modelling = api.modelling
 _MEASURE = "hazard ratio"
 _FAR = 0.1  # standard errors from converged
 
@@ -19,18 +19,18 @@ def present(cox: CoxModels, result: Result) -> list[api.Block]:
     if any(curve.steps for curve in result.curves.groups):
         blocks += [curve_figure(cox.options, cox.design, result), _summary_table(cox, result)]
     for model in result.models:
-        blocks += _model_blocks(cox, model, f" for {model.cause}" * (len(result.causes) > 1))
+        blocks += _model_blocks(cox, model, f" for {model.cause}" if len(result.causes) > 1 else "")
     if result.treatment:
         rows = modelling.lines(cox.treatment_terms, result.treatment)
-        title = f"The model behind the weights: {cox.design.label(cox.first)}"
+        title = f"The model behind the weights: {cox.design.label(cox.exposure)}"
         blocks.append(modelling.coefficient_table(title, "odds ratio", rows, ratio=True, place="appendix"))
     if result.predicts_by:
-        text = f"The model file gives the risk by {_time(cox, result.predicts_by)} at an average site."
+        text = f"The model file gives the risk by {spell_time(cox, result.predicts_by)} at an average site."
         blocks.append(api.Text(text=text, tone="note"))
     return blocks
 
 
-def _time(cox: CoxModels, time: float) -> str:
+def spell_time(cox: CoxModels, time: float) -> str:
     return f"{time:,g} {cox.design.number(cox.options.time, 'time').unit}".strip()
 
 
@@ -81,11 +81,11 @@ def _finding(cox: CoxModels, result: Result) -> str:
             if line.term == cox.terms[0].terms[0]
         ]
         shown = [line for line in rows if line.coefficient and line.drawn]
-        if 0 < len(shown) <= 3 and not any(cox.first in term for term in cox.terms[0].terms[1:]):
-            kind = "weighted " if cox.is_weighted else "adjusted " * (len(cox.terms[0].terms) > 1)
+        if 0 < len(shown) <= 3 and not any(cox.exposure in term for term in cox.terms[0].terms[1:]):
+            kind = "weighted " if cox.is_weighted else "adjusted " if len(cox.terms[0].terms) > 1 else ""
             against = f", against {rows[0].name.rpartition(': ')[2]}" if rows[0].note == "reference" else ""
             of_cause = f" of {model.cause}" if len(result.causes) > 1 else ""
-            ratios = " and ".join(f"{modelling.spell_estimate(line, True)} for {line.name}" for line in shown)
+            ratios = " and ".join(f"{modelling.spell_estimate(line, True)} for {line.marked_name}" for line in shown)
             sentences.append(f"The {kind}hazard ratio{of_cause} (95% CI) was {ratios}{against}.")
     return " ".join(sentences)
 
@@ -102,36 +102,37 @@ def _summary_table(cox: CoxModels, result: Result) -> api.Table:
         return f"{number(of.estimate)} ({number(of.low)} to {number(of.high)})" if of else ""
 
     def percent(points: Points, time: float) -> str:
-        found = next((one for one in points if one.time == time), None)
+        found = next((point for point in points if point.time == time), None)
         return f"{found.estimate:.1%} ({found.low:.1%} to {found.high:.1%})" if found else "too few at risk"
 
     def median(curve: Curve) -> str:
         middle, low, high = map(number, curve.median)
         return "" if not curve.steps else middle if curve.median[1] is None else f"{middle} ({low} to {high})"
 
+    def events(curve: Curve) -> str:
+        count = _count(curve.events, curves.k)
+        return count if curve.has_exact_events or curve.events is None else f"about {count}"
+
     rows = [
-        ("Patients", *(_count(one.patients, curves.k) for one in columns)),
-        (
-            "Events",
-            *(
-                ("" if one.has_exact_events or one.events is None else "about ") + _count(one.events, curves.k)
-                for one in columns
-            ),
-        ),
+        ("Patients", *(_count(curve.patients, curves.k) for curve in columns)),
+        ("Events", *map(events, columns)),
         ("Median time to an event", *map(median, columns)),
     ]
     for time in sorted(set(options.times)):
-        rows.append((f"Event-free at {_time(cox, time)}", *(percent(one.at_times, time) for one in columns)))
+        rows.append((f"Event-free at {spell_time(cox, time)}", *(percent(curve.at_times, time) for curve in columns)))
         for at, cause in enumerate(result.causes if len(result.causes) > 1 else ()):
-            cells = (percent(one.incidence_at_times[at] if one.steps else (), time) for one in columns)
-            rows.append((f"Incidence of {cause} by {_time(cox, time)}", *cells))
+            cells = (percent(curve.incidence_at_times[at] if curve.steps else (), time) for curve in columns)
+            rows.append((f"Incidence of {cause} by {spell_time(cox, time)}", *cells))
     rows.append(
-        (f"Restricted mean, up to {_time(cox, curves.mean_until)}", *(interval(one.restricted_mean) for one in columns))
+        (
+            f"Restricted mean, up to {spell_time(cox, curves.mean_until)}",
+            *(interval(curve.restricted_mean) for curve in columns),
+        )
     )
     if curves.differences:
-        cells = (interval(curves.differences.get(one.label)) for one in curves.groups)
+        cells = (interval(curves.differences.get(curve.label)) for curve in curves.groups)
         rows.append((f"Difference from {curves.groups[0].label}", *cells, ""))
-    heads = (*(one.label for one in curves.groups if options.by), "All patients")
+    heads = (*(curve.label for curve in curves.groups if options.by), "All patients")
     notes = ("Brackets hold 95% confidence intervals, which include the privacy noise.",)
     return api.Table(title="Time to an event", columns=("", *heads), rows=tuple(rows), notes=notes)
 
@@ -155,7 +156,7 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
             for test in each
             if test.p < 0.05 and set(test.term.split(":")) <= set(terms.variables)
         ]
-        notes.append(f"Test of proportional hazards: p {modelling.spell_p(together.p)}.")
+        notes.append(f"Test of proportional hazards: {modelling.p_equals(together.p)}.")
         if doubtful:
             notes.append(f"The effect of {', '.join(doubtful)} may change with time, so its ratio is an average.")
     else:
@@ -167,10 +168,7 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
     if sum(bool(line.coefficient and line.drawn) for line in rows) > 1:
         yield modelling.forest_plot(title, _MEASURE, rows, ratio=True)
     if model.subgroups:
-        rows = [line for one in model.subgroups for line in _subgroup_lines(cox, one)]
-        yield modelling.forest_plot(
-            f"The effect of {cox.design.label(cox.first)}{of_cause}, in subgroups", _MEASURE, rows, ratio=True
-        )
+        yield from modelling.subgroup_blocks(terms, cox.exposure, model.subgroups, _MEASURE + of_cause, ratio=True)
     if model.proportional:
         cells = tuple(
             (test.term or "All together", f"{test.statistic:.2f}", str(test.df), modelling.spell_p(test.p))
@@ -182,15 +180,3 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
             rows=cells,
             place="appendix",
         )
-
-
-def _subgroup_lines(cox: CoxModels, subgroups: Subgroups) -> Iterator[modelling.Line]:
-    name, test = cox.design.label(subgroups.variable), subgroups.interaction
-    yield modelling.Line(name, note=f"interaction p {modelling.spell_p(test.p)}" if test else "")
-    for level, effects in subgroups.effects.items():
-        own = [line for line in modelling.lines(cox.terms[0], effects) if line.coefficient]
-        for line in own:
-            title = f"{name}: {level}" + f", {line.name}" * (len(own) > 1) + " †" * (level in subgroups.thin)
-            yield modelling.Line(title, line.coefficient, line.per)
-        if not own:
-            yield modelling.Line(f"{name}: {level}", note="too few events")

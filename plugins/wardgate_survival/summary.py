@@ -2,24 +2,28 @@
 
 from typing import Any
 
+from wardgate import api
 from wardgate_survival.cox_rounds import MAX_WEIGHT, CoxModels
 from wardgate_survival.messages import Curve, Model, Points, Result
+from wardgate_survival.presenting import spell_time
 
 
 def _points(points: Points, name: str = "survival") -> list[dict[str, Any]]:
     return [
-        {"time": one.time, name: one.estimate, "low": one.low, "high": one.high, "exact": one.exact} for one in points
+        {"time": point.time, name: point.estimate, "low": point.low, "high": point.high, "exact": point.exact}
+        for point in points
     ]
 
 
 def _group(curve: Curve, result: Result) -> dict[str, Any]:
+    difference = result.curves.differences.get(curve.label)
     return {
         "patients": curve.patients,
         "events": curve.events,
         "median": dict(zip(("estimate", "low", "high"), curve.median, strict=True)),
         "survival_at": _points(curve.at_times),
         "restricted_mean": curve.restricted_mean and curve.restricted_mean.model_dump(),
-        "restricted_mean_difference": (gain := result.curves.differences.get(curve.label)) and gain.model_dump(),
+        "restricted_mean_difference": difference and difference.model_dump(),
         "at_risk": dict(zip((f"{time:g}" for time in result.curves.at_risk_times), curve.at_risk, strict=False)),
     }
 
@@ -41,21 +45,21 @@ def summarise(result: Result) -> dict[str, Any]:
     summary = of_cause[causes[-1]] | {
         "exact": all(model.exact for model in result.models)
         if result.models
-        else all(one.has_exact_events for one in curves.groups),
-        "curves": {one.label: _points(one.steps) for one in curves.groups},
-        "smooth_curves": {one.label: _points(one.smooth) for one in curves.groups if one.smooth},
-        "groups": {one.label: _group(one, result) for one in curves.groups},
+        else all(curve.has_exact_events for curve in curves.groups),
+        "curves": {curve.label: _points(curve.steps) for curve in curves.groups},
+        "smooth_curves": {curve.label: _points(curve.smooth) for curve in curves.groups if curve.smooth},
+        "groups": {curve.label: _group(curve, result) for curve in curves.groups},
         "restricted_mean_until": curves.mean_until,
         "predicts_by": result.predicts_by,
     }
     if curves.overall:
         summary["overall"] = _group(curves.overall, result) | {"curve": _points(curves.overall.steps)}
     if result.treatment:
-        summary["treatment_model"] = [one.model_dump() for one in result.treatment]
+        summary["treatment_model"] = [coefficient.model_dump() for coefficient in result.treatment]
     if len(causes) > 1:
         for at, cause in enumerate(causes):
             of_cause[cause]["incidence"] = {
-                one.label: _points(one.incidence[at], "incidence") for one in curves.groups if one.incidence
+                curve.label: _points(curve.incidence[at], "incidence") for curve in curves.groups if curve.incidence
             }
         summary["causes"] = of_cause
     return summary
@@ -65,18 +69,16 @@ def methods_text(cox: CoxModels, result: Result) -> str:
     options, label, curves = cox.options, cox.design.label, result.curves
     source = "masked totals" if result.in_totals else "sums, with noise added,"
     sentences = [
-        f"Survival was estimated by the life-table method from the {source} of {result.sites:,} "
-        f"site{'s' * (result.sites != 1)}, for patients with complete data, in steps of at least {curves.k} events. "
+        f"Survival was estimated by the life-table method from the {source} of {api.counted(result.sites, 'site')}, "
+        f"for patients with complete data, in steps of at least {curves.k} events. "
         "Intervals use Greenwood's variance on the log-log scale, with the variance of the privacy noise added."
     ]
     if options.entry:
         sentences.append(f"Patients were at risk from {label(options.entry)}.")
     if options.horizon:
-        sentences.append(
-            f"Follow-up was censored at {options.horizon:g} {cox.design.number(options.time, 'time').unit}".strip()
-            + "."
-        )
-    if smooth := [one.label for one in curves.groups if one.smooth]:
+        sentences.append(f"Follow-up was censored at {spell_time(cox, options.horizon)}.")
+    smooth = [curve.label for curve in curves.groups if curve.smooth]
+    if smooth:
         sentences.append(f"With few events ({', '.join(smooth)}), the hazard was smoothed by a natural spline.")
     if len(result.causes) > 1:
         sentences.append("Cumulative incidence is Aalen and Johansen's, and hazards are cause-specific.")

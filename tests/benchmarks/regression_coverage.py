@@ -1,49 +1,55 @@
-"""How often a logistic regression's 95% intervals cover the truth, through the real gate, on synthetic networks."""
+"""How often a regression's 95% intervals cover the truth, through the real gate, on synthetic networks.
+
+python -m tests.benchmarks.regression_coverage [RUNS] [SCENE ...]
+"""
 
 import sys
 
 import numpy as np
-import statsmodels.api as sm
 
 from tests.benchmarks import timing
-from tests.support.regressions import VARIABLES, cohorts_of, patients, run, terms_of
+from tests.support.regressions import TRUTH, cohorts_of, patients, run
 from wardgate import api
 
-TRUTH = {"treated[yes]": -0.4, "age": 0.03, "marker": 0.06, "sex[M]": 0.2, "stage[II]": 0.35, "stage[III]": 0.7}
-# Name → the sites, the shares of the three stages, and the release's number.
+# name → the data, and the analysis
 SCENES = {
-    "exact": (4, (0.3, 0.45, 0.25), 1),
-    "a thin level": (4, (0.4, 0.59, 0.01), 1),
-    "a repeat": (4, (0.3, 0.45, 0.25), 2),
-    "two sites": (2, (0.3, 0.45, 0.25), 1),
+    "exact": ({"sites": 4}, {}),
+    "thin": ({"sites": 4, "stages": (0.4, 0.59, 0.01)}, {}),
+    "repeat": ({"sites": 4}, {"repeat": 2}),
+    "two-sites": ({"sites": 2}, {}),
+    "poisson": ({"sites": 2}, {"family": "poisson", "offset": "years"}),
+    "negative-binomial": ({"sites": 2}, {"family": "negative-binomial"}),
 }
 
 
 def simulate(scene, runs, size=1500):
-    """For each run and term: whether its interval covered, and its distance from the pooled fit in errors."""
-    (sites, stages, repeat), terms = SCENES[scene], terms_of()
-    covered, distances = np.full((2, runs, len(TRUTH)), np.nan)
+    """For each run and term: its errors from the truth and from the pooled fit, in its own standard errors."""
+    shape, options = SCENES[scene]
+    share = 0.5 if scene == "negative-binomial" else 1
+    from_truth, from_pooled = np.full((2, runs, len(TRUTH)), np.nan)
     for seed in range(runs):
-        values = patients(size, 1000 + seed, sites, stages=stages)
-        fit = run(cohorts_of(values), seed, repeat)[1].result
-        design = api.build(terms.columns, api.Rows.of(VARIABLES, values)) @ np.linalg.inv(terms.to_data)
-        pooled = sm.GLM(values["death"], design, sm.families.Binomial()).fit()
-        for one in fit.coefficients[1:]:
-            at = terms.labels.index(one.term)
-            covered[seed, at - 1] = one.low < TRUTH[one.term] < one.high
-            distances[seed, at - 1] = abs(one.estimate - pooled.params[at]) / pooled.bse[at]
-    return covered, distances
+        cohorts = cohorts_of(patients(size, 1000 + seed, **shape))
+        method, done, _ = run(cohorts, seed, **options)
+        sites = {str(at): api.Site(str(at), cohort, 1, None, None) for at, cohort in enumerate(cohorts)}
+        pooled = {row["term"]: row["estimate"] for row in method.compare(done.result, sites, {}).summary["pooled"]}
+        for found in done.result.coefficients[1:]:
+            at = list(TRUTH).index(found.term)
+            from_truth[seed, at] = abs(found.estimate - share * TRUTH[found.term]) / found.se
+            from_pooled[seed, at] = abs(found.estimate - pooled[found.term]) / found.se
+    return from_truth, from_pooled
 
 
-def main(runs=300):
-    for scene in SCENES:
-        covered, distances = simulate(scene, runs)
-        each, others = 100 * np.nanmean(covered, axis=0), np.nanmax(distances[:, :-1], axis=1)
+def main(runs=300, scenes=SCENES):
+    for scene in scenes:
+        from_truth, from_pooled = simulate(scene, runs)
+        covered = np.ma.masked_invalid(from_truth) < 1.96
+        others = np.nanmax(from_pooled[:, :-1], axis=1)
         timing.note(
-            f"{scene}: {100 * np.nanmean(covered):.1f}% covered, by term {each.round(1)}; {np.isnan(covered).sum()} "
-            f"unestimated; largest distance but stage III's: median {np.median(others):.3f}, most {others.max():.3f}"
+            f"{scene}: {covered.mean():.1%} covered, by term {covered.mean(axis=0).round(2)}; "
+            f"{np.isnan(from_truth).sum()} unestimated; the furthest from the truth {np.nanmax(from_truth):.1f}; "
+            f"from the pooled fit, but for stage III: median {np.median(others):.3f}, at most {others.max():.3f}"
         )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(int(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:] or SCENES)

@@ -24,6 +24,8 @@ VARIABLES = {
     "grade": api.Category(levels=("a", "b", "c", "d"), ordered=True),
 }
 PREDICTORS = ("treated", "age", "marker", "sex", "stage")
+# On the link's scale. The negative binomial's are half of these.
+TRUTH = {"treated[yes]": -0.4, "age": 0.03, "marker": 0.06, "sex[M]": 0.2, "stage[II]": 0.35, "stage[III]": 0.7}
 OUTCOMES = {
     "logistic": "death",
     "linear": "pressure",

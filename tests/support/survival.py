@@ -86,7 +86,6 @@ def analyse(rows, seed=0, repeat=1, variables=VARIABLES, **options):
         for slot in answers[0].drafts:
             drafts, room = [answer.drafts[slot] for answer in answers], plan.slots[slot]
             assert room.is_open(step) and drafts[0].fits(room) and drafts[0].uses <= set(room.variables)
-            secret = {"repeat": repeat, "complete": frozenset(plan.needs.inferential)}
             if room.total and design.members:
                 output = total(
                     drafts,
@@ -94,15 +93,17 @@ def analyse(rows, seed=0, repeat=1, variables=VARIABLES, **options):
                     room.replace(exchanges=None),
                     seed=f"{seed} {step} {slot}",
                     largest=largest,
-                    **secret,
+                    repeat=repeat,
+                    complete=sorted(plan.needs.inferential),
                 )
                 replies.totals[slot], replies.covered[slot] = output, names
                 continue
             for (name, cohort), draft in zip(cohorts.items(), drafts, strict=True):
                 route = "added" if room.total else "site"
-                if output := examine(draft, cohort, room, seed=f"{seed} {step} {slot} {name}", route=route, **secret)[
-                    0
-                ]:
+                complete = frozenset(plan.needs.inferential)
+                own_seed = f"{seed} {step} {slot} {name}"
+                output = examine(draft, cohort, room, seed=own_seed, route=route, repeat=repeat, complete=complete)[0]
+                if output:
                     by_site[name][slot] = output
             if room.total and (sent := {name: own[slot] for name, own in by_site.items() if slot in own}):
                 figures = add_up([output.figures for output in sent.values()])

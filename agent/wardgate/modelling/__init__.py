@@ -1,22 +1,49 @@
 """What every regression-like method shares, as `api.modelling`.
 
 `Terms` turns a list of predictors into columns. `Fitting` takes a `Glm` from its first totals to its estimates. Another
-likelihood, such as Cox's, uses the parts: `draw_table`, `maximise` and `covariance`. `coefficients`, `tests`,
+likelihood, such as Cox's, uses the parts: `draw_table`, `maximise` and `sandwich`. `coefficients`, `tests`,
 `coefficient_table` and `forest_plot` report any of them.
 """
 
 from wardgate.modelling.eligibility import check_criterion
 from wardgate.modelling.fitting import Fitting
-from wardgate.modelling.inference import Coefficient, WaldTest, coefficient, coefficients, tests, wald_test
-from wardgate.modelling.optimiser import Objective, covariance, floored, matching, maximise, shrunk
+from wardgate.modelling.glm_denoising import COLLINEAR
+from wardgate.modelling.glm_diagnostics import UNKNOWN_DISTANCE
+from wardgate.modelling.inference import Coefficient, WaldTest, coefficient, coefficients, contrast, tests, wald_test
+from wardgate.modelling.optimiser import (
+    PRIOR_SD,
+    Objective,
+    carried,
+    fit_logistic,
+    floored,
+    maximise,
+    newton,
+    sandwich,
+    schur_complement,
+    shrunk,
+)
 from wardgate.modelling.pooled import fit_pooled
-from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines, spell_estimate, spell_p
-from wardgate.modelling.stand_in import StandIn, draw_table
+from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines, p_equals, spell_estimate, spell_p
+from wardgate.modelling.stand_in import StandIn, Variables, draw_table
+from wardgate.modelling.subgroups import Subgroups, subgroup_blocks, subgroup_effects, with_interaction
 from wardgate.modelling.sums import Sums
-from wardgate.modelling.terms import INTERCEPT, Knots, Predictors, Terms, check_predictors
+from wardgate.modelling.terms import (
+    INTERCEPT,
+    Knots,
+    Predictors,
+    Terms,
+    as_terms,
+    check_predictors,
+    factors_in,
+    is_level,
+    names_in,
+)
 
 __all__ = [
+    "COLLINEAR",
     "INTERCEPT",
+    "PRIOR_SD",
+    "UNKNOWN_DISTANCE",
     "Coefficient",
     "Fitting",
     "Knots",
@@ -24,25 +51,39 @@ __all__ = [
     "Objective",
     "Predictors",
     "StandIn",
+    "Subgroups",
     "Sums",
     "Terms",
+    "Variables",
     "WaldTest",
+    "as_terms",
+    "carried",
     "check_criterion",
     "check_predictors",
     "coefficient",
     "coefficient_table",
     "coefficients",
-    "covariance",
+    "contrast",
     "draw_table",
+    "factors_in",
+    "fit_logistic",
     "fit_pooled",
     "floored",
     "forest_plot",
+    "is_level",
     "lines",
-    "matching",
     "maximise",
+    "names_in",
+    "newton",
+    "p_equals",
+    "sandwich",
+    "schur_complement",
     "shrunk",
     "spell_estimate",
     "spell_p",
+    "subgroup_blocks",
+    "subgroup_effects",
     "tests",
     "wald_test",
+    "with_interaction",
 ]

@@ -13,7 +13,8 @@ def check_criterion(criterion: Criterion, design: Design) -> None:
     if isinstance(variable, Category):
         if criterion.bounds():
             raise Refusal(f"eligibility: {name!r} is a category. List its levels in one_of.")
-        if unknown := sorted(set(criterion.one_of or ()) - set(variable.levels)):
+        unknown = sorted(set(criterion.one_of or ()) - set(variable.levels))
+        if unknown:
             raise Refusal(
                 f"eligibility: {name!r} has no level {unknown[0]!r}. {suggestion(unknown[0], variable.levels)}"
             )

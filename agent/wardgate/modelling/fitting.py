@@ -1,12 +1,15 @@
 """Fitting one regression from the network's totals, a round at a time."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
 
-from wardgate.modelling.glm_step import Step
+from wardgate.modelling import glm_diagnostics
+from wardgate.modelling.glm_round import Round
+from wardgate.modelling.glm_step import MIN_SITE_VARIANCE, take_step
+from wardgate.modelling.stand_in import Variables
 from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Floats, rounded
 from wardgate_gate.models.columns import Column
@@ -14,8 +17,6 @@ from wardgate_gate.models.families import Family
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.regression import Glm
 from wardgate_gate.variables import Category, Number
-
-Variables = Mapping[str, Number | Category]
 
 
 class Fitting(Record):
@@ -30,13 +31,15 @@ class Fitting(Record):
 
     model: Glm
     ridge: float = 0  # an L2 penalty on the log-likelihood: on each level, and on each SD of a number
+    prior_sd: float | None = None  # where every sum has noise, keeps the slopes plausible and their intervals honest
     rounds: int = 0
     moments: Floats = np.zeros((0, 0))  # the mean of x·x′, from the first round
     size: float = 0  # the patients, their weights or their time at risk, from the first round
     covariance: Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
-    distance: float = 1e6  # how far an estimate may still be from the maximum, in standard errors
+    distance: float = glm_diagnostics.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
     collinear: tuple[int, ...] = ()  # columns held at 0, because they follow from earlier ones
     unlearned: tuple[int, ...] = ()  # columns held at 0, because too few patients have them
+    references: tuple[int, ...] = ()  # levels held at 0, because nobody has their category's first level
     thin: tuple[int, ...] = ()  # columns whose own sums had noise, in a fit that is otherwise exact
     exact: bool = False  # whether no score had noise
     noisy: bool = False  # whether every score had
@@ -48,8 +51,9 @@ class Fitting(Record):
     ) -> Self:
         """With every patient weighing alike, so that the first information is X′X. `fields` are those of `Glm`."""
         variable, coefficients = variables[outcome], np.zeros(len(columns))
-        further, cap = [0.5] * (family == "negative-binomial"), 1.01
-        if isinstance(offset := variables.get(fields.get("offset") or ""), Number):
+        further, cap = [0.5] if family == "negative-binomial" else [], 1.01
+        offset = variables.get(fields.get("offset") or "")
+        if isinstance(offset, Number):
             coefficients[0] = -math.log(offset.range[1])
         if family == "linear" and isinstance(variable, Number):
             further, cap = [0], max(abs(end - variable.origin) for end in variable.range) / variable.spread * 1.01
@@ -74,31 +78,32 @@ class Fitting(Record):
 
     def advance(self, variables: Variables, sums: Sums, sites: int, hold: Collection[int] = ()) -> Self:
         """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
-        step = Step(self.asked, variables, sums, sites, self.moments if self.rounds else None, self.size, hold)
-        step.take(self.collinear, {*self.unlearned, *hold}, self.ridge)
-        estimates, columns = step.estimates, len(self.model.columns)
-        further = estimates[columns : columns + len(step.model.further)].tolist() or self.model.further
+        moments = self.moments if self.rounds else None
+        round_ = Round(self.asked, variables, sums, sites, moments, self.size, hold, self.references)
+        step = take_step(round_, self.collinear, {*self.unlearned, *self.references, *hold}, self.ridge, self.prior_sd)
+        coefficients, others = np.split(rounded(step.estimates, 8), [round_.columns])
         model = self.model.replace(
-            coefficients=rounded(estimates[:columns], 8),
-            further=tuple(rounded(further, 8).tolist()),
-            cap=float(f"{step.next_cap():.3g}"),
-            max_site_score=float(f"{step.next_site_score():.3g}"),
+            coefficients=coefficients,
+            further=tuple(others[: len(round_.model.further)].tolist()) or self.model.further,
+            cap=float(f"{glm_diagnostics.next_cap(round_, step):.3g}"),
+            max_site_score=float(f"{3 * math.sqrt(sums.rows / max(sites, 1)):.3g}"),
         )
-        if step.model.site == "random":
-            model = model.replace(site_variance=float(rounded(estimates[-1], 8)))
-        elif model.site == "random" and model.family == "linear":
-            model = model.replace(site_variance=max(1e-5, float(rounded(0.05 * math.exp(further[0]), 8))))
+        if round_.model.site == "random":
+            model = model.replace(site_variance=float(others[-1]))
+        elif model.site == "random" and model.family == "linear":  # start at a twentieth of the residual variance
+            start = float(rounded(0.05 * math.exp(model.further[0]), 8))
+            model = model.replace(site_variance=max(MIN_SITE_VARIANCE, start))
         return self.replace(
             model=model,
             rounds=self.rounds + 1,
-            moments=step.moments,
-            size=step.size,
+            moments=round_.moments,
+            size=round_.size,
             covariance=step.covariance,
-            distance=step.distance if self.rounds else 1e6,
+            distance=glm_diagnostics.distance_left(round_, step) if self.rounds else self.distance,
             collinear=tuple(step.collinear),
             unlearned=tuple(step.unlearned),
-            thin=tuple(step.thin),
+            thin=tuple(glm_diagnostics.thin_columns(round_, step)),
             exact=bool(sums.score.exact.all()),
-            noisy=step.noisy,
-            separated=step.separated,
+            noisy=round_.is_noisy,
+            separated=glm_diagnostics.is_separated(round_, step),
         )

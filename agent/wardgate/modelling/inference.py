@@ -36,14 +36,19 @@ def coefficient(term: str, estimate: float, se: float, df: float | None = None) 
     return Coefficient(term=term, estimate=estimate, se=se, low=estimate - half, high=estimate + half, p=p)
 
 
+def contrast(term: str, weights: Array, estimates: Array, covariance: Array, df: float | None = None) -> Coefficient:
+    """A weighted sum of the leading estimates."""
+    size = len(weights)
+    variance = weights @ covariance[:size, :size] @ weights
+    return coefficient(term, weights @ estimates[:size], math.sqrt(max(variance, 0)), df)
+
+
 def coefficients(
     terms: Terms, estimates: Array, covariance: Array, *, skip: Collection[int] = (), df: float | None = None
 ) -> tuple[Coefficient, ...]:
     """From the estimates for `terms.columns`. A model without an intercept gives 0 for it, and skips position 0."""
-    size = len(terms.columns)
-    values, variances = terms.to_data @ estimates[:size], terms.to_data @ covariance[:size, :size] @ terms.to_data.T
     return tuple(
-        coefficient(label, values[at], math.sqrt(max(variances[at, at], 0)), df)
+        contrast(label, terms.to_data[at], estimates, covariance, df)
         for at, label in enumerate(terms.labels)
         if at not in skip
     )

@@ -1,44 +1,73 @@
-"""One step towards a likelihood's maximum, from totals that may be noisy."""
+"""Newton's method, and the matrix algebra for taking its steps from totals that may be noisy."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from wardgate_gate.arrays import Array
+from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.protection.blocks import Estimate
 
-# Coefficients → the stand-in table's log-likelihood, score and information. Linear terms do not matter.
+# Coefficients → a concave log-likelihood, its score and its information.
 Objective = Callable[[Array], tuple[float, Array, Array]]
+PRIOR_SD = 1.5  # of a level's coefficient, or a scaled number's. It draws in an estimate that is mostly noise
 _STAND_IN_ERROR = 0.15  # how far the stand-in's information may be from the truth, as a correlation
-_MIN_SHARE = 0.2  # with noise, the information in any direction is taken as at least this share of the stand-in's
+_MAX_ITERATIONS = 25
+_MAX_HALVINGS = 30
+
+
+def newton(objective: Objective, start: Array, max_step: float = 2) -> tuple[Array, Array]:
+    """The maximum and the information there, by Newton's method with step halving.
+
+    No coefficient moves by more than `max_step` at once, so the result is finite even under separation.
+    """
+    at = start
+    value, score, information = objective(at)
+    for _ in range(_MAX_ITERATIONS):
+        step = np.linalg.solve(information, score)
+        if score @ step < 1e-10:
+            break
+        step *= min(1, max_step / np.abs(step).max())
+        for _ in range(_MAX_HALVINGS):
+            trial = objective(at + step)
+            if trial[0] >= value - 1e-12 * abs(value):
+                break
+            step /= 2
+        else:
+            break
+        at, (value, score, information) = at + step, trial
+    return at, information
+
+
+def fit_logistic(columns: Array, offset: Array, patients: Array, totals: Array, penalty: Array) -> Array:
+    """Each row stands for some `patients`. `totals` is X′y, and `penalty` the precision of a normal prior on zero."""
+
+    def objective(coefficients: Array) -> tuple[float, Array, Array]:
+        log_odds, pull = offset + columns @ coefficients, penalty @ coefficients
+        risks = sigmoid(log_odds)
+        value = (totals - pull / 2) @ coefficients - patients @ np.logaddexp(0, log_odds)
+        information = columns.T * (patients * risks * (1 - risks) + 1e-12) @ columns + penalty
+        return float(value), totals - columns.T @ (patients * risks) - pull, information
+
+    return newton(objective, np.zeros(len(totals)))[0]
 
 
 def maximise(objective: Objective, at: Array, score: Array, information: Array) -> tuple[Array, Array]:
-    """The new coefficients, and the information there. `information` must be positive definite.
+    """The new coefficients and the information there, given the true `score` and `information` at `at`.
 
-    The objective is stretched and tilted until its score and information at `at` are the true ones, which keeps it
-    concave. Where it has no maximum, as under separation, the step ends after a bounded distance.
+    `objective` is a stand-in table's. It is stretched to have the true information, which must be positive definite,
+    and a linear term is added to give it the true score. Both keep it concave.
     """
-    start_value, start_score, curvature = objective(at)
+    _, own_score, own_information = objective(at)
     ridge = 1e-6 * information
-    stretch = matching(curvature + ridge, information)
-    tilt = np.linalg.solve(stretch.T, score) - start_score
-    step, value, slope = np.zeros(len(at)), start_value, start_score + tilt
-    for _ in range(25):
-        direction = np.linalg.solve(curvature + ridge, slope)
-        if slope @ direction < 1e-9:
-            break
-        direction *= min(1, 2 / np.abs(direction).max())  # columns are scaled, so 2 is a long way for any of them
-        for _ in range(30):
-            trial_value, trial_score, trial_curvature = objective(at + step + direction)
-            trial_value += float(tilt @ (step + direction))
-            if trial_value >= value - 1e-12 * abs(value):
-                step, value, slope, curvature = step + direction, trial_value, trial_score + tilt, trial_curvature
-                break
-            direction /= 2
-        else:
-            break
-    return at + np.linalg.solve(stretch, step), stretch.T @ (curvature + ridge) @ stretch
+    stretch = matching(own_information + ridge, information)
+    tilt = np.linalg.solve(stretch.T, score) - own_score
+
+    def matched(step: Array) -> tuple[float, Array, Array]:
+        value, slope, curvature = objective(at + step)
+        return value + float(tilt @ step), slope + tilt, curvature + ridge
+
+    step, curvature = newton(matched, np.zeros(len(at)))
+    return at + np.linalg.solve(stretch, step), stretch.T @ curvature @ stretch
 
 
 def matching(given: Array, wanted: Array) -> Array:
@@ -48,29 +77,47 @@ def matching(given: Array, wanted: Array) -> Array:
     return np.linalg.solve(root.T, (vectors * np.sqrt(np.maximum(values, 1e-12))) @ vectors.T @ root.T)
 
 
+def carried(matrix: Array, at_start: Array, at_end: Array) -> Array:
+    """Changes a matrix as the information changed, from `at_start` to `at_end`."""
+    stretch = matching(at_start, at_end)
+    return stretch.T @ matrix @ stretch
+
+
 def shrunk(matrix: Estimate, expected: Array, sizes: Array | None = None) -> Array:
     """Exact entries as they are, and the others drawn towards what is `expected` as far as their noise warrants.
 
     `sizes` is the diagonal against which an entry's error is judged, by default that of `expected`.
     """
     sizes = expected.diagonal() if sizes is None else sizes
-    doubt = _STAND_IN_ERROR**2 * np.abs(np.outer(sizes, sizes)) + 1e-300
-    trust = np.where(matrix.hidden, 0.0, doubt / (doubt + matrix.variances))
+    prior_variances = _STAND_IN_ERROR**2 * np.abs(np.outer(sizes, sizes)) + 1e-300
+    trust = np.where(matrix.hidden, 0.0, prior_variances / (prior_variances + matrix.variances))
     values = np.where(matrix.exact, matrix.values, trust * matrix.values + (1 - trust) * expected)
-    return np.asarray((values + values.T) / 2)
+    return (values + values.T) / 2
 
 
-def floored(information: Array, expected: Array, share: float = _MIN_SHARE) -> Array:
+def floored(information: Array, expected: Array, share: float = 0.2) -> Array:
     """Positive definite: at least this share of `expected` in every direction."""
     root = np.linalg.cholesky(expected)
     values, vectors = _relative_eigenvalues(information, root)
-    return np.asarray(root @ (vectors * np.maximum(values, share)) @ vectors.T @ root.T)
+    return root @ (vectors * np.maximum(values, share)) @ vectors.T @ root.T
+
+
+def schur_complement(information: Array, wanted: list[int], others: list[int]) -> Array:
+    """The information about the `wanted` columns that is left once the `others` are estimated too."""
+    cross = information[np.ix_(others, wanted)]
+    explained = cross.T @ np.linalg.lstsq(information[np.ix_(others, others)], cross)[0]
+    return information[np.ix_(wanted, wanted)] - explained
 
 
 def covariance(information: Array, noise: Array, squared_scores: Array | None = None) -> Array:
     """Of the estimates. `noise` is the covariance of the score's noise, and `squared_scores` makes it a sandwich."""
+    return sandwich(information, (information if squared_scores is None else squared_scores) + noise)
+
+
+def sandwich(information: Array, of_score: Array) -> Array:
+    """The estimates' covariance that comes from this covariance of the score."""
     inverse = np.linalg.inv(information)
-    return np.asarray(inverse @ ((information if squared_scores is None else squared_scores) + noise) @ inverse)
+    return inverse @ of_score @ inverse
 
 
 def _relative_eigenvalues(matrix: Array, root: Array) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from wardgate.modelling.glm_step import MIN_VARIANCE
+from wardgate.modelling.glm_step import MIN_ALPHA, MIN_SITE_VARIANCE
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Value, build
@@ -26,11 +26,14 @@ def fit_pooled(model: Glm, sites: Sequence[Sequence[Rows]], held: Collection[int
         at = model.parameters
         lowest = np.full(len(at), -np.inf)
         if model.family == "negative-binomial":
-            lowest[columns] = max(at[columns] / 4, 10 * MIN_VARIANCE)
+            lowest[columns] = max(at[columns] / 4, MIN_ALPHA)
         if model.site == "random":
-            lowest[-1] = max(at[-1] / 4, MIN_VARIANCE)
-        fixed = {*held, *[0] * (model.site == "fixed"), *np.flatnonzero((at <= lowest) & (score < 0))}
+            lowest[-1] = max(at[-1] / 4, MIN_SITE_VARIANCE)
+        fixed = {*held, *np.flatnonzero((at <= lowest) & (score < 0))}
+        if model.site == "fixed":
+            fixed.add(0)
         free, step = [i for i in range(len(at)) if i not in fixed], np.zeros(len(at))
+        # Far from the maximum a variance's curvature can be negative, so each direction's absolute value is used.
         sizes = np.sqrt(np.abs(information.diagonal()[free]) + 1e-12)
         values, vectors = np.linalg.eigh(information[np.ix_(free, free)] / np.outer(sizes, sizes))
         step[free] = vectors @ (vectors.T @ (score[free] / sizes) / np.maximum(np.abs(values), 1e-10)) / sizes
@@ -60,8 +63,11 @@ def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Ar
     if model.site == "random":
         return site_intercepts.integrated(at, design, weights, model.site_variance, plain)[:2]
     rows = at(site_intercepts.mode(at, weights, 0, plain)[0] if model.site == "fixed" else 0)
-    score, information = (f(design, weights, rows) for f in (site_intercepts.score, site_intercepts.information))
-    means = information[0] / max(information[0, 0], 1e-100) * (model.site == "fixed")
+    score = site_intercepts.score(design, weights, rows)
+    information = site_intercepts.information(design, weights, rows)
+    if model.site == "none":
+        return score, information
+    means = information[0] / max(information[0, 0], 1e-100)
     return score - score[0] * means, information - np.outer(information[0], means)
 
 

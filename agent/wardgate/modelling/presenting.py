@@ -24,6 +24,11 @@ class Line:
     note: str = ""
     term: tuple[str, ...] = ()
     drawn: bool = True  # a spline's coefficients mean nothing one by one
+    is_thin: bool = False
+
+    @property
+    def marked_name(self) -> str:
+        return f"{self.name} {THIN}" if self.is_thin else self.name
 
     def interval(self, ratio: bool) -> tuple[float, float, float]:
         assert self.coefficient
@@ -44,7 +49,7 @@ def lines(
     """In the study's words, with each reference level. `thin` holds the labels to mark, and `notes` says what to show
     for a label without a coefficient. A first level's label is spelled like the others'.
     """
-    by_label, notes, found = {one.term: one for one in coefficients}, notes or {}, []
+    by_label, notes, found = {coefficient.term: coefficient for coefficient in coefficients}, notes or {}, []
     for term, positions in terms.positions.items():
         variable = terms.design.variables[term[0]]
         if len(term) == 1 and isinstance(variable, Category):
@@ -53,10 +58,11 @@ def lines(
         for at in positions:
             label, factors = terms.labels[at], terms.factors[at]
             names, steps = zip(*(_in_words(terms, factor) for factor in factors), strict=True)
-            name = " × ".join(names) + f" {THIN}" * (label in thin)
             drawn = not any(isinstance(factor.column, Spline) for factor in factors)
             note = "" if label in by_label else notes.get(label, "not estimated")
-            found.append(Line(name, by_label.get(label), math.prod(steps), note, term, drawn))
+            found.append(
+                Line(" × ".join(names), by_label.get(label), math.prod(steps), note, term, drawn, label in thin)
+            )
     return found
 
 
@@ -74,6 +80,11 @@ def _in_words(terms: Terms, factor: Factor) -> tuple[str, float]:
 
 def spell_p(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_equals(p: float) -> str:
+    """For a sentence: "p = 0.38", or "p < 0.001"."""
+    return "p < 0.001" if p < 0.001 else f"p = {spell_p(p)}"
 
 
 def spell_estimate(line: Line, ratio: bool) -> str:
@@ -103,15 +114,18 @@ def coefficient_table(
     place: Place = "main",
 ) -> Table:
     """`measure` is such as "odds ratio". Each term's test stands in its first row."""
-    unadjusted = {line.name.removesuffix(f" {THIN}"): spell_estimate(line, ratio) for line in crude}
+    unadjusted = {line.name: spell_estimate(line, ratio) for line in crude}
     tested, rows = {test.term: spell_p(test.p) for test in tests}, []
     for line in adjusted:
-        row = [line.name, *[unadjusted.get(line.name.removesuffix(f" {THIN}"), "")] * bool(crude)]
-        row += [spell_estimate(line, ratio), spell_p(line.coefficient.p) if line.coefficient else ""]
-        rows.append((*row, *[tested.pop(":".join(line.term), "")] * bool(tests)))
+        row = [line.marked_name, spell_estimate(line, ratio), spell_p(line.coefficient.p) if line.coefficient else ""]
+        if crude:
+            row.insert(1, unadjusted.get(line.name, ""))
+        if tests:
+            row.append(tested.pop(":".join(line.term), ""))
+        rows.append(tuple(row))
     heads = [f"Crude {measure}", f"Adjusted {measure}"] if crude else [measure.capitalize()]
-    columns = ("Term", *(f"{head} (95% CI)" for head in heads), "p", *["p for the term"] * bool(tests))
-    if any(line.name.endswith(THIN) for line in adjusted):
+    columns = ("Term", *(f"{head} (95% CI)" for head in heads), "p", *(["p for the term"] if tests else []))
+    if any(line.is_thin for line in adjusted):
         notes = [
             *notes,
             f"{THIN} A level with few patients or events puts noise on this term. Its interval includes that.",
@@ -126,7 +140,7 @@ def forest_plot(
     rows = [line for line in rows if line.drawn]
     points = {at: line.interval(ratio) for at, line in enumerate(rows) if line.coefficient}
     mids, lows, highs = (tuple(point[end] for point in points.values()) for end in range(3))
-    firm = [end for at, ends in points.items() if not rows[at].name.endswith(THIN) for end in ends]
+    firm = [end for at, ends in points.items() if not rows[at].is_thin for end in ends]
     limits = None
     if ratio and points:
         limits = (max(min(*firm, 0.9, 1) / 1.15, 0.01), min(max(*firm, 1.1, 1) * 1.15, 100)) if firm else (0.1, 10)
@@ -134,7 +148,7 @@ def forest_plot(
         x_label=f"{measure.capitalize()} (95% CI)",
         x_log=ratio,
         x_limits=limits,
-        y_ticks=tuple(line.name for line in rows),
+        y_ticks=tuple(line.marked_name for line in rows),
         y_notes=tuple(spell_estimate(line, ratio) for line in rows),
         y_notes_title=f"{measure.capitalize()} (95% CI)",
         marks=(Guide(axis="x", at=int(ratio)), Points(x=mids, y=tuple(points), x_interval=(lows, highs))),

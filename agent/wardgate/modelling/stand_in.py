@@ -1,15 +1,22 @@
-"""A synthetic table with the network's means and covariances. Its likelihood supplies the terms that Newton's lacks."""
+"""The stand-in: a synthetic table with the network's means and covariances.
+
+Newton's method knows only a likelihood's first two derivatives. The stand-in's likelihood supplies the higher ones,
+which halves the rounds that a fit needs.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from wardgate.modelling.optimiser import newton
+from wardgate.modelling.terms import factors_in
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.models.columns import Column, Level, One, Product, Value, build, variables_of
+from wardgate_gate.models.columns import Column, Level, One, Value, build, variables_of
 from wardgate_gate.variables import Category, Number
 
+Variables = Mapping[str, Number | Category]
 MAX_ROWS = 40_000
 _ROWS_A_COLUMN = 3000
 _TAIL_SHARE = 1e-3
@@ -22,24 +29,22 @@ class StandIn:
     weights: Array  # they sum to 1
 
 
-def draw_table(
-    variables: Mapping[str, Number | Category], columns: Sequence[Column], moments: Array, min_share: float = 1e-6
-) -> StandIn:
+def draw_table(variables: Variables, columns: Sequence[Column], moments: Array, min_share: float = 1e-6) -> StandIn:
     """`moments` is the mean of x·x′ over the patients, for columns of which the first is `One`. It may be noisy.
 
     Each variable is drawn from its linear regression on those before it. The same arguments give the same table.
     A level under `min_share` of the patients is drawn independently of the rest, since its moments are mostly noise.
     """
     rng, size = np.random.default_rng(0), min(MAX_ROWS, _ROWS_A_COLUMN * len(columns))
-    factors = [one for column in columns for one in (column.factors if isinstance(column, Product) else [column])]
-    may_lack = {one.variable for one in factors if isinstance(one, Level) and one.level is None}
+    factors = [factor for column in columns for factor in factors_in(column)]
+    may_lack = {factor.variable for factor in factors if isinstance(factor, Level) and factor.level is None}
     names = sorted(variables_of(columns), key=lambda name: (isinstance(variables[name], Number), name))
     features = {name: _features(name, variables[name], name in may_lack) for name in names}
     wanted = [One(), *(column for name in names for column in features[name])]
 
     # A spline's columns span the number itself, so its moments follow from theirs.
     pilot = Rows.of(variables, {"": np.zeros(10 * len(columns) + 2000)})
-    pilot = pilot.with_values({n: _uniform(rng, variables[n], len(pilot), n in may_lack) for n in names})
+    pilot = pilot.with_values({name: _uniform(rng, variables[name], len(pilot), name in may_lack) for name in names})
     combination = np.linalg.lstsq(build(columns, pilot), build(wanted, pilot))[0]
     second = combination.T @ moments @ combination
 
@@ -85,22 +90,18 @@ def raked(weights: Array, features: Array, totals: Array) -> Array:
     """The nearest weights, in entropy, under which the features have about these totals (Deville and Särndal, 1992)."""
     scales = np.sqrt(weights @ features**2 * weights.sum()) + 1e-300
     features, totals, size = features * (weights.sum() / scales), totals / scales, weights.sum()
-    weights, tilts, slack = weights / size, np.zeros(len(totals)), 1e-6
+    shares, ridge = weights / size, 1e-6
 
-    def loss(tilts: Array) -> tuple[float, Array]:
-        tilted = weights * np.exp(np.minimum(features @ tilts, 50))
-        return tilted.sum() - tilts @ totals + slack * tilts @ tilts / 2, tilted
+    def tilted(tilts: Array) -> Array:
+        return shares * np.exp(np.minimum(features @ tilts, 50))
 
-    value, tilted = loss(tilts)
-    for _ in range(30):
-        slope = tilted @ features - totals + slack * tilts
-        step = -np.linalg.solve(features.T @ (features * tilted[:, None]) + slack * np.eye(len(tilts)), slope)
-        while (trial := loss(tilts + step))[0] > value and np.abs(step).max() > 1e-9:
-            step /= 2
-        tilts, (value, tilted) = tilts + step, trial
-        if -slope @ step < 1e-10:
-            break
-    return tilted * size
+    def dual(tilts: Array) -> tuple[float, Array, Array]:
+        trial = tilted(tilts)
+        value = tilts @ totals - trial.sum() - ridge * tilts @ tilts / 2
+        curvature = features.T * trial @ features + ridge * np.eye(len(tilts))
+        return value, totals - trial @ features - ridge * tilts, curvature
+
+    return size * tilted(newton(dual, np.zeros(len(totals)), max_step=np.inf)[0])
 
 
 def _features(name: str, variable: Number | Category, may_lack: bool) -> list[Column]:

@@ -50,7 +50,7 @@ class Terms:
         self, design: Design, predictors: Predictors, knots: Mapping[str, Sequence[float]] | None = None
     ) -> None:
         self.design, self.knots = design, {name: tuple(map(float, at)) for name, at in (knots or {}).items()}
-        self.terms = _as_terms(predictors)
+        self.terms = as_terms(predictors)
         self.factors: list[tuple[Factor, ...]] = [()]
         self.positions: dict[tuple[str, ...], list[int]] = {}
         for term in self.terms:
@@ -64,7 +64,8 @@ class Terms:
         for at, factors in enumerate(self.factors):
             for dropped in _subsets([factor for factor in factors if factor.origin]):
                 kept = frozenset(factors) - set(dropped)
-                from_data[position[kept], at] = prod(f.origin for f in dropped) * prod(f.spread for f in kept)
+                from_data[position[kept], at] = prod(factor.origin for factor in dropped)
+                from_data[position[kept], at] *= prod(factor.spread for factor in kept)
         self.to_data = np.linalg.inv(from_data)
 
     @property
@@ -78,7 +79,8 @@ class Terms:
         variable = self.design.variables[name]
         if not isinstance(variable, Number):
             return [Factor(f"{name}[{level}]", Level(variable=name, level=level)) for level in variable.levels[1:]]
-        if knots := self.knots.get(name):
+        knots = self.knots.get(name)
+        if knots:
             columns = (Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1))
             return [Factor(f"spline({name})[{column.index + 1}]", column) for column in columns]
         return [Factor(name, Value(variable=name, centred=centred), variable.origin * centred, variable.spread)]
@@ -94,7 +96,7 @@ def check_predictors(
     design: Design, predictors: Predictors, splines: Sequence[Knots], outcomes: Collection[str], option: str
 ) -> None:
     """Refuse, in the words of `option`, what `Terms` or the gate could not take."""
-    terms = _as_terms(predictors)
+    terms = as_terms(predictors)
     for term in terms:
         for name in term:
             design.variable(name, option)
@@ -117,7 +119,8 @@ def check_predictors(
                     f"{number.round_step:g}, such as {number.nearest_round(knot):g}."
                 )
     plain = Terms(design, (), {spline.variable: spline.knots for spline in splines})
-    if (size := sum(prod(len(plain.factors_of(name)) for name in term) for term in terms)) > MAX_COEFFICIENTS:
+    size = sum(prod(len(plain.factors_of(name)) for name in term) for term in terms)
+    if size > MAX_COEFFICIENTS:
         raise Refusal(f"{option}: these make {size:,} coefficients, and the limit is {MAX_COEFFICIENTS}. Use fewer.")
 
 
@@ -127,8 +130,22 @@ def _check_once(option: str, names: Sequence[str]) -> None:
             raise Refusal(f"{option}: {name!r} is named twice. Remove one.")
 
 
-def _as_terms(predictors: Predictors) -> list[tuple[str, ...]]:
+def as_terms(predictors: Predictors) -> list[tuple[str, ...]]:
+    """Each as the names of its variables, with the main effects first."""
     return sorted(((term,) if isinstance(term, str) else tuple(term) for term in predictors), key=len)
+
+
+def names_in(predictors: Predictors) -> list[str]:
+    return [name for term in predictors for name in ((term,) if isinstance(term, str) else term)]
+
+
+def factors_in(column: Column) -> tuple[Column, ...]:
+    return column.factors if isinstance(column, Product) else (column,)
+
+
+def is_level(column: Column) -> bool:
+    """Whether it indicates a level, or a combination of levels."""
+    return all(isinstance(factor, Level) for factor in factors_in(column))
 
 
 def _column(factors: tuple[Factor, ...]) -> Column:

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from tests.plugins.regression.references import CASES, RIGHT, STORED, as_table, data_of
-from tests.support.regressions import PREDICTORS, VARIABLES, cohorts_of, method_of, patients, run
+from tests.support.regressions import PREDICTORS, TRUTH, VARIABLES, cohorts_of, method_of, patients, run
 from wardgate import api
 from wardgate.predicting import predict
 from wardgate.rehearsal.folder import rehearse
@@ -115,6 +115,28 @@ def test_a_level_that_nobody_has_is_named(stages, level, seed):
     assert by_term(done.result.coefficients)["age"].estimate == pytest.approx(reference.params["age"], rel=0.01)
     name = ours.term.replace("[", "[T.")
     assert ours.estimate == pytest.approx(reference.params[name], abs=0.3 * reference.bse[name])
+
+
+def test_a_relative_risk_whose_first_level_nobody_has():
+    values = patients(900, 3, 3, stages=(0, 0.5, 0.5))
+    fit = run(cohorts_of(values), family="relative-risk", predictors=["treated", "marker", "stage"])[1].result
+    table = as_table(values).assign(death=values["death"])
+    reference = smf.glm("death ~ treated + marker + stage", table, family=sm.families.Poisson()).fit(cov_type="HC0")
+    estimates, errors = np.array([(one.estimate, one.se) for one in fit.coefficients]).T
+    order = ["Intercept", "treated[T.yes]", "marker", "stage[T.III]"]
+    assert np.abs((estimates - reference.params[order]) / reference.bse[order]).max() < 0.5
+    np.testing.assert_allclose(errors[1:], reference.bse[order[1:]], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("family", "size", "seed"),
+    [("poisson", 600, 8), ("poisson", 3000, 7), ("poisson", 3000, 9), ("negative-binomial", 600, 0)],
+)
+def test_heavy_noise_does_not_carry_a_count_model_away_with_a_narrow_interval(family, size, seed):
+    offset, share = ("years", 1) if family == "poisson" else (None, 0.5)
+    fit = run(cohorts_of(patients(size, 1000 + seed, 2)), seed, family=family, offset=offset)[1].result
+    for found in fit.coefficients[1:]:
+        assert abs(found.estimate - share * TRUTH[found.term]) < 3 * found.se
 
 
 def test_collinear_terms_and_separation_are_named():

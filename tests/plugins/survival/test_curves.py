@@ -37,6 +37,25 @@ def test_steps_are_within_a_hundredth_of_kaplan_meier(shape, options):
                 assert abs(point.estimate - value) < 0.01 or at_risk < 30
 
 
+@pytest.mark.parametrize("seed", [2, 3])
+def test_at_two_sites_a_step_that_one_of_them_hides_does_not_lift_the_curve(seed):
+    rows = follow_up(1500, sites=2, seed=seed, tied_to=0.1)
+    for arm, curve in enumerate(analyse(rows, seed, by="arm", times=[12, 24, 36])[1].result.curves.groups):
+        for point in curve.at_times:
+            assert point.low < kaplan_meier(rows[rows.arm == arm], point.time)[0] < point.high
+
+
+def test_the_drawn_curves_follow_kaplan_meier_between_the_ends_of_their_steps():
+    rows = follow_up(800, tied_to=0.1)
+    method, done, _ = analyse(rows, by="arm")
+    (panel,) = next(block for block in method.present(done.result, {}) if isinstance(block, api.Figure)).panels
+    for arm, line in enumerate(panel.marks):
+        assert not (line.stepped or line.dashed)
+        for time in range(3, 58, 6):
+            value = kaplan_meier(rows[rows.arm == arm], time)[0]
+            assert np.interp(time, line.x, line.y) == pytest.approx(value, abs=0.04)
+
+
 def test_the_restricted_mean_and_median_equal_survfit():
     curves = analyse(follow_up(900), by="arm")[1].result.curves
     means, errors, medians = np.reshape(json.loads(REFERENCE.read_text("utf-8"))["subgroups"]["means"], (3, 2))

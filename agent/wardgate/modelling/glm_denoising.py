@@ -1,0 +1,171 @@
+"""Making a round's sums usable despite their noise, and finding the columns that they say nothing about."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardgate.modelling.glm_round import Round
+from wardgate.modelling.optimiser import floored, schur_complement, shrunk
+from wardgate_gate.arrays import Array
+from wardgate_gate.models.families import derivatives
+from wardgate_gate.protection.blocks import Estimate
+from wardgate_gate.protection.minimum_cell import MAX_MARGIN
+from wardgate_gate.statistics import site_intercepts
+from wardgate_gate.variables import Category
+
+COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
+_NOISE_SDS = 3  # information that is within so many SDs of its noise counts as none
+_MAX_NOISE = 3  # in a thin level's coefficient: on the log scale, or in residual SDs
+
+
+@dataclass(frozen=True)
+class Information:
+    own: Array  # for the model's parameters. With fixed site intercepts, the stand-in's own intercept is put back
+    sent: Array  # for the gate's columns, and then the further parameters
+    sizes: Array  # the diagonal against which the noise in `sent` was judged
+
+
+def usable_information(round_: Round) -> Information:
+    """Noisy entries are drawn towards the stand-in's."""
+    sent, given, plain = round_.sent, round_.sums.information, round_.expected
+    of_intercept, expected = _through_intercept(plain), _expected_information(round_)
+    is_known = given.exact.diagonal()[:sent]
+    sizes = np.append(plain.diagonal(), expected.diagonal()[sent:])
+    if is_known[0]:  # a few patients' sum of a number is in doubt by about their count times its SD
+        sizes[1:sent] -= of_intercept.diagonal()[1:]
+        sizes[:sent] *= np.where(round_.is_level & ~is_known, np.minimum(20 * plain.diagonal() / plain[0, 0], 1), 1)
+    information = shrunk(given, expected, sizes)
+    if round_.is_noisy and not round_.is_first:
+        information[:sent, :sent] = _shrunk_when_whitened(round_, expected[:sent, :sent])
+    if is_known.any() and not is_known.all():  # keep the thin columns' own information positive
+        known, thin = np.flatnonzero(is_known).tolist(), np.flatnonzero(~is_known).tolist()
+        left = schur_complement(information, thin, known)
+        information[np.ix_(thin, thin)] += floored(left, schur_complement(plain, thin, known)) - left
+    with_intercept = information.copy()
+    if round_.model.site == "fixed":
+        with_intercept[0] = with_intercept[:, 0] = 0
+        with_intercept[:sent, :sent] += of_intercept
+    return Information(round_.sums.change.T @ with_intercept @ round_.sums.change, information, sizes)
+
+
+def _through_intercept(information: Array) -> Array:
+    """The part of the information that goes to estimating the intercept."""
+    return np.outer(information[0], information[0]) / information[0, 0]
+
+
+def _expected_information(round_: Round) -> Array:
+    """The stand-in's, less what any site intercepts take up. Further parameters that it lacks are as they were sent."""
+    model, given, plain = round_.model, round_.sums.information, round_.expected
+    taken = {"none": 0, "fixed": 1, "random": 1 - np.clip(given.values[0, 0] / plain[0, 0], 0, 1)}[model.site]
+    if model.family == "ordinal":
+        rows = derivatives("ordinal", round_.y, round_.eta, model.further, 1)
+        plain = site_intercepts.information(round_.gate_design, round_.weights, rows)
+    expected = np.where(given.exact, given.values, np.diag(given.values.diagonal()))
+    expected[: len(plain), : len(plain)] = plain - taken * _through_intercept(plain)
+    return expected
+
+
+def _shrunk_when_whitened(round_: Round, expected: Array) -> Array:
+    """A number far from the middle of its range has its variance as the small difference of large, noisy entries.
+
+    So the noise is judged on columns that are centred, uncorrelated and of unit variance in the stand-in.
+    """
+    given, block = round_.sums.information, np.s_[: round_.sent, : round_.sent]
+    root = np.linalg.cholesky(round_.expected)
+    whiten, never = np.linalg.inv(root), np.zeros(expected.shape, bool)
+    excess = whiten @ np.where(given.hidden[block], 0, given.values[block] - expected) @ whiten.T
+    variances = 2 * whiten**2 @ given.variances[block] @ whiten.T**2
+    believed = shrunk(Estimate(excess, variances, never, never), np.zeros_like(excess), np.ones(round_.sent))
+    return expected + root @ believed @ root.T
+
+
+def _max_noise(round_: Round) -> float:
+    model = round_.model
+    return _MAX_NOISE * (math.exp(model.further[0] / 2) if model.family == "linear" else 1)
+
+
+def swamped_levels(round_: Round) -> Array:
+    """Flags the gate's columns of thin levels whose score is nearly all noise. It would move the other terms."""
+    model, sums = round_.model, round_.sums
+    total = sums.information.values[0, 0]
+    if model.site != "none" or not round_.is_first:
+        total = round_.expected[0, 0]
+    elif sums.observed.values.size:  # as it will be once the intercept is fitted
+        events = max(sums.observed.values[0], 1)
+        total = events * (1 - events / sums.rows) if model.family == "logistic" else events
+    information = total * np.average(round_.gate_design, axis=0, weights=round_.weights)
+    is_swamped = np.sqrt(sums.score.variances[: round_.sent]) > _max_noise(round_) * information
+    return is_swamped & round_.is_level & (not round_.is_noisy)
+
+
+def held_columns(
+    round_: Round, information: Array, collinear: Collection[int], unlearned: Collection[int]
+) -> tuple[list[int], list[int]]:
+    """Adds to the collinear and unlearned columns each that adds nothing, beyond noise, to the ones before it."""
+    sent, score = round_.sent, round_.sums.score
+    variances = round_.sums.information.variances[:sent, :sent]
+    is_absent = (score.hidden & (score.variances == 0) & ~score.exact)[:sent]
+    expected = round_.in_own_columns(round_.expected)
+    collinear, unlearned, kept = sorted(collinear), sorted(unlearned), [0]
+    for at in range(1, round_.columns):
+        if at in collinear or at in unlearned:
+            continue
+        residual = np.zeros(round_.columns)
+        residual[kept] = -np.linalg.lstsq(information[np.ix_(kept, kept)], information[kept, at])[0]
+        residual[at] = 1
+        added = residual @ information[: round_.columns, : round_.columns] @ residual
+        is_noise = round_.is_first and added < _NOISE_SDS * round_.sums.noise_in_information(round_.change @ residual)
+        squares = round_.change[:, at] ** 2
+        is_faint = information[at, at] < 2 * _NOISE_SDS * math.sqrt(squares @ variances @ squares)
+        if squares @ is_absent or (is_noise and is_faint):
+            unlearned.append(at)
+        elif is_noise or abs(added) < COLLINEAR * max(expected[at, at], information[at, at]):
+            collinear.append(at)
+        else:
+            kept.append(at)
+    return collinear, unlearned
+
+
+def usable_score(round_: Round, swamped: Array) -> tuple[Array, Array]:
+    """For the model's parameters, with its noise's covariance. A `swamped` level's score leads its effect to zero."""
+    model, sums, sent, plain = round_.model, round_.sums, round_.sent, round_.expected
+    score, variances = sums.score.values.copy(), sums.score.variances.copy()
+    if model.family in ("logistic", "poisson"):
+        score[:sent] = np.where(round_.is_level & round_.has_noise, _with_possible_events(round_), score[:sent])
+    # By site, a part that is hidden had about k events at most, or k patients.
+    per_patient = np.abs(round_.gate_design).max(axis=0) ** 2 * max(1, plain[0, 0] / round_.weights.sum())
+    variances[:sent] += sums.score.hidden[:sent] * np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * per_patient)
+    at, information = np.flatnonzero(swamped), plain.diagonal()[swamped]
+    score[at] = information * (score[0] / plain[0, 0] - (round_.change @ model.coefficients)[at])
+    variances[at] = np.minimum((_max_noise(round_) * information) ** 2, variances[at])
+    if model.site == "fixed":
+        score[0] = variances[0] = 0
+    return sums.change.T @ score, sums.change.T @ (variances[:, None] * sums.change)
+
+
+def _with_possible_events(round_: Round) -> Array:
+    """The score if each level's events are between ½ and its size less ½. Beyond, the likelihood has no maximum."""
+    model, sums = round_.model, round_.sums
+    fitted = (round_.weights * round_.y) @ round_.gate_design
+    if sums.expected.values.size:
+        fitted = np.where(sums.expected.exact, sums.expected.values, fitted)
+    is_binary = isinstance(round_.variables[model.outcome], Category) and not model.offset
+    most = np.maximum(round_.weights @ round_.gate_design - 0.5, 0.5) if is_binary else np.inf
+    return np.clip(fitted + sums.score.values[: round_.sent], 0.5, most) - fitted
+
+
+def usable_squared_scores(
+    round_: Round, information: Information, score: Array, kept: list[int], at_start: Array
+) -> Array:
+    """The clusters' squared scores for the `kept` parameters: centred, and scaled by G ÷ (G − 1) for G clusters."""
+    sums, given = round_.sums, round_.sums.squared_scores
+    is_exact = given.exact.diagonal()
+    known = np.flatnonzero((is_exact | ~is_exact.any())[: round_.sent])
+    dispersion = max(given.values.diagonal()[known].sum() / max(information.sent.diagonal()[known].sum(), 1e-9), 0.2)
+    squares = shrunk(given, dispersion * information.sent, 3 * dispersion * information.sizes)
+    clusters = max(2, round_.sites if round_.model.clusters == "sites" else sums.patients)
+    centred = sums.change.T @ squares @ sums.change - np.outer(score, score) / clusters
+    scaled = centred[np.ix_(kept, kept)] * clusters / (clusters - 1)
+    return floored(scaled, dispersion * at_start, 0 if is_exact.all() else 0.3)
