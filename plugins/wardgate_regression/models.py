@@ -73,10 +73,10 @@ class Models:
         elif name in self.adjusted():
             fields |= {"site": self.site, "weights": weights, "compares_sites": name == MAIN and self.site == "none"}
         fitting = modelling.Fitting.start(variables, family, outcome, columns, **fields)
-        return fitting.replace(prior_sd=modelling.PRIOR_SD)
+        return fitting.replace(for_inference=True)
 
     def new_references(self, name: str, sums: modelling.Sums) -> dict[str, int]:
-        """Where nobody has a category's first level: the column of the next level that somebody has."""
+        """Where nobody has a category's first level: the column of its largest level, to serve as the reference."""
         terms, size, found = self.terms[name], len(sums.columns), {}
         change = sums.change[:size, : len(terms.columns)]
         values = sums.information.values[:size, :size]
@@ -88,5 +88,6 @@ class Models:
             if not others and isinstance(self.design.variables[variable], api.Category):
                 present = [at for at in positions if not is_empty(change[:, at])]
                 if present and is_empty(change[:, 0] - change[:, positions].sum(axis=1)):
-                    found[variable] = present[0]
+                    # In a total the gate has already chosen the largest, which it sends as 1 less the others.
+                    found[variable] = max(present, key=lambda at: (change[0, at], change[:, at] @ values[0]))
         return found

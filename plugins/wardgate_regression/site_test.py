@@ -8,13 +8,13 @@ from wardgate_regression.messages import SiteTest
 
 
 def compare_sites(sums: modelling.Sums, replies: api.Replies, slot: str, position: int) -> SiteTest | None:
-    """None on a repeat, whose totals have too much noise for it."""
+    """None where the totals have noise, as on a repeat."""
     sites = len(replies.covered[slot])
     outputs = [reply.outputs.get(slot) for reply in replies.values()]
     by_site = [modelling.Sums(output, position) for output in outputs if isinstance(output, api.RegressionOutput)]
     if by_site:
         return _from_sites([site for site in by_site if not site.score.hidden[0]])
-    if not sums.sites.exact.all() or sites < 2:
+    if not sums.sites.exact.all() or sums.sites.variances.any() or sites < 2:
         return None
     squares, products, variances, mean, spread, residual, variance = sums.sites.values
     shift, free = residual / variance, 1 - 1 / sites

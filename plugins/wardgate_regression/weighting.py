@@ -59,16 +59,15 @@ def begin(models: Models, state: State) -> State:
     """A thin level gets the weights of the largest one: weights of its own would put noise on every weighted sum."""
     fitting, terms, screening = state.fittings[TREATMENT], models.terms[TREATMENT], state.screening
     assert screening
-    is_thin, change = np.array(screening.is_thin), screening.change
+    is_thin = np.array(screening.is_thin)
     is_omitted = is_thin & [modelling.is_level(column) for column in screening.gate_columns] & ~is_thin.all()
-    coefficients = np.linalg.lstsq(change, change @ fitting.model.coefficients * ~is_omitted)[0]
     # The lock on real weight needs about three events for each unit of the cap.
     events = state.events if state.events is not None else fitting.size / 4
     most = NOISY_MAX_WEIGHT if (is_thin & ~is_omitted).any() else min(max(events // 3, NOISY_MAX_WEIGHT), MAX_WEIGHT)
     propensity = api.Propensity(
         treatment=fitting.model.outcome,
         columns=terms.columns,
-        coefficients=api.rounded(coefficients, 8),
+        coefficients=modelling.without_effect(fitting.model.coefficients, screening.change, is_omitted),
         max_weight=most,
     )
     weighting = Weighting(

@@ -69,7 +69,7 @@ class CoxModels:
     def start_treatment(self) -> api.modelling.Fitting:
         columns = self.treatment_terms.columns
         fitting = api.modelling.Fitting.start(self.design.variables, "logistic", self.exposure, columns)
-        return fitting.replace(prior_sd=api.modelling.PRIOR_SD)
+        return fitting.replace(for_inference=True)
 
     def weights(self, treatment: api.modelling.Fitting) -> api.Propensity:
         """Weights of its own for a thin level would put noise on every weighted sum."""

@@ -12,7 +12,6 @@ MIN_CAP, MAX_CAP = 2, 12
 TOLERANCE = 0.02  # in standard errors
 _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
-_MAX_NOISE_SD = 0.5  # a thin level's coefficient with more noise than this stays where the first round put it
 
 
 def cap_for(events: float, patients: float) -> float:
@@ -30,6 +29,7 @@ class Fit(api.Record):
 
     model: api.Hazards
     rounds: int = 0
+    ask_at: api.Floats = np.zeros(0)  # the coefficients for the next round's sums, where they are not the estimates
     covariance: api.Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
     means: api.Floats = np.zeros(0)  # of each column, among the events
     spread: float = 0  # the SD of the log hazard ratio among those at risk
@@ -42,6 +42,10 @@ class Fit(api.Record):
     partial: bool = False  # whether some site's part of a sum was hidden
 
     @property
+    def asked(self) -> api.Hazards:
+        return self.model.replace(coefficients=self.ask_at) if self.ask_at.size else self.model
+
+    @property
     def held(self) -> list[int]:
         return sorted({*self.collinear, *self.unlearned, *([] if self.model.shared else [0])})
 
@@ -52,8 +56,8 @@ class Fit(api.Record):
         return self.distance < TOLERANCE
 
     def advance(self, variables: modelling.Variables, sums: Sums) -> "Fit":
-        """After the total of `model`'s sums."""
-        model, score = self.model, _usable_score(sums, shared=self.model.shared)
+        """After the total of `asked`."""
+        model, score = self.asked, _usable_score(sums, shared=self.model.shared)
         design, weights = _stand_in(variables, model, sums, score)
         expected = design.T * weights @ design * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
@@ -66,32 +70,33 @@ class Fit(api.Record):
         # From here on, arrays are for the free columns.
         block, change, at = np.ix_(free, free), sums.change[:, free], model.coefficients[free]
         design, has_noise = design @ change, sums.made_of(~sums.score.exact)[free]
-        is_noisy, has_exact_information = bool(has_noise.all()), sums.information.exact[1:, 1:].all()
+        is_noisy, has_exact_information = bool(has_noise.all()), not sums.information.variances[1:, 1:].any()
+        has_exact_information &= bool(sums.information.exact[1:, 1:].all())
         floor = 1e-6 if has_exact_information else 0.3
         at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
         of_noise = modelling.sandwich(at_start, change.T * sums.score.variances @ change)
         score = _with_prior(change.T @ score, at_start, of_noise, at, is_slope=np.array(free) > 0)
-        moving = np.ones(len(free), bool)
-        if self.rounds and not is_noisy:  # a coefficient that is mostly noise would sway the others in each round
-            moving = ~(has_noise & (of_noise.diagonal() > _MAX_NOISE_SD**2))
-        objective = _objective(design[:, moving], weights, sums.total_events, shared=model.shared)
-        found = at.copy()
-        moves, at_end = _step(objective, score[moving], at_start[np.ix_(moving, moving)], has_noise[moving])
-        found[moving] += moves
-        if not (has_exact_information and moving.all()):  # the noisy copy is already the information at the maximum
+        objective = _objective(design, weights, sums.total_events, shared=model.shared)
+        moves, at_end = _step(objective, score, at_start, has_noise)
+        found = at + moves
+        if not has_exact_information:  # the noisy copy is already the information at the maximum
             at_end = at_start
         of_sampling = modelling.sandwich(at_end, _score_covariance(model, sums, free, at_start, at_end))
         averaged = self.rounds - int(model.shared)
         if is_noisy and self.noisy and averaged > 1:  # each round's noise is fresh
             found, of_noise = at + (found - at) / averaged, of_noise / averaged
 
-        estimates, covariance = model.coefficients.copy(), np.zeros_like(information)
+        estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
         estimates[free], covariance[block] = found, of_sampling + of_noise
         variances = covariance.diagonal()[free]
         counted_moves = np.where(is_noisy | ~has_noise, found - at, 0)
         is_thin = has_noise & (of_noise.diagonal() > 0.05 * variances) & (not is_noisy)
+        # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
+        is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
+        ask_at = modelling.without_effect(estimates, sums.change_with_constant, is_tiny)
         return fit.replace(
             model=model.replace(coefficients=api.rounded(estimates, 8)),
+            ask_at=ask_at if is_tiny[1:].any() else np.zeros(0),
             covariance=covariance,
             spread=self.spread if model.shared else math.sqrt(found @ at_end @ found / sums.total_events),
             distance=_distance_left(counted_moves, variances, design, weights) if self.rounds else self.distance,

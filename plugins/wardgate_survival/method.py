@@ -169,7 +169,7 @@ class Survival(api.Method[Options, Task, State, Result]):
         task = Task(
             table=state.curves.asked,
             log_rank=cox.log_rank(cap),
-            models=tuple(fit.model for fit in state.fits),
+            models=tuple(fit.asked for fit in state.fits),
             treatment=state.treatment.asked if state.treatment else None,
         )
         return api.Ask(task, state.replace(asked=task))
@@ -218,7 +218,7 @@ class Survival(api.Method[Options, Task, State, Result]):
         )
         mains, size = fits[:: len(cox.terms)], len(cox.terms[0].columns)
         risk = None if treatment else baseline.risk_task(mains, size, table, time, k)
-        return state.replace(fits=fits, asked=task.replace(models=tuple(fit.model for fit in fits), risk=risk))
+        return state.replace(fits=fits, asked=task.replace(models=tuple(fit.asked for fit in fits), risk=risk))
 
     def _conclusion(self, state: messages.State, table: LifeTable) -> api.Done | None:
         cox, fits, size = self.cox, state.fits, max(len(self.cox.terms), 1)

@@ -21,6 +21,7 @@ from wardgate.modelling.optimiser import (
     sandwich,
     schur_complement,
     shrunk,
+    without_effect,
 )
 from wardgate.modelling.pooled import fit_pooled
 from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines, p_equals, spell_estimate, spell_p
@@ -86,4 +87,5 @@ __all__ = [
     "tests",
     "wald_test",
     "with_interaction",
+    "without_effect",
 ]

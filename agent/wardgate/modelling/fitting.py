@@ -9,6 +9,7 @@ import numpy as np
 from wardgate.modelling import glm_diagnostics
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.glm_step import MIN_SITE_VARIANCE, take_step
+from wardgate.modelling.optimiser import PRIOR_SD, without_effect
 from wardgate.modelling.stand_in import Variables
 from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Floats, rounded
@@ -31,8 +32,9 @@ class Fitting(Record):
 
     model: Glm
     ridge: float = 0  # an L2 penalty on the log-likelihood: on each level, and on each SD of a number
-    prior_sd: float | None = None  # where every sum has noise, keeps the slopes plausible and their intervals honest
+    for_inference: bool = False  # whether to guard the intervals against noise, at some cost to predictions
     rounds: int = 0
+    ask_at: Floats = np.zeros(0)  # the coefficients for the next round's sums, where they are not the estimates
     moments: Floats = np.zeros((0, 0))  # the mean of x·x′, from the first round
     size: float = 0  # the patients, their weights or their time at risk, from the first round
     covariance: Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
@@ -68,7 +70,7 @@ class Fitting(Record):
     def asked(self) -> Glm:
         """The model whose sums the next round needs. The first round's is the plainest."""
         if self.rounds:
-            return self.model
+            return self.model.replace(coefficients=self.ask_at) if self.ask_at.size else self.model
         plain = {"family": "poisson", "further": ()} if self.model.family == "negative-binomial" else {}
         return self.model.replace(site="none", clusters=None, compares_sites=False, **plain)
 
@@ -80,7 +82,8 @@ class Fitting(Record):
         """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
         moments = self.moments if self.rounds else None
         round_ = Round(self.asked, variables, sums, sites, moments, self.size, hold, self.references)
-        step = take_step(round_, self.collinear, {*self.unlearned, *self.references, *hold}, self.ridge, self.prior_sd)
+        unlearned = {*self.unlearned, *self.references, *hold}
+        step = take_step(round_, self.collinear, unlearned, self.ridge, PRIOR_SD if self.for_inference else None)
         coefficients, others = np.split(rounded(step.estimates, 8), [round_.columns])
         model = self.model.replace(
             coefficients=coefficients,
@@ -93,8 +96,11 @@ class Fitting(Record):
         elif model.site == "random" and model.family == "linear":  # start at a twentieth of the residual variance
             start = float(rounded(0.05 * math.exp(model.further[0]), 8))
             model = model.replace(site_variance=max(MIN_SITE_VARIANCE, start))
+        # A tiny level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
+        tiny = glm_diagnostics.tiny_levels(round_) & self.for_inference
         return self.replace(
             model=model,
+            ask_at=without_effect(coefficients, round_.change, tiny) if tiny.any() else np.zeros(0),
             rounds=self.rounds + 1,
             moments=round_.moments,
             size=round_.size,

@@ -28,6 +28,12 @@ def thin_columns(round_: Round, step: Step) -> list[int]:
     return [at for at in step.free if at and is_thin[at]]
 
 
+def tiny_levels(round_: Round) -> Array:
+    """Flags the gate's columns that have noise, and so few patients that the stand-in is as good a guide."""
+    patients = round_.sums.patients * np.average(round_.gate_design != 0, axis=0, weights=round_.weights)
+    return round_.has_noise & (patients < 3 * round_.sums.k) & (not round_.is_noisy)
+
+
 def distance_left(round_: Round, step: Step) -> float:
     """From the maximum, in standard errors: the last step, times the relative change it made in patients' weights."""
     model, columns, moves = round_.model, round_.columns, step.moves

@@ -39,6 +39,8 @@ class Round:
         self.is_first = moments is None
         self.has_noise = ~sums.score.exact[: self.sent]
         self.is_noisy = bool(self.has_noise.all())
+        # An open sum still has noise where a thin level has a coefficient.
+        self.has_exact_information = bool(sums.information.exact[0, 0] and not sums.information.variances[0, 0])
         self.moments, self.size = self._first_moments(absent) if moments is None else (moments, size)
 
         table = self._draw(references)
@@ -114,7 +116,12 @@ class Round:
         """How far the stand-in's information is from this round's exact one: the largest log ratio in any direction."""
         given = self.sums.information
         known = np.flatnonzero(given.exact.diagonal()[: self.sent])
-        if self.is_first or not len(known) or self.model.site != "none" or self.model.family == "linear":
+        if (
+            self.is_first
+            or not self.has_exact_information
+            or self.model.site != "none"
+            or self.model.family == "linear"
+        ):
             return 0
         block = np.ix_(known, known)
         forecast = self.likelihood(self.gate_design, self.eta)[2][block]
@@ -128,7 +135,7 @@ class Round:
         given, design = self.sums.information, self.gate_design
         is_known = (given.exact.diagonal() & given.exact[0])[: self.sent]
         known, numbers = np.flatnonzero(is_known), np.flatnonzero(is_known & ~self.is_level)
-        if not len(numbers):
+        if not (len(numbers) and self.has_exact_information):
             return self.weights
         now = np.c_[design[:, known], design[:, numbers] ** 2] * self.y[:, None]
         totals = [self.size * self.moments[0], self.size * self.moments.diagonal()]

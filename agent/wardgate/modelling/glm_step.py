@@ -142,10 +142,12 @@ def _variances(round_: Round) -> dict[int, Variance]:
     model, sites, found = round_.model, round_.sites, {}
     if model.family == "negative-binomial":
         precisions = 1 / (model.further[0] + 1 / round_.y)
-        total, squares = round_.weights @ precisions, round_.weights @ precisions**2
+        total, squares = float(round_.weights @ precisions), float(round_.weights @ precisions**2)
         found[round_.columns] = Variance(MIN_ALPHA, total / squares, squares / 2)
     if model.site == "random":
-        total, squares = round_.sums.sites.values if round_.sums.sites.exact.all() else (0, 0)
+        total, squares = (
+            round_.sums.sites.values if round_.has_exact_information and round_.sums.sites.exact.all() else (0, 0)
+        )
         if not squares > 0:  # take the sites to be of one size
             precision = 1 / (model.site_variance + sites / round_.in_own_columns(round_.expected)[0, 0])
             total, squares = sites * precision, sites * precision**2
@@ -189,7 +191,7 @@ def _solve(
         taken = 1 - 1 / (1 + model.site_variance * reference[0, 0] / round_.sites)
         reference -= taken * np.outer(reference[0], reference[0]) / reference[0, 0]
     reference[size:, size:] /= 100
-    at_start = floored(at_start, reference, 1e-6 if round_.sums.information.exact[0, 0] else 0.2)
+    at_start = floored(at_start, reference, 1e-6 if round_.has_exact_information else 0.2)
     slopes = np.linalg.solve(at_start[size:, size:], at_start[size:, :size])
     through_further = at_start[:size, size:] @ slopes
     design, penalty = round_.design[:, free], penalty[free]

@@ -40,7 +40,7 @@ def contrast(term: str, weights: Array, estimates: Array, covariance: Array, df:
     """A weighted sum of the leading estimates."""
     size = len(weights)
     variance = weights @ covariance[:size, :size] @ weights
-    return coefficient(term, weights @ estimates[:size], math.sqrt(max(variance, 0)), df)
+    return coefficient(term, float(weights @ estimates[:size]), math.sqrt(max(variance, 0)), df)
 
 
 def coefficients(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.arrays import Array, rounded, sigmoid
 from wardgate_gate.protection.blocks import Estimate
 
 # Coefficients → a concave log-likelihood, its score and its information.
@@ -84,14 +84,14 @@ def carried(matrix: Array, at_start: Array, at_end: Array) -> Array:
 
 
 def shrunk(matrix: Estimate, expected: Array, sizes: Array | None = None) -> Array:
-    """Exact entries as they are, and the others drawn towards what is `expected` as far as their noise warrants.
+    """Each entry is drawn towards what is `expected` as far as its noise warrants.
 
     `sizes` is the diagonal against which an entry's error is judged, by default that of `expected`.
     """
     sizes = expected.diagonal() if sizes is None else sizes
     prior_variances = _STAND_IN_ERROR**2 * np.abs(np.outer(sizes, sizes)) + 1e-300
     trust = np.where(matrix.hidden, 0.0, prior_variances / (prior_variances + matrix.variances))
-    values = np.where(matrix.exact, matrix.values, trust * matrix.values + (1 - trust) * expected)
+    values = trust * matrix.values + (1 - trust) * expected
     return (values + values.T) / 2
 
 
@@ -100,6 +100,11 @@ def floored(information: Array, expected: Array, share: float = 0.2) -> Array:
     root = np.linalg.cholesky(expected)
     values, vectors = _relative_eigenvalues(information, root)
     return root @ (vectors * np.maximum(values, share)) @ vectors.T @ root.T
+
+
+def without_effect(coefficients: Array, change: Array, dropped: Array) -> Array:
+    """The nearest coefficients at which the gate's `dropped` columns have none. `change` maps the model's to those."""
+    return rounded(np.linalg.lstsq(change, change @ coefficients * ~dropped)[0].round(10), 8)
 
 
 def schur_complement(information: Array, wanted: list[int], others: list[int]) -> Array:

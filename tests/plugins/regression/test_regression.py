@@ -113,19 +113,20 @@ def test_a_level_that_nobody_has_is_named(stages, level, seed):
     assert "Nobody" in text_of(method, done.result)
     (ours,), reference = [one for one in done.result.coefficients if "stage" in one.term], pooled(values)
     assert by_term(done.result.coefficients)["age"].estimate == pytest.approx(reference.params["age"], rel=0.01)
-    name = ours.term.replace("[", "[T.")
-    assert ours.estimate == pytest.approx(reference.params[name], abs=0.3 * reference.bse[name])
+    (name,) = [name for name in reference.params.index if "stage" in name]
+    sign = 1 if name == ours.term.replace("[", "[T.") else -1  # the larger level is the reference
+    assert sign * ours.estimate == pytest.approx(reference.params[name], abs=0.3 * reference.bse[name])
 
 
 def test_a_relative_risk_whose_first_level_nobody_has():
     values = patients(900, 3, 3, stages=(0, 0.5, 0.5))
     fit = run(cohorts_of(values), family="relative-risk", predictors=["treated", "marker", "stage"])[1].result
     table = as_table(values).assign(death=values["death"])
-    reference = smf.glm("death ~ treated + marker + stage", table, family=sm.families.Poisson()).fit(cov_type="HC0")
-    estimates, errors = np.array([(one.estimate, one.se) for one in fit.coefficients]).T
-    order = ["Intercept", "treated[T.yes]", "marker", "stage[T.III]"]
-    assert np.abs((estimates - reference.params[order]) / reference.bse[order]).max() < 0.5
-    np.testing.assert_allclose(errors[1:], reference.bse[order[1:]], rtol=0.1)
+    reference = smf.glm("death ~ stage + treated + marker", table, family=sm.families.Poisson()).fit(cov_type="HC0")
+    for term, name in (("treated[yes]", "treated[T.yes]"), ("marker", "marker")):
+        found = by_term(fit.coefficients)[term]
+        assert found.estimate == pytest.approx(reference.params[name], abs=0.05 * found.se)
+        assert found.se == pytest.approx(reference.bse[name], rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -65,11 +65,13 @@ def test_sites_with_no_events_or_no_complete_cases_change_nothing():
 
 def test_a_thin_level_is_marked_and_the_other_terms_hold():
     rows = follow_up(600, stages=(0.59, 0.4, 0.01))
-    model = analyse(rows, predictors=TERMS)[1].result.models[0]
+    _, done, exchanges = analyse(rows, predictors=TERMS)
+    model = done.result.models[0]
     without = analyse(rows[rows.stage < 2], predictors=["arm", "age", "stage"])[1].result.models[0]
-    assert (model.thin, model.exact) == (("stage[III]",), False)
-    for found, other in zip(model.coefficients[:3], without.coefficients, strict=False):
-        assert abs(found.estimate - other.estimate) < other.se
+    assert (model.thin, model.exact, exchanges) == (("stage[III]",), False, 3)
+    for found, other in zip(model.coefficients[:2], without.coefficients, strict=False):
+        assert abs(found.estimate - other.estimate) < 0.5 * other.se
+        assert found.se == pytest.approx(other.se, rel=0.1)
 
 
 @pytest.mark.parametrize(("sites", "repeat"), [(2, 1), (4, 2)])
