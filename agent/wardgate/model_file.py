@@ -48,7 +48,8 @@ class ModelFile(Record):
 
     def by(self, time: float) -> "ModelFile":
         """A survival model, set to give the risk by this time."""
-        if not (baseline := self.predictor.baseline):
+        baseline = self.predictor.baseline
+        if not baseline:
             raise Refusal("This is not a survival model, so its risks are not by any time. Leave the time out.")
         if not 0 < time <= baseline.times[-1]:
             last = f"{baseline.times[-1]:g} {getattr(self.variables[baseline.time], 'unit', '')}".strip()
@@ -80,7 +81,8 @@ class ModelFile(Record):
         if predictor.baseline and predictor.baseline.time not in variables:
             raise Refusal(_INCONSISTENT)
         trial = {
-            n: np.zeros(2, np.uint8) if isinstance(v, Category) else np.full(2, v.origin) for n, v in variables.items()
+            name: np.zeros(2, np.uint8) if isinstance(variable, Category) else np.full(2, variable.origin)
+            for name, variable in variables.items()
         }
         self.predict(trial, 2)
 

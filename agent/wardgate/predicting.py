@@ -47,13 +47,13 @@ def _note_unlearned(file: ModelFile, scan: Scan, log: ProblemLog) -> None:
     predictor, variables, scored = file.predictor, for_gate(file.variables), ~scan.dropped
     for name in sorted(predictor.uses & scan.values.keys()):
         variable, values = variables[name], scan.values[name]
-        for level in predictor.unlearned.get(name, ()):
-            if isinstance(variable, Category) and (flagged := scored & (values == variable.levels.index(level))).any():
-                cause = f"Too few of the model's patients had this level of {name} for it to be learned"
-                advice = "These rows are scored as if they had a common level, so treat their scores with caution."
-                log.add("unlearned", name, name, cause, advice).include_rows(
-                    scan.rows[flagged], [level] * flagged.sum()
-                )
+        if isinstance(variable, Category):
+            for level in predictor.unlearned.get(name, ()):
+                rows = scan.rows[scored & (values == variable.levels.index(level))]
+                if len(rows):
+                    cause = f"Too few of the model's patients had this level of {name} for it to be learned"
+                    advice = "These rows are scored as if they had a common level, so treat their scores with caution."
+                    log.add("unlearned", name, name, cause, advice).include_rows(rows, [level] * len(rows))
         lacking = scored & (values == variable.missing_code if isinstance(variable, Category) else np.isnan(values))
         if name in predictor.complete and lacking.any():
             cause = f"The model was fitted on patients who all had {name}, and it is missing"
@@ -103,7 +103,8 @@ def _with_unread_rows(scores: Array, rows: Array, table: Table) -> Array:
 def _as_csv(file: ModelFile, scores: Array) -> bytes:
     outcome = file.predictor.outcome
     names = [f"p_{level}" for level in getattr(file.variables[outcome], "levels", ())] or [f"mean_{outcome}"]
-    if baseline := file.predictor.baseline:
+    baseline = file.predictor.baseline
+    if baseline:
         names.append(f"by_{baseline.time}")
         scores = np.column_stack([scores, np.where(np.isnan(scores[:, 0]), np.nan, baseline.by)])
     header, body = io.StringIO(), io.BytesIO()

@@ -43,8 +43,8 @@ def hospitals(seed: int = 0) -> dict[str, list[Visit]]:
         rng = np.random.default_rng([seed, number])
         offset = rng.normal(0, 1.5)  # laboratories differ
         patients = (_patient(hospital, f"{hospital.name[0]}{n:04}", offset, rng) for n in range(hospital.patients))
-        later = np.random.default_rng([seed, number, 1])
-        visits[hospital.name] = [visit for patient in patients for visit in _followed_up(patient, later)]
+        follow_up_rng = np.random.default_rng([seed, number, 1])
+        visits[hospital.name] = [visit for patient in patients for visit in _followed_up(patient, follow_up_rng)]
     return visits
 
 
@@ -66,9 +66,10 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
     pressure = np.clip(rng.normal(134 + 0.3 * (age - 63) + 7 * (cause == "hypertension"), 16), 85, 215)
     start = hospital.egfr + offset - 0.2 * (age - 63) + 1.5 * male + rng.normal(0, 10)
     slope = -2.4 + 1.1 * treated - 0.6 * albumin + rng.normal(0, 1)
-    risk = -1.9 - 0.1 * (start - 45) - 0.55 * (slope + 2) + 0.012 * (pressure - 135) + 0.7 * (cause == "polycystic")
-    strain = -1.7 + 0.05 * (age - 63) + 0.04 * max(pressure - 140, 0) + 0.9 * (cause == "diabetes") + 0.4 * male
-    strain += 0.03 * (45 - start)
+    failure_log_odds = -1.9 - 0.1 * (start - 45) - 0.55 * (slope + 2) + 0.012 * (pressure - 135)
+    failure_log_odds += 0.7 * (cause == "polycystic")
+    heart_log_odds = -1.7 + 0.05 * (age - 63) + 0.04 * max(pressure - 140, 0) + 0.9 * (cause == "diabetes")
+    heart_log_odds += 0.4 * male + 0.03 * (45 - start)
     traits: Visit = {
         "age": round(age),
         "sex": "male" if male else "female",
@@ -76,8 +77,8 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
         "albuminuria": "" if rng.random() < hospital.untested else f"A{1 + np.searchsorted([-0.3, 0.9], albumin)}",
         "pressure": "" if rng.random() < 0.012 else round(pressure),
         "treatment": "new" if treated else "usual",
-        "failure": "yes" if rng.random() < sigmoid(np.asarray(risk)) else "no",
-        "heart_event": "yes" if rng.random() < sigmoid(np.asarray(strain)) else "no",
+        "failure": "yes" if rng.random() < sigmoid(np.asarray(failure_log_odds)) else "no",
+        "heart_event": "yes" if rng.random() < sigmoid(np.asarray(heart_log_odds)) else "no",
     }
     later = np.arange(1, rng.integers(3, 7)) * 0.75
     years = np.append(0, later + rng.uniform(-0.2, 0.2, len(later)))
