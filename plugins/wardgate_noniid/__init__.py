@@ -25,18 +25,18 @@ class Options(api.Record):
     )
 
 
-class State(api.Record):
+class NonIidState(api.Record):
     by_site: summaries.Summary | None = None  # while the totals are awaited
 
 
-class NonIid(api.Method[Options, api.Nothing, State, summaries.Summary]):
+class NonIid(api.Method[Options, api.Nothing, NonIidState, summaries.Summary]):
     """How far each site's patients differ from the others', in which variables, and whether units or codes disagree."""
 
     title = "Differences between sites"
     version = "2.0"
     question = "sites"
     usual_exchanges = 1
-    Options, Task, State, Result = Options, api.Nothing, State, summaries.Summary
+    Options, Task, State, Result = Options, api.Nothing, NonIidState, summaries.Summary
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -51,20 +51,20 @@ class NonIid(api.Method[Options, api.Nothing, State, summaries.Summary]):
         )
 
     def start(self) -> api.Ask:
-        return api.Ask(api.Nothing(), State())
+        return api.Ask(api.Nothing(), NonIidState())
 
     def answer(self, task: api.Nothing, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
             return api.Answer()
         return api.Answer(summaries.drafts(site.cohort, self._names, total=site.step == 2))
 
-    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: NonIidState, replies: api.Replies) -> api.Ask | api.Done:
         if state.by_site:
             return self._done(summaries.with_totals(state.by_site, self.design, replies))
         summary = summaries.gather(self.design, replies, self._names)
         if self._has_small_members(summary):
             provisional = self._done(summary) if summary.sites else None
-            return api.Ask(api.Nothing(), State(by_site=summary), provisional=provisional)
+            return api.Ask(api.Nothing(), NonIidState(by_site=summary), provisional=provisional)
         return self._done(summary)
 
     def _has_small_members(self, summary: summaries.Summary) -> bool:
