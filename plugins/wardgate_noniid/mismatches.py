@@ -45,7 +45,7 @@ listed = summaries.formatting.listed
 
 
 def mismatches(compared: Comparisons) -> list[str]:
-    found = []
+    found: list[str] = []
     for row, (name, tally) in enumerate(compared.summary.tallies.items()):
         variable, differs = tally.variable, np.flatnonzero(compared.rest.significant[row]).tolist()
         if isinstance(variable, Number):
