@@ -66,17 +66,17 @@ def play(
 
         names, taken = sorted(extracts), {name.casefold() for name in extracts}
         setup = Setup(folder, seed, dict(plugins or {}), tuple(study.methods()))
-        name = next(n for i in range(len(names) + 1) if (n := "Coordinator" + "′" * i).casefold() not in taken)
-        coordinator = stack.enter_context(setup.workspace(name, host))
+        own_name = "Coordinator"
+        while own_name.casefold() in taken:
+            own_name += "′"
+        coordinator = stack.enter_context(setup.workspace(own_name, host))
         pool = stack.enter_context(SitePool(setup, host, extracts, processes))
         threads = stack.enter_context(ThreadPoolExecutor(MOST_AT_ONCE + 1))
         try:
-            doing, own = "Setting up the sites", coordinator.identity.card
-            for card in pool.each(
-                doing, progress, SimulatedSites.create, {n: (own, extracts[n]) for n in names}
-            ).values():
+            arguments = {name: (coordinator.identity.card, extracts[name]) for name in names}
+            for card in pool.each("Setting up the sites", progress, SimulatedSites.create, arguments).values():
                 coordinator.contacts.pin(card, card.fingerprint)
-            del extracts  # each site lets go of its own once it has a cohort
+            del extracts, arguments  # each site lets go of its own once it has a cohort
             return _Network(coordinator, coordinator.invite(study, names), pool, threads, progress).play(compare)
         except (Cancelled, KeyboardInterrupt):
             pool.stop()

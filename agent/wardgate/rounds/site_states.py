@@ -29,6 +29,7 @@ _RESTORED = (
 class SiteStates:
     def __init__(self, workspace: Party, study: str) -> None:
         self._workspace, self._store, self._study = workspace, workspace.store, study
+        self._last_reply: dict[str, tuple[bytes | None, Reply | None]] = {}  # with its stamp
 
     def get(self, site: str) -> SiteState:
         return self._store.load(SiteState, f"seat/{self._study}", site) or SiteState()
@@ -40,7 +41,12 @@ class SiteStates:
         return {site: self.get(site) for site in course.agreement.roster}
 
     def reply(self, exchange: int, site: str) -> Reply | None:
-        return self._store.load(Reply, f"reply/{self._study}", f"{exchange}/{site}")
+        """Each site's last is kept, since parsing hundreds of replies takes as long as combining them."""
+        kind, key = f"reply/{self._study}", f"{exchange}/{site}"
+        stamp = self._store.stamp(kind, key)
+        if site not in self._last_reply or self._last_reply[site][0] != stamp:
+            self._last_reply[site] = stamp, self._store.load(Reply, kind, key)
+        return self._last_reply[site][1]
 
     def take(self, course: StudyState, opened: Opened) -> None:
         """Import a verified reply or notice, inside the workspace's transaction."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -21,25 +21,25 @@ Test = Literal["k or more", "none or k", "none", "several sites", "twice k"]
 State = Literal["exact", "noisy", "hidden", "partial"]
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
+class Condition(NamedTuple):
     """A count of distinct patients, and the test that it must pass. Equal names mean equal counts."""
 
     name: str
-    count: int
+    patients: int
     test: Test = "k or more"
     # "None" can be asked of a wider group, where an empty cell would show in which other cell its few patients are.
     wider: int | None = None
 
     @property
     def for_none(self) -> int:
-        return self.count if self.wider is None else self.wider
+        return self.patients if self.wider is None else self.wider
 
     def holds_alone(self, k: int) -> bool:
         """At this site by itself."""
         if self.test == "several sites":
             return True
-        return (self.test != "none" and self.count >= k) or (self.test in ("none", "none or k") and self.for_none == 0)
+        is_empty = self.test in ("none", "none or k") and self.for_none == 0
+        return is_empty or (self.test != "none" and self.patients >= k)
 
 
 NEVER = Condition("no patients", 0)
@@ -73,13 +73,13 @@ class Block:
     conditional_noise: tuple[ConditionalNoise, ...] = ()
 
     @classmethod
-    def count(cls, patients: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
-        sums = np.array([float(patients.count)])
+    def count(cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
+        sums = np.array([float(group.patients)])
         return cls(
-            name=patients.name,
+            name=group.name,
             sums=sums,
             sensitivity=COUNT_SD,
-            rests_on=(patients,),
+            rests_on=(group,),
             exact=None if exact_if is None else sums,
             exact_if=exact_if or (),
             is_count=True,

@@ -123,7 +123,7 @@ class ReleaseGate:
         pending = f"pending/{study}"
         with self._store.transaction():
             self._store.clear(pending)
-            self._store.save(pending, "review", review)
+            self._store.put(pending, "review", review.stored)
             self._last_review = self._store.stamp(pending, "review"), review
             self._store.save(pending, "repeat", repeat.replace(turns=context.turns))
             self._store.put(pending, "attempt", str(assignment.attempt).encode())

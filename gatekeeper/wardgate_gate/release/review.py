@@ -66,8 +66,12 @@ class Review(Record):
     members: Members | None = None  # with whom its totals are added
 
     @cached_property
+    def stored(self) -> bytes:
+        return self.to_bytes(packed=True)
+
+    @cached_property
     def hash(self) -> str:
-        return digest(self.to_bytes())
+        return digest(self.stored)
 
     @property
     def verdict(self) -> Verdict:

@@ -226,8 +226,9 @@ class _Model:
         noisy = {"score": ((mass - expected) @ design, 2 * (model.cap + 1) * max_weight * self.spans)}
         products = np.outer(self.spans, self.spans) * (2 - np.eye(len(self.spans)))
         is_late = self.leaves > (model.middle or 0)
+        halves = np.flatnonzero(event & is_late), np.flatnonzero(event & ~is_late)
         for name, power in {"information": 1, **({"squared scores": 2} if model.weights else {})}.items():
-            spread = sum(scatter(design[rows], mass[rows] ** power) for rows in (event & is_late, event & ~is_late))
+            spread = sum(scatter(design.T[:, rows].T, mass[rows] ** power) for rows in halves)
             noisy[name] = np.asarray(spread), max_weight**power * products
         if model.weights:
             exact["squared scores"] = sets.squared_scores()

@@ -86,7 +86,7 @@ class Trees(Draft):
         # The same patients get the same noise in any tree, by any path.
         labels = [f"leaf\0{classes[0].name}\0{group}" for group in ("everyone", *_groups(forest, rows))]
         extra = COUNT_SD * noise.scale * noise.normals(labels, np.full(len(labels), 2)).reshape(-1, 2)
-        cases, others = np.maximum([condition.count for condition in classes] + extra[0], 1)
+        cases, others = np.maximum([condition.patients for condition in classes] + extra[0], 1)
         forest = forest.replace(base=round(math.log(cases / others), 2) + 0.0).with_fitted_leaves(
             rows,
             events,

@@ -429,8 +429,9 @@ class _GlmSums:
         if model.family == "linear":
             shares = np.abs(self.y - self.eta) < model.cap
         elif model.family in ("logistic", "ordinal"):
-            nearest_cut = np.abs(self.eta[:, None] - np.array([0, *model.further])).min(axis=1)
-            shares = np.cosh(np.minimum(nearest_cut, 100) / 2) ** -2  # 4μ(1 − μ)
+            nearest_cut = np.min([np.abs(self.eta - cut) for cut in (0, *model.further)], axis=0)
+            odds = np.exp(-np.minimum(nearest_cut, 100))
+            shares = 4 * odds / (1 + odds) ** 2  # 4μ(1 − μ)
         else:
             shares = np.exp(np.minimum(self.eta - math.log(model.cap), 0)) * (self.eta <= math.log(model.cap))
         return np.asarray(shares * self.weights / self.max_weight)

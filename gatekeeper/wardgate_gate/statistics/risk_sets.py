@@ -11,7 +11,7 @@ class RiskSets:
     """With Efron's (1977) ties: the l-th of d tied events sees the risk set less l/d of each of them."""
 
     def __init__(self, design: Array, enters: Array, leaves: Array, event: Array, risk: Array, weights: Array) -> None:
-        self.design, self.event, self.weights, self.risk = design, event, weights, risk * weights
+        self.design, self.event, self.weights, self.risk = design, np.flatnonzero(event), weights, risk * weights
         self.times, tied = np.unique(leaves[event], return_counts=True)
         # A patient is at risk at the times from `first` up to, but not including, `stop`.
         self.first = np.searchsorted(self.times, enters, "right")
@@ -67,7 +67,9 @@ def capped_expected(enters: Array, leaves: Array, mass: Array, risk: Array, orde
     the others' shares, by at most `cap` in all, and one more event can only raise them, by at most its mass in all.
     Ties are taken in a secret `order`, of which Efron's method is about the average.
     """
-    ranked = np.lexsort((order, mass == 0, leaves))
+    by_order, size = np.argsort(order), len(order)
+    moment = 2 * np.unique(leaves, return_inverse=True)[1] + (mass == 0)  # at one time, events come first
+    ranked = by_order[np.sort(moment[by_order] * size + np.arange(size)) % max(size, 1)]  # quicker than a stable sort
     is_event, stop = mass[ranked] > 0, np.empty(len(ranked), np.intp)
     stop[ranked] = np.cumsum(is_event)
     events = ranked[is_event]

@@ -1,7 +1,7 @@
 """A named set of patients, and the counts within it that decide what may show or open."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
@@ -51,6 +51,7 @@ class Sample:
     later_rows: bool  # whether it holds more than each patient's first row
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
     _flags: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _conditions: dict[object, list[Condition] | None] = field(default_factory=dict, init=False, repr=False)
 
     def flags(self, cell: Cell) -> Array:
         flags = np.ones(len(self.rows), bool)
@@ -95,8 +96,19 @@ class Sample:
     ) -> list[Condition] | None:
         """What must hold for a sum over this cell to be exact, or None if it never is.
 
-        `numbers` are the variables that it sums. `parts` divides the patients, as by their outcome.
+        `numbers` are the variables that it sums. `parts` divides the patients, as by their outcome, and each
+        one's name must fix its rows.
         """
+        numbers, parts = tuple(numbers), parts or {}
+        asked = (cell, numbers, tuple(parts))
+        if asked not in self._conditions:
+            self._conditions[asked] = self._work_out_conditions(cell, numbers, parts)
+        conditions = self._conditions[asked]
+        return None if conditions is None else list(conditions)
+
+    def _work_out_conditions(
+        self, cell: Cell, numbers: tuple[str, ...], parts: Mapping[str, Array]
+    ) -> list[Condition] | None:
         if self.exact_if is None:
             return None
         # A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one. By site
@@ -105,12 +117,11 @@ class Sample:
         axes = [dict.fromkeys((code, *others)) for (_, code), others in zip(cell, swaps, strict=True)]
         corners = [tuple(zip((name for name, _ in cell), codes, strict=True)) for codes in product(*axes)]
         conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
-        conditions += [self.count(corner, part) for corner in corners for part in (parts or {}).items()]
-        numbers = tuple(numbers)
+        conditions += [self.count(corner, part) for corner in corners for part in parts.items()]
         names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
         for corner in corners:
             conditions += [varied for number in numbers for varied in self._varies(number, corner)]
-            conditions += self._beside_other_samples(corner, names, parts or {})
+            conditions += self._beside_other_samples(corner, names, parts)
             for name in names:
                 for other, possible in self.overlaps.get(name, {}).items():
                     if len(possible) > _MAX_OVERLAP_CELLS:
@@ -121,7 +132,7 @@ class Sample:
     def _k_here_or_none_at_all(self, cell: Cell, name: str, flags: Callable[[], Array]) -> Condition:
         """For the patients by whom two exact sums differ. Their part of the cell follows by subtraction."""
         among = self._among(name, flags)
-        return replace(self.count(cell, among, "none or k"), wider=self.count((), among).count)
+        return self.count(cell, among, "none or k")._replace(wider=self.count((), among).patients)
 
     def _among(self, name: str, flags: Callable[[], Array]) -> tuple[str, Array]:
         if name not in self._flags:
@@ -149,7 +160,7 @@ class Sample:
             conditions.append(whole)
             for part, inside in parts.items():
                 in_part = self.count(within, (f"{name}, {part}", flags & inside), "none or k")
-                conditions.append(replace(in_part, wider=whole.wider))
+                conditions.append(in_part._replace(wider=whole.wider))
         return conditions
 
     def _overlap(self, cell: Cell, name: str, other: str, possible: Sequence[tuple[int, int]]) -> list[Condition]:

@@ -163,7 +163,7 @@ class ScoreSums(Statistic):
             else:
                 code = variable.missing_code if term.level is None else levels.index(term.level)
             conditions.append(sample.count(((term.variable, code),)))
-        counts = np.array([condition.count for condition in conditions], float)
+        counts = np.array([condition.patients for condition in conditions], float)
         if context.route == "total":
             return counts, np.ones(len(counts), bool)
         passing = large_enough(conditions, context.noise, context.k)

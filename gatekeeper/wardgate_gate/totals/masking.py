@@ -121,7 +121,7 @@ class OwnSums(Record):
             form=Form(layout=layout, counts=counts, needs=needs, locked_noise=tuple(locked_noise)),
             clipped=np.concatenate([block.sums for block in blocks]),
             exact=np.zeros_like(exact_sums) if overflows else exact_sums,
-            counts=np.array([condition.count for condition in positions], np.int64),
+            counts=np.array([condition.patients for condition in positions], np.int64),
             for_none=np.array([condition.for_none for condition in positions], np.int64),
         )
 
