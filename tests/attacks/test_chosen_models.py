@@ -112,6 +112,13 @@ def test_the_noise_for_a_thin_level_has_its_stated_size_and_comes_off_where_the_
     assert errors[TREATED][0].std() < 0.2 * errors[RARE][0].std()
 
 
+def test_asking_again_in_another_exchange_does_not_average_that_noise():
+    draft, cohorts = regression((HIV, AGE, RARE), 0, 0.2, 0.2, 2), network(rare=1)
+    first, again = (sums_of(draft, cohorts, "expected", task=task) for task in ("exchange 2", "exchange 3"))
+    assert first.variances.all()
+    assert (first.values == again.values).all()
+
+
 def test_an_offset_that_differs_for_one_patient():
     def noise_with(**first):
         values = [columns_of(seed) | {"months": np.ones(150)} for seed in range(3)]

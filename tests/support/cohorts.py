@@ -69,7 +69,7 @@ def unprotected(draft, cohort, slot=None, **options):
     return {block.name: block.sums for block in blocks}
 
 
-def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, complete=(), **fields):
+def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, complete=(), task="task", **fields):
     """The members, and each one's checked item. `drafts` is one for every site, or a list with one for each."""
     drafts = drafts if isinstance(drafts, list) else [drafts] * len(cohorts)
     slot, names = (slot or roomy_slot(drafts[0])).replace(total=True), [f"site {n:04}" for n in range(len(cohorts))]
@@ -86,7 +86,7 @@ def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, 
     for name, draft, cohort in zip(names, drafts, cohorts, strict=True):
         pair_keys = {other: derive(SECRET, *sorted((name, other))) for other in neighbours(names, name)}
         patients = sum(rows.patients for rows in cohort.parts.values())
-        member = Member(name, members, derive(SECRET, "group", seed), pair_keys, "task", patients)
+        member = Member(name, members, derive(SECRET, "group", seed), pair_keys, task, patients)
         checker = Checker(context_of(cohort, slot, seed=f"{seed} {name}", **fields), Totals(members, member))
         offer = Offer(step=1, drafts={"slot": (draft.to_bytes(packed=True).decode(),)})
         (items[name],) = checker.check("analysis", Plan(slots={"slot": slot}, exchanges=1), offer, "question")

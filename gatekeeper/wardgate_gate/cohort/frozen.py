@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-import safetensors.numpy
 from pydantic import ConfigDict
 
+from wardgate_gate.cohort import tensors
 from wardgate_gate.cohort.criteria import PARTS, Part
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.record import Record
@@ -80,11 +80,11 @@ class Cohort:
         for part, rows in self.parts.items():
             arrays |= {f"{part}/{name}": getattr(rows, name) for name in _IDENTIFYING}
             arrays |= {f"{part}/values/{name}": values for name, values in rows.values.items()}
-        return safetensors.numpy.save(arrays)
+        return tensors.save(arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        arrays = safetensors.numpy.load(data)
+        arrays = tensors.load(data)
         preparation = Preparation.from_bytes(arrays["preparation"].tobytes())
         parts = {
             part: Rows(

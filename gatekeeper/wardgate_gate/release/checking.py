@@ -98,7 +98,7 @@ class Checker:
             context = self._context_for(slot, analysis, offer.step, question, name)
             if drafts.get(name) and self.totals and slot.total:
                 text, draft = drafts[name][0]
-                item = self._into_total(item, draft, context, self.totals)
+                item = self._into_total(item, draft, context, self.totals, f"{offer.step} {question}")
                 items.append(item)
                 if item.output and draft.remembered:
                     self.remembered[item.draft] = text, draft
@@ -179,7 +179,7 @@ class Checker:
         except Exception as error:  # whatever went wrong, an unchecked draft must not leave
             return _uncheckable(item, error)
 
-    def _into_total(self, item: Item, draft: Draft, context: Context, totals: Totals) -> Item:
+    def _into_total(self, item: Item, draft: Draft, context: Context, totals: Totals, question: str) -> Item:
         if totals.findings:
             return item.replace(findings=tuple(totals.findings))
         assert isinstance(draft, Statistic)
@@ -202,7 +202,7 @@ class Checker:
             own = OwnSums.of(blocks, [sites], len(members.names), exact=members.repeat == 1)
             output: MaskedOutput | HomeOutput
             if totals.member:
-                purpose = f"{item.analysis}\0{item.slot}\0{digest(template.to_bytes())}"
+                purpose = f"{question}\0{item.analysis}\0{item.slot}\0{digest(template.to_bytes())}"
                 labels = context.noise.labels(blocks, own.form.layout)
                 output = MaskedOutput(of=template, sums=totals.member.mask(own, labels, context.noise, purpose))
             else:

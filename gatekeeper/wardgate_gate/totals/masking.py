@@ -145,9 +145,12 @@ class Member:
     patients: int  # in the site's whole cohort
 
     def mask(self, own: OwnSums, noise_labels: Sequence[str], noise: Noise, purpose: str) -> MaskedSums:
-        """`purpose` tells this statistic from the task's others."""
+        """`purpose` holds the question that these sums answer, and tells them from its other statistics.
+
+        The locks do not depend on the exchange. So the same question, asked again, gets the same locked noise.
+        """
         form, members = own.form, self.members
-        label = digest(f"{self.task}\0{members.hash}\0{purpose}\0".encode() + form.to_bytes())
+        label = digest(f"{members.hash}\0{purpose}\0".encode() + form.to_bytes())
         units, size = fixed_point.units(form.layout), len(members.names)
         noisy = own.clipped / units + _share_of_noise(form.layout, noise_labels, noise, size)
         words = fixed_point.encode(np.append(noisy, own.exact / units[form.has_exact]), size)
@@ -158,7 +161,9 @@ class Member:
         rows, keys = form.locks(members.k).close(counts, for_none, shared, first=is_first)
         if is_first:
             words = words + form.pads(keys) + form.noise_words(keys, range(len(form.locked_noise)))
-        words, elements = masked(*with_checksums(words, rows.ravel()), self.name, self.pair_keys, label)
+        words, elements = masked(
+            *with_checksums(words, rows.ravel()), self.name, self.pair_keys, f"{self.task} {label}"
+        )
         return MaskedSums(
             members=members.hash,
             form=form,

@@ -95,10 +95,10 @@ def test_a_members_masks_are_as_specified():
     members, sent = replies()
     name = "site 0001"
     reply, members_hash = sent[name], hashlib.sha256(compact(members)).hexdigest()
-    purpose = f"analysis\0slot\0{hashlib.sha256(compact(reply['of'])).hexdigest()}"
-    label = hashlib.sha256(f"task\0{members_hash}\0{purpose}\0".encode() + compact(reply["sums"]["form"])).hexdigest()
+    purpose = f"1 question\0analysis\0slot\0{hashlib.sha256(compact(reply['of'])).hexdigest()}"
+    label = hashlib.sha256(f"{members_hash}\0{purpose}\0".encode() + compact(reply["sums"]["form"])).hexdigest()
     words = list(numbers(reply["sums"]["words"], "Q"))
     for other in set(sent) - {name}:
-        mask = stream(derive(derive(SECRET, *sorted((name, other))), "mask", label), len(words))
+        mask = stream(derive(derive(SECRET, *sorted((name, other))), "mask", f"task {label}"), len(words))
         words = [(word - part if name < other else word + part) % 2**64 for word, part in zip(words, mask, strict=True)]
     assert words[4:8] == [34, 9, 0, 0]
