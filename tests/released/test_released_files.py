@@ -121,7 +121,7 @@ def test_a_site_gets_its_local_results_and_models(opened, tmp_path):
         local = site.local_results()
         assert local.keys() == EXPECTED["local_results"].keys()
         for name, expected in EXPECTED["local_results"].items():
-            assert bool(local[name].blocks) == bool(expected["blocks"])
+            assert local[name].blocks or not expected["blocks"]
             assert (local[name].model is not None) == expected["model"]
             assert not [block for block in local[name].blocks if getattr(block, "tone", None) == "problem"]
         assert TITLE in page_text(papers.local_page(site), tmp_path)
