@@ -109,7 +109,7 @@ def _smooth(edges: api.Array, at_risk: api.Array, observed: api.Array) -> tuple[
     offset = np.log(np.diff(edges) * events / (at_risk @ np.diff(edges)))
     if events < 8:  # noise would decide the shape
         penalty *= 100
-    coefficients = api.modelling.fit_logistic(design, offset, at_risk, at_risk * observed @ design, penalty)
+    coefficients = api.evaluation.fit_logistic(design, offset, at_risk, at_risk * observed @ design, penalty)
     fitted = api.sigmoid(offset + design @ coefficients)
     variances = fitted * (1 - fitted)
     information = design.T * (at_risk * variances + 1e-9) @ design + penalty

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wardgate_gate.arrays import Array, rounded, sigmoid
+from wardgate_gate.arrays import Array, rounded
 from wardgate_gate.protection.blocks import Estimate
 
 # Coefficients → a concave log-likelihood, its score and its information.
@@ -36,19 +36,6 @@ def newton(objective: Objective, start: Array, max_step: float = 2) -> tuple[Arr
             break
         at, (value, score, information) = at + step, trial
     return at, information
-
-
-def fit_logistic(columns: Array, offset: Array, patients: Array, totals: Array, penalty: Array) -> Array:
-    """Each row stands for some `patients`. `totals` is X′y, and `penalty` the precision of a normal prior on zero."""
-
-    def objective(coefficients: Array) -> tuple[float, Array, Array]:
-        log_odds, pull = offset + columns @ coefficients, penalty @ coefficients
-        risks = sigmoid(log_odds)
-        value = (totals - pull / 2) @ coefficients - patients @ np.logaddexp(0, log_odds)
-        information = columns.T * (patients * risks * (1 - risks) + 1e-12) @ columns + penalty
-        return float(value), totals - columns.T @ (patients * risks) - pull, information
-
-    return newton(objective, np.zeros(len(totals)))[0]
 
 
 def maximise(objective: Objective, at: Array, score: Array, information: Array) -> tuple[Array, Array]:
