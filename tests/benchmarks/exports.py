@@ -23,8 +23,9 @@ def main(study_file, data, site_column):
 
         clean, same = results(Path(data)), 0
         for name, save in FORMS.items():
-            save(table, path := Path(folder, name))
-            same += (agrees := results(path) == clean)
+            save(table, Path(folder, name))
+            agrees = results(Path(folder, name)) == clean
+            same += agrees
             print(name, "same" if agrees else "DIFFERENT", flush=True)
     print(f"{same} of {len(FORMS)} forms give the same results")
 
