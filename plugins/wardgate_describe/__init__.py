@@ -33,18 +33,18 @@ class Request(api.Record):
     max_rows: int | None = None  # how many visits a patient counts for in a noisy total
 
 
-class State(api.Record):
+class Pending(api.Record):
     by_site: Described | None = None  # from the first exchange, while the totals are awaited
 
 
-class Describe(api.Method[Options, Request, State, Described]):
+class Describe(api.Method[Options, Request, Pending, Described]):
     """Counts, means and quartiles of each variable: for everyone, for each group and for each site."""
 
     title = "Cohort table"
     version = "2.0"
     question = "describe"
     usual_exchanges = 2
-    Options, Task, State, Result = Options, Request, State, Described
+    Options, Task, State, Result = Options, Request, Pending, Described
 
     @property
     def _names(self) -> dict[api.Unit, tuple[str, ...]]:
@@ -101,7 +101,7 @@ class Describe(api.Method[Options, Request, State, Described]):
         return api.Plan(slots=slots, exchanges=exchanges)
 
     def start(self) -> api.Ask:
-        return api.Ask(Request(), State())
+        return api.Ask(Request(), Pending())
 
     def answer(self, task: Request, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
@@ -111,7 +111,7 @@ class Describe(api.Method[Options, Request, State, Described]):
             drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2, max_rows=task.max_rows)
         return api.Answer(drafts)
 
-    def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
+    def combine(self, state: Pending, replies: api.Replies) -> api.Ask | api.Done:
         if state.by_site:
             return self._done(self._with_groups(self._with_totals(state.by_site, replies), replies))
         patients, *visits = (summaries.gather(self.design, replies, names, unit) for unit, names in self._names.items())
@@ -120,7 +120,7 @@ class Describe(api.Method[Options, Request, State, Described]):
             return self._done(self._with_groups(result, replies))
         if self.design.members or (self.options.by and patients.sites):
             provisional = self._done(result) if patients.sites else None
-            return api.Ask(Request(max_rows=_max_rows(result)), State(by_site=result), provisional=provisional)
+            return api.Ask(Request(max_rows=_max_rows(result)), Pending(by_site=result), provisional=provisional)
         return self._done(result)
 
     def _with_totals(self, result: Described, replies: api.Replies) -> Described:
