@@ -11,18 +11,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
-def pytest_addoption(parser):
-    parser.addoption("--disable-rule", help="Switch one rule of the gate off, to see that some test then fails")
-
-
 def pytest_configure(config):
     from hypothesis import settings
-
-    from wardgate_gate.findings import Rule
-
-    if disabled := config.getoption("--disable-rule"):
-        check = Rule.check
-        Rule.check = lambda rule, *given, **named: [] if rule.name == disabled else check(rule, *given, **named)
 
     settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
     settings.load_profile("seeded")

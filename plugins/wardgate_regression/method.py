@@ -61,6 +61,9 @@ class Regression(api.Method[Options, Task, State, Fit]):
             return combining.ask_first(self._models)
         return api.Ask(Task(), State())
 
+    def reads_rows(self, task: messages.Task) -> bool:
+        return False
+
     def answer(self, task: messages.Task, site: api.Site) -> api.Answer:
         if task.draft:
             return api.Answer({SUMS: task.draft})

@@ -120,6 +120,9 @@ class Survival(api.Method[Options, Task, State, Result]):
     def start(self) -> api.Ask:
         return api.Ask(Task(), State())
 
+    def reads_rows(self, task: messages.Task) -> bool:
+        return task.risk is not None
+
     def answer(self, task: messages.Task, site: api.Site) -> api.Answer:
         if site.step == 1:
             return api.Answer({f"counts of {name}": api.Counts(variables=(name,)) for name in self._categories})
