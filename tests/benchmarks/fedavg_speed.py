@@ -34,6 +34,7 @@ def ours(study, data, options):
     cost = timing.rehearsal(file, data, "COUNTRY", out)
     result = json.loads((out / "results.json").read_bytes())["analyses"]["risk"]
     assert (result["exchanges"], len(result["contributors"])) == (ROUNDS + ("tolerance" in options), 4)
+    assert any(b'"masked"' in reply.read_bytes() for reply in out.glob("released/UK/*.json")), "totals are off"
     return cost
 
 
@@ -46,4 +47,4 @@ def main(times=3):
         sides = (partial(ours, study, data, options) for options in RECIPES.values())
         theirs, *costs = timing.medians(times, partial(flower, study, data), *sides)
     for name, cost in zip(RECIPES, costs, strict=True):
-        timing.show(f"FedAvg rehearsal, {name}", cost, "Flower, the FedMann recipe", theirs, "3, and 2 at the least")
+        timing.show(f"FedAvg rehearsal, {name}", cost, "Flower, the FedMann recipe", theirs, "3")

@@ -1,75 +1,88 @@
-"""Stacking at the paper's size, side by side with plain LightGBM."""
+"""Stacking at the paper's size beside plain LightGBM. Each side is a whole process, from the same CSV file."""
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import lightgbm
 import numpy as np
+import pandas as pd
 
 from tests.benchmarks import stacking_network as network
 from tests.benchmarks import timing
+from wardgate import api
+from wardgate.model_file import sign_model
+from wardgate.study.schema import Study
+from wardgate_gate.trust.identity import Identity
+from wardgate_stacking.coding import Coding
+from wardgate_stacking.options import Boosting
 
-BLOCK = 100_000
 
+def rehearsal(size=network.PATIENTS, times=3):
+    aucs = {}
 
-def rehearsal():
+    def plainly(data):
+        cost, printed = timing.python("-m", "tests.benchmarks.stacking_plain", data)
+        aucs.update({f"Plain LightGBM, {name}": by_grade for name, by_grade in json.loads(printed).items()})
+        return cost
+
     with tempfile.TemporaryDirectory() as folder:
-        study, data = network.write(Path(folder))
-        ours, _, largest = timing.rehearsal_with_sizes(study, data, "site", out := Path(folder, "out"))
-        theirs, printed = timing.python("-m", "tests.benchmarks.stacking_plain", data)
-        exact = json.loads((out / "results.json").read_bytes())["analyses"]["risk"]["exact_auc"]["all"]
-    work = f"Stacking rehearsal, {network.SITES} sites, {network.PATIENTS:,} patients, 426 predictors"
-    timing.show(work, ours, "The paper's recipe in plain LightGBM", theirs, "2")
-    timing.note(f"The largest bundle is {largest / 1e6:.1f} MB.")
-    aucs = {name: list(by_grade.values()) for name, by_grade in exact.items()}
-    for name, figures in (aucs | {f"Plain LightGBM, {name}": its for name, its in json.loads(printed).items()}).items():
-        timing.note(f"AUCs, {name}: {np.round(figures, 3)}")
+        (study, data), out = network.write(Path(folder), size=size), Path(folder, "out")
+        ours, theirs = timing.medians(
+            times, partial(timing.rehearsal, study, data, "site", out), partial(plainly, data)
+        )
+        result = json.loads((out / "results.json").read_bytes())["analyses"]["risk"]
+        assert b'"masked"' in (out / "released" / network.NAMES[0] / "2.json").read_bytes(), "totals are off"
+    work = f"Stacking rehearsal, {network.SITES} sites, {size:,} patients, {len(network.PREDICTORS)} predictors"
+    timing.show(work, ours, "The paper's recipe in plain LightGBM", theirs, "2.5")
+    aucs |= {name: list(by_grade.values()) for name, by_grade in result["exact_auc"]["all"].items()}
+    for name, by_grade in aucs.items():
+        timing.note(f"AUCs, {name}: {np.round(by_grade, 3)}")
 
 
-def score(side, size):
-    """Both start from the same values. Putting them on the grid counts against Wardgate only."""
-    import lightgbm
-
-    from wardgate import api
-    from wardgate_stacking.coding import Coding
-    from wardgate_stacking.options import Boosting
-
-    table, defaults = network.patients(), Boosting()
-    variables = {name: api.Number(range=(-4, 4)) for name in network.PREDICTORS[: network.NUMBERS]}
-    values = {name: table[name].to_numpy() for name in variables}
-    for name in network.PREDICTORS[network.NUMBERS :]:
-        variables[name], values[name] = api.Category(levels=("0", "1")), table[name].to_numpy(np.uint8)
-    rows = api.Rows.of(variables, values)
-    coding, events = Coding(rows, network.PREDICTORS), table["injury"].to_numpy() > 0
-    matrix = np.ascontiguousarray(coding.matrix(rows))
+def write_models(table, ours, theirs):
+    """The average of each site's trees, as a signed model and as LightGBM's own text."""
+    variables = network.predictors() | {"injury": {"type": "category", "levels": ["no", "yes"]}}
+    analysis = {"method": "stacking", "outcome": "injury", "predictors": network.PREDICTORS}
+    study = Study.model_validate({"title": "Scoring", "variables": variables, "analyses": {"risk": analysis}})
+    flags, defaults = network.PREDICTORS[network.NUMBERS :], Boosting()
+    values = {name: table[name].to_numpy(np.uint8 if name in flags else float) for name in network.PREDICTORS}
+    rows = api.Rows.of(study.gate_variables(), values)
+    coding = Coding(rows, network.PREDICTORS)
+    matrix = coding.matrix(rows)
+    # Where a site has seen no gap, LightGBM takes one for the lowest value and Wardgate for the centre. So all see one.
+    matrix = np.vstack([matrix, np.where(np.isnan(matrix).any(axis=0), np.nan, matrix[0])])
+    events = np.append(table["injury"] > 0, False)
     settings = {"objective": "binary", "max_depth": defaults.depth, "learning_rate": defaults.learning_rate}
     settings |= {"extra_trees": True, "feature_fraction": defaults.feature_fraction, "verbosity": -1}
-    settings |= {"deterministic": True, "force_col_wise": True}  # each side's process grows the same trees
-    # Where a site has seen no gap, LightGBM takes one for the lowest value and Wardgate for the centre. So all see one.
-    matrix, events = (
-        np.vstack([matrix, np.where(np.isnan(matrix).any(axis=0), np.nan, matrix[0])]),
-        np.append(events, False),
-    )
-    at_sites = (np.append(table["site"] == name, True) for name in network.NAMES)
-    boosters = [lightgbm.train(settings, lightgbm.Dataset(matrix[at], events[at]), defaults.trees) for at in at_sites]
-    forests = tuple(coding.forest(booster.model_to_string(), 0.0) for booster in boosters)
-    weights = np.full(len(forests), 1 / len(forests))
-    model = api.Blend(members=tuple(forest.rebuilt(forest.roots) for forest in forests), weights=weights)
-
-    def plainly(x):
-        return weights @ [booster.predict(x, raw_score=True) for booster in boosters]
-
-    cost, rng, sample = timing.Cost(), np.random.default_rng(0), []
-    for start in range(0, size, BLOCK):  # a million rows of 426 values would take 3 GB at once
-        drawn = rng.integers(len(rows), size=min(BLOCK, size - start))
-        work, given = (model.raw, rows.take(drawn)) if side == "Wardgate" else (plainly, matrix[drawn])
-        with timing.stopwatch(cost):
-            sample += work(given)[::100].tolist()
-    return cost, sample
+    texts = []
+    for name in network.NAMES:
+        here = np.append(table["site"] == name, True)
+        booster = lightgbm.train(settings, lightgbm.Dataset(matrix[here], events[here]), defaults.trees)
+        texts.append(booster.model_to_string())
+    forests = [coding.forest(text, 0.0) for text in texts]
+    members = tuple(forest.rebuilt(forest.roots) for forest in forests)
+    model = api.Blend(members=members, weights=np.full(len(members), 1 / len(members)))
+    predictor = api.Predictor(outcome="injury", link="logit", models=(model,))
+    ours.write_bytes(sign_model(Identity.generate("Coordinator"), study, "risk", predictor))
+    rarer = [int(values[name].mean() < 0.5) for name in flags]
+    theirs.write_text(json.dumps({"trees": texts, "rarer": rarer}), encoding="utf-8")
 
 
-def scoring(size=1_000_000):
-    (ours, our_scores), (theirs, their_scores) = (timing.apart(score, side, size) for side in ("Wardgate", "LightGBM"))
-    assert np.abs(np.subtract(our_scores, their_scores)).max() < 1e-9
-    work = f"Scoring {size:,} rows with {network.SITES} sites' trees"
-    timing.show(work, ours, "LightGBM, the same trees", theirs, "1")
+def scoring(size=200_000, times=3):
+    table = network.patients(size=size)
+    with tempfile.TemporaryDirectory() as folder:
+        data, model, trees, our_risks, their_risks = (
+            Path(folder, name) for name in ("patients.csv", "risk.wgmodel", "trees.json", "ours.csv", "theirs.csv")
+        )
+        table.to_csv(data, index=False)
+        write_models(table, model, trees)
+        ours, theirs = timing.medians(
+            times,
+            lambda: timing.python("-m", "wardgate", "predict", model, data, "--out", our_risks)[0],
+            lambda: timing.python("-m", "tests.benchmarks.stacking_plain_scoring", trees, data, their_risks)[0],
+        )
+        assert np.abs(pd.read_csv(our_risks)["p_yes"] - pd.read_csv(their_risks)["p_yes"]).max() < 1e-9
+    work = f"`predict` on {size:,} rows, with {network.SITES} sites' trees"
+    timing.show(work, ours, "pandas and LightGBM, the same trees", theirs, "1")
