@@ -1,11 +1,11 @@
-"""All that uses torch: a site's mini-batch training, and fits to convergence. torch loads on first use."""
+"""A site's mini-batch training, and fits to convergence. torch loads on first use."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import chain, pairwise
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ Batch = Callable[[api.Array], api.Array]  # from patients' positions to their ro
 MAX_ITERATIONS = 200
 CHUNK_CELLS, KEPT_CHUNKS = 2**24, 4  # a larger table is built again for each iteration, to bound the memory
 _MAX_LOG_MEAN = 30
+_MIN_PRECISION = 1e-4  # so that an input which nobody has keeps its weight
 
 
 def tensor(array: api.Array) -> "Tensor":
@@ -35,10 +36,10 @@ def layers(shape: Sequence[int], flat: "Tensor") -> list[tuple["Tensor", "Tensor
     return [(block[:, :-1], block[:, -1]) for block in blocks]
 
 
-def forward(shape: Sequence[int], flat: "Tensor", design: "Tensor") -> "Tensor":
+def forward(parameters: Sequence[tuple["Tensor", "Tensor"]], design: "Tensor") -> "Tensor":
     signal = design
-    for depth, (weights, bias) in enumerate(layers(shape, flat)):
-        signal = (signal.relu() if depth else signal) @ weights.T + bias
+    for depth, (weights, bias) in enumerate(parameters):
+        signal = bias.addmm(signal.relu() if depth else signal, weights.T)
     return signal
 
 
@@ -83,8 +84,11 @@ def fit(
     centre: api.Array | None = None,
 ) -> api.Array:
     """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)². The centre is zero by default."""
-    shape, strength, origin = start.shape, tensor(penalty), 0 if centre is None else tensor(centre)
+    shape, centre = start.shape, np.zeros(len(penalty)) if centre is None else centre
     chunks = np.array_split(np.arange(len(target)), ceil(len(target) * sum(shape) / CHUNK_CELLS))
+    if link == "logit" and len(start.layers) == len(chunks) == 1:
+        return _fit_logistic(design(chunks[0]), target[:, 0], penalty, centre)
+    strength, origin = tensor(penalty), tensor(centre)
 
     @lru_cache(KEPT_CHUNKS)
     def chunk(number: int) -> tuple["Tensor", "Tensor"]:
@@ -93,10 +97,18 @@ def fit(
     def terms(flat: "Tensor") -> Iterator["Tensor"]:
         for number in range(len(chunks)):
             x, y = chunk(number)
-            term = losses(forward(shape, flat, x), y, link).sum() / len(target)
+            term = losses(forward(layers(shape, flat), x), y, link).sum() / len(target)
             yield term if number else term + strength @ (flat - origin) ** 2 / 2
 
     return minimise(terms, start.flat)
+
+
+def _fit_logistic(design: api.Array, target: api.Array, penalty: api.Array, centre: api.Array) -> api.Array:
+    """By Newton's method, which needs a few steps where L-BFGS needs dozens."""
+    patients = np.ones(len(target))
+    columns = np.column_stack([design, patients])
+    precisions = np.diag(len(target) * penalty + _MIN_PRECISION)
+    return centre + api.evaluation.fit_logistic(columns, columns @ centre, patients, target @ columns, precisions)
 
 
 @dataclass(frozen=True)
@@ -116,17 +128,31 @@ class LocalTraining:
     ) -> api.Array:
         import torch
 
-        shape, origin, decay = start.shape, tensor(start.flat), tensor(self.decay)
-        flat = origin.clone().requires_grad_()
-        drift = tensor(np.zeros(len(origin)) if self.drift is None else self.drift)
-        optimiser = (torch.optim.Adam if self.adam else torch.optim.SGD)([flat], lr=self.rate)
+        flat, gradient = tensor(start.flat), tensor(np.zeros(len(start.flat)))
+        # The layers are views of `flat`, and autograd adds their gradients into `gradient`.
+        parameters = layers(start.shape, flat)
+        for parameter, view in zip(chain(*parameters), chain(*layers(start.shape, gradient)), strict=True):
+            parameter.requires_grad_().grad = view
+        slope = tensor(self.decay + self.proximal)
+        constant = tensor((0 if self.drift is None else self.drift) - self.proximal * start.flat)
+        step = self._optimiser(flat, gradient)
         # Batches are of equal size, since a last one of a few patients would leave their mark on the weights.
         batches = ceil(len(target) / self.batch_size)
         for _ in range(self.epochs if batches else 0):
             for batch in np.array_split(rng.permutation(len(target)), batches):
-                optimiser.zero_grad()
-                loss = losses(forward(shape, flat, tensor(design(batch))), tensor(target[batch]), link).mean()
-                penalty = (decay @ flat**2 + self.proximal * (flat - origin).square().sum()) / 2
-                (loss + penalty + drift @ flat).backward()  # type: ignore[no-untyped-call]
-                optimiser.step()
-        return flat.detach().numpy()
+                torch.addcmul(constant, slope, flat, out=gradient)
+                x, y = torch.from_numpy(design(batch)), torch.from_numpy(target[batch])
+                losses(forward(parameters, x), y, link).mean().backward()  # type: ignore[no-untyped-call]
+                step()
+        return flat.numpy()
+
+    def _optimiser(self, flat: "Tensor", gradient: "Tensor") -> Callable[[], None]:
+        """The functional forms of torch.optim. Its classes import torch's compiler, and double the time of a step."""
+        from torch.optim.adam import adam
+        from torch.optim.sgd import sgd
+
+        common: dict[str, Any] = {"lr": self.rate, "weight_decay": 0, "maximize": False, "foreach": False}
+        if not self.adam:
+            return partial(sgd, [flat], [gradient], [None], momentum=0, dampening=0, nesterov=False, **common)
+        state = [flat.new_zeros(len(flat))], [flat.new_zeros(len(flat))], [], [flat.new_zeros(())]
+        return partial(adam, [flat], [gradient], *state, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, **common)

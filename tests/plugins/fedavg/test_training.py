@@ -128,6 +128,26 @@ def test_local_steps_follow_each_paper_s_rule(options, added):
     assert local.train(layout, rows, start, steps, rng) == pytest.approx(expected)
 
 
+def test_a_network_trains_as_torch_s_own_modules_and_adam_do():
+    import torch
+
+    study, extracts = regression(6, "logistic", (100,))
+    layout = method_of(study, extracts, model="mlp", hidden=(4,), epochs=20, batch_size=100, weight_decay=0.1).layout
+    rows, start = api.Rows.of(layout.design.variables, extracts["Site 0"].values), layout.first_weights()
+    first, second = torch.nn.Linear(len(layout.inputs), 4).double(), torch.nn.Linear(4, 1).double()
+    for module, layer in zip((first, second), layout.network(start).layers, strict=True):
+        module.load_state_dict({"weight": torch.tensor(layer.weights), "bias": torch.tensor(layer.bias)})
+    decayed = {"params": [first.weight, second.weight], "weight_decay": 0.1}
+    optimiser = torch.optim.Adam([decayed, {"params": [first.bias, second.bias]}], lr=0.01)
+    x, y = torch.tensor(api.build(layout.inputs, rows)), torch.tensor(layout.targets(rows))
+    for _ in range(20):
+        optimiser.zero_grad()
+        torch.nn.BCEWithLogitsLoss()(second(first(x).relu()), y).backward()
+        optimiser.step()
+    ours = layout.network(local.alone(layout, rows, np.random.default_rng(0)))
+    assert ours.raw(rows).ravel() == pytest.approx(second(first(x).relu()).detach().numpy().ravel())
+
+
 def test_wide_inputs_train_alike_without_a_dense_table(monkeypatch):
     study, extracts = regression(7, "logistic", (100,))
     layout = method_of(study, extracts, epochs=2).layout
