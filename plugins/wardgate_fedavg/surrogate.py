@@ -123,10 +123,10 @@ class Surrogate:
         damping = DAMPING * float(api.rounded(gradient.variances.max() / unit**2)) / self.patients
 
         def linearised(change: "Tensor") -> "Tensor":
-            (weights, bias), *later = training.layers(shape, change)
-            shift = signals[0] @ weights.T + bias
-            for signal, (now, _), (weights, bias) in zip(signals[1:], present[1:], later, strict=False):
-                shift = (shift * (signal > 0)) @ now.T + signal @ weights.T + bias
+            first, *later = training.layers(shape, change)
+            shift = training.affine(first, signals[0])
+            for signal, layer, layer_change in zip(signals[1:], present[1:], later, strict=False):
+                shift = (shift * (signal > 0)) @ layer[:, :-1].T + training.affine(layer_change, signal)
             return signals[-1] + shift
 
         def objective(change: "Tensor") -> list["Tensor"]:

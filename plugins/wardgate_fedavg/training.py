@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
@@ -29,17 +29,20 @@ def tensor(array: api.Array) -> "Tensor":
     return torch.tensor(np.ascontiguousarray(array), dtype=torch.float64)
 
 
-def layers(shape: Sequence[int], flat: "Tensor") -> list[tuple["Tensor", "Tensor"]]:
-    """Each layer's weights and bias, from a vector in the order of `Network.flat`."""
+def layers(shape: Sequence[int], flat: "Tensor") -> list["Tensor"]:
+    """Views of a vector in the order of `Network.flat`: for each layer a row for each unit, with its bias last."""
     parts = flat.split([units * (inputs + 1) for inputs, units in pairwise(shape)])  # type: ignore[no-untyped-call]
-    blocks = [part.view(units, -1) for part, units in zip(parts, shape[1:], strict=True)]
-    return [(block[:, :-1], block[:, -1]) for block in blocks]
+    return [part.view(units, -1) for part, units in zip(parts, shape[1:], strict=True)]
 
 
-def forward(parameters: Sequence[tuple["Tensor", "Tensor"]], design: "Tensor") -> "Tensor":
+def affine(layer: "Tensor", signal: "Tensor") -> "Tensor":
+    return layer[:, -1].addmm(signal, layer[:, :-1].T)
+
+
+def forward(parameters: Sequence["Tensor"], design: "Tensor") -> "Tensor":
     signal = design
-    for depth, (weights, bias) in enumerate(parameters):
-        signal = bias.addmm(signal.relu() if depth else signal, weights.T)
+    for depth, layer in enumerate(parameters):
+        signal = affine(layer, signal.relu() if depth else signal)
     return signal
 
 
@@ -131,7 +134,7 @@ class LocalTraining:
         flat, gradient = tensor(start.flat), tensor(np.zeros(len(start.flat)))
         # The layers are views of `flat`, and autograd adds their gradients into `gradient`.
         parameters = layers(start.shape, flat)
-        for parameter, view in zip(chain(*parameters), chain(*layers(start.shape, gradient)), strict=True):
+        for parameter, view in zip(parameters, layers(start.shape, gradient), strict=True):
             parameter.requires_grad_().grad = view
         slope = tensor(self.decay + self.proximal)
         constant = tensor((0 if self.drift is None else self.drift) - self.proximal * start.flat)
