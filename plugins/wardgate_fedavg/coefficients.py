@@ -123,7 +123,7 @@ def table(layout: Layout, result: Result) -> api.Table:
         "“missing”.",
     ]
     if any(term.estimate is None and not term.is_missing_flag for term in found):
-        notes.append("Not estimated: too few patients bore on this weight, so the model leaves it out.")
+        notes.append("Not estimated: the model leaves it out, as it has too few patients or follows from other terms.")
     notes += [
         f"Too few patients have the first level of {layout.design.label(name)}, so another is the reference."
         for name in result.references

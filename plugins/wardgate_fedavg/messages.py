@@ -114,7 +114,6 @@ class State(api.Record):
     summary: api.summaries.Summary = api.summaries.Summary(unit="patients", sites=(), tallies={})
     fitting: modelling.Fitting | None = None  # once there is a total of the regression's sums
     k: int = 0  # of that total
-    held_references: dict[str, int] = {}  # category → the level that `fitting` has in place of a thin first one
     totals: int = 0  # of gradients, so far
     peers: dict[str, api.Floats] = {}
     stale: int = 0  # rounds in a row without a gain

@@ -42,7 +42,10 @@ def _notes(layout: Layout, result: Result) -> list[str]:
     notes = []
     if unlearned := coefficients.unlearned(layout, result):
         listed = "; ".join(f"{layout.design.label(name)}: {', '.join(levels)}" for name, levels in unlearned.items())
-        notes.append(f"Too few patients had these levels for the model to learn them, as `predict` will say. {listed}.")
+        notes.append(
+            "The model could not learn these levels, as `predict` will say. Too few patients had them, or they follow "
+            f"from other predictors. {listed}."
+        )
     weights = layout.size if layout.hidden else (1 + sum(result.is_learned)) * max(layout.outputs - 1, 1)
     events = min(result.class_sizes, default=result.size)
     if events < EVENTS_PER_WEIGHT * weights:

@@ -20,7 +20,7 @@ Sent = dict[str, api.WeightsOutput]
 
 def synthetic_of(layout: Layout, state: State) -> Synthetic:
     if state.fitting:
-        return Synthetic.from_moments(layout, state.fitting, state.k, state.held_references)
+        return Synthetic.from_moments(layout, state.fitting, state.k)
     return Synthetic.from_summary(layout, state.summary)
 
 
@@ -70,13 +70,13 @@ def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[Stat
     result, sites = state.result, _training_sites(layout, replies, SUMS)
     read = modelling.Sums(total)
     if state.fitting:
-        fitting, held = state.fitting.advance(layout.design.variables, read, len(sites)), state.held_references
+        fitting = state.fitting.advance(layout.design.variables, read, len(sites))
     else:
-        fitting, held = sums.first_fit(layout, read, len(sites), state.summary)
+        fitting = sums.first_fit(layout, read, len(sites), state.summary)
     if layout.link == "logit":
         events = max(round(read.observed.values[0]), 1)
         result = result.replace(class_sizes=(max(round(read.patients) - events, 1), events))
-    return state.replace(result=result, fitting=fitting, k=read.k, held_references=held), sites
+    return state.replace(result=result, fitting=fitting, k=read.k), sites
 
 
 def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[State, Sent]:

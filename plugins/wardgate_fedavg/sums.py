@@ -21,7 +21,8 @@ def start(layout: Layout) -> modelling.Fitting:
     elif options.model == "poisson":
         family = "poisson"
     fitting = modelling.Fitting.start(layout.design.variables, family, options.outcome, columns)
-    return fitting.replace(ridge=options.ridge or 0)
+    # This keeps the noise of a tiny level out of the other sums, which helps predictions too.
+    return fitting.replace(ridge=options.ridge or 0, for_inference=True)
 
 
 def draft(layout: Layout, asked: api.Glm) -> api.Regression:
@@ -30,22 +31,26 @@ def draft(layout: Layout, asked: api.Glm) -> api.Regression:
     return api.Regression(models=(model,), patients="with outcome")
 
 
-def first_fit(
-    layout: Layout, sums: modelling.Sums, sites: int, summary: api.summaries.Summary
-) -> tuple[modelling.Fitting, dict[str, int]]:
-    """From the first total. Also gives the inputs that are held at zero as their categories' reference levels.
+def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.summaries.Summary) -> modelling.Fitting:
+    """From the first total. An input with too few patients behind it keeps a weight of zero.
 
-    An input with too few patients behind it keeps a weight of zero. Where that is a category's first level, the other
-    levels add up to the intercept and the fit would follow the noise, so the commonest takes its place.
+    Where that is a category's first level, the other levels add up to the intercept and the fit would follow the noise.
+    So the commonest level becomes the reference.
     """
     variables = layout.design.variables
     fitting = start(layout).advance(variables, sums, sites)
     if is_too_noisy(fitting):
-        return fitting.replace(moments=_shrunk_moments(layout, fitting, sums, summary), unlearned=()), {}
-    synthetic = Synthetic.from_moments(layout, fitting, sums.k, {})
-    references = layout.commonest_levels(synthetic.thin_references, fitting.moments[0, 1:])
-    held = [position + 1 for position in (*np.flatnonzero(~synthetic.supported).tolist(), *references.values())]
-    return start(layout).advance(variables, sums, sites, held) if held else fitting, references
+        return fitting.replace(moments=_shrunk_moments(layout, fitting, sums, summary), unlearned=())
+    synthetic = Synthetic.from_moments(layout, fitting, sums.k)
+    # A fitting's first column is the intercept, so each input's is one further on.
+    commonest = layout.commonest_levels(synthetic.thin_references, fitting.moments[0, 1:])
+    references = tuple(position + 1 for position in commonest.values())
+    held = (np.flatnonzero(~synthetic.supported) + 1).tolist()
+    # Inputs that repeat others, as flags for "missing" often do, would spoil the stand-in table and cost an exchange.
+    held += [column for column in fitting.collinear if layout.inputs[column - 1].variable not in commonest]
+    if not references and not held:
+        return fitting
+    return start(layout).replace(references=references).advance(variables, sums, sites, held)
 
 
 def is_too_noisy(fitting: modelling.Fitting | None) -> bool:

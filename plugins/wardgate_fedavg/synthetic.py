@@ -1,6 +1,5 @@
 """Synthetic patients, who stand in at the coordinator for the network's. They are drawn from released figures."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,13 +30,15 @@ class Synthetic:
         return cls(design, patients, (design != 0).mean(axis=0) * patients >= k, tuple(thin))
 
     @classmethod
-    def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int, references: Mapping[str, int]) -> Self:
-        """With the means and covariances of all the patients in the regression's first total.
-
-        `references` are the levels that `fitting` has merged with their categories' thin first levels.
-        """
-        table = modelling.draw_table(layout.design.variables, fitting.model.columns, fitting.moments)
+    def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
+        """With the means and covariances of all the patients in the regression's first total."""
+        # A level that stands in for a thin first one is drawn as that first level, and then moved to its own column.
+        is_drawn = ~np.isin(np.arange(len(fitting.moments)), fitting.references)
+        moments = fitting.moments * np.outer(is_drawn, is_drawn)
+        table = modelling.draw_table(layout.design.variables, fitting.model.columns, moments)
         design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
+        for position in np.flatnonzero(~is_drawn[1:]):
+            design[:, position] += 1 - design[:, layout.columns_of(layout.inputs[position].variable)].sum(axis=1)
         # An indicator's mean gives its patients, to within the jitter of the sums.
         counts = dict(zip(layout.inputs, (fitting.moments[0, 1:] * fitting.size).tolist(), strict=True))
         supported, thin = [], []
@@ -48,12 +49,8 @@ class Synthetic:
             others = sum(count for column, count in counts.items() if column.variable == name)
             if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:
                 thin.append(name)
-        is_held = np.isin(np.arange(len(supported)) + 1, fitting.unlearned)
-        is_supported = np.array(supported) & ~is_held
-        for name, position in references.items():
-            design[:, position] += 1 - design[:, layout.columns_of(name)].sum(axis=1)
-            is_supported[position] = True
-        return cls(api.rounded(design), fitting.size, is_supported, tuple(dict.fromkeys((*thin, *references))))
+        is_held = np.isin(np.arange(len(supported)) + 1, fitting.unlearned) & is_drawn[1:]
+        return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
 
 
 def _systematic_sample(weights: api.Array, size: int) -> api.Array:

@@ -9,6 +9,9 @@ from sklearn.neural_network import MLPClassifier
 from tests.plugins.fedavg.driving import method_of, run
 from tests.plugins.fedavg.studies import curved, fedmann_pair, regression
 from wardgate import api
+from wardgate.reading.extract import read_by_site
+from wardgate.study.file import load_study
+from wardgate.study.schema import Analysis
 from wardgate_fedavg import local, training
 from wardgate_fedavg.imputing import impute
 
@@ -45,6 +48,19 @@ def test_logistic_regression_takes_three_exchanges():
     fit = run(*regression(1, "logistic", (1500, 900, 600, 20), shift=0.2))
     assert (fit.exchanges, fit.result.stop) == (3, "settled")
     assert np.abs(fit.predict() - reference(fit)).max() < 0.01
+
+
+def test_predictors_that_are_missing_together_cost_no_exchange(shared):
+    study = load_study(shared / "studies" / "stroke.toml")
+    options = study.analyses["risk"].options
+    study = study.replace(analyses={"risk": Analysis(method="fedavg", **options)})
+    extracts = read_by_site(shared / "data" / "stroke.csv", study, "RXHEP")
+    fit = run(study, extracts)
+    rows = fit.rows()
+    design = api.build(fit.method.layout.inputs, rows)
+    risks = LogisticRegression(tol=1e-8, max_iter=1000).fit(design, rows.values["death"]).predict_proba(design)
+    assert fit.exchanges == 3 and fit.result.rounds[1].change < 0.25
+    assert np.quantile(np.abs(fit.predict() - risks), 0.99) < 0.01
 
 
 def test_a_small_repeat_study_is_fitted_from_the_sites_own_models():
