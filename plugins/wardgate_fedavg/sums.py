@@ -46,11 +46,13 @@ def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.sum
     commonest = layout.commonest_levels(synthetic.thin_references, fitting.moments[0, 1:])
     references = tuple(position + 1 for position in commonest.values())
     held = (np.flatnonzero(~synthetic.supported) + 1).tolist()
+    unfitted = start(layout).replace(references=references)
+    if references or held:
+        fitting = unfitted.advance(variables, sums, sites, held)
     # Inputs that repeat others, as flags for "missing" often do, would spoil the stand-in table and cost an exchange.
-    held += [column for column in fitting.collinear if layout.inputs[column - 1].variable not in commonest]
-    if not references and not held:
-        return fitting
-    return start(layout).replace(references=references).advance(variables, sums, sites, held)
+    if fitting.collinear:
+        fitting = unfitted.advance(variables, sums, sites, [*held, *fitting.collinear])
+    return fitting
 
 
 def is_too_noisy(fitting: modelling.Fitting | None) -> bool:

@@ -44,7 +44,8 @@ class Synthetic:
         supported, thin = [], []
         for column in layout.inputs:
             recorded = fitting.size - counts.get(api.Level(variable=column.variable, level=None), 0)
-            supported.append(round(counts[column] if isinstance(column, api.Level) else recorded) >= k)
+            # Where hardly anyone has a predictor, its flag for "missing" is a second intercept.
+            supported.append(round(min(counts[column], recorded) if isinstance(column, api.Level) else recorded) >= k)
         for name in layout.options.predictors:
             others = sum(count for column, count in counts.items() if column.variable == name)
             if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:

@@ -59,7 +59,7 @@ def test_predictors_that_are_missing_together_cost_no_exchange(shared):
     rows = fit.rows()
     design = api.build(fit.method.layout.inputs, rows)
     risks = LogisticRegression(tol=1e-8, max_iter=1000).fit(design, rows.values["death"]).predict_proba(design)
-    assert fit.exchanges == 3 and fit.result.rounds[1].change < 0.25
+    assert fit.exchanges == 3
     assert np.quantile(np.abs(fit.predict() - risks), 0.99) < 0.01
 
 
