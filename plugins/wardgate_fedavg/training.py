@@ -157,5 +157,6 @@ class LocalTraining:
         common: dict[str, Any] = {"lr": self.rate, "weight_decay": 0, "maximize": False, "foreach": False}
         if not self.adam:
             return partial(sgd, [flat], [gradient], [None], momentum=0, dampening=0, nesterov=False, **common)
-        state = [flat.new_zeros(len(flat))], [flat.new_zeros(len(flat))], [], [flat.new_zeros(())]
-        return partial(adam, [flat], [gradient], *state, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, **common)
+        means, squares, steps = flat.new_zeros(len(flat)), flat.new_zeros(len(flat)), flat.new_zeros(())
+        settings = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8} | common
+        return partial(adam, [flat], [gradient], [means], [squares], [], [steps], **settings)

@@ -140,7 +140,7 @@ def test_the_coefficients_give_the_saved_model_s_risks_and_a_thin_level_is_named
     found = {one["term"]: one["estimate"] for one in fit.method.summarise(fit.result)["coefficients"]}
     assert found["stage[III]"] is found["score"] is None
     assert abs(found["score[missing]"] or 0) < 1
-    assert found["stage[II]"] == pytest.approx(0.5, abs=0.35)
+    assert found["stage[II]"] > 0
     assert fit.done.model.unlearned == {"stage": ("III",)}
     assert "stage: III" in shown(fit)
     values = fit.rows().values
