@@ -158,5 +158,5 @@ class LocalTraining:
         if not self.adam:
             return partial(sgd, [flat], [gradient], [None], momentum=0, dampening=0, nesterov=False, **common)
         means, squares, steps = flat.new_zeros(len(flat)), flat.new_zeros(len(flat)), flat.new_zeros(())
-        settings = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8} | common
-        return partial(adam, [flat], [gradient], [means], [squares], [], [steps], **settings)
+        common |= {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+        return partial(adam, [flat], [gradient], [means], [squares], [], [steps], **common)

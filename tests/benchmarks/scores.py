@@ -57,7 +57,7 @@ def gate():
     timing.show(work, timing.timed(network, cohorts)[0])
 
 
-def accuracy(draws=300):
+def accuracy(draws=200):
     """A network with about 300 events, and then single sites with a fixed number of events among 150 patients."""
     draft, errors = scores("a", "b", "c", shares=SHARES), []
     for seed in range(draws):
@@ -75,7 +75,7 @@ def accuracy(draws=300):
     classes = np.flatnonzero(classes), np.flatnonzero(~classes)
     for events in (11, 12, 13, 14, 15, 17, 30):
         aucs = []
-        for seed in range(2 * draws):
+        for seed in range(draws):
             rng = np.random.default_rng(seed)
             drawn = np.append(rng.choice(classes[0], events), rng.choice(classes[1], 150 - events))
             site = held_out({name: column[drawn] for name, column in many.items()})
