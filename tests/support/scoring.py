@@ -31,7 +31,7 @@ def model(column, weight=1.0, bias=0.0, link="logit"):
 
 
 def scores(*columns, **fields):
-    predictors = tuple(model(one) if isinstance(one, str) else one for one in columns)
+    predictors = tuple(model(column) if isinstance(column, str) else column for column in columns)
     return ev.Scores(outcome="y", predictors=predictors, **{"part": "test"} | fields)
 
 
@@ -57,7 +57,7 @@ def evaluate(draft, cohorts, *, seed=0, external=(), by_site=True):
         members=names if len(names) >= 3 else (),
     )
     each = draft if isinstance(draft, list) else [draft] * len(names)
-    made = [ev.drafts("scores", one, name, design, by_site=by_site) for one, name in zip(each, names, strict=True)]
+    made = [ev.drafts("scores", own, name, design, by_site=by_site) for own, name in zip(each, names, strict=True)]
     replies = api.Replies()
     for name, drafts, cohort in zip(names, made, cohorts, strict=True):
         output, rules = examine(drafts["scores"], cohort, seed=f"{seed} {name}") if "scores" in drafts else (None, ())

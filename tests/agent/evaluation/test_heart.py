@@ -1,30 +1,28 @@
 """Honest work gets through the real gate, at sites of 60 to 100 test patients."""
 
-import json
-import subprocess
-import sys
-
-import pandas as pd
+import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from wardgate.model_file import parse_model
+from wardgate.reading.extract import read_by_site
+from wardgate.rehearsal.network import play
+from wardgate.study.file import load_study
 
-def test_the_aucs_are_those_of_the_saved_model_to_within_their_noise(shared, tmp_path):
-    def wardgate(*arguments):
-        command = [sys.executable, "-c", "from wardgate.cli import main; main()", *map(str, arguments)]
-        subprocess.run(command, check=True, capture_output=True)
 
-    data = shared / "data" / "heart.csv"
-    wardgate("rehearse", shared / "studies" / "heart.toml", data, "--site-column", "site", "--out", tmp_path / "out")
-    wardgate("predict", tmp_path / "out" / "models" / "risk.wgmodel", data, "--out", tmp_path / "risks.csv")
-    cohort = pd.read_csv(tmp_path / "out" / "cohort.csv").query("part == 'test'")
-    risks, outcomes = pd.read_csv(tmp_path / "risks.csv")["p_yes"], pd.read_csv(data)["disease"]
-    results = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))
-    evaluation = results["analyses"]["risk"]["evaluation"]
-    rows = {"held_out": cohort["row"], **dict(list(cohort.groupby("site")["row"]))}
-    assert evaluation["sites"]
+def test_the_saved_model_is_as_good_as_the_pooled_one_and_has_the_released_aucs(shared, host):
+    study = load_study(shared / "studies" / "heart.toml")
+    study = study.replace(analyses={"risk": study.analyses["risk"]})
+    rehearsal = play(study, read_by_site(shared / "data" / "heart.csv", study, "site"), host=host)
+    analysis = rehearsal.results.analyses["risk"]
+    predictor, evaluation = parse_model(analysis.model)[0].predictor, analysis.summary["evaluation"]
+    assert evaluation["sites"] and len(analysis.contributors) == 4
     for name, entries in (evaluation["sets"] | evaluation["sites"]).items():
-        auc = entries[evaluation["models"][0]]["yes"]["auc"]
-        expected = roc_auc_score(outcomes[rows[name]], risks[rows[name]])
-        assert auc["value"] == pytest.approx(expected, abs=4 * auc["noise"])
-    assert evaluation["sets"]["held_out"][evaluation["models"][0]]["yes"]["auc"]["sites"] == 4
+        parts = [cohort.parts["test"] for site, cohort in rehearsal.cohorts.items() if name in (site, "held_out")]
+        outcomes = np.concatenate([rows.values[predictor.outcome] for rows in parts])
+        risks = np.concatenate([predictor.predict(rows)[:, 1] for rows in parts])
+        auc = entries["Federated"]["yes"]["auc"]
+        assert auc["value"] == pytest.approx(roc_auc_score(outcomes, risks), abs=4 * auc["noise"])
+    assert evaluation["sets"]["held_out"]["Federated"]["yes"]["auc"]["sites"] == 4
+    exact = analysis.summary["comparison"]["all"]
+    assert exact["Federated"]["yes"] > exact["Pooled"]["yes"] - 0.005

@@ -10,9 +10,7 @@ from sklearn.metrics import roc_auc_score
 from tests.plugins.fedavg.driving import method_of, run
 from tests.plugins.fedavg.studies import BINARY, STANDARD, regression, study_of
 from wardgate import api
-from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
-from wardgate.study.file import load_study
 from wardgate_fedavg.method import FedAvg
 
 THREE = (400, 300, 300)
@@ -217,11 +215,3 @@ def test_a_whole_study_repeats_under_its_seed(model, host):
     first, second = (play(study, extracts, host=host).results.analyses["risk"] for _ in range(2))
     assert len(first.contributors) == 3
     assert json.dumps(first.summary) == json.dumps(second.summary)
-
-
-def test_the_heart_study_runs_as_written(shared, host):
-    study = load_study(shared / "studies" / "heart.toml")
-    found = play(study, read_by_site(shared / "data" / "heart.csv", study, "site"), host=host).results.analyses["risk"]
-    aucs = found.summary["comparison"]["all"]
-    assert len(found.contributors) == 4
-    assert aucs["Federated"]["yes"] > aucs["Pooled"]["yes"] - 0.005
