@@ -26,6 +26,7 @@ def present(terms: Terms, result: Result, others: Mapping[str, Mapping[str, Any]
             f"{options.criterion} to {about}{count(estimates.rows)} visits of {about}{count(estimates.patients)} "
             f"patients at {counted(len(result.contributions), 'site')}. {closeness(result)}"
         ),
+        *_finding(terms, estimates),
         _fixed_effects(terms, estimates).replace(place="finding"),
         *figures.trajectories(terms, result),
         *figures.forest(terms, estimates),
@@ -84,6 +85,23 @@ def _problems(terms: Terms, result: Result) -> list[str]:
     if not result.converged:
         problems.append("The optimiser stopped before the variances had settled. Remove a random slope, and run again.")
     return problems
+
+
+def _finding(terms: Terms, estimates: Estimates) -> list[Block]:
+    """The slope of time, and what changes it. A spline has no one slope."""
+    time, label = terms.options.time, terms.design.label
+    slopes = []
+    for effect, term in zip(estimates.fixed, terms.term_of, strict=True):
+        if time in term.split(":") and effect.term not in estimates.unknown:
+            estimate, low, high = (
+                fixed(x, decimals_for(effect.se)) for x in (effect.estimate, effect.low, effect.high)
+            )
+            others = " and ".join(part for part in effect.term.split(":") if part != time)
+            slopes.append(f"{estimate} ({low} to {high})" + (f" more for {others}" if others else ""))
+    if terms.knots or not 0 < len(slopes) <= MAX_NOTES:
+        return []
+    text = f"Change in {label(terms.options.outcome)} for each unit of {label(time)} (95% CI): {listed(slopes)}."
+    return [Text(text=text, place="finding")]
 
 
 def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:

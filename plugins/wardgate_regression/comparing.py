@@ -13,6 +13,8 @@ from wardgate_regression.messages import Fit
 from wardgate_regression.models import MAIN, Models
 from wardgate_regression.presenting import lines_of
 
+MAX_DISTANCE = 1  # in standard errors; a larger difference from the pooled fit is material
+
 
 def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comparison:
     options, terms, model = models.options, models.terms[MAIN], fit.model
@@ -50,7 +52,12 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
         "pooled": [{"term": term, "estimate": estimates[term]} for term in distances],
         "largest_distance": max(distances.values(), default=0),
     }
-    return api.Comparison([table], summary)
+    blocks: list[api.Block] = [table]
+    distance = max(distances.values(), default=0)
+    if distance > MAX_DISTANCE:
+        text = f"An estimate lies {distance:.1f} standard errors from that of the same model on all the eligible rows."
+        blocks.insert(0, api.Text(text=text, tone="problem", place="finding"))
+    return api.Comparison(blocks, summary)
 
 
 def _eligible(models: Models, rows: api.Rows) -> api.Rows:

@@ -95,7 +95,7 @@ def _opening(differences: list[str]) -> list[api.Block]:
     if not differences:
         return []
     text = " ".join(["The result differs from what pooling all the eligible rows gives.", *differences])
-    return [api.Text(text=text, tone="problem")]
+    return [api.Text(text=text, tone="problem", place="finding")]
 
 
 def _papers_aucs(

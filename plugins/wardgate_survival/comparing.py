@@ -9,6 +9,7 @@ from wardgate_survival.baseline import is_analysed
 from wardgate_survival.messages import Result
 from wardgate_survival.options import Options
 
+_MAX_DISTANCE = 0.05  # a larger difference from the pooled curve is material
 _MIN_AT_RISK = 30
 
 
@@ -33,7 +34,10 @@ def compare(options: Options, follow_up: api.FollowUp, result: Result, sites: Se
     if not distances:
         return api.Comparison()
     text = (
-        f"Only in a rehearsal: while {_MIN_AT_RISK} or more are at risk, the ends of the steps are within "
+        f"While {_MIN_AT_RISK} or more are at risk, the ends of the steps are within "
         f"{max(distances.values()):.3f} of the Kaplan–Meier curves of the pooled rows."
     )
-    return api.Comparison([api.Text(text=text, tone="note")], {"distance_from_kaplan_meier": distances})
+    block = api.Text(text=text, tone="note")
+    if max(distances.values()) > _MAX_DISTANCE:
+        block = api.Text(text=text, tone="problem", place="finding")
+    return api.Comparison([block], {"distance_from_kaplan_meier": distances})

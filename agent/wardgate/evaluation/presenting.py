@@ -13,7 +13,7 @@ from wardgate_gate.words import counted
 
 
 def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) -> list[Block]:
-    """The table of AUCs and the calibration curve are marked as findings.
+    """The main AUC, the table of AUCs and the calibration curve are marked as findings.
 
     `own` is the position of each site's own model, over which the first model's gain is then shown.
     """
@@ -23,6 +23,7 @@ def blocks(evaluation: Evaluation, design: Design, *, own: int | None = None) ->
         return [Text(text=" ".join(["The models could not be evaluated on held-out patients.", *why]), tone="note")]
     view = View.of(evaluation, design)
     shown = [
+        *(Text(text=text, place="finding") for text in tables.headline_sentences(view)),
         *blocks_of(view, own),
         *forest_plots.by_site(view),
         *forest_plots.gain_over_own(view, own),

@@ -80,6 +80,19 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
     yield Table(title=title, columns=columns, rows=rows, notes=tuple(notes))
 
 
+def headline_sentences(view: View) -> Iterator[str]:
+    """The main model's AUC, or error, in each validation set."""
+    for title, scored in view.sets.items():
+        figures = {level: scored.figure(view.headline, MAIN, level) for level in view.levels}
+        if any(figures.values()):
+            each = [
+                f"{show(figure)} for {view.label(level if len(figures) > 1 else None)}"
+                for level, figure in figures.items()
+                if figure
+            ]
+            yield f"{title}: {TITLES[view.headline]} (95% CI) {'; '.join(each)}."
+
+
 def calibration(view: View) -> Iterator[Table]:
     columns, groups = _by_model(view, view.sections(), ("observed", "mean_prediction", "intercept", "slope", "brier"))
     note = "A calibrated model has an intercept of 0 (fitted with the slope held at 1) and a slope of 1."
