@@ -1,3 +1,3 @@
 """Wardgate: hospitals run a study together without sharing patients."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -12,6 +12,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
+from wardgate.display.wording import grouped
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
@@ -20,7 +21,6 @@ from wardgate.reading.expected import Expected, read_expected
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.forecast import Outcome, forecast_page
 from wardgate.report.page import Page
-from wardgate.report.wording import grouped
 from wardgate.study.schema import Study
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split

@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from wardgate import acceptance
-from wardgate.blocks import Block, Text
-from wardgate.files import file_name, plain_errors, write_file
-from wardgate.model_file import MODEL_SUFFIX
+from wardgate.display.blocks import Block, Text
 from wardgate.progress import Progress, silent
 from wardgate.report import html, invitation, release
 from wardgate.report.page import Page, Section, render_page
-from wardgate.results import Results
+from wardgate.rounds import acceptance
 from wardgate.rounds.agreeing import propose
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
+from wardgate.study.model_file import MODEL_SUFFIX
+from wardgate.study.results import Results
 from wardgate.study.schema import Study
+from wardgate.system.files import file_name, plain_errors, write_file
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError
 
-from wardgate.contacts import load_card
-from wardgate.files import read_file, write_file
+from wardgate.rounds.contacts import load_card
+from wardgate.system.files import read_file, write_file
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record

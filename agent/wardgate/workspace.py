@@ -5,16 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from wardgate import overview
-from wardgate.files import file_name, write_file
 from wardgate.methods.host import Host
-from wardgate.recovery_key import as_typed
+from wardgate.rounds import overview
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.messages import Received
 from wardgate.rounds.party import Party, stored_identity
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
+from wardgate.system.files import file_name, write_file
+from wardgate.system.recovery_key import as_typed
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.format_1 import upgrade
 from wardgate_gate.release.gate import ReleaseGate

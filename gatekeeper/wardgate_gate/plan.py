@@ -7,7 +7,7 @@ from pydantic import Field
 from wardgate_gate.cohort.criteria import Needs
 from wardgate_gate.record import Record, added
 
-MOST_EXCHANGES = 100
+MAX_EXCHANGES = 100
 
 
 class Slot(Record):
@@ -33,7 +33,7 @@ class Plan(Record):
     """Made from the options and the study alone, before any data is attached."""
 
     slots: dict[str, Slot]
-    exchanges: Annotated[int, Field(ge=1, le=MOST_EXCHANGES)]  # the most, evaluation included
+    exchanges: Annotated[int, Field(ge=1, le=MAX_EXCHANGES)]  # the most, evaluation included
     needs: Needs = Needs()
 
     def totals(self, step: int | None = None) -> list[str]:

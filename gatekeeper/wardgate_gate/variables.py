@@ -12,7 +12,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.record import Record, added
 
 GRID_STEPS = 32
-MOST_CODES = 250
+MAX_CODES = 250
 MAX_STEPS = 200  # no two of a study's cuts on a number are closer than its range ÷ this
 MISSING = "missing"
 _BLOCK = 1 << 13
@@ -33,7 +33,7 @@ class Number(Record):
     unit: str = ""
     center: float | None = None
     scale: Annotated[float, Field(gt=0)] | None = None
-    grid: Annotated[int, Field(ge=1, le=MOST_CODES)] | tuple[float, ...] = GRID_STEPS
+    grid: Annotated[int, Field(ge=1, le=MAX_CODES)] | tuple[float, ...] = GRID_STEPS
     label: Label = added("")
 
     @model_validator(mode="after")
@@ -43,8 +43,8 @@ class Number(Record):
             raise ValueError("range must be [lowest, highest], with the lowest first")
         if isinstance(self.grid, tuple):
             rising = all(left < right for left, right in pairwise(self.grid))
-            if not (rising and 0 < len(self.grid) < MOST_CODES and low <= self.grid[0] and self.grid[-1] <= high):
-                raise ValueError(f"grid must be a number of steps, or under {MOST_CODES} rising cuts within the range")
+            if not (rising and 0 < len(self.grid) < MAX_CODES and low <= self.grid[0] and self.grid[-1] <= high):
+                raise ValueError(f"grid must be a number of steps, or under {MAX_CODES} rising cuts within the range")
         return self
 
     @property
@@ -102,7 +102,7 @@ class Category(Record):
     """Values are codes: the position among the levels, then missing. The first level is the reference."""
 
     type: Literal["category"] = "category"
-    levels: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(min_length=2, max_length=MOST_CODES)]
+    levels: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(min_length=2, max_length=MAX_CODES)]
     ordered: bool = False
     label: Label = added("")
 

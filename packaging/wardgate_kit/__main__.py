@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-from wardgate.failures import has_terminal, show_dialog, starting
+from wardgate.system.failures import has_terminal, show_dialog, starting
 from wardgate_gate.errors import Refusal
 
 # Settings meant for other programs. Workers inherit this environment.

@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from wardgate_gate.errors import Refusal
 from wardgate_kit.requirements import unmet
 
-MOST_BYTES = 2 * 10**9
+MAX_BYTES = 2 * 10**9
 
 
 def installed_in(folder: Path) -> dict[str, Distribution]:
@@ -54,9 +54,9 @@ class Plugins:
         if tags.isdisjoint(sys_tags()):
             raise Refusal(f"{wheel.name} is for another system or Python. Ask for one that suits {next(sys_tags())}.")
         with zipfile.ZipFile(wheel) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise Refusal(
-                    f"{wheel.name} unpacks to over {MOST_BYTES // 10**9} GB. Ask its author for a smaller one."
+                    f"{wheel.name} unpacks to over {MAX_BYTES // 10**9} GB. Ask its author for a smaller one."
                 )
             source = WheelFile(archive)
             source.validate_record()

@@ -13,7 +13,7 @@ from wardgate_kit.desktop import SUFFIXES, Desktop
 
 SITE_PACKAGES = Path(__file__).resolve().parents[1]
 KIT = SITE_PACKAGES.parents[2 if sys.platform == "win32" else 3]
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 @click.group()
@@ -25,7 +25,7 @@ def tool() -> None:
 def verify() -> None:
     """Check every file of the kit against its checksum."""
     if found := checksums.differences(KIT):
-        listed = "\n".join(found[:MOST_LISTED])
+        listed = "\n".join(found[:MAX_LISTED])
         raise Refusal(f"{listed}\n{len(found)} file(s) are not as built. Delete this folder, and unpack the kit again.")
     click.echo(f"Every file is as built. The hash of {checksums.SUMS} is {checksums.file_hash(KIT / checksums.SUMS)}")
 

@@ -46,23 +46,23 @@ def _of_number(tallies: list[summaries.Tally], balancing: int | None) -> Differe
     """`balancing` is the group whose figures the network sent as everyone's, if there is one."""
     pooled = [tally.spread.pooled() for tally in tallies]
     figures = np.array(
-        [(group.n, group.mean, group.variance, group.of_mean, group.of_variance) for group in pooled], float
+        [(group.n, group.mean, group.variance, group.mean_noise, group.variance_noise) for group in pooled], float
     )
-    n, _, _, of_mean, _ = figures.T
+    n, _, _, mean_noise, _ = figures.T
     if np.count_nonzero(n) < 2:
         return Difference()
     if balancing is not None and balancing < len(n) and n[balancing]:
         # That group is everyone less the others, so its noise runs against theirs, and widens each gap.
         others = (n > 0) & (np.arange(len(n)) != balancing)
-        of_mean[balancing] += 2 * np.mean((of_mean * n)[others]) / n[balancing]
+        mean_noise[balancing] += 2 * np.mean((mean_noise * n)[others]) / n[balancing]
     spread = summaries.Spread(*figures[n > 0].T).steadied()
-    mean, of_variance = spread.mean, spread.of_variance
+    mean, variance_noise = spread.mean, spread.variance_noise
     first, second = np.triu_indices(len(mean), 1)
     usual = (spread.variance[first] + spread.variance[second]) / 2
-    is_known = (usual > np.sqrt(of_variance[first] + of_variance[second])).all()
+    is_known = (usual > np.sqrt(variance_noise[first] + variance_noise[second])).all()
     return Difference(
         smd=np.mean(np.abs(mean[first] - mean[second]) / np.sqrt(usual)) if is_known else None,
-        exact=not of_mean.any(),
+        exact=not mean_noise.any(),
         test=summaries.means_differ(spread),
     )
 

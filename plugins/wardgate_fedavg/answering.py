@@ -5,6 +5,7 @@ from typing import Literal
 
 from wardgate import api
 from wardgate.api import evaluation as ev
+from wardgate.api import specialised
 from wardgate_fedavg import local, messages, sums
 from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
@@ -60,8 +61,8 @@ class SiteModels:
         return self.own(), self.kept.tuned
 
 
-def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> api.Gradients:
-    return api.Gradients(
+def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> specialised.Gradients:
+    return specialised.Gradients(
         network=layout.network(task.weights),
         outcome=layout.options.outcome,
         link=layout.link,

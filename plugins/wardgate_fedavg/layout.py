@@ -8,9 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_fedavg.options import MAX_INPUTS_IN_TOTALS, Options, with_defaults
 
-LINKS: dict[str, api.Link] = {"logistic": "logit", "linear": "identity", "poisson": "log", "multinomial": "softmax"}
+LINKS: dict[str, specialised.Link] = {
+    "logistic": "logit",
+    "linear": "identity",
+    "poisson": "log",
+    "multinomial": "softmax",
+}
 # A site of 250 patients, of whom 60% train, may release this many.
 MAX_DEFAULT_WEIGHTS = 50
 MAX_CLASSES = 50
@@ -34,10 +40,10 @@ class Layout:
                 f"outcome: {self.options.outcome!r} has {self.outputs} levels, and a model may predict at most "
                 f"{MAX_CLASSES}. Combine its levels."
             )
-        if self.size > api.MAX_WEIGHTS:
+        if self.size > specialised.MAX_WEIGHTS:
             option = "hidden" if self.hidden else "predictors"
             raise api.Refusal(
-                f"{option}: this model would have {self.size:,} weights, and the limit is {api.MAX_WEIGHTS:,}. "
+                f"{option}: this model would have {self.size:,} weights, and the limit is {specialised.MAX_WEIGHTS:,}. "
                 "Use fewer predictors, levels or hidden units."
             )
         if self.is_consensus and len(self.inputs) > MAX_INPUTS_IN_TOTALS:
@@ -89,7 +95,7 @@ class Layout:
         return self.options.missing == "impute" and not self.is_consensus
 
     @property
-    def link(self) -> api.Link:
+    def link(self) -> specialised.Link:
         if self.options.model != "mlp":
             return LINKS[self.options.model]
         if isinstance(self.outcome, api.Number):
@@ -159,7 +165,7 @@ class Layout:
         return cohort.parts[part].only(*self.variables).having(self.options.outcome).first
 
     def targets(self, rows: api.Rows) -> api.Array:
-        return api.targets(rows, self.options.outcome, self.link)
+        return specialised.targets(rows, self.options.outcome, self.link)
 
     def network(self, weights: api.Array) -> api.Network:
         return self.blank.with_flat(weights)

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from wardgate import api
 from wardgate.api import evaluation as ev
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_fedavg.scaling import Scaling
 
 WEIGHTS, SUMS, GRADIENTS = "weights", "sums", "gradients"
@@ -44,7 +44,7 @@ class Task(api.Record):
     trainers: tuple[str, ...] = ()  # under consensus, those asked for their own model
     momentum: api.Floats | None = None
     degrees: dict[str, Share] = {}  # each site's non-IID degree
-    sums: api.Glm | None = None
+    sums: specialised.Glm | None = None
     gradients: GradientTask | None = None
     validate_round: bool = False
     best: api.Floats | None = None  # the earlier model that `weights` must beat in validation

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_fedavg import sums, surrogate, training
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, SUMS, WEIGHTS, Round, State
@@ -65,7 +65,7 @@ def _training_sites(layout: Layout, replies: api.Replies, slot: str) -> tuple[st
 def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[State, tuple[str, ...]]:
     """The state after a total of the regression's sums, and the sites that are in it."""
     total = replies.totals.get(SUMS)
-    if not isinstance(total, api.RegressionOutput):
+    if not isinstance(total, specialised.RegressionOutput):
         return state, ()
     result, sites = state.result, _training_sites(layout, replies, SUMS)
     read = modelling.Sums(total)
@@ -128,7 +128,7 @@ def _distilled(layout: Layout, state: State, sent: Sent) -> api.Array:
     for site, output in sent.items():
         share = output.patients / patients if options.weighting == "size" else 1 / len(sent)
         designs.append(draw(layout, state.summary, math.ceil(share * DISTILLING_ROWS), site))
-        targets.append(api.means(layout.network(output.flat).signals(designs[-1])[-1], layout.link))
+        targets.append(specialised.means(layout.network(output.flat).signals(designs[-1])[-1], layout.link))
     design = np.concatenate(designs) * state.result.is_learned
     scaling, largest = Scaling.of(layout, design), max(sent.values(), key=lambda output: output.patients)
     start = layout.network(api.rounded(scaling.standardise(layout, largest.flat)))
@@ -142,7 +142,7 @@ def _with_gradients(
     layout: Layout, state: State, averaged: Round | None, replies: api.Replies, sent: Sent, synthetic: Synthetic
 ) -> tuple[State, Round]:
     """The sites that sent weights count for their share of the patients, and the total for the rest."""
-    options, task, total = layout.options, state.task, replies.total(GRADIENTS, api.GradientsOutput)
+    options, task, total = layout.options, state.task, replies.total(GRADIENTS, specialised.GradientsOutput)
     assert task.gradients
     sizes = dict(zip(state.summary.sites, state.summary.sizes.tolist(), strict=True))
     sites = _training_sites(layout, replies, GRADIENTS)

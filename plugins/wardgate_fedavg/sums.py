@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.synthetic import ROWS, Synthetic, draw
 
@@ -25,10 +25,10 @@ def start(layout: Layout) -> modelling.Fitting:
     return fitting.replace(ridge=options.ridge or 0, for_inference=True)
 
 
-def draft(layout: Layout, asked: api.Glm) -> api.Regression:
+def draft(layout: Layout, asked: specialised.Glm) -> specialised.Regression:
     """The site takes only the numbers from the task, so that the model is the one that it accepted."""
     model = start(layout).model.replace(coefficients=asked.coefficients, further=asked.further, cap=asked.cap)
-    return api.Regression(models=(model,), patients="with outcome")
+    return specialised.Regression(models=(model,), patients="with outcome")
 
 
 def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.summaries.Summary) -> modelling.Fitting:

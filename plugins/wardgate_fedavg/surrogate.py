@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_fedavg import training
 from wardgate_fedavg.answering import gradients_draft
 from wardgate_fedavg.layout import Layout
@@ -71,12 +72,12 @@ def ask(layout: Layout, weights: api.Array, synthetic: Synthetic, summary: api.s
 class Surrogate:
     layout: Layout
     task: GradientTask
-    total: api.GradientsOutput
+    total: specialised.GradientsOutput
     synthetic: Synthetic
     patients: float  # in the total, each counted by their site's share
 
     @cached_property
-    def _draft(self) -> api.Gradients:
+    def _draft(self) -> specialised.Gradients:
         return gradients_draft(self.layout, self.task)
 
     @cached_property
@@ -106,9 +107,9 @@ class Surrogate:
             outputs = share * start.signals(design)[-1] + (1 - share) * outputs
         decay = (layout.options.weight_decay or 0) + (layout.options.ridge or 0) / self.patients
         penalty = (1 - share) * step_size * decay * layout.penalised
-        target = api.rounded(api.means(outputs, layout.link))
+        target = api.rounded(specialised.means(outputs, layout.link))
         weights = training.fit(start, layout.link, (design * learned).__getitem__, target, penalty)
-        present = api.means(self._signals[-1], layout.link).mean(axis=0)
+        present = specialised.means(self._signals[-1], layout.link).mean(axis=0)
         wanted = present - self.total.residuals.values / self.patients
         return scaling.restore(layout, _with_mean(layout, layout.only_learned(weights, learned), design, wanted))
 
@@ -116,7 +117,10 @@ class Surrogate:
         """The synthetic patients' raw outputs at the surrogate's minimum, with the network linear in its weights."""
         shape, link, gradient = self.layout.shape, self.layout.link, self.total.gradient
         signals = [training.tensor(signal) for signal in self._signals]
-        target, scales = training.tensor(api.rounded(api.means(self._signals[-1], link))), training.tensor(self._scales)
+        target, scales = (
+            training.tensor(api.rounded(specialised.means(self._signals[-1], link))),
+            training.tensor(self._scales),
+        )
         present = training.layers(shape, training.tensor(self.task.weights))
         slope = training.tensor(step_size * api.rounded(gradient.values) / self.patients)
         unit = self.task.max_residual / RESIDUAL_SDS if isinstance(self.layout.outcome, api.Number) else 1
@@ -143,7 +147,7 @@ def _with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: ap
         wanted = np.clip(wanted, 1e-4, None if link == "log" else 1 - 1e-4)
     shift = np.zeros(layout.outputs)
     for _ in range(_BIAS_STEPS):
-        mean = api.means(raw + shift, link).mean(axis=0)
+        mean = specialised.means(raw + shift, link).mean(axis=0)
         if link == "identity":
             shift += wanted - mean
         elif link == "logit":

@@ -94,4 +94,4 @@ def moments_of(
     if not spread or not spread.n:
         spread = tally.spread.pooled()
     # A variance that is lost in its noise must not be taken for a tiny one.
-    return float(spread.mean), float(np.sqrt(max(spread.variance, np.sqrt(spread.of_variance)))) or number.spread
+    return float(spread.mean), float(np.sqrt(max(spread.variance, np.sqrt(spread.variance_noise)))) or number.spread

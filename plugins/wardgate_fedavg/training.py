@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,7 +47,7 @@ def forward(parameters: Sequence["Tensor"], design: "Tensor") -> "Tensor":
     return signal
 
 
-def losses(raw: "Tensor", target: "Tensor", link: api.Link) -> "Tensor":
+def losses(raw: "Tensor", target: "Tensor", link: specialised.Link) -> "Tensor":
     """Minus each patient's log-likelihood, up to a constant."""
     from torch.nn import functional
 
@@ -80,7 +81,7 @@ def minimise(terms: Callable[["Tensor"], Iterable["Tensor"]], start: api.Array) 
 
 def fit(
     start: api.Network,
-    link: api.Link,
+    link: specialised.Link,
     design: Batch,
     target: api.Array,
     penalty: api.Array,
@@ -127,7 +128,7 @@ class LocalTraining:
     drift: api.Array | None = None
 
     def run(
-        self, start: api.Network, link: api.Link, design: Batch, target: api.Array, rng: np.random.Generator
+        self, start: api.Network, link: specialised.Link, design: Batch, target: api.Array, rng: np.random.Generator
     ) -> api.Array:
         import torch
 

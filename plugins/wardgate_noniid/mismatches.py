@@ -73,7 +73,7 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
             odd.setdefault((kind, kind == "wide" or tally.mean[site] > tally.mean[middle]), []).append(site)
 
     def figures(site: int) -> str:
-        mean, margin = tally.mean[site], NOISE_SDS * np.sqrt(tally.of_mean[site])
+        mean, margin = tally.mean[site], NOISE_SDS * np.sqrt(tally.mean_noise[site])
         if variable.range[0] >= 0 and mean < margin:
             return f"under {mean + margin:.2g}"
         return f"about {mean:.3g}" + (f" (SD {tally.sd[site]:.3g})" if tally.has_sd[site] else "")
@@ -97,7 +97,7 @@ def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summa
 def _ratios(tally: summaries.Tally, first: int, second: int) -> tuple[float, float]:
     """The least and the most that the larger mean can be of the smaller, given their noise."""
     pair = sorted((first, second), key=lambda site: tally.mean[site])
-    means, margins = tally.mean[pair], NOISE_SDS * np.sqrt(tally.of_mean[pair])
+    means, margins = tally.mean[pair], NOISE_SDS * np.sqrt(tally.mean_noise[pair])
     low, high = np.maximum(means - margins, 1e-300), np.maximum(means + margins, 1e-300)
     return float(low[1]) / float(high[0]), float(high[1]) / float(low[0])
 
@@ -106,7 +106,7 @@ def _kind_of_mismatch(tally: summaries.Tally, variable: Number, site: int, middl
     """Another "unit", a mean that is "far" from the middle site's, an SD that is too "wide", or none."""
     pair = [site, middle]
     (mean, usual), (sd, spread) = tally.mean[pair].tolist(), tally.sd[pair].tolist()
-    slack = NOISE_SDS * np.sqrt(tally.of_variance[pair])
+    slack = NOISE_SDS * np.sqrt(tally.variance_noise[pair])
     least, most = np.sqrt(np.maximum(tally.sd[pair] ** 2 - slack, 0)), np.sqrt(tally.sd[pair] ** 2 + slack)
     ratio = _ratios(tally, site, middle)[0]
     if tally.has_sd[pair].all():
@@ -117,7 +117,7 @@ def _kind_of_mismatch(tally: summaries.Tally, variable: Number, site: int, middl
         is_rescaled = variable.range[0] >= 0 and ratio >= MIN_RATIO_WITHOUT_SD and not is_skewed
     if is_rescaled:
         return "unit"
-    gap = abs(mean - usual) - NOISE_SDS * np.sqrt(tally.of_mean[pair].sum())
+    gap = abs(mean - usual) - NOISE_SDS * np.sqrt(tally.mean_noise[pair].sum())
     if gap > MIN_DISTANCE * max(least.max(), most.min()) > 0:
         return "far"
     return "wide" if least[0] > MIN_SD_RATIO * most[1] > 0 else None

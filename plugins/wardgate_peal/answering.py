@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wardgate.api import Answer, Array, Draft, MixedSums, RandomEffects, Refusal, Site, Variances, summaries
+from wardgate.api import Answer, Array, Draft, Refusal, Site, Variances, summaries
+from wardgate.api.specialised import MixedSums, RandomEffects
 from wardgate_peal.exact import complete_rows
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
 from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance

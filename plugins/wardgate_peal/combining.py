@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wardgate.api import Array, Ask, Done, MixedOutput, Replies, rounded
+from wardgate.api import Array, Ask, Done, Replies, rounded
+from wardgate.api.specialised import MixedOutput
 from wardgate_peal import accuracy, fisher_scoring, problems, tasks
 from wardgate_peal.fisher_scoring import Component
 from wardgate_peal.fitting import Problem, Solution

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardgate.api import Array, Rows, Site, build, random_effects
+from wardgate.api import Array, Rows, Site, build
+from wardgate.api.specialised import random_effects
 from wardgate_peal.fitting import Evaluated
 from wardgate_peal.options import Options
 from wardgate_peal.terms import Terms

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.api import Array, MixedOutput, random_effects
+from wardgate.api import Array
+from wardgate.api.specialised import MixedOutput, random_effects
 from wardgate_peal.fitting import Parametrisation, Solution
 from wardgate_peal.likelihood import Layout, Profile
 from wardgate_peal.released import ReleasedSums

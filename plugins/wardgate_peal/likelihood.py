@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.api import Array, random_effects
+from wardgate.api import Array
+from wardgate.api.specialised import random_effects
 from wardgate_peal.structure import Structure
 
 COLLINEAR = 1e-6  # the share of a column's sum of squares that the earlier ones may leave, if it follows from them

@@ -2,21 +2,8 @@
 
 import numpy as np
 
-from wardgate.api import (
-    Array,
-    Block,
-    Figure,
-    Line,
-    Panel,
-    Points,
-    Rows,
-    Site,
-    Table,
-    Text,
-    build,
-    random_effects,
-    summaries,
-)
+from wardgate.api import Array, Block, Figure, Line, Panel, Points, Rows, Site, Table, Text, build, summaries
+from wardgate.api.specialised import random_effects
 from wardgate_peal.curves import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
 from wardgate_peal.exact import complete_rows, products_of
 from wardgate_peal.messages import Result

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict
 
-from wardgate.api import Array, Clipping, Floats, Record, summaries
+from wardgate.api import Array, Floats, Record, summaries
+from wardgate.api.specialised import Clipping
 from wardgate_peal.inference import Estimates
 from wardgate_peal.series import Series
 from wardgate_peal.terms import Terms

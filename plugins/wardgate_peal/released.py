@@ -4,7 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, MixedOutput, Record, Replies, VariancesOutput
+from wardgate.api import Array, Floats, Record, Replies, VariancesOutput
+from wardgate.api.specialised import MixedOutput
 
 # A column is left out where what it adds to the earlier ones is under this many SDs of the noise.
 MIN_SIGNAL = 2.5

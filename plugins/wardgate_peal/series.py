@@ -15,7 +15,8 @@ from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, Record, random_effects
+from wardgate.api import Array, Floats, Record
+from wardgate.api.specialised import random_effects
 from wardgate_peal.fitting import Evaluated
 from wardgate_peal.released import ReleasedSums
 from wardgate_peal.structure import Structure, inverse_where_known

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wardgate.api import Array, Rows, random_effects
+from wardgate.api import Array, Rows
+from wardgate.api.specialised import random_effects
 from wardgate_peal.exact import ExactLikelihood, products_of
 from wardgate_peal.fitting import Parametrisation, Problem
 from wardgate_peal.likelihood import Layout, independent_columns

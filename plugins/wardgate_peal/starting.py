@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardgate.api import Array, Ask, Design, MixedOutput, Replies, VariancesOutput, summaries
+from wardgate.api import Array, Ask, Design, Replies, VariancesOutput, summaries
+from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
 from wardgate_peal.answering import TRIAL_BLURS
 from wardgate_peal.knots import network_knots, planned_knots
@@ -90,7 +91,7 @@ def _site_share(outcome: summaries.Tally, variance: float) -> float:
     if not outcome.n.any():
         return usual
     sites = outcome.spread.take(np.flatnonzero(outcome.n))
-    errors, count = (sites.of_mean + variance / sites.n) / variance, len(sites.n)
+    errors, count = (sites.mean_noise + variance / sites.n) / variance, len(sites.n)
     weights = 1 / (errors + usual) ** 2
     squares = (sites.mean - np.average(sites.mean, weights=weights)) ** 2 / variance * count / max(count - 1, 1)
     reliability = 1 / (1 + 2 * np.mean(errors / usual) ** 2 / count)

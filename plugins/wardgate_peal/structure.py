@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wardgate.api import Array, random_effects
+from wardgate.api import Array
+from wardgate.api.specialised import random_effects
 from wardgate_peal.options import Shape
 
 

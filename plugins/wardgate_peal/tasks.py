@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from wardgate.api import Array, Clipping, Number, Rows, random_effects, rounded
+from wardgate.api import Array, Number, Rows, rounded
+from wardgate.api.specialised import Clipping, random_effects
 from wardgate_peal.exact import products_of
 from wardgate_peal.messages import Task
 from wardgate_peal.site_fit import usual_covariance

@@ -3,7 +3,7 @@
 import math
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression import concluding, weighting
 from wardgate_regression.messages import State, Task
 from wardgate_regression.models import BALANCE, MAIN, SCREEN, TREATMENT, Models
@@ -32,7 +32,7 @@ def ask_first(models: Models) -> api.Ask:
 
 
 def _ask(models: Models, state: State, names: list[str], max_rows: int, provisional: api.Done | None = None) -> api.Ask:
-    draft = api.Regression(
+    draft = specialised.Regression(
         models=tuple(state.fittings[name].asked for name in names),
         having=models.options.variables,
         only=models.options.eligibility,
@@ -46,7 +46,7 @@ def _is_within(fitting: modelling.Fitting, distance: float) -> bool:
 
 
 def combine(models: Models, state: State, replies: api.Replies) -> api.Ask | api.Done:
-    total, sites = replies.total(SUMS, api.RegressionOutput), replies.covered[SUMS]
+    total, sites = replies.total(SUMS, specialised.RegressionOutput), replies.covered[SUMS]
     sums = {name: modelling.Sums(total, at) for at, name in enumerate(state.asked)}
     state = _advance(models, state, sums, len(sites))
     if MAIN in sums and state.fittings[MAIN].rounds > 1 and models.site == "none":

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression import wording
 from wardgate_regression.concluding import in_outcome_units
 from wardgate_regression.messages import Fit
@@ -21,7 +21,7 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
     by_site = [[_eligible(models, rows) for rows in site.cohort.parts.values()] for site in sites.values()]
     weights = model.weights
     if weights:
-        treatment = api.Glm(
+        treatment = specialised.Glm(
             family="logistic", outcome=weights.treatment, columns=weights.columns, coefficients=weights.coefficients
         )
         model = model.replace(

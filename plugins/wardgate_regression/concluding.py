@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression.messages import Coefficients, Fit, State
 from wardgate_regression.models import BALANCE, MAIN, SCREEN, TREATMENT, Models, crude, subgroup
 
 
-def in_outcome_units(models: Models, model: api.Glm) -> tuple[api.Array, float]:
+def in_outcome_units(models: Models, model: specialised.Glm) -> tuple[api.Array, float]:
     """The coefficients of the columns, and what the gate divided a measured outcome by."""
     outcome, values = models.design.variables[model.outcome], model.coefficients.copy()
     if model.family != "linear" or not isinstance(outcome, api.Number):
@@ -73,7 +73,7 @@ class _Estimates:
         )
 
 
-def conclude(models: Models, state: State, total: api.RegressionOutput, sites: Sequence[str]) -> api.Done:
+def conclude(models: Models, state: State, total: specialised.RegressionOutput, sites: Sequence[str]) -> api.Done:
     (patients, rows, everyone), k, options = total.counts.values, total.figures.k, models.options
     fitted = {
         name: _Estimates(models, name, fitting, rows, len(sites))
@@ -133,7 +133,7 @@ def predictor(models: Models, fit: Fit) -> api.Predictor:
     for label, column in zip(terms.labels, terms.columns, strict=True):
         if isinstance(column, api.Level) and column.level and label in fit.unlearned:
             unlearned[column.variable].append(column.level)
-    links: dict[str, api.Link] = {"linear": "identity", "poisson": "log", "negative-binomial": "log"}
+    links: dict[str, specialised.Link] = {"linear": "identity", "poisson": "log", "negative-binomial": "log"}
     return api.Predictor(
         outcome=model.outcome,
         link=links.get(model.family, "logit"),

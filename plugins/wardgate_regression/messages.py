@@ -3,13 +3,13 @@
 from typing import Literal
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 
 Coefficients = tuple[modelling.Coefficient, ...]
 
 
 class Task(api.Record):
-    draft: api.Regression | None = None  # None while the sites join
+    draft: specialised.Regression | None = None  # None while the sites join
 
 
 class Balance(api.Record):
@@ -31,7 +31,7 @@ class Screening(api.Record):
 
 
 class Weighting(api.Record):
-    propensity: api.Propensity
+    propensity: specialised.Propensity
     coefficients: Coefficients
     balance: tuple[Balance, ...]
     omitted: tuple[str, ...]  # levels too thin to have weights of their own
@@ -77,5 +77,5 @@ class Fit(api.Record):
     site_sd: float | None
     dispersion: float | None  # the residual SD, or the negative binomial's α
     weighting: Weighting | None
-    model: api.Glm
+    model: specialised.Glm
     held: tuple[int, ...]

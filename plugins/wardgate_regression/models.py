@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression.options import Options
 
 MAIN = "main"
@@ -62,7 +62,7 @@ class Models:
     def adjusted(self) -> list[str]:
         return [MAIN, *map(subgroup, self.options.subgroups)]
 
-    def start(self, name: str, weights: api.Propensity | None = None) -> modelling.Fitting:
+    def start(self, name: str, weights: specialised.Propensity | None = None) -> modelling.Fitting:
         options, variables, columns = self.options, self.design.variables, self.terms[name].columns
         family = "poisson" if options.family == "relative-risk" else options.family
         outcome = options.outcome

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression.messages import SiteTest
 
 
@@ -11,7 +11,9 @@ def compare_sites(sums: modelling.Sums, replies: api.Replies, slot: str, positio
     """None where the totals have noise, as on a repeat."""
     sites = len(replies.covered[slot])
     outputs = [reply.outputs.get(slot) for reply in replies.values()]
-    by_site = [modelling.Sums(output, position) for output in outputs if isinstance(output, api.RegressionOutput)]
+    by_site = [
+        modelling.Sums(output, position) for output in outputs if isinstance(output, specialised.RegressionOutput)
+    ]
     if by_site:
         return _from_sites([site for site in by_site if not site.score.hidden[0]])
     if not sums.sites.exact.all() or sums.sites.variances.any() or sites < 2:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_regression.messages import Balance, Screening, State, Weighting
 from wardgate_regression.models import BALANCE, SCREEN, TREATMENT, Models
 
@@ -64,7 +64,7 @@ def begin(models: Models, state: State) -> State:
     # The lock on real weight needs about three events for each unit of the cap.
     events = state.events if state.events is not None else fitting.size / 4
     most = NOISY_MAX_WEIGHT if (is_thin & ~is_omitted).any() else min(max(events // 3, NOISY_MAX_WEIGHT), MAX_WEIGHT)
-    propensity = api.Propensity(
+    propensity = specialised.Propensity(
         treatment=fitting.model.outcome,
         columns=terms.columns,
         coefficients=modelling.without_effect(fitting.model.coefficients, screening.change, is_omitted),

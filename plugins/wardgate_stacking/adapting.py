@@ -3,13 +3,14 @@
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.stack import Stack
 
 # Normal priors, centred on no change: for the intercept, the slope, and the share of the site's own model.
 PRECISIONS = np.array([2.0, 40.0, 25.0])
 
 
-def adapt(stack: Stack, outcome: str, site: api.Site, own: api.OutOfFold | None) -> api.Blend:
+def adapt(stack: Stack, outcome: str, site: api.Site, own: specialised.OutOfFold | None) -> specialised.Blend:
     """Refit the intercept and slope to the site's patients, and blend in its own model as far as that helps."""
     rows, start = site.cohort.for_model(outcome).first, stack.at_site(site.name)
     if not len(rows):

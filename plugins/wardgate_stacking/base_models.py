@@ -5,6 +5,7 @@ from math import ceil
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.boosting import Trainer, log_odds
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Folds
@@ -21,7 +22,7 @@ class BaseModels:
     def __init__(self, site: api.Site, options: Options) -> None:
         self._options, self._min_leaf = options, site.cohort.k + _USUAL_MARGIN
         self._rows = site.cohort.train.only(options.outcome, *options.predictors).having(options.outcome).first
-        min_leaf = ceil(self._min_leaf * len(CHOOSING_FOLDS) / api.FOLDS)
+        min_leaf = ceil(self._min_leaf * len(CHOOSING_FOLDS) / specialised.FOLDS)
         # A generator for each, so that the other folds' patients cannot move the draws behind what leaves.
         self._trainers = [
             Trainer(self._rows.take(np.isin(self._rows.fold, folds)), options.predictors, min_leaf, rng)
@@ -38,14 +39,16 @@ class BaseModels:
         lengths = sorted({len(chosen.roots) // parts for parts in (4, 16)} | {0}, reverse=True)
         drafts = [draft, *(draft.replace(forest=chosen.rebuilt(chosen.roots[:length])) for length in lengths)]
         chosen, other = self._pruned(chosen), self._pruned(other)
-        forests = (self._without(fold, other if fold in CHOOSING_FOLDS else chosen, level) for fold in range(api.FOLDS))
+        forests = (
+            self._without(fold, other if fold in CHOOSING_FOLDS else chosen, level) for fold in range(specialised.FOLDS)
+        )
         return drafts, Folds(trees=len(chosen.roots), forests=tuple(forests))
 
-    def _pruned(self, forest: api.Forest) -> api.Forest:
+    def _pruned(self, forest: specialised.Forest) -> specialised.Forest:
         """About as the gate will prune it."""
         return forest.pruned(forest.sizes(self._rows) >= self._min_leaf)
 
-    def _without(self, fold: int, splits: api.Forest, level: int) -> api.Forest:
+    def _without(self, fold: int, splits: specialised.Forest, level: int) -> specialised.Forest:
         options = self._options
         events, among = self._rows.codes(options.outcome) >= level, self._rows.fold != fold
         start = splits.replace(base=round(log_odds(events[among]), 2))

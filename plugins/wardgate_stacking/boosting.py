@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.coding import Coding
 from wardgate_stacking.options import Boosting
 
@@ -61,7 +62,7 @@ class Trainer:
         self._binning = _BINNING | {"num_threads": 0 if every_core else 1}
         self._data = lightgbm.Dataset(self._coding.matrix(rows), np.zeros(len(rows)), params=self._binning)
 
-    def fit(self, outcome: str, level: int, settings: Boosting) -> api.Forest:
+    def fit(self, outcome: str, level: int, settings: Boosting) -> specialised.Forest:
         """For the outcome being at `level` or a later one."""
         import lightgbm
 

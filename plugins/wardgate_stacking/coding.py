@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 
 _DEFAULT_LEFT, _KNOWS_MISSING = 2, 8  # bits of LightGBM's decision_type
 
@@ -45,7 +46,7 @@ class Coding:
                 values[codes == column.missing] = np.nan
         return matrix
 
-    def forest(self, text: str, base: float) -> api.Forest:
+    def forest(self, text: str, base: float) -> specialised.Forest:
         """From the text of a model that this process has just trained on `matrix`."""
 
         def field(name: str) -> api.Array:
@@ -72,11 +73,11 @@ class Coding:
         def of_nodes(of_splits: api.Array, at_leaf: int = 0) -> api.Array:
             return np.concatenate([of_splits, np.full(leaves.sum(), at_leaf)])[order]
 
-        return api.Forest(
+        return specialised.Forest(
             features=self._predictors,
             base=base,
             roots=np.arange(len(roots)),
-            feature=of_nodes(feature, api.LEAF),
+            feature=of_nodes(feature, specialised.LEAF),
             cut=of_nodes(cut),
             missing_left=of_nodes(missing_left),
             left=of_nodes(len(roots) + 2 * np.arange(len(tree))),

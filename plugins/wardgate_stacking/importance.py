@@ -3,11 +3,12 @@
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 
 _CODES = 256  # a cut is one byte
 
 
-def importance(model: api.Blend, design: api.Design) -> dict[str, float]:
+def importance(model: specialised.Blend, design: api.Design) -> dict[str, float]:
     """Each predictor's share of the differences in log-odds that the splits make, largest first.
 
     Splits of the same predictor at the same cut are added with their signs, so that the sites' noise cancels.
@@ -17,14 +18,14 @@ def importance(model: api.Blend, design: api.Design) -> dict[str, float]:
     for weight, member in zip(model.weights, model.members, strict=True):
         if isinstance(member, api.Network):
             _add_terms(effects, member, weight, design)
-        elif isinstance(member, api.Forest):
+        elif isinstance(member, specialised.Forest):
             _add_splits(effects, member, weight)
     sizes = {name: float(np.abs(by_cut).sum()) for name, by_cut in sorted(effects.items())}
     total = sum(sizes.values()) or 1
     return {name: round(size / total, 6) for name, size in sorted(sizes.items(), key=lambda item: -item[1])}
 
 
-def _add_splits(effects: dict[str, api.Array], forest: api.Forest, weight: float) -> None:
+def _add_splits(effects: dict[str, api.Array], forest: specialised.Forest, weight: float) -> None:
     value, by_cut = forest.value.copy(), np.zeros((len(forest.features), _CODES))
     for depth, splits in reversed(list(enumerate(forest.levels()))):
         left, right = value[forest.left[splits]], value[forest.left[splits] + 1]

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking import terms
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack
@@ -73,13 +74,13 @@ class MetaModel:
             coefficients[:2] = self.stack.centre * (1 - slope / 2), slope
         return coefficients
 
-    def draft(self, site: str, own: api.OutOfFold | None) -> api.ScoreSums:
+    def draft(self, site: str, own: specialised.OutOfFold | None) -> api.ScoreSums:
         members = self.stack.members({site: own} if own else {})
         scores = [
-            api.Blend(members=members, weights=api.rounded(weights), intercept=float(api.rounded(intercept)))
+            specialised.Blend(members=members, weights=api.rounded(weights), intercept=float(api.rounded(intercept)))
             for weights, intercept in self.scores
         ]
-        traits = [api.Blend(members=(), weights=[], intercept=value) for value in self._traits_of(site)]
+        traits = [specialised.Blend(members=(), weights=[], intercept=value) for value in self._traits_of(site)]
         usual_score = _USUAL_SCORE + abs(self.stack.centre) / 2 if scores else 0
         return api.ScoreSums(
             outcome=self.options.outcome,

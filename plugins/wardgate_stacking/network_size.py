@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking import terms, variants
 from wardgate_stacking.boosting import Trainer
 from wardgate_stacking.meta import MAX_STEPS, MetaModel
@@ -38,7 +39,7 @@ class _Subnetworks:
         sets = self.test.sets(self.design).values()
         return [[self.test.auc(scores, level, in_set) for scores in found] for in_set in sets]
 
-    def _stacked(self, sites: tuple[str, ...], rows: api.Rows, scores: api.Array) -> api.Blend:
+    def _stacked(self, sites: tuple[str, ...], rows: api.Rows, scores: api.Array) -> specialised.Blend:
         """From the trees that the sites sent to the whole network, and sums without noise."""
         options = self.training.options.replace(site_traits=(), outcome_rates=False)
         chosen = np.flatnonzero([site in sites for site in self.stack.sites])

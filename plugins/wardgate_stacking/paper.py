@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.boosting import REPRODUCIBLE, grow
 from wardgate_stacking.options import PAPER
 
@@ -63,6 +64,6 @@ def risks(
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         by_base = np.hstack(list(threads.map(lambda site: _chances(_fit(*site, classes=classes), scored), able)))
     sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])
-    stopping = rng.permutation(len(sent)) % api.FOLDS == 0
+    stopping = rng.permutation(len(sent)) % specialised.FOLDS == 0
     meta = _fit(sent, outcomes[weighting], stopping, classes=classes, threads=0 if sent.size > _WORTH_THREADS else 1)
     return np.cumsum(_chances(meta, of_test)[:, ::-1], axis=1)[:, ::-1]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.options import Options
 
 
@@ -39,4 +40,4 @@ class PooledRows:
         baseline = self.options.baseline
         at_risk = (self.rows.codes(baseline) < level if baseline else np.ones(len(scores), bool)) & among
         events = self.outcomes[at_risk] >= level
-        return round(api.auc(scores[at_risk], events), 6) if events.any() and not events.all() else None
+        return round(specialised.auc(scores[at_risk], events), 6) if events.any() and not events.all() else None

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.options import MAX_LEVELS
 
 
@@ -24,7 +25,7 @@ class Meta(api.Record):
 class Stack(api.Record):
     level: int  # the outcome is this level or a later one
     sites: tuple[str, ...]  # those that sent trees, which may be none
-    forests: tuple[api.Forest, ...]
+    forests: tuple[specialised.Forest, ...]
     patients: api.Integers  # at each of them, with noise
     predictors: tuple[str, ...] = ()  # those that have terms in the meta-model
     current: tuple[float, ...] = ()  # the coefficients at which the next sums are taken. Empty once it is fitted
@@ -35,7 +36,7 @@ class Stack(api.Record):
     not_learned: dict[str, tuple[str, ...]] = {}  # predictor → its levels, or none for a number
     converged: bool = True
     # Only in results of version 1: the terms as trees, and the intercept and slope that `meta` takes beside them.
-    case_mix: api.Forest | None = None
+    case_mix: specialised.Forest | None = None
     with_case_mix: tuple[float, float] = (0.0, 1.0)
 
     @property
@@ -51,39 +52,43 @@ class Stack(api.Record):
     def centre(self) -> float:
         return float(api.rounded(np.sum(self.shares * self.bases)))
 
-    def own(self, site: str) -> api.Forest | None:
+    def own(self, site: str) -> specialised.Forest | None:
         return self.forests[self.sites.index(site)] if site in self.sites else None
 
-    def out_of_fold(self, site: api.Site) -> api.OutOfFold | None:
+    def out_of_fold(self, site: api.Site) -> specialised.OutOfFold | None:
         """The site's models without each fold, cut as short as the gate cut its own."""
         own, folds = self.own(site.name), site.kept.folds.get(self.level) if site.kept else None
         if not (own and folds):
             return None
         share = len(own.roots) / max(folds.trees, 1)
         shortened = (forest.rebuilt(forest.roots[: round(share * len(forest.roots))]) for forest in folds.forests)
-        return api.OutOfFold(members=tuple(shortened))
+        return specialised.OutOfFold(members=tuple(shortened))
 
-    def members(self, instead: Mapping[str, api.OutOfFold]) -> tuple[api.Forest | api.OutOfFold, ...]:
+    def members(
+        self, instead: Mapping[str, specialised.OutOfFold]
+    ) -> tuple[specialised.Forest | specialised.OutOfFold, ...]:
         return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
 
-    def average(self, weights: api.Array) -> api.Blend:
-        return api.Blend(members=self.forests, weights=weights)
+    def average(self, weights: api.Array) -> specialised.Blend:
+        return specialised.Blend(members=self.forests, weights=weights)
 
-    def _rescaled(self, intercept: float, slope: float, terms: api.Forest | None = None) -> api.Blend:
+    def _rescaled(self, intercept: float, slope: float, terms: specialised.Forest | None = None) -> specialised.Blend:
         """Its first members are the forests, in order."""
         assert self.meta
-        members, weights = list[api.Forest | api.Network](self.forests), (slope * self.meta.weights).tolist()
+        members, weights = list[specialised.Forest | api.Network](self.forests), (slope * self.meta.weights).tolist()
         for member, weight in ((self.meta.terms, slope), (terms, 1.0)):
             if member:
                 members.append(member)
                 weights.append(weight)
-        return api.Blend(members=tuple(members), weights=weights, intercept=intercept + slope * self.meta.intercept)
+        return specialised.Blend(
+            members=tuple(members), weights=weights, intercept=intercept + slope * self.meta.intercept
+        )
 
-    def stacked(self) -> api.Blend:
+    def stacked(self) -> specialised.Blend:
         """The network's model, which knows no site."""
         return self._rescaled(*self.with_case_mix, self.case_mix)
 
-    def at_site(self, site: str) -> api.Blend:
+    def at_site(self, site: str) -> specialised.Blend:
         """With this site's traits."""
         return self._rescaled(*self.with_traits.get(site, (0.0, 1.0)))
 
@@ -123,7 +128,7 @@ class Folds(api.Record):
     """A site's forests, each fitted without one fold of its patients. They never leave."""
 
     trees: int  # in the site's whole forest
-    forests: tuple[api.Forest, ...]
+    forests: tuple[specialised.Forest, ...]
 
 
 class Kept(api.Record):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.importance import importance
 from wardgate_stacking.options import MAX_TERMS, Options
 
@@ -32,12 +33,12 @@ def is_missing(term: Term) -> bool:
     return isinstance(term, api.Level) and term.level is None
 
 
-def learned_by_trees(forests: Sequence[api.Forest], terms: Sequence[Term], design: api.Design) -> api.Array:
+def learned_by_trees(forests: Sequence[specialised.Forest], terms: Sequence[Term], design: api.Design) -> api.Array:
     """For each term, whether some split sets its level apart from every other, or cuts its number."""
     cuts: dict[str, set[int]] = {}
     for forest in forests:
         for feature, cut in zip(forest.feature.tolist(), forest.cut.tolist(), strict=True):
-            if feature != api.LEAF:
+            if feature != specialised.LEAF:
                 cuts.setdefault(forest.features[feature], set()).add(cut)
 
     def is_learned(term: Term) -> bool:
@@ -54,7 +55,7 @@ def learned_by_trees(forests: Sequence[api.Forest], terms: Sequence[Term], desig
     return np.array([is_learned(term) for term in terms], bool)
 
 
-def choose_predictors(forests: Sequence[api.Forest], options: Options, design: api.Design) -> tuple[str, ...]:
+def choose_predictors(forests: Sequence[specialised.Forest], options: Options, design: api.Design) -> tuple[str, ...]:
     """Those that get terms. Of many, those that the trees did not wholly learn, and those that they lean on most."""
     if options.case_mix is not None:
         return tuple(dict.fromkeys(options.case_mix))
@@ -63,7 +64,7 @@ def choose_predictors(forests: Sequence[api.Forest], options: Options, design: a
         terms = [term for term in terms_of(names, design) if not is_missing(term)]
         learned = learned_by_trees(forests, terms, design)
         unlearned = (term.variable for term, known in zip(terms, learned, strict=True) if not known)
-        leading = list(importance(api.Blend(members=tuple(forests), weights=np.ones(len(forests))), design))
+        leading = list(importance(specialised.Blend(members=tuple(forests), weights=np.ones(len(forests))), design))
         names = tuple(dict.fromkeys((*unlearned, *leading[:MAX_LEADING])))
     sizes = np.cumsum([len(terms_of([name], design)) for name in names])
     return names[: np.count_nonzero(sizes <= MAX_TERMS)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Stack
 
@@ -16,7 +17,7 @@ POOLED, POOLED_DEEP, PAPER = "Pooled", "Pooled, with deep trees", "Row-level sta
 MAX_MODELS = 5
 
 
-def predictor(options: Options, models: Iterable[api.Model]) -> api.Predictor:
+def predictor(options: Options, models: Iterable[specialised.Model]) -> api.Predictor:
     return api.Predictor(outcome=options.outcome, link="logit", models=tuple(models))
 
 
@@ -33,7 +34,7 @@ def names(stacks: Sequence[Stack], options: Options) -> list[str]:
 def model(name: str, stacks: Sequence[Stack], site: str, options: Options) -> api.Predictor | None:
     """A site has a model of its own only if it sent trees for every threshold."""
 
-    def at_threshold(stack: Stack) -> api.Model | None:
+    def at_threshold(stack: Stack) -> specialised.Model | None:
         if name == STACKED:
             return stack.stacked()
         if name == OWN:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival.fitting import Fit
 from wardgate_survival.life_table import LifeTable
 from wardgate_survival.messages import RiskTask, State
@@ -75,13 +76,13 @@ def risk_task(fits: Sequence[Fit], size: int, table: LifeTable, time: api.Number
     )
 
 
-def is_analysed(follow_up: api.FollowUp, rows: api.Rows) -> api.Array:
+def is_analysed(follow_up: specialised.FollowUp, rows: api.Rows) -> api.Array:
     """Flags the rows that have every variable, and meet the analysis's own criteria."""
     is_complete = [~rows.lacks(name) for name in follow_up.uses]
     return np.all([*is_complete, *(criterion.met_by(rows) for criterion in follow_up.only)], axis=0)
 
 
-def risk_values(task: RiskTask, follow_up: api.FollowUp, rows: api.Rows) -> api.Array:
+def risk_values(task: RiskTask, follow_up: specialised.FollowUp, rows: api.Rows) -> api.Array:
     """For each patient: their relative hazard less 1, times the share of each band that they were at risk for."""
     counted = is_analysed(follow_up, rows)
     analysed = rows.take(counted)
@@ -96,7 +97,7 @@ def risk_values(task: RiskTask, follow_up: api.FollowUp, rows: api.Rows) -> api.
 
 
 def predictor(
-    state: State, fits: Sequence[Fit], table: LifeTable, follow_up: api.FollowUp, by: float
+    state: State, fits: Sequence[Fit], table: LifeTable, follow_up: specialised.FollowUp, by: float
 ) -> api.Predictor | None:
     """From each cause's fit. The baseline is the whole network's, so a risk is that of an average site."""
     task, bins = state.risk, table.followed(state.curves.k)
@@ -107,7 +108,9 @@ def predictor(
     hazards = risks * np.divide(-np.log1p(-any_cause), any_cause, out=np.ones(len(bins)), where=any_cause != 0)
     hazards /= _mean_relative_hazards(task, api.rounded(state.risk_sums), edges, _person_time(table)[bins])
     cumulative = _rising(np.pad(np.cumsum(hazards, axis=1), ((0, 0), (1, 0))))
-    baseline = api.Baseline(time=follow_up.time, times=edges, hazards=api.rounded(cumulative, 9), by=min(by, edges[-1]))
+    baseline = specialised.Baseline(
+        time=follow_up.time, times=edges, hazards=api.rounded(cumulative, 9), by=min(by, edges[-1])
+    )
     size = len(task.models[0].inputs) + 1
     models = tuple(_network(fit, size, spread) for fit, spread in zip(fits, task.spreads, strict=True))
     return api.Predictor(

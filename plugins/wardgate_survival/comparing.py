@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival.baseline import is_analysed
 from wardgate_survival.messages import Result
 from wardgate_survival.options import Options
@@ -13,7 +14,9 @@ _MAX_DISTANCE = 0.05  # a larger difference from the pooled curve is material
 _MIN_AT_RISK = 30
 
 
-def compare(options: Options, follow_up: api.FollowUp, result: Result, sites: Sequence[api.Rows]) -> api.Comparison:
+def compare(
+    options: Options, follow_up: specialised.FollowUp, result: Result, sites: Sequence[api.Rows]
+) -> api.Comparison:
     kept = np.concatenate([is_analysed(follow_up, rows) for rows in sites])
     used = [name for name in (options.time, options.event, options.entry, options.by) if name]
     values = {name: np.concatenate([rows.values[name] for rows in sites])[kept] for name in used}

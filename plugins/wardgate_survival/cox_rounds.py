@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival.fitting import Fit
 from wardgate_survival.messages import Model
 from wardgate_survival.options import Options
@@ -71,18 +72,18 @@ class CoxModels:
         fitting = api.modelling.Fitting.start(self.design.variables, "logistic", self.exposure, columns)
         return fitting.replace(for_inference=True)
 
-    def weights(self, treatment: api.modelling.Fitting) -> api.Propensity:
+    def weights(self, treatment: api.modelling.Fitting) -> specialised.Propensity:
         """Weights of its own for a thin level would put noise on every weighted sum."""
         coefficients = treatment.model.coefficients.copy()
         coefficients[list(treatment.thin)] = 0
-        return api.Propensity(
+        return specialised.Propensity(
             treatment=self.exposure, columns=treatment.model.columns, coefficients=coefficients, max_weight=MAX_WEIGHT
         )
 
-    def start(self, cap: float, weights: api.Propensity | None = None) -> tuple[Fit, ...]:
+    def start(self, cap: float, weights: specialised.Propensity | None = None) -> tuple[Fit, ...]:
         return tuple(
             Fit(
-                model=api.Hazards(
+                model=specialised.Hazards(
                     cause=cause,
                     columns=terms.columns,
                     coefficients=np.zeros(len(terms.columns)),
@@ -94,13 +95,14 @@ class CoxModels:
             for terms in self.terms
         )
 
-    def log_rank(self, cap: float) -> tuple[api.Hazards, ...]:
+    def log_rank(self, cap: float) -> tuple[specialised.Hazards, ...]:
         if not self.options.by:
             return ()
         columns = Terms(self.design, (self.options.by,)).columns
         causes = range(1, len(self.causes) + 1)
         return tuple(
-            api.Hazards(cause=cause, columns=columns, coefficients=np.zeros(len(columns)), cap=cap) for cause in causes
+            specialised.Hazards(cause=cause, columns=columns, coefficients=np.zeros(len(columns)), cap=cap)
+            for cause in causes
         )
 
     def result(self, fits: Sequence[Fit], proportional: tuple[api.modelling.WaldTest, ...]) -> Model:

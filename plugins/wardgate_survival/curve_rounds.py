@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival import life_table
 from wardgate_survival.curves import curve_of, shown
 from wardgate_survival.life_table import LifeTable, bins_for, choose_cuts, round_times
@@ -50,7 +51,7 @@ class CurveRounds:
             return [table.given_steps(state.steps, group, state.cuts[group]) for group, table in enumerate(tables)]
         return tables
 
-    def advance(self, state: CurveState, output: api.LifeTableOutput) -> CurveState:
+    def advance(self, state: CurveState, output: specialised.LifeTableOutput) -> CurveState:
         assert state.asked is not None
         if state.asked.exact:
             return state.replace(asked=None, steps=output, cuts=state.asked.cuts, at_risk=state.asked.at_risk)

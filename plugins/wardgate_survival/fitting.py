@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wardgate import api
-from wardgate.api import modelling
+from wardgate.api import modelling, specialised
 from wardgate_survival.sums import Sums
 
 MIN_CAP, MAX_CAP = 2, 12
@@ -27,7 +27,7 @@ def cap_for(events: float, patients: float) -> float:
 class Fit(api.Record):
     """Position 0 is the constant, which stays at 0 unless the baseline is shared."""
 
-    model: api.Hazards
+    model: specialised.Hazards
     rounds: int = 0
     ask_at: api.Floats = np.zeros(0)  # the coefficients for the next round's sums, where they are not the estimates
     covariance: api.Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
@@ -42,7 +42,7 @@ class Fit(api.Record):
     partial: bool = False  # whether some site's part of a sum was hidden
 
     @property
-    def asked(self) -> api.Hazards:
+    def asked(self) -> specialised.Hazards:
         return self.model.replace(coefficients=self.ask_at) if self.ask_at.size else self.model
 
     @property
@@ -136,7 +136,7 @@ def _usable_score(sums: Sums, *, shared: bool) -> api.Array:
 
 
 def _stand_in(
-    variables: modelling.Variables, model: api.Hazards, sums: Sums, score: api.Array
+    variables: modelling.Variables, model: specialised.Hazards, sums: Sums, score: api.Array
 ) -> tuple[api.Array, api.Array]:
     """Rows like those at risk, in the gate's columns, and their weights. Under noise they are like the events.
 
@@ -195,7 +195,7 @@ def _step(
 
 
 def _score_covariance(
-    model: api.Hazards, sums: Sums, free: list[int], at_start: api.Array, at_end: api.Array
+    model: specialised.Hazards, sums: Sums, free: list[int], at_start: api.Array, at_end: api.Array
 ) -> api.Array:
     """With weights it is the robust one (Lin and Wei, 1989), carried to the new coefficients."""
     if not model.weights:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 
 MAX_BINS = 100
 MAX_STEPS = 40
@@ -104,7 +105,7 @@ class LifeTable:
         everyone_leaves = (of.sum(axis=0) - entered.sum(axis=0))[None]
         return table.given(everyone_leaves, np.zeros(1), np.zeros(1)) if len(entered) else table
 
-    def given_steps(self, steps: api.LifeTableOutput, group: int, cuts: Sequence[float]) -> "LifeTable":
+    def given_steps(self, steps: specialised.LifeTableOutput, group: int, cuts: Sequence[float]) -> "LifeTable":
         """The cuts are among the grid's edges, so each figure of the steps is a sum of the grid's."""
         events, unfollowed, censored, entered = self._positions
         edges = np.array([0, *cuts, self.edges[-1]])
@@ -121,7 +122,7 @@ class LifeTable:
         return LifeTable(self.edges, self.causes, *both, timing, self.is_partial or other.is_partial)
 
 
-def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array, api.Array]:
+def _read(output: specialised.LifeTableOutput, group: int) -> tuple[api.Array, api.Array, api.Array]:
     """In the order of `LifeTable.values`: the figures, their noise's variances, and whether they lack a site."""
     causes = output.size[1] - 1
     titles = (*(f"cause {cause + 1}" for cause in range(causes)), "unfollowed", "censored", "entered")
@@ -133,7 +134,7 @@ def _read(output: api.LifeTableOutput, group: int) -> tuple[api.Array, api.Array
     return values, variances, hidden.astype(bool)
 
 
-def from_grid(output: api.LifeTableOutput, group: int, edges: Sequence[float]) -> LifeTable:
+def from_grid(output: specialised.LifeTableOutput, group: int, edges: Sequence[float]) -> LifeTable:
     (values, variances, _), timing = _read(output, group), output.of_group(group, "timing")
     of_timing = float(timing.values[0]), float(timing.variances[0])
     table = LifeTable(

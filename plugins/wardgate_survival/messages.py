@@ -1,11 +1,12 @@
 """What passes between the steps of a survival analysis."""
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival.fitting import Fit
 
 
 class TableTask(api.Record):
-    """The fields of `api.LifeTable` that change: first for the noisy grid, and then for the exact steps."""
+    """The fields of `specialised.LifeTable` that change: first for the noisy grid, and then for the exact steps."""
 
     cuts: tuple[tuple[float, ...], ...]
     at_risk: tuple[float, ...] = ()
@@ -14,9 +15,9 @@ class TableTask(api.Record):
 
 class CurveState(api.Record):
     asked: TableTask | None = None
-    grid: api.LifeTableOutput | None = None
+    grid: specialised.LifeTableOutput | None = None
     edges: tuple[float, ...] = ()  # of the grid
-    steps: api.LifeTableOutput | None = None
+    steps: specialised.LifeTableOutput | None = None
     cuts: tuple[tuple[float, ...], ...] = ()  # between each group's steps
     at_risk: tuple[float, ...] = ()  # the times of the numbers at risk
 
@@ -86,9 +87,9 @@ class Task(api.Record):
     """With nothing in it, it asks for the first exchange's counts."""
 
     table: TableTask | None = None
-    log_rank: tuple[api.Hazards, ...] = ()
-    models: tuple[api.Hazards, ...] = ()
-    treatment: api.Glm | None = None
+    log_rank: tuple[specialised.Hazards, ...] = ()
+    models: tuple[specialised.Hazards, ...] = ()
+    treatment: specialised.Glm | None = None
     risk: RiskTask | None = None
 
 

@@ -6,6 +6,7 @@ from operator import add
 from typing import Any
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival import baseline, comparing, messages, presenting, summary
 from wardgate_survival.cox_rounds import CoxModels
 from wardgate_survival.curve_rounds import CurveRounds
@@ -42,10 +43,10 @@ class Survival(api.Method[Options, Task, State, Result]):
         return tuple(dict.fromkeys(name for name in names if name))
 
     @cached_property
-    def follow_up(self) -> api.FollowUp:
+    def follow_up(self) -> specialised.FollowUp:
         options, time = self.options, self.design.number(self.options.time, "time")
         horizon = None if options.horizon == time.range[1] else options.horizon
-        return api.FollowUp(
+        return specialised.FollowUp(
             time=options.time,
             event=options.event,
             entry=options.entry,
@@ -129,12 +130,14 @@ class Survival(api.Method[Options, Task, State, Result]):
         drafts: dict[str, api.Draft] = {}
         follow_up = self.follow_up
         if task.table:
-            drafts["curves"] = api.LifeTable(follow_up=follow_up, by=self.options.by, **dict(task.table))
+            drafts["curves"] = specialised.LifeTable(follow_up=follow_up, by=self.options.by, **dict(task.table))
         for slot, models in (("log-rank", task.log_rank), ("cox", task.models)):
             if models:
-                drafts[slot] = api.Cox(follow_up=follow_up, models=models)
+                drafts[slot] = specialised.Cox(follow_up=follow_up, models=models)
         if task.treatment:
-            drafts["treatment"] = api.Regression(models=(task.treatment,), having=self.variables, only=follow_up.only)
+            drafts["treatment"] = specialised.Regression(
+                models=(task.treatment,), having=self.variables, only=follow_up.only
+            )
         if task.risk:
             drafts["risks"] = api.OpenSums(values=baseline.risk_values(task.risk, follow_up, site.cohort.train.first))
         return api.Answer(drafts)
@@ -181,18 +184,18 @@ class Survival(api.Method[Options, Task, State, Result]):
         asked, variables, cox = state.asked, self.design.variables, self.cox
         if asked.table:
             state = state.replace(
-                curves=self.curves.advance(state.curves, replies.total("curves", api.LifeTableOutput)),
+                curves=self.curves.advance(state.curves, replies.total("curves", specialised.LifeTableOutput)),
                 contributors=replies.covered["curves"],
             )
         output = replies.totals.get("log-rank")
-        if asked.log_rank and isinstance(output, api.CoxOutput):
+        if asked.log_rank and isinstance(output, specialised.CoxOutput):
             tests = {cause: log_rank(self.options.by or "", Sums(output, at)) for at, cause in enumerate(cox.causes)}
             state = state.replace(log_rank={cause: test for cause, test in tests.items() if test})
         if asked.treatment and state.treatment:
-            sums = api.modelling.Sums(replies.total("treatment", api.RegressionOutput))
+            sums = api.modelling.Sums(replies.total("treatment", specialised.RegressionOutput))
             state = state.replace(treatment=state.treatment.advance(variables, sums, len(state.contributors)))
         if asked.models:
-            output = replies.total("cox", api.CoxOutput)
+            output = replies.total("cox", specialised.CoxOutput)
             by_model = [Sums(output, at, shared=model.shared) for at, model in enumerate(asked.models)]
             fits = tuple(fit.advance(variables, sums) for fit, sums in zip(state.fits, by_model, strict=True))
             mains = range(0, len(fits), len(cox.terms))

@@ -3,12 +3,13 @@
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 
 
 class Sums:
     """The sums are for the gate's `columns`, whose noise is independent. `change` maps them to the model's own."""
 
-    def __init__(self, output: api.CoxOutput, position: int, *, shared: bool = False) -> None:
+    def __init__(self, output: specialised.CoxOutput, position: int, *, shared: bool = False) -> None:
         self._figures, self._basis, self._title = output.figures, output.bases[position], f"model {position + 1}"
         self.columns, self.k = output.columns[position], output.figures.k
         self.is_level = np.array([api.modelling.is_level(column) for column in self.columns])

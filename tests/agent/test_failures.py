@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from wardgate import cli, failures
+from wardgate import cli
 from wardgate.cli import output
 from wardgate.gui import app
+from wardgate.system import failures
 
 
 @pytest.fixture

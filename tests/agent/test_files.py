@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.scanner import held
-from wardgate.files import file_name, read_file, require_new, temporary_folder, write_file
+from wardgate.system.files import file_name, read_file, require_new, temporary_folder, write_file
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust import disk
 
@@ -66,7 +66,7 @@ def test_a_held_file_in_a_temporary_folder_fails_no_finished_work(tmp_path, monk
 
 
 def test_a_killed_process_leaves_its_temporary_folder_only_until_the_next(tmp_path, monkeypatch):
-    script = "import os, wardgate.files as f\nwith f.temporary_folder() as t: (t / 'db').touch(); os._exit(9)"
+    script = "import os, wardgate.system.files as f\nwith f.temporary_folder() as t: (t / 'db').touch(); os._exit(9)"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)}, check=False)
     (left,) = tmp_path.iterdir()
     elsewhere = write_file(tmp_path / "other" / "x", b"").rename(

@@ -4,9 +4,9 @@ import pytest
 from scipy.special import expit
 
 from tests.support.exports import study_of
-from wardgate.model_file import sign_model
-from wardgate.predicting import predict
 from wardgate.reading.matching import Matching
+from wardgate.reading.predicting import predict
+from wardgate.study.model_file import sign_model
 from wardgate_gate.errors import Refusal
 from wardgate_gate.models.columns import Level, Value
 from wardgate_gate.models.network import Layer, Network

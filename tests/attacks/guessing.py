@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support.cohorts import context_of, examine, roomy_slot, total
 
-MOST_RIGHT, MOST_EXACT = 0.70, 0.5
+MAX_RIGHT, MAX_EXACT = 0.70, 0.5
 
 
 def share_right(read, truths, draws):
@@ -20,7 +20,7 @@ def share_right(read, truths, draws):
 
 def assert_fails(read, truths, draws=600):
     """Within two standard errors of the limit, since the draws are few."""
-    assert share_right(read, truths, draws) <= MOST_RIGHT + 2 * np.sqrt(0.21 / draws)
+    assert share_right(read, truths, draws) <= MAX_RIGHT + 2 * np.sqrt(0.21 / draws)
 
 
 def without_the_gate(draft, cohorts, slot=None, route="added", **options):

@@ -6,7 +6,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MOST_EXACT, assert_fails, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, assert_fails, without_the_gate
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate_gate.cohort.criteria import Split
 from wardgate_gate.models.columns import Level, One, Value
@@ -237,7 +237,7 @@ def test_a_sites_size_from_the_average_of_many_crude_models():
             sizes.append(sums.values[0] / share)
             precisions.append(share**2 / sums.variances[0])
         found.append(round(np.average(sizes, weights=precisions)))
-    assert np.mean(np.array(found) == 150) <= MOST_EXACT
+    assert np.mean(np.array(found) == 150) <= MAX_EXACT
     assert np.mean(found) == pytest.approx(150, abs=0.5)
 
 

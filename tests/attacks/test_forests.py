@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.attacks.guessing import MOST_EXACT, MOST_RIGHT, assert_fails, released, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, released, without_the_gate
 from tests.conftest import SHARED
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot
 from tests.support.forests import AGE_TREES, PREDICTORS, STUDY, forest_of, patients
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_gate.protection.by_site import protect
 from wardgate_stacking.base_models import BaseModels
 from wardgate_stacking.boosting import Trainer, log_odds
@@ -68,7 +69,7 @@ def test_small_counts_of_deaths_cannot_be_solved_from_leaves(sites):
             if 0 < (deaths := rows.codes("y")[cell].sum()) < 11:
                 right.append([round(its[cell].sum()) == deaths for its in risks])
     bare, gated = np.mean(right, axis=0)
-    assert len(right) > 40 and bare > 0.9 and gated < MOST_EXACT
+    assert len(right) > 40 and bare > 0.9 and gated < MAX_EXACT
 
 
 def test_one_patients_outcome_cannot_be_read_from_a_leaf_that_many_trees_share():
@@ -120,7 +121,7 @@ def test_rows_cannot_be_rebuilt_from_trees():
     nested = [("age", age, 0.0, ("age", age + 1, ("sex", 0, 0.0, 0.0), 0.0)) for age in range(20, 40)]
     draft = api.Trees(outcome="death", level=1, forest=forest_of(*nested), learning_rate=0.1, l2=0)
     bare = without_noise(draft, cohort)
-    alone = np.flatnonzero((bare.sizes(rows) == 1) & (bare.feature == api.LEAF))
+    alone = np.flatnonzero((bare.sizes(rows) == 1) & (bare.feature == specialised.LEAF))
     patient = np.unpackbits(bare.members(rows)[alone], axis=1, bitorder="little").argmax(axis=1)
     assert len(alone) == 40 and ((bare.value[alone] > 0) == rows.codes("death")[patient]).all()
     assert leaving(draft, cohort).sizes(rows).min() >= 11
@@ -149,7 +150,7 @@ def test_membership_cannot_be_read_from_overfitted_trees():
     bare = Trainer(inside.train, PREDICTORS, 1, rng).fit("death", 1, DEEP.replace(trees=200))
     assert share_right(bare) > 0.75
     for draft in (offered(inside, DEEP)[0], api.Trees(outcome="death", level=1, forest=bare, learning_rate=1, l2=0)):
-        assert share_right(leaving(draft, inside)) < MOST_RIGHT
+        assert share_right(leaving(draft, inside)) < MAX_RIGHT
 
 
 def worlds_of_one_patient():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.attacks.guessing import MOST_EXACT
+from tests.attacks.guessing import MAX_EXACT
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_gate.protection.blocks import Layout
 from wardgate_gate.statistics.kinds import parse_draft
 from wardgate_gate.statistics.mixed_likelihood import outcome_weights
@@ -15,7 +16,7 @@ YES_NO = api.Category(levels=("no", "yes"))
 VARIABLES = {"visit": api.Number(range=(0, 4)), "y": api.Number(range=(-8, 8)), "a": YES_NO, "b": YES_NO}
 ONE, VISIT = api.One(), api.Value(variable="visit")
 PATTERNS = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]]])
-AT_SITE = api.RandomEffects(columns=(ONE,), covariance=[[0.1]], patterns=[[[1]]])
+AT_SITE = specialised.RandomEffects(columns=(ONE,), covariance=[[0.1]], patterns=[[[1]]])
 
 
 def cohort(complete, baseline_only=0, seed=0, last=None):
@@ -31,13 +32,13 @@ def cohort(complete, baseline_only=0, seed=0, last=None):
 
 
 def draft(*more, **fields):
-    return api.MixedSums(
+    return specialised.MixedSums(
         columns=(ONE, VISIT, *more),
         outcome=api.Value(variable="y"),
-        patient=api.RandomEffects(columns=(ONE, VISIT), covariance=[[1, 0.1], [0.1, 0.2]], patterns=PATTERNS),
+        patient=specialised.RandomEffects(columns=(ONE, VISIT), covariance=[[1, 0.1], [0.1, 0.2]], patterns=PATTERNS),
         coefficients=np.zeros(2 + len(more)),
         residual_variance=0.06,
-        clipping=api.Clipping(columns=[1, 2, 1][: 2 + len(more)], residual=0.6, site_traces=[8], max_rows=3),
+        clipping=specialised.Clipping(columns=[1, 2, 1][: 2 + len(more)], residual=0.6, site_traces=[8], max_rows=3),
     ).replace(**fields)
 
 
@@ -85,7 +86,7 @@ def test_counts_of_attendance(route):
     # The attacker knows the noise's covariance, and takes the best linear estimate.
     weights = np.linalg.pinv(np.cov(seen[:90].T))
     guesses = np.linalg.solve(parts.T @ weights @ parts, parts.T @ weights @ seen[90:].T)
-    assert np.mean(guesses[1].round() == 1) <= MOST_EXACT
+    assert np.mean(guesses[1].round() == 1) <= MAX_EXACT
 
 
 def test_the_one_patient_who_missed_visits():
@@ -161,7 +162,7 @@ def test_each_sites_size_from_totals():
         outputs = [in_total(sums, cohorts, seed=f"{seed} {step}") for step, sums in enumerate(drafts)]
         seen = np.array([output.figures.select("scalars").values[[4, -1]] for output in outputs]).T.ravel()
         right.append(np.equal(guess(seen), sizes))
-    assert np.mean(right, axis=0).max() <= MOST_EXACT
+    assert np.mean(right, axis=0).max() <= MAX_EXACT
 
 
 @pytest.mark.parametrize("route", ["site", "total"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MOST_EXACT, assert_fails, released, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, assert_fails, released, without_the_gate
 from tests.support.cohorts import examine, make_cohort, roomy_slot
 from wardgate_gate.models.columns import Level, One, Spline, Value
 from wardgate_gate.statistics.counts import Counts
@@ -156,7 +156,7 @@ def test_subtracting_related_columns_at_one_hospital():
     drafts = [Counts(variables=(name,)) for name in ("scanned", "infarct")]
     assert -np.diff([without_the_gate(draft, [cohort]).counts[1] for draft in drafts]) == 2
     counts = np.array([[examine(draft, cohort, seed=seed)[0].counts[1] for draft in drafts] for seed in range(300)])
-    assert counts.min() > 11 and np.mean(-np.diff(counts) == 2) < MOST_EXACT / 2
+    assert counts.min() > 11 and np.mean(-np.diff(counts) == 2) < MAX_EXACT / 2
 
 
 def test_one_score_in_two_units_solved_for_a_rare_value():
@@ -171,7 +171,7 @@ def test_one_score_in_two_units_solved_for_a_rare_value():
     drafts = [Moments(variable=name) for name in variables]
     assert twos(without_the_gate(draft, [cohort]) for draft in drafts) == 3
     by_site = [twos(released("site", draft, [cohort], seed) for draft in drafts) for seed in range(300)]
-    assert np.mean(np.equal(by_site, 3)) <= MOST_EXACT + 0.03
+    assert np.mean(np.equal(by_site, 3)) <= MAX_EXACT + 0.03
     network = [cohort, *[make_cohort(variables, {"score": score % 2, "percent": score % 2 * 100})] * 2]
     assert not released("total", drafts[0], network, 0).mean.exact.any()
 

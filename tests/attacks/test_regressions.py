@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate import api
+from wardgate.api import specialised
 from wardgate.modelling import Sums
 from wardgate_gate.models.families import derivatives
 from wardgate_gate.protection.blocks import Figures, Layout
@@ -36,7 +37,9 @@ def site(seed, secret=None):
 
 
 def glm(columns, coefficients, family="logistic", **fields):
-    return api.Glm(family=family, outcome="death", columns=(api.One(), *columns), coefficients=coefficients, **fields)
+    return specialised.Glm(
+        family=family, outcome="death", columns=(api.One(), *columns), coefficients=coefficients, **fields
+    )
 
 
 def read(route, draft, cohorts, seed=0):
@@ -58,7 +61,7 @@ def read(route, draft, cohorts, seed=0):
 
 def share_right(route, models, signal):
     """Of guesses by an attacker who knows everyone else, and so what the signal would be under either secret."""
-    draft = api.Regression(models=models)
+    draft = specialised.Regression(models=models)
 
     def observed(route, secret, seed):
         cohorts = [site(0, secret), site(1), site(2)][: 3 if route in ("total", "bare total") else 1]
@@ -98,7 +101,7 @@ def test_two_caps_that_one_patient_lies_between():
     models = tuple(glm((AGE, HIV), [0, 1.5, 0], "poisson", cap=cap) for cap in (5, 15))
     assert all(
         sums.expected.exact.all()
-        for sums in read("total", api.Regression(models=models), [site(0, 1), site(1), site(2)])
+        for sums in read("total", specialised.Regression(models=models), [site(0, 1), site(1), site(2)])
     )
     check("total", models, lambda low, high: (high.expected.values - low.expected.values)[2])
 
@@ -106,7 +109,9 @@ def test_two_caps_that_one_patient_lies_between():
 @ROUTES
 def test_weights_that_respond_to_one_patient(route):
     sign = 1 - 2 * int(site(0, 0).train.values["treated"][site(0, 0).train.values["rare"] == 1][0])
-    weights = api.Propensity(treatment="treated", columns=(api.One(), RARE), coefficients=[0, 9 * sign], max_weight=50)
+    weights = specialised.Propensity(
+        treatment="treated", columns=(api.One(), RARE), coefficients=[0, 9 * sign], max_weight=50
+    )
     check(route, (glm((), [0], weights=weights),), lambda sums: sums.score.values[0])
 
 
@@ -119,7 +124,7 @@ def test_round_knots_with_one_patient_beyond_them(route):
 def test_a_knot_or_a_criterion_at_an_exact_age_is_refused():
     spline = glm((api.Spline(variable="age", knots=(61.37,), index=0),), [0, 0])
     only = (api.Criterion(variable="age", above=61.37),)
-    for draft in (api.Regression(models=(spline,)), api.Regression(models=(glm((), [0]),), only=only)):
+    for draft in (specialised.Regression(models=(spline,)), specialised.Regression(models=(glm((), [0]),), only=only)):
         with pytest.raises(AssertionError, match="uncheckable"):
             total(draft, [site(0), site(1), site(2)])
 
@@ -127,8 +132,8 @@ def test_a_knot_or_a_criterion_at_an_exact_age_is_refused():
 def test_a_model_that_reads_its_outcome_is_refused():
     cohorts = [site(0), site(1), site(2)]
     with pytest.raises(AssertionError, match="outside-plan"):
-        total(api.Regression(models=(glm((api.Level(variable="death", level="yes"),), [0, 0]),)), cohorts)
-    draft, preparation = api.Regression(models=(glm((HIV,), [0, 0]),)), cohorts[0].preparation
+        total(specialised.Regression(models=(glm((api.Level(variable="death", level="yes"),), [0, 0]),)), cohorts)
+    draft, preparation = specialised.Regression(models=(glm((HIV,), [0, 0]),)), cohorts[0].preparation
     assert total(draft, cohorts).exact
     aliased = preparation.replace(sources=preparation.sources | {"hiv": "death"})
     with pytest.raises(AssertionError, match="outside-plan"):
@@ -144,7 +149,7 @@ def test_solving_the_gradients_for_a_small_cell():
     design = np.c_[np.ones(8), cells]
     mean, upper = api.sigmoid(design @ model.coefficients), np.triu_indices(4)
     system = np.vstack([design.T * mean, (design[:, :, None] * design[:, None]).T[upper] * mean * (1 - mean)])
-    draft, cohort = api.Regression(models=(model,)), make_cohort(VARIABLES, values)
+    draft, cohort = specialised.Regression(models=(model,)), make_cohort(VARIABLES, values)
 
     def is_solved(route, seed):
         (sums,) = read(route, draft, [cohort], seed)
@@ -173,7 +178,7 @@ def test_each_sites_size_and_deaths_from_a_random_intercept(sites):
         return np.array(found)
 
     def sent(route, seed):
-        each = read(route, api.Regression(models=models), cohorts, seed)
+        each = read(route, specialised.Regression(models=models), cohorts, seed)
         assert all(sums.score.exact.all() for sums in each)
         return np.concatenate([[*one.score.values, *one.information.values[np.triu_indices(2)]] for one in each])
 

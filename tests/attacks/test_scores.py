@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from tests.attacks.guessing import MOST_RIGHT, assert_fails, released, share_right, without_the_gate
+from tests.attacks.guessing import MAX_RIGHT, assert_fails, released, share_right, without_the_gate
 from tests.support.cohorts import context_of, roomy_slot
 from tests.support.scoring import BINARY, held_out, linear, model, scores
 from wardgate import api
@@ -41,7 +41,7 @@ def best_attack(route, draft, worlds, prefix=""):
 @pytest.mark.parametrize("patients", [((1, 0), (1, 1)), ((-1, 1), (1, 1))], ids=["outcome", "predictor"])
 def test_trap_weights_that_respond_to_one_patient(route, patients):
     read, truths, distance = best_attack(route, scores(TRAP), [network(*patient) for patient in patients])
-    assert norm.cdf(distance / 2) <= MOST_RIGHT
+    assert norm.cdf(distance / 2) <= MAX_RIGHT
     assert_fails(read, truths, draws=150)
 
 
@@ -50,7 +50,7 @@ def test_trap_weights_that_respond_to_one_patient(route, patients):
 def test_two_models_that_differ_for_one_patient(route, detail):
     worlds = [network(30, y) for y in (0, 1)]
     read, truths, distance = best_attack(route, scores("a", "b", detail=detail), worlds, "internal, model 1")
-    assert norm.cdf(distance / 2) <= MOST_RIGHT
+    assert norm.cdf(distance / 2) <= MAX_RIGHT
     assert_fails(read, truths, draws=100)
 
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MOST_EXACT, assert_fails, released, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, assert_fails, released, without_the_gate
 from tests.support.cohorts import context_of, make_cohort, roomy_slot
 from tests.support.survival import VARIABLES, cohorts_of, follow_up
 from wardgate_gate.models.columns import Level, One, Spline, Value
@@ -173,7 +173,7 @@ def test_each_sites_events_from_the_digits_of_a_cox_total(members):
         assert figures.select("model 1, score: ").exact.all()
         seen = [figures.select(f"model 1, {name}: ").values[-1] for name in ("score", "information")]
         right.append(deaths[np.linalg.norm((totals - seen) / sds, axis=1).argmin()] == deaths[truth])
-    assert np.mean(right) <= MOST_EXACT
+    assert np.mean(right) <= MAX_EXACT
 
 
 @MEMBERS

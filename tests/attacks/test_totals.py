@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MOST_EXACT, assert_fails, released, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, assert_fails, released, without_the_gate
 from tests.support.cohorts import make_cohort, make_extract, masked_parts, roomy_slot, total
 from tests.support.sites import ANALYSIS, broken_rules
 from wardgate.study.file import load_study
@@ -61,7 +61,7 @@ def test_totals_with_and_without_a_site_as_after_a_late_reply():
     assert total(DEATHS, everyone).counts[1] - total(DEATHS, others).counts[1] == 3
     # The members insist on a repeat for the second list: tests/agent/rounds/test_totals.py.
     found = [63 - total(DEATHS, others, seed=seed, repeat=2).counts[1] for seed in range(100)]
-    assert np.mean(np.equal(found, 3)) < MOST_EXACT / 2
+    assert np.mean(np.equal(found, 3)) < MAX_EXACT / 2
 
 
 @pytest.mark.parametrize("deaths", [(1, 0, 0), (3, 3, 4), (57, 0, 0)], ids=["one", "ten", "at one hospital"])
@@ -70,7 +70,7 @@ def test_a_thin_total(deaths):
     assert without_the_gate(DEATHS, network).counts[1] == sum(deaths)
     found = np.array([released("total", DEATHS, network, seed).counts for seed in range(100)])
     assert (found.sum(axis=1) == 180).all()
-    assert np.mean(found[:, 1] == sum(deaths)) < MOST_EXACT / 1.5
+    assert np.mean(found[:, 1] == sum(deaths)) < MAX_EXACT / 1.5
 
 
 def test_everyone_minus_those_under_a_cut_minus_those_over_it():

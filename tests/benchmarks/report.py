@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.agent.report.helpers import make_results, make_site
 from tests.benchmarks import timing
-from wardgate.blocks import Figure, Heatmap, Panel, Steps, Table
+from wardgate.display.blocks import Figure, Heatmap, Panel, Steps, Table
 from wardgate.report.html import render_report
 
 

@@ -12,7 +12,8 @@ import pandas as pd
 from tests.benchmarks import stacking_network as network
 from tests.benchmarks import timing
 from wardgate import api
-from wardgate.model_file import sign_model
+from wardgate.api import specialised
+from wardgate.study.model_file import sign_model
 from wardgate.study.schema import Study
 from wardgate_gate.trust.identity import Identity
 from wardgate_stacking.coding import Coding
@@ -63,7 +64,7 @@ def write_models(table, ours, theirs):
         texts.append(booster.model_to_string())
     forests = [coding.forest(text, 0.0) for text in texts]
     members = tuple(forest.rebuilt(forest.roots) for forest in forests)
-    model = api.Blend(members=members, weights=np.full(len(members), 1 / len(members)))
+    model = specialised.Blend(members=members, weights=np.full(len(members), 1 / len(members)))
     predictor = api.Predictor(outcome="injury", link="logit", models=(model,))
     ours.write_bytes(sign_model(Identity.generate("Coordinator"), study, "risk", predictor))
     rarer = [int(values[name].mean() < 0.5) for name in flags]

@@ -14,7 +14,7 @@ from dataclasses import astuple, dataclass
 from importlib import import_module
 from pathlib import Path
 
-MOST_SECONDS = 1800
+MAX_SECONDS = 1800
 # As it was before tests.conftest kept each library to one thread, which would hold the peers back.
 ENVIRONMENT = dict(os.environ)
 _REHEARSE = """
@@ -83,7 +83,7 @@ def _watch(pid, cost, ended, deadline):
             os.killpg(pid, signal.SIGKILL)
 
 
-def run(*command, most_seconds=MOST_SECONDS, **variables):
+def run(*command, most_seconds=MAX_SECONDS, **variables):
     """What a command cost, with all its workers, and what it printed."""
     cost, ended, start = Cost(), threading.Event(), time.perf_counter()
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as errors:

@@ -9,11 +9,11 @@ from tests.released import stored
 from tests.released.stored import FILES
 from tests.released.write_files import synthetic_visits
 from wardgate import cli, papers
-from wardgate.contacts import load_card
 from wardgate.demo.synthetic import as_csv
-from wardgate.model_file import load_model
 from wardgate.reading.extract import read_extract
+from wardgate.rounds.contacts import load_card
 from wardgate.study.file import load_study
+from wardgate.study.model_file import load_model
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal

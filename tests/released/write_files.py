@@ -18,13 +18,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from wardgate.predicting import predict
 
 import wardgate
 from tests.released import stored
 from wardgate import papers
 from wardgate.demo.synthetic import as_csv
 from wardgate.methods.host import Host
-from wardgate.predicting import predict
 from wardgate.reading.extract import read_extract
 from wardgate.study.file import load_study
 from wardgate.transport.exporting import export

@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.support.cohorts import examine, make_cohort, total
 from wardgate import api
+from wardgate.api import specialised
 from wardgate.modelling import Fitting, Sums, Terms
 from wardgate_gate.protection.by_site import add_up
 from wardgate_regression.method import Regression
@@ -93,7 +94,7 @@ def rounds_of(fitting, cohorts, rounds, seed=0, draft=None, **options):
     """The fitting after each round. Each round's question differs, as in a study."""
     variables, fittings = cohorts[0].variables, []
     for number in range(rounds):
-        asked = api.Regression(models=(fitting.asked,), **draft or {})
+        asked = specialised.Regression(models=(fitting.asked,), **draft or {})
         output = added_up(asked, cohorts, seed, question=number, **options)
         fitting = fitting.advance(variables, Sums(output), len(cohorts))
         fittings.append(fitting)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tests.support.cohorts import examine, make_cohort, total
 from wardgate.methods.contract import Done, Replies, Site
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.protection.by_site import add_up
 from wardgate_gate.release.reply import AnalysisReply

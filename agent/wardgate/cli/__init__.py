@@ -25,7 +25,7 @@ from wardgate.cli import (
     trying,
 )
 from wardgate.cli.output import complain
-from wardgate.failures import is_library_failure, library_advice, log_failure, starting
+from wardgate.system.failures import is_library_failure, library_advice, log_failure, starting
 from wardgate_gate.errors import Refusal
 
 SECTIONS: dict[str, Sequence[click.Command]] = {

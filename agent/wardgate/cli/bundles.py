@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 @study_option
 def status(folder: Path, person: str | None, wanted: str | None) -> None:
     """Show where each study stands, who owes what, and what to do next."""
-    from wardgate.overview import choose, remembered
+    from wardgate.rounds.overview import choose, remembered
 
     with sign_in(folder, person) as store:
         if (studies := remembered(store)) is None:
@@ -59,7 +59,7 @@ def _show(status: "Status") -> None:
     if status.sites:
         _show_sites(status)
     if status.ways_on:
-        from wardgate.overview import awaited_words
+        from wardgate.rounds.overview import awaited_words
 
         say(f"  {awaited_words(status)}")
         options = ("", " (advance --conclude-early)", " (advance --without-late)")
@@ -120,7 +120,7 @@ def export(study: "SiteStudy | CoordinatedStudy", everything: bool, send: Send) 
 @in_workspace
 def sync(workspace: "Workspace", shared: Path, wanted: str | None) -> int:
     """Import from a shared folder, do every step that needs no person, and export to it."""
-    from wardgate.overview import choose
+    from wardgate.rounds.overview import choose
     from wardgate.transport import syncing
 
     study = choose(workspace.studies(), wanted)[0].study if wanted else None

@@ -178,7 +178,7 @@ def amend(
 @in_study("coordinator")
 def due(centre: "CoordinatedStudy", day: str | None) -> None:
     """Show or set the day, as 2030-12-31, by which this exchange's replies are due. Email drafts state it."""
-    from wardgate.correspondence.due_dates import due_date, due_words, set_due_date
+    from wardgate.transport.due_dates import due_date, due_words, set_due_date
 
     if day is not None:
         set_due_date(centre, day)
@@ -191,7 +191,7 @@ def due(centre: "CoordinatedStudy", day: str | None) -> None:
 @in_study("coordinator")
 def remind(centre: "CoordinatedStudy", to: Path) -> None:
     """Draft an email to the sites that owe a reply."""
-    from wardgate.correspondence.reminders import write_reminder
+    from wardgate.transport.reminders import write_reminder
 
     say(write_reminder(centre, to))
 

@@ -110,7 +110,7 @@ def _wrong_form(option: str) -> Refusal:
 
 def _variable(option: str, given: str, mark: str, names: Collection[str]) -> tuple[str, str]:
     """The variable that the text starts with, and what follows the mark."""
-    from wardgate.methods.design import suggestion
+    from wardgate.study.design import suggestion
 
     for name in sorted(names, key=len, reverse=True):
         if given[: len(name) + 1].casefold() == f"{name}{mark}".casefold():
@@ -141,8 +141,8 @@ def _meaning(given: str, levels: Collection[str]) -> tuple[str, str | None]:
 
 
 def _resolved(matching: "Matching", given: str, names: Collection[str]) -> "Matching":
-    from wardgate.methods.design import suggestion
     from wardgate.reading.matching import CHOICES
+    from wardgate.study.design import suggestion
 
     variable, rest = _variable("--resolve", given, ":", names) if ":" in given else ("", given)
     kind, mark, action = rest.partition("=")

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 @matching_options
 def predict(model: Path, data: Path, out: Path, time: float | None, corrections: Corrections) -> None:
     """Score each row of a file with a model."""
-    from wardgate import predicting
-    from wardgate.model_file import load_model
+    from wardgate.reading import predicting
+    from wardgate.study.model_file import load_model
 
     file, signer = load_model(model)
     predicting.refuse_overwriting(out, model)
@@ -167,8 +167,8 @@ def draft_study(
     corrections: Corrections,
 ) -> None:
     """Draft a study's variables from a sample table, or a REDCap data dictionary."""
-    from wardgate.files import write_file
     from wardgate.reading import drafting
+    from wardgate.system.files import write_file
 
     if out.exists():
         raise Refusal(f"{out} already exists. Give the draft another name.")

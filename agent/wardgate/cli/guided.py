@@ -44,7 +44,7 @@ def next_steps(
 
     It imports what is new in FOLDER or FILE. The reply goes to --to, or else back into FOLDER.
     """
-    from wardgate.overview import choose
+    from wardgate.rounds.overview import choose
     from wardgate.transport.importing import Imported, import_paths
 
     imported = Imported()
@@ -144,7 +144,7 @@ class _Steps:
             site.give_notice("declines")
 
     def _accept_with_answers(self, study_hash: str) -> None:
-        from wardgate import acceptance
+        from wardgate.rounds import acceptance
 
         site = self._site
         questions, unrelated, reason = acceptance.Questions.of(site), None, ""
@@ -172,7 +172,7 @@ class _Steps:
 
     def _confirm_roster(self) -> bool:
         """Whether to go on."""
-        from wardgate import acceptance
+        from wardgate.rounds import acceptance
 
         say(acceptance.ROSTER)
         while code := click.prompt("The roster code (Enter if you do not have it)", "", show_default=False).strip():

@@ -44,7 +44,7 @@ def card(workspace: "Workspace", to: Path | None) -> None:
 @in_workspace
 def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replace: bool) -> None:
     """Trust a card. Type the fingerprint as its owner reads it out by phone."""
-    from wardgate.contacts import load_card
+    from wardgate.rounds.contacts import load_card
 
     theirs = load_card(card)
     workspace.contacts.pin(theirs, "".join(fingerprint), replace=replace)
@@ -57,7 +57,7 @@ def pin(workspace: "Workspace", card: Path, fingerprint: tuple[str, ...], replac
 @in_workspace
 def contacts(workspace: "Workspace", email: list[tuple[str, str]]) -> None:
     """List the pinned cards, and keep their email addresses."""
-    from wardgate.correspondence.addresses import addresses, set_address
+    from wardgate.transport.addresses import addresses, set_address
 
     for name, address in email:
         set_address(workspace, name, address)
@@ -121,7 +121,7 @@ def recovery_key(workspace: "Workspace") -> None:
 
 
 def _show_recovery_key(workspace: "Workspace") -> None:
-    from wardgate.recovery_key import ADVICE, as_shown
+    from wardgate.system.recovery_key import ADVICE, as_shown
 
     say(f"Recovery key: {as_shown(workspace.people.new_recovery_key())}")
     say(f"It is shown only now. {ADVICE}")

@@ -23,7 +23,7 @@ def ledger() -> None:
 @in_workspace
 def show(workspace: "Workspace", last: int, wanted: str | None) -> None:
     """Show the newest entries."""
-    from wardgate.overview import choose
+    from wardgate.rounds.overview import choose
 
     study = choose(workspace.studies(), wanted)[0].study if wanted else None
     for entry in workspace.ledger.entries(study, last=last):
@@ -45,7 +45,7 @@ def verify(workspace: "Workspace") -> None:
 @in_workspace
 def export(workspace: "Workspace", file: Path) -> None:
     """Write the ledger for an auditor. It holds no patient values."""
-    from wardgate.files import require_new, write_file
+    from wardgate.system.files import require_new, write_file
 
     say(f"Wrote {write_file(require_new(file), workspace.ledger.export(), verify=True)}.")
     say_next("The auditor needs no workspace: wardgate ledger verify-export FILE --card CARD")
@@ -56,8 +56,8 @@ def export(workspace: "Workspace", file: Path) -> None:
 @click.option("--card", type=PATH, help="The card of the site whose ledger it should be.")
 def verify_export(file: Path, card: Path | None) -> None:
     """Check an exported ledger."""
-    from wardgate.contacts import load_card
-    from wardgate.files import read_file
+    from wardgate.rounds.contacts import load_card
+    from wardgate.system.files import read_file
     from wardgate_gate.trust import chain
 
     expected = load_card(card) if card else None

@@ -14,8 +14,8 @@ from typing import Any
 
 import click
 
-from wardgate.failures import has_terminal, show_dialog
 from wardgate.progress import Progress
+from wardgate.system.failures import has_terminal, show_dialog
 from wardgate_gate.trust.disk import long_path
 
 

@@ -10,7 +10,7 @@ import click
 from wardgate.cli.output import PATH, heading, one_line, say, table
 
 if TYPE_CHECKING:
-    from wardgate.blocks import Block
+    from wardgate.display.blocks import Block
     from wardgate.report.page import Page
 
 page_option = click.option("--out", type=PATH, metavar="FILE.html", help="Write it as a page to print, with figures.")

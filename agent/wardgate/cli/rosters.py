@@ -49,7 +49,7 @@ def show(workspace: "Workspace", file: Path) -> None:
 
 def _show(workspace: "Workspace", shown: "Roster") -> None:
     """A site is not shown the code, so that it has to come from the meeting."""
-    from wardgate import acceptance
+    from wardgate.rounds import acceptance
 
     table(("Name", "Fingerprint"), [(card.name, card.fingerprint) for card in shown.cards])
     if shown.cards[0] == workspace.identity.card:
@@ -78,7 +78,7 @@ def confirm(workspace: "Workspace", file: Path, words: tuple[str, ...]) -> None:
 @in_study("coordinator", then_next=False)
 def code(centre: "CoordinatedStudy") -> None:
     """At the coordinator: a study's own roster code, where there was no roster file."""
-    from wardgate import acceptance
+    from wardgate.rounds import acceptance
 
     say(f"The roster code: {centre.roster_code}")
     say(acceptance.READ_OUT)

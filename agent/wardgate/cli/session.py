@@ -39,7 +39,7 @@ _COMMAND_FOR = {
 
 
 def _folder(context: click.Context, parameter: click.Parameter, given: Path | None) -> Path:
-    from wardgate.default_folder import default_folder
+    from wardgate.system.default_folder import default_folder
 
     return given or default_folder()
 
@@ -69,7 +69,7 @@ def secret(variable: str, prompt: str, *, new: bool = False) -> str:
 
 
 def sign_in(folder: Path, person: str | None) -> "Store":
-    from wardgate.overview import open_store
+    from wardgate.rounds.overview import open_store
     from wardgate_gate.trust.people import people_in
 
     names = people_in(folder)
@@ -102,7 +102,7 @@ def in_study(role: "Role | None", *, then_next: bool = True) -> Callable[[Comman
         @study_option
         @wraps(command)
         def run(workspace: "Workspace", wanted: str | None, **options: Any) -> None:
-            from wardgate.overview import choose
+            from wardgate.rounds.overview import choose
 
             status = choose(workspace.studies(), wanted, role)[0]
             open_study = workspace.site if status.role == "site" else workspace.coordinated
@@ -121,7 +121,7 @@ def study_argument(studies: Sequence["Status"], study: str) -> str:
 
 
 def show_next(studies: Sequence["Status"], among: set[str]) -> None:
-    from wardgate.overview import foremost
+    from wardgate.rounds.overview import foremost
     from wardgate.rounds.stages import ACTIONS
 
     for study in sorted(among):
@@ -160,7 +160,7 @@ def export_options(command: Command) -> Command:
     )
     @wraps(command)
     def run(*arguments: Any, to: Path | None, text: bool, email: bool, address: Sequence[str], **options: Any) -> Any:
-        from wardgate.correspondence.addresses import recipients
+        from wardgate.transport.addresses import recipients
         from wardgate.transport.exporting import export, require_folder
 
         email = email or bool(address)

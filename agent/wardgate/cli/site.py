@@ -62,8 +62,8 @@ def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
 @in_study("site")
 def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reason: str, roster_code: str) -> None:
     """Accept a study, with the code at the foot of its invitation."""
-    from wardgate.acceptance import Questions
-    from wardgate.overview import choose
+    from wardgate.rounds.acceptance import Questions
+    from wardgate.rounds.overview import choose
 
     agreement, questions = site.agreement, Questions.of(site)
     require_code(code, agreement.hash, "invitation")
@@ -83,7 +83,7 @@ def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reas
 
 
 def _show_questions(site: "SiteStudy") -> None:
-    from wardgate import acceptance
+    from wardgate.rounds import acceptance
 
     questions = acceptance.Questions.of(site)
     if questions.earlier:

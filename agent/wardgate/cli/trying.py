@@ -13,7 +13,7 @@ from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:
     from wardgate.rehearsal.network import Rehearsal
-    from wardgate.results import Results
+    from wardgate.study.results import Results
 
 plugin_option = click.option(
     "--plugin", type=(str, str), multiple=True, metavar="METHOD HASH", help="Approve an outside plugin."
@@ -64,7 +64,7 @@ def rehearse(
 
 def _why_no_result(rehearsal: "Rehearsal") -> str:
     """A method sees only that sites sat out. Here the rows are at hand, and may show the real cause."""
-    from wardgate_gate.totals.lock import FEWEST_SITES
+    from wardgate_gate.totals.lock import MIN_SITES
 
     cohorts = rehearsal.cohorts.values()
     lost = Counter[str]()
@@ -80,10 +80,10 @@ def _why_no_result(rehearsal: "Rehearsal") -> str:
             "Correct the study's [[eligibility]]."
         )
     k, sizes = min(cohort.k for cohort in cohorts), [cohort.train.patients for cohort in cohorts]
-    if max(sizes) < k and (len(sizes) < FEWEST_SITES or sum(sizes) < 2 * k):
+    if max(sizes) < k and (len(sizes) < MIN_SITES or sum(sizes) < 2 * k):
         return (
             f"A site's own figures need at least {k} training patients, and the largest has {max(sizes)}. Totals "
-            f"need {FEWEST_SITES} sites with {2 * k} between them. Check --site-column and the study's "
+            f"need {MIN_SITES} sites with {2 * k} between them. Check --site-column and the study's "
             "[[eligibility]] and [split]."
         )
     return "\n".join(f"{name}: {analysis.failure}" for name, analysis in rehearsal.results.analyses.items())

@@ -5,10 +5,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from wardgate.demo.synthetic import SITE_COLUMN, as_csv, hospitals
-from wardgate.files import file_name, write_file
 from wardgate.progress import Progress, silent
 from wardgate.rehearsal.folder import rehearse
 from wardgate.rehearsal.network import Rehearsal
+from wardgate.system.files import file_name, write_file
 
 
 @dataclass(frozen=True)

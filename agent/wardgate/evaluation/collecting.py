@@ -8,7 +8,7 @@ from wardgate.evaluation.results import Evaluation, Performance, SetName
 from wardgate.evaluation.sums import Sums
 from wardgate.evaluation.wording import validation_sets
 from wardgate.methods.contract import Replies
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.minimum_cell import TOO_FEW

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from wardgate.blocks import Figure, Guide, Mark, Panel, Points
+from wardgate.display.blocks import Figure, Guide, Mark, Panel, Points
 from wardgate.evaluation.heterogeneity import across_sites
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Performance
 from wardgate.evaluation.view import View

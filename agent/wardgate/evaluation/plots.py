@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from wardgate.blocks import Figure, Guide, Line, Panel, Text
+from wardgate.display.blocks import Figure, Guide, Line, Panel, Text
 from wardgate.evaluation.results import MAIN, Performance
 from wardgate.evaluation.view import View
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from wardgate.blocks import Block, Text
+from wardgate.display.blocks import Block, Text
 from wardgate.evaluation import forest_plots, plots, tables
 from wardgate.evaluation.results import Evaluation
 from wardgate.evaluation.view import View
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.findings import reason_for
 from wardgate_gate.protection.minimum_cell import TOO_FEW
 from wardgate_gate.words import counted

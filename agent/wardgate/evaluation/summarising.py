@@ -6,7 +6,7 @@ from typing import Any
 from wardgate.evaluation.heterogeneity import across_sites
 from wardgate.evaluation.results import MAIN, Estimate, Evaluation, ModelResult, Performance
 from wardgate.evaluation.wording import level_label, validation_sets
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 
 
 def summary(evaluation: Evaluation, design: Design) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from wardgate.blocks import Table
+from wardgate.display.blocks import Table
 from wardgate.evaluation.results import MAIN, FigureName, Performance
 from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import NONE, TITLES, show

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wardgate.blocks import Block, Text
+from wardgate.display.blocks import Block, Text
 from wardgate.evaluation.exact import exact_performance
 from wardgate.evaluation.presenting import blocks_of
 from wardgate.evaluation.results import MAIN, Evaluation, ModelResult, Performance, SetName
 from wardgate.evaluation.view import View
 from wardgate.evaluation.wording import level_label, set_title, validation_sets
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.models.predictions import Predictions, levels_of

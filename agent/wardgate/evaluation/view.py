@@ -6,7 +6,7 @@ from typing import Self
 
 from wardgate.evaluation.results import Evaluation, FigureName, Performance
 from wardgate.evaluation.wording import level_label, set_title, validation_sets
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.models.predictions import levels_of
 from wardgate_gate.variables import Variable
 

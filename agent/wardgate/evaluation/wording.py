@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from wardgate.evaluation.results import Estimate, FigureName, SetName
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.cohort.criteria import Criterion, Part
 from wardgate_gate.models.predictions import is_graded
 from wardgate_gate.variables import Category, Variable

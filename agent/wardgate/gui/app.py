@@ -7,10 +7,10 @@ from pathlib import Path
 from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtWidgets import QApplication
 
-from wardgate.failures import log_failure
 from wardgate.gui import handover, theme
 from wardgate.gui.shell import Shell
 from wardgate.gui.window import Window
+from wardgate.system.failures import log_failure
 from wardgate_gate.errors import Refusal
 
 

@@ -23,10 +23,10 @@ from wardgate.gui.screens.welcome import restore_backup
 from wardgate.gui.shell import Shell
 from wardgate.gui.site_steps import SiteSteps
 from wardgate.gui.transfers import Transfers
-from wardgate.model_file import MODEL_SUFFIX
-from wardgate.overview import foremost
 from wardgate.rosters import ROSTER_SUFFIX
+from wardgate.rounds.overview import foremost
 from wardgate.rounds.stages import Status
+from wardgate.study.model_file import MODEL_SUFFIX
 from wardgate.transport.unpacking import SUFFIXES
 from wardgate_gate.trust.backup import BACKUP_SUFFIX
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX

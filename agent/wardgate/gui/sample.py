@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from wardgate.demo import write_sample
-from wardgate.files import temporary_folder
 from wardgate.gui.designer.draft import StudyDraft, tables_of
 from wardgate.gui.designer.screen import NEW
 from wardgate.gui.kit.controls import Button
@@ -20,6 +19,7 @@ from wardgate.progress import Progress
 from wardgate.reading.extract import read_extract
 from wardgate.rosters import Roster
 from wardgate.study.file import load_study
+from wardgate.system.files import temporary_folder
 from wardgate.transport.importing import import_paths
 from wardgate.transport.syncing import sync
 from wardgate.workspace import Workspace

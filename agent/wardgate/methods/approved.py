@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from wardgate.methods import catalogue
-from wardgate.methods.design import Design
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Answered, Description, Planned, Reads
 from wardgate.methods.signing import author_of
 from wardgate.methods.steps import AtSite, Setting
+from wardgate.study.design import Design
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import RecordT

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
 
-from wardgate.methods.design import suggestion
+from wardgate.study.design import suggestion
 from wardgate_gate.errors import Refusal
 
 

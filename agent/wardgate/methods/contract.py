@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 import pluggy
 
-from wardgate.blocks import Block
-from wardgate.methods.design import Design, Question
+from wardgate.display.blocks import Block
+from wardgate.study.design import Design, Question
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal

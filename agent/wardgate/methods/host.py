@@ -15,12 +15,12 @@ from wardgate.progress import Cancelled
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
 
-MOST_AT_ONCE = min(os.cpu_count() or 1, 4)
+MAX_AT_ONCE = min(os.cpu_count() or 1, 4)
 # A further worker takes seconds to load its libraries, which only a method that has been this busy repays.
 SECONDS_BEFORE_ANOTHER = 1.0
 # These see no data and no randomness, so the sites of a rehearsal would all get the same answer.
 _SAME_FOR_EVERY_SITE = ("describe", "plan", "reads_rows")
-_MOST_REMEMBERED = 64
+_MAX_REMEMBERED = 64
 
 
 class MethodError(Refusal):
@@ -60,7 +60,7 @@ class Host:
         with self._lock:
             answers = self._pool(method, approved).answers if method in self._pools else {}
         if not isinstance(answer := answers.get(request := pickling.as_bytes((step, arguments))), returns):
-            if len(answers) >= _MOST_REMEMBERED:
+            if len(answers) >= _MAX_REMEMBERED:
                 answers.clear()
             answer = answers[request] = self._ask(method, approved, returns, step, arguments)
         return answer
@@ -102,7 +102,7 @@ class Host:
                     pool.workers.append(worker := WorkerProcess(pool.plugin))
                     return pool, worker
                 repays = pool.busy_seconds > SECONDS_BEFORE_ANOTHER * len(pool.workers)
-                if repays and len(pool.workers) < MOST_AT_ONCE and pool.plugin.built_in:
+                if repays and len(pool.workers) < MAX_AT_ONCE and pool.plugin.built_in:
                     self._add_in_background(pool)
                 self._lock.wait()
                 if pool.cancelled:

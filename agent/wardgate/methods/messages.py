@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from wardgate.blocks import Block
-from wardgate.methods.design import Question
+from wardgate.display.blocks import Block
+from wardgate.study.design import Question
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record

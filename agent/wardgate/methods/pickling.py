@@ -5,7 +5,7 @@ import pickle
 from dataclasses import replace
 from typing import IO, Any
 
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.cohort.frozen import Cohort, Preparation
 from wardgate_gate.cohort.rows import Rows

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import psutil
 
-from wardgate.failures import library_advice, log_path
 from wardgate.methods import pickling, watchdog
 from wardgate.methods.catalogue import Plugin
 from wardgate.methods.messages import Failure
 from wardgate.progress import Cancelled
+from wardgate.system.failures import library_advice, log_path
 from wardgate_gate.errors import Refusal
 
 OUT_OF_MEMORY = "ended unexpectedly, perhaps for lack of memory. Close other programs and try again."

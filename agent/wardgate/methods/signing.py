@@ -10,8 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
-from wardgate.files import read_file, write_file
 from wardgate.methods.catalogue import Plugin, hash_of_files
+from wardgate.system.files import read_file, write_file
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, digest
 from wardgate_gate.trust.dsse import MIB, read_record

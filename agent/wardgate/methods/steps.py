@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from wardgate.methods import messages
 from wardgate.methods.contract import Ask, Done, Method, Nothing, Replies, Site
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate.study.mistakes import check_strictly
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal

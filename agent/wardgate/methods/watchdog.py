@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from wardgate.failures import is_library_failure, log_failure
+from wardgate.system.failures import is_library_failure, log_failure
 
 OVER_MEMORY, OVER_TIME, NO_LIBRARY = 71, 72, 73
 _CHECK_SECONDS = 0.2

@@ -14,11 +14,11 @@ from typing import Any
 
 import pluggy
 
-from wardgate.failures import is_library_failure, log_failure
 from wardgate.methods import catalogue, watchdog
 from wardgate.methods.contract import Hooks
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Failure
 from wardgate.methods.steps import Steps
+from wardgate.system.failures import is_library_failure, log_failure
 from wardgate_gate.errors import Refusal
 
 

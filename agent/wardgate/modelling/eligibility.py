@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from wardgate.methods.design import Design, suggestion
+from wardgate.study.design import Design, suggestion
 from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.errors import Refusal
 from wardgate_gate.variables import Category

@@ -24,7 +24,7 @@ class Fitting(Record):
     """Keep it in the method's state, and put `asked` in the task:
 
         fitting = Fitting.start(design.variables, "logistic", "death", terms.columns)
-        draft = api.Regression(models=(fitting.asked,))                 # at each site
+        draft = specialised.Regression(models=(fitting.asked,))         # at each site
         fitting = fitting.advance(design.variables, Sums(total), sites)  # then ask again, while `distance` is too large
 
     The estimates are `model.parameters`, for the model's own columns and then any further parameters.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from wardgate.blocks import Figure, Guide, Panel, Place, Points, Table
+from wardgate.display.blocks import Figure, Guide, Panel, Place, Points, Table
 from wardgate.modelling.inference import Coefficient, WaldTest
 from wardgate.modelling.terms import Factor, Terms
 from wardgate_gate.models.columns import Level, Spline

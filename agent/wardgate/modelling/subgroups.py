@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wardgate.blocks import Block
+from wardgate.display.blocks import Block
 from wardgate.modelling.inference import Coefficient, WaldTest, contrast, tests
 from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines
 from wardgate.modelling.terms import Predictors, Terms, as_terms

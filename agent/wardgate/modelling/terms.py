@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import Field
 
-from wardgate.methods.design import Design, NumberName, VariableName
+from wardgate.study.design import Design, NumberName, VariableName
 from wardgate_gate.errors import Refusal
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value
 from wardgate_gate.record import Record

@@ -25,15 +25,15 @@ from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.errors import Refusal
 from wardgate_gate.words import counted
 
-MOST_TOLD = 20
+MAX_TOLD = 20
 
 
 class OpenProblems(Refusal):
     def __init__(self, problems: list[Problem], tell: Callable[[Problem], str] = str) -> None:
-        told = [tell(problem) for problem in problems[:MOST_TOLD]]
+        told = [tell(problem) for problem in problems[:MAX_TOLD]]
         if len(problems) > 1:
             told = [f"The data has {len(problems)} problems to resolve.", *(f"- {line}" for line in told)]
-        super().__init__("\n".join(told + ["- … The data check lists the rest."] * (len(problems) > MOST_TOLD)))
+        super().__init__("\n".join(told + ["- … The data check lists the rest."] * (len(problems) > MAX_TOLD)))
         self.problems = problems
 
 

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from wardgate.methods.design import suggestion
 from wardgate.reading import redcap
 from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
 from wardgate.reading.codes import code_key
@@ -37,14 +36,15 @@ from wardgate.reading.redcap_dictionary import Drafted, is_dictionary, read_dict
 from wardgate.reading.stray_rows import StrayRows
 from wardgate.reading.table import is_row_counter
 from wardgate.reading.texts import among, matches
+from wardgate.study.design import suggestion
 from wardgate.study.file import study_text
 from wardgate.study.mistakes import check_strictly
-from wardgate.study.schema import MOST_VARIABLES, Study
+from wardgate.study.schema import MAX_VARIABLES, Study
 from wardgate.study.spelling import plain, shown, value_key, words
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
-MOST_LEVELS, MOST_NUMERIC_LEVELS, ROWS_A_LEVEL = 20, 5, 3
+MAX_LEVELS, MAX_NUMERIC_LEVELS, ROWS_A_LEVEL = 20, 5, 3
 MOSTLY = 0.9
 _IDENTIFYING = {"id", "pid", "mrn", "nhs", "ssn", "name", "surname", "address", "phone", "email", "postcode", "zip"}
 _IDENTIFYING |= {"uid", "uuid", "guid", "identifier", "initials", "firstname", "lastname", "nummer"}
@@ -85,7 +85,7 @@ def draft_study(
     fields.pop(patient or "", None)
     variables: dict[str, dict[str, Any]] = {}
     for column, field in fields.items():
-        if isinstance(field, str) or len(variables) == MOST_VARIABLES:
+        if isinstance(field, str) or len(variables) == MAX_VARIABLES:
             notes.append(f"# Left out {shown(column)}: {field if isinstance(field, str) else 'too many variables'}.\n")
             continue
         name = column if re.fullmatch("[a-z][a-z0-9_]{,59}", column) else "_".join(words(column))[:60]
@@ -192,7 +192,7 @@ def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
     numbers, labels = cells.numbers[rows], sample.labels(column)
     distinct = np.unique(numbers[~np.isnan(numbers)])
     is_numeric = np.mean(~np.isnan(numbers)) >= MOSTLY
-    coded = len(distinct) <= (MOST_LEVELS if len(labels) > 1 else MOST_NUMERIC_LEVELS) and not (distinct % 1).any()
+    coded = len(distinct) <= (MAX_LEVELS if len(labels) > 1 else MAX_NUMERIC_LEVELS) and not (distinct % 1).any()
     if is_numeric and not (coded and len(distinct) > 1 and (labels or len(rows) >= ROWS_A_LEVEL * len(distinct))):
         if cells.convention.decimal is None and matches(cells.keys, TWO_READINGS).any():
             return "its decimal mark could be for thousands"
@@ -227,7 +227,7 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
         levels = texts
     if len(levels) < 2:
         return "it has only one value"
-    if len(levels) > min(MOST_LEVELS, rows / ROWS_A_LEVEL) or any(
+    if len(levels) > min(MAX_LEVELS, rows / ROWS_A_LEVEL) or any(
         len(level) > 60 or not level.isprintable() for level in levels
     ):
         return "its texts are too many, too long or too rare to be levels"

@@ -14,10 +14,10 @@ from wardgate.study.schema import Study
 from wardgate.study.variables import NumberSpec
 from wardgate_gate.errors import Refusal
 
-MOST_PATIENTS = 1_000_000
+MAX_PATIENTS = 1_000_000
 SITES_TABLE = Study.model_construct(
     title="Sites",
-    variables={"patients": NumberSpec(range=(1, MOST_PATIENTS)), "event_rate": NumberSpec(range=(0, 1))},
+    variables={"patients": NumberSpec(range=(1, MAX_PATIENTS)), "event_rate": NumberSpec(range=(0, 1))},
 )
 
 
@@ -27,9 +27,9 @@ class Expected:
     event_rate: float = 0.5  # the share in an outcome's last level
 
     def __post_init__(self) -> None:
-        if not (1 <= self.patients <= MOST_PATIENTS and 0 <= self.event_rate <= 1):
+        if not (1 <= self.patients <= MAX_PATIENTS and 0 <= self.event_rate <= 1):
             raise Refusal(
-                f"Give each site 1 to {MOST_PATIENTS:,} patients, and an event rate from 0 to 1, such as 0.15."
+                f"Give each site 1 to {MAX_PATIENTS:,} patients, and an event rate from 0 to 1, such as 0.15."
             )
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
-from wardgate.files import read_file, write_file
 from wardgate.study.mistakes import check_strictly
 from wardgate.study.spelling import plain
+from wardgate.system.files import read_file, write_file
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
 

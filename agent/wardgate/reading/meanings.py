@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardgate.methods.design import suggestion
 from wardgate.reading.cells import CODED_MISSING, Cells
 from wardgate.reading.codes import code_key, likely_level, look_up, says_missing
 from wardgate.reading.matching import Match
+from wardgate.study.design import suggestion
 from wardgate.study.spelling import plain, value_key
 from wardgate.study.variables import CategorySpec, DateSpec, Spec
 from wardgate_gate.arrays import Array

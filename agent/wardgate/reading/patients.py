@@ -19,9 +19,9 @@ from wardgate.study.variables import CategorySpec, DateSpec
 from wardgate_gate.arrays import Array
 
 # A variable that the study does not call fixed is still pointed out, if it changes in so few of so many patients.
-SELDOM, FEWEST_FOLLOWED = 0.02, 50
+SELDOM, MIN_FOLLOWED = 0.02, 50
 CHANCE = 0.001  # of the rows
-MOST_SCREENED = 200_000  # rows
+MAX_SCREENED = 200_000  # rows
 
 
 def identify_rows(scan: Scan, request: Request, study: Study, log: ProblemLog) -> Array:
@@ -176,14 +176,14 @@ class Patients:
     @cached_property
     def _screened(self) -> tuple[Array, Array]:
         """All the rows of some of the patients."""
-        one_in = np.uint64(len(self._key) // MOST_SCREENED + 1)
+        one_in = np.uint64(len(self._key) // MAX_SCREENED + 1)
         order, patient = self._group(np.flatnonzero((self._key % one_in == 0) & ~self._scan.dropped))
         several = np.bincount(patient)[patient] > 1
         return order[several], patient[several]
 
     def _seems_fixed(self, name: str, order: Array, patient: Array) -> bool:
         changed, followed = self._changes(name, order, patient)
-        return followed >= FEWEST_FOLLOWED and 0 < len(changed) <= SELDOM * followed
+        return followed >= MIN_FOLLOWED and 0 < len(changed) <= SELDOM * followed
 
     def _as_written(self, name: str, rows: Array) -> Array | list[str]:
         spec, values = self._study.variables[name], self._scan.values[name][rows]

@@ -12,7 +12,7 @@ from wardgate.reading.table import Table
 from wardgate.study.schema import Study
 
 PREVIEW_ROWS = 50
-MOST_VALUES = 300
+MAX_VALUES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Preview:
         """The commonest texts in the file's first few megabytes, with their counts."""
         cells = self.cells(column).take(slice(None))
         counts = np.bincount(cells.index)
-        return {cells.texts[at].as_py(): int(counts[at]) for at in np.argsort(-counts, kind="stable")[:MOST_VALUES]}
+        return {cells.texts[at].as_py(): int(counts[at]) for at in np.argsort(-counts, kind="stable")[:MAX_VALUES]}
 
 
 def preview(path: Path, study: Study | None = None, matching: Matching | None = None) -> Preview:

@@ -13,7 +13,7 @@ from wardgate_gate.arrays import Array
 
 __all__ = ["ACTIONS", "CORRECT", "Example", "Problem", "ProblemLog"]
 
-MOST_EXAMPLES = 50
+MAX_EXAMPLES = 50
 EXAMPLE_ROWS = 3
 CORRECT = "Correct the export."
 
@@ -79,11 +79,11 @@ class Problem:
         self.rows += len(index)
         counts = np.bincount(index)
         known = {example.value: example for example in self.examples}
-        for at in np.argsort(-counts, kind="stable")[: min(MOST_EXAMPLES, np.count_nonzero(counts))]:
+        for at in np.argsort(-counts, kind="stable")[: min(MAX_EXAMPLES, np.count_nonzero(counts))]:
             value, first = cells.texts[at].as_py(), rows[index == at][:EXAMPLE_ROWS].tolist()
             old = known.get(value, Example(value, 0, ()))
             known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS], label(value))
-        self.examples = sorted(known.values(), key=lambda example: (-example.count, example.rows))[:MOST_EXAMPLES]
+        self.examples = sorted(known.values(), key=lambda example: (-example.count, example.rows))[:MAX_EXAMPLES]
 
     def include_rows(self, rows: Array, values: Array | list[str] | None = None) -> None:
         cells = Cells.of(pa.array(np.full(len(rows), np.nan) if values is None else values))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 import pyarrow as pa
 
-from wardgate.methods.design import suggestion
 from wardgate.progress import Progress
 from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS, UNCALCULATED, Cells
 from wardgate.reading.converting import Converter, nothing
@@ -23,6 +22,7 @@ from wardgate.reading.stray_rows import StrayRows
 from wardgate.reading.table import Table, is_row_counter
 from wardgate.reading.texts import among, bytes_of, matches
 from wardgate.reading.units import check_unit
+from wardgate.study.design import suggestion
 from wardgate.study.spelling import shown, words
 from wardgate.study.variables import CategorySpec
 from wardgate_gate.arrays import Array

@@ -11,7 +11,7 @@ from wardgate.study.spelling import plain
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
-MOST_SITES = 1000
+MAX_SITES = 1000
 
 
 def _key(name: str) -> str:
@@ -31,8 +31,8 @@ class SiteNames:
         for text, count in zip(identifiers(cells.texts).to_pylist(), counts.tolist(), strict=True):
             self._spellings[name := labels.get(text, text)] += count
             codes.append(self._codes.setdefault(_key(name), len(self._codes)))
-            if len(self._codes) > MOST_SITES:
-                raise Refusal(f"The site column has over {MOST_SITES:,} different values. Choose another column.")
+            if len(self._codes) > MAX_SITES:
+                raise Refusal(f"The site column has over {MAX_SITES:,} different values. Choose another column.")
         return np.array(codes, np.uint16)[cells.index]
 
     def names(self, preferred: Iterable[str]) -> list[str]:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from wardgate.files import plain_errors
 from wardgate.reading.cells import Cells, conventions
 from wardgate.reading.formats.delimited import Delimited
-from wardgate.reading.formats.source import MOST_BYTES, Batch, Source, locked
+from wardgate.reading.formats.source import MAX_BYTES, Batch, Source, locked
 from wardgate.reading.formats.typed import Parquet, Statistical
 from wardgate.reading.formats.workbook import Workbook
 from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.study.spelling import name_key, plain
+from wardgate.system.files import plain_errors
 from wardgate_gate.errors import Refusal
 
 _SIGNATURES = {
@@ -36,8 +36,8 @@ _SIGNATURES = {
 def _open(path: Path, layout: Layout, wanted: Collection[str]) -> Source:
     if path.exists() and not path.is_file():
         raise Refusal(f"{path} is not a file. Choose the extract itself.")
-    if path.stat().st_size > MOST_BYTES:
-        raise Refusal(f"{path.name} is over {MOST_BYTES >> 30} GB. Export fewer rows or columns.")
+    if path.stat().st_size > MAX_BYTES:
+        raise Refusal(f"{path.name} is over {MAX_BYTES >> 30} GB. Export fewer rows or columns.")
     with path.open("rb") as file:
         start = file.read(100)
     if not start:

@@ -10,7 +10,7 @@ from wardgate.study.spelling import plain, shown
 from wardgate.study.variables import NumberSpec
 from wardgate_gate.arrays import Array
 
-FEWEST_NUMBERS = 5
+MIN_NUMBERS = 5
 FAR = 3  # scales between the median and the study's centre
 # One of the first unit is this many of the second. Molar units depend on the substance, which a name must give away.
 _RATIOS = (
@@ -79,7 +79,7 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
     if is_percentage(spec) and spec.range[1] >= 10 and 0 < np.abs(numbers).max(initial=0) <= 1 and not converter.signed:
         cause = f"Column {shown(column)} may hold fractions: no value is above 1, and {name} is in %."
         log.add("wrong-unit", name, column, cause, "If 0.55 means 55%, multiply by 100.", factor="100")
-    if len(given) < FEWEST_NUMBERS:
+    if len(given) < MIN_NUMBERS:
         return
     outside = numbers[(numbers < spec.range[0]) | (numbers > spec.range[1])]
     named = named_conversion(column, name, spec) if match.factor == 1 else None

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardgate.files import delete_file, file_name, write_file
+from wardgate.display.spreadsheet import as_text
 from wardgate.methods.host import Host
-from wardgate.model_file import MODEL_SUFFIX
 from wardgate.progress import Progress, silent
 from wardgate.reading.extract import read_by_site
 from wardgate.reading.matching import Matching
 from wardgate.reading.texts import bytes_of
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.html import render_report
-from wardgate.report.spreadsheet import as_text
 from wardgate.study.file import load_study
+from wardgate.study.model_file import MODEL_SUFFIX
+from wardgate.system.files import delete_file, file_name, write_file
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
 

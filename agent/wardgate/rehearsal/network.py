@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from wardgate.blocks import Text
-from wardgate.files import temporary_folder
-from wardgate.methods.host import MOST_AT_ONCE, Host, MethodError
+from wardgate.display.blocks import Text
+from wardgate.methods.host import MAX_AT_ONCE, Host, MethodError
 from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
 from wardgate.progress import Cancelled, Progress, silent
 from wardgate.rehearsal.pool import SitePool
 from wardgate.rehearsal.sites import Setup, SimulatedSites, SiteOutcome
-from wardgate.results import Results
 from wardgate.rounds.coordinator import CoordinatedStudy
+from wardgate.study.results import Results
 from wardgate.study.schema import Study
+from wardgate.system.files import temporary_folder
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
@@ -71,7 +71,7 @@ def play(
             own_name += "′"
         coordinator = stack.enter_context(setup.workspace(own_name, host))
         pool = stack.enter_context(SitePool(setup, host, extracts, processes))
-        threads = stack.enter_context(ThreadPoolExecutor(MOST_AT_ONCE + 1))
+        threads = stack.enter_context(ThreadPoolExecutor(MAX_AT_ONCE + 1))
         try:
             arguments = {name: (coordinator.identity.card, extracts[name]) for name in names}
             for card in pool.each("Setting up the sites", progress, SimulatedSites.create, arguments).values():

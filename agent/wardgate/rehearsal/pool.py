@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from typing import Self, TypeVar
 
-from wardgate.methods.host import MOST_AT_ONCE, Host
+from wardgate.methods.host import MAX_AT_ONCE, Host
 from wardgate.progress import Progress
 from wardgate.rehearsal.site_process import SiteProcess
 from wardgate.rehearsal.sites import Setup, SimulatedSites
@@ -20,13 +20,13 @@ class SitePool:
     """Process 0 is this one."""
 
     def __init__(self, setup: Setup, host: Host, extracts: Mapping[str, Extract], processes: int | None) -> None:
-        processes = processes or max(min(MOST_AT_ONCE, len(extracts) // SITES_FOR_A_PROCESS), 1)
+        processes = processes or max(min(MAX_AT_ONCE, len(extracts) // SITES_FOR_A_PROCESS), 1)
         largest_first = sorted(extracts, key=lambda name: -len(extracts[name].position))
         self._process_of = {name: rank % processes for rank, name in enumerate(largest_first)}
         with ExitStack() as stack:
             self._others = [stack.enter_context(closing(SiteProcess(setup))) for _ in range(processes - 1)]
             self._own = stack.enter_context(closing(SimulatedSites(setup, host)))
-            threads = [MOST_AT_ONCE + 1] if processes == 1 else [1] * processes
+            threads = [MAX_AT_ONCE + 1] if processes == 1 else [1] * processes
             self._executors = [stack.enter_context(ThreadPoolExecutor(count)) for count in threads]
             stack.callback(self.stop)
             self._stack = stack.pop_all()

@@ -1,8 +1,8 @@
 """What a reader must know before trusting the results, in a few groups."""
 
-from wardgate.blocks import Block, Table, Text
-from wardgate.report.wording import MOST_NAMES, grouped, in_order, listed
-from wardgate.results import Results
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import MAX_NAMES, grouped, in_order, listed
+from wardgate.study.results import Results
 
 TITLE = "All the cautions"
 _MAX_IN_GROUP = 2
@@ -61,8 +61,8 @@ def _missing_sites(results: Results) -> list[str]:
     for name, analysis in results.analyses.items():
         sites = present & analysis.left_out.keys()
         if sites and not analysis.failure:
-            sat_out.setdefault(listed(in_order(sites), MOST_NAMES), []).append(name)
+            sat_out.setdefault(listed(in_order(sites), MAX_NAMES), []).append(name)
     return [
-        *(f"{listed(sites, MOST_NAMES)} {standing}." for standing, sites in standings.items()),
+        *(f"{listed(sites, MAX_NAMES)} {standing}." for standing, sites in standings.items()),
         *(f"{sites} sat out of {listed(names)}." for sites, names in sat_out.items()),
     ]

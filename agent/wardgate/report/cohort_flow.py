@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from wardgate.blocks import Block, Figure, Text
+from wardgate.display.blocks import Block, Figure, Text
+from wardgate.display.wording import MAX_NAMES, in_order, listed
 from wardgate.report.participation import cohort_accounts, parts_in_use
 from wardgate.report.preparation import attrition, flow_panel, noisy_sum
-from wardgate.report.wording import MOST_NAMES, in_order, listed
-from wardgate.results import Results
+from wardgate.study.results import Results
 from wardgate_gate.record import Record
 from wardgate_gate.words import counted
 
@@ -75,7 +75,7 @@ def totals_words(results: Results) -> str:
     outside = in_order(results.sites.keys() - set(totals.sites))
     who = f"all {len(totals.sites):,} sites"
     if outside:
-        who = f"{len(totals.sites):,} of the {len(results.sites):,} sites, without {listed(outside, MOST_NAMES)}"
+        who = f"{len(totals.sites):,} of the {len(results.sites):,} sites, without {listed(outside, MAX_NAMES)}"
     if totals.repeat > 1:
         return (
             f"The network's totals cover {who}. None is exact, because this is release {totals.repeat} on these "
@@ -103,6 +103,6 @@ def flow_blocks(results: Results) -> list[Block]:
     blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]
     silent = [site for site in results.sites if site not in accounts]
     if silent:
-        text = f"These counts leave out {listed(in_order(silent), MOST_NAMES)}, which released none."
+        text = f"These counts leave out {listed(in_order(silent), MAX_NAMES)}, which released none."
         blocks.append(Text(text=text, tone="note"))
     return blocks

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wardgate.blocks import Figure, Table, Text
-from wardgate.files import file_name, plain_errors, write_file
+from wardgate.display.blocks import Figure, Table, Text
+from wardgate.display.spreadsheet import table_csv
 from wardgate.progress import Progress, silent
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.html import METHODS, report_page
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section
-from wardgate.report.spreadsheet import table_csv
 from wardgate.report.word import ToPng, page_document, word_document
-from wardgate.results import Results
+from wardgate.study.results import Results
+from wardgate.system.files import file_name, plain_errors, write_file
 from wardgate_gate.errors import Refusal
 
 # From a figure's sheets of SVG to one PDF. It is passed in because it needs Qt: see wardgate.gui.pdf.

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import first_lines, grouped, in_order, listed, sites_cell
 from wardgate.report.page import Page, Section
-from wardgate.report.wording import first_lines, grouped, in_order, listed, sites_cell
-from wardgate.results import Results
 from wardgate.study.limits import policy_notes
+from wardgate.study.results import Results
 
 _MAX_NAMED = 4
 

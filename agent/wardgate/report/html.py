@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from wardgate.blocks import Block, Text
+from wardgate.display.blocks import Block, Text
 from wardgate.report import cautions, format_1
 from wardgate.report.cohort_flow import flow_blocks, patient_facts, totals_fact, totals_words
 from wardgate.report.methods_text import methods_paragraphs
@@ -13,7 +13,7 @@ from wardgate.report.participation import absences, cohort_accounts, who_took_pa
 from wardgate.report.placing import Placed, place
 from wardgate.report.preparation import exclusions_table, preparation_blocks
 from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.results import AnalysisResult, Results
+from wardgate.study.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.words import counted
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import KINDS, Variables, grouped, label, listed, sentence
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
 from wardgate.report.release_overview import (
@@ -15,7 +16,6 @@ from wardgate.report.release_overview import (
     noise_words,
     with_unusual,
 )
-from wardgate.report.wording import KINDS, Variables, grouped, label, listed, sentence
 from wardgate.rounds.messages import Agreement
 from wardgate.study.limits import policy_notes
 from wardgate.study.spelling import option_words
@@ -23,11 +23,11 @@ from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.policy import Policy
 from wardgate_gate.protection.blocks import COUNT_SD
-from wardgate_gate.totals.lock import FEWEST_SITES
+from wardgate_gate.totals.lock import MIN_SITES
 from wardgate_gate.words import counted
 
 AT_A_GLANCE = "At a glance"
-_MOST_ALIKE = 4
+_MAX_ALIKE = 4
 
 
 def invitation_page(
@@ -97,7 +97,7 @@ def _max_exchanges(plans: Mapping[str, Plan]) -> int:
 
 def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> bool:
     training = agreement.roster.keys() - {coordinator, *agreement.study.sites.evaluate_only}
-    return len(training) >= FEWEST_SITES and any(plan.totals() for plan in plans.values())
+    return len(training) >= MIN_SITES and any(plan.totals() for plan in plans.values())
 
 
 def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, coordinator: str) -> Table:
@@ -109,7 +109,7 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
     noise = noise_words(COUNT_SD, {_kind(slot) for slot in slots})
     if study.waivers.exact_by_site:
         noise = f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
-    leaves_masked = f"Nothing. Totals need a method that has them, and {FEWEST_SITES} sites besides the coordinator's."
+    leaves_masked = f"Nothing. Totals need a method that has them, and {MIN_SITES} sites besides the coordinator's."
     could_open = ""
     if has_totals:
         leaves_masked = (
@@ -185,7 +185,7 @@ def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: s
         rows: list[tuple[str, ...]] = []
         for (when, masked, kind), slots in alike.items():
             how = "Masked" if masked else "Readable"
-            if len(slots) > _MOST_ALIKE:
+            if len(slots) > _MAX_ALIKE:
                 rows.append((when, f"{sentence(kind)}, in {len(slots):,} items", how, _about(slots, variables)))
             else:
                 rows += [(when, sentence(slot.purpose), how, _about([slot], variables)) for slot in slots]

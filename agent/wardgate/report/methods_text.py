@@ -1,12 +1,12 @@
 """A methods paragraph for the paper, on what was really done."""
 
 from wardgate import __version__
+from wardgate.display.wording import grouped, listed
 from wardgate.report import format_1
 from wardgate.report.cohort_flow import totals_words
 from wardgate.report.participation import cohort_accounts
 from wardgate.report.protocol import eligibility, held_out, rows_kept
-from wardgate.report.wording import grouped, listed
-from wardgate.results import AnalysisResult, Results
+from wardgate.study.results import AnalysisResult, Results
 from wardgate_gate.words import counted
 
 

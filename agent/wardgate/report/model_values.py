@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from wardgate.blocks import Table
-from wardgate.report.wording import Variables, label, number_words
+from wardgate.display.blocks import Table
+from wardgate.display.wording import Variables, label, number_words
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.statistics.network import WeightsOutput

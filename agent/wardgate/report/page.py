@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from wardgate.blocks import Block, Place, Table, Text
+from wardgate.display.blocks import Block, Place, Table, Text
 from wardgate.report.drawing.figure import figure_svgs
 
 if TYPE_CHECKING:

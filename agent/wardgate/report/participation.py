@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import MAX_NAMES, PART_NAMES, first_lines, grouped, in_order, listed, sentence, sites_cell
 from wardgate.report.preparation import noisy_sum
-from wardgate.report.wording import MOST_NAMES, PART_NAMES, first_lines, grouped, in_order, listed, sentence, sites_cell
-from wardgate.results import AnalysisResult, Results
+from wardgate.study.results import AnalysisResult, Results
 from wardgate.study.schema import Study
 from wardgate_gate.cohort.criteria import PARTS
 from wardgate_gate.release.reply import CohortAccount
@@ -32,7 +32,7 @@ def absences(results: Results, analysis: AnalysisResult) -> list[str]:
     sentences = []
     reasons = grouped(((why, site in present), site) for site, why in analysis.left_out.items())
     for (why, stayed), sites in reasons.items():
-        who = listed(in_order(sites)) if len(sites) <= MOST_NAMES else counted(len(sites), "site")
+        who = listed(in_order(sites)) if len(sites) <= MAX_NAMES else counted(len(sites), "site")
         text = f"{who} {'sat' if len(sites) == 1 else 'each sat'} out because {why}"
         if stayed and not analysis.failure:
             # Only a rehearsal knows that the results arrived: in a live study this report travels with them.
@@ -46,7 +46,7 @@ def absences(results: Results, analysis: AnalysisResult) -> list[str]:
 def who_took_part(results: Results) -> list[Block]:
     blocks: list[Block] = [_sites_table(results)]
     for name, analysis in results.analyses.items():
-        if len(analysis.left_out) <= MOST_NAMES:
+        if len(analysis.left_out) <= MAX_NAMES:
             blocks += [Text(text=f"In {name}, {text}") for text in absences(results, analysis)]
         else:
             reasons = grouped((why, site) for site, why in analysis.left_out.items())

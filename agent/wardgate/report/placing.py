@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from wardgate.blocks import Block, Figure, Table, Text
+from wardgate.display.blocks import Block, Figure, Table, Text
 
 _MAX_ROWS, _MAX_COLUMNS = 6, 6  # of a table that may open the report unasked
 _SHORT_SENTENCE = 80  # characters

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from wardgate.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
+from wardgate.display.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
+from wardgate.display.wording import PART_NAMES, grouped, sentence, sites_cell
 from wardgate.report import format_1
-from wardgate.report.wording import PART_NAMES, grouped, sentence, sites_cell
 from wardgate_gate.cohort.frozen import Action, Cohort
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN

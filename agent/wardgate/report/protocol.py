@@ -1,7 +1,7 @@
 """A study's design in plain words, for the report, the invitation and the ethics board."""
 
-from wardgate.blocks import Block, Table
-from wardgate.report.wording import label, listed, sentence
+from wardgate.display.blocks import Block, Table
+from wardgate.display.wording import label, listed, sentence
 from wardgate.study.dictionary import dictionary_rows
 from wardgate.study.schema import Study
 from wardgate.study.spelling import option_words

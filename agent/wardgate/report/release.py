@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import MAX_NAMES, Variables, grouped, label, labeller, listed, sentence, sites_cell
 from wardgate.report.page import Page, Section
 from wardgate.report.preparation import account_table, repeat_words
 from wardgate.report.protocol import facts_table
@@ -16,7 +17,6 @@ from wardgate.report.release_overview import (
     with_unusual,
 )
 from wardgate.report.values import PRECISION, values
-from wardgate.report.wording import MOST_NAMES, Variables, grouped, label, labeller, listed, sentence, sites_cell
 from wardgate.study.schema import Study
 from wardgate_gate.findings import reason_for
 from wardgate_gate.plan import Plan
@@ -185,7 +185,7 @@ def _leaves(content: Content, purposes: Purposes, variables: Variables) -> list[
     alike = grouped(((key[0], is_total(output), kind_words(output)), key) for key, output in outputs.items())
     for (analysis, masked, kind), keys in alike.items():
         about = dict.fromkeys(label(name, variables) for key in keys for name in _about(outputs[key]))
-        what = f"{sentence(kind)}: {listed(about, MOST_NAMES)}" if about else with_labels(purposes_cell(keys, purposes))
+        what = f"{sentence(kind)}: {listed(about, MAX_NAMES)}" if about else with_labels(purposes_cell(keys, purposes))
         rows.append((analysis, what, "Masked" if masked else "Readable", f"{len(keys):,}"))
     return [Table(title="", columns=("Analysis", "What", "How", "Items"), rows=tuple(rows))] if rows else []
 

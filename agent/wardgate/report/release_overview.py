@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import KINDS, MAX_NAMES, Variables, in_order, labeller, listed, sentence
 from wardgate.report import format_1
 from wardgate.report.protocol import facts_table
-from wardgate.report.wording import KINDS, MOST_NAMES, Variables, in_order, labeller, listed, sentence
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.release.reply import CohortAccount, Content, HomeOutput, MaskedOutput, Sent
 from wardgate_gate.statistics.base import SumsOutput
@@ -80,7 +80,7 @@ def _masked(outputs: Sequence[Sent], members: Members | None, site: str) -> str:
         return "Nothing in this exchange."
     others = "the other members"
     if members:
-        others = listed(in_order(name for name in members.covered if name != site), MOST_NAMES)
+        others = listed(in_order(name for name in members.covered if name != site), MAX_NAMES)
     if isinstance(outputs[0], HomeOutput):
         return f"{_kinds(outputs)} This site coordinates, so they are added here to the masked sums of {others}."
     return f"{_kinds(outputs)} They look random, and can be read only once added to those of {others}."

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wardgate.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.wording import Variables, labeller, number_words, sentence
 from wardgate.report.model_values import trees_table, weights_tables
 from wardgate.report.protocol import facts_table
-from wardgate.report.wording import Variables, labeller, number_words, sentence
 from wardgate_gate.models.columns import Column
 from wardgate_gate.protection.blocks import Figures, Test
 from wardgate_gate.release.reply import HomeOutput, MaskedOutput, Sent
@@ -92,10 +92,10 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
     blocks: list[Block] = [
         Table(title="This site's own sums, before masking", columns=columns, rows=rows, notes=(note,))
     ]
-    k = str(members.k) if members else "its minimum"
+    k, twice_k = (str(members.k), str(2 * members.k)) if members else ("its minimum", "twice its minimum")
     needs: dict[Test, str] = {
         "k or more": f"{k} or more",
-        "twice k": f"{2 * k} or more",
+        "twice k": f"{twice_k} or more",
         "none or k": f"None, or {k} or more",
         "none": "None",
         "several sites": "Patients at 3 or more sites",

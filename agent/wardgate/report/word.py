@@ -8,7 +8,7 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 
-from wardgate.blocks import Block, Figure, Table, Text
+from wardgate.display.blocks import Block, Figure, Table, Text
 from wardgate.report.drawing.canvas import markup_text
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.page import Page, numeric_columns, slices

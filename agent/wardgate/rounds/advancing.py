@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from wardgate.display.wording import listed
 from wardgate.methods.approved import Methods
 from wardgate.methods.contract import Replies
 from wardgate.progress import Progress
-from wardgate.report.wording import listed
 from wardgate.rounds import grouping
 from wardgate.rounds.combining import answers_to, combine, start
 from wardgate.rounds.study_state import AnalysisState, SiteState, StudyState

@@ -4,10 +4,10 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from wardgate.methods.design import suggestion
 from wardgate.rounds.messages import Agreement, MethodTerms
 from wardgate.rounds.party import Party
 from wardgate.rounds.study_state import StudyState
+from wardgate.study.design import suggestion
 from wardgate.study.limits import check_limits
 from wardgate.study.schema import Analysis, Study
 from wardgate.study.spelling import option_words

@@ -5,12 +5,12 @@ from datetime import date
 from typing import Literal
 
 from wardgate.methods.messages import Shown
-from wardgate.model_file import sign_model
 from wardgate.progress import Progress
-from wardgate.results import AnalysisResult, Results, SiteRecord, TotalsRecord
 from wardgate.rounds.party import Party
 from wardgate.rounds.study_state import SiteState, StudyState
 from wardgate.study.limits import policy_notes
+from wardgate.study.model_file import sign_model
+from wardgate.study.results import AnalysisResult, Results, SiteRecord, TotalsRecord
 from wardgate_gate.findings import reason_for
 
 _ABSENT: dict[str, Literal["had no data", "declined", "withdrew"]] = {

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from typing import Self
 
 from wardgate.progress import Progress, silent
-from wardgate.results import Results
 from wardgate.rounds.advancing import Choices, Exchange, ways_on
 from wardgate.rounds.advancing import SitesLate as SitesLate
 from wardgate.rounds.advancing import TotalsStopped as TotalsStopped
@@ -20,9 +19,10 @@ from wardgate.rounds.sent_bundles import Label, SentBundles
 from wardgate.rounds.site_states import SiteStates
 from wardgate.rounds.stages import SiteLine, Status, require
 from wardgate.rounds.study_state import SiteState, StudyState
+from wardgate.study.results import Results
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
-from wardgate_gate.plan import MOST_EXCHANGES
+from wardgate_gate.plan import MAX_EXCHANGES
 from wardgate_gate.release.format_1 import MUST_RESTART
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.secret import derive
@@ -171,7 +171,7 @@ class CoordinatedStudy:
         self._require("ask-again")
         if before.format == 1:
             raise Refusal(MUST_RESTART)
-        if not 0 <= after <= before.exchange + MOST_EXCHANGES:
+        if not 0 <= after <= before.exchange + MAX_EXCHANGES:
             raise Refusal(f"No site can have reached exchange {after}. Give the one that its refused reply names.")
         exchange = max(before.exchange, after) + 1
         return self._commit(before, site_states, before.replace(exchange=exchange, attempt=exchange), site_states)

@@ -8,7 +8,7 @@ import numpy as np
 from wardgate.rounds.study_state import SiteState, StudyState
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.statistics.counts import CountsOutput
-from wardgate_gate.totals.lock import FEWEST_SITES
+from wardgate_gate.totals.lock import MIN_SITES
 from wardgate_gate.totals.members import DEALERS, Joining, Members, willing
 from wardgate_gate.variables import Category
 
@@ -32,7 +32,7 @@ def first_dealers(course: StudyState, coordinator: str, site_states: Mapping[str
     ]
     training = [site for site in peers if site not in agreement.design.evaluate_only]
     has_totals = any(plan.totals() for plan in course.plans.values())
-    return tuple(training[:DEALERS]) if has_totals and len(training) >= FEWEST_SITES else ()
+    return tuple(training[:DEALERS]) if has_totals and len(training) >= MIN_SITES else ()
 
 
 def outdated(members: Members, site_states: Mapping[str, SiteState]) -> list[str]:

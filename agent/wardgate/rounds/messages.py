@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from wardgate.methods.design import Design
 from wardgate.methods.steps import Setting
+from wardgate.study.design import Design
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Broadcast, Record, RecordT, added, digest

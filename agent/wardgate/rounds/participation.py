@@ -4,10 +4,10 @@ import zlib
 from datetime import datetime
 from functools import lru_cache
 
-from wardgate.results import Results
 from wardgate.rounds.messages import Agreement, Cards, Invitation, Stale, Task, payload_of, unusable
 from wardgate.rounds.party import Party
 from wardgate.rounds.study_state import StudyState
+from wardgate.study.results import Results
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
 from wardgate_gate.release.gate import Says

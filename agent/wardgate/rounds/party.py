@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from wardgate.contacts import Contacts
 from wardgate.methods.approved import Methods
 from wardgate.methods.host import Host
+from wardgate.rounds.contacts import Contacts
 from wardgate.rounds.messages import Outgoing, Received
 from wardgate.rounds.stages import Status
 from wardgate_gate.release.gate import ReleaseGate

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from wardgate.blocks import Block, Text
-from wardgate.methods.design import suggestion
+from wardgate.display.blocks import Block, Text
 from wardgate.methods.host import MethodError
 from wardgate.methods.messages import Shown
 from wardgate.methods.steps import AtSite
-from wardgate.model_file import sign_model
 from wardgate.progress import Progress, silent
-from wardgate.results import Results
 from wardgate.rounds.messages import Agreement
 from wardgate.rounds.participation import Inbox
 from wardgate.rounds.party import Party
 from wardgate.rounds.site_data import SiteData
+from wardgate.study.design import suggestion
+from wardgate.study.model_file import sign_model
+from wardgate.study.results import Results
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
 from wardgate_gate.secret import keyed

@@ -2,11 +2,11 @@
 
 import re
 
-from wardgate.methods.design import suggestion
 from wardgate.rounds.messages import Late, Stale, payload_of, unusable
 from wardgate.rounds.party import Party
 from wardgate.rounds.stages import SiteLine
 from wardgate.rounds.study_state import SiteState, Standing, StudyState
+from wardgate.study.design import suggestion
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
 from wardgate_gate.record import digest

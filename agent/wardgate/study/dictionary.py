@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from wardgate.files import plain_errors, write_file
-from wardgate.report.spreadsheet import as_text
+from wardgate.display.spreadsheet import as_text
 from wardgate.study.schema import Study
 from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
+from wardgate.system.files import plain_errors, write_file
 from wardgate_gate.errors import Refusal
 
 HEADINGS = ("column", "variable", "type", "unit", "allowed values", "missing values", "description", "notes")

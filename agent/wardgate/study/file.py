@@ -7,13 +7,13 @@ from typing import Any
 
 import tomli_w
 
-from wardgate.files import read_file
 from wardgate.study.mistakes import DEEPEST, check_strictly
 from wardgate.study.schema import Study
 from wardgate.study.spelling import shown
+from wardgate.system.files import read_file
 from wardgate_gate.errors import Refusal
 
-MOST_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 # The parser's time grows with the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){50}""")
 _TOO_DEEP = f"It is nested more than {DEEPEST} deep. Remove the extra brackets or dots."
@@ -21,7 +21,7 @@ _TOO_DEEP = f"It is nested more than {DEEPEST} deep. Remove the extra brackets o
 
 def read_study_text(path: Path) -> str:
     try:
-        return read_file(path, MOST_BYTES, "study file").decode("utf-8-sig")
+        return read_file(path, MAX_BYTES, "study file").decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Refusal(f"{path} is not UTF-8 text. Choose the study file, or save it again as UTF-8.") from None
 

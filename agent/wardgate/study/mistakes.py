@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from wardgate.methods.design import suggestion
+from wardgate.study.design import suggestion
 from wardgate.study.spelling import shown
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import RecordT
@@ -18,7 +18,7 @@ Keys = tuple[str | int, ...]
 Schema = dict[str, Any]
 
 DEEPEST = 12
-MOST_MISTAKES = 5
+MAX_MISTAKES = 5
 _EXPECTED = {
     "string": "text in quotes",
     "number": "a number",
@@ -53,7 +53,7 @@ def check_strictly(kind: type[RecordT], given: Mapping[str, Any], where: str = "
     for mistake in sorted(found, key=lambda mistake: mistake.rank):
         if not any(mistake.follows_from(other) for other in told):
             told.append(mistake)
-    raise Refusal("\n".join(mistake.message() for mistake in told[:MOST_MISTAKES]))
+    raise Refusal("\n".join(mistake.message() for mistake in told[:MAX_MISTAKES]))
 
 
 def _key(where: str, keys: Keys) -> str:

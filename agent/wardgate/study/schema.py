@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from wardgate.methods.design import Design, suggestion
+from wardgate.study.design import Design, suggestion
 from wardgate.study.spelling import plain
 from wardgate.study.variables import (
     CategorySpec,
@@ -26,9 +26,9 @@ from wardgate_gate.variables import Category, Number
 
 __all__ = ["Analysis", "CategorySpec", "DateSpec", "NumberSpec", "PatientRows", "Sites", "Study", "VariableSpec"]
 
-MOST_VARIABLES = 1000
-MOST_ANALYSES = 50
-MOST_RULES = 50
+MAX_VARIABLES = 1000
+MAX_ANALYSES = 50
+MAX_RULES = 50
 Prose = Annotated[str, Field(max_length=20_000)]
 
 
@@ -45,7 +45,7 @@ class Analysis(Record):
 
 class Sites(Record):
     evaluate_only: tuple[Name, ...] = ()
-    traits: Annotated[dict[Name, tuple[Name, ...]], Field(max_length=MOST_RULES)] = {}
+    traits: Annotated[dict[Name, tuple[Name, ...]], Field(max_length=MAX_RULES)] = {}
 
 
 class PatientRows(Record):
@@ -64,13 +64,13 @@ class Study(Record):
     retain_until: date | None = None
     patient: Name | None = None
     rows: PatientRows = PatientRows()
-    variables: Annotated[dict[Name, VariableSpec], Field(min_length=1, max_length=MOST_VARIABLES)]
-    eligibility: Annotated[tuple[Criterion, ...], Field(max_length=MOST_RULES)] = ()
+    variables: Annotated[dict[Name, VariableSpec], Field(min_length=1, max_length=MAX_VARIABLES)]
+    eligibility: Annotated[tuple[Criterion, ...], Field(max_length=MAX_RULES)] = ()
     split: Split = Split()
     sites: Sites = Sites()
     policy: Demands = Demands()
     waivers: Waivers = added(Waivers())
-    analyses: Annotated[dict[Name, Analysis], Field(max_length=MOST_ANALYSES)] = {}
+    analyses: Annotated[dict[Name, Analysis], Field(max_length=MAX_ANALYSES)] = {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -7,14 +7,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from wardgate.methods.design import suggestion
+from wardgate.study.design import suggestion
 from wardgate.study.spelling import plain, value_key
 from wardgate_gate.cohort.criteria import start_of
 from wardgate_gate.record import Record, added
-from wardgate_gate.variables import GRID_STEPS, MOST_CODES, Category, Label, Number
+from wardgate_gate.variables import GRID_STEPS, MAX_CODES, Category, Label, Number
 
 TIME_UNITS = ("minutes", "hours", "days", "weeks", "months", "years")
-MOST_SPELLINGS = 5000
+MAX_SPELLINGS = 5000
 LONGEST_NAME = 200
 
 
@@ -39,7 +39,7 @@ def first_repeat(names: Iterable[str]) -> str | None:
 
 class _Read(Record):
     column: Name | None = None
-    missing: Annotated[tuple[str | float, ...], Field(max_length=MOST_SPELLINGS)] = ()
+    missing: Annotated[tuple[str | float, ...], Field(max_length=MAX_SPELLINGS)] = ()
     description: Annotated[str, Field(max_length=1000)] = ""
     fixed: bool = False  # the same in all of a patient's rows
     input_only: bool = False  # read to derive others, and kept out of the cohort
@@ -81,7 +81,7 @@ class NumberSpec(_Read, Number):
 
 
 class CategorySpec(_Read, Category):
-    codes: Annotated[dict[str, str], Field(max_length=MOST_SPELLINGS)] = {}
+    codes: Annotated[dict[str, str], Field(max_length=MAX_SPELLINGS)] = {}
     bands: str | None = None  # of this number
     cuts: tuple[float, ...] = ()  # each band but the first starts at its cut
 
@@ -128,7 +128,7 @@ class DateSpec(_Read):
 
     type: Literal["date"] = "date"
     range: tuple[date, date]
-    grid: Annotated[int, Field(ge=1, le=MOST_CODES)] = GRID_STEPS
+    grid: Annotated[int, Field(ge=1, le=MAX_CODES)] = GRID_STEPS
     label: Label = added("")
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ Every method that asks through here makes the same drafts, so a site releases ea
 
 from collections.abc import Iterable, Sequence
 
-from wardgate.methods.design import Design
+from wardgate.study.design import Design
 from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot

@@ -82,7 +82,7 @@ def _columns(tally: Tally) -> list[Column]:
 def _number_columns(tally: Tally, variable: Number, sizes: list[Count], missing: list[Count]) -> list[Column]:
     pooled, quartiles = tally.spread.pooled(), quantiles(tally)
     n, mean, sd = np.append(tally.n, pooled.n), np.append(tally.mean, pooled.mean), np.append(tally.sd, pooled.sd)
-    noise = np.append(tally.of_mean, pooled.of_mean)
+    noise = np.append(tally.mean_noise, pooled.mean_noise)
     has_mean = (n > 0) & tally.is_clear(noise, mean - pooled.mean)
     has_sd = has_mean & np.append(tally.has_sd, pooled.has_sd)
     # A mean shows two figures of the SD, and at least one decimal unless that is large. A median shows one of its bin.

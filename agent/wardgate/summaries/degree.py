@@ -96,7 +96,7 @@ def degrees_from(summary: Summary, benchmark: str, alpha: float = ALPHA) -> dict
 def compare_means(tally: Tally, first: Spread, second: Spread) -> Tests:
     """Means that are mostly noise are no evidence of likeness."""
     test = welch(first, second)
-    unknown = np.where(tally.is_clear((first.of_mean + second.of_mean) / 2, first.mean - second.mean), 0, np.nan)
+    unknown = np.where(tally.is_clear((first.mean_noise + second.mean_noise) / 2, first.mean - second.mean), 0, np.nan)
     return Tests(test.statistic + unknown, test.df, test.p + unknown, test.effect + unknown)
 
 

@@ -33,7 +33,7 @@ def denoised(edges: Array, low: Array, high: Array, noise: Array, spread: Spread
     # `terms @ counts` should equal `moments`: the number, sum and sum of squares, with Sheppard's correction.
     terms = np.stack([np.ones(len(z)), z, z**2 - steps**2 / 12])
     moments = np.array([n, 0, (n - 1) * spread.variance / sd**2])
-    moment_noise = np.array([1e-6, n**2 * spread.of_mean / sd**2, n**2 * spread.of_variance / sd**4])
+    moment_noise = np.array([1e-6, n**2 * spread.mean_noise / sd**2, n**2 * spread.variance_noise / sd**4])
 
     fractional = _empty_between_whole_numbers(edges, high, noise, n)
     if fractional.any():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from wardgate.report import wording
+from wardgate.display import wording
 
 NONE = "–"
 

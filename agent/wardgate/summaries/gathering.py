@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from wardgate.display.wording import in_order
 from wardgate.methods.contract import Replies
-from wardgate.methods.design import Design
-from wardgate.report.wording import in_order
+from wardgate.study.design import Design
 from wardgate.summaries.asking import SIZE, slot_name
 from wardgate.summaries.denoising import denoised
 from wardgate.summaries.tally import Spread, Summary, Tally
@@ -142,7 +142,7 @@ def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Si
     def stacked(field: str, kind: type, width: int = variable.missing_code + 1) -> Array:
         return np.array([getattr(row, field) for row in rows], kind).reshape(len(rows), width)
 
-    n, mean, variance, of_mean, of_variance = stacked("moments", float, 5).T
+    n, mean, variance, mean_noise, variance_noise = stacked("moments", float, 5).T
     return Tally(
         variable=variable,
         group=stacked("group", int),
@@ -150,12 +150,12 @@ def _tally(variable: Number | Category, rows: Sequence[_Row], sizes: Sequence[Si
         small=stacked("small", int),
         variances=stacked("variances", float),
         size=np.array([size for size, _ in sizes], int),
-        of_size=np.array([noise for _, noise in sizes], float),
+        size_noise=np.array([noise for _, noise in sizes], float),
         n=n.round().astype(int),
         mean=mean,
         sd=np.sqrt(variance),
-        of_mean=of_mean,
-        of_variance=of_variance,
+        mean_noise=mean_noise,
+        variance_noise=variance_noise,
         **fields,
     )
 

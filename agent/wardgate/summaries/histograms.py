@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.blocks import Figure, Line, Panel, Steps
+from wardgate.display.blocks import Figure, Line, Panel, Steps
 from wardgate.summaries.quantiles import Bins, overall_histogram, rebinned
 from wardgate.summaries.table import MAX_SITES, heading
 from wardgate.summaries.tally import Summary, Tally

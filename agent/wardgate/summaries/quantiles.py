@@ -192,7 +192,7 @@ def _maximum_entropy(tally: Tally, bins: Bins, points: Array, widths: Array) -> 
     sd = np.maximum(sd * np.sqrt(1 - 1 / np.maximum(n, 2)), widths.min() / 4)
     z = (points - mean[:, None]) / sd[:, None]
     terms = np.stack([z, z**2 - 1]) * known.any()
-    ridge = RIDGE + NOISE_RIDGE * np.column_stack([tally.of_mean / sd**2, tally.of_variance / sd**4])
+    ridge = RIDGE + NOISE_RIDGE * np.column_stack([tally.mean_noise / sd**2, tally.variance_noise / sd**4])
 
     def weigh(shape: Array) -> tuple[Array, Array]:
         """Each point's share of its group, and the loss to minimise: the entropy's dual, with the ridge."""

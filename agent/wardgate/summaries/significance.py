@@ -53,7 +53,7 @@ def welch(first: Spread, second: Spread) -> Tests:
         df = np.minimum(error**2 / (_satterthwaite_term(first) + _satterthwaite_term(second)), 1e9)
         variance = ((n1 - 1) * first.variance + (n2 - 1) * second.variance) / (n1 + n2 - 2)
         # A variance under its own noise is not known to be that small.
-        noise = np.sqrt(n1**2 * first.of_variance + n2**2 * second.of_variance) / (n1 + n2)
+        noise = np.sqrt(n1**2 * first.variance_noise + n2**2 * second.variance_noise) / (n1 + n2)
         d = gap / np.sqrt(np.maximum(variance, noise))
         constant = (error == 0) & ~np.isnan(gap)
         d = np.where(constant, np.sign(gap) * np.sqrt((n1 + n2) * (n1 + n2 - 1) / (n1 * n2)), d)

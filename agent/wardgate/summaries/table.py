@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from wardgate.blocks import Place, Table
+from wardgate.display.blocks import Place, Table
 from wardgate.summaries.cells import MEDIAN, Column, overall_column, site_columns
 from wardgate.summaries.count import ABOUT, AT_LEAST
 from wardgate.summaries.formatting import NONE, p_value

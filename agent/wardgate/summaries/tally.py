@@ -27,8 +27,8 @@ class Spread:
     n: Array
     mean: Array
     variance: Array
-    of_mean: Array  # the variance of the noise in the mean
-    of_variance: Array  # and in the variance
+    mean_noise: Array  # the variance of the noise in the mean
+    variance_noise: Array  # and in the variance
 
     @property
     def sd(self) -> Array:
@@ -37,15 +37,17 @@ class Spread:
     @property
     def has_sd(self) -> Array:
         """Whether there is one that is not mostly noise."""
-        return (self.n > 0) & (np.sqrt(self.of_variance) <= MAX_NOISE * self.variance)
+        return (self.n > 0) & (np.sqrt(self.variance_noise) <= MAX_NOISE * self.variance)
 
     @property
     def squared_error(self) -> Array:
         """Of the mean, from sampling and noise."""
-        return self.variance / np.maximum(self.n, 1) + self.of_mean
+        return self.variance / np.maximum(self.n, 1) + self.mean_noise
 
     def take(self, rows: Array | int) -> "Spread":
-        return Spread(self.n[rows], self.mean[rows], self.variance[rows], self.of_mean[rows], self.of_variance[rows])
+        return Spread(
+            self.n[rows], self.mean[rows], self.variance[rows], self.mean_noise[rows], self.variance_noise[rows]
+        )
 
     def without(self, part: "Spread") -> "Spread":
         """The moments of everyone but `part`.
@@ -58,12 +60,14 @@ class Spread:
         between = part.n * growth * (self.mean - part.mean) ** 2
         squares = (self.n - 1) * self.variance - np.maximum(part.n - 1, 0) * part.variance - between
         variance = np.maximum(squares, 0) / np.maximum(n - 1, 1)
-        of_mean = self.of_mean * growth**2 + part.of_mean * np.maximum(growth**2 - 1, 0)
-        return Spread(n, mean, variance, of_mean, self.of_variance * growth**2 + part.of_variance * (growth - 1) ** 2)
+        mean_noise = self.mean_noise * growth**2 + part.mean_noise * np.maximum(growth**2 - 1, 0)
+        return Spread(
+            n, mean, variance, mean_noise, self.variance_noise * growth**2 + part.variance_noise * (growth - 1) ** 2
+        )
 
     def steadied(self) -> "Spread":
         """For tests: each variance is shrunk toward the precision-weighted mean of all, as far as it is noise."""
-        noise = self.of_variance
+        noise = self.variance_noise
         if not noise.any():
             return self
         weights = np.divide(self.n > 0, noise + 2 * np.mean(self.variance) ** 2 / np.maximum(self.n, 1) + 1e-300)
@@ -78,13 +82,13 @@ class Spread:
         n = sizes.sum(axis=-1)
         shares = sizes / np.maximum(n, 1)[..., None]
         mean = shares @ self.mean
-        between = (sizes * ((self.mean - mean[..., None]) ** 2 - (1 - shares) * self.of_mean)).sum(axis=-1)
+        between = (sizes * ((self.mean - mean[..., None]) ** 2 - (1 - shares) * self.mean_noise)).sum(axis=-1)
         variance = np.maximum(np.maximum(sizes - 1, 0) @ self.variance + between, 0) / np.maximum(n - 1, 1)
         # A constant must stay one, whatever the rounding of the weighted sum.
         constant = variance <= (1e-12 * mean) ** 2
-        if self.n.any() and not self.of_mean.any():
+        if self.n.any() and not self.mean_noise.any():
             mean = np.where(constant, self.mean[sizes.argmax(axis=-1)], mean)
-        return Spread(n, mean, variance * ~constant, shares**2 @ self.of_mean, shares**2 @ self.of_variance)
+        return Spread(n, mean, variance * ~constant, shares**2 @ self.mean_noise, shares**2 @ self.variance_noise)
 
 
 class Tally(Record):
@@ -105,9 +109,9 @@ class Tally(Record):
     small: Integers = _NOT_GIVEN  # like `counts`: 1 for a group to print as "<k", which may be empty
     variances: Floats = _NOT_GIVEN  # like `counts`: of the noise, and 0 where exact
     size: Integers = _NOT_GIVEN  # each row's patients or visits; 0 where they are too few to show
-    of_size: Floats = _NOT_GIVEN  # the variance of the noise in `size`, and so on
-    of_mean: Floats = _NOT_GIVEN
-    of_variance: Floats = _NOT_GIVEN
+    size_noise: Floats = _NOT_GIVEN  # the variance of the noise in `size`, and so on
+    mean_noise: Floats = _NOT_GIVEN
+    variance_noise: Floats = _NOT_GIVEN
 
     @model_validator(mode="after")
     def _without_noise(self) -> Self:
@@ -116,7 +120,7 @@ class Tally(Record):
             self.__dict__.update(dict.fromkeys(("group", "counts"), np.zeros((0, self.variable.missing_code + 1), int)))
         zeros = np.zeros_like(self.counts)
         defaults = {"small": zeros, "variances": zeros, "size": np.maximum(self.total, self.n)}
-        defaults |= dict.fromkeys(("of_size", "of_mean", "of_variance"), 0.0 * self.n)
+        defaults |= dict.fromkeys(("size_noise", "mean_noise", "variance_noise"), 0.0 * self.n)
         self.__dict__.update({name: value for name, value in defaults.items() if not getattr(self, name).size})
         return self
 
@@ -159,7 +163,7 @@ class Tally(Record):
 
     def size_counts(self) -> list[Count]:
         """The patients or visits of each row, and last of all together."""
-        return self._with_sum(self.size, np.where(self.size > 0, self.size, self.k - 1), self.of_size)
+        return self._with_sum(self.size, np.where(self.size > 0, self.size, self.k - 1), self.size_noise)
 
     def code_counts(self, code: int) -> list[Count]:
         """The count of one code in each row, and last in all together."""
@@ -171,7 +175,7 @@ class Tally(Record):
 
     @property
     def spread(self) -> Spread:
-        return Spread(self.n, self.mean, self.sd**2, self.of_mean, self.of_variance)
+        return Spread(self.n, self.mean, self.sd**2, self.mean_noise, self.variance_noise)
 
     @cached_property
     def steadied(self) -> Spread:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from wardgate.correspondence.due_dates import due_date
-from wardgate.files import plain_errors, write_file
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.messages import Outgoing
 from wardgate.rounds.party import Party
+from wardgate.system.files import plain_errors, write_file
 from wardgate.transport import mail
+from wardgate.transport.due_dates import due_date
 from wardgate.transport.text import to_text
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.disk import long_path, retry_while_held

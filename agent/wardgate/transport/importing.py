@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wardgate.files import plain_errors, read_file
+from wardgate.display.wording import grouped, listed
 from wardgate.progress import Progress, silent
-from wardgate.report.wording import grouped, listed
 from wardgate.rounds.messages import Late, Received, Stale
-from wardgate.transport.unpacking import MOST_BYTES, SUFFIXES, bundles_in
+from wardgate.system.files import plain_errors, read_file
+from wardgate.transport.unpacking import MAX_BYTES, SUFFIXES, bundles_in
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, NotForUs, Opened
@@ -60,7 +60,7 @@ class _Importer:
     def read(self, file: Path, *, is_named: bool) -> None:
         bundles: list[bytes] = []
         with self._noting_refusal(file):
-            bundles = bundles_in(file.name, read_file(file, MOST_BYTES, "bundle"))
+            bundles = bundles_in(file.name, read_file(file, MAX_BYTES, "bundle"))
             if is_named and not bundles:
                 raise Refusal(f"It holds no Wardgate bundle. Choose a {BUNDLE_SUFFIX} file, or the saved email or zip.")
         for bundle in bundles:

@@ -13,9 +13,9 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.bundle import BUNDLE_SUFFIX, MAX_BUNDLE_BYTES
 from wardgate_gate.trust.dsse import MIB
 
-MOST_BYTES = 2 * MAX_BUNDLE_BYTES  # of a file, and of all that it unpacks to
-MOST_PARTS = 5000
-MOST_NESTING = 3
+MAX_BYTES = 2 * MAX_BUNDLE_BYTES  # of a file, and of all that it unpacks to
+MAX_PARTS = 5000
+MAX_NESTING = 3
 SUFFIXES = (BUNDLE_SUFFIX, ".eml", ".msg", ".htm", ".html", ".zip", ".txt")
 _BY_HAND = "Open it yourself, save the bundle that it holds, and import that."
 # What the libraries raise on a damaged file.
@@ -47,10 +47,10 @@ class _Unpacker:
     def _check_limits(self, parts: int, size: int, depth: int) -> None:
         """Before unpacking so many more parts and bytes."""
         self._bytes, self._parts = self._bytes + size, self._parts + parts
-        if self._bytes > MOST_BYTES or self._parts > MOST_PARTS or depth > MOST_NESTING:
+        if self._bytes > MAX_BYTES or self._parts > MAX_PARTS or depth > MAX_NESTING:
             raise Refusal(
-                f"This file holds too much: the limits are {MOST_BYTES // MIB} MB, {MOST_PARTS} files, "
-                f"and {MOST_NESTING} files one inside another. {_BY_HAND}"
+                f"This file holds too much: the limits are {MAX_BYTES // MIB} MB, {MAX_PARTS} files, "
+                f"and {MAX_NESTING} files one inside another. {_BY_HAND}"
             )
 
     def unpack(self, name: str, data: bytes, depth: int) -> Iterator[bytes]:

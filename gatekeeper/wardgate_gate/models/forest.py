@@ -12,7 +12,7 @@ from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.compression import Compressible
 from wardgate_gate.models.forest_paths import LEAF as LEAF
 from wardgate_gate.models.forest_paths import Nodes, Paths
-from wardgate_gate.variables import MOST_CODES
+from wardgate_gate.variables import MAX_CODES
 
 MAX_DEPTH = 8
 MAX_NODES = 2**17
@@ -59,7 +59,7 @@ class Forest(Compressible):
             raise ValueError("the nodes do not form trees")
         if ((self.feature < LEAF) | (self.feature >= len(self.features))).any():
             raise ValueError("a split names no feature")
-        if ((self.cut < 0) | (self.cut > MOST_CODES) | (np.abs(self.value) > MAX_VALUE)).any():
+        if ((self.cut < 0) | (self.cut > MAX_CODES) | (np.abs(self.value) > MAX_VALUE)).any():
             raise ValueError("a cut or a leaf's value is out of range")
         if any(depth >= MAX_DEPTH for depth, _ in enumerate(self.levels())):
             raise ValueError(f"a tree may be at most {MAX_DEPTH} splits deep")

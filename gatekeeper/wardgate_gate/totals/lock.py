@@ -29,7 +29,7 @@ from wardgate_gate.secret import derive, stream
 PRIME = 2**32 - 5
 KEY_ELEMENTS = 4  # 128 bits
 ROW = 1 + KEY_ELEMENTS
-FEWEST_SITES = 3
+MIN_SITES = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Lock:
     def for_test(cls, test: Test, k: int) -> "Lock":
         """A site adds at most k − 2, so a group that is found at one hospital never opens."""
         if test == "several sites":
-            return cls(FEWEST_SITES, 1)
+            return cls(MIN_SITES, 1)
         if test == "twice k":
             return cls(2 * k, k, guards_zeros=True)
         return cls(0 if test == "none" else k, k - 2, opens_at_zero=test != "k or more")

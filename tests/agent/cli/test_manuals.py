@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tests.agent.cli.shell import type_in
 from tests.agent.rounds.consortium import RISK, SEVERAL_EXCHANGES, patients, write_csv
-from wardgate.model_file import load_model
 from wardgate.rounds.stages import STAGES
+from wardgate.study.model_file import load_model
 
 DOCS = Path(__file__).parents[3] / "docs"
 

@@ -10,14 +10,14 @@ import psutil
 import pytest
 
 from tests.support.plugins import install_plugin
-from wardgate.failures import log_path
 from wardgate.methods import catalogue
 from wardgate.methods.contract import Nothing
-from wardgate.methods.design import Design
 from wardgate.methods.host import MethodError
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
 from wardgate.progress import Cancelled
+from wardgate.study.design import Design
+from wardgate.system.failures import log_path
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.variables import Number

@@ -167,10 +167,10 @@ def test_a_folder_or_a_missing_file_is_refused(tmp_path):
 @pytest.mark.parametrize("form", ["tabs.tsv", "table.parquet", "spss.sav", "workbook.xlsx"])
 def test_limits_on_size(tmp_path, table, form, monkeypatch):
     FORMS[form](table, path := tmp_path / form)
-    monkeypatch.setattr(source, "MOST_ROWS", 10)
+    monkeypatch.setattr(source, "MAX_ROWS", 10)
     with pytest.raises(Refusal, match="over 10 rows"):
         read_extract(path, STUDY)
-    monkeypatch.setattr(tables, "MOST_BYTES", 10)
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(Refusal, match="GB"):
         read_extract(path, STUDY)
 
@@ -254,7 +254,7 @@ def test_a_workbook_with_a_password_is_known_by_its_container(tmp_path):
 
 @pytest.mark.parametrize("row", ["\n", " \n"])
 def test_endless_empty_rows_are_refused(tmp_path, monkeypatch, row):
-    monkeypatch.setattr(source, "MOST_EMPTY_ROWS", 5)
-    monkeypatch.setattr(delimited, "MOST_EMPTY_ROWS", 5)
+    monkeypatch.setattr(source, "MAX_EMPTY_ROWS", 5)
+    monkeypatch.setattr(delimited, "MAX_EMPTY_ROWS", 5)
     with pytest.raises(Refusal, match="over 5 empty rows"):
         checked(tmp_path, "age,sex\n1,0\n" + row * 9, AGE)

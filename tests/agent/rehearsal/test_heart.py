@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from wardgate.predicting import predict
+from wardgate.reading.predicting import predict
 from wardgate.rehearsal.folder import rehearse
 from wardgate_gate.errors import Refusal
 

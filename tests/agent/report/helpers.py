@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from wardgate.results import AnalysisResult, Results, SiteRecord
+from wardgate.study.results import AnalysisResult, Results, SiteRecord
 from wardgate.study.schema import Study
 from wardgate_gate.release.reply import CohortAccount
 

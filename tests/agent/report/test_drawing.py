@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from PySide6.QtGui import QImage, QPainter
 from PySide6.QtSvg import QSvgRenderer
 
-from wardgate.blocks import AtRisk, Bars, Boxes, Figure, Guide, Heatmap, Line, Panel, Points, Steps
+from wardgate.display.blocks import AtRisk, Bars, Boxes, Figure, Guide, Heatmap, Line, Panel, Points, Steps
 from wardgate.report.drawing.axes import Frame, Scale, round_ticks
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.drawing.styles import PALETTE

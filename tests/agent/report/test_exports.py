@@ -6,10 +6,10 @@ import docx
 import pytest
 
 from tests.agent.report.helpers import make_results, make_site
-from wardgate.blocks import Figure, Line, Panel, Table, Text
+from wardgate.display.blocks import Figure, Line, Panel, Table, Text
+from wardgate.display.spreadsheet import as_text, table_csv
 from wardgate.gui.pdf import svg_to_png, svgs_to_pdf
 from wardgate.report.exports import export_for_paper
-from wardgate.report.spreadsheet import as_text, table_csv
 from wardgate.report.word import word_document
 from wardgate_gate.errors import Refusal
 

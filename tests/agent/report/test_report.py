@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from tests.agent.report.helpers import Parsed, make_results, make_site, make_study
 from tests.support.cohorts import make_cohort
-from wardgate.blocks import Figure, Line, Panel, Table, Text
+from wardgate.display.blocks import Figure, Line, Panel, Table, Text
 from wardgate.papers import write_report
 from wardgate.report.html import local_page, render_report, report_page
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import WIDEST_TABLE, render_page, slices
 from wardgate.report.preparation import noisy_sum
-from wardgate.results import TotalsRecord
+from wardgate.study.results import TotalsRecord
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.reply import CohortAccount, Step
 

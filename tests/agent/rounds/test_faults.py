@@ -28,7 +28,7 @@ from tests.agent.rounds.consortium import (
     introduce,
     patients,
 )
-from wardgate import files
+from wardgate.system import files
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
 from wardgate.workspace import Workspace

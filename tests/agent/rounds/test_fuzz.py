@@ -11,14 +11,14 @@ from contextlib import suppress
 
 from tests.agent.rounds.consortium import CENTRE, SEVERAL_EXCHANGES, SITES
 from tests.gate.trust.helpers import mutations
-from wardgate.model_file import MODEL_TYPE, parse_model
 from wardgate.study.file import load_study
+from wardgate.study.model_file import MODEL_TYPE, parse_model
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.bundle import Opened
 from wardgate_gate.trust.envelope import sign_alone
 
 NORTH = SITES[0]
-MOST_MEMORY = 50 << 20
+MAX_MEMORY = 50 << 20
 ODD_VALUES = (None, True, -1, 0, 10**30, 1e308, float("nan"), "", "x" * 5000, [], [[]], {}, {"": {}}, [[0.5] * 3] * 2)
 
 
@@ -54,7 +54,7 @@ def fuzz(read, inputs):
                 read(data)
             except Refusal:
                 refused += 1
-        assert tracemalloc.get_traced_memory()[1] < MOST_MEMORY
+        assert tracemalloc.get_traced_memory()[1] < MAX_MEMORY
     finally:
         tracemalloc.stop()
     assert refused > len(inputs) / 3

@@ -5,8 +5,8 @@ from datetime import date, timedelta
 import pytest
 
 from tests.agent.rounds.consortium import ONE_EXCHANGE, SEVERAL_EXCHANGES, SITES, events, patients
-from wardgate import overview, papers
-from wardgate.rounds import site_data
+from wardgate import papers
+from wardgate.rounds import overview, site_data
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.review import Decision
 

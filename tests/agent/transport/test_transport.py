@@ -171,7 +171,7 @@ def test_with_approval_in_advance_one_step_serves_each_exchange(group):
 
 
 def test_containers_are_refused_past_their_limits(monkeypatch):
-    monkeypatch.setattr(unpacking, "MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(unpacking, "MAX_BYTES", 1 << 20)
     nested = b""
     for _ in range(4):
         nested = zipped({"inner.zip": nested} if nested else {})

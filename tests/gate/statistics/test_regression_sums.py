@@ -4,11 +4,12 @@ import pytest
 from tests.support.cohorts import context_of, make_cohort, masked_parts, roomy_slot, total
 from tests.support.regressions import OUTCOMES, VARIABLES, cohorts_of, patients, rounds_of, terms_of
 from wardgate import api
+from wardgate.api import specialised
 from wardgate.modelling import Fitting, Sums
 
 COLUMNS = terms_of(("age", "stage", ("age", "sex"), "sex")).columns
 FURTHER = {"linear": (-1.0,), "negative-binomial": (0.5,), "ordinal": (1.0, 2.5)}
-WEIGHTS = api.Propensity(treatment="treated", columns=COLUMNS[:2], coefficients=[0, 3], max_weight=10)
+WEIGHTS = specialised.Propensity(treatment="treated", columns=COLUMNS[:2], coefficients=[0, 3], max_weight=10)
 
 
 @pytest.mark.parametrize("family", OUTCOMES)
@@ -25,7 +26,7 @@ WEIGHTS = api.Propensity(treatment="treated", columns=COLUMNS[:2], coefficients=
 )
 def test_one_patient_moves_no_block_past_its_sensitivity(family, fields):
     rng, values = np.random.default_rng(0), patients(40, 0)
-    model = api.Glm(
+    model = specialised.Glm(
         family=family,
         outcome=OUTCOMES[family],
         columns=COLUMNS,
@@ -34,7 +35,7 @@ def test_one_patient_moves_no_block_past_its_sensitivity(family, fields):
         cap=4,
         **fields,
     )
-    draft, sums = api.Regression(models=(model,)), []
+    draft, sums = specialised.Regression(models=(model,)), []
     for _ in range(6):
         for name, variable in VARIABLES.items():
             values[name][0] = rng.choice(getattr(variable, "range", None) or (0, len(variable.levels) - 1))
@@ -58,7 +59,9 @@ def test_a_prediction_model_keeps_patients_who_lack_a_predictor():
 
 def test_x_y_is_exact_and_a_thin_part_is_noised_once():
     values = patients(1000, 2, stages=(0.5, 0.48, 0.02))
-    draft = api.Regression(models=(Fitting.start(VARIABLES, "logistic", "death", terms_of(("stage",)).columns).asked,))
+    draft = specialised.Regression(
+        models=(Fitting.start(VARIABLES, "logistic", "death", terms_of(("stage",)).columns).asked,)
+    )
     first, again = (Sums(total(draft, cohorts_of(values), question=question)) for question in "ab")
     assert first.observed.exact.tolist() == [True, True, False]
     assert first.observed.values[:2].tolist() == [values["death"].sum(), values["death"][values["stage"] == 1].sum()]
@@ -75,6 +78,6 @@ def test_a_reply_for_thirty_predictors_is_under_a_megabyte():
         Fitting.start(variables, "logistic", "death", terms_of(its, variables=variables).columns).model
         for its in (names, *([name] for name in names))
     ]
-    draft = api.Regression(models=tuple(model.replace(clusters="patients") for model in models))
+    draft = specialised.Regression(models=tuple(model.replace(clusters="patients") for model in models))
     item = next(iter(masked_parts(draft, cohorts, complete=variables)[1].values()))
     assert len(item.output.to_bytes()) < 1_000_000

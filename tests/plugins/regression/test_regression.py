@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from tests.plugins.regression.references import CASES, RIGHT, STORED, as_table, data_of
 from tests.support.regressions import PREDICTORS, TRUTH, VARIABLES, cohorts_of, method_of, patients, run
 from wardgate import api
-from wardgate.predicting import predict
+from wardgate.reading.predicting import predict
 from wardgate.rehearsal.folder import rehearse
 
 REFERENCES = json.loads(STORED.read_text())

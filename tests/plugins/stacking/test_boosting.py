@@ -8,6 +8,7 @@ from tests.support.cohorts import examine, make_cohort
 from tests.support.curves import curve_of_a_study
 from tests.support.forests import PREDICTORS, STUDY, forest_of, patients
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking import paper
 from wardgate_stacking.base_models import BaseModels
 from wardgate_stacking.boosting import Trainer
@@ -72,19 +73,19 @@ def test_a_patients_own_outcome_never_enters_their_out_of_fold_score(fold):
     inside = rows.fold == fold
     flipped = make_cohort(STUDY, values | {"death": values["death"] ^ np.isin(np.arange(300), rows.position[inside])})
     folds = (base_models(one, {"trees": 30})[1] for one in (cohort, flipped))
-    before, after = (api.OutOfFold(members=one.forests).raw(rows) for one in folds)
+    before, after = (specialised.OutOfFold(members=one.forests).raw(rows) for one in folds)
     assert before[inside].tolist() == after[inside].tolist() and before[~inside].tolist() != after[~inside].tolist()
 
 
 def test_importance_finds_the_true_predictors_and_lets_opposite_splits_cancel():
     rows = make_cohort(STUDY, patients(3000)).train
     forest = trainer(rows).fit("death", 1, Boosting())
-    assert list(importance(api.Blend(members=(forest,), weights=[1]), DESIGN))[:2] == ["age", "marker"]
+    assert list(importance(specialised.Blend(members=(forest,), weights=[1]), DESIGN))[:2] == ["age", "marker"]
     sites = (forest_of(("age", 5, 0.0, 3.0), ("dose", 5, 0.0, 2.0)), forest_of(("dose", 5, 1.0, 0.0)))
-    assert importance(api.Blend(members=sites, weights=[1, 1]), DESIGN) == {"age": 0.75, "dose": 0.25}
+    assert importance(specialised.Blend(members=sites, weights=[1, 1]), DESIGN) == {"age": 0.75, "dose": 0.25}
     inputs = (api.Level(variable="sex", level="M"), api.Value(variable="dose"))
     terms = api.Network(inputs=inputs, layers=(api.Layer(weights=[[1.0, 0.0]], bias=[0.0]),))
-    with_terms = api.Blend(members=(forest_of(("age", 5, 0.0, 3.0)), terms), weights=[1, 1])
+    with_terms = specialised.Blend(members=(forest_of(("age", 5, 0.0, 3.0)), terms), weights=[1, 1])
     assert importance(with_terms, DESIGN) == {"age": 0.75, "sex": 0.25, "dose": 0}
 
 

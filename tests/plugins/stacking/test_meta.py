@@ -9,6 +9,7 @@ from tests.attacks.guessing import without_the_gate
 from tests.support.cohorts import make_cohort, total
 from tests.support.forests import AGE_TREES, MARKER_TREES, PREDICTORS, STUDY, forest_of, patients, staircase
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_stacking import adapting, meta, terms
 from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Meta, Stack
@@ -118,7 +119,10 @@ def test_of_many_predictors_those_that_the_trees_did_not_learn_and_the_leading_g
 
 def test_adapting_is_the_penalised_logistic_fit_and_can_prefer_the_sites_own_model():
     stack = STACK.replace(meta=Meta(intercept=1.0, weights=[0, 1, 0]))
-    site, own = api.Site("a", COHORTS["a"], 3, None, None), api.OutOfFold(members=FORESTS[:1] * api.FOLDS)
+    site, own = (
+        api.Site("a", COHORTS["a"], 3, None, None),
+        specialised.OutOfFold(members=FORESTS[:1] * specialised.FOLDS),
+    )
     rows, adapted = site.cohort.train, adapting.adapt(stack, "death", site, own)
     network = stack.stacked().raw(rows)
     design = np.column_stack([np.ones(3000), network - network.mean(), own.raw(rows) - network])

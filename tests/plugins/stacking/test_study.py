@@ -13,10 +13,10 @@ from tests.support.cohorts import make_cohort, make_extract
 from tests.support.forests import PREDICTORS, STUDY, patients
 from wardgate import api
 from wardgate.methods.host import Host
-from wardgate.model_file import parse_model
 from wardgate.rehearsal.network import play
 from wardgate.report.html import render_report
 from wardgate.study.mistakes import check_strictly
+from wardgate.study.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_stacking import variants
 from wardgate_stacking.method import Stacking

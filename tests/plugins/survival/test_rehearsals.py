@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from tests.support.survival import follow_up, kaplan_meier
-from wardgate.model_file import load_model
-from wardgate.predicting import predict
+from wardgate.reading.predicting import predict
 from wardgate.rehearsal.folder import rehearse
+from wardgate.study.model_file import load_model
 from wardgate_gate.errors import Refusal
 
 SHARED = Path(__file__).parents[4] / "shared"

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
+from wardgate.display.wording import listed
 from wardgate.gui.designer.analyses import Analyses
 from wardgate.gui.designer.cohort import cohort_page
 from wardgate.gui.designer.draft import Catalogue, StudyDraft, tables_of
@@ -23,7 +24,6 @@ from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.progress import Cancelled
-from wardgate.report.wording import listed
 from wardgate.study.dictionary import write_dictionary
 from wardgate.study.limits import policy_notes
 from wardgate.study.schema import Study

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QGridLayout, QLayout, QWidget
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, TIGHT, WIDE, Part, column, panel, row, stretch
 from wardgate.gui.kit.text import text
-from wardgate.methods.design import Question
 from wardgate.methods.messages import Description
+from wardgate.study.design import Question
 from wardgate_gate.words import counted
 
 

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate.files import file_name, write_file
 from wardgate.gui.designer.draft import Catalogue, SampleTable, StudyDraft, catalogue_of, tables_of
 from wardgate.gui.designer.mistakes import Mistake, Mistakes, locate
 from wardgate.gui.designer.wording import COHORT_KEYS, DESCRIPTION_KEYS, HINTS, NAMES, PRIVACY_KEYS
@@ -21,6 +20,7 @@ from wardgate.progress import Cancelled
 from wardgate.study.comments import edited_text
 from wardgate.study.file import load_study, read_study_text
 from wardgate.study.schema import Study
+from wardgate.system.files import file_name, write_file
 from wardgate_gate.errors import Refusal
 
 T = TypeVar("T")

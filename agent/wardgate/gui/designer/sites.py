@@ -7,7 +7,7 @@ from wardgate.gui.kit.controls import Button, CheckList, field, line_edit
 from wardgate.gui.kit.layout import Holder, Part, column, narrow, scrolling
 from wardgate.gui.kit.lists import Values
 from wardgate.gui.kit.text import callout
-from wardgate_gate.totals.lock import FEWEST_SITES
+from wardgate_gate.totals.lock import MIN_SITES
 
 
 def totals_warning(designer: Designer, roster: tuple[str, ...] = ()) -> list[str]:
@@ -15,9 +15,9 @@ def totals_warning(designer: Designer, roster: tuple[str, ...] = ()) -> list[str
     draft = designer.draft
     sites = {*roster, *draft.sites}
     members = sites - {designer.shell.workspace.name, *draft.table("sites").get("evaluate_only", ())}
-    if not sites or len(members) >= FEWEST_SITES:
+    if not sites or len(members) >= MIN_SITES:
         return []
-    return [f"Network totals need {FEWEST_SITES} training sites besides your own. With fewer, every figure has noise."]
+    return [f"Network totals need {MIN_SITES} training sites besides your own. With fewer, every figure has noise."]
 
 
 class SitesPage(Holder):

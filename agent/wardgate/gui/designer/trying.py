@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from wardgate.files import temporary_folder, write_file
 from wardgate.forecast import Expected, forecast
 from wardgate.gui.designer.draft import StudyDraft
 from wardgate.gui.kit.controls import field, text_edit
@@ -20,6 +19,7 @@ from wardgate.report.html import report_page
 from wardgate.report.page import Page
 from wardgate.study.file import study_text
 from wardgate.study.schema import Study
+from wardgate.system.files import temporary_folder, write_file
 from wardgate_gate.errors import Refusal
 
 PLACE = "Design a study"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
+from wardgate.display.wording import MAX_NAMES, listed
 from wardgate.gui.designer.draft import SampleTable, tables_of
 from wardgate.gui.designer.entries import NamedEntries
 from wardgate.gui.designer.screen import Designer
@@ -17,7 +18,6 @@ from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import text
 from wardgate.reading.drafting import draft_study
 from wardgate.reading.preview import preview
-from wardgate.report.wording import MOST_NAMES, listed
 from wardgate.study.file import parse_study
 from wardgate_gate.errors import Refusal
 
@@ -69,7 +69,7 @@ def draft_from(designer: Designer, path: Path) -> None:
 
 def code_warning(designer: Designer) -> list[str]:
     names = designer.draft.unexplained_codes()
-    return [f"Nothing says what the codes of {listed(names, MOST_NAMES)} mean."] if names else []
+    return [f"Nothing says what the codes of {listed(names, MAX_NAMES)} mean."] if names else []
 
 
 class Variables(NamedEntries):

@@ -7,7 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from wardgate.blocks import Block, Table
+from wardgate.display.blocks import Block, Table
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.figure import FigureView
 from wardgate.gui.kit.layout import GAP, TIGHT, Part, column, fill, row, stretch

@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPixmap, QPixmapCache
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from wardgate.blocks import Figure
+from wardgate.display.blocks import Figure
 from wardgate.gui.kit.layout import GAP, Holder
 from wardgate.gui.kit.text import text
 from wardgate.gui.work import Worker

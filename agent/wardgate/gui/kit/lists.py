@@ -6,10 +6,10 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
+from wardgate.display.wording import listed
 from wardgate.gui.kit.controls import Button, CheckList, Choice, folded
 from wardgate.gui.kit.layout import GAP, TIGHT, Holder, Part, card, column, row, stretch
 from wardgate.gui.kit.text import text
-from wardgate.report.wording import listed
 
 Values = dict[str, Any]  # a table of the study file, which need not be valid yet
 Term = str | list[str]  # a variable, or an interaction of several

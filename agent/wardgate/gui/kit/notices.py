@@ -15,7 +15,7 @@ from wardgate.gui.work import Worker
 from wardgate_gate.errors import Refusal
 
 Answers = Mapping[str, Callable[[], object] | None]  # a button's words → what it does
-_MOST_LINES, _MOST_LETTERS = 4, 700
+_MAX_LINES, _MAX_LETTERS = 4, 700
 
 
 def attempt(act: Callable[[], object], refused: Callable[[Refusal], object]) -> bool:
@@ -41,7 +41,7 @@ class Banner(Holder):
 
     def say(self, message: str, look: str = "done", details: str = "") -> None:
         self.message, self.look = message, look
-        shown = "\n".join(message[:_MOST_LETTERS].split("\n")[:_MOST_LINES])
+        shown = "\n".join(message[:_MAX_LETTERS].split("\n")[:_MAX_LINES])
         if shown != message:
             shown, details = f"{shown} …", f"{message}\n\n{details}".strip()
         top, body = row(stretch(text(shown)), gap=WIDE), column(margins=(WIDE, GAP))

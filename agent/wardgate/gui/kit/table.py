@@ -10,9 +10,9 @@ from PySide6.QtCore import QAbstractTableModel, QMimeData, QModelIndex, QPersist
 from PySide6.QtGui import QAction, QFont, QFontMetrics, QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
+from wardgate.display.spreadsheet import as_shown, as_text
 from wardgate.gui import theme
 from wardgate.gui.kit.column_widths import PADDING, column_widths, need_of
-from wardgate.report.spreadsheet import as_shown, as_text
 
 Rows = Sequence[Sequence[str]]
 Index = QModelIndex | QPersistentModelIndex

@@ -10,12 +10,12 @@ from wardgate.gui.kit.text import badge, text
 from wardgate.reading.matching import ACTIONS, Matching
 from wardgate.reading.problems import Problem
 
-_MOST_SHOWN = 30
+_MAX_SHOWN = 30
 
 
 def problem_cards(problems: Sequence[Problem], matching: Matching, correct: Callable[[Matching], object]) -> list[Part]:
-    cards: list[Part] = [_card(problem, matching, correct) for problem in problems[:_MOST_SHOWN]]
-    rest = len(problems) - _MOST_SHOWN
+    cards: list[Part] = [_card(problem, matching, correct) for problem in problems[:_MAX_SHOWN]]
+    rest = len(problems) - _MAX_SHOWN
     if rest > 0:
         cards.append(text(f"There are {rest:,} more. Those that need a choice always come first.", "note"))
     return cards

@@ -24,7 +24,7 @@ _TONES = {"Matched": "good", "Suggested": "warn", "Unknown values": "bad", "No c
 _ABSENT, _MISSING = ("absent",), ""
 _BLANK = "a blank"
 _UNKNOWN = ("unknown-code", "not-a-number", "disputed-label", "labelled-number")
-_MOST_CODES = 60
+_MAX_CODES = 60
 
 
 class ColumnsStep(QWidget):
@@ -165,12 +165,12 @@ class ColumnsStep(QWidget):
         if not texts:
             return []
         labels, parts = file.preview.labels(column_name), list[Part]([text("What the file's values mean", "strong")])
-        for given in texts[first : first + _MOST_CODES]:
+        for given in texts[first : first + _MAX_CODES]:
             words = f"{given}, labelled “{labels[given]}”" if given in labels else given or _BLANK
             parts.append(row(stretch(text(words)), stretch(self._meaning(name, given), 2)))
-        if len(texts) > _MOST_CODES:
-            following = first + _MOST_CODES if texts[first + _MOST_CODES :] else 0
-            words = f"Show values {following + 1} to {min(following + _MOST_CODES, len(texts))} of {len(texts)}"
+        if len(texts) > _MAX_CODES:
+            following = first + _MAX_CODES if texts[first + _MAX_CODES :] else 0
+            words = f"Show values {following + 1} to {min(following + _MAX_CODES, len(texts))} of {len(texts)}"
             parts.append(Button(words, lambda: self._show(self._table.current, following), "link"))
         return parts
 

@@ -1,6 +1,6 @@
 """Attaching the extract: after the data check, who is in the cohort, and then freezing."""
 
-from wardgate.blocks import Block
+from wardgate.display.blocks import Block
 from wardgate.gui.kit.blocks import Blocks
 from wardgate.gui.kit.layout import scrolling
 from wardgate.gui.matching.screen import MatchingScreen

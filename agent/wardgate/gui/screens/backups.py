@@ -3,7 +3,6 @@
 from datetime import date
 from pathlib import Path
 
-from wardgate.files import file_name
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, scrolling
 from wardgate.gui.kit.paths import choose_new_file
@@ -12,6 +11,7 @@ from wardgate.gui.screen import Screen
 from wardgate.gui.screens.recovery_key import open_recovery_key
 from wardgate.gui.screens.welcome import choose_backup
 from wardgate.gui.shell import Shell
+from wardgate.system.files import file_name
 from wardgate_gate.trust.backup import BACKUP_SUFFIX
 
 

@@ -3,9 +3,6 @@
 from datetime import date, timedelta
 from pathlib import Path
 
-from wardgate import acceptance
-from wardgate.correspondence.due_dates import due_date, due_words, set_due_date
-from wardgate.correspondence.reminders import write_reminder
 from wardgate.gui.kit.controls import Button, field, line_edit
 from wardgate.gui.kit.layout import GAP, TIGHT, WIDE, Part, column, panel, row, stretch
 from wardgate.gui.kit.paths import choose_folder
@@ -18,9 +15,12 @@ from wardgate.gui.screens.roster import code_in_lines
 from wardgate.gui.shell import Shell
 from wardgate.gui.transfers import Transfers
 from wardgate.gui.wording import when
-from wardgate.overview import awaited_words
 from wardgate.report.html import report_page
+from wardgate.rounds import acceptance
+from wardgate.rounds.overview import awaited_words
 from wardgate.rounds.stages import ACTIONS, SiteLine, Status
+from wardgate.transport.due_dates import due_date, due_words, set_due_date
+from wardgate.transport.reminders import write_reminder
 from wardgate_gate.errors import Refusal
 from wardgate_gate.words import counted
 

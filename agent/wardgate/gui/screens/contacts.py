@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from wardgate.contacts import load_card
-from wardgate.correspondence.addresses import addresses, set_address
 from wardgate.gui.kit.controls import Button, checkbox, field, line_edit
 from wardgate.gui.kit.layout import card, row, stretch
 from wardgate.gui.kit.paths import choose_file, choose_folder
@@ -14,6 +12,8 @@ from wardgate.gui.screens.roster import make_roster, open_roster
 from wardgate.gui.screens.welcome import FIRST_RUN
 from wardgate.gui.shell import Shell
 from wardgate.rosters import ROSTER_SUFFIX
+from wardgate.rounds.contacts import load_card
+from wardgate.transport.addresses import addresses, set_address
 from wardgate_gate.trust.identity import CARD_SUFFIX, Card
 
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from wardgate.correspondence.addresses import recipients
-from wardgate.correspondence.due_dates import due_date, set_due_date
 from wardgate.gui.kit.controls import Choice, checkbox, field, line_edit
 from wardgate.gui.kit.layout import Part, card, narrow, panel, scrolling
 from wardgate.gui.kit.paths import FolderField
@@ -17,6 +15,8 @@ from wardgate.gui.shell import Shell
 from wardgate.papers import study_of
 from wardgate.rounds.messages import Outgoing
 from wardgate.rounds.stages import Status
+from wardgate.transport.addresses import recipients
+from wardgate.transport.due_dates import due_date, set_due_date
 from wardgate.transport.exporting import export
 
 LAST_EXPORT = "export"

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from wardgate import acceptance, papers
-from wardgate.acceptance import Questions
+from wardgate import papers
 from wardgate.gui.kit.controls import Button, CheckList, checkbox, field, line_edit, text_edit
 from wardgate.gui.kit.layout import PAGE_WIDTH, Part, card, narrow, scrolling
 from wardgate.gui.kit.text import callout, text
@@ -12,6 +11,8 @@ from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import PageScreen, save_button
 from wardgate.gui.shell import Shell
 from wardgate.report.page import Page
+from wardgate.rounds import acceptance
+from wardgate.rounds.acceptance import Questions
 from wardgate.rounds.stages import ACTIONS, Status
 from wardgate_gate.errors import Refusal
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from wardgate.files import require_new, write_file
 from wardgate.gui.kit.controls import Button, line_edit, read_only_text
 from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.gui.wording import when
+from wardgate.system.files import require_new, write_file
 from wardgate_gate.trust.chain import Entry
 
 _NEWEST = 2000

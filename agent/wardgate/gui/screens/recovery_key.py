@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from wardgate.files import write_file
 from wardgate.gui.kit.controls import Button, checkbox
 from wardgate.gui.kit.layout import card, row
 from wardgate.gui.kit.paths import choose_new_file
@@ -10,7 +9,8 @@ from wardgate.gui.kit.text import badge, steps, text
 from wardgate.gui.remembered import remember, remembering
 from wardgate.gui.screens.welcome import FIRST_RUN, CentredScreen
 from wardgate.gui.shell import Shell
-from wardgate.recovery_key import ADVICE, as_shown
+from wardgate.system.files import write_file
+from wardgate.system.recovery_key import ADVICE, as_shown
 
 # Who has yet to save a key is stored, so that closing the window here only puts the step off.
 OWED = "recovery key to save"

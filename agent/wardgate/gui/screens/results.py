@@ -6,7 +6,6 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
-from wardgate.files import file_name
 from wardgate.gui.kit.controls import Button, field, line_edit
 from wardgate.gui.kit.layout import GAP, Holder, Part, column, narrow, panel, row, scrolling, stretch, tabs
 from wardgate.gui.kit.pages import PageView, page_tabs
@@ -20,8 +19,9 @@ from wardgate.gui.shell import Shell
 from wardgate.report.exports import export_for_paper
 from wardgate.report.html import report_page
 from wardgate.report.page import Page
-from wardgate.results import Results
 from wardgate.rounds.stages import Status
+from wardgate.study.results import Results
+from wardgate.system.files import file_name
 from wardgate_gate.words import counted
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from PySide6.QtWidgets import QTabWidget
 
 from wardgate import papers
-from wardgate.blocks import Block, Text
+from wardgate.display.blocks import Block, Text
+from wardgate.display.wording import labeller, listed, sentence
 from wardgate.gui.kit.blocks import Blocks
 from wardgate.gui.kit.controls import Button, field, line_edit
 from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, scrolling, stretch, tabs
@@ -21,7 +22,6 @@ from wardgate.report.preparation import account_table
 from wardgate.report.release import item_values, state_of
 from wardgate.report.release_overview import is_total
 from wardgate.report.values import PRECISION
-from wardgate.report.wording import labeller, listed, sentence
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from wardgate import acceptance
 from wardgate.gui.kit.controls import Button, checkbox, field, text_edit
 from wardgate.gui.kit.layout import card, row, stretch
 from wardgate.gui.kit.paths import choose_folder
@@ -12,6 +11,7 @@ from wardgate.gui.kit.text import text
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.rosters import Roster
+from wardgate.rounds import acceptance
 
 _WORDS_IN_LINE = 5
 

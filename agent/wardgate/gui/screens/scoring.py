@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from wardgate.files import read_file
 from wardgate.gui.kit.layout import Part
 from wardgate.gui.kit.paths import choose_file, choose_new_file
 from wardgate.gui.kit.text import drop_zone, text
 from wardgate.gui.matching.screen import MatchingScreen
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.model_file import MODEL_SUFFIX, ModelFile, parse_model
-from wardgate.predicting import check_scoring, predict
+from wardgate.reading.predicting import check_scoring, predict
 from wardgate.reading.problems import Problem
+from wardgate.study.model_file import MODEL_SUFFIX, ModelFile, parse_model
+from wardgate.system.files import read_file
 from wardgate_gate.trust.envelope import MAX_ENVELOPE_BYTES
 
 PLACE = "Score a file"

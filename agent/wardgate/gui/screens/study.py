@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from PySide6.QtWidgets import QWidget
 
-from wardgate import acceptance, papers
+from wardgate import papers
 from wardgate.gui.kit.controls import Button, Choice, field, line_edit, text_edit
 from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, stretch
 from wardgate.gui.kit.text import callout, facts, steps, text
@@ -14,6 +14,7 @@ from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
 from wardgate.gui.site_steps import SiteSteps
 from wardgate.gui.wording import when
+from wardgate.rounds import acceptance
 from wardgate.rounds.stages import ACTIONS, STAGES, Status
 
 STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Hear back")

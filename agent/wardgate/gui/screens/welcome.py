@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLayout, QLineEdit
 
-from wardgate.default_folder import default_folder, holds_a_workspace
 from wardgate.gui.kit.controls import Button, Choice, field, line_edit
 from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, stretch
 from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
@@ -16,6 +15,7 @@ from wardgate.gui.routing import Routing
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.gui.sidebar import logo
+from wardgate.system.default_folder import default_folder, holds_a_workspace
 from wardgate_gate.errors import Refusal
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from charset_normalizer import from_bytes
 from wardgate.reading.cells import Cells
 from wardgate.reading.formats.blocks import parsed_blocks, whole_rows
 from wardgate.reading.formats.header import HEADER_WITHIN, find_header, header_names, names_in
-from wardgate.reading.formats.source import MOST_EMPTY_ROWS, Batch, Source
+from wardgate.reading.formats.source import MAX_EMPTY_ROWS, Batch, Source
 from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.reading.texts import bytes_of, flags, tidy_all
 from wardgate.study.spelling import PADDING
@@ -34,7 +34,7 @@ SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
-MOST_BROKEN_ROWS = 10_000
+MAX_BROKEN_ROWS = 10_000
 csv.field_size_limit(BLOCK_BYTES)
 
 
@@ -223,7 +223,7 @@ class Delimited(Source):
             self.broken.append((number, row.text[:200]))
             if re.search("[\r\n]", row.text.strip()) and (row.text.count('"') % 2 or not self.layout.quotes):
                 return "error"  # leaving this one out would take other rows with it
-        return "skip" if len(self.broken) <= MOST_BROKEN_ROWS and len(self._skipped) <= MOST_EMPTY_ROWS else "error"
+        return "skip" if len(self.broken) <= MAX_BROKEN_ROWS and len(self._skipped) <= MAX_EMPTY_ROWS else "error"
 
     def _numbers(self, before: int, count: int) -> Array:
         """The next rows' numbers, stepping over the skipped ones."""
@@ -266,9 +266,9 @@ class Delimited(Source):
                 "Give its encoding, such as cp1252, or save it again as UTF-8.",
                 "encoding",
             ) from None
-        if len(self.broken) > MOST_BROKEN_ROWS:
+        if len(self.broken) > MAX_BROKEN_ROWS:
             raise NeedsSetting(
-                f"In {name}, over {MOST_BROKEN_ROWS:,} rows do not have the header's {len(self.columns)} cells, from "
+                f"In {name}, over {MAX_BROKEN_ROWS:,} rows do not have the header's {len(self.columns)} cells, from "
                 f"row {self.broken[0][0]}. Give the separator or the header's row.",
                 "separator",
                 "header_row",

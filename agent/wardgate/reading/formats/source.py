@@ -7,19 +7,19 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardgate.methods.design import suggestion
 from wardgate.reading.cells import Cells
 from wardgate.reading.formats.header import Rows, find_header
 from wardgate.reading.matching import Layout, NeedsSetting
+from wardgate.study.design import suggestion
 from wardgate.study.spelling import plain
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
-MOST_BYTES = 8 << 30
-MOST_ROWS = 20_000_000
-MOST_EMPTY_ROWS = 1_100_000  # a whole sheet's
-MOST_COLUMNS = 2000
-MOST_CELLS = 1_000_000_000
+MAX_BYTES = 8 << 30
+MAX_ROWS = 20_000_000
+MAX_EMPTY_ROWS = 1_100_000  # a whole sheet's
+MAX_COLUMNS = 2000
+MAX_CELLS = 1_000_000_000
 CELLS_A_BATCH = 4_000_000
 
 
@@ -84,14 +84,14 @@ class Source:
         return set()
 
     def check_size(self, rows: int, columns: int) -> None:
-        if columns > MOST_COLUMNS:
-            raise Refusal(f"{self.path.name} has over {MOST_COLUMNS:,} columns. Export only those that studies need.")
-        if rows > MOST_ROWS or rows * columns > MOST_CELLS:
-            raise Refusal(f"{self.path.name} has over {MOST_ROWS:,} rows or {MOST_CELLS:,} cells. Export fewer.")
+        if columns > MAX_COLUMNS:
+            raise Refusal(f"{self.path.name} has over {MAX_COLUMNS:,} columns. Export only those that studies need.")
+        if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+            raise Refusal(f"{self.path.name} has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Export fewer.")
 
     def check_empty(self, rows: int) -> None:
-        if rows > MOST_EMPTY_ROWS:
-            raise Refusal(f"{self.path.name} has over {MOST_EMPTY_ROWS:,} empty rows. Export it again without them.")
+        if rows > MAX_EMPTY_ROWS:
+            raise Refusal(f"{self.path.name} has over {MAX_EMPTY_ROWS:,} empty rows. Export it again without them.")
 
     def damaged(self) -> Refusal:
         return Refusal(f"{self.path.name} is a damaged or cut-short {self.format} file. Export or copy it again.")

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from wardgate.reading.cells import CODED_MISSING, Cells
 from wardgate.reading.formats.display import formatted
-from wardgate.reading.formats.source import CELLS_A_BATCH, MOST_BYTES, Batch, SeveralSheets, Source
+from wardgate.reading.formats.source import CELLS_A_BATCH, MAX_BYTES, Batch, SeveralSheets, Source
 from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.study.spelling import shown, tidy
 from wardgate_gate.arrays import Array
@@ -36,8 +36,8 @@ class Parquet(Source):
             limits = {pa.float32(): _SINGLE, pa.float64(): _DOUBLE}
             self.exact_below = {at: limits[kind] for at, kind in enumerate(file.schema_arrow.types) if kind in limits}
         self.check_size(meta.num_rows, meta.num_columns)
-        if sum(meta.row_group(at).total_byte_size for at in range(meta.num_row_groups)) > MOST_BYTES:
-            raise Refusal(f"{path.name} inflates to over {MOST_BYTES >> 30} GB. Export fewer rows or columns.")
+        if sum(meta.row_group(at).total_byte_size for at in range(meta.num_row_groups)) > MAX_BYTES:
+            raise Refusal(f"{path.name} inflates to over {MAX_BYTES >> 30} GB. Export fewer rows or columns.")
 
     def _open(self) -> Any:
         import pyarrow.parquet

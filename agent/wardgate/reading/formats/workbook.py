@@ -32,11 +32,11 @@ from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.reading.numbers import TWO_READINGS
 from wardgate_gate.errors import Refusal
 
-MOST_WORKBOOK_BYTES = 200 << 20
-MOST_INFLATED_BYTES = 1 << 30
-MOST_INFLATION = 100  # times, past the first 10 MB
-MOST_SHEET_CELLS = 30_000_000
-MOST_SHEETS = 100
+MAX_WORKBOOK_BYTES = 200 << 20
+MAX_INFLATED_BYTES = 1 << 30
+MAX_INFLATION = 100  # times, past the first 10 MB
+MAX_SHEET_CELLS = 30_000_000
+MAX_SHEETS = 100
 CELLS_A_BATCH = 1_000_000
 
 
@@ -45,8 +45,8 @@ class Workbook(Source):
 
     def __init__(self, path: Path, layout: Layout, wanted: Collection[str]) -> None:
         super().__init__(path, layout)
-        if path.stat().st_size > MOST_WORKBOOK_BYTES:
-            raise self._too_large(f"is over {MOST_WORKBOOK_BYTES >> 20} MB")
+        if path.stat().st_size > MAX_WORKBOOK_BYTES:
+            raise self._too_large(f"is over {MAX_WORKBOOK_BYTES >> 20} MB")
         try:
             with path.open("rb") as file:
                 if file.read(2) == b"PK":
@@ -104,12 +104,12 @@ class Workbook(Source):
         if any(member.flag_bits & 1 for member in members):
             raise locked(self.path)
         inflated = sum(member.file_size for member in members)
-        too_large = inflated > min(MOST_INFLATED_BYTES, max(10 << 20, MOST_INFLATION * self.path.stat().st_size))
+        too_large = inflated > min(MAX_INFLATED_BYTES, max(10 << 20, MAX_INFLATION * self.path.stat().st_size))
         is_ods = {"mimetype", "content.xml", "META-INF/manifest.xml"}.issubset(names)
         if not is_ods and not any(re.search(r"workbook\d*\.(xml|bin)$", name, re.IGNORECASE) for name in names):
             raise Refusal(f"{self.path.name} is an archive or another document. Unpack it, or save it as .xlsx or CSV.")
         if too_large:
-            raise self._too_large(f"inflates to over {MOST_INFLATED_BYTES >> 20} MB or {MOST_INFLATION} times its size")
+            raise self._too_large(f"inflates to over {MAX_INFLATED_BYTES >> 20} MB or {MAX_INFLATION} times its size")
         if is_ods and b"encryption-data" in archive.read("META-INF/manifest.xml"):
             raise locked(self.path)
         if is_ods and b"spreadsheet" not in archive.read("mimetype"):
@@ -121,8 +121,8 @@ class Workbook(Source):
 
     def _check_extent(self, rows: int, columns: int) -> None:
         self.check_size(rows, columns)
-        if rows * columns > MOST_SHEET_CELLS:
-            raise self._too_large(f"has a sheet that spans over {MOST_SHEET_CELLS:,} cells")
+        if rows * columns > MAX_SHEET_CELLS:
+            raise self._too_large(f"has a sheet that spans over {MAX_SHEET_CELLS:,} cells")
 
     def _choose(self, book: CalamineWorkbook, wanted: Collection[str], merged: bool) -> CalamineSheet:
         """The analyst's sheet, or else the only visible one that could be the table."""
@@ -130,8 +130,8 @@ class Workbook(Source):
         name, self.sheets = self.path.name, [sheet.name for sheet in sheets]
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         names = visible if self.layout.sheet is None else [self.chosen_sheet()]
-        if len(names) > MOST_SHEETS:
-            raise NeedsSetting(f"{name} has over {MOST_SHEETS} sheets. Say which to read.", "sheet")
+        if len(names) > MAX_SHEETS:
+            raise NeedsSetting(f"{name} has over {MAX_SHEETS} sheets. Say which to read.", "sheet")
         likely: dict[str, int] = {}
         sheet = None
         for title in names:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from wardgate.blocks import Figure, Flow, Guide, Panel
+from wardgate.display.blocks import Figure, Flow, Guide, Panel
 from wardgate.report.drawing.canvas import Canvas
 from wardgate.report.drawing.panel import draw_panel, heatmap_of, limits, names_width, row_height, title_lines
 from wardgate.report.drawing.styles import Styles, needs_own_legends

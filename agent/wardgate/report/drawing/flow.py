@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wardgate.blocks import Flow
+from wardgate.display.blocks import Flow
 from wardgate.report.drawing.canvas import LINE_HEIGHT, SOFT, Canvas, outline, wrapped
 from wardgate.report.drawing.styles import PALETTE
 

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from wardgate.blocks import Heatmap
+from wardgate.display.blocks import Heatmap
 from wardgate.report.drawing.axes import Frame, Scale, limits_of, round_ticks
 from wardgate.report.drawing.canvas import INK, SOFT, Canvas, shortened, text_width
 

@@ -1,6 +1,6 @@
 """Columns of text beside a panel: a forest plot's estimates, and a survival figure's numbers at risk."""
 
-from wardgate.blocks import AtRisk, Panel
+from wardgate.display.blocks import AtRisk, Panel
 from wardgate.report.drawing.axes import Frame
 from wardgate.report.drawing.canvas import LINE_HEIGHT, Canvas, outline, shortened, text_width
 from wardgate.report.drawing.styles import Styles

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from wardgate.blocks import Bars, Boxes, Guide, Line, Mark, Points, Steps
+from wardgate.display.blocks import Bars, Boxes, Guide, Line, Mark, Points, Steps
 from wardgate.report.drawing.axes import Frame
 from wardgate.report.drawing.canvas import SOFT, Canvas, Point, outline, shortened, text_width
 from wardgate.report.drawing.styles import Series, Style, Styles, fill_opacity
 
-_MOST_NAMED = 60
+_MAX_NAMED = 60
 
 
 def extent(mark: Mark, axis: str) -> Iterator[float]:
@@ -142,7 +142,7 @@ def _names(canvas: Canvas, frame: Frame, series: Sequence[Points]) -> None:
     """Beside each point, where there is room. The others keep their tooltip."""
     named = [(x, y, name) for points in series for x, y, name in zip(points.x, points.y, points.names, strict=False)]
     spots = [(*frame(x, y), shortened(name, 130)) for x, y, name in named if name and frame.shows(x, y)]
-    if len(spots) > _MOST_NAMED:
+    if len(spots) > _MAX_NAMED:
         return
     taken = [(x - 3, x + 3, y) for x, y, _ in spots]
     for x, y, name in spots:

@@ -1,6 +1,6 @@
 """One panel: its title, its axes and its marks."""
 
-from wardgate.blocks import Bars, Boxes, Flow, Guide, Heatmap, Line, Panel, Points, Steps
+from wardgate.display.blocks import Bars, Boxes, Flow, Guide, Heatmap, Line, Panel, Points, Steps
 from wardgate.report.drawing.axes import (
     Frame,
     Limits,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from wardgate.blocks import Bars, Boxes, Line, Panel, Points, Steps
+from wardgate.display.blocks import Bars, Boxes, Line, Panel, Points, Steps
 from wardgate.report.drawing.canvas import SOFT, Canvas, Point, outline, shortened, text_width
 
 Series = Line | Points | Steps | Bars | Boxes
@@ -18,7 +18,7 @@ _CORNERS = (  # of each marker but the circle
     ((0, -1.4), (1.3, 0), (0, 1.4), (-1.3, 0)),
     ((0, 1.3), (1.25, -1), (-1.25, -1)),
 )
-MOST_STYLES = len(PALETTE) * len(_DASHES)
+MAX_STYLES = len(PALETTE) * len(_DASHES)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Styles:
     def __init__(self, panels: Sequence[Panel]) -> None:
         self._series = [mark for panel in panels for mark in panel.marks if isinstance(mark, Series)]
         taken = {series.colour % len(PALETTE) for series in self._series if series.colour is not None and series.label}
-        free = [position for position in range(MOST_STYLES) if position not in taken]
+        free = [position for position in range(MAX_STYLES) if position not in taken]
         labels = dict.fromkeys(series.label for series in self._series if series.colour is None)
         # Past what a reader can tell apart, these series are all grey, and the legend only counts them.
         self._unnamed = len(labels) if len(labels) > len(free) else 0
@@ -64,7 +64,7 @@ class Styles:
             entries.setdefault(f"{self._unnamed} others, too many to name" if is_unnamed else series.label, series)
         entries.pop("", None)
         canvas, x, y = Canvas(width), 8.0, 10.0
-        for label, series in list(entries.items())[: 2 * MOST_STYLES]:
+        for label, series in list(entries.items())[: 2 * MAX_STYLES]:
             label = shortened(label, width - 60)
             needed = 30 + text_width(label)
             if x + needed > width:

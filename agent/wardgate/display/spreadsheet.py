@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from wardgate.blocks import Table
+from wardgate.display.blocks import Table
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?")
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, even inside quotes.

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from wardgate.files import write_file
-from wardgate.model_file import ModelFile, load_model
+from wardgate.display.spreadsheet import as_text
 from wardgate.progress import Progress, silent
 from wardgate.reading.checking import finish, refuse_open
 from wardgate.reading.matching import Matching
 from wardgate.reading.problems import Problem, ProblemLog
 from wardgate.reading.scanning import Request, Scan, Scanner
 from wardgate.reading.table import Table
-from wardgate.report.spreadsheet import as_text
+from wardgate.study.model_file import ModelFile, load_model
 from wardgate.study.variables import for_gate
+from wardgate.system.files import write_file
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 from wardgate_gate.variables import Category

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from wardgate.report.wording import MOST_NAMES, listed
+from wardgate.display.wording import MAX_NAMES, listed
 from wardgate.rounds.coordinator import CoordinatedStudy
 from wardgate.rounds.party import Party
 from wardgate.rounds.site import SiteStudy
@@ -39,6 +39,6 @@ def recipients(workspace: Party, study: str, kind: str) -> tuple[list[str], str]
 
 def addresses_of(workspace: Party, contacts: Sequence[str]) -> tuple[list[str], str]:
     known = addresses(workspace, contacts)
-    unknown = listed((contact for contact in contacts if contact not in known), MOST_NAMES)
+    unknown = listed((contact for contact in contacts if contact not in known), MAX_NAMES)
     advice = f"Add the address of {unknown} yourself: none is kept under Contacts." if unknown else ""
     return list(known.values()), advice

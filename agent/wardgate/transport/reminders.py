@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from wardgate.correspondence.addresses import addresses_of
-from wardgate.correspondence.due_dates import due_date
-from wardgate.files import write_file
-from wardgate.report.wording import MOST_NAMES, listed
+from wardgate.display.wording import MAX_NAMES, listed
 from wardgate.rounds.coordinator import CoordinatedStudy
+from wardgate.system.files import write_file
 from wardgate.transport import mail
+from wardgate.transport.addresses import addresses_of
+from wardgate.transport.due_dates import due_date
 from wardgate.transport.exporting import require_folder
 from wardgate_gate.errors import Refusal
 
@@ -24,4 +24,4 @@ def write_reminder(centre: CoordinatedStudy, folder: Path) -> str:
     path = write_file(folder / f"wardgate-{bundles[-1].code}-reminder.eml", message, verify=True)
     for bundle in bundles:
         centre.workspace.note_export(bundle)
-    return f"Wrote {path}, for {listed(late, MOST_NAMES)}. Open it in your mail program to send it. {lacking}".strip()
+    return f"Wrote {path}, for {listed(late, MAX_NAMES)}. Open it in your mail program to send it. {lacking}".strip()

@@ -1,7 +1,8 @@
-"""All that a method plugin imports."""
+"""All that a method plugin imports. docs/writing-a-method.md lists each name."""
 
 from wardgate import evaluation, modelling, summaries
-from wardgate.blocks import (
+from wardgate.api import specialised
+from wardgate.display.blocks import (
     AtRisk,
     Bars,
     Block,
@@ -18,39 +19,29 @@ from wardgate.blocks import (
     Text,
 )
 from wardgate.methods.contract import Adapted, Answer, Ask, Comparison, Done, Method, Nothing, Replies, Site, hookimpl
-from wardgate.methods.design import CategoryName, Design, NumberName, VariableName, suggestion
+from wardgate.study.design import CategoryName, Design, NumberName, VariableName, suggestion
 from wardgate_gate.arrays import Array, Floats, Integers, rounded, sigmoid
 from wardgate_gate.cohort.criteria import Criterion, Needs, Part
 from wardgate_gate.cohort.frozen import Cohort, Unit
-from wardgate_gate.cohort.rows import FOLDS, Rows
+from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import reason_for
-from wardgate_gate.models import random_effects
-from wardgate_gate.models.blend import Blend, Model, OutOfFold
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, build
-from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.models.network import Layer, Network
-from wardgate_gate.models.predictor import Baseline, Link, Predictor
-from wardgate_gate.models.propensity import Propensity
+from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan, Slot
 from wardgate_gate.protection.blocks import Estimate
-from wardgate_gate.protection.memorisation import auc
 from wardgate_gate.record import Record
 from wardgate_gate.release.reply import AnalysisReply
 from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.counts import Counts, CountsOutput
-from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts, CrossProductsOutput
 from wardgate_gate.statistics.flow import Flow, FlowOutput
 from wardgate_gate.statistics.forest import Trees, TreesOutput
-from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, means, targets
-from wardgate_gate.statistics.mixed import Clipping, MixedOutput, MixedSums, RandomEffects
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
-from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
+from wardgate_gate.statistics.network import Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
-from wardgate_gate.statistics.regression import Glm, Regression, RegressionOutput
 from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
-from wardgate_gate.statistics.survival import FollowUp, LifeTable, LifeTableOutput
 from wardgate_gate.statistics.variances import Variances, VariancesOutput
 from wardgate_gate.variables import Category, Number
 from wardgate_gate.words import counted

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from wardgate.blocks import Block
-from wardgate.methods.design import Question
-from wardgate.model_file import parse_model
+from wardgate.display.blocks import Block
+from wardgate.study.design import Question
+from wardgate.study.model_file import parse_model
 from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Broadcast, Record, added

@@ -14,7 +14,7 @@ from wardgate_gate.trust.disk import long_path, replacing, retry_while_held, scr
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _PUNCTUATION = " _-'’(),&+"
-_MOST_NAME_BYTES = 100  # two names and a suffix must fit in a file system's 255
+_MAX_NAME_BYTES = 100  # two names and a suffix must fit in a file system's 255
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def file_name(name: str, *, dots: bool = False) -> str:
     """
     allowed = _PUNCTUATION + "." * dots
     safe = "".join(letter if letter in allowed or unicodedata.category(letter)[0] in "LMN" else "_" for letter in name)
-    safe = safe.encode()[:_MOST_NAME_BYTES].decode(errors="ignore").lstrip("-. ").rstrip(". ")
+    safe = safe.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").lstrip("-. ").rstrip(". ")
     if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name.partition(".")[0].rstrip()):
         return name
     return f"{safe.replace('.', '_')}-{digest(name.encode())[:8]}".lstrip("-")

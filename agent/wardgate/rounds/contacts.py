@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from wardgate.files import read_file
-from wardgate.methods.design import suggestion
 from wardgate.rounds.messages import Stale
+from wardgate.study.design import suggestion
+from wardgate.system.files import read_file
 from wardgate_gate.errors import Refusal
 from wardgate_gate.release.terms import Agreements
 from wardgate_gate.trust.identity import MAX_CARD_BYTES, Card, read_card

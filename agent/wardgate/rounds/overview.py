@@ -73,7 +73,7 @@ def choose(studies: list[Status], wanted: str | None, role: Role | None = None) 
 
 def awaited_words(status: Status) -> str:
     """Whose part the network's totals still lack."""
-    from wardgate.report.wording import MOST_NAMES, in_order, listed
+    from wardgate.display.wording import MAX_NAMES, in_order, listed
 
     lacking = in_order(line.site for line in status.sites if line.in_totals and line.state != "replied")
-    return f"The totals need every member's part, and still lack that of {listed(lacking, MOST_NAMES)}."
+    return f"The totals need every member's part, and still lack that of {listed(lacking, MAX_NAMES)}."

@@ -9,7 +9,7 @@ from wardgate_gate.variables import Category, Number
 
 K = TypeVar("K")
 V = TypeVar("V")
-MOST_NAMES = 8  # in a sentence; a table has them all
+MAX_NAMES = 8  # in a sentence; a table has them all
 PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
 KINDS = {
     "counts": "counts of patients in groups",
@@ -74,7 +74,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 def sites_cell(names: Sequence[str]) -> str:
     """Every name, after their number where they are many."""
     every = listed(in_order(names))
-    return f"{len(names):,} sites:\n{every}" if len(names) > MOST_NAMES else every
+    return f"{len(names):,} sites:\n{every}" if len(names) > MAX_NAMES else every
 
 
 def sentence(text: str) -> str:

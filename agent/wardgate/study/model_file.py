@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from pydantic import ValidationError
 
-from wardgate.files import read_file
 from wardgate.study.schema import Study, VariableSpec
 from wardgate.study.variables import check_inputs, for_gate, with_inputs
+from wardgate.system.files import read_file
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.errors import Refusal

@@ -1,0 +1,1 @@
+"""Results as plain text, tables and figures, and the words for them. Nothing here draws."""
