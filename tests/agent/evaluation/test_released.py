@@ -40,7 +40,7 @@ def test_every_site_counts_however_small():
                     curve.y[10:-5], abs=error
                 )
     shown = ev.blocks(evaluation, design, own=1)
-    assert [block.kind for block in shown if block.place == "finding"] == ["table", "figure"]
+    assert [block.kind for block in shown if block.place == "finding"] == ["text", "table", "figure"]
     assert not any("withheld" in block.model_dump_json() for block in shown)
     assert ev.Evaluation.from_bytes(evaluation.to_bytes()) == evaluation
 
@@ -124,7 +124,7 @@ def test_an_outcome_of_three_levels(ordered):
         assert_near(evaluation.auc(0, level), metrics.roc_auc_score(events, risks))
     assert_near(evaluation.figure("loss"), metrics.log_loss(y, chances))
     assert_near(evaluation.figure("accuracy"), metrics.accuracy_score(y, chances.argmax(axis=1)))
-    assert len(ev.blocks(evaluation, design)[1].panels) >= 4
+    assert len(ev.blocks(evaluation, design)[2].panels) >= 4
 
 
 @pytest.mark.parametrize("link", ["identity", "log"])
@@ -143,7 +143,7 @@ def test_a_number_and_a_count(link):
     )
     errors = ev.summary(evaluation, design)["test_error"]
     assert list(errors.values()) == pytest.approx([np.sqrt(error)] * 3, rel=0.1)
-    assert ev.blocks(evaluation, design)[0].title.startswith("Root mean squared error")
+    assert ev.blocks(evaluation, design)[1].title.startswith("Root mean squared error")
 
 
 def test_the_names_in_results_json_and_no_count_under_k():
