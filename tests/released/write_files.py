@@ -15,10 +15,10 @@ import sys
 import tarfile
 import tempfile
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from wardgate.predicting import predict
 
 import wardgate
 from tests.released import stored
@@ -225,7 +225,7 @@ class Writer:
         models += papers.write_adapted_models(self.site(NORTH), self.out / "models")
         (table := self.out / "patients.csv").write_bytes(as_csv(synthetic_visits(NORTH)[:60:5]))
         for model in models:
-            predict(model, table, scores := self.scratch / f"{model.name}.csv")
+            import_module("wardgate.predicting").predict(model, table, scores := self.scratch / f"{model.name}.csv")
             self.expected["predictions"][model.name] = stored.read_predictions(scores)
         self.expected["local_results"] = {
             name: {"blocks": len(shown.blocks), "model": shown.model is not None}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
-
 from wardgate.model_file import parse_model
+
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
 from wardgate.study.file import load_study
