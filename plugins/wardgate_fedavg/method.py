@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from wardgate import api
 from wardgate_fedavg import answering, comparing, messages, options, presenting, wording
 from wardgate_fedavg.coordinating import Coordinator
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.training import tensor
 
 
 class FedAvg(api.Method[options.Options, messages.Task, messages.State, messages.Result]):
@@ -26,10 +23,6 @@ class FedAvg(api.Method[options.Options, messages.Task, messages.State, messages
     State = messages.State
     Result = messages.Result
     Kept = messages.Kept
-
-    @classmethod
-    def warm_up(cls) -> None:
-        tensor(np.zeros(1))
 
     @cached_property
     def layout(self) -> Layout:

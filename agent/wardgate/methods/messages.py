@@ -9,9 +9,6 @@ from wardgate_gate.plan import Plan
 from wardgate_gate.record import Record
 from wardgate_gate.release.checking import Offer
 
-# Messages are many small objects and hardly any cycles. At Python's 700, looking for garbage takes a tenth of the time.
-NEW_OBJECTS_BETWEEN_COLLECTIONS = 30_000
-
 
 class Description(Record):
     title: str

@@ -1,6 +1,5 @@
 """The process in which one method runs. It has no keys, no workspace and no Qt."""
 
-import gc
 import os
 import pickle
 import socket
@@ -16,7 +15,7 @@ import pluggy
 
 from wardgate.methods import catalogue, watchdog
 from wardgate.methods.contract import Hooks
-from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Failure
+from wardgate.methods.messages import Failure
 from wardgate.methods.steps import Steps
 from wardgate.system.failures import is_library_failure, log_failure
 from wardgate_gate.errors import Refusal
@@ -86,7 +85,6 @@ def serve(name: str, memory_bytes: float, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
     if "--outside" in sys.argv[2:]:
         sys.meta_path.insert(0, _SourceOnlyFinder(sys.argv[1]))
     serve(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]))

@@ -1,6 +1,5 @@
 """Play every part of a study, each in a workspace of its own."""
 
-import gc
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from wardgate.display.blocks import Text
 from wardgate.methods.host import MAX_AT_ONCE, Host, MethodError
-from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS, Shown
+from wardgate.methods.messages import Shown
 from wardgate.progress import Cancelled, Progress, silent
 from wardgate.rehearsal.pool import SitePool
 from wardgate.rehearsal.sites import Setup, SimulatedSites, SiteOutcome
@@ -59,8 +58,6 @@ def play(
     with ExitStack() as stack:
         folder = stack.enter_context(temporary_folder())
         host = host or stack.enter_context(Host())
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
         # Sites already run side by side. More threads for linear algebra only spin, and double the gate's time.
         stack.enter_context(threadpool_limits(1, "blas"))
 

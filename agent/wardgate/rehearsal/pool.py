@@ -1,6 +1,6 @@
 """Runs the steps of a rehearsal's sites side by side. Each site stays in one process, with its open workspace."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from typing import Self, TypeVar
@@ -12,15 +12,22 @@ from wardgate.rehearsal.sites import Setup, SimulatedSites
 from wardgate_gate.cohort.preparing import Extract
 
 T = TypeVar("T")
-SITES_FOR_A_PROCESS = 10  # fewer do not repay loading the libraries again
+# Another process repays loading the libraries again if it gets so many sites, or so many values.
+SITES_FOR_A_PROCESS, VALUES_FOR_A_PROCESS = 10, 1_500_000
 _SECONDS_BETWEEN_REPORTS = 0.2
+
+
+def _processes_for(extracts: Collection[Extract]) -> int:
+    values = sum(len(extract.position) * len(extract.values) for extract in extracts)
+    repaid = max(len(extracts) // SITES_FOR_A_PROCESS, values // VALUES_FOR_A_PROCESS, 1)
+    return min(repaid, len(extracts), MAX_AT_ONCE)
 
 
 class SitePool:
     """Process 0 is this one."""
 
     def __init__(self, setup: Setup, host: Host, extracts: Mapping[str, Extract], processes: int | None) -> None:
-        processes = processes or max(min(MAX_AT_ONCE, len(extracts) // SITES_FOR_A_PROCESS), 1)
+        processes = processes or _processes_for(extracts.values())
         largest_first = sorted(extracts, key=lambda name: -len(extracts[name].position))
         self._process_of = {name: rank % processes for rank, name in enumerate(largest_first)}
         with ExitStack() as stack:

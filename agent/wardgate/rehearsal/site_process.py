@@ -4,7 +4,6 @@ It is not a `ProcessPoolExecutor`, which would run the caller's script again, no
 process whose memory grows, and so would lose the sites' open workspaces.
 """
 
-import gc
 import os
 import pickle
 import sys
@@ -16,7 +15,6 @@ from typing import Any, TypeVar
 
 from wardgate.methods import pickling
 from wardgate.methods.host import Host
-from wardgate.methods.messages import NEW_OBJECTS_BETWEEN_COLLECTIONS
 from wardgate.methods.process import OUT_OF_MEMORY, start_module
 from wardgate.rehearsal.sites import Setup, SimulatedSites
 from wardgate_gate.errors import Refusal
@@ -69,7 +67,6 @@ def _serve() -> None:
         if job.exception():
             os._exit(1)
 
-    gc.set_threshold(NEW_OBJECTS_BETWEEN_COLLECTIONS)
     host, steps = Host(), ThreadPoolExecutor(1)
     try:
         sites = SimulatedSites(pickle.load(sys.stdin.buffer), host)
