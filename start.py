@@ -67,7 +67,9 @@ def main(arguments: list[str]) -> None:
         install_system_libraries()
     install("[dev]" if task in ("test", "lint") else "")
     if task == "test":
-        run(PROGRAMS / "python", "-m", "pytest", "-n", "auto", "--dist", "loadfile", *arguments[1:])
+        # In their own order the slowest files start early, and no core waits for them at the end.
+        in_parallel = ("-n", "auto", "--dist", "loadfile", "--no-loadscope-reorder")
+        run(PROGRAMS / "python", "-m", "pytest", *in_parallel, *arguments[1:])
     elif task == "lint":
         for tool, *options in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)):
             run(PROGRAMS / tool, *options)
