@@ -21,11 +21,11 @@ class Sidebar(Holder):
         super().__init__()
         self._buttons: dict[str, Button] = {}
         self._place = ""
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance("Backup and keys") + 100)
         self.hide()
 
     def show_places(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
         self._buttons = {name: self._button(name, go) for group in places for name, go in group.items()}
+        self.setFixedWidth(max(map(self.fontMetrics().horizontalAdvance, self._buttons), default=0) + 100)
         groups = [column(*(self._buttons[name] for name in group), gap=1) for group in places]
         signed_in = text(site, "strong"), text(person, "note"), Button("Lock", lock, "link")
         who = panel(column(None, *signed_in, gap=2, margins=(GAP, 0)))

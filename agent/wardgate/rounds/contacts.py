@@ -67,6 +67,7 @@ class Contacts:
         return [card]
 
     def all(self) -> dict[str, Card]:
+        """With this workspace's own card."""
         cards = (self.find(name) for name in (*self._store.keys("contact"), self._own.name))
         return {card.name: card for card in cards if card}
 

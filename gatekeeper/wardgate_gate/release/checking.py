@@ -87,7 +87,7 @@ class Checker:
             drafts = {slot: [(text, parse_draft(text)) for text in texts] for slot, texts in offer.drafts.items()}
             faults = self._check_plan(plan, offer, drafts)
         except ValidationError:
-            reveals = "The method offered text, a raw table, or a number that is not finite."
+            reveals = "The method offered text, a raw table, an unknown kind, or a number that is not finite."
             drafts, faults = {}, MALFORMED.check(True, reveals, TELL_AUTHOR)
         if faults:
             whole = Item(analysis=analysis, slot=WHOLE_ANALYSIS, purpose="The whole analysis", required=True)

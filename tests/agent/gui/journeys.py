@@ -268,7 +268,9 @@ def look_over_results(centre, site, sample, folder):
 
 
 def look_over_the_workspace(person):
-    for place in ("Score a file", "Ledger", "Policy", "Plugins", "Backup and keys", "People"):
+    seen_elsewhere = ("Studies", "Design a study", "Contacts", "Help", "People")
+    places = [place for group in person.shell.go.places() for place in group if place not in seen_elsewhere]
+    for place in (*places, "People"):
         person.click(place)
         person.see(place.lower().replace(" ", "-"))
     person.click("Add a person")
