@@ -191,6 +191,7 @@ def summary(layout: Layout, result: Result) -> dict[str, Any]:
     entries: dict[str, Any] = {
         "model": layout.options.model,
         "algorithm": layout.options.algorithm,
+        "patients": result.size,
         "stopped": result.stop,
         "chosen_round": result.chosen,
         "weights": result.weights.tolist(),

@@ -31,7 +31,7 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
     distance = ours.distance(pooled)
     effects = tuple(
         (
-            effect.term,
+            terms.in_words(effect.term),
             *(
                 fixed(value, decimals_for(exact.se, 4))
                 for value in (effect.estimate, exact.estimate, effect.se, exact.se)
@@ -41,10 +41,10 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
         for effect, exact in zip(ours.fixed, pooled.fixed, strict=True)
         if effect.term not in ours.unknown
     )
-    exact_variances = variance_rows(pooled)
+    exact_variances = variance_rows(terms, pooled)
     variances = tuple(
         (level, name, variance_text(name, value, 4), variance_text(name, exact_variances[level, name], 4))
-        for (level, name), value in variance_rows(ours).items()
+        for (level, name), value in variance_rows(terms, ours).items()
         if (level, name) in exact_variances
     )
     text = (

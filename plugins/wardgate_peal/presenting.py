@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardgate.api import Block, Table, Text, counted, summaries
+from wardgate.api import Block, Table, Text, counted, modelling, summaries
 from wardgate_peal import figures
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result, Route
 from wardgate_peal.problems import SMALL_SITES, singular_fit, who_and_why
-from wardgate_peal.terms import INTERCEPT, Terms
+from wardgate_peal.terms import Terms
 
 count, fixed, decimals_for = summaries.formatting.count, summaries.formatting.fixed, summaries.formatting.decimals_for
 p_value, listed = summaries.formatting.p_value, summaries.formatting.listed
@@ -30,11 +30,11 @@ def present(terms: Terms, result: Result, others: Mapping[str, Mapping[str, Any]
         _fixed_effects(terms, estimates).replace(place="finding"),
         *figures.trajectories(terms, result),
         *figures.forest(terms, estimates),
-        _tests(estimates),
+        _tests(terms, estimates),
         _variances(terms, result),
         *figures.time_histogram(terms, result),
     ]
-    appendix: list[Block] = [*_site_effects(estimates), _contributions(result)]
+    appendix: list[Block] = [*_site_effects(terms, estimates), _contributions(result)]
     if not any(other.get("method") == "describe" for other in others.values()):
         appendix += summaries.cohort_tables(result.diagnostics.patients, "Patients at their first visit")
         appendix += summaries.cohort_tables(result.diagnostics.visits, "All visits")
@@ -59,8 +59,9 @@ def _problems(terms: Terms, result: Result) -> list[str]:
     if result.left_out:
         problems.append(f"{who_and_why(result.left_out)} {SMALL_SITES}")
     if result.estimates.unknown:
+        unknown = listed([terms.in_words(label) for label in result.estimates.unknown])
         problems.append(
-            f"{listed(result.estimates.unknown)} could not be estimated: too few patients are in a level, or the term "
+            f"{unknown} could not be estimated: too few patients are in a level, or the term "
             "follows from the others. Those patients stay in the fit, as if the term had no effect. "
             "Join thin levels, or remove it."
         )
@@ -90,17 +91,24 @@ def _problems(terms: Terms, result: Result) -> list[str]:
 def _finding(terms: Terms, estimates: Estimates) -> list[Block]:
     """The slope of time, and what changes it. A spline has no one slope."""
     time, label = terms.options.time, terms.design.label
-    slopes = []
+    if terms.knots:
+        return []
+    per = modelling.per_step(1, terms.design.number(time, "time").unit)
+    per_time, slopes = f"{label(time)}, {per}", []
     for effect, term in zip(estimates.fixed, terms.term_of, strict=True):
         if time in term.split(":") and effect.term not in estimates.unknown:
             estimate, low, high = (
                 fixed(x, decimals_for(effect.se)) for x in (effect.estimate, effect.low, effect.high)
             )
-            others = " and ".join(part for part in effect.term.split(":") if part != time)
-            slopes.append(f"{estimate} ({low} to {high})" + (f" more for {others}" if others else ""))
-    if terms.knots or not 0 < len(slopes) <= MAX_NOTES:
+            others = terms.in_words(effect.term).split(" × ")
+            others.remove(per_time)
+            slope = f"{estimate} ({low} to {high})"
+            slopes.append(f"“{' × '.join(others)}” adds {slope}" if others else slope)
+    if not 0 < len(slopes) <= MAX_NOTES:
         return []
-    text = f"Change in {label(terms.options.outcome)} for each unit of {label(time)} (95% CI): {listed(slopes)}."
+    if not terms.design.number(time, "time").unit:
+        per = f"per unit of {label(time)}"
+    text = f"Change in {label(terms.options.outcome)} {per} (95% CI): {'; '.join(slopes)}."
     return [Text(text=text, place="finding")]
 
 
@@ -108,11 +116,11 @@ def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:
     rows: list[tuple[str, ...]] = []
     for effect in estimates.fixed:
         if effect.term in estimates.unknown:
-            rows.append((effect.term, "not estimated", *[summaries.formatting.NONE] * 4))
+            rows.append((terms.in_words(effect.term), "not estimated", *[summaries.formatting.NONE] * 4))
             continue
         values = effect.estimate, effect.se, effect.low, effect.high
         estimate, se, low, high = (fixed(value, decimals_for(effect.se)) for value in values)
-        rows.append((effect.term, estimate, se, f"{low} to {high}", _df(effect.df), p_value(effect.p)))
+        rows.append((terms.in_words(effect.term), estimate, se, f"{low} to {high}", _df(effect.df), p_value(effect.p)))
     notes = [
         "In the data's own units. A category is compared with its first level. Intervals and p-values use Student's t, "
         "with few degrees of freedom (df) for effects that rest on differences between sites."
@@ -127,12 +135,19 @@ def _df(df: float) -> str:
     return fixed(df, int(df < 10))
 
 
-def _tests(estimates: Estimates) -> Table:
+def _tests(terms: Terms, estimates: Estimates) -> Table:
     return Table(
         title="Tests of the fixed terms",
         columns=("Term", "F", "Coefficients", "df", "p"),
         rows=tuple(
-            (test.term, fixed(test.f, 2), str(test.columns), _df(test.df), p_value(test.p)) for test in estimates.tests
+            (
+                terms.fixed.title(tuple(test.term.split(":"))),
+                fixed(test.f, 2),
+                str(test.columns),
+                _df(test.df),
+                p_value(test.p),
+            )
+            for test in estimates.tests
         ),
         notes=(
             "Wald tests. A term that is also in an interaction is tested with its partner at 0 or its first level.",
@@ -140,13 +155,19 @@ def _tests(estimates: Estimates) -> Table:
     )
 
 
-def variance_rows(estimates: Estimates) -> dict[tuple[str, str], float]:
+def variance_rows(terms: Terms, estimates: Estimates) -> dict[tuple[str, str], float]:
     """(Level, quantity) → value."""
     rows: dict[tuple[str, str], float] = {}
+    words = terms.random_effect_in_words
     for effects in estimates.spreads:
         level = f"Between {effects.level}s" + (f" at {effects.site}" if effects.site else "")
-        rows |= {(level, f"SD of {term}"): float(sd) for term, sd in zip(effects.terms, effects.sds, strict=True)}
-        rows |= {(level, f"Correlation of {a} and {b}"): value for (a, b), value in effects.correlations().items()}
+        rows |= {
+            (level, f"SD of {words(term)}"): float(sd) for term, sd in zip(effects.terms, effects.sds, strict=True)
+        }
+        rows |= {
+            (level, f"Correlation of {words(a)} and {words(b)}"): value
+            for (a, b), value in effects.correlations().items()
+        }
     return rows | {("Between visits", "Residual SD"): estimates.residual_sd}
 
 
@@ -163,22 +184,22 @@ def _variances(terms: Terms, result: Result) -> Table:
             f"BIC {fixed(estimates.bic, 1)}. They carry noise, so compare them only within this study"
             + (", and between models with the same fixed effects." if criterion == "REML" else ".")
         )
-    notes += [singular_fit(effects) for effects in estimates.spreads if effects.singular][:MAX_NOTES]
+    notes += [singular_fit(terms, effects) for effects in estimates.spreads if effects.singular][:MAX_NOTES]
     if not terms.has_site_effect(len(result.contributions)).all():
         notes.append("With one site, its effects cannot be told from the fixed ones, so they are left out.")
     routes = {contribution.route for contribution in result.contributions.values()}
     if terms.options.patient_variances == "per-site" and routes & {Route.TOTAL, Route.NOISY_TOTAL}:
         notes.append("A site's own variances have noise, and those of the smallest sites are not shown.")
-    rows = tuple((*key, variance_text(key[1], value)) for key, value in variance_rows(estimates).items())
+    rows = tuple((*key, variance_text(key[1], value)) for key, value in variance_rows(terms, estimates).items())
     table = Table(title="Variance components", columns=("Level", "Quantity", "Estimate"), rows=rows, notes=tuple(notes))
     return table.replace(place="appendix") if len(rows) > MAX_ROWS else table
 
 
-def _site_effects(estimates: Estimates) -> list[Table]:
+def _site_effects(terms: Terms, estimates: Estimates) -> list[Table]:
     rows = tuple(
         (
             effect.site,
-            effect.term,
+            terms.in_words(effect.term),
             fixed(effect.estimate, decimals_for(effect.se)),
             fixed(effect.se, decimals_for(effect.se)),
         )
@@ -243,20 +264,21 @@ def estimate_entries(estimates: Estimates) -> dict[str, Any]:
 
 
 def methods_text(terms: Terms, result: Result) -> str:
-    options = terms.options
-    fixed_terms = listed([" × ".join(term) for term in options.terms], len(options.terms))
-    text = f"We modelled {options.outcome} by a linear mixed model, fitted by {options.criterion}, with fixed effects"
+    options, label = terms.options, terms.design.label
+    fixed_terms = listed([terms.fixed.title(tuple(term)) for term in options.terms], len(options.terms))
+    text = f"We modelled {label(options.outcome)} by a linear mixed model, fitted by {options.criterion}, "
+    text += "with fixed effects"
     text += f" of {fixed_terms}. " if options.intercept else f" of {fixed_terms} and no intercept. "
     if terms.knots:
         text += f"Time entered as a natural cubic spline with knots at {figures.spelled_knots(terms)}. "
     text += "Patients had a random intercept"
     if options.patient_slopes:
         shape = options.patient_covariance.replace("common-slopes", "independent, with one variance for all slopes")
-        text += f" and slope of {listed(options.patient_slopes, len(options.patient_slopes))} ({shape})"
+        text += f" and slope of {listed([*map(label, options.patient_slopes)], len(options.patient_slopes))} ({shape})"
     text += ", with variances of their own at each site. " if options.patient_variances == "per-site" else ". "
     labels = terms.site_labels(len(result.contributions))
     if labels:
-        effects = ["intercept" if label == INTERCEPT else f"slope of {label}" for label in labels]
+        effects = [terms.random_effect_in_words(effect).removeprefix("the ") for effect in labels]
         text += f"Sites had a random {listed(effects, len(effects))}. "
     return text + (
         "The model was fitted by a variant of PEAL in which sites share only sums over their patients, describing "

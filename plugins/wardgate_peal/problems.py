@@ -70,17 +70,19 @@ def too_small_for_noise() -> Refusal:
     )
 
 
-def singular_fit(effects: RandomCovariance) -> str:
+def singular_fit(terms: Terms, effects: RandomCovariance) -> str:
     where = f" at {effects.site}" if effects.site else ""
     zero = [term for term, sd in zip(effects.terms, effects.sds, strict=True) if sd == 0]
     if zero:
+        names = listed([*map(terms.random_effect_in_words, zero)])
         slopes = [term for term in zero if term != INTERCEPT]
         remedy = f", and it could be removed from `{effects.level}_slopes`" if slopes and not effects.site else ""
         return (
-            f"The variance of {listed(zero)} between {effects.level}s{where} is estimated at zero. "
+            f"The variance of {names} between {effects.level}s{where} is estimated at zero. "
             f"The fixed effects are still valid{remedy}."
         )
     return (
-        f"The {effects.level} effects of {listed(effects.terms)}{where} are perfectly correlated. The fixed effects "
+        f"Between {effects.level}s{where}, {listed([*map(terms.random_effect_in_words, effects.terms)])} "
+        "are perfectly correlated. The fixed effects "
         f'are still valid. For a simpler model, set {effects.level}_covariance = "independent", or remove a slope.'
     )

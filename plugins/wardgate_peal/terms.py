@@ -51,6 +51,16 @@ class Terms:
     def width(self) -> int:
         return len(self.columns) + 1
 
+    def in_words(self, label: str) -> str:
+        """A fixed or random effect's label in the study's words."""
+        if label in self.fixed.labels:
+            return modelling.label_in_words(self.fixed, label)
+        slopes = tuple(dict.fromkeys((*self.options.patient_slopes, *self.options.site_slopes)))
+        return modelling.label_in_words(modelling.Terms(self.design, slopes), label)
+
+    def random_effect_in_words(self, label: str) -> str:
+        return "the intercept" if label == INTERCEPT else f"the slope of {self.in_words(label)}"
+
     def _line_from_spline(self) -> Array:
         """Time itself, which a natural spline spans."""
         name, combination = self.options.time, np.zeros(self.width)

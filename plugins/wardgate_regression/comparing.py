@@ -1,7 +1,6 @@
 """In a rehearsal: the same model on all of the table's eligible rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from wardgate_regression.concluding import in_outcome_units
 from wardgate_regression.messages import Fit
 from wardgate_regression.models import MAIN, Models
 from wardgate_regression.presenting import lines_of
-
-MAX_DISTANCE = 1  # in standard errors; a larger difference from the pooled fit is material
 
 
 def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comparison:
@@ -29,35 +26,12 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
         )
     pooled = modelling.fit_pooled(model, by_site, fit.held)
     estimates = dict(zip(terms.labels, (terms.to_data @ in_outcome_units(models, pooled)[0]).tolist(), strict=True))
-    distances = {
-        ours.term: abs(ours.estimate - estimates[ours.term]) / ours.se
-        for ours in fit.coefficients
-        if ours.term in estimates
-    }
-    rows, ratio = [], options.family != "linear"
-    for line in lines_of(models, fit, fit.coefficients):
-        if line.coefficient:
-            term = line.coefficient.term
-            on_all_rows = replace(line, coefficient=line.coefficient.replace(estimate=estimates[term]))
-            spelled = (modelling.spell_estimate(shown, ratio).split(" (")[0] for shown in (line, on_all_rows))
-            rows.append((line.marked_name, *spelled, f"{distances[term]:.3f}"))
-    patients = sum(part.patients for parts in by_site for part in parts)
-    table = api.Table(
-        title=f"Beside the fit on all eligible rows: {wording.measure(models)}",
-        columns=("Term", "Network", "All rows", "Distance, in standard errors"),
-        rows=tuple(rows),
-        notes=(f"All rows are the {api.counted(patients, 'patient')} who have this model's own variables.",),
+    patients, ratio = sum(part.patients for parts in by_site for part in parts), options.family != "linear"
+    lines, cohorts = lines_of(models, fit, fit.coefficients), [site.cohort for site in sites.values()]
+    known = {ours.term: estimates[ours.term] for ours in fit.coefficients if ours.term in estimates}
+    return api.Comparison(
+        *modelling.beside_pooled(lines, known, wording.measure(models), patients, cohorts, ratio=ratio)
     )
-    summary = {
-        "pooled": [{"term": term, "estimate": estimates[term]} for term in distances],
-        "largest_distance": max(distances.values(), default=0),
-    }
-    blocks: list[api.Block] = [table]
-    distance = max(distances.values(), default=0)
-    if distance > MAX_DISTANCE:
-        text = f"An estimate lies {distance:.1f} standard errors from that of the same model on all the eligible rows."
-        blocks.insert(0, api.Text(text=text, tone="problem", place="finding"))
-    return api.Comparison(blocks, summary)
 
 
 def _eligible(models: Models, rows: api.Rows) -> api.Rows:

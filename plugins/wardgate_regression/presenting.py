@@ -56,7 +56,9 @@ def _finding(models: Models, fit: Fit, adjusted: list[modelling.Line]) -> str:
     title, outcome = models.terms[MAIN].title(own[0].term), models.design.label(options.outcome)
     if not shown:
         test = next((test for test in fit.tests if test.term == ":".join(own[0].term)), None)
-        return f"{outcome} and {title}: " + (f"p for the term {modelling.spell_p(test.p)}." if test else "no estimate.")
+        return f"{outcome} and {title}: " + (
+            f"for the whole term, {modelling.p_equals(test.p)}." if test else "no estimate."
+        )
     kind = "weighted " if options.is_weighted else "adjusted " if len(options.predictors) > 1 else ""
     against = f", against {reference}" if reference else ""
     estimates = "; ".join(

@@ -32,13 +32,18 @@ def patients(models: Models, fit: Fit) -> str:
         return f"about {counted(count, noun)}" if fit.noisy else counted(count, noun)
 
     parts = [spelled(fit.patients, "patient")]
-    parts += [spelled(fit.rows, "row")] if models.design.repeated else []
-    parts += [spelled(fit.events, "event")] if fit.events is not None else []
+    rows_repeat = models.design.repeated and (fit.noisy or fit.rows != fit.patients)
+    parts += [spelled(fit.rows, "row")] if rows_repeat else []
+    if fit.events is not None:
+        parts.append(
+            f"{spelled(fit.events, 'event')} among those rows" if rows_repeat else spelled(fit.events, "event")
+        )
     why = "lacked a value or were not eligible" if models.options.eligibility else "lacked a value"
     left_out = "Nobody was left out"
     if fit.patients_left_out != 0:
         left_out = f"Left out: {spelled(fit.patients_left_out, 'patient')} who {why} for the study's models"
-    return f"The fit has {listed(parts)}, at {counted(fit.sites, 'site')}. {left_out}."
+    each = " A patient counts once for each of their complete rows." if rows_repeat else ""
+    return f"The fit has {listed(parts)}, at {counted(fit.sites, 'site')}.{each} {left_out}."
 
 
 def problems(models: Models, fit: Fit) -> list[str]:

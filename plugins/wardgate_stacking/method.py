@@ -173,7 +173,9 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
         contributors = sorted({site for stack in state.stacks for site in (*stack.sites, *stack.informed)})
         model = variants.predictor(self.options, (stack.stacked() for stack in state.stacks))
         model = model.replace(unlearned=unlearned_levels(state.stacks))
-        return api.Done(Stacked(stacks=state.stacks, evaluation=evaluation), contributors, model)
+        return api.Done(
+            Stacked(stacks=state.stacks, evaluation=evaluation, patients=sum(state.outcomes)), contributors, model
+        )
 
     def present(self, result: Stacked, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         return presenting.blocks(result, self.options, self.design)

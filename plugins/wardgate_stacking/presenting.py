@@ -170,7 +170,11 @@ def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, 
             "not_learned": stack.not_learned,
             "importance": importance(model, design),
         }
-    return {"meta_models": entries, **api.evaluation.summary(result.evaluation, design)}
+    return {
+        "meta_models": entries,
+        "patients": result.patients or None,
+        **api.evaluation.summary(result.evaluation, design),
+    }
 
 
 def methods_text(result: Stacked, options: Options) -> str:

@@ -122,6 +122,7 @@ class Stacked(api.Record):
 
     stacks: Stacks
     evaluation: api.evaluation.Evaluation
+    patients: int = 0  # in training, with noise. 0 is not known
 
 
 class Folds(api.Record):

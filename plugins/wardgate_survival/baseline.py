@@ -48,7 +48,7 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
     model = fit.model.replace(
         columns=(*fit.model.columns, *splines), coefficients=coefficients, shared=True, middle=None
     )
-    return Fit(model=model, means=fit.means, spread=fit.spread)
+    return Fit(model=model, means=fit.means, spread=fit.spread, references=fit.references)
 
 
 def _network(fit: Fit, size: int, asked_spread: float) -> api.Network:

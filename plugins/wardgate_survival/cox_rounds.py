@@ -111,13 +111,18 @@ class CoxModels:
         estimates, skip = fit.model.coefficients, {0, *fit.held}
         notes = dict.fromkeys(fit.collinear, "follows from the site, or from other terms")
         notes |= dict.fromkeys(fit.unlearned, "too few events")
+        held = {terms.labels[at]: note for at, note in notes.items() if 0 < at < len(terms.labels)}
+        for at in fit.references:
+            (name,) = terms.columns[at].uses
+            first = self.design.category(name, "predictors").levels[0]
+            held |= {f"{name}[{first}]": "too few events", terms.labels[at]: "reference"}
         return Model(
             cause=self.causes[fit.model.cause - 1],
             coefficients=api.modelling.coefficients(terms, estimates, fit.covariance, skip=skip),
             tests=api.modelling.tests(terms, estimates, fit.covariance, skip=skip),
             proportional=proportional,
             thin=tuple(terms.labels[at] for at in fit.thin if 0 < at < len(terms.labels)),
-            held={terms.labels[at]: note for at, note in notes.items() if 0 < at < len(terms.labels)},
+            held=held,
             exact=fit.exact,
             noisy=fit.noisy,
             partial=fit.partial,

@@ -1,6 +1,7 @@
 """Fitting one proportional hazards model from the network's totals, a round at a time."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Fit(api.Record):
     distance: float = modelling.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
     collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others, or from the site
     unlearned: tuple[int, ...] = ()  # columns held at their start: their sums were hidden, or mostly noise
+    references: tuple[int, ...] = ()  # levels held at 0, because nobody has their category's first level
     thin: tuple[int, ...] = ()
     exact: bool = False
     noisy: bool = False  # whether every score had noise
@@ -47,7 +49,7 @@ class Fit(api.Record):
 
     @property
     def held(self) -> list[int]:
-        return sorted({*self.collinear, *self.unlearned, *([] if self.model.shared else [0])})
+        return sorted({*self.collinear, *self.unlearned, *self.references, *([] if self.model.shared else [0])})
 
     @property
     def is_done(self) -> bool:
@@ -76,6 +78,7 @@ class Fit(api.Record):
         at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
         of_noise = modelling.sandwich(at_start, change.T * sums.score.variances @ change)
         score = _with_prior(change.T @ score, at_start, of_noise, at, is_slope=np.array(free) > 0)
+        of_noise = _confined(of_noise, has_noise)
         objective = _objective(design, weights, sums.total_events, shared=model.shared)
         moves, at_end = _step(objective, score, at_start, has_noise)
         found = at + moves
@@ -113,16 +116,36 @@ class Fit(api.Record):
         if self.model.shared and sums.total_events < _EVENTS_FOR_NOISY_BASELINE:
             time = columns[-1].uses
             unlearned |= {at for at, column in enumerate(columns) if column.uses == time and has_noise[at]}
+        references = self.references if self.rounds or self.model.shared else _new_references(columns, sums)
         collinear, kept = set(self.collinear), list[int]()
         for at in range(0 if self.model.shared else 1, len(columns)):
-            if at in unlearned or at in collinear or has_noise[at]:
+            if at in unlearned or at in collinear or at in references or has_noise[at]:
                 continue
             added = modelling.schur_complement(information, [at], kept)[0, 0]
             if added < modelling.COLLINEAR * max(information[at, at], 1e3):
                 collinear.add(at)
             else:
                 kept.append(at)
-        return self.replace(collinear=tuple(sorted(collinear)), unlearned=tuple(sorted(unlearned)))
+        return self.replace(
+            collinear=tuple(sorted(collinear)), unlearned=tuple(sorted(unlearned)), references=references
+        )
+
+
+def _new_references(columns: Sequence[api.Column], sums: Sums) -> tuple[int, ...]:
+    """Where a category's first level shows neither events nor expected events, its largest serves as the reference."""
+    if not sums.score.exact.any():
+        return ()
+    change, references = sums.change_with_constant, []
+    levels = {at: column.variable for at, column in enumerate(columns) if isinstance(column, api.Level)}
+    for name in dict.fromkeys(levels.values()):
+        positions = [at for at in levels if levels[at] == name]
+        first = change[:, 0] - change[:, positions].sum(axis=1)
+        is_empty = all(
+            abs(first @ sent.values) < 3 * math.sqrt(first**2 @ sent.variances) for sent in (sums.events, sums.score)
+        )
+        if is_empty and not sums.score.exact[first != 0].all():
+            references.append(max(positions, key=lambda at: (change[0, at], sums.means[at])))
+    return tuple(references)
 
 
 def _usable_score(sums: Sums, *, shared: bool) -> api.Array:
@@ -168,6 +191,12 @@ def _with_prior(
     target = at + np.linalg.solve(information, score)
     drawn_in = np.linalg.solve(np.eye(len(at)) + of_noise * is_slope / modelling.PRIOR_SD**2, target)
     return information @ (drawn_in - at)
+
+
+def _confined(of_noise: api.Array, has_noise: api.Array) -> api.Array:
+    """The prior keeps a thin level's estimate from straying, so the other terms feel only that much of its noise."""
+    drawn_in = np.linalg.solve(np.eye(len(of_noise)) + of_noise / modelling.PRIOR_SD**2, of_noise)
+    return np.where(np.outer(has_noise, has_noise), of_noise, drawn_in)
 
 
 def _objective(design: api.Array, weights: api.Array, events: float, *, shared: bool) -> modelling.Objective:

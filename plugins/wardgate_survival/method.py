@@ -265,6 +265,4 @@ class Survival(api.Method[Options, Task, State, Result]):
     def compare(
         self, result: messages.Result, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
     ) -> api.Comparison:
-        return comparing.compare(
-            self.options, self.follow_up, result, [site.cohort.train.first for site in sites.values()]
-        )
+        return comparing.compare(self.cox, self.follow_up, result, list(sites.values()))

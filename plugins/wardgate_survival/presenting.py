@@ -57,6 +57,11 @@ def _problems(result: Result) -> Iterator[str]:
                 f"The Cox model{of_cause} did not converge. A predictor may be very skewed, or decide the outcome: "
                 "use bands of it, or leave it out."
             )
+        for label in (label for label, note in model.held.items() if note == "reference"):
+            yield (
+                f"In the Cox model{of_cause}, {label} is the reference, because the first level has almost no events. "
+                "Anyone in that level is counted with it. Check the sites' codes, or put a common level first."
+            )
         if model.partial:
             yield (
                 f"Some sums of the Cox model{of_cause} lack a site that had too few events. Use broader levels, or "
@@ -77,13 +82,14 @@ def _finding(cox: CoxModels, result: Result) -> str:
     for model in result.models:
         rows = [
             line
-            for line in modelling.lines(cox.terms[0], model.coefficients, thin=model.thin)
+            for line in modelling.lines(cox.terms[0], model.coefficients, thin=model.thin, notes=model.held)
             if line.term == cox.terms[0].terms[0]
         ]
         shown = [line for line in rows if line.coefficient and line.drawn]
         if 0 < len(shown) <= 3 and not any(cox.exposure in term for term in cox.terms[0].terms[1:]):
             kind = "weighted " if cox.is_weighted else "adjusted " if len(cox.terms[0].terms) > 1 else ""
-            against = f", against {rows[0].name.rpartition(': ')[2]}" if rows[0].note == "reference" else ""
+            reference = next((line.name.rpartition(": ")[2] for line in rows if line.note == "reference"), "")
+            against = f", against {reference}" if reference else ""
             of_cause = f" of {model.cause}" if len(result.causes) > 1 else ""
             ratios = " and ".join(f"{modelling.spell_estimate(line, True)} for {line.marked_name}" for line in shown)
             sentences.append(f"The {kind}hazard ratio{of_cause} (95% CI) was {ratios}{against}.")
@@ -137,6 +143,11 @@ def _summary_table(cox: CoxModels, result: Result) -> api.Table:
     return api.Table(title="Time to an event", columns=("", *heads), rows=tuple(rows), notes=notes)
 
 
+def _term_title(terms: modelling.Terms, term: str) -> str:
+    names = tuple(term.split(":"))
+    return terms.title(names) if set(names) <= set(terms.variables) else term or "All together"
+
+
 def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.Block]:
     terms = cox.terms[0]
     rows = modelling.lines(terms, model.coefficients, thin=model.thin, notes=model.held)
@@ -171,7 +182,12 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
         yield from modelling.subgroup_blocks(terms, cox.exposure, model.subgroups, _MEASURE + of_cause, ratio=True)
     if model.proportional:
         cells = tuple(
-            (test.term or "All together", f"{test.statistic:.2f}", str(test.df), modelling.spell_p(test.p))
+            (
+                _term_title(terms, test.term),
+                f"{test.statistic:.2f}",
+                str(test.df),
+                api.summaries.formatting.p_value(test.p),
+            )
             for test in model.proportional
         )
         yield api.Table(

@@ -52,6 +52,9 @@ def summarise(result: Result) -> dict[str, Any]:
         "restricted_mean_until": curves.mean_until,
         "predicts_by": result.predicts_by,
     }
+    everyone = curves.overall or curves.groups[0]
+    if everyone.has_exact_events or not summary["exact"]:  # a report takes the count to be as exact as the analysis
+        summary["patients"] = everyone.patients
     if curves.overall:
         summary["overall"] = _group(curves.overall, result) | {"curve": _points(curves.overall.steps)}
     if result.treatment:

@@ -83,10 +83,12 @@ def _patient(hospital: Hospital, name: str, offset: float, rng: np.random.Genera
     later = np.arange(1, rng.integers(3, 7)) * 0.75
     years = np.append(0, later + rng.uniform(-0.2, 0.2, len(later)))
     egfr = np.clip(start + slope * years + rng.normal(0, 3, len(years)), 3, 118)
-    return [
+    visits: list[Visit] = [
         {SITE_COLUMN: hospital.name, "patient": name, "time": round(year, 2), "egfr": round(value, 1), **traits}
         for year, value in zip(years.tolist(), egfr.tolist(), strict=True)
     ]
+    # Visits end when the kidneys fail, so only a patient's last can be followed by dialysis.
+    return [visit | {"dialysis": traits["failure"] if visit is visits[-1] else "no"} for visit in visits]
 
 
 def as_csv(visits: list[Visit]) -> bytes:

@@ -63,13 +63,10 @@ class _Series(Record):
 
 
 class Line(_Series):
-    """A `stepped` line, and its band, hold each value until the next `x`, as a Kaplan-Meier curve does."""
-
     kind: Literal["line"] = "line"
     band: tuple[Numbers, Numbers] | None = None
     dashed: bool = False
     markers: bool = False
-    stepped: bool = Field(False, exclude_if=not_)
 
     def _paired_with_y(self) -> tuple[Sized, ...]:
         return (self.x, *(self.band or ()))
@@ -208,7 +205,7 @@ class Figure(_Block):
 
         Panel(
             x_label="Months", y_label="Survival", y_limits=(0, 1),
-            marks=(Line(label="Treated", stepped=True, x=(0, 6, 12), y=(1, 0.9, 0.8), band=(lows, highs)),),
+            marks=(Line(label="Treated", x=(0, 6, 12), y=(1, 0.9, 0.8), band=(lows, highs)),),
             at_risk=AtRisk(times=(0, 6, 12), rows=(("Treated", ("240", "198", "151")),)),
         )
     """

@@ -6,7 +6,7 @@ from wardgate.display.blocks import Figure, Guide, Mark, Panel, Points
 from wardgate.evaluation.heterogeneity import across_sites
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Performance
 from wardgate.evaluation.view import View
-from wardgate.evaluation.wording import TITLES, show
+from wardgate.evaluation.wording import TITLES, shared_decimals, show
 
 MAX_ROWS = 30
 _REFERENCE: dict[FigureName, float] = {"auc": 0.5, "difference": 0, "intercept": 0, "slope": 1}
@@ -41,12 +41,13 @@ def _panel(
     marks: list[Mark] = [Guide(axis="x", at=_REFERENCE[name]), _points({y: row for y, (_, row) in enumerate(rows)}, 0)]
     if len(found) > MAX_ROWS:
         title += f", the {MAX_ROWS} largest sites"
-    notes = [show(row) for _, row in rows]
+    decimals = shared_decimals([row for _, row in rows])
+    notes = [show(row, decimals) for _, row in rows]
     if between := across_sites(sites.values(), name, model, level):
         new_site = between.mean.replace(low=between.prediction[0], high=between.prediction[1])
         marks.append(_points({len(rows): between.mean, len(rows) + 1: new_site}, 1))
         rows += [(f"Mean of {between.sites} (I² = {between.i2:.0%})", between.mean), ("Prediction interval", new_site)]
-        notes += [show(between.mean), show(new_site)]
+        notes += [show(between.mean, decimals), show(new_site, decimals)]
     limits = None
     if name in _LIMITS:  # a small site's interval would flatten the others
         values = [_REFERENCE[name], *(row.value for _, row in rows)]

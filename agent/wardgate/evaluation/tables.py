@@ -3,25 +3,35 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from wardgate.display.blocks import Table
-from wardgate.evaluation.results import MAIN, FigureName, Performance
+from wardgate.evaluation.results import MAIN, Estimate, FigureName, Performance
 from wardgate.evaluation.view import View
-from wardgate.evaluation.wording import NONE, TITLES, show
+from wardgate.evaluation.wording import NONE, TITLES, shared_decimals, show
 from wardgate_gate.words import counted
 
 Row = tuple[str, ...]
+Cells = tuple[str | Estimate | None, ...]  # a row before its figures are spelled
 Section = tuple[str, int | None, Performance]
 MAX_MODEL_COLUMNS = 4
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
 
-def _under_headings(groups: Sequence[tuple[str, list[Row]]], *, always: bool = False) -> tuple[Row, ...]:
-    with_headings = always or len(groups) > 1
-    return tuple(row for heading, rows in groups if rows for row in ([(heading,), *rows] if with_headings else rows))
+def _under_headings(groups: Sequence[tuple[str, list[Cells]]], *, always: bool = False) -> tuple[Row, ...]:
+    """Each column's figures get the same decimals."""
+    columns = zip(*(row for _, rows in groups for row in rows), strict=True)
+    decimals = [shared_decimals([cell for cell in column if not isinstance(cell, str)]) for column in columns]
+    spelled: list[Row] = []
+    for heading, rows in groups:
+        if rows and (always or len(groups) > 1):
+            spelled.append((heading,))
+        for row in rows:
+            cells = zip(row, decimals, strict=True)
+            spelled.append(tuple(cell if isinstance(cell, str) else show(cell, places) for cell, places in cells))
+    return tuple(spelled)
 
 
 def _by_model(
     view: View, sections: Iterable[Section], wanted: Sequence[FigureName]
-) -> tuple[Row, list[tuple[str, list[Row]]]]:
+) -> tuple[Row, list[tuple[str, list[Cells]]]]:
     """The columns, and for each section a row for each model that has any of these figures."""
     sections = list(sections)
     present = {
@@ -32,10 +42,10 @@ def _by_model(
         for name in result.figures
     }
     names = [name for name in wanted if name in present]
-    groups = []
+    groups: list[tuple[str, list[Cells]]] = []
     for heading, level, scored in sections:
         found = {label: [scored.figure(name, model, level) for name in names] for model, label in enumerate(view.names)}
-        groups.append((heading, [(label, *map(show, figures)) for label, figures in found.items() if any(figures)]))
+        groups.append((heading, [(label, *figures) for label, figures in found.items() if any(figures)]))
     return ("Model", *(TITLES[name] for name in names)), groups
 
 
@@ -121,13 +131,13 @@ def overall(view: View) -> Iterator[Table]:
 def thresholds(view: View) -> Iterator[Table]:
     groups = []
     for heading, level, scored in view.sections():
-        rows = list[Row]()
+        rows = list[Cells]()
         for model, label in enumerate(view.names):
             for name, table in sorted(
                 scored.result(model, level).thresholds.items(), key=lambda item: item[1].threshold
             ):
                 risk = f"{table.threshold:.3g}{' (Youden)' if name == 'youden' else ''}"
-                rows.append((label, risk, *(show(table.rates.get(rate)) for rate in _RATES)))
+                rows.append((label, risk, *(table.rates.get(rate) for rate in _RATES)))
         groups.append((heading, rows))
     if view.exact:
         notes = ("The Youden threshold is chosen on the training patients. Intervals are Wilson's, at 95%.",)
@@ -149,12 +159,12 @@ def by_site(view: View) -> Iterator[Table]:
     models = sorted(sent)[:MAX_MODEL_COLUMNS]
     for title, sites in view.sites.items():
         for level in view.levels:
-            rows = list[Row]()
+            rows = list[Cells]()
             for site, scored in sites.items():
                 figures = [scored.figure(name, model, level) for model in models]
                 if any(figures):
                     counts = (scored.patients,) if level is None else (scored.at_risk[level], scored.events[level])
-                    rows.append((site, *(f"{count:,}" for count in counts), *map(show, figures)))
+                    rows.append((site, *(f"{count:,}" for count in counts), *figures))
             groups.append((view.heading(title, level), rows))
     if all_rows := _under_headings(groups):
         counted_columns = ("Patients", "Events") if name == "auc" else ("Patients",)

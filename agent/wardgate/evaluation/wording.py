@@ -1,6 +1,6 @@
 """How figures, levels and validation sets are put into words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wardgate.evaluation.results import Estimate, FigureName, SetName
 from wardgate.study.design import Design
@@ -26,12 +26,21 @@ TITLES: dict[FigureName, str] = {
 }
 
 
-def show(estimate: Estimate | None) -> str:
+def _decimals(estimate: Estimate) -> int:
+    return 2 if estimate.noise >= ROUGH_NOISE or abs(estimate.value) >= 10 else 3
+
+
+def shared_decimals(column: Sequence[Estimate | None]) -> int:
+    """For figures that stand under each other: those that the roughest leaves."""
+    return min((_decimals(estimate) for estimate in column if estimate), default=3)
+
+
+def show(estimate: Estimate | None, decimals: int | None = None) -> str:
     """With no more decimals than its noise leaves."""
     if estimate is None:
         return NONE
     is_rough = estimate.noise >= ROUGH_NOISE
-    decimals = 2 if is_rough or abs(estimate.value) >= 10 else 3
+    decimals = decimals or _decimals(estimate)
     value, low, high = (
         f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
         for number in (estimate.value, estimate.low, estimate.high)

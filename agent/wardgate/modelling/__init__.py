@@ -22,8 +22,18 @@ from wardgate.modelling.optimiser import (
     shrunk,
     without_effect,
 )
-from wardgate.modelling.pooled import fit_pooled
-from wardgate.modelling.presenting import Line, coefficient_table, forest_plot, lines, p_equals, spell_estimate, spell_p
+from wardgate.modelling.pooled import fit_pooled, fit_pooled_cox
+from wardgate.modelling.presenting import (
+    Line,
+    beside_pooled,
+    coefficient_table,
+    forest_plot,
+    label_in_words,
+    lines,
+    p_equals,
+    per_step,
+    spell_estimate,
+)
 from wardgate.modelling.stand_in import StandIn, Variables, draw_table
 from wardgate.modelling.subgroups import Subgroups, subgroup_blocks, subgroup_effects, with_interaction
 from wardgate.modelling.sums import Sums
@@ -57,6 +67,7 @@ __all__ = [
     "Variables",
     "WaldTest",
     "as_terms",
+    "beside_pooled",
     "carried",
     "check_criterion",
     "check_predictors",
@@ -67,19 +78,21 @@ __all__ = [
     "draw_table",
     "factors_in",
     "fit_pooled",
+    "fit_pooled_cox",
     "floored",
     "forest_plot",
     "is_level",
+    "label_in_words",
     "lines",
     "maximise",
     "names_in",
     "newton",
     "p_equals",
+    "per_step",
     "sandwich",
     "schur_complement",
     "shrunk",
     "spell_estimate",
-    "spell_p",
     "subgroup_blocks",
     "subgroup_effects",
     "tests",

@@ -11,6 +11,7 @@ from wardgate_gate.models.columns import Value, build
 from wardgate_gate.models.families import Derivatives, derivatives
 from wardgate_gate.statistics import site_intercepts
 from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.statistics.risk_sets import RiskSets
 from wardgate_gate.variables import Category
 
 _MAX_STEPS = 40
@@ -47,6 +48,24 @@ def fit_pooled(model: Glm, sites: Sequence[Sequence[Rows]], held: Collection[int
         if score @ step < 0.01:  # a step of 0.1 standard errors leaves about a thousandth of one
             break
     return model
+
+
+def fit_pooled_cox(strata: Sequence[Sequence[Array]]) -> Array:
+    """The coefficients. Each stratum gives its design, times of entry and exit, flags for the events, and weights."""
+    at = np.zeros(strata[0][0].shape[1])
+    for _ in range(_MAX_STEPS):
+        score, information = np.zeros(len(at)), np.zeros((len(at), len(at)))
+        for design, enters, leaves, event, weights in strata:
+            if event.any():
+                eta = design @ at
+                sets = RiskSets(design, enters, leaves, event, np.exp(np.maximum(eta - eta.max(), -50)), weights)
+                own_score, own_information = sets.sums(np.ones(len(sets.times)))
+                score, information = score + own_score, information + own_information
+        step = np.linalg.lstsq(information, score)[0]
+        at = at + step / max(1, np.abs(step).max())
+        if score @ step < 1e-4:
+            break
+    return at
 
 
 def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Array]:

@@ -1,17 +1,24 @@
 """The table of coefficients and its forest plot."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from wardgate.display.blocks import Figure, Guide, Panel, Place, Points, Table
+from wardgate.display.blocks import Block, Figure, Guide, Panel, Place, Points, Table, Text
 from wardgate.modelling.inference import Coefficient, WaldTest
-from wardgate.modelling.terms import Factor, Terms
+from wardgate.modelling.terms import INTERCEPT, Factor, Terms
+from wardgate.summaries.formatting import p_value
+from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.models.columns import Level, Spline
 from wardgate_gate.variables import Category, Number
+from wardgate_gate.words import counted
 
 THIN = "†"
+MAX_DISTANCE = 1  # in standard errors; a larger difference from the pooled fit is material
 _MAX_LOG = 20  # a ratio beyond e²⁰ says nothing more
+_PLURAL_TIME = re.compile(r"^(year|month|week|day|hour|minute)s\b")
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ def lines(
     return found
 
 
-def _in_words(terms: Terms, factor: Factor) -> tuple[str, float]:
+def _in_words(terms: Terms, factor: Factor, step: float | None = None) -> tuple[str, float]:
     column, label = factor.column, terms.design.label(factor.column.variable)
     variable = terms.design.variables[column.variable]
     if isinstance(column, Level):
@@ -74,17 +81,27 @@ def _in_words(terms: Terms, factor: Factor) -> tuple[str, float]:
     if isinstance(column, Spline):
         return f"{label}, spline {column.index + 1}", 1
     assert isinstance(variable, Number)
-    step = 10.0 ** math.floor(math.log10((variable.range[1] - variable.range[0]) / 4))
-    return f"{label}, per {step:,.10g} {variable.unit}".strip(), step
+    step = step or 10.0 ** math.floor(math.log10((variable.range[1] - variable.range[0]) / 4))
+    return f"{label}, {per_step(step, variable.unit)}", step
 
 
-def spell_p(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+def per_step(step: float, unit: str) -> str:
+    """Such as "per 10 mmHg", or "per year" for one of a unit of time."""
+    if step == 1 and _PLURAL_TIME.match(unit):
+        return "per " + _PLURAL_TIME.sub(r"\1", unit)
+    return f"per {step:,.10g} {unit}".strip()
+
+
+def label_in_words(terms: Terms, label: str) -> str:
+    """A coefficient's label in the study's words, where its estimate is for one unit of each number."""
+    if label == INTERCEPT:
+        return "Intercept"
+    return " × ".join(_in_words(terms, factor, step=1)[0] for factor in terms.factors[terms.labels.index(label)])
 
 
 def p_equals(p: float) -> str:
     """For a sentence: "p = 0.38", or "p < 0.001"."""
-    return "p < 0.001" if p < 0.001 else f"p = {spell_p(p)}"
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def spell_estimate(line: Line, ratio: bool) -> str:
@@ -115,9 +132,9 @@ def coefficient_table(
 ) -> Table:
     """`measure` is such as "odds ratio". Each term's test stands in its first row."""
     unadjusted = {line.name: spell_estimate(line, ratio) for line in crude}
-    tested, rows = {test.term: spell_p(test.p) for test in tests}, []
+    tested, rows = {test.term: p_value(test.p) for test in tests}, []
     for line in adjusted:
-        row = [line.marked_name, spell_estimate(line, ratio), spell_p(line.coefficient.p) if line.coefficient else ""]
+        row = [line.marked_name, spell_estimate(line, ratio), p_value(line.coefficient.p) if line.coefficient else ""]
         if crude:
             row.insert(1, unadjusted.get(line.name, ""))
         if tests:
@@ -131,6 +148,47 @@ def coefficient_table(
             f"{THIN} A level with few patients or events puts noise on this term. Its interval includes that.",
         ]
     return Table(title=title, columns=columns, rows=tuple(rows), notes=tuple(notes), place=place)
+
+
+def beside_pooled(
+    network: Sequence[Line],
+    pooled: Mapping[str, float],
+    measure: str,
+    patients: int,
+    cohorts: Sequence[Cohort],
+    *,
+    ratio: bool,
+) -> tuple[list[Block], dict[str, Any]]:
+    """A rehearsal's blocks and summary. `pooled` holds each coefficient's estimate on all the eligible rows."""
+    rows, distances, names = [], {}, {}
+    for line in network:
+        if line.coefficient:
+            term = line.coefficient.term
+            distances[term] = abs(line.coefficient.estimate - pooled[term]) / line.coefficient.se
+            names[term] = line.name
+            on_all_rows = replace(line, coefficient=line.coefficient.replace(estimate=pooled[term]))
+            spelled = (spell_estimate(shown, ratio).split(" (")[0] for shown in (line, on_all_rows))
+            rows.append((line.marked_name, *spelled, f"{distances[term]:.3f}"))
+    blocks: list[Block] = [
+        Table(
+            title=f"Beside the fit on all eligible rows: {measure}",
+            columns=("Term", "Network", "All rows", "Distance, in standard errors"),
+            rows=tuple(rows),
+            notes=(f"All rows are the {counted(patients, 'patient')} who have this model's own variables.",),
+        )
+    ]
+    largest = max(distances.values(), default=0)
+    # Patients who were set aside move the pooled estimate by chance, with this SD in standard errors.
+    everyone = sum(part.patients for cohort in cohorts for part in cohort.parts.values())
+    by_chance = math.sqrt(1 - sum(cohort.train.patients for cohort in cohorts) / everyone)
+    if largest > max(MAX_DISTANCE, 3 * by_chance):
+        text = (
+            f"The estimate for “{names[max(distances, key=distances.__getitem__)]}” lies {largest:.1f} standard errors "
+            "from that of the same model on all the eligible rows."
+        )
+        blocks.insert(0, Text(text=text, tone="problem", place="finding"))
+    estimates = [{"term": term, "estimate": estimate} for term, estimate in pooled.items()]
+    return blocks, {"pooled": estimates, "largest_distance": largest}
 
 
 def forest_plot(

@@ -43,13 +43,40 @@ def _total_flow(results: Results) -> _Flow | None:
     return None
 
 
+def _analysed(results: Results) -> _Count | None:
+    """The patients in the largest exact analysis, or else the largest, from the key "patients" of its summary."""
+    counts = [
+        _Count(n=analysis.summary["patients"], exact=analysis.summary.get("exact") is True)
+        for analysis in results.analyses.values()
+        if results.totals and isinstance(analysis.summary.get("patients"), int) and analysis.summary["patients"]
+    ]
+    return max(counts, key=lambda count: (count.exact, count.n), default=None)
+
+
+def _exact_training(results: Results) -> int | None:
+    """An exact analysis of every site that also counts whom it left out gives the size of the training part."""
+    if not results.totals or cohort_accounts(results).keys() - {*results.totals.sites}:
+        return None
+    for summary in (analysis.summary for analysis in results.analyses.values()):
+        analysed, left_out = summary.get("patients"), summary.get("patients_left_out")
+        if summary.get("exact") is True and isinstance(analysed, int) and isinstance(left_out, int):
+            return analysed + left_out
+    return None
+
+
 def patient_facts(results: Results) -> list[tuple[str, str]]:
     """The cohort's size, and that of its training part if it has others."""
     accounts, parts, flow = cohort_accounts(results).values(), parts_in_use(results.study), _total_flow(results)
+    analysed, exact_training = _analysed(results), _exact_training(results)
     if flow:
         known = sum(count.n or 0 for count in flow.parts.values())
         patients = _Count(n=known or None, exact=all(count.exact for count in flow.parts.values())).words(flow.k)
         training = flow.parts.get("train", _Count(n=0, exact=True)).words(flow.k)
+    elif exact_training:
+        return [("Patients" if len(parts) == 1 else "Training patients", f"{exact_training:,}")]
+    elif analysed and results.totals:
+        label = "Patients analysed" if len(parts) == 1 else "Training patients analysed"
+        return [(label, analysed.words(results.totals.k))]
     elif accounts:
         patients = noisy_sum([(account.parts.get(part, 0), account) for account in accounts for part in parts])
         training = noisy_sum([(account.parts.get("train", 0), account) for account in accounts])
@@ -90,8 +117,11 @@ def totals_words(results: Results) -> str:
 def flow_blocks(results: Results) -> list[Block]:
     flow, accounts = _total_flow(results), cohort_accounts(results)
     if flow and results.totals:
+        extracted = flow.extracted
+        if extracted.n and not extracted.exact:  # the noise on a small count can be negative
+            extracted = extracted.replace(n=max(extracted.n, sum(count.n or 0 for count in flow.parts.values())))
         panel = flow_panel(
-            flow.extracted.words(flow.k),
+            extracted.words(flow.k),
             [("ineligible", count.criterion, count.words(flow.k)) for count in flow.excluded],
             {part: count.words(flow.k) for part, count in flow.parts.items()},
         )
@@ -100,7 +130,11 @@ def flow_blocks(results: Results) -> list[Block]:
         return [Figure(title=title, panels=(panel,), caption=f"From the network's totals, {how}.")]
     if not accounts:
         return [Text(text="No site released an account of its cohort.")]
-    blocks: list[Block] = [attrition(list(accounts.values()), parts_in_use(results.study))]
+    analysed = _analysed(results)
+    least = (analysed.n or 0) if analysed and analysed.exact else 0
+    blocks: list[Block] = [
+        attrition([*accounts.values()], parts_in_use(results.study), _exact_training(results), least)
+    ]
     silent = [site for site in results.sites if site not in accounts]
     if silent:
         text = f"These counts leave out {listed(in_order(silent), MAX_NAMES)}, which released none."

@@ -25,11 +25,19 @@ def noisy_sum(counts: Sequence[ReleasedCount]) -> str:
     """The sum of released counts, claiming no more than they say."""
     if len(counts) == 1 and counts[0][0] is None:
         return f"<{counts[0][1].k}"
+    return _spelled(*_bounds(counts))
+
+
+def _bounds(counts: Sequence[ReleasedCount]) -> tuple[int, int]:
+    """The sum without the hidden counts, and with each at its largest."""
     known = sum(count for count, _ in counts if count)
-    hidden = sum(_largest_hidden(account) for count, account in counts if count is None)
-    if not known:
-        return f"at most {hidden:,}" if hidden else "0"
-    return f"about {known:,} to {known + hidden:,}" if hidden else f"about {known:,}"
+    return known, known + sum(_largest_hidden(account) for count, account in counts if count is None)
+
+
+def _spelled(low: int, high: int) -> str:
+    if not low:
+        return f"at most {high:,}" if high else "0"
+    return f"about {low:,} to {high:,}" if high > low else f"about {low:,}"
 
 
 def _largest_hidden(account: CohortAccount) -> int:
@@ -37,16 +45,34 @@ def _largest_hidden(account: CohortAccount) -> int:
     return account.k - 1 + max(ceil(MAX_MARGIN * account.noise_sd / COUNT_SD) - 1, 0)
 
 
-def attrition(accounts: Sequence[CohortAccount], parts: Sequence[str]) -> Figure:
-    """The flow of patients from the sites' own accounts, where there is no total."""
+def attrition(
+    accounts: Sequence[CohortAccount], parts: Sequence[str], training: int | None = None, analysed: int = 0
+) -> Figure:
+    """The flow of patients from the sites' own accounts, where it has no total.
+
+    `training` is the training part's exact size, and `analysed` an exact count within it. No box contradicts them, and
+    none is larger than the one above.
+    """
     steps = grouped(
         ((step.action, step.subject), (step.patients, account)) for account in accounts for step in account.steps
     )
-    flow = flow_panel(
-        noisy_sum([(account.extracted, account) for account in accounts]),
-        [(action, subject, noisy_sum(counts)) for (action, subject), counts in steps.items()],
-        {part: noisy_sum([(account.parts.get(part, 0), account) for account in accounts]) for part in parts},
-    )
+    of_part = {part: [(account.parts.get(part, 0), account) for account in accounts] for part in parts}
+    bounds = {part: _bounds(counts) for part, counts in of_part.items()}
+    kept = {part: noisy_sum(counts) for part, counts in of_part.items()}
+    if training:
+        bounds["train"], kept["train"] = (training, training), f"{training:,}"
+    elif analysed > bounds["train"][0]:
+        bounds["train"] = (analysed, max(analysed, bounds["train"][1]))
+        kept["train"] = _spelled(*bounds["train"])
+    of_extracts = [(account.extracted, account) for account in accounts]
+    extracted, (low, high) = noisy_sum(of_extracts), _bounds(of_extracts)
+    least = sum(part_low for part_low, _ in bounds.values())
+    if not steps and len(parts) == 1:
+        extracted = kept["train"]
+    elif low < least:
+        extracted = _spelled(least, max(least, high))
+    losses = [(action, subject, noisy_sum(counts)) for (action, subject), counts in steps.items()]
+    flow = flow_panel(extracted, losses, kept)
     how = format_1.NOTE if format_1.is_format_1(accounts) else "Each site's counts have a little noise."
     caption = (
         f"{how} A site hides a small count, which may be zero. A range allows for those, and the boxes need not add up."

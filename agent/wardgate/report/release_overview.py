@@ -1,5 +1,6 @@
 """The opening of a review or a release: what leaves readable, what leaves masked, and what never leaves."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -114,6 +115,17 @@ def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:
         yield patients, "patients behind a model"
 
 
+def _group_words(name: str, variables: Variables) -> str:
+    """An evaluation's count is named as in "internal, level 1: events of 'failure' at 'yes'"."""
+    name = re.sub(r"^(internal|external|temporal)(, level \d+)?: ", "", name)
+    for key, variable in variables.items():
+        for level in getattr(variable, "levels", ()):
+            for side, who in (("non-events", "without"), ("events", "with")):
+                if name == f"{side} of {key!r} at {level!r}":
+                    return f"scored patients {who} the outcome, {variable.label or key}: {level}"
+    return labeller(variables)(name)
+
+
 def _smallest(outputs: Sequence[Sent], account: CohortAccount, variables: Variables) -> str:
     minimum = f"This site's minimum is {account.k}."
     if not account.noise_sd:
@@ -126,7 +138,7 @@ def _smallest(outputs: Sequence[Sent], account: CohortAccount, variables: Variab
     size, name = min(counts)
     hidden = sum(output.figures.states.count("hidden") for output in outputs if isinstance(output, SumsOutput))
     smaller = f" Smaller or empty groups hide {counted(hidden, 'figure')}." if hidden else ""
-    return f"About {size:,} ({labeller(variables)(name)}). {minimum}{smaller}"
+    return f"About {size:,} ({_group_words(name, variables)}). {minimum}{smaller}"
 
 
 def _noise(account: CohortAccount, outputs: Sequence[Sent]) -> str:

@@ -29,9 +29,12 @@ def test_the_demo_runs_every_method_and_the_tiny_sites_count_in_the_totals(tmp_p
     for name in ("odds", "admission"):
         assert analyses[name]["exact"]
         assert {"Moor", "Valley"} < set(analyses[name]["contributors"])
+    visits = pd.read_csv(tmp_path / "sample" / "synthetic-visits.csv")
+    assert visits[visits.dialysis == "yes"].patient.is_unique
     report = (tmp_path / "report.html").read_text("utf-8")
-    for expected in ("synthetic", "Cause of kidney disease", "Number at risk"):
+    for expected in ("synthetic", "Cause of kidney disease", "Number at risk", "Treatment: new × Time, per year"):
         assert expected in report
+    assert "treatment[new]:time" not in report
     # The generator gives the new treatment 1.1 units a year, and a hazard ratio of 0.7.
     effect = next(one for one in analyses["course"]["fixed"] if one["term"] == "treatment[new]:time")
     assert abs(effect["estimate"] - 1.1) < 3 * effect["se"] < 0.4

@@ -158,20 +158,20 @@ def test_ratios_read_back_from_a_log_axis():
     assert notes == pytest.approx([float(circle.get("cy")) for circle in circles])
 
 
-def test_a_survival_curve_drops_at_its_times_above_their_numbers_at_risk():
-    curve = Line(label="All", stepped=True, x=(0, 6, 12), y=(1, 0.9, 0.7))
+def test_a_survival_curve_passes_above_their_numbers_at_risk():
+    curve = Line(label="All", x=(0, 6, 12), y=(1, 0.9, 0.7))
     (svg,) = sheets(curve, at_risk=AtRisk(times=(0, 6, 12), rows=(("All", ("240", "198", "151")),)))
     at = {text.text: float(text.get("x")) for text in elements(svg, "text")}
     assert [at["240"], at["198"], at["151"]] == [at["0"], at["6"], at["12"]]
     path = max((path.get("d") for path in elements(svg, "path") if path.get("stroke") == PALETTE[0]), key=len)
     x, y = np.array(re.findall(r"([\d.]+) ([\d.]+)", path), dtype=float).T
-    assert x == pytest.approx([at["0"], at["6"], at["6"], at["12"], at["12"]], abs=0.1)
-    assert reader(svg, "y")(y) == pytest.approx([1, 1, 0.9, 0.9, 0.7], abs=1e-3)
+    assert x == pytest.approx([at["0"], at["6"], at["12"]], abs=0.1)
+    assert reader(svg, "y")(y) == pytest.approx([1, 0.9, 0.7], abs=1e-3)
 
 
 def test_newer_fields_stay_out_of_the_json_at_their_defaults():
     figure = Figure(title="t", panels=(Panel(marks=(Line(x=(), y=()),)),))
-    assert not re.search("place|stepped|x_log|y_notes|at_risk", figure.to_bytes().decode())
+    assert not re.search("place|x_log|y_notes|at_risk", figure.to_bytes().decode())
     assert Figure.from_bytes(figure.replace(place="finding").to_bytes()).place == "finding"
 
 

@@ -90,6 +90,21 @@ def test_the_flow_comes_from_the_total_and_the_report_says_whose_it_is():
     assert "None is exact" in render_report(results.replace(totals=results.totals.replace(repeat=2)))
 
 
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ({}, {"Patients extracted: about 801", "In the cohort: about 801"}),
+        ({"patients": 795}, {"Patients analysed", "about 795"}),
+        ({"patients": 805, "exact": True}, {"805", "Patients extracted: about 805", "In the cohort: about 805"}),
+        ({"patients": 799, "patients_left_out": 0, "exact": True}, {"799", "In the cohort: 799"}),
+    ],
+)
+def test_without_a_flow_the_analyses_give_the_patients_and_no_step_rises(summary, expected):
+    results = make_results({name: make_site(267, (TOO_YOUNG,), extracted=263) for name in "abc"}, summary=summary)
+    results = results.replace(totals=TotalsRecord(sites=("a", "b", "c"), k=11, repeat=1))
+    assert expected <= set(Parsed(render_report(results)).texts)
+
+
 def test_results_of_format_1_still_show_what_that_gate_did():
     merged = Step(action="merged", subject="stage: II or III", patients=50)
     account = CohortAccount(k=11, extracted=100, steps=(merged,), parts={"train": 100})

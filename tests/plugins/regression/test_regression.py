@@ -140,6 +140,19 @@ def test_heavy_noise_does_not_carry_a_count_model_away_with_a_narrow_interval(fa
         assert abs(found.estimate - share * TRUTH[found.term]) < 3 * found.se
 
 
+@pytest.mark.parametrize("dropped", ["sex", "marker"])
+def test_a_collinear_term_leaves_the_others_as_without_it(dropped):
+    values = patients(2000, 5)
+    values[dropped] = values["treated"] if dropped == "sex" else values["age"] / 10
+    _, done, exchanges = run(cohorts_of(values))
+    without = pooled(values, f"death ~ {RIGHT} - {dropped}")
+    assert exchanges == 3
+    for found in done.result.coefficients[1:]:
+        name = found.term.replace("[", "[T.")
+        assert found.estimate == pytest.approx(without.params[name], abs=0.02 * found.se)
+        assert found.se == pytest.approx(without.bse[name], rel=0.02)
+
+
 def test_collinear_terms_and_separation_are_named():
     values = patients(2000, 5)
     method, done, _ = run(cohorts_of(values | {"sex": values["treated"]}))

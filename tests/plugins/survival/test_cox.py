@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from statsmodels.duration.hazard_regression import PHReg
 
 from tests.plugins.survival.write_reference import CASES, REFERENCE, TERMS
-from tests.support.survival import TRUTH, VARIABLES, analyse, follow_up, kaplan_meier
+from tests.support.survival import TRUTH, VARIABLES, analyse, cohorts_of, follow_up, kaplan_meier
 from wardgate import api
 
 R = json.loads(REFERENCE.read_text("utf-8"))
@@ -35,6 +36,11 @@ def test_it_equals_coxph_with_strata(case):
     assert done.result.log_rank[model.cause].statistic == pytest.approx(reference["log_rank"][0], rel=0.02)
     if case in ("plain", "heavy ties", "late entry"):
         assert [test.statistic for test in model.proportional] == pytest.approx(reference["proportional"], abs=0.1)
+    if case != "subgroups":
+        cohorts = cohorts_of(follow_up(**shape))
+        sites = {str(at): api.Site(str(at), cohort, 1, None, None) for at, cohort in enumerate(cohorts)}
+        pooled = [entry["estimate"] for entry in method.compare(done.result, sites, {}).summary["pooled"]]
+        assert np.abs((np.array(pooled) - reference["estimates"]) / reference["errors"]).max() < 0.01
     assert method.present(done.result, {})
     assert "stratified by site" in method.methods_text(done.result)
     assert json.dumps(method.summarise(done.result), allow_nan=False)
@@ -61,6 +67,32 @@ def test_sites_with_no_events_or_no_complete_cases_change_nothing():
     # The six incomplete cases lock nothing in the model.
     assert np.abs(in_errors(done.result.models[0].coefficients, R["plain"])[0]).max() < 0.05
     assert len(done.contributors) == 7
+
+
+@pytest.mark.parametrize("stages", [(0.6, 0, 0.4), (0, 0.6, 0.4), "follows the arm"])
+def test_an_empty_or_collinear_level_leaves_the_other_terms_alone(stages):
+    is_collinear = isinstance(stages, str)
+    rows = follow_up(1200) if is_collinear else follow_up(1200, stages=stages)
+    if is_collinear:
+        rows["stage"] = np.where(rows.arm == 1, 1, 2 * (rows.stage == 2))
+    method, done, exchanges = analyse(rows, predictors=["arm", "age", "stage"])
+    design = np.column_stack([rows.arm, rows.age, rows.stage == 2])
+    pooled = PHReg(rows.months, design, rows.died, strata=rows.site, ties="efron").fit()
+    found = [effect for effect in done.result.models[0].coefficients if effect.term != "stage[II]"]
+    distances, ratios = in_errors(found, {"estimates": pooled.params, "errors": pooled.bse})
+    assert np.abs(distances).max() < 0.05
+    assert np.abs(ratios - 1).max() < 0.03
+    assert exchanges <= 4
+    assert ("stage[II] is the reference" in str(method.present(done.result, {}))) == (stages[0] == 0)
+
+
+def test_a_hazard_ratio_far_from_the_pooled_one_is_a_finding():
+    rows = follow_up(600)
+    method, done, _ = analyse(rows, predictors=["arm"])
+    for table, differs in ((rows, False), (rows.assign(arm=1 - rows.arm), True)):
+        sites = {str(at): api.Site(str(at), cohort, 1, None, None) for at, cohort in enumerate(cohorts_of(table))}
+        findings = [block for block in method.compare(done.result, sites, {}).blocks if block.place == "finding"]
+        assert ("standard errors from" in str(findings)) == differs
 
 
 def test_a_thin_level_is_marked_and_the_other_terms_hold():

@@ -50,7 +50,7 @@ def test_the_drawn_curves_follow_kaplan_meier_between_the_ends_of_their_steps():
     method, done, _ = analyse(rows, by="arm")
     (panel,) = next(block for block in method.present(done.result, {}) if isinstance(block, api.Figure)).panels
     for arm, line in enumerate(panel.marks):
-        assert not (line.stepped or line.dashed)
+        assert not line.dashed
         for time in range(3, 58, 6):
             value = kaplan_meier(rows[rows.arm == arm], time)[0]
             assert np.interp(time, line.x, line.y) == pytest.approx(value, abs=0.04)

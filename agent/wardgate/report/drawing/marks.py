@@ -68,19 +68,12 @@ def _area(canvas: Canvas, frame: Frame, corners: Sequence[Point], style: Style, 
         canvas.shape("path", d=outline(frame(*at) for at in corners) + "z", fill=style.colour, fill_opacity=opacity)
 
 
-def _corners(line: Line, heights: Sequence[float]) -> list[Point]:
-    points = list(zip(line.x, heights, strict=True))
-    if not line.stepped:
-        return points
-    return points[:1] + [corner for (_, held), (x, y) in pairwise(points) for corner in ((x, held), (x, y))]
-
-
 def _line(canvas: Canvas, frame: Frame, line: Line, style: Style) -> None:
     if line.band:
-        low, high = (_corners(line, side) for side in line.band)
+        low, high = (list(zip(line.x, side, strict=True)) for side in line.band)
         _area(canvas, frame, low + high[::-1], style, 0.16)
     points = list(zip(line.x, line.y, strict=True))
-    canvas.stroke(frame.path(_corners(line, line.y)), style.colour, 1.8, style.dashes)
+    canvas.stroke(frame.path(points), style.colour, 1.8, style.dashes)
     if line.markers or len(points) == 1:
         for point in points:
             if frame.shows(*point):
