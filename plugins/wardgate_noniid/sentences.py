@@ -33,7 +33,7 @@ def in_words(compared: Comparisons) -> list[Text]:
     else:
         span = f"runs from {pairs.min():.2f} to {pairs.max():.2f}, with a median of {np.median(pairs):.2f}"
         span = span if len(pairs) > 1 else f"is {pairs[0]:.2f}"
-        texts = [f"{scope} The degree between two sites {span}, on a scale of 0 to 1.", *_standing_apart(compared)]
+        texts = [f"{scope} The non-IID degree of two sites {span}, on a scale of 0 to 1.", *_standing_apart(compared)]
     first, *others = [*texts, *_not_compared(compared)]
     return [Text(text=first, place="finding"), *(Text(text=text) for text in others)]
 

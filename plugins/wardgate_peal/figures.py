@@ -63,7 +63,7 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
     panels = [
         panel(
             f"By {named(name)}",
-            {f"{named(name)} {label}": {name: value} for label, value in _choices(tallies[name]).items()},
+            {f"{named(name)}: {label}": {name: value} for label, value in _choices(tallies[name]).items()},
         )
         for name in names[:MAX_PANELS]
     ] or [panel("", {"": {}})]

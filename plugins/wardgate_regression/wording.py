@@ -98,7 +98,8 @@ def about_sites(models: Models, fit: Fit) -> str:
     p = modelling.p_equals(test.p)
     if test.p >= 0.05:
         return f"There is no clear sign that sites differ beyond what the predictors explain ({p})."
-    remedy = "" if models.options.errors == "site" else ' To allow for that, set site = "random" or "fixed".'
+    choices = '"fixed"' if fit.model.clusters else '"random" or "fixed"'  # a random intercept has no robust errors
+    remedy = "" if models.options.errors == "site" else f" To allow for that, set site = {choices}."
     return f"Sites differ by more than the predictors explain ({p}).{remedy}"
 
 

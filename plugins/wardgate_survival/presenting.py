@@ -159,7 +159,7 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
     if model.noisy:
         notes.append("All its sums have noise, which the intervals include.")
     elif model.distance <= _FAR:
-        notes.append(f"The estimates are within about {max(model.distance, 0.01):.1g} standard errors of converged.")
+        notes.append(f"The estimates are within about {max(model.distance, 0.01):.1g} standard errors of convergence.")
     if model.proportional:
         *each, together = model.proportional
         doubtful = [

@@ -92,11 +92,17 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
 
 def headline_sentences(view: View) -> Iterator[str]:
     """The main model's AUC, or error, in each validation set."""
+    column = [
+        scored.figure(view.headline, model, level)
+        for _, level, scored in view.sections()
+        for model in range(len(view.names))
+    ]
+    decimals = shared_decimals(column)  # as in the table
     for title, scored in view.sets.items():
         figures = {level: scored.figure(view.headline, MAIN, level) for level in view.levels}
         if any(figures.values()):
             each = [
-                f"{show(figure)} for {view.label(level if len(figures) > 1 else None)}"
+                f"{show(figure, decimals)} for {view.label(level if len(figures) > 1 else None)}"
                 for level, figure in figures.items()
                 if figure
             ]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
-from wardgate.model_file import parse_model
 
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import play
 from wardgate.study.file import load_study
+from wardgate.study.model_file import parse_model
 
 
 def test_the_saved_model_is_as_good_as_the_pooled_one_and_has_the_released_aucs(shared, host):

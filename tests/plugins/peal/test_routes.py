@@ -47,7 +47,7 @@ def test_a_thin_level_drops_nobody_and_is_not_estimated():
     assert estimates.unknown == ("sex[male]",) and estimates.rows == sum(len(one["y"]) for one in tables.values())
     assert played.method.summarise(played.result)["fixed"][4]["estimate"] is None
     assert distance(estimates.replace(fixed=estimates.fixed[:4] + estimates.fixed[5:]), "thirty small sites") < 0.1
-    assert "sex[male] could not be estimated" in played.method.present(played.result, {})[0].text
+    assert "sex: male could not be estimated" in played.method.present(played.result, {})[0].text
     site = played.sites["site 0"]
     for has_level in (True, False):
         patient = site.cohort.train.take(site.cohort.train.values["sex"] == has_level)
