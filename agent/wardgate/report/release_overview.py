@@ -117,7 +117,7 @@ def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:
 
 def _group_words(name: str, variables: Variables) -> str:
     """An evaluation's count is named as in "internal, level 1: events of 'failure' at 'yes'"."""
-    name = re.sub(r"^(internal|external|temporal)(, level \d+)?: ", "", name)
+    name = re.sub(r"^(internal|external)(, level \d+)?: ", "", name)
     for key, variable in variables.items():
         for level in getattr(variable, "levels", ()):
             for side, who in (("non-events", "without"), ("events", "with")):

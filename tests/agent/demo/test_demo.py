@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import pandas as pd
 from markupsafe import escape
@@ -35,6 +36,9 @@ def test_the_demo_runs_every_method_and_the_tiny_sites_count_in_the_totals(tmp_p
     for expected in ("synthetic", "Cause of kidney disease", "Number at risk", "Treatment: new × Time, per year"):
         assert expected in report
     assert "treatment[new]:time" not in report
+    tables = [block for block in results.analyses["risk"].blocks if block.kind == "table"]
+    aucs = next(table for table in tables if table.title.startswith("AUC of each model"))
+    assert len({len(row[1]) for row in aucs.rows if len(row) > 1}) == 1  # the same decimals down the column
     # The generator gives the new treatment 1.1 units a year, and a hazard ratio of 0.7.
     effect = next(one for one in analyses["course"]["fixed"] if one["term"] == "treatment[new]:time")
     assert abs(effect["estimate"] - 1.1) < 3 * effect["se"] < 0.4
@@ -45,3 +49,4 @@ def test_the_demo_runs_every_method_and_the_tiny_sites_count_in_the_totals(tmp_p
     for review in rehearsal.reviews["Harbour"]:
         page = render_page(review_page(review, Decision(), results.study, site="Harbour", every_value=True))
         assert all(escape(item.purpose) in page for item in review.leaving(Decision()))
+        assert not re.search(r"About \d+ \(internal", page)
