@@ -25,7 +25,7 @@ DESKTOP_TESTS = (
     "tests/agent/test_files.py",
     "tests/agent/transport",
     "tests/gate/trust",
-    "tests/released",
+    "tests/released/test_released_files.py",
 )
 TEST_TOOLS = (
     "pytest",

@@ -11,7 +11,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 MAX_NAMES = 8  # in a sentence; a table has them all
 PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
-KINDS = {
+KIND_WORDS = {
     "counts": "counts of patients in groups",
     "cox": "sums for a model of survival",
     "cross-products": "sums for a model of a measurement",

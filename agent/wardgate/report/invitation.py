@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wardgate.display.blocks import Block, Table, Text
-from wardgate.display.wording import KINDS, Variables, grouped, label, listed, sentence
+from wardgate.display.wording import KIND_WORDS, Variables, grouped, label, listed, sentence
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
 from wardgate.report.release_overview import (
@@ -104,7 +104,7 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
     study, has_totals = agreement.study, _has_totals(agreement, plans, coordinator)
     slots = [slot for plan in plans.values() for slot in plan.slots.values()]
     masked = [_kind(slot) for slot in slots if slot.total and has_totals]
-    readable = [*(_kind(slot) for slot in slots if not (slot.total and has_totals)), KINDS["flow"]]
+    readable = [*(_kind(slot) for slot in slots if not (slot.total and has_totals)), KIND_WORDS["flow"]]
     needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
     noise = noise_words(COUNT_SD, {_kind(slot) for slot in slots})
     if study.waivers.exact_by_site:
@@ -141,7 +141,7 @@ def _each_once(kinds: Sequence[str]) -> str:
 
 
 def _kind(slot: Slot) -> str:
-    return KINDS.get(slot.kind, slot.kind.replace("-", " "))
+    return KIND_WORDS.get(slot.kind, slot.kind.replace("-", " "))
 
 
 def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:

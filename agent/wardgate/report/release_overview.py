@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from wardgate.display.blocks import Block, Table, Text
-from wardgate.display.wording import KINDS, MAX_NAMES, Variables, in_order, labeller, listed, sentence
+from wardgate.display.wording import KIND_WORDS, MAX_NAMES, Variables, in_order, labeller, listed, sentence
 from wardgate.report import format_1
 from wardgate.report.protocol import facts_table
 from wardgate_gate.protection.blocks import COUNT_SD
@@ -32,7 +32,7 @@ def is_total(output: Sent) -> bool:
 
 def kind_words(output: Sent) -> str:
     kind = str(getattr(getattr(output, "of", output), "kind", ""))
-    return KINDS.get(kind, kind.replace("-", " "))
+    return KIND_WORDS.get(kind, kind.replace("-", " "))
 
 
 def never_leaves(identifier: str) -> str:
@@ -71,7 +71,7 @@ def _kinds(outputs: Sequence[Sent]) -> str:
 def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
     if not account:
         return "No figure about any patient leaves."
-    kinds = dict.fromkeys([*map(kind_words, outputs), KINDS["flow"]])
+    kinds = dict.fromkeys([*map(kind_words, outputs), KIND_WORDS["flow"]])
     what = f"{counted(len(outputs), 'item')}: {'; '.join(kinds)}." if outputs else "Only the flow of patients."
     return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
 
@@ -155,7 +155,7 @@ def noise_words(count_sd: float, kinds: Collection[str]) -> str:
         f"Each readable count is off by about {count_sd:.2g} patients (one SD). Other figures have enough to cover "
         "one patient."
     )
-    if KINDS["mixed-sums"] in kinds and count_sd == COUNT_SD:
+    if KIND_WORDS["mixed-sums"] in kinds and count_sd == COUNT_SD:
         words += " A model of repeated measurements can have less, if a test shows that no patient stands out."
     return words
 

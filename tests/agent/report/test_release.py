@@ -4,6 +4,7 @@ import pytest
 from tests.agent.report.helpers import Parsed, make_study
 from tests.support.cohorts import make_cohort, make_extract
 from tests.support.sites import ANALYSIS, roomy_slot
+from wardgate.display.wording import KIND_WORDS
 from wardgate.report.invitation import ethics_page, invitation_page
 from wardgate.report.page import render_blocks, render_page
 from wardgate.report.release import release_page, review_page
@@ -20,6 +21,7 @@ from wardgate_gate.release.review import Decision
 from wardgate_gate.statistics.base import Output
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.forest import TreesOutput
+from wardgate_gate.statistics.kinds import KINDS
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.network import Weights, WeightsOutput
 
@@ -222,3 +224,7 @@ def test_an_invitation_asks_only_for_what_is_not_derived():
     assert "an extract of 1 variable: age." in text and "needs a code for each patient" in text
     assert "bands of age" in text
     assert "Each patient's last eligible row, by age" in text
+
+
+def test_every_kind_has_words_for_the_reviewer():
+    assert KIND_WORDS.keys() == {kind.model_fields["kind"].default for kind in KINDS}
