@@ -35,7 +35,7 @@ def ours(sites):
         for name, sums in zip(names, values, strict=True):
             pairs = {other: pair_key(keys[name].exchange(public[other]), group) for other in neighbours(names, name)}
             block = Block(name="sums", sums=sums, sensitivity=1.0, rests_on=patients, exact=sums, exact_if=patients)
-            own, member = OwnSums.of([block], (), exact=True), Member(name, members, group, pairs, "task", 50)
+            own, member = OwnSums.of([block], (), sites, exact=True), Member(name, members, group, pairs, "task", 50)
             parts[name] = member.mask(own, ["sums"], Noise(os.urandom(32), 1), "sums")
         opened = open_total(members, parts)
     assert np.allclose(opened.values, values.sum(axis=0), atol=1e-6)
