@@ -187,7 +187,7 @@ def sites(root, host):
         site = workspace.site(*import_paths(workspace, invitation).studies)
         table(300, 4, number).to_csv(root / "extract.csv", index=False)
         site.accept()
-        site.attach(read_extract(root / "extract.csv", site.agreement.study))
+        site.attach(read_extract(root / "extract.csv", site.agreement.study), one_row_each=True)
         site.approve(site.run())
         export(workspace, [site.release()], replies)
         workspace.close()
