@@ -52,7 +52,8 @@ def install(extras: str) -> None:
     if stamp.exists() and stamp.read_text(encoding="ascii") in (wanted + extras, wanted + "[dev]"):
         return
     print("Setting up .venv. This takes a few minutes, once.", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True)
+    if Path(sys.prefix).resolve() != ENVIRONMENT:  # an activated environment cannot replace its own running Python
+        venv.create(ENVIRONMENT, with_pip=True)
     pip = (PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
     run(*pip, TORCH)
     run(*pip, "--editable", f".{extras}")
