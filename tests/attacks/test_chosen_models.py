@@ -16,8 +16,9 @@ from wardgate_gate.plan import Plan
 from wardgate_gate.release.checking import Checker, Offer
 from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.evaluation import Scores
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients
-from wardgate_gate.statistics.regression import Glm, Regression
+from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.score_sums import ScoreSums
 from wardgate_gate.statistics.survival import FollowUp, LifeTable
 from wardgate_gate.variables import Category, Number

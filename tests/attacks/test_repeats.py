@@ -17,9 +17,10 @@ from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.open_sums import OpenSums
-from wardgate_gate.statistics.regression import Glm, Regression
+from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.survival import FollowUp
 from wardgate_gate.variables import Category, Number
 

@@ -16,7 +16,7 @@ from wardgate_gate.arrays import Floats, rounded
 from wardgate_gate.models.columns import Column
 from wardgate_gate.models.families import Family
 from wardgate_gate.record import Record
-from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.variables import Category, Number
 
 

@@ -10,7 +10,7 @@ from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models.columns import Level, build
 from wardgate_gate.models.families import derivatives
-from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.variables import Category
 
 

@@ -10,7 +10,7 @@ from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Value, build
 from wardgate_gate.models.families import Derivatives, derivatives
 from wardgate_gate.statistics import site_intercepts
-from wardgate_gate.statistics.regression import Glm
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.risk_sets import RiskSets
 from wardgate_gate.variables import Category
 

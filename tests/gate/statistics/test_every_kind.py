@@ -14,12 +14,13 @@ from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.kinds import KINDS
 from wardgate_gate.statistics.mixed import Clipping, MixedSums, RandomEffects
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.open_sums import OpenSums
-from wardgate_gate.statistics.regression import Glm, Regression
+from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.score_sums import ScoreSums
 from wardgate_gate.statistics.survival import FollowUp, LifeTable
 from wardgate_gate.variables import Category, Number
