@@ -31,6 +31,11 @@ KIND_WORDS = {
 Variables = Mapping[str, Number | Category]
 
 
+def in_plain_words(kind: str) -> str:
+    """A kind of draft, as a reviewer reads it."""
+    return KIND_WORDS.get(kind, kind.replace("-", " "))
+
+
 def label(name: str, variables: Variables) -> str:
     return (variables[name].label if name in variables else "") or name
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wardgate.display.blocks import Block, Table, Text
-from wardgate.display.wording import KIND_WORDS, Variables, grouped, label, listed, sentence
+from wardgate.display.wording import KIND_WORDS, Variables, grouped, in_plain_words, label, listed, sentence
 from wardgate.report.page import Page, Section
 from wardgate.report.protocol import design_blocks, facts_table
 from wardgate.report.release_overview import (
@@ -103,10 +103,10 @@ def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: st
 def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, coordinator: str) -> Table:
     study, has_totals = agreement.study, _has_totals(agreement, plans, coordinator)
     slots = [slot for plan in plans.values() for slot in plan.slots.values()]
-    masked = [_kind(slot) for slot in slots if slot.total and has_totals]
-    readable = [*(_kind(slot) for slot in slots if not (slot.total and has_totals)), KIND_WORDS["flow"]]
+    masked = [in_plain_words(slot.kind) for slot in slots if slot.total and has_totals]
+    readable = [*(in_plain_words(slot.kind) for slot in slots if not (slot.total and has_totals)), KIND_WORDS["flow"]]
     needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
-    noise = noise_words(COUNT_SD, {_kind(slot) for slot in slots})
+    noise = noise_words(COUNT_SD, {in_plain_words(slot.kind) for slot in slots})
     if study.waivers.exact_by_site:
         noise = f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
     leaves_masked = f"Nothing. Totals need a method that has them, and {MIN_SITES} sites besides the coordinator's."
@@ -138,10 +138,6 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
 
 def _each_once(kinds: Sequence[str]) -> str:
     return sentence("; ".join(dict.fromkeys(kinds)))
-
-
-def _kind(slot: Slot) -> str:
-    return KIND_WORDS.get(slot.kind, slot.kind.replace("-", " "))
 
 
 def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:
@@ -180,7 +176,8 @@ def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: s
     blocks: list[Block] = [Text(text=text)]
     for name, plan in plans.items():
         alike = grouped(
-            ((_when(slot, plan), slot.total and has_totals, _kind(slot)), slot) for slot in plan.slots.values()
+            ((_when(slot, plan), slot.total and has_totals, in_plain_words(slot.kind)), slot)
+            for slot in plan.slots.values()
         )
         rows: list[tuple[str, ...]] = []
         for (when, masked, kind), slots in alike.items():

@@ -6,7 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from wardgate.display.blocks import Block, Table, Text
-from wardgate.display.wording import KIND_WORDS, MAX_NAMES, Variables, in_order, labeller, listed, sentence
+from wardgate.display.wording import (
+    KIND_WORDS,
+    MAX_NAMES,
+    Variables,
+    in_order,
+    in_plain_words,
+    labeller,
+    listed,
+    sentence,
+)
 from wardgate.report import format_1
 from wardgate.report.protocol import facts_table
 from wardgate_gate.protection.blocks import COUNT_SD
@@ -32,7 +41,7 @@ def is_total(output: Sent) -> bool:
 
 def kind_words(output: Sent) -> str:
     kind = str(getattr(getattr(output, "of", output), "kind", ""))
-    return KIND_WORDS.get(kind, kind.replace("-", " "))
+    return in_plain_words(kind)
 
 
 def never_leaves(identifier: str) -> str:

@@ -54,11 +54,10 @@ class Form(Record):
 
     def pads(self, keys: Array) -> Array:
         """For the noisy copy, and then the exact one. A block's pad needs the network's key and each of its counts'."""
-        network, *of_counts = (key.astype("<u4").tobytes() for key in keys)
-        pads = [stream(derive(network, "noisy"), len(self.has_exact))]
+        pads = [stream(derive(_joined(keys, ()), "noisy"), len(self.has_exact))]
         for block, (counts, size) in enumerate(zip(self.needs, self.layout.sizes, strict=True)):
             if counts:
-                key = derive(network + b"".join(of_counts[count] for count in counts), "exact", block)
+                key = derive(_joined(keys, counts), "exact", block)
                 pads.append(stream(key, int(size)))
         return np.concatenate(pads)
 
@@ -69,15 +68,19 @@ class Form(Record):
 
     def noise_words(self, keys: Array, positions: Iterable[int]) -> Array:
         """The sum of these entries of `locked_noise`, laid out like `pads`."""
-        network, *of_counts = (key.astype("<u4").tobytes() for key in keys)
         in_units = np.zeros(len(self.has_exact), np.int64)
         for position in positions:
             noise = self.locked_noise[position]
-            key = derive(network + b"".join(of_counts[count] for count in noise.counts), "noise", position)
+            key = derive(_joined(keys, noise.counts), "noise", position)
             chosen = self.sums_under(noise)
             draws = standard_normal(stream(key, 2 * int(chosen.sum())).reshape(-1, 2))
             in_units[chosen] += np.round(draws * noise.share / fixed_point.FRACTION).astype(np.int64)
         return np.append(np.zeros_like(in_units), in_units[self.has_exact]).view(np.uint64)
+
+
+def _joined(keys: Array, counts: Iterable[int]) -> bytes:
+    """The network's key, which comes first in `keys`, and then those of these counts."""
+    return keys[[0, *(count + 1 for count in counts)]].astype("<u4").tobytes()
 
 
 class OwnSums(Record):
