@@ -1,1 +1,1 @@
-"""The patients of a study at one site: selected, split and rid of thin cells once, then frozen."""
+"""The patients of a study at one site: selected and split once, then frozen."""

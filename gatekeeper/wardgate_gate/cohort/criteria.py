@@ -51,7 +51,7 @@ class Criterion(Record):
     one_of: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
 
     def bounds(self) -> dict[str, float | date]:
-        return {name: bound for name in _BOUNDS if (bound := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in _BOUNDS if getattr(self, name) is not None}
 
     def _comparisons(self) -> list[tuple[np.ufunc, float]]:
         return [
@@ -117,7 +117,7 @@ class Split(Record):
         tenth = ((key >> np.uint64(32)) * np.uint64(10)) >> np.uint64(32)
         parts = np.zeros(len(key), np.uint8)
         lowest = 10
-        for part in PARTS[:0:-1]:
+        for part in reversed(PARTS[1:]):
             share = getattr(self, part)
             if isinstance(share, Criterion):
                 chosen = meets[part]

@@ -68,9 +68,6 @@ class Cohort:
         """Whether the extract had no column that identifies a patient."""
         return any(len(rows) and rows.key[0] == rows.row_key[0] for rows in self.parts.values())
 
-    def rows(self, unit: Unit) -> Rows:
-        return self.train.first if unit == "patients" else self.train
-
     def for_model(self, outcome: str) -> Rows:
         """The training rows with a known outcome."""
         return self.train.having(outcome)

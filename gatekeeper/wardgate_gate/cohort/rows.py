@@ -1,11 +1,9 @@
 """Rows of patient values in the study's variables. They never leave the site."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -13,17 +11,6 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Category, Number
 
 FOLDS = 5
-_MANY_ROWS = 1 << 18  # beyond this, work on a column mostly waits for memory
-_Column = TypeVar("_Column")
-_Found = TypeVar("_Found")
-
-
-def by_column(work: Callable[[_Column], _Found], columns: Iterable[_Column], rows: int) -> list[_Found]:
-    """Side by side, where the columns are long."""
-    if rows <= _MANY_ROWS:
-        return list(map(work, columns))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
-        return list(threads.map(work, columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +46,7 @@ class Rows:
     @cached_property
     def patient(self) -> Array:
         """Each row's patient, numbered from 0."""
-        return np.cumsum(self._is_first) - 1
+        return np.cumsum(self._is_first.astype(np.intp)) - 1  # over booleans it holds the GIL, and stalls the window
 
     @property
     def patients(self) -> int:
@@ -113,9 +100,8 @@ class Rows:
             if index.all():
                 return self
             index = np.flatnonzero(index)
-        columns = (self.key, self.row_key, self.position, *self.values.values())
-        key, row_key, position, *values = by_column(lambda column: column.take(index, 0), columns, len(index))
-        return Rows(self.variables, dict(zip(self.values, values, strict=True)), key, row_key, position)
+        values = {name: column.take(index, 0) for name, column in self.values.items()}
+        return Rows(self.variables, values, self.key.take(index), self.row_key.take(index), self.position.take(index))
 
     def only(self, *names: str) -> "Rows":
         """Just these variables, so that taking rows copies less."""

@@ -13,6 +13,7 @@ import numpy as np
 from wardgate_gate.arrays import Array
 
 _LENGTH_BYTES = 8
+_PIECE_BYTES = 1 << 20  # the most that is copied while holding the GIL
 
 
 def save(arrays: Mapping[str, Array]) -> bytes:
@@ -24,7 +25,8 @@ def save(arrays: Mapping[str, Array]) -> bytes:
     text, out = json.dumps(header).encode(), io.BytesIO()
     out.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
     for array in arrays.values():
-        out.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+        for piece in np.array_split(array, array.nbytes // _PIECE_BYTES + 1):
+            out.write(np.ascontiguousarray(piece, array.dtype.newbyteorder("<")).data)
     return out.getvalue()
 
 

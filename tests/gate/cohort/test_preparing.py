@@ -69,11 +69,7 @@ def test_a_cohort_survives_storage():
         np.testing.assert_equal(again.parts[part].values, rows.values)
 
 
-@pytest.mark.parametrize("many_rows", [10, 10**6])
-def test_an_extract_for_one_use_gives_the_same_cohort_with_each_patients_rows_in_the_files_order(
-    monkeypatch, many_rows
-):
-    monkeypatch.setattr("wardgate_gate.cohort.rows._MANY_ROWS", many_rows)
+def test_an_extract_for_one_use_gives_the_same_cohort_with_each_patients_rows_in_the_files_order():
     rng = np.random.default_rng(0)
     values, patient = (
         {"age": rng.uniform(0, 100, 9000), "kind": rng.integers(4, size=9000)},
