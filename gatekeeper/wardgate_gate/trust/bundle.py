@@ -32,9 +32,6 @@ from wardgate_gate.trust.dsse import (
     newer,
     read_record,
 )
-from wardgate_gate.trust.envelope import UnknownSender as UnknownSender
-from wardgate_gate.trust.envelope import pinned_card
-from wardgate_gate.trust.identity import CARD_SUFFIX as CARD_SUFFIX
 from wardgate_gate.trust.identity import Card, Identity, grouped
 
 BUNDLE_SUFFIX = ".wgbundle"
@@ -52,10 +49,6 @@ MAX_BUNDLE_BYTES = 300 * MIB
 
 Kind = Literal["invitation", "task", "reply", "notice", "results"]
 _Label = Annotated[str, Field(max_length=200)]
-
-
-class NotABundle(Refusal):
-    """Some other kind of file."""
 
 
 class NotForUs(Refusal):
@@ -110,7 +103,13 @@ def open_bundle(
         raise damaged("bundle")
     header_line = plain[SIGNATURE_BYTES : end + 1]
     header = read_record(Header, header_line, "bundle")
-    sender = pinned_card(header.sender, pinned(header.sender) if callable(pinned) else pinned, "bundle")
+    cards = pinned(header.sender) if callable(pinned) else pinned
+    sender = next((card for card in cards if card.fingerprint == header.sender), None)
+    if sender is None:
+        raise Refusal(
+            "This bundle is signed with a key that is not pinned here. Ask its sender for their card, "
+            "compare the fingerprint by phone, pin the card, and try again."
+        )
     payload = _inflate(memoryview(plain)[end + 1 :])
     signed = header_line + payload
     check_signature(sender.signing_key, plain[:SIGNATURE_BYTES], BUNDLE_TYPE, signed, forged("bundle"))
@@ -129,7 +128,7 @@ def _split(data: bytes) -> tuple[memoryview, list[memoryview], memoryview]:
             raise newer("bundle")
         if data.startswith(b"wardgate-bundle/"):
             raise damaged("bundle")
-        raise NotABundle(f"This file is not a Wardgate bundle. Choose the file whose name ends in {BUNDLE_SUFFIX}.")
+        raise Refusal(f"This file is not a Wardgate bundle. Choose the file whose name ends in {BUNDLE_SUFFIX}.")
     check_size(len(data), MAX_BUNDLE_BYTES, "bundle")
     content = memoryview(data)[:-CHECKSUM_BYTES]
     first = len(MAGIC) + 2
@@ -146,7 +145,7 @@ def _file_key(slots: list[memoryview], identities: Sequence[Identity]) -> bytes:
     for identity in identities:
         # Slots name nobody, but are in fingerprint order: starting where ours should be takes about √n tries.
         expected = int(identity.card.fingerprint[:4], 16) * len(slots) >> 16
-        for _, index in sorted((abs(index - expected), index) for index in range(len(slots))):
+        for index in sorted(range(len(slots)), key=lambda index: abs(index - expected)):
             try:
                 return SUITE.decrypt(slots[index], identity.decryption_key, MAGIC)
             except InvalidTag:

@@ -67,7 +67,8 @@ def _split(line: bytes, label: bytes) -> tuple[bytes, bytes] | None:
 
 def read_entry(line: bytes, number: int) -> tuple[Entry, bytes, bytes]:
     """The entry on line `number`, its signed bytes, and its signature, which is still to be checked."""
-    if parts := _split(line, b"entry"):
+    parts = _split(line, b"entry")
+    if parts:
         with suppress(ValueError):
             return Entry.from_bytes(parts[0]), *parts
     raise broken(number, "was edited")

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.disk import long_path
@@ -20,6 +21,13 @@ LOCK_WAIT_SECONDS = 10.0
 _SCHEMA = (
     "CREATE TABLE keyring (person TEXT PRIMARY KEY, slot BLOB NOT NULL)",
     "CREATE TABLE items (kind BLOB, label BLOB, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (kind, label, part))",
+)
+_SETTINGS = (
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+    "trusted_schema = OFF",
+    "synchronous = EXTRA",
+    "fullfsync = ON",
 )
 _FULL = "The disk that holds {} is full. Nothing was changed. Free some space, and try again."
 _READ_ONLY = "{} is read-only, or has been moved. Nothing was changed. Use a folder that you can write to."
@@ -68,23 +76,19 @@ class Database:
         self._lock = threading.RLock()
         self._depth = 0
         self._causes = _CAUSES
-        with self._plain_errors():
+        try:
             self._connection = sqlite3.connect(
                 long_path(path), timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
-        try:
-            with self.reading() as connection:
-                for setting in ("secure_delete = ON", "temp_store = MEMORY", "trusted_schema = OFF"):
-                    connection.execute(f"PRAGMA {setting}")
-                connection.execute("PRAGMA synchronous = EXTRA")
-                connection.execute("PRAGMA fullfsync = ON")
-            if not create:
-                self._check_version()
-        except BaseException as error:
-            self.close()
-            if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the damaged schema.
+        except sqlite3.DatabaseError as error:
+            raise self._refusal(error) from error
+        with closing_on_failure(self):
+            try:
+                self._configure(*_SETTINGS)
+                if not create:
+                    self._check_version()
+            except UnicodeDecodeError:  # SQLite's complaint quotes the damaged schema.
                 raise Damaged() from None
-            raise
 
     @classmethod
     def of_workspace(cls, folder: Path) -> "Database":
@@ -94,40 +98,39 @@ class Database:
             place = unsafe_place(folder)
         database = cls(folder / FILE_NAME)
         if place:
-            database._only_read(place)
+            database._causes = _CAUSES | {sqlite3.SQLITE_READONLY: _MISPLACED.replace("PLACE", place)}
+            database._configure("query_only = ON")
         return database
 
-    def _only_read(self, place: str) -> None:
-        self._causes = _CAUSES | {sqlite3.SQLITE_READONLY: _MISPLACED.replace("PLACE", place)}
+    def execute(self, statement: str, *parameters: object) -> list[Any]:
+        """The rows that one statement gives."""
         with self.reading() as connection:
-            connection.execute("PRAGMA query_only = ON")
+            return connection.execute(statement, parameters).fetchall()
+
+    def _configure(self, *settings: str) -> None:
+        for setting in settings:
+            self.execute(f"PRAGMA {setting}")
 
     def create_schema(self) -> None:
         """Call inside the transaction that fills it, so that a crash leaves no half-made workspace."""
-        with self.transaction() as connection:
-            if self._version():
-                raise already_a_workspace(self.path.parent)
-            for statement in _SCHEMA:
-                connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if self._version():
+            raise already_a_workspace(self.path.parent)
+        for statement in _SCHEMA:
+            self.execute(statement)
+        self._configure(f"user_version = {FORMAT_VERSION}")
 
     def check_structure(self) -> None:
         """A flipped bit in the index would make a value seem absent, which no decryption would notice."""
-        with self.reading() as connection:
-            if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
-                raise Damaged()
+        if self.execute("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise Damaged()
 
     def skip_syncing(self) -> None:
         """For a rehearsal, which need not survive a crash."""
-        with self.reading() as connection:
-            connection.execute("PRAGMA synchronous = OFF")
-            connection.execute("PRAGMA journal_mode = MEMORY")
+        self._configure("synchronous = OFF", "journal_mode = MEMORY")
 
     def keep_to_itself(self) -> None:
         """For one of a rehearsal's hundreds of workspaces: nobody else opens it, so it is locked once and for all."""
-        with self.reading() as connection:
-            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-            connection.execute("PRAGMA cache_size = -256")  # KiB
+        self._configure("locking_mode = EXCLUSIVE", "cache_size = -256")  # KiB
 
     def close(self) -> None:
         with self._lock:
@@ -135,9 +138,15 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._plain_errors():
+        """The connection, for this thread alone, with its failures in plain words."""
+        with self._lock:
             self._check_not_abandoned()
-            yield self._connection
+            try:
+                yield self._connection
+            except sqlite3.ProgrammingError:
+                raise
+            except sqlite3.DatabaseError as error:
+                raise self._refusal(error) from error
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """All or nothing. An inner transaction that fails undoes only its own part."""
@@ -170,19 +179,12 @@ class Database:
         if self._depth and not self._connection.in_transaction:
             raise Refusal(_UNREACHABLE.format(self.path.parent))
 
-    @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.ProgrammingError:
-            raise
-        except sqlite3.DatabaseError as error:
-            cause = self._causes.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-            raise (Refusal(cause.format(self.path.parent)) if cause else Damaged()) from error
+    def _refusal(self, error: sqlite3.DatabaseError) -> Refusal:
+        cause = self._causes.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        return Refusal(cause.format(self.path.parent)) if cause else Damaged()
 
     def _version(self) -> int:
-        with self.reading() as connection:
-            return connection.execute("PRAGMA user_version").fetchone()[0]
+        return self.execute("PRAGMA user_version")[0][0]
 
     def _check_version(self) -> None:
         version = self._version()
@@ -190,6 +192,15 @@ class Database:
             raise _no_workspace(self.path.parent)
         if version > FORMAT_VERSION:
             raise newer("workspace")
+
+
+@contextmanager
+def closing_on_failure(database: Database) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        database.close()
+        raise
 
 
 def _no_workspace(folder: Path) -> Refusal:

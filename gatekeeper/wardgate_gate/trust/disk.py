@@ -17,7 +17,7 @@ T = TypeVar("T")
 HELD_FILE_WAIT_SECONDS = 5.0
 # Windows allows 260 characters by default, and Wardgate adds names of its own to a folder that it is given.
 MAX_PLAIN_PATH = 120
-_SCRATCH_NAME = re.compile(r"wardgate-(?P<computer>[0-9a-f]{6})-(?P<pid>\d{1,9})-[0-9a-f]{8}\.partial")
+_SCRATCH_NAME = re.compile(r"wardgate-[0-9a-f]{6}-(?P<pid>\d{1,9})-[0-9a-f]{8}\.partial")
 
 
 def long_path(path: Path) -> Path:
@@ -55,7 +55,8 @@ def scratch_path(folder: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
-        _remove(path)
+        with suppress(OSError):  # finished work must not be lost over its leftovers
+            retry_while_held(lambda: _remove(path))
 
 
 @contextmanager
@@ -69,32 +70,20 @@ def replacing(path: Path) -> Iterator[Path]:
 def remove_abandoned(folder: Path) -> None:
     """Other computers' files on a shared drive are left, since their processes cannot be seen from here."""
     with suppress(OSError):
-        for path in folder.glob("wardgate-*.partial"):
+        for path in folder.glob(f"wardgate-{_computer()}-*.partial"):
+            import psutil  # only where there is such a file: the window imports this module while it opens
+
             owner = _SCRATCH_NAME.fullmatch(path.name)
-            if owner and owner["computer"] == _computer() and not _is_running(int(owner["pid"])):
-                _remove(path, wait=False)
+            if owner and not psutil.pid_exists(int(owner["pid"])):
+                with suppress(OSError):
+                    _remove(path)
 
 
-def _remove(path: Path, *, wait: bool = True) -> None:
-    """Never fails: finished work must not be lost over its leftovers."""
-
-    def remove() -> None:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-
-    with suppress(OSError):
-        if wait:
-            retry_while_held(remove)
-        else:
-            remove()
-
-
-def _is_running(pid: int) -> bool:
-    import psutil
-
-    return psutil.pid_exists(pid)
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _computer() -> str:

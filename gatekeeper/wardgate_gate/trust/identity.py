@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 from cryptography.hazmat.primitives import hpke
@@ -73,7 +73,7 @@ class Card(Record):
     def encryption_key(self) -> hpke.MLKEM768X25519PublicKey:
         return _encryption_key(self.mlkem_key, self.x25519_key)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """160 bits that cover the whole card, as ten groups of four."""
         keys = self.signing_key + self.mlkem_key + self.x25519_key
@@ -98,14 +98,13 @@ class Identity:
         self._seed = seed
         self._signing = Ed25519PrivateKey.from_private_bytes(seed[:32])
         mlkem = MLKEM768PrivateKey.from_seed_bytes(seed[32:96])
-        x25519 = X25519PrivateKey.from_private_bytes(seed[96:])
-        self.decryption_key = hpke.MLKEM768X25519PrivateKey(mlkem, x25519)
-        self._x25519 = x25519
+        self._x25519 = X25519PrivateKey.from_private_bytes(seed[96:])
+        self.decryption_key = hpke.MLKEM768X25519PrivateKey(mlkem, self._x25519)
         self.card = Card(
             name=name,
             signing_key=self._signing.public_key().public_bytes_raw(),
             mlkem_key=mlkem.public_key().public_bytes_raw(),
-            x25519_key=x25519.public_key().public_bytes_raw(),
+            x25519_key=self._x25519.public_key().public_bytes_raw(),
         )
 
     @classmethod

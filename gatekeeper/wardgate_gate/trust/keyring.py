@@ -29,10 +29,6 @@ RECOVERY = ""
 """The recovery key's place in the keyring. No person can have this name."""
 
 
-class WrongPassphrase(Refusal):
-    """Worth asking again."""
-
-
 @dataclass(frozen=True)
 class WorkspaceKey:
     secret: bytes = field(repr=False)
@@ -72,7 +68,7 @@ class _Slot(Record):
     sealed: Binary = b""
     """The workspace key, encrypted to those public keys."""
 
-    def sealing(self, key: WorkspaceKey, person: str, card: Card) -> Self:
+    def with_key(self, key: WorkspaceKey, person: str, card: Card) -> Self:
         return self.replace(
             card=encrypt(key.derive(b"holders", 32), person.encode(), card.to_bytes()),
             sealed=SUITE.encrypt(key.to_bytes(), card.encryption_key(), _SEALED_KEY),
@@ -95,9 +91,8 @@ def check_passphrase(passphrase: str) -> None:
 
 
 def holders(database: Database) -> list[str]:
-    with database.reading() as connection:
-        rows = connection.execute("SELECT person FROM keyring WHERE person != ? ORDER BY person", (RECOVERY,))
-        return [str(person) for (person,) in rows]
+    rows = database.execute("SELECT person FROM keyring WHERE person != ? ORDER BY person", RECOVERY)
+    return [str(person) for (person,) in rows]
 
 
 def grant(database: Database, key: WorkspaceKey, person: str, passphrase: str) -> None:
@@ -106,7 +101,7 @@ def grant(database: Database, key: WorkspaceKey, person: str, passphrase: str) -
     salt, cost = os.urandom(16), _REHEARSAL_COST if key.rehearsal else _LIVE_COST
     holder = Identity.generate("holder")
     wrapped = encrypt(_stretch(passphrase, salt, cost), person.encode(), holder.to_secret())
-    _save(database, person, _Slot(cost=cost, salt=salt, wrapped=wrapped).sealing(key, person, holder.card))
+    _save(database, person, _Slot(cost=cost, salt=salt, wrapped=wrapped).with_key(key, person, holder.card))
 
 
 def outdated_holders(database: Database) -> list[str]:
@@ -124,7 +119,7 @@ def hand_over(database: Database, old: WorkspaceKey, new: WorkspaceKey, people: 
             card = Card.from_bytes(decrypt(old.derive(b"holders", 32), person.encode(), slot.card))
         except InvalidTag:
             raise Damaged() from None
-        _save(database, person, slot.sealing(new, person, card))
+        _save(database, person, slot.with_key(new, person, card))
 
 
 def has_recovery_key(database: Database) -> bool:
@@ -132,19 +127,19 @@ def has_recovery_key(database: Database) -> bool:
 
 
 def revoke(database: Database, person: str) -> None:
-    with database.transaction() as connection:
-        connection.execute("DELETE FROM keyring WHERE person = ?", (person,))
+    database.execute("DELETE FROM keyring WHERE person = ?", person)
 
 
-def unlock(database: Database, person: str, passphrase: str, otherwise: Refusal) -> WorkspaceKey:
-    if (slot := _slots(database, person).get(person)) is None:
-        raise otherwise
+def unlock(database: Database, person: str, passphrase: str, if_wrong: str) -> WorkspaceKey:
+    slot = _slots(database, person).get(person)
+    if slot is None:
+        raise Refusal(if_wrong)
     try:
         plain = decrypt(_stretch(passphrase, slot.salt, slot.cost), person.encode(), slot.wrapped)
     except ValueError:
         raise Damaged() from None
     except InvalidTag:
-        raise otherwise from None
+        raise Refusal(if_wrong) from None
     if slot.sealed:
         try:
             plain = SUITE.decrypt(slot.sealed, Identity.from_secret(plain).decryption_key, _SEALED_KEY)
@@ -154,8 +149,7 @@ def unlock(database: Database, person: str, passphrase: str, otherwise: Refusal)
 
 
 def _slots(database: Database, only: str | None = None) -> dict[str, _Slot]:
-    with database.reading() as connection:
-        rows = connection.execute("SELECT person, slot FROM keyring ORDER BY person").fetchall()
+    rows = database.execute("SELECT person, slot FROM keyring ORDER BY person")
     try:
         return {person: _Slot.from_bytes(slot) for person, slot in rows if only in (None, person)}
     except ValueError:
@@ -163,6 +157,6 @@ def _slots(database: Database, only: str | None = None) -> dict[str, _Slot]:
 
 
 def _save(database: Database, person: str, slot: _Slot) -> None:
-    with database.transaction() as connection:
-        connection.execute("INSERT OR REPLACE INTO keyring VALUES (?, ?)", (person, slot.to_bytes()))
-        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    with database.transaction():
+        database.execute("INSERT OR REPLACE INTO keyring VALUES (?, ?)", person, slot.to_bytes())
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

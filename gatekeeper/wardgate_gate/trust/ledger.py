@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, digest
-from wardgate_gate.trust.chain import Closing, broken, read_entry, signed_line, verify_chain
-from wardgate_gate.trust.chain import Entry as Entry
+from wardgate_gate.trust.chain import Closing, Entry, broken, read_entry, signed_line, verify_chain
 from wardgate_gate.trust.chain import Head as Head
 from wardgate_gate.trust.chain import verify_export as verify_export
 from wardgate_gate.trust.database import Damaged
@@ -36,7 +35,7 @@ class Ledger:
 
     def append(self, event: str, *, study: str = "", **details: str | int | bool) -> Entry:
         """Joins the caller's transaction, so that a step and its entry are stored together or not at all."""
-        return self._append(event, study, details, next_card=None)
+        return self._append(event, study, details)
 
     def change_key(self, new_identity: Identity) -> Entry:
         """The old key signs over to the new one. Store the new identity in the same transaction."""
@@ -83,7 +82,7 @@ class Ledger:
         closing = Closing(count=head.count, hash=head.hash, time=now(), card=identity.card)
         return b"\n".join([*self._lines(head), signed_line(identity, closing), b""])
 
-    def _append(self, event: str, study: str, details: dict[str, str | int | bool], next_card: Card | None) -> Entry:
+    def _append(self, event: str, study: str, details: dict[str, str | int], next_card: Card | None = None) -> Entry:
         with self._store.transaction():
             tip = self._tip()
             identity = self._signer(tip)

@@ -25,7 +25,7 @@ def unsafe_place(folder: Path) -> str | None:
     """Such as "on a network drive", or None on this computer's own disk."""
     folder = _resolved(folder)
     plain = Path(str(folder).removeprefix("\\\\?\\"))
-    roots = [_resolved(Path(root)) for name in _ONEDRIVE_VARIABLES if (root := os.environ.get(name))]
+    roots = [_resolved(Path(os.environ[name])) for name in _ONEDRIVE_VARIABLES if os.environ.get(name)]
     if any(map(plain.is_relative_to, roots)) or _SYNCED_FOLDER.search(f"{plain.as_posix()}/"):
         return "in a folder that OneDrive or a similar service copies"
     if _SHARE.match(str(folder)) or _file_system(folder) in _NETWORK_SYSTEMS:
@@ -42,7 +42,8 @@ def _resolved(folder: Path) -> Path:
 
 def make_folder(folder: Path, *, check_place: bool = True) -> None:
     """Make a new workspace's folder. Whoever may use the folder that holds it may open it, given a passphrase."""
-    if check_place and (place := unsafe_place(folder)):
+    place = unsafe_place(folder) if check_place else None
+    if place:
         raise Refusal(
             f"{folder} is {place}, where a workspace can be damaged. Choose a folder on this computer's own disk. "
             "Backups and bundles are safe to keep there."

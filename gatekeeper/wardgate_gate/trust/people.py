@@ -11,10 +11,10 @@ from pathlib import Path
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust import keyring
-from wardgate_gate.trust.database import Database
+from wardgate_gate.trust.database import Database, closing_on_failure
 from wardgate_gate.trust.identity import check_name, grouped, ungrouped
 from wardgate_gate.trust.ledger import Ledger
-from wardgate_gate.trust.store import PERSON, Person, Store, closing_on_failure
+from wardgate_gate.trust.store import PERSON, Person, Store
 from wardgate_gate.trust.store import ROLES as ROLES
 from wardgate_gate.trust.store import Role as Role
 
@@ -57,8 +57,9 @@ class People:
         with self._store.transaction():
             self.require("admin")
             before, person = self.roles(name), _person(roles)
+            if "admin" not in person.roles:
+                self._check_not_last_admin(name)
             self._store.save(PERSON, name, person)
-            self._check_an_admin_remains(name)
             self._record("roles changed", name=name, before=", ".join(before), roles=", ".join(person.roles))
 
     def remove(self, name: str) -> None:
@@ -66,9 +67,8 @@ class People:
         with self._store.transaction():
             self.require("admin")
             roles = self.roles(name)
+            self._check_not_last_admin(name)
             keyring.revoke(self._store.database, name)
-            if self._with_role("admin") == [name]:
-                raise _last_admin(name)
             self._store.delete(PERSON, name)
             self._record("person removed", name=name, roles=", ".join(roles))
             self._replace_key()
@@ -127,17 +127,13 @@ class People:
             if taken.casefold().split() == name.casefold().split():
                 raise Refusal(f"This workspace already has a person called {taken}. Choose another name.")
 
-    def _check_an_admin_remains(self, name: str) -> None:
-        if not self._with_role("admin"):
-            raise _last_admin(name)
+    def _check_not_last_admin(self, name: str) -> None:
+        if self._with_role("admin") == [name]:
+            raise Refusal(f"{name} is the last admin. Make someone else an admin first.")
 
     def _record(self, event: str, **details: str) -> None:
         if self._ledger is not None:
             self._ledger.append(event, **details)
-
-
-def _last_admin(name: str) -> Refusal:
-    return Refusal(f"{name} is the last admin. Make someone else an admin first.")
 
 
 def _person(roles: Iterable[str]) -> Person:
@@ -164,7 +160,7 @@ def recover(
     database = Database.of_workspace(folder)
     with closing_on_failure(database):
         database.check_structure()
-        wrong = keyring.WrongPassphrase(
+        wrong = (
             "That is not this workspace's recovery key. Check it for typing mistakes. "
             "A restored backup needs the key that was current when the backup was made."
         )

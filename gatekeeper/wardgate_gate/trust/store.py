@@ -6,7 +6,7 @@ clear. A value decrypts only under the kind and key that it was put under. Kinds
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -14,6 +14,7 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
 from wardgate_gate.trust import keyring
 from wardgate_gate.trust.database import FILE_NAME, Damaged, Database, plain_file_errors
+from wardgate_gate.trust.database import closing_on_failure as closing_on_failure
 from wardgate_gate.trust.disk import long_path
 from wardgate_gate.trust.identity import check_name
 from wardgate_gate.trust.items import Items, addresses, erase
@@ -30,10 +31,6 @@ class Person(Record):
     roles: tuple[Role, ...]
 
 
-class KeyReplaced(Refusal):
-    """Another copy of the app replaced the workspace key while this one was open."""
-
-
 class Store:
     def __init__(self, database: Database, key: keyring.WorkspaceKey, person: str) -> None:
         """Use `create` or `open`."""
@@ -41,7 +38,7 @@ class Store:
         self.person = person
         self.folder = database.path.parent
         self._items = Items(key)
-        self._parsed: dict[tuple[str, str], tuple[bytes, Record]] = {}
+        self._parsed: dict[tuple[str, str], tuple[bytes, Record | None]] = {}
         if key.rehearsal:
             database.skip_syncing()
 
@@ -84,9 +81,7 @@ class Store:
                 person = names[0]
             if person is None or person not in names:
                 raise Refusal(f"Say which of this workspace's people you are: {', '.join(names)}.")
-            wrong = keyring.WrongPassphrase(
-                f"That is not the passphrase of {person}. Try again. If it is lost, use the recovery key."
-            )
+            wrong = f"That is not the passphrase of {person}. Try again. If it is lost, use the recovery key."
             store = cls(database, keyring.unlock(database, person, passphrase, wrong), person)
             # A removed person's slot could be copied back in from an old backup.
             with database.reading() as connection:
@@ -137,7 +132,7 @@ class Store:
         """Under a replaced key, every value would seem absent. A workspace always has a person, so look for one."""
         kind, _ = self._items.address(PERSON, "")
         if not connection.execute("SELECT 1 FROM items WHERE kind = ? LIMIT 1", (kind,)).fetchall():
-            raise KeyReplaced(
+            raise Refusal(
                 "A person was removed or a passphrase changed, so this workspace has a new key. Nothing was changed. "
                 "Sign in again."
             )
@@ -195,7 +190,8 @@ class Store:
         """It changes whenever the value is put, and takes the same time whatever the value's size."""
         with self.database.snapshot() as connection:
             query = "SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0"
-            if not (found := connection.execute(query, self._items.address(kind, key)).fetchall()):
+            found = connection.execute(query, self._items.address(kind, key)).fetchall()
+            if not found:
                 self._require_current_key(connection)
                 return None
             with connection.blobopen("items", "data", found[0][0], readonly=True) as blob:
@@ -203,14 +199,14 @@ class Store:
 
     def load_once(self, cls: type[RecordT], kind: str, key: str = "") -> RecordT | None:
         """For a large record that is read often: it is decrypted and parsed again only after it has been put again."""
-        if (stamp := self.stamp(kind, key)) is None:
+        stamp = self.stamp(kind, key)
+        if stamp is None:
             return None
         seen, record = self._parsed.get((kind, key), (b"", None))
-        if seen == stamp and isinstance(record, cls):
-            return record
-        if (loaded := self.load(cls, kind, key)) is not None:
-            self._parsed[kind, key] = (stamp, loaded)
-        return loaded
+        if seen != stamp or not isinstance(record, cls):
+            record = self.load(cls, kind, key)
+            self._parsed[kind, key] = (stamp, record)
+        return record
 
     def clear(self, kind: str, prefix: str = "") -> None:
         with self.transaction():
@@ -219,11 +215,3 @@ class Store:
 
     def save(self, kind: str, key: str, record: Record) -> None:
         self.put(kind, key, record.to_bytes(packed=True))
-
-
-@contextmanager
-def closing_on_failure(database: Database) -> Iterator[None]:
-    with ExitStack() as cleanup:
-        cleanup.callback(database.close)
-        yield
-        cleanup.pop_all()

@@ -8,7 +8,7 @@ import pytest
 from tests.gate.trust.helpers import header_line, task, with_checksum, wrap
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust import bundle, sealing
-from wardgate_gate.trust.bundle import BUNDLE_TYPE, NotABundle, NotForUs, UnknownSender, open_bundle, short_code
+from wardgate_gate.trust.bundle import BUNDLE_TYPE, NotForUs, open_bundle, short_code
 from wardgate_gate.trust.identity import Identity
 
 
@@ -75,7 +75,7 @@ def test_among_500_recipients_each_finds_its_slot_in_few_tries(coordinator, monk
 
 @pytest.mark.parametrize("data", [b"", b"PK\3\4", b"wardgate"])
 def test_another_file_is_not_a_bundle(site, data):
-    with pytest.raises(NotABundle):
+    with pytest.raises(Refusal, match="not a Wardgate bundle"):
         open_bundle(data, [site], [])
 
 
@@ -101,7 +101,7 @@ def test_a_newer_format_says_to_update(coordinator, site):
 
 def test_an_unpinned_key_is_refused_even_under_a_pinned_name(coordinator, site, stranger):
     assert stranger.name == coordinator.name
-    with pytest.raises(UnknownSender, match="not pinned"):
+    with pytest.raises(Refusal, match="not pinned"):
         open_bundle(task(stranger, [site]).data, [site], [coordinator.card])
 
 
@@ -142,7 +142,7 @@ def test_a_zip_bomb_is_refused_within_the_cap(coordinator, site, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < 5_000_000
-    with pytest.raises(UnknownSender):
+    with pytest.raises(Refusal, match="not pinned"):
         open_bundle(data, [site], [])
 
 

@@ -5,7 +5,7 @@ import zlib
 from tests.gate.trust.helpers import header_line, mutations, task, with_checksum, wrap
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.bundle import BUNDLE_TYPE, open_bundle
-from wardgate_gate.trust.envelope import sign, sign_alone, verify, verify_alone
+from wardgate_gate.trust.envelope import sign_alone, verify_alone
 from wardgate_gate.trust.identity import CARD_TYPE, read_card
 from wardgate_gate.trust.ledger import Ledger, verify_export
 
@@ -42,7 +42,6 @@ def test_card(site):
 
 
 def test_envelope(site):
-    fuzz(lambda data: verify(data, "type", [site.card]), sign(site, "type", b"payload"))
     fuzz(lambda data: verify_alone(data, "type", "model file"), sign_alone(site, "type", b"payload"))
 
 

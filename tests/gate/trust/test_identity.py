@@ -3,7 +3,7 @@ import pytest
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust import envelope
 from wardgate_gate.trust.dsse import to_be_signed
-from wardgate_gate.trust.envelope import UnknownSender, sign, sign_alone, verify, verify_alone
+from wardgate_gate.trust.envelope import sign_alone, verify_alone
 from wardgate_gate.trust.identity import CARD_TYPE, Identity, read_card
 
 
@@ -73,29 +73,23 @@ def test_the_signed_bytes_are_those_of_the_dsse_specification():
     assert to_be_signed("http://example.com/HelloWorld", b"hello world") == expected
 
 
-def test_an_envelope_verifies_only_for_its_type_and_a_pinned_key(site, coordinator, stranger):
-    data = sign(site, "type/a", b"\0payload")
-    assert verify(data, "type/a", iter([coordinator.card, site.card])) == (site.card, b"\0payload")
-    with pytest.raises(UnknownSender):
-        verify(data, "type/a", [coordinator.card])
+def test_an_envelope_verifies_only_for_its_type(site):
+    data = sign_alone(site, "type/a", b"\0payload")
     with pytest.raises(Refusal, match="right file"):
-        verify(data, "type/b", [site.card])
+        verify_alone(data, "type/b", "file")
     with pytest.raises(Refusal, match="forged"):
-        verify(data.replace(b"type/a", b"type/b"), "type/b", [site.card])
-    posing = sign(stranger, "type/a", b"x").replace(stranger.card.fingerprint.encode(), site.card.fingerprint.encode())
-    with pytest.raises(Refusal, match="forged"):
-        verify(posing, "type/a", [site.card])
+        verify_alone(data.replace(b"type/a", b"type/b"), "type/b", "file")
 
 
 def test_a_file_that_travels_alone_names_its_true_signer(site, stranger):
     assert verify_alone(sign_alone(site, "t", b"a\nb"), "t", "model file") == (site.card, b"a\nb")
     with pytest.raises(Refusal, match=r"model file does not match"):
-        verify_alone(sign(stranger, "t", site.card.to_bytes() + b"\nmodel"), "t", "model file")
+        verify_alone(stranger.envelope("t", site.card.to_bytes() + b"\nmodel"), "t", "model file")
     with pytest.raises(Refusal, match="model file is damaged"):
-        verify_alone(sign(site, "t", b"no card"), "t", "model file")
+        verify_alone(site.envelope("t", b"no card"), "t", "model file")
 
 
 def test_an_envelope_too_large_to_read_is_not_written(site, monkeypatch):
     monkeypatch.setattr(envelope, "MAX_ENVELOPE_BYTES", 1000)
     with pytest.raises(Refusal, match="too large"):
-        sign(site, "t", bytes(1000))
+        sign_alone(site, "t", bytes(1000))

@@ -17,7 +17,7 @@ from wardgate_gate.trust.backup import back_up
 from wardgate_gate.trust.cipher import encrypt
 from wardgate_gate.trust.database import Damaged, Database
 from wardgate_gate.trust.people import People, recover
-from wardgate_gate.trust.store import KeyReplaced, Store
+from wardgate_gate.trust.store import Store
 
 NEW_PASSPHRASE = "a brand new passphrase"
 
@@ -83,9 +83,9 @@ def test_a_copy_that_is_still_open_neither_reads_nothing_nor_writes(store, recov
         People(store).remove("leaver")
         before = files_in(tmp_path)
         for step in (other.get, other.keys, other.stamp, other.delete, lambda *names: other.put(*names, b"")):
-            with pytest.raises(KeyReplaced):
+            with pytest.raises(Refusal, match="has a new key"):
                 step("cohort", "stroke")
-        with pytest.raises(KeyReplaced):
+        with pytest.raises(Refusal, match="has a new key"):
             back_up(other, tmp_path / "site.wgbackup")
         assert files_in(tmp_path) == before
 

@@ -2,7 +2,6 @@ import pytest
 
 from tests.gate.trust.helpers import OTHER_PASSPHRASE, PASSPHRASE, files_in, sql
 from wardgate_gate.errors import Refusal
-from wardgate_gate.trust.keyring import WrongPassphrase
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.people import People, people_in, recover
 from wardgate_gate.trust.store import Store
@@ -18,7 +17,7 @@ def people(store, site):
 def test_each_person_has_their_own_passphrase_and_roles(store, people):
     assert people.names() == people_in(store.folder) == ["analyst", "officer"]
     assert people.roles("analyst") == ("analyst", "reviewer", "admin")
-    with pytest.raises(WrongPassphrase):
+    with pytest.raises(Refusal, match="That is not"):
         Store.open(store.folder, "officer", PASSPHRASE)
     for unclear in (None, "nobody", ""):
         with pytest.raises(Refusal, match="analyst, officer"):
@@ -38,7 +37,7 @@ def test_each_person_has_their_own_passphrase_and_roles(store, people):
 
 def test_a_slot_cannot_be_used_under_another_name(store, people):
     sql(store, "UPDATE keyring SET slot = (SELECT slot FROM keyring WHERE person = 'officer')")
-    with pytest.raises(WrongPassphrase):
+    with pytest.raises(Refusal, match="That is not"):
         Store.open(store.folder, "analyst", OTHER_PASSPHRASE)
 
 
@@ -79,7 +78,7 @@ def test_a_removed_person_stays_out(store, people):
 
 def test_a_changed_passphrase_replaces_the_old_one(store, people):
     people.change_passphrase("a brand new passphrase")
-    with pytest.raises(WrongPassphrase):
+    with pytest.raises(Refusal, match="That is not"):
         Store.open(store.folder, "analyst", PASSPHRASE)
     with Store.open(store.folder, "analyst", "a brand new passphrase") as again:
         assert again.key == store.key
@@ -97,11 +96,11 @@ def test_changes_are_in_the_ledger_and_secrets_are_not(store, people, site):
 
 
 def test_only_the_latest_recovery_key_recovers(store, people):
-    with pytest.raises(WrongPassphrase):
+    with pytest.raises(Refusal, match="That is not"):
         recover(store.folder, "", "officer", PASSPHRASE)
     old, key = people.new_recovery_key(), people.new_recovery_key()
     before = files_in(store.folder)
-    with pytest.raises(WrongPassphrase):
+    with pytest.raises(Refusal, match="That is not"):
         recover(store.folder, old, "officer", PASSPHRASE)
     with pytest.raises(Refusal, match="too short"):
         recover(store.folder, key, "successor", "short")

@@ -36,7 +36,7 @@ def test_a_live_workspace_reopens_only_with_its_passphrase(tmp_path, site):
         store.save("card", "own", site.card)
         assert b'"memory_kib":65536' in sql(store, "SELECT slot FROM keyring")[0][0]
     before = files_in(tmp_path)
-    with pytest.raises(keyring.WrongPassphrase):
+    with pytest.raises(Refusal, match="not the passphrase"):
         Store.open(tmp_path, None, OTHER_PASSPHRASE)
     with pytest.raises(Refusal, match="already holds a workspace"):
         Store.create(tmp_path, "analyst", OTHER_PASSPHRASE, rehearsal=True)
