@@ -32,7 +32,8 @@ class SiteModels:
     def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
         if not layout.is_consensus:
-            steps = local.local_training(layout, task.round, task.degrees.get(self.site.name, 0), task.momentum)
+            degree = task.degrees.get(self.site.name, 0)
+            steps = local.local_training(layout, self.rows, task.round, degree, task.momentum)
             trained = local.train(layout, self.rows, start, steps, self.site.rng)
         elif task.round == 1:
             start, trained = layout.first_weights(), self.own()

@@ -8,7 +8,7 @@ import numpy as np
 from wardgate import api
 from wardgate_fedavg import training
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.scaling import Scaling
+from wardgate_fedavg.scaling import Scaling, level_scales
 
 MAX_DENSE_CELLS = 2**24
 # Precisions of normal priors, on a level's weight or on one standard deviation of a number.
@@ -17,12 +17,15 @@ FINE_TUNING_PRECISION, FINE_TUNING_INTERCEPT_PRECISION = 50.0, 4.0
 
 
 def local_training(
-    layout: Layout, round_number: int = 1, degree: float = 0.0, momentum: api.Array | None = None
+    layout: Layout, rows: api.Rows, round_number: int = 1, degree: float = 0.0, momentum: api.Array | None = None
 ) -> training.LocalTraining:
     options = layout.options
     assert options.epochs and options.batch_size and options.learning_rate and options.learning_rate_factor
     gamma = (options.noniid_strength or 0) * degree
-    decay = (options.weight_decay or 0) + (gamma if options.noniid == "penalty" else 0)
+    decay = (options.weight_decay or 0) * layout.penalised
+    if layout.hidden and options.recipe != "fedmann":  # the paper decays all weights alike
+        means = sum(design.sum(axis=0) for _, design in layout.blank.designs(rows)) / max(len(rows), 1)
+        layout.blank.blocks(decay)[0][:, :-1] *= level_scales(layout, np.asarray(means)) ** 2
     # Mime Lite's step, (1 − β)·gradient + β·momentum, is a shorter one with a constant drift.
     beta = options.momentum or 0
     return training.LocalTraining(
@@ -30,7 +33,7 @@ def local_training(
         batch_size=options.batch_size,
         rate=options.learning_rate * options.learning_rate_factor ** (round_number - 1) * (1 - beta),
         adam=options.optimiser == "adam",
-        decay=decay * layout.penalised,
+        decay=decay + (gamma if options.noniid == "penalty" else 0) * layout.penalised,
         proximal=(options.proximal or 0) + (gamma if options.noniid == "proximal" else 0),
         drift=None if momentum is None else momentum * beta / (1 - beta),
     )
@@ -75,7 +78,7 @@ def _converged(
 def alone(layout: Layout, rows: api.Rows, rng: np.random.Generator) -> api.Array:
     """The model that has seen only these patients."""
     if not layout.is_consensus:
-        return train(layout, rows, layout.first_weights(), local_training(layout), rng)
+        return train(layout, rows, layout.first_weights(), local_training(layout, rows), rng)
     return fit_near(layout, rows, None)
 
 
@@ -88,7 +91,7 @@ def fit_near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Ar
 def fine_tuned(layout: Layout, rows: api.Rows, shared: api.Array, rng: np.random.Generator) -> api.Array:
     """Under consensus: the site's own level of risk, and its own effects as far as its patients insist on them."""
     if not layout.is_consensus:
-        return train(layout, rows, shared, local_training(layout), rng)
+        return train(layout, rows, shared, local_training(layout, rows), rng)
     precisions = np.full(layout.size, FINE_TUNING_PRECISION)
     layout.blank.blocks(precisions)[-1][:, -1] = FINE_TUNING_INTERCEPT_PRECISION
     return _converged(layout, rows, precisions, centre=shared)
@@ -98,7 +101,7 @@ def pooled(layout: Layout, rows: api.Rows, rounds: int) -> api.Array:
     """A network that sites train gets as many epochs as all the rounds had. Any other model is fitted to the end."""
     options = layout.options
     if layout.hidden and not layout.is_consensus:
-        steps = local_training(layout)
+        steps = local_training(layout, rows)
         steps = replace(steps, epochs=steps.epochs * rounds, proximal=0.0)
         return train(layout, rows, layout.first_weights(), steps, np.random.default_rng(options.seed))
     return _converged(layout, rows, (options.ridge or 0) * layout.penalised, options.weight_decay or 0)

@@ -79,7 +79,8 @@ _FEDMANN = {
 }
 _CONSENSUS_REGRESSION = {"ridge": 1.0, "tolerance": 0.05, "max_rounds": 3}
 _CONSENSUS_NETWORK = {"weight_decay": 0.003, "tolerance": 0.05, "max_rounds": 5}
-_FEW_ROUNDS_NETWORK = {"epochs": 20, "weight_decay": 0.005, "max_rounds": 5}
+# With smaller batches, the mean risk swings by a fifth from one round to the next.
+_FEW_ROUNDS_NETWORK = {"epochs": 20, "batch_size": 256, "weight_decay": 0.005, "max_rounds": 5}
 _BY_ALGORITHM: dict[str, dict[str, Any]] = {
     "fedavg": {},
     "fedprox": {"proximal": 0.01},

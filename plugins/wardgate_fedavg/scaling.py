@@ -8,6 +8,16 @@ from wardgate import api
 from wardgate_fedavg.layout import Layout
 
 _MIN_SD = 1e-6
+_MIN_LEVEL_SCALE = 0.2  # that of a level which 1% of patients have
+
+
+def level_scales(layout: Layout, means: api.Array) -> api.Array:
+    """In a network, twice the SD of each level's indicator (Gelman, 2008). Any other input has 1.
+
+    Unscaled, a rare level would lose much of its effect to the weight decay, since so few patients pull against it.
+    """
+    is_level = [bool(layout.hidden) and isinstance(column, api.Level) for column in layout.inputs]
+    return np.where(is_level, np.sqrt(np.maximum(4 * means * (1 - means), _MIN_LEVEL_SCALE**2)), 1)
 
 
 class Scaling(api.Record):
@@ -19,9 +29,9 @@ class Scaling(api.Record):
     @classmethod
     def of(cls, layout: Layout, design: api.Array) -> Self:
         is_number = np.array([isinstance(column, api.Value) for column in layout.inputs])
-        sd = design.std(axis=0)
-        scales = np.where(is_number & (sd > _MIN_SD), sd, 1)
-        return cls(centres=api.rounded(design.mean(axis=0), 8), scales=api.rounded(scales, 8))
+        means, sd = design.mean(axis=0), design.std(axis=0)
+        scales = np.where(is_number & (sd > _MIN_SD), sd, level_scales(layout, means))
+        return cls(centres=api.rounded(means, 8), scales=api.rounded(scales, 8))
 
     def apply(self, design: api.Array) -> api.Array:
         return (design - self.centres) / self.scales

@@ -184,7 +184,7 @@ def test_a_network_trained_with_imputation_is_evaluated_as_it_is_used():
     study, extracts = regression(0, "logistic", (3000, 3000), correlation=0.8, split={"test": 0.6})
     for extract in extracts.values():
         extract.values["age"][::2] = np.nan
-    fit = run(study, extracts, model="mlp", epochs=2, max_rounds=1)
+    fit = run(study, extracts, model="mlp", epochs=2, batch_size=64, max_rounds=1)
     assert fit.sites["Site 0"].kept.fills["age"].std() > 3
     as_used = roc_auc_score(fit.rows("test").values["y"], fit.predict(part="test")[:, 1])
     assert fit.result.final.auc().value == pytest.approx(as_used, abs=0.005)

@@ -121,6 +121,18 @@ def test_a_network_learns_a_curved_truth_as_well_as_scikit_learn(sizes):
     assert fit.auc() > roc_auc_score(test.values["y"], risks[:, 1]) - 0.01 > 0.75
 
 
+def test_a_network_keeps_the_effect_of_a_rare_level():
+    study, extracts = regression(0, "logistic", (5000, 4000, 3000))
+    rng = np.random.default_rng(0)
+    for extract in extracts.values():
+        is_rare = rng.random(len(extract.position)) < 0.012
+        extract.values["stage"][:] = np.where(is_rare, 2, extract.values["stage"] > 0)
+        extract.values["y"][:] = rng.random(len(is_rare)) < api.sigmoid(extract.values["score"] - 2.6 + 3 * is_rare)
+    fit = run(study, extracts, model="mlp")
+    values, risks = fit.rows().values, fit.predict()[:, 1]
+    assert risks[values["stage"] == 2].mean() == pytest.approx(values["y"][values["stage"] == 2].mean(), abs=0.06)
+
+
 @pytest.mark.parametrize(
     ("options", "added"),
     [
@@ -140,7 +152,7 @@ def test_local_steps_follow_each_paper_s_rule(options, added):
     for _ in range(3):
         gradient = design.T @ (api.sigmoid(design @ expected) - rows.values["y"]) / 100
         expected = expected - 0.1 * ((1 - beta) * gradient + beta * momentum + added(expected, start, layout.penalised))
-    steps = local.local_training(layout, degree=0.25, momentum=momentum if beta else None)
+    steps = local.local_training(layout, rows, degree=0.25, momentum=momentum if beta else None)
     assert local.train(layout, rows, start, steps, rng) == pytest.approx(expected)
 
 
@@ -148,7 +160,8 @@ def test_a_network_trains_as_torch_s_own_modules_and_adam_do():
     import torch
 
     study, extracts = regression(6, "logistic", (100,))
-    layout = method_of(study, extracts, model="mlp", hidden=(4,), epochs=20, batch_size=100, weight_decay=0.1).layout
+    options = {"recipe": "fedmann", "hidden": (4,), "epochs": 20, "batch_size": 100, "weight_decay": 0.1}
+    layout = method_of(study, extracts, model="mlp", **options).layout
     rows, start = api.Rows.of(layout.design.variables, extracts["Site 0"].values), layout.first_weights()
     first, second = torch.nn.Linear(len(layout.inputs), 4).double(), torch.nn.Linear(4, 1).double()
     for module, layer in zip((first, second), layout.network(start).layers, strict=True):
