@@ -12,6 +12,8 @@ from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
 from wardgate_fedavg.schedule import Schedule
 
+Detail = Literal["loss", "brief", "full"]
+
 
 class SiteModels:
     """The models that a site fits to its own patients."""
@@ -76,11 +78,7 @@ def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> speci
 
 
 def scores(
-    layout: Layout,
-    part: api.Part,
-    detail: Literal["loss", "brief", "full"],
-    classes: tuple[int, ...],
-    *models: api.Array | None,
+    layout: Layout, part: api.Part, detail: Detail, classes: tuple[int, ...], *models: api.Array | None
 ) -> ev.Scores:
     return ev.Scores(
         part=part,

@@ -22,7 +22,8 @@ MAX_RISK_GAP, RISK_QUANTILE = 0.05, 0.99
 def at_site(layout: Layout, result: Result, site: api.Site) -> api.Adapted:
     own, tuned = SiteModels(layout, site).own_and_tuned(result.weights)
     shown: list[api.Block] = []
-    if part := Schedule(layout).scored_part:
+    part = Schedule(layout).scored_part
+    if part:
         draft = scores(layout, part, "full", result.class_sizes, result.weights, own, tuned)
         shown = ev.local_blocks(draft, site.cohort, FINAL_MODELS)
     return api.Adapted(None if tuned is None else coefficients.predictor(layout, result, tuned), shown)
@@ -89,7 +90,8 @@ def with_pooled(
     differences = _differences(layout, _all_rows(layout, cohorts), result.weights, weights)
     summary: dict[str, object] = {"pooled_weights": api.rounded(weights).tolist()}
     shown: list[api.Block] = []
-    if part := Schedule(layout).scored_part:
+    part = Schedule(layout).scored_part
+    if part:
         drafts = {}
         for name, site in sites.items():
             # A site with no model of its own would use the federated one, so every column covers the same patients.

@@ -49,11 +49,10 @@ class Coordinator:
             return self._done(self._evaluated(state.result, state.task.final, replies))
         before = len(state.result.rounds)
         state = rounds.advance(self.layout, state, replies)
-        if stop := self._stop(state, has_advanced=len(state.result.rounds) > before):
-            if not state.result.rounds:
-                raise self._nobody_trained(state.result, replies)
-            return self._finish(state, stop)
-        return self._ask(state)
+        stop = self._stop(state, has_advanced=len(state.result.rounds) > before)
+        if stop and not state.result.rounds:
+            raise self._nobody_trained(state.result, replies)
+        return self._finish(state, stop) if stop else self._ask(state)
 
     def _described(self, state: State, replies: api.Replies) -> State:
         layout, options = self.layout, self.options
@@ -103,10 +102,8 @@ class Coordinator:
         return None if has_advanced or others_to_come or was_joining else "no-replies"
 
     def _trainers(self, state: State) -> tuple[str, ...]:
-        schedule, unable = (
-            self.schedule,
-            [site for site, rule in state.result.withheld.items() if rule in LASTING_RULES],
-        )
+        schedule = self.schedule
+        unable = [site for site, rule in state.result.withheld.items() if rule in LASTING_RULES]
         if not self.layout.is_consensus:
             return schedule.trainers(state.step + 1, unable)
         if schedule.fits_at_sites(state.fitting):

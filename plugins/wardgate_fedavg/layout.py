@@ -11,12 +11,7 @@ from wardgate import api
 from wardgate.api import specialised
 from wardgate_fedavg.options import MAX_INPUTS_IN_TOTALS, Options, with_defaults
 
-LINKS: dict[str, specialised.Link] = {
-    "logistic": "logit",
-    "linear": "identity",
-    "poisson": "log",
-    "multinomial": "softmax",
-}
+LINKS: dict[str, specialised.Link] = {"logistic": "logit", "poisson": "log", "multinomial": "softmax"}
 # A site of 250 patients, of whom 60% train, may release this many.
 MAX_DEFAULT_WEIGHTS = 50
 MAX_CLASSES = 50
@@ -56,7 +51,8 @@ class Layout:
         options, outcome = self.options, self.outcome
         if options.outcome in options.predictors:
             raise api.Refusal(f"predictors: {options.outcome!r} is the outcome. Take it off the list.")
-        if twice := [name for name, count in Counter(options.predictors).items() if count > 1]:
+        twice = [name for name, count in Counter(options.predictors).items() if count > 1]
+        if twice:
             raise api.Refusal(f"predictors: {twice[0]!r} is listed twice. List it once.")
         if options.hidden and options.model != "mlp":
             raise api.Refusal('hidden: a regression has no hidden layers. Leave it out, or set model = "mlp".')
@@ -96,7 +92,7 @@ class Layout:
 
     @property
     def link(self) -> specialised.Link:
-        if self.options.model != "mlp":
+        if self.options.model in LINKS:
             return LINKS[self.options.model]
         if isinstance(self.outcome, api.Number):
             return "identity"

@@ -77,9 +77,9 @@ def _converged(
 
 def alone(layout: Layout, rows: api.Rows, rng: np.random.Generator) -> api.Array:
     """The model that has seen only these patients."""
-    if not layout.is_consensus:
-        return train(layout, rows, layout.first_weights(), local_training(layout, rows), rng)
-    return fit_near(layout, rows, None)
+    if layout.is_consensus:
+        return fit_near(layout, rows, None)
+    return train(layout, rows, layout.first_weights(), local_training(layout, rows), rng)
 
 
 def fit_near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:

@@ -81,11 +81,7 @@ _CONSENSUS_REGRESSION = {"ridge": 1.0, "tolerance": 0.05, "max_rounds": 3}
 _CONSENSUS_NETWORK = {"weight_decay": 0.003, "tolerance": 0.05, "max_rounds": 5}
 # With smaller batches, the mean risk swings by a fifth from one round to the next.
 _FEW_ROUNDS_NETWORK = {"epochs": 20, "batch_size": 256, "weight_decay": 0.005, "max_rounds": 5}
-_BY_ALGORITHM: dict[str, dict[str, Any]] = {
-    "fedavg": {},
-    "fedprox": {"proximal": 0.01},
-    "mime-lite": {"momentum": 0.5, "optimiser": "sgd"},
-}
+_BY_ALGORITHM: dict[str, Any] = {"fedprox": {"proximal": 0.01}, "mime-lite": {"momentum": 0.5, "optimiser": "sgd"}}
 _NEEDS = {
     "ridge": 'algorithm = "consensus", with a regression',
     "tolerance": 'algorithm = "consensus"',
@@ -125,7 +121,7 @@ def with_defaults(options: Options, design: Design, inputs: int) -> Options:
         defaults |= _FEDMANN | {"max_rounds": 8}
         if is_network and options.recipe == "few-rounds":
             defaults |= _FEW_ROUNDS_NETWORK
-        defaults |= _BY_ALGORITHM[algorithm]
+        defaults |= _BY_ALGORITHM.get(algorithm, {})
         if (options.optimiser or defaults["optimiser"]) == "sgd":
             defaults["learning_rate"] = 0.01 if options.model == "poisson" else 0.1
         if options.uses_noniid_degree:

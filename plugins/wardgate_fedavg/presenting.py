@@ -1,6 +1,5 @@
 """The analysis's part of the report and of results.json."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from wardgate import api
@@ -40,7 +39,8 @@ def _problems(layout: Layout, result: Result) -> list[api.Text]:
 
 def _notes(layout: Layout, result: Result) -> list[str]:
     notes = []
-    if unlearned := coefficients.unlearned(layout, result):
+    unlearned = coefficients.unlearned(layout, result)
+    if unlearned:
         listed = "; ".join(f"{layout.design.label(name)}: {', '.join(levels)}" for name, levels in unlearned.items())
         notes.append(
             "The model could not learn these levels, as `predict` will say. Too few patients had them, or they follow "
@@ -124,14 +124,11 @@ def _progress(result: Result) -> api.Table:
 def _cell(evaluation: ev.Evaluation | None, site: str, model: int) -> str:
     if not evaluation or site not in evaluation.sites:
         return NONE
-    if auc := evaluation.site_auc(site, model):
+    auc = evaluation.site_auc(site, model)
+    if auc:
         return ev.show(auc)
     error = evaluation.sites[site].figure("mse", model)
     return f"{error.value:.3g}" if error else NONE
-
-
-def _has_figures(cells: Sequence[str]) -> bool:
-    return any(cell != NONE for cell in cells)
 
 
 def _site_by_site(layout: Layout, result: Result) -> list[api.Table]:
@@ -142,15 +139,13 @@ def _site_by_site(layout: Layout, result: Result) -> list[api.Table]:
             _cell(result.final, site, LOCAL) if peer == site else _cell(result.of_peers, site, position)
             for position, peer in enumerate(peers)
         ]
-        if _has_figures(others):
+        if any(cell != NONE for cell in others):
             rows.append((site, *others, _cell(result.final, site, 0)))
     table = api.Table(
         title=f"Training site by test site: {_measure(layout)}",
         columns=("Tested at", *(f"Trained at {name}" for name in peers), FEDERATED),
         rows=tuple(rows),
-        notes=(
-            "Each site's model has seen only that site's patients. Sites with too few test patients are not listed.",
-        ),
+        notes=("A site's model has seen only its own patients. Sites with too few test patients are not listed.",),
         place="appendix",
     )
     return [table] if rows else []
@@ -162,16 +157,14 @@ def _by_round(layout: Layout, result: Result) -> list[api.Table]:
     for site in layout.design.sites:
         federated = [_cell(result.of_rounds, site, model) for model in range(count)]
         own = [_cell(result.of_rounds, site, count + model) for model in range(count)]
-        if _has_figures(own):
+        if any(cell != NONE for cell in own):
             cells = zip(own, federated, strict=True)
             rows += [(f"Tested at {site}",), *((str(number), *pair) for number, pair in enumerate(cells, 1))]
     table = api.Table(
         title=f"Rounds by model: test {_measure(layout)}",
         columns=("Round", OWN, FEDERATED),
         rows=tuple(rows),
-        notes=(
-            "A site's model is local in round 1. After that it is the last federated model, trained further there.",
-        ),
+        notes=("A site's model is local in round 1. After that it is the last federated one, trained further there.",),
         place="appendix",
     )
     return [table] if rows else []

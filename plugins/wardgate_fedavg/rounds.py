@@ -29,11 +29,12 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     state, sent = _read_weights(layout, state, replies)
     state, in_sums = _read_sums(layout, state, replies)
     schedule, synthetic = Schedule(layout), synthetic_of(layout, state)
-    new, fits_at_sites = None, schedule.fits_at_sites(state.fitting)
+    new = None
     if schedule.fits_by_sums and state.fitting and in_sums:
-        new = Round(sites=in_sums, weights=sums.weights_of(state.fitting), from_sums=True)
+        weights = np.roll(state.fitting.model.coefficients, -1)  # a network's bias comes last
+        new = Round(sites=in_sums, weights=weights, from_sums=True)
         state = _with_learned(state, synthetic.supported, state.fitting.size)
-    elif sent and (not layout.is_consensus or (fits_at_sites and not in_sums)):
+    elif sent and (not layout.is_consensus or (schedule.fits_at_sites(state.fitting) and not in_sums)):
         state, new = _averaged(layout, state, sent, synthetic)
         if layout.is_consensus:
             new = new.replace(weights=_distilled(layout, state, sent), reweighted=None)
@@ -43,7 +44,7 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
         return state
     learned = state.result.is_learned
     # No effect can be learned against a thin first level, so another level becomes the reference.
-    references = layout.commonest_levels(synthetic.thin_references, synthetic.design.sum(axis=0) * learned)
+    references = layout.commonest_levels(synthetic.thin_references, synthetic.counts * learned)
 
     def cleaned(weights: api.Array) -> api.Array:
         return api.rounded(layout.only_learned(layout.rebased(weights, references), learned), 8)
@@ -52,7 +53,7 @@ def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     if new.reweighted is not None:
         new = new.replace(reweighted=cleaned(new.reweighted))
     if layout.is_consensus and state.result.rounds:
-        new = new.replace(change=_change(layout, synthetic, state.task.weights, weights))
+        new = new.replace(change=_change(layout, state, synthetic, weights))
     done = (*state.result.rounds, new.replace(weights=weights))
     result = state.result.replace(rounds=done, thin_references=synthetic.thin_references, references=references)
     return state.replace(result=result, task=state.task.replace(round=len(done) + 1, weights=weights))
@@ -167,7 +168,12 @@ def _with_gradients(
     return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
 
 
-def _change(layout: Layout, synthetic: Synthetic, before: api.Array, after: api.Array) -> float:
+def _change(layout: Layout, state: State, synthetic: Synthetic, weights: api.Array) -> float:
     """The root mean square change in the patients' linear predictors, as a share of their spread."""
-    old, new = (layout.network(weights).signals(synthetic.design)[-1] for weights in (before, after))
-    return round(float(np.sqrt(np.mean((new - old) ** 2) / max(new.var(axis=0).mean(), 1e-12))), 6)
+    if state.task.sums and state.fitting and not state.task.gradients:
+        moments, old, new = state.fitting.moments, np.roll(state.task.weights, 1), np.roll(weights, 1)
+        square, variance = (new - old) @ moments @ (new - old), new @ moments @ new - (moments[0] @ new) ** 2
+    else:
+        old, new = (layout.network(flat).signals(synthetic.design)[-1] for flat in (state.task.weights, weights))
+        square, variance = np.mean((new - old) ** 2), new.var(axis=0).mean()
+    return round(math.sqrt(abs(square) / max(variance, 1e-12)), 6)

@@ -73,8 +73,3 @@ def _shrunk_moments(
     return modelling.shrunk(
         api.Estimate(fitting.moments, variances, never, never), independent.T @ independent / ROWS, sizes
     )
-
-
-def weights_of(fitting: modelling.Fitting) -> api.Array:
-    """A network's bias comes last."""
-    return np.roll(fitting.model.coefficients, -1)

@@ -117,10 +117,8 @@ class Surrogate:
         """The synthetic patients' raw outputs at the surrogate's minimum, with the network linear in its weights."""
         shape, link, gradient = self.layout.shape, self.layout.link, self.total.gradient
         signals = [training.tensor(signal) for signal in self._signals]
-        target, scales = (
-            training.tensor(api.rounded(specialised.means(self._signals[-1], link))),
-            training.tensor(self._scales),
-        )
+        target = training.tensor(api.rounded(specialised.means(self._signals[-1], link)))
+        scales = training.tensor(self._scales)
         present = training.layers(shape, training.tensor(self.task.weights))
         slope = training.tensor(step_size * api.rounded(gradient.values) / self.patients)
         unit = self.task.max_residual / RESIDUAL_SDS if isinstance(self.layout.outcome, api.Number) else 1
@@ -145,15 +143,13 @@ def _with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: ap
     link, raw = layout.link, layout.network(weights).signals(design)[-1]
     if link != "identity":
         wanted = np.clip(wanted, 1e-4, None if link == "log" else 1 - 1e-4)
+
+    def linked(mean: api.Array) -> api.Array:
+        return mean if link == "identity" else np.log(mean / (1 - mean) if link == "logit" else mean)
+
     shift = np.zeros(layout.outputs)
     for _ in range(_BIAS_STEPS):
-        mean = specialised.means(raw + shift, link).mean(axis=0)
-        if link == "identity":
-            shift += wanted - mean
-        elif link == "logit":
-            shift += np.log(wanted / (1 - wanted)) - np.log(mean / (1 - mean))
-        else:
-            shift += np.log(wanted / mean)
+        shift += linked(wanted) - linked(specialised.means(raw + shift, link).mean(axis=0))
     weights = weights.copy()
     layout.blank.blocks(weights)[-1][:, -1] += shift
     return weights

@@ -1,6 +1,8 @@
 """Synthetic patients, who stand in at the coordinator for the network's. They are drawn from released figures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,10 +16,16 @@ ROWS = 4000
 
 @dataclass(frozen=True)
 class Synthetic:
-    design: api.Array
+    draw_design: Callable[[], api.Array]
     patients: float  # that they stand for
+    counts: api.Array  # for each input that is a level, its patients
     supported: api.Array  # for each input, whether k patients have it other than zero
     thin_references: tuple[str, ...]  # the categories whose first level fewer than k patients have
+
+    @cached_property
+    def design(self) -> api.Array:
+        """It is slow to draw, and a regression that is fitted from its sums never needs it."""
+        return self.draw_design()
 
     @classmethod
     def from_summary(cls, layout: Layout, summary: api.summaries.Summary) -> Self:
@@ -27,20 +35,15 @@ class Synthetic:
         categories = [name for name in layout.options.predictors if layout.design.variables[name].type == "category"]
         counts = {name: counts_of(layout, summary, name) for name in categories}
         thin = (name for name in categories if counts[name].any() and counts[name][0] < k)
-        return cls(design, patients, (design != 0).mean(axis=0) * patients >= k, tuple(thin))
+        behind = (design != 0).mean(axis=0) * patients
+        return cls(lambda: design, patients, behind, behind >= k, tuple(thin))
 
     @classmethod
     def from_moments(cls, layout: Layout, fitting: modelling.Fitting, k: int) -> Self:
         """With the means and covariances of all the patients in the regression's first total."""
-        # A level that stands in for a thin first one is drawn as that first level, and then moved to its own column.
-        is_drawn = ~np.isin(np.arange(len(fitting.moments)), fitting.references)
-        moments = fitting.moments * np.outer(is_drawn, is_drawn)
-        table = modelling.draw_table(layout.design.variables, fitting.model.columns, moments)
-        design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
-        for position in np.flatnonzero(~is_drawn[1:]):
-            design[:, position] += 1 - design[:, layout.columns_of(layout.inputs[position].variable)].sum(axis=1)
         # An indicator's mean gives its patients, to within the jitter of the sums.
-        counts = dict(zip(layout.inputs, (fitting.moments[0, 1:] * fitting.size).tolist(), strict=True))
+        behind = fitting.moments[0, 1:] * fitting.size
+        counts = dict(zip(layout.inputs, behind.tolist(), strict=True))
         supported, thin = [], []
         for column in layout.inputs:
             recorded = fitting.size - counts.get(api.Level(variable=column.variable, level=None), 0)
@@ -50,8 +53,21 @@ class Synthetic:
             others = sum(count for column, count in counts.items() if column.variable == name)
             if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:
                 thin.append(name)
-        is_held = np.isin(np.arange(len(supported)) + 1, fitting.unlearned) & is_drawn[1:]
-        return cls(api.rounded(design), fitting.size, np.array(supported) & ~is_held, tuple(thin))
+        is_held = np.isin(np.arange(len(supported)) + 1, np.setdiff1d(fitting.unlearned, fitting.references))
+        return cls(
+            partial(_draw_with_moments, layout, fitting), fitting.size, behind, ~is_held & supported, tuple(thin)
+        )
+
+
+def _draw_with_moments(layout: Layout, fitting: modelling.Fitting) -> api.Array:
+    # A level that stands in for a thin first one is drawn as that first level, and then moved to its own column.
+    is_drawn = ~np.isin(np.arange(len(fitting.moments)), fitting.references)
+    moments = fitting.moments * np.outer(is_drawn, is_drawn)
+    table = modelling.draw_table(layout.design.variables, fitting.model.columns, moments)
+    design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
+    for position in np.flatnonzero(~is_drawn[1:]):
+        design[:, position] += 1 - design[:, layout.columns_of(layout.inputs[position].variable)].sum(axis=1)
+    return api.rounded(design)
 
 
 def _systematic_sample(weights: api.Array, size: int) -> api.Array:

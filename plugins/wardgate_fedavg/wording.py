@@ -4,12 +4,7 @@ from wardgate.api import counted
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Result
 
-ALGORITHMS = {
-    "consensus": "consensus",
-    "fedavg": "federated averaging",
-    "fedprox": "FedProx",
-    "mime-lite": "Mime Lite",
-}
+ALGORITHMS = {"consensus": "consensus", "fedavg": "federated averaging", "fedprox": "FedProx", "mime-lite": "Mime Lite"}
 MODELS = {"poisson": "Poisson", "multinomial": "multinomial logistic"}
 
 

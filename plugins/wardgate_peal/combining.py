@@ -7,23 +7,11 @@ import numpy as np
 
 from wardgate.api import Array, Ask, Done, Replies, rounded
 from wardgate.api.specialised import MixedOutput
-from wardgate_peal import accuracy, fisher_scoring, problems, tasks
+from wardgate_peal import accuracy, fisher_scoring, messages, problems, tasks
 from wardgate_peal.fisher_scoring import Component
 from wardgate_peal.fitting import Problem, Solution
 from wardgate_peal.inference import Estimates, SiteEffect, site_effects
-from wardgate_peal.messages import (
-    MAX_EXCHANGES,
-    OWN_VARIANCES,
-    SUMS,
-    TOTAL,
-    Contribution,
-    FirstExchange,
-    NetworkFit,
-    Request,
-    Result,
-    Route,
-    State,
-)
+from wardgate_peal.messages import SUMS, TOTAL, Contribution, FirstExchange, NetworkFit, Request, Result, Route, State
 from wardgate_peal.released import ReleasedSums, variances_in
 from wardgate_peal.series import Series, SeriesLikelihood
 from wardgate_peal.structure import Structure
@@ -109,7 +97,8 @@ class _BySite(_Exchange):
         sites, members, own = tuple(self.state.series), set(self.terms.design.members), {}
         if self.is_per_site:
             own = dict(zip(sites, map(tasks.six_figures, self.terms.structure.coordinates(fit.patient)), strict=True))
-        if noisy := self._noisy_sites():
+        noisy = self._noisy_sites()
+        if noisy:
             is_first_release = all(getattr(self.replies[site].outputs[SUMS], "repeat", 1) == 1 for site in sites)
             if is_first_release and len(members.intersection(noisy)) > 1:
                 return replace(self.ask(fit, "total", result), provisional=done)
@@ -151,7 +140,7 @@ class _BySite(_Exchange):
     def _fit(self) -> tuple[Solution, Result]:
         terms, task, structure = self.terms, self.state.task, self.terms.structure
         sites, series, noisy = list(self.state.series), list(self.state.series.values()), self._noisy_sites()
-        released = [its.released for its in series]
+        released = [of_site.released for of_site in series]
         likelihood, layout = SeriesLikelihood(series, structure), terms.layout(len(sites))
         problems.check_estimable(terms, layout, released)
         start = likelihood["centre"]
@@ -203,14 +192,15 @@ class _InTotal(_Exchange):
         self.state = self.state.replace(left_out=dict.fromkeys(outside, "it is not a member of the network's totals"))
 
         step = self._step(output, len(sites))
-        fit, own = step.solution, variances_in(self.replies, OWN_VARIANCES, len(terms.structure))
+        fit, own = step.solution, variances_in(self.replies, messages.OWN_VARIANCES, len(terms.structure))
         if task.network_fit:
             coordinates = [variances.values for variances in own.values()] or [task.patient_covariance]
             covariances = terms.structure.covariance(np.array(coordinates))
             information = np.broadcast_to(np.eye(terms.structure.size), covariances.shape)
             fit = replace(fit, patient=covariances, patient_information=information)
 
-        patients, visits = self.first.diagnostics.patients_by_site(), self.first.diagnostics.visits_by_site()
+        diagnostics = self.first.diagnostics
+        patients, visits = messages.sizes_by_site(diagnostics.patients), messages.sizes_by_site(diagnostics.visits)
         if fit.deviance is None:
             route, removable, error = Route.NOISY_TOTAL, np.inf, accuracy.bound_under_noise(fit, terms)
         else:
@@ -222,7 +212,7 @@ class _InTotal(_Exchange):
 
         tolerance = terms.options.tolerance
         is_close_enough = self.first.has_only_large_sites and max(error, removable) <= tolerance
-        is_last = self.state.step == MAX_EXCHANGES or (by_site and not by_site.has_full_noise)
+        is_last = self.state.step == messages.MAX_EXCHANGES or (by_site and not by_site.has_full_noise)
         if is_close_enough or is_last or removable < WORTH_AN_EXCHANGE * tolerance:
             return done
         if task.network_fit:  # the sites' own G's leave with noise, so they start again from the common one

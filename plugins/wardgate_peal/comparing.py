@@ -29,18 +29,13 @@ def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estim
 def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparison:
     ours, pooled = result.estimates, pooled_fit(terms, result, sites)
     distance = ours.distance(pooled)
-    effects = tuple(
-        (
-            terms.in_words(effect.term),
-            *(
-                fixed(value, decimals_for(exact.se, 4))
-                for value in (effect.estimate, exact.estimate, effect.se, exact.se)
-            ),
-            fixed(abs(effect.estimate - exact.estimate) / exact.se, decimals_for(max(distance, 1e-6))),
-        )
-        for effect, exact in zip(ours.fixed, pooled.fixed, strict=True)
-        if effect.term not in ours.unknown
-    )
+    effects = []
+    for effect, exact in zip(ours.fixed, pooled.fixed, strict=True):
+        if effect.term not in ours.unknown:
+            values = (effect.estimate, exact.estimate, effect.se, exact.se)
+            gap = fixed(abs(effect.estimate - exact.estimate) / exact.se, decimals_for(max(distance, 1e-6)))
+            cells = (fixed(value, decimals_for(exact.se, 4)) for value in values)
+            effects.append((terms.in_words(effect.term), *cells, gap))
     exact_variances = variance_rows(terms, pooled)
     variances = tuple(
         (level, name, variance_text(name, value, 4), variance_text(name, exact_variances[level, name], 4))
@@ -54,7 +49,7 @@ def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparis
     columns = ("Term", "Estimate", "Pooled", "Standard error", "Pooled", "Distance, in standard errors")
     blocks: list[Block] = [
         Text(text=text, tone="problem", place="finding") if distance > terms.options.tolerance else Text(text=text),
-        Table(title="Fixed effects beside the pooled fit", columns=columns, rows=effects),
+        Table(title="Fixed effects beside the pooled fit", columns=columns, rows=tuple(effects)),
         Table(
             title="Variances beside the pooled fit", columns=("Level", "Quantity", "Estimate", "Pooled"), rows=variances
         ),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardgate.api import Array, Line, Number, Rows, build
+from wardgate.api import Array, Line, Number, Panel, Points, Rows, build
 from wardgate_peal.terms import Terms
 
 POINTS = 41
@@ -15,13 +15,8 @@ def profile_over(terms: Terms, times: Array, values: Mapping[str, Array | float]
     """Rows at these times, with the covariates given as constants or for each time."""
     variables, options = terms.design.variables, terms.options
     given = {**values, options.time: times, options.outcome: terms.scale.origin}
-    return Rows.of(
-        variables,
-        {
-            name: np.broadcast_to(value, times.shape).astype(float if isinstance(variables[name], Number) else np.uint8)
-            for name, value in given.items()
-        },
-    )
+    types = {name: float if isinstance(variables[name], Number) else np.uint8 for name in given}
+    return Rows.of(variables, {name: np.full(times.shape, value).astype(types[name]) for name, value in given.items()})
 
 
 def columns_at(terms: Terms, rows: Rows) -> Array:
@@ -44,3 +39,8 @@ def mean_curve(terms: Terms, label: str, times: Array, columns: Array, contrast:
 def axis_label(terms: Terms, name: str) -> str:
     unit = getattr(terms.design.variables[name], "unit", "")
     return f"{terms.design.label(name)}, {unit}" if unit else terms.design.label(name)
+
+
+def course_panel(terms: Terms, *marks: Line | Points) -> Panel:
+    options = terms.options
+    return Panel(x_label=axis_label(terms, options.time), y_label=axis_label(terms, options.outcome), marks=marks)

@@ -42,12 +42,9 @@ class ExactLikelihood:
 
         def gradient(weights: Array) -> Array:
             """Σ (M − U · weight · U′) at each site."""
-            return np.array(
-                [
-                    site.information.sum(axis=-1) - np.tensordot(site.scores, weight @ site.scores, ((1, 2), (1, 2)))
-                    for site, weight in zip(sites, weights, strict=True)
-                ]
-            )
+            by_site = zip(sites, weights, strict=True)
+            explained = [np.tensordot(site.scores, weight @ site.scores, ((1, 2), (1, 2))) for site, weight in by_site]
+            return np.array([site.information.sum(axis=-1) for site in sites]) - np.array(explained)
 
         log_determinant = sum(site.log_determinants.sum() for site in sites)
         return Evaluated(np.array([site.sums for site in sites]), log_determinant, gradient)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardgate.api import Array, Figure, Guide, Line, Number, Panel, modelling, summaries
-from wardgate_peal.curves import POINTS, axis_label, columns_at, mean_curve, profile_over
+from wardgate_peal.curves import POINTS, axis_label, columns_at, course_panel, mean_curve, profile_over
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result
 from wardgate_peal.terms import Terms
@@ -55,18 +55,13 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
             columns = columns_at(terms, profile_over(terms, times, typical | change))
             line = mean_curve(terms, label, times, columns, result.average_contrast, covariance)
             if np.ptp(line.band or 0) < MAX_BAND * np.ptp(terms.scale.range):
-                lines.append(line)
-        labels = axis_label(terms, options.time), axis_label(terms, options.outcome)
-        marks = tuple(line.replace(colour=position) for position, line in enumerate(lines))
-        return Panel(title=title, x_label=labels[0], y_label=labels[1], marks=marks)
+                lines.append(line.replace(colour=len(lines)))
+        return course_panel(terms, *lines).replace(title=title)
 
-    panels = [
-        panel(
-            f"By {named(name)}",
-            {f"{named(name)}: {label}": {name: value} for label, value in _choices(tallies[name]).items()},
-        )
-        for name in names[:MAX_PANELS]
-    ] or [panel("", {"": {}})]
+    panels = [] if names else [panel("", {"": {}})]
+    for name in names[:MAX_PANELS]:
+        changes = {f"{named(name)}: {label}": {name: value} for label, value in _choices(tallies[name]).items()}
+        panels.append(panel(f"By {named(name)}", changes))
     panels = [drawn for drawn in panels if drawn.marks]
     if not panels:
         return []
@@ -78,14 +73,8 @@ def trajectories(terms: Terms, result: Result) -> list[Figure]:
     if len(held) > 1:
         caption += f" What a panel does not vary is held at: {', '.join(held)}."
     panels = [drawn.replace(y_limits=limits) for drawn in panels]
-    return [
-        Figure(
-            title=f"Predicted course of {named(options.outcome)}",
-            panels=tuple(panels),
-            caption=caption,
-            place="finding",
-        )
-    ]
+    title = f"Predicted course of {named(options.outcome)}"
+    return [Figure(title=title, panels=tuple(panels), caption=caption, place="finding")]
 
 
 def _observed_span(terms: Terms, result: Result) -> tuple[float, float]:

@@ -133,7 +133,7 @@ def _random_covariances(fit: Solution, terms: Terms, owners: Sequence[str]) -> l
 
     def in_data_units(level: str, site: str | None, covariance: Array, information: Array) -> RandomCovariance:
         of_sites = level == "site"
-        units = np.diag(terms.site_to_data(fit.sites)) if of_sites else terms.patient_to_data()
+        units = np.diag(terms.site_to_data(fit.sites)) if of_sites else terms.patient_to_data
         sizes = np.sqrt(information.diagonal().clip(0))
         signal = covariance * np.outer(sizes, sizes)
         present = signal.diagonal() > NEGLIGIBLE

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wardgate.api import Array, Block, Figure, Line, Panel, Points, Rows, Site, Table, Text, build, summaries
+from wardgate.api import Array, Block, Figure, Line, Points, Rows, Site, Table, Text, build, summaries
 from wardgate.api.specialised import random_effects
-from wardgate_peal.curves import POINTS, axis_label, columns_at, curve, mean_curve, profile_over
+from wardgate_peal.curves import POINTS, columns_at, course_panel, curve, mean_curve, profile_over
 from wardgate_peal.exact import complete_rows, products_of
 from wardgate_peal.messages import Result
 from wardgate_peal.terms import Terms
@@ -32,11 +32,6 @@ class LocalModel:
     def _effects_of(self, rows: Rows) -> random_effects.PatientEffects:
         return random_effects.PatientEffects(products_of(self._terms, rows), self._patient_covariance)
 
-    def _panel(self, *marks: Line | Points) -> tuple[Panel]:
-        terms = self._terms
-        labels = axis_label(terms, terms.options.time), axis_label(terms, terms.options.outcome)
-        return (Panel(x_label=labels[0], y_label=labels[1], marks=marks),)
-
     def overview(self) -> list[Block]:
         if not self._patients:
             return [Text(text="This site has no visits with every variable of the model.")]
@@ -53,7 +48,8 @@ class LocalModel:
         def means(values: Array) -> tuple[float, ...]:
             return tuple((np.bincount(period, values) / np.bincount(period)).tolist())
 
-        panels = self._panel(
+        panel = course_panel(
+            terms,
             Points(label="Observed", x=means(times), y=means(observed)),
             Line(label="Model, with this site's effects", x=means(times), y=means(here)),
             Line(label="Model, for a typical site", x=means(times), y=means(network), dashed=True),
@@ -66,7 +62,7 @@ class LocalModel:
         )
         caption = f"Means over up to {PERIODS} periods with similar numbers of visits."
         return [
-            Figure(title="How the model fits this site's visits", panels=panels, caption=caption),
+            Figure(title="How the model fits this site's visits", panels=(panel,), caption=caption),
             Table(
                 title=f"Observed less predicted {terms.options.outcome}",
                 columns=("Predicted from", "Mean", "Root mean square"),
@@ -92,7 +88,8 @@ class LocalModel:
         variances = ((personal @ self._covariance) * personal).sum(axis=1)
         variances += ((random @ own.uncertainty[..., 0]) * random).sum(axis=1) * self._result.residual
         similar = mean_curve(terms, "Similar patients here", times, columns, self._contrast, self._covariance)
-        panels = self._panel(
+        panel = course_panel(
+            terms,
             curve(terms, "This patient", times, -personal @ self._contrast, variances),
             similar.replace(band=None, dashed=True),
             Points(label="Measured", x=tuple(seen.tolist()), y=tuple(rows.values[options.outcome].tolist())),
@@ -101,7 +98,7 @@ class LocalModel:
             "The 95% band is for the patient's underlying course; single measurements scatter around it. "
             "Covariates keep their values from the latest visit."
         )
-        figure = Figure(title=f"Predicted course of {options.outcome}", panels=panels, caption=caption)
+        figure = Figure(title=f"Predicted course of {options.outcome}", panels=(panel,), caption=caption)
         return [*self._unknown_terms(columns), figure]
 
     def _unknown_terms(self, columns: Array) -> list[Text]:

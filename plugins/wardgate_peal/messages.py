@@ -66,14 +66,8 @@ class Diagnostics(Record):
     patients: summaries.Summary
     visits: summaries.Summary
 
-    def patients_by_site(self) -> dict[str, int]:
-        return _sizes(self.patients)
 
-    def visits_by_site(self) -> dict[str, int]:
-        return _sizes(self.visits)
-
-
-def _sizes(summary: summaries.Summary) -> dict[str, int]:
+def sizes_by_site(summary: summaries.Summary) -> dict[str, int]:
     return {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
 
 

@@ -4,24 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from wardgate.api import (
-    Adapted,
-    Answer,
-    Ask,
-    Block,
-    Comparison,
-    Done,
-    Method,
-    Needs,
-    Plan,
-    Predictor,
-    Refusal,
-    Replies,
-    Rows,
-    Site,
-    Slot,
-    summaries,
-)
+from wardgate import api
 from wardgate_peal import answering, combining, comparing, messages, presenting, starting, tasks
 from wardgate_peal.knots import planned_knots, usable_knots
 from wardgate_peal.local import LocalModel
@@ -30,7 +13,7 @@ from wardgate_peal.options import Options as PealOptions
 from wardgate_peal.terms import Terms
 
 
-class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
+class Peal(api.Method[PealOptions, messages.Task, messages.State, messages.Result]):
     """A linear mixed model of a measurement over time, for visits within patients within sites.
 
     It takes two exchanges where every site is large, and otherwise up to four.
@@ -57,12 +40,12 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
             return options
         return options.replace(spline=options.spline.replace(knots=planned_knots(options, self.design)))
 
-    def plan(self) -> Plan:
+    def plan(self) -> api.Plan:
         options, names = self.options, self.options.variables
         options.check(self.design)
         terms = self._terms(options.most_knots(self.design.number(options.time, "time")))
         size, outcome, later = len(terms.structure), self.design.label(options.outcome), (2, 3, 4)
-        variances = Slot(
+        variances = api.Slot(
             kind="variances",
             purpose=f"How much {outcome} varies between this site's patients and visits, with noise",
             variables=(options.outcome,),
@@ -70,7 +53,7 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
             required=False,
             size=2 + size * options.own_fits,
         )
-        sums = Slot(
+        sums = api.Slot(
             kind="mixed-sums",
             purpose=f"Weighted sums over all patients, of {outcome} and the model's terms multiplied in pairs",
             variables=names,
@@ -79,7 +62,7 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
             size=size,
             shape=(max(len(terms.columns), len(terms.random)),),
         )
-        slots = summaries.slots(self.design, names, "patients") | summaries.slots(self.design, names, "rows")
+        slots = api.summaries.slots(self.design, names, "patients") | api.summaries.slots(self.design, names, "rows")
         slots[VARIANCES] = variances
         slots[TRIAL] = sums.replace(purpose="Whether this site can send its sums by itself", exchanges=(1,), size=0)
         slots[SUMS] = sums
@@ -87,32 +70,32 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
         slots[TOTAL] = sums.replace(exchanges=later, required=True, size=parameters, total=True)
         if options.patient_variances == "per-site":
             slots[OWN_VARIANCES] = variances.replace(exchanges=later[1:], size=size)
-        needs = Needs(outcomes=(options.outcome,), inferential=names, order_by=options.time)
-        return Plan(slots=slots, exchanges=MAX_EXCHANGES, needs=needs)
+        needs = api.Needs(outcomes=(options.outcome,), inferential=names, order_by=options.time)
+        return api.Plan(slots=slots, exchanges=MAX_EXCHANGES, needs=needs)
 
-    def start(self) -> Ask:
+    def start(self) -> api.Ask:
         task = tasks.first_task(self._terms(planned_knots(self.options, self.design)))
-        return Ask(task, messages.State(task=task))
+        return api.Ask(task, messages.State(task=task))
 
-    def answer(self, task: messages.Task, site: Site) -> Answer:
+    def answer(self, task: messages.Task, site: api.Site) -> api.Answer:
         options, design = self.options, self.design
         if site.name in design.evaluate_only and task.request != "total":
-            return Answer()
+            return api.Answer()
         allowed = planned_knots(options, design)
         if options.spline and options.spline.quantiles:
             allowed = usable_knots(task.knots[: len(options.spline.quantiles)], options, design)
         if task.knots != allowed:
-            raise Refusal("The coordinator's task has other knots than the study. Tell the coordinator.")
+            raise api.Refusal("The coordinator's task has other knots than the study. Tell the coordinator.")
         if site.step == 1:
             return answering.describe_and_fit(self._terms(task.knots), task, site)
         return answering.take_sums(self._terms(task.knots), task, site)
 
-    def combine(self, state: messages.State, replies: Replies) -> Ask | Done:
+    def combine(self, state: messages.State, replies: api.Replies) -> api.Ask | api.Done:
         if state.step == 1:
             return starting.second_exchange(self.options, self.design, replies)
         return combining.combine(self._terms(state.task.knots), state, replies)
 
-    def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[Block]:
+    def present(self, result: messages.Result, others: Mapping[str, Mapping[str, Any]]) -> Sequence[api.Block]:
         return presenting.present(self._terms(result.knots), result, others)
 
     def summarise(self, result: messages.Result) -> Mapping[str, Any]:
@@ -121,13 +104,13 @@ class Peal(Method[PealOptions, messages.Task, messages.State, messages.Result]):
     def methods_text(self, result: messages.Result) -> str:
         return presenting.methods_text(self._terms(result.knots), result)
 
-    def adapt(self, result: messages.Result, site: Site) -> Adapted:
-        return Adapted(blocks=LocalModel(self._terms(result.knots), result, site).overview())
+    def adapt(self, result: messages.Result, site: api.Site) -> api.Adapted:
+        return api.Adapted(blocks=LocalModel(self._terms(result.knots), result, site).overview())
 
-    def show_patient(self, result: messages.Result, site: Site, patient: Rows) -> Sequence[Block]:
+    def show_patient(self, result: messages.Result, site: api.Site, patient: api.Rows) -> Sequence[api.Block]:
         return LocalModel(self._terms(result.knots), result, site).patient(patient)
 
     def compare(
-        self, result: messages.Result, sites: Mapping[str, Site], adapted: Mapping[str, Predictor]
-    ) -> Comparison:
+        self, result: messages.Result, sites: Mapping[str, api.Site], adapted: Mapping[str, api.Predictor]
+    ) -> api.Comparison:
         return comparing.compare(self._terms(result.knots), result, sites)

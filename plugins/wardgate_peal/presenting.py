@@ -97,9 +97,8 @@ def _finding(terms: Terms, estimates: Estimates) -> list[Block]:
     per_time, slopes = f"{label(time)}, {per}", []
     for effect, term in zip(estimates.fixed, terms.term_of, strict=True):
         if time in term.split(":") and effect.term not in estimates.unknown:
-            estimate, low, high = (
-                fixed(x, decimals_for(effect.se)) for x in (effect.estimate, effect.low, effect.high)
-            )
+            decimals = decimals_for(effect.se)
+            estimate, low, high = (fixed(value, decimals) for value in (effect.estimate, effect.low, effect.high))
             others = terms.in_words(effect.term).split(" × ")
             others.remove(per_time)
             slope = f"{estimate} ({low} to {high})"
@@ -136,23 +135,13 @@ def _df(df: float) -> str:
 
 
 def _tests(terms: Terms, estimates: Estimates) -> Table:
-    return Table(
-        title="Tests of the fixed terms",
-        columns=("Term", "F", "Coefficients", "df", "p"),
-        rows=tuple(
-            (
-                terms.fixed.title(tuple(test.term.split(":"))),
-                fixed(test.f, 2),
-                str(test.columns),
-                _df(test.df),
-                p_value(test.p),
-            )
-            for test in estimates.tests
-        ),
-        notes=(
-            "Wald tests. A term that is also in an interaction is tested with its partner at 0 or its first level.",
-        ),
-    )
+    rows = []
+    for test in estimates.tests:
+        title = terms.fixed.title(tuple(test.term.split(":")))
+        rows.append((title, fixed(test.f, 2), str(test.columns), _df(test.df), p_value(test.p)))
+    note = "Wald tests. A term that is also in an interaction is tested with its partner at 0 or its first level."
+    columns = ("Term", "F", "Coefficients", "df", "p")
+    return Table(title="Tests of the fixed terms", columns=columns, rows=tuple(rows), notes=(note,))
 
 
 def variance_rows(terms: Terms, estimates: Estimates) -> dict[tuple[str, str], float]:
@@ -161,13 +150,10 @@ def variance_rows(terms: Terms, estimates: Estimates) -> dict[tuple[str, str], f
     words = terms.random_effect_in_words
     for effects in estimates.spreads:
         level = f"Between {effects.level}s" + (f" at {effects.site}" if effects.site else "")
-        rows |= {
-            (level, f"SD of {words(term)}"): float(sd) for term, sd in zip(effects.terms, effects.sds, strict=True)
-        }
-        rows |= {
-            (level, f"Correlation of {words(a)} and {words(b)}"): value
-            for (a, b), value in effects.correlations().items()
-        }
+        for term, sd in zip(effects.terms, effects.sds.tolist(), strict=True):
+            rows[level, f"SD of {words(term)}"] = sd
+        for (first, second), correlation in effects.correlations().items():
+            rows[level, f"Correlation of {words(first)} and {words(second)}"] = correlation
     return rows | {("Between visits", "Residual SD"): estimates.residual_sd}
 
 
@@ -196,18 +182,13 @@ def _variances(terms: Terms, result: Result) -> Table:
 
 
 def _site_effects(terms: Terms, estimates: Estimates) -> list[Table]:
-    rows = tuple(
-        (
-            effect.site,
-            terms.in_words(effect.term),
-            fixed(effect.estimate, decimals_for(effect.se)),
-            fixed(effect.se, decimals_for(effect.se)),
-        )
-        for effect in estimates.site_effects
-    )
+    rows = []
+    for effect in estimates.site_effects:
+        cells = (fixed(value, decimals_for(effect.se)) for value in (effect.estimate, effect.se))
+        rows.append((effect.site, terms.in_words(effect.term), *cells))
     note = "How far each site lies from the fixed effects, shrunk toward zero where it has few patients."
     columns = ("Site", "Term", "Estimate", "Standard error")
-    return [Table(title="Site effects", columns=columns, rows=rows, notes=(note,))] if rows else []
+    return [Table(title="Site effects", columns=columns, rows=tuple(rows), notes=(note,))] if rows else []
 
 
 def _contributions(result: Result) -> Table:
@@ -267,8 +248,7 @@ def methods_text(terms: Terms, result: Result) -> str:
     options, label = terms.options, terms.design.label
     fixed_terms = listed([terms.fixed.title(tuple(term)) for term in options.terms], len(options.terms))
     text = f"We modelled {label(options.outcome)} by a linear mixed model, fitted by {options.criterion}, "
-    text += "with fixed effects"
-    text += f" of {fixed_terms}. " if options.intercept else f" of {fixed_terms} and no intercept. "
+    text += f"with fixed effects of {fixed_terms}{'' if options.intercept else ' and no intercept'}. "
     if terms.knots:
         text += f"Time entered as a natural cubic spline with knots at {figures.spelled_knots(terms)}. "
     text += "Patients had a random intercept"

@@ -46,12 +46,7 @@ class Series(Record):
 
     @classmethod
     def around(
-        cls,
-        centre: Array,
-        coefficients: Array,
-        sums: ReleasedSums,
-        blur: tuple[float, float] | None,
-        structure: Structure,
+        cls, centre: Array, coefficients: Array, sums: ReleasedSums, blur: Sequence[float] | None, structure: Structure
     ) -> Self:
         """`coefficients` are the task's, and `blur` is the noise that the gate added to F and to its slopes."""
         patients, (first, *_, last) = sums.patients, np.eye(len(sums.sums))
@@ -98,16 +93,11 @@ class SeriesLikelihood:
 
     def __init__(self, sites: Sequence[Series], structure: Structure) -> None:
         self._structure = structure
-        self._stacked = {
-            name: np.array([getattr(site, name) for site in sites])
-            for name in Series.model_fields
-            if name != "released"
-        }
+        fields = Series.model_fields.keys() - {"released"}
+        self._stacked = {name: np.array([getattr(site, name) for site in sites]) for name in fields}
         self._stacked["sums"] = np.array([site.released.sums for site in sites])
-        self.patients, self.rows = (
-            np.array([site.released.patients for site in sites]),
-            sum(site.released.rows for site in sites),
-        )
+        self.patients = np.array([site.released.patients for site in sites])
+        self.rows = sum(site.released.rows for site in sites)
         self._log_determinant = sum(site.released.log_determinant for site in sites)
         max_change = MAX_CHANGE * self.patients / (self.patients + SMALL_SITE)
         self._region = self["unevenness"] / MAX_UNEVEN**2 + self["change"] / max_change[:, None, None] ** 2
@@ -129,20 +119,21 @@ class SeriesLikelihood:
         """The root mean squares of KM and KE at each site, and whether the trust region holds it back."""
         steps, _ = self._steps(covariances)
         change, uneven, reach = (
-            _dot(steps, _apply(form, steps)).clip(0) for form in (self["change"], self["unevenness"], self._region)
+            np.vecdot(steps, np.matvec(form, steps)).clip(0)
+            for form in (self["change"], self["unevenness"], self._region)
         )
         return np.sqrt(change), np.sqrt(uneven), reach > 1
 
     def at(self, covariances: Array) -> Evaluated:
         steps, inverse = self._steps(covariances)
         of_residuals, uneven, outward = (
-            _apply(form, steps) for form in (self["residual_curvature"], self["curvature"], self._region)
+            np.matvec(form, steps) for form in (self["residual_curvature"], self["curvature"], self._region)
         )
         sums = self["sums"] - np.einsum("hd,hdij->hij", steps, self["slopes"])
-        sums[:, -1, -1] += _dot(steps, of_residuals)
+        sums[:, -1, -1] += np.vecdot(steps, of_residuals)
         np.linalg.cholesky(sums - MIN_SHARE * self["sums"] + 1e-9 * np.eye(len(sums[0])))  # raises beyond that
-        beyond = (_dot(steps, outward) - 1).clip(0)
-        per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - _dot(steps, uneven) / 2
+        beyond = (np.vecdot(steps, outward) - 1).clip(0)
+        per_patient = beyond**2 - np.linalg.slogdet(inverse).logabsdet - np.vecdot(steps, uneven) / 2
 
         def gradient(weights: Array) -> Array:
             in_steps = (
@@ -154,11 +145,3 @@ class SeriesLikelihood:
             return through + self.patients[:, None, None] * (self["information"] @ inverse)
 
         return Evaluated(sums, float(self._log_determinant + self.patients @ per_patient), gradient)
-
-
-def _apply(matrices: Array, vectors: Array) -> Array:
-    return np.einsum("hab,hb->ha", matrices, vectors)
-
-
-def _dot(left: Array, right: Array) -> Array:
-    return np.einsum("ha,ha->h", left, right)

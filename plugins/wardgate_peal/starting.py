@@ -9,7 +9,7 @@ from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
 from wardgate_peal.answering import TRIAL_BLURS
 from wardgate_peal.knots import network_knots, planned_knots
-from wardgate_peal.messages import TRIAL, VARIANCES, Diagnostics, FirstExchange, State
+from wardgate_peal.messages import TRIAL, VARIANCES, Diagnostics, FirstExchange, State, sizes_by_site
 from wardgate_peal.options import Options
 from wardgate_peal.released import variances_in
 from wardgate_peal.site_fit import MIN_VARIANCE, OTHER_RESIDUAL, usual_covariance
@@ -108,7 +108,7 @@ def _own_covariance(fit: VariancesOutput, residual: float) -> Array:
 
 
 def _mean_visits(diagnostics: Diagnostics) -> float:
-    patients, visits = diagnostics.patients_by_site(), diagnostics.visits_by_site()
+    patients, visits = sizes_by_site(diagnostics.patients), sizes_by_site(diagnostics.visits)
     both = patients.keys() & visits.keys()
     return sum(visits[site] for site in both) / sum(patients[site] for site in both) if both else tasks.USUAL_VISITS
 

@@ -80,8 +80,8 @@ class Terms:
         self.structure = Structure(len(self.random), shape)
         spreads = np.array([1, *(factor.spread for factor in slopes)], float)
         self.random_units = spreads if shape == "common-slopes" else np.ones(len(spreads))  # Z = random × these
-        self._patient_to_data = np.diag(self.random_units / spreads)
-        self._patient_to_data[0, 1:] = [-factor.origin / factor.spread for factor in slopes]
+        self.patient_to_data = self.scale.spread * np.diag(self.random_units / spreads)
+        self.patient_to_data[0, 1:] = [-self.scale.spread * factor.origin / factor.spread for factor in slopes]
 
     def layout(self, sites: int) -> Layout:
         """One site cannot be told from the fixed effects, so it keeps only the random effects that they lack."""
@@ -118,9 +118,6 @@ class Terms:
         forward = self._basis @ self._triangle / self.scale.spread
         origin = self.scale.origin * self.options.intercept * forward[:, 0]
         return self.layout(1).outcome - forward @ estimates + origin, forward @ covariance @ forward.T
-
-    def patient_to_data(self) -> Array:
-        return self._patient_to_data * self.scale.spread
 
     def site_to_data(self, sites: int) -> Array:
         """A factor for each site effect."""

@@ -59,7 +59,8 @@ def compare(
             summary["exact_auc"].setdefault(name, {})[variants.PAPER] = defined
     if options.network_size_draws:
         seed = int(first.rng.integers(2**63))
-        if curve := network_size.curve(result, training, test, dict(sites), design, seed):
+        curve = network_size.curve(result, training, test, dict(sites), design, seed)
+        if curve:
             blocks.append(network_size.figure(curve, SET_TITLES, labels[1], options.network_size_draws))
         summary["network_size"] = curve
     return api.Comparison(blocks, summary)

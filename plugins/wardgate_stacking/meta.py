@@ -75,7 +75,8 @@ class MetaModel:
         return coefficients
 
     def draft(self, site: str, own: specialised.OutOfFold | None) -> api.ScoreSums:
-        members = self.stack.members({site: own} if own else {})
+        by_site = zip(self.stack.sites, self.stack.forests, strict=True)
+        members = tuple(own if own and name == site else forest for name, forest in by_site)
         scores = [
             specialised.Blend(members=members, weights=api.rounded(weights), intercept=float(api.rounded(intercept)))
             for weights, intercept in self.scores

@@ -85,7 +85,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
         if not task.stacks:
             return self._trees(site)
         drafts: dict[str, api.Draft] = {
-            f"sums {stack.level}": self._meta_model(stack).draft(site.name, stack.out_of_fold(site))
+            f"sums {stack.level}": MetaModel(stack, self.options, self.design).draft(site.name, stack.out_of_fold(site))
             for stack in task.stacks
             if stack.current
         }
@@ -105,9 +105,6 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
             for level in levels:
                 drafts[f"trees {level}"], folds[level] = models.fit(level)
         return api.Answer(drafts, [f"trees {level}" for level in thin], Kept(folds=folds))
-
-    def _meta_model(self, stack: Stack) -> MetaModel:
-        return MetaModel(stack, self.options, self.design)
 
     def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
         if not state.stacks:
@@ -149,7 +146,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
                 f"No site is large enough to send trees for {self._labels[level]}, and case_mix names no predictor. "
                 "Remove case_mix, so that the model can be fitted from all the sites' sums."
             )
-        return stack.replace(current=self._meta_model(stack).start())
+        return stack.replace(current=MetaModel(stack, self.options, self.design).start())
 
     def _fit(self, stack: Stack, replies: api.Replies, steps: int) -> Stack:
         slot = f"sums {stack.level}"
@@ -162,7 +159,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
         derivatives = Derivatives(total.gradient, total.hessian, *total.variances, np.array(stack.current))
         has_term = total.term_patients.values >= total.figures.k
         sites = [site for site in replies.covered[slot] if self._has_contributed(site, replies[site].outputs.get(slot))]
-        return self._meta_model(stack).fit(derivatives, has_term, sites, is_last=steps == MAX_STEPS)
+        return MetaModel(stack, self.options, self.design).fit(derivatives, has_term, sites, is_last=steps == MAX_STEPS)
 
     def _has_contributed(self, site: str, output: object) -> bool:
         """By site, one with too few events sends its size and no sums."""

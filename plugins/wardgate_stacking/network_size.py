@@ -76,7 +76,8 @@ def curve(
     scores = np.empty((len(training.rows), len(stack.sites)))
     for column, name, forest in zip(scores.T, stack.sites, stack.forests, strict=True):
         column[:] = forest.raw(training.rows)
-        if own := stack.out_of_fold(sites[name]):
+        own = stack.out_of_fold(sites[name])
+        if own:
             column[training.site == name] = own.raw(training.rows.take(training.site == name))
     subnetworks = _Subnetworks(stack, training, test, scores, design, sites[names[0]].cohort.k)
     rng, draws = np.random.default_rng(seed), training.options.network_size_draws

@@ -65,9 +65,11 @@ class Options(Boosting, _Question):
         if self.outcome in self.predictors:
             raise api.Refusal(f"predictors: {self.outcome!r} is the outcome. Remove it.")
         for option, names in (("predictors", self.predictors), ("site_traits", self.site_traits)):
-            if twice := [name for name, times in Counter(names).items() if times > 1]:
+            twice = [name for name, times in Counter(names).items() if times > 1]
+            if twice:
                 raise api.Refusal(f"{option}: {twice[0]!r} is listed twice. Remove one.")
-        if strays := [name for name in self.case_mix or () if name not in self.predictors]:
+        strays = [name for name in self.case_mix or () if name not in self.predictors]
+        if strays:
             raise api.Refusal(
                 f"case_mix: {strays[0]!r} is not a predictor. {api.suggestion(strays[0], self.predictors)}"
             )

@@ -23,15 +23,16 @@ _WORTH_THREADS = 100_000  # cells
 def _fit(matrix: api.Array, outcomes: api.Array, stopping: api.Array, *, classes: int, threads: int = 1) -> "Booster":
     import lightgbm
 
-    parameters: dict[str, Any] = (
-        {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
-    )
-    parameters |= REPRODUCIBLE | {
+    parameters: dict[str, Any] = REPRODUCIBLE | {
+        "objective": "binary" if classes == 2 else "multiclass",
+        "num_class": 1 if classes == 2 else classes,
         "max_depth": PAPER.depth,
         "num_leaves": 2**PAPER.depth,
         "learning_rate": PAPER.learning_rate,
+        "min_data_in_leaf": 10,
+        "feature_pre_filter": False,
+        "num_threads": threads,
     }
-    parameters |= {"min_data_in_leaf": 10, "feature_pre_filter": False, "num_threads": threads}
     training = lightgbm.Dataset(matrix[~stopping], outcomes[~stopping], params=parameters)
     booster = lightgbm.Booster(parameters, training)
     if stopping.any():
@@ -60,7 +61,7 @@ def risks(
     if not able or np.count_nonzero(weighting) < MIN_PATIENTS:
         return None
     scored = np.vstack([matrix[weighting], test])
-    # LightGBM releases the interpreter's lock. Each call made side by side must ask for site thread, as in `Trainer`.
+    # LightGBM releases the interpreter's lock. Each call made side by side must ask for one thread, as in `Trainer`.
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         by_base = np.hstack(list(threads.map(lambda site: _chances(_fit(*site, classes=classes), scored), able)))
     sent, of_test = np.vsplit(by_base, [np.count_nonzero(weighting)])

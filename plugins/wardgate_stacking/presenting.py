@@ -11,6 +11,7 @@ from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Stack, Stacked
 from wardgate_stacking.terms import Term
 
+fixed, listed = api.summaries.formatting.fixed, api.summaries.formatting.listed
 MAX_SHOWN = 20  # predictors
 
 
@@ -57,7 +58,7 @@ def _problems(result: Stacked, options: Options, design: api.Design) -> list[api
     unlearned = list(dict.fromkeys(unlearned))
     if unlearned:
         text = (
-            f"The model could not learn {api.summaries.formatting.listed(unlearned, MAX_SHOWN)}. No tree sets it "
+            f"The model could not learn {listed(unlearned, MAX_SHOWN)}. No tree sets it "
             "apart, and it has too few patients for a term, or is not in case_mix. It may still have an effect."
         )
         found.append(api.Text(text=text, tone="problem" if len(unlearned) <= MAX_SHOWN else "note"))
@@ -66,7 +67,7 @@ def _problems(result: Stacked, options: Options, design: api.Design) -> list[api
     unused = [design.label(name) for name in numbers if name not in used]
     if used and unused:
         text = (
-            f"No tree splits on {api.summaries.formatting.listed(unused, MAX_SHOWN)}. Trees can only cut a number on "
+            f"No tree splits on {listed(unused, MAX_SHOWN)}. Trees can only cut a number on "
             "the study's grid. If its values crowd into one step, run the study with a narrower range or a finer grid."
         )
         found.append(api.Text(text=text, tone="problem" if len(unused) <= MAX_SHOWN else "note"))
@@ -92,10 +93,8 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
     stacks, models = result.stacks, [stack.stacked() for stack in result.stacks]
     patients = {site: int(size) for stack in stacks for site, size in zip(stack.sites, stack.patients, strict=True)}
     weights = [dict(zip(stack.sites, model.weights, strict=False)) for stack, model in zip(stacks, models, strict=True)]
-    rows = [
-        (site, f"{size:,}", *_cells(site, weights))
-        for site, size in sorted(patients.items(), key=lambda item: -item[1])
-    ]
+    by_size = sorted(patients, key=lambda site: -patients[site])
+    rows = [(site, f"{patients[site]:,}", *_cells(site, weights)) for site in by_size]
     note = (
         "The stacked log-odds add up the intercept, each site's trees times their weight, and the predictors' terms. "
         "Weights start from the sites' shares of these patients, whose numbers carry noise."
@@ -104,7 +103,7 @@ def _weights(result: Stacked, labels: dict[int, str]) -> api.Table:
     return api.Table(
         title="The meta-model",
         columns=("Site's trees", "Training patients", *titles),
-        rows=(*rows, ("Intercept", "", *(_signed(model.intercept) for model in models))),
+        rows=(*rows, ("Intercept", "", *(fixed(model.intercept, 3) for model in models))),
         notes=(note,),
         place="appendix",
     )
@@ -137,11 +136,7 @@ def _terms(result: Stacked, labels: dict[int, str], design: api.Design) -> list[
 
 
 def _cells(key: object, by_threshold: Sequence[Mapping[Any, float]]) -> list[str]:
-    return [_signed(values[key]) if key in values else "–" for values in by_threshold]
-
-
-def _signed(value: float) -> str:
-    return f"{round(value, 3) + 0.0:.3f}".replace("-", "−")
+    return [fixed(values[key], 3) if key in values else "–" for values in by_threshold]
 
 
 def _traits(result: Stacked, labels: dict[int, str]) -> list[api.Table]:
@@ -170,11 +165,8 @@ def summary(result: Stacked, options: Options, design: api.Design) -> dict[str, 
             "not_learned": stack.not_learned,
             "importance": importance(model, design),
         }
-    return {
-        "meta_models": entries,
-        "patients": result.patients or None,
-        **api.evaluation.summary(result.evaluation, design),
-    }
+    evaluation = api.evaluation.summary(result.evaluation, design)
+    return {"meta_models": entries, "patients": result.patients or None, **evaluation}
 
 
 def methods_text(result: Stacked, options: Options) -> str:

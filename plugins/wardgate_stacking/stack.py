@@ -3,7 +3,7 @@
 A threshold is "this grade or worse". An outcome with two levels has one. The method follows Wolpert (1992).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -63,14 +63,6 @@ class Stack(api.Record):
         share = len(own.roots) / max(folds.trees, 1)
         shortened = (forest.rebuilt(forest.roots[: round(share * len(forest.roots))]) for forest in folds.forests)
         return specialised.OutOfFold(members=tuple(shortened))
-
-    def members(
-        self, instead: Mapping[str, specialised.OutOfFold]
-    ) -> tuple[specialised.Forest | specialised.OutOfFold, ...]:
-        return tuple(instead.get(site, forest) for site, forest in zip(self.sites, self.forests, strict=True))
-
-    def average(self, weights: api.Array) -> specialised.Blend:
-        return specialised.Blend(members=self.forests, weights=weights)
 
     def _rescaled(self, intercept: float, slope: float, terms: specialised.Forest | None = None) -> specialised.Blend:
         """Its first members are the forests, in order."""

@@ -39,10 +39,9 @@ def model(name: str, stacks: Sequence[Stack], site: str, options: Options) -> ap
             return stack.stacked()
         if name == OWN:
             return stack.own(site)
-        if name == WEIGHTED:
-            return stack.average(stack.shares)
-        if name == SIMPLE:
-            return stack.average(np.full(len(stack.sites), 1 / len(stack.sites)))
+        if name in (WEIGHTED, SIMPLE):
+            equal = np.full(len(stack.sites), 1 / len(stack.sites))
+            return specialised.Blend(members=stack.forests, weights=stack.shares if name == WEIGHTED else equal)
         return stack.at_site(site)
 
     found = list(filter(None, map(at_threshold, stacks)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 from wardgate.evaluation.noisy import noisy_performance
-from wardgate.evaluation.results import Evaluation, Performance, SetName
+from wardgate.evaluation.results import Evaluation, SetName
 from wardgate.evaluation.sums import Sums
 from wardgate.evaluation.wording import validation_sets
 from wardgate.methods.contract import Replies
@@ -82,26 +82,22 @@ def collect(
     for name, sites in groups.items():
         origin: Origin = "external" if name == "external" else "internal"
         if design and total and origin in _origins_with_total(design, total.part):
-            performance = _from_total(Sums.of(total, origin), len(set(sites) & set(design.members)))
+            added, is_total = Sums.of(total, origin), True
+            behind = len(set(sites) & set(design.members))
         else:
-            performance = _from_sites([site_sums[site] for site in sites if site in site_sums])
+            parts = [site_sums[site] for site in sites if site in site_sums]
+            if not parts:
+                continue
+            added, is_total, behind = Sums.added(parts), False, sum(part.has_figures for part in parts)
+        performance = noisy_performance(added, with_curves=True)
         if performance:
-            sets[name] = performance
+            sets[name] = performance.replace(sites=behind, is_total=is_total)
     by_site = {}
     for site, sums in site_sums.items():
-        if performance := noisy_performance(sums, with_curves=False):
+        performance = noisy_performance(sums, with_curves=False)
+        if performance:
             by_site[site] = performance
         else:
             withheld[site] = TOO_FEW.name
     withheld = dict(sorted(withheld.items()))
     return Evaluation(names=tuple(names), sets=sets, sites=by_site, withheld=withheld, levels=tuple(example.centres))
-
-
-def _from_total(sums: Sums, members: int) -> Performance | None:
-    performance = noisy_performance(sums, with_curves=True)
-    return performance.replace(sites=members, is_total=True) if performance else None
-
-
-def _from_sites(site_sums: Sequence[Sums]) -> Performance | None:
-    performance = noisy_performance(Sums.added(site_sums), with_curves=True) if site_sums else None
-    return performance.replace(sites=sum(sums.has_figures for sums in site_sums)) if performance else None

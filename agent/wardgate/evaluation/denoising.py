@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardgate.modelling.optimiser import newton
 from wardgate_gate.arrays import Array
 from wardgate_gate.statistics.evaluation import GRID
 
@@ -17,9 +18,13 @@ _WIDTHS = np.gradient(GRID)
 # What a patient at each point adds to each of the sums, and then to the count.
 _DESIGN = np.vstack([np.triu(np.ones((_POINTS - 1, _POINTS)), 1) - 0.5, np.ones(_POINTS)])
 _MIN_SD = 0.1  # about one step of the grid
-_MAX_ITERATIONS = 200
-_MAX_LOG_STEP = 2.0
-_TOLERANCE = 1e-9
+_MAX_LOG = 40
+_RESTARTS = 4  # with 100,000 patients, an odd shape takes more steps than `newton` allows at once
+_INVERSE = np.linalg.inv(_DESIGN)
+# Logistic distributions for a coarse search: their means and SDs, and what a patient of each adds to the sums.
+_MIDDLES = (GRID[1:] + GRID[:-1]) / 2
+_MEANS, _SDS = (axis.ravel() for axis in np.meshgrid(_MIDDLES, np.geomspace(_MIN_SD, 5, 12)))
+_SHAPES = -np.tanh(0.9 * (_MIDDLES - _MEANS[:, None]) / _SDS[:, None]) / 2
 
 
 @dataclass(frozen=True)
@@ -34,21 +39,13 @@ class Histogram:
 def denoise(sums: Array, variances: Array) -> Histogram:
     """Both arrays end with the count of patients, which must be positive."""
     design, observed = _DESIGN / np.sqrt(variances)[:, None], sums / np.sqrt(variances)
-    first, _ = _fit(design, observed, sums[-1], *_location_and_scale(sums, variances))
+    nearest = np.argmin((sums[-1] * _SHAPES - sums[:-1]) ** 2 @ (1 / variances[:-1]))
+    first, _ = _fit(design, observed, sums[-1], _MEANS[nearest], _SDS[nearest])
     mean = np.average(GRID, weights=first)
     sd = np.sqrt(np.average((GRID - mean) ** 2, weights=first))
     patients, covariance = _fit(design, observed, sums[-1], mean, max(sd, _MIN_SD))
-    inverse, noise = np.linalg.inv(_DESIGN), np.sum(1 / variances[:-1]) ** -0.5 / sums[-1]
-    return Histogram(patients, covariance, inverse @ sums, (inverse * variances) @ inverse.T, noise)
-
-
-def _location_and_scale(sums: Array, variances: Array) -> tuple[float, float]:
-    """Of the logistic distribution that is nearest to the sums, from a coarse search."""
-    middles = (GRID[1:] + GRID[:-1]) / 2
-    means, sds = (axis.ravel() for axis in np.meshgrid(middles, np.geomspace(_MIN_SD, 5, 12)))
-    expected = -sums[-1] / 2 * np.tanh(0.9 * (middles - means[:, None]) / sds[:, None])
-    best = np.argmin((expected - sums[:-1]) ** 2 @ (1 / variances[:-1]))
-    return means[best], sds[best]
+    noise = np.sum(1 / variances[:-1]) ** -0.5 / sums[-1]
+    return Histogram(patients, covariance, _INVERSE @ sums, (_INVERSE * variances) @ _INVERSE.T, noise)
 
 
 def _prior(patients: float, mean: float, sd: float) -> tuple[Array, Array]:
@@ -62,30 +59,21 @@ def _prior(patients: float, mean: float, sd: float) -> tuple[Array, Array]:
 
 
 def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float) -> tuple[Array, Array]:
-    """The posterior mode by Newton's method, and Laplace's approximation about it."""
+    """The posterior mode, and Laplace's approximation about it."""
     centre, root = _prior(patients, mean, sd)
+    products, totals = design.T @ design, design.T @ observed
 
-    def cost(effects: Array) -> float:
-        return np.sum((design @ np.exp(centre + root @ effects) - observed) ** 2) + effects @ effects
+    def log_posterior(effects: Array) -> tuple[float, Array, Array]:
+        histogram = np.exp(np.minimum(centre + root @ effects, _MAX_LOG))
+        residuals, excess = design @ histogram - observed, histogram * (products @ histogram - totals)
+        # Far from the mode it need not be concave, so only the residuals that add curvature count.
+        curvature = products * np.outer(histogram, histogram) + np.diag(np.maximum(excess, 0))
+        value = -(residuals @ residuals + effects @ effects) / 2
+        return value, -root.T @ excess - effects, root.T @ curvature @ root + np.eye(_POINTS)
 
     effects = np.zeros(_POINTS)
-    for _ in range(_MAX_ITERATIONS):
-        histogram = np.exp(centre + root @ effects)
-        slopes = histogram[:, None] * root
-        jacobian, residual_slope = design @ slopes, design.T @ (design @ histogram - observed)
-        information = jacobian.T @ jacobian + np.eye(_POINTS)
-        hessian = information + (slopes.T * residual_slope) @ root
-        try:
-            np.linalg.cholesky(hessian)
-        except np.linalg.LinAlgError:  # far from the mode it need not be convex
-            hessian = information + (slopes.T * np.maximum(residual_slope, 0)) @ root
-        step = -np.linalg.solve(hessian, slopes.T @ residual_slope + effects)
-        if np.abs(step).max() < _TOLERANCE:
-            break
-        change = (root @ step)[histogram > 1e-6]
-        step /= max(np.abs(change).max() / _MAX_LOG_STEP, (root @ step).max() / (5 * _MAX_LOG_STEP), 1)
-        before = cost(effects) * (1 + 1e-9)
-        while cost(effects + step) > before:
-            step /= 2
-        effects += step
-    return histogram, slopes @ np.linalg.solve(information, slopes.T)
+    for _ in range(_RESTARTS):
+        effects, _ = newton(log_posterior, effects)
+    histogram = np.exp(centre + root @ effects)
+    slopes = histogram[:, None] * root
+    return histogram, slopes @ np.linalg.solve(slopes.T @ products @ slopes + np.eye(_POINTS), slopes.T)

@@ -16,12 +16,9 @@ from wardgate_gate.variables import Number
 
 REPLICATES = 2000
 _DRAWS_AT_ONCE = 2**16  # small enough to stay in the processor's cache
-_OF_NUMBER: dict[Detail, tuple[FigureName, ...]] = {
-    "loss": ("loss",),
-    "brief": ("mse",),
-    "full": ("mse", "loss", "mean_prediction"),
-}
-_OF_CATEGORY: dict[Detail, tuple[FigureName, ...]] = {"loss": ("loss",), "brief": (), "full": ("loss", "accuracy")}
+Means = dict[Detail, tuple[FigureName, ...]]
+_OF_NUMBER: Means = {"loss": ("loss",), "brief": ("mse",), "full": ("mse", "loss", "mean_prediction")}
+_OF_CATEGORY: Means = {"loss": ("loss",), "brief": (), "full": ("loss", "accuracy")}
 
 
 def exact_performance(draft: Scores, found: Predictions, training: Predictions | None) -> Performance:

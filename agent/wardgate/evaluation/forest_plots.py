@@ -1,6 +1,7 @@
 """Forest plots of the sites' own figures, with their mean, I² and a prediction interval."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 from wardgate.display.blocks import Figure, Guide, Mark, Panel, Points
 from wardgate.evaluation.heterogeneity import across_sites
@@ -23,11 +24,10 @@ def _points(rows: Mapping[int, Estimate], colour: int) -> Points:
     return Points(x=values, y=tuple(map(float, rows)), x_interval=(lows, highs), colour=colour)
 
 
-def _panels(view: View, name: FigureName, model: int) -> Iterator[Panel]:
-    for title, sites in view.sites.items():
-        for level in view.levels:
-            if panel := _panel(view.heading(title, level), sites, name, model, level):
-                yield panel
+def _panels(view: View, name: FigureName, model: int) -> tuple[Panel, ...]:
+    sections = product(view.sites.items(), view.levels)
+    panels = (_panel(view.heading(title, level), sites, name, model, level) for (title, sites), level in sections)
+    return tuple(filter(None, panels))
 
 
 def _panel(
@@ -43,7 +43,8 @@ def _panel(
         title += f", the {MAX_ROWS} largest sites"
     decimals = shared_decimals([row for _, row in rows])
     notes = [show(row, decimals) for _, row in rows]
-    if between := across_sites(sites.values(), name, model, level):
+    between = across_sites(sites.values(), name, model, level)
+    if between:
         new_site = between.mean.replace(low=between.prediction[0], high=between.prediction[1])
         marks.append(_points({len(rows): between.mean, len(rows) + 1: new_site}, 1))
         rows += [(f"Mean of {between.sites} (I² = {between.i2:.0%})", between.mean), ("Prediction interval", new_site)]
@@ -68,16 +69,16 @@ def _panel(
 def by_site(view: View) -> Iterator[Figure]:
     names: tuple[FigureName, ...] = ("auc", "intercept", "slope")
     for name in names:
-        if panels := tuple(_panels(view, name, MAIN)):
+        panels = _panels(view, name, MAIN)
+        if panels:
             title = f"{TITLES[name]} of {view.names[MAIN]}, by site"
             is_short = name == "auc" and len(view.levels) == 1
             yield Figure(title=title, panels=panels, caption=_CAPTION, place="main" if is_short else "appendix")
 
 
 def gain_over_own(view: View, own: int | None) -> Iterator[Figure]:
-    if own is None:
-        return
-    if panels := tuple(_panels(view, "difference", own)):
+    panels = () if own is None else _panels(view, "difference", own)
+    if own is not None and panels:
         caption = f"The AUC of {view.names[MAIN]} minus that of {view.names[own]}, on the same patients. {_CAPTION}"
         place = "main" if len(view.levels) == 1 else "appendix"
         yield Figure(title="Each site's gain over its own model", panels=panels, caption=caption, place=place)

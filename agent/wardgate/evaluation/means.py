@@ -21,7 +21,8 @@ def whole_outcome(sums: Sums, model: int) -> Figures:
     gap = sums.entries.get((model, None, "loss_difference"))
     if gap is not None:
         difference = _without_interval(_mean(np.array([0.0, 1.0]), gap, counts))
-        if main := whole_outcome(sums, MAIN).get("loss"):
+        main = whole_outcome(sums, MAIN).get("loss")
+        if main:
             noise = np.hypot(main.noise, difference.noise)
             figures["loss"] = Estimate.around(main.value + difference.value, noise=noise)
         return figures | {"loss_difference": difference}
@@ -62,9 +63,11 @@ def in_own_units(figures: Figures, scaling: tuple[float, float] | None) -> Figur
     if scaling is None:
         return figures
     (origin, spread), figures = scaling, dict(figures)
-    if mean := figures.get("mean_prediction"):
+    mean = figures.get("mean_prediction")
+    if mean:
         figures["mean_prediction"] = Estimate.around(origin + spread * mean.value, noise=spread * mean.noise)
-    if mse := figures.get("mse"):
+    mse = figures.get("mse")
+    if mse:
         value, low, high = spread * np.sqrt(np.maximum([mse.value, mse.low, mse.high], 0))
         se = (high - low) / (2 * Z)
         figures["mse"] = Estimate(value=value, low=low, high=high, se=se, noise=se * mse.noise / (mse.se or 1))

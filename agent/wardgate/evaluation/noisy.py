@@ -21,7 +21,8 @@ def noisy_performance(sums: Sums, *, with_curves: bool) -> Performance | None:
     for level in output.centres:
         results += _level_results(sums, level, with_curves)
     for model in output.models:
-        if figures := whole_outcome(sums, model):
+        figures = whole_outcome(sums, model)
+        if figures:
             results.append(ModelResult(model=model, level=None, figures=figures))
     counts = {level: sums.counts(None, level) for level in output.centres}
     classes = {level: found[0] for level, found in counts.items() if found is not None}  # events and non-events

@@ -1,23 +1,25 @@
 """The curves of an evaluation. Each function yields nothing where there is nothing to draw."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from wardgate.display.blocks import Figure, Guide, Line, Panel, Text
-from wardgate.evaluation.results import MAIN, Performance
+from wardgate.evaluation.results import MAIN, CurveName, Performance
 from wardgate.evaluation.view import View
 
 MAX_CURVES = 4
 GREY = -1
+_LABELS: dict[CurveName, tuple[str, str, str]] = {
+    "roc": ("ROC curve", "1 − specificity", "Sensitivity"),
+    "calibration": ("Calibration", "Predicted risk", "Share with the outcome"),
+}
 
 
-def _lines(
-    view: View, scored: Performance, level: int | None, name: Literal["roc", "calibration", "net_benefit"]
-) -> list[Line]:
+def _lines(view: View, scored: Performance, level: int | None, name: CurveName) -> list[Line]:
     """Only the first model has its band, since several would hide each other."""
     lines = []
     for model, label in enumerate(view.names):
-        if curve := scored.result(model, level).curves.get(name):
+        curve = scored.result(model, level).curves.get(name)
+        if curve:
             band = (curve.low, curve.high) if curve.low and model == MAIN else None
             lines.append(Line(label=label, colour=model, x=curve.x, y=curve.y, band=band))
     return lines[:MAX_CURVES]
@@ -26,22 +28,15 @@ def _lines(
 def roc_and_calibration(view: View) -> Iterator[Figure | Text]:
     panels, sections = [], list(view.sections())
     for heading, level, scored in sections:
-        if lines := _lines(view, scored, level, "roc"):
-            panel = Panel(
-                title=heading if len(sections) > 1 else "ROC curve",
-                x_label="1 − specificity",
-                y_label="Sensitivity",
-                x_limits=(0, 1),
-                y_limits=(0, 1),
-                marks=(Guide(axis="diagonal"), *lines),
-            )
-            panels.append(panel)
-        if lines := _lines(view, scored, level, "calibration"):
+        for name, (title, x_label, y_label) in _LABELS.items():
+            lines = _lines(view, scored, level, name)
+            if not lines:
+                continue
             limits = (0.0, min(1.0, 1.05 * max(max(*line.x, *line.y) for line in lines)))
             panel = Panel(
-                title=heading if len(sections) > 1 else "Calibration",
-                x_label="Predicted risk",
-                y_label="Share with the outcome",
+                title=heading if len(sections) > 1 else title,
+                x_label=x_label,
+                y_label=y_label,
                 x_limits=limits,
                 y_limits=limits,
                 marks=(Guide(axis="diagonal"), *lines),

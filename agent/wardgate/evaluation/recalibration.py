@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardgate.modelling.optimiser import maximise
+from wardgate.modelling.optimiser import newton
 from wardgate_gate.arrays import Array, sigmoid
 
 
@@ -20,6 +20,4 @@ def fit_logistic(columns: Array, offset: Array | float, patients: Array, totals:
         information = columns.T * (patients * risks * (1 - risks)) @ columns + penalty
         return float(value), score, information
 
-    start = np.zeros(len(totals))
-    _, score, information = objective(start)
-    return maximise(objective, start, score, information)[0]
+    return newton(objective, np.zeros(len(totals)))[0]

@@ -12,20 +12,9 @@ MAIN = 0  # the position of the model that the others are compared with
 
 Interval = Literal["delong", "bootstrap"]
 SetName = Literal["held_out", "temporal", "external", "all"]
-FigureName = Literal[
-    "loss",
-    "loss_difference",
-    "accuracy",
-    "mse",
-    "mean_prediction",
-    "observed",
-    "auc",
-    "difference",
-    "pr_auc",
-    "brier",
-    "intercept",
-    "slope",
-]
+CurveName = Literal["roc", "calibration", "net_benefit"]
+_OfOutcome = Literal["loss", "loss_difference", "accuracy", "mse", "mean_prediction"]
+FigureName = Literal[_OfOutcome, "observed", "auc", "difference", "pr_auc", "brier", "intercept", "slope"]
 Numbers = tuple[float, ...]
 
 
@@ -82,7 +71,7 @@ class ModelResult(_Stored):
     figures: dict[FigureName, Estimate] = {}
     thresholds: dict[str, Classification] = added({})  # "half", "youden", or a chosen risk such as "0.1"
     bins: tuple[Bin, ...] = added(())
-    curves: dict[Literal["roc", "calibration", "net_benefit"], Curve] = added({})
+    curves: dict[CurveName, Curve] = added({})
 
 
 class Performance(_Stored):

@@ -1,12 +1,13 @@
 """An evaluation's entries in results.json."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from wardgate.evaluation.heterogeneity import across_sites
-from wardgate.evaluation.results import MAIN, Estimate, Evaluation, ModelResult, Performance
+from wardgate.evaluation.results import MAIN, Estimate, Evaluation, FigureName, Performance
 from wardgate.evaluation.wording import level_label, validation_sets
 from wardgate.study.design import Design
+
+_COMPARED_ACROSS_SITES: tuple[FigureName, ...] = ("auc", "difference", "intercept", "slope")
 
 
 def summary(evaluation: Evaluation, design: Design) -> dict[str, Any]:
@@ -17,7 +18,8 @@ def summary(evaluation: Evaluation, design: Design) -> dict[str, Any]:
         sites = list(evaluation.sites) if name == "all" else groups.get(name, [])
         sets[name] = _entries(evaluation, design, scored, [evaluation.sites[site] for site in sites])
     for site, scored in evaluation.sites.items():
-        if found := scored.figure("mse" if scored.scaling else "accuracy", MAIN):
+        found = scored.figure("mse" if scored.scaling else "accuracy", MAIN)
+        if found:
             errors[site] = round(found.value if scored.scaling else 1 - found.value, 6)
     return {
         "evaluation": {
@@ -55,22 +57,16 @@ def _entries(
             entry["curves"] = {
                 name: curve.model_dump(mode="json", exclude_defaults=True) for name, curve in result.curves.items()
             }
-        if between := _heterogeneity(result, sites or []):
-            entry["heterogeneity"] = between
+        for name in _COMPARED_ACROSS_SITES:
+            between = across_sites(sites or [], name, result.model, result.level)
+            if between:
+                entry.setdefault("heterogeneity", {})[name] = {
+                    "mean": _numbers(between.mean),
+                    "tau": round(between.tau, 6),
+                    "i2": round(between.i2, 6),
+                    "prediction": [round(end, 6) for end in between.prediction],
+                    "sites": between.sites,
+                }
         by_level = entries.setdefault(evaluation.names[result.model], {})
         by_level[level_label(design.variables[scored.outcome], result.level)] = entry
     return entries
-
-
-def _heterogeneity(result: ModelResult, sites: Iterable[Performance]) -> dict[str, Any]:
-    return {
-        name: {
-            "mean": _numbers(found.mean),
-            "tau": round(found.tau, 6),
-            "i2": round(found.i2, 6),
-            "prediction": [round(end, 6) for end in found.prediction],
-            "sites": found.sites,
-        }
-        for name in ("auc", "difference", "intercept", "slope")
-        if (found := across_sites(sites, name, result.model, result.level))
-    }

@@ -15,13 +15,8 @@ from wardgate_gate.statistics.evaluation import Origin, ScoresOutput
 Key = tuple[int | None, int | None, str]  # model, level, and what is summed
 
 
-def _grids(output: ScoresOutput) -> tuple[object, ...]:
-    return (
-        output.centres,
-        output.spread,
-        output.thresholds,
-        {name: grid.tolist() for name, grid in output.grids.items()},
-    )
+def _grids(output: ScoresOutput) -> str:
+    return output.model_dump_json(include={"centres", "spread", "thresholds", "grids"})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The tables of an evaluation. Each function yields nothing where its figures are absent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from wardgate.display.blocks import Table
 from wardgate.evaluation.results import MAIN, Estimate, FigureName, Performance
@@ -34,14 +35,8 @@ def _by_model(
 ) -> tuple[Row, list[tuple[str, list[Cells]]]]:
     """The columns, and for each section a row for each model that has any of these figures."""
     sections = list(sections)
-    present = {
-        name
-        for _, level, scored in sections
-        for result in scored.results
-        if result.level == level
-        for name in result.figures
-    }
-    names = [name for name in wanted if name in present]
+    results = [result for _, level, scored in sections for result in scored.results if result.level == level]
+    names = [name for name in wanted if any(name in result.figures for result in results)]
     groups: list[tuple[str, list[Cells]]] = []
     for heading, level, scored in sections:
         found = {label: [scored.figure(name, model, level) for name in names] for model, label in enumerate(view.names)}
@@ -92,12 +87,8 @@ def headline(view: View, own: int | None) -> Iterator[Table]:
 
 def headline_sentences(view: View) -> Iterator[str]:
     """The main model's AUC, or error, in each validation set."""
-    column = [
-        scored.figure(view.headline, model, level)
-        for _, level, scored in view.sections()
-        for model in range(len(view.names))
-    ]
-    decimals = shared_decimals(column)  # as in the table
+    cells = product(view.sections(), range(len(view.names)))  # of the table, whose decimals these share
+    decimals = shared_decimals([scored.figure(view.headline, model, level) for (_, level, scored), model in cells])
     for title, scored in view.sets.items():
         figures = {level: scored.figure(view.headline, MAIN, level) for level in view.levels}
         if any(figures.values()):
@@ -126,11 +117,13 @@ def overall(view: View) -> Iterator[Table]:
         note = "The loss is the negative log-likelihood, and accuracy is that of the likeliest level."
     else:
         note = "The loss is the squared error in the study's scale, or for a count half the Poisson deviance."
-    if rows := _under_headings(groups):
+    rows = _under_headings(groups)
+    if rows:
         notes = (note, "≈ marks a figure whose noise has an SD of 0.01 or more.") if "≈" in str(rows) else (note,)
         yield Table(title="Overall fit", columns=columns, rows=rows, notes=notes, place="appendix")
     columns, groups = _by_model(view, view.sections(), ("pr_auc",))
-    if rows := _under_headings(groups):
+    rows = _under_headings(groups)
+    if rows:
         yield Table(title="Precision and recall", columns=columns, rows=rows, place="appendix")
 
 
@@ -139,9 +132,8 @@ def thresholds(view: View) -> Iterator[Table]:
     for heading, level, scored in view.sections():
         rows = list[Cells]()
         for model, label in enumerate(view.names):
-            for name, table in sorted(
-                scored.result(model, level).thresholds.items(), key=lambda item: item[1].threshold
-            ):
+            by_name = scored.result(model, level).thresholds
+            for name, table in sorted(by_name.items(), key=lambda item: item[1].threshold):
                 risk = f"{table.threshold:.3g}{' (Youden)' if name == 'youden' else ''}"
                 rows.append((label, risk, *(table.rates.get(rate) for rate in _RATES)))
         groups.append((heading, rows))
@@ -153,7 +145,8 @@ def thresholds(view: View) -> Iterator[Table]:
             "greatest Youden index. Intervals are Wilson's, at 95%, widened for the noise. A predictive value that too "
             f"few patients are behind is shown as {NONE}.",
         )
-    if all_rows := _under_headings(groups):
+    all_rows = _under_headings(groups)
+    if all_rows:
         columns = ("Model", "Threshold", *_RATES.values())
         yield Table(title="Classification at a threshold of risk", columns=columns, rows=all_rows, notes=notes)
 
@@ -172,7 +165,8 @@ def by_site(view: View) -> Iterator[Table]:
                     counts = (scored.patients,) if level is None else (scored.at_risk[level], scored.events[level])
                     rows.append((site, *(f"{count:,}" for count in counts), *figures))
             groups.append((view.heading(title, level), rows))
-    if all_rows := _under_headings(groups):
+    all_rows = _under_headings(groups)
+    if all_rows:
         counted_columns = ("Patients", "Events") if name == "auc" else ("Patients",)
         yield Table(
             title=f"{TITLES[name]} at each site",

@@ -53,7 +53,8 @@ class Pooled:
         entries: dict[str, dict[str, dict[str, float]]] = {}
         for name, scored in self.evaluation.sets.items():
             for result in scored.results:
-                if found := result.figures.get("mse" if scored.scaling else "auc"):
+                found = result.figures.get("mse" if scored.scaling else "auc")
+                if found:
                     by_level = entries.setdefault(name, {}).setdefault(self.evaluation.names[result.model], {})
                     by_level[level_label(self.design.variables[scored.outcome], result.level)] = round(found.value, 6)
         return entries
@@ -121,7 +122,8 @@ def _scored(draft: Scores, parts: Sequence[Predictions], training: Sequence[Pred
     for models in together.values():
         is_paired = all(MAIN in part.by_model for part in parts if models[0] in part.by_model)
         needed = sorted({MAIN, *models}) if is_paired else models
-        if joined := _joined(parts, needed):
+        joined = _joined(parts, needed)
+        if joined:
             found = exact_performance(draft, joined, _joined(training, needed))
             results += [result for result in found.results if result.model in models]
     everyone = _joined(parts, [])

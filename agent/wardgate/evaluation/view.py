@@ -16,25 +16,19 @@ class View:
     names: tuple[str, ...]  # of the models
     outcome: Variable
     sets: dict[str, Performance]  # by title
-    sites: dict[str, dict[str, Performance]] = field(
-        default_factory=dict
-    )  # a set's title → its sites that have figures
+    sites: dict[str, dict[str, Performance]] = field(default_factory=dict)  # by a set's title: those with figures
     exact: bool = False  # whether it comes from rows, and not from releases
 
     @classmethod
     def of(cls, evaluation: Evaluation, design: Design) -> Self:
         """The evaluation must have some figure."""
         first = next(iter([*evaluation.sets.values(), *evaluation.sites.values()]))
-        groups = validation_sets(design, first.part, evaluation.sites)
-        return cls(
-            evaluation.names,
-            design.variables[first.outcome],
-            {set_title(name, design, first.part): scored for name, scored in evaluation.sets.items()},
-            {
-                set_title(name, design, first.part): {site: evaluation.sites[site] for site in sites}
-                for name, sites in groups.items()
-            },
-        )
+        sets = {set_title(name, design, first.part): scored for name, scored in evaluation.sets.items()}
+        sites = {
+            set_title(name, design, first.part): {site: evaluation.sites[site] for site in members}
+            for name, members in validation_sets(design, first.part, evaluation.sites).items()
+        }
+        return cls(evaluation.names, design.variables[first.outcome], sets, sites)
 
     @property
     def first(self) -> Performance:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from wardgate.evaluation.results import Estimate, FigureName, SetName
 from wardgate.study.design import Design
+from wardgate.summaries.formatting import fixed
 from wardgate_gate.cohort.criteria import Criterion, Part
 from wardgate_gate.models.predictions import is_graded
 from wardgate_gate.variables import Category, Variable
@@ -41,10 +42,7 @@ def show(estimate: Estimate | None, decimals: int | None = None) -> str:
         return NONE
     is_rough = estimate.noise >= ROUGH_NOISE
     decimals = decimals or _decimals(estimate)
-    value, low, high = (
-        f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
-        for number in (estimate.value, estimate.low, estimate.high)
-    )
+    value, low, high = (fixed(number, decimals) for number in (estimate.value, estimate.low, estimate.high))
     if estimate.se:
         return f"{value} ({low} to {high})"
     return f"≈{value}" if is_rough else value

@@ -6,6 +6,7 @@ share a path, in any tree of any forest, become one term, and eight terms are su
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from wardgate_gate.cohort.rows import Rows
 LEAF = -1
 _BITS_AT_ONCE = 2**27
 _ROWS_AT_ONCE = 2**14
-_CELLS_AT_ONCE = 2**15  # of floats, to stay in the processor's cache
-_FEW_ROWS = 256  # below this, filling a table takes longer than the look-ups that it saves
+_CODES_AT_ONCE = 2**20  # to stay in the processor's cache
+_TABLE_STARTS = 256 * np.arange(16, dtype=np.uint16)[:, None]  # of the tables that are looked up together
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +39,24 @@ class Paths:
     def __init__(self, forests: Sequence[Nodes]) -> None:
         self._names = sorted(set[str]().union(*(forest.features for forest in forests)))
         position = {name: index for index, name in enumerate(self._names)}
-        renumbered = {its: np.array([*map(position.get, its), LEAF]) for its in {f.features for f in forests}}
+        renumbered = (np.array([*map(position.get, forest.features), LEAF])[forest.feature] for forest in forests)
         self._sizes = [len(forest.left) for forest in forests]
         self._bases = np.array([forest.base for forest in forests])
         self._values = np.concatenate([forest.value for forest in forests])
         starts = np.cumsum([0, *self._sizes[:-1]])
-        self._roots = np.concatenate([f.roots for f in forests]) + starts.repeat([len(f.roots) for f in forests])
+        self._roots = np.concatenate([forest.roots + start for forest, start in zip(forests, starts, strict=True)])
         self._left = np.concatenate([forest.left for forest in forests]) + starts.repeat(self._sizes)
-        feature = np.concatenate([renumbered[forest.features][forest.feature] for forest in forests])
+        feature = np.concatenate(list(renumbered))
         test = np.concatenate([forest.test for forest in forests]) + feature * 512
         is_split = feature != LEAF
-        self._tests, test[is_split] = _numbered(test[is_split])
+        self._tests, test[is_split] = np.unique(test[is_split], return_inverse=True)
 
+        self._latest = WeakKeyDictionary[Rows, Array]()  # the same rows are scored under several sets of weights
         self._path = np.zeros(len(feature), np.intp)
         self._levels: list[tuple[Array, Array, Array]] = []  # the nodes, and each distinct split's path and test
         self._splits, nodes = 0, self._roots
         while (nodes := nodes[is_split[nodes]]).size:
-            distinct, split = _numbered(self._path[nodes] * len(self._tests) + test[nodes])
+            distinct, split = np.unique(self._path[nodes] * len(self._tests) + test[nodes], return_inverse=True)
             self._levels.append((nodes, *np.divmod(distinct, len(self._tests))))
             left = self._left[nodes]
             self._path[left] = 2 * (self._splits + split) + 1
@@ -71,25 +73,32 @@ class Paths:
 
     def raw(self, rows: Rows, weights: Array) -> Array:
         """The forests' weighted sum. A row's score does not depend on which rows are scored with it."""
-        constant, low, high = self._halves(weights)
-        tables = (high[:, :, None] + low[:, None, :]).reshape(-1, 256) if len(rows) >= _FEW_ROWS else None
+        constant, tables = self._tables(weights)
         scores = np.empty(len(rows))
-        for chunk, taken in self._taken(rows):
-            goes_left = np.zeros((8 * len(low), taken.shape[1]), np.uint64)
-            goes_left[: self._splits] = taken[1::2]
-            eights, size = _byte_for_each_row(goes_left), chunk.stop - chunk.start
-            place = np.arange(eights.shape[1]).reshape(8, -1).T.ravel()[:size]
-            if tables is None:
-                scores[chunk] = _sum_of_halves(constant, low, high, eights.take(place, axis=1))
-                continue
+        for chunk, eights in self._eights(rows):
             total = np.full(eights.shape[1], constant)
-            for table, index in zip(tables, eights, strict=True):
-                total += table.take(index, mode="wrap")
-            scores[chunk] = total[place]
+            for start in range(0, len(tables), len(_TABLE_STARTS)):
+                some = eights[start : start + len(_TABLE_STARTS)]
+                total += tables[start:].take(some + _TABLE_STARTS[: len(some)], mode="wrap").sum(axis=0)
+            scores[chunk] = total.reshape(8, -1).T.ravel()[: chunk.stop - chunk.start]
         return scores
 
-    def _halves(self, weights: Array) -> tuple[float, Array, Array]:
-        """The constant, and for each eight terms the 16 sums of its first four, and of its last four."""
+    def _eights(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """For each chunk of rows: a byte for each eight splits and row, with a bit for each split that goes left."""
+        known = self._latest.get(rows)
+        if known is not None:
+            yield slice(0, len(rows)), known
+            return
+        for chunk, taken in self._taken(rows):
+            goes_left = np.zeros((-(-self._splits // 8) * 8, taken.shape[1]), np.uint64)
+            goes_left[: self._splits] = taken[1::2]
+            eights = _byte_for_each_row(goes_left)
+            if chunk == slice(0, len(rows)):
+                self._latest = WeakKeyDictionary({rows: eights})
+            yield chunk, eights
+
+    def _tables(self, weights: Array) -> tuple[float, Array]:
+        """The constant, and for each eight terms the sums of their 256 subsets."""
         # Each node takes the value of its rightmost leaf, so that going right never adds anything.
         value = weights.repeat(self._sizes) * self._values
         terms = np.zeros(-(-self._splits // 8) * 8)
@@ -97,11 +106,10 @@ class Paths:
             left = self._left[nodes]
             value[nodes] = right = value[left + 1]
             terms += np.bincount(self._path[left] >> 1, value[left] - right, len(terms))
-        halves = np.zeros((16, len(terms) // 4))
-        for bit in range(4):
-            halves[1 << bit : 2 << bit] = halves[: 1 << bit] + terms[bit::4]
-        constant = (weights * self._bases).cumsum()[-1] + value[self._roots].sum()
-        return constant, halves.T[::2].copy(), halves.T[1::2].copy()
+        tables = np.zeros((256, len(terms) // 8))
+        for bit in range(8):
+            tables[1 << bit : 2 << bit] = tables[: 1 << bit] + terms[bit::8]
+        return (weights * self._bases).cumsum()[-1] + value[self._roots].sum(), tables.T.copy()
 
     def _taken(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """For each chunk of rows: paths × words, with a bit for each row."""
@@ -125,41 +133,15 @@ class Paths:
         codes = np.array([rows.codes(name)[chunk] for name in self._names])
         missing = np.array([variable.missing_code for variable in variables], np.uint8)
         feature, cut, missing_left = self._tests // 512, self._tests % 512 // 2, self._tests % 2 == 1
-        ordered = np.array([v.type == "number" or v.ordered for v in variables])[feature]
+        ordered = np.array([variable.type == "number" or variable.ordered for variable in variables])[feature]
         first = np.where(ordered, 0, cut).astype(np.uint8)[:, None]
         run = np.where(ordered, np.minimum(cut, missing[feature]), cut < missing[feature]).astype(np.uint8)[:, None]
-        step = 32 * _CELLS_AT_ONCE // codes.shape[1]
+        step = _CODES_AT_ONCE // codes.shape[1]
         blocks = [slice(start, start + step) for start in range(0, len(cut), step)]
         # Subtraction wraps around, so codes before the run fail too.
         passed = np.concatenate([_pack(codes[feature[block]] - first[block] < run[block]) for block in blocks])
         passed[missing_left] |= _pack(codes == missing[:, None])[feature[missing_left]]
         return passed
-
-
-def _numbered(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys, and each key's place among them. One plain sort is several times faster than np.unique."""
-    shift = len(keys).bit_length()
-    ordered = np.sort(keys << shift | np.arange(len(keys)))
-    rising, place = ordered >> shift, np.empty(len(keys), np.intp)
-    is_first = np.diff(rising, prepend=-1) > 0
-    place[ordered & (1 << shift) - 1] = is_first.cumsum() - 1
-    return rising[is_first], place
-
-
-def _sum_of_halves(constant: float, low: Array, high: Array, eights: Array) -> Array:
-    """The additions of a look-up in whole tables, in the same order, so that every last digit is the same."""
-    size = eights.shape[1]
-    step = _CELLS_AT_ONCE // size
-    # With a spare column, numpy adds row after row even for one patient.
-    amounts, starts = np.zeros((step + 1, size + 1)), 16 * np.arange(step)[:, None]
-    amounts[0] = constant
-    for done in range(0, len(eights), step):
-        bits = eights[done : done + step]
-        at = starts[: len(bits)]
-        ups, downs = high[done:].take(at + (bits >> 4), mode="wrap"), low[done:].take(at + (bits & 15), mode="wrap")
-        np.add(ups, downs, out=amounts[1 : len(bits) + 1, :size])
-        amounts[0] = amounts[: len(bits) + 1].sum(axis=0)
-    return amounts[0, :size]
 
 
 def _pack(flags: Array) -> Array:

@@ -59,6 +59,7 @@ def test_a_blend_is_the_weighted_sum_of_its_members_whatever_rows_are_scored_tog
     blend = Blend(members=members, weights=[0.5, 2, -1, 0.25], intercept=3)
     out_of_fold = np.array(each[2:])[rows.fold, np.arange(len(rows))]
     assert blend.raw(rows) == pytest.approx(3 + 0.75 * each[0] + 2 * out_of_fold - each[1], abs=1e-12)
+    assert blend.replace(weights=[0, 0, 1, 0]).raw(rows) == pytest.approx(3 + each[1], abs=1e-12)
     assert blend.raw(rows.take(np.array([77]))) == blend.raw(rows)[77]
     assert Blend.from_bytes(blend.to_bytes()).raw(rows).tolist() == blend.raw(rows).tolist()
 
