@@ -7,7 +7,7 @@ from pydantic import Field
 
 from wardgate import api
 from wardgate.api import summaries
-from wardgate_describe.flow import PatientFlow
+from wardgate_describe.flow import patient_flow
 from wardgate_describe.groups import difference
 from wardgate_describe.result import Described, Grouped, blocks, entries
 
@@ -49,10 +49,8 @@ class Describe(api.Method[Options, Request, Pending, Described]):
     @property
     def _names(self) -> dict[api.Unit, tuple[str, ...]]:
         """For each table, its variables, with `by` among them."""
-        options = self.options
-        names: dict[api.Unit, tuple[str, ...]] = {
-            "patients": summaries.chosen(self.design, options.variables, "variables")
-        }
+        options, names = self.options, dict[api.Unit, tuple[str, ...]]()
+        names["patients"] = summaries.chosen(self.design, options.variables, "variables")
         if self.design.repeated:
             names["rows"] = names["patients"]
             if options.visit_variables is not None:
@@ -94,9 +92,8 @@ class Describe(api.Method[Options, Request, Pending, Described]):
             for names, unit, by in self._tables(step):
                 slots |= summaries.slots(self.design, names, unit, exchanges=(step,), by=by, total=step == 2)
         if self._may_have_totals:
-            purpose = "The number of patients left out, and in each part of the cohort"
             slots[FLOW] = api.Slot(
-                kind="flow", purpose=purpose, variables=(), exchanges=(2,), required=False, total=True
+                kind="flow", purpose=summaries.FLOW_PURPOSE, variables=(), exchanges=(2,), required=False, total=True
             )
         return api.Plan(slots=slots, exchanges=exchanges)
 
@@ -128,7 +125,7 @@ class Describe(api.Method[Options, Request, Pending, Described]):
         return result.replace(
             patients=summaries.with_totals(result.patients, self.design, replies),
             visits=result.visits and summaries.with_totals(result.visits, self.design, replies),
-            flow=PatientFlow.of(flow, self.design) if isinstance(flow, api.FlowOutput) else None,
+            flow=patient_flow(flow, self.design) if isinstance(flow, api.FlowOutput) else None,
         )
 
     def _with_groups(self, result: Described, replies: api.Replies) -> Described:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wardgate.api import Block, Design, Record, Table, Text, counted, summaries
-from wardgate_describe.flow import PatientFlow
+from wardgate_describe.flow import flow_tables
 from wardgate_describe.groups import Difference
 
 
@@ -20,7 +20,7 @@ class Described(Record):
     visits: summaries.Summary | None
     patient_groups: Grouped | None = None
     visit_groups: Grouped | None = None
-    flow: PatientFlow | None = None
+    flow: summaries.PatientFlow | None = None
 
     @property
     def contributors(self) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ def blocks(result: Described, design: Design) -> list[Block]:
     who = "Training patients" if has_other_parts else "Patients"
     title = f"{who} at their first visit" if result.visits else who
     shown: list[Block] = [Text(text=_scope(result, design, has_other_parts), place="finding")]
-    shown += result.flow.tables() if result.flow else []
+    shown += flow_tables(result.flow)
     parts = (
         (result.patients, result.patient_groups, title),
         (result.visits, result.visit_groups, f"All visits of the {who.lower()}"),
@@ -56,9 +56,9 @@ def blocks(result: Described, design: Design) -> list[Block]:
 
 
 def _scope(result: Described, design: Design, has_other_parts: bool) -> str:
-    size = result.patients.overall_size.text()
+    size = result.patients.overall_size.text(about="about ")
     sites = [site for site in result.contributors if site not in design.evaluate_only]
-    text = f"The cohort table describes {size.replace('≈', 'about ')} patients at {counted(len(sites), 'site')}."
+    text = f"The cohort table describes {size} patients at {counted(len(sites), 'site')}."
     if has_other_parts:
         text += " Patients set aside for validation or testing are not in it."
     lacking = len(design.sites) - len(design.evaluate_only) - len(sites)
@@ -78,15 +78,13 @@ def _tables(summary: summaries.Summary, grouped: Grouped | None, title: str, des
         groups[f"{label}: missing"] = grouped.groups[-1]
     elif grouped.by in summary.network and summary.network[grouped.by].small[0, -1]:
         notes.append(f"“Overall” includes {lacking.text()} who lack {label}.")
-    smds = {
-        name: difference.smd_text() for name, difference in grouped.differences.items() if difference.smd is not None
-    }
-    beside = {"SMD": smds}
+    differences = grouped.differences.items()
+    beside = {"SMD": {name: difference.smd_text() for name, difference in differences if difference.smd is not None}}
     notes.append(
         f"SMD: standardised mean difference{', averaged over pairs of groups' if len(levels) > 2 else ''}, "
         "leaving out missing values, and groups and levels too small to show."
     )
-    tests = {name: difference.test for name, difference in grouped.differences.items() if difference.test}
+    tests = {name: difference.test for name, difference in differences if difference.test}
     if tests:
         beside["p"] = {name: summaries.formatting.p_value(test.p) for name, test in tests.items()}
         used = " or ".join(sorted({test.name for test in tests.values()}))
@@ -100,7 +98,7 @@ def entries(result: Described, design: Design) -> dict[str, Any]:
     if result.visits:
         found["visits"] = _entries(result.visits, result.visit_groups, design)
     if result.flow:
-        found["flow"] = result.flow.entry
+        found["flow"] = result.flow.model_dump(mode="json")
     return found
 
 

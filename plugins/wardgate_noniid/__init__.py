@@ -46,9 +46,8 @@ class NonIid(api.Method[Options, api.Nothing, NonIidState, summaries.Summary]):
         slots = summaries.slots(self.design, self._names)
         if len(self.design.sites) < MIN_MEMBERS:
             return api.Plan(slots=slots, exchanges=1)
-        return api.Plan(
-            slots=slots | summaries.slots(self.design, self._names, exchanges=(2,), total=True), exchanges=2
-        )
+        totals = summaries.slots(self.design, self._names, exchanges=(2,), total=True)
+        return api.Plan(slots=slots | totals, exchanges=2)
 
     def start(self) -> api.Ask:
         return api.Ask(api.Nothing(), NonIidState())
@@ -70,7 +69,7 @@ class NonIid(api.Method[Options, api.Nothing, NonIidState, summaries.Summary]):
     def _has_small_members(self, summary: summaries.Summary) -> bool:
         """The totals take another exchange, which is worth it only if some member shows under half the features."""
         shown = np.sum([tally.recorded for tally in summary.tallies.values()], axis=0)
-        large = {site for at, site in enumerate(summary.sites) if 2 * shown[at] >= len(summary.tallies)}
+        large = {site for row, site in enumerate(summary.sites) if 2 * shown[row] >= len(summary.tallies)}
         return not large.union(self.design.evaluate_only).issuperset(self.design.members)
 
     def _done(self, summary: summaries.Summary) -> api.Done:
@@ -97,8 +96,11 @@ class NonIid(api.Method[Options, api.Nothing, NonIidState, summaries.Summary]):
         ]
 
     def summarise(self, result: summaries.Summary) -> Mapping[str, Any]:
-        compared = Comparisons(result, self.options.significance)
-        return {**compared.entries(), "warnings": mismatches(compared)}
+        # results.json has this key even where `warnings` gives none.
+        return Comparisons(result, self.options.significance).entries() | {"warnings": []}
+
+    def warnings(self, result: summaries.Summary) -> Sequence[str]:
+        return mismatches(Comparisons(result, self.options.significance))
 
     def adapt(self, result: summaries.Summary, site: api.Site) -> api.Adapted:
         return api.Adapted(blocks=where_it_stands(result, site, self.options.significance))

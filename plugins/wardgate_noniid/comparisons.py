@@ -30,6 +30,11 @@ class Comparisons:
         return self.summary.sites
 
     @cached_property
+    def site_words(self) -> list[str]:
+        """Each site's name in a sentence, where a bare number would read as a count."""
+        return [f"Site {site}" if site.isdigit() else site for site in self.sites]
+
+    @cached_property
     def features(self) -> list[str]:
         return list(self.summary.tallies)
 
@@ -84,37 +89,34 @@ class Comparisons:
     def entries(self) -> dict[str, Any]:
         """For results.json. Two sites with no feature to compare have no degree."""
         rows = np.where(np.isnan(self.matrix), np.array(None), self.matrix.round(10)).tolist()
-        blank = np.argwhere(np.triu(np.isnan(self.matrix)))
+        blank = np.argwhere(np.triu(np.isnan(self.matrix))).tolist()
         entries: dict[str, Any] = {
             "features": self.features,
             "significance": self.alpha,
-            "degree": {
-                site: dict(zip(self.sites, row, strict=True)) for site, row in zip(self.sites, rows, strict=True)
-            },
+            "degree": {site: dict(zip(self.sites, rows[row], strict=True)) for row, site in enumerate(self.sites)},
             "not_compared": [[self.sites[first], self.sites[second]] for first, second in blank],
             "compared_at_home": self.small_sites,
-            "against_rest": {site: self._entry(self.rest, at) for at, site in enumerate(self.sites)},
+            "against_rest": {site: self._entry(self.rest, column) for column, site in enumerate(self.sites)},
         }
         if len(self.sites) * (len(self.sites) - 1) // 2 * len(self.features) <= MAX_TESTS_IN_ENTRIES:
-            entries["pairs"] = [
-                {"sites": list(pair), **self._entry(self.pairs, at)} for at, pair in enumerate(self.pair_names)
-            ]
+            pairs = enumerate(self.pair_names)
+            entries["pairs"] = [{"sites": list(pair), **self._entry(self.pairs, column)} for column, pair in pairs]
         return entries
 
-    def _entry(self, contrast: summaries.Contrast, at: int) -> dict[str, Any]:
+    def _entry(self, contrast: summaries.Contrast, column: int) -> dict[str, Any]:
         features = {
             name: {
-                "t" if is_number else "chi2": plain(contrast.statistic[row, at]),
-                "df": plain(contrast.df[row, at]),
-                "p": plain(contrast.p[row, at]),
-                "d" if is_number else "v": plain(contrast.effect[row, at]),
-                "significant": bool(contrast.significant[row, at]),
-                "contribution": plain(contrast.contribution[row, at]),
+                "t" if is_number else "chi2": plain(contrast.statistic[row, column]),
+                "df": plain(contrast.df[row, column]),
+                "p": plain(contrast.p[row, column]),
+                "d" if is_number else "v": plain(contrast.effect[row, column]),
+                "significant": bool(contrast.significant[row, column]),
+                "contribution": plain(contrast.contribution[row, column]),
             }
             for row, (name, is_number) in enumerate(zip(self.features, contrast.is_number, strict=True))
-            if not np.isnan(contrast.p[row, at])
+            if not np.isnan(contrast.p[row, column])
         }
-        return {"degree": plain(contrast.degree[at]), "compared": len(features), "features": features}
+        return {"degree": plain(contrast.degree[column]), "compared": len(features), "features": features}
 
 
 @dataclass(frozen=True)

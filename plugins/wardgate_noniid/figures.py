@@ -1,6 +1,7 @@
 """The clustered degrees, the features' contributions, and degree against error."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,7 @@ def contributions(compared: Comparisons) -> list[Figure]:
 
 
 def against_error(compared: Comparisons, others: Mapping[str, Mapping[str, Any]]) -> list[Figure]:
-    degree = {
-        site: float(compared.rest.degree[at]) for at, site in enumerate(compared.sites) if compared.rest.compared[at]
-    }
+    degree = dict(compress(zip(compared.sites, compared.rest.degree.tolist(), strict=True), compared.rest.compared))
     panels, sizes = [], []
     for analysis, entry in others.items():
         from_auc = {site: 1 - auc for site, auc in entry.get("test_auc", {}).items()}
@@ -78,14 +77,9 @@ def against_error(compared: Comparisons, others: Mapping[str, Mapping[str, Any]]
             x, y = tuple(degree[site] for site in sites), tuple(errors[site] for site in sites)
             trend = f", r = {np.corrcoef(x, y)[0, 1]:.2f}" if len(sites) > 4 and np.ptp(x) and np.ptp(y) else ""
             sizes.append(len(sites))
-            panels.append(
-                Panel(
-                    title=f"{analysis}: {len(sites)} sites{trend}",
-                    x_label="Degree against the rest",
-                    y_label=label,
-                    marks=(Points(x=x, y=y, names=tuple(sites) if len(sites) <= MAX_NAMED else ()),),
-                )
-            )
+            points = Points(x=x, y=y, names=tuple(sites) if len(sites) <= MAX_NAMED else ())
+            title = f"{analysis}: {len(sites)} sites{trend}"
+            panels.append(Panel(title=title, x_label="Degree against the rest", y_label=label, marks=(points,)))
     # Two points show no trend, so they are drawn only for want of more.
     panels = [panel for panel, size in zip(panels, sizes, strict=True) if size > 2] or panels
     caption = (

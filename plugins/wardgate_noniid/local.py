@@ -86,8 +86,8 @@ def _permutation_p(own: Array, rest: Array, rng: np.random.Generator) -> float:
     if expected.min() >= MIN_EXPECTED:
         return 0.0
     draws = rng.multivariate_hypergeometric(pooled, round(own.sum()), PERMUTATIONS)
-    observed, *permuted = ((np.vstack([own, draws]) - expected) ** 2 / expected).sum(axis=1)
-    return (1 + np.count_nonzero(np.array(permuted) >= observed - 1e-9)) / (1 + PERMUTATIONS)
+    statistics = ((np.vstack([own, draws]) - expected) ** 2 / expected).sum(axis=1)  # the observed one comes first
+    return float(np.mean(statistics >= statistics[0] - 1e-9))
 
 
 def _table(features: list[tuple[str, _Feature]], contrast: summaries.Contrast) -> Table:

@@ -49,15 +49,15 @@ def mismatches(compared: Comparisons) -> list[str]:
     for row, (name, tally) in enumerate(compared.summary.tallies.items()):
         variable, differs = tally.variable, np.flatnonzero(compared.rest.significant[row]).tolist()
         if isinstance(variable, Number):
-            found.extend(_of_number(compared.sites, name, variable, tally))
+            found.extend(_of_number(compared.site_words, name, variable, tally))
         elif differs:
-            found.extend(_of_category(compared.summary, name, variable, differs))
+            found.extend(_of_category(compared, name, variable, differs))
     if len(found) > MAX_WARNINGS:
         found[MAX_WARNINGS:] = [f"{len(found) - MAX_WARNINGS} more such mismatches are not listed. Mend these first."]
     return found
 
 
-def _of_number(sites: tuple[str, ...], name: str, variable: Number, tally: summaries.Tally) -> Iterator[str]:
+def _of_number(sites: list[str], name: str, variable: Number, tally: summaries.Tally) -> Iterator[str]:
     """Each site is set beside the middle one, because one wrong unit would spoil a pooled mean."""
     known = np.flatnonzero(tally.n)
     if len(known) < 2:
@@ -141,9 +141,9 @@ def _conversion(name: str, variable: Number, least: float, most: float) -> str:
     return ""
 
 
-def _of_category(summary: summaries.Summary, name: str, variable: Category, differs: list[int]) -> Iterator[str]:
-    sites, table = summary.sites, summaries.completed(summary.tallies[name])
-    own, rest = table.counts, summaries.other_counts(summary, name).counts
+def _of_category(compared: Comparisons, name: str, variable: Category, differs: list[int]) -> Iterator[str]:
+    sites, table = compared.site_words, summaries.completed(compared.summary.tallies[name])
+    own, rest = table.counts, summaries.other_counts(compared.summary, name).counts
     swapped: dict[tuple[int, int], list[int]] = {}
     unused: dict[int, list[int]] = {}
     for site in differs:

@@ -1,6 +1,7 @@
 """Which sites stand apart, in what, and by how much."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,11 @@ NOTABLE = 0.5  # standardised difference, which unlike Cramér's V does not shri
 formatting = summaries.formatting
 
 
-@dataclass(frozen=True)
-class _Differences:
-    """One feature: for each site, the size of its difference from the rest, and the difference in words."""
+class _Differences(NamedTuple):
+    """One feature: the size of each site's difference from the rest, and a site's difference in words."""
 
     size: Array
-    words: list[str]
+    words: Callable[[int], str]
 
 
 def in_words(compared: Comparisons) -> list[Text]:
@@ -61,18 +61,18 @@ def _standing_apart(compared: Comparisons) -> list[str]:
     apart = [site for site in np.argsort(-(sizes**2).sum(axis=0), kind="stable") if sizes[:, site].max() >= NOTABLE]
     if not apart:
         return ["No site stands far apart: each difference from the rest is under half an SD, or could be chance."]
-    is_pair = len(compared.sites) == 2
+    names, is_pair = compared.site_words, len(compared.sites) == 2
     texts = []
     for site in apart[: 1 if is_pair else MAX_SITES]:
         rows = [row for row in np.argsort(-sizes[:, site], kind="stable")[:MAX_FEATURES] if sizes[row, site]]
         texts.append(
-            f"{compared.sites[site]} differs from {compared.sites[1 - site] if is_pair else 'the rest'} in "
+            f"{names[site]} differs from {names[1 - site] if is_pair else 'the rest'} in "
             f"{compared.rest.significant[:, site].sum()} of {counted(int(compared.rest.compared[site]), 'feature')} "
             f"(degree {compared.rest.degree[site]:.2f}), most of all in "
-            f"{'; '.join(features[row].words[site] for row in rows)}."
+            f"{'; '.join(features[row].words(site) for row in rows)}."
         )
     if len(apart) > MAX_SITES:
-        others = [compared.sites[site] for site in apart[MAX_SITES:]]
+        others = [names[site] for site in apart[MAX_SITES:]]
         texts.append(f"There are also marked differences at {formatting.listed(others)}.")
     return texts
 
@@ -80,11 +80,12 @@ def _standing_apart(compared: Comparisons) -> list[str]:
 def _of_number(
     name: str, variable: Number, tally: summaries.Tally, others: summaries.Spread, effect: Array
 ) -> _Differences:
-    words = []
-    for own, rest, spread, d in zip(tally.mean, others.mean, others.sd, np.abs(effect), strict=True):
-        decimals = formatting.decimals_for(min(spread, abs(own - rest)) or abs(own - rest))
+    def words(site: int) -> str:
+        own, rest = tally.mean[site], others.mean[site]
+        decimals = formatting.decimals_for(min(others.sd[site], abs(own - rest)) or abs(own - rest))
         figures = f"{formatting.fixed(own, decimals)} against {formatting.fixed(rest, decimals)} {variable.unit}"
-        words.append(f"{name} (mean {figures.strip()}, d = {d:.2f})")
+        return f"{name} (mean {figures.strip()}, d = {abs(effect[site]):.2f})"
+
     return _Differences(np.abs(effect), words)
 
 
@@ -93,16 +94,16 @@ def _of_category(
 ) -> _Differences:
     own, rest = (side.counts / np.maximum(side.counts.sum(axis=1, keepdims=True), 1) for side in (table, others))
     gap = np.abs(own - rest) / np.sqrt(np.maximum((own * (1 - own) + rest * (1 - rest)) / 2, 0.01))
-    words = []
-    for site in range(len(gap)):
+
+    def words(site: int) -> str:
         # Name a level whose count shows on both sides, if one differs nearly as much.
-        preference = gap[site] * np.where(table.shown[site] & others.shown[site], 1, 0.7)
-        code = last_largest(preference)
+        code = last_largest(gap[site] * np.where(table.shown[site] & others.shown[site], 1, 0.7))
         here, there = (
             f"{shares[site, code]:.0%}" if side.shown[site, code] else "few"
             for side, shares in ((table, own), (others, rest))
         )
-        words.append(f"{name} (“{variable.spell((code,))}” in {here} against {there})")
+        return f"{name} (“{variable.spell((code,))}” in {here} against {there})"
+
     return _Differences(gap.max(axis=1), words)
 
 
@@ -110,7 +111,7 @@ def _not_compared(compared: Comparisons) -> list[str]:
     lacking: dict[tuple[str, ...], list[str]] = {}
     noisy = []
     for row, (label, tally) in enumerate(zip(compared.labels, compared.summary.tallies.values(), strict=True)):
-        sites = tuple(compared.sites[site] for site in np.flatnonzero(~tally.recorded & (tally.total > 0)))
+        sites = tuple(compared.site_words[site] for site in np.flatnonzero(~tally.recorded & (tally.total > 0)))
         if sites:
             lacking.setdefault(sites, []).append(label)
         if np.count_nonzero(tally.n) > 1 and np.isnan(compared.rest.p[row]).all():

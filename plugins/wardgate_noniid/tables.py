@@ -51,15 +51,16 @@ def bands(compared: Comparisons) -> list[Table]:
 
 def _bands(compared: Comparisons, view: View) -> Table:
     contrast = view.contrast
-    rows = [
-        ("Degree", *(f"{contrast.degree[at]:.2f}" if contrast.compared[at] else formatting.NONE for at in view.columns))
-    ]
+    degrees = contrast.degree[list(view.columns)]
+    rows = [("Degree", *(formatting.NONE if np.isnan(degree) else f"{degree:.2f}" for degree in degrees))]
     for of_numbers, heading in ((False, "Categories: χ² and Cramér's V"), (True, "Numbers: Welch's t and Cohen's d")):
         features = np.flatnonzero(contrast.is_number == of_numbers)
         if len(features):
             rows.append((heading,))
         for row in features:
-            cells = (_cell(contrast.corrected[row, at], abs(contrast.effect[row, at])) for at in view.columns)
+            cells = (
+                _cell(contrast.corrected[row, column], abs(contrast.effect[row, column])) for column in view.columns
+            )
             rows.append((compared.labels[row], *cells))
     return Table(
         title=f"Effect and significance, for {view.title}",

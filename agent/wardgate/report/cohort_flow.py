@@ -1,7 +1,5 @@
 """How many patients a study had, and whose are in its totals."""
 
-from typing import Literal
-
 from pydantic import ValidationError
 
 from wardgate.display.blocks import Block, Figure, Text
@@ -9,44 +7,26 @@ from wardgate.display.wording import MAX_NAMES, in_order, listed
 from wardgate.report.participation import cohort_accounts, parts_in_use
 from wardgate.report.preparation import attrition, flow_panel, noisy_sum
 from wardgate.study.results import Results
-from wardgate_gate.record import Record
+from wardgate.summaries.count import FlowCount, PatientFlow
 from wardgate_gate.words import counted
 
-
-class _Count(Record):
-    n: int | None
-    exact: bool
-    criterion: str = ""
-
-    def words(self, k: int) -> str:
-        if self.n is None:
-            return f"<{k}"
-        return f"{self.n:,}" if self.exact else f"about {self.n:,}"
+_ABOUT = "about "
 
 
-class _Flow(Record):
-    """The key "flow" of a cohort table's summary."""
-
-    k: int
-    extracted: _Count
-    excluded: list[_Count]
-    parts: dict[Literal["train", "validation", "test"], _Count]
-
-
-def _total_flow(results: Results) -> _Flow | None:
+def _total_flow(results: Results) -> PatientFlow | None:
     for analysis in results.analyses.values():
         if results.totals and "flow" in analysis.summary:
             try:
-                return _Flow.model_validate(analysis.summary["flow"])
+                return PatientFlow.model_validate(analysis.summary["flow"])
             except ValidationError:  # an outside method may mean something else by the word
                 continue
     return None
 
 
-def _analysed(results: Results) -> _Count | None:
+def _analysed(results: Results) -> FlowCount | None:
     """The patients in the largest exact analysis, or else the largest, from the key "patients" of its summary."""
     counts = [
-        _Count(n=analysis.summary["patients"], exact=analysis.summary.get("exact") is True)
+        FlowCount(n=analysis.summary["patients"], exact=analysis.summary.get("exact") is True)
         for analysis in results.analyses.values()
         if results.totals and isinstance(analysis.summary.get("patients"), int) and analysis.summary["patients"]
     ]
@@ -70,13 +50,14 @@ def patient_facts(results: Results) -> list[tuple[str, str]]:
     analysed, exact_training = _analysed(results), _exact_training(results)
     if flow:
         known = sum(count.n or 0 for count in flow.parts.values())
-        patients = _Count(n=known or None, exact=all(count.exact for count in flow.parts.values())).words(flow.k)
-        training = flow.parts.get("train", _Count(n=0, exact=True)).words(flow.k)
+        is_exact = all(count.exact for count in flow.parts.values())
+        patients = FlowCount(n=known or None, exact=is_exact).text(flow.k, _ABOUT)
+        training = flow.parts.get("train", FlowCount(n=0, exact=True)).text(flow.k, _ABOUT)
     elif exact_training:
         return [("Patients" if len(parts) == 1 else "Training patients", f"{exact_training:,}")]
     elif analysed and results.totals:
         label = "Patients analysed" if len(parts) == 1 else "Training patients analysed"
-        return [(label, analysed.words(results.totals.k))]
+        return [(label, analysed.text(results.totals.k, _ABOUT))]
     elif accounts:
         patients = noisy_sum([(account.parts.get(part, 0), account) for account in accounts for part in parts])
         training = noisy_sum([(account.parts.get("train", 0), account) for account in accounts])
@@ -121,9 +102,9 @@ def flow_blocks(results: Results) -> list[Block]:
         if extracted.n and not extracted.exact:  # the noise on a small count can be negative
             extracted = extracted.replace(n=max(extracted.n, sum(count.n or 0 for count in flow.parts.values())))
         panel = flow_panel(
-            extracted.words(flow.k),
-            [("ineligible", count.criterion, count.words(flow.k)) for count in flow.excluded],
-            {part: count.words(flow.k) for part, count in flow.parts.items()},
+            extracted.text(flow.k, _ABOUT),
+            [("ineligible", count.criterion, count.text(flow.k, _ABOUT)) for count in flow.excluded],
+            {part: count.text(flow.k, _ABOUT) for part, count in flow.parts.items()},
         )
         how = "which are exact" if flow.extracted.exact else "in which “about” marks a count with a little noise"
         title = f"Patients at {counted(len(results.totals.sites), 'site')}"

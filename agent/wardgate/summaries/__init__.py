@@ -1,8 +1,9 @@
 """Counts and moments across sites: ask for them, pool them, test them and show them."""
 
 from wardgate.summaries import formatting
-from wardgate.summaries.asking import chosen, drafts, slots
+from wardgate.summaries.asking import FLOW_PURPOSE, chosen, drafts, slots
 from wardgate.summaries.completing import Completed, completed
+from wardgate.summaries.count import FlowCount, PatientFlow
 from wardgate.summaries.degree import (
     ALPHA,
     Contrast,
@@ -25,9 +26,12 @@ from wardgate.summaries.ungated import of_rows
 
 __all__ = [
     "ALPHA",
+    "FLOW_PURPOSE",
     "Completed",
     "Contrast",
+    "FlowCount",
     "Omnibus",
+    "PatientFlow",
     "Spread",
     "Summary",
     "Tally",

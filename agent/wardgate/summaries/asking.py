@@ -16,6 +16,7 @@ from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.variables import Number
 
 SIZE = "number of patients"
+FLOW_PURPOSE = "The number of patients left out, and in each part of the cohort"
 
 
 def chosen(design: Design, names: Sequence[str] | None, option: str) -> tuple[str, ...]:
@@ -66,8 +67,7 @@ def slots(
             moments = counts.replace(kind="moments", purpose=f"The average and spread of {label}{when}{groups}")
             planned[slot_name("moments", name, unit, by, total=total)] = moments
     if planned and unit == "patients" and not (by or total):
-        purpose = "The number of patients left out, and in each part of the cohort"
-        planned[SIZE] = Slot(kind="flow", purpose=purpose, variables=(), exchanges=exchanges, required=False)
+        planned[SIZE] = Slot(kind="flow", purpose=FLOW_PURPOSE, variables=(), exchanges=exchanges, required=False)
     return planned
 
 

@@ -30,19 +30,19 @@ class Column:
     quartiles: tuple[tuple[float, float, float], ...] = ()  # each an estimate and its two ends, or NaN
     decimals: tuple[int, int] = (1, 1)  # of the mean, and of the median
 
-    def cells(self, *, marked: bool = True, decimals: tuple[int, int] | None = None) -> list[tuple[str, str]]:
-        """Each row's label and text, with missing last. `marked` puts ≈ before a figure that has noise."""
+    def cells(self, decimals: tuple[int, int], about: str = ABOUT) -> list[tuple[str, str]]:
+        """Each row's label and text, with missing last. `about` goes before a figure that has noise."""
         size = self.size.at_least
-        missing = (MISSING, self.missing.text(size, marked=marked))
+        missing = (MISSING, self.missing.text(size, about=about))
         if isinstance(self.variable, Category):
             levels = zip(self.variable.levels, self.levels, strict=True)
-            return [*((level, count.text(size, marked=marked)) for level, count in levels), missing]
+            return [*((level, count.text(size, about=about)) for level, count in levels), missing]
 
         def text(value: float | None, places: int) -> str:
             return NONE if value is None or np.isnan(value) else fixed(value, places)
 
-        mean_places, median_places = decimals or self.decimals
-        mark = ABOUT if marked and self.mean_noise else ""
+        mean_places, median_places = decimals
+        mark = about if self.mean_noise else ""
         mean = NONE if self.mean is None else f"{mark}{text(self.mean, mean_places)} ({text(self.sd, mean_places)})"
         first, median, third = (text(estimate, median_places) for estimate, _, _ in self.quartiles)
         return [(MEAN, mean), (MEDIAN, NONE if median == NONE else f"{median} [{first}, {third}]"), missing]
@@ -60,17 +60,8 @@ class Column:
         return entry
 
 
-def overall_column(tally: Tally) -> Column:
-    """All the tally's rows together."""
-    return _columns(tally)[-1]
-
-
-def site_columns(tally: Tally) -> list[Column]:
-    return _columns(tally)[:-1]
-
-
-def _columns(tally: Tally) -> list[Column]:
-    """One for each row, and a last for all together."""
+def columns_of(tally: Tally) -> list[Column]:
+    """One for each of the tally's rows, and a last for all together."""
     variable, sizes = tally.variable, tally.size_counts()
     missing = tally.code_counts(variable.missing_code)
     if isinstance(variable, Number):

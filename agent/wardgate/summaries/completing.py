@@ -69,9 +69,9 @@ def completed(tally: Tally) -> Completed:
     shown = ~is_hidden & (np.bincount(flat.ravel(), minlength=1)[flat] == 1) & (group_counts > 0)
     # Most often nothing is missing, so a site's hidden patients are taken to have a level unless some site shows more.
     floor = np.append(np.ones(codes - 1), 1e-6)
-    usual, parts = floor, np.ones(group.shape)
+    usual = floor
+    is_counted = np.append(np.ones(codes - 1), shown[:, -1].any())
     for _ in range(ITERATIONS):  # expectation-maximisation: share out each group, then count the levels anew
-        weights = np.broadcast_to(usual, group.shape)
-        parts = weights / np.bincount(flat.ravel(), weights.ravel(), 1)[flat]
-        usual = (group_counts * parts * np.append(np.ones(codes - 1), shown[:, -1].any())).sum(axis=0) + floor
+        parts = usual / np.bincount(flat.ravel(), np.tile(usual, rows), 1)[flat]
+        usual = (group_counts * parts).sum(axis=0) * is_counted + floor
     return Completed(group_counts * parts, noise * parts, shown)

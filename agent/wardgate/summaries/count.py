@@ -1,7 +1,13 @@
 """A count of patients or visits, which may have noise, or be partly hidden."""
 
 from dataclasses import dataclass
+from operator import not_
 from typing import Any
+
+from pydantic import Field
+
+from wardgate_gate.cohort.criteria import Part
+from wardgate_gate.record import Record
 
 ABOUT, AT_LEAST = "≈", "≥"
 
@@ -29,12 +35,31 @@ class Count:
         at_most = self.n if self.is_of_visits else self.at_most
         return {"n": self.n, "at_least": self.at_least, "at_most": at_most, "exact": self.is_exact}
 
-    def text(self, out_of: int = 0, *, marked: bool = True) -> str:
-        """With its percentage, given `out_of`. `marked` puts ≈ before a count that has noise."""
-        mark = ABOUT if self.variance and marked else ""
+    def text(self, out_of: int = 0, *, about: str = ABOUT) -> str:
+        """With its percentage, given `out_of`. `about` goes before a count that has noise."""
+        mark = about if self.variance else ""
         if self.n is None:
             if not self.at_least:
                 return f"<{self.at_most + 1:,}"
             mark = AT_LEAST
         share = f" ({min(self.at_least / out_of, 1):.1%})" if out_of and self.at_least else ""
         return f"{mark}{self.at_least:,}{share}"
+
+
+class FlowCount(Record):
+    criterion: str = Field("", exclude_if=not_)  # that these patients fail
+    n: int | None  # None is under k
+    exact: bool
+
+    def text(self, k: int, about: str = ABOUT) -> str:
+        ends = (0, k - 1) if self.n is None else (self.n, self.n)
+        return Count(*ends, variance=0 if self.exact else 1, is_of_visits=False).text(about=about)
+
+
+class PatientFlow(Record):
+    """The network's flow of patients. The report draws it from the key "flow" of an analysis's summary."""
+
+    k: int
+    extracted: FlowCount
+    excluded: tuple[FlowCount, ...]  # by each criterion, in the order applied
+    parts: dict[Part, FlowCount]  # those that the study has

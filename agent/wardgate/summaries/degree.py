@@ -1,6 +1,6 @@
 """The non-IID degree: how many features differ between two sets of patients, and how evenly. From 0 to 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.variables import Number
 
 ALPHA = 0.05
-MAX_CELLS = 500_000  # pairs × features at a time, to bound the memory
+MAX_CELLS = 100_000  # pairs × features at a time: few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Contrast:
 
 def between(summary: Summary, first: Array, second: Array, alpha: float = ALPHA) -> Contrast:
     """Compare the sites at the positions `first` with those at `second`, pair by pair."""
-    return Contrast.of(summary, [_pairs(tally, first, second) for tally in summary.tallies.values()], alpha)
+    return Contrast.of(summary, [test(first, second) for test in map(_pairwise, summary.tallies.values())], alpha)
 
 
 def degree_matrix(summary: Summary, alpha: float = ALPHA) -> Array:
@@ -76,8 +76,10 @@ def degree_matrix(summary: Summary, alpha: float = ALPHA) -> Array:
     matrix = np.zeros((len(summary.sites),) * 2)
     pairs = np.array(np.triu_indices(len(matrix), 1))
     depth = max(len(summary.tallies), *(tally.group.shape[1] for tally in summary.tallies.values()))
+    tests = [_pairwise(tally) for tally in summary.tallies.values()]
     for first, second in np.array_split(pairs, pairs.shape[1] * depth // MAX_CELLS + 1, axis=1):
-        matrix[first, second] = matrix[second, first] = between(summary, first, second, alpha).degree
+        contrast = Contrast.of(summary, [test(first, second) for test in tests], alpha)
+        matrix[first, second] = matrix[second, first] = contrast.degree
     return matrix
 
 
@@ -100,11 +102,12 @@ def compare_means(tally: Tally, first: Spread, second: Spread) -> Tests:
     return Tests(test.statistic + unknown, test.df, test.p + unknown, test.effect + unknown)
 
 
-def _pairs(tally: Tally, first: Array, second: Array) -> Tests:
+def _pairwise(tally: Tally) -> Callable[[Array, Array], Tests]:
+    """The test of this variable between the sites at two arrays of positions."""
     if isinstance(tally.variable, Number):
-        return compare_means(tally, tally.steadied.take(first), tally.steadied.take(second))
+        return lambda first, second: compare_means(tally, tally.steadied.take(first), tally.steadied.take(second))
     table = completed(tally)
-    return chi_square(table.take(first), table.take(second))
+    return lambda first, second: chi_square(table.take(first), table.take(second))
 
 
 def _rest(summary: Summary, name: str) -> Tests:

@@ -1,13 +1,14 @@
 """A summary's numbers, as plain data for results.json."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from wardgate.summaries.cells import QUARTILE_NAMES, overall_column, site_columns
+from wardgate.summaries.cells import QUARTILE_NAMES, columns_of
 from wardgate.summaries.significance import across_sites
-from wardgate.summaries.tally import Summary, Tally
+from wardgate.summaries.tally import Summary
 from wardgate_gate.variables import Category, Number
 
 Entry = dict[str, Any]
@@ -24,19 +25,21 @@ def entries(summary: Summary, groups: Mapping[str, Summary] | None = None) -> En
         sizes["groups"] = {level: group.overall_size.n for level, group in groups.items()}
         for level, group in groups.items():
             for name in group.names:
-                variables[name].setdefault("groups", {})[level] = overall_column(group.whole(name)).entry
+                variables[name].setdefault("groups", {})[level] = columns_of(group.whole(name))[-1].entry
     return {"n": sizes, "variables": variables}
 
 
 def _variable(summary: Summary, name: str) -> Entry:
     tally = summary.tallies[name]
-    overall, variable = overall_column(summary.whole(name)).entry, tally.variable
+    overall, variable = columns_of(summary.whole(name))[-1].entry, tally.variable
     if isinstance(variable, Number):
         overall["sites_in_mean"] = len(summary.covered) if name in summary.network else int(np.count_nonzero(tally.n))
     sites = dict.fromkeys(summary.covered, _empty_site(variable))
-    for row, (site, column) in enumerate(zip(summary.sites, site_columns(tally), strict=True)):
-        figures = {key: value for key, value in column.entry.items() if key not in _OVERALL_ONLY}
-        sites[site] = {"counts": _released_counts(tally, row), **figures}
+    spell = cache(variable.spell)  # sites share most of their groups
+    for row, (site, column) in enumerate(zip(summary.sites, columns_of(tally), strict=False)):
+        counts = np.where(tally.small[row], np.array(None), tally.counts[row]).tolist()
+        sites[site] = {"counts": [{"group": spell(codes), "n": counts[codes[0]]} for codes in tally.groups(row)]}
+        sites[site] |= {key: value for key, value in column.entry.items() if key not in _OVERALL_ONLY}
     test = across_sites(tally) if summary.unit == "patients" else None
     return {
         "type": variable.type,
@@ -56,11 +59,3 @@ def _empty_site(variable: Number | Category) -> Entry:
         **dict.fromkeys(("n", "mean", "sd", "mean_noise_sd")),
         **dict.fromkeys(QUARTILE_NAMES, dict.fromkeys(("estimate", "at_least", "at_most"))),
     }
-
-
-def _released_counts(tally: Tally, row: int) -> list[Entry]:
-    counts, small = tally.counts[row].tolist(), tally.small[row]
-    return [
-        {"group": tally.variable.spell(codes), "n": None if small[codes[0]] else counts[codes[0]]}
-        for codes in tally.groups(row)
-    ]

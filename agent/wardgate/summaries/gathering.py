@@ -28,23 +28,17 @@ from wardgate_gate.variables import Category, Number
 Size = tuple[int, float]  # a count, or 0 where it is small, and the variance of its noise
 
 
-@dataclass
 class _Row:
-    """One row of a tally."""
+    """One row of a tally, with its fields. Everything is hidden until it is `put`."""
 
-    group: Array
-    counts: Array
-    small: Array
-    variances: Array
-    moments: Array  # as in `Spread`
-
-    @classmethod
-    def hidden(cls, codes: int) -> "_Row":
-        return cls(np.arange(codes), np.zeros(codes, int), np.ones(codes, int), np.zeros(codes), np.zeros(5))
+    def __init__(self, codes: int) -> None:
+        self.group, self.counts, self.small = np.arange(codes), np.zeros(codes, int), np.ones(codes, int)
+        self.variances, self.moments = np.zeros(codes), np.zeros(5)  # the moments as in `Spread`
 
     def put(self, codes: Sequence[int], count: float, variance: float, is_small: bool) -> None:
         first = min(codes)
-        self.group[list(codes)], self.small[list(codes)] = first, 0
+        for code in codes:
+            self.group[code], self.small[code] = first, 0
         self.counts[first] = 0 if is_small else round(count)
         self.small[first], self.variances[first] = is_small, variance
 
@@ -72,7 +66,7 @@ class _Source:
 
     def row(self, name: str, variable: Number | Category, by: str | None = None, level: int = 0) -> _Row:
         """A variable's figures: among everyone, or among those who have this level of `by`."""
-        row = _Row.hidden(variable.missing_code + 1)
+        row = _Row(variable.missing_code + 1)
         table, moments = self.find(name, by)
         if moments and not moments.mean.hidden[level]:
             mean, variance = moments.mean, moments.variance

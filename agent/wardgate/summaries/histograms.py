@@ -14,9 +14,7 @@ from wardgate_gate.variables import Number
 
 MAX_PANELS = 12
 _MAX_ROUGHNESS = 0.25
-_FINE_GRID = (
-    20  # bins. A study that asks for fewer, or for uneven ones, has chosen them, and they are drawn as they are
-)
+_FINE_GRID = 20  # bins. A study that asks for fewer, or for uneven ones, has chosen them, so they are drawn as they are
 
 
 def histograms(summary: Summary, title: str) -> list[Figure]:

@@ -30,7 +30,6 @@ class Quantiles:
     estimate: Array
     low: Array  # with `high`, the ends of the bins that hold it, allowing two SDs of noise in its rank
     high: Array
-    included: Array  # whether each site has a histogram
     whole: bool  # whether the histograms show that the values are whole numbers
 
     @property
@@ -112,7 +111,7 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
     bins, wanted = Bins.of(tally), np.asarray(probabilities, float)
     if not len(bins.counts):
         unknown = np.full((1, len(wanted)), np.nan)
-        return Quantiles(unknown, unknown, unknown, np.zeros(0, bool), whole=False)
+        return Quantiles(unknown, unknown, unknown, whole=False)
     sizes = bins.counts.sum(axis=1)
     low, high = _intervals(bins, wanted)
     points, widths, whole = bins.lattice()
@@ -135,7 +134,7 @@ def quantiles(tally: Tally, probabilities: Sequence[float] = QUARTILES) -> Quant
 
     for figures in (estimate, low, high):
         figures[_with_total(sizes) == 0] = np.nan
-    return Quantiles(estimate, low, high, sizes > 0, whole)
+    return Quantiles(estimate, low, high, whole)
 
 
 def overall_histogram(tally: Tally, edges: Array) -> Array:

@@ -69,32 +69,34 @@ def chi_square(first: Completed, second: Completed) -> Tests:
     """
     from scipy.special import chdtrc
 
-    kept = first.shown | second.shown
-    is_alone = np.count_nonzero(kept, axis=-1)[..., None] < 2
+    def by_level(cells: Array) -> Array:
+        """Levels × comparisons, since numpy sums slowly along a short last axis."""
+        return np.ascontiguousarray(cells.T)
 
-    joined = [kept & ~side.shown & (side.variances > 0) for side in (first, second)]
-    apart = kept & ~joined[0] & ~joined[1]
+    shown, noise = ([by_level(getattr(side, name)) for side in (first, second)] for name in ("shown", "variances"))
+    kept = shown[0] | shown[1]
+    joined = [kept & ~shown[side] & (noise[side] > 0) for side in (0, 1)]
+    apart, everyone_else = kept & ~joined[0] & ~joined[1], ~kept & (kept.sum(axis=0) < 2)
 
     def on_kept(cells: Array) -> Array:
         """The levels that stand apart, then the sum of those that each side joined, then everyone else."""
-        sums = [(cells * flags).sum(axis=-1, keepdims=True) for flags in (*joined, ~kept & is_alone)]
-        return np.concatenate([cells * apart, *sums], axis=-1)
+        return np.vstack([cells * apart, *((cells * flags).sum(axis=0) for flags in (*joined, everyone_else))])
 
-    counts1, counts2, noise1, noise2 = map(on_kept, (first.counts, second.counts, first.variances, second.variances))
-    n1, n2 = (np.maximum(counts.sum(axis=-1, keepdims=True), 1e-9) for counts in (counts1, counts2))
+    counts1, counts2, noise1, noise2 = map(on_kept, (by_level(first.counts), by_level(second.counts), *noise))
+    n1, n2 = (np.maximum(counts.sum(axis=0), 1e-9) for counts in (counts1, counts2))
     shares, gaps = (counts1 + counts2) / (n1 + n2), counts1 / n1 - counts2 / n2
     sampling = shares * (1 / n1 + 1 / n2)
 
     def statistic_for(variances: Array) -> Array:
-        weights = np.divide(1, variances, out=np.zeros(variances.shape), where=shares > 0)
+        weights = 1 / np.where(shares > 0, variances, np.inf)
         # The ratio of the two sizes is estimated too. Without noise this term is zero.
-        fitted = (weights * gaps * shares).sum(axis=-1) ** 2 / np.maximum((weights * shares**2).sum(axis=-1), 1e-300)
-        return np.maximum((weights * gaps**2).sum(axis=-1) - fitted, 0)
+        fitted = (weights * gaps * shares).sum(axis=0) ** 2 / np.maximum((weights * shares**2).sum(axis=0), 1e-300)
+        return np.maximum((weights * gaps**2).sum(axis=0) - fitted, 0)
 
-    unknown = np.where(first.counts.any(axis=-1) & second.counts.any(axis=-1), 0, np.nan)
+    unknown = np.where(first.counts.any(axis=1) & second.counts.any(axis=1), 0, np.nan)
     statistic = statistic_for(sampling + noise1 / n1**2 + noise2 / n2**2) + unknown
-    df = np.maximum(np.count_nonzero(shares, axis=-1) - 1, 0)
-    effect = np.sqrt(statistic_for(sampling) / (n1 + n2)[..., 0]) + unknown
+    df = np.maximum(np.count_nonzero(shares, axis=0) - 1, 0)
+    effect = np.sqrt(statistic_for(sampling) / (n1 + n2)) + unknown
     return Tests(statistic, df, chdtrc(np.maximum(df, 1), statistic), effect)
 
 

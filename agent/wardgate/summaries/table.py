@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wardgate.display.blocks import Place, Table
-from wardgate.summaries.cells import MEDIAN, Column, overall_column, site_columns
+from wardgate.summaries.cells import MEDIAN, Column, columns_of
 from wardgate.summaries.count import ABOUT, AT_LEAST
 from wardgate.summaries.formatting import NONE, p_value
 from wardgate.summaries.significance import across_sites
@@ -35,15 +35,11 @@ def cohort_tables(
     for name in summary.names:
         if not all(name in group.names for group in groups.values()):
             continue  # it is the variable that makes the groups
-        columns = [overall_column(part.whole(name)) for part in parts]
-        cells = [column.cells(decimals=columns[0].decimals) for column in columns]
+        columns = [columns_of(part.whole(name))[-1] for part in parts]
+        cells = [column.cells(columns[0].decimals) for column in columns]
         rows += _rows(summary, name, columns[0], cells, [extra.get(name, NONE) for extra in beside.values()])
-    overall = Table(
-        title=title,
-        columns=("", "Overall", *groups, *beside),
-        rows=tuple(rows),
-        notes=(*_notes(summary, rows), *notes),
-    )
+    headings = ("", "Overall", *groups, *beside)
+    overall = Table(title=title, columns=headings, rows=tuple(rows), notes=(*_notes(summary, rows), *notes))
     return [overall, *_by_site(summary, title)]
 
 
@@ -70,21 +66,15 @@ def _by_site(summary: Summary, title: str) -> list[Table]:
         return []
     shown = summary.largest(MAX_SITES)
     is_tested = summary.unit == "patients" and len(summary.sites) > 1
-    names = ["", *(summary.sites[row] for row in shown)]
+    p_column = ["p"] if is_tested else []
+    names = ["Site", *(summary.sites[row] for row in shown), *p_column]
     sizes = summary.tallies[summary.names[0]].size_counts()
-    first_row = [_counted(summary), *(sizes[row].text(marked=False) for row in shown)]
-    if is_tested:
-        names.append("p")
-        first_row.append("")
-    rows: Rows = [tuple(first_row)]
+    rows: Rows = [(_counted(summary), *(sizes[row].text(about="") for row in shown), *[""] * len(p_column))]
     for name, tally in summary.tallies.items():
-        overall, columns = overall_column(summary.whole(name)), site_columns(tally)
-        cells = [columns[row].cells(marked=False, decimals=overall.decimals) for row in shown]
-        beside = []
-        if is_tested:
-            test = across_sites(tally)
-            beside = [p_value(test.p) if test else NONE]
-        rows += _rows(summary, name, overall, cells, beside)
+        overall, columns = columns_of(summary.whole(name))[-1], columns_of(tally)
+        cells = [columns[row].cells(overall.decimals, about="") for row in shown]
+        test = across_sites(tally) if is_tested else None
+        rows += _rows(summary, name, overall, cells, [p_value(test.p) if test else NONE] * len(p_column))
     # A paper has room for a few sites, and a table that lacks some would mislead there.
     is_whole = set(summary.covered) <= set(summary.sites)
     place: Place = "main" if is_whole and len(summary.sites) <= MAX_SITES // 2 else "appendix"

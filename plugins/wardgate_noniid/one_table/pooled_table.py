@@ -1,6 +1,6 @@
 """A data frame as variables, rows and a matrix for models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,11 +62,11 @@ class PooledTable:
                 columns += [values == code for code in np.unique(values)]
         return np.column_stack(columns).astype(float)
 
-    def summary(self, samples: Mapping[str, Array]) -> summaries.Summary:
-        return summaries.of_rows({name: self.rows.take(sample) for name, sample in samples.items()})
+    def summary(self, samples: Iterable[Array]) -> summaries.Summary:
+        return summaries.of_rows({str(number): self.rows.take(sample) for number, sample in enumerate(samples)})
 
     def degree(self, benchmark: Array, samples: list[Array]) -> list[float]:
-        summary = self.summary({str(at): sample for at, sample in enumerate([benchmark, *samples])})
+        summary = self.summary([benchmark, *samples])
         others = np.arange(1, len(samples) + 1)
         return [float(degree) for degree in summaries.between(summary, others, 0 * others).degree]
 
@@ -95,4 +95,5 @@ def mixture(first: Array, second: Array, rng: np.random.Generator) -> Array:
 def degrees(table: pd.DataFrame, site_column: str) -> pd.DataFrame:
     """The degree between each pair of sites, over all the other columns."""
     pooled = PooledTable.of(table, site_column)
-    return pd.DataFrame(summaries.degree_matrix(pooled.summary(pooled.sites)), list(pooled.sites), list(pooled.sites))
+    matrix = summaries.degree_matrix(pooled.summary(pooled.sites.values()))
+    return pd.DataFrame(matrix, list(pooled.sites), list(pooled.sites))

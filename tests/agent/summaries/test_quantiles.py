@@ -82,7 +82,7 @@ def test_a_histogram_with_everyone_in_one_bar_gives_no_estimate():
 def test_a_site_without_values_is_left_out():
     sample = np.random.default_rng(0).normal(50, 10, 2000)
     found = found_for(Number(range=(0, 100)), sample, [np.nan] * 30)
-    assert found.included.tolist() == [True, False] and np.isnan(found.low[1]).all()
+    assert np.isfinite(found.low[0]).all() and np.isnan(found.low[1]).all()
     assert found.overall == pytest.approx(np.quantile(sample, (0.25, 0.5, 0.75)), abs=0.4)
 
 

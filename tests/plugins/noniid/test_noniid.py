@@ -29,6 +29,7 @@ def shown(summary, others=None):
     variables = {name: tally.variable for name, tally in summary.tallies.items()}
     method = NonIid(Options(), Design(variables=variables, sites=summary.sites))
     entry = json.loads(json.dumps(method.summarise(summary), allow_nan=False))
+    entry["warnings"] = method.warnings(summary)
     return entry, method.present(summary, others or {})
 
 
@@ -57,6 +58,15 @@ def test_a_study_sends_each_figure_once_and_gives_the_papers_degree(host):
     assert "B differs from the rest" in words(result.blocks) and "most of all in age" in words(result.blocks)
     bands = next(block for block in result.blocks if block.kind == "table" and "each pair" in block.title)
     assert next(row for row in bands.rows if row[0] == "age")[1].endswith(" ++++ ***")
+
+
+def test_a_warning_reaches_results_json_and_names_a_numbered_site_as_one(host):
+    sites = {"1": patients(0), "2": patients(1), "3": patients(2, smokers=0.85)}
+    variables = {name: variable.model_dump() for name, variable in VARIABLES.items()}
+    study = Study(title="Shift", variables=variables, analyses={"shift": {"method": "noniid"}})
+    rehearsal = play(study, {site: make_extract(VARIABLES, values) for site, values in sites.items()}, host=host)
+    (warning,) = rehearsal.results.summary()["analyses"]["shift"]["warnings"]
+    assert "at Site 3, " in warning and "not swapped" in warning
 
 
 @pytest.mark.parametrize("others", [1, 2, 4])
