@@ -18,7 +18,7 @@ from wardgate.rounds.stages import Status
 from wardgate.study.model_file import MODEL_SUFFIX
 from wardgate.study.results import Results
 from wardgate.study.schema import Study
-from wardgate.system.files import file_name, plain_errors, write_file
+from wardgate.system.files import file_name, plain_errors, require_new, write_file
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy
@@ -26,6 +26,15 @@ from wardgate_gate.release.reply import Content
 from wardgate_gate.release.review import Decision, Review
 
 NOT_GATED = "An adapted model was fitted to this site's patients and has passed no gate. It must stay at this site."
+
+
+def verify_ledger(workspace: Workspace) -> str:
+    head = workspace.ledger.verify()
+    return f"The ledger is intact. It has {head.count:,} entries, and its head is {head.hash}."
+
+
+def write_ledger(workspace: Workspace, path: Path) -> Path:
+    return write_file(require_new(path), workspace.ledger.export(), verify=True)
 
 
 def study_of(workspace: Workspace, status: Status) -> SiteStudy | CoordinatedStudy:

@@ -1,46 +1,41 @@
-"""The command line: a thin view of the Python API. Commands import what they need when they run, to start fast."""
+"""The command line: a thin view of the Python API. `commands.py` lists the commands."""
 
 import io
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NoReturn
 
 import click
 
 from wardgate import __version__
-from wardgate.cli import (
-    admin,
-    bundles,
-    coordinator,
-    data,
-    guided,
-    identity,
-    ledger,
-    results,
-    reviewing,
-    rosters,
-    site,
-    trying,
-)
+from wardgate.cli.commands import SECTIONS
 from wardgate.cli.output import complain
+from wardgate.display.outcomes import NO_MEMORY
 from wardgate.system.failures import is_library_failure, library_advice, log_failure, starting
 from wardgate_gate.errors import Refusal
 
-SECTIONS: dict[str, Sequence[click.Command]] = {
-    "Without a workspace": (*trying.COMMANDS, *data.COMMANDS),
-    "Setting up": (*identity.COMMANDS, *rosters.COMMANDS),
-    "In every study": bundles.COMMANDS,
-    "At a site": (*guided.COMMANDS, *site.COMMANDS),
-    "For the site's reviewer": reviewing.COMMANDS,
-    "At the coordinator": coordinator.COMMANDS,
-    "After a study": results.COMMANDS,
-    "Looking after the workspace": (*admin.COMMANDS, *ledger.COMMANDS, *identity.KEY_COMMANDS),
-}
+
+def _name(place: str) -> str:
+    """From "site:no_data" to no-data."""
+    return place.partition(":")[2].rstrip("_").replace("_", "-")
+
+
+_PLACES = {_name(place): place for section in SECTIONS.values() for place in section}
 
 
 class _Wardgate(click.Group):
+    """Its `commands` hold only names and help, so that listing them imports nothing."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _PLACES:
+            return None
+        command: click.Command = resolve_name(f"{__name__}.{_PLACES[cmd_name]}")
+        command.help = self.commands[cmd_name].help
+        return command
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -50,9 +45,11 @@ class _Wardgate(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in SECTIONS.items():
+        for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(str(command.name), command.get_short_help_str(100)) for command in commands])
+                formatter.write_dl(
+                    [(name, self.commands[name].get_short_help_str(100)) for name in map(_name, section)]
+                )
 
 
 @click.command()
@@ -66,7 +63,7 @@ def window(file: Path | None) -> None:
 
 @click.group(
     cls=_Wardgate,
-    commands=[command for commands in SECTIONS.values() for command in commands],
+    commands=[click.Command(_name(place), help=text) for part in SECTIONS.values() for place, text in part.items()],
     invoke_without_command=True,
     subcommand_metavar="[FILE | COMMAND ...]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -101,7 +98,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         complain("Stopped. No step is ever left half done: wardgate status shows where things stand.")
         return 130
     except MemoryError:
-        complain("There is not enough memory for this step. Close other programs, and try again.")
+        complain(NO_MEMORY)
     except Exception as error:
         if os.environ.get("WARDGATE_TRACEBACK"):
             raise

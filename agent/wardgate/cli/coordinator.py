@@ -1,25 +1,28 @@
-"""The coordinator's steps, from the forecast to the last exchange."""
+"""The coordinator's steps, from the ethics pack to the last exchange."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from wardgate.cli.corrections import Corrections, matching_options
-from wardgate.cli.output import PATH, progress_bar, say, say_next
-from wardgate.cli.pages import page_option, show_page
-from wardgate.cli.session import Command, Send, export_options, in_study, in_workspace, show_next
-from wardgate.cli.study_files import read_study
-from wardgate.cli.trying import plugin_option, show_outcome
+from wardgate.cli.options import page_option
+from wardgate.cli.output import PATH, progress_bar, say
+from wardgate.cli.pages import show_page
+from wardgate.cli.results import show_outcome
+from wardgate.cli.session import Command, Send, export_options, in_study, in_workspace, read_study
+from wardgate.cli.status import show_next
+from wardgate.display.outcomes import COUNTS_AGAIN, SET_ASIDE
+from wardgate.papers import ethics_page
+from wardgate.rounds.agreeing import differences
+from wardgate.rounds.coordinator import CoordinatedStudy, ExchangeOffered, SitesLate, TotalsStopped
+from wardgate.transport.due_dates import due_date, due_words, set_due_date
+from wardgate.transport.reminders import write_reminder
+from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
 
-if TYPE_CHECKING:
-    from wardgate.rounds.coordinator import CoordinatedStudy
-    from wardgate.workspace import Workspace
-
-sites_option = click.option("--site", "sites", multiple=True, metavar="NAME", help="Give it once for each site.")
+_sites_option = click.option("--site", "sites", multiple=True, metavar="NAME", help="Give it once for each site.")
 
 
 def _combining_options(command: Command) -> Command:
@@ -30,8 +33,6 @@ def _combining_options(command: Command) -> Command:
 
 @contextmanager
 def _naming_options() -> Iterator[None]:
-    from wardgate.rounds.coordinator import ExchangeOffered, SitesLate, TotalsStopped
-
     try:
         yield
     except TotalsStopped as refusal:
@@ -45,48 +46,20 @@ def _naming_options() -> Iterator[None]:
 
 @click.command()
 @click.argument("study", type=PATH)
-@click.argument("sites", type=PATH, metavar="SITES.csv")
-@page_option
-@plugin_option
-@matching_options
-def forecast(
-    study: Path, sites: Path, out: Path | None, plugin: list[tuple[str, str]], corrections: Corrections
-) -> None:
-    """Foresee what would be exact, noisy or hidden, and who would sit out.
-
-    SITES.csv, or any table that an extract may be, has the columns site, patients and event_rate.
-    """
-    from wardgate import forecast
-    from wardgate.reading.expected import SITES_TABLE, read_expected
-
-    expected = read_expected(sites, corrections.apply(None, SITES_TABLE, sites))
-    loaded = read_study(study)
-    with progress_bar() as progress:
-        page = forecast.forecast(loaded, expected, plugins=dict(plugin), progress=progress)
-    show_page(page, out)
-    say_next("Simplify the study if too much is noisy or hidden. Then: wardgate ethics, and wardgate invite")
-
-
-@click.command()
-@click.argument("study", type=PATH)
-@sites_option
+@_sites_option
 @page_option
 @in_workspace
-def ethics(workspace: "Workspace", study: Path, sites: tuple[str, ...], out: Path | None) -> None:
-    """Write the pack for an ethics board. The sites need not be pinned yet."""
-    from wardgate.papers import ethics_page
-
+def ethics(workspace: Workspace, study: Path, sites: tuple[str, ...], out: Path | None) -> None:
     show_page(ethics_page(workspace, read_study(study), sites), out)
 
 
 @click.command()
 @click.argument("study", type=PATH)
-@sites_option
+@_sites_option
 @click.option("--all-pinned", is_flag=True, help="Every pinned card. To take part yourself, add --site with your name.")
 @in_workspace
 @export_options
-def invite(workspace: "Workspace", study: Path, sites: tuple[str, ...], all_pinned: bool, send: Send) -> None:
-    """Start a study: one invitation, which every site on the roster can open."""
+def invite(workspace: Workspace, study: Path, sites: tuple[str, ...], all_pinned: bool, send: Send) -> None:
     roster = set(sites) | (set(workspace.contacts.all()) - {workspace.name} if all_pinned else set())
     centre = workspace.invite(read_study(study), roster)
     say(f"Started the study {centre.id[:8]}, with {len(roster)} on its roster.")
@@ -101,14 +74,9 @@ def invite(workspace: "Workspace", study: Path, sites: tuple[str, ...], all_pinn
 @click.option("--conclude-early", is_flag=True, help="End the analyses whose totals lack a member's part.")
 @in_study("coordinator")
 @export_options
-def advance(
-    centre: "CoordinatedStudy", without_late: bool, conclude_early: bool, extra_exchange: bool | None, send: Send
-) -> None:
-    """Combine the replies into the next task, or the results."""
+def advance(centre: CoordinatedStudy, send: Send, **answers: Any) -> None:
     with progress_bar() as progress, _naming_options():
-        centre.advance(
-            without_late=without_late, conclude_early=conclude_early, extra_exchange=extra_exchange, progress=progress
-        )
+        centre.advance(progress=progress, **answers)
     if centre.course.finished:
         show_outcome(centre.results())
     send(centre.workspace, centre.to_export())
@@ -118,8 +86,7 @@ def advance(
 @click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="The exchange that a refusal named.")
 @in_study("coordinator")
 @export_options
-def ask_again(centre: "CoordinatedStudy", after: int, send: Send) -> None:
-    """Send the present task as a new exchange, after a restore from an older backup."""
+def ask_again(centre: CoordinatedStudy, after: int, send: Send) -> None:
     centre.ask_again(after)
     say("Every site must answer it again. One that had answered a different task counts this as a repeat.")
     send(centre.workspace, centre.to_export())
@@ -129,10 +96,9 @@ def ask_again(centre: "CoordinatedStudy", after: int, send: Send) -> None:
 @click.argument("site")
 @click.option("--undo", is_flag=True, help="Wait for it again, and use its reply.")
 @in_study("coordinator")
-def set_aside(centre: "CoordinatedStudy", site: str, undo: bool) -> None:
-    """Go on without a silent site, or without its reply to this exchange."""
+def set_aside(centre: CoordinatedStudy, site: str, undo: bool) -> None:
     centre.set_aside(site, aside=not undo)
-    say(f"{site} counts again." if undo else f"{site} is set aside until its next reply. It still gets the results.")
+    say((COUNTS_AGAIN if undo else SET_ASIDE).format(site))
 
 
 @click.command()
@@ -144,27 +110,12 @@ def set_aside(centre: "CoordinatedStudy", site: str, undo: bool) -> None:
 @_combining_options
 @in_study("coordinator")
 @export_options
-def amend(
-    centre: "CoordinatedStudy",
-    study: Path | None,
-    add: tuple[str, ...],
-    restart: tuple[str, ...],
-    keep: tuple[str, ...],
-    preview: bool,
-    without_late: bool,
-    extra_exchange: bool | None,
-    send: Send,
-) -> None:
-    """Send a new version of the study, in place of the next task. It keeps each site's cohort."""
-    from wardgate.rounds.agreeing import differences
-
-    current = centre.course.agreement
-    proposal = centre.propose_amendment(
-        read_study(study) if study else current.study, add=add, restart=restart, keep=keep
-    )
+def amend(centre: CoordinatedStudy, study: Path | None, preview: bool, send: Send, **options: Any) -> None:
+    current, changes = centre.course.agreement, {name: options.pop(name) for name in ("add", "restart", "keep")}
+    proposal = centre.propose_amendment(read_study(study) if study else current.study, **changes)
     if not preview:
         with progress_bar() as progress, _naming_options():
-            centre.amend(proposal, without_late=without_late, extra_exchange=extra_exchange, progress=progress)
+            centre.amend(proposal, progress=progress, **options)
     for change in differences(current, proposal.agreement):
         say(change)
     if preview:
@@ -176,10 +127,7 @@ def amend(
 @click.command()
 @click.argument("day", required=False)
 @in_study("coordinator")
-def due(centre: "CoordinatedStudy", day: str | None) -> None:
-    """Show or set the day, as 2030-12-31, by which this exchange's replies are due. Email drafts state it."""
-    from wardgate.transport.due_dates import due_date, due_words, set_due_date
-
+def due(centre: CoordinatedStudy, day: str | None) -> None:
     if day is not None:
         set_due_date(centre, day)
     when = due_date(centre)
@@ -189,11 +137,5 @@ def due(centre: "CoordinatedStudy", day: str | None) -> None:
 @click.command()
 @click.option("--to", type=PATH, required=True, metavar="FOLDER", help="Where to write the draft.")
 @in_study("coordinator")
-def remind(centre: "CoordinatedStudy", to: Path) -> None:
-    """Draft an email to the sites that owe a reply."""
-    from wardgate.transport.reminders import write_reminder
-
+def remind(centre: CoordinatedStudy, to: Path) -> None:
     say(write_reminder(centre, to))
-
-
-COMMANDS = (forecast, ethics, invite, due, remind, advance, set_aside, ask_again, amend)

@@ -1,21 +1,22 @@
 """Options that correct a matching and resolve problems, for every command that reads an extract."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields
-from functools import wraps
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
 from wardgate.cli.remedies import naming_options
+from wardgate.cli.session import Command
+from wardgate.reading.matching import CHOICES, Matching, load_matching
+from wardgate.reading.preview import preview
+from wardgate.reading.suggesting import suggest_matching
+from wardgate.study.design import suggestion
+from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 
-if TYPE_CHECKING:
-    from wardgate.reading.matching import Matching
-    from wardgate.study.schema import Study
-
-T = TypeVar("T")
 _WORDS = {"point": ".", "comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _LAYOUT: dict[str, dict[str, Any]] = {
     "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook, or the data set of a SAS transport file."},
@@ -46,62 +47,45 @@ _MATCHING: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Corrections:
-    sheet: str | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header_row: int | None = None
-    decimal: str | None = None
-    dates: str | None = None
-    quotes: str | None = None
-    patient_column: str | None = None
-    one_row_each: bool = False
-    column: tuple[str, ...] = ()
-    absent: tuple[str, ...] = ()
-    code: tuple[str, ...] = ()
-    factor: tuple[str, ...] = ()
-    offset: tuple[str, ...] = ()
-    resolve: tuple[str, ...] = ()
-    accept_suggestions: bool = False
-    matching: Path | None = None
+    given: dict[str, Any]  # by the option's name, as in --header-row
 
-    def layout(self, stored: "Matching | None" = None) -> "Matching":
-        from wardgate.reading.matching import Matching, load_matching
-
+    def layout(self, stored: Matching | None = None) -> Matching:
+        saved = self.given.get("--matching")
         # What was affirmed of an earlier extract says nothing of this one.
-        start = load_matching(self.matching) if self.matching else (stored or Matching()).with_one_row_each(False)
-        marks = {"separator": self.separator, "decimal": self.decimal}
-        given = {key: _WORDS.get(mark, mark) for key, mark in marks.items() if mark}
-        plain = {key: getattr(self, key) for key in ("sheet", "encoding", "header_row", "dates", "quotes")}
-        return start.with_layout(**given, **{key: value for key, value in plain.items() if value is not None})
+        start = load_matching(saved) if saved else (stored or Matching()).with_one_row_each(False)
+        layout = {_parameter(name): self.given[name] for name in _LAYOUT if self.given[name] is not None}
+        marks = {key: layout.pop(key, "") for key in ("separator", "decimal")}
+        return start.with_layout(**layout, **{key: _WORDS.get(mark, mark) for key, mark in marks.items() if mark})
 
-    def apply(self, stored: "Matching | None", study: "Study", path: Path) -> "Matching":
+    def apply(self, stored: Matching | None, study: Study, path: Path) -> Matching:
         """The stored matching with these corrections."""
-        matching, names = self.layout(stored), study.variables
-        if self.one_row_each:
+        matching, given, variables = self.layout(stored), self.given, study.variables
+        if given["--one-row-each"]:
             matching = matching.with_one_row_each()
-        if self.patient_column:
-            matching = matching.with_patient(self.patient_column).replace(one_row_each=self.one_row_each)
-        read = [name for name, spec in names.items() if not spec.inputs]
-        for given in self.column:
-            name, column = _variable("--column", given, "=", read)
+        if given["--patient-column"]:
+            matching = matching.with_patient(given["--patient-column"]).replace(one_row_each=given["--one-row-each"])
+        read = [name for name, spec in variables.items() if not spec.inputs]
+        for text in given["--column"]:
+            name, column = _variable("--column", text, "=", read)
             matching = matching.with_match(name, column=column or None)
-        for given in self.absent:
-            matching = matching.with_match(_variable("--absent", f"{given}=", "=", read)[0], absent=True)
-        for key in ("factor", "offset"):
-            for given in getattr(self, key):
-                name, number = _variable(f"--{key}", given, "=", read)
-                matching = matching.with_match(name, **{key: _number(f"--{key}", number)})
-        for given in self.code:
-            name, rest = _variable("--code", given, ":", read)
-            matching = matching.with_value(name, *_meaning(rest, getattr(names[name], "levels", ())))
-        for given in self.resolve:
-            matching = _resolved(matching, given, names)
-        if self.accept_suggestions:
-            from wardgate.reading.preview import preview
-            from wardgate.reading.suggesting import suggest_matching
-
+        for text in given["--absent"]:
+            matching = matching.with_match(_variable("--absent", f"{text}=", "=", read)[0], absent=True)
+        for option in ("--factor", "--offset"):
+            for text in given[option]:
+                name, number = _variable(option, text, "=", read)
+                matching = matching.with_match(name, **{_parameter(option): _number(option, number)})
+        for text in given["--code"]:
+            name, rest = _variable("--code", text, ":", read)
+            matching = matching.with_value(name, *_meaning(rest, getattr(variables[name], "levels", ())))
+        for text in given["--resolve"]:
+            matching = _resolved(matching, text, variables)
+        if given["--accept-suggestions"]:
             matching = suggest_matching(preview(path, study, matching), study, matching)
         return matching
+
+
+def _parameter(option: str) -> str:
+    return option.removeprefix("--").replace("-", "_")
 
 
 def _wrong_form(option: str) -> Refusal:
@@ -110,8 +94,6 @@ def _wrong_form(option: str) -> Refusal:
 
 def _variable(option: str, given: str, mark: str, names: Collection[str]) -> tuple[str, str]:
     """The variable that the text starts with, and what follows the mark."""
-    from wardgate.study.design import suggestion
-
     for name in sorted(names, key=len, reverse=True):
         if given[: len(name) + 1].casefold() == f"{name}{mark}".casefold():
             return name, given[len(name) + 1 :]
@@ -140,10 +122,7 @@ def _meaning(given: str, levels: Collection[str]) -> tuple[str, str | None]:
     return text, None if meaning.casefold() in ("", "missing") else meaning
 
 
-def _resolved(matching: "Matching", given: str, names: Collection[str]) -> "Matching":
-    from wardgate.reading.matching import CHOICES
-    from wardgate.study.design import suggestion
-
+def _resolved(matching: Matching, given: str, names: Collection[str]) -> Matching:
     variable, rest = _variable("--resolve", given, ":", names) if ":" in given else ("", given)
     kind, mark, action = rest.partition("=")
     if not mark:
@@ -153,21 +132,18 @@ def _resolved(matching: "Matching", given: str, names: Collection[str]) -> "Matc
     return matching.resolve(kind, variable, action or None)
 
 
-def _options(declared: dict[str, Any]) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    def decorate(command: Callable[..., T]) -> Callable[..., T]:
-        @wraps(command)
-        def gathered(*arguments: Any, **given: Any) -> T:
-            own = {field.name: given.pop(field.name) for field in fields(Corrections) if field.name in given}
-            with naming_options():
-                return command(*arguments, corrections=Corrections(**own), **given)
+def _with_options(declared: dict[str, Any], command: Command) -> Command:
+    @wraps(command)
+    def gathered(*arguments: Any, **given: Any) -> Any:
+        corrections = Corrections({name: given.pop(_parameter(name)) for name in declared})
+        with naming_options():
+            return command(*arguments, corrections=corrections, **given)
 
-        for name, settings in reversed(declared.items()):
-            click.option(name, **settings)(gathered)
-        return gathered
-
-    return decorate
+    for name, settings in reversed(declared.items()):
+        click.option(name, **settings)(gathered)
+    return gathered
 
 
-# Each passes the command one argument, `corrections`.
-layout_options = _options(_LAYOUT)
-matching_options = _options(_LAYOUT | _MATCHING)
+# Each decorator passes the command one argument, `corrections`.
+layout_options = partial(_with_options, _LAYOUT)
+matching_options = partial(_with_options, _LAYOUT | _MATCHING)

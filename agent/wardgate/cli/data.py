@@ -1,37 +1,42 @@
 """Commands on a table of patients, or about one, that need no workspace."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from wardgate.cli.corrections import Corrections, layout_options, matching_options
 from wardgate.cli.output import PATH, heading, progress_bar, say, say_next, table
 from wardgate.cli.remedies import option, remedy
-from wardgate.cli.study_files import read_study
+from wardgate.cli.session import read_study
+from wardgate.display.outcomes import SCORED
+from wardgate.reading import checking, drafting, predicting
+from wardgate.reading.checking import DataCheck
+from wardgate.reading.describing import HEADINGS
+from wardgate.reading.matching import Matching, write_matching
+from wardgate.reading.preview import preview
+from wardgate.reading.problems import Problem
+from wardgate.reading.suggesting import suggest_matching
+from wardgate.study.dictionary import write_dictionary, write_template
+from wardgate.study.file import load_study
+from wardgate.study.model_file import load_model
+from wardgate.study.schema import Study
+from wardgate.system.files import write_file
 from wardgate_gate.errors import Refusal
 from wardgate_gate.words import counted
 
-if TYPE_CHECKING:
-    from wardgate.reading.checking import DataCheck
-    from wardgate.reading.matching import Matching
-    from wardgate.reading.problems import Problem
-    from wardgate.study.schema import Study
+_study_argument = click.argument("study_file", metavar="STUDY", type=PATH)
+_csv_option = click.option("--out", type=PATH, required=True, help="The CSV file to write.")
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+@_csv_option
 @click.option("--time", type=float, help="For a survival model: give the risk by this time, in the study's unit.")
 @matching_options
 def predict(model: Path, data: Path, out: Path, time: float | None, corrections: Corrections) -> None:
-    """Score each row of a file with a model."""
-    from wardgate.reading import predicting
-    from wardgate.study.model_file import load_model
-
     file, signer = load_model(model)
     predicting.refuse_overwriting(out, model)
     file = file if time is None else file.by(time)
@@ -40,11 +45,11 @@ def predict(model: Path, data: Path, out: Path, time: float | None, corrections:
         notes = predicting.predict(file, data, out, matching=matching, progress=progress)
     _show_problems(notes)
     say(f"The model {file.analysis!r} is signed by {signer.name!r}, fingerprint {signer.fingerprint}.")
-    say(f"Wrote {out}. It describes single patients, so keep it at this site.")
+    say(SCORED.format(out))
 
 
 @click.command("check-data")
-@click.argument("study_file", metavar="STUDY", type=PATH)
+@_study_argument
 @click.argument("data", type=PATH)
 @click.option("--site-column", metavar="COLUMN", help="For a table with several sites' rows.")
 @click.option("--save-matching", type=PATH, help="Keep the corrections in this file, for --matching.")
@@ -52,10 +57,6 @@ def predict(model: Path, data: Path, out: Path, time: float | None, corrections:
 def check_data(
     study_file: Path, data: Path, site_column: str | None, save_matching: Path | None, corrections: Corrections
 ) -> None:
-    """List every problem in an extract, and how to resolve it."""
-    from wardgate.reading import checking
-    from wardgate.reading.matching import write_matching
-
     study = read_study(study_file, unfinished=True)
     matching = corrections.apply(None, study, data)
     with progress_bar() as progress:
@@ -70,29 +71,13 @@ def check_data(
     say_next("The data is ready. Give the same options to attach or rehearse.")
 
 
-def show_check(check: "DataCheck") -> None:
-    from wardgate.reading.describing import HEADINGS
-
+def show_check(check: DataCheck) -> None:
     say(check.summary)
     table(HEADINGS, check.lines())
     _show_problems(check.problems)
 
 
-def say_who(check: "DataCheck", matching: "Matching") -> "Matching":
-    """The matching, with the site's own word on who its rows are. At a terminal, the analyst is asked for it."""
-    if check.patient_column:
-        return matching.replace(patient=check.patient_column)
-    if check.open or matching.one_row_each:
-        return matching
-    if sys.stdin.isatty() and click.confirm("Is each row another person?"):
-        return matching.with_one_row_each()
-    raise Refusal(
-        "Nothing was attached, since visits must not count as people. Name the column that identifies a patient "
-        f"({option('patient')}), or affirm that each row is another person ({option('one_row_each')})."
-    )
-
-
-def _show_problems(problems: "list[Problem]") -> None:
+def _show_problems(problems: list[Problem]) -> None:
     groups = {
         "To resolve": [problem for problem in problems if problem.blocks],
         "Resolved": [problem for problem in problems if problem.action],
@@ -105,10 +90,7 @@ def _show_problems(problems: "list[Problem]") -> None:
             say(f"- {problem.message}\n  {remedy(problem)}")
 
 
-def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
-    from wardgate.reading.preview import preview
-    from wardgate.reading.suggesting import suggest_matching
-
+def show_suggestions(data: Path, study: Study, matching: Matching) -> None:
     suggested = suggest_matching(preview(data, study, matching), study, matching)
     options = list(_as_options(suggested, matching))
     if options:
@@ -116,7 +98,7 @@ def show_suggestions(data: Path, study: "Study", matching: "Matching") -> None:
         say("\n".join(f"  {line}" for line in options))
 
 
-def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
+def _as_options(new: Matching, old: Matching) -> Iterator[str]:
     if new.patient and new.patient != old.patient:
         yield option("patient", new.patient)
     for name, match in new.variables.items():
@@ -130,24 +112,16 @@ def _as_options(new: "Matching", old: "Matching") -> Iterator[str]:
 
 
 @click.command()
-@click.argument("study_file", metavar="STUDY", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+@_study_argument
+@_csv_option
 def dictionary(study_file: Path, out: Path) -> None:
-    """Write a study's data dictionary, for the sites."""
-    from wardgate.study.dictionary import write_dictionary
-    from wardgate.study.file import load_study
-
     say_next(f"Send {write_dictionary(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
 
 
 @click.command()
-@click.argument("study_file", metavar="STUDY", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The CSV file to write.")
+@_study_argument
+@_csv_option
 def template(study_file: Path, out: Path) -> None:
-    """Write an empty table with a study's columns."""
-    from wardgate.study.dictionary import write_template
-    from wardgate.study.file import load_study
-
     say_next(f"Send {write_template(load_study(study_file, unfinished=True), out)} to whoever exports the data.")
 
 
@@ -156,26 +130,10 @@ def template(study_file: Path, out: Path) -> None:
 @click.option("--out", type=PATH, required=True, help="The study file to write.")
 @click.option("--patient", metavar="COLUMN", help="The column that identifies a patient.")
 @click.option("--leave-out", multiple=True, metavar="COLUMN", help="Make no variable of this column.")
-@click.option("--dictionary", "fields", type=PATH, help="REDCap's data dictionary, where SAMPLE is its export.")
+@click.option("--dictionary", type=PATH, help="REDCap's data dictionary, where SAMPLE is its export.")
 @layout_options
-def draft_study(
-    sample: Path,
-    out: Path,
-    patient: str | None,
-    leave_out: tuple[str, ...],
-    fields: Path | None,
-    corrections: Corrections,
-) -> None:
-    """Draft a study's variables from a sample table, or a REDCap data dictionary."""
-    from wardgate.reading import drafting
-    from wardgate.system.files import write_file
-
+def draft_study(sample: Path, out: Path, corrections: Corrections, **options: Any) -> None:
     if out.exists():
         raise Refusal(f"{out} already exists. Give the draft another name.")
-    text = drafting.draft_study(
-        sample, patient=patient, leave_out=leave_out, matching=corrections.layout(), dictionary=fields
-    )
+    text = drafting.draft_study(sample, matching=corrections.layout(), **options)
     say_next(f"Open {write_file(out, text.encode())}, check each variable, and add the analyses.")
-
-
-COMMANDS = (predict, check_data, dictionary, template, draft_study)

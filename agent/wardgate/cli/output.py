@@ -6,7 +6,6 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
@@ -36,10 +35,6 @@ def plain(text: object) -> str:
 
 def one_line(text: object) -> str:
     return plain(text).replace("\n", " ")
-
-
-def when(time: datetime | None) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else ""
 
 
 def say(text: object = "") -> None:

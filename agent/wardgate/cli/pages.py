@@ -3,31 +3,23 @@
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import click
-
-from wardgate.cli.output import PATH, heading, one_line, say, table
-
-if TYPE_CHECKING:
-    from wardgate.display.blocks import Block
-    from wardgate.report.page import Page
-
-page_option = click.option("--out", type=PATH, metavar="FILE.html", help="Write it as a page to print, with figures.")
+from wardgate.cli.output import heading, one_line, say, table
+from wardgate.display.blocks import Block
+from wardgate.papers import write_page
+from wardgate.report.page import Page
 
 
-def show_page(page: "Page", out: Path | None = None) -> None:
-    if not out:
+def show_page(page: Page, out: Path | None = None) -> None:
+    if out:
+        say(f"Wrote {write_page(page, out)}.")
+    else:
         heading(f"{page.kind}: {page.title}")
         show_blocks(page.blocks())
         say()
-        return
-    from wardgate.papers import write_page
-
-    say(f"Wrote {write_page(page, out)}.")
 
 
-def show_blocks(blocks: Iterable["Block"]) -> None:
+def show_blocks(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if block.kind == "figure":
             _paragraph(f"(Figure: {block.title}. Use --out to see it.)")

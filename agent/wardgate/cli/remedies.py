@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from wardgate.reading.checking import OpenProblems
+from wardgate.reading.matching import ACTIONS, NeedsSetting
+from wardgate.reading.problems import Problem
 from wardgate_gate.errors import Refusal
-
-if TYPE_CHECKING:
-    from wardgate.reading.problems import Problem
 
 # For each setting of a matching: its option, and what to show where the problem suggests no value.
 _OPTIONS = {
@@ -42,9 +41,7 @@ def option(setting: str, value: str | None = None, variable: str = "") -> str:
     return f"{name} {quoted(value) if value else usual}".strip()
 
 
-def remedy(problem: "Problem") -> str:
-    from wardgate.reading.matching import ACTIONS
-
+def remedy(problem: Problem) -> str:
     if problem.action:
         return problem.remedy
     options = [option(setting, value, problem.variable) for setting, value in problem.settings.items()]
@@ -63,12 +60,7 @@ def naming_options() -> Iterator[None]:
     """The reader's refusals gain the options that mend them."""
     try:
         yield
-    except Refusal as refusal:
-        from wardgate.reading.checking import OpenProblems
-        from wardgate.reading.matching import NeedsSetting
-
-        if isinstance(refusal, NeedsSetting):
-            raise Refusal(_with_options(str(refusal), list(map(option, refusal.settings)))) from None
-        if isinstance(refusal, OpenProblems):
-            raise OpenProblems(refusal.problems, lambda problem: f"{problem.message} {remedy(problem)}") from None
-        raise
+    except NeedsSetting as refusal:
+        raise Refusal(_with_options(str(refusal), list(map(option, refusal.settings)))) from None
+    except OpenProblems as refusal:
+        raise OpenProblems(refusal.problems, lambda problem: f"{problem.message} {remedy(problem)}") from None

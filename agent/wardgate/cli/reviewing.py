@@ -1,18 +1,20 @@
 """The reviewer's steps."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from wardgate.cli.options import page_option
 from wardgate.cli.output import say, say_next
-from wardgate.cli.pages import page_option, show_page
-from wardgate.cli.session import in_study, in_workspace, study_argument
+from wardgate.cli.pages import show_page
+from wardgate.cli.session import in_study, in_workspace
 from wardgate.cli.site import code_of, require_code
-
-if TYPE_CHECKING:
-    from wardgate.rounds.site import SiteStudy
-    from wardgate.workspace import Workspace
+from wardgate.cli.status import study_argument
+from wardgate.display.outcomes import REJECTED, REVIEW_EACH
+from wardgate.papers import release_page, review_page
+from wardgate.rounds.site import SiteStudy
+from wardgate.workspace import Workspace
+from wardgate_gate.release.review import Decision
 
 values_option = click.option("--values", is_flag=True, help="Show every value.")
 
@@ -21,10 +23,7 @@ values_option = click.option("--values", is_flag=True, help="Show every value.")
 @values_option
 @page_option
 @in_study("site", then_next=False)
-def review(site: "SiteStudy", values: bool, out: Path | None) -> None:
-    """See what would leave, and the gate's verdicts."""
-    from wardgate.papers import review_page
-
+def review(site: SiteStudy, values: bool, out: Path | None) -> None:
     pending = site.review()
     show_page(review_page(site, pending, every_value=values), out)
     held = [item.name for item in pending.items if item.verdict == "held" and item.output]
@@ -40,10 +39,7 @@ def review(site: "SiteStudy", values: bool, out: Path | None) -> None:
 @click.option("--hold-back", multiple=True, metavar="NAME", help="An analysis, or analysis/slot, that must stay here.")
 @click.option("--exception", type=(str, str), multiple=True, metavar="ITEM REASON", help="Release a held item.")
 @in_study("site")
-def approve(site: "SiteStudy", code: str, hold_back: tuple[str, ...], exception: list[tuple[str, str]]) -> None:
-    """Approve the reply, with the code at the foot of its review."""
-    from wardgate_gate.release.review import Decision
-
+def approve(site: SiteStudy, code: str, hold_back: tuple[str, ...], exception: list[tuple[str, str]]) -> None:
     pending, decision = site.review(), Decision(hold_back=hold_back, exceptions=dict(exception))
     require_code(code, pending.hash, "review")
     site.approve(pending, decision)
@@ -53,20 +49,18 @@ def approve(site: "SiteStudy", code: str, hold_back: tuple[str, ...], exception:
 @click.command()
 @click.argument("reason")
 @in_study("site")
-def reject(site: "SiteStudy", reason: str) -> None:
-    """Throw the reply away. The reason goes into the ledger."""
+def reject(site: SiteStudy, reason: str) -> None:
     site.reject(reason)
-    say("Rejected the reply. Nothing left this site.")
+    say(REJECTED)
 
 
 @click.command()
 @click.option("--stop", is_flag=True, help="Review each exchange again.")
 @in_study("site")
-def approve_in_advance(site: "SiteStudy", stop: bool) -> None:
-    """Approve a study's later exchanges, for as long as they pass."""
+def approve_in_advance(site: SiteStudy, stop: bool) -> None:
     site.approve_in_advance(allowed=not stop)
     if stop:
-        say("Each exchange needs a review again.")
+        say(REVIEW_EACH)
     else:
         say("Later exchanges that pass are approved. That ends with an amendment, another extract or another policy.")
 
@@ -76,21 +70,14 @@ def approve_in_advance(site: "SiteStudy", stop: bool) -> None:
 @values_option
 @page_option
 @in_study("site", then_next=False)
-def released(site: "SiteStudy", exchange: int | None, values: bool, out: Path | None) -> None:
-    """See, or print, what left in an exchange."""
-    from wardgate.papers import release_page
-
+def released(site: SiteStudy, exchange: int | None, values: bool, out: Path | None) -> None:
     show_page(release_page(site, exchange, values), out)
 
 
 @click.command()
 @click.argument("reason")
 @in_workspace
-def accept_lost_history(workspace: "Workspace", reason: str) -> None:
-    """Stop holding releases after a restore."""
+def accept_lost_history(workspace: Workspace, reason: str) -> None:
     workspace.desk.history.accept(reason)
     say("Releases are no longer held for the restore. The gate cannot count the lost ones as repeats.")
     say_next("wardgate status")
-
-
-COMMANDS = (review, approve, reject, approve_in_advance, released, accept_lost_history)

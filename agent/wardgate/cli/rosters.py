@@ -1,36 +1,32 @@
 """Setting up many sites at one meeting."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from wardgate.cli.output import PATH, say, say_next, table
 from wardgate.cli.session import in_study, in_workspace
-
-if TYPE_CHECKING:
-    from wardgate.rosters import Roster
-    from wardgate.rounds.coordinator import CoordinatedStudy
-    from wardgate.rounds.site import SiteStudy
-    from wardgate.workspace import Workspace
+from wardgate.display.outcomes import CODE_CONFIRMED
+from wardgate.rosters import Roster
+from wardgate.rounds import acceptance
+from wardgate.rounds.coordinator import CoordinatedStudy
+from wardgate.rounds.site import SiteStudy
+from wardgate.transport.exporting import require_folder
+from wardgate.workspace import Workspace
 
 words_argument = click.argument("words", nargs=-1, required=True)
 
 
 @click.group()
-def roster() -> None:
-    """Set up many sites at one meeting, with one file and one code."""
+def roster() -> None: ...
 
 
 @roster.command()
 @click.argument("cards", type=PATH, nargs=-1, required=True)
 @click.option("--to", type=PATH, required=True, metavar="FOLDER", help="Where to write the roster file.")
 @in_workspace
-def make(workspace: "Workspace", cards: tuple[Path, ...], to: Path) -> None:
+def make(workspace: Workspace, cards: tuple[Path, ...], to: Path) -> None:
     """At the coordinator: one roster file from the sites' cards, or folders of them."""
-    from wardgate.rosters import Roster
-    from wardgate.transport.exporting import require_folder
-
     require_folder(to)
     made = Roster.of_cards(workspace, cards)
     say(f"Wrote {made.write(workspace, to)}. Send it to every site.")
@@ -40,17 +36,13 @@ def make(workspace: "Workspace", cards: tuple[Path, ...], to: Path) -> None:
 @roster.command()
 @click.argument("file", type=PATH)
 @in_workspace
-def show(workspace: "Workspace", file: Path) -> None:
+def show(workspace: Workspace, file: Path) -> None:
     """See who is on a roster. Its coordinator also sees the code."""
-    from wardgate.rosters import Roster
-
     _show(workspace, Roster.load(file))
 
 
-def _show(workspace: "Workspace", shown: "Roster") -> None:
+def _show(workspace: Workspace, shown: Roster) -> None:
     """A site is not shown the code, so that it has to come from the meeting."""
-    from wardgate.rounds import acceptance
-
     table(("Name", "Fingerprint"), [(card.name, card.fingerprint) for card in shown.cards])
     if shown.cards[0] == workspace.identity.card:
         say(f"The roster code: {shown.code}")
@@ -64,10 +56,8 @@ def _show(workspace: "Workspace", shown: "Roster") -> None:
 @click.argument("file", type=PATH)
 @words_argument
 @in_workspace
-def confirm(workspace: "Workspace", file: Path, words: tuple[str, ...]) -> None:
+def confirm(workspace: Workspace, file: Path, words: tuple[str, ...]) -> None:
     """Trust a roster, with the twenty words that were read out at the meeting."""
-    from wardgate.rosters import Roster
-
     loaded = Roster.load(file)
     loaded.confirm(workspace, " ".join(words))
     say(f"Confirmed the roster of {len(loaded.cards)} cards. Say so at the meeting.")
@@ -76,10 +66,8 @@ def confirm(workspace: "Workspace", file: Path, words: tuple[str, ...]) -> None:
 
 @roster.command()
 @in_study("coordinator", then_next=False)
-def code(centre: "CoordinatedStudy") -> None:
+def code(centre: CoordinatedStudy) -> None:
     """At the coordinator: a study's own roster code, where there was no roster file."""
-    from wardgate.rounds import acceptance
-
     say(f"The roster code: {centre.roster_code}")
     say(acceptance.READ_OUT)
     say_next("Each site: wardgate roster confirm-study WORDS")
@@ -88,10 +76,7 @@ def code(centre: "CoordinatedStudy") -> None:
 @roster.command()
 @words_argument
 @in_study("site")
-def confirm_study(site: "SiteStudy", words: tuple[str, ...]) -> None:
+def confirm_study(site: SiteStudy, words: tuple[str, ...]) -> None:
     """Confirm a study's own roster code, where there was no roster file."""
     site.confirm_roster(" ".join(words))
-    say("Confirmed the roster code. Say so at the meeting.")
-
-
-COMMANDS = (roster,)
+    say(CODE_CONFIRMED)

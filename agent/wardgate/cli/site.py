@@ -1,36 +1,43 @@
 """A site's steps, from the invitation to a release."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from wardgate.cli.corrections import Corrections, matching_options
-from wardgate.cli.data import say_who, show_check, show_suggestions
+from wardgate.cli.data import show_check, show_suggestions
+from wardgate.cli.options import page_option
 from wardgate.cli.output import PATH, progress_bar, say, say_next, table
-from wardgate.cli.pages import page_option, show_blocks, show_page
-from wardgate.cli.session import Send, export_options, in_study, show_next, study_argument
+from wardgate.cli.pages import show_blocks, show_page
+from wardgate.cli.remedies import option
+from wardgate.cli.session import Send, export_options, in_study
+from wardgate.cli.status import show_next, study_argument
+from wardgate.display.outcomes import ACCEPTED, FROZEN
+from wardgate.papers import invitation_page
+from wardgate.reading.checking import DataCheck, check_data
+from wardgate.reading.matching import Matching
+from wardgate.report.preparation import preparation_blocks, repeat_blocks
+from wardgate.report.release import STATES, state_of
+from wardgate.rounds import acceptance
+from wardgate.rounds.acceptance import Questions
+from wardgate.rounds.overview import choose
+from wardgate.rounds.site import SiteStudy
+from wardgate.rounds.site_data import Prepared
+from wardgate.rounds.stages import require
 from wardgate_gate.errors import Refusal
-
-if TYPE_CHECKING:
-    from wardgate.reading.matching import Matching
-    from wardgate.rounds.site import SiteStudy
-    from wardgate.rounds.site_data import Prepared
+from wardgate_gate.trust.identity import grouped, ungrouped
 
 CODE_DIGITS = 12
 
 
 def code_of(full_hash: str) -> str:
-    from wardgate_gate.trust.identity import grouped
-
     return grouped(full_hash[:CODE_DIGITS])
 
 
 def require_code(typed: str, full_hash: str, what: str) -> None:
     """The code ties a decision to the very thing that the person read."""
-    from wardgate_gate.trust.identity import ungrouped
-
     if ungrouped(typed) != ungrouped(code_of(full_hash)):
         raise Refusal(f"That is not the code of the current {what}, which may have changed. Read it: wardgate {what}")
 
@@ -39,10 +46,7 @@ def require_code(typed: str, full_hash: str, what: str) -> None:
 @page_option
 @click.option("--ethics", is_flag=True, help="The fuller pack, for an ethics board.")
 @in_study("site", then_next=False)
-def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
-    """Read what a study asks, and what would leave this site."""
-    from wardgate.papers import invitation_page
-
+def invitation(site: SiteStudy, out: Path | None, ethics: bool) -> None:
     study_hash = site.agreement.hash
     show_page(invitation_page(site, for_ethics=ethics), out)
     status, studies = site.status(), site.workspace.studies()
@@ -60,11 +64,7 @@ def invitation(site: "SiteStudy", out: Path | None, ethics: bool) -> None:
 @click.option("--waiver-reason", default="", metavar="TEXT", help="Why this site grants the waiver that is asked.")
 @click.option("--roster-code", default="", metavar="WORDS", help="The twenty words from the meeting, in quotes.")
 @in_study("site")
-def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reason: str, roster_code: str) -> None:
-    """Accept a study, with the code at the foot of its invitation."""
-    from wardgate.rounds.acceptance import Questions
-    from wardgate.rounds.overview import choose
-
+def accept(site: SiteStudy, code: str, unrelated: tuple[str, ...], waiver_reason: str, roster_code: str) -> None:
     agreement, questions = site.agreement, Questions.of(site)
     require_code(code, agreement.hash, "invitation")
     if questions.waivers and not waiver_reason.strip():
@@ -75,16 +75,14 @@ def accept(site: "SiteStudy", code: str, unrelated: tuple[str, ...], waiver_reas
     if roster_code:
         site.confirm_roster(roster_code)
     site.accept(agreement.hash, unrelated=chosen or None, waiver_reason=waiver_reason)
-    say(f"Accepted version {agreement.version} of the study.")
+    say(ACCEPTED.format(agreement.version))
     if questions.earlier:
         say(questions.cost(chosen or questions.unrelated))
     if site.needs_roster_code:
         say("To count in the network's totals: wardgate roster confirm-study WORDS")
 
 
-def _show_questions(site: "SiteStudy") -> None:
-    from wardgate.rounds import acceptance
-
+def _show_questions(site: SiteStudy) -> None:
     questions = acceptance.Questions.of(site)
     if questions.earlier:
         say(f"{acceptance.EARLIER} Add --unrelated STUDY for each that did not.")
@@ -96,20 +94,32 @@ def _show_questions(site: "SiteStudy") -> None:
         say(f'{acceptance.ROSTER} Add them as --roster-code "WORDS".')
 
 
-def prepare_extract(
-    site: "SiteStudy", extract: Path, matching: "Matching", *, preview: bool = False
-) -> "tuple[Prepared, Matching]":
-    """Check it, and show what attaching it would do. The matching gains the site's word on who its rows are."""
-    from wardgate.reading.checking import check_data
-    from wardgate.report.preparation import preparation_blocks, repeat_blocks
+def _with_patient_column(check: DataCheck, matching: Matching) -> Matching:
+    """With the site's own word on who its rows are. At a terminal, the analyst is asked for it."""
+    if check.patient_column:
+        return matching.replace(patient=check.patient_column)
+    if check.open or matching.one_row_each:
+        return matching
+    if sys.stdin.isatty() and click.confirm("Is each row another person?"):
+        return matching.with_one_row_each()
+    raise Refusal(
+        "Nothing was attached, since visits must not count as people. Name the column that identifies a patient "
+        f"({option('patient')}), or affirm that each row is another person ({option('one_row_each')})."
+    )
 
+
+def prepare_extract(
+    site: SiteStudy, extract: Path, corrections: Corrections, *, preview: bool = False
+) -> tuple[Prepared, Matching]:
+    """Check it, and show what attaching it would do."""
     study = site.agreement.study
+    matching = corrections.apply(site.data.matching(), study, extract)
     with progress_bar() as progress:
         check = check_data(extract, study, matching, progress=progress)
     show_check(check)
     if check.open:
         show_suggestions(extract, study, matching)
-    matching = matching if preview else say_who(check, matching)
+    matching = matching if preview else _with_patient_column(check, matching)
     with progress_bar(quiet=True) as progress:
         progress("Preparing the cohort", None)
         once = replace(check.extract(), once=True)
@@ -125,29 +135,23 @@ def prepare_extract(
 @click.option("--preview", is_flag=True, help="Only show who would be in the cohort.")
 @matching_options
 @in_study("site")
-def attach(site: "SiteStudy", extract: Path, corrections: Corrections, preview: bool) -> None:
-    """Attach the extract, or a corrected one, and freeze the cohort."""
-    from wardgate.rounds.stages import require
-
+def attach(site: SiteStudy, extract: Path, corrections: Corrections, preview: bool) -> None:
     require(site.status().stage, "attach")
-    matching = corrections.apply(site.data.matching(), site.agreement.study, extract)
-    prepared, matching = prepare_extract(site, extract, matching, preview=preview)
+    prepared, matching = prepare_extract(site, extract, corrections, preview=preview)
     if preview:
-        return say("That was a preview, and nothing was changed.")
-    cohort = site.attach(prepared.cohort, matching=matching)
-    return say(f"Froze a cohort of {sum(part.patients for part in cohort.parts.values())} patients.")
+        say("That was a preview, and nothing was changed.")
+    else:
+        cohort = site.attach(prepared.cohort, matching=matching)
+        say(FROZEN.format(sum(part.patients for part in cohort.parts.values())))
 
 
 @click.command()
 @in_study("site")
-def run(site: "SiteStudy") -> None:
-    """Run the task, and check its results against the privacy rules. Nothing leaves."""
+def run(site: SiteStudy) -> None:
     run_task(site)
 
 
-def run_task(site: "SiteStudy") -> None:
-    from wardgate.report.release import STATES, state_of
-
+def run_task(site: SiteStudy) -> None:
     with progress_bar() as progress:
         review = site.run(progress)
     rows = []
@@ -160,24 +164,21 @@ def run_task(site: "SiteStudy") -> None:
 @click.command()
 @in_study("site")
 @export_options
-def release(site: "SiteStudy", send: Send) -> None:
-    """Seal the approved reply for the coordinator."""
+def release(site: SiteStudy, send: Send) -> None:
     send(site.workspace, [site.release()])
 
 
 @click.command()
 @in_study("site")
 @export_options
-def decline(site: "SiteStudy", send: Send) -> None:
-    """Tell the coordinator that this site will not take part."""
+def decline(site: SiteStudy, send: Send) -> None:
     send(site.workspace, [site.give_notice("declines")])
 
 
 @click.command()
 @in_study("site")
 @export_options
-def no_data(site: "SiteStudy", send: Send) -> None:
-    """Tell the coordinator not to wait for this site, which still gets the results."""
+def no_data(site: SiteStudy, send: Send) -> None:
     send(site.workspace, [site.give_notice("has no data")])
 
 
@@ -185,8 +186,7 @@ def no_data(site: "SiteStudy", send: Send) -> None:
 @click.confirmation_option(prompt="This site will get no results, and what it released cannot be recalled. Withdraw?")
 @in_study("site")
 @export_options
-def withdraw(site: "SiteStudy", send: Send) -> None:
-    """Leave a study that this site had accepted."""
+def withdraw(site: SiteStudy, send: Send) -> None:
     send(site.workspace, [site.give_notice("withdraws")])
     say(
         "What this site released stays in the tables and models made from it, unless the coordinator starts them again."
@@ -197,10 +197,6 @@ def withdraw(site: "SiteStudy", send: Send) -> None:
 @click.command()
 @click.confirmation_option(prompt="Later exchanges, amendments and local results need the cohort. Delete it?")
 @in_study("site")
-def delete_data(site: "SiteStudy") -> None:
-    """Delete a study's cohort. Nothing else ever deletes it."""
+def delete_data(site: SiteStudy) -> None:
     site.delete_data()
     say("Deleted the cohort. Backups that were made before now still hold it.")
-
-
-COMMANDS = (invitation, accept, attach, run, release, decline, no_data, withdraw, delete_data)

@@ -1,20 +1,25 @@
-"""Trying a study on one machine: the demo, and a rehearsal."""
+"""Trying a study on one machine: the demo, a forecast and a rehearsal."""
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from wardgate.cli.corrections import Corrections, matching_options
-from wardgate.cli.output import PATH, progress_bar, say, say_next
-from wardgate.cli.study_files import read_study
+from wardgate.cli.options import page_option
+from wardgate.cli.output import PATH, progress_bar, say_next
+from wardgate.cli.pages import show_page
+from wardgate.cli.results import show_outcome
+from wardgate.cli.session import read_study
+from wardgate.demo import run_demo
+from wardgate.forecast import forecast as foresee
+from wardgate.reading.expected import SITES_TABLE, read_expected
+from wardgate.rehearsal import folder
+from wardgate.rehearsal.network import Rehearsal
 from wardgate_gate.errors import Refusal
+from wardgate_gate.totals.lock import MIN_SITES
 
-if TYPE_CHECKING:
-    from wardgate.rehearsal.network import Rehearsal
-    from wardgate.study.results import Results
-
+Plugins = list[tuple[str, str]]  # each method, with the hash of its files
 plugin_option = click.option(
     "--plugin", type=(str, str), multiple=True, metavar="METHOD HASH", help="Approve an outside plugin."
 )
@@ -23,9 +28,6 @@ plugin_option = click.option(
 @click.command()
 @click.option("--out", type=PATH, default="wardgate-demo", show_default=True, help="The folder to write.")
 def demo(out: Path) -> None:
-    """Run a synthetic study with every method, and write its report."""
-    from wardgate.demo import run_demo
-
     with progress_bar() as progress:
         run_demo(out, progress=progress)
     say_next(f"Open {out / 'report.html'}")
@@ -40,17 +42,8 @@ def demo(out: Path) -> None:
 @plugin_option
 @matching_options
 def rehearse(
-    study: Path,
-    data: Path,
-    site_column: str,
-    out: Path,
-    seed: int,
-    plugin: list[tuple[str, str]],
-    corrections: Corrections,
+    study: Path, data: Path, site_column: str, out: Path, seed: int, plugin: Plugins, corrections: Corrections
 ) -> None:
-    """Play a whole study on this machine, from a table that you already hold."""
-    from wardgate.rehearsal import folder
-
     matching = corrections.apply(None, read_study(study), data)
     with progress_bar() as progress:
         rehearsal = folder.rehearse(
@@ -62,10 +55,23 @@ def rehearse(
     say_next(f"Open {out / 'report.html'}")
 
 
-def _why_no_result(rehearsal: "Rehearsal") -> str:
-    """A method sees only that sites sat out. Here the rows are at hand, and may show the real cause."""
-    from wardgate_gate.totals.lock import MIN_SITES
+@click.command()
+@click.argument("study", type=PATH)
+@click.argument("sites", type=PATH, metavar="SITES.csv")
+@page_option
+@plugin_option
+@matching_options
+def forecast(study: Path, sites: Path, out: Path | None, plugin: Plugins, corrections: Corrections) -> None:
+    expected = read_expected(sites, corrections.apply(None, SITES_TABLE, sites))
+    loaded = read_study(study)
+    with progress_bar() as progress:
+        page = foresee(loaded, expected, plugins=dict(plugin), progress=progress)
+    show_page(page, out)
+    say_next("Simplify the study if too much is noisy or hidden. Then: wardgate ethics, and wardgate invite")
 
+
+def _why_no_result(rehearsal: Rehearsal) -> str:
+    """A method sees only that sites sat out. Here the rows are at hand, and may show the real cause."""
     cohorts = rehearsal.cohorts.values()
     lost = Counter[str]()
     for cohort in cohorts:
@@ -87,19 +93,3 @@ def _why_no_result(rehearsal: "Rehearsal") -> str:
             "[[eligibility]] and [split]."
         )
     return "\n".join(f"{name}: {analysis.failure}" for name, analysis in rehearsal.results.analyses.items())
-
-
-def show_outcome(results: "Results") -> None:
-    for name, analysis in results.analyses.items():
-        if analysis.failure:
-            say(f"{name}: no result. {analysis.failure}")
-        else:
-            sites = f"{len(analysis.contributors)} of {len(results.sites)} sites"
-            say(f"{name}: {sites} contributed; exchanges: {analysis.exchanges}")
-    if results.totals:
-        from wardgate.report.cohort_flow import totals_words
-
-        say(totals_words(results))
-
-
-COMMANDS = (demo, rehearse)
