@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, QSize, QSizeF, Qt
 from PySide6.QtGui import QImage, QImageWriter, QPageSize, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
@@ -19,15 +19,19 @@ def _load_fonts() -> None:
         QApplication(["wardgate", "-platform", "offscreen"] if sys.platform == "linux" else [])
 
 
-def svg_to_png(sheet: str) -> bytes:
-    _load_fonts()
-    renderer, out = QSvgRenderer(sheet.encode()), QBuffer()
-    image = QImage(renderer.defaultSize() * PNG_SCALE, QImage.Format.Format_RGB32)
+def svg_image(svg: bytes, size: QSize) -> QImage:
+    image = QImage(size, QImage.Format.Format_RGB32)
     image.fill(Qt.GlobalColor.white)
     with QPainter(image) as painter:
-        renderer.render(painter)
+        QSvgRenderer(svg).render(painter)
+    return image
+
+
+def svg_to_png(sheet: str) -> bytes:
+    _load_fonts()
+    out, size = QBuffer(), QSvgRenderer(sheet.encode()).defaultSize() * PNG_SCALE
     out.open(QIODevice.OpenModeFlag.WriteOnly)
-    QImageWriter(out, b"png").write(image)
+    QImageWriter(out, b"png").write(svg_image(sheet.encode(), size))
     return bytes(out.data().data())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from wardgate.gui.designer.amendment import open_amendment
 from wardgate.gui.designer.new_study import duplicate_study, open_designer
 from wardgate.gui.remembered import recall
-from wardgate.gui.routing import Places
+from wardgate.gui.routing import Group
 from wardgate.gui.sample import play_sample
 from wardgate.gui.screens import backups, contacts, ledger, people, plugins, policy, roster, scoring
 from wardgate.gui.screens.attach import open_attach
@@ -21,8 +21,8 @@ from wardgate.gui.screens.review import open_review
 from wardgate.gui.screens.study import open_site_study
 from wardgate.gui.screens.welcome import restore_backup
 from wardgate.gui.shell import Shell
-from wardgate.gui.site_steps import SiteSteps
-from wardgate.gui.transfers import Transfers
+from wardgate.gui.site_steps import take_site_step
+from wardgate.gui.transfers import choose_bundles, import_files
 from wardgate.rosters import ROSTER_SUFFIX
 from wardgate.rounds.overview import foremost
 from wardgate.rounds.stages import Status
@@ -56,41 +56,34 @@ class Routes:
     """Implements `routing.Routing`."""
 
     def __init__(self, shell: Shell) -> None:
-        self._shell, self._site, self._transfers = shell, SiteSteps(shell), Transfers(shell)
+        self._shell = shell
 
-    def places(self) -> Places:
+    def places(self) -> Sequence[Group]:
         shell = self._shell
-        return (
-            {
-                "Studies": self.home,
-                "Design a study": self.design,
-                scoring.PLACE: lambda: shell.show_screen(scoring.ChooseModel(shell)),
-            },
-            {
-                "Contacts": self.contacts,
-                "Ledger": lambda: ledger.open_ledger(shell),
-                "Policy": lambda: policy.open_policy(shell),
-                "People": lambda: people.open_people(shell),
-                "Plugins": lambda: plugins.open_plugins(shell),
-                "Backup and keys": lambda: shell.show_screen(backups.Backups(shell)),
-                "Help": shell.show_help,
-            },
-        )
+        work: Group = {
+            "Studies": self.home,
+            "Design a study": self.design,
+            scoring.PLACE: lambda: shell.show_screen(scoring.ChooseModel(shell)),
+        }
+        upkeep: Group = {
+            "Contacts": self.contacts,
+            "Ledger": lambda: ledger.open_ledger(shell),
+            "Policy": lambda: policy.open_policy(shell),
+            "People": lambda: people.open_people(shell),
+            "Plugins": lambda: plugins.open_plugins(shell),
+            "Backup and keys": lambda: shell.show_screen(backups.Backups(shell)),
+            "Help": shell.show_help,
+        }
+        return work, upkeep
 
     def after_sign_in(self, *, new: bool = False) -> None:
         shell, workspace = self._shell, self._shell.workspace
-
-        def go_on(owed: bool) -> None:
-            if owed:
-                open_recovery_key(shell, first_run=new)
-            else:
-                self.home()
 
         def owes_key() -> bool:
             person = workspace.store.person
             return new or (recall(workspace, OWED) == person and "admin" in workspace.people.roles(person))
 
-        shell.work("Opening", owes_key, go_on)
+        shell.work("Opening", owes_key, lambda owed: open_recovery_key(shell, first_run=new) if owed else self.home())
 
     def home(self) -> None:
         open_home(self._shell)
@@ -108,21 +101,19 @@ class Routes:
         play_sample(self._shell, self)
 
     def study(self, status: Status) -> None:
-        if status.role == "site":
-            open_site_study(self._shell, status.study)
-        else:
-            open_board(self._shell, status.study)
+        open_screen = open_site_study if status.role == "site" else open_board
+        open_screen(self._shell, status.study)
 
     def act(self, action: str, status: Status) -> None:
         shell = self._shell
         if action in _SCREENS:
             _SCREENS[action](shell, status)
         elif action == "import":
-            self._transfers.import_files()
+            choose_bundles(shell)
         elif action == "advance":
-            combine(shell, status.study, shell.workspace.coordinated(status.study).advance, may_conclude=True)
+            combine(shell, status.study, shell.workspace.coordinated(status.study).advance)
         else:
-            self._site.actions()[action](status)
+            take_site_step(shell, action, status)
 
     def proceed(self, study: str) -> None:
         def load() -> Status:
@@ -143,4 +134,4 @@ class Routes:
         elif all(path.suffix.lower() == CARD_SUFFIX for path in paths):
             roster.make_roster(shell, paths)
         elif len(paths) > 1 or not suffix or suffix in _ONLY_BUNDLES or not shell.current.take_file(paths[0]):
-            self._transfers.import_paths(paths)
+            import_files(shell, paths)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from wardgate.rounds.stages import Status
 
-Places = Sequence[dict[str, Callable[[], object]]]  # the sidebar's entries, in groups
+Group = dict[str, Callable[[], object]]  # of the sidebar's entries
 
 
 class Routing(Protocol):
-    def places(self) -> Places: ...
+    def places(self) -> Sequence[Group]: ...
 
     def after_sign_in(self, *, new: bool = False) -> None:
         """Open the recovery key if it has yet to be saved, and otherwise the list of studies."""

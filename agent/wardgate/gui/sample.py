@@ -18,6 +18,7 @@ from wardgate.methods.host import Host
 from wardgate.progress import Progress
 from wardgate.reading.extract import read_extract
 from wardgate.rosters import Roster
+from wardgate.rounds.site import SiteStudy
 from wardgate.study.file import load_study
 from wardgate.system.files import temporary_folder
 from wardgate.transport.importing import import_paths
@@ -60,30 +61,22 @@ class SampleStudy:
         """Bring a role what the shared folder holds for it. Gives the studies that have reached it."""
         if workspace is self.centre:
             for other in self._other_sites:
-                self._answer(other, progress)
+                import_paths(other, [self._shared_folder])
+                for status in other.studies():
+                    self._answer(other.site(status.study), progress)
         import_paths(workspace, [self._shared_folder], progress)
         return list(dict.fromkeys(status.study for status in workspace.studies()))
 
-    def _answer(self, workspace: Workspace, progress: Progress) -> None:
-        import_paths(workspace, [self._shared_folder])
-        for status in workspace.studies():
-            self._take_steps(workspace, status.study, progress)
-
-    def _take_steps(self, workspace: Workspace, study: str, progress: Progress) -> None:
-        site = workspace.site(study)
+    def _answer(self, site: SiteStudy, progress: Progress) -> None:
+        """Take every step that is due, as the site's people would."""
+        name = site.workspace.name
         while True:
-            sync(
-                workspace,
-                self._shared_folder,
-                site.id,
-                lambda doing, share: progress(f"{workspace.name}: {doing}", share),
-            )
+            sync(site.workspace, self._shared_folder, site.id, lambda doing, share: progress(f"{name}: {doing}", share))
             match site.status().next:
                 case "accept":
                     site.accept()
                 case "attach":
-                    extract = read_extract(self._sample.extracts[workspace.name], site.agreement.study)
-                    site.attach(extract)
+                    site.attach(read_extract(self._sample.extracts[name], site.agreement.study))
                 case "approve":
                     site.approve(site.review())
                 case _:

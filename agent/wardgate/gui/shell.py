@@ -1,6 +1,7 @@
 """The window's frame: the sidebar, one screen at a time, and the worker. It imports nothing heavy."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,8 +11,10 @@ from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
 from shiboken6 import isValid
 
 from wardgate.gui import theme
+from wardgate.gui.kit.controls import field, line_edit
 from wardgate.gui.kit.layout import Holder, Part, column, row, stretch
 from wardgate.gui.kit.notices import Answers, Banner, Dialog, ProgressBar
+from wardgate.gui.kit.paths import choose_folder, choose_new_file
 from wardgate.gui.routing import Routing, Sample
 from wardgate.gui.sidebar import Sidebar
 from wardgate.gui.work import Handlers, Worker
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from wardgate.workspace import Workspace
 
 T = TypeVar("T")
+Write = Callable[[Path], object]
 
 
 class View(QWidget):
@@ -97,19 +101,44 @@ class Shell(QWidget):
         """Show the screen that `make` builds from what `job` has read."""
         self.work(doing, job, lambda found: self.show_screen(make(found)))
 
-    def do(self, doing: str, job: Callable[[], object], done: str, then: Callable[[], object] | None = None) -> None:
-        """A step that ends in the message `done`, in which {} stands for what `job` returned."""
+    def do(
+        self, doing: str, job: Callable[[], object], done: str = "", then: Callable[[], object] | None = None
+    ) -> None:
+        """A step that ends in the message `done`, if any, in which {} stands for what `job` returned."""
 
         def finish(result: object) -> None:
-            self.banner.say(done if result is None else done.replace("{}", str(result), 1))
+            if done:
+                self.banner.say(done if result is None else done.replace("{}", str(result), 1))
             if then:
                 then()
 
         self.work(doing, job, finish)
 
+    def save_as(self, title: str, name: str, write: Write, done: str = "Wrote {}.", doing: str = "Saving") -> None:
+        """Ask for a new file, by default called `name`, and `do` the writing of it."""
+        choose_new_file(self, title, name, lambda path: self.do(doing, partial(write, path), done))
+
+    def save_in(self, title: str, write: Write, done: str = "Wrote {}.", doing: str = "Saving") -> None:
+        """Likewise, for a folder."""
+        choose_folder(self, title, lambda folder: self.do(doing, partial(write, folder), done))
+
     def ask(self, title: str, words: str, answers: Answers, *fields: Part, stays: bool = True) -> None:
         """Open a dialog. One that starts a long step must not stay, or it would stand in the way of Cancel."""
         Dialog(self, self.worker, title, words, answers, fields, stays and bool(fields))
+
+    def ask_text(
+        self,
+        title: str,
+        words: str,
+        answer: str,
+        act: Callable[[str], object],
+        name: str,
+        hint: str = "",
+        text: str = "",
+    ) -> None:
+        """A dialog with one field, called `name`, that starts with `text`. The button `answer` gives it to `act`."""
+        typed = line_edit(text)
+        self.ask(title, words, {answer: lambda: act(typed.text())}, field(name, typed, hint))
 
     @property
     def dialog(self) -> Dialog | None:

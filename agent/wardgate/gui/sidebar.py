@@ -1,13 +1,13 @@
 """The places of a workspace, and who is signed in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from PySide6.QtWidgets import QFrame, QLayout
 
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, styled
 from wardgate.gui.kit.text import text
-from wardgate.gui.routing import Places
+from wardgate.gui.routing import Group
 
 
 def logo(size: int, look: str) -> QLayout:
@@ -23,7 +23,7 @@ class Sidebar(Holder):
         self._place = ""
         self.hide()
 
-    def show_places(self, site: str, person: str, places: Places, lock: Callable[[], object]) -> None:
+    def show_places(self, site: str, person: str, places: Sequence[Group], lock: Callable[[], object]) -> None:
         self._buttons = {name: self._button(name, go) for group in places for name, go in group.items()}
         self.setFixedWidth(max(map(self.fontMetrics().horizontalAdvance, self._buttons), default=0) + 100)
         groups = [column(*(self._buttons[name] for name in group), gap=1) for group in places]

@@ -1,15 +1,12 @@
 """A site's steps that need no screen of their own."""
 
 from collections.abc import Callable
-from pathlib import Path
 
-from wardgate.gui.kit.controls import field, line_edit
-from wardgate.gui.kit.paths import choose_new_file
+from wardgate.display.outcomes import REJECTED
 from wardgate.gui.shell import Shell
-from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import ACTIONS, Status
-from wardgate.study.dictionary import write_dictionary
 
+NO_VALUES = "It goes into the ledger, so put no patient's values in it."
 _CONSEQUENCES = {
     "decline": "The coordinator is told that this site will not take part, and sends it nothing more.",
     "no-data": "The coordinator stops waiting for this site, which still gets the results.",
@@ -21,63 +18,34 @@ _CONSEQUENCES = {
 }
 
 
-class SiteSteps:
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
+def take_site_step(shell: Shell, action: str, status: Status) -> None:
+    site = shell.workspace.site(status.study)
 
-    def actions(self) -> dict[str, Callable[[Status], object]]:
-        return {
-            "run": lambda status: self._do(status, "Running", lambda site: site.run(self._shell.worker.progress)),
-            "release": lambda status: self._do(status, "Sealing the reply", SiteStudy.release),
-            "reject": self._reject,
-            "decline": self._after_asking("decline", lambda site: site.give_notice("declines")),
-            "no-data": self._after_asking("no-data", lambda site: site.give_notice("has no data")),
-            "withdraw": self._after_asking("withdraw", lambda site: site.give_notice("withdraws")),
-            "delete-data": self._after_asking("delete-data", SiteStudy.delete_data, "Deleted the cohort."),
-            "approve-in-advance": self._after_asking(
-                "approve-in-advance", SiteStudy.approve_in_advance, "Later exchanges that pass are approved."
-            ),
-        }
-
-    def stop_in_advance(self, status: Status) -> None:
-        done = "Each exchange needs a review again."
-        self._do(status, "Recording", lambda site: site.approve_in_advance(allowed=False), done)
-
-    def dictionary(self, site: SiteStudy) -> None:
-        def save(path: Path) -> None:
-            self._shell.do("Saving", lambda: write_dictionary(site.agreement.study, path), "Wrote {}.")
-
-        choose_new_file(self._shell, "Save the data dictionary", "dictionary.csv", save)
-
-    def _do(self, status: Status, doing: str, step: Callable[[SiteStudy], object], done: str = "") -> None:
+    def do(doing: str, step: Callable[[], object], done: str = "") -> None:
         """A step with a message stays on the study's screen, and the others lead on."""
-        shell, site = self._shell, self._shell.workspace.site(status.study)
-        if done:
-            shell.do(doing, lambda: step(site), done, lambda: shell.go.study(status))
-        else:
-            shell.work(doing, lambda: step(site), lambda _: shell.go.proceed(status.study))
+        shell.do(doing, step, done, lambda: shell.go.study(status) if done else shell.go.proceed(site.id))
 
-    def _after_asking(
-        self, action: str, step: Callable[[SiteStudy], object], done: str = ""
-    ) -> Callable[[Status], None]:
-        def ask(status: Status) -> None:
-            confirm = {ACTIONS[action]: lambda: self._do(status, "Recording", step, done)}
-            self._shell.ask(f"{ACTIONS[action]}?", _CONSEQUENCES[action], confirm)
+    def after_asking(step: Callable[[], object], done: str = "") -> None:
+        shell.ask(f"{ACTIONS[action]}?", _CONSEQUENCES[action], {ACTIONS[action]: lambda: do("Recording", step, done)})
 
-        return ask
+    def reject(reason: str) -> None:
+        do("Rejecting", lambda: site.reject(reason), REJECTED)
 
-    def _reject(self, status: Status) -> None:
-        reason = line_edit()
-
-        def reject() -> None:
-            given = reason.text()
-            self._do(
-                status, "Rejecting", lambda site: site.reject(given), "Rejected the reply. Nothing left this site."
-            )
-
-        self._shell.ask(
-            "Reject the reply?",
-            "The reply is thrown away, and nothing leaves. The task can be run again.",
-            {ACTIONS["reject"]: reject},
-            field("Reason", reason, "It goes into the ledger, so put no patient's values in it."),
-        )
+    match action:
+        case "run":
+            do("Running", lambda: site.run(shell.worker.progress))
+        case "release":
+            do("Sealing the reply", site.release)
+        case "reject":
+            words = "The reply is thrown away, and nothing leaves. The task can be run again."
+            shell.ask_text("Reject the reply?", words, ACTIONS["reject"], reject, "Reason", NO_VALUES)
+        case "delete-data":
+            after_asking(site.delete_data, "Deleted the cohort.")
+        case "approve-in-advance":
+            after_asking(site.approve_in_advance, "Later exchanges that pass are approved.")
+        case "decline":
+            after_asking(lambda: site.give_notice("declines"))
+        case "no-data":
+            after_asking(lambda: site.give_notice("has no data"))
+        case "withdraw":
+            after_asking(lambda: site.give_notice("withdraws"))

@@ -1,6 +1,7 @@
 """Bringing bundles in: from files, a folder or pasted text."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from wardgate.gui.kit.controls import field, text_edit
@@ -16,78 +17,69 @@ from wardgate_gate.errors import Refusal
 _SHARED = "shared folder"
 
 
-class Transfers:
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
+def choose_bundles(shell: Shell) -> None:
+    choose_files(shell, "Choose bundles, saved emails or zips", shell.open_files)
 
-    def import_files(self) -> None:
-        choose_files(self._shell, "Choose bundles, saved emails or zips", self._shell.open_files)
 
-    def import_folder(self) -> None:
-        choose_folder(self._shell, "Choose a stick or a folder", lambda folder: self.import_paths([folder]))
+def import_folder(shell: Shell) -> None:
+    choose_folder(shell, "Choose a stick or a folder", lambda folder: import_files(shell, [folder]))
 
-    def import_paths(self, paths: Sequence[Path]) -> None:
-        shell = self._shell
-        shell.work(
-            "Reading bundles", lambda: import_paths(shell.workspace, paths, shell.worker.progress), self._arrived
-        )
 
-    def paste(self) -> None:
-        shell, pasted = self._shell, text_edit(rows=8)
+def import_files(shell: Shell, paths: Sequence[Path]) -> None:
+    job = partial(import_paths, shell.workspace, paths, shell.worker.progress)
+    shell.work("Reading bundles", job, partial(_arrived, shell))
 
-        def receive(message: bytes) -> Imported:
-            bundles = from_text(message)
-            if not bundles:
-                raise Refusal("This text holds no bundle. Copy the whole message, from its BEGIN line to its END line.")
-            received = [shell.workspace.receive(bundle) for bundle in bundles]
-            new = [bundle for bundle in received if bundle.is_new]
-            return Imported(new, [bundle for bundle in received if not bundle.is_new])
 
-        def confirm() -> None:
-            message = pasted.toPlainText().encode(errors="replace")
-            shell.work("Reading the bundle", lambda: receive(message), self._arrived)
+def paste_bundle(shell: Shell) -> None:
+    def receive(message: str) -> Imported:
+        received = [shell.workspace.receive(bundle) for bundle in from_text(message.encode(errors="replace"))]
+        if not received:
+            raise Refusal("This text holds no bundle. Copy the whole message, from its BEGIN line to its END line.")
+        new = [bundle for bundle in received if bundle.is_new]
+        return Imported(new, [bundle for bundle in received if not bundle.is_new])
 
-        words = "For a bundle that came as text in an email. Quote marks and line breaks do no harm."
-        shell.ask("Paste a bundle", words, {"Import": confirm}, field("The message", pasted))
+    def confirm() -> None:
+        shell.work("Reading the bundle", partial(receive, pasted.toPlainText()), partial(_arrived, shell))
 
-    def sync(self) -> None:
-        shell, workspace = self._shell, self._shell.workspace
+    pasted = text_edit(rows=8)
+    words = "For a bundle that came as text in an email. Quote marks and line breaks do no harm."
+    shell.ask("Paste a bundle", words, {"Import": confirm}, field("The message", pasted))
 
-        def serve(folder: Path) -> Synced:
-            remember(workspace, _SHARED, folder)
-            return sync(workspace, folder, progress=shell.worker.progress)
 
-        def report(synced: Synced) -> None:
-            self._tell(synced.imported, synced.done, synced.stopped)
-            shell.go.home()
+def sync_folder(shell: Shell) -> None:
+    def serve(folder: Path) -> Synced:
+        remember(shell.workspace, _SHARED, folder)
+        return sync(shell.workspace, folder, progress=shell.worker.progress)
 
-        def ask(last: str | None) -> None:
-            shared = FolderField("the shared folder", last or "")
+    def report(synced: Synced) -> None:
+        _tell(shell, synced.imported, synced.done, synced.stopped)
+        shell.go.home()
 
-            def confirm() -> None:
-                folder = shared.value
-                shell.work("Syncing", lambda: serve(folder), report)
+    def ask(last: str | None) -> None:
+        shared = FolderField("the shared folder", last or "")
+        confirm = {"Sync": lambda: shell.work("Syncing", partial(serve, shared.value), report)}
+        words = "This imports what is new, does each step that needs no person, and exports. It never approves."
+        shell.ask("Sync a shared folder", words, confirm, field("Folder", shared), stays=False)
 
-            words = "This imports what is new, does each step that needs no person, and exports. It never approves."
-            shell.ask("Sync a shared folder", words, {"Sync": confirm}, field("Folder", shared), stays=False)
+    shell.work("Opening", lambda: recall(shell.workspace, _SHARED), ask)
 
-        shell.work("Opening", lambda: recall(workspace, _SHARED), ask)
 
-    def _arrived(self, imported: Imported) -> None:
-        self._tell(imported)
-        studies = {bundle.study for bundle in imported.new} or imported.studies
-        if len(studies) == 1:
-            self._shell.go.proceed(*studies)
-        elif studies:
-            self._shell.go.home()
+def _arrived(shell: Shell, imported: Imported) -> None:
+    _tell(shell, imported)
+    studies = {bundle.study for bundle in imported.new} or imported.studies
+    if len(studies) == 1:
+        shell.go.proceed(*studies)
+    elif studies:
+        shell.go.home()
 
-    def _tell(self, imported: Imported, done: Sequence[str] = (), stopped: Sequence[str] = ()) -> None:
-        new, details = [f"Imported {bundle_words(bundle)}." for bundle in imported.new], ""
-        if len(new) > 2:
-            new, details = [f"Imported {len(new)} bundles."], "\n".join(new)
-        problems = [*imported.problems(), *stopped]
-        said = [*problems, *new, *imported.late, *done]
-        if said:
-            self._shell.banner.say("\n".join(said), "failure" if problems else "done", details)
-        else:
-            self._shell.banner.say("\n".join(nothing_new(imported)), "info")
+
+def _tell(shell: Shell, imported: Imported, done: Sequence[str] = (), stopped: Sequence[str] = ()) -> None:
+    new, details = [f"Imported {bundle_words(bundle)}." for bundle in imported.new], ""
+    if len(new) > 2:
+        new, details = [f"Imported {len(new)} bundles."], "\n".join(new)
+    problems = [*imported.problems(), *stopped]
+    said = [*problems, *new, *imported.late, *done]
+    if said:
+        shell.banner.say("\n".join(said), "failure" if problems else "done", details)
+    else:
+        shell.banner.say("\n".join(nothing_new(imported)), "info")

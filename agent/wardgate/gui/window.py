@@ -13,7 +13,7 @@ from wardgate.gui.shell import Shell, View
 def _import_routes() -> Callable[[Shell], Routing]:
     from wardgate.gui.routes import Routes
 
-    # A full garbage collection stops every thread, and would spend a tenth of a second on the libraries' objects.
+    # A full garbage collection stops every thread, and would spend 0.07 s on the libraries' objects.
     gc.freeze()
     return Routes
 

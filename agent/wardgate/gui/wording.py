@@ -1,13 +1,9 @@
-"""How the window words a time, a variable and a failure."""
+"""How the window words a variable and a failure."""
 
 import traceback
-from datetime import datetime
 
+from wardgate.display.outcomes import NO_MEMORY
 from wardgate_gate.errors import Refusal
-
-
-def when(moment: datetime | None) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else ""
 
 
 def variable_words(name: str, label: str) -> str:
@@ -22,7 +18,7 @@ def explain(error: BaseException) -> tuple[str, str]:
     if isinstance(error, Refusal):
         return str(error), getattr(error, "details", "")
     if isinstance(error, MemoryError):
-        return "There is not enough memory for this step. Close other programs, and try again.", ""
+        return NO_MEMORY, ""
     # The error's own text could quote a patient's value, and people paste such details into emails.
     details = "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
     return "Wardgate met a fault of its own. No step is left half done. Try again, or report the details.", details

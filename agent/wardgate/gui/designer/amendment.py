@@ -1,6 +1,7 @@
 """The next version of a study that is under way, or has finished."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
@@ -63,11 +64,9 @@ class Amendment(Designer):
             return ticks
 
         cost = "Starting again is a repeat: more noise, and no exact totals. A changed analysis starts again anyway."
+        otherwise = "Otherwise a new site makes every analysis start again."
         restart = field("Start again", analyses("restart"), cost)
-        keep = field(
-            "Keep, although a site joins", analyses("keep"), "Otherwise a new site makes every analysis start again."
-        )
-        return scrolling(row(restart, keep))
+        return scrolling(row(restart, field("Keep, although a site joins", analyses("keep"), otherwise)))
 
     def _propose(self) -> tuple[Proposal, list[str]]:
         proposal = self._centre.propose_amendment(self.draft.study(), add=self.draft.sites, **self._chosen)
@@ -75,10 +74,7 @@ class Amendment(Designer):
 
     def _confirm(self, found: tuple[Proposal, list[str]]) -> None:
         (proposal, changes), centre = found, self._centre
-
-        def amend() -> None:
-            combine(self.shell, centre.id, lambda **options: centre.amend(proposal, **options), self.forget)
-
+        amend = partial(combine, self.shell, centre.id, partial(centre.amend, proposal), self.forget)
         listing = read_only_text("The changes", "\n".join(changes), 8)
         title = f"Send version {proposal.agreement.version}?"
         words = "Each site reads these changes, and accepts again."

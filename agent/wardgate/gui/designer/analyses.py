@@ -4,7 +4,7 @@ from functools import partial
 
 from wardgate.gui.designer.cohort import rule_fields
 from wardgate.gui.designer.entries import NamedEntries
-from wardgate.gui.kit.form import Form, RecordEditor
+from wardgate.gui.kit.form import Form
 from wardgate.gui.kit.layout import Part
 from wardgate.gui.kit.lists import Values
 from wardgate.gui.kit.text import callout, text
@@ -27,8 +27,8 @@ class Analyses(NamedEntries):
         about = self.catalogue.methods.get(entry["method"])
         if not about:
             return [callout(f"The method {entry['method']} is not installed, or not approved. See Plugins.")]
-        schema, editors = about.options_schema, {"Criterion": RecordEditor("rule", partial(rule_fields, self.draft))}
-        form = Form(schema, self.draft.variables(), self.changed, mistakes=self.mistakes(name), editors=editors)
+        schema, rules = about.options_schema, partial(rule_fields, self.draft)
+        form = Form(schema, self.draft.variables(), self.changed, mistakes=self.mistakes(name), rule_fields=rules)
         options = list(schema.get("properties", ()))
         main = {*options[:_FIRST_OPTIONS], *schema.get("required", ()), "predictors"}
         first = [option for option in options if option in main]

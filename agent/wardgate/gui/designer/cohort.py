@@ -23,7 +23,7 @@ def cohort_page(designer: Designer) -> QWidget:
         return [rule_fields(designer.draft, rule, designer.keep, across=True), *_mistakes(designer, str(number))]
 
     def renumbered() -> None:
-        designer.mistakes.replace([])  # they go by the rules' numbers
+        designer.mistakes.clear()  # they go by the rules' numbers
         designer.keep()
 
     return scrolling(
@@ -72,7 +72,7 @@ def rule_fields(draft: StudyDraft, rule: Values, changed: Callable[[], object], 
 
 
 def _mistakes(designer: Designer, entry: str) -> list[Part]:
-    found = designer.mistakes.at("Cohort", entry).items()
+    found = designer.mistakes["Cohort", entry].items()
     return [text(marked(str(Mistake("", "", key, words)), "bad"), "mistake") for key, words in found]
 
 
@@ -86,10 +86,8 @@ def _held_out(designer: Designer, part: str) -> Holder:
         show_rule()
 
     def show_rule() -> None:
-        if isinstance(split.get(part), dict):
-            rule.hold(rule_fields(designer.draft, split[part], designer.keep))
-        else:
-            rule.hold()
+        is_rule = isinstance(split.get(part), dict)
+        rule.hold(*([rule_fields(designer.draft, split[part], designer.keep)] if is_rule else []))
 
     current = _BY_RULE if isinstance(split.get(part), dict) else split.get(part, 0)
     choice = Choice(_SHARES | {_BY_RULE: "Those who meet a rule"}, current, choose)

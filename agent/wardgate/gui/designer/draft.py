@@ -43,13 +43,9 @@ class StudyDraft:
 
     def variables(self) -> dict[str, Variable]:
         """Those that analyses and rules may use. To a method, a date is a number."""
-        return {
-            name: Variable(
-                "category" if spec["type"] == "category" else "number", variable_words(name, spec.get("label", ""))
-            )
-            for name, spec in self.table("variables").items()
-            if not spec.get("input_only")
-        }
+        usable = {name: spec for name, spec in self.table("variables").items() if not spec.get("input_only")}
+        kinds = {name: "category" if spec["type"] == "category" else "number" for name, spec in usable.items()}
+        return {name: Variable(kinds[name], variable_words(name, usable[name].get("label", ""))) for name in usable}
 
     def study(self, *, unfinished: bool = False) -> Study:
         study = check_strictly(Study, {"variables": {}} | self.tables)

@@ -27,17 +27,16 @@ class NamedEntries(QWidget):
         self.draft, self.catalogue, self.changed = designer.draft, designer.catalogue, designer.keep
         self._form, self._tab = Holder(), self.key.capitalize()
         columns = ("Name", self.kind_key.capitalize())
-        self._table = TableView(self.key.capitalize(), columns, chosen=self._show, fills=True)
+        self._table = TableView(self.key.capitalize(), columns, chosen=self._show)
         self._edits = [Button("Rename…", self._rename), Button("Remove", self._remove)]
         add = Button("Add…", self._add, name=f"Add {self.noun}")
-        self.setLayout(
-            row(stretch(column(self._table, row(add, *self._edits, None)), 1), stretch(self._form, 2), gap=WIDE)
-        )
-        wanted = designer.mistakes.entries(self._tab) or [designer.chosen.get(self._tab, "")]
+        listing = column(self._table, row(add, *self._edits, None))
+        self.setLayout(row(stretch(listing), stretch(self._form, 2), gap=WIDE))
+        wanted = [name for name in self._entries if self.mistakes(name)] or [designer.chosen.get(self._tab, "")]
         self._list(next((index for index, name in enumerate(self._entries) if name in wanted), 0))
 
     def mistakes(self, name: str) -> dict[str, str]:
-        return self.designer.mistakes.at(self._tab, name)
+        return self.designer.mistakes[self._tab, name]
 
     def add_entry(self, name: str, kind: str) -> None:
         self._entries[name] = {self.kind_key: kind}
@@ -105,20 +104,16 @@ class NamedEntries(QWidget):
             self._edited(len(self._entries))
 
         fields = field("Name", name), field(self.kind_key.capitalize(), kind)
-        self.shell.ask(
-            f"Add {self.noun}", "The sites will see its name, and so will the report's readers.", {"Add": add}, *fields
-        )
+        words = "The sites will see its name, and so will the report's readers."
+        self.shell.ask(f"Add {self.noun}", words, {"Add": add}, *fields)
 
     def _rename(self) -> None:
-        old = self._chosen
-        name = line_edit(old)
-
-        def rename() -> None:
-            self.draft.rename(self.key, old, self._unused_name(name.text()))
-            self._edited(self._table.current)
+        def rename(name: str) -> None:
+            self.draft.rename(self.key, self._chosen, self._unused_name(name))
+            self.refresh()
 
         words = "Checking the study lists whatever still uses the old name."
-        self.shell.ask(f"Rename {old}", words, {"Rename": rename}, field("Name", name))
+        self.shell.ask_text(f"Rename {self._chosen}", words, "Rename", rename, "Name", text=self._chosen)
 
     def _remove(self) -> None:
         def remove() -> None:

@@ -1,6 +1,7 @@
 """From the study's check, which names the keys of a file, to the designer's fields and words."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -87,20 +88,9 @@ def _plain(cause: str) -> str:
     return f"{cause[:1].upper()}{cause[1:]}{'' if cause.endswith(('.', '?')) else '.'}"
 
 
-class Mistakes:
-    """Those of the last check, by where they are."""
-
-    def __init__(self) -> None:
-        self._at: dict[tuple[str, str], dict[str, str]] = {}
-
-    def replace(self, found: list[Mistake]) -> None:
-        self._at = {}
-        for mistake in found:
-            self.at(mistake.tab, mistake.entry).setdefault(mistake.key, mistake.words)
-
-    def at(self, tab: str, entry: str = "") -> dict[str, str]:
-        """Words by key. A form removes a key from it once that field is edited."""
-        return self._at.setdefault((tab, entry), {})
-
-    def entries(self, tab: str) -> list[str]:
-        return [entry for (its_tab, entry), words in self._at.items() if its_tab == tab and words]
+def by_place(mistakes: Iterable[Mistake] = ()) -> defaultdict[tuple[str, str], dict[str, str]]:
+    """By tab and entry, and then by key. A form removes a key once that field is edited."""
+    placed = defaultdict[tuple[str, str], dict[str, str]](dict)
+    for mistake in mistakes:
+        placed[mistake.tab, mistake.entry].setdefault(mistake.key, mistake.words)
+    return placed

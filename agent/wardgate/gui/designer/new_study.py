@@ -1,6 +1,7 @@
 """A new study, from its first variable to the invitation."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -32,11 +33,8 @@ from wardgate_gate.words import counted
 
 
 def open_designer(shell: Shell, path: Path | None = None, tab: str = "") -> None:
-    def make(draft: StudyDraft, catalogue: Catalogue) -> Screen:
-        return NewStudy(shell, draft, catalogue, tab)
-
     if not path:
-        open_draft(shell, NEW, StudyDraft, make)
+        open_draft(shell, NEW, StudyDraft, partial(NewStudy, shell, tab=tab))
     elif isinstance(shell.current, Designer):
         shell.current.open_file(path)
     else:
@@ -48,17 +46,10 @@ def duplicate_study(shell: Shell, study: str) -> None:
 
     def copy() -> StudyDraft:
         centre = shell.workspace.coordinated(study)
-        tables = tables_of(centre.course.agreement.study)
-        return StudyDraft(
-            tables | {"title": f"Copy of {tables['title']}"}, [line.site for line in centre.status().sites]
-        )
+        tables, sites = tables_of(centre.course.agreement.study), [line.site for line in centre.status().sites]
+        return StudyDraft(tables | {"title": f"Copy of {tables['title']}"}, sites)
 
-    def make(draft: StudyDraft, catalogue: Catalogue) -> Screen:
-        screen = NewStudy(shell, draft, catalogue)
-        screen.replace_with("Copying the study", copy)
-        return screen
-
-    open_draft(shell, NEW, StudyDraft, make)
+    open_draft(shell, NEW, StudyDraft, lambda *found: NewStudy(shell, *found).replace_with("Copying the study", copy))
 
 
 class NewStudy(Designer):
@@ -117,7 +108,7 @@ class NewStudy(Designer):
             if found:
                 self.show_mistakes(found)
             else:
-                self.mistakes.replace([])
+                self.mistakes.clear()
                 self.show_tab(self._order[self._order.index(tab) + 1])
 
         self.shell.work("Checking", check, go_on)
@@ -151,40 +142,33 @@ class NewStudy(Designer):
     def _trial_page(self) -> QWidget:
         shell, back = self.shell, lambda: open_designer(self.shell, tab="Try it")
 
-        def with_study(make: Callable[..., Screen], *more: object) -> None:
-            self.checking(
-                self._checked, lambda study: shell.show_screen(make(shell, study, self.catalogue.plugins, back, *more))
-            )
+        def open_screen(make: Callable[..., Screen], *more: object) -> None:
+            plugins = self.catalogue.plugins
+            self.checking(self._checked, lambda study: shell.show_screen(make(shell, study, plugins, back, *more)))
 
         def ethics() -> None:
             open_page(shell, lambda: papers.ethics_page(shell.workspace, self.draft.study(), self._roster()), back)
 
-        return scrolling(
-            action_card(
-                "Forecast",
+        dictionary = partial(self.save_as, "Save the dictionary", "dictionary.csv", write_dictionary)
+        offers = {
+            "Forecast": (
                 "From each site's expected size: which totals would be exact, and what would be withheld.",
-                Button("Make a forecast", lambda: with_study(ForecastScreen, self.draft, self.key)),
+                Button("Make a forecast", lambda: open_screen(ForecastScreen, self.draft)),
             ),
-            action_card(
-                "Rehearsal",
+            "Rehearsal": (
                 "Play the whole study on this computer, under the real privacy rules, from a table of your own.",
-                Button("Rehearse", lambda: with_study(RehearsalScreen)),
+                Button("Rehearse", lambda: open_screen(RehearsalScreen)),
             ),
-            action_card(
-                "Ethics pack",
+            "Ethics pack": (
                 "The question, the variables, all that would leave a site, and the privacy rules.",
                 Button("Show the ethics pack", ethics),
             ),
-            action_card(
-                "Data dictionary",
+            "Data dictionary": (
                 "For whoever exports the data at each site.",
-                Button(
-                    "Save the dictionary…",
-                    lambda: self.save_as("Save the dictionary", "dictionary.csv", write_dictionary),
-                ),
+                Button("Save the dictionary…", dictionary),
             ),
-            gap=GAP + 2,
-        )
+        }
+        return scrolling(*(action_card(title, *offer) for title, offer in offers.items()), gap=GAP + 2)
 
     def _roster(self) -> set[str]:
         """The ticked sites, or until there are any, enough to plan with."""

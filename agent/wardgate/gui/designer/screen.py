@@ -1,13 +1,14 @@
 """What a new study and an amendment share. Every edit is kept at once, so closing the window loses nothing."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtWidgets import QWidget
 
 from wardgate.gui.designer.draft import Catalogue, SampleTable, StudyDraft, catalogue_of, tables_of
-from wardgate.gui.designer.mistakes import Mistake, Mistakes, locate
+from wardgate.gui.designer.mistakes import Mistake, by_place, locate
 from wardgate.gui.designer.wording import COHORT_KEYS, DESCRIPTION_KEYS, HINTS, NAMES, PRIVACY_KEYS
 from wardgate.gui.kit.controls import Button, folded
 from wardgate.gui.kit.form import Form
@@ -47,7 +48,7 @@ class Designer(Screen):
     ) -> None:
         """A page is built whenever it is shown, so that it offers the variables as they are by then."""
         self.draft, self.catalogue, self._pages = draft, catalogue, pages
-        self.mistakes = Mistakes()
+        self.mistakes = by_place()  # of the last check
         self.chosen: dict[str, str] = {}  # by tab: the variable or analysis whose form it shows
         self._holders = {name: Holder() for name in pages}
         self._tabs = tabs("Parts of the study", dict(self._holders))
@@ -76,7 +77,7 @@ class Designer(Screen):
         """A job that needs a sound study. What is wrong with it shows beside its fields."""
 
         def passed(result: T) -> None:
-            self.mistakes.replace([])
+            self.mistakes.clear()
             then(result)
 
         def refused(refusal: Refusal) -> None:
@@ -88,7 +89,7 @@ class Designer(Screen):
         self.shell.work(doing, job, passed, {Refusal: refused})
 
     def show_mistakes(self, found: list[Mistake], details: str = "") -> None:
-        self.mistakes.replace(found)
+        self.mistakes = by_place(found)
         tabs_at_fault = [tab for tab in self._pages if any(mistake.tab == tab for mistake in found)]
         if tabs_at_fault:
             self.show_tab(self.tab if self.tab in tabs_at_fault else tabs_at_fault[0])
@@ -96,7 +97,7 @@ class Designer(Screen):
 
     def study_page(self, without: tuple[str, ...] = ()) -> QWidget:
         """The Study tab. The privacy settings are folded away, unless they have a value or a mistake."""
-        schema, tables, mistakes = self.catalogue.schema, self.draft.tables, self.mistakes.at("Study")
+        schema, tables, mistakes = self.catalogue.schema, self.draft.tables, self.mistakes["Study", ""]
         form = Form(schema, self.draft.variables(), self.keep, NAMES, HINTS, mistakes)
 
         def fields(keys: tuple[str, ...]) -> list[Part]:
@@ -115,46 +116,35 @@ class Designer(Screen):
     def forget(self) -> None:
         self.worker.store(remembering(self.shell.workspace, self.key, None))
 
-    def replace_with(
-        self,
-        doing: str,
-        read: Callable[[], StudyDraft],
-        tab: str = "Study",
-        then: Callable[[], object] = lambda: None,
-    ) -> None:
+    def replace_with(self, doing: str, read: Callable[[], StudyDraft]) -> Screen:
         def take(draft: StudyDraft) -> None:
             self.draft.tables, self.draft.source, self.sample = draft.tables, draft.source, None
             self.draft.sites = draft.sites or self.draft.sites
-            self.mistakes.replace([])
+            self.mistakes.clear()
             self.keep()
-            self.show_tab(tab)
-            then()
+            self.show_tab("Study")
 
-        def replace() -> None:
-            self.shell.work(doing, read, take)
-
+        replace = partial(self.shell.work, doing, read, take)
         if self.draft.table("variables") or self.draft.tables.get("title"):
             words = "What is in the designer now is lost, unless you have saved it as a study file."
             self.shell.ask("Replace the study in the designer?", words, {"Replace it": replace})
         else:
             replace()
+        return self
 
     def open_file(self, path: Path) -> Screen:
         def read() -> StudyDraft:
             return StudyDraft(tables_of(load_study(path, unfinished=True)), source=read_study_text(path))
 
-        self.replace_with(f"Reading {path.name}", read)
-        return self
+        return self.replace_with(f"Reading {path.name}", read)
 
     def choose_study_file(self) -> None:
         choose_file(self, "Study file", "*.toml", self.open_file)
 
     def save_as(self, title: str, name: str, write: Callable[[Study, Path], Path]) -> None:
         def save(path: Path) -> None:
-            self.checking(lambda: write(self.draft.study(unfinished=True), path), wrote, "Saving")
-
-        def wrote(path: Path) -> None:
-            self.shell.banner.say(f"Wrote {path}.")
+            say = self.shell.banner.say
+            self.checking(lambda: f"Wrote {write(self.draft.study(unfinished=True), path)}.", say, "Saving")
 
         choose_new_file(self, title, name, save)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wardgate.gui.designer.screen import Designer
-from wardgate.gui.kit.controls import Button, CheckList, field, line_edit
+from wardgate.gui.kit.controls import Button, CheckList, field
 from wardgate.gui.kit.layout import Holder, Part, column, narrow, scrolling
 from wardgate.gui.kit.lists import Values
 from wardgate.gui.kit.text import callout
@@ -25,8 +25,8 @@ class SitesPage(Holder):
         """`roster` is that of a study being amended."""
         super().__init__()
         draft, catalogue = designer.draft, designer.catalogue
-        self._shell, self._draft = designer.shell, draft
-        self._designer, self._roster, self._roles, self._warning = designer, roster, Holder(), Holder()
+        self._designer, self._draft, self._roster = designer, draft, roster
+        self._roles, self._warning = Holder(), Holder()
         sites = CheckList([name for name in catalogue.contacts if name not in roster], draft.sites, rows=8)
         sites.changed.connect(self._invite)
         hint = "A site is listed once its card is pinned, under Contacts. Tick your own to take part yourself."
@@ -75,6 +75,8 @@ class SitesPage(Holder):
         self._show_roles()
 
     def _add_trait(self, traits: Values) -> None:
-        name, words = line_edit(), "Something that some sites are, such as a teaching hospital. A method may use it."
-        add = {"Add": lambda: self._edit(lambda: traits.setdefault(name.text().strip(), []))}
-        self._shell.ask("Add a trait", words, add, field("Trait", name))
+        def add(name: str) -> None:
+            self._edit(lambda: traits.setdefault(name.strip(), []))
+
+        words = "Something that some sites are, such as a teaching hospital. A method may use it."
+        self._designer.shell.ask_text("Add a trait", words, "Add", add, "Trait")

@@ -1,12 +1,14 @@
 """Trying a study before inviting anyone: a forecast from expected sizes, and a rehearsal on a table."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from wardgate.forecast import Expected, forecast
 from wardgate.gui.designer.draft import StudyDraft
-from wardgate.gui.kit.controls import field, text_edit
-from wardgate.gui.kit.layout import Part, narrow, scrolling
+from wardgate.gui.designer.screen import NEW
+from wardgate.gui.kit.controls import Choice, field, text_edit
+from wardgate.gui.kit.layout import Part, narrow, scrolling, stretch
 from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.matching.screen import MatchingScreen
 from wardgate.gui.remembered import remembering
@@ -29,9 +31,7 @@ Back = Callable[[], object]
 class ForecastScreen(Screen):
     place = PLACE
 
-    def __init__(
-        self, shell: Shell, study: Study, plugins: dict[str, str], back: Back, draft: StudyDraft, key: str
-    ) -> None:
+    def __init__(self, shell: Shell, study: Study, plugins: dict[str, str], back: Back, draft: StudyDraft) -> None:
         lead = "It rehearses the study on synthetic sites of these sizes."
         super().__init__(shell, study.title, kind="Forecast", lead=lead, back=back)
         self._study, self._plugins, self._back = study, plugins, back
@@ -39,7 +39,7 @@ class ForecastScreen(Screen):
 
         def keep() -> None:
             draft.expected = self._sites.toPlainText()
-            self.worker.store(remembering(shell.workspace, key, vars(draft)))
+            self.worker.store(remembering(shell.workspace, NEW, vars(draft)))
 
         self._sites.textChanged.connect(keep)
         hint = (
@@ -52,10 +52,7 @@ class ForecastScreen(Screen):
     def _run(self) -> None:
         sites = dict(map(_expected, filter(str.strip, self._sites.toPlainText().splitlines())))
         host, progress = self.shell.workspace.methods.host, self.worker.progress
-
-        def foresee() -> Page:
-            return forecast(self._study, sites, plugins=self._plugins, host=host, progress=progress)
-
+        foresee = partial(forecast, self._study, sites, plugins=self._plugins, host=host, progress=progress)
         open_page(self.shell, foresee, self._back, "Forecasting")
 
 
@@ -78,19 +75,18 @@ class RehearsalScreen(MatchingScreen):
         def choose(name: str | None) -> None:
             self._site_column = name or ""
 
-        return [
-            self.column_choice("The column that names the site", self._site_column, choose),
-            *super().other_columns(),
-        ]
+        assert self.file.preview
+        table = self.file.preview.table
+        found = table.find(self._site_column) if self._site_column else []
+        choice = Choice(table.columns, table.columns[found[0]] if found else None, choose, unset="Choose…")
+        return [stretch(field("The column that names the site", choice)), *super().other_columns()]
 
     def check(self) -> None:
         def check() -> DataCheck:
             if not self._site_column:
                 raise Refusal("Choose the column that says which site each row belongs to.")
-            file = self.file
-            return check_data(
-                file.path, self.study, file.matching, site_column=self._site_column, progress=self.worker.progress
-            )
+            path, matching, progress = self.file.path, self.file.matching, self.worker.progress
+            return check_data(path, self.study, matching, site_column=self._site_column, progress=progress)
 
         def show(found: DataCheck) -> None:
             title = "Choose a folder for the rehearsal's results"
@@ -100,17 +96,12 @@ class RehearsalScreen(MatchingScreen):
 
     def _rehearse(self, out: Path) -> None:
         def play() -> Page:
+            path, column, matching = self.file.path, self._site_column, self.file.matching
             with temporary_folder() as folder:
-                study_file = write_file(Path(folder, "study.toml"), study_text(self.study).encode())
-                rehearsal = rehearse(
-                    study_file,
-                    self.file.path,
-                    self._site_column,
-                    out,
-                    matching=self.file.matching,
-                    plugins=self._plugins,
-                    progress=self.worker.progress,
+                study = write_file(folder / "study.toml", study_text(self.study).encode())
+                played = rehearse(
+                    study, path, column, out, matching=matching, plugins=self._plugins, progress=self.worker.progress
                 )
-            return report_page(rehearsal.results)
+            return report_page(played.results)
 
         open_page(self.shell, play, self._back, "Rehearsing")

@@ -57,7 +57,7 @@ def draft_from(designer: Designer, path: Path) -> None:
             draft.table("variables").setdefault(name, variable)
         if "patient" in tables:
             draft.tables.setdefault("patient", tables["patient"])
-        designer.mistakes.replace([])
+        designer.mistakes.clear()
         designer.keep()
         designer.show_tab("Variables")
         notes = ["Check each type, range and level, and add the units.", *code_warning(designer)]

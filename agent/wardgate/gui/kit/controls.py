@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from math import ceil
 from typing import Any
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, QSize, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -16,8 +16,6 @@ from PySide6.QtWidgets import (
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QWidget,
 )
 
@@ -60,6 +58,10 @@ class Button(QPushButton):
             super().keyPressEvent(event)
 
 
+def links(acts: Mapping[str, Callable[[], object]]) -> list[Button]:
+    return [Button(words, act, "link") for words, act in acts.items()]
+
+
 class Choice(QComboBox):
     def __init__(
         self,
@@ -94,18 +96,6 @@ class Choice(QComboBox):
         event.ignore()
 
 
-class _Columns(QStyledItemDelegate):
-    """Gives each entry of a list an equal share of its width."""
-
-    def __init__(self, view: QListWidget, columns: int) -> None:
-        super().__init__(view)
-        self._view, self._columns = view, columns
-        self.row_height = view.fontMetrics().height() + 11
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> QSize:
-        return QSize((self._view.width() - WIDE) // self._columns, self.row_height)
-
-
 class CheckList(QListWidget):
     """Several of many. `value` keeps the order in which they were ticked."""
 
@@ -122,14 +112,19 @@ class CheckList(QListWidget):
         for value in self._values:
             item = QListWidgetItem(words.get(value, value), self)
             item.setCheckState(Qt.CheckState.Checked if value in self.value else Qt.CheckState.Unchecked)
-        cells = _Columns(self, columns)
-        self.setItemDelegate(cells)
+        self._columns, self._row_height = columns, self.fontMetrics().height() + 11
         self.setFlow(QListWidget.Flow.LeftToRight)
         self.setWrapping(True)
         self.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.setFixedHeight(cells.row_height * max(1, min(rows, ceil(self.count() / columns))) + 6)
+        self.setFixedHeight(self._row_height * max(1, min(rows, ceil(self.count() / columns))) + 6)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.itemChanged.connect(self._toggled)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        with QSignalBlocker(self):  # a new size is no tick
+            for index in range(self.count()):
+                self.item(index).setSizeHint(QSize((self.width() - WIDE) // self._columns, self._row_height))
+        super().resizeEvent(event)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         """A click on the label counts as one on the box."""

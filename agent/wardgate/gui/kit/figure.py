@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from wardgate.display.blocks import Figure
 from wardgate.gui.kit.layout import GAP, Holder
 from wardgate.gui.kit.text import text
+from wardgate.gui.pdf import svg_image
 from wardgate.gui.work import Worker
 from wardgate.report.drawing.figure import WIDTH, figure_svgs
 
@@ -21,15 +22,6 @@ _numbers = count()
 def _sheets(figure: Figure, width: int) -> list[tuple[bytes, QSize]]:
     svgs = [svg.encode() for svg in figure_svgs(figure, width)]
     return [(svg, QSvgRenderer(svg).defaultSize()) for svg in svgs]
-
-
-def _image(svg: bytes, size: QSize) -> QImage:
-    image = QImage(size, QImage.Format.Format_RGB32)
-    image.fill(Qt.GlobalColor.white)
-    painter = QPainter(image)
-    QSvgRenderer(svg).render(painter)
-    painter.end()
-    return image
 
 
 class Sheet(QWidget):
@@ -54,12 +46,12 @@ class Sheet(QWidget):
         size, ratio = self._fitted(self.width()), self.devicePixelRatioF()
         pixels = QSize(ceil(size.width() * ratio), ceil(size.height() * ratio))
         key, pixmap, painter = f"figure {self._number} {pixels.width()}", QPixmap(), QPainter(self)
-        painter.fillRect(self.rect(), Qt.GlobalColor.white)
+        painter.fillRect(0, 0, size.width() + 2 * GAP, self.height(), Qt.GlobalColor.white)
         if QPixmapCache.find(key, pixmap):
             painter.drawPixmap(QRect(GAP, GAP, size.width(), size.height()), pixmap)
         elif not self._drawing:
             self._drawing = True
-            self._worker.prepare(self, lambda: _image(self._svg, pixels), lambda image: self._keep(key, image))
+            self._worker.prepare(self, lambda: svg_image(self._svg, pixels), lambda image: self._keep(key, image))
         painter.end()
 
     def _keep(self, key: str, image: QImage) -> None:
@@ -72,11 +64,11 @@ class Sheet(QWidget):
 
 class FigureView(Holder):
     def __init__(self, worker: Worker, figure: Figure, width: int = WIDTH) -> None:
-        super().__init__(text(figure.title, "strong"), text("Drawing the figure…", "note"))
-        self._worker, self._figure = worker, figure
-        worker.prepare(self, lambda: _sheets(figure, width), self._show)
+        def show(sheets: Sequence[tuple[bytes, QSize]]) -> None:
+            caption = [text(figure.caption, "note")] if figure.caption else []
+            self.hold(
+                text(figure.title, "strong"), *(Sheet(worker, figure.title, *sheet) for sheet in sheets), *caption
+            )
 
-    def _show(self, sheets: Sequence[tuple[bytes, QSize]]) -> None:
-        figure = self._figure
-        drawn = (Sheet(self._worker, figure.title, *sheet) for sheet in sheets)
-        self.hold(text(figure.title, "strong"), *drawn, *([text(figure.caption, "note")] if figure.caption else []))
+        super().__init__(text(figure.title, "strong"), text("Drawing the figure…", "note"))
+        worker.prepare(self, lambda: _sheets(figure, width), show)

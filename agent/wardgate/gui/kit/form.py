@@ -25,13 +25,6 @@ class Variable(NamedTuple):
     label: str
 
 
-class RecordEditor(NamedTuple):
-    """Fields of its own for one kind of record. `fields` gets the record, and what to call after an edit."""
-
-    noun: str
-    fields: Callable[[Values, Callable[[], object]], Part]
-
-
 @dataclass(frozen=True)
 class Form:
     root: Schema  # holds the definitions that the fields' schemas refer to
@@ -40,7 +33,7 @@ class Form:
     names: Mapping[str, str] = field(default_factory=dict)  # by key, in place of the key itself
     hints: Mapping[str, str] = field(default_factory=dict)  # by key, in place of the schema's description
     mistakes: MutableMapping[str, str] = field(default_factory=dict)  # by key; editing the field removes its mistake
-    editors: Mapping[str, RecordEditor] = field(default_factory=dict)  # by the title of the record's schema
+    rule_fields: Callable[[Values, Callable[[], object]], Part] | None = None  # for a `Criterion`; also gets `changed`
 
     def fields(self, schema: Schema, values: Values, keys: Iterable[str] | None = None) -> list[Part]:
         properties = schema.get("properties", {})
@@ -111,15 +104,15 @@ class Form:
         return None
 
     def _records(self, name: str, schema: Schema, records: list[Values], put: Put) -> QWidget:
-        editor = self.editors.get(schema.get("title", ""))
+        rule_fields = self.rule_fields if schema.get("title") == "Criterion" else None
 
         def changed() -> None:
             put(records or None)
 
         def fields_of(_: int, record: Values) -> list[Part]:
-            return [editor.fields(record, changed)] if editor else self._inner(changed).fields(schema, record)
+            return [rule_fields(record, changed)] if rule_fields else self._inner(changed).fields(schema, record)
 
-        return RecordList(editor.noun if editor else name.lower().removesuffix("s"), records, fields_of, changed)
+        return RecordList("rule" if rule_fields else name.lower().removesuffix("s"), records, fields_of, changed)
 
     def _choice(self, schema: Schema, value: Any, default: Any, required: bool, put: Put) -> Choice | None:
         among: Mapping[Any, str]

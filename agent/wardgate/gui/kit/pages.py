@@ -40,11 +40,9 @@ class PageView(QWidget):
             self.setLayout(column(scrolling(narrow(*parts, width=PAGE_WIDTH))))
 
     def _contents(self) -> TableView:
-        titles = [
-            (f"Appendix: {section.title}" if section.place == "appendix" else section.title,)
-            for section in self._sections
-        ]
-        contents = TableView("Sections", ("Contents",), titles, chosen=self._show, fills=True)
+        prefix = {"appendix": "Appendix: "}
+        titles = [(prefix.get(section.place, "") + section.title,) for section in self._sections]
+        contents = TableView("Sections", ("Contents",), titles, chosen=self._show)
         contents.setFixedWidth(220)
         contents.choose(0)
         return contents

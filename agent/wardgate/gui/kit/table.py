@@ -84,8 +84,12 @@ class TableView(QTableView):
         chosen: Callable[[int], object] | None = None,
         fills: bool = False,
     ) -> None:
-        """`tones` colours cells by their text. A table that `fills` takes the room there is; others fit their rows."""
+        """`tones` colours cells by their text. A table that `fills` takes the room there is; others fit their rows.
+
+        With `chosen`, which gets a row's index, the table is a list to choose from, and always fills.
+        """
         super().__init__()
+        fills = fills or chosen is not None
         self._model, self._fills = _Model(self, columns, numeric or [False] * len(columns)), fills
         self._model.tones = tones or {}
         self._is_compact = any(numeric) and not fills

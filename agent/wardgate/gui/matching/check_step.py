@@ -28,13 +28,12 @@ def _card(problem: Problem, matching: Matching, correct: Callable[[Matching], ob
         state = badge("Resolved", "good") if problem.action else badge("Note", "quiet")
     remedy: list[Part] = [stretch(text(problem.advice, "soft"), 2)]
     if problem.actions:
+
+        def resolve(action: str | None) -> None:
+            correct(matching.resolve(problem.kind, problem.variable, action))
+
         options = {action: ACTIONS[action] for action in problem.actions}
-        choice = Choice(
-            options,
-            problem.action,
-            lambda new: correct(matching.resolve(problem.kind, problem.variable, new)),
-            unset="Or choose what to do…",
-        )
+        choice = Choice(options, problem.action, resolve, unset="Or choose what to do…")
         choice.setAccessibleName(f"What to do: {problem.cause}")
         remedy.append(stretch(choice))
     return card(row(state, stretch(text(problem.message))), row(*remedy), gap=GAP - 4)

@@ -1,6 +1,7 @@
 """Which column holds each variable, in which unit, and what its codes mean."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSignalBlocker
@@ -36,9 +37,7 @@ class ColumnsStep(QWidget):
         self._orders: dict[tuple[str, str], list[str]] = {}  # of the values, by variable and column
         self._refreshers: list[Callable[[], None]] = []  # one for each value that is shown
         tones = {marked(state, tone): tone for state, tone in _TONES.items() if tone != "quiet"}
-        self._table = TableView(
-            "Variables", ("Variable", "Column", "State"), tones=tones, chosen=self._show, fills=True
-        )
+        self._table = TableView("Variables", ("Variable", "Column", "State"), tones=tones, chosen=self._show)
         self.setLayout(row(stretch(self._table), stretch(self._detail), gap=WIDE))
         stretch(self)
         self._list()
@@ -52,9 +51,6 @@ class ColumnsStep(QWidget):
         """Refuse if anything that was typed cannot be read."""
         for mistake in self._mistakes.values():
             raise mistake
-
-    def _correct(self, matching: Matching) -> None:
-        self._screen.correct(matching, self._follow)
 
     def _follow(self) -> None:
         self._list()
@@ -82,9 +78,8 @@ class ColumnsStep(QWidget):
         The preview covers only the file's start, so the data check may have met further unknown values.
         """
         file = self._file
-        meanings: dict[str, str | None] = {
-            value: level or _MISSING for value, level in file.matching.match(name).values.items()
-        }
+        given = file.matching.match(name).values
+        meanings: dict[str, str | None] = {value: level or _MISSING for value, level in given.items()}
         for problem in self._screen.problems:
             if (problem.variable, problem.column) == (name, file.columns[name]) and problem.kind in _UNKNOWN:
                 for example in problem.examples:
@@ -112,7 +107,7 @@ class ColumnsStep(QWidget):
         def choose(chosen: object) -> None:
             changes = {"absent": True} if chosen == _ABSENT else {"column": chosen, "absent": False}
             # Another column's unit says nothing of this one's.
-            self._correct(self._file.matching.with_match(name, factor=1, offset=0, **changes))
+            self._screen.correct(self._file.matching.with_match(name, factor=1, offset=0, **changes), self._follow)
 
         if isinstance(spec, CategorySpec):
             expected = f"One of: {', '.join(spec.levels)}."
@@ -121,9 +116,8 @@ class ColumnsStep(QWidget):
         else:
             expected = f"A date from {spec.range[0]} to {spec.range[1]}."
         parts: list[Part] = [text(self._words(name), "heading"), text(f"{spec.description} {expected}".strip(), "soft")]
-        parts.append(
-            field("Column", Choice(options, _ABSENT if match.absent else file.columns[name], choose, unset="Choose…"))
-        )
+        current = _ABSENT if match.absent else file.columns[name]
+        parts.append(field("Column", Choice(options, current, choose, unset="Choose…")))
         if isinstance(spec, NumberSpec) and file.columns[name]:
             parts.append(self._units(name))
         self._detail.hold(scrolling(*parts, *self._codes(name, first_code), gap=GAP))
@@ -145,9 +139,7 @@ class ColumnsStep(QWidget):
 
         def note() -> None:
             self._mistakes.pop(name, None)
-            attempt(
-                lambda: self._screen.amend_matching(edited()), lambda mistake: self._mistakes.update({name: mistake})
-            )
+            attempt(lambda: self._screen.amend_matching(edited()), partial(self._mistakes.setdefault, name))
 
         edit.textChanged.connect(note)
 

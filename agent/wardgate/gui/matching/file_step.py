@@ -25,10 +25,8 @@ def file_step(file: MatchedFile, correct: Callable[[Matching], object]) -> list[
     def setting(key: str, name: str, options: dict[Any, str]) -> Part:
         given, found = getattr(file.matching.layout, key), getattr(file.preview.layout, key) if file.preview else None
         automatic = f"Found: {options.get(found, found)}" if found and not given else "Automatic"
-        choice = Choice(
-            {None: automatic, **options}, given, lambda new: correct(file.matching.with_layout(**{key: new}))
-        )
-        return stretch(field(name, choice))
+        among = {None: automatic, **options}
+        return stretch(field(name, Choice(among, given, lambda new: correct(file.matching.with_layout(**{key: new})))))
 
     sheet = {"sheet": ("Sheet", {name: name for name in file.sheets})}
     settings = (sheet if file.sheets or file.matching.layout.sheet else {}) | _SETTINGS
@@ -36,8 +34,5 @@ def file_step(file: MatchedFile, correct: Callable[[Matching], object]) -> list[
     if not file.preview:
         return [controls, callout(explain(file.refusal or ValueError())[0], "failure"), None]
     about = f"The first rows of {file.path.name}. If they look wrong, correct how the file is read."
-    return [
-        controls,
-        text(about, "note"),
-        TableView("The file's first rows", file.preview.columns, file.rows, fills=True),
-    ]
+    rows = TableView("The file's first rows", file.preview.columns, file.rows, fills=True)
+    return [controls, text(about, "note"), rows]

@@ -25,6 +25,7 @@ from wardgate.reading.request import Request
 from wardgate.study.schema import Study
 from wardgate_gate.words import counted
 
+_FORMATS = "CSV, Excel, OpenDocument, Parquet, SAS, SPSS or Stata. It is read on this computer, and never changed."
 AFFIRMATION = "I affirm that each row is another person: no patient has two rows"
 
 
@@ -39,10 +40,7 @@ class MatchingScreen(Screen):
         super().__init__(shell, study.title, kind=kind, back=back)
         self.study, self._earlier = study, matching or Matching()
         self.problems: list[Problem] = []  # of the last check
-        formats = (
-            "CSV, Excel, OpenDocument, Parquet, SAS, SPSS or Stata. It is read on this computer, and never changed."
-        )
-        zone = drop_zone("Drop the file here", formats, self.primary("Choose a file…", self._choose))
+        zone = drop_zone("Drop the file here", _FORMATS, self.primary("Choose a file…", self._choose))
         self.body(steps(self.step_names, 0), zone)
 
     def check(self) -> None:
@@ -66,12 +64,6 @@ class MatchingScreen(Screen):
         unset = "" if found and self.study.patient and table.find(self.study.patient) else "None"
         choice = Choice(table.columns, table.columns[found[0]] if found else None, choose, unset=unset)
         return [stretch(field("The column that identifies a patient", choice))]
-
-    def column_choice(self, name: str, wanted: str | None, choose: Callable[[str | None], object]) -> Part:
-        assert self.file.preview
-        columns = self.file.preview.columns
-        found = self.file.preview.table.find(wanted) if wanted else []
-        return stretch(field(name, Choice(columns, columns[found[0]] if found else None, choose, unset="Choose…")))
 
     def step(self, index: int, parts: list[Part], *buttons: QWidget) -> None:
         earlier = (self.show_file, self.show_columns, self.check)
@@ -104,9 +96,8 @@ class MatchingScreen(Screen):
     def correct(self, matching: Matching, then: Callable[[], object]) -> None:
         """A correction after which the preview is read again."""
         self.amend_matching(matching)
-        self._read(
-            self.file.path, matching, self.file.guessed, lambda: then() if self.file.preview else self.show_file()
-        )
+        file = self.file
+        self._read(file.path, matching, file.guessed, lambda: then() if self.file.preview else self.show_file())
 
     def show_file(self) -> None:
         def lay_out(matching: Matching) -> None:
@@ -133,9 +124,8 @@ class MatchingScreen(Screen):
         hint = text("Compare this with what you know of these patients. A swapped code shows only here.", "soft")
         asked = check.patient_column is None and (self.needs_patient_column or self.study.patient is not None)
         below = [self._affirmation(check, onward)] if asked else []
-        self.show_problems(
-            check.problems, check.summary, onward, text("What was read", "heading"), hint, table, below=below
-        )
+        read = text("What was read", "heading"), hint, table
+        self.show_problems(check.problems, check.summary, onward, *read, below=below)
         if asked and not self.file.matching.one_row_each:
             onward.setEnabled(False)
 
@@ -156,10 +146,8 @@ class MatchingScreen(Screen):
     ) -> None:
         self.problems = problems
         unresolved = sum(problem.blocks for problem in problems)
-        where = "Columns, units and codes are corrected in the previous step."
-        outcome = (
-            f"{counted(unresolved, 'problem')} to resolve. {where}" if unresolved else "Nothing is left to resolve."
-        )
+        where = "to resolve. Columns, units and codes are corrected in the previous step."
+        outcome = f"{counted(unresolved, 'problem')} {where}" if unresolved else "Nothing is left to resolve."
         cards = problem_cards(problems, self.file.matching, lambda matching: self.correct(matching, self.check))
         onward.setEnabled(not unresolved)
         verdict = callout(f"{summary} {outcome}".strip(), "problem" if unresolved else "done")

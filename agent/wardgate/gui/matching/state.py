@@ -29,9 +29,8 @@ def read_matched(path: Path, study: Study, matching: Matching, guessed: frozense
     try:
         seen = preview(path, study, matching)
     except Refusal as refusal:
-        return MatchedFile(
-            path, matching, refusal=refusal, sheets=refusal.sheets if isinstance(refusal, SeveralSheets) else []
-        )
+        sheets = refusal.sheets if isinstance(refusal, SeveralSheets) else []
+        return MatchedFile(path, matching, refusal=refusal, sheets=sheets)
     if guessed is None:
         earlier, matching = matching, suggest_matching(seen, study, matching)
         guessed = frozenset(name for name in study.variables if matching.match(name) != earlier.match(name))

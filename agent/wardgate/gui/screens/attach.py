@@ -1,6 +1,9 @@
 """Attaching the extract: after the data check, who is in the cohort, and then freezing."""
 
+from functools import partial
+
 from wardgate.display.blocks import Block
+from wardgate.display.outcomes import FROZEN
 from wardgate.gui.kit.blocks import Blocks
 from wardgate.gui.kit.layout import scrolling
 from wardgate.gui.matching.screen import MatchingScreen
@@ -8,9 +11,9 @@ from wardgate.gui.shell import Shell
 from wardgate.reading.checking import DataCheck, check_data
 from wardgate.reading.matching import Matching
 from wardgate.report.preparation import preparation_blocks, repeat_blocks
-from wardgate.rounds.site_data import Prepared
 from wardgate.rounds.stages import Status
 from wardgate.study.schema import Study
+from wardgate_gate.cohort.frozen import Cohort
 
 
 def open_attach(shell: Shell, status: Status) -> None:
@@ -32,7 +35,6 @@ class Attach(MatchingScreen):
     def __init__(self, shell: Shell, status: Status, study: Study, matching: Matching | None) -> None:
         super().__init__(shell, study, "Attach the extract", lambda: shell.go.study(status), matching)
         self._site = shell.workspace.site(status.study)
-        self._patient_column: str | None = None
 
     def corrected(self, matching: Matching) -> None:
         super().corrected(matching)
@@ -40,30 +42,27 @@ class Attach(MatchingScreen):
 
     def check(self) -> None:
         def show(check: DataCheck) -> None:
-            self._patient_column = check.patient_column
             self.show_check(check, self.primary("Prepare the cohort", lambda: self._prepare(check)))
 
         file, progress = self.file, self.worker.progress
         self.shell.work("Checking", lambda: check_data(file.path, self.study, file.matching, progress=progress), show)
 
     def _prepare(self, check: DataCheck) -> None:
-        def prepare() -> tuple[Prepared, list[Block]]:
-            prepared = self._site.data.prepare(check.extract())
+        shell, site = self.shell, self._site
+
+        def prepare() -> tuple[Cohort, list[Block]]:
+            prepared = site.data.prepare(check.extract())
             self.worker.progress("Preparing the cohort", None)
-            return prepared, [*repeat_blocks(prepared.repeat), *preparation_blocks(prepared.cohort)]
+            return prepared.cohort, [*repeat_blocks(prepared.repeat), *preparation_blocks(prepared.cohort)]
 
-        self.shell.work("Preparing the cohort", prepare, lambda found: self._show_prepared(*found))
+        def show(found: tuple[Cohort, list[Block]]) -> None:
+            cohort, blocks = found
+            step = partial(shell.do, "Freezing", lambda: freeze(cohort), FROZEN, lambda: shell.go.proceed(site.id))
+            self.step(3, [scrolling(Blocks(self.worker, blocks))], self.primary("Freeze the cohort", step))
 
-    def _show_prepared(self, prepared: Prepared, blocks: list[Block]) -> None:
-        freeze = self.primary("Freeze the cohort", lambda: self._freeze(prepared))
-        self.step(3, [scrolling(Blocks(self.worker, blocks))], freeze)
+        def freeze(cohort: Cohort) -> str:
+            # The ledger names the patient's column even where the analyst only went on with the study's.
+            frozen = site.attach(cohort, matching=self.file.matching.replace(patient=check.patient_column))
+            return f"{sum(part.patients for part in frozen.parts.values()):,}"
 
-    def _freeze(self, prepared: Prepared) -> None:
-        # The ledger names the patient's column even where the analyst only went on with the study's.
-        site, matching = self._site, self.file.matching.replace(patient=self._patient_column)
-
-        def freeze() -> str:
-            cohort = site.attach(prepared.cohort, matching=matching)
-            return f"{sum(part.patients for part in cohort.parts.values()):,}"
-
-        self.shell.do("Freezing", freeze, "Froze a cohort of {} patients.", lambda: self.shell.go.proceed(site.id))
+        shell.work("Preparing the cohort", prepare, show)

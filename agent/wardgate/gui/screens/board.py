@@ -1,11 +1,11 @@
 """One study at its coordinator: the sites, exchange by exchange."""
 
 from datetime import date, timedelta
-from pathlib import Path
+from functools import partial
 
-from wardgate.gui.kit.controls import Button, field, line_edit
+from wardgate.display.outcomes import COUNTS_AGAIN, SET_ASIDE, when
+from wardgate.gui.kit.controls import Button, links
 from wardgate.gui.kit.layout import GAP, TIGHT, WIDE, Part, column, panel, row, stretch
-from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import MARKS, badge, marked, text
 from wardgate.gui.screen import Screen
@@ -13,8 +13,7 @@ from wardgate.gui.screens.home import next_button, role_words, state_badge, warn
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.screens.roster import code_in_lines
 from wardgate.gui.shell import Shell
-from wardgate.gui.transfers import Transfers
-from wardgate.gui.wording import when
+from wardgate.gui.transfers import import_folder
 from wardgate.report.html import report_page
 from wardgate.rounds import acceptance
 from wardgate.rounds.overview import awaited_words
@@ -51,13 +50,13 @@ class Board(Screen):
             [self._row(site, exchanges) for site in self._sites],
             tones={_state(state): tone for state, tone in _TONES.items()} | {MARKS["good"]: "good"},
             chosen=lambda index: self._follow_choice(self._sites[index]),
-            fills=True,
         )
         self._aside = Button("Set the site aside", self._toggle_aside, "link")
         self._aside.setEnabled(False)
         self.body(self._summary(exchanges), *warnings(status), *self._ways_on(), self._table, *self._links())
-        others = [self._other(action) for action in _OTHERS if status.allows(action) and action != status.next]
-        self.bar(*others, None, *next_button(shell, status))
+        others = [action for action in _OTHERS if status.allows(action) and action != status.next]
+        buttons = (Button(_OTHERS[action], partial(shell.go.act, action, status)) for action in others)
+        self.bar(*buttons, None, *next_button(shell, status))
 
     def _summary(self, exchanges: tuple[int, ...]) -> Part:
         status, badges = self.status, [state_badge(self.status)]
@@ -83,27 +82,15 @@ class Board(Screen):
     def _links(self) -> list[Part]:
         if not self.status.allows("set-aside"):
             return []
-        links = [
-            self._aside,
-            Button("Interim results", self._interim, "link"),
-            Button("Roster code", self._show_code, "link"),
-            Button("After a restore…", self._ask_again, "link"),
-        ]
-        if self._is_waiting:
-            links[:0] = [
-                Button("Set a due date…", self._set_due, "link"),
-                Button("Draft a reminder…", self._remind, "link"),
-            ]
-        import_folder = Button("Import a folder of replies…", Transfers(self.shell).import_folder, "link")
-        return [row(*links, None, import_folder, gap=WIDE)]
+        steps = {"Interim results": self._interim, "Roster code": self._show_code, "After a restore…": self._ask_again}
+        chasing = {"Set a due date…": self._set_due, "Draft a reminder…": self._remind} if self._is_waiting else {}
+        replies = Button("Import a folder of replies…", lambda: import_folder(self.shell), "link")
+        return [row(*links(chasing), self._aside, *links(steps), None, replies, gap=WIDE)]
 
     def _row(self, site: SiteLine, exchanges: tuple[int, ...]) -> tuple[str, ...]:
         replies = (MARKS["good" if number in site.replied else "quiet"] for number in exchanges)
         in_totals = ["Yes" if site.in_totals else "No"] if self._has_totals else []
         return (site.site, _state(self.status.state_of(site)), *in_totals, when(site.since), site.code, *replies)
-
-    def _other(self, action: str) -> Button:
-        return Button(_OTHERS[action], lambda: self.shell.go.act(action, self.status))
 
     def _follow_choice(self, site: SiteLine) -> None:
         self._aside.reword("Wait for the site again" if site.state == "set aside" else "Set the site aside")
@@ -115,21 +102,16 @@ class Board(Screen):
     def _toggle_aside(self) -> None:
         site = self._sites[self._table.current]
         aside = site.state != "set aside"
-        done = "is set aside until its next reply. It still gets the results." if aside else "counts again."
-        self.shell.do(
-            "Recording", lambda: self._centre.set_aside(site.site, aside=aside), f"{site.site} {done}", self._back
-        )
+        done = (SET_ASIDE if aside else COUNTS_AGAIN).format(site.site)
+        self.shell.do("Recording", lambda: self._centre.set_aside(site.site, aside=aside), done, self._back)
 
     def _set_due(self) -> None:
-        typed = line_edit(str(self._due or date.today() + timedelta(days=7)))
-
-        def save() -> None:
-            day = typed.text()
-            self.shell.work("Saving", lambda: set_due_date(self._centre, day), lambda _: self._back())
+        def save(day: str) -> None:
+            self.shell.do("Saving", lambda: set_due_date(self._centre, day), then=self._back)
 
         words = "Email drafts and reminders state it. Nothing happens by itself once it has passed."
-        hint = "As year-month-day. Leave it empty for none."
-        self.shell.ask("When are the replies due?", words, {"Save": save}, field("Due by", typed, hint))
+        hint, day = "As year-month-day. Leave it empty for none.", self._due or date.today() + timedelta(days=7)
+        self.shell.ask_text("When are the replies due?", words, "Save", save, "Due by", hint, str(day))
 
     def _show_code(self) -> None:
         def show(code: str) -> None:
@@ -139,27 +121,23 @@ class Board(Screen):
         self.shell.work("Opening", lambda: self._centre.roster_code, show)
 
     def _ask_again(self) -> None:
-        typed = line_edit(str(self.status.exchange))
+        shell, centre = self.shell, self._centre
 
-        def send() -> None:
-            after = typed.text().strip()
-            if not after.isdecimal():
+        def send(after: str) -> None:
+            if not after.strip().isdecimal():
                 raise Refusal("Give the exchange as a whole number, such as 3.")
-            shell, centre = self.shell, self._centre
-            shell.work("Sealing the task", lambda: centre.ask_again(int(after)), lambda _: shell.go.proceed(centre.id))
+            shell.do("Sealing the task", lambda: centre.ask_again(int(after)), then=lambda: shell.go.proceed(centre.id))
 
         words = (
             "This is for a workspace that was restored from an older backup. Every site must answer again, and one "
             "that had answered a different task counts this as a repeat, after which no total is exact."
         )
-        hint = "The one that the refused reply, or the site, names."
-        self.shell.ask(f"{ACTIONS['ask-again']}?", words, {"Ask again": send}, field("After exchange", typed, hint))
+        title, hint = f"{ACTIONS['ask-again']}?", "The one that the refused reply, or the site, names."
+        shell.ask_text(title, words, "Ask again", send, "After exchange", hint, str(self.status.exchange))
 
     def _remind(self) -> None:
-        def write(folder: Path) -> None:
-            self.shell.do("Drafting the reminder", lambda: write_reminder(self._centre, folder), "{}", self._back)
-
-        choose_folder(self, "Choose a folder for the draft", write)
+        write = partial(write_reminder, self._centre)
+        self.shell.save_in("Choose a folder for the draft", write, "{}", "Drafting the reminder")
 
     def _interim(self) -> None:
         open_page(self.shell, lambda: report_page(self._centre.interim_results(self.worker.progress)), self._back)

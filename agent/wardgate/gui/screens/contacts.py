@@ -1,7 +1,9 @@
 """Swapping cards, and comparing fingerprints by phone."""
 
+from functools import partial
 from pathlib import Path
 
+from wardgate.display.outcomes import PINNED
 from wardgate.gui.kit.controls import Button, checkbox, field, line_edit
 from wardgate.gui.kit.layout import card, row, stretch
 from wardgate.gui.kit.paths import choose_file, choose_folder
@@ -35,20 +37,12 @@ def pin_card(shell: Shell, path: Path) -> None:
         typed, replaces = line_edit(), checkbox("They have replaced their key, and the old card is void")
 
         def pin() -> None:
-            fingerprint, replace = typed.text(), replaces.isChecked()
-            shell.work("Pinning", lambda: contacts.pin(theirs, fingerprint, replace=replace), lambda _: pinned())
+            job = partial(contacts.pin, theirs, typed.text(), replace=replaces.isChecked())
+            shell.do("Pinning", job, PINNED.format(theirs.name), lambda: open_contacts(shell, first_run=first_run))
 
-        def pinned() -> None:
-            shell.banner.say(f"Pinned the card of {theirs.name}.")
-            open_contacts(shell, first_run=first_run)
-
-        shell.ask(
-            f"Pin the card of {theirs.name}",
-            "Phone them on a number that you already know, and type the fingerprint as they read it out.",
-            {"Pin the card": pin},
-            field("Their fingerprint", typed),
-            *([replaces] if namesake and namesake != theirs else []),
-        )
+        words = "Phone them on a number that you already know, and type the fingerprint as they read it out."
+        fields = [field("Their fingerprint", typed), *([replaces] if namesake and namesake != theirs else [])]
+        shell.ask(f"Pin the card of {theirs.name}", words, {"Pin the card": pin}, *fields)
 
     def read() -> tuple[Card, Card | None]:
         theirs = load_card(path)
@@ -65,9 +59,7 @@ class Contacts(Screen):
         super().__init__(shell, "Contacts", lead=lead)
         self.first_run, own = first_run, cards.pop(shell.workspace.name)
         rows = [(name, theirs.fingerprint, emails.get(name, "")) for name, theirs in cards.items()]
-        self._table = TableView(
-            "Pinned cards", ("Name", "Fingerprint", "Email"), rows, chosen=lambda _: None, fills=True
-        )
+        self._table = TableView("Pinned cards", ("Name", "Fingerprint", "Email"), rows, chosen=lambda _: None)
         self._table.choose(0)
         empty = text("None yet. When a card or a roster arrives, drop it on this window.", "soft")
         self.body(
@@ -91,33 +83,23 @@ class Contacts(Screen):
         )
 
     def _save(self) -> None:
-        shell = self.shell
+        self.shell.save_in("Choose where to save the card", self.shell.workspace.write_card)
 
-        def save(folder: Path) -> None:
-            shell.do("Saving", lambda: shell.workspace.write_card(folder), "Wrote {}.")
-
-        choose_folder(self, "Choose where to save the card", save)
+    def _reopen(self) -> None:
+        open_contacts(self.shell, first_run=self.first_run)
 
     def _set_address(self) -> None:
         shell, (name, _, address) = self.shell, self._table.rows[self._table.current]
-        typed = line_edit(address)
 
-        def save() -> None:
-            given = typed.text()
-            shell.work(
-                "Saving",
-                lambda: set_address(shell.workspace, name, given),
-                lambda _: open_contacts(shell, first_run=self.first_run),
-            )
+        def save(typed: str) -> None:
+            shell.do("Saving", lambda: set_address(shell.workspace, name, typed), then=self._reopen)
 
         words = "Email drafts and reminders are addressed to it. Wardgate itself sends nothing."
-        shell.ask(f"The email address of {name}", words, {"Save": save}, field("Email address", typed))
+        shell.ask_text(f"The email address of {name}", words, "Save", save, "Email address", text=address)
 
     def _make_roster(self) -> None:
-        def make(folder: Path) -> None:
-            make_roster(self.shell, [folder], lambda: open_contacts(self.shell, first_run=self.first_run))
-
-        choose_folder(self, "Choose the folder with the sites' cards", make)
+        title = "Choose the folder with the sites' cards"
+        choose_folder(self, title, lambda folder: make_roster(self.shell, [folder], self._reopen))
 
     def _open_roster(self) -> None:
         choose_file(self, "Roster", f"*{ROSTER_SUFFIX}", lambda path: open_roster(self.shell, path))

@@ -1,7 +1,5 @@
 """Writing a bundle to a stick, a folder or an email draft."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -13,11 +11,11 @@ from wardgate.gui.remembered import recall, remember
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.papers import study_of
-from wardgate.rounds.messages import Outgoing
 from wardgate.rounds.stages import Status
 from wardgate.transport.addresses import recipients
 from wardgate.transport.due_dates import due_date, set_due_date
 from wardgate.transport.exporting import export
+from wardgate.workspace import Workspace
 
 LAST_EXPORT = "export"
 _FORMS = {
@@ -28,55 +26,45 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class Defaults:
-    """What the form starts with: this study's last export, and the contacts' addresses."""
+class Sending:
+    """The bundles, and what the form starts with: this study's last export, and the contacts' addresses."""
 
-    folder: str
-    form: str | None
-    addresses: str
-    known: Sequence[str]  # the addresses that come from Contacts
-    lacking: str  # a sentence on the contacts who have no address
-    due: str | None  # None where the bundle asks for no reply
+    def __init__(self, workspace: Workspace, status: Status) -> None:
+        self.bundles = study_of(workspace, status).to_export()
+        self.kind = self.bundles[-1].kind
+        # Another study's addresses must never be offered for this one.
+        last = recall(workspace, f"{LAST_EXPORT}/{status.study}") or {"folder": recall(workspace, LAST_EXPORT)}
+        self.folder, self.form, self.addresses = last["folder"] or "", last.get("form"), last.get("addresses", "")
+        self.known, self.lacking = recipients(workspace, status.study, self.kind)
+        if self.known:
+            self.addresses = ", ".join(dict.fromkeys([*self.known, *last.get("others", ())]))
+        self.asks_for_reply = self.kind in ("invitation", "task")
+        self.due = str(due_date(workspace.coordinated(status.study)) or "") if self.asks_for_reply else ""
 
 
 def open_export(shell: Shell, status: Status) -> None:
-    workspace = shell.workspace
-
-    def load() -> tuple[list[Outgoing], Defaults]:
-        # Another study's addresses must never be offered for this one.
-        last = recall(workspace, f"{LAST_EXPORT}/{status.study}") or {"folder": recall(workspace, LAST_EXPORT)}
-        bundles = study_of(workspace, status).to_export()
-        known, lacking = recipients(workspace, status.study, bundles[-1].kind)
-        addresses = ", ".join(dict.fromkeys([*known, *last.get("others", ())])) if known else last.get("addresses", "")
-        due = None
-        if bundles[-1].kind in ("invitation", "task"):
-            due = str(due_date(workspace.coordinated(status.study)) or "")
-        return bundles, Defaults(last["folder"] or "", last.get("form"), addresses, known, lacking, due)
-
-    shell.load(load, lambda found: Export(shell, status, *found))
+    shell.load(lambda: Sending(shell.workspace, status), lambda sending: Export(shell, status, sending))
 
 
 class Export(Screen):
-    def __init__(self, shell: Shell, status: Status, bundles: list[Outgoing], defaults: Defaults) -> None:
-        super().__init__(shell, status.title, kind=f"Send the {bundles[-1].kind}", back=lambda: shell.go.study(status))
-        self._status, self._defaults, self._addresses = status, defaults, line_edit(defaults.addresses)
-        self._folder = FolderField("the folder to write to", defaults.folder)
-        hint = f"Separate several with commas. {defaults.lacking}".strip()
+    def __init__(self, shell: Shell, status: Status, sending: Sending) -> None:
+        super().__init__(shell, status.title, kind=f"Send the {sending.kind}", back=lambda: shell.go.study(status))
+        self._status, self._sending, self._addresses = status, sending, line_edit(sending.addresses)
+        self._folder = FolderField("the folder to write to", sending.folder)
+        hint = f"Separate several with commas. {sending.lacking}".strip()
         addresses = panel(field("Email addresses", self._addresses, hint))
-        self._form = Choice(_FORMS, defaults.form, lambda form: addresses.setVisible("email" in form))
+        self._form = Choice(_FORMS, sending.form, lambda form: addresses.setVisible("email" in form))
         at_site = status.role == "site"
-        self._all = checkbox(
-            "Also every earlier reply" if at_site else "Also the invitation, even if every site has it"
-        )
+        more = "Also every earlier reply" if at_site else "Also the invitation, even if every site has it"
+        self._all = checkbox(more)
         readers = status.coordinator if at_site else "the sites on the roster"
         about = card(
             text(f"The bundle is signed and encrypted. Only {readers} can open it."),
-            facts((f"Reference code of the {bundle.kind}", bundle.code) for bundle in bundles),
+            facts((f"Reference code of the {bundle.kind}", bundle.code) for bundle in sending.bundles),
         )
         fields: list[Part] = [field("Write it as", self._form), field("Folder", self._folder), addresses]
-        self._due = line_edit(defaults.due or "", hint=f"Optional, such as {date.today() + timedelta(days=7)}")
-        if defaults.due is not None:
+        self._due = line_edit(sending.due, hint=f"Optional, such as {date.today() + timedelta(days=7)}")
+        if sending.asks_for_reply:
             fields.append(field("Replies are due by", self._due, "An email draft and the board state it."))
         self.body(scrolling(narrow(about, *fields, self._all)))
         self.bar(None, self.primary("Export", self._export))
@@ -90,11 +78,11 @@ class Export(Screen):
         due = self._due.text()
 
         def write() -> list[Path]:
-            if due != (self._defaults.due or ""):
+            if due != self._sending.due:
                 set_due_date(workspace.coordinated(status.study), due)
             paths = export(workspace, study_of(workspace, status).to_export(everything=everything), folder, form, to)
             choices: dict[str, object] = {"folder": folder, "form": form, "addresses": addresses}
-            choices["others"] = [address for address in to if address not in self._defaults.known]
+            choices["others"] = [address for address in to if address not in self._sending.known]
             remember(workspace, f"{LAST_EXPORT}/{status.study}", choices)
             remember(workspace, LAST_EXPORT, folder)
             return paths

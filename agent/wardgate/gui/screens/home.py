@@ -2,13 +2,13 @@
 
 from PySide6.QtWidgets import QLabel, QWidget
 
+from wardgate.display.outcomes import when
 from wardgate.gui.kit.controls import Button, read_only_text
 from wardgate.gui.kit.layout import GAP, card, row, scrolling
 from wardgate.gui.kit.text import action_card, badge, callout, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.gui.transfers import Transfers
-from wardgate.gui.wording import when
+from wardgate.gui.transfers import choose_bundles, import_folder, paste_bundle, sync_folder
 from wardgate.rounds.stages import ACTIONS, Status
 
 _FEW_WARNINGS = 2
@@ -52,13 +52,12 @@ class Home(Screen):
         super().__init__(shell, "Studies", lead="Drop a bundle, a saved email or a folder anywhere on this window.")
         cards = [self._card(status) for status in sorted(studies, key=lambda status: not needs_a_person(status))]
         self.body(scrolling(*cards or self._ways_to_start(), gap=GAP + 2))
-        transfers = Transfers(shell)
         self.bar(
-            Button("Import files…", transfers.import_files),
-            Button("Import a folder…", transfers.import_folder),
-            Button("Paste a bundle…", transfers.paste),
+            Button("Import files…", lambda: choose_bundles(shell)),
+            Button("Import a folder…", lambda: import_folder(shell)),
+            Button("Paste a bundle…", lambda: paste_bundle(shell)),
             None,
-            Button("Sync a shared folder…", transfers.sync),
+            Button("Sync a shared folder…", lambda: sync_folder(shell)),
         )
 
     def _card(self, status: Status) -> QWidget:

@@ -1,9 +1,10 @@
 """What a study asks, and what would leave. Accepting is tied to the version on the screen."""
 
-from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from wardgate import papers
+from wardgate.display.outcomes import ACCEPTED
 from wardgate.gui.kit.controls import Button, CheckList, checkbox, field, line_edit, text_edit
 from wardgate.gui.kit.layout import PAGE_WIDTH, Part, card, narrow, scrolling
 from wardgate.gui.kit.text import callout, text
@@ -26,23 +27,15 @@ def open_invitation(shell: Shell, status: Status) -> None:
     shell.load(load, lambda found: Invitation(shell, *found), "Working out what would leave")
 
 
-def _accept(
-    shell: Shell,
-    study_hash: str,
-    status: Status,
-    *,
-    unrelated: Collection[str] | None = None,
-    reason: str = "",
-    roster_code: str = "",
-) -> None:
+def _accept(shell: Shell, study_hash: str, status: Status, roster_code: str = "", **answers: Any) -> None:
     site = shell.workspace.site(status.study)
 
     def accept() -> None:
         if roster_code:
             site.confirm_roster(roster_code)
-        site.accept(study_hash, unrelated=unrelated, waiver_reason=reason)
+        site.accept(study_hash, **answers)
 
-    shell.do("Accepting", accept, f"Accepted version {status.version} of the study.", lambda: shell.go.proceed(site.id))
+    shell.do("Accepting", accept, ACCEPTED.format(status.version), lambda: shell.go.proceed(site.id))
 
 
 class Invitation(PageScreen):
@@ -99,4 +92,4 @@ class Accepting(Screen):
         if self._questions.needs_roster_code and not (code or self._skip.isChecked()):
             raise Refusal(f"Type the roster code, or tick the box to go on without it. {acceptance.WITHOUT_ROSTER}")
         unrelated, reason = self._unrelated() if self._questions.earlier else None, self._reason.text()
-        _accept(self.shell, self._hash, self._status, unrelated=unrelated, reason=reason, roster_code=code)
+        _accept(self.shell, self._hash, self._status, code, unrelated=unrelated, waiver_reason=reason)

@@ -1,14 +1,13 @@
 """The record of all that was done here."""
 
-from pathlib import Path
+from functools import partial
 
+from wardgate.display.outcomes import when
 from wardgate.gui.kit.controls import Button, line_edit, read_only_text
-from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
-from wardgate.gui.wording import when
-from wardgate.system.files import require_new, write_file
+from wardgate.papers import verify_ledger, write_ledger
 from wardgate_gate.trust.chain import Entry
 
 _NEWEST = 2000
@@ -44,13 +43,14 @@ class Ledger(Screen):
         super().__init__(shell, "Ledger", lead=lead)
         self._all = self._found = [(_cells(entry), _details(entry, titles)) for entry in entries]
         self._details, search = read_only_text("The entry's details", rows=4), line_edit(hint="Search")
-        self._table = TableView("Entries", _COLUMNS, chosen=self._show, fills=True)
+        self._table = TableView("Entries", _COLUMNS, chosen=self._show)
         search.setAccessibleName("Search the ledger")
         search.textChanged.connect(self._search)
         self.body(search, self._table, self._details)
         self._search("")
-        export = Button("Export for an auditor…", lambda: choose_new_file(self, "Export", "ledger.jsonl", self._export))
-        self.bar(None, export, self.primary("Verify the ledger", self._verify))
+        write, verify = partial(write_ledger, shell.workspace), partial(verify_ledger, shell.workspace)
+        export = Button("Export for an auditor…", lambda: shell.save_as("Export", "ledger.jsonl", write))
+        self.bar(None, export, self.primary("Verify the ledger", lambda: shell.do("Verifying", verify, "{}")))
 
     def _search(self, words: str) -> None:
         wanted = words.casefold()
@@ -61,14 +61,3 @@ class Ledger(Screen):
 
     def _show(self, index: int) -> None:
         self._details.setPlainText(self._found[index][1] if self._found else "No entry matches.")
-
-    def _verify(self) -> None:
-        def verify() -> str:
-            head = self.shell.workspace.ledger.verify()
-            return f"It has {head.count:,} entries, and its head is {head.hash}."
-
-        self.shell.do("Verifying", verify, "The ledger is intact. {}")
-
-    def _export(self, path: Path) -> None:
-        ledger = self.shell.workspace.ledger
-        self.shell.do("Exporting", lambda: write_file(require_new(path), ledger.export(), verify=True), "Wrote {}.")

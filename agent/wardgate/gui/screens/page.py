@@ -1,13 +1,11 @@
 """A page to read, and to save for printing."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from wardgate import papers
 from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import tabs
 from wardgate.gui.kit.pages import PageView, page_tabs
-from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
 from wardgate.report.page import Page
@@ -18,10 +16,11 @@ def open_page(shell: Shell, make: Callable[[], Page], back: Callable[[], object]
 
 
 def save_button(shell: Shell, name: str, make: Callable[[], Page]) -> Button:
-    def save(path: Path) -> None:
-        shell.do("Saving", lambda: papers.write_page(make(), path), "Wrote {}. Open it in a browser to print it.")
+    def save() -> None:
+        done = "Wrote {}. Open it in a browser to print it."
+        shell.save_as("Save the page", f"{name}.html", lambda path: papers.write_page(make(), path), done)
 
-    return Button("Save to print…", lambda: choose_new_file(shell, "Save the page", f"{name}.html", save))
+    return Button("Save to print…", save)
 
 
 class PageScreen(Screen):

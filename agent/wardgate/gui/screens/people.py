@@ -1,6 +1,7 @@
 """Who may sign in, and in which roles."""
 
 from collections.abc import Callable
+from functools import partial
 
 from wardgate.gui.kit.controls import Button, CheckList, field, line_edit
 from wardgate.gui.kit.table import TableView
@@ -29,7 +30,7 @@ class People(Screen):
         super().__init__(shell, "People", lead=_ROLES)
         self._roles, self._people = roles, shell.workspace.people
         rows = [(name, ", ".join(roles[name])) for name in roles]
-        self._table = TableView("People", ("Person", "Roles"), rows, chosen=lambda _: None, fills=True)
+        self._table = TableView("People", ("Person", "Roles"), rows, chosen=lambda _: None)
         self._table.choose(0)
         self.body(*([callout(key_waits_for)] if key_waits_for else []), self._table)
         self.bar(
@@ -58,11 +59,10 @@ class People(Screen):
         self.shell.ask("Add a person", "Let them type their own passphrase.", {"Add": add}, *fields)
 
     def _change_roles(self) -> None:
-        name = self._chosen
-        roles = CheckList(ROLES, self._roles[name])
+        name, roles = self._chosen, CheckList(ROLES, self._roles[self._chosen])
 
         def change() -> None:
-            self._record(lambda: self._people.set_roles(name, roles.value), f"Changed the roles of {name}.")
+            self._record(partial(self._people.set_roles, name, roles.value), f"Changed the roles of {name}.")
 
         self.shell.ask(f"The roles of {name}", _ROLES, {"Change the roles": change}, field("Roles", roles))
 
@@ -79,8 +79,7 @@ class People(Screen):
         passphrase = NewPassphrase()
 
         def change() -> None:
-            new = passphrase.value
-            self._record(lambda: self._people.change_passphrase(new), "Changed your passphrase.")
+            self._record(partial(self._people.change_passphrase, passphrase.value), "Changed your passphrase.")
 
         words = "Backups from before now still open with the old one."
         self.shell.ask("Change your passphrase", words, {"Change it": change}, passphrase.fields)

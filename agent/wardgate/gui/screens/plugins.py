@@ -1,6 +1,10 @@
 """The installed methods, and approving an outside one by its hash or its author."""
 
-from wardgate.gui.kit.controls import Button, field, line_edit
+from collections.abc import Callable
+from functools import partial
+
+from wardgate.display.outcomes import PLUGIN_APPROVED
+from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.screen import Screen
 from wardgate.gui.shell import Shell
@@ -22,18 +26,14 @@ class Plugins(Screen):
     place = "Plugins"
 
     def __init__(self, shell: Shell, rows: list[tuple[str, ...]]) -> None:
-        super().__init__(
-            shell, "Plugins", lead="A method from an outside plugin is not even loaded until it is approved."
-        )
+        lead = "A method from an outside plugin is not even loaded until it is approved."
+        super().__init__(shell, "Plugins", lead=lead)
         self._rows, self._methods = rows, shell.workspace.methods
         self._revoke, self._approve = Button("Revoke", self._take_back), self.primary("Approve…", self._ask)
         self._approve_author = Button("Approve its author…", self._ask_for_author)
-        shown = [
-            (method, package, standing.capitalize(), f"{files[:32]} {files[32:]}")
-            for method, package, standing, files in rows
-        ]
+        shown = [(*names, standing.capitalize(), f"{files[:32]} {files[32:]}") for *names, standing, files in rows]
         columns = ("Method", "Package", "Standing", "Hash of its files")
-        self._table = TableView("Methods", columns, shown, chosen=self._follow_choice, fills=True)
+        self._table = TableView("Methods", columns, shown, chosen=self._follow_choice)
         self.body(self._table)
         self.bar(None, self._revoke, self._approve_author, self._approve)
         self._table.choose(0)
@@ -44,39 +44,26 @@ class Plugins(Screen):
         self._approve_author.setEnabled(standing in ("approved", "not approved"))
         self._approve.setEnabled(standing == "not approved")
 
-    def _reopen(self) -> None:
-        open_plugins(self.shell)
+    def _change(self, doing: str, step: Callable[..., object], done: str, *arguments: str) -> None:
+        job = partial(step, self._method, *arguments)
+        self.shell.do(doing, job, done.format(self._method), lambda: open_plugins(self.shell))
 
     def _ask(self) -> None:
-        method, typed = self._method, line_edit()
+        def approve(files_hash: str) -> None:
+            self._change("Approving", self._methods.approve, PLUGIN_APPROVED, "".join(files_hash.split()))
 
-        def approve() -> None:
-            given = "".join(typed.text().split())
-            done = f"Approved {method}, for as long as its files stay as they are."
-            self.shell.do("Approving", lambda: self._methods.approve(method, given), done, self._reopen)
-
-        words = "A plugin can read your files, so approve only one that you trust."
-        self.shell.ask(
-            f"Approve {method}", words, {"Approve the plugin": approve}, field("The hash that its author gave", typed)
-        )
+        title, words = f"Approve {self._method}", "A plugin can read your files, so approve only one that you trust."
+        self.shell.ask_text(title, words, "Approve the plugin", approve, "The hash that its author gave")
 
     def _ask_for_author(self) -> None:
-        method, typed = self._method, line_edit()
-
-        def approve() -> None:
-            given, done = typed.text(), f"Approved every version of {method} that its author signs with that key."
-            self.shell.do("Approving", lambda: self._methods.approve_author(method, given), done, self._reopen)
-
-        self.shell.ask(
-            f"Approve the author of {method}",
+        done = "Approved every version of {} that its author signs with that key."
+        approve = partial(self._change, "Approving", self._methods.approve_author, done)
+        title, name = f"Approve the author of {self._method}", "The fingerprint that its author read out"
+        words = (
             "Their updates will run without a new approval. A plugin can read your files, so approve only an author "
-            "whom you trust.",
-            {"Approve the author": approve},
-            field("The fingerprint that its author read out", typed),
+            "whom you trust."
         )
+        self.shell.ask_text(title, words, "Approve the author", approve, name)
 
     def _take_back(self) -> None:
-        method = self._method
-        self.shell.do(
-            "Recording", lambda: self._methods.revoke(method), f"{method} is no longer approved.", self._reopen
-        )
+        self._change("Recording", self._methods.revoke, "{} is no longer approved.")

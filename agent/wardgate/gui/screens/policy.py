@@ -1,5 +1,6 @@
 """The site's policy."""
 
+from functools import partial
 from typing import Any
 
 from wardgate.gui.kit.form import Form
@@ -36,8 +37,6 @@ class PolicyScreen(Screen):
         def change() -> None:
             shell.workspace.desk.agreements.set_policy(check_strictly(Policy, values))
 
-        shell.ask(
-            "Change the policy?",
-            "Replies that have not left must be run again, and approvals in advance end.",
-            {"Change it": lambda: shell.do("Recording", change, "Changed the policy.", lambda: open_policy(shell))},
-        )
+        record = partial(shell.do, "Recording", change, "Changed the policy.", lambda: open_policy(shell))
+        words = "Replies that have not left must be run again, and approvals in advance end."
+        shell.ask("Change the policy?", words, {"Change it": record})

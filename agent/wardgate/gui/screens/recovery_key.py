@@ -1,10 +1,7 @@
 """The recovery key, which is shown only once."""
 
-from pathlib import Path
-
 from wardgate.gui.kit.controls import Button, checkbox
 from wardgate.gui.kit.layout import card, row
-from wardgate.gui.kit.paths import choose_new_file
 from wardgate.gui.kit.text import badge, steps, text
 from wardgate.gui.remembered import remember, remembering
 from wardgate.gui.screens.welcome import FIRST_RUN, CentredScreen
@@ -34,21 +31,21 @@ class RecoveryKey(CentredScreen):
         stored, go_on = checkbox("I have stored the key away from this computer"), self.primary("Continue", self._go_on)
         go_on.setEnabled(False)
         stored.toggled.connect(go_on.setEnabled)
-        save = Button("Save to print…", lambda: choose_new_file(self, "Recovery key", "recovery-key.txt", self._save))
         self.middle(
             *([steps(FIRST_RUN, 1)] if first_run else []),
             card(
                 row(text("Your recovery key", "heading", wrap=False), badge("Secret", "warn"), None),
                 text(f"It is shown only now. {ADVICE}"),
                 text(key, "secret"),
-                save,
+                Button("Save to print…", self._save),
             ),
             row(stored, None, go_on),
         )
 
-    def _save(self, path: Path) -> None:
+    def _save(self) -> None:
         page = f"Wardgate recovery key of {self.shell.workspace.name}\n\n{self.key}\n\n{ADVICE}\n".encode()
-        self.shell.do("Saving", lambda: write_file(path, page, verify=True), "Wrote {}. Print it, and then delete it.")
+        done = "Wrote {}. Print it, and then delete it."
+        self.shell.save_as("Recovery key", "recovery-key.txt", lambda path: write_file(path, page, verify=True), done)
 
     def _go_on(self) -> None:
         self.worker.store(remembering(self.shell.workspace, OWED, None))

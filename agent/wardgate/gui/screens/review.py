@@ -1,6 +1,6 @@
 """The review: one page to decide from, and each item's values one click away."""
 
-from dataclasses import dataclass
+from functools import partial
 
 from PySide6.QtWidgets import QTabWidget
 
@@ -8,7 +8,7 @@ from wardgate import papers
 from wardgate.display.blocks import Block, Text
 from wardgate.display.wording import labeller, listed, sentence
 from wardgate.gui.kit.blocks import Blocks
-from wardgate.gui.kit.controls import Button, field, line_edit
+from wardgate.gui.kit.controls import Button
 from wardgate.gui.kit.layout import GAP, WIDE, Holder, Part, column, panel, row, scrolling, stretch, tabs
 from wardgate.gui.kit.pages import PageView
 from wardgate.gui.kit.table import TableView
@@ -17,16 +17,14 @@ from wardgate.gui.remembered import recall, remembering
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.page import save_button
 from wardgate.gui.shell import Shell
-from wardgate.report.page import Page
 from wardgate.report.preparation import account_table
 from wardgate.report.release import item_values, state_of
 from wardgate.report.release_overview import is_total
 from wardgate.report.values import PRECISION
 from wardgate.rounds.site import SiteStudy
 from wardgate.rounds.stages import Status
-from wardgate.study.schema import Study
 from wardgate_gate.findings import Finding, reason_for
-from wardgate_gate.release.review import Decision, Item, Review
+from wardgate_gate.release.review import Decision, Item
 from wardgate_gate.words import counted
 
 _TONES = {
@@ -43,29 +41,19 @@ _ORDER = ("Blocked", "Held", "Readable", "Masked", "Too few patients")
 _FLOW = "The flow of patients"
 
 
-@dataclass(frozen=True)
 class Pending:
     """A reply that waits for review, with the reviewer's choices so far."""
 
-    status: Status
-    study: Study
-    review: Review
-    decision: Decision
-    page: Page
+    def __init__(self, site: SiteStudy) -> None:
+        self.review, approval = site.review(), site.workspace.desk.approval(site.id)
+        unfinished = (recall(site.workspace, _key(site)) or {}).get(self.review.hash, {})
+        self.decision = approval.decision if approval else Decision(**unfinished)
+        self.status, self.study = site.status(), site.agreement.study
+        self.page = papers.review_page(site, self.review, self.decision)
 
 
 def open_review(shell: Shell, status: Status) -> None:
-    workspace, site = shell.workspace, shell.workspace.site(status.study)
-
-    def load() -> Pending:
-        review, approval = site.review(), workspace.desk.approval(site.id)
-        unfinished = (recall(workspace, _key(site)) or {}).get(review.hash, {})
-        decision = approval.decision if approval else Decision(**unfinished)
-        return Pending(
-            site.status(), site.agreement.study, review, decision, papers.review_page(site, review, decision)
-        )
-
-    shell.load(load, lambda pending: ReviewScreen(shell, pending))
+    shell.load(lambda: Pending(shell.workspace.site(status.study)), lambda pending: ReviewScreen(shell, pending))
 
 
 def _key(site: SiteStudy) -> str:
@@ -84,14 +72,14 @@ class ReviewScreen(Screen):
         status, review = pending.status, pending.review
         kind = f"Review what would leave in exchange {review.exchange}"
         super().__init__(shell, status.title, kind=kind, back=lambda: shell.go.study(status))
-        self._pending, self._site, self._review = pending, shell.workspace.site(status.study), review
+        self._site, self._review = shell.workspace.site(status.study), review
         self._items = sorted(review.items, key=lambda item: _ORDER.index(state_of(item)))
         self._variables = pending.study.gate_variables()
         self._detail, self._outcome = Holder(), text("")
         self._summary, self._summarised = Holder(PageView(self.worker, pending.page)), pending.decision
         self._approval = self.primary("", self._approve)
         tones = {marked(words, tone): tone for words, tone in _TONES.items() if tone != "quiet"}
-        self._list = TableView("Items", ("Item", "What happens"), tones=tones, chosen=self._show, fills=True)
+        self._list = TableView("Items", ("Item", "What happens"), tones=tones, chosen=self._show)
         items = panel(row(stretch(self._list, 5), stretch(self._detail, 6), gap=WIDE))
         self._tabs: QTabWidget = tabs("Review", {"Summary": self._summary, "Every item and value": items})
         self._tabs.currentChanged.connect(lambda _: self._summarise())
@@ -185,17 +173,13 @@ class ReviewScreen(Screen):
         return Button(to_free if name in held else to_hold, lambda: self._decide(hold_back=toggled))
 
     def _ask_for_exception(self, item: Item) -> None:
-        reason = line_edit()
+        def record(reason: str) -> None:
+            self._decide(exceptions=self._decision.exceptions | {item.name: reason})
 
-        def record() -> None:
-            self._decide(exceptions=self._decision.exceptions | {item.name: reason.text()})
-
-        self.shell.ask(
-            "Release it, although the gate holds it?",
-            " ".join(finding.reveals for finding in item.findings if finding.verdict == "held"),
-            {"Record the exception": record},
-            field("Reason", reason, "It goes into the ledger under your name, so put no patient's values in it."),
-        )
+        title = "Release it, although the gate holds it?"
+        words = " ".join(finding.reveals for finding in item.findings if finding.verdict == "held")
+        hint = "It goes into the ledger under your name, so put no patient's values in it."
+        self.shell.ask_text(title, words, "Record the exception", record, "Reason", hint)
 
     def _summarise(self) -> None:
         """Bring the summary up to date with the decision, once it is in sight."""
@@ -203,11 +187,8 @@ class ReviewScreen(Screen):
             decision = self._summarised = self._decision
             place = stretch(Holder())
             self._summary.hold(place)
-            self.worker.prepare(
-                place,
-                lambda: papers.review_page(self._site, self._review, decision),
-                lambda page: self._summary.hold(PageView(self.worker, page)),
-            )
+            job = partial(papers.review_page, self._site, self._review, decision)
+            self.worker.prepare(place, job, lambda page: self._summary.hold(PageView(self.worker, page)))
 
     def _approve(self) -> None:
         shell, site, decision = self.shell, self._site, self._decision
@@ -216,4 +197,4 @@ class ReviewScreen(Screen):
             site.approve(self._review, decision)
             site.release()
 
-        shell.work("Sealing the reply", approve, lambda _: shell.go.proceed(site.id))
+        shell.do("Sealing the reply", approve, then=lambda: shell.go.proceed(site.id))

@@ -1,11 +1,11 @@
 """Setting up many sites at one meeting: one file of everyone's cards, and one code."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from wardgate.gui.kit.controls import Button, checkbox, field, text_edit
 from wardgate.gui.kit.layout import card, row, stretch
-from wardgate.gui.kit.paths import choose_folder
 from wardgate.gui.kit.table import TableView
 from wardgate.gui.kit.text import text
 from wardgate.gui.screen import Screen
@@ -61,10 +61,7 @@ class RosterScreen(Screen):
             self.bar(None, self.primary("Confirm the roster", lambda: self._confirm(typed.toPlainText())))
 
     def _save(self) -> None:
-        def save(folder: Path) -> None:
-            self.shell.do("Saving", lambda: self._roster.write(self.shell.workspace, folder), "Wrote {}.")
-
-        choose_folder(self, "Choose where to save the roster", save)
+        self.shell.save_in("Choose where to save the roster", partial(self._roster.write, self.shell.workspace))
 
     def _confirm(self, code: str) -> None:
         done = "Confirmed the roster, and pinned its cards. Say so at the meeting."

@@ -1,10 +1,12 @@
 """Scoring a file of new patients with a model."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from wardgate.display.outcomes import SCORED
 from wardgate.gui.kit.layout import Part
-from wardgate.gui.kit.paths import choose_file, choose_new_file
+from wardgate.gui.kit.paths import choose_file
 from wardgate.gui.kit.text import drop_zone, text
 from wardgate.gui.matching.screen import MatchingScreen
 from wardgate.gui.screen import Screen
@@ -31,10 +33,8 @@ def score_with(shell: Shell, name: str, read: Callable[[], bytes]) -> None:
     def load() -> tuple[ModelFile, str, bool]:
         model, signer = parse_model(read())
         pinned = shell.workspace.contacts.find(signer.name) == signer
-        trust = (
-            "whose card is pinned here" if pinned else f"whose card is not pinned here: compare {signer.fingerprint}"
-        )
-        return model, f"This model is signed by {signer.name}, {trust}.", pinned
+        trust = "pinned here" if pinned else f"not pinned here: compare {signer.fingerprint}"
+        return model, f"This model is signed by {signer.name}, whose card is {trust}.", pinned
 
     shell.work("Opening the model", load, show)
 
@@ -64,20 +64,16 @@ class Scoring(MatchingScreen):
 
     def check(self) -> None:
         def show(problems: list[Problem]) -> None:
-            name = f"{self.file.path.stem} scored by {self._name}.csv"
-            save = self.primary("Save the scores…", lambda: choose_new_file(self, "Save the scores", name, self._save))
-            self.show_problems(
-                problems, "", save, text("Each row of the file gets one row of scores, in order.", "note")
-            )
+            note = text("Each row of the file gets one row of scores, in order.", "note")
+            self.show_problems(problems, "", self.primary("Save the scores…", self._save), note)
 
-        file, progress = self.file, self.worker.progress
-        self.shell.work(
-            "Checking", lambda: check_scoring(self._model, file.path, matching=file.matching, progress=progress), show
-        )
+        job = partial(check_scoring, self._model, self.file.path, matching=self.file.matching)
+        self.shell.work("Checking", lambda: job(progress=self.worker.progress), show)
 
-    def _save(self, out: Path) -> None:
-        def score() -> Path:
+    def _save(self) -> None:
+        def score(out: Path) -> Path:
             predict(self._model, self.file.path, out, matching=self.file.matching, progress=self.worker.progress)
             return out
 
-        self.shell.do("Scoring", score, "Wrote {}. It describes single patients, so keep it at this site.")
+        name = f"{self.file.path.stem} scored by {self._name}.csv"
+        self.shell.save_as("Save the scores", name, score, SCORED, "Scoring")

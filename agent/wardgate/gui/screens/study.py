@@ -1,21 +1,24 @@
 """One study at a site: where it stands, and all that the table of stages allows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
 from wardgate import papers
-from wardgate.gui.kit.controls import Button, Choice, field, line_edit, text_edit
+from wardgate.display.outcomes import CODE_CONFIRMED, REVIEW_EACH, when
+from wardgate.gui.kit.controls import Button, Choice, field, links, text_edit
 from wardgate.gui.kit.layout import WIDE, Part, card, column, row, scrolling, stretch
 from wardgate.gui.kit.text import callout, facts, steps, text
 from wardgate.gui.screen import Screen
 from wardgate.gui.screens.home import is_finished, next_button, role_words, state_badge
 from wardgate.gui.screens.page import open_page
 from wardgate.gui.shell import Shell
-from wardgate.gui.site_steps import SiteSteps
-from wardgate.gui.wording import when
+from wardgate.gui.site_steps import NO_VALUES
 from wardgate.rounds import acceptance
-from wardgate.rounds.stages import ACTIONS, STAGES, Status
+from wardgate.rounds.site import SiteStudy
+from wardgate.rounds.stages import ACTIONS, STAGES
+from wardgate.study.dictionary import write_dictionary
 
 STEPS = ("Invitation", "Data", "Run", "Review", "Send", "Hear back")
 _STEP_OF = {"accept": 0, "attach": 1, "run": 2, "approve": 3, "release": 4, "export": 4, "import": 5, "results": 6}
@@ -29,44 +32,30 @@ _ADVICE = {
     "import": "The coordinator will send the next task, or the results. Drop that file on this window.",
     "results": "The report, what it means for this site's own patients, and the models.",
 }
+Acts = dict[str, Callable[[], object]]  # a link's words → what it does
 _AGAIN = {"export": "Export the bundle again", "run": "Run the task again", "attach": "Attach a corrected extract"}
 
 
-@dataclass(frozen=True)
 class Standing:
     """What the screen shows, read from the workspace."""
 
-    status: Status
-    released: list[int]  # exchanges
-    approved_in_advance_by: str | None
-    has_lost_releases: bool  # since it was restored from a backup
-    has_results: bool
-    needs_roster_code: bool
+    def __init__(self, site: SiteStudy) -> None:
+        self.status, self.has_results, desk = site.status(), site.has_results, site.workspace.desk
+        self.released = desk.exchanges_released(site.id)
+        self.approved_in_advance_by = desk.in_advance.reviewer(site.id)
+        self.has_lost_releases = bool(desk.history.unaccepted())  # since it was restored from a backup
+        is_under_way = self.status.allows("attach") and self.status.stage != "finished"
+        self.needs_roster_code = is_under_way and site.needs_roster_code
+        if self.status.next == "run":
+            site.workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
 
 
 def open_site_study(shell: Shell, study: str) -> None:
-    workspace = shell.workspace
-
-    def load() -> Standing:
-        site, desk = workspace.site(study), workspace.desk
-        status = site.status()
-        if status.next == "run":
-            workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
-        is_under_way = status.allows("attach") and status.stage != "finished"
-        return Standing(
-            status,
-            released=desk.exchanges_released(study),
-            approved_in_advance_by=desk.in_advance.reviewer(study),
-            has_lost_releases=bool(desk.history.unaccepted()),
-            has_results=site.has_results,
-            needs_roster_code=is_under_way and site.needs_roster_code,
-        )
-
-    shell.load(load, lambda standing: SiteStudyScreen(shell, standing))
+    shell.load(lambda: Standing(shell.workspace.site(study)), lambda standing: SiteStudyScreen(shell, standing))
 
 
-def _links(title: str, buttons: list[Button]) -> QWidget:
-    return stretch(card(text(title, "strong"), column(*buttons, gap=0), None, gap=4))
+def _links(title: str, acts: Acts) -> QWidget:
+    return stretch(card(text(title, "strong"), column(*links(acts), gap=0), None, gap=4))
 
 
 class SiteStudyScreen(Screen):
@@ -90,33 +79,31 @@ class SiteStudyScreen(Screen):
         ]
         advice = _ADVICE.get(status.next or "", "To take part again, ask the coordinator for a new invitation.")
         now = card(state_badge(status), row(stretch(text(advice)), *next_button(shell, status), gap=WIDE), facts(known))
-        others = [self._other(action, in_advance) for action in STAGES[status.stage].also]
+        others = dict(self._other(action, in_advance) for action in STAGES[status.stage].also)
         lower = row(_links("To read", self._to_read(standing.has_results)), _links("Other steps", others), gap=WIDE)
         self.body(scrolling(*top, now, lower))
 
-    def _other(self, action: str, in_advance: str | None) -> Button:
+    def _other(self, action: str, in_advance: str | None) -> tuple[str, Callable[[], object]]:
         if action == "approve-in-advance" and in_advance:
-            return Button(
-                "Review each exchange again", lambda: SiteSteps(self.shell).stop_in_advance(self.status), "link"
-            )
-        return Button(_AGAIN.get(action, ACTIONS[action]), lambda: self.shell.go.act(action, self.status), "link")
+            stop = partial(self._site.approve_in_advance, allowed=False)
+            return "Review each exchange again", lambda: self.shell.do("Recording", stop, REVIEW_EACH, self._back)
+        return _AGAIN.get(action, ACTIONS[action]), lambda: self.shell.go.act(action, self.status)
 
-    def _to_read(self, has_results: bool) -> list[Button]:
-        go, site = self.shell.go, self._site
-        buttons = [
-            Button("The invitation", lambda: go.act("accept", self.status), "link"),
-            Button("The pack for an ethics board", self._ethics, "link"),
-            Button(
-                "The data dictionary, for whoever exports the data…",
-                lambda: SiteSteps(self.shell).dictionary(site),
-                "link",
-            ),
-        ]
+    def _to_read(self, has_results: bool) -> Acts:
+        acts: Acts = {
+            "The invitation": lambda: self.shell.go.act("accept", self.status),
+            "The pack for an ethics board": self._ethics,
+            "The data dictionary, for whoever exports the data…": self._save_dictionary,
+        }
         if self._released:
-            buttons.append(Button("What has left this site…", self._choose_release, "link"))
+            acts["What has left this site…"] = self._choose_release
         if has_results:
-            buttons.append(Button("The results", lambda: go.act("results", self.status), "link"))
-        return buttons
+            acts["The results"] = lambda: self.shell.go.act("results", self.status)
+        return acts
+
+    def _save_dictionary(self) -> None:
+        title = "Save the data dictionary"
+        self.shell.save_as(title, "dictionary.csv", lambda path: write_dictionary(self._site.agreement.study, path))
 
     def _back(self) -> None:
         self.shell.go.study(self.status)
@@ -128,8 +115,7 @@ class SiteStudyScreen(Screen):
         which = Choice({number: f"Exchange {number}" for number in reversed(self._released)})
 
         def show() -> None:
-            exchange = which.value
-            open_page(self.shell, lambda: papers.release_page(self._site, exchange, every_value=True), self._back)
+            open_page(self.shell, partial(papers.release_page, self._site, which.value, every_value=True), self._back)
 
         words = "Each release has a summary with every value, to print and file."
         self.shell.ask("What has left this site", words, {"Show": show}, field("Release", which))
@@ -138,22 +124,19 @@ class SiteStudyScreen(Screen):
         shell, typed = self.shell, text_edit(rows=3)
 
         def confirm() -> None:
-            code, done = typed.toPlainText(), "Confirmed the roster code. Say so at the meeting."
-            shell.do("Confirming", lambda: self._site.confirm_roster(code), done, self._back)
+            shell.do("Confirming", partial(self._site.confirm_roster, typed.toPlainText()), CODE_CONFIRMED, self._back)
 
         shell.ask("Confirm the roster code", acceptance.ROSTER, {"Confirm": confirm}, field("The roster code", typed))
 
     def _accept_lost_history(self) -> None:
-        shell, reason = self.shell, line_edit()
+        def accept(reason: str) -> None:
+            job = partial(self.shell.workspace.desk.history.accept, reason)
+            self.shell.do("Recording", job, "Replies are no longer held for the restore.", self._back)
 
-        def accept() -> None:
-            given, done = reason.text(), "Replies are no longer held for the restore."
-            shell.do("Recording", lambda: shell.workspace.desk.history.accept(given), done, self._back)
-
-        shell.ask(
-            "Go on without the lost releases",
+        words = (
             "The gate cannot count releases that the backup lacks, so a repeat could get too little noise. Restore a "
-            "newer backup if there is one. Otherwise check the printed summaries for releases on the same patients.",
-            {"Record the decision": accept},
-            field("Reason", reason, "It goes into the ledger, so put no patient's values in it."),
+            "newer backup if there is one. Otherwise check the printed summaries for releases on the same patients."
+        )
+        self.shell.ask_text(
+            "Go on without the lost releases", words, "Record the decision", accept, "Reason", NO_VALUES
         )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLayout, QLineEdit
 
-from wardgate.gui.kit.controls import Button, Choice, field, line_edit
+from wardgate.gui.kit.controls import Button, Choice, field, line_edit, links
 from wardgate.gui.kit.layout import FORM_WIDTH, WIDE, Holder, Part, card, column, narrow, row, scrolling, stretch
 from wardgate.gui.kit.paths import FolderField, choose_file, choose_folder
 from wardgate.gui.kit.text import steps, text
@@ -87,15 +87,8 @@ class CentredScreen(Screen):
         return button
 
     def other_ways(self, *more: Button) -> QLayout:
-        shell = self.shell
-        return row(
-            Button("Open another workspace…", self._open_another, "link"),
-            Button("Restore a backup…", lambda: choose_backup(shell), "link"),
-            *more,
-            Button("Help", shell.show_help, "link"),
-            None,
-            gap=WIDE,
-        )
+        ways = {"Open another workspace…": self._open_another, "Restore a backup…": lambda: choose_backup(self.shell)}
+        return row(*links(ways), *more, Button("Help", self.shell.show_help, "link"), None, gap=WIDE)
 
     def _open_another(self) -> None:
         choose_folder(self, "Choose the workspace's folder", lambda folder: open_welcome(self.shell, folder))
@@ -119,11 +112,9 @@ def restore_backup(shell: Shell, backup: Path) -> None:
         shell.lock()
         shell.banner.say("Restored. Sign in, and import each study's newest bundle before anything else.")
 
-    def confirm() -> None:
-        shell.work("Restoring", partial(restore, target.value), restored)
-
+    confirm = {"Restore": lambda: shell.work("Restoring", partial(restore, target.value), restored)}
     words = "It becomes a workspace of its own, which opens with the passphrases of the time of the backup."
-    shell.ask(f"Restore {backup.name}", words, {"Restore": confirm}, field("Restore into", target))
+    shell.ask(f"Restore {backup.name}", words, confirm, field("Restore into", target))
 
 
 def play(shell: Shell) -> None:
@@ -204,22 +195,12 @@ class SignIn(CentredScreen):
         _enter(self.shell, "Signing in", lambda workspace: workspace.open(*given, host=host))
 
     def _recover(self) -> None:
-        key, person, passphrase, host = (
-            line_edit(),
-            line_edit(self._person.value or ""),
-            NewPassphrase(),
-            self.shell.host,
-        )
+        key, person, passphrase = line_edit(), line_edit(self._person.value or ""), NewPassphrase()
 
         def confirm() -> None:
             given = (self._folder, key.text(), person.text().strip(), passphrase.value)
-            _enter(self.shell, "Checking the key", lambda workspace: workspace.recover(*given, host=host))
+            _enter(self.shell, "Checking the key", lambda workspace: workspace.recover(*given, host=self.shell.host))
 
-        self.shell.ask(
-            "Use the recovery key",
-            "It was shown when the workspace was made, and gives one person a new passphrase.",
-            {"Set the passphrase": confirm},
-            field("Recovery key", key),
-            field("Whose passphrase", person),
-            passphrase.fields,
-        )
+        words = "It was shown when the workspace was made, and gives one person a new passphrase."
+        fields = field("Recovery key", key), field("Whose passphrase", person), passphrase.fields
+        self.shell.ask("Use the recovery key", words, {"Set the passphrase": confirm}, *fields)
