@@ -3,20 +3,17 @@
 It rehearses the study on made-up sites of the expected sizes, so it knows no method and repeats no rule of the gate.
 """
 
-import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import threadpool_limits
 
 from wardgate.display.wording import grouped
 from wardgate.methods.host import Host
 from wardgate.methods.messages import Planned
 from wardgate.methods.steps import Setting
-from wardgate.progress import Cancelled, Progress, silent
+from wardgate.progress import Progress, silent
 from wardgate.reading.expected import Expected, read_expected
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.report.forecast import Outcome, forecast_page
@@ -58,34 +55,24 @@ def forecast(
         raise Refusal("A forecast needs at least one site. Give each site's expected patients and event rate.")
     shares = {part: HELD_OUT_BY_A_RULE if isinstance(share, Criterion) else share for part, share in study.split}
     study = study.replace(eligibility=(), split=Split(**shares))
-    ended = threading.Event()
-    with ExitStack() as stack:
-        host = host or stack.enter_context(Host())
+    outcomes: list[Outcome] = []
+
+    def report(doing: str, share: float | None) -> None:
+        progress(f"Rehearsing the study {DRAWS} times", len(outcomes) / DRAWS)
+
+    with nullcontext(host) if host else Host() as host:
         design, approved = study.design(sites), list((plugins or {}).values())
         host.warm_up(study.methods(), approved)
         needs = [
             host.call(analysis.method, approved, Planned, "plan", Setting(name, analysis.options, design)).plan.needs
             for name, analysis in study.analyses.items()
         ]
-        stack.callback(ended.set)  # a thread cannot be killed, so after a failure the others stop themselves
-        stack.enter_context(threadpool_limits(1, "blas"))  # or rehearsals that overlap would restore each other's limit
-        finished: list[int] = []
-
-        def report(doing: str, share: float | None) -> None:
-            if ended.is_set():
-                raise Cancelled
-            progress(f"Rehearsing the study {DRAWS} times", len(finished) / DRAWS)
-
-        def rehearse(seed: int) -> Outcome:
+        for seed in range(DRAWS):
             rng = np.random.default_rng(seed)
             extracts = {site: _made_up(study, study.criteria(site, needs), sites[site], rng) for site in sorted(sites)}
             played = play(study, extracts, seed=seed, plugins=plugins, host=host, compare=False, progress=report)
-            finished.append(seed)
-            return Outcome(played.results, set(_totals(played)), _by_site(played))
-
-        # Threads, so that the rehearsals share the processes in which the methods run.
-        side_by_side = Parallel(n_jobs=min(DRAWS, cpu_count()), require="sharedmem")
-        return forecast_page(side_by_side(delayed(rehearse)(seed) for seed in range(DRAWS)), _ASSUMPTIONS)
+            outcomes.append(Outcome(played.results, set(_totals(played)), _by_site(played)))
+    return forecast_page(outcomes, _ASSUMPTIONS)
 
 
 def _made_up(study: Study, criteria: Criteria, expected: Expected, rng: np.random.Generator) -> Extract:
@@ -104,11 +91,10 @@ def _made_up(study: Study, criteria: Criteria, expected: Expected, rng: np.rando
             values[name] = _levels(variable, score, expected.event_rate if name in outcomes else None)[patient]
         elif name in times:
             values[name] = np.tile(np.linspace(*variable.range, visits), patients)
+        elif name in outcomes:
+            values[name] = _numbers(variable, (risk[patient] + rng.standard_normal(len(patient))) / 2)
         else:
-            noise = rng.standard_normal(len(patient)) if name in outcomes else 0
-            values[name] = _numbers(
-                variable, (risk[patient] + noise) / 2 if name in outcomes else scores[name][patient]
-            )
+            values[name] = _numbers(variable, scores[name][patient])
     row = np.arange(len(patient))
     return Extract(
         variables=variables,
@@ -141,9 +127,7 @@ def _totals(played: Rehearsal) -> Iterator[tuple[str, str, str]]:
         for item in review.items
         if review.members and item.own and isinstance(item.output, MaskedOutput)
     )
-    last = {
-        (analysis, slot, purpose): sent[at, analysis, slot, purpose] for at, analysis, slot, purpose in sorted(sent)
-    }
+    last = {key[1:]: sent[key] for key in sorted(sent)}  # a later exchange replaces an earlier one
     for (analysis, _, purpose), parts in last.items():
         _, members, first, _ = parts[0]
         try:

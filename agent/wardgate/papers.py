@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from wardgate.display.blocks import Block, Text
 from wardgate.progress import Progress, silent
 from wardgate.report import html, invitation, release
+from wardgate.report.building import paragraphs
 from wardgate.report.page import Page, Section, render_page
 from wardgate.rounds import acceptance
 from wardgate.rounds.agreeing import propose
@@ -51,8 +51,7 @@ def invitation_page(site: SiteStudy, *, for_ethics: bool = False) -> Page:
     page = make_page(
         site.agreement, terms.plans, policy, coordinator=terms.coordinator.name, site=workspace.name, cautions=cautions
     )
-    changes: list[Block] = [Text(text=change) for change in site.changes()]
-    return replace(page, sections=[Section("What has changed", changes), *page.sections])
+    return replace(page, sections=[Section("What has changed", paragraphs(site.changes())), *page.sections])
 
 
 def ethics_page(workspace: Workspace, study: Study, sites: Iterable[str]) -> Page:

@@ -38,9 +38,8 @@ class Roster(Record):
             if cards.setdefault(card.name.casefold(), card) != card:
                 raise Refusal(f"There are two different cards named {card.name}. Remove the older one, and try again.")
         if not 2 <= len(cards) <= MAX_RECIPIENTS:
-            raise Refusal(
-                f"A roster needs 1 to {MAX_RECIPIENTS - 1:,} other cards, in files that end in {CARD_SUFFIX}."
-            )
+            most = MAX_RECIPIENTS - 1
+            raise Refusal(f"A roster needs 1 to {most:,} other cards, in files that end in {CARD_SUFFIX}.")
         own, *others = cards.values()
         return cls(cards=(own, *sorted(others, key=lambda card: card.name)))
 
@@ -61,9 +60,8 @@ class Roster(Record):
         return roster_code([card.fingerprint for card in self.cards])
 
     def write(self, workspace: Workspace, folder: Path) -> Path:
-        return write_file(
-            folder / f"roster{ROSTER_SUFFIX}", sign_alone(workspace.identity, ROSTER_TYPE, self.to_bytes())
-        )
+        signed = sign_alone(workspace.identity, ROSTER_TYPE, self.to_bytes())
+        return write_file(folder / f"roster{ROSTER_SUFFIX}", signed)
 
     def confirm(self, workspace: Workspace, code: str) -> None:
         """After the meeting. The coordinator pins every card. A site pins the coordinator's, and trusts the rest."""

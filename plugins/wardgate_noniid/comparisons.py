@@ -74,17 +74,17 @@ class Comparisons:
         first, second = np.triu_indices(len(self.sites), 1)
         return summaries.between(self.summary, first, second, self.alpha)
 
-    def views(self, max_sites: int) -> list["View"]:
+    def selections(self, max_sites: int) -> list["Selection"]:
         """Pairs where there are few, and the largest sites against the rest where there are more than two."""
-        views = []
+        selections = []
         if len(self.sites) <= MAX_SITES_IN_PAIRS:
             names = [" v ".join(pair) for pair in self.pair_names]
-            views.append(View("each pair of sites", self.pairs, dict(enumerate(names))))
+            selections.append(Selection("each pair of sites", self.pairs, dict(enumerate(names))))
         if len(self.sites) > 2:
             who = "each site" if len(self.sites) <= max_sites else f"each of the {max_sites} largest sites"
             columns = {site: self.sites[site] for site in self.summary.largest(max_sites)}
-            views.append(View(f"{who} against the rest", self.rest, columns))
-        return views
+            selections.append(Selection(f"{who} against the rest", self.rest, columns))
+        return selections
 
     def entries(self) -> dict[str, Any]:
         """For results.json. Two sites with no feature to compare have no degree."""
@@ -120,7 +120,7 @@ class Comparisons:
 
 
 @dataclass(frozen=True)
-class View:
+class Selection:
     """Some of a contrast's comparisons, named for showing."""
 
     title: str

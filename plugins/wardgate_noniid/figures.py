@@ -45,14 +45,14 @@ def degrees(compared: Comparisons) -> Figure:
 
 
 def contributions(compared: Comparisons) -> list[Figure]:
-    view = compared.views(MAX_SITES)[0]
-    contrast, columns = view.contrast, np.array(list(view.columns))
+    selection = compared.selections(MAX_SITES)[0]
+    contrast, columns = selection.contrast, np.array(list(selection.columns))
     if not contrast.significant[:, columns].any():
         return []
     order = np.argsort(-contrast.contribution[:, columns].sum(axis=1), kind="stable")[:MAX_FEATURES]
     values = np.where(np.isnan(contrast.p), np.nan, contrast.contribution)[np.ix_(order, columns)]
     panel = Panel(
-        x_ticks=tuple(view.columns.values()),
+        x_ticks=tuple(selection.columns.values()),
         y_ticks=tuple(compared.labels[row] for row in order),
         marks=(_heatmap(100 * values, "Hundredths of the degree"),),
     )
@@ -61,7 +61,7 @@ def contributions(compared: Comparisons) -> list[Figure]:
         if len(order) == len(compared.features)
         else f"The {len(order)} of {len(compared.features)} features that contribute most."
     )
-    title = f"Each feature's contribution, for {view.title}"
+    title = f"Each feature's contribution, for {selection.title}"
     return [Figure(title=title, panels=(panel,), caption=f"{caption} A dash or a white cell could not be compared.")]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardgate.api import Table, summaries
-from wardgate_noniid.comparisons import Comparisons, View
+from wardgate_noniid.comparisons import Comparisons, Selection
 
 MAX_COLUMNS = 10
 MAX_SITES_IN_MAIN = 20
@@ -46,12 +46,12 @@ def sites(compared: Comparisons) -> Table:
 
 
 def bands(compared: Comparisons) -> list[Table]:
-    return [_bands(compared, view) for view in compared.views(MAX_COLUMNS)]
+    return [_bands(compared, selection) for selection in compared.selections(MAX_COLUMNS)]
 
 
-def _bands(compared: Comparisons, view: View) -> Table:
-    contrast = view.contrast
-    degrees = contrast.degree[list(view.columns)]
+def _bands(compared: Comparisons, selection: Selection) -> Table:
+    contrast = selection.contrast
+    degrees = contrast.degree[list(selection.columns)]
     rows = [("Degree", *(formatting.NONE if np.isnan(degree) else f"{degree:.2f}" for degree in degrees))]
     for of_numbers, heading in ((False, "Categories: χ² and Cramér's V"), (True, "Numbers: Welch's t and Cohen's d")):
         features = np.flatnonzero(contrast.is_number == of_numbers)
@@ -59,14 +59,15 @@ def _bands(compared: Comparisons, view: View) -> Table:
             rows.append((heading,))
         for row in features:
             cells = (
-                _cell(contrast.corrected[row, column], abs(contrast.effect[row, column])) for column in view.columns
+                _cell(contrast.corrected[row, column], abs(contrast.effect[row, column]))
+                for column in selection.columns
             )
             rows.append((compared.labels[row], *cells))
     return Table(
-        title=f"Effect and significance, for {view.title}",
-        columns=("", *view.columns.values()),
+        title=f"Effect and significance, for {selection.title}",
+        columns=("", *selection.columns.values()),
         rows=tuple(rows),
-        place="main" if len(view.columns) == 1 else "appendix",
+        place="main" if len(selection.columns) == 1 else "appendix",
         notes=(
             "Effect: + up to 0.2, ++ up to 0.5, +++ up to 0.8, ++++ above. After Bonferroni's correction for "
             f"{len(compared.features)} features: * p < 0.05, ** p < 0.01, *** p < 0.001. A dash: the feature could not "

@@ -61,12 +61,12 @@ def ethics(workspace: Workspace, study: Path, sites: tuple[str, ...], out: Path 
 @export_options
 def invite(workspace: Workspace, study: Path, sites: tuple[str, ...], all_pinned: bool, send: Send) -> None:
     roster = set(sites) | (set(workspace.contacts.all()) - {workspace.name} if all_pinned else set())
-    centre = workspace.invite(read_study(study), roster)
-    say(f"Started the study {centre.id[:8]}, with {len(roster)} on its roster.")
-    if centre.course.dealers:
+    coordinated = workspace.invite(read_study(study), roster)
+    say(f"Started the study {coordinated.id[:8]}, with {len(roster)} on its roster.")
+    if coordinated.course.dealers:
         say("A site joins the totals only once it has confirmed the roster code. To see it again: wardgate roster code")
-    send(workspace, centre.to_export())
-    show_next(workspace.studies(), {centre.id})
+    send(workspace, coordinated.to_export())
+    show_next(workspace.studies(), {coordinated.id})
 
 
 @click.command()
@@ -74,30 +74,30 @@ def invite(workspace: Workspace, study: Path, sites: tuple[str, ...], all_pinned
 @click.option("--conclude-early", is_flag=True, help="End the analyses whose totals lack a member's part.")
 @in_study("coordinator")
 @export_options
-def advance(centre: CoordinatedStudy, send: Send, **answers: Any) -> None:
+def advance(coordinated: CoordinatedStudy, send: Send, **answers: Any) -> None:
     with progress_bar() as progress, _naming_options():
-        centre.advance(progress=progress, **answers)
-    if centre.course.finished:
-        show_outcome(centre.results())
-    send(centre.workspace, centre.to_export())
+        coordinated.advance(progress=progress, **answers)
+    if coordinated.course.finished:
+        show_outcome(coordinated.results())
+    send(coordinated.workspace, coordinated.to_export())
 
 
 @click.command()
 @click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="The exchange that a refusal named.")
 @in_study("coordinator")
 @export_options
-def ask_again(centre: CoordinatedStudy, after: int, send: Send) -> None:
-    centre.ask_again(after)
+def ask_again(coordinated: CoordinatedStudy, after: int, send: Send) -> None:
+    coordinated.ask_again(after)
     say("Every site must answer it again. One that had answered a different task counts this as a repeat.")
-    send(centre.workspace, centre.to_export())
+    send(coordinated.workspace, coordinated.to_export())
 
 
 @click.command()
 @click.argument("site")
 @click.option("--undo", is_flag=True, help="Wait for it again, and use its reply.")
 @in_study("coordinator")
-def set_aside(centre: CoordinatedStudy, site: str, undo: bool) -> None:
-    centre.set_aside(site, aside=not undo)
+def set_aside(coordinated: CoordinatedStudy, site: str, undo: bool) -> None:
+    coordinated.set_aside(site, aside=not undo)
     say((COUNTS_AGAIN if undo else SET_ASIDE).format(site))
 
 
@@ -110,32 +110,32 @@ def set_aside(centre: CoordinatedStudy, site: str, undo: bool) -> None:
 @_combining_options
 @in_study("coordinator")
 @export_options
-def amend(centre: CoordinatedStudy, study: Path | None, preview: bool, send: Send, **options: Any) -> None:
-    current, changes = centre.course.agreement, {name: options.pop(name) for name in ("add", "restart", "keep")}
-    proposal = centre.propose_amendment(read_study(study) if study else current.study, **changes)
+def amend(coordinated: CoordinatedStudy, study: Path | None, preview: bool, send: Send, **options: Any) -> None:
+    current, changes = coordinated.course.agreement, {name: options.pop(name) for name in ("add", "restart", "keep")}
+    proposal = coordinated.propose_amendment(read_study(study) if study else current.study, **changes)
     if not preview:
         with progress_bar() as progress, _naming_options():
-            centre.amend(proposal, progress=progress, **options)
+            coordinated.amend(proposal, progress=progress, **options)
     for change in differences(current, proposal.agreement):
         say(change)
     if preview:
         say("That was a preview, and nothing was changed.")
     else:
-        send(centre.workspace, centre.to_export())
+        send(coordinated.workspace, coordinated.to_export())
 
 
 @click.command()
 @click.argument("day", required=False)
 @in_study("coordinator")
-def due(centre: CoordinatedStudy, day: str | None) -> None:
+def due(coordinated: CoordinatedStudy, day: str | None) -> None:
     if day is not None:
-        set_due_date(centre, day)
-    when = due_date(centre)
+        set_due_date(coordinated, day)
+    when = due_date(coordinated)
     say(f"{due_words(when)}." if when else "This exchange has no due date.")
 
 
 @click.command()
 @click.option("--to", type=PATH, required=True, metavar="FOLDER", help="Where to write the draft.")
 @in_study("coordinator")
-def remind(centre: CoordinatedStudy, to: Path) -> None:
-    say(write_reminder(centre, to))
+def remind(coordinated: CoordinatedStudy, to: Path) -> None:
+    say(write_reminder(coordinated, to))

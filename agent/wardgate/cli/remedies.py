@@ -8,23 +8,16 @@ from wardgate.reading.matching import ACTIONS, NeedsSetting
 from wardgate.reading.problems import Problem
 from wardgate_gate.errors import Refusal
 
-# For each setting of a matching: its option, and what to show where the problem suggests no value.
-_OPTIONS = {
-    "sheet": ("--sheet", "NAME"),
-    "encoding": ("--encoding", "NAME"),
-    "separator": ("--separator", "MARK"),
-    "header_row": ("--header-row", "N"),
-    "quotes": ("--quotes", "enclose or --quotes ordinary"),
-    "decimal": ("--decimal", "point or --decimal comma"),
-    "dates": ("--dates", "day-first or --dates month-first"),
-    "site": ("--site-column", "COLUMN"),
-    "patient": ("--patient-column", "COLUMN"),
-    "one_row_each": ("--one-row-each", ""),
-    "column": ("--column", "COLUMN"),
-    "factor": ("--factor", "NUMBER"),
-    "offset": ("--offset", "NUMBER"),
-    "code": ("--code", ""),
-    "absent": ("--absent", ""),
+# For each setting of a matching, what to show where the problem suggests no value.
+_PLACEHOLDERS = {
+    **dict.fromkeys(("sheet", "encoding"), "NAME"),
+    **dict.fromkeys(("site", "patient", "column"), "COLUMN"),
+    **dict.fromkeys(("factor", "offset"), "NUMBER"),
+    "separator": "MARK",
+    "header_row": "N",
+    "quotes": "enclose or --quotes ordinary",
+    "decimal": "point or --decimal comma",
+    "dates": "day-first or --dates month-first",
 }
 _AFTER_VARIABLE = {"column": "=", "factor": "=", "offset": "=", "code": ":", "absent": ""}
 
@@ -35,7 +28,8 @@ def quoted(text: str) -> str:
 
 
 def option(setting: str, value: str | None = None, variable: str = "") -> str:
-    name, usual = _OPTIONS[setting]
+    name = f"--{setting}-column" if setting in ("site", "patient") else f"--{setting.replace('_', '-')}"
+    usual = _PLACEHOLDERS.get(setting, "")
     if setting in _AFTER_VARIABLE:
         return f"{name} {quoted(variable + _AFTER_VARIABLE[setting] + (value or usual))}"
     return f"{name} {quoted(value) if value else usual}".strip()

@@ -66,9 +66,9 @@ def confirm(workspace: Workspace, file: Path, words: tuple[str, ...]) -> None:
 
 @roster.command()
 @in_study("coordinator", then_next=False)
-def code(centre: CoordinatedStudy) -> None:
+def code(coordinated: CoordinatedStudy) -> None:
     """At the coordinator: a study's own roster code, where there was no roster file."""
-    say(f"The roster code: {centre.roster_code}")
+    say(f"The roster code: {coordinated.roster_code}")
     say(acceptance.READ_OUT)
     say_next("Each site: wardgate roster confirm-study WORDS")
 

@@ -27,7 +27,7 @@ HOSPITALS = (
     Hospital("University", 1900, 57, 41, (0.28, 0.30, 0.30, 0.12), 0.03),
     Hospital("Riverside", 1400, 65, 45, (0.30, 0.52, 0.12, 0.06), 0.01),
     Hospital("Northfield", 1000, 71, 47, (0.55, 0.30, 0.10, 0.05), 0.15),
-    # It seldom sees polycystic disease, so that level gets merged.
+    # It seldom sees polycystic disease, so it hides that level's count.
     Hospital("Harbour", 570, 62, 43, (0.42, 0.40, 0.165, 0.015), 0.08),
     # Small, with mild disease: too few kidneys fail for it to help fit a model of that.
     Hospital("Island", 130, 66, 66, (0.55, 0.35, 0.08, 0.02), 0.04),

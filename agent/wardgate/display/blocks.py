@@ -133,7 +133,7 @@ class Boxes(Record):
         return self
 
 
-class Stage(Record):
+class FlowBox(Record):
     text: str
     losses: tuple[str, ...] = ()  # on the way to the next stage
 
@@ -142,7 +142,7 @@ class Flow(Record):
     """An attrition diagram. It has its panel to itself."""
 
     kind: Literal["flow"] = "flow"
-    stages: tuple[Stage, ...]
+    stages: tuple[FlowBox, ...]
 
 
 Mark = Annotated[Line | Points | Steps | Bars | Boxes | Guide | Heatmap | Flow, Field(discriminator="kind")]

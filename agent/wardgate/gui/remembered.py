@@ -5,21 +5,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from wardgate.workspace import Workspace
+from wardgate.rounds.party import Party
 from wardgate_gate.errors import Refusal
 
 _KIND = "window/1"
 
 
-def recall(workspace: Workspace, key: str) -> Any:
+def recall(workspace: Party, key: str) -> Any:
     return json.loads(workspace.store.get(_KIND, key) or b"null")
 
 
-def remember(workspace: Workspace, key: str, value: object) -> None:
+def remember(workspace: Party, key: str, value: object) -> None:
     remembering(workspace, key, value)()
 
 
-def remembering(workspace: Workspace, key: str, value: object) -> Callable[[], None]:
+def remembering(workspace: Party, key: str, value: object) -> Callable[[], None]:
     """A job that stores the value as it is now, whatever becomes of it meanwhile."""
     data = json.dumps(value, default=str).encode()
 

@@ -63,15 +63,15 @@ class SampleStudy:
             for other in self._other_sites:
                 import_paths(other, [self._shared_folder])
                 for status in other.studies():
-                    self._answer(other.site(status.study), progress)
+                    self._answer(other, other.site(status.study), progress)
         import_paths(workspace, [self._shared_folder], progress)
         return list(dict.fromkeys(status.study for status in workspace.studies()))
 
-    def _answer(self, site: SiteStudy, progress: Progress) -> None:
+    def _answer(self, workspace: Workspace, site: SiteStudy, progress: Progress) -> None:
         """Take every step that is due, as the site's people would."""
-        name = site.workspace.name
+        name = workspace.name
         while True:
-            sync(site.workspace, self._shared_folder, site.id, lambda doing, share: progress(f"{name}: {doing}", share))
+            sync(workspace, self._shared_folder, site.id, lambda doing, share: progress(f"{name}: {doing}", share))
             match site.status().next:
                 case "accept":
                     site.accept()

@@ -1,7 +1,8 @@
 """What a reader must know before trusting the results, in a few groups."""
 
-from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Text
 from wardgate.display.wording import MAX_NAMES, grouped, in_order, listed
+from wardgate.report.building import paragraphs, table
 from wardgate.study.results import Results
 
 TITLE = "All the cautions"
@@ -14,13 +15,13 @@ def few_cautions(results: Results) -> list[Block]:
     Problems that a method marks as findings come first, and are never cut short. In a rehearsal, that is how a method
     says that its result differs from the pooled one.
     """
-    paragraphs = [" ".join(_problems(results, findings=True))]
+    said = [" ".join(_problems(results, findings=True))]
     for texts in _groups(results).values():
         shown = texts[:_MAX_IN_GROUP]
         if len(texts) > len(shown):
             shown.append(f"See {len(texts) - len(shown):,} more under “{TITLE}”.")
-        paragraphs.append(" ".join(shown))
-    return [Text(text=text, tone="problem") for text in paragraphs if text]
+        said.append(" ".join(shown))
+    return paragraphs(said, "problem")
 
 
 def all_cautions(results: Results) -> list[Block]:
@@ -28,8 +29,7 @@ def all_cautions(results: Results) -> list[Block]:
     groups = _groups(results)
     if all(len(texts) <= _MAX_IN_GROUP for texts in groups.values()):
         return []
-    rows = tuple((group, text) for group, texts in groups.items() for text in texts)
-    return [Table(title="", columns=("About", "Caution"), rows=rows)]
+    return [table("", ("About", "Caution"), ((group, text) for group, texts in groups.items() for text in texts))]
 
 
 def _groups(results: Results) -> dict[str, list[str]]:

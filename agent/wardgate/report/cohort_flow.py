@@ -113,11 +113,7 @@ def flow_blocks(results: Results) -> list[Block]:
         return [Text(text="No site released an account of its cohort.")]
     analysed = _analysed(results)
     least = (analysed.n or 0) if analysed and analysed.exact else 0
-    blocks: list[Block] = [
-        attrition([*accounts.values()], parts_in_use(results.study), _exact_training(results), least)
-    ]
-    silent = [site for site in results.sites if site not in accounts]
-    if silent:
-        text = f"These counts leave out {listed(in_order(silent), MAX_NAMES)}, which released none."
-        blocks.append(Text(text=text, tone="note"))
-    return blocks
+    figure = attrition([*accounts.values()], parts_in_use(results.study), _exact_training(results), least)
+    silent = listed(in_order(site for site in results.sites if site not in accounts), MAX_NAMES)
+    note = Text(text=f"These counts leave out {silent}, which released none.", tone="note")
+    return [figure, note] if silent else [figure]

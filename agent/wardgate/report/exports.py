@@ -8,6 +8,7 @@ from pathlib import Path
 from wardgate.display.blocks import Figure, Table, Text
 from wardgate.display.spreadsheet import table_csv
 from wardgate.progress import Progress, silent
+from wardgate.report.building import paragraphs
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.html import METHODS, report_page
 from wardgate.report.methods_text import methods_paragraphs
@@ -32,8 +33,8 @@ def export_for_paper(
     blocks = [block for section in page.sections if section.place != "finding" for block in section.blocks]
     tables = [block for block in blocks if isinstance(block, Table) and block.title]
     figures = [block for block in blocks if isinstance(block, Figure)]
-    methods = [Text(text="Methods", tone="heading"), *(Text(text=text) for text in methods_paragraphs(results))]
-    legends = [Text(text=f"{figure.title}. {figure.caption}".strip()) for figure in figures]
+    methods = [Text(text="Methods", tone="heading"), *paragraphs(methods_paragraphs(results))]
+    legends = paragraphs(f"{figure.title}. {figure.caption}".strip() for figure in figures)
     progress("Writing the Word documents", None)
     files = {
         "results.docx": page_document(_main_results(page), to_png),

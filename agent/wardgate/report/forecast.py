@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from wardgate.display.blocks import Block, Table, Text
 from wardgate.display.wording import first_lines, grouped, in_order, listed, sites_cell
+from wardgate.report.building import paragraphs, table
 from wardgate.report.page import Page, Section
 from wardgate.study.limits import policy_notes
 from wardgate.study.results import Results
@@ -26,18 +27,14 @@ def forecast_page(outcomes: Sequence[Outcome], assumptions: str) -> Page:
     rehearsals = [outcome.results for outcome in outcomes]
     study = rehearsals[0].study
     in_totals = min(len(results.totals.sites) if results.totals else 0 for results in rehearsals)
-    failed = Counter(
-        (name, analysis.failure)
-        for results in rehearsals
-        for name, analysis in results.analyses.items()
-        if analysis.failure
-    )
+    analyses = [analysis for results in rehearsals for analysis in results.analyses.items()]
+    failed = Counter((name, analysis.failure) for name, analysis in analyses if analysis.failure)
     problems = [
-        f"{name} would give no result in {n} of {len(rehearsals)} rehearsals. {why}"
-        for (name, why), n in failed.items()
+        f"{name} would give no result in {times} of {len(rehearsals)} rehearsals. {why}"
+        for (name, why), times in failed.items()
     ]
     sections = [
-        Section("", [Text(text=text, tone="problem") for text in (*problems, *policy_notes(study))]),
+        Section("", paragraphs([*problems, *policy_notes(study)], "problem")),
         Section("The network's totals", _totals(outcomes)),
         Section("Who would sit out", _sitting_out(rehearsals)),
         Section("Each site's own figures", [_by_site(outcomes)]),
@@ -61,7 +58,7 @@ def _totals(outcomes: Sequence[Outcome]) -> list[Block]:
         (analysis, how, first_lines(sorted(whats), _MAX_NAMED), f"{times} of {len(outcomes)}")
         for (analysis, how, times), whats in sorted(alike.items())
     )
-    return [Table(title="", columns=("Analysis", "Would be", "What", "Rehearsals"), rows=rows)]
+    return [table("", ("Analysis", "Would be", "What", "Rehearsals"), rows)]
 
 
 def _sitting_out(rehearsals: Sequence[Results]) -> list[Block]:
@@ -72,26 +69,18 @@ def _sitting_out(rehearsals: Sequence[Results]) -> list[Block]:
         for site, why in analysis.left_out.items()
         if site not in results.study.sites.evaluate_only
     )
-    alike = grouped(((name, why, times), site) for (site, name, why), times in seen.items())
-    rows = tuple(
-        (sites_cell(sites), name, why, f"{times} of {len(rehearsals)}")
-        for (name, why, times), sites in sorted(alike.items())
-    )
-    if not rows:
+    if not seen:
         return [Text(text="Every site would take part in everything.")]
-    return [Table(title="", columns=("Sites", "Analysis", "Because", "Rehearsals"), rows=rows)]
+    alike = sorted(grouped(((name, why, times), site) for (site, name, why), times in seen.items()).items())
+    rows = ((sites_cell(sites), name, why, f"{times} of {len(rehearsals)}") for (name, why, times), sites in alike)
+    return [table("", ("Sites", "Analysis", "Because", "Rehearsals"), rows)]
 
 
 def _by_site(outcomes: Sequence[Outcome]) -> Table:
-    rows = []
+    rows, analyses = [], [analysis for outcome in outcomes for analysis in outcome.results.analyses.items()]
     for site in in_order(outcomes[0].results.sites):
         states = sum((outcome.by_site[site] for outcome in outcomes), Counter[str]())
-        kept = [
-            (name, what)
-            for outcome in outcomes
-            for name, analysis in outcome.results.analyses.items()
-            for what in analysis.withheld.get(site, ())
-        ]
+        kept = [(name, what) for name, analysis in analyses for what in analysis.withheld.get(site, ())]
         counts = (f"{round(states[state] / len(outcomes)):,}" for state in ("exact", "noisy", "hidden"))
         where = f", in {listed(dict.fromkeys(name for name, _ in kept))}" if kept else ""
         rows.append((site, *counts, f"{len(set(kept)):,}{where}"))
@@ -99,5 +88,4 @@ def _by_site(outcomes: Sequence[Outcome]) -> Table:
         "A figure that names a site is exact only under a waiver. What is hidden or withheld by site still counts in "
         "the network's totals. Figures are the rehearsals' average, and items are those withheld in any of them."
     )
-    columns = ("Site", "Exact figures", "With noise", "Hidden", "Items withheld whole")
-    return Table(title="", columns=columns, rows=tuple(rows), notes=(note,))
+    return table("", ("Site", "Exact figures", "With noise", "Hidden", "Items withheld whole"), rows, note)

@@ -6,13 +6,14 @@ from itertools import count
 
 from wardgate.display.blocks import Block, Text
 from wardgate.report import cautions, format_1
+from wardgate.report.building import facts_table, paragraphs
 from wardgate.report.cohort_flow import flow_blocks, patient_facts, totals_fact, totals_words
 from wardgate.report.methods_text import methods_paragraphs
 from wardgate.report.page import Page, Section, render_page
 from wardgate.report.participation import absences, cohort_accounts, who_took_part, withheld
 from wardgate.report.placing import Placed, place
 from wardgate.report.preparation import exclusions_table, preparation_blocks
-from wardgate.report.protocol import design_blocks, facts_table
+from wardgate.report.protocol import design_blocks
 from wardgate.study.results import AnalysisResult, Results
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.words import counted
@@ -38,7 +39,7 @@ def report_page(results: Results) -> Page:
         Section("Findings", _findings(results, placed), place="finding"),
         Section(cautions.TITLE, cautions.all_cautions(results)),
         *_numbered(main),
-        Section(METHODS, [Text(text=text) for text in methods_paragraphs(results)]),
+        Section(METHODS, paragraphs(methods_paragraphs(results))),
         *(replace(section, place="appendix") for section in _numbered(_appendix(results, placed), "A")),
     ]
     kind = "Report of a rehearsal" if results.rehearsal else "Study report"
@@ -132,5 +133,4 @@ def _analysis(results: Results, name: str, placed: Placed) -> list[Block]:
         return [Text(text=f"This analysis gave no result. {analysis.failure}", tone="problem")]
     sites = f"{len(analysis.contributors)} of {counted(len(results.sites), 'site')}"
     lines = [f"From {sites}, in {counted(analysis.exchanges, 'exchange')}.", *absences(results, analysis)]
-    basis = Text(text="\n".join(lines), tone="note")
-    return [basis, *placed.main]
+    return [Text(text="\n".join(lines), tone="note"), *placed.main]

@@ -1,23 +1,17 @@
 """What a study asks of a site, in plain words: the invitation, and the pack for an ethics board."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from wardgate.display.blocks import Block, Table, Text
 from wardgate.display.wording import KIND_WORDS, Variables, grouped, in_plain_words, label, listed, sentence
+from wardgate.report import release_overview as opening
+from wardgate.report.building import facts_table, paragraphs, table
 from wardgate.report.page import Page, Section
-from wardgate.report.protocol import design_blocks, facts_table
-from wardgate.report.release_overview import (
-    MASKED,
-    NEVER,
-    NOISE,
-    READABLE,
-    SMALLEST,
-    never_leaves,
-    noise_words,
-    with_unusual,
-)
+from wardgate.report.protocol import design_blocks
 from wardgate.rounds.messages import Agreement
 from wardgate.study.limits import policy_notes
+from wardgate.study.schema import Study
 from wardgate.study.spelling import option_words
 from wardgate_gate.findings import RULES
 from wardgate_gate.plan import Plan, Slot
@@ -41,53 +35,40 @@ def invitation_page(
 ) -> Page:
     """`plans` are those that the site computed itself, and `policy` is its own. `cautions` concern this site alone."""
     study, policy = agreement.study, policy.tightened(agreement.study.policy)
+    training = agreement.roster.keys() - {coordinator, *study.sites.evaluate_only}
+    has_totals = len(training) >= MIN_SITES and any(plan.totals() for plan in plans.values())
     unusual = [*(f"The study asks for a waiver. {words}" for words in study.waivers.in_words()), *policy_notes(study)]
-    glance = _overview(agreement, plans, policy, coordinator)
+    vouched = "The coordinator vouches for these fingerprints."
+    roster = table("", ("Site", "Fingerprint"), agreement.roster.items(), vouched)
     sections = [
-        Section(AT_A_GLANCE, with_unusual(glance, [*unusual, *cautions])),
-        Section("What is asked", _asked(agreement, plans, coordinator, site)),
-        Section("What could leave", _what_leaves(agreement, plans, coordinator)),
+        Section(AT_A_GLANCE, opening.with_unusual(_overview(study, plans, policy, has_totals), [*unusual, *cautions])),
+        Section("What is asked", _asked(agreement, plans, coordinator, site, has_totals)),
+        Section("What could leave", _what_leaves(agreement, plans, has_totals)),
         Section("The rules", [_limits(policy)]),
         Section("Every setting", design_blocks(study)),
-        Section("The sites", [_roster(agreement), facts_table("", {"The study's hash": agreement.hash})]),
+        Section("The sites", [roster, facts_table("", {"The study's hash": agreement.hash})]),
     ]
-    exchanges = f"at most {_max_exchanges(plans)}"
-    if _has_totals(agreement, plans, coordinator):
-        exchanges += "; joining may add one"
     facts = [
         ("Coordinator", coordinator),
         ("Sites", f"{len(agreement.roster):,}"),
-        ("Exchanges", exchanges),
+        ("Exchanges", f"at most {_max_exchanges(plans)}{'; joining may add one' if has_totals else ''}"),
         ("Version", str(agreement.version)),
     ]
     return Page("Invitation", study.title, sections, lead=study.question, facts=facts)
 
 
-def ethics_page(
-    agreement: Agreement,
-    plans: Mapping[str, Plan],
-    policy: Policy,
-    *,
-    coordinator: str,
-    site: str = "",
-    cautions: Sequence[str] = (),
-) -> Page:
-    """The invitation, with what a board needs besides."""
-    invitation = invitation_page(agreement, plans, policy, coordinator=coordinator, site=site, cautions=cautions)
+def ethics_page(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, **options: Any) -> Page:
+    """The invitation, whose arguments it takes, with what a board needs besides."""
+    invitation = invitation_page(agreement, plans, policy, **options)
     study, policy = agreement.study, policy.tightened(agreement.study.policy)
     glance, asked, leaves, limits, *rest = invitation.sections
     stated = {"question": study.question, "protocol": study.protocol, "agreement": study.agreement}
     lacking = [name for name, value in (stated | {"retention date": study.retain_until}).items() if not value]
     gap = f"The study states no {listed(lacking, word='or')}. The coordinator can add that to the study file."
-    sections = [
-        Section("Before you submit this", [Text(text=gap, tone="problem")] if lacking else []),
-        glance,
-        asked,
-        leaves,
-        Section("How patients are protected", [*_protection(policy), *limits.blocks, _rules()]),
-        Section("What this does not protect against", [Text(text=text) for text in _NOT_COVERED]),
-        *rest,
-    ]
+    before = Section("Before you submit this", [Text(text=gap, tone="problem")] if lacking else [])
+    protection = Section("How patients are protected", [*_protection(policy), *limits.blocks, _rules()])
+    not_covered = Section("What this does not protect against", paragraphs(_NOT_COVERED))
+    sections = [before, glance, asked, leaves, protection, not_covered, *rest]
     return Page("For the ethics board", study.title, sections, study.question, invitation.facts, contents=True)
 
 
@@ -95,18 +76,12 @@ def _max_exchanges(plans: Mapping[str, Plan]) -> int:
     return max((plan.exchanges for plan in plans.values()), default=0)
 
 
-def _has_totals(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> bool:
-    training = agreement.roster.keys() - {coordinator, *agreement.study.sites.evaluate_only}
-    return len(training) >= MIN_SITES and any(plan.totals() for plan in plans.values())
-
-
-def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, coordinator: str) -> Table:
-    study, has_totals = agreement.study, _has_totals(agreement, plans, coordinator)
+def _overview(study: Study, plans: Mapping[str, Plan], policy: Policy, has_totals: bool) -> Table:
     slots = [slot for plan in plans.values() for slot in plan.slots.values()]
     masked = [in_plain_words(slot.kind) for slot in slots if slot.total and has_totals]
     readable = [*(in_plain_words(slot.kind) for slot in slots if not (slot.total and has_totals)), KIND_WORDS["flow"]]
     needed = [label(name, study.gate_variables()) for name, spec in study.variables.items() if not spec.inputs]
-    noise = noise_words(COUNT_SD, {in_plain_words(slot.kind) for slot in slots})
+    noise = opening.noise_words(COUNT_SD, {in_plain_words(slot.kind) for slot in slots})
     if study.waivers.exact_by_site:
         noise = f"The waiver lifts it where groups are large enough. Elsewhere: {noise}"
     leaves_masked = f"Nothing. Totals need a method that has them, and {MIN_SITES} sites besides the coordinator's."
@@ -118,20 +93,17 @@ def _overview(agreement: Agreement, plans: Mapping[str, Plan], policy: Policy, c
         )
         k = min(policy.k, study.waivers.k or policy.k)
         could_open = f"Only the total: exactly where each group behind it has {k} patients, and otherwise with noise."
+    analyses, extract = counted(len(plans), "analysis", "analyses"), counted(len(needed), "variable")
+    who_reads = "The coordinator reads these under the site's name, and the results can show them to every site."
+    smallest = f"A readable figure rests on at least {policy.k} patients, and there is no count below {policy.k}."
     facts = {
-        "Asks for": (
-            f"{counted(len(plans), 'analysis', 'analyses')}, on an extract of {counted(len(needed), 'variable')}: "
-            f"{listed(needed, 12)}."
-        ),
-        READABLE: (
-            f"{_each_once(readable)}. The coordinator reads these under the site's name, and the results can show them "
-            "to every site."
-        ),
-        MASKED: leaves_masked,
+        "Asks for": f"{analyses}, on an extract of {extract}: {listed(needed, 12)}.",
+        opening.READABLE: f"{_each_once(readable)}. {who_reads}",
+        opening.MASKED: leaves_masked,
         "What could open": could_open,
-        NEVER: never_leaves(study.patient or ""),
-        SMALLEST: f"A readable figure rests on at least {policy.k} patients, and there is no count below {policy.k}.",
-        NOISE: noise,
+        opening.NEVER: opening.never_leaves(study.patient or ""),
+        opening.SMALLEST: smallest,
+        opening.NOISE: noise,
     }
     return facts_table("", facts)
 
@@ -140,7 +112,7 @@ def _each_once(kinds: Sequence[str]) -> str:
     return sentence("; ".join(dict.fromkeys(kinds)))
 
 
-def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str) -> list[Block]:
+def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, site: str, totals: bool) -> list[Block]:
     study, exchanges = agreement.study, _max_exchanges(plans)
     identifier = " The extract needs a code for each patient, which never leaves the site." if study.patient else ""
     keep = f"until {study.retain_until.isoformat()}" if study.retain_until else "until the site deletes it"
@@ -155,7 +127,7 @@ def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, si
         "A site may decline, hold an item back or withdraw. What it has released cannot be recalled. "
         f"Its cohort stays on its own computer, encrypted, {keep}. Any change to the study must be accepted again.",
     ]
-    if _has_totals(agreement, plans, coordinator):
+    if totals:
         texts.insert(
             2,
             "A site of any size joins the network's totals with its first reply, once it has confirmed the roster "
@@ -164,11 +136,11 @@ def _asked(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str, si
         )
     if site in study.sites.evaluate_only:
         texts.insert(1, f"{site} is asked only to evaluate the models. Its patients are used in no fit.")
-    return [Text(text=text) for text in texts]
+    return paragraphs(texts)
 
 
-def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: str) -> list[Block]:
-    variables, has_totals = agreement.design.variables, _has_totals(agreement, plans, coordinator)
+def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], has_totals: bool) -> list[Block]:
+    variables = agreement.design.variables
     text = (
         "This is the most that can leave: the gate blocks anything else. Each reply also gives the site's flow of "
         "patients, with noise."
@@ -187,7 +159,7 @@ def _what_leaves(agreement: Agreement, plans: Mapping[str, Plan], coordinator: s
             else:
                 rows += [(when, sentence(slot.purpose), how, _about([slot], variables)) for slot in slots]
         title = f"{name}: {agreement.methods[name].title}, in at most {counted(plan.exchanges, 'exchange')}"
-        blocks.append(Table(title=title, columns=("Exchange", "What", "How", "About"), rows=tuple(rows)))
+        blocks.append(table(title, ("Exchange", "What", "How", "About"), rows))
     return blocks
 
 
@@ -208,12 +180,7 @@ def _when(slot: Slot, plan: Plan) -> str:
 def _limits(policy: Policy) -> Table:
     limits = {Policy.model_fields[name].description or name: option_words(value) for name, value in policy}
     note = "Each is the stricter of the site's policy and the study's. A study cannot loosen a site's policy."
-    return facts_table("Limits", limits).replace(notes=(note,))
-
-
-def _roster(agreement: Agreement) -> Table:
-    note = "The coordinator vouches for these fingerprints."
-    return Table(title="", columns=("Site", "Fingerprint"), rows=tuple(agreement.roster.items()), notes=(note,))
+    return facts_table("Limits", limits, note)
 
 
 def _protection(policy: Policy) -> list[Block]:
@@ -229,7 +196,7 @@ def _protection(policy: Policy) -> list[Block]:
         "Files travel signed and encrypted, and the app opens no network connection. Each site keeps a signed "
         "ledger of every acceptance, verdict, approval and release, which an auditor can verify.",
     )
-    return [Text(text=text) for text in texts]
+    return paragraphs(texts)
 
 
 def _rules() -> Table:
@@ -237,7 +204,7 @@ def _rules() -> Table:
     rows: list[tuple[str, ...]] = []
     for verdict, rules in grouped((rule.verdict, rule) for rule in stopping).items():
         rows += [(sentence(verdict),), *((rule.name, rule.reason) for rule in rules)]
-    return Table(title="When an item does not pass", columns=("Rule", "It applies when"), rows=tuple(rows))
+    return table("When an item does not pass", ("Rule", "It applies when"), rows)
 
 
 _NOT_COVERED = (

@@ -50,20 +50,14 @@ def _cohort(results: Results) -> list[str]:
     if format_1.is_format_1(accounts.values()):
         return [*sentences, format_1.NOTE]
     if results.totals:
-        sentences += [
-            "Sites masked their sums, so that only the total over all of them could be read.",
-            totals_words(results),
-        ]
+        sentences.append("Sites masked their sums, so that only the total over all of them could be read.")
+        sentences.append(totals_words(results))
     if study.waivers.k:
-        sentences.append(
-            f"The sites granted a waiver, under which totals could be exact from {study.waivers.k} patients."
-        )
-    if study.waivers.exact_by_site:
-        return [
-            *sentences,
-            "Under a waiver, figures that name a site had no noise where their groups were large enough.",
-        ]
-    return [*sentences, "Figures that name a site were released with added noise."]
+        least = study.waivers.k
+        sentences.append(f"The sites granted a waiver, under which totals could be exact from {least} patients.")
+    waived = "Under a waiver, figures that name a site had no noise where their groups were large enough."
+    noisy = "Figures that name a site were released with added noise."
+    return [*sentences, waived if study.waivers.exact_by_site else noisy]
 
 
 def _analysis(name: str, analysis: AnalysisResult) -> str:
@@ -71,7 +65,5 @@ def _analysis(name: str, analysis: AnalysisResult) -> str:
         return f"The analysis {name} ({analysis.title}) gave no result. {analysis.failure}"
     absent = grouped((why, site) for site, why in analysis.left_out.items())
     reasons = listed(f"{counted(len(sites), 'site')} sat out because {why}" for why, sites in absent.items())
-    took_part = (
-        f"This analysis drew on {counted(len(analysis.contributors), 'site')}{'; ' if reasons else ''}{reasons}."
-    )
-    return f"{analysis.methods_text or analysis.title + '.'} {took_part}"
+    sites = "; ".join(filter(None, (counted(len(analysis.contributors), "site"), reasons)))
+    return f"{analysis.methods_text or analysis.title + '.'} This analysis drew on {sites}."

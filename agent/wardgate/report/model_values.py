@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from wardgate.display.blocks import Table
 from wardgate.display.wording import Variables, label, number_words
+from wardgate.report.building import table
 from wardgate_gate.models.columns import Column, Level, One, Product, Spline
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.statistics.network import WeightsOutput
@@ -33,9 +34,7 @@ def weights_tables(output: WeightsOutput, inputs: Sequence[Column], variables: V
         ]
         rows.append(("Intercept", *map(number_words, layer.bias), "With noise"))
         title = "The model's weights" + (f", layer {depth}" if len(output.layers) > 1 else "")
-        yield Table(
-            title=title, columns=("Term", *(units if len(units) > 1 else ["Weight"]), "State"), rows=tuple(rows)
-        )
+        yield table(title, ("Term", *(units if len(units) > 1 else ["Weight"]), "State"), rows)
         names, states = units, ["With noise"] * len(units)
 
 
@@ -56,7 +55,7 @@ def trees_table(forest: Forest, variables: Variables) -> Table:
     rows: list[tuple[str, ...]] = [("Everyone starts at", number_words(forest.base))]
     for number, root in enumerate(forest.roots, 1):
         rows += [(f"Tree {number}",), *leaves(root, ())]
-    return Table(title="The trees' leaves", columns=("Patients with", "Adds to the score"), rows=tuple(rows))
+    return table("The trees' leaves", ("Patients with", "Adds to the score"), rows)
 
 
 def _sides(variable: Number | Category, cut: int) -> tuple[str, str]:

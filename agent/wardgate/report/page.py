@@ -2,18 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wardgate.display.blocks import Block, Place, Table, Text
 from wardgate.report.drawing.figure import figure_svgs
 
-if TYPE_CHECKING:
-    from jinja2 import Template
-
 WIDEST_TABLE = 9  # columns that fit across a printed page
+_TEMPLATES = Environment(
+    loader=PackageLoader("wardgate.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 _BREAK = re.compile(r"( (?=[(\[]))")  # a number's cell wraps before an interval, never inside it
 _ESTIMATE = re.compile(r"([-−]?\d[\d.,]*%? \((?:95% CI,? )?[-−]?\d[\d.,]*%? to [-−]?\d[\d.,]*%?\))")  # 1.4 (1.1 to 1.8)
 _NUMERIC = re.compile(
@@ -51,11 +55,15 @@ class Page:
 
 
 def render_page(page: Page) -> str:
-    return _template().render(page=page, sections=[section for section in page.sections if section.blocks])
-
-
-def render_blocks(title: str, blocks: Iterable[Block], kind: str = "") -> str:
-    return render_page(Page(kind, title, [Section("", list(blocks))]))
+    return _TEMPLATES.get_template("page.html").render(
+        page=page,
+        sections=[section for section in page.sections if section.blocks],
+        slices=slices,
+        numeric_columns=numeric_columns,
+        drawings=figure_svgs,
+        split_at_intervals=_BREAK.split,
+        split_at_estimates=_ESTIMATE.split,
+    )
 
 
 def slices(table: Table) -> list[Table]:
@@ -84,24 +92,3 @@ def numeric_columns(table: Table) -> list[bool]:
         return sum(1 for line in first_lines if _NUMERIC.fullmatch(line)) > len(rows) / 2
 
     return [column > 0 and is_numeric(column) for column in range(len(table.columns))]
-
-
-@cache
-def _template() -> "Template":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(
-        loader=PackageLoader("wardgate.report", "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        slices=slices,
-        numeric_columns=numeric_columns,
-        drawings=figure_svgs,
-        split_at_intervals=_BREAK.split,
-        split_at_estimates=_ESTIMATE.split,
-    )
-    return environment.get_template("page.html")

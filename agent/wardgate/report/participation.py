@@ -4,6 +4,7 @@ from collections import Counter
 
 from wardgate.display.blocks import Block, Table, Text
 from wardgate.display.wording import MAX_NAMES, PART_NAMES, first_lines, grouped, in_order, listed, sentence, sites_cell
+from wardgate.report.building import paragraphs, table
 from wardgate.report.preparation import noisy_sum
 from wardgate.study.results import AnalysisResult, Results
 from wardgate.study.schema import Study
@@ -47,11 +48,11 @@ def who_took_part(results: Results) -> list[Block]:
     blocks: list[Block] = [_sites_table(results)]
     for name, analysis in results.analyses.items():
         if len(analysis.left_out) <= MAX_NAMES:
-            blocks += [Text(text=f"In {name}, {text}") for text in absences(results, analysis)]
+            blocks += paragraphs(f"In {name}, {text}" for text in absences(results, analysis))
         else:
             reasons = grouped((why, site) for site, why in analysis.left_out.items())
             rows = tuple((why, sites_cell(sites)) for why, sites in reasons.items())
-            blocks.append(Table(title=f"Who sat out of {name}", columns=("Because", "Sites"), rows=rows))
+            blocks.append(table(f"Who sat out of {name}", ("Because", "Sites"), rows))
     return blocks
 
 
@@ -78,11 +79,8 @@ def _sites_table(results: Results) -> Table:
         in_totals = [("yes" if site in members else "no")] if members else []
         rows.append((label, *in_totals, *(role(site, name) for name in contributors), *sizes, replies))
     headings = [f"{sentence(PART_NAMES[part])} patients" for part in parts] if len(parts) > 1 else ["Patients"]
-    return Table(
-        title=f"The {counted(len(rows), 'site')} on the roster",
-        columns=("Site", *(["In the totals"] if members else []), *contributors, *headings, "Replies"),
-        rows=tuple(rows),
-    )
+    columns = ("Site", *(["In the totals"] if members else []), *contributors, *headings, "Replies")
+    return table(f"The {counted(len(rows), 'site')} on the roster", columns, rows)
 
 
 def withheld(results: Results) -> list[Block]:
@@ -99,16 +97,7 @@ def withheld(results: Results) -> list[Block]:
         "table."
     )
     if not rows:
-        return [
-            Text(text="No site withheld anything from an analysis in which it took part."),
-            Text(text=note, tone="note"),
-        ]
-    title = "Results that stayed at their sites"
-    return [
-        Table(
-            title=title,
-            columns=("Analysis", "What, at one or more of them", "Sites", "Because"),
-            rows=tuple(rows),
-            notes=(note,),
-        )
-    ]
+        nothing = "No site withheld anything from an analysis in which it took part."
+        return [Text(text=nothing), Text(text=note, tone="note")]
+    columns = ("Analysis", "What, at one or more of them", "Sites", "Because")
+    return [table("Results that stayed at their sites", columns, rows, note)]

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from wardgate.display.blocks import Block, Figure, Flow, Panel, Stage, Table, Text
+from wardgate.display.blocks import Block, Figure, Flow, FlowBox, Panel, Table, Text
 from wardgate.display.wording import PART_NAMES, grouped, sentence, sites_cell
 from wardgate.report import format_1
+from wardgate.report.building import paragraphs, table
 from wardgate_gate.cohort.frozen import Action, Cohort
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN
@@ -14,6 +15,7 @@ from wardgate_gate.words import counted
 
 _STEPS: dict[Action, str] = {"ineligible": "Not eligible, which requires that {}", **format_1.STEPS}
 _MAX_LOSSES = 8
+Steps = Sequence[tuple[Action, str, str]]  # each with its subject, and its count of patients in words
 ReleasedCount = tuple[int | None, CohortAccount]  # as released, and the account that it is from
 
 
@@ -53,9 +55,7 @@ def attrition(
     `training` is the training part's exact size, and `analysed` an exact count within it. No box contradicts them, and
     none is larger than the one above.
     """
-    steps = grouped(
-        ((step.action, step.subject), (step.patients, account)) for account in accounts for step in account.steps
-    )
+    steps = grouped(((step.action, step.subject), (step.patients, site)) for site in accounts for step in site.steps)
     of_part = {part: [(account.parts.get(part, 0), account) for account in accounts] for part in parts}
     bounds = {part: _bounds(counts) for part, counts in of_part.items()}
     kept = {part: noisy_sum(counts) for part, counts in of_part.items()}
@@ -74,13 +74,11 @@ def attrition(
     losses = [(action, subject, noisy_sum(counts)) for (action, subject), counts in steps.items()]
     flow = flow_panel(extracted, losses, kept)
     how = format_1.NOTE if format_1.is_format_1(accounts) else "Each site's counts have a little noise."
-    caption = (
-        f"{how} A site hides a small count, which may be zero. A range allows for those, and the boxes need not add up."
-    )
-    return Figure(title=f"Patients at {counted(len(accounts), 'site')}", panels=(flow,), caption=caption)
+    hidden = "A site hides a small count, which may be zero. A range allows for those, and the boxes need not add up."
+    return Figure(title=f"Patients at {counted(len(accounts), 'site')}", panels=(flow,), caption=f"{how} {hidden}")
 
 
-def flow_panel(extracted: str, steps: Sequence[tuple[Action, str, str]], parts: Mapping[str, str]) -> Panel:
+def flow_panel(extracted: str, steps: Steps, parts: Mapping[str, str]) -> Panel:
     leaving_out = ("ineligible", *format_1.LEFT_OUT)
     losses = [f"{step_words(action, subject)}: {count}" for action, subject, count in steps if action in leaving_out]
     if len(losses) > _MAX_LOSSES + 1:
@@ -88,8 +86,8 @@ def flow_panel(extracted: str, steps: Sequence[tuple[Action, str, str]], parts: 
     kept = [f"{sentence(PART_NAMES.get(part, part))} part: {count}" for part, count in parts.items()]
     if list(parts) == ["train"]:
         kept = [f"In the cohort: {parts['train']}"]
-    first = Stage(text=f"Patients extracted: {extracted}", losses=tuple(losses))
-    return Panel(marks=(Flow(stages=(first, Stage(text="\n".join(kept)))),))
+    first = FlowBox(text=f"Patients extracted: {extracted}", losses=tuple(losses))
+    return Panel(marks=(Flow(stages=(first, FlowBox(text="\n".join(kept)))),))
 
 
 def exclusions_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
@@ -104,45 +102,45 @@ def exclusions_table(accounts: Mapping[str, CohortAccount]) -> list[Block]:
         sites = list(dict.fromkeys(site for site, _ in counts))
         where = "every site" if len(sites) == len(accounts) > 2 else sites_cell(sites)
         rows.append((step_words(action, subject), noisy_sum([count for _, count in counts]), where))
-    title = "Each step, from the sites' own accounts"
-    return [Table(title=title, columns=("Step", "Patients", "Where"), rows=tuple(rows))] if rows else []
+    return [table("Each step, from the sites' own accounts", ("Step", "Patients", "Where"), rows)] if rows else []
+
+
+def _flow_table(title: str, extracted: str, steps: Steps, parts: Mapping[str, str], note: str) -> Table:
+    rows = [
+        ("Extracted", extracted),
+        *((step_words(action, subject), count) for action, subject, count in steps),
+        *((f"In the {PART_NAMES[part]} part", count) for part, count in parts.items()),
+    ]
+    return table(title, ("", "Patients"), rows, note)
 
 
 def account_table(account: CohortAccount) -> Table:
-    counts = [
-        ("Extracted", account.extracted),
-        *((step_words(step.action, step.subject), step.patients) for step in account.steps),
-        *((f"In the {PART_NAMES[part]} part", count) for part, count in account.parts.items()),
-    ]
-    rows = tuple((what, f"<{account.k}" if count is None else f"{count:,}") for what, count in counts)
+    def words(count: int | None) -> str:
+        return f"<{account.k}" if count is None else f"{count:,}"
+
+    steps = [(step.action, step.subject, words(step.patients)) for step in account.steps]
+    parts = {str(part): words(count) for part, count in account.parts.items()}
     note = f"Each count has noise with an SD of {account.noise_sd:.2g}." if account.noise_sd else format_1.NOTE
     title = "The flow of patients, as the coordinator reads it"
-    return Table(title=title, columns=("", "Patients"), rows=rows, notes=(note,))
+    return _flow_table(title, words(account.extracted), steps, parts, note)
 
 
 def preparation_blocks(cohort: Cohort) -> list[Block]:
     """With exact counts, for the site's eyes only."""
-    preparation = cohort.preparation
+    preparation, extracted = cohort.preparation, f"{cohort.preparation.extracted:,}"
     parts = {str(part): f"{rows.patients:,}" for part, rows in cohort.parts.items() if part == "train" or len(rows)}
     steps = [(change.action, change.subject, f"{change.patients:,}") for change in preparation.changes]
-    blocks: list[Block] = []
-    if 0 < cohort.train.patients < preparation.k:
-        text = (
-            f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for "
-            f"{preparation.k} behind any figure that names this site. So it sends none. Its patients still count in "
-            "the network's masked totals, if the study has any, and it receives the results."
-        )
-        blocks.append(Text(text=text, tone="problem"))
-    blocks.append(
-        Figure(title="This site's patients", panels=(flow_panel(f"{preparation.extracted:,}", steps, parts),))
+    too_few = (
+        f"The training part has {counted(cohort.train.patients, 'patient')}, and the policy asks for "
+        f"{preparation.k} behind any figure that names this site. So it sends none. Its patients still count in "
+        "the network's masked totals, if the study has any, and it receives the results."
     )
-    rows = [
-        ("Extracted", f"{preparation.extracted:,}"),
-        *((step_words(action, subject), count) for action, subject, count in steps),
-        *((f"In the {PART_NAMES[part]} part", count) for part, count in parts.items()),
-    ]
     note = f"These exact counts stay here. The coordinator learns them with noise, and none below {preparation.k}."
-    return [*blocks, Table(title="Who is in the cohort", columns=("", "Patients"), rows=tuple(rows), notes=(note,))]
+    return [
+        *paragraphs([too_few] if 0 < cohort.train.patients < preparation.k else [], "problem"),
+        Figure(title="This site's patients", panels=(flow_panel(extracted, steps, parts),)),
+        _flow_table("Who is in the cohort", extracted, steps, parts, note),
+    ]
 
 
 def repeat_words(repeat: int) -> str:

@@ -2,6 +2,7 @@
 
 from wardgate.display.blocks import Block, Table
 from wardgate.display.wording import label, listed, sentence
+from wardgate.report.building import facts_table, table
 from wardgate.study.dictionary import dictionary_rows
 from wardgate.study.schema import Study
 from wardgate.study.spelling import option_words
@@ -49,11 +50,6 @@ def design_blocks(study: Study) -> list[Block]:
     return [facts_table("Design", facts), _variables(study), _analyses(study)]
 
 
-def facts_table(title: str, facts: dict[str, str]) -> Table:
-    """A row for each fact that has any text."""
-    return Table(title=title, columns=("", ""), rows=tuple((name, text) for name, text in facts.items() if text))
-
-
 def _variables(study: Study) -> Table:
     rows = []
     for column, name, kind, unit, allowed, missing, description, notes in dictionary_rows(study):
@@ -71,7 +67,7 @@ def _variables(study: Study) -> Table:
     if any(settings for *_, settings in rows):
         columns += ("Settings",)
     note = "A category's first level is its reference, and an outcome's last level is the event. A blank is missing."
-    return Table(title="Variables", columns=columns, rows=tuple(row[: len(columns)] for row in rows), notes=(note,))
+    return table("Variables", columns, (row[: len(columns)] for row in rows), note)
 
 
 def _settings(spec: Spec) -> list[str]:
@@ -91,7 +87,7 @@ def _analyses(study: Study) -> Table:
     for name, analysis in study.analyses.items():
         rows += [(name,), ("method", analysis.method)]
         rows += [(key, _option_cell(value)) for key, value in analysis.options.items()]
-    return Table(title="Analyses and their options", columns=("Option", "Value"), rows=tuple(rows))
+    return table("Analyses and their options", ("Option", "Value"), rows)
 
 
 def _option_cell(value: object) -> str:

@@ -1,21 +1,13 @@
 """One page on what leaves a site in an exchange, before its approval or after its release."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from wardgate.display.blocks import Block, Table, Text
+from wardgate.display.blocks import Block, Text
 from wardgate.display.wording import MAX_NAMES, Variables, grouped, label, labeller, listed, sentence, sites_cell
+from wardgate.report.building import facts_table, table
 from wardgate.report.page import Page, Section
 from wardgate.report.preparation import account_table, repeat_words
-from wardgate.report.protocol import facts_table
-from wardgate.report.release_overview import (
-    ItemKey,
-    is_total,
-    kind_words,
-    outputs_of,
-    overview,
-    purposes_cell,
-    with_unusual,
-)
+from wardgate.report.release_overview import ItemKey, is_total, kind_words, outputs_of, overview, with_unusual
 from wardgate.report.values import PRECISION, values
 from wardgate.study.schema import Study
 from wardgate_gate.findings import reason_for
@@ -52,25 +44,19 @@ def review_page(
     every_value: bool = False,
 ) -> Page:
     """`identifier` is the extract's column for the patient, and `previous` the site's last release in this study."""
-    items = {(item.analysis, item.slot): item for item in review.items}
-    purposes = {key: item.purpose for key, item in items.items()}
+    purposes = {(item.analysis, item.slot): item.purpose for item in review.items}
     content, variables = review.content(decision), study.gate_variables()
     unusual = _unusual(review, decision, study, previous)
     if needs_roster_code:
         unusual.append(NOT_JOINING)
     glance = overview(content, variables, site, identifier, review.members)
-    record = {
-        "Members of the totals": sites_cell(review.members.covered) if review.members else "",
-        "This review's hash": review.hash,
-    }
+    members = sites_cell(review.members.covered) if review.members else ""
+    record = {"Members of the totals": members, "This review's hash": review.hash}
     sections = [
         Section("", with_unusual(glance, unusual)),
-        Section(FINDINGS, findings_table(review, decision)),
-        *_details(content, purposes, variables, previous),
-        Section("For the record", [facts_table("", record).replace(notes=(_BOOKKEEPING,))]),
-        Section(
-            "Every value", _every_value(content, purposes, variables, review) if every_value else (), new_page=True
-        ),
+        Section(FINDINGS, _findings(review, decision)),
+        *_details(content, purposes, variables, previous, record),
+        *(_every_value(content, purposes, variables, review) if every_value else ()),
     ]
     facts = [*_facts(site, review.exchange, review.repeat), ("Run by", review.analyst), ("This page", "Stays here")]
     return Page("Review before release", study.title, sections, facts=facts, compact=True)
@@ -87,17 +73,14 @@ def release_page(
 ) -> Page:
     purposes = {(name, slot): plan.slots[slot].purpose for name, plan in plans.items() for slot in plan.slots}
     content, variables = release.content, study.gate_variables()
-    record = facts_table("", {"Reference": release.reference}).replace(notes=(_BOOKKEEPING,))
     sections = [
         Section("", [overview(content, variables, site)]),
-        *_details(content, purposes, variables, previous),
-        Section("For the record", [record]),
-        Section("Every value", _every_value(content, purposes, variables) if every_value else (), new_page=True),
+        *_details(content, purposes, variables, previous, {"Reference": release.reference}),
+        *(_every_value(content, purposes, variables) if every_value else ()),
     ]
     repeat = round((content.cohort.noise_sd / COUNT_SD) ** 2) if content.cohort else 0
-    return Page(
-        "Summary of a release", study.title, sections, facts=_facts(site, release.exchange, repeat), compact=True
-    )
+    facts = _facts(site, release.exchange, repeat)
+    return Page("Summary of a release", study.title, sections, facts=facts, compact=True)
 
 
 def _facts(site: str, exchange: int, repeat: int) -> list[tuple[str, str]]:
@@ -149,7 +132,7 @@ def _items_words(items: list[Item]) -> str:
     return f"{counted(len(items), 'item')} in {analyses}"
 
 
-def findings_table(review: Review, decision: Decision) -> list[Block]:
+def _findings(review: Review, decision: Decision) -> list[Block]:
     """Every finding that may call for a decision, the worst first."""
     leaving = {item.name for item in review.leaving(decision)}
 
@@ -168,15 +151,17 @@ def findings_table(review: Review, decision: Decision) -> list[Block]:
         for finding in item.findings
     )
     rows = tuple((listed(dict.fromkeys(names), 3), *finding) for finding, names in alike.items())
-    columns = ("Item", "Verdict", "What it would reveal", "What to do")
-    return [Table(title="", columns=columns, rows=rows)] if rows else []
+    return [table("", ("Item", "Verdict", "What it would reveal", "What to do"), rows)] if rows else []
 
 
-def _details(content: Content, purposes: Purposes, variables: Variables, previous: Content | None) -> list[Section]:
+def _details(
+    content: Content, purposes: Purposes, variables: Variables, previous: Content | None, record: Mapping[str, str]
+) -> list[Section]:
     return [
         Section("What leaves", _leaves(content, purposes, variables)),
         Section("What stays, and the reason that the coordinator is given", _stays(content, purposes)),
         Section("Since the last release", _changes(content, previous, purposes)),
+        Section("For the record", [facts_table("", record, _BOOKKEEPING)]),
     ]
 
 
@@ -187,7 +172,7 @@ def _leaves(content: Content, purposes: Purposes, variables: Variables) -> list[
         about = dict.fromkeys(label(name, variables) for key in keys for name in _about(outputs[key]))
         what = f"{sentence(kind)}: {listed(about, MAX_NAMES)}" if about else with_labels(purposes_cell(keys, purposes))
         rows.append((analysis, what, "Masked" if masked else "Readable", f"{len(keys):,}"))
-    return [Table(title="", columns=("Analysis", "What", "How", "Items"), rows=tuple(rows))] if rows else []
+    return [table("", ("Analysis", "What", "How", "Items"), rows)] if rows else []
 
 
 def _about(output: Sent) -> tuple[str, ...]:
@@ -203,7 +188,7 @@ def _stays(content: Content, purposes: Purposes) -> list[Block]:
             rows.append((name, "All of it, in this exchange", reason_for(reply.sits_out)))
         by_rule = grouped((rule, (name, slot)) for slot, rule in reply.withheld.items())
         rows += [(name, purposes_cell(keys, purposes), reason_for(rule)) for rule, keys in by_rule.items()]
-    return [Table(title="", columns=("Analysis", "What", "Because"), rows=tuple(rows))] if rows else []
+    return [table("", ("Analysis", "What", "Because"), rows)] if rows else []
 
 
 def _changes(content: Content, previous: Content | None, purposes: Purposes) -> list[Block]:
@@ -224,9 +209,13 @@ def _changes(content: Content, previous: Content | None, purposes: Purposes) -> 
     rows = [(analysis, purposes_cell(keys, purposes), what) for (analysis, what), keys in changes.items()]
     if content.cohort and previous.cohort:
         rows.append(("All", "The flow of patients", "Unchanged" if content.cohort == previous.cohort else "It differs"))
-    if not rows:
-        return [Text(text="Nothing changed.")]
-    return [Table(title="", columns=("Analysis", "What", "Change"), rows=tuple(rows))]
+    return [table("", ("Analysis", "What", "Change"), rows) if rows else Text(text="Nothing changed.")]
+
+
+def purposes_cell(keys: Sequence[ItemKey], purposes: Purposes) -> str:
+    """What some items are for, a line each. One that an amendment has dropped from the plan goes by its name."""
+    names = list(dict.fromkeys(sentence(purposes.get(key, key[1])) for key in keys))
+    return "\n".join(names) if len(names) <= 3 else f"{names[0]}, and {len(keys) - 1:,} more"
 
 
 def item_values(item: Item, review: Review, variables: Variables) -> list[Block]:
@@ -237,7 +226,7 @@ def item_values(item: Item, review: Review, variables: Variables) -> list[Block]
 
 def _every_value(
     content: Content, purposes: Purposes, variables: Variables, review: Review | None = None
-) -> list[Block]:
+) -> list[Section]:
     if not content.cohort:
         return []
     blocks: list[Block] = [Text(text=PRECISION, tone="note"), account_table(content.cohort)]
@@ -245,4 +234,4 @@ def _every_value(
     for key, output in outputs_of(content).items():
         blocks.append(Text(text=f"{key[0]}/{key[1]}: {purposes_cell([key], purposes)}", tone="heading"))
         blocks += item_values(items[key], review, variables) if review else values(output, variables)
-    return blocks
+    return [Section("Every value", blocks, new_page=True)]

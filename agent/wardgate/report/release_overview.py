@@ -1,23 +1,14 @@
 """The opening of a review or a release: what leaves readable, what leaves masked, and what never leaves."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from wardgate.display.blocks import Block, Table, Text
-from wardgate.display.wording import (
-    KIND_WORDS,
-    MAX_NAMES,
-    Variables,
-    in_order,
-    in_plain_words,
-    labeller,
-    listed,
-    sentence,
-)
+from wardgate.display.blocks import Block, Table
+from wardgate.display.wording import KIND_WORDS, MAX_NAMES, Variables, in_order, in_plain_words, labeller, listed
 from wardgate.report import format_1
-from wardgate.report.protocol import facts_table
+from wardgate.report.building import facts_table, paragraphs
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.release.reply import CohortAccount, Content, HomeOutput, MaskedOutput, Sent
 from wardgate_gate.statistics.base import SumsOutput
@@ -40,8 +31,7 @@ def is_total(output: Sent) -> bool:
 
 
 def kind_words(output: Sent) -> str:
-    kind = str(getattr(getattr(output, "of", output), "kind", ""))
-    return in_plain_words(kind)
+    return in_plain_words(str(getattr(getattr(output, "of", output), "kind", "")))
 
 
 def never_leaves(identifier: str) -> str:
@@ -69,19 +59,18 @@ def overview(
 def with_unusual(overview: Table, unusual: Sequence[str]) -> list[Block]:
     """What is unusual stands above the overview. If nothing is, its last row says so."""
     if unusual:
-        return [*(Text(text=text, tone="problem") for text in unusual), overview]
+        return [*paragraphs(unusual, "problem"), overview]
     return [overview.replace(rows=(*overview.rows, ("Anything unusual", "Nothing.")))]
 
 
-def _kinds(outputs: Sequence[Sent]) -> str:
-    return f"{counted(len(outputs), 'item')}: {'; '.join(dict.fromkeys(map(kind_words, outputs)))}."
+def _kinds(outputs: Sequence[Sent], *more: str) -> str:
+    return f"{counted(len(outputs), 'item')}: {'; '.join(dict.fromkeys([*map(kind_words, outputs), *more]))}."
 
 
 def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
     if not account:
         return "No figure about any patient leaves."
-    kinds = dict.fromkeys([*map(kind_words, outputs), KIND_WORDS["flow"]])
-    what = f"{counted(len(outputs), 'item')}: {'; '.join(kinds)}." if outputs else "Only the flow of patients."
+    what = _kinds(outputs, KIND_WORDS["flow"]) if outputs else "Only the flow of patients."
     return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
 
 
@@ -167,9 +156,3 @@ def noise_words(count_sd: float, kinds: Collection[str]) -> str:
     if KIND_WORDS["mixed-sums"] in kinds and count_sd == COUNT_SD:
         words += " A model of repeated measurements can have less, if a test shows that no patient stands out."
     return words
-
-
-def purposes_cell(keys: Sequence[ItemKey], purposes: Mapping[ItemKey, str], most: int = 3) -> str:
-    """What some items are for, a line each. One that an amendment has dropped from the plan goes by its name."""
-    names = list(dict.fromkeys(sentence(purposes.get(key, key[1])) for key in keys))
-    return "\n".join(names) if len(names) <= most else f"{names[0]}, and {len(keys) - 1:,} more"

@@ -8,8 +8,8 @@ import numpy as np
 
 from wardgate.display.blocks import Block, Table, Text
 from wardgate.display.wording import Variables, labeller, number_words, sentence
+from wardgate.report.building import facts_table, table
 from wardgate.report.model_values import trees_table, weights_tables
-from wardgate.report.protocol import facts_table
 from wardgate_gate.models.columns import Column
 from wardgate_gate.protection.blocks import Figures, Test
 from wardgate_gate.release.reply import HomeOutput, MaskedOutput, Sent
@@ -67,7 +67,7 @@ def _figures(figures: Figures, variables: Variables) -> Table:
         (name, "–" if state == "hidden" else number_words(value), f"{sd:.3g}" if sd else "–", _STATES[state])
         for name, value, sd, state in zip(names, figures.values, np.sqrt(figures.variances), states, strict=True)
     )
-    return Table(title="What the coordinator reads", columns=("Figure", "Value", "Noise (SD)", "State"), rows=rows)
+    return table("What the coordinator reads", ("Figure", "Value", "Noise (SD)", "State"), rows)
 
 
 def _own_sums(own: OwnSums, template: Output, members: Members | None, variables: Variables) -> list[Block]:
@@ -89,9 +89,7 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
         "exact total opens only where the groups behind it are large enough."
     )
     columns = ("Sum", "This site's part", "Noise in the total (SD)", "Its part of the exact total")
-    blocks: list[Block] = [
-        Table(title="This site's own sums, before masking", columns=columns, rows=rows, notes=(note,))
-    ]
+    blocks: list[Block] = [table("This site's own sums, before masking", columns, rows, note)]
     k, twice_k = (str(members.k), str(2 * members.k)) if members else ("its minimum", "twice its minimum")
     needs: dict[Test, str] = {
         "k or more": f"{k} or more",
@@ -107,19 +105,15 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
     if locks:
         note = "These counts are masked too. The coordinator learns only whether the network passes each test."
         headings = ("Group", "Patients here", "The network needs")
-        blocks.append(Table(title="What an exact total waits for", columns=headings, rows=locks, notes=(note,)))
+        blocks.append(table("What an exact total waits for", headings, locks, note))
     return blocks
 
 
 def _masked_sums(output: MaskedOutput | HomeOutput, variables: Variables) -> list[Block]:
     layout, with_labels = output.sums.form.layout, labeller(variables)
-    rows = tuple(
-        (sentence(with_labels(name)), f"{size:,}") for name, size in zip(layout.names, layout.sizes, strict=True)
-    )
-    return [
-        Text(text="These left masked, as numbers that look random. The site keeps no unmasked copy of them."),
-        Table(title="", columns=("Sum", "Numbers"), rows=rows),
-    ]
+    rows = ((sentence(with_labels(name)), f"{size:,}") for name, size in zip(layout.names, layout.sizes, strict=True))
+    lead = Text(text="These left masked, as numbers that look random. The site keeps no unmasked copy of them.")
+    return [lead, table("", ("Sum", "Numbers"), rows)]
 
 
 def _tables(title: str, value: Any) -> Iterator[Table]:
@@ -132,11 +126,11 @@ def _tables(title: str, value: Any) -> Iterator[Table]:
         for name, inner in value.items():
             if not _is_short(inner):
                 yield from _tables(f"{title}: {_words(name)}" if title else sentence(_words(name)), inner)
-    elif not any(isinstance(inner, list | dict) for inner in value):
+    elif _is_plain_list(value):
         yield _numbered(title, ["Value"], [[inner] for inner in value])
     elif len(value) == 1:
         yield from _tables(title, value[0])
-    elif all(isinstance(row, list) and not any(isinstance(cell, list | dict) for cell in row) for row in value):
+    elif all(map(_is_plain_list, value)):
         yield _numbered(title, [str(number + 1) for number in range(max(map(len, value)))], value)
     elif all(isinstance(row, dict) and list(row) == list(value[0]) and _is_flat(row) for row in value):
         yield _numbered(title, [sentence(_words(name)) for name in value[0]], [list(row.values()) for row in value])
@@ -149,16 +143,17 @@ def _is_flat(record: dict[str, Any]) -> bool:
     return all(map(_is_short, record.values()))
 
 
+def _is_plain_list(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(inner, list | dict) for inner in value)
+
+
 def _is_short(value: Any) -> bool:
     """Whether it fits in one cell."""
-    if isinstance(value, list):
-        return len(value) <= 3 and not any(isinstance(inner, list | dict) for inner in value)
-    return not isinstance(value, dict)
+    return not isinstance(value, list | dict) or (_is_plain_list(value) and len(value) <= 3)
 
 
 def _numbered(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
-    cells = tuple((str(number), *map(_cell, row)) for number, row in enumerate(rows, 1))
-    return Table(title=title, columns=("No.", *columns), rows=cells)
+    return table(title, ("No.", *columns), ((str(number), *map(_cell, row)) for number, row in enumerate(rows, 1)))
 
 
 def _words(name: str) -> str:

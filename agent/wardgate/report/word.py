@@ -8,7 +8,7 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 
-from wardgate.display.blocks import Block, Figure, Table, Text
+from wardgate.display.blocks import Block, Table, Text
 from wardgate.report.drawing.canvas import markup_text
 from wardgate.report.drawing.figure import figure_svgs
 from wardgate.report.page import Page, numeric_columns, slices
@@ -52,67 +52,53 @@ _STYLE_OF_TONE = {"plain": "Normal", "heading": "heading 2", "note": "Note", "pr
 
 def word_document(blocks: Iterable[Block], to_png: ToPng | None = None) -> bytes:
     """Without `to_png`, a figure is only its legend."""
-    document = _Document(to_png)
-    document.add(blocks)
-    return document.to_bytes()
+    pictures: list[bytes] = []
+    return _package([_block(block, to_png, pictures) for block in blocks], pictures)
 
 
 def page_document(page: Page, to_png: ToPng | None = None) -> bytes:
-    document = _Document(to_png)
-    document.body.append(_paragraph(page.title, "Title"))
-    if page.lead:
-        document.body.append(_paragraph(page.lead))
-    facts = [page.kind, *(f"{name}: {value}" for name, value in page.facts)]
-    document.body.append(_paragraph(". ".join(facts) + ".", "Table Text"))
+    pictures: list[bytes] = []
+    facts = ". ".join([page.kind, *(f"{name}: {value}" for name, value in page.facts)])
+    body = [_paragraph(page.title, "Title"), page.lead and _paragraph(page.lead), _paragraph(f"{facts}.", "Table Text")]
     for section in page.sections:
         if section.blocks:
-            document.body.append(_paragraph(section.title, "heading 1"))
-            document.add(section.blocks)
-    return document.to_bytes()
+            body.append(_paragraph(section.title, "heading 1"))
+            body += [_block(block, to_png, pictures) for block in section.blocks]
+    return _package(body, pictures)
 
 
-class _Document:
-    def __init__(self, to_png: ToPng | None) -> None:
-        self.body: list[str] = []
-        self._pictures: list[bytes] = []
-        self._to_png = to_png
+def _block(block: Block, to_png: ToPng | None, pictures: list[bytes]) -> str:
+    """A figure adds its sheets to `pictures`."""
+    if isinstance(block, Text):
+        text = f"Caution. {block.text}" if block.tone == "problem" else block.text
+        return _paragraph(text, _STYLE_OF_TONE[block.tone])
+    if isinstance(block, Table):
+        return "".join(map(_table, slices(block)))
+    xml = _paragraph(block.title, "caption")
+    for png in map(to_png, figure_svgs(block)) if to_png else ():
+        pictures.append(png)
+        xml += _picture(len(pictures), png, block.title)
+    return xml + _paragraph(block.caption, "Note")
 
-    def add(self, blocks: Iterable[Block]) -> None:
-        for block in blocks:
-            if isinstance(block, Text):
-                text = f"Caution. {block.text}" if block.tone == "problem" else block.text
-                self.body.append(_paragraph(text, _STYLE_OF_TONE[block.tone]))
-            elif isinstance(block, Table):
-                self.body += map(_table, slices(block))
-            else:
-                self._add_figure(block)
 
-    def _add_figure(self, figure: Figure) -> None:
-        self.body.append(_paragraph(figure.title, "caption"))
-        if self._to_png:
-            for sheet in figure_svgs(figure):
-                self._pictures.append(self._to_png(sheet))
-                self.body.append(_picture(len(self._pictures), self._pictures[-1], figure.title))
-        self.body.append(_paragraph(figure.caption, "Note"))
-
-    def to_bytes(self) -> bytes:
-        pictures = {f"media/{number}.png": png for number, png in enumerate(self._pictures, 1)}
-        # The pictures come first, so that the n-th has the id rIdn.
-        links = [*(("image", path) for path in pictures), ("styles", "styles.xml")]
-        parts = {
-            "[Content_Types].xml": _CONTENT_TYPES,
-            "_rels/.rels": _relationships([("officeDocument", "word/document.xml")]),
-            "word/_rels/document.xml.rels": _relationships(links),
-            "word/styles.xml": f"<w:styles {_NAMESPACE}>{''.join(map(_style, _STYLES))}</w:styles>",
-            "word/document.xml": f"<w:document {_NAMESPACE}><w:body>{''.join(self.body)}{_A4}</w:body></w:document>",
-        }
-        out = io.BytesIO()
-        with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as package:
-            for path, xml in parts.items():
-                package.writestr(path, f'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>{xml}')
-            for path, png in pictures.items():
-                package.writestr(f"word/{path}", png)
-        return out.getvalue()
+def _package(body: Sequence[str], pictures: Sequence[bytes]) -> bytes:
+    media = {f"media/{number}.png": png for number, png in enumerate(pictures, 1)}
+    # The pictures come first, so that the n-th has the id rIdn.
+    links = [*(("image", path) for path in media), ("styles", "styles.xml")]
+    parts = {
+        "[Content_Types].xml": _CONTENT_TYPES,
+        "_rels/.rels": _relationships([("officeDocument", "word/document.xml")]),
+        "word/_rels/document.xml.rels": _relationships(links),
+        "word/styles.xml": f"<w:styles {_NAMESPACE}>{''.join(map(_style, _STYLES))}</w:styles>",
+        "word/document.xml": f"<w:document {_NAMESPACE}><w:body>{''.join(body)}{_A4}</w:body></w:document>",
+    }
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as package:
+        for path, xml in parts.items():
+            package.writestr(path, f'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>{xml}')
+        for path, png in media.items():
+            package.writestr(f"word/{path}", png)
+    return out.getvalue()
 
 
 def _relationships(links: Sequence[tuple[str, str]]) -> str:

@@ -10,14 +10,13 @@ import numpy as np
 from wardgate.methods import catalogue
 from wardgate.methods.host import Host, MethodError
 from wardgate.methods.messages import Answered, Planned
-from wardgate.methods.steps import AtSite
 from wardgate.reading.extract import read_by_site
 from wardgate.rehearsal.network import Rehearsal, play
 from wardgate.rounds.coordinator import TotalsStopped
 from wardgate.study.file import load_study
 from wardgate.study.schema import Study
 from wardgate.testing.differences import difference_of_drafts, difference_of_runs
-from wardgate.testing.hosts import Call, Renaming
+from wardgate.testing.hosts import Call, WatchedHost
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.cohort.rows import Rows
@@ -76,7 +75,7 @@ def check_method(method: str, study_file: Path, data: Path, site_column: str, *,
     if len(extracts) < 2:
         raise Refusal(f"{data} has only one site. Give rows from two or more.")
     plugins = {} if catalogue.find(method).built_in else {method: plugin_hash(method)}
-    with Renaming() as host:
+    with WatchedHost() as host:
         trial = _Trial(method, study.replace(analyses=analyses), seed, plugins, host)
         rehearsal = trial.play(extracts, "runs to a result", compare=True)
         _check_verdicts(rehearsal)
@@ -95,7 +94,7 @@ class _Trial:
     study: Study
     seed: int
     plugins: Mapping[str, str]
-    host: Renaming
+    host: WatchedHost
 
     def play(self, extracts: Mapping[str, Extract], promise: Promise, *, compare: bool = False) -> Rehearsal:
         self.host.calls = []
@@ -113,9 +112,11 @@ class _Trial:
 
     def check_steps_stand_alone(self, calls: Sequence[Call]) -> None:
         """Run backwards in a new process, no step can lean on what an earlier one left in memory."""
-        if not (backwards := self._first_change(reversed(calls))):
+        backwards = self._first_change(reversed(calls))
+        if not backwards:
             return
-        if forwards := self._first_change(calls):
+        forwards = self._first_change(calls)
+        if forwards:
             raise BrokenContract("repeats under a seed", f"Run again, {forwards} gave something else.")
         raise BrokenContract("resumes after a restart", f"{backwards} depends on the steps run before it.")
 
@@ -136,10 +137,12 @@ class _Trial:
         plans = [call.response.plan for call in calls if isinstance(call.response, Planned)]
         is_ordered = bool(self.study.rows.order_by) or any(plan.needs.order_by for plan in plans)
         for call in calls:
-            if isinstance(call.response, Answered) and isinstance(at := call.arguments[-1], AtSite):
-                arguments = (*call.arguments[:-1], replace(at, cohort=_shuffled(at.cohort, self.seed, is_ordered)))
-                again = Host.call(self.host, self.method, self.plugins.values(), Answered, "answer", *arguments)
-                if difference := difference_of_drafts(call.response, again):
+            if isinstance(call.response, Answered):
+                *others, site = call.arguments
+                moved = replace(site, cohort=_shuffled(site.cohort, self.seed, is_ordered))
+                again = Host.call(self.host, self.method, self.plugins.values(), Answered, "answer", *others, moved)
+                difference = difference_of_drafts(call.response, again)
+                if difference:
                     raise BrokenContract("ignores the order of rows", f"In {call}, {difference}.")
 
     def check_order_of_sites(self, calls: Sequence[Call], rows: Rows, extracts: Mapping[str, Extract]) -> None:
@@ -147,7 +150,8 @@ class _Trial:
         self.play(extracts, promise)
         for name in self.study.analyses:
             expected, actual = ([call for call in run if call.combines(name)] for run in (calls, self.host.calls))
-            if difference := difference_of_runs(expected, actual, extracts, rows):
+            difference = difference_of_runs(expected, actual, extracts, rows)
+            if difference:
                 raise BrokenContract(promise, f"In {name}, {difference}.")
 
 
@@ -156,9 +160,8 @@ def _check_verdicts(rehearsal: Rehearsal) -> None:
     for site, reviews in rehearsal.reviews.items():
         for exchange, item in ((review.exchange, item) for review in reviews for item in review.items):
             for finding in item.findings:
-                if finding.rule in _FAULTS or (
-                    item.required and finding.verdict != "passes" and finding.rule != TOO_FEW.name
-                ):
+                is_stopped = item.required and finding.verdict != "passes" and finding.rule != TOO_FEW.name
+                if finding.rule in _FAULTS or is_stopped:
                     raise BrokenContract(
                         _FAULTS.get(finding.rule, "passes the gate"),
                         f"At {site} in exchange {exchange}, {item.name} is {finding.verdict} by the rule "
@@ -168,10 +171,9 @@ def _check_verdicts(rehearsal: Rehearsal) -> None:
 
 def _check_results(rehearsal: Rehearsal, refusals: list[str]) -> None:
     for name, analysis in rehearsal.results.analyses.items():
-        if failure := analysis.failure:  # the method's own refusal, or else it asked for too many exchanges
-            raise BrokenContract(
-                "runs to a result" if failure in refusals else "keeps to its plan", f"{name}: {failure}"
-            )
+        if analysis.failure:  # the method's own refusal, or else it asked for too many exchanges
+            promise: Promise = "runs to a result" if analysis.failure in refusals else "keeps to its plan"
+            raise BrokenContract(promise, f"{name}: {analysis.failure}")
         if len(analysis.contributors) < 2:
             raise BrokenContract("runs to a result", f"{name} has under two contributors, which checks too little.")
 

@@ -1,12 +1,12 @@
 """Whether two runs of a study gave the same numbers, in whatever order they list them."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from wardgate.display.wording import grouped
 from wardgate.methods.messages import Answered, Combined, Finished
 from wardgate.testing.hosts import Call, without_aliases
 from wardgate_gate.cohort.rows import Rows
@@ -64,16 +64,13 @@ def _outcome(finished: Finished | None, rows: Rows) -> dict[str, Any]:
 
 def first_difference(expected: object, actual: object, sites: Collection[str] = ()) -> str:
     """Both are plain JSON. Lists may be in any order, since many have an entry for each site."""
-    before: dict[str, list[float]] = defaultdict(list)
-    after: dict[str, list[float]] = defaultdict(list)
-    for found, value in ((before, expected), (after, actual)):
-        for path, number in _numbers(value, "", sites):
-            found[path].append(number)
+    before, after = grouped(_numbers(expected, "", sites)), grouped(_numbers(actual, "", sites))
     for path in before | after:
-        old, new = np.sort(before[path]), np.sort(after[path])
+        old, new = np.sort(before.get(path, [])), np.sort(after.get(path, []))
         if len(old) != len(new):
             return f"{path} had {len(old)} numbers, and now has {len(new)}"
-        if (apart := ~np.isclose(old, new, rtol=RELATIVE, atol=ABSOLUTE)).any():
+        apart = ~np.isclose(old, new, rtol=RELATIVE, atol=ABSOLUTE)
+        if apart.any():
             return f"{path} was {old[apart][0]:.7g}, and is now {new[apart][0]:.7g}"
     return ""
 

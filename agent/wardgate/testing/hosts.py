@@ -1,4 +1,4 @@
-"""Hosts that watch a method's steps, or change what it is told."""
+"""A host that watches a method's steps, and can change the sites' names."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +15,7 @@ from wardgate_gate.record import Record, RecordT
 @dataclass(frozen=True)
 class Call:
     step: str
-    arguments: tuple[object, ...]
+    arguments: tuple[Any, ...]
     response: Record
 
     def combines(self, analysis: str) -> bool:
@@ -26,7 +26,11 @@ class Call:
         return f"`{self.step}` at {at.name} in exchange {at.step}" if at else f"`{self.step}`"
 
 
-class Watching(Host):
+def without_aliases(text: str) -> str:
+    return re.sub(r"\d{4}~", "", text)
+
+
+class WatchedHost(Host):
     """Keeps every step with its response, the message of any that refused, and the traceback of any that crashed."""
 
     def __init__(self) -> None:
@@ -34,44 +38,30 @@ class Watching(Host):
         self.calls: list[Call] = []
         self.refusals: list[str] = []
         self.crashes: list[str] = []
+        self._aliases: dict[str, str] = {}
+        self._names: dict[str, str] = {}
 
     def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
         """A check has no use for loading in the background."""
 
-    def call(
-        self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object
-    ) -> RecordT:
-        try:
-            response = super().call(method, approved, returns, step, *arguments)
-        except MethodError as error:
-            (self.crashes if error.details else self.refusals).append(error.details or str(error))
-            raise
-        self.calls.append(Call(step, arguments, response))
-        return response
-
-
-def without_aliases(text: str) -> str:
-    return re.sub(r"\d{4}~", "", text)
-
-
-class Renaming(Watching):
-    """While it has aliases, the method knows the sites by those. Each site keeps its rows, split and randomness."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._aliases: dict[str, str] = {}
-        self._names: dict[str, str] = {}
-
     def reverse_order_of(self, sites: Collection[str]) -> None:
+        """From now on, the method knows the sites by aliases. Each site keeps its rows, split and randomness."""
         self._aliases = {name: f"{place:04}~{name}" for place, name in enumerate(sorted(sites, reverse=True))}
         self._names = {alias: name for name, alias in self._aliases.items()}
 
     def call(
         self, method: str, approved: Collection[str], returns: type[RecordT], step: str, *arguments: object
     ) -> RecordT:
-        if not self._aliases or step == "plan":  # a plan is compared with the one that the sites accepted
-            return super().call(method, approved, returns, step, *arguments)
-        return self._outward(super().call(method, approved, returns, step, *map(self._inward, arguments)))
+        is_renamed = self._aliases and step != "plan"  # a plan is compared with the one that the sites accepted
+        if is_renamed:
+            arguments = tuple(map(self._inward, arguments))
+        try:
+            response = super().call(method, approved, returns, step, *arguments)
+        except MethodError as error:
+            (self.crashes if error.details else self.refusals).append(error.details or str(error))
+            raise
+        self.calls.append(Call(step, arguments, response))
+        return self._outward(response) if is_renamed else response
 
     def _inward(self, argument: object) -> object:
         if isinstance(argument, AtSite):
@@ -104,7 +94,8 @@ class Renaming(Watching):
             return response.replace(sites=tuple(self._names[alias] for alias in response.sites))
         if not isinstance(response, Combined):
             return response
-        if finished := response.finished:
+        finished = response.finished
+        if finished:
             finished = finished.replace(
                 contributors=tuple(sorted(self._names[alias] for alias in finished.contributors)),
                 left_out={self._names[alias]: why for alias, why in finished.left_out.items()},

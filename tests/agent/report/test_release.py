@@ -6,7 +6,7 @@ from tests.support.cohorts import make_cohort, make_extract
 from tests.support.sites import ANALYSIS, roomy_slot
 from wardgate.display.wording import KIND_WORDS
 from wardgate.report.invitation import ethics_page, invitation_page
-from wardgate.report.page import render_blocks, render_page
+from wardgate.report.page import Page, Section, render_page
 from wardgate.report.release import release_page, review_page
 from wardgate.report.values import values
 from wardgate.rounds.messages import Agreement, MethodTerms
@@ -138,7 +138,8 @@ def test_every_number_of_an_output_is_shown():
         Format1Output.model_validate({"kind": "cross-products", "patients": 50, "matrices": some(2, 11, 11).tolist()}),
         FutureOutput(nested={"a": ({"b": tuple(some(5))}, {"c": (1.25,)})}, ragged=((2.5,), (), tuple(some(4)))),
     ):
-        words = set(Parsed(render_blocks("t", values(output, VARIABLES))).text.replace(",", " ").split())
+        page = Page("", "t", [Section("", values(output, VARIABLES))])
+        words = set(Parsed(render_page(page)).text.replace(",", " ").split())
         assert {str(number) for number in numbers_in(output.model_dump(mode="json"))} <= words
 
 

@@ -18,10 +18,10 @@ from wardgate.rounds.stages import Status
 
 
 def open_amendment(shell: Shell, status: Status) -> None:
-    centre = shell.workspace.coordinated(status.study)
+    coordinated = shell.workspace.coordinated(status.study)
 
     def start() -> StudyDraft:
-        return StudyDraft(tables_of(centre.course.agreement.study))
+        return StudyDraft(tables_of(coordinated.course.agreement.study))
 
     open_draft(shell, Amendment.key_of(status), start, lambda *found: Amendment(shell, status, *found))
 
@@ -36,7 +36,7 @@ class Amendment(Designer):
     def __init__(self, shell: Shell, status: Status, draft: StudyDraft, catalogue: Catalogue) -> None:
         lead = "It takes the place of the next task. Each site's cohort is frozen, so the variables cannot change."
         super().__init__(shell, status.title, kind="Amend the study", lead=lead, back=lambda: shell.go.study(status))
-        self.key, self._centre = self.key_of(status), shell.workspace.coordinated(status.study)
+        self.key, self._coordinated = self.key_of(status), shell.workspace.coordinated(status.study)
         self._chosen: dict[str, list[str]] = {"restart": [], "keep": []}
         roster = tuple(line.site for line in status.sites if line.state not in ("declined", "withdrew"))
         pages: dict[str, Callable[[], QWidget]] = {
@@ -69,12 +69,12 @@ class Amendment(Designer):
         return scrolling(row(restart, field("Keep, although a site joins", analyses("keep"), otherwise)))
 
     def _propose(self) -> tuple[Proposal, list[str]]:
-        proposal = self._centre.propose_amendment(self.draft.study(), add=self.draft.sites, **self._chosen)
-        return proposal, differences(self._centre.course.agreement, proposal.agreement)
+        proposal = self._coordinated.propose_amendment(self.draft.study(), add=self.draft.sites, **self._chosen)
+        return proposal, differences(self._coordinated.course.agreement, proposal.agreement)
 
     def _confirm(self, found: tuple[Proposal, list[str]]) -> None:
-        (proposal, changes), centre = found, self._centre
-        amend = partial(combine, self.shell, centre.id, partial(centre.amend, proposal), self.forget)
+        (proposal, changes), coordinated = found, self._coordinated
+        amend = partial(combine, self.shell, coordinated.id, partial(coordinated.amend, proposal), self.forget)
         listing = read_only_text("The changes", "\n".join(changes), 8)
         title = f"Send version {proposal.agreement.version}?"
         words = "Each site reads these changes, and accepts again."

@@ -45,8 +45,11 @@ def duplicate_study(shell: Shell, study: str) -> None:
     """A new study, with the design and the roster of one that is coordinated here."""
 
     def copy() -> StudyDraft:
-        centre = shell.workspace.coordinated(study)
-        tables, sites = tables_of(centre.course.agreement.study), [line.site for line in centre.status().sites]
+        coordinated = shell.workspace.coordinated(study)
+        tables, sites = (
+            tables_of(coordinated.course.agreement.study),
+            [line.site for line in coordinated.status().sites],
+        )
         return StudyDraft(tables | {"title": f"Copy of {tables['title']}"}, sites)
 
     open_draft(shell, NEW, StudyDraft, lambda *found: NewStudy(shell, *found).replace_with("Copying the study", copy))

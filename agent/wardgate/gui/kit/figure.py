@@ -24,7 +24,7 @@ def _sheets(figure: Figure, width: int) -> list[tuple[bytes, QSize]]:
     return [(svg, QSvgRenderer(svg).defaultSize()) for svg in svgs]
 
 
-class Sheet(QWidget):
+class SvgView(QWidget):
     """On white, in either theme, as it will be printed."""
 
     def __init__(self, worker: Worker, title: str, svg: bytes, size: QSize) -> None:
@@ -67,7 +67,7 @@ class FigureView(Holder):
         def show(sheets: Sequence[tuple[bytes, QSize]]) -> None:
             caption = [text(figure.caption, "note")] if figure.caption else []
             self.hold(
-                text(figure.title, "strong"), *(Sheet(worker, figure.title, *sheet) for sheet in sheets), *caption
+                text(figure.title, "strong"), *(SvgView(worker, figure.title, *sheet) for sheet in sheets), *caption
             )
 
         super().__init__(text(figure.title, "strong"), text("Drawing the figure…", "note"))

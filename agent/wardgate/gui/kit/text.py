@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLabel, QLayout, QSizePolicy, QWidget
 
-from wardgate.gui.kit.flow import Flow
 from wardgate.gui.kit.layout import GAP, MARGIN, TIGHT, card, column, panel, row, stretch, styled
+from wardgate.gui.kit.wrapping import WrappingRow
 
 # A tone is the kind of news that some words are. Each has a sign, and a colour in theme.qss.
 MARKS = {"good": "✓", "warn": "▲", "bad": "✕", "next": "●", "quiet": "–"}
@@ -62,7 +62,7 @@ def facts(pairs: Iterable[tuple[str, str]]) -> QLayout:
             long.append(column(text(name, "note"), text(value, look), gap=1))
         elif value:
             short.append(panel(column(text(name, "note", wrap=False), text(value, "strong", wrap=False), gap=1)))
-    return column(Flow(short), *long)
+    return column(WrappingRow(short), *long)
 
 
 def steps(names: Sequence[str], now: int) -> QLayout:

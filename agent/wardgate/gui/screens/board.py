@@ -28,8 +28,11 @@ _OTHERS = {"amend": "Amend…", "export": "Export again", "advance": "Go on with
 
 
 def open_board(shell: Shell, study: str) -> None:
-    centre = shell.workspace.coordinated(study)
-    shell.load(lambda: (centre.status(), centre.course.tasks, due_date(centre)), lambda found: Board(shell, *found))
+    coordinated = shell.workspace.coordinated(study)
+    shell.load(
+        lambda: (coordinated.status(), coordinated.course.tasks, due_date(coordinated)),
+        lambda found: Board(shell, *found),
+    )
 
 
 def _state(state: str) -> str:
@@ -39,7 +42,7 @@ def _state(state: str) -> str:
 class Board(Screen):
     def __init__(self, shell: Shell, status: Status, exchanges: tuple[int, ...], due: date | None) -> None:
         super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
-        self.status, self._centre = status, shell.workspace.coordinated(status.study)
+        self.status, self._coordinated = status, shell.workspace.coordinated(status.study)
         self._sites = sorted(status.sites, key=lambda site: site.state != "owes a reply")
         self._due, self._is_waiting = due, any(site.state == "owes a reply" for site in status.sites)
         self._has_totals = any(site.in_totals for site in status.sites)
@@ -103,11 +106,11 @@ class Board(Screen):
         site = self._sites[self._table.current]
         aside = site.state != "set aside"
         done = (SET_ASIDE if aside else COUNTS_AGAIN).format(site.site)
-        self.shell.do("Recording", lambda: self._centre.set_aside(site.site, aside=aside), done, self._back)
+        self.shell.do("Recording", lambda: self._coordinated.set_aside(site.site, aside=aside), done, self._back)
 
     def _set_due(self) -> None:
         def save(day: str) -> None:
-            self.shell.do("Saving", lambda: set_due_date(self._centre, day), then=self._back)
+            self.shell.do("Saving", lambda: set_due_date(self._coordinated, day), then=self._back)
 
         words = "Email drafts and reminders state it. Nothing happens by itself once it has passed."
         hint, day = "As year-month-day. Leave it empty for none.", self._due or date.today() + timedelta(days=7)
@@ -118,15 +121,19 @@ class Board(Screen):
             words = f"Sites that have not confirmed a roster file need it to join the totals. {acceptance.READ_OUT}"
             self.shell.ask("This study's roster code", words, {"Done": None}, text(code_in_lines(code), "code"))
 
-        self.shell.work("Opening", lambda: self._centre.roster_code, show)
+        self.shell.work("Opening", lambda: self._coordinated.roster_code, show)
 
     def _ask_again(self) -> None:
-        shell, centre = self.shell, self._centre
+        shell, coordinated = self.shell, self._coordinated
 
         def send(after: str) -> None:
             if not after.strip().isdecimal():
                 raise Refusal("Give the exchange as a whole number, such as 3.")
-            shell.do("Sealing the task", lambda: centre.ask_again(int(after)), then=lambda: shell.go.proceed(centre.id))
+            shell.do(
+                "Sealing the task",
+                lambda: coordinated.ask_again(int(after)),
+                then=lambda: shell.go.proceed(coordinated.id),
+            )
 
         words = (
             "This is for a workspace that was restored from an older backup. Every site must answer again, and one "
@@ -136,8 +143,8 @@ class Board(Screen):
         shell.ask_text(title, words, "Ask again", send, "After exchange", hint, str(self.status.exchange))
 
     def _remind(self) -> None:
-        write = partial(write_reminder, self._centre)
+        write = partial(write_reminder, self._coordinated)
         self.shell.save_in("Choose a folder for the draft", write, "{}", "Drafting the reminder")
 
     def _interim(self) -> None:
-        open_page(self.shell, lambda: report_page(self._centre.interim_results(self.worker.progress)), self._back)
+        open_page(self.shell, lambda: report_page(self._coordinated.interim_results(self.worker.progress)), self._back)

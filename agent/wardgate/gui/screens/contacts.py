@@ -41,8 +41,10 @@ def pin_card(shell: Shell, path: Path) -> None:
             shell.do("Pinning", job, PINNED.format(theirs.name), lambda: open_contacts(shell, first_run=first_run))
 
         words = "Phone them on a number that you already know, and type the fingerprint as they read it out."
-        fields = [field("Their fingerprint", typed), *([replaces] if namesake and namesake != theirs else [])]
-        shell.ask(f"Pin the card of {theirs.name}", words, {"Pin the card": pin}, *fields)
+        also = [replaces] if namesake and namesake != theirs else []
+        shell.ask(
+            f"Pin the card of {theirs.name}", words, {"Pin the card": pin}, field("Their fingerprint", typed), *also
+        )
 
     def read() -> tuple[Card, Card | None]:
         theirs = load_card(path)

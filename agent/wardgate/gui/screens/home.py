@@ -1,5 +1,7 @@
 """Every study, with its state and its one next action."""
 
+from functools import partial
+
 from PySide6.QtWidgets import QLabel, QWidget
 
 from wardgate.display.outcomes import when
@@ -32,9 +34,8 @@ def state_badge(status: Status) -> QLabel:
 
 def next_button(shell: Shell, status: Status) -> list[Button]:
     action = status.next
-    if not action:
-        return []
-    return [Button(ACTIONS[action], lambda: shell.go.act(action, status), "" if action == "import" else "primary")]
+    look = "" if action == "import" else "primary"
+    return [Button(ACTIONS[action], partial(shell.go.act, action, status), look)] if action else []
 
 
 def warnings(status: Status) -> list[QWidget]:

@@ -41,7 +41,7 @@ _ORDER = ("Blocked", "Held", "Readable", "Masked", "Too few patients")
 _FLOW = "The flow of patients"
 
 
-class Pending:
+class PendingReview:
     """A reply that waits for review, with the reviewer's choices so far."""
 
     def __init__(self, site: SiteStudy) -> None:
@@ -53,7 +53,7 @@ class Pending:
 
 
 def open_review(shell: Shell, status: Status) -> None:
-    shell.load(lambda: Pending(shell.workspace.site(status.study)), lambda pending: ReviewScreen(shell, pending))
+    shell.load(lambda: PendingReview(shell.workspace.site(status.study)), lambda pending: ReviewScreen(shell, pending))
 
 
 def _key(site: SiteStudy) -> str:
@@ -68,7 +68,7 @@ def _finding(finding: Finding) -> Part:
 
 
 class ReviewScreen(Screen):
-    def __init__(self, shell: Shell, pending: Pending) -> None:
+    def __init__(self, shell: Shell, pending: PendingReview) -> None:
         status, review = pending.status, pending.review
         kind = f"Review what would leave in exchange {review.exchange}"
         super().__init__(shell, status.title, kind=kind, back=lambda: shell.go.study(status))

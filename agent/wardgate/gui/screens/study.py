@@ -36,7 +36,7 @@ Acts = dict[str, Callable[[], object]]  # a link's words → what it does
 _AGAIN = {"export": "Export the bundle again", "run": "Run the task again", "attach": "Attach a corrected extract"}
 
 
-class Standing:
+class Overview:
     """What the screen shows, read from the workspace."""
 
     def __init__(self, site: SiteStudy) -> None:
@@ -51,7 +51,7 @@ class Standing:
 
 
 def open_site_study(shell: Shell, study: str) -> None:
-    shell.load(lambda: Standing(shell.workspace.site(study)), lambda standing: SiteStudyScreen(shell, standing))
+    shell.load(lambda: Overview(shell.workspace.site(study)), lambda overview: SiteStudyScreen(shell, overview))
 
 
 def _links(title: str, acts: Acts) -> QWidget:
@@ -59,15 +59,15 @@ def _links(title: str, acts: Acts) -> QWidget:
 
 
 class SiteStudyScreen(Screen):
-    def __init__(self, shell: Shell, standing: Standing) -> None:
-        status, in_advance = standing.status, standing.approved_in_advance_by
+    def __init__(self, shell: Shell, overview: Overview) -> None:
+        status, in_advance = overview.status, overview.approved_in_advance_by
         super().__init__(shell, status.title, lead=role_words(status), back=shell.go.home)
-        self.status, self._site, self._released = status, shell.workspace.site(status.study), standing.released
+        self.status, self._site, self._released = status, shell.workspace.site(status.study), overview.released
         top: list[Part] = [steps(STEPS, _STEP_OF[status.next])] if status.next else []
         top += map(callout, status.warnings)
-        if standing.has_lost_releases:
+        if overview.has_lost_releases:
             top.append(Button("Record a decision on the lost releases…", self._accept_lost_history))
-        if standing.needs_roster_code:
+        if overview.needs_roster_code:
             top.append(Button("Confirm the roster code…", self._confirm_roster))
         known = [
             ("Exchange", "" if is_finished(status) else str(status.exchange)),
@@ -80,7 +80,7 @@ class SiteStudyScreen(Screen):
         advice = _ADVICE.get(status.next or "", "To take part again, ask the coordinator for a new invitation.")
         now = card(state_badge(status), row(stretch(text(advice)), *next_button(shell, status), gap=WIDE), facts(known))
         others = dict(self._other(action, in_advance) for action in STAGES[status.stage].also)
-        lower = row(_links("To read", self._to_read(standing.has_results)), _links("Other steps", others), gap=WIDE)
+        lower = row(_links("To read", self._to_read(overview.has_results)), _links("Other steps", others), gap=WIDE)
         self.body(scrolling(*top, now, lower))
 
     def _other(self, action: str, in_advance: str | None) -> tuple[str, Callable[[], object]]:

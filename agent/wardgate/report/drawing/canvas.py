@@ -92,29 +92,16 @@ class Canvas:
 
     def stroke(self, path: str, colour: str, width: float = 1, dashes: str = "") -> None:
         if path:
-            self.shape(
-                "path", d=path, fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dashes or "none"
-            )
+            dashes = dashes or "none"
+            self.shape("path", d=path, fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dashes)
 
     def box(self, corner: Point, opposite: Point, fill: str, **style: str | float) -> None:
         (left, right), (top, bottom) = (sorted(pair) for pair in zip(corner, opposite, strict=True))
         self.shape("rect", "", x=left, y=top, width=right - left, height=bottom - top, fill=fill, **style)
 
-    def text(
-        self,
-        x: float,
-        y: float,
-        text: str,
-        anchor: str = "start",
-        *,
-        fill: str = INK,
-        bold: bool = False,
-        turn: int = 0,
-    ) -> None:
-        """`y` is the middle of the line."""
-        style: dict[str, str | float] = {"text_anchor": anchor, "fill": fill}
-        if bold:
-            style["font_weight"] = "bold"
+    def text(self, x: float, y: float, text: str, anchor: str = "start", *, turn: int = 0, **style: str) -> None:
+        """`y` is the middle of the line, and `turn` is in degrees."""
+        style = {"text_anchor": anchor, "fill": INK} | style
         if turn:
             style["transform"] = f"rotate({turn} {x:.1f} {y:.1f})"
         self._parts.append(f"<text{_attributes({'x': x, 'y': y + 4, **style})}>{markup_text(text)}</text>")

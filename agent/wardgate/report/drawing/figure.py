@@ -3,9 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from wardgate.display.blocks import Figure, Flow, Guide, Panel
+from wardgate.display.blocks import Figure, Flow, Panel
 from wardgate.report.drawing.canvas import Canvas
-from wardgate.report.drawing.panel import draw_panel, heatmap_of, limits, names_width, row_height, title_lines
+from wardgate.report.drawing.panel import (
+    draw_panel,
+    has_diagonal,
+    heatmap_of,
+    limits,
+    names_width,
+    row_height,
+    title_lines,
+)
 from wardgate.report.drawing.styles import Styles, needs_own_legends
 
 WIDTH = 860
@@ -36,7 +44,7 @@ def figure_svgs(figure: Figure, width: int = WIDTH) -> list[str]:
 def _width_alone(panel: Panel) -> int:
     if heatmap_of(panel) or any(isinstance(mark, Flow) for mark in panel.marks):
         return WIDTH if panel.y_ticks else 680
-    if any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks):
+    if has_diagonal(panel):
         return 480
     if panel.y_notes:
         return 800

@@ -18,7 +18,7 @@ def notes_width(panel: Panel, width: float) -> float:
 def draw_notes(canvas: Canvas, frame: Frame, panel: Panel) -> None:
     right, room = canvas.width - 8, notes_width(panel, canvas.width)
     if panel.y_notes and panel.y_notes_title:
-        canvas.text(right, frame.y.end - 9, shortened(panel.y_notes_title, room), "end", bold=True)
+        canvas.text(right, frame.y.end - 9, shortened(panel.y_notes_title, room), "end", font_weight="bold")
     for row, note in enumerate(panel.y_notes):
         if frame.y.shows(row):
             canvas.text(right, frame.y(row), shortened(note, room), "end")
@@ -37,11 +37,12 @@ def at_risk_width(table: AtRisk, width: float) -> float:
 
 def draw_at_risk(canvas: Canvas, frame: Frame, table: AtRisk, styles: Styles) -> None:
     y = canvas.height + 12
-    canvas.text(2, y, shortened(table.title, canvas.width / _BOLD), bold=True)
+    canvas.text(2, y, shortened(table.title, canvas.width / _BOLD), font_weight="bold")
     room = frame.x.start - _KEY_WIDTH - _GAP - overhang(table)
     for label, counts in table.rows:
         y += LINE_HEIGHT + 2
-        if style := styles.of_label(label):
+        style = styles.of_label(label)
+        if style:
             canvas.stroke(outline([(2, y), (_KEY_WIDTH - 4, y)]), style.colour, 2, style.dashes)
         canvas.text(_KEY_WIDTH + 2, y, shortened(label, room + 1))
         for time, count in zip(table.times, counts, strict=True):

@@ -1,16 +1,8 @@
 """One panel: its title, its axes and its marks."""
 
 from wardgate.display.blocks import Bars, Boxes, Flow, Guide, Heatmap, Line, Panel, Points, Steps
-from wardgate.report.drawing.axes import (
-    Frame,
-    Limits,
-    Scale,
-    limits_of,
-    log_limits,
-    log_ticks,
-    named_ticks,
-    round_ticks,
-)
+from wardgate.report.drawing import axes
+from wardgate.report.drawing.axes import Frame, Limits, Scale, limits_of, named_ticks, round_ticks
 from wardgate.report.drawing.canvas import FAINT, LINE_HEIGHT, SOFT, Canvas, outline, shortened, text_width, wrapped
 from wardgate.report.drawing.flow import draw_flow
 from wardgate.report.drawing.heatmap import KEY_WIDTH, draw_heatmap
@@ -26,6 +18,11 @@ def heatmap_of(panel: Panel) -> Heatmap | None:
     return next((mark for mark in panel.marks if isinstance(mark, Heatmap) and mark.values and mark.values[0]), None)
 
 
+def has_diagonal(panel: Panel) -> bool:
+    """Such a panel, of calibration or an ROC curve, is drawn square."""
+    return any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks)
+
+
 def limits(panel: Panel, axis: str) -> Limits:
     """From left to right, or from the bottom up."""
     names, given = (panel.x_ticks, panel.x_limits) if axis == "x" else (panel.y_ticks, panel.y_limits)
@@ -34,7 +31,7 @@ def limits(panel: Panel, axis: str) -> Limits:
         return (-0.5, len(heatmap.values[0]) - 0.5) if axis == "x" else (len(heatmap.values) - 0.5, -0.5)
     values = [value for mark in panel.marks for value in extent(mark, axis)]
     if axis == "x" and panel.x_log:
-        return log_limits(given, margin=0) if given else log_limits(values)
+        return axes.log_limits(given, margin=0) if given else axes.log_limits(values)
     if axis == "x" and panel.at_risk and not given:
         return limits_of([*values, *panel.at_risk.times], margin=0)
     if given or names:
@@ -90,7 +87,7 @@ def draw_panel(panel: Panel, styles: Styles, width: float, names: float, title_r
 
 def _title(canvas: Canvas, panel: Panel, left: float, width: float) -> None:
     for number, line in enumerate(title_lines(panel, width)):
-        canvas.text(left, 10 + number * LINE_HEIGHT, line, bold=True)
+        canvas.text(left, 10 + number * LINE_HEIGHT, line, font_weight="bold")
 
 
 def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame, Ticks]:
@@ -105,7 +102,7 @@ def _frame(panel: Panel, width: float, top: float, names: float) -> tuple[Frame,
         height = min(rows * max(16, min(room / columns, 40)), 900 if rows <= 60 and rows > columns else 640)
     elif panel.y_ticks:
         height = min(max(rows * row_height(panel), 50), 1000)
-    elif any(isinstance(mark, Guide) and mark.axis == "diagonal" for mark in panel.marks):
+    elif has_diagonal(panel):
         height = min(width - 80, 400)
     else:
         height = min(max(width * 0.52, 130), 290)
@@ -144,7 +141,7 @@ def _x_ticks(frame: Frame, panel: Panel) -> Ticks:
     if panel.at_risk:
         return [(time, f"{time:,g}") for time in panel.at_risk.times if frame.x.shows(time)]
     if panel.x_log:
-        return log_ticks(frame.x.limits, int(length / 44))
+        return axes.log_ticks(frame.x.limits, int(length / 44))
     drawn = {x for mark in panel.marks if isinstance(mark, Line) for x in mark.x}
     whole = len(drawn) > 2 and all(float(x).is_integer() for x in drawn)
     widest = max((text_width(text) for _, text in round_ticks(frame.x.limits, 8)), default=0)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from wardgate.gui.kit.layout import GAP, MARGIN
 
 
-class Flow(QWidget):
+class WrappingRow(QWidget):
     def __init__(self, widgets: Sequence[QWidget]) -> None:
         super().__init__()
         self._widgets = widgets
