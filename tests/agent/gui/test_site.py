@@ -208,3 +208,30 @@ def test_a_fault_is_a_plain_message_that_quotes_no_value(ready, monkeypatch):
     details = ready.find("The details").toPlainText()
     assert details.endswith("ValueError") and "1174" not in details + ready.message
     assert ready.can("Run the task")
+
+
+@pytest.mark.parametrize(
+    ("step", "notice"),
+    [("Say that this site has no data", "has no data"), ("Withdraw from the study", "withdrew")],
+)
+def test_a_notice_reaches_the_coordinator(signed_in, network, step, notice):
+    person = signed_in("North")
+    person.drop(network.invitation)
+    person.click("Accept the study")
+    person.click("Back")
+    person.click(step)
+    person.click(step)
+    network.centre.receive(network.north.site(network.id).to_export()[-1].data)
+    assert network.centre.studies()[0].sites[0].state == notice
+
+
+def test_a_site_saves_its_papers_and_deletes_its_cohort(ready, network, tmp_path):
+    ready.click("The data dictionary, for whoever exports the data", tmp_path / "dictionary.csv")
+    assert "female" in (tmp_path / "dictionary.csv").read_text(encoding="utf-8-sig")
+    ready.click("The pack for an ethics board")
+    ready.click("Save to print", tmp_path / "ethics.html")
+    assert "How patients are protected" in (tmp_path / "ethics.html").read_text(encoding="utf-8")
+    ready.click("Back")
+    ready.click("Delete the cohort")
+    ready.click("Delete the cohort")
+    assert ready.message == "Deleted the cohort." and not network.north.site(network.id).data.usable
