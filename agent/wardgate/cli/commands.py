@@ -29,7 +29,7 @@ SECTIONS = {
         "It imports what is new in FOLDER or FILE. The reply goes to --to, or else back into FOLDER.",
         "site:invitation": "Read what a study asks, and what would leave this site.",
         "site:accept": "Accept a study, with the code at the foot of its invitation.",
-        "site:attach": "Attach the extract, or a corrected one, and freeze the cohort.",
+        "attaching:attach": "Attach the extract, or a corrected one, and freeze the cohort.",
         "site:run": "Run the task, and check its results against the privacy rules. Nothing leaves.",
         "site:release": "Seal the approved reply for the coordinator.",
         "site:decline": "Tell the coordinator that this site will not take part.",

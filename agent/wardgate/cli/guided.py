@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import click
 
+from wardgate.cli.attaching import prepare_extract
 from wardgate.cli.bundles import show_imported
 from wardgate.cli.corrections import Corrections, matching_options
 from wardgate.cli.options import study_option
@@ -15,7 +16,7 @@ from wardgate.cli.output import PATH, complain, one_line, progress_bar, say, say
 from wardgate.cli.pages import show_page
 from wardgate.cli.remedies import quoted
 from wardgate.cli.session import Send, export_options, in_workspace
-from wardgate.cli.site import prepare_extract, run_task
+from wardgate.cli.site import run_task
 from wardgate.cli.status import show_next
 from wardgate.display.outcomes import ACCEPTED, READ_BACK, REJECTED
 from wardgate.papers import invitation_page, review_page
