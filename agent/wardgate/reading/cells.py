@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wardgate.reading.dates import YEAR_FIRST, Dates, orders_in, parse_dates, with_day_and_month_swapped
 from wardgate.reading.matching import Layout
 from wardgate.reading.numbers import marks_in, numbers_as_text, parse_numbers
-from wardgate.reading.texts import Texts, among, bytes_of, flags, fold_all, lengths_of, matches, tidy_all
+from wardgate.reading.texts import Texts, among, flags, fold_all, has_any, matches, tidy_all
 from wardgate_gate.arrays import Array
 
 # What stands in a cell that holds no value, and yet is not blank.
@@ -44,8 +44,7 @@ class Cells:
         encoded = pc.dictionary_encode(column, null_encoding="encode")
         distinct = encoded.dictionary
         texts = numbers_as_text(distinct) if pa.types.is_floating(distinct.type) else _as_text(distinct)
-        index = encoded.indices.fill_null(0) if encoded.indices.null_count else encoded.indices
-        return cls(tidy_all(texts), index.to_numpy().astype(np.intp))
+        return cls(tidy_all(texts), encoded.indices.fill_null(0).to_numpy().astype(np.intp))
 
     @cached_property
     def keys(self) -> Texts:
@@ -54,12 +53,7 @@ class Cells:
 
     @cached_property
     def blank(self) -> Array:
-        return lengths_of(self.texts) == 0
-
-    @cached_property
-    def has_marks(self) -> bool:
-        data = bytes_of(self.texts)[0]
-        return ord(".") in data or ord(",") in data
+        return self.equal_to("")
 
     @cached_property
     def numbers(self) -> Array:
@@ -77,7 +71,7 @@ class Cells:
     def equal_to(self, text: str) -> Array:
         return flags(pc.equal(self.texts, pa.scalar(text, pa.string())))
 
-    def take(self, rows: Array | slice) -> "Cells":
+    def take(self, rows: Array | slice = slice(None)) -> "Cells":
         """These rows, with just their texts, each once."""
         encoded = self.texts.take(self.index[rows]).dictionary_encode()
         return Cells(encoded.dictionary, encoded.indices.to_numpy().astype(np.intp), self.convention)
@@ -92,29 +86,24 @@ def _as_text(values: Any) -> Texts:
     texts = values.cast(pa.string())
     if pa.types.is_decimal(values.type) and values.type.scale == 3:
         texts = pc.binary_join_element_wise(texts, "0", "")  # so that it cannot pass for thousands
-    return texts.fill_null("") if texts.null_count else texts
+    return texts.fill_null("")
 
 
-def conventions(sample: list[Cells], used: list[bool], layout: Layout, usual_mark: str | None) -> list[Convention]:
+def conventions(sample: dict[int, Cells], layout: Layout, usual_mark: str | None) -> dict[int, Convention]:
     """The analyst's choice, or else what the column itself shows. One column never decides for another."""
-    marks = [marks_in(cells.keys) if needed else set() for cells, needed in zip(sample, used, strict=True)]
+    marks = {at: marks_in(cells.keys) for at, cells in sample.items()}
     # A point is the norm in a comma-separated or typed file, unless its numbers cast doubt on that.
-    assumed = None if {","} in marks else usual_mark
-
-    def convention(cells: Cells, own: set[str]) -> Convention:
-        mark = _only(own) if own or ord(",") in bytes_of(cells.keys)[0] else assumed
+    assumed = None if {","} in marks.values() else usual_mark
+    settled = {}
+    for at, cells in sample.items():
+        mark = _only(marks[at]) if marks[at] or has_any(cells.keys, ",") else assumed
         orders = orders_in(cells.keys)
-        return Convention(
-            layout.decimal or mark, layout.dates or _only(orders), bool(orders) and _half_converted(cells)
-        )
-
-    return [
-        convention(cells, own) if needed else Convention()
-        for cells, own, needed in zip(sample, marks, used, strict=True)
-    ]
+        is_half_converted = bool(orders) and _is_half_converted(cells)
+        settled[at] = Convention(layout.decimal or mark, layout.dates or _only(orders), is_half_converted)
+    return settled
 
 
-def _half_converted(cells: Cells) -> bool:
+def _is_half_converted(cells: Cells) -> bool:
     """A spreadsheet that expects the other order converts each date that it can, wrongly, and leaves the rest."""
     converted = parse_dates(cells.keys.filter(matches(cells.keys, YEAR_FIRST)), None).seconds
     return len(converted) > 0 and not np.isnan(with_day_and_month_swapped(converted)).any()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardgate.reading.cells import MISSING_WORDS, Cells
@@ -12,9 +13,12 @@ from wardgate.reading.texts import among
 from wardgate.study.spelling import name_key, plain, value_key
 from wardgate_gate.arrays import Array
 
-_WHOLE = r"^(-?(?:0|[1-9]\d*))[.,]0+$"
-_FRACTION = r"^(-?\d+),(\d{1,2})$"
-_PADDED = r"^(-?[1-9]\d{0,2}\.\d\d[1-9])0$"  # as a typed format's 1.234 is written
+# How programs respell a code: 1.0 for 1, 1,5 for 1.5, and 1.2340 as this reader writes a typed format's 1.234.
+_SPELLINGS = (
+    (r"^(-?(?:0|[1-9]\d*))[.,]0+$", r"\1"),
+    (r"^(-?\d+),(\d{1,2})$", r"\1.\2"),
+    (r"^(-?[1-9]\d{0,2}\.\d\d[1-9])0$", r"\1"),
+)
 _SAME_LEVELS = (
     {"yes", "y", "true", "present", "positive", "pos", "checked"},
     {"no", "n", "false", "absent", "negative", "neg", "unchecked"},
@@ -22,7 +26,6 @@ _SAME_LEVELS = (
     {"male", "m", "man"},
 )
 _SAYS_MISSING = re.compile(r"missing|unknown|refused|not (known|recorded|done|applicable|available)|don'?t know")
-_SPELLINGS = ((_WHOLE, r"\1"), (_FRACTION, r"\1.\2"), (_PADDED, r"\1"))
 
 
 def code_key(text: str) -> str:
@@ -40,21 +43,17 @@ def look_up(cells: Cells, meanings: Mapping[str, float], *, as_numbers: bool) ->
     values, known = np.append(list(spelled.values()), np.nan).take(at), at >= 0
     alike: dict[str | float, set[str]] = {}
     for text, meaning in spelled.items():
-        if isinstance(number := value_key(text), float):
+        number = value_key(text)
+        if isinstance(number, float):
             alike.setdefault(number if as_numbers else code_key(text), set()).add(repr(float(meaning)))
     # Where 1 and 1.0 are different codes, 1.00 is neither.
-    clear = dict(sorted((key, float(min(spellings))) for key, spellings in alike.items() if len(spellings) == 1))
+    clear = {key: float(min(its)) for key, its in alike.items() if len(its) == 1}
     if not clear or known.all():
         return values, known
-    if as_numbers:
-        numbers = np.array(list(clear))
-        nearest = np.searchsorted(numbers, cells.numbers).clip(max=len(numbers) - 1)
-        at = np.where(numbers[nearest] == cells.numbers, nearest, -1)
-    else:
-        keys = cells.keys
-        for pattern, replacement in _SPELLINGS:
-            keys = pc.replace_substring_regex(keys, pattern, replacement)
-        at = among(keys, list(map(str, clear)))
+    keys = cells.numbers if as_numbers else cells.keys
+    for pattern, replacement in () if as_numbers else _SPELLINGS:
+        keys = pc.replace_substring_regex(keys, pattern, replacement)
+    at = pc.index_in(keys, pa.array(list(clear))).fill_null(-1).to_numpy()
     same = ~known & (at >= 0)
     values[same] = np.array(list(clear.values()))[at[same]]
     return values, known | same
@@ -77,7 +76,8 @@ def likely_level(text: str, levels: tuple[str, ...]) -> str | None:
         lambda level: len(text) > 4 and level[0] == text[0] and level[-1] == text[-1] and _is_typo(level, text),
     )
     for test in tests:
-        if found := [level for level in levels if test(plain(level))]:
+        found = [level for level in levels if test(plain(level))]
+        if found:
             return found[0] if len(found) == 1 else None
     return None
 

@@ -30,7 +30,7 @@ _FORMS = (
 @dataclass(frozen=True)
 class Dates:
     seconds: Array  # since 1970 on the local clock; NaN where the text is no date
-    ahead: Array  # of UTC, in seconds, where the text says so
+    utc_offset: Array  # in seconds, where the text says so
     either_way: Array  # day and month could be swapped
 
 
@@ -48,9 +48,8 @@ def parse_dates(keys: Texts, order: str | None) -> Dates:
         return dates
     left = ~_read_iso(keys, dates)
     for form in _FORMS:
-        if not left.any():
-            break
-        if (found := left & matches(keys, form + _TIME)).any():
+        found = left & matches(keys, form + _TIME) if left.any() else left
+        if found.any():
             _read_form(keys.filter(found), form, order, dates, found)
             left &= ~found
     return dates
@@ -93,7 +92,7 @@ def _read_form(keys: Texts, form: str, order: str | None, dates: Dates, where: A
     valid &= days.astype("M8[M]") == months
     dates.seconds[where] = np.where(valid, days.astype(np.int64) * DAY + hour * 3600 + minute * 60 + second, np.nan)
     sign = np.where(flags(pc.starts_with(parts.field("zone"), "-")), -1, 1)
-    dates.ahead[where] = number("zone") * 3600 + sign * number("zone_minute") * 60
+    dates.utc_offset[where] = number("zone") * 3600 + sign * number("zone_minute") * 60
 
 
 def with_day_and_month_swapped(seconds: Array) -> Array:

@@ -1,43 +1,73 @@
-"""Variables that the study derives from others. It declares how; no expression is ever evaluated."""
+"""The last steps to a cohort's values. A study declares how a variable is derived; no expression is ever evaluated."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from wardgate.reading.converting import describe_range, rounded
+from wardgate.reading.converting import is_known, range_words, rounded
 from wardgate.reading.dates import DAY, as_moments
-from wardgate.reading.problems import ProblemLog
-from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
+from wardgate.reading.scanning import Scan
+from wardgate.study.spelling import words
+from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec
 from wardgate_gate.arrays import Array
+from wardgate_gate.cohort.criteria import in_years
 
 _SECONDS = {"minutes": 60, "hours": 3600}
 _DAYS = {"days": 1, "weeks": 7}
 _MONTHS = {"months": 1, "years": 12}
 
 
-def derive(name: str, variables: Mapping[str, Spec], values: Mapping[str, Array], ahead: Mapping[str, Array]) -> Array:
+def complete(scan: Scan, settle: Callable[[str], None] = lambda name: None) -> None:
+    """Give the blanks that remain their meaning, and derive each variable. `settle` sees it before the next uses it."""
+    for name, converter in scan.converters.items():
+        if converter.blank_rows:
+            values = scan.values[name]
+            values[scan.among_rows(converter.blank_rows) & ~is_known(values, converter.spec)] = converter.blank_means
+    for name, spec in scan.request.variables.items():
+        if isinstance(spec, CategorySpec) and spec.bands:
+            number = scan.values[spec.bands]
+            bands = np.searchsorted(spec.cuts, number, side="right")
+            scan.values[name] = np.where(np.isnan(number), spec.missing_code, bands).astype(np.uint8)
+        elif isinstance(spec, NumberSpec) and spec.inputs:
+            with np.errstate(all="ignore"):
+                scan.values[name] = rounded(_derive_number(scan, spec), spec)
+            _check_range(scan, name, spec)
+        if spec.inputs:
+            settle(name)
+
+
+def cohort_values(scan: Scan) -> dict[str, Array]:
+    """With dates in years, and without the variables that only served to derive others."""
+    return {
+        name: in_years(as_moments(scan.values[name])) if isinstance(spec, DateSpec) else scan.values[name]
+        for name, spec in scan.request.variables.items()
+        if not spec.input_only
+    }
+
+
+def source_of(scan: Scan, name: str) -> str:
+    """The columns that a variable comes from, case-folded, as in "weight/height"."""
+    spec = scan.request.variables[name]
+    if spec.inputs:
+        return ("/" if getattr(spec, "ratio", None) else "-").join(source_of(scan, used) for used in spec.inputs)
+    return "_".join(words(scan.converters[name].column if name in scan.converters else scan.request.column(name)))
+
+
+def _derive_number(scan: Scan, spec: NumberSpec) -> Array:
     """Missing wherever an input is."""
-    spec = variables[name]
-    if isinstance(spec, CategorySpec):
-        number = values[spec.inputs[0]]
-        bands = np.searchsorted(spec.cuts, number, side="right")
-        return np.where(np.isnan(number), spec.missing_code, bands).astype(np.uint8)
-    assert isinstance(spec, NumberSpec)
-    first, second = (values[variable] for variable in spec.inputs)
-    with np.errstate(all="ignore"):
-        if spec.ratio:
-            result = spec.factor * first / second**spec.power
-            result[np.isnan(result) & ~np.isnan(first + second)] = np.inf  # 0 ÷ 0 is reported, as 1 ÷ 0 is
-        elif not isinstance(variables[spec.inputs[0]], DateSpec):
-            result = first - second
-        elif spec.unit in _SECONDS:
-            shift = ahead.get(spec.inputs[0], 0) - ahead.get(spec.inputs[1], 0)
-            result = (first - second - shift) / _SECONDS[spec.unit]
-        elif spec.unit in _DAYS:
-            result = (first // DAY - second // DAY) / _DAYS[spec.unit]
-        else:
-            result = _calendar_difference(first, second, _MONTHS[spec.unit])
-        return rounded(result, spec)
+    first, second = (scan.values[name] for name in spec.inputs)
+    if spec.ratio:
+        ratio = spec.factor * first / second**spec.power
+        ratio[np.isnan(ratio) & ~np.isnan(first + second)] = np.inf  # 0 ÷ 0 is reported, as 1 ÷ 0 is
+        return ratio
+    if not isinstance(scan.request.variables[spec.inputs[0]], DateSpec):
+        return first - second
+    if spec.unit in _SECONDS:
+        offsets = [np.concatenate(scan.converters[n].utc_offsets) if n in scan.converters else 0 for n in spec.inputs]
+        return (first - second - (offsets[0] - offsets[1])) / _SECONDS[spec.unit]
+    if spec.unit in _DAYS:
+        return (first // DAY - second // DAY) / _DAYS[spec.unit]
+    return _calendar_difference(first, second, _MONTHS[spec.unit])
 
 
 def _calendar_difference(later: Array, earlier: Array, months_a_unit: int) -> Array:
@@ -48,8 +78,8 @@ def _calendar_difference(later: Array, earlier: Array, months_a_unit: int) -> Ar
     day = start - month.astype("M8[D]")
 
     def anniversary(units: Array) -> Array:
-        its = month + units * months_a_unit
-        return np.minimum(its.astype("M8[D]") + day, (its + 1).astype("M8[D]"))
+        due = month + units * months_a_unit
+        return np.minimum(due.astype("M8[D]") + day, (due + 1).astype("M8[D]"))
 
     whole = (end.astype("M8[M]") - month).astype(np.int64) // months_a_unit
     whole -= anniversary(whole) > end
@@ -59,12 +89,10 @@ def _calendar_difference(later: Array, earlier: Array, months_a_unit: int) -> Ar
     return result
 
 
-def check_range(name: str, spec: NumberSpec, values: Array, rows: Array, log: ProblemLog) -> Array | None:
-    """Make what lies outside the range missing, and give the rows to leave out, if that is the analyst's choice."""
-    if not (outside := (values < spec.range[0]) | (values > spec.range[1])).any():
-        return None
-    cause = f"{name}, derived from {' and '.join(spec.inputs)}, lies outside its range ({describe_range(spec)})"
-    problem = log.add("out-of-range", name, "", cause)
-    problem.include_rows(rows[outside], np.round(values[outside], 4))
-    values[outside] = np.nan
-    return outside if problem.action == "drop" else None
+def _check_range(scan: Scan, name: str, spec: NumberSpec) -> None:
+    values = scan.values[name]
+    outside = (values < spec.range[0]) | (values > spec.range[1])
+    if outside.any():
+        cause = f"{name}, derived from {' and '.join(spec.inputs)}, lies outside its range ({range_words(spec)})"
+        scan.report(scan.log.add("out-of-range", name, "", cause), outside, np.round(values[outside], 4))
+        values[outside] = np.nan

@@ -1,17 +1,12 @@
 """What was read, for the analyst to compare with what they know of their patients. It stays at the site."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
 from wardgate.reading.codes import code_key
 from wardgate.reading.converting import Converter, is_known
-from wardgate.reading.dates import as_moments
 from wardgate.reading.problems import ProblemLog
-from wardgate.reading.request import Request
 from wardgate.reading.scanning import Scan
-from wardgate.study.spelling import shown
+from wardgate.study.spelling import abridged, shown
 from wardgate.study.variables import CategorySpec, DateSpec, Spec
 from wardgate_gate.arrays import Array
 
@@ -20,111 +15,71 @@ BARS, MAX_LISTED = 10, 6
 _HEIGHTS = "▁▂▃▄▅▆▇█"
 
 
-@dataclass(frozen=True)
-class Written:
-    """One of the file's own values."""
-
-    text: str
-    label: str
-    rows: int
-
-    def __str__(self) -> str:
-        label = f" = {shown(self.label)}" if self.label else ""
-        return f"{shown(self.text) if self.text else 'blank'}{label} ({self.rows:,})"
-
-
-@dataclass(frozen=True)
-class Level:
-    name: str
-    rows: int
-    written: list[Written]
-
-
-@dataclass(frozen=True)
-class Spread:
-    """A date is in seconds since 1970."""
-
-    rows: int
-    lowest: float
-    median: float
-    highest: float
-    histogram: list[int]  # of equal steps from the lowest to the highest
+def describe(scan: Scan) -> list[tuple[str, ...]]:
+    """A table under HEADINGS. What is allowed, and yet is often the sign of a wrong column or code, is logged."""
+    explained = {problem.variable for problem in scan.log.problems if problem.blocks}
+    kept = np.flatnonzero(~scan.dropped) if scan.dropped.any() else slice(None)
+    table: list[tuple[str, ...]] = []
+    for name, spec in scan.request.variables.items():
+        values, converter = scan.values[name][kept], scan.converters.get(name)
+        known, lines, counts = values[is_known(values, spec)], [], {}
+        if len(known) and isinstance(spec, CategorySpec):
+            counts = dict(zip(spec.levels, np.bincount(known, minlength=len(spec.levels)).tolist(), strict=True))
+            lines = [(level, f"{counts[level]:,}", _written(converter, code)) for code, level in enumerate(counts)]
+        elif len(known):
+            lines = [_spread(known, spec)]
+        if len(known) < len(values) or not lines:
+            lines.append(("(missing)", f"{len(values) - len(known):,}", _written(converter, None)))
+        table += [(name, _origin(scan, name), *lines[0]), *(("", "", *line) for line in lines[1:])]
+        if converter and name not in explained:
+            if len(values) and not len(known):
+                scan.log.add("all-missing", name, "", f"{name} is missing in every row.", "Is that right?")
+            _check_levels(converter, counts, scan.log)
+    return table
 
 
-@dataclass(frozen=True)
-class Reading:
-    variable: str
-    origin: str  # its column, with any conversion
-    missing: int  # rows
-    missing_as: list[Written]
-    levels: list[Level]
-    spread: Spread | None
-    is_date: bool
+def _origin(scan: Scan, name: str) -> str:
+    match = scan.request.matching.match(name)
+    if name in scan.converters:
+        factor = f" × {match.factor:g}" if match.factor != 1 else ""
+        return scan.converters[name].column + factor + (f" {match.offset:+g}" if match.offset else "")
+    if scan.request.variables[name].inputs:
+        return "(derived)"
+    return "(not recorded)" if match.absent else "(not found)"
 
-    def lines(self) -> Iterator[tuple[str, ...]]:
-        """Its rows of a table, under HEADINGS."""
-        lines = [(level.name, f"{level.rows:,}", _listed(level.written)) for level in self.levels]
-        if spread := self.spread:
-            lowest, median, highest = map(self._spelled, (spread.lowest, spread.median, spread.highest))
-            top = max(spread.histogram)
-            bars = "".join(_HEIGHTS[(8 * rows - 1) // top] if rows else "_" for rows in spread.histogram)
-            lines.append((f"{lowest} to {highest}, median {median}", f"{spread.rows:,}", bars))
-        if self.missing or not lines:
-            lines.append(("(missing)", f"{self.missing:,}", _listed(self.missing_as)))
-        for at, line in enumerate(lines):
-            yield ("", "", *line) if at else (self.variable, self.origin, *line)
 
-    def _spelled(self, number: float) -> str:
-        if self.is_date:
-            return str(as_moments(np.array([number]))[0].astype("M8[D]"))
+def _written(converter: Converter | None, code: int | None) -> str:
+    """The file's own values for a level's code, or for None as missing, with their labels and their rows."""
+    if not converter:
+        return ""
+    texts = []
+    for text, rows in converter.texts_read_as(code).items():
+        label = converter.meanings.label(text)
+        texts.append(f"{shown(text) if text else 'blank'}{f' = {shown(label)}' if label else ''} ({rows:,})")
+    return abridged(texts, MAX_LISTED)
+
+
+def _spread(known: Array, spec: Spec) -> tuple[str, str, str]:
+    def spelled(number: float) -> str:
+        if isinstance(spec, DateSpec):
+            return str(np.datetime64(int(number), "s").astype("M8[D]"))
         return f"{number:.0f}" if abs(number) >= 1e5 else f"{number:.5g}"
 
-
-def _listed(written: list[Written]) -> str:
-    return ", ".join(map(str, written[:MAX_LISTED])) + ", …" * (len(written) > MAX_LISTED)
-
-
-def _written(converter: Converter | None, value: float | None) -> list[Written]:
-    if not converter:
-        return []
-    seen = converter.seen.most_common()
-    return [Written(text, converter.meanings.label(text), rows) for (text, its), rows in seen if its == value]
+    lowest, highest, median = known.min(), known.max(), np.median(known, overwrite_input=True)
+    histogram = np.histogram(known - lowest, BARS, (0, highest - lowest or 1))[0]
+    bars = "".join(_HEIGHTS[(8 * rows - 1) // histogram.max()] if rows else "_" for rows in histogram)
+    return f"{spelled(lowest)} to {spelled(highest)}, median {spelled(median)}", f"{len(known):,}", bars
 
 
-def describe(name: str, scan: Scan, request: Request, kept: Array | slice) -> Reading:
-    spec, converter, match = request.variables[name], scan.converters.get(name), request.matching.match(name)
-    if converter:
-        origin = converter.column + f" × {match.factor:g}" * (match.factor != 1)
-        origin += f" {match.offset:+g}" * bool(match.offset)
-    else:
-        origin = "(derived)" if spec.inputs else "(not recorded)" if match.absent else "(not found)"
-    values = scan.values[name][kept]
-    known, levels, spread = values[is_known(values, spec)], [], None
-    if isinstance(spec, CategorySpec) and len(known):
-        counts = np.bincount(known, minlength=len(spec.levels))
-        levels = [Level(level, int(counts[at]), _written(converter, at)) for at, level in enumerate(spec.levels)]
-    elif len(known):
-        lowest, highest = float(known.min()), float(known.max())
-        bars = ((known - lowest) * (BARS / (highest - lowest or 1))).astype(np.uint8).clip(max=BARS - 1)
-        histogram = np.bincount(bars, minlength=BARS).tolist()
-        spread = Spread(len(known), lowest, float(np.median(known, overwrite_input=True)), highest, histogram)
-    missing = len(values) - len(known)
-    return Reading(name, origin, missing, _written(converter, None), levels, spread, isinstance(spec, DateSpec))
-
-
-def point_out(reading: Reading, spec: Spec, log: ProblemLog) -> None:
-    """What is allowed, and yet is often the sign of a wrong column or code."""
-    name, present = reading.variable, [level for level in reading.levels if level.rows]
-    if not present and not reading.spread and reading.missing:
-        log.add("all-missing", name, "", f"{name} is missing in every row.", "Is that right?")
-    if len(present) == 1 and present[0].rows > 1:
-        cause = f"{name} has one level only: {present[0].name}, in {present[0].rows:,} rows."
-        if any(not written.text for written in reading.missing_as):
+def _check_levels(converter: Converter, counts: dict[str, int], log: ProblemLog) -> None:
+    name, present = converter.name, [level for level, rows in counts.items() if rows]
+    if len(present) == 1 and counts[present[0]] > 1:
+        cause = f"{name} has one level only: {present[0]}, in {counts[present[0]]:,} rows."
+        if "" in converter.texts_read_as(None):
             log.add("one-level", name, "", cause, "If a blank means another level, say so.", code="=LEVEL")
         else:
             log.add("one-level", name, "", cause, "Is that right?")
-    if isinstance(spec, CategorySpec) and len(spec.levels) == 2:
-        for level in reading.levels:
-            if len({code_key(written.text) for written in level.written}) > 1:
-                cause = f"{name} has two levels, and several values are read as {level.name}: {_listed(level.written)}."
-                log.add("shared-level", name, level.name, cause, "Is that right?")
+    for code, level in enumerate(counts):
+        if len(counts) == 2 and len(set(map(code_key, converter.texts_read_as(code)))) > 1:
+            cause = f"{name} has two levels, and several values are read as {level}: {_written(converter, code)}."
+            log.add("shared-level", name, level, cause, "Is that right?")

@@ -14,21 +14,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from wardgate.reading import redcap
+from wardgate.reading import identifiers, redcap
 from wardgate.reading.cells import CODED_MISSING, MISSING_WORDS
 from wardgate.reading.codes import code_key
 from wardgate.reading.dates import as_moments
-from wardgate.reading.formats.source import Batch
-from wardgate.reading.identifiers import (
-    MAX_TRAITS,
-    SAMPLE_ROWS,
-    Rank,
-    could_identify,
-    groups_people,
-    name_words,
-    numbers_people,
-    rank,
-)
+from wardgate.reading.identifiers import Rank, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.numbers import TWO_READINGS, parse_numbers
 from wardgate.reading.preview import Preview, preview
@@ -49,6 +39,7 @@ MOSTLY = 0.9
 _IDENTIFYING = {"id", "pid", "mrn", "nhs", "ssn", "name", "surname", "address", "phone", "email", "postcode", "zip"}
 _IDENTIFYING |= {"uid", "uuid", "guid", "identifier", "initials", "firstname", "lastname", "nummer"}
 _MISSING = [word for word in MISSING_WORDS if word not in ("none", "-")]
+_SERIAL_TEXT = re.compile(r"\d{5}|[^\W\d][-_ ]?\d{3,}$|^[0-9a-fA-F-]{16,}$")
 _PREAMBLE = """\
 # A draft from a sample table. Check each type, range and level, and add the units: every site will see them.
 # Then add the analyses, each as a table [analyses.NAME] with its method.
@@ -75,9 +66,7 @@ def draft_study(
         patient = _among(fields, patient) if patient else next(iter(fields))
         fields |= {_among(fields, name): "as asked" for name in leave_out}
     else:
-        notes += [
-            f"# Left out row {row}: it looks like a total or a note.\n" for row in _leave_out_stray_rows(sample)[:5]
-        ]
+        notes += [f"row {row}: it looks like a total or a note." for row in _leave_out_stray_rows(sample)[:5]]
         omitted = [_column(sample, name) for name in leave_out]
         patient = _column(sample, patient) if patient else _likely_patient(sample, omitted)
         columns = (column for column in dict.fromkeys(sample.columns) if not is_row_counter(column))
@@ -86,7 +75,7 @@ def draft_study(
     variables: dict[str, dict[str, Any]] = {}
     for column, field in fields.items():
         if isinstance(field, str) or len(variables) == MAX_VARIABLES:
-            notes.append(f"# Left out {shown(column)}: {field if isinstance(field, str) else 'too many variables'}.\n")
+            notes.append(f"{shown(column)}: {field if isinstance(field, str) else 'too many variables'}.")
             continue
         name = column if re.fullmatch("[a-z][a-z0-9_]{,59}", column) else "_".join(words(column))[:60]
         while name in variables:
@@ -95,22 +84,20 @@ def draft_study(
         if "range" in field or "levels" in field:
             variables[name] = field
         else:
-            notes.append(
-                f"# Left out {shown(column)}: the dictionary gives it no range. Add one, and it can be used.\n"
-            )
+            notes.append(f"{shown(column)}: the dictionary gives it no range. Add one, and it can be used.")
             unfinished.append(_unfinished(name, field))
     if not variables:
         raise Refusal(f"No column of {path.name} looks like a number, a category or a date. Use a larger sample.")
     study = check_strictly(Study, {"title": "Untitled study", "patient": patient, "variables": variables})
-    return f"{_PREAMBLE}{''.join(notes)}\n{study_text(study)}{''.join(unfinished)}"
+    return "".join([_PREAMBLE, *(f"# Left out {note}\n" for note in notes), "\n", study_text(study), *unfinished])
 
 
 def _leave_out_stray_rows(sample: Preview) -> list[int]:
     batch = sample.table.sample
-    stray = StrayRows(batch, -1, {}, -1).find(replace(batch, last=True))
+    stray = StrayRows(batch, -1, (), -1).find(replace(batch, last=True))
     if not stray.any() or stray.all():
         return []
-    sample.table.sample = Batch([cells.take(~stray) for cells in batch.columns], batch.rows[~stray], batch.done)
+    sample.table.sample = batch.take(~stray)
     return batch.rows[stray].tolist()
 
 
@@ -126,7 +113,7 @@ def _with_range(name: str, field: Drafted, sample: Preview) -> Drafted:
         return field
     found = sample.table.find(name) or sample.table.find(field.get("description") or name)
     numbers = sample.cells(sample.columns[found[0]]).numbers if len(found) == 1 else np.zeros(0)
-    return field | {"range": _round_range(known)} if len(known := numbers[~np.isnan(numbers)]) else field
+    return field if np.isnan(numbers).all() else field | {"range": _round_range(numbers)}
 
 
 def _among(fields: Collection[str], name: str) -> str:
@@ -141,24 +128,27 @@ def _likely_patient(sample: Preview, omitted: list[str]) -> str | None:
     if record >= 0 and sample.columns[record] not in omitted:
         return sample.columns[record]
     columns = {
-        name: sample.cells(name).take(slice(SAMPLE_ROWS)) for name in sample.columns if name and name not in omitted
+        name: sample.cells(name).take(slice(identifiers.SAMPLE_ROWS))
+        for name in sample.columns
+        if name and name not in omitted
     }
-    named = [name for name, cells in columns.items() if rank(name) >= Rank.ANY and could_identify(cells)]
+    named = [name for name, cells in columns.items() if rank(name) >= Rank.ANY and identifiers.could_identify(cells)]
     complete = [name for name in named if not columns[name].lacking.any()] or named
     best = min(complete, key=lambda name: (-rank(name), len(columns[name].texts)), default=None)
     if best and (rank(best) > Rank.ANY or len(columns[best].texts) < len(columns[best].index)):
         return best
     traits = {name: np.where(cells.lacking[cells.index], np.nan, cells.index) for name, cells in columns.items()}
-    for column in sorted(columns, key=lambda name: -len(columns[name].texts))[:MAX_TRAITS]:
+    for column in sorted(columns, key=lambda name: -len(columns[name].texts))[: identifiers.MAX_TRAITS]:
         # A trait with as many values may be the same thing in other words.
         others = [trait for name, trait in traits.items() if len(columns[name].texts) < len(columns[column].texts)]
-        if groups_people(column, columns[column], others):
+        if identifiers.groups_people(column, columns[column], others):
             return column
     return best
 
 
 def _column(sample: Preview, name: str) -> str:
-    if not (found := sample.table.find(name)):
+    found = sample.table.find(name)
+    if not found:
         raise Refusal(f"{sample.table.name} has no column {name!r}. {suggestion(name, sample.columns)}")
     return sample.columns[found[0]]
 
@@ -177,18 +167,20 @@ def _draft(sample: Preview, column: str) -> Drafted:
 def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
     if sample.columns.count(column) > 1 or not column.isprintable() or len(column) > 200:
         return "its name is repeated, very long or on several lines"
-    cells = sample.cells(column).take(slice(None))
-    if not is_event and (rank(column) != Rank.UNKNOWN or _IDENTIFYING.intersection(name_words(column).split())):
+    cells = sample.cells(column).take()
+    has_identifying_word = _IDENTIFYING.intersection(identifiers.name_words(column).split())
+    if not is_event and (rank(column) != Rank.UNKNOWN or has_identifying_word):
         return "its name suggests an identifier"
     lacking = among(cells.keys, _MISSING) >= 0
     written = set(cells.texts.filter(lacking).to_pylist()) - {"", CODED_MISSING}
     missing = sorted({plain(text): text for text in sorted(written)}.values())
-    if not len(rows := cells.index[~lacking[cells.index]]):
+    rows = cells.index[~lacking[cells.index]]
+    if not len(rows):
         return "it is empty"
     if np.mean(matches(cells.keys, r".*\d ?%")[rows]) >= MOSTLY:
         percentages = parse_numbers(pc.utf8_rtrim(cells.keys, "% "), cells.convention.decimal)
-        if len(known := percentages[~np.isnan(percentages)]):
-            return {"type": "number", "range": _round_range(known), "unit": "%", "missing": missing}
+        if not np.isnan(percentages).all():
+            return {"type": "number", "range": _round_range(percentages), "unit": "%", "missing": missing}
     numbers, labels = cells.numbers[rows], sample.labels(column)
     distinct = np.unique(numbers[~np.isnan(numbers)])
     is_numeric = np.mean(~np.isnan(numbers)) >= MOSTLY
@@ -199,11 +191,12 @@ def _variable(sample: Preview, column: str, is_event: bool) -> Drafted:
         if np.abs(distinct).max() > 1e12 or matches(cells.keys, r"0\d+").any() or _is_serial(distinct):
             return "it looks like an identifier, or a date as a serial number"
         return {"type": "number", "range": _round_range(distinct), "missing": missing}
-    if np.mean(dated := ~np.isnan(seconds := cells.dates.seconds[rows])) >= MOSTLY:
-        years = as_moments(seconds[dated]).astype("M8[Y]").astype(int) + 1970
+    seconds = cells.dates.seconds[rows]
+    if np.mean(~np.isnan(seconds)) >= MOSTLY:
+        years = as_moments(seconds[~np.isnan(seconds)]).astype("M8[Y]").astype(int) + 1970
         first, last = max(int(years.min()) // 5 * 5, 1), min(int(years.max()) // 5 * 5 + 4, 9999)
         return {"type": "date", "range": [date(first, 1, 1), date(last, 12, 31)], "missing": missing}
-    if numbers_people(column, cells):
+    if identifiers.numbers_people(column, cells):
         return "its values look like identifiers"
     if not is_numeric and (distinct % 1).any():
         return "it mixes measurements with text"
@@ -227,14 +220,10 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
         levels = texts
     if len(levels) < 2:
         return "it has only one value"
-    if len(levels) > min(MAX_LEVELS, rows / ROWS_A_LEVEL) or any(
-        len(level) > 60 or not level.isprintable() for level in levels
-    ):
+    are_readable = all(len(level) <= 60 and level.isprintable() for level in levels)
+    if len(levels) > min(MAX_LEVELS, rows / ROWS_A_LEVEL) or not are_readable:
         return "its texts are too many, too long or too rare to be levels"
-    if (
-        sum(bool(re.search(r"\d{5}|[^\W\d][-_ ]?\d{3,}$|^[0-9a-fA-F-]{16,}$", level)) for level in levels)
-        > len(levels) / 2
-    ):
+    if sum(_SERIAL_TEXT.search(level) is not None for level in levels) > len(levels) / 2:
         return "its values look like identifiers"
     codes = {text: level for text, level in zip(texts, levels, strict=True) if text != level}
     return {"type": "category", "levels": levels, "codes": codes, "missing": missing}
@@ -242,7 +231,7 @@ def _category(counts: dict[str, int], labels: dict[str, str], missing: list[str]
 
 def _round_range(numbers: Array) -> list[float]:
     """Wider than the sample's, since other sites' patients will be."""
-    low, high = float(numbers.min()), float(numbers.max())
+    low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
     span = high - low or abs(high) or 1
     step = 10 ** np.floor(np.log10(span / 2))
     start, end = np.floor((low - span / 10) / step) * step, np.ceil((high + span / 10) / step) * step

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from wardgate.progress import silent
-from wardgate.reading.checking import finish, refuse_open
+from wardgate.reading.deriving import complete
 from wardgate.reading.matching import Matching
-from wardgate.reading.problems import ProblemLog
-from wardgate.reading.scanning import Request, Scanner
+from wardgate.reading.problems import refuse_open
+from wardgate.reading.request import Request
+from wardgate.reading.scanning import Scan
 from wardgate.study.schema import Study
 from wardgate.study.variables import NumberSpec
 from wardgate_gate.errors import Refusal
@@ -35,13 +36,13 @@ class Expected:
 
 def read_expected(path: Path, matching: Matching | None = None) -> dict[str, Expected]:
     """A table with the columns site, patients and event_rate."""
-    request = Request(SITES_TABLE.variables, matching or Matching(), site="site", hashed=False, counts=["patients"])
-    log = ProblemLog(request.matching)
-    scan = Scanner(request.open(path), request, log).scan(silent)
-    finish(scan, request.variables, log)
-    if missing := [problem for problem in log.problems if problem.kind == "missing-column"]:
-        raise Refusal(f"{missing[0].cause} The table needs the columns site, patients and event_rate.")
-    refuse_open(log.problems)
+    request = Request(SITES_TABLE.variables, matching or Matching(), site="site", identify=False, counts=["patients"])
+    scan = Scan(path, request, silent)
+    complete(scan)
+    for problem in scan.log.problems:
+        if problem.kind == "missing-column":
+            raise Refusal(f"{problem.cause} The table needs the columns site, patients and event_rate.")
+    refuse_open(scan.log.problems)
     assert scan.site is not None
     names, sites = scan.site_names.names(()), {}
     for at in np.flatnonzero(~scan.dropped):

@@ -1,12 +1,9 @@
 """Values that a file holds once, and that belong to several of a patient's rows."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from wardgate.reading.converting import is_known
 from wardgate.reading.hashing import mix
-from wardgate.reading.problems import ProblemLog
 from wardgate.reading.scanning import Scan
 from wardgate.study.variables import Spec
 from wardgate_gate.arrays import Array
@@ -15,7 +12,8 @@ from wardgate_gate.arrays import Array
 def carry(values: Array, spec: Spec, rows: Array, group: Array) -> None:
     """Fill the gaps among these rows from the others in their group, where those agree. Groups count from 0."""
     theirs = values[rows]
-    if (known := is_known(theirs, spec)).all():
+    known = is_known(theirs, spec)
+    if known.all():
         return
     lowest, highest = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
     np.minimum.at(lowest, group[known], theirs[known].astype(float))
@@ -24,33 +22,32 @@ def carry(values: Array, spec: Spec, rows: Array, group: Array) -> None:
     values[rows[gaps]] = lowest[group[gaps]]
 
 
-def fold_forms(scan: Scan, variables: Mapping[str, Spec], log: ProblemLog) -> Array:
-    """Make one row of each visit in a REDCap export, and give the rows that are then left over.
+def fold_forms(scan: Scan) -> int:
+    """Make one row of each visit in a REDCap export. Gives how many rows are then left over, and dropped.
 
     A form that does not repeat is carried to the repeating rows of its event, and to all of the record's rows if
     only one event has it.
     """
-    forms = scan.forms
-    assert forms
+    if scan.forms is None:
+        return 0
     rows = np.flatnonzero(~scan.dropped)
-    key = forms.record[rows] if scan.site is None else mix(forms.record[rows]) + scan.site[rows]
-    event, form, repeats = forms.event[rows], forms.form[rows], forms.repeats[rows]
+    key = scan.at_site(scan.forms["record"])[rows]
+    event, form, repeats = (scan.forms[field][rows] for field in ("event", "form", "repeats"))
     _, first_rows, record = np.unique(key, return_index=True, return_inverse=True)
     visit = np.unique(mix(key) + event, return_inverse=True)[1]
     of_instance, of_event = np.zeros((2, len(rows)), bool)  # the rows of the forms that make a visit
     carried = []
     # REDCap fills its own columns in every row, so they do not tell which rows are visits.
-    own = {
-        name: role for name, converter in scan.converters.items() if (role := scan.redcap_columns.get(converter.column))
-    }
-    for name, spec in variables.items():
+    roles = {at: role for role, at in scan.redcap.own.items()}
+    own = {name: roles[converter.at] for name, converter in scan.converters.items() if converter.at in roles}
+    for name, spec in scan.request.variables.items():
         if spec.inputs or spec.fixed or name in own:
             continue
         known = is_known(scan.values[name][rows], spec)
         if (known & repeats).any():
             of_instance |= np.isin(form, form[known])
             continue
-        if name in scan.blank:
+        if name in scan.converters and scan.converters[name].blank_rows:
             known = ~repeats
         if len(np.unique(event[known])) <= 1 and np.bincount(record[known]).max(initial=0) <= 1:
             carry(scan.values[name], spec, rows, record)
@@ -64,5 +61,6 @@ def fold_forms(scan: Scan, variables: Mapping[str, Spec], log: ProblemLog) -> Ar
     kept[first_rows[~np.isin(record[first_rows], record[kept])]] = True
     if carried and len(first_rows) < len(rows):
         cause = f"Each REDCap record has at most one value of {', '.join(carried)}."
-        log.add("carried", "", "", cause, "It was taken to hold in all of the record's rows.")
-    return rows[~kept]
+        scan.log.add("carried", "", "", cause, "It was taken to hold in all of the record's rows.")
+    scan.dropped[rows[~kept]] = True
+    return int(np.count_nonzero(~kept))

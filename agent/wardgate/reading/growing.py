@@ -9,23 +9,12 @@ class Growing:
     """Room is made for the expected rows at once, which spares joining the batches and holding them twice."""
 
     def __init__(self) -> None:
-        self._room: Array | None = None
-        self._used = 0
-
-    def __len__(self) -> int:
-        return self._used
+        self._room = self.values = np.empty(0)
 
     def add(self, values: Array, share_done: float) -> None:
-        needed = self._used + len(values)
-        if self._room is None or needed > len(self._room):
-            expected = needed if share_done >= 1 else int(1.1 * needed / max(share_done, 0.005))
-            old, self._room = self._room, np.empty(expected, values.dtype)
-            if old is not None:
-                self._room[: self._used] = old[: self._used]
-        self._room[self._used : needed] = values
-        self._used = needed
-
-    @property
-    def values(self) -> Array:
-        assert self._room is not None
-        return self._room[: self._used]
+        used, needed = len(self.values), len(self.values) + len(values)
+        if needed > len(self._room):
+            self._room = np.empty(int(1.1 * needed / max(share_done, 0.005)), values.dtype)
+            self._room[:used] = self.values
+        self._room[used:needed] = values
+        self.values = self._room[:needed]

@@ -11,28 +11,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.texts import Texts, bytes_of
+from wardgate.reading.texts import Texts, bytes_of, has_any
 from wardgate_gate.arrays import Array
 
 _LONG_TEXT = 256
 _ROWS_IN_CACHE = 1 << 15
-_DROPPED_BITS, _HALF_DROPPED = np.uint64(20), np.uint64(1 << 19)
+_DROPPED_BITS, _HALF_DROPPED = 20, 1 << 19
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def mix(bits: Array) -> Array:
     """SplitMix64's finaliser."""
-    shifted = bits >> np.uint64(30)
-    bits = bits ^ shifted
-    for factor, shift in ((0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
-        bits *= np.uint64(factor)
-        bits ^= np.right_shift(bits, np.uint64(shift), out=shifted)
-    return bits
-
-
-def _digest(data: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
 
 
 def hash_texts(texts: Texts) -> Array:
@@ -43,12 +36,13 @@ def hash_texts(texts: Texts) -> Array:
     hashes = mix(lengths.astype(np.uint64))
     active = np.flatnonzero(lengths <= _LONG_TEXT)
     for done in range(0, _LONG_TEXT, 8):
-        if not len(active := active[lengths[active] > done]):
+        active = active[lengths[active] > done]
+        if not len(active):
             break
         word = words[edges[active] + done] & _FIRST_BYTES[np.minimum(lengths[active] - done, 8)]
         hashes[active] = mix(hashes[active] ^ word)
     for at in np.flatnonzero(lengths > _LONG_TEXT):
-        hashes[at] = _digest(data[edges[at] : edges[at + 1]].tobytes())
+        hashes[at] = int.from_bytes(hashlib.sha256(data[edges[at] : edges[at + 1]].data).digest()[:8], "little")
     return hashes
 
 
@@ -61,7 +55,7 @@ def hash_values(columns: Sequence[Array], rows: int) -> Array:
             values = column[start : start + _ROWS_IN_CACHE]
             if values.dtype == np.float64:
                 values = (np.fmin(values, np.inf).view(np.uint64) + _HALF_DROPPED) >> _DROPPED_BITS  # every NaN alike
-                part ^= part >> np.uint64(29)
+                part ^= part >> 29
             part += values
             part *= _GOLDEN
     return mix(hashes)
@@ -74,7 +68,7 @@ def hash_cells(cells: Cells, column: int) -> Array:
 
 def identifiers(texts: Texts) -> Texts:
     """As written, so that 007 is not 7; but 7.0 is how a program that took the column for numbers wrote 7."""
-    if ord(".") not in bytes_of(texts)[0]:
+    if not has_any(texts, "."):
         return texts
     return pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
 
@@ -87,21 +81,21 @@ def patient_hash_of(text: str) -> int:
     return int(hash_patients(Cells.of(pa.array([text], pa.string())))[0])
 
 
+def count_distinct(hashes: Array) -> int:
+    """np.unique hashes its input, which is many times slower than sorting."""
+    return int(np.count_nonzero(np.diff(np.sort(hashes)))) + 1 if len(hashes) else 0
+
+
 def has_repeats(hashes: Array) -> bool:
-    """Where there are any, the first few rows usually show one."""
-    return any(not np.diff(np.sort(part)).all() for part in (hashes[:_ROWS_IN_CACHE], hashes))
+    return count_distinct(hashes) < len(hashes)
 
 
 def occurrences(hashes: Array) -> Array:
     """For each entry, how many equal ones come before it."""
     counts = np.zeros(len(hashes), np.uint32)
-    ordered = np.sort(hashes)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        involved = np.flatnonzero(pc.is_in(pa.array(hashes), pa.array(repeated)).to_numpy(zero_copy_only=False))
-        order = involved[np.argsort(hashes[involved], kind="stable")]
-        ordered, rank = hashes[order], np.arange(len(order))
-        counts[order] = rank - np.maximum.accumulate(rank * np.append(True, ordered[1:] != ordered[:-1]))
+    if has_repeats(hashes):
+        order = np.argsort(hashes, kind="stable")
+        counts[order] = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
     return counts
 
 

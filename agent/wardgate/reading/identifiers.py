@@ -12,6 +12,7 @@ from wardgate.study.spelling import words
 from wardgate_gate.arrays import Array
 
 SAMPLE_ROWS, MAX_TRAITS = 20_000, 20
+MAX_OTHER_IDENTIFIERS = 5
 MIN_PEOPLE, MIN_PAIRS, MAX_ROWS_EACH = 10, 20, 50
 
 _NUMBER = "(id|identifier|no|nr|num|number|nummer|numero|número|key|code)"
@@ -66,15 +67,20 @@ def could_identify(cells: Cells) -> bool:
     return len(known) > 2 or (len(known) == 2 and bool(matches(known, r".*\d.*").all()))
 
 
+def likelier_identifiers(columns: list[str], sample: list[Cells], patient: int, site: int, record: int) -> list[int]:
+    """The columns whose names say "person" more surely than the patient column's does. `record` is REDCap's."""
+    ranks = [max(rank(column), Rank.RECORD) if at == record else rank(column) for at, column in enumerate(columns)]
+    least = max(ranks[patient], Rank.UNKNOWN) if patient >= 0 else Rank.UNKNOWN
+    found = [at for at, column_rank in enumerate(ranks) if column_rank > least and at != site]
+    found = [at for at in found if at == record or could_identify(sample[at])]
+    return sorted(found, key=lambda at: -ranks[at])[:MAX_OTHER_IDENTIFIERS]
+
+
 def numbers_people(column: str, cells: Cells) -> bool:
     """Whether it runs P1, P1, P2, P2, P3 and so on, as in a small sample of patients' visits."""
     codes = cells.take(~cells.lacking[cells.index])
     in_runs = len(codes.texts) > 2 and np.count_nonzero(np.diff(codes.index)) < len(codes.texts)
-    return (
-        bool(in_runs)
-        and not _NO_PERSON.search(name_words(column))
-        and bool(matches(codes.keys, r"\pL+[-_ ]?\d+").all())
-    )
+    return bool(in_runs and not _NO_PERSON.search(name_words(column)) and matches(codes.keys, r"\pL+[-_ ]?\d+").all())
 
 
 def groups_people(column: str, cells: Cells, traits: Sequence[Array], site: Array | None = None) -> bool:

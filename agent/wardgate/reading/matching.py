@@ -71,8 +71,11 @@ class Layout(Record):
     @field_validator("encoding")
     @classmethod
     def _known(cls, name: str | None) -> str | None:
+        if not name:
+            return name
         try:
-            return name and "".encode(name).decode(name) + codecs.lookup(name).name
+            "".encode(name)  # refuses a codec that is not for text
+            return codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"{name!r} is unknown. Usual ones are utf-8, utf-16, cp1252 and cp1250") from None
 
@@ -129,9 +132,7 @@ class Matching(Record):
         if action and action not in CHOICES.get(kind, ()):
             choices = ", ".join(CHOICES.get(kind, ())) or "none; correct the matching or the export"
             raise Refusal(f"{action!r} does not resolve {kind!r}. The choices are: {choices}.")
-        kept = [
-            resolution for resolution in self.resolutions if (resolution.kind, resolution.variable) != (kind, variable)
-        ]
+        kept = [earlier for earlier in self.resolutions if (earlier.kind, earlier.variable) != (kind, variable)]
         chosen = [Resolution.model_validate({"kind": kind, "variable": variable, "action": action})] if action else []
         return self.replace(resolutions=(*kept, *chosen))
 
@@ -148,7 +149,8 @@ class Matching(Record):
                 f"plus {match.offset:g}": match.offset,
                 f"values matched by the analyst: {len(match.values)}": match.values,
             }
-            if said := [part for part, applies in parts.items() if applies]:
+            said = [part for part, applies in parts.items() if applies]
+            if said:
                 lines.append(f"{name}: {', '.join(said)}")
         for resolution in self.resolutions:
             where = f" in {resolution.variable}" if resolution.variable else ""

@@ -1,7 +1,7 @@
 """What the texts of one column stand for: by the analyst's word, then the file's labels, then the study's codes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -24,8 +24,8 @@ class Meanings:
         self._matched = {text: self._meaning(meaning) for text, meaning in match.values.items()}
         self._declared = {str(text): np.nan for text in spec.missing}
         self._labelled: dict[str, float] = {}
-        self._doubted: dict[str, float] = {}
-        self.relabelled: dict[str, float] = {}  # codes whose label names another level than the study's code does
+        self.doubted: list[str] = []  # codes whose label may mean something else than the study takes them for
+        self.relabelled: list[str] = []  # codes whose label names another level than the study's code does
         if isinstance(spec, CategorySpec):
             named = {level: self._meaning(level) for level in spec.levels}
             spelled = {text: named[level] for text, level in spec.spellings().items()}
@@ -33,9 +33,7 @@ class Meanings:
             self._compare_labels(spec, {plain(text): level for text, level in (spelled | named).items()})
         else:
             missing = set(map(value_key, spec.missing))
-            self._doubted = {
-                code: 0 for code, label in labels.items() if value_key(code) not in {value_key(label), *missing}
-            }
+            self.doubted = [code for code in labels if value_key(code) not in {value_key(labels[code]), *missing}]
 
     def _meaning(self, meaning: str | None) -> float:
         if meaning is None:
@@ -45,7 +43,8 @@ class Meanings:
             if plain(meaning) not in levels:
                 raise Refusal(f"{self._name} has no level {meaning!r}. {suggestion(meaning, self._spec.levels)}")
             return levels.index(plain(meaning))
-        if isinstance(self._spec, DateSpec) or not isinstance(number := value_key(meaning), float):
+        number = value_key(meaning)
+        if isinstance(self._spec, DateSpec) or not isinstance(number, float):
             raise Refusal(f"{self._name} is a {self._spec.type}, so no text can stand for {meaning!r}.")
         return number
 
@@ -53,15 +52,15 @@ class Meanings:
         declared = {code_key(text): meaning for text, meaning in self._declared.items()}
         for code, label in self.labels.items():
             word = re.sub(rf"^{re.escape(plain(code))}\s*[-=:.)]\s*(?=\D)", "", plain(label))  # as in "1 = Male"
-            studys = declared.get(code_key(code))
+            expected = declared.get(code_key(code))
             if not word or word == plain(code):
                 continue
             if word in by_word:
                 self._labelled[code] = by_word[word]
-                if studys not in (None, by_word[word]):
-                    self.relabelled[code] = 0
-            elif studys is not None and not _agree(spec, code, word, studys):
-                self._doubted[code] = 0
+                if expected not in (None, by_word[word]):
+                    self.relabelled.append(code)
+            elif expected is not None and not _agree(spec, code, word, expected):
+                self.doubted.append(code)
 
     def of(self, cells: Cells) -> tuple[Array, Array]:
         """Each distinct text's meaning, and whether it has one."""
@@ -74,16 +73,12 @@ class Meanings:
                 known |= has
         return values, known | cells.blank | cells.equal_to(CODED_MISSING)
 
-    def doubted(self, cells: Cells) -> Array:
-        """The texts whose label may mean something else than the study takes them for."""
-        return self.among(cells, self._doubted)
-
-    def among(self, cells: Cells, codes: Mapping[str, float]) -> Array:
+    def among(self, cells: Cells, codes: Collection[str]) -> Array:
         """The texts that are among these labelled codes, and of which the analyst has said nothing."""
         if not codes:
             return np.zeros(len(cells.texts), bool)
         said = look_up(cells, self._matched, as_numbers=not isinstance(self._spec, CategorySpec))[1]
-        return look_up(cells, codes, as_numbers=True)[1] & ~said
+        return look_up(cells, dict.fromkeys(codes, 0), as_numbers=True)[1] & ~said
 
     def label(self, text: str) -> str:
         if text in self.labels:
@@ -93,12 +88,9 @@ class Meanings:
 
 def _checkbox_words(spelled: Mapping[str, float]) -> dict[str, float]:
     """REDCap's labelled export has these for a box's 0 and 1."""
-    words: dict[str, float] = {}
-    for text, level in spelled.items():
-        for word, same in (("unchecked", ("0", "no")), ("checked", ("1", "yes"))):
-            if plain(text) in same:
-                words[word] = level
-    return {word: level for word, level in words.items() if word not in map(plain, spelled)}
+    words = {"0": "unchecked", "no": "unchecked", "1": "checked", "yes": "checked"}
+    levels = {plain(text): level for text, level in spelled.items()}
+    return {words[text]: level for text, level in levels.items() if text in words and words[text] not in levels}
 
 
 def _agree(spec: CategorySpec, code: str, label: str, meaning: float) -> bool:

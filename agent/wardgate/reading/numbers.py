@@ -1,10 +1,12 @@
 """Numbers as people write them. Only one shape, 1.234 or 1,234, depends on knowing the decimal mark."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardgate.reading.texts import Texts, bytes_of, matches
+from wardgate.reading.texts import Texts, bytes_of, has_any, matches
 from wardgate_gate.arrays import Array
 
 TWO_READINGS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
@@ -17,8 +19,7 @@ _WRITTEN = {
 
 def marks_in(keys: Texts) -> set[str]:
     """The decimal marks that some text can only be read with."""
-    data, _ = bytes_of(keys)
-    if ord(".") not in data and ord(",") not in data:
+    if not has_any(keys, ".,"):
         return set()
     point, comma = (matches(keys, _WRITTEN[mark]) for mark in ".,")
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
@@ -30,15 +31,15 @@ def parse_numbers(keys: Texts, mark: str | None) -> Array:
     data, edges = bytes_of(keys)
     if not len(data):
         return numbers
+    # The texts that are still to be read. One that starts with a letter is no number, as "inf" and "nan" are not.
     left = (np.diff(edges) > 0) & (data.take(edges[:-1], mode="clip") <= ord("9"))
     if mark != "," and left.any():
-        try:
+        with suppress(pa.ArrowInvalid):  # the usual case, many times faster than matching each text
             numbers[left] = (keys if left.all() else keys.filter(left)).cast(pa.float64()).to_numpy()
             left[:] = False
-        except pa.ArrowInvalid:
-            pass
     for reading in ",." if mark == "," else ".,":
-        if left.any() and (found := left & matches(keys, _WRITTEN[reading])).any():
+        if left.any():
+            found = left & matches(keys, _WRITTEN[reading])
             bare = pc.replace_substring_regex(keys.filter(found), _GROUPING[reading], "")
             numbers[found] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
             left &= ~found

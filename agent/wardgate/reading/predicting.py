@@ -11,17 +11,17 @@ import pyarrow.csv
 
 from wardgate.display.spreadsheet import as_text
 from wardgate.progress import Progress, silent
-from wardgate.reading.checking import finish, refuse_open
+from wardgate.reading.converting import is_known
+from wardgate.reading.deriving import cohort_values, complete
 from wardgate.reading.matching import Matching
-from wardgate.reading.problems import Problem, ProblemLog
-from wardgate.reading.scanning import Request, Scan, Scanner
+from wardgate.reading.problems import Problem, refuse_open
+from wardgate.reading.request import Request
+from wardgate.reading.scanning import Scan
 from wardgate.reading.table import Table
 from wardgate.study.model_file import ModelFile, load_model
-from wardgate.study.variables import for_gate
 from wardgate.system.files import write_file
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
-from wardgate_gate.variables import Category
 
 ROWS_A_STEP = 20_000
 
@@ -30,35 +30,28 @@ def check_scoring(
     file: ModelFile, data: Path, *, matching: Matching | None = None, progress: Progress = silent
 ) -> list[Problem]:
     """Every problem and note that `predict` would find. Nothing is written."""
-    return _read(file, data, matching, progress)[2].problems
+    return _read(file, data, matching, progress).log.problems
 
 
-def _read(file: ModelFile, data: Path, matching: Matching | None, progress: Progress) -> tuple[Table, Scan, ProblemLog]:
-    request = Request(file.as_study().variables, matching or Matching(), hashed=False)
-    table, log = request.open(data), ProblemLog(request.matching)
-    scan = Scanner(table, request, log).scan(progress)
-    finish(scan, request.variables, log)
-    _note_unlearned(file, scan, log)
-    return table, scan, log
-
-
-def _note_unlearned(file: ModelFile, scan: Scan, log: ProblemLog) -> None:
-    """Rows that are unlike any that the model learned from. One that lacks a value which it needs is left blank."""
-    predictor, variables, scored = file.predictor, for_gate(file.variables), ~scan.dropped
+def _read(file: ModelFile, data: Path, matching: Matching | None, progress: Progress) -> Scan:
+    """Notes the rows that are unlike any that the model learned from. One that lacks a needed value is dropped."""
+    scan = Scan(data, Request(file.as_study().variables, matching or Matching(), identify=False), progress)
+    complete(scan)
+    predictor, scored = file.predictor, ~scan.dropped
     for name in sorted(predictor.uses & scan.values.keys()):
-        variable, values = variables[name], scan.values[name]
-        if isinstance(variable, Category):
-            for level in predictor.unlearned.get(name, ()):
-                rows = scan.rows[scored & (values == variable.levels.index(level))]
-                if len(rows):
-                    cause = f"Too few of the model's patients had this level of {name} for it to be learned"
-                    advice = "These rows are scored as if they had a common level, so treat their scores with caution."
-                    log.add("unlearned", name, name, cause, advice).include_rows(rows, [level] * len(rows))
-        lacking = scored & (values == variable.missing_code if isinstance(variable, Category) else np.isnan(values))
+        spec, values = file.variables[name], scan.values[name]
+        for level in predictor.unlearned.get(name, ()):
+            rows = np.flatnonzero(scored & (values == getattr(spec, "levels", ()).index(level)))
+            if len(rows):
+                cause = f"Too few of the model's patients had this level of {name} for it to be learned"
+                advice = "These rows are scored as if they had a common level, so treat their scores with caution."
+                scan.log.add("unlearned", name, name, cause, advice).include_rows(scan.rows[rows], [level] * len(rows))
+        lacking = scored & ~is_known(values, spec)
         if name in predictor.complete and lacking.any():
             cause = f"The model was fitted on patients who all had {name}, and it is missing"
-            log.add("unscored", name, name, cause, "These rows are left blank.").include_rows(scan.rows[lacking])
+            scan.report(scan.log.add("unscored", name, name, cause, "These rows are left blank."), lacking)
             scan.dropped[lacking] = True
+    return scan
 
 
 def predict(
@@ -67,12 +60,12 @@ def predict(
     """One row out for each row in; a row that the analyst left out is blank. Gives the notes on the data."""
     refuse_overwriting(out, *(path for path in (data, model) if isinstance(path, Path)))
     file = load_model(model)[0] if isinstance(model, Path) else model
-    table, scan, log = _read(file, data, matching, progress)
-    refuse_open(log.problems)
-    scores = _scores(file, scan.values, len(scan.rows), progress)
+    scan = _read(file, data, matching, progress)
+    refuse_open(scan.log.problems)
+    scores = _scores(file, cohort_values(scan), len(scan.rows), progress)
     scores[scan.dropped] = np.nan
-    write_file(out, _as_csv(file, _with_unread_rows(scores, scan.rows, table)))
-    return log.problems
+    write_file(out, _as_csv(file, _with_unread_rows(scores, scan.rows, scan.table)))
+    return scan.log.problems
 
 
 def refuse_overwriting(out: Path, *inputs: Path) -> None:
@@ -93,11 +86,9 @@ def _scores(file: ModelFile, values: Mapping[str, Array], size: int, progress: P
 def _with_unread_rows(scores: Array, rows: Array, table: Table) -> Array:
     """Blank rows for those that hold nothing or were broken, so that the others stay beside their patients."""
     inner = [row for row in table.blank_rows if row < rows[-1] or table.source.format not in ("text", "Excel")]
-    unread = sorted(
-        {*inner, *table.stray_rows, *(row for row, _ in table.source.broken)}
-        - (table.source.spacers(inner) if inner else set())
-    )
-    return np.insert(scores, np.searchsorted(rows, unread), np.nan, axis=0) if unread else scores
+    spacers = table.source.spacers(inner) if inner else set()
+    unread = sorted({*inner, *table.stray_rows, *(row for row, _ in table.source.broken)} - spacers)
+    return np.insert(scores, np.searchsorted(rows, unread), np.nan, axis=0)
 
 
 def _as_csv(file: ModelFile, scores: Array) -> bytes:

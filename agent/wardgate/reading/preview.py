@@ -20,10 +20,6 @@ class Preview:
     table: Table
 
     @property
-    def format(self) -> str:
-        return self.table.source.format
-
-    @property
     def layout(self) -> Layout:
         """With the sheet, encoding, separator and header row that were found."""
         return self.table.source.layout
@@ -38,8 +34,7 @@ class Preview:
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
-        first = (cells.texts.take(cells.index[:PREVIEW_ROWS]).to_pylist() for cells in self.table.sample.columns)
-        return list(zip(*first, strict=True))
+        return self.table.sample.texts(slice(PREVIEW_ROWS))
 
     def cells(self, column: str) -> Cells:
         return self.table.sample.columns[self.columns.index(column)]
@@ -49,7 +44,7 @@ class Preview:
 
     def values(self, column: str) -> dict[str, int]:
         """The commonest texts in the file's first few megabytes, with their counts."""
-        cells = self.cells(column).take(slice(None))
+        cells = self.cells(column).take()
         counts = np.bincount(cells.index)
         return {cells.texts[at].as_py(): int(counts[at]) for at in np.argsort(-counts, kind="stable")[:MAX_VALUES]}
 

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from wardgate.reading.cells import Cells
 from wardgate.reading.matching import ACTIONS, CHOICES, Action, Matching
-from wardgate.study.spelling import shown
+from wardgate.study.spelling import abridged, shown
 from wardgate_gate.arrays import Array
-
-__all__ = ["ACTIONS", "CORRECT", "Example", "Problem", "ProblemLog"]
+from wardgate_gate.errors import Refusal
+from wardgate_gate.words import counted
 
 MAX_EXAMPLES = 50
+MAX_TOLD = 20  # problems in one refusal
 EXAMPLE_ROWS = 3
 CORRECT = "Correct the export."
 
@@ -27,7 +28,7 @@ class Example:
 
     def __str__(self) -> str:
         more = f" and {self.count - len(self.rows):,} more" if self.count > len(self.rows) else ""
-        where = f"row{'s' * (self.count > 1)} {', '.join(map(str, self.rows))}{more}"
+        where = f"{'rows' if self.count > 1 else 'row'} {', '.join(map(str, self.rows))}{more}"
         label = f", labelled {shown(self.label)}," if self.label else ""
         return f"{shown(self.value)}{label} in {where}" if self.value else where
 
@@ -59,8 +60,8 @@ class Problem:
     def message(self) -> str:
         if not self.examples:
             return self.cause
-        listed = "; ".join(map(str, self.examples[:5])) + "; …" * (len(self.examples) > 5)
-        return f"{self.cause}, in {self.rows:,} row{'s' * (self.rows > 1)}: {listed}."
+        listed = abridged([str(example) for example in self.examples], 5, "; ")
+        return f"{self.cause}, in {counted(self.rows, 'row')}: {listed}."
 
     @property
     def remedy(self) -> str:
@@ -75,12 +76,11 @@ class Problem:
     def include(self, cells: Cells, flagged: Array, rows: Array, label: Callable[[str], str] = lambda _: "") -> None:
         """Count the flagged rows, by their text."""
         cells, rows = cells.take(flagged), rows[flagged]
-        index = cells.index
-        self.rows += len(index)
-        counts = np.bincount(index)
+        self.rows += len(rows)
+        counts = np.bincount(cells.index)
         known = {example.value: example for example in self.examples}
-        for at in np.argsort(-counts, kind="stable")[: min(MAX_EXAMPLES, np.count_nonzero(counts))]:
-            value, first = cells.texts[at].as_py(), rows[index == at][:EXAMPLE_ROWS].tolist()
+        for at in np.argsort(-counts, kind="stable")[:MAX_EXAMPLES]:
+            value, first = cells.texts[at].as_py(), rows[cells.index == at][:EXAMPLE_ROWS].tolist()
             old = known.get(value, Example(value, 0, ()))
             known[value] = Example(value, old.count + int(counts[at]), (*old.rows, *first)[:EXAMPLE_ROWS], label(value))
         self.examples = sorted(known.values(), key=lambda example: (-example.count, example.rows))[:MAX_EXAMPLES]
@@ -94,6 +94,7 @@ class ProblemLog:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
         self._found: dict[tuple[str, str, str], Problem] = {}
+        self.left_out: list[Array] = []  # the numbers of the rows that were left out while the file was read
 
     def add(
         self, kind: str, variable: str, column: str, cause: str, advice: str = CORRECT, /, **settings: str | None
@@ -108,6 +109,21 @@ class ProblemLog:
     def problems(self) -> list[Problem]:
         """Those that block first, with causes before their effects."""
         order = {kind: at for at, kind in enumerate(CHOICES)}
-        return sorted(
-            self._found.values(), key=lambda problem: (not problem.blocks, order.get(problem.kind, len(order)))
-        )
+        return sorted(self._found.values(), key=lambda found: (not found.blocks, order.get(found.kind, len(order))))
+
+
+class OpenProblems(Refusal):
+    def __init__(self, problems: list[Problem], tell: Callable[[Problem], str] = str) -> None:
+        told = [tell(problem) for problem in problems[:MAX_TOLD]]
+        if len(problems) > MAX_TOLD:
+            told.append("… The data check lists the rest.")
+        if len(problems) > 1:
+            told.insert(0, f"The data has {len(problems)} problems to resolve.")
+        super().__init__("\n- ".join(told))
+        self.problems = problems
+
+
+def refuse_open(problems: list[Problem]) -> None:
+    unresolved = [problem for problem in problems if problem.blocks]
+    if unresolved:
+        raise OpenProblems(unresolved)

@@ -1,7 +1,6 @@
 """REDCap's exports, in which a record has a row for each event, and one more for each instance of a repeating form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -49,16 +48,6 @@ def record_column(columns: Sequence[str]) -> int:
     return first if is_export and (first + 1 in own.values() or rank(columns[first]) >= Rank.ANY) else -1
 
 
-@dataclass
-class Forms:
-    """What each row is. All but the last are hashes."""
-
-    record: Array
-    event: Array  # whatever its arm
-    form: Array  # the event and the repeating instrument
-    repeats: Array  # flags
-
-
 class Export:
     def __init__(self, columns: Sequence[str], patient: int) -> None:
         self.own, self.record = own_columns(columns), record_column(columns)
@@ -66,7 +55,9 @@ class Export:
         self.has_forms = self.record >= 0 and ("event" in self.own or "instance" in self.own)
         self._last: dict[int, tuple[str, str]] = {}  # by column: the previous batch's last record, and its text
 
-    def forms(self, batch: Batch) -> Forms:
+    def forms(self, batch: Batch) -> Array:
+        """For each row: hashes of its record, its event (whatever the arm) and its form, and whether that repeats."""
+
         def hashed(role: str) -> Array:
             if role not in self.own:
                 return np.zeros(len(batch.rows), np.uint64)
@@ -77,14 +68,15 @@ class Export:
         if "instance" in self.own:
             instance = batch.columns[self.own["instance"]]
             repeats = ~instance.lacking[instance.index]
-        return Forms(hash_patients(record)[record.index], event, mix(event) + hashed("instrument") + repeats, repeats)
+        fields = [hash_patients(record)[record.index], event, mix(event) + hashed("instrument") + repeats, repeats]
+        return np.rec.fromarrays(fields, [("record", "u8"), ("event", "u8"), ("form", "u8"), ("repeats", "?")])
 
     def spread(self, batch: Batch, at: int) -> Cells:
         """A field such as the patient's number or the site is in only one of a record's rows. Put it in all."""
         cells = batch.columns[at]
         if not self.has_forms or at == self.record:
             return cells
-        records, known = batch.columns[self.record].take(slice(None)), ~cells.lacking[cells.index]
+        records, known = batch.columns[self.record].take(), ~cells.lacking[cells.index]
         last_record, last_text = self._last.get(at, ("", ""))
         texts, source = pa.concat_arrays([cells.texts, pa.array([last_text])]), np.full(len(records.texts), -1)
         if last_text and records.texts[0].as_py() == last_record:

@@ -55,13 +55,11 @@ def read_dictionary(table: Preview) -> dict[str, Drafted]:
         )
     columns = {key: table.cells(column) for key, column in _headings(table).items()}
     texts = {key: cells.texts.take(cells.index).to_pylist() for key, cells in columns.items()}
-    if broken := table.table.source.broken:
+    broken = table.table.source.broken
+    if broken:
         raise Refusal(f"Row {broken[0][0]} of {table.table.name} has too few or too many cells. Download it again.")
     fields: dict[str, Drafted] = {}
-    ends = [
-        _numbers(columns[end]) if end in columns else np.full(len(texts["name"]), np.nan)
-        for end in ("lowest", "highest")
-    ]
+    ends = {end: _numbers(columns[end]) for end in ("lowest", "highest") if end in columns}
     for at, row in enumerate(zip(*texts.values(), strict=True)):
         field = dict.fromkeys(_HEADINGS, "") | dict(zip(texts, row, strict=True))
         name, kind, label = plain(field["name"]), plain(field["type"]), _without_markup(field["label"])
@@ -74,7 +72,7 @@ def read_dictionary(table: Preview) -> dict[str, Drafted]:
                 box = _BOX | _named(f"{label} (choice={choice})")
                 fields[f"{name}___{re.sub('[^a-z0-9]', '_', code.lower())}"] = box
         else:
-            drafted = _variable(kind, field, [float(numbers[at]) for numbers in ends])
+            drafted = _variable(kind, field, {end: float(ends[end][at]) for end in ends if not np.isnan(ends[end][at])})
             fields[name] = drafted if isinstance(drafted, str) else drafted | _named(label)
     if not fields:
         raise Refusal(f"{table.table.name} lists no fields. Download the dictionary again.")
@@ -101,7 +99,7 @@ def _choices(written: str) -> dict[str, str]:
     return {code.strip(): _without_markup(label) or code.strip() for code, _, label in pairs if code.strip()}
 
 
-def _variable(kind: str, field: dict[str, str], ends: list[float]) -> Drafted:
+def _variable(kind: str, field: dict[str, str], ends: dict[str, float]) -> Drafted:
     validation = plain(field["validation"])
     if kind in ("radio", "dropdown", *_CHOICES):
         return _category(_choices(_CHOICES.get(kind, field["choices"])))
@@ -112,7 +110,7 @@ def _variable(kind: str, field: dict[str, str], ends: list[float]) -> Drafted:
         return {"type": "date", "range": [first, last] if first < last else list(widest)}
     if kind in ("calc", "slider") or (kind == "text" and re.match("int|float|number", validation)):
         usual = (0.0, 100.0) if kind == "slider" else (np.nan, np.nan)
-        low, high = (usual_end if np.isnan(end) else end for end, usual_end in zip(ends, usual, strict=True))
+        low, high = ends.get("lowest", usual[0]), ends.get("highest", usual[1])
         note = _without_markup(field["note"])  # where it is this short, it is the unit
         number: dict[str, Any] = {"type": "number", "unit": note if len(note) <= MAX_UNIT and " " not in note else ""}
         return number | {"range": [low, high]} if low < high else number

@@ -29,7 +29,8 @@ class SiteNames:
         """Each row's site, as a code."""
         counts, codes = np.bincount(cells.index, minlength=len(cells.texts)), []
         for text, count in zip(identifiers(cells.texts).to_pylist(), counts.tolist(), strict=True):
-            self._spellings[name := labels.get(text, text)] += count
+            name = labels.get(text, text)
+            self._spellings[name] += count
             codes.append(self._codes.setdefault(_key(name), len(self._codes)))
             if len(self._codes) > MAX_SITES:
                 raise Refusal(f"The site column has over {MAX_SITES:,} different values. Choose another column.")

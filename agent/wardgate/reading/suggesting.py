@@ -2,25 +2,24 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
 from wardgate.reading.cells import Cells
 from wardgate.reading.codes import likely_level, says_missing
-from wardgate.reading.converting import Converter
-from wardgate.reading.identifiers import Rank, rank
+from wardgate.reading.converting import percentages
+from wardgate.reading.identifiers import Rank, name_words, rank
 from wardgate.reading.matching import Matching
 from wardgate.reading.preview import Preview
-from wardgate.reading.problems import ProblemLog
 from wardgate.reading.request import Request
 from wardgate.reading.units import named_conversion
 from wardgate.study.schema import Study
-from wardgate.study.spelling import name_key, plain, words
+from wardgate.study.spelling import name_key, plain
 from wardgate.study.variables import CategorySpec, NumberSpec
 
 ALIKE = 0.75
-_SAME_NAMES = ({"sex", "gender"},)
 
 
 def column_for(preview: Preview, study: Study, matching: Matching, variable: str) -> str | None:
@@ -33,21 +32,19 @@ def column_for(preview: Preview, study: Study, matching: Matching, variable: str
 
 def meaning_of(preview: Preview, study: Study, matching: Matching, variable: str) -> dict[str, str | None]:
     """Each text's level, or "" for missing, or None if it is unknown. For a number or date, the texts that are none."""
-    if (column := column_for(preview, study, matching, variable)) is None:
+    column = column_for(preview, study, matching, variable)
+    if column is None:
         return {}
     spec, texts = study.variables[variable], list(preview.values(column))
     cells = Cells(pa.array(texts, pa.string()), np.arange(len(texts)), preview.cells(column).convention)
-    request, match = Request(study.variables, matching), matching.match(variable)
-    table = request.meanings(preview.table, variable, column)
+    table = Request(study.variables, matching).meanings(preview.table, variable, column)
     values, known = table.of(cells)
     is_category = isinstance(spec, CategorySpec)
-    doubted = table.doubted(cells) & (
-        matching.action("disputed-label" if is_category else "labelled-number", variable) is None
-    )
+    is_settled = matching.action("disputed-label" if is_category else "labelled-number", variable)
+    doubted = table.among(cells, () if is_settled else table.doubted)
     read = cells.dates.seconds if spec.type == "date" else cells.numbers
     if isinstance(spec, NumberSpec):
-        converter = Converter(variable, spec, match, column, table, ProblemLog(matching))
-        read = np.fmin(read, converter.percentages(cells.keys, cells.convention.decimal))
+        read = np.fmin(read, percentages(cells.keys, cells.convention.decimal, spec, matching.match(variable)))
     meanings: dict[str, str | None] = {}
     for at, text in enumerate(texts):
         if doubted[at]:
@@ -86,9 +83,6 @@ def _padded(text: str, spec: CategorySpec) -> str | None:
 def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matching:
     read = [name for name, spec in study.variables.items() if not spec.inputs and not matching.match(name).absent]
     found = {name: column_for(preview, study, matching, name) for name in read}
-    wanted = {
-        name: (name, (spec := study.variables[name]).column, spec.description) for name in read if not found[name]
-    }
     patient = Request(study.variables, matching, study.patient).find_patient(preview.table)
     if (study.patient or matching.patient) and not patient and not matching.one_row_each:
         likeliest = max((heading for heading in preview.columns if heading not in found.values()), key=rank, default="")
@@ -96,20 +90,14 @@ def _suggest_columns(preview: Preview, study: Study, matching: Matching) -> Matc
             matching, patient = matching.with_patient(likeliest), [preview.columns.index(likeliest)]
     free = set(preview.columns) - {"", *found.values(), *(preview.columns[at] for at in patient)}
     described = preview.table.source.descriptions
-    pairs = [
-        (
-            max(
-                _likeness(wanted, other) for wanted in names if wanted for other in (column, described.get(column, ""))
-            ),
-            name,
-            column,
-        )
-        for name, names in wanted.items()
-        for column in free
-    ]
-    for likeness, name, column in sorted(pairs, key=lambda pair: (-pair[0], pair[1:])):
-        if likeness >= ALIKE and name in wanted and column in free:
-            del wanted[name]
+    wanted, pairs = {name for name in read if not found[name]}, []
+    for name, column in product(wanted, free):
+        spellings = filter(None, (name, study.variables[name].column, study.variables[name].description))
+        likeness = max(_likeness(*pair) for pair in product(spellings, (column, described.get(column, ""))))
+        pairs.append((-likeness, name, column))
+    for unlikeness, name, column in sorted(pairs):
+        if -unlikeness >= ALIKE and name in wanted and column in free:
+            wanted.remove(name)
             free.remove(column)
             matching = _with_column(matching, study, name, column)
     return matching
@@ -129,14 +117,15 @@ def _numbers_in(name: str) -> list[str]:
 
 
 def _likeness(name: str, column: str) -> float:
-    own, its = (set(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))) for text in (name, column))
+    """From 0 to 1."""
+    ours, theirs = set(name_words(name).split()), set(name_words(column).split())
     keys = name_key(name), name_key(column[:200])
-    if not own or not its or _numbers_in(name) not in ([], _numbers_in(column)):
+    if not ours or not theirs or _numbers_in(name) not in ([], _numbers_in(column)):
         return 0  # RDEF1 is not RDEF2
-    if any(set(keys) <= same for same in _SAME_NAMES):
+    if set(keys) <= {"sex", "gender"}:
         return 0.95
-    if own <= its:
-        return 0.8 + 0.2 * len(own) / len(its)
+    if ours <= theirs:
+        return 0.8 + 0.2 * len(ours) / len(theirs)
     shorter, longer = sorted(keys, key=len)
     if len(shorter) >= 4 and longer.startswith(shorter):
         return 0.8

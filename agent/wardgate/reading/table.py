@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -10,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from wardgate.reading.cells import Cells, conventions
+from wardgate.reading.cells import conventions
 from wardgate.reading.formats.delimited import Delimited
-from wardgate.reading.formats.source import MAX_BYTES, Batch, Source, locked
+from wardgate.reading.formats.source import MAX_BYTES, Batch, Source, locked, read_ahead
 from wardgate.reading.formats.typed import Parquet, Statistical
 from wardgate.reading.formats.workbook import Workbook
 from wardgate.reading.matching import Layout, NeedsSetting
-from wardgate.study.spelling import name_key, plain
+from wardgate.study.spelling import name_key, plain, shown
 from wardgate.system.files import plain_errors
 from wardgate_gate.errors import Refusal
 
@@ -71,6 +70,14 @@ class Table:
         self.stray_rows: list[int] = []  # totals and notes that were left out
         self._batches = self._read()
 
+    @property
+    def title(self) -> str:
+        """The file, with its sheet."""
+        if not self.source.sheets:
+            return self.name
+        kind = "sheet" if isinstance(self.source, Workbook) else "data set"
+        return f"{self.name}, {kind} {shown(self.source.layout.sheet)}"
+
     def find(self, name: str) -> list[int]:
         """The columns of this name whatever the case, or else whatever the punctuation, but for signs that matter."""
         wanted = plain(name)
@@ -80,47 +87,44 @@ class Table:
     @cached_property
     def sample(self) -> Batch:
         """The first batch, which for most files is all of it."""
-        if not (first := next(self._batches, None)):
+        first = next(self._batches, None)
+        if not first:
             cause = f"no row with the header's {len(self.columns)} cells" if self.source.broken else "no rows of data"
             raise NeedsSetting(f"{self.name} has {cause}. Export it again, or give the header's row.", "header_row")
         return first
 
     def batches(self) -> Generator[Batch, None, None]:
         """A later batch is parsed while the caller works on this one."""
-        batch: Batch | None = self.sample
-        with closing(self._batches), ThreadPoolExecutor(1) as thread:
-            following = next(self._batches, None)
-            while batch:
-                later = thread.submit(lambda: next(self._batches, None))
-                yield replace(batch, last=following is None)
-                batch, following = following, later.result()
+        batch = self.sample
+        with closing(self._batches), closing(read_ahead(self._batches)) as later:
+            for following in later:
+                yield batch
+                batch = following
+        yield replace(batch, last=True)
 
     def close(self) -> None:
         """Windows lets nobody replace a file that is still open."""
         self._batches.close()
 
     def _read(self) -> Generator[Batch, None, None]:
-        settled, count = None, 0
-        with plain_errors("read", self.source.path):
-            for whole in self.source.batches():
-                self.source.check_size(count := count + len(whole.rows), len(self.columns))
-                if len((batch := self._without_blanks(whole)).rows):
-                    used = [self.source.is_used(at) for at in range(len(self.columns))]
-                    settled = settled or conventions(batch.columns, used, self.source.layout, self.source.usual_mark)
-                    for cells, convention in zip(batch.columns, settled, strict=True):
-                        cells.convention = convention
-                    yield batch
-
-    def _without_blanks(self, batch: Batch) -> Batch:
-        blank = np.arange(len(batch.rows))
-        for cells in batch.columns:
-            if not len(blank := blank[cells.blank[cells.index[blank]]]):
-                return batch
-        self.source.check_empty(len(self.blank_rows) + len(blank))
-        self.blank_rows += batch.rows[blank].tolist()
-        kept = np.delete(np.arange(len(batch.rows)), blank)
-        columns = [Cells(cells.texts, cells.index[kept]) for cells in batch.columns]
-        return Batch(columns, batch.rows[kept], batch.done)
+        source, settled, count = self.source, None, 0
+        with plain_errors("read", source.path):
+            for batch in source.batches():
+                count += len(batch.rows)
+                source.check_size(count, len(self.columns))
+                blank = batch.blank_in(batch.columns)
+                source.check_empty(len(self.blank_rows) + len(blank))
+                self.blank_rows += batch.rows[blank].tolist()
+                if len(blank) == len(batch.rows):
+                    continue
+                if len(blank):
+                    batch = batch.take(np.delete(np.arange(len(batch.rows)), blank))
+                if settled is None:
+                    used = {at: cells for at, cells in enumerate(batch.columns) if source.is_used(at)}
+                    settled = conventions(used, source.layout, source.usual_mark)
+                for at, convention in settled.items():
+                    batch.columns[at].convention = convention
+                yield batch
 
 
 def _loose(name: str) -> str:

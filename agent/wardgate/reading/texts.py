@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardgate.study.spelling import PADDING, tidy
+from wardgate.study.spelling import tidy
 from wardgate_gate.arrays import Array
 
 Texts: TypeAlias = Any  # a pyarrow string array with no nulls
@@ -20,9 +20,10 @@ def bytes_of(texts: Texts) -> tuple[Array, Array]:
     return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
 
 
-def lengths_of(texts: Texts) -> Array:
-    """In bytes."""
-    return pc.binary_length(texts).to_numpy()
+def has_any(texts: Texts, signs: str) -> bool:
+    """Whether any text holds one of these ASCII signs. It is far quicker than matching each text."""
+    data = bytes_of(texts)[0]
+    return any(ord(sign) in data for sign in signs)
 
 
 def flags(booleans: Any) -> Array:
@@ -35,36 +36,22 @@ def matches(texts: Texts, pattern: str) -> Array:
 
 def among(texts: Texts, choices: list[str]) -> Array:
     """Each text's position among the choices, or −1."""
-    positions, lengths = np.full(len(texts), -1, np.int32), lengths_of(texts)
-    # Most texts are ruled out by their length, which is far quicker than looking them up.
-    possible = np.zeros(lengths.max(initial=0) + 1, bool)
-    possible[[length for choice in choices if (length := len(choice.encode())) < len(possible)]] = True
-    if len(at := np.flatnonzero(possible.take(lengths))):
-        positions[at] = pc.index_in(texts.take(at), pa.array(choices, pa.string())).fill_null(-1).to_numpy()
-    return positions
+    return pc.index_in(texts, pa.array(choices, pa.string())).fill_null(-1).to_numpy()
 
 
 def tidy_all(texts: Texts) -> Texts:
-    """As `tidy`, which only the texts beyond ASCII need in full."""
-    data, _ = bytes_of(texts)
-    if len(data) and data.min() <= ord('"'):
-        trimmed = pc.ascii_trim(pc.replace_substring(texts, "\r", "") if ord("\r") in data else texts, PADDING)
-        if ord('"') in data:
-            is_ditto = pc.and_(pc.equal(trimmed, ""), pc.equal(pc.count_substring(texts, '"'), 1))
-            trimmed = pc.if_else(
-                pc.or_(is_ditto, pc.invert(pc.string_is_ascii(texts))), pc.if_else(is_ditto, '"', texts), trimmed
-            )
-        texts = trimmed
-    return _beyond_ascii(texts, tidy)
+    """As `tidy`, which only texts with control characters, quotation marks or more than ASCII need in full."""
+    data = bytes_of(texts)[0]
+    if data.min(initial=127) > ord('"') and data.max(initial=0) < 128:
+        return texts
+    return _changed(pc.ascii_trim(texts, " "), pc.match_substring_regex(texts, "[^ !#-~]"), tidy)
 
 
 def fold_all(texts: Texts) -> Texts:
-    return _beyond_ascii(pc.ascii_lower(texts), str.casefold)
+    return _changed(pc.ascii_lower(texts), pc.invert(pc.string_is_ascii(texts)), str.casefold)
 
 
-def _beyond_ascii(texts: Texts, change: Callable[[str], str]) -> Texts:
-    data, _ = bytes_of(texts)
-    if not len(data) or data.max() < 128:
+def _changed(texts: Texts, chosen: Any, change: Callable[[str], str]) -> Texts:
+    if not chosen.true_count:
         return texts
-    chosen = pc.invert(pc.string_is_ascii(texts))
     return pc.replace_with_mask(texts, chosen, pa.array(map(change, texts.filter(chosen).to_pylist()), pa.string()))

@@ -1,10 +1,11 @@
 """A likely wrong unit. The conversions here are only ever suggested."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
-from wardgate.reading.converting import Converter, describe_range, is_percentage
+from wardgate.reading.converting import Converter, is_percentage, range_words
 from wardgate.reading.problems import ProblemLog
 from wardgate.study.spelling import plain, shown
 from wardgate.study.variables import NumberSpec
@@ -46,27 +47,26 @@ def _unit(text: str) -> str:
     return _SYNONYMS.get(first, first)
 
 
-def conversions(name: str, spec: NumberSpec) -> list[tuple[str, float, float]]:
-    """Other units for this variable, each with the factor and offset that lead to the study's."""
+class Conversion(NamedTuple):
+    """A number in this unit × factor + offset is in the study's."""
+
+    unit: str
+    factor: float
+    offset: float = 0.0
+
+
+def conversions(name: str, spec: NumberSpec) -> list[Conversion]:
     unit, about = _unit(spec.unit), plain(f"{name} {spec.column} {spec.description}")
-    ratios = [(one, other, ratio) for one, other, ratio, substance in _RATIOS if re.search(substance, about)]
-    return [
-        *((one, float(ratio), 0.0) for one, other, ratio in ratios if other == unit),
-        *((other, 1 / ratio, 0.0) for one, other, ratio in ratios if one == unit),
-        *_TEMPERATURES.get(unit, ()),
-    ]
+    ratios = [(first, second, ratio) for first, second, ratio, substance in _RATIOS if re.search(substance, about)]
+    found = [Conversion(first, ratio) for first, second, ratio in ratios if second == unit]
+    found += [Conversion(second, 1 / ratio) for first, second, ratio in ratios if first == unit]
+    return found + [Conversion(*conversion) for conversion in _TEMPERATURES.get(unit, ())]
 
 
-def named_conversion(column: str, name: str, spec: NumberSpec) -> tuple[str, float, float] | None:
+def named_conversion(column: str, name: str, spec: NumberSpec) -> Conversion | None:
     """The conversion that a name such as "Weight (lb)" calls for."""
     ending = re.search(r"[(\[_ ]([^()\[\]_ ]+)[)\]]?$", column)
-    return next(
-        (conversion for conversion in conversions(name, spec) if ending and conversion[0] == _unit(ending[1])), None
-    )
-
-
-def _share_within(numbers: Array, spec: NumberSpec) -> float:
-    return float(np.mean((numbers >= spec.range[0]) & (numbers <= spec.range[1])))
+    return next((found for found in conversions(name, spec) if ending and found.unit == _unit(ending[1])), None)
 
 
 def check_unit(converter: Converter, log: ProblemLog) -> None:
@@ -76,7 +76,12 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
     given = np.concatenate(converter.sample)
     given = given[~np.isnan(given)]
     numbers = given * match.factor + match.offset
-    if is_percentage(spec) and spec.range[1] >= 10 and 0 < np.abs(numbers).max(initial=0) <= 1 and not converter.signed:
+    if (
+        is_percentage(spec)
+        and spec.range[1] >= 10
+        and 0 < np.abs(numbers).max(initial=0) <= 1
+        and not converter.has_percent_signs
+    ):
         cause = f"Column {shown(column)} may hold fractions: no value is above 1, and {name} is in %."
         log.add("wrong-unit", name, column, cause, "If 0.55 means 55%, multiply by 100.", factor="100")
     if len(given) < MIN_NUMBERS:
@@ -85,35 +90,30 @@ def check_unit(converter: Converter, log: ProblemLog) -> None:
     named = named_conversion(column, name, spec) if match.factor == 1 else None
     # One repeated value outside the range is a code for "missing", and no unit.
     if 2 * len(outside) > len(numbers) and np.ptp(outside) > 0:
-        kind, why = "wrong-unit", f"most of it lies outside {describe_range(spec)}"
+        kind, why = "wrong-unit", f"most of it lies outside {range_words(spec)}"
     elif named:
-        kind, why = "wrong-unit", f"its name says {named[0]}, and {name} is in {spec.unit}"
+        kind, why = "wrong-unit", f"its name says {named.unit}, and {name} is in {spec.unit}"
     elif spec.center is not None and abs(np.median(numbers) - spec.center) > FAR * spec.spread:
         kind, why = "unusual-values", f"the study expects about {spec.center:g} {spec.unit}".strip()
     else:
         return
     cause = f"Column {shown(column)} may be in another unit: its median is {np.median(numbers):.4g}, but {why}."
-    advice, settings = _advice(name, spec, given, named)
-    log.add(kind, name, column, cause, advice, **settings)
+    likely = named or _fitting_conversion(name, spec, given)
+    if not likely:
+        log.add(kind, name, column, cause, "Convert it to the study's unit.", factor=None)
+        return
+    settings, advice = {"factor": f"{likely.factor:.8g}"}, f"If it is in {likely.unit}, multiply by {likely.factor:.8g}"
+    if likely.offset:
+        settings["offset"] = f"{likely.offset:.8g}"
+        advice += f" and add {likely.offset:.8g}"
+    log.add(kind, name, column, cause, f"{advice}.", **settings)
 
 
-def _advice(
-    name: str, spec: NumberSpec, given: Array, named: tuple[str, float, float] | None
-) -> tuple[str, dict[str, str | None]]:
-    fitting = [
-        conversion
-        for conversion in conversions(name, spec)
-        if _share_within(given * conversion[1] + conversion[2], spec) >= 0.9
-    ]
-    nearest = min(
-        fitting,
-        key=lambda conversion: abs(np.median(given) * conversion[1] + conversion[2] - spec.origin),
-        default=None,
-    )
-    if not (found := named or nearest):
-        return "Convert it to the study's unit.", {"factor": None}
-    unit, factor, offset = found
-    if offset:
-        advice = f"If it is in {unit}, multiply by {factor:.8g} and add {offset:.8g}."
-        return advice, {"factor": f"{factor:.8g}", "offset": f"{offset:.8g}"}
-    return f"If it is in {unit}, multiply by {factor:.8g}.", {"factor": f"{factor:.8g}"}
+def _fitting_conversion(name: str, spec: NumberSpec, given: Array) -> Conversion | None:
+    """Of those that bring nine numbers in ten into the range, the one whose median is nearest the study's centre."""
+    distances = {}
+    for conversion in conversions(name, spec):
+        numbers = given * conversion.factor + conversion.offset
+        if np.mean((numbers >= spec.range[0]) & (numbers <= spec.range[1])) >= 0.9:
+            distances[conversion] = float(abs(np.median(numbers) - spec.origin))
+    return min(distances, key=lambda conversion: distances[conversion], default=None)

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 PADDING = ' \t\r\n\0"'
 # Superscripts are marked first, or normalising would turn 10³ into 103.
@@ -46,10 +47,16 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 60 else f"{text[:59]}…")
 
 
+def abridged(texts: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first few, and an ellipsis if there are more."""
+    return separator.join([*texts[:most], "…"] if len(texts) > most else texts)
+
+
 def option_words(value: object) -> str:
     """An option, or a table of them, without brackets and quotes. One that is not set gives no words."""
     if isinstance(value, dict):
-        return "; ".join(f"{key}: {text}" for key, inner in value.items() if (text := _inner_words(inner, dict)))
+        texts = {key: _inner_words(inner, dict) for key, inner in value.items()}
+        return "; ".join(f"{key}: {text}" for key, text in texts.items() if text)
     if isinstance(value, list | tuple):
         return ", ".join(_inner_words(inner, list, tuple, dict) for inner in value)
     if isinstance(value, bool):

@@ -72,7 +72,7 @@ def test_the_size_of_a_batch_changes_nothing(tmp_path, table, form, monkeypatch)
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_blocks_are_cut_only_between_rows(tmp_path, monkeypatch, seed):
+def test_the_size_of_a_block_changes_nothing_in_quoted_or_broken_rows(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     notes = ["", "é", '"a, b"', '"two\nlines"', '"say ""no""\r\n"', *(['5" cut', "a,b"] if seed % 2 else [])]
     lines = [f"{age},{rng.choice(notes) if rng.random() < 0.2 else 'ok'},{age % 2}" for age in range(150)]
@@ -81,7 +81,7 @@ def test_blocks_are_cut_only_between_rows(tmp_path, monkeypatch, seed):
     whole = checked(tmp_path, content, AGE + SEX)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 100 + seed)
     cut = checked(tmp_path, content, AGE + SEX)
-    assert (cut.readings, cut.problems) == (whole.readings, whole.problems) and whole.open[-1].examples[0].value == "x"
+    assert (cut.lines(), cut.problems) == (whole.lines(), whole.problems) and whole.open[-1].examples[0].value == "x"
 
 
 def test_reading_can_be_cancelled(tmp_path, table):
@@ -106,6 +106,15 @@ def test_valid_utf8_is_never_taken_for_a_code_page(tmp_path):
     text = "age,sex\n" + "".join(f"{age},憨蔡咀汲憨蔡\n" for age in range(30))
     check = checked(tmp_path, text, 'sex = { type = "category", levels = ["a", "憨蔡咀汲憨蔡"] }')
     assert check.extract().values["sex"].all() and [one.kind for one in check.problems] == ["one-level"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_encoding_is_found_wherever_a_long_files_head_ends(tmp_path, monkeypatch, encoding):
+    content = ("\ufeffage,city\n" + "5,Genève 需\n" * 30).encode(encoding)
+    for size in range(200, 260, 4):
+        monkeypatch.setattr(delimited, "HEAD_BYTES", size)
+        check = checked(tmp_path, content, 'city = { type = "category", levels = ["Genève 需", "b"] }')
+        assert check.extract().values["city"].tolist() == [0] * 30
 
 
 def test_another_code_page_is_pointed_out_and_can_be_named(tmp_path):

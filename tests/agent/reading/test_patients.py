@@ -117,16 +117,13 @@ def test_what_was_read_agrees_with_pandas(tmp_path):
     table = pd.DataFrame({"id": rng.integers(80, size=200), "age": rng.uniform(20, 90, 200).round(2)})
     table["sex"] = rng.choice(["1", "2", "3", ""], 200)
     check = checked(tmp_path, table.to_csv(index=False), VARIABLES, top='patient = "id"')
-    (age, sex), counts = check.readings, table.sex.value_counts()
+    (age, *sex), counts = check.lines(), table.sex.value_counts()
     assert f"Read 200 rows from extract.csv. By the column 'id', that is {table.id.nunique()} patients" in check.summary
-    assert (age.spread.lowest, age.spread.median, age.spread.highest) == (
-        table.age.min(),
-        table.age.median(),
-        table.age.max(),
-    )
-    assert age.spread.histogram == np.histogram(table.age, 10)[0].tolist()
-    assert [level.rows for level in sex.levels] + [sex.missing] == [counts["1"], counts["2"] + counts["3"], counts[""]]
-    assert {one.text: one.rows for one in sex.levels[1].written} == counts[["2", "3"]].to_dict()
+    assert age[2:4] == (f"{table.age.min():g} to {table.age.max():g}, median {table.age.median():.5g}", "200")
+    bars = pd.cut(table.age, 10).value_counts(sort=False)
+    assert ["_▁▂▃▄▅▆▇█".index(bar) for bar in age[4]] == np.ceil(8 * bars / bars.max()).tolist()
+    assert [int(line[3]) for line in sex] == [counts["1"], counts["2"] + counts["3"], counts[""]]
+    assert set(sex[1][4].split(", ")) == {f"'{code}' ({counts[code]})" for code in "23"}
     assert [one.kind for one in check.problems] == ["shared-level"]
 
 

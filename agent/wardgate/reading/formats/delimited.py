@@ -6,9 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,11 +18,10 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.formats.blocks import parsed_blocks, whole_rows
 from wardgate.reading.formats.header import HEADER_WITHIN, find_header, header_names, names_in
-from wardgate.reading.formats.source import MAX_EMPTY_ROWS, Batch, Source
+from wardgate.reading.formats.source import MAX_EMPTY_ROWS, Batch, Source, read_ahead
 from wardgate.reading.matching import Layout, NeedsSetting
-from wardgate.reading.texts import bytes_of, flags, tidy_all
+from wardgate.reading.texts import Texts, bytes_of, flags, tidy_all
 from wardgate.study.spelling import PADDING
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
@@ -33,42 +30,29 @@ SEPARATORS = ",;\t|"
 # The old code pages cannot be told apart from a few accented letters, so any other has to be named.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 HEAD_BYTES = 1 << 20
+TOP_ROWS = HEADER_WITHIN + 20
 BLOCK_BYTES = 8 << 20
 MAX_BROKEN_ROWS = 10_000
 csv.field_size_limit(BLOCK_BYTES)
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Top:
     """The top of the file under one separator."""
 
-    separator: str
-    rows: list[list[str]]
-    last_lines: list[int]
-    header: int
-
-    @classmethod
-    def of(cls, text: str, separator: str, header_row: int | None, wanted: Collection[str]) -> "_Reading":
+    def __init__(self, text: str, separator: str, header_row: int | None, wanted: Collection[str]) -> None:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        top = [(row, reader.line_num) for row in islice(reader, HEADER_WITHIN + 20)]
-        rows = [row for row, _ in top]
-        header = min(header_row, len(rows)) - 1 if header_row else find_header(rows, wanted) or 0
-        return cls(separator, rows, [line for _, line in top], header)
-
-    @property
-    def names(self) -> list[str]:
-        return self.rows[self.header]
-
-    @property
-    def data(self) -> list[list[str]]:
-        return [row for row in self.rows[self.header + 1 :] if "".join(row).strip(PADDING)]
-
-    @property
-    def width(self) -> int:
-        """The header's, but for a separator that ends only the header, or only the data rows."""
-        usual = Counter(map(len, self.data)).most_common(1)[0][0] if self.data else len(self.names)
-        spare = self.names[usual:] + [cell for row in self.data if len(row) == usual for cell in row[len(self.names) :]]
-        return len(self.names) if "".join(spare).strip() else usual
+        self.rows, self.last_lines = zip(*((row, reader.line_num) for row in islice(reader, TOP_ROWS)), strict=True)
+        header = find_header(self.rows, wanted, header_row)
+        self.separator, self.has_header, self.header = separator, header is not None, header or 0
+        self.names = names = self.rows[self.header]
+        self.data = data = [row for row in self.rows[self.header + 1 :] if "".join(row).strip(PADDING)]
+        # The width is the header's, but for a separator that ends only the header, or only the data rows.
+        usual = Counter(map(len, data)).most_common(1)[0][0] if data else len(names)
+        spare = names[usual:] + [cell for row in data if len(row) == usual for cell in row[len(names) :]]
+        self.width = len(names) if "".join(spare).strip() else usual
+        regular = sum(len(row) == self.width for row in data) / max(len(data), 1)
+        # The separator with the greatest merit is the file's.
+        self.merit = names_in(names, wanted), self.width > 1, round(regular, 1), -self.header, self.width
 
     def has_row_names(self, lines: list[str]) -> bool:
         """R starts each row with its name, which is quoted or a rising number, and leaves that out of the header."""
@@ -80,35 +64,20 @@ class _Reading:
         numbers = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
         return self.separator in "\t " and len(numbers) == len(names) and numbers == sorted(set(numbers))
 
-    def merit(self, wanted: Collection[str]) -> tuple[float, ...]:
-        width, data = self.width, self.data
-        regular = sum(len(row) == width for row in data) / max(len(data), 1)
-        return names_in(self.names, wanted), width > 1, round(regular, 1), -self.header, width
-
 
 def _encoding_of(head: bytes) -> str | None:
     """The first that fits. The library's ranking is left aside: it can put a code page above valid UTF-8."""
+    is_cut = len(head) == HEAD_BYTES
+    while is_cut and head and head[-1] > 127:  # back to the end of a letter, in steps that suit every encoding
+        head = head[:-4]
     fitting = from_bytes(head, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     return min((name for match in fitting for name in match.could_be_from_charset), key=ENCODINGS.index, default=None)
 
 
 def _has_stray_quotes(lines: list[str], separator: str, width: int) -> bool:
     """Ditto or inch marks: some line leaves a quotation open, and yet every line is a whole row by itself."""
-    whole_rows = all(line.count(separator) == width - 1 for line in lines if line.strip())
-    return whole_rows and any(line.count('"') % 2 for line in lines)
-
-
-def _cells(column: Any, used: bool) -> Cells:
-    encoded = pa.types.is_dictionary(column.type)
-    texts = column.dictionary if encoded else column
-    if bytes_of(texts)[0].max(initial=0) > 127:
-        try:
-            texts.validate(full=True)
-        except pa.ArrowInvalid:
-            if used:
-                raise
-            texts = pa.array([raw.decode(errors="replace") for raw in texts.view(pa.binary()).to_pylist()])
-    return Cells(tidy_all(texts), column.indices.to_numpy().astype(np.intp) if encoded else np.arange(len(texts)))
+    is_open = any(line.count('"') % 2 for line in lines)
+    return is_open and all(line.count(separator) == width - 1 for line in lines if line.strip())
 
 
 class Delimited(Source):
@@ -121,21 +90,22 @@ class Delimited(Source):
         usual = " " if re.match(r'("[^"\n]*" )+"[^"\n]*"\r?\n', text) else SEPARATORS  # R's default
         separators = layout.separator or (declared[1] if declared else usual)
         present = [separator for separator in separators if separator in text or separator == separators[0]]
-        readings = [_Reading.of(text, separator, layout.header_row, wanted) for separator in present]
-        top = max(readings, key=lambda reading: reading.merit(wanted))
+        top = max(
+            (_Top(text, separator, layout.header_row, wanted) for separator in present), key=lambda top: top.merit
+        )
         self.check_size(0, len(top.names))
-        names, lines = header_names(top.rows, self.find_header(top.rows, wanted), wanted), re.split("\r\n?|\n", text)
+        if not top.has_header:
+            raise self.no_header()
+        names, lines = header_names(top.rows, top.header, wanted), re.split("\r\n?|\n", text)
         self.has_row_names = top.has_row_names(lines)
         self.columns = ["", *names] if self.has_row_names else (names + [""] * top.width)[: max(top.width, 1)]
         below = lines[top.last_lines[top.header] : -1 if path.stat().st_size > HEAD_BYTES else None]
-        self._quoted = layout.quotes == "enclose" or not (
-            layout.quotes or _has_stray_quotes(below, top.separator, len(self.columns))
-        )
+        guess = "ordinary" if _has_stray_quotes(below, top.separator, len(self.columns)) else "enclose"
+        self._quoted = (layout.quotes or guess) == "enclose"
         self.layout = layout.replace(encoding=self._encoding, separator=top.separator, header_row=top.header + 1)
         self.usual_mark = "." if top.separator == "," else None
         self._separator, self._header_lines = top.separator, top.last_lines[top.header]
-        self._skipped: list[int] = []
-        self._before = self._unseen = 0  # rows above the last reader's first, and those of them that it never saw
+        self._skipped: list[int] = []  # the numbers of the rows that are broken, or hold only spaces
         # Finding the distinct texts pays only where they repeat.
         whole = [row for row in top.data if len(row) == len(self.columns)]
         self._varied = {at for at, texts in enumerate(zip(*whole, strict=True)) if len(set(texts)) == len(whole) > 99}
@@ -143,8 +113,7 @@ class Delimited(Source):
     def _head(self) -> tuple[str, str]:
         with self.path.open("rb") as file:
             head = file.read(HEAD_BYTES)
-        whole_letters = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
-        encoding = self.layout.encoding or _encoding_of(whole_letters)
+        encoding = self.layout.encoding or _encoding_of(head)
         text = head.decode(encoding, "replace").removeprefix("\ufeff") if encoding else ""
         controls = len(re.findall("[\x01-\x08\x0e-\x19]|\0[^\0]\0[^\0]\0", text[:10_000]))
         if not encoding or controls > len(text[:10_000]) / 100:
@@ -160,50 +129,25 @@ class Delimited(Source):
         return text, encoding
 
     def batches(self) -> Iterator[Batch]:
-        """Blocks are parsed side by side while all is well. One reader takes the rest, and numbers its faults."""
-        size, start, self._before = self.path.stat().st_size, 0, self._header_lines
-        self.broken, self._skipped = [], []
-        if self.layout.encoding in ("utf-8", "cp1252"):
-            cut = partial(whole_rows, separator=self._separator, quoted=self._quoted)
-            with self.path.open("rb") as file, suppress(pa.ArrowInvalid, UnicodeError, Refusal):
-                for columns, end in parsed_blocks(file, BLOCK_BYTES, cut, self._parse):
-                    count = len(columns[0].index)
-                    yield Batch(columns, self._before + 1 + np.arange(count), end / size)
-                    start, self._before = end, self._before + count
-        self._unseen, count = self._before if start else 0, 0
+        size, count = self.path.stat().st_size, 0
         try:
-            with pa.OSFile(str(self.path)) as file:
-                file.seek(start)
-                with self._reader(file, start == 0, self._note, BLOCK_BYTES) as reader:
-                    for blocks, batch in enumerate(reader, 1):
-                        rows, count = self._numbers(count, len(batch)), count + len(batch)
-                        yield Batch(self._columns(batch, rows), rows, min((start + blocks * BLOCK_BYTES) / size, 1))
+            with pa.OSFile(str(self.path)) as file, closing(read_ahead(self._parse(file))) as blocks:
+                for number, block in enumerate(blocks, 1):
+                    rows = self._row_numbers(count, len(block))
+                    count += len(block)
+                    columns = [self._cells(at, texts, rows) for at, texts in enumerate(block.columns)]
+                    yield Batch(columns, rows, min(number * BLOCK_BYTES / size, 1))
         except (pa.ArrowInvalid, UnicodeError) as error:
-            if start < size:
-                self._refuse_unless_empty(error)
+            self._refuse_unless_empty(error)
 
-    def _parse(self, block: memoryview, first: bool) -> list[Cells]:
-        with self._reader(pa.BufferReader(block), first, None, 3 * BLOCK_BYTES) as reader:  # room for it as UTF-8
-            batches = list(reader)
-        if len(batches) != 1:
-            raise pa.ArrowInvalid("the block is not one batch of rows")
-        return self._columns(batches[0], np.arange(len(batches[0])))
-
-    def _columns(self, batch: Any, rows: Array) -> list[Cells]:
-        if self._quoted and not self.layout.quotes:
-            self._check_quotes(batch.columns, rows)
-        return [_cells(column, self.is_used(at)) for at, column in enumerate(batch.columns)]
-
-    def _reader(self, file: Any, first: bool, on_broken_row: Any, block_bytes: int) -> Any:
+    def _parse(self, file: Any) -> Iterator[Any]:
         names = [str(at) for at in range(len(self.columns))]
-        repeating = pa.dictionary(pa.int32(), pa.string())
-        types = {name: pa.string() if int(name) in self._varied else repeating for name in names}
         return pyarrow.csv.open_csv(
             file,
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # or a broken row would have no number
-                block_size=block_bytes,
-                skip_rows=self._header_lines if first else 0,
+                block_size=BLOCK_BYTES,
+                skip_rows=self._header_lines,
                 column_names=names,
                 encoding=self.layout.encoding,
             ),
@@ -212,43 +156,50 @@ class Delimited(Source):
                 quote_char='"' if self._quoted else False,
                 newlines_in_values=self._quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=on_broken_row,
+                invalid_row_handler=self._note_broken_row,
             ),
-            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
 
-    def _note(self, row: Any) -> str:
-        self._skipped.append(number := self._unseen + row.number)
+    def _note_broken_row(self, row: Any) -> str:
+        self._skipped.append(row.number)
         if row.text.strip(PADDING + self._separator + "\x1a"):
-            self.broken.append((number, row.text[:200]))
+            self.broken.append((row.number, row.text[:200]))
             if re.search("[\r\n]", row.text.strip()) and (row.text.count('"') % 2 or not self.layout.quotes):
                 return "error"  # leaving this one out would take other rows with it
         return "skip" if len(self.broken) <= MAX_BROKEN_ROWS and len(self._skipped) <= MAX_EMPTY_ROWS else "error"
 
-    def _numbers(self, before: int, count: int) -> Array:
-        """The next rows' numbers, stepping over the skipped ones."""
-        rows = np.arange(count) + before + self._before + 1
-        return rows + np.searchsorted(np.array(self._skipped) - np.arange(len(self._skipped)), rows, side="right")
+    def _row_numbers(self, before: int, count: int) -> Array:
+        """Of the rows that follow so many others, stepping over the skipped ones."""
+        rows, skipped = self._header_lines + before + 1 + np.arange(count), np.array(self._skipped.copy(), int)
+        return rows + np.searchsorted(skipped - np.arange(len(skipped)), rows, side="right")
 
-    def _check_quotes(self, columns: list[Any], rows: Array) -> None:
-        """A stray quotation mark makes one cell of the rest of its row and the start of a later one."""
-        cell, separator = rf"[^\r\n{re.escape(self._separator)}]*", re.escape(self._separator)
+    def _cells(self, at: int, texts: Texts, rows: Array) -> Cells:
+        index = np.arange(len(texts))
+        if at not in self._varied:
+            encoded = texts.dictionary_encode()
+            texts, index = encoded.dictionary, encoded.indices.to_numpy().astype(np.intp)
+        data = bytes_of(texts)[0]
+        if self._quoted and not self.layout.quotes and data.min(initial=255) <= ord("\r"):
+            joined = flags(pc.match_substring_regex(texts.view(pa.binary()), self._joined_rows(at)))
+            if joined.any():
+                raise self._unclosed(rows[joined[index]][0])
+        if data.max(initial=0) > 127 and self.is_used(at):
+            texts.validate(full=True)
+        elif data.max(initial=0) > 127:  # a column that nothing reads never stops the reading
+            texts = pa.array([raw.decode(errors="replace") for raw in texts.view(pa.binary()).to_pylist()])
+        return Cells(tidy_all(texts), index)
+
+    def _joined_rows(self, at: int) -> str:
+        """Matches a cell that a stray quotation mark made of the rest of its row and the start of a later one."""
+        separator, width = re.escape(self._separator), len(self.columns)
+        cell = rf"[^\r\n{separator}]*"
 
         def cells(count: int) -> str:
             return rf"(?:{cell}{separator}){{{count - 1}}}{cell}" if count <= 50 else rf"(?:{cell}{separator}){{49}}.*"
 
-        for at, column in enumerate(columns):
-            encoded = pa.types.is_dictionary(column.type)
-            texts = column.dictionary if encoded else column
-            if bytes_of(texts)[0].min(initial=255) > ord("\r"):
-                continue
-            start = r"\s*\d" if len(columns) <= 3 else ""  # in so few columns, a note's own commas could pass for cells
-            pattern = (
-                rf"^{cells(len(columns) - at)}[\r\n]+{start}(?:{cells(len(columns))}(?:[\r\n]|$)|{cells(at + 1)}$)"
-            )
-            found = flags(pc.match_substring_regex(texts.view(pa.binary()), pattern))
-            if found.any():
-                raise self._unclosed(rows[found[column.indices.to_numpy()] if encoded else found][0])
+        start = r"\s*\d" if width <= 3 else ""  # in so few columns, a note's own commas could pass for cells
+        return rf"^{cells(width - at)}[\r\n]+{start}(?:{cells(width)}(?:[\r\n]|$)|{cells(at + 1)}$)"
 
     def _unclosed(self, row: int) -> Refusal:
         return NeedsSetting(

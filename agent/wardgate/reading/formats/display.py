@@ -47,7 +47,8 @@ def excel_display(code: str) -> Display | None:
 def formatted(numbers: Array, program: str, code: str) -> list[str] | None:
     """The texts of a SAS, SPSS or Stata column, or None where its format leaves them plain numbers."""
     code = code.lower()
-    if (seconds := _seconds(numbers, program, code)) is not None:
+    seconds = _seconds(numbers, program, code)
+    if seconds is not None:
         is_date = (seconds >= _FIRST) & (seconds <= _LAST)
         dates = np.datetime_as_string(np.where(is_date, seconds, 0).astype(np.int64).astype("M8[s]"))
         return [
@@ -58,14 +59,14 @@ def formatted(numbers: Array, program: str, code: str) -> list[str] | None:
         return [f"{number // 3600:02.0f}:{number // 60 % 60:02.0f}:{number % 60:02.0f}" for number in numbers]
     if re.match("(nl)?(percent|pct)", code) and program == "SAS":
         return [displayed(number, "%") for number in numbers.tolist()]
-    if padded := re.fullmatch(r"(?:z|n|%0)(\d\d?)(?:\.0?f?)?", code):
-        return [displayed(number, int(padded[1])) for number in numbers.tolist()]
-    return None
+    padded = re.fullmatch(r"(?:z|n|%0)(\d\d?)(?:\.0?f?)?", code)
+    return [displayed(number, int(padded[1])) for number in numbers.tolist()] if padded else None
 
 
 def _seconds(numbers: Array, program: str, code: str) -> Array | None:
     """Since 1970. A week, month, quarter or half-year stands for its first day."""
-    if period := re.match("%-?t([wmqh])", code):
+    period = re.match("%-?t([wmqh])", code)
+    if period:
         count = np.nan_to_num(numbers).clip(-1e6, 1e6).astype(np.int64)
         if period[1] == "w":  # Stata's years have 52 weeks each
             days = (np.datetime64("1960") + count // 52).astype("M8[D]") + 7 * (count % 52)

@@ -24,11 +24,13 @@ def header_names(rows: Rows, header: int, wanted: Collection[str]) -> list[str]:
     return names
 
 
-def find_header(rows: Rows, wanted: Collection[str]) -> int | None:
-    """The first row that names the most of the wanted columns, or else the first that is about as full as the data.
+def find_header(rows: Rows, wanted: Collection[str], given: int | None) -> int | None:
+    """The given row, or else the first that names the most of the wanted columns, or is about as full as the data.
 
-    A row that looks like those below it is a patient's, and never the header.
+    It is numbered from 0, but given from 1. A row that looks like those below it is a patient's, and never the header.
     """
+    if given:
+        return min(given, len(rows)) - 1
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = Counter(count for count in filled if count).most_common(1)[0][0] if any(filled) else 0
     named = [

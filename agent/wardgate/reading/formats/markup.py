@@ -32,10 +32,13 @@ def check_extent(name: str, part: IO[bytes], check: CheckExtent) -> None:
     """Reading it all also proves its stated size."""
     rows, columns, rest = 0, 0, b""
     while chunk := part.read(4 << 20):
-        if not rest and re.search(r"sheet\d*\.bin$", name) and (stated := _BINARY_EXTENT.search(chunk[:500])):
-            check(*(last + 1 for last in struct.unpack("<4I", stated[1])[1::2]))
-        if found := _FILLED_CELL.findall(rest + chunk):
-            letters, numbers = zip(*found, strict=True)
+        stated = _BINARY_EXTENT.search(chunk[:500])
+        if stated and not rest and re.search(r"sheet\d*\.bin$", name):
+            _, last_row, _, last_column = struct.unpack("<4I", stated[1])
+            check(last_row + 1, last_column + 1)
+        cells = _FILLED_CELL.findall(rest + chunk)
+        if cells:
+            letters, numbers = zip(*cells, strict=True)
             rows = max(rows, *map(int, set(numbers)))
             columns = max(columns, *(_column_number(column.decode()) for column in set(letters)))
             check(rows, columns)
@@ -63,23 +66,17 @@ def _elements(part: IO[bytes], *names: str) -> Iterator[Element]:
 
 def xlsx_markup(archive: ZipFile, sheet: str) -> Markup:
     parts = {"/" + name.replace("\\", "/").lower(): name for name in archive.namelist()}
-
-    def links(part: str) -> list[tuple[str, str, str]]:
-        """Each one's id, type and target."""
-        folder, file = posixpath.split(part)
-        listed = fromstring(archive.read(parts[posixpath.join(folder, "_rels", f"{file}.rels")]))
-        targets = (posixpath.normpath(posixpath.join(folder, link.get("Target", "").lower())) for link in listed)
-        return [
-            (link.get("Id", ""), link.get("Type", ""), target) for link, target in zip(listed, targets, strict=True)
-        ]
-
-    if not (main := min((part for part in parts if re.search(r"/workbook\d*\.xml$", part)), key=len, default="")):
+    main = min((part for part in parts if re.search(r"/workbook\d*\.xml$", part)), key=len, default="")
+    if not main:  # as in .xlsb
         return Markup()
-    book, linked = fromstring(archive.read(parts[main])), links(main)
+    folder, file = posixpath.split(main)
+    book, linked, displays = fromstring(archive.read(parts[main])), {}, {}
+    for link in fromstring(archive.read(parts[posixpath.join(folder, "_rels", f"{file}.rels")])):
+        target = linked[link.get("Id")] = posixpath.normpath(posixpath.join(folder, link.get("Target", "").lower()))
+        if link.get("Type", "").endswith("/styles") and target in parts:
+            displays = _displays(fromstring(archive.read(parts[target])))
     ids = {entry.get("name"): _attributes(entry).get("id") for entry in book.iterfind(".//{*}sheet")}
-    name = parts[{link: target for link, _, target in linked}[ids[sheet] or ""]]
-    styles = [parts[target] for _, kind, target in linked if kind.endswith("/styles") and target in parts]
-    displays = _displays(fromstring(archive.read(styles[0]))) if styles else {}
+    name = parts[linked[ids[sheet]]]
     markup, row = Markup(), -1
     if not displays and not re.search(rb"[<:]f[ >/]", archive.read(name)):
         return markup
@@ -89,8 +86,8 @@ def xlsx_markup(archive: ZipFile, sheet: str) -> Markup:
             row, column = int(cells.get("r", row + 2)) - 1, -1
             for cell in cells:
                 column = _column_number(cell.attrib["r"].rstrip("0123456789")) - 1 if cell.get("r") else column + 1
-                if display := displays.get(cell.get("s", "0")):
-                    markup.marks[row][column] = display
+                if cell.get("s", "0") in displays:
+                    markup.marks[row][column] = displays[cell.get("s", "0")]
                 if len(cell) and _local(cell[0].tag) == "f":
                     value = cell.findtext("{*}v")
                     if value is None or (not value and cell.get("t") != "str"):
@@ -127,8 +124,9 @@ def ods_markup(archive: ZipFile, check: CheckExtent) -> dict[str, Markup]:
                 stated = _attributes(cell)
                 columns = int(stated.get("number-columns-repeated", 1))
                 if "value-type" in stated or "formula" in stated:
-                    check(row + rows, width := max(width, column + columns))
-                    if mark := _ods_mark(stated, "".join(cell.itertext())):
+                    width, mark = max(width, column + columns), _ods_mark(stated, "".join(cell.itertext()))
+                    check(row + rows, width)
+                    if mark:
                         for at in range(row, row + rows):
                             markup.marks[at].update(dict.fromkeys(range(column, column + columns), mark))
                     down, across = (int(stated.get(f"number-{way}-spanned", 1)) - 1 for way in ("rows", "columns"))

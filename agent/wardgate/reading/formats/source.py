@@ -1,14 +1,16 @@
 """What every format provides, and the limits that all keep to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardgate.reading.cells import Cells
-from wardgate.reading.formats.header import Rows, find_header
 from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.study.design import suggestion
 from wardgate.study.spelling import plain
@@ -20,7 +22,7 @@ MAX_ROWS = 20_000_000
 MAX_EMPTY_ROWS = 1_100_000  # a whole sheet's
 MAX_COLUMNS = 2000
 MAX_CELLS = 1_000_000_000
-CELLS_A_BATCH = 4_000_000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,30 @@ class Batch:
     rows: Array  # their numbers, as a spreadsheet or the format's own program shows them
     done: float  # the share of the file read so far
     last: bool = False
+
+    def take(self, rows: Array) -> "Batch":
+        return Batch([cells.take(rows) for cells in self.columns], self.rows[rows], self.done)
+
+    def texts(self, rows: Array | slice) -> list[tuple[str, ...]]:
+        return list(zip(*(cells.texts.take(cells.index[rows]).to_pylist() for cells in self.columns), strict=True))
+
+    def blank_in(self, columns: list[Cells]) -> Array:
+        """The positions of the rows that are blank in all of these columns."""
+        rows = np.arange(len(self.rows))
+        for cells in columns:
+            if len(rows):
+                rows = rows[cells.blank[cells.index[rows]]]
+        return rows
+
+
+def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """The next item is made on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        item = next(items, None)
+        while item is not None:
+            following = thread.submit(lambda: next(items, None))
+            yield item
+            item = following.result()
 
 
 class Source:
@@ -64,18 +90,6 @@ class Source:
                 return sheet
         raise NeedsSetting(f"{self.path.name} has no sheet {chosen!r}. {suggestion(chosen, self.sheets)}", "sheet")
 
-    def find_header(self, top: Rows, wanted: Collection[str]) -> int:
-        """The analyst's row, or else the one that is found. It is numbered from 0."""
-        if self.layout.header_row:
-            return min(self.layout.header_row, len(top)) - 1
-        if (header := find_header(top, wanted)) is None:
-            raise NeedsSetting(
-                f"{self.path.name} seems to start with data, and to have no row that names its columns. "
-                "Add one, or give the header's row.",
-                "header_row",
-            )
-        return header
-
     def batches(self) -> Iterator[Batch]:
         raise NotImplementedError
 
@@ -92,6 +106,10 @@ class Source:
     def check_empty(self, rows: int) -> None:
         if rows > MAX_EMPTY_ROWS:
             raise Refusal(f"{self.path.name} has over {MAX_EMPTY_ROWS:,} empty rows. Export it again without them.")
+
+    def no_header(self) -> Refusal:
+        cause = f"{self.path.name} seems to start with data, and to have no row that names its columns."
+        return NeedsSetting(f"{cause} Add one, or give the header's row.", "header_row")
 
     def damaged(self) -> Refusal:
         return Refusal(f"{self.path.name} is a damaged or cut-short {self.format} file. Export or copy it again.")

@@ -14,12 +14,13 @@ import pyarrow as pa
 
 from wardgate.reading.cells import CODED_MISSING, Cells
 from wardgate.reading.formats.display import formatted
-from wardgate.reading.formats.source import CELLS_A_BATCH, MAX_BYTES, Batch, SeveralSheets, Source
+from wardgate.reading.formats.source import MAX_BYTES, Batch, SeveralSheets, Source
 from wardgate.reading.matching import Layout, NeedsSetting
 from wardgate.study.spelling import shown, tidy
 from wardgate_gate.arrays import Array
 from wardgate_gate.errors import Refusal
 
+CELLS_A_BATCH = 4_000_000
 _PROGRAMS = {"sas7bdat": "SAS", "xport": "SAS", "sav": "SPSS", "por": "SPSS", "dta": "Stata"}
 _TRANSPORT_RECORD, _TRANSPORT_HEADER = 80, 2 << 20
 _TRANSPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD!{7}")
@@ -64,10 +65,9 @@ class Parquet(Source):
             column.validate(full=True)
             return Cells.of(column)
         except (pa.ArrowException, ValueError, OverflowError):
-            cause = (
-                f"Column {shown(self.columns[at])} of {self.path.name} holds values that are no valid {column.type}."
-            )
-            return self.unreadable(at, rows, Refusal(f"{cause} Export it as text."))
+            where = f"Column {shown(self.columns[at])} of {self.path.name}"
+            refusal = Refusal(f"{where} holds values that are no valid {column.type}. Export it as text.")
+            return self.unreadable(at, rows, refusal)
 
 
 class Statistical(Source):
@@ -82,15 +82,12 @@ class Statistical(Source):
             self._check_ending(sum(meta.variable_storage_width.values()))
         self._rows = max(meta.number_rows or 0, 0)
         self.check_size(self._rows, len(meta.column_names))
-        self._single = {name for name, stored in meta.readstat_variable_types.items() if stored == "float"}
-        self.columns = [tidy(name) for name in meta.column_names]
-        self._names = meta.column_names
-        self._texts = [name for name in self._names if meta.readstat_variable_types[name] == "string"]
-        self._formats = meta.original_variable_types
-        for at, name in enumerate(meta.column_names):
-            if name in self._single:
+        self._names, self._types = meta.column_names, meta.readstat_variable_types
+        self.columns = [tidy(name) for name in self._names]
+        for at, name in enumerate(self._names):
+            if self._types[name] == "float":
                 self.exact_below[at] = _SINGLE
-            elif meta.readstat_variable_types[name] == "double":
+            elif self._types[name] == "double":  # SAS can store one in fewer than 8 bytes
                 stored_bytes = meta.variable_storage_width[name] if self.format == "SAS" else 8
                 self.exact_below[at] = _DOUBLE / 256 ** (8 - min(stored_bytes or 8, 8))
         self.descriptions = {tidy(name): label for name, label in meta.column_names_to_labels.items() if label}
@@ -151,10 +148,8 @@ class Statistical(Source):
             count = len(next(iter(columns.values())).index)
             rows = done + 1 + np.arange(count)
             done += count
-            read = [
-                columns.get(name) or self.unreadable(at, rows, self._wrong_encoding())
-                for at, name in enumerate(self._names)
-            ]
+            refusal = self._wrong_encoding()
+            read = [columns.get(name) or self.unreadable(at, rows, refusal) for at, name in enumerate(self._names)]
             yield Batch(read, rows, done / max(self._rows, done, 1))
             if count < step or done == self._rows:
                 break
@@ -170,8 +165,8 @@ class Statistical(Source):
         try:
             parts = [self._read(**rows)]
         except NeedsSetting:
-            parts, numbers = [], [name for name in self._names if name not in self._texts]
-            for names in filter(None, (numbers, *([name] for name in self._texts))):
+            parts, numbers = [], [name for name in self._names if self._types[name] != "string"]
+            for names in filter(None, [numbers, *([name] for name in self._names if name not in numbers)]):
                 with suppress(NeedsSetting):
                     parts.append(self._read(usecols=names, **rows))
         identifier = self._names[self.identifier] if self.identifier >= 0 else None
@@ -181,14 +176,15 @@ class Statistical(Source):
         name, coded = column.name, column.isin(meta.missing_user_values.get(column.name, ()))
         for limits in meta.missing_ranges.get(name, ()):
             coded |= column.between(limits["lo"], limits["hi"])
-        is_number = meta.readstat_variable_types[name] != "string"
+        is_number = self._types[name] != "string"
         column = column.mask(coded)
         if is_number:  # Widened to a double, Stata's 2.3 would be 2.2999999523.
-            column = column.astype(np.float32 if name in self._single else float)
+            column = column.astype(np.float32 if self._types[name] == "float" else float)
         array = pa.array(column, from_pandas=True)
         cells = Cells.of(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
-        code = self._formats.get(name) if is_number and not as_stored else None
-        if code and (texts := formatted(cells.numbers, self.format, code)):
+        code = meta.original_variable_types.get(name)
+        texts = formatted(cells.numbers, self.format, code) if code and is_number and not as_stored else None
+        if texts:
             cells = Cells(pa.array(texts, pa.string(), mask=cells.blank).fill_null(""), cells.index)
         if coded.any():
             with_code = pa.concat_arrays([cells.texts, pa.array([CODED_MISSING])])

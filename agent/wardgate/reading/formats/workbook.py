@@ -13,19 +13,12 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    CellError,
-    PasswordError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+import python_calamine as calamine
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from wardgate.reading.cells import UNCALCULATED, Cells
 from wardgate.reading.formats.display import displayed
-from wardgate.reading.formats.header import HEADER_WITHIN, header_names, names_in
+from wardgate.reading.formats.header import HEADER_WITHIN, find_header, header_names, names_in
 from wardgate.reading.formats.markup import Markup, Merge, check_extent, ods_markup, xlsx_markup
 from wardgate.reading.formats.source import Batch, SeveralSheets, Source, locked
 from wardgate.reading.matching import Layout, NeedsSetting
@@ -38,6 +31,7 @@ MAX_INFLATION = 100  # times, past the first 10 MB
 MAX_SHEET_CELLS = 30_000_000
 MAX_SHEETS = 100
 CELLS_A_BATCH = 1_000_000
+_TWO_READINGS = re.compile(TWO_READINGS)
 
 
 class Workbook(Source):
@@ -52,16 +46,18 @@ class Workbook(Source):
                 if file.read(2) == b"PK":
                     self._open_archive(file, wanted)
                 else:
-                    self._sheet, self._markup = self._choose(_book(file), wanted, merged=True), Markup()
-                    self._markup.merges = self._sheet.merged_cell_ranges
-        except PasswordError:
+                    self._sheet = self._choose(_book(file), wanted, merged=True)
+                    self._markup = Markup(merges=self._sheet.merged_cell_ranges)
+        except calamine.PasswordError:
             raise locked(path) from None
         except (CalamineError, BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError, KeyError, ValueError):
             raise self._unreadable() from None
         self.check_size(self._sheet.height, self._sheet.width)
         self._header = HEADER_WITHIN  # until it is found, nothing counts as data
         top = [list(map(_text, row)) for row in islice(self._rows(), HEADER_WITHIN)]
-        header = self.find_header(top, wanted)
+        header = find_header(top, wanted, layout.header_row)
+        if header is None:
+            raise self.no_header()
         self.columns = header_names(top, header, wanted)
         while top[header + 1 : header + 2] == [top[header]]:  # the header's cells are merged down
             header += 1
@@ -104,11 +100,10 @@ class Workbook(Source):
         if any(member.flag_bits & 1 for member in members):
             raise locked(self.path)
         inflated = sum(member.file_size for member in members)
-        too_large = inflated > min(MAX_INFLATED_BYTES, max(10 << 20, MAX_INFLATION * self.path.stat().st_size))
         is_ods = {"mimetype", "content.xml", "META-INF/manifest.xml"}.issubset(names)
         if not is_ods and not any(re.search(r"workbook\d*\.(xml|bin)$", name, re.IGNORECASE) for name in names):
             raise Refusal(f"{self.path.name} is an archive or another document. Unpack it, or save it as .xlsx or CSV.")
-        if too_large:
+        if inflated > min(MAX_INFLATED_BYTES, max(10 << 20, MAX_INFLATION * self.path.stat().st_size)):
             raise self._too_large(f"inflates to over {MAX_INFLATED_BYTES >> 20} MB or {MAX_INFLATION} times its size")
         if is_ods and b"encryption-data" in archive.read("META-INF/manifest.xml"):
             raise locked(self.path)
@@ -126,9 +121,9 @@ class Workbook(Source):
 
     def _choose(self, book: CalamineWorkbook, wanted: Collection[str], merged: bool) -> CalamineSheet:
         """The analyst's sheet, or else the only visible one that could be the table."""
-        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
         name, self.sheets = self.path.name, [sheet.name for sheet in sheets]
-        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
         names = visible if self.layout.sheet is None else [self.chosen_sheet()]
         if len(names) > MAX_SHEETS:
             raise NeedsSetting(f"{name} has over {MAX_SHEETS} sheets. Say which to read.", "sheet")
@@ -158,25 +153,24 @@ class Workbook(Source):
         # Rows of nothing but uncalculated formulas lie beyond what calamine saw.
         last = max((row for row, marks in self._markup.marks.items() if "=" in marks.values()), default=0)
         beyond = ([""] * self._sheet.width for _ in range(bottom, last))
-        filling: list[tuple[int, range, Any]] = []
+        filling: dict[int, tuple[int, Any]] = {}  # by column: a merged cell's last row, and its value
         for number, row in enumerate(chain[list[Any]](self._sheet.iter_rows(preserve_errors=True), beyond)):
             self._apply_marks(number, row, left)
             for (_, first), (last_row, last_column) in starting.get(number, ()):
-                if 0 <= (at := first - left) < len(row):
+                at = first - left
+                if 0 <= at < len(row):
                     # A title, a heading over columns or a note is merged across, and is no value of those columns.
-                    across = number >= self._header and at > 0
-                    filling.append(
-                        (last_row, range(at, min(last_column - left + 1, len(row)) if across else at + 1), row[at])
-                    )
-            filling = [merged for merged in filling if merged[0] >= number]
-            for _, columns, value in filling:
-                for at in columns:
-                    row[at] = value
+                    end = min(last_column - left + 1, len(row)) if number >= self._header and at > 0 else at + 1
+                    filling |= dict.fromkeys(range(at, end), (last_row, row[at]))
+            filling = {at: (last_row, value) for at, (last_row, value) in filling.items() if last_row >= number}
+            for at, (_, value) in filling.items():
+                row[at] = value
             yield row
 
     def _apply_marks(self, number: int, row: list[Any], left: int) -> None:
         for column, mark in self._markup.marks.get(number, {}).items():
-            if not 0 <= (at := column - left) < len(row):
+            at = column - left
+            if not 0 <= at < len(row):
                 continue
             if mark == "=":
                 row[at] = UNCALCULATED if number >= self._header and self.is_used(at) else ""
@@ -200,7 +194,8 @@ def _book(file: IO[bytes]) -> CalamineWorkbook:
 
 
 def _repacked(archive: ZipFile) -> IO[bytes]:
-    with ZipFile(file := io.BytesIO(), "w") as copy:
+    file = io.BytesIO()
+    with ZipFile(file, "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
             copy.writestr(name, archive.read(name))
     return file
@@ -211,5 +206,5 @@ def _text(value: object) -> str:
         if value.is_integer() and abs(value) < 1e15:
             return str(int(value))
         text = f"{value:.15g}"  # all that Excel shows
-        return f"{text}0" if text[-4:-3] == "." and re.fullmatch(TWO_READINGS, text) else text
-    return value.value if isinstance(value, CellError) else str(value)
+        return f"{text}0" if _TWO_READINGS.fullmatch(text) else text  # so that 1.234 cannot pass for thousands
+    return value.value if isinstance(value, calamine.CellError) else str(value)
