@@ -23,8 +23,8 @@ def edited_text(study: Study, original: str) -> str:
     with suppress(TOMLKitError, Refusal):
         document, before = tomlkit.parse(original), study_text(parse_study(original, unfinished=True))
         _edit(document, tomllib.loads(before), tomllib.loads(plain), ())
-        if study_text(parse_study(edited := document.as_string(), unfinished=True)) == plain:
-            return edited
+        if study_text(parse_study(document.as_string(), unfinished=True)) == plain:
+            return document.as_string()
     # Some layouts cannot take the edit, such as variables whose order has changed across tables.
     comments = [line for line in original.splitlines() if "#" in line]
     return "".join(f"{line}\n" if line.startswith("#") else f"# {line}\n" for line in comments) + plain

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from wardgate.study.spelling import abridged
 from wardgate_gate.cohort.criteria import Part, Split
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record
@@ -22,10 +23,10 @@ CategoryName = Annotated[str, Field(json_schema_extra={"variable": "category"})]
 def suggestion(given: str, valid: Iterable[str]) -> str:
     """A sentence with the nearest valid spelling, or else the choices."""
     choices = {name.casefold(): name for name in valid}
-    if nearest := get_close_matches(given.casefold(), choices, n=1):
+    nearest = get_close_matches(given.casefold(), choices, n=1)
+    if nearest:
         return f"Did you mean {choices[nearest[0]]!r}?"
-    listed = list(choices.values())
-    return f"Choose from: {', '.join(listed[:20])}{', …' * (len(listed) > 20)}." if listed else "There are none."
+    return f"Choose from: {abridged(list(choices.values()), 20)}." if choices else "There are none."
 
 
 class Design(Record):
@@ -53,11 +54,13 @@ class Design(Record):
         return self.variables[name]
 
     def number(self, name: str, option: str) -> Number:
-        if not isinstance(variable := self.variable(name, option), Number):
+        variable = self.variable(name, option)
+        if not isinstance(variable, Number):
             raise Refusal(f"{option}: {name!r} is a category. Choose a number.")
         return variable
 
     def category(self, name: str, option: str) -> Category:
-        if not isinstance(variable := self.variable(name, option), Category):
+        variable = self.variable(name, option)
+        if not isinstance(variable, Category):
             raise Refusal(f"{option}: {name!r} is a number. Choose a category.")
         return variable

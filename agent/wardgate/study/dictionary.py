@@ -17,19 +17,15 @@ HEADINGS = ("column", "variable", "type", "unit", "allowed values", "missing val
 def dictionary_rows(study: Study) -> list[tuple[str, ...]]:
     """A row for the patient's identifier, if there is one, and one for each variable."""
     identifier = "Any code that is the same in all of a patient's rows and in later exports. It never leaves the site."
-    rows: list[tuple[str, ...]] = (
-        [(study.patient, "", "identifier", "", "", "", "", identifier)] if study.patient else []
-    )
+    rows: list[tuple[str, ...]] = []
+    if study.patient:
+        rows.append((study.patient, "", "identifier", "", "", "", "", identifier))
     for name, spec in study.variables.items():
-        column = "" if spec.inputs else spec.column or name
-        missing = "" if spec.inputs else "; ".join((*_blank(spec), *map(_written, spec.missing)))
-        unit = spec.unit if isinstance(spec, NumberSpec) else ""
+        blank = [] if isinstance(spec, CategorySpec) and "" in spec.codes else ["blank"]
+        missing = "" if spec.inputs else "; ".join([*blank, *map(_written, spec.missing)])
+        column, unit = "" if spec.inputs else spec.column or name, getattr(spec, "unit", "")
         rows.append((column, name, spec.type, unit, _allowed(spec), missing, spec.description, _notes(name, study)))
     return rows
-
-
-def _blank(spec: Spec) -> tuple[str, ...]:
-    return () if isinstance(spec, CategorySpec) and "" in spec.codes else ("blank",)
 
 
 def _written(value: str | float) -> str:
@@ -52,7 +48,8 @@ def _derivation(spec: Spec) -> str:
     if isinstance(spec, CategorySpec):
         return f"bands of {spec.bands}, starting anew at {', '.join(map(_written, spec.cuts))}"
     if isinstance(spec, NumberSpec) and spec.ratio:
-        factor, power = f"{spec.factor:g} × " * (spec.factor != 1), f" to the power {spec.power:g}" * (spec.power != 1)
+        factor = f"{spec.factor:g} × " if spec.factor != 1 else ""
+        power = f" to the power {spec.power:g}" if spec.power != 1 else ""
         return f"{factor}{' ÷ '.join(spec.ratio)}{power}"
     return " less ".join(spec.inputs)
 
@@ -60,8 +57,8 @@ def _derivation(spec: Spec) -> str:
 def _notes(name: str, study: Study) -> str:
     spec = study.variables[name]
     notes = [f"Not exported: Wardgate derives it as {_derivation(spec)}."] if spec.inputs else []
-    notes += ["The same in all of a patient's rows."] * spec.fixed
-    notes += ["Used only to derive other variables."] * spec.input_only
+    notes += ["The same in all of a patient's rows."] if spec.fixed else []
+    notes += ["Used only to derive other variables."] if spec.input_only else []
     rules = [rule for rule in study.eligibility if rule.variable == name]
     notes += [f"Eligible where {rule.describe(study.gate_variables())}; Wardgate applies this." for rule in rules]
     if name == study.rows.order_by and study.rows.keep in ("first", "last"):
@@ -70,7 +67,8 @@ def _notes(name: str, study: Study) -> str:
 
 
 def write_dictionary(study: Study, path: Path) -> Path:
-    if (old := _start(path)) and not old.startswith(",".join(HEADINGS)):
+    old = _start(path)
+    if old and not old.startswith(",".join(HEADINGS)):
         raise Refusal(f"{path} exists, and is not a data dictionary. Give another name.")
     return _write(path, [HEADINGS, *dictionary_rows(study)])
 

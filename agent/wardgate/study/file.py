@@ -39,7 +39,8 @@ def parse_study(text: str, *, unfinished: bool = False) -> Study:
     given = _parse_toml(text.replace("\r\n", "\n").replace("\r", "\n"))
     if not given:
         raise Refusal("The study is empty. It needs a title, variables and analyses.")
-    if isinstance(version := given.get("format"), int) and version > 1:
+    version = given.get("format")
+    if isinstance(version, int) and version > 1:
         raise Refusal(f"format: {version} is from a newer Wardgate. Update this one.")
     study = check_strictly(Study, given)
     if not study.analyses and not unfinished:
@@ -58,7 +59,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
         found = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
         remedy = 'Use straight quotes (").' if re.search("[“”‘’]", line) else "Correct it, with any text in quotes."
-        raise Refusal(f"This is not valid TOML: {error}{f', in {shown(line)}' * bool(line)}. {remedy}") from None
+        raise Refusal(f"This is not valid TOML: {error}{f', in {shown(line)}' if line else ''}. {remedy}") from None
 
 
 def study_text(study: Study) -> str:

@@ -11,8 +11,7 @@ from itertools import pairwise
 
 from wardgate.study.relations import columns_of
 from wardgate.study.schema import Study
-from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec, Spec
-from wardgate_gate.cohort.criteria import PARTS, Criterion
+from wardgate.study.variables import CategorySpec, DateSpec, NumberSpec
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Policy
 from wardgate_gate.variables import MAX_STEPS, Number
@@ -42,7 +41,8 @@ def _cut_faults(study: Study) -> Iterator[str]:
     for name, spec in study.variables.items():
         key = f"variables.{name}"
         if isinstance(spec, CategorySpec):
-            if spec.bands and isinstance(number := study.variables[spec.bands], NumberSpec):
+            number = study.variables.get(spec.bands or "")
+            if isinstance(number, NumberSpec):
                 yield from _number_faults(number, spec.cuts, f"{key}.cuts")
             continue
         if isinstance(spec.grid, int) and spec.grid > MAX_STEPS:
@@ -51,17 +51,16 @@ def _cut_faults(study: Study) -> Iterator[str]:
             yield from _number_faults(spec, spec.grid, f"{key}.grid")
         for code in spec.missing:
             yield from _missing_code_faults(spec, code, f"{key}.missing")
-    rules = {f"eligibility[{number}]": rule for number, rule in enumerate(study.eligibility, 1)}
-    rules |= {f"split.{part}": rule for part in PARTS[1:] if isinstance(rule := getattr(study.split, part), Criterion)}
-    for key, rule in rules.items():
+    for key, rule in study.criteria_by_key().items():
+        limited = study.variables[rule.variable]
         for word, bound in rule.bounds().items():
             if isinstance(bound, date):
                 starts_month = word in ("at_least", "below")
                 if (bound + timedelta(days=not starts_month)).day != 1:
                     day = "first" if starts_month else "last"
                     yield f"{key}.{word}: one day could point at one person. Use the {day} day of a month."
-            elif isinstance(number := study.variables[rule.variable], NumberSpec):
-                yield from _number_faults(number, (bound,), f"{key}.{word}")
+            elif isinstance(limited, NumberSpec):
+                yield from _number_faults(limited, (bound,), f"{key}.{word}")
 
 
 def _number_faults(number: Number, cuts: tuple[float, ...], key: str) -> Iterator[str]:
@@ -81,7 +80,8 @@ def _missing_code_faults(spec: NumberSpec | DateSpec, code: str | float, key: st
     """A code that is no possible value is harmless."""
     with suppress(ValueError):
         if isinstance(spec, NumberSpec):
-            if spec.range[0] <= (value := float(str(code).replace(",", "."))) <= spec.range[1]:
+            value = float(str(code).replace(",", "."))
+            if spec.range[0] <= value <= spec.range[1]:
                 yield from _number_faults(spec, (value,), key)
         elif spec.range[0] < date.fromisoformat(str(code)[:10]) < spec.range[1]:
             yield f"{key}: {code} is a possible date, so it could point at one person. Narrow the range to omit it."
@@ -114,7 +114,7 @@ def _formula_faults(study: Study, name: str, spec: NumberSpec) -> Iterator[str]:
         yield f"variables.{name}: {first} and {second} come from the same column. Derive it from different ones."
     if spec.power > MAX_POWER:
         yield f"variables.{name}.power: a higher power could single out one record. Use at most {MAX_POWER}."
-    denominator: Spec = study.variables[second]
+    denominator = study.variables[second]
     if spec.ratio and isinstance(denominator, NumberSpec):
         low, high = denominator.range
         if denominator.inputs or low <= 0 <= high:

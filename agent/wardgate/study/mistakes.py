@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time
 from typing import Any
 
@@ -66,9 +66,8 @@ def _check_values(value: object, keys: Keys, where: str) -> None:
         raise Refusal(f"{_key(where, keys[:3])}: is nested more than {DEEPEST} deep. Remove the extra brackets.")
     if isinstance(value, float) and not math.isfinite(value):
         raise Refusal(f"{_key(where, keys)}: must be a finite number, not {value}.")
-    if isinstance(value, Mapping | list | tuple):
-        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            _check_values(inner, (*keys, key), where)
+    for key, inner in _entries(value):
+        _check_values(inner, (*keys, key), where)
 
 
 class _Mistake:
@@ -79,7 +78,7 @@ class _Mistake:
         location = details["loc"]
         for at, key in enumerate(location, 1):
             value = self._trail[-1]
-            present = key in value if isinstance(value, Mapping) else isinstance(key, int) and key < _length(value)
+            present = key in dict(_entries(value))
             # Whatever else the location holds is the name of one of a union's alternatives.
             if present or (self.type == "missing" and at == len(location)):
                 self.keys += (key,)
@@ -131,29 +130,32 @@ class _Mistake:
 
     def _schemas(self, keys: Keys) -> list[Schema]:
         """What may stand at these keys."""
-        schemas = self._alternatives([self._schema], self._trail[0])
+        schemas = list(self._expand(self._schema, self._trail[0]))
         for key, value in zip(keys, self._trail[1:], strict=False):
-            schemas = self._alternatives([inner for schema in schemas if (inner := _inner(schema, key))], value)
+            inner = filter(None, (_inner(schema, key) for schema in schemas))
+            schemas = [alternative for schema in inner for alternative in self._expand(schema, value)]
         return schemas
 
-    def _alternatives(self, schemas: list[Schema], value: object) -> list[Schema]:
-        return [alternative for schema in schemas for alternative in self._expand(schema, value)]
-
     def _expand(self, schema: Schema, value: object) -> Iterator[Schema]:
+        """A union's alternatives, or just the one that the value names by its tag."""
         tagged = schema.get("discriminator")
         tag = value.get(tagged["propertyName"]) if tagged and isinstance(value, Mapping) else None
         if tagged and isinstance(tag, str) and tag in tagged["mapping"]:
             schema = {"$ref": tagged["mapping"][tag]}
         if "$ref" in schema:
             yield from self._expand(self._schema["$defs"][schema["$ref"].rpartition("/")[2]], value)
-        elif members := schema.get("anyOf") or schema.get("oneOf"):
-            yield from self._alternatives(members, value)
+        elif "anyOf" in schema or "oneOf" in schema:
+            for member in schema.get("anyOf") or schema["oneOf"]:
+                yield from self._expand(member, value)
         else:
             yield schema
 
 
-def _length(value: object) -> int:
-    return len(value) if isinstance(value, list | tuple) else 0
+def _entries(value: object) -> Iterable[tuple[str | int, Any]]:
+    """Of a table or a list. Any other value has none."""
+    if isinstance(value, Mapping):
+        return value.items()
+    return enumerate(value) if isinstance(value, list | tuple) else ()
 
 
 def _inner(schema: Schema, key: str | int) -> Schema | None:

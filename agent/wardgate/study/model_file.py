@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import ValidationError
 
-from wardgate.study.schema import Study, VariableSpec
-from wardgate.study.variables import check_inputs, for_gate, with_inputs
+from wardgate.study.schema import Study
+from wardgate.study.variables import VariableSpec, check_inputs, for_gate, with_inputs
 from wardgate.system.files import read_file
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
@@ -68,17 +68,15 @@ class ModelFile(Record):
             raise Refusal(_INCONSISTENT) from None
         variables, predictor = for_gate(self.variables), self.predictor
         of_category = isinstance(variables.get(predictor.outcome), Category)
-        if predictor.link != "log" and of_category != (predictor.link in ("logit", "softmax")):
-            raise Refusal(_INCONSISTENT)
-        if predictor.outcome in predictor.uses or not all(
-            set(levels) <= set(getattr(variables.get(name), "levels", ()))
-            for name, levels in predictor.unlearned.items()
-        ):
-            raise Refusal(_INCONSISTENT)
-        causes = len(predictor.baseline.hazards) if predictor.baseline else 1
-        if predictor.link != "logit" and len(predictor.models) != causes:
-            raise Refusal(_INCONSISTENT)
-        if predictor.baseline and predictor.baseline.time not in variables:
+        baseline, unlearned = predictor.baseline, predictor.unlearned
+        fits = [
+            predictor.link == "log" or of_category == (predictor.link in ("logit", "softmax")),
+            predictor.link == "logit" or len(predictor.models) == (len(baseline.hazards) if baseline else 1),
+            predictor.outcome not in predictor.uses,
+            not baseline or baseline.time in variables,
+            *(set(unlearned[name]) <= set(getattr(variables.get(name), "levels", ())) for name in unlearned),
+        ]
+        if not all(fits):
             raise Refusal(_INCONSISTENT)
         trial = {
             name: np.zeros(2, np.uint8) if isinstance(variable, Category) else np.full(2, variable.origin)

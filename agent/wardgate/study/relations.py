@@ -24,7 +24,8 @@ def related(study: Study) -> dict[str, tuple[str, ...]]:
     alike: dict[frozenset[str], list[str]] = {}
     for name in study.gate_variables():
         alike.setdefault(columns_of(study, name), []).append(name)
-    return {name: tuple(o for o in names if o != name) for names in alike.values() if len(names) > 1 for name in names}
+    groups = [names for names in alike.values() if len(names) > 1]
+    return {name: tuple(other for other in names if other != name) for names in groups for name in names}
 
 
 def overlaps(study: Study) -> dict[str, dict[str, Pairs]]:
@@ -48,7 +49,8 @@ def _possible(own: Spec, other: Spec) -> Pairs:
         return tuple((RECORDED, code) for code in range(len(other.levels)))
     if own.bands and other.bands:
         first, second = (list(enumerate(pairwise((-math.inf, *spec.cuts, math.inf)))) for spec in (own, other))
-        return tuple((i, j) for (i, (a, b)), (j, (c, d)) in product(first, second) if max(a, c) < min(b, d))
+        # Each band is its start and its end, and two overlap where each starts before the other ends.
+        return tuple((i, j) for (i, a), (j, b) in product(first, second) if a[0] < b[1] and b[0] < a[1])
     if own.bands or other.bands:
         return tuple(product(range(len(own.levels)), range(len(other.levels))))
     codes, its_codes = _codes(own), _codes(other)

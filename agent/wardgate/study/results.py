@@ -3,8 +3,6 @@
 import json
 from typing import Any, Literal
 
-from pydantic import Field
-
 from wardgate.display.blocks import Block
 from wardgate.study.design import Question
 from wardgate.study.model_file import parse_model
@@ -31,7 +29,7 @@ class AnalysisResult(Record):
     method: str
     title: str
     version: str
-    question: Question | None = Field(None, exclude_if=lambda question: question is None)
+    question: Question | None = added(None)
     exchanges: int  # to fit; one that only evaluates is not counted
     contributors: tuple[str, ...] = ()
     left_out: dict[str, str] = {}  # site → why, to follow "because"

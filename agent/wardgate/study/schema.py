@@ -19,12 +19,12 @@ from wardgate.study.variables import (
     first_repeat,
     for_gate,
 )
-from wardgate_gate.cohort.criteria import PARTS, Criteria, Criterion, Needs, Split
+from wardgate_gate.cohort.criteria import Criteria, Criterion, Needs, Split
 from wardgate_gate.policy import Demands, Waivers
 from wardgate_gate.record import Record, added
 from wardgate_gate.variables import Category, Number
 
-__all__ = ["Analysis", "CategorySpec", "DateSpec", "NumberSpec", "PatientRows", "Sites", "Study", "VariableSpec"]
+__all__ = ["Analysis", "CategorySpec", "NumberSpec", "Study"]
 
 MAX_VARIABLES = 1000
 MAX_ANALYSES = 50
@@ -75,7 +75,8 @@ class Study(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for key in ("variables", "analyses"):
-            if twice := first_repeat(getattr(self, key)):
+            twice = first_repeat(getattr(self, key))
+            if twice:
                 raise ValueError(f"{key}.{twice}: names must differ by more than letter case or spaces")
         check_inputs(self.variables)
         used = {name for spec in self.variables.values() for name in spec.inputs}
@@ -84,11 +85,8 @@ class Study(Record):
                 raise ValueError(f"variables.{name}.input_only: nothing is derived from it. Remove the variable")
             if self.patient and not spec.inputs and plain(spec.column or name) == plain(self.patient):
                 raise ValueError(f"variables.{name}: the patient's identifier cannot be a variable. Remove it")
-        for number, criterion in enumerate(self.eligibility, 1):
-            self._check_criterion(criterion, f"eligibility[{number}]")
-        for part in PARTS[1:]:
-            if isinstance(rule := getattr(self.split, part), Criterion):
-                self._check_criterion(rule, f"split.{part}")
+        for key, criterion in self.criteria_by_key().items():
+            self._check_criterion(criterion, key)
         self._check_rows()
         return self
 
@@ -105,8 +103,7 @@ class Study(Record):
         if isinstance(spec, CategorySpec):
             if bounds:
                 raise ValueError(f"{key}.{min(bounds)}: {name!r} is a category. List its levels in one_of")
-            if unknown := set(criterion.one_of or ()) - set(spec.levels):
-                level = min(unknown)
+            for level in sorted(set(criterion.one_of or ()) - set(spec.levels)):
                 raise ValueError(f"{key}.one_of: {name!r} has no level {level!r}. {suggestion(level, spec.levels)}")
             return
         if criterion.one_of is not None:
@@ -127,6 +124,11 @@ class Study(Record):
         if isinstance(variable, Category) and not variable.ordered:
             raise ValueError(f"rows.order_by: {order_by!r} has no order. Name a date or a number")
 
+    def criteria_by_key(self) -> dict[str, Criterion]:
+        """Those of eligibility and of the split, by where they stand in the file."""
+        found = {f"eligibility[{number}]": criterion for number, criterion in enumerate(self.eligibility, 1)}
+        return found | {f"split.{part}": rule for part, rule in self.split if isinstance(rule, Criterion)}
+
     def gate_variables(self) -> dict[str, Number | Category]:
         """The cohort's variables, without how they are read."""
         return for_gate(self.variables)
@@ -144,7 +146,7 @@ class Study(Record):
             variables=self.gate_variables(),
             sites=sites,
             evaluate_only=tuple(site for site in sites if site in self.sites.evaluate_only),
-            traits={trait: tuple(s for s in sites if s in having) for trait, having in self.sites.traits.items()},
+            traits={trait: tuple(sorted(set(sites) & set(having))) for trait, having in self.sites.traits.items()},
             split=self.split,
             repeated=self.patient is not None and self.rows.keep == "all",
         )

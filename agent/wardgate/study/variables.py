@@ -91,16 +91,19 @@ class CategorySpec(_Read, Category):
 
     @model_validator(mode="after")
     def _codes_are_clear(self) -> Self:
-        if twice := first_repeat(map(_one_line, self.levels)):
+        twice = first_repeat(map(_one_line, self.levels))
+        if twice:
             raise ValueError(f"levels has {twice!r} twice")
         for code, level in self.codes.items():
             if level not in self.levels:
                 raise ValueError(f"codes maps {code} to {level!r}, which is no level. {suggestion(level, self.levels)}")
-        if twice := first_repeat(self.codes):
+        twice = first_repeat(self.codes)
+        if twice:
             raise ValueError(f"codes has {twice!r} twice")
         missing = set(map(value_key, self.missing))
-        if both := [spelling for spelling in self.spellings() if value_key(spelling) in missing]:
-            raise ValueError(f"{both[0]!r} stands both for a level and for a missing value. Remove one")
+        for spelling in self.spellings():
+            if value_key(spelling) in missing:
+                raise ValueError(f"{spelling!r} stands both for a level and for a missing value. Remove one")
         return self
 
     @model_validator(mode="after")
@@ -163,7 +166,8 @@ def check_inputs(variables: dict[str, Spec]) -> None:
                 raise ValueError(f"{key}.unit: dates differ by a unit of time. {suggestion(spec.unit, TIME_UNITS)}")
         elif kinds - {"number"}:
             raise ValueError(f"{key}: bands and ratios need numbers, and a difference two numbers or two dates")
-        if isinstance(spec, CategorySpec) and spec.bands and isinstance(number := above[spec.bands], NumberSpec):
+        number = above[spec.inputs[0]] if spec.inputs else None
+        if isinstance(spec, CategorySpec) and isinstance(number, NumberSpec):
             low, high = number.range
             if not low < spec.cuts[0] <= spec.cuts[-1] <= high:
                 raise ValueError(f"{key}.cuts: must lie within the range of {spec.bands}, {low:g} to {high:g}")

@@ -26,10 +26,10 @@ def plain_errors(doing: str, path: Path) -> Iterator[None]:
         raise Refusal(f"Could not {doing} {path}: {cause}. Check the name, the drive and your access to it.") from None
 
 
-def read_file(path: Path, most_bytes: int, what: str) -> bytes:
+def read_file(path: Path, max_bytes: int, what: str) -> bytes:
     with plain_errors("read", path):
-        if long_path(path).stat().st_size > most_bytes:
-            raise Refusal(f"{path} is over {most_bytes >> 20} MB, too large for a {what}. Choose the right file.")
+        if long_path(path).stat().st_size > max_bytes:
+            raise Refusal(f"{path} is over {max_bytes >> 20} MB, too large for a {what}. Choose the right file.")
         return retry_while_held(long_path(path).read_bytes)
 
 
@@ -75,7 +75,7 @@ def file_name(name: str, *, dots: bool = False) -> str:
 
     Where names are joined by dots, only the last may have `dots` of its own.
     """
-    allowed = _PUNCTUATION + "." * dots
+    allowed = _PUNCTUATION + "." if dots else _PUNCTUATION
     safe = "".join(letter if letter in allowed or unicodedata.category(letter)[0] in "LMN" else "_" for letter in name)
     safe = safe.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").lstrip("-. ").rstrip(". ")
     if safe == name and not _RESERVED_ON_WINDOWS.fullmatch(name.partition(".")[0].rstrip()):

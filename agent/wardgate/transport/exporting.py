@@ -33,8 +33,7 @@ def export(
         files = {(folder / bundles[-1].file_name).with_suffix(".eml"): message}
     for path, data in files.items():
         with plain_errors("write", path):
-            is_there = long_path(path).is_file() and retry_while_held(long_path(path).read_bytes) == data
-            if not is_there:
+            if not long_path(path).is_file() or retry_while_held(long_path(path).read_bytes) != data:
                 write_file(path, data, verify=True)
     for bundle in bundles:
         workspace.note_export(bundle)

@@ -72,11 +72,8 @@ class _Importer:
                     self._waiting.append((file, opened))
 
     def receive_new(self) -> None:
-        def order(waiting: tuple[Path, Opened]) -> tuple[int, bool]:
-            header = waiting[1].header
-            return header.exchange, header.kind == "notice"
-
-        for file, opened in sorted(self._waiting, key=order):
+        self._waiting.sort(key=lambda waiting: (waiting[1].header.exchange, waiting[1].header.kind == "notice"))
+        for file, opened in self._waiting:
             with self._noting_refusal(file):
                 self._receive(file, opened)
 

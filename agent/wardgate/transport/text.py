@@ -6,7 +6,6 @@ import re
 
 # Mail programs wrap, quote and indent lines, and turn dashes into longer ones.
 _MARK = re.compile(rb"(BEGIN|END)[\s>|]{1,200}WARDGATE[\s>|]{1,200}BUNDLE")
-_NOT_BASE64 = bytes(byte for byte in range(256) if not re.fullmatch(rb"[A-Za-z0-9+/=]", bytes([byte])))
 
 
 def to_text(bundle: bytes) -> str:
@@ -33,7 +32,7 @@ def from_text(text: bytes) -> list[bytes]:
 
 
 def _decode(block: bytes) -> bytes:
-    digits = block.translate(None, _NOT_BASE64).partition(b"=")[0]
+    digits = re.sub(rb"[^A-Za-z0-9+/=]+", b"", block).partition(b"=")[0]
     if len(digits) % 4 == 1:  # a lone last digit holds no whole byte
         digits = digits[:-1]
     return base64.b64decode(digits + b"==")

@@ -22,8 +22,8 @@ _SCRATCH_NAME = re.compile(r"wardgate-[0-9a-f]{6}-(?P<pid>\d{1,9})-[0-9a-f]{8}\.
 
 def long_path(path: Path) -> Path:
     """The same place, spelled so that Windows accepts it at any length."""
-    if sys.platform == "win32" and len(whole := os.path.abspath(path)) > MAX_PLAIN_PATH:  # noqa: PTH100
-        return Path(extended_form(whole))
+    if sys.platform == "win32" and len(os.path.abspath(path)) > MAX_PLAIN_PATH:  # noqa: PTH100
+        return Path(extended_form(os.path.abspath(path)))  # noqa: PTH100
     return path
 
 

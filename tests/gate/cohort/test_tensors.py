@@ -10,6 +10,7 @@ ARRAYS = {
     "train/values/âge": np.array([61.5, np.nan, 18]),
     "train/values/sex": np.array([0, 2, 1], np.uint8),
     "train/key": np.array([2**64 - 1, 0, 7], np.uint64),
+    "train/position": np.arange(300_001),  # written in several pieces
     "test/position": np.zeros(0, np.int64),
 }
 
