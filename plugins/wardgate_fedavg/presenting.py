@@ -54,6 +54,11 @@ def _notes(layout: Layout, result: Result) -> list[str]:
             f"There are fewer than {EVENTS_PER_WEIGHT} {who} for each of the model's {weights} parameters. "
             "It may be overfitted, and its coefficients unstable."
         )
+    if layout.hidden and result.rounds[result.chosen - 1].trainers:
+        notes.append(
+            "A network that is made from sites' weights can greatly understate the risk of a rare group. Check the "
+            "groups that matter, or use a regression."
+        )
     change = result.rounds[-1].change
     if result.stop != "settled" and not layout.hidden and change and change > MAX_SETTLED_CHANGE:
         notes.append(

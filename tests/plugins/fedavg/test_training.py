@@ -118,6 +118,7 @@ def test_a_network_learns_a_curved_truth_as_well_as_scikit_learn(sizes):
     theirs = MLPClassifier(layout.hidden, solver="lbfgs", alpha=0.003 * len(train), random_state=0)
     risks = theirs.fit(api.build(layout.inputs, train), train.values["y"]).predict_proba(api.build(layout.inputs, test))
     assert len(fit.done.contributors) == len(sizes)
+    assert ("risk of a rare group" in str(fit.method.present(fit.result, {}))) == (len(sizes) == 2)
     assert fit.auc() > roc_auc_score(test.values["y"], risks[:, 1]) - 0.01 > 0.75
 
 
