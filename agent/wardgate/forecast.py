@@ -129,7 +129,7 @@ def _totals(played: Rehearsal) -> Iterator[tuple[str, str, str]]:
     )
     last = {key[1:]: sent[key] for key in sorted(sent)}  # a later exchange replaces an earlier one
     for (analysis, _, purpose), parts in last.items():
-        _, members, first, _ = parts[0]
+        _, members, _, first = parts[0]
         try:
             figures = open_total(members, {site: output.sums for site, _, output, _ in parts})
         except DoesNotAddUp:
@@ -139,7 +139,7 @@ def _totals(played: Rehearsal) -> Iterator[tuple[str, str, str]]:
             yield analysis, "Hidden: the network has too few patients", purpose
             continue
         # A group with nobody in it, such as a part that the study does not use, is in no result.
-        form = first.sums.form
+        form = first.form
         starts = np.cumsum(form.layout.sizes) - form.layout.sizes
         in_use = np.logical_or.reduceat(np.any([own.clipped for *_, own in parts], axis=0), starts)
         could = [state for state, locks, used in zip(figures.states, form.needs, in_use, strict=True) if locks and used]

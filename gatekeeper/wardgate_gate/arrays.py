@@ -22,7 +22,7 @@ def _parse(value: Any, dtype: str, kinds: str) -> Array:
     if given.size and given.dtype.kind not in kinds:
         raise ValueError("expected an array of whole numbers" if "f" not in kinds else "expected an array of numbers")
     array = np.array(given, dtype=dtype, order="C")
-    if not np.isfinite(array).all():
+    if "f" in kinds and not np.isfinite(array).all():
         raise ValueError("holds a number that is not finite")
     array.flags.writeable = False
     return array

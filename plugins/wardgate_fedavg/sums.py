@@ -40,7 +40,9 @@ def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.sum
     variables = layout.design.variables
     fitting = start(layout).advance(variables, sums, sites)
     if is_too_noisy(fitting):
-        return fitting.replace(moments=_shrunk_moments(layout, fitting, sums, summary), unlearned=())
+        assert fitting.first
+        first = fitting.first.replace(moments=_shrunk_moments(layout, fitting, sums, summary))
+        return fitting.replace(first=first, unlearned=())
     synthetic = Synthetic.from_moments(layout, fitting, sums.k)
     # A fitting's first column is the intercept, so each input's is one further on.
     commonest = layout.commonest_levels(synthetic.thin_references, fitting.moments[0, 1:])

@@ -82,7 +82,7 @@ def _needs_another_round(name: str, state: State) -> bool:
         return not fitting.rounds
     if name == TREATMENT and state.weighting:
         return False
-    return not _is_within(fitting, CONVERGED)
+    return not (_is_within(fitting, CONVERGED) or fitting.is_stuck)
 
 
 def _advance(models: Models, state: State, sums: dict[str, modelling.Sums], sites: int) -> State:

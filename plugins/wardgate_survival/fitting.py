@@ -72,9 +72,9 @@ class Fit(api.Record):
         # From here on, arrays are for the free columns.
         block, change, at = np.ix_(free, free), sums.change[:, free], model.coefficients[free]
         design, has_noise = design @ change, sums.made_of(~sums.score.exact)[free]
-        is_noisy, has_exact_information = bool(has_noise.all()), not sums.information.variances[1:, 1:].any()
+        is_noisy, has_exact_information = bool(has_noise.all()), not sums.information.variances.diagonal()[1:].any()
         has_exact_information &= bool(sums.information.exact[1:, 1:].all())
-        floor = 1e-6 if has_exact_information else 0.3
+        floor = 0.3 if not has_exact_information else 0.05 if sums.information.variances.any() else 1e-6
         at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
         of_noise = modelling.sandwich(at_start, change.T * sums.score.variances @ change)
         score = _with_prior(change.T @ score, at_start, of_noise, at, is_slope=np.array(free) > 0)

@@ -19,6 +19,7 @@ from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.regression import Regression
+from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.statistics.score_sums import ScoreSums
 from wardgate_gate.statistics.survival import FollowUp, LifeTable
 from wardgate_gate.variables import Category, Number
@@ -269,3 +270,42 @@ def test_times_that_differ_in_their_seventh_digit_get_their_own_noise():
     )
     names = [block.name for block in draft.blocks(context_of(cohort, roomy_slot(draft)))[1]]
     assert len(set(names)) == len(names)
+
+
+def sharing_two_levels(corner, **first):
+    """The first patient alone has this HIV status and treatment. Each of the four levels is large."""
+    cohorts = []
+    for seed in range(3):
+        values = columns_of(seed, size=60, **first)
+        values["hiv"][values["treated"] == corner[1]] = 1 - corner[0]
+        if seed == 0:
+            values["hiv"][0], values["treated"][0] = corner
+        cohorts.append(make_cohort(VARIABLES, values))
+    return cohorts
+
+
+@pytest.mark.parametrize("corner", [(1, 1), (1, 0)])
+@pytest.mark.parametrize(
+    ("draft", "secret"),
+    [
+        (regression((HIV, TREATED, AGE), -0.5, 0.2, 0.2, 1.5), {"age": (20, 60)}),
+        (regression((HIV, TREATED), -4.2, 0, 0, family="poisson", offset="months", cap=0.95), {"months": (2, 59)}),
+        (cox((HIV, TREATED, AGE), 0, 0.2, 0.2, 0.2), {"months": (2, 40)}),
+    ],
+)
+def test_the_weight_of_the_only_patient_with_two_levels(draft, secret, corner, monkeypatch):
+    """It needs no chosen coefficients. In the second corner it is one level's sum less the entry for both."""
+    ((name, values),) = secret.items()
+    networks = [sharing_two_levels(corner, **{name: value}) for value in values]
+
+    def weight(output):
+        basis = output.bases[0] if isinstance(draft, Cox) else output.models[0].basis
+        matrix = basis.matrix(output.figures, "model 1, information")
+        assert matrix.exact[1, 1], "each level's own sums must be open"
+        return matrix.values[1, 2] if corner[1] else matrix.values[1, 1] - matrix.values[1, 2]
+
+    with monkeypatch.context() as without_the_lock:
+        without_the_lock.setattr(Sample, "crossing", lambda sample, *_: [sample.count()])
+        bare = [[weight(total(draft, cohorts, seed=seed)) for seed in range(3)] for cohorts in networks]
+    assert max(bare[0]) < min(bare[1]) or min(bare[0]) > max(bare[1])
+    assert_fails(lambda world, seed: weight(total(draft, networks[world], seed=seed)), np.mean(bare, axis=1), draws=40)

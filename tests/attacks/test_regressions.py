@@ -1,6 +1,6 @@
 """A coordinator chooses a regression's columns, coefficients and weights so as to learn about one patient or site."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from statistics import NormalDist
 
@@ -13,7 +13,7 @@ from wardgate.api import specialised
 from wardgate.modelling import Sums
 from wardgate_gate.models.families import derivatives
 from wardgate_gate.protection.blocks import Figures, Layout
-from wardgate_gate.statistics.site_intercepts import SiteNoise, integrated
+from wardgate_gate.statistics.site_intercepts import SiteNoise, integrated, shifted
 
 TWO = api.Category(levels=("no", "yes"))
 VARIABLES = {"age": api.Number(range=(0, 100)), "hiv": TWO, "rare": TWO, "treated": TWO, "death": TWO}
@@ -98,12 +98,16 @@ def test_a_row_from_a_steep_poisson_model(route):
 
 
 def test_two_caps_that_one_patient_lies_between():
-    models = tuple(glm((AGE, HIV), [0, 1.5, 0], "poisson", cap=cap) for cap in (5, 15))
-    assert all(
-        sums.expected.exact.all()
-        for sums in read("total", specialised.Regression(models=models), [site(0, 1), site(1), site(2)])
-    )
-    check("total", models, lambda low, high: (high.expected.values - low.expected.values)[2])
+    """Their exact sums would differ by that patient's row, so those under the lower cap stay locked."""
+    draft = specialised.Regression(models=tuple(glm((AGE, HIV), [0, 1.5, 0], "poisson", cap=cap) for cap in (5, 15)))
+    for secret in (0, 1):
+        cohorts = [site(0, secret), site(1), site(2)]
+        low, high = read("bare total", draft, cohorts)
+        assert (high.expected.values - low.expected.values)[2] == pytest.approx(9.9 * secret, abs=0.2)
+        low, high = read("total", draft, cohorts)
+        assert high.expected.exact.all()
+        assert not low.expected.exact.any()
+        assert not low.information.exact.any()
 
 
 @ROUTES
@@ -169,10 +173,7 @@ def test_each_sites_size_and_deaths_from_a_random_intercept(sites):
     def part(size, deaths):
         y, weights, found = np.array([0.0, 1.0]), np.array([size - deaths, deaths], float), []
         for mean, variance in settings:
-
-            def at(intercept, mean=mean):
-                return derivatives("logistic", y, np.full(2, mean + intercept), (), 1)
-
+            at = shifted(partial(derivatives, "logistic", further=(), cap=1), y, np.full(2, mean))
             score, information, _, _ = integrated(at, np.ones((2, 1)), weights, variance, SiteNoise())
             found += [*score, *information[np.triu_indices(2)]]
         return np.array(found)

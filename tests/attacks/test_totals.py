@@ -178,7 +178,7 @@ def test_a_second_exact_total_on_other_terms(site, change):
     asking.confirm()
     site.release(asking.ask())
     assert broken_rules(asking.ask(2, **change)) == {"not-a-member"}
-    assert not asking.ask(2, repeat=2, **change).items[0].output.sums.form.has_exact.any()
+    assert not asking.ask(2, repeat=2, **change).items[0].output.sums.has_exact
 
 
 def test_the_coordinators_own_card_under_other_names(site):

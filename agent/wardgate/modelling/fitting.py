@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Collection
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from wardgate.modelling import glm_diagnostics
-from wardgate.modelling.glm_round import Round
+from wardgate.modelling import glm_asking, glm_diagnostics
+from wardgate.modelling.glm_round import FirstRound, Round
 from wardgate.modelling.glm_step import MIN_SITE_VARIANCE, take_step
 from wardgate.modelling.optimiser import PRIOR_SD, without_effect
 from wardgate.modelling.stand_in import Variables
 from wardgate.modelling.sums import Sums
-from wardgate_gate.arrays import Floats, rounded
+from wardgate_gate.arrays import Array, Floats, rounded
 from wardgate_gate.models.columns import Column
 from wardgate_gate.models.families import Family
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.variables import Category, Number
+
+_ASK_AGAIN = 2  # a distance, in standard errors, at which another round is asked for
 
 
 class Fitting(Record):
@@ -35,8 +37,7 @@ class Fitting(Record):
     for_inference: bool = False  # whether to guard the intervals against noise, at some cost to predictions
     rounds: int = 0
     ask_at: Floats = np.zeros(0)  # the coefficients for the next round's sums, where they are not the estimates
-    moments: Floats = np.zeros((0, 0))  # the mean of x·x′, from the first round
-    size: float = 0  # the patients, their weights or their time at risk, from the first round
+    first: FirstRound | None = None
     covariance: Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
     distance: float = glm_diagnostics.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
     collinear: tuple[int, ...] = ()  # columns held at 0, because they follow from earlier ones
@@ -45,6 +46,8 @@ class Fitting(Record):
     thin: tuple[int, ...] = ()  # columns whose own sums had noise, in a fit that is otherwise exact
     exact: bool = False  # whether no score had noise
     noisy: bool = False  # whether every score had
+    smaller_slopes: Literal["never", "next", "earlier"] = "never"  # when it asks at those, to keep under the cap
+    is_stuck: bool = False  # whether some means are over the cap at the estimates, so that no further round can help
     separated: bool = False  # whether the predictors seem to decide the outcome
 
     @classmethod
@@ -75,37 +78,55 @@ class Fitting(Record):
         return self.model.replace(site="none", clusters=None, compares_sites=False, **plain)
 
     @property
+    def moments(self) -> Array:
+        assert self.first
+        return self.first.moments
+
+    @property
+    def size(self) -> float:
+        assert self.first
+        return self.first.size
+
+    @property
     def held(self) -> list[int]:
         return sorted({*self.collinear, *self.unlearned})
 
     def advance(self, variables: Variables, sums: Sums, sites: int, hold: Collection[int] = ()) -> Self:
         """After the total of `asked`, over so many sites. `hold` names further columns to keep at 0."""
-        moments = self.moments if self.rounds else None
-        round_ = Round(self.asked, variables, sums, sites, moments, self.size, hold, self.references)
+        round_ = Round(self.asked, variables, sums, sites, self.first, hold, self.references)
+        if self.rounds and not self.noisy and sums.is_beyond_cap(round_.model):  # the noise would undo the exact rounds
+            return self._with_smaller_slopes(round_)
         unlearned = {*self.unlearned, *self.references, *hold}
         step = take_step(round_, self.collinear, unlearned, self.ridge, PRIOR_SD if self.for_inference else None)
         coefficients, others = np.split(rounded(step.estimates, 8), [round_.columns])
+        cap, without = glm_asking.next_request(round_, step)
+        without &= self.for_inference or self.model.family == "linear"
         model = self.model.replace(
             coefficients=coefficients,
             further=tuple(others[: len(round_.model.further)].tolist()) or self.model.further,
-            cap=float(f"{glm_diagnostics.next_cap(round_, step):.3g}"),
+            cap=float(f"{cap:.3g}"),
             max_site_score=float(f"{3 * math.sqrt(sums.rows / max(sites, 1)):.3g}"),
         )
+        distance = glm_diagnostics.distance_left(round_, step) if self.rounds else self.distance
         if round_.model.site == "random":
             model = model.replace(site_variance=float(others[-1]))
         elif model.site == "random" and model.family == "linear":  # start at a twentieth of the residual variance
             start = float(rounded(0.05 * math.exp(model.further[0]), 8))
             model = model.replace(site_variance=max(MIN_SITE_VARIANCE, start))
-        # A tiny level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
-        tiny = glm_diagnostics.tiny_levels(round_) & self.for_inference
+        had_effect = np.abs(round_.change @ round_.model.coefficients) > 1e-6
+        if model.family != "logistic" and (without & had_effect & round_.has_noise).any():  # that put noise on all sums
+            distance = max(distance, _ASK_AGAIN)
+        ask_at = without_effect(coefficients, round_.change, without) if without.any() else coefficients
+        if glm_asking.may_pass_cap(round_, step, cap):
+            ask_at = rounded(glm_asking.nearer_to_zero(round_, ask_at), 8)
         return self.replace(
             model=model,
-            ask_at=without_effect(coefficients, round_.change, tiny) if tiny.any() else np.zeros(0),
+            ask_at=np.zeros(0) if ask_at is coefficients else ask_at,
             rounds=self.rounds + 1,
-            moments=round_.moments,
-            size=round_.size,
+            first=round_.first,
+            smaller_slopes="never" if self.smaller_slopes == "never" else "earlier",
             covariance=step.covariance,
-            distance=glm_diagnostics.distance_left(round_, step) if self.rounds else self.distance,
+            distance=distance,
             collinear=tuple(step.collinear),
             unlearned=tuple(step.unlearned),
             thin=tuple(glm_diagnostics.thin_columns(round_, step)),
@@ -113,3 +134,13 @@ class Fitting(Record):
             noisy=round_.is_noisy,
             separated=glm_diagnostics.is_separated(round_, step),
         )
+
+    def _with_smaller_slopes(self, round_: Round) -> Self:
+        """A first step often overshoots. If the cap is passed again after a better one, the estimates must stand."""
+        if self.smaller_slopes == "earlier":
+            return self.replace(rounds=self.rounds + 1, is_stuck=True)
+        ask_at, distance = (
+            rounded(glm_asking.nearer_to_zero(round_, round_.model.coefficients), 8),
+            max(self.distance, _ASK_AGAIN),
+        )
+        return self.replace(rounds=self.rounds + 1, ask_at=ask_at, distance=distance, smaller_slopes="next")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardgate.modelling import crossings
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.optimiser import floored, schur_complement, shrunk
 from wardgate_gate.arrays import Array
@@ -17,6 +18,8 @@ from wardgate_gate.variables import Category
 
 COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
 _NOISE_SDS = 3  # information that is within so many SDs of its noise counts as none
+_UNEVEN_WEIGHTS, _UNEVEN_SQUARES = 0.5, 4  # the variance of the patients' parts, over their squared mean
+_MIN_DISPERSION = 0.2  # the squared scores over the information
 _MAX_NOISE = 3  # in a thin level's coefficient: on the log scale, or in residual SDs
 
 
@@ -29,7 +32,8 @@ class Information:
 
 def usable_information(round_: Round) -> Information:
     """Noisy entries are drawn towards the stand-in's."""
-    sent, given, plain = round_.sent, round_.sums.information, round_.expected
+    sent, plain = round_.sent, round_.expected
+    given = crossings.completed(round_, round_.sums.information, _UNEVEN_WEIGHTS)
     of_intercept, expected = _through_intercept(plain), _expected_information(round_)
     is_known = given.exact.diagonal()[:sent]
     sizes = np.append(plain.diagonal(), expected.diagonal()[sent:])
@@ -57,7 +61,8 @@ def _through_intercept(information: Array) -> Array:
 
 def _expected_information(round_: Round) -> Array:
     """The stand-in's, less what any site intercepts take up. Further parameters that it lacks are as they were sent."""
-    model, given, plain = round_.model, round_.sums.information, round_.expected
+    model, given = round_.model, round_.sums.information
+    plain = crossings.expected(round_, given)
     taken = {"none": 0, "fixed": 1, "random": 1 - np.clip(given.values[0, 0] / plain[0, 0], 0, 1)}[model.site]
     if model.family == "ordinal":
         rows = derivatives("ordinal", round_.y, round_.eta, model.further, 1)
@@ -96,7 +101,8 @@ def swamped_levels(round_: Round) -> Array:
         events = max(sums.observed.values[0], 1)
         total = events * (1 - events / sums.rows) if model.family == "logistic" else events
     information = total * np.average(round_.gate_design, axis=0, weights=round_.weights)
-    is_swamped = np.sqrt(sums.score.variances[: round_.sent]) > _max_noise(round_) * information
+    noise = sums.observed.variances if sums.observed.values.size else sums.score.variances[: round_.sent]
+    is_swamped = np.sqrt(noise) > _max_noise(round_) * information
     return is_swamped & round_.is_level & (not round_.is_noisy)
 
 
@@ -133,7 +139,8 @@ def usable_score(round_: Round, swamped: Array) -> tuple[Array, Array]:
     model, sums, sent, plain = round_.model, round_.sums, round_.sent, round_.expected
     score, variances = sums.score.values.copy(), sums.score.variances.copy()
     if model.family in ("logistic", "poisson"):
-        score[:sent] = np.where(round_.is_level & round_.has_noise, _with_possible_events(round_), score[:sent])
+        is_thin, (possible, its_variances) = round_.is_level & round_.has_noise, _with_possible_events(round_)
+        score[:sent], variances[:sent] = np.where(is_thin, (possible, its_variances), (score[:sent], variances[:sent]))
     # By site, a part that is hidden had about k events at most, or k patients.
     per_patient = np.abs(round_.gate_design).max(axis=0) ** 2 * max(1, plain[0, 0] / round_.weights.sum())
     variances[:sent] += sums.score.hidden[:sent] * np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * per_patient)
@@ -145,25 +152,40 @@ def usable_score(round_: Round, swamped: Array) -> tuple[Array, Array]:
     return sums.change.T @ score, sums.change.T @ (variances[:, None] * sums.change)
 
 
-def _with_possible_events(round_: Round) -> Array:
-    """The score if each level's events are between ½ and its size less ½. Beyond, the likelihood has no maximum."""
-    model, sums = round_.model, round_.sums
-    fitted = (round_.weights * round_.y) @ round_.gate_design
-    if sums.expected.values.size:
-        fitted = np.where(sums.expected.exact, sums.expected.values, fitted)
+def _with_possible_events(round_: Round) -> tuple[Array, Array]:
+    """The score if each level's events are between ½ and its size less ½. Beyond, the likelihood has no maximum.
+
+    With its noise's variances. Beside exact sums, a level's noisy expected events are drawn towards the stand-in's.
+    """
+    model, sums, sent = round_.model, round_.sums, round_.sent
+    score, variances = sums.score.values[:sent], sums.score.variances[:sent]
+    fitted, expected = (round_.weights * round_.y) @ round_.gate_design, sums.expected
+    if expected.values.size and expected.exact[0] and model.site == "none":
+        fitted = np.abs(fitted) * max(expected.values[0], 1e-9) / fitted[0]
+        doubt = crossings.doubt(fitted, fitted[0] / sums.patients, _UNEVEN_WEIGHTS) + 1e-12
+        trust = doubt / (doubt + expected.variances)
+        fitted += trust * (expected.values - fitted)
+        score, variances = sums.observed.values - fitted, sums.observed.variances + trust * expected.variances
+    elif expected.values.size:
+        fitted = np.where(expected.exact, expected.values, fitted)
     is_binary = isinstance(round_.variables[model.outcome], Category) and not model.offset
     most = np.maximum(round_.weights @ round_.gate_design - 0.5, 0.5) if is_binary else np.inf
-    return np.clip(fitted + sums.score.values[: round_.sent], 0.5, most) - fitted
+    return np.clip(fitted + score, 0.5, most) - fitted, variances
 
 
 def usable_squared_scores(
     round_: Round, information: Information, score: Array, kept: list[int], at_start: Array
 ) -> Array:
     """The clusters' squared scores for the `kept` parameters: centred, and scaled by G ÷ (G − 1) for G clusters."""
-    sums, given = round_.sums, round_.sums.squared_scores
+    sums, given = round_.sums, crossings.completed(round_, round_.sums.squared_scores, _UNEVEN_SQUARES)
     is_exact = given.exact.diagonal()
-    known = np.flatnonzero((is_exact | ~is_exact.any())[: round_.sent])
-    dispersion = max(given.values.diagonal()[known].sum() / max(information.sent.diagonal()[known].sum(), 1e-9), 0.2)
+    # Where all have noise, each column counts by its precision.
+    sizes = information.sent.diagonal()[: round_.sent]
+    counted = (
+        is_exact[: round_.sent] if is_exact.any() else sizes / given.variances.diagonal()[: round_.sent].clip(1e-9)
+    )
+    counted = counted * ~given.hidden.diagonal()[: round_.sent]
+    dispersion = max(counted @ given.values.diagonal()[: round_.sent] / max(counted @ sizes, 1e-9), _MIN_DISPERSION)
     squares = shrunk(given, dispersion * information.sent, 3 * dispersion * information.sizes)
     clusters = max(2, round_.sites if round_.model.clusters == "sites" else sums.patients)
     centred = sums.change.T @ squares @ sums.change - np.outer(score, score) / clusters

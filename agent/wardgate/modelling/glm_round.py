@@ -7,17 +7,24 @@ import numpy as np
 
 from wardgate.modelling.stand_in import StandIn, Variables, draw_table, raked, with_tails
 from wardgate.modelling.sums import Sums
-from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.arrays import Array, Floats, sigmoid
 from wardgate_gate.models.columns import Level, build
-from wardgate_gate.models.families import derivatives
+from wardgate_gate.models.families import NO_CAP, derivatives
+from wardgate_gate.record import Record
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.variables import Category
+
+
+class FirstRound(Record):
+    moments: Floats  # the mean of x·x′, for the model's own columns
+    size: float  # the patients, their weights or their time at risk
+    information: Floats  # as it was sent, for the gate's columns
 
 
 class Round:
     """The sums are for the gate's `sent` columns, and `change` maps those to the model's own `columns`.
 
-    `moments` (the mean of x·x′) and `size` come from the first round, in which they are given as None and 0. The
+    `first` is what the first round showed, and None in that round. The
     stand-in has nobody in the `absent` columns, whose moments would be noise alone. `references` are the
     columns of levels that serve as the reference, because nobody has their category's first level.
     """
@@ -28,20 +35,20 @@ class Round:
         variables: Variables,
         sums: Sums,
         sites: int,
-        moments: Array | None,
-        size: float,
+        first: FirstRound | None,
         absent: Collection[int],
         references: Collection[int],
     ) -> None:
         self.model, self.variables, self.sums, self.sites = model, variables, sums, sites
         self.columns, self.sent = len(model.columns), len(sums.columns)
         self.change = sums.change[: self.sent, : self.columns]
-        self.is_first = moments is None
+        self.is_first = first is None
         self.has_noise = ~sums.score.exact[: self.sent]
         self.is_noisy = bool(self.has_noise.all())
         # An open sum still has noise where a thin level has a coefficient.
         self.has_exact_information = bool(sums.information.exact[0, 0] and not sums.information.variances[0, 0])
-        self.moments, self.size = self._first_moments(absent) if moments is None else (moments, size)
+        self.first = first or self._as_first(absent)
+        self.moments, self.size = self.first.moments, self.first.size
 
         table = self._draw(references)
         self.rows_before_tails = len(table.rows)
@@ -75,18 +82,19 @@ class Round:
             score = (self.y - mean) / (1 + alpha * mean)
             weight = mean * (1 + alpha * self.y) / (1 + alpha * mean) ** 2
         else:
-            rows = derivatives(model.family, self.y, eta, model.further, 1e20)
+            rows = derivatives(model.family, self.y, eta, model.further, NO_CAP)
             likelihood, score, weight = rows.likelihood, rows.score, rows.weight
         weighted = design * np.sqrt(self.weights * weight)[:, None]
         return float(self.weights @ likelihood), (self.weights * score) @ design, weighted.T @ weighted
 
-    def _first_moments(self, absent: Collection[int]) -> tuple[Array, float]:
+    def _as_first(self, absent: Collection[int]) -> FirstRound:
         """At the starting coefficients every patient weighs alike, so the information is a multiple of X′X."""
         model, information = self.model, self.sums.information.values[: self.sent, : self.sent]
         weight = derivatives(model.family, np.zeros(1), model.coefficients[:1], model.further, model.cap).weight[0]
         total = max(information[0, 0], weight)
         moments = _emptied(self.in_own_columns(information) / total, absent)
-        return moments, self.sums.rows if model.family == "ordinal" else total / weight
+        size = self.sums.rows if model.family == "ordinal" else total / weight
+        return FirstRound(moments=moments, size=size, information=information)
 
     def _draw(self, references: Collection[int]) -> StandIn:
         """An empty first level makes the moments singular, so a reference is drawn in its place and then renamed."""

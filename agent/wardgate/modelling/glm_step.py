@@ -11,11 +11,12 @@ from wardgate.modelling.glm_round import Round
 from wardgate.modelling.optimiser import carried, covariance, floored, maximise, sandwich, schur_complement
 from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models.columns import Level
-from wardgate_gate.models.families import derivatives
+from wardgate_gate.models.families import COUNT_FAMILIES, derivatives
 
 # The gate's sums need these above zero.
 MIN_SITE_VARIANCE = 1e-5
 MIN_ALPHA = 1e-4
+_MAX_STEP = 4  # in the SD of the linear predictor
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def take_step(
     score, noise = glm_denoising.usable_score(round_, swamped)
 
     penalty = _ridge_penalty(round_, ridge, noise.diagonal()[:columns])
-    if prior_sd and round_.is_noisy:
+    if prior_sd and (round_.is_noisy or model.family in COUNT_FAMILIES):  # their noise has the size of the range
         of_prior = _prior_penalty(round_, usable.own, noise, free, prior_sd)
         penalty += of_prior
         noise[:columns, :columns] += np.diag((of_prior * prior_sd) ** 2)  # so that intervals allow for its bias
@@ -202,6 +203,8 @@ def _solve(
 
     profile_score = score[:size] - slopes.T @ score[size:]
     step, curvature = maximise(objective, np.zeros(size), profile_score, at_start[:size, :size] - through_further)
+    if model.family != "linear":  # noise can leave a direction with no curvature, and a step in it without end
+        step /= max(1, math.sqrt(np.cov(design @ step, aweights=round_.weights, ddof=0)) / _MAX_STEP)
     moves, at_end = np.zeros(len(information)), at_start.copy()
     moves[free], at_end[:size, :size] = step, curvature + through_further
     moves[further] = np.linalg.solve(at_start[size:, size:], score[size:]) - slopes @ step

@@ -1,18 +1,18 @@
 """A regression on rows that are all at hand, as in a rehearsal."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
 from wardgate.modelling.glm_step import MIN_ALPHA, MIN_SITE_VARIANCE
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.models.columns import Value, build
-from wardgate_gate.models.families import Derivatives, derivatives
+from wardgate_gate.models.columns import build
+from wardgate_gate.models.families import NO_CAP, derivatives
 from wardgate_gate.statistics import site_intercepts
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.risk_sets import RiskSets
-from wardgate_gate.variables import Category
 
 _MAX_STEPS = 40
 
@@ -70,14 +70,11 @@ def fit_pooled_cox(strata: Sequence[Sequence[Array]]) -> Array:
 
 def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Array]:
     design = np.concatenate([build(model.columns, rows) for rows in parts])
-    y, eta = np.concatenate([_outcome(model, rows) for rows in parts]), design @ model.coefficients
+    y, eta = np.concatenate([model.outcomes(rows)[0] for rows in parts]), design @ model.coefficients
     if model.offset:
-        eta += np.log(np.maximum(np.concatenate([rows.values[model.offset] for rows in parts]), 1e-30))
+        eta += np.concatenate([model.offsets(rows) for rows in parts])
     weights = np.concatenate([model.weights.weights(rows) for rows in parts]) if model.weights else np.ones(len(y))
-
-    def at(intercept: float) -> Derivatives:
-        return derivatives(model.family, y, eta + intercept, model.further, 1e12)
-
+    at = site_intercepts.shifted(partial(derivatives, model.family, further=model.further, cap=NO_CAP), y, eta)
     plain = site_intercepts.SiteNoise()
     if model.site == "random":
         return site_intercepts.integrated(at, design, weights, model.site_variance, plain)[:2]
@@ -88,10 +85,3 @@ def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Ar
         return score, information
     means = information[0] / max(information[0, 0], 1e-100)
     return score - score[0] * means, information - np.outer(information[0], means)
-
-
-def _outcome(model: Glm, rows: Rows) -> Array:
-    variable, values = rows.variables[model.outcome], rows.values[model.outcome].astype(float)
-    if isinstance(variable, Category) and model.family != "ordinal":
-        return (values == len(variable.levels) - 1).astype(float)
-    return Value(variable=model.outcome).evaluate(rows, {}) if model.family == "linear" else values

@@ -6,6 +6,8 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.protection.blocks import Estimate, Figures
+from wardgate_gate.statistics.glm import Glm
+from wardgate_gate.statistics.glm_sums import BEYOND_CAP
 from wardgate_gate.statistics.regression import RegressionOutput
 
 _FIELDS = ("values", "variances", "exact", "hidden")
@@ -36,12 +38,16 @@ class Sums:
         self.observed = self._figures.select("sum of ")  # X′y, or empty where the score is sent whole
         self.expected = self._select("expected: ")
         self.sites = self._select("sites: ")
-        self.beyond_cap = self._select("beyond the cap: ")
+        self._closed = figures.closed
         self.is_robust = bool(self._select("squared scores: ").values.size)
         self._further = self._select("further score: ")
         (gate, model), further = self._basis.change.shape, len(self._further.values)
         self.change = np.zeros((gate + further, model + further))
         self.change[:gate, :model], self.change[gate:, model:] = self._basis.change, np.eye(further)
+
+    def is_beyond_cap(self, model: Glm) -> bool:
+        """Whether the exact sums stayed locked because some patient's mean is over the model's cap."""
+        return any(name.endswith(f"{model.reference}, {BEYOND_CAP}") for name in self._closed)
 
     def _select(self, prefix: str) -> Estimate:
         return self._figures.select(f"{self._title}, {prefix}")

@@ -89,8 +89,7 @@ def _could_open(outputs: Sequence[Sent], members: Members | None) -> str:
     if not (outputs and members):
         return ""
     total = f"Only the total over these {len(members.covered):,} sites"
-    forms = [output.sums.form for output in outputs if isinstance(output, MaskedOutput | HomeOutput)]
-    if not any(form.has_exact.any() for form in forms):
+    if not any(output.sums.has_exact for output in outputs if isinstance(output, MaskedOutput | HomeOutput)):
         return f"{total}, with noise. None of these totals can be exact."
     return (
         f"{total}: exactly where each group behind it has {members.k} patients among them, and otherwise with noise. "

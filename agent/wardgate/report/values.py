@@ -38,8 +38,10 @@ def values(
     blocks: list[Block] = []
     shown = {"kind", "format"}
     if isinstance(output, MaskedOutput | HomeOutput):
-        own = output.sums if isinstance(output, HomeOutput) else own
-        blocks = _own_sums(own, output.of, members, variables) if own else _masked_sums(output, variables)
+        if isinstance(output, HomeOutput):
+            blocks = _own_sums(output.sums, output.of, members, variables)
+        else:
+            blocks = _own_sums(own, output.of, members, variables) if own else [_masked_sums(output)]
         output, shown = output.of, shown | _SAID_BY_NAMES
     elif isinstance(output, SumsOutput):
         blocks, shown = [_figures(output.figures, variables)], shown | _SAID_BY_NAMES
@@ -109,11 +111,9 @@ def _own_sums(own: OwnSums, template: Output, members: Members | None, variables
     return blocks
 
 
-def _masked_sums(output: MaskedOutput | HomeOutput, variables: Variables) -> list[Block]:
-    layout, with_labels = output.sums.form.layout, labeller(variables)
-    rows = ((sentence(with_labels(name)), f"{size:,}") for name, size in zip(layout.names, layout.sizes, strict=True))
-    lead = Text(text="These left masked, as numbers that look random. The site keeps no unmasked copy of them.")
-    return [lead, table("", ("Sum", "Numbers"), rows)]
+def _masked_sums(output: MaskedOutput) -> Text:
+    numbers = len(output.sums.words) // 8 + len(output.sums.elements) // 4
+    return Text(text=f"These left masked, as {numbers:,} numbers that look random. The site keeps no unmasked copy.")
 
 
 def _tables(title: str, value: Any) -> Iterator[Table]:

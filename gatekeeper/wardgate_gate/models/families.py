@@ -10,7 +10,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,8 @@ import numpy as np
 from wardgate_gate.arrays import Array, sigmoid
 
 Family = Literal["logistic", "poisson", "linear", "negative-binomial", "ordinal"]
+COUNT_FAMILIES = ("poisson", "negative-binomial")
+NO_CAP = 1e20  # it only keeps the arithmetic finite
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,16 @@ def derivatives(family: Family, y: Array, eta: Array, further: Sequence[float], 
     if family == "poisson":
         return Derivatives(y * eta - mean * (1 + eta - capped), y - mean, mean, none, none, none[:, :, None])
     return _negative_binomial(y, capped, further[0])
+
+
+def clipped(family: Family, y: Array, eta: Array, further: Sequence[float], cap: float, bounds: Bounds) -> Derivatives:
+    """Within the bounds. Where a row's score is held at its bound, its other derivatives stand still too."""
+    if family == "negative-binomial":
+        eta = np.maximum(eta, np.log(np.maximum(y - bounds.score, 1e-100) / (1 + further[0] * bounds.score)))
+    rows = derivatives(family, y, eta, further, cap)
+    if not further:
+        return rows
+    return replace(rows, **{name: getattr(rows, name).clip(-bound, bound) for name, bound in vars(bounds).items()})
 
 
 def _negative_binomial(y: Array, eta: Array, alpha: float) -> Derivatives:
@@ -121,8 +133,22 @@ def bounds(family: Family, further: Sequence[float], cap: float, highest: float)
     return Bounds(score, 4 * usual, 8 * usual, score * usual, 16 * usual**2)
 
 
-def slopes(family: Family, cap: float) -> tuple[float, float]:
-    """How far a row's score, and its other derivatives, move for each unit of η, as shares of their ranges."""
+def drifts(family: Family, further: Sequence[float], cap: float, score: float) -> Bounds:
+    """How far a site's other rows move in all, when its intercept shifts to take up one row's `score`.
+
+    Their scores all move one way, by that much in all. Each other derivative moves by at most its slope against the
+    score, which is 1 for the weight. That is summed over squared distances from the columns' means, which average at
+    most a quarter of the squared span, unless a cap leaves some rows still.
+    """
     if family == "linear":
-        return 1 / cap, max(2 / cap, 1)
+        of_square = math.sqrt(17 * math.exp(-further[0])) * cap  # its half, less a half, is clipped at 8
+        return Bounds(score, 0, of_square, score, of_square)
+    if family == "ordinal":
+        return Bounds(score, score / 4, score, 1.25 * score, score)
+    # The negative binomial's α has no such bound, so its sums are taken without the site's intercept.
+    return Bounds(score, score / 4 if family == "logistic" else score)
+
+
+def slopes(family: Family) -> tuple[float, float]:
+    """How far a row's score, and its other derivatives, move for each unit of η, as shares of their ranges."""
     return {"logistic": (0.25, 0.4), "ordinal": (0.25, 1.0)}.get(family, (1.0, 2.0))

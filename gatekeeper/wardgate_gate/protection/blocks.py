@@ -1,7 +1,7 @@
 """What every statistic states about its sums, and the form in which they leave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -53,7 +53,7 @@ class ConditionalNoise:
     unless: tuple[Condition, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # a wide model has 100,000, and frozen ones take thrice as long to make
 class Block:
     """Sums over patients that are protected together. Nothing that protects them has a default."""
 
@@ -71,6 +71,8 @@ class Block:
     shared: str = ""
     shared_name: str = ""  # fixes the sums in place of `name`, where equal sums go by several names
     conditional_noise: tuple[ConditionalNoise, ...] = ()
+    # Whether the sums can be made a known multiple of the first count in `rests_on`, and be asked for many times.
+    grows_with_count: bool = False
 
     @classmethod
     def count(cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
@@ -85,12 +87,6 @@ class Block:
             is_count=True,
             shared=shared,
         )
-
-    def needing(self, also_if: Sequence[Condition] | None, noise: tuple[ConditionalNoise, ...] = ()) -> Self:
-        """With further conditions on its exact copy. None makes it never exact."""
-        if also_if is None or self.exact is None:
-            return replace(self, exact=None, exact_if=(), conditional_noise=noise)
-        return replace(self, exact_if=(*self.exact_if, *also_if), conditional_noise=noise)
 
 
 class Layout(Record):

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,6 +29,13 @@ def standard_normal(words: Array) -> Array:
     return np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
 
 
+@lru_cache(maxsize=8)
+def _poisson_distribution(mean: float) -> Array:
+    """The chance of at most 0, 1, 2 and so on."""
+    steps = np.log(mean / np.arange(1, int(mean + 12 * math.sqrt(mean)) + 30))
+    return np.cumsum(np.exp(np.append(0, np.cumsum(steps)) - mean))
+
+
 @dataclass(frozen=True)
 class Noise:
     key: bytes  # from the site's secret, the study, `repeat` and the cohort's contents
@@ -39,7 +47,7 @@ class Noise:
         return math.sqrt(self.repeat)
 
     def about(self, *question: str | int) -> "Noise":
-        return replace(self, question=derive(self.key, self.question, *question).hex())
+        return Noise(self.key, self.repeat, derive(self.key, self.question, *question).hex())
 
     def for_total(self, members: str, repeat: int) -> "Noise":
         """Independent of the noise by site, so that the two cannot be subtracted."""
@@ -66,10 +74,7 @@ class Noise:
 
         Agarwal, Kairouz and Liu (2021) use them for the same reason.
         """
-        mean = variance / 2
-        steps = np.log(mean / np.arange(1, int(mean + 12 * math.sqrt(mean)) + 30))
-        cumulative = np.cumsum(np.exp(np.append(0, np.cumsum(steps)) - mean))
-        first, second = np.searchsorted(cumulative, self.uniforms("skellam", labels, sizes)).T
+        first, second = np.searchsorted(_poisson_distribution(variance / 2), self.uniforms("skellam", labels, sizes)).T
         return first - second
 
     def normal(self, label: str, size: int) -> Array:

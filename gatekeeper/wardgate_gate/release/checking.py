@@ -94,6 +94,8 @@ class Checker:
             return [whole.replace(findings=tuple(faults))]
         items, supplied = [], dict[str, int]()
         for name, slot in plan.slots.items():
+            if not drafts.get(name) and name not in offer.skipped:
+                continue
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
             if drafts.get(name) and self.totals and slot.total:
@@ -108,7 +110,7 @@ class Checker:
                     exchanges = 1 if draft.is_checked_as_a_fit else len(slot.exchanges or range(plan.exchanges))
                     supplied[name] = draft.supplied_numbers() * exchanges
                 items.append(item.replace(inputs=draft.network_inputs) if draft.network_inputs else item)
-            elif name in offer.skipped:
+            else:
                 items.append(item.replace(skipped=TOO_FEW.name))
         # Drafts that are each small enough must not add up to a number for every patient.
         crowded = tuple(_check_room(sum(supplied.values()), self.context)) if supplied else ()
@@ -120,8 +122,8 @@ class Checker:
         def earlier() -> list[Draft]:
             return [*self.context.earlier(), *(draft for _, draft in self.remembered.values())]
 
-        context = replace(self.context, slot=slot, noise=self.context.noise.about(*question), earlier=earlier)
-        return replace(context, route="added") if slot.total else context
+        noise = self.context.noise.about(*question)
+        return replace(self.context, slot=slot, noise=noise, earlier=earlier, route="added" if slot.total else "site")
 
     def _check_plan(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
         if offer.failure:
@@ -227,15 +229,6 @@ def _check_room(numbers: int, context: Context) -> list[Finding]:
     )
 
 
-def _largest_number(value: object) -> float:
-    """The largest size of any number in a record, however deep."""
-    if isinstance(value, Record):
-        value = tuple(getattr(value, name) for name in type(value).model_fields)
-    if isinstance(value, tuple):
-        return max(map(_largest_number, value), default=0)
-    return float(np.abs(value).max(initial=0)) if isinstance(value, float | np.ndarray) else 0
-
-
 def _fits(draft: Draft, slot: Slot, step: int) -> bool:
     try:
         return (
@@ -243,7 +236,7 @@ def _fits(draft: Draft, slot: Slot, step: int) -> bool:
             and slot.is_open(step)
             and (isinstance(draft, Statistic) or not slot.total)
             and draft.uses <= set(slot.variables)
-            and _largest_number(draft) <= MAX_NUMBER
+            and draft.largest_number <= MAX_NUMBER
             and draft.fits(slot)
         )
     except (IndexError, ValueError):

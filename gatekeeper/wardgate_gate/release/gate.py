@@ -260,7 +260,7 @@ class ReleaseGate:
             if not approval or approval.review != review.hash:
                 raise Refusal("Nobody has approved this reply yet. A reviewer must review and approve it first.")
             content = review.content(approval.decision)
-            if digest(content.to_bytes()) != approval.content:
+            if content.hash != approval.content:
                 raise Refusal("The reply is not what was approved. Review and approve it again.")
             terms = self.agreements.terms(study)
             attempt = int(self._store.get(f"pending/{study}", "attempt") or 1)
@@ -401,7 +401,7 @@ class ReleaseGate:
     def _record_approval(
         self, review: Review, decision: Decision, reviewer: str, *, in_advance: bool = False
     ) -> Approval:
-        content = digest(review.content(decision).to_bytes())
+        content = review.content(decision).hash
         approval = Approval(
             review=review.hash, decision=decision, content=content, reviewer=reviewer, in_advance=in_advance
         )

@@ -1,5 +1,6 @@
 """All that a site can send. Every text in it is a name from the study, from the accepted plan, or of a rule."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -7,7 +8,7 @@ from pydantic import Field
 from wardgate_gate.cohort.frozen import Action
 from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition
 from wardgate_gate.protection.by_site import protect
-from wardgate_gate.record import Binary, Record, added
+from wardgate_gate.record import Binary, Record, added, digest
 from wardgate_gate.release.format_1 import Format1Output
 from wardgate_gate.statistics.base import Output
 from wardgate_gate.statistics.context import Context
@@ -96,6 +97,10 @@ class Content(Record):
     analyses: dict[str, AnalysisReply]
     commitment: str = added("")  # a salted hash of the frozen cohort: it changes with a corrected extract
     joining: Joining | None = added(None)
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.to_bytes())
 
     def unshared(self, analysis: str) -> AnalysisReply:
         """One analysis's reply, with the outputs that it shares filled in."""

@@ -83,7 +83,17 @@ class Review(Record):
         self._check(decision)
         return [item for item in self.items if not self._stop(item, decision)]
 
+    @cached_property
+    def _contents(self) -> dict[bytes, Content]:
+        return {}
+
     def content(self, decision: Decision) -> Content:
+        key = decision.to_bytes()
+        if key not in self._contents:
+            self._contents[key] = self._content(decision)
+        return self._contents[key]
+
+    def _content(self, decision: Decision) -> Content:
         leaving = self.leaving(decision)
         carriers = {item.draft: item for item in reversed(leaving)}  # of equal drafts, the first carries the output
         names = {item.name for item in leaving}

@@ -5,7 +5,6 @@ a jitter in each patient's weight. A patient also moves others' risk sets, witho
 its score from `capped_expected`, and its information from the spread of the events' own covariates.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
@@ -23,12 +22,14 @@ from wardgate_gate.protection.blocks import Block, Condition
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
-from wardgate_gate.statistics.model_sums import Basis, ModelSums
+from wardgate_gate.statistics.model_sums import ModelSums, Sums
+from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.real_weight import (
     carrying_weight,
     is_steep,
     noise_for_thin_terms,
     propensity_conditions,
+    reference,
     term_effects,
 )
 from wardgate_gate.statistics.risk_sets import RiskSets, capped_expected, scatter
@@ -124,7 +125,7 @@ class Cox(Statistic):
         ]
         for number, model in enumerate(models, 1):
             blocks += model.blocks(f"model {number}", may_open)
-        bases, columns = zip(*((model.sums.basis, tuple(model.sums.columns)) for model in models), strict=True)
+        bases, columns = zip(*((model.sums.basis, model.sums.columns) for model in models), strict=True)
         return CoxOutput(bases=bases, columns=columns), blocks
 
 
@@ -139,7 +140,7 @@ class _Model:
         self.weights = model.weights.weights(sample.rows) if model.weights else np.ones(len(sample.rows))
         self.max_weight = model.weights.max_weight if model.weights else 1
         self.jittered = self.weights * (1 + context.jitter(sample.rows))
-        self.spans = np.maximum(self.sums.high, 0) - np.minimum(self.sums.low, 0)
+        self.spans = self.sums.spans((0, 1))
 
     def blocks(self, title: str, may_open: bool) -> list[Block]:
         model, context = self.model, self.context
@@ -150,33 +151,26 @@ class _Model:
         needs = (
             self._needs(parts, expected) if may_open and (context.route == "total" or context.exact_waiver) else None
         )
-        carrying = {} if needs is None else carrying_weight(context, self.sample, model, expected)
+        carrying = {} if needs is None else carrying_weight(context, self.sample, reference(model), expected)
         noise = () if needs is None else noise_for_thin_terms(term_effects(self.sums, model.coefficients, carrying), 1)
 
         blocks, exact = [], self._disguised(exact, expected)
-        for name, (sums, limits) in noisy.items():
-            made = self._blocks(f"{title}, {name}", sums, limits, exact[name], parts | carrying)
-            blocks += [block.needing(needs, noise) for block in made]
-        sums, limits = self.weights * self.event @ self.sums.design, self.max_weight * self.spans
-        for block in self._blocks(f"{title}, events", sums, limits, None, parts):
+        for name, (clipped, limits) in noisy.items():
+            sums = Sums(f"{title}, {name}", clipped, exact[name], limits, needs, parts | carrying, noise)
+            if clipped.ndim == 1:
+                blocks += self.sums.vector_blocks(sums)
+            else:
+                sums = replace(sums, sensitivity=limits[self.sums.basis.places])
+                # The noisy copy is another estimate of the matrix, whose entries would not fit among exact ones.
+                blocks += self.sums.matrix_blocks(sums, is_weighted=True, only_noise=True)
+        observed = self.weights * self.event @ self.sums.design
+        sums = Sums(f"{title}, events", observed, observed, self.max_weight * self.spans, None, parts)
+        for block in self.sums.vector_blocks(sums):
             if not model.weights:  # they are the same in every model and round, whose noise could be averaged away
-                block = replace(block, shared=self.sample.shared, shared_name=events + block.name.removeprefix(title))
+                name = events + block.name.removeprefix(title)
+                block = replace(block, shared=self.sample.shared, shared_name=name, grows_with_count=False)
             blocks.append(block)
         return blocks
-
-    def _blocks(
-        self, title: str, sums: Array, limits: Array, exact: Array | None, parts: dict[str, Array]
-    ) -> list[Block]:
-        """`limits` replace the sensitivities of `ModelSums`, which hold only for plain sums over patients."""
-        if sums.ndim == 1:
-            blocks = self.sums.vector_blocks(title, sums, exact, within=(0, 1), parts=parts)
-            of_blocks = np.split(limits, np.cumsum(self.sums.basis.sizes)[:-1])
-        else:
-            blocks = self.sums.matrix_blocks(title, sums, exact, within=(0, 1), parts=parts)
-            of_blocks = [limits[entries] for entries in self.sums.basis.entries]
-        return [
-            replace(block, sensitivity=own * math.sqrt(len(own))) for block, own in zip(blocks, of_blocks, strict=True)
-        ]
 
     def _needs(self, parts: dict[str, Array], expected: Array) -> list[Condition] | None:
         """What every exact sum needs, besides its own terms' counts. None is never exact."""
@@ -185,7 +179,9 @@ class _Model:
         of_weights = propensity_conditions(self.context, sample, model.weights, parts) if model.weights else []
         if needs is None or of_weights is None or is_steep(self.sums, model.coefficients):
             return None
-        ((name, heavy),) = carrying_weight(self.context, sample, model, expected / (_EXACT_CAPS * model.cap)).items()
+        ((name, heavy),) = carrying_weight(
+            self.context, sample, reference(model), expected / (_EXACT_CAPS * model.cap)
+        ).items()
         needs += [*of_weights, sample.count((), (f"{name}, for its cap", heavy))]
         if model.shared:  # its sums give the events within follow-up, which could be subtracted from all the events
             outside = f"outside {self.follow_up.name}", sample.flags(with_cause) & ~self.event
@@ -267,7 +263,7 @@ class _Model:
                 information[at[a], at[b]] = information[at[b], at[a]] = weights @ product
             return observed @ design - weights @ means, information
 
-        cap, largest = self.model.cap, np.maximum(sums.high, -sums.low)
+        cap, largest = self.model.cap, sums.largest
         score, information = totals(1.0 * self.event, np.minimum(expected, cap))
         noisy = {
             "score": (score, (cap + 1) * self.spans),

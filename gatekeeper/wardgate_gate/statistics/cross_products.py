@@ -15,7 +15,8 @@ from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
-from wardgate_gate.statistics.model_sums import Basis, ModelSums
+from wardgate_gate.statistics.model_sums import ModelSums, Sums
+from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.moments import SQUARES_JITTER
 
 _TITLE = "products"
@@ -75,8 +76,8 @@ class CrossProducts(Statistic):
         jittered[-1, :-1] = jittered[:-1, -1] = False
         centred = design - design.sum(axis=0) / max(len(design), 1)
         jitter = centred.T @ (centred * (SQUARES_JITTER * context.jitter(sample.rows, sample.shared))[:, None])
-        blocks = model.matrix_blocks(
-            _TITLE, clipped, plain + jittered * jitter, within=(0, max_rows), shared=True, counts=not context.repeated
-        )
+        exact, spans = plain + jittered * jitter, model.product_spans((0, max_rows))
+        sums = Sums(_TITLE, clipped, exact, spans, is_shared=True, are_counts=not context.repeated)
+        blocks = model.matrix_blocks(sums, is_weighted=False)
         patients = tables.count_block(sample, ())
         return CrossProductsOutput(basis=model.basis), [patients, *blocks]

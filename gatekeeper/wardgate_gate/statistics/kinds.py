@@ -1,6 +1,6 @@
 """Every kind of draft. Nothing else can be handed to the gate, and only their outputs can leave it."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,8 +48,15 @@ else:
     AnyDraft = Annotated[reduce(or_, KINDS), Field(discriminator="kind")]
     AnyOutput = Annotated[reduce(or_, (kind.output_type for kind in KINDS)), Field(discriminator="kind")]
 
+_MAX_CACHED_BYTES = 2**16
 _DRAFTS: TypeAdapter[Draft] = TypeAdapter(AnyDraft, config={"defer_build": True})
 
 
 def parse_draft(text: str | bytes) -> Draft:
+    """A small one is parsed once, since a rehearsal's sites hand over the same."""
+    return (_parse if len(text) < _MAX_CACHED_BYTES else _parse.__wrapped__)(text)
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str | bytes) -> Draft:
     return _DRAFTS.validate_json(text, strict=True)

@@ -43,7 +43,8 @@ from wardgate_gate.statistics.mixed_likelihood import (
     outcome_weights,
     with_site_effects,
 )
-from wardgate_gate.statistics.model_sums import Basis, ModelSums
+from wardgate_gate.statistics.model_sums import ModelSums
+from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.sample import Sample, quoted
 
 # The noise on the outcome's sums (see `blur_by_site`). The least leaves too few digits to solve for recorded values.

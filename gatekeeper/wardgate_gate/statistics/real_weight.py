@@ -21,14 +21,18 @@ _NEGLIGIBLE_EFFECT = 1e-5  # on the linear predictor: far less than the jitter
 _SHARE_STEPS = 1000  # a share is rounded up, so that every computer states the same one
 
 
-def carrying_weight(context: Context, sample: Sample, model: Record, shares: Array) -> dict[str, Array]:
+def reference(model: Record) -> str:
+    return digest(model.to_bytes())[:12]
+
+
+def carrying_weight(context: Context, sample: Sample, model: str, shares: Array) -> dict[str, Array]:
     """Flags the rows that carry real weight, as `parts` for `ModelSums`. `shares` are their weights ÷ the cap.
 
     A lighter patient counts with a chance in proportion, by a secret number that is theirs for the whole study. So many
     light patients can make up the count, and no choice of coefficients can find one patient's threshold.
     """
     chance = (context.jitter(sample.rows, f"weight\0{sample.shared}") / JITTER + 1) / 2
-    return {f"who carry weight in model {digest(model.to_bytes())[:12]}": shares > FULL_SHARE * chance}
+    return {f"who carry weight in model {model}": shares > FULL_SHARE * chance}
 
 
 def is_steep(model: ModelSums, coefficients: Array) -> bool:
@@ -76,7 +80,7 @@ def propensity_conditions(
     model, treated = ModelSums(sample, propensity.columns), sample.rows.values[propensity.treatment] == 1
     received, name = propensity.received(sample.rows), quoted(propensity.treatment)
     parts = {f"with the first level of {name}": ~treated, f"with another level of {name}": treated, **outcomes}
-    parts |= carrying_weight(context, sample, propensity, 4 * received * (1 - received))
+    parts |= carrying_weight(context, sample, reference(propensity), 4 * received * (1 - received))
     needs = [conditions for _, conditions in term_effects(model, propensity.coefficients, parts)]
     if is_steep(model, propensity.coefficients) or None in needs:
         return None

@@ -21,7 +21,7 @@ from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.glm_sums import GlmSums
-from wardgate_gate.statistics.model_sums import Basis
+from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.sample import Sample
 
 
@@ -103,7 +103,6 @@ class Regression(Statistic):
             own = replace(context, noise=context.noise.about("model", number))
             glm = GlmSums(model, f"model {number}", own, sample, max_rows if repeated else None)
             start = len(blocks)
-            # The models after the first share one model's precision on the site's size, which each of them sends.
-            blocks += glm.blocks(size_repeats=len(self.models) - 1 if number > 1 else 1)
-            sent.append(Sent(basis=glm.sums.basis, columns=tuple(glm.sums.columns), start=start, stop=len(blocks)))
+            blocks += glm.blocks()
+            sent.append(Sent(basis=glm.sums.basis, columns=glm.sums.columns, start=start, stop=len(blocks)))
         return RegressionOutput(models=tuple(sent)), blocks

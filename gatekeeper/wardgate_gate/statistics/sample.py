@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import product
+from functools import partial, reduce
+from itertools import product, starmap
+from operator import and_
 
 import numpy as np
 
@@ -50,23 +51,23 @@ class Sample:
     complete: frozenset[str]  # where it holds incomplete cases too: the variables of the models' patients
     later_rows: bool  # whether it holds more than each patient's first row
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
+    _spelled: dict[Cell, str] = field(default_factory=dict, init=False, repr=False)
     _flags: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _conditions: dict[object, list[Condition] | None] = field(default_factory=dict, init=False, repr=False)
 
     def flags(self, cell: Cell) -> Array:
-        flags = np.ones(len(self.rows), bool)
-        for name, code in cell:
-            if code == RECORDED:
-                flags &= ~self.rows.lacks(name)
-            elif code == self.rows.variables[name].missing_code:
-                flags &= self.rows.lacks(name)
-            else:
-                flags &= self.rows.codes(name) == code
-        return flags
+        return reduce(and_, starmap(self._has_code, cell)) if cell else np.ones(len(self.rows), bool)
+
+    def _has_code(self, name: str, code: int) -> Array:
+        if code == RECORDED:
+            return ~self.rows.lacks(name)
+        return self.rows.lacks(name) if self._is_missing(name, code) else self.rows.codes(name) == code
 
     def spell(self, cell: Cell) -> str:
-        codes = (spell_code(name, self.rows.variables[name], code) for name, code in sorted(cell))
-        return f"{self.name} with {' and '.join(codes)}" if cell else self.name
+        if cell not in self._spelled:
+            codes = (spell_code(name, self.rows.variables[name], code) for name, code in sorted(cell))
+            self._spelled[cell] = f"{self.name} with {' and '.join(codes)}" if cell else self.name
+        return self._spelled[cell]
 
     def count(self, cell: Cell = (), among: tuple[str, Array] | None = None, test: Test = "k or more") -> Condition:
         """The distinct patients in a cell. `among` narrows it to some rows, and its name must fix which."""
@@ -111,13 +112,11 @@ class Sample:
     ) -> list[Condition] | None:
         if self.exact_if is None:
             return None
-        # A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one. By site
-        # nothing is balanced, so every other code counts.
-        swaps = [[self.balance(name)] if self.largest is not None else self.codes(name) for name, _ in cell]
-        axes = [dict.fromkeys((code, *others)) for (_, code), others in zip(cell, swaps, strict=True)]
-        corners = [tuple(zip((name for name, _ in cell), codes, strict=True)) for codes in product(*axes)]
-        conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
-        conditions += [self.count(corner, part) for corner in corners for part in parts.items()]
+        corners = self._corners(cell)
+        if parts:  # a cell has at least as many as any of its parts
+            conditions = [self.count(corner, part) for corner in corners for part in parts.items()]
+        else:
+            conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
         names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
         for corner in corners:
             conditions += [varied for number in numbers for varied in self._varies(number, corner)]
@@ -128,6 +127,28 @@ class Sample:
                         return None
                     conditions += self._overlap(corner, name, other, possible)
         return [*conditions, *self.exact_if]
+
+    def _corners(self, cell: Cell) -> list[Cell]:
+        """A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one.
+
+        By site nothing is balanced, so every other code counts.
+        """
+        swaps = [[self.balance(name)] if self.largest is not None else self.codes(name) for name, _ in cell]
+        axes = [
+            [(name, each) for each in dict.fromkeys((code, *others))]
+            for (name, code), others in zip(cell, swaps, strict=True)
+        ]
+        return list(product(*axes))
+
+    def crossing(self, cell: Cell, parts: Mapping[str, Array]) -> list[Condition]:
+        """That a cell of several variables, and each that it gives by subtraction, is empty or has k in each part."""
+        wholes = {corner: self.count(corner, test="none or k") for corner in self._corners(cell)}
+        in_parts = [
+            self.count(corner, part, "none or k")._replace(wider=whole.patients)
+            for corner, whole in wholes.items()
+            for part in parts.items()
+        ]
+        return in_parts or list(wholes.values())
 
     def _k_here_or_none_at_all(self, cell: Cell, name: str, flags: Callable[[], Array]) -> Condition:
         """For the patients by whom two exact sums differ. Their part of the cell follows by subtraction."""

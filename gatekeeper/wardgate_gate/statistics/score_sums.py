@@ -22,7 +22,7 @@ from wardgate_gate.protection.minimum_cell import large_enough
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.forest import outcome_classes
-from wardgate_gate.statistics.model_sums import MAX_COLUMNS
+from wardgate_gate.statistics.model_terms import MAX_COLUMNS
 from wardgate_gate.statistics.sample import RECORDED, Sample, quoted
 
 Limit = Annotated[float, Field(ge=-100, le=100)]

@@ -16,7 +16,7 @@ from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.sample import Sample
 
-AtIntercept = Callable[[float], Derivatives]
+AtIntercept = Callable[[float | Array], Derivatives]
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 # Up to so many members, a site's size and events get a count's full noise. Beyond, there are two unknowns for each
 # member and only a few jittered moments to solve them from, and the noise falls with the square of their number.
@@ -41,15 +41,26 @@ class SiteNoise:
         return cls(math.exp(size / (sample.rows.patients + sd)), events * unit, (sd * unit) ** 2)
 
 
+def shifted(derivatives: Callable[[Array, Array], Derivatives], y: Array, eta: Array) -> AtIntercept:
+    """The rows' derivatives at an intercept or, for a column of intercepts, at each in turn."""
+
+    def at(intercept: float | Array) -> Derivatives:
+        return derivatives(np.concatenate([y] * np.size(intercept)), (eta + intercept).ravel())
+
+    return at
+
+
 def information(design: Array, weights: Array, rows: Derivatives) -> Array:
     """For the columns, and then the further parameters."""
-    cross, size = design.T @ (weights[:, None] * rows.cross), rows.cross.shape[1]
-    further = np.tensordot(weights, rows.further_weight, 1).reshape(size, size) if size else np.zeros((0, 0))
-    return np.block([[design.T @ (design * (weights * rows.weight)[:, None]), cross], [cross.T, further]])
+    of_columns = design.T @ (design * (weights * rows.weight)[:, None])
+    if not rows.cross.shape[1]:
+        return of_columns
+    cross = design.T @ (weights[:, None] * rows.cross)
+    return np.block([[of_columns, cross], [cross.T, np.tensordot(weights, rows.further_weight, 1)]])
 
 
 def score(design: Array, weights: Array, rows: Derivatives) -> Array:
-    return np.append((weights * rows.score) @ design, weights @ rows.further_score)
+    return np.concatenate([(weights * rows.score) @ design, weights @ rows.further_score])
 
 
 def mode(at: AtIntercept, weights: Array, precision: float, noise: SiteNoise) -> tuple[float, float]:
@@ -76,18 +87,21 @@ def integrated(
     """
     centre, curvature = mode(at, weights, 1 / variance, noise)
     intercepts = centre + _NODES / math.sqrt(curvature)
-    nodes = [at(intercept) for intercept in intercepts]
-    logs = noise.size * np.array([weights @ rows.likelihood for rows in nodes]) + noise.events * intercepts
+    fields = (
+        field.reshape(len(_NODES), len(weights), *field.shape[1:]) for field in vars(at(intercepts[:, None])).values()
+    )
+    nodes = Derivatives(*fields)
+    logs = noise.size * (nodes.likelihood @ weights) + noise.events * intercepts
     logs += (_NODES**2 - intercepts**2 / variance) / 2
     posterior = _NODE_WEIGHTS * np.exp(logs - logs.max())
     posterior /= posterior.sum()
-    fields = zip(*(vars(rows).values() for rows in nodes), strict=True)
-    complete = information(design, weights, Derivatives(*(np.tensordot(posterior, field, 1) for field in fields)))
-    means = complete[0] / max(complete[0, 0], 1e-100)
-    scores = np.array([score(design, weights, rows) for rows in nodes])
-    scores += np.outer((noise.size - 1) * scores[:, 0] + noise.events, means)
+    of_rows = information(design, weights, Derivatives(*(field.T.dot(posterior).T for field in vars(nodes).values())))
+    means = of_rows[0] / max(of_rows[0, 0], 1e-100)
+    scores = np.hstack([nodes.score * weights @ design, weights @ nodes.further_score])
+    scores += ((noise.size - 1) * scores[:, :1] + noise.events) * means
     scores = np.column_stack([scores, (intercepts**2 / variance - 1) / (2 * variance)])
-    complete = np.pad(complete + (noise.size - 1) * complete[0, 0] * np.outer(means, means), (0, 1))
+    complete = np.zeros((len(means) + 1, len(means) + 1))
+    complete[:-1, :-1] = of_rows + (noise.size - 1) * of_rows[0, :, None] * means
     complete[-1, -1] = (posterior @ intercepts**2 / variance - 0.5) / variance**2
     deviations = scores - posterior @ scores
     precision = (1 - 1 / (variance * curvature)) / variance  # of the site's own estimate of the mean intercept

@@ -18,6 +18,7 @@ Every row is linear in T. So each member sends slope × its own count, and the f
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Lock:
     guards_zeros: bool = False
 
     @classmethod
+    @cache
     def for_test(cls, test: Test, k: int) -> "Lock":
         """A site adds at most k − 2, so a group that is found at one hospital never opens."""
         if test == "several sites":

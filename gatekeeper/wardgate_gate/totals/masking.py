@@ -1,19 +1,20 @@
 """At a member: from a statistic's blocks to its masked part of the total."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import groupby
+from functools import cached_property, lru_cache, partial
+from itertools import compress, count, groupby
 from typing import Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import ConfigDict, model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Layout, Test
+from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, ConditionalNoise, Layout, Test
 from wardgate_gate.protection.noise import Noise, standard_normal
-from wardgate_gate.record import Binary, Record, digest
+from wardgate_gate.record import Record, digest
 from wardgate_gate.secret import derive, stream
 from wardgate_gate.totals import fixed_point
 from wardgate_gate.totals.lock import PRIME, Lock, Locks
@@ -43,6 +44,10 @@ class Form(Record):
         if len(self.needs) != len(self.layout.names) or not used <= set(range(len(self.counts))):
             raise ValueError("each block must name the counts that open it")
         return self
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.to_bytes())
 
     @cached_property
     def has_exact(self) -> Array:
@@ -80,7 +85,7 @@ class Form(Record):
 
 def _joined(keys: Array, counts: Iterable[int]) -> bytes:
     """The network's key, which comes first in `keys`, and then those of these counts."""
-    return keys[[0, *(count + 1 for count in counts)]].astype("<u4").tobytes()
+    return keys[[0, *(position + 1 for position in counts)]].astype("<u4").tobytes()
 
 
 class OwnSums(Record):
@@ -91,6 +96,10 @@ class OwnSums(Record):
     exact: Floats  # of the blocks that have an exact copy
     counts: Integers
     for_none: Integers  # for each count, that of the group which must be empty for it to open at zero
+
+    @property
+    def has_exact(self) -> bool:
+        return bool(len(self.exact))
 
     @classmethod
     def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], members: int, *, exact: bool) -> Self:
@@ -103,25 +112,25 @@ class OwnSums(Record):
         overflows = not fixed_point.fits(exact_sums / fixed_point.units(layout)[has_exact], members)
         also_if = [*also_if, Condition("sites whose exact sums are too large to add up", int(overflows), "none")]
 
-        positions: dict[Condition, int] = {}
+        positions = defaultdict[Condition, int](count().__next__)  # numbered as they first come
 
         def numbered(conditions: Iterable[Condition]) -> tuple[int, ...]:
-            return tuple(sorted({positions.setdefault(condition, len(positions)) for condition in conditions}))
+            return tuple(sorted(set(map(positions.__getitem__, conditions))))
 
         needs = tuple(
             () if copy is None else numbered((*block.exact_if, *also_if))
             for block, copy in zip(blocks, copies, strict=True)
         )
-        locked_noise, stop = [], 0
-        for noises, run in groupby(block.conditional_noise for block in blocks):
-            start, stop = stop, stop + len(list(run))
-            for noise in noises if any(needs[start:stop]) else ():
-                locked_noise.append(LockedNoise(blocks=(start, stop), share=noise.share, counts=numbered(noise.unless)))
+        locked_noise = tuple(
+            LockedNoise(blocks=(start, stop), share=noise.share, counts=numbered(noise.unless))
+            for noise, start, stop in _runs_of_noise(blocks)
+            if any(needs[start:stop])
+        )
         counts = tuple((condition.name, condition.test) for condition in positions)
         if len(set(counts)) < len(counts):
             raise ValueError("two different counts have one name")
         return cls(
-            form=Form(layout=layout, counts=counts, needs=needs, locked_noise=tuple(locked_noise)),
+            form=Form(layout=layout, counts=counts, needs=needs, locked_noise=locked_noise),
             clipped=np.concatenate([block.sums for block in blocks]),
             exact=np.zeros_like(exact_sums) if overflows else exact_sums,
             counts=np.array([condition.patients for condition in positions], np.int64),
@@ -129,11 +138,31 @@ class OwnSums(Record):
         )
 
 
+def _runs_of_noise(blocks: Sequence[Block]) -> list[tuple[ConditionalNoise, int, int]]:
+    """Each conditional noise, with the first of a run of blocks that have it, and the one after the last."""
+    runs: list[tuple[ConditionalNoise, int, int]] = []
+    latest, stop = dict[int, int](), 0  # each noise's latest run
+    for noises, run in groupby(block.conditional_noise for block in blocks):
+        start, stop = stop, stop + len(list(run))
+        for noise in noises:
+            at = latest.get(id(noise))
+            if at is not None and runs[at][2] == start:
+                runs[at] = noise, runs[at][1], stop
+            else:
+                latest[id(noise)] = len(runs)
+                runs.append((noise, start, stop))
+    return runs
+
+
 class MaskedSums(Record):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     members: str  # their hash
-    form: Form
-    words: Binary  # 64 bits each: the noisy copy, the exact copy and a checksum
-    elements: Binary  # 32 bits each: the locks' rows and a checksum
+    form_hash: str
+    form: Form | None  # the first member's serves for all
+    has_exact: bool  # whether any block has an exact copy
+    words: bytes  # 64 bits each: the noisy copy, the exact copy and a checksum
+    elements: bytes  # 32 bits each: the locks' rows and a checksum
 
 
 @dataclass(frozen=True)
@@ -153,9 +182,9 @@ class Member:
         The locks do not depend on the exchange. So the same question, asked again, gets the same locked noise.
         """
         form, members = own.form, self.members
-        label = digest(f"{members.hash}\0{purpose}\0".encode() + form.to_bytes())
+        label = digest(f"{members.hash}\0{purpose}\0{form.hash}".encode())
         units, size = fixed_point.units(form.layout), len(members.names)
-        noisy = own.clipped / units + _share_of_noise(form.layout, noise_labels, noise, size)
+        noisy = (own.clipped + _share_of_noise(form.layout, noise_labels, noise, size)) / units
         words = fixed_point.encode(np.append(noisy, own.exact / units[form.has_exact]), size)
 
         is_first = self.name == members.names[0]
@@ -169,26 +198,35 @@ class Member:
         )
         return MaskedSums(
             members=members.hash,
-            form=form,
+            form_hash=form.hash,
+            form=form if is_first else None,
+            has_exact=own.has_exact,
             words=words.astype("<u8").tobytes(),
             elements=elements.astype("<u4").tobytes(),
         )
 
 
 def _share_of_noise(layout: Layout, labels: Sequence[str], noise: Noise, members: int) -> Array:
-    """In fixed-point units. The members' shares add up to the noise that one site's figure would have."""
-    sd = layout.sensitivity * noise.scale / math.sqrt(members)
-    normal = noise.normals(labels, layout.sizes) * sd / fixed_point.units(layout)
-    if not layout.whole.any():
-        return normal
-    if (layout.sensitivity[layout.whole] != COUNT_SD).any():
+    """The members' shares add up to the noise that one site's figure would have."""
+    whole, sd = layout.whole, layout.sensitivity * (noise.scale / math.sqrt(members))
+    if (layout.sensitivity[whole] != COUNT_SD).any():
         raise ValueError("a count's noise has a fixed size")
-    return np.where(layout.whole, noise.skellams(labels, layout.sizes, COUNT_SD**2 * noise.repeat / members), normal)
+    shares, is_count = np.empty(len(whole)), layout.is_count.astype(bool)
+    if whole.any():
+        variance = COUNT_SD**2 * noise.repeat / members
+        shares[whole] = noise.skellams(list(compress(labels, is_count)), layout.sizes[is_count], variance)
+    if not whole.all():
+        shares[~whole] = noise.normals(list(compress(labels, ~is_count)), layout.sizes[~is_count]) * sd[~whole]
+    return shares
 
 
 def with_checksums(words: Array, elements: Array) -> tuple[Array, Array]:
     """Each gains a public linear function of itself. A mask that fails to cancel, or a changed number, breaks it."""
-    weights, prime = stream(derive(b"wardgate", "checksum"), max(len(words), len(elements))), np.uint64(PRIME)
-    of_words = (words * (weights[: len(words)] | np.uint64(1))).sum(keepdims=True)
-    of_elements = (elements * (weights[: len(elements)] % prime) % prime).sum(keepdims=True) % prime
-    return np.append(words, of_words), np.append(elements, of_elements)
+    of_words, of_elements = _checksum_weights(len(words), len(elements))
+    return np.append(words, words @ of_words), np.append(elements, (elements * of_elements % PRIME).sum() % PRIME)
+
+
+@lru_cache(maxsize=32)
+def _checksum_weights(words: int, elements: int) -> tuple[Array, Array]:
+    weights = stream(derive(b"wardgate", "checksum"), max(words, elements))
+    return weights[:words] | 1, weights[:elements] % PRIME

@@ -25,14 +25,13 @@ def pair_key(shared_secret: bytes, group_secret: bytes) -> bytes:
 
 def masked(words: Array, elements: Array, site: str, pair_keys: Mapping[str, bytes], label: str) -> tuple[Array, Array]:
     """Words modulo 2⁶⁴, and elements of the lock's field. Of a pair, the earlier name adds what the later takes."""
-    words, elements, prime = words.copy(), elements.copy(), np.uint64(PRIME)
+    # An element's mask is a word modulo p. Its two halves are added up apart, so that one division serves them all.
+    words, halves = words.copy(), np.zeros(2 * len(elements), np.int64)
     for neighbour, key in pair_keys.items():
-        mask = stream(derive(key, "mask", label), len(words) + len(elements))
-        of_words, of_elements = mask[: len(words)], mask[len(words) :] % prime
-        if site < neighbour:
-            words += of_words
-            elements += of_elements
-        else:
-            words -= of_words
-            elements += prime - of_elements
-    return words, elements % prime
+        mask, apply = (
+            stream(derive(key, "mask", label), len(words) + len(elements)),
+            np.add if site < neighbour else np.subtract,
+        )
+        apply(words, mask[: len(words)], out=words)
+        apply(halves, mask[len(words) :].view("<u4"), out=halves)
+    return words, (elements.astype(np.int64) + halves[::2] + 2**32 % PRIME * halves[1::2]) % PRIME

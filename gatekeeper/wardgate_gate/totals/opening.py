@@ -65,17 +65,19 @@ def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums 
 
 
 def _common_form(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums | None) -> Form:
-    forms = {site: part.form for site, part in parts.items() if part.members == members.hash}
-    expected = members.covered if home else members.names
+    """The first member's, which must be the commonest, and everyone's."""
+    hashes = {site: part.form_hash for site, part in parts.items() if part.members == members.hash}
     if home:
-        forms[members.home] = home.form
-    spelled = {site: form.to_bytes(packed=True) for site, form in forms.items()}
-    tally = Counter(spelled.values())
-    commonest = max(tally, key=tally.__getitem__, default=b"")
-    odd = [site for site in expected if spelled.get(site) != commonest]
+        hashes[members.home] = home.form.hash
+    tally, first = Counter(hashes.values()), members.names[0]
+    commonest = max(tally, key=tally.__getitem__, default="")
+    odd = {site for site in (members.covered if home else members.names) if hashes.get(site) != commonest}
+    form = None if first in odd else parts[first].form
+    if not form or form.hash != commonest:
+        raise DoesNotAddUp({first, *odd})
     if odd:
         raise DoesNotAddUp(odd)
-    return forms[members.names[0]]
+    return form
 
 
 def _added(members: Members, parts: Mapping[str, MaskedSums], words: int, elements: int) -> tuple[Array, Array]:

@@ -45,6 +45,43 @@ def test_one_patient_moves_no_block_past_its_sensitivity(family, fields):
         assert np.linalg.norm(np.array(each) - np.array(each)[:, None], axis=2).max() <= 1 + 1e-9, block.name
 
 
+@pytest.mark.parametrize("family", OUTCOMES)
+@pytest.mark.parametrize("site", ["fixed", "random"])
+def test_nor_do_they_through_a_sites_intercept_at_extreme_values_and_coefficients(family, site):
+    rng = np.random.default_rng(1)
+
+    def extreme(name, size=None):
+        return rng.choice(getattr(VARIABLES[name], "range", None) or (0, len(VARIABLES[name].levels) - 1), size)
+
+    for trial in range(12):
+        size, further = (
+            rng.choice([1, 3, 8, 100]),
+            {"linear": [rng.uniform(-5, 3)], "negative-binomial": [rng.random()]},
+        )
+        values = {name: column[:size] for name, column in patients(100, trial).items()}
+        for name in rng.choice(list(VARIABLES), 6):
+            values[name][:] = extreme(name, rng.choice([1, size]))
+        model = specialised.Glm(
+            family=family,
+            outcome=OUTCOMES[family],
+            columns=COLUMNS,
+            coefficients=rng.normal(0, rng.choice([0.1, 1, 5]), len(COLUMNS)),
+            further=tuple(further.get(family, FURTHER.get(family, ()))),
+            cap=10 ** rng.uniform(-1, 1.5),
+            site=site,
+            site_variance=10 ** rng.uniform(-3, 2),
+            clusters=None if site == "random" else ("patients", "sites")[trial % 2],
+        )
+        draft, sums = specialised.Regression(models=(model,)), []
+        for _ in range(4):
+            for name in VARIABLES:
+                values[name][0] = extreme(name)
+            context = context_of(make_cohort(VARIABLES, values), roomy_slot(draft), route="total", members=3)
+            sums.append([block.sums / block.sensitivity for block in draft.blocks(context)[1]])
+        for each in map(np.array, zip(*sums, strict=True)):
+            assert np.linalg.norm(each - each[:, None], axis=2).max() <= 1 + 1e-9
+
+
 def test_a_prediction_model_keeps_patients_who_lack_a_predictor():
     values = patients(3000, 1)
     values["age"][::7], values["sex"][::9] = np.nan, 2

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import json
 import struct
-from base64 import b64decode
+from base64 import urlsafe_b64decode
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -23,7 +23,7 @@ def derive(key, *parts):
 
 def stream(key, size):
     return struct.unpack(
-        f"<{size}Q", Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor().update(bytes(8 * size))
+        f"<{size}Q", Cipher(algorithms.AES(key), modes.CTR((2).to_bytes(16))).encryptor().update(bytes(8 * size))
     )
 
 
@@ -32,7 +32,7 @@ def compact(value):
 
 
 def numbers(text, code):
-    data = b64decode(text)
+    data = urlsafe_b64decode(text)
     return struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
 
 
@@ -96,7 +96,9 @@ def test_a_members_masks_are_as_specified():
     name = "site 0001"
     reply, members_hash = sent[name], hashlib.sha256(compact(members)).hexdigest()
     purpose = f"1 question\0analysis\0slot\0{hashlib.sha256(compact(reply['of'])).hexdigest()}"
-    label = hashlib.sha256(f"{members_hash}\0{purpose}\0".encode() + compact(reply["sums"]["form"])).hexdigest()
+    form_hash = hashlib.sha256(compact(sent["site 0000"]["sums"]["form"])).hexdigest()
+    assert (reply["sums"]["form"], reply["sums"]["form_hash"]) == (None, form_hash)
+    label = hashlib.sha256(f"{members_hash}\0{purpose}\0{form_hash}".encode()).hexdigest()
     words = list(numbers(reply["sums"]["words"], "Q"))
     for other in set(sent) - {name}:
         mask = stream(derive(derive(SECRET, *sorted((name, other))), "mask", f"task {label}"), len(words))
