@@ -47,9 +47,9 @@ class Describe(api.Method[Options, Request, Pending, Described]):
     Options, Task, State, Result = Options, Request, Pending, Described
 
     @property
-    def _names(self) -> dict[api.Unit, tuple[str, ...]]:
+    def _names(self) -> dict[summaries.Unit, tuple[str, ...]]:
         """For each table, its variables, with `by` among them."""
-        options, names = self.options, dict[api.Unit, tuple[str, ...]]()
+        options, names = self.options, dict[summaries.Unit, tuple[str, ...]]()
         names["patients"] = summaries.chosen(self.design, options.variables, "variables")
         if self.design.repeated:
             names["rows"] = names["patients"]
@@ -66,9 +66,9 @@ class Describe(api.Method[Options, Request, Pending, Described]):
     def _may_have_totals(self) -> bool:
         return len(self.design.sites) >= MIN_MEMBERS
 
-    def _tables(self, step: int) -> list[tuple[tuple[str, ...], api.Unit, str | None]]:
+    def _tables(self, step: int) -> list[tuple[tuple[str, ...], summaries.Unit, str | None]]:
         """The variables, unit and grouping of each table that a step asks for. Groups come with the last step."""
-        tables: list[tuple[tuple[str, ...], api.Unit, str | None]] = []
+        tables: list[tuple[tuple[str, ...], summaries.Unit, str | None]] = []
         for unit, names in self._names.items():
             tables.append((names, unit, None))
             if self.options.by and (step == 2 or not self._may_have_totals):
@@ -103,7 +103,7 @@ class Describe(api.Method[Options, Request, Pending, Described]):
     def answer(self, task: Request, site: api.Site) -> api.Answer:
         if site.step == 1 and site.name in self.design.evaluate_only:
             return api.Answer()
-        drafts: dict[str, api.Draft] = {FLOW: api.Flow()} if site.step == 2 else {}
+        drafts: dict[str, api.Draft] = {FLOW: summaries.Flow()} if site.step == 2 else {}
         for names, unit, by in self._tables(site.step):
             drafts |= summaries.drafts(site.cohort, names, unit, by=by, total=site.step == 2, max_rows=task.max_rows)
         return api.Answer(drafts)
@@ -125,7 +125,7 @@ class Describe(api.Method[Options, Request, Pending, Described]):
         return result.replace(
             patients=summaries.with_totals(result.patients, self.design, replies),
             visits=result.visits and summaries.with_totals(result.visits, self.design, replies),
-            flow=patient_flow(flow, self.design) if isinstance(flow, api.FlowOutput) else None,
+            flow=patient_flow(flow, self.design) if isinstance(flow, summaries.FlowOutput) else None,
         )
 
     def _with_groups(self, result: Described, replies: api.Replies) -> Described:
@@ -136,7 +136,7 @@ class Describe(api.Method[Options, Request, Pending, Described]):
         visits = self._grouped(replies, "rows", by) if result.visits else None
         return result.replace(patient_groups=self._grouped(replies, "patients", by), visit_groups=visits)
 
-    def _grouped(self, replies: api.Replies, unit: api.Unit, by: str) -> Grouped:
+    def _grouped(self, replies: api.Replies, unit: summaries.Unit, by: str) -> Grouped:
         names = [name for name in self._names[unit] if name != by]
         groups = summaries.gather_groups(self.design, replies, names, unit, by, total=self._may_have_totals)
         differences = {}
@@ -147,7 +147,7 @@ class Describe(api.Method[Options, Request, Pending, Described]):
         return Grouped(by=by, groups=tuple(groups), differences=differences)
 
     def _total(
-        self, replies: api.Replies, name: str, unit: api.Unit, by: str
+        self, replies: api.Replies, name: str, unit: summaries.Unit, by: str
     ) -> api.CountsOutput | api.MomentsOutput | None:
         """The network's moments of a number, or counts of a category, in the groups."""
         if not self.design.members:

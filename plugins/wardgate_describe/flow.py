@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from wardgate.api import Design, FlowOutput, Part, Table, summaries
+from wardgate.api import Design, Table, evaluation, summaries
 
-PARTS: dict[Part, str] = {
+PARTS: dict[evaluation.Part, str] = {
     "train": "Described here",
     "validation": "Set aside for validation",
     "test": "Set aside for testing",
 }
 
 
-def patient_flow(total: FlowOutput, design: Design) -> summaries.PatientFlow:
+def patient_flow(total: summaries.FlowOutput, design: Design) -> summaries.PatientFlow:
     table, steps, k = total.table, len(total.criteria), total.figures.k
     counts = [
         summaries.FlowCount(n=None if is_small else round(value), exact=exact and not is_small)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from wardgate.api import Block, Design, Record, Table, Text, counted, summaries
+from wardgate.api import Block, Design, Record, Table, Text, summaries
+from wardgate.api.formatting import counted, p_value
 from wardgate_describe.flow import flow_tables
 from wardgate_describe.groups import Difference
 
@@ -86,7 +87,7 @@ def _tables(summary: summaries.Summary, grouped: Grouped | None, title: str, des
     )
     tests = {name: difference.test for name, difference in differences if difference.test}
     if tests:
-        beside["p"] = {name: summaries.formatting.p_value(test.p) for name, test in tests.items()}
+        beside["p"] = {name: p_value(test.p) for name, test in tests.items()}
         used = " or ".join(sorted({test.name for test in tests.values()}))
         notes.append(f"p: {used} on the same patients, with any noise included and no correction for multiple tests.")
     overall, *by_site = summaries.cohort_tables(summary, title, groups, beside, notes)

@@ -31,7 +31,7 @@ class SiteModels:
             self.kept = self.kept.replace(fills=impute(self.layout, rows, self.site.cohort.k))
         return filled(rows, self.kept.fills or {})
 
-    def train(self, task: Task) -> api.Weights:
+    def train(self, task: Task) -> specialised.Weights:
         layout, start = self.layout, task.weights
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)
@@ -43,7 +43,7 @@ class SiteModels:
             trained = local.fit_near(layout, self.rows, start)
         self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
         outcome = layout.options.outcome
-        return api.Weights(
+        return specialised.Weights(
             outcome=outcome, link=layout.link, start=layout.network(start), trained=layout.network(trained)
         )
 
@@ -78,7 +78,7 @@ def gradients_draft(layout: Layout, task: GradientTask, site: str = "") -> speci
 
 
 def scores(
-    layout: Layout, part: api.Part, detail: Detail, classes: tuple[int, ...], *models: api.Array | None
+    layout: Layout, part: ev.Part, detail: Detail, classes: tuple[int, ...], *models: api.Array | None
 ) -> ev.Scores:
     return ev.Scores(
         part=part,

@@ -60,7 +60,7 @@ def _differences(layout: Layout, rows: api.Rows, weights: api.Array, pooled: api
 
 
 def _rounds_figure(
-    layout: Layout, result: Result, pooled: api.Array, cohorts: Mapping[str, api.Cohort], part: api.Part
+    layout: Layout, result: Result, pooled: api.Array, cohorts: Mapping[str, api.Cohort], part: ev.Part
 ) -> list[api.Figure]:
     if len(result.rounds) < 2 or isinstance(layout.outcome, api.Number):
         return []

@@ -2,6 +2,7 @@
 
 from wardgate import api
 from wardgate.api import evaluation as ev
+from wardgate.api.formatting import reason_for
 from wardgate_fedavg import coefficients, messages, rounds, sums, surrogate
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Result, State, Stop, Task
@@ -22,7 +23,7 @@ _SIMPLIFY = "Use fewer predictors, or invite three sites or more."
 
 
 def _reasons(result: Result) -> dict[str, str]:
-    withheld = {site: api.reason_for(rule) for site, rule in result.withheld.items()}
+    withheld = {site: reason_for(rule) for site, rule in result.withheld.items()}
     return withheld | dict.fromkeys(result.refused, WRONG_SHAPE)
 
 

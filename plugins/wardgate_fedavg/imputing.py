@@ -25,9 +25,11 @@ def impute(layout: Layout, rows: api.Rows, k: int) -> dict[str, api.Array]:
             others = [api.One(), *(column for column in layout.inputs if column.variable != name)]
             known = current.take(np.flatnonzero(~gap)[:at_once])
             if np.ptp(known.values[name]):
-                model = _fitted(variable, api.build(others, known), known.values[name])
+                model = _fitted(variable, api.modelling.build(others, known), known.values[name])
                 parts = np.array_split(np.flatnonzero(gap), ceil(gap.sum() / at_once))
-                fills[name] = np.concatenate([model.predict(api.build(others, current.take(part))) for part in parts])
+                fills[name] = np.concatenate(
+                    [model.predict(api.modelling.build(others, current.take(part))) for part in parts]
+                )
             if isinstance(variable, api.Number):
                 fills[name] = np.clip(fills[name], *variable.range)
     return fills

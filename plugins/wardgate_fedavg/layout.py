@@ -156,7 +156,7 @@ class Layout:
             weights[-1] = np.log(self.outcome.origin)
         return api.rounded(weights)
 
-    def rows_of(self, cohort: api.Cohort, part: api.Part = "train") -> api.Rows:
+    def rows_of(self, cohort: api.Cohort, part: api.evaluation.Part = "train") -> api.Rows:
         """Each patient's first row with a known outcome."""
         return cohort.parts[part].only(*self.variables).having(self.options.outcome).first
 

@@ -51,7 +51,7 @@ def train(
 
 def _batches(layout: Layout, rows: api.Rows) -> training.Batch:
     if len(rows) * len(layout.inputs) <= MAX_DENSE_CELLS:
-        return np.ascontiguousarray(api.build(layout.inputs, rows)).__getitem__
+        return np.ascontiguousarray(api.modelling.build(layout.inputs, rows)).__getitem__
     from scipy import sparse
 
     design = sparse.vstack([sparse.csr_array(part) for _, part in layout.blank.designs(rows)], format="csr")

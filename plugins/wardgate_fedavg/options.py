@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from wardgate.api import Design, Record, Refusal, VariableName, suggestion
+from wardgate.api import Design, Record, Refusal, VariableName
+from wardgate.api.formatting import suggestion
 
 Algorithm = Literal["consensus", "fedavg", "fedprox", "mime-lite"]
 Weighting = Literal["size", "equal"]

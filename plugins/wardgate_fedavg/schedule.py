@@ -38,7 +38,7 @@ class Schedule:
         return not self.has_members or (not self._layout.hidden and sums.is_too_noisy(fitting))
 
     @property
-    def scored_part(self) -> api.Part | None:
+    def scored_part(self) -> ev.Part | None:
         """Where the final model is evaluated."""
         return "test" if self.tests else "validation" if self.validates else None
 

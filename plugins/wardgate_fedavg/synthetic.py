@@ -64,7 +64,7 @@ def _draw_with_moments(layout: Layout, fitting: modelling.Fitting) -> api.Array:
     is_drawn = ~np.isin(np.arange(len(fitting.moments)), fitting.references)
     moments = fitting.moments * np.outer(is_drawn, is_drawn)
     table = modelling.draw_table(layout.design.variables, fitting.model.columns, moments)
-    design = api.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
+    design = modelling.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
     for position in np.flatnonzero(~is_drawn[1:]):
         design[:, position] += 1 - design[:, layout.columns_of(layout.inputs[position].variable)].sum(axis=1)
     return api.rounded(design)
@@ -85,7 +85,7 @@ def draw(layout: Layout, summary: api.summaries.Summary, rows: int, site: str | 
         if isinstance(variable, api.Number):
             drawn = np.clip(rng.normal(*moments_of(layout, summary, name, site), rows), *variable.range)
             values[name] = np.where(values[name] == variable.missing_code, np.nan, drawn)
-    return api.rounded(api.build(layout.inputs, api.Rows.of(layout.design.variables, values)))
+    return api.rounded(modelling.build(layout.inputs, api.Rows.of(layout.design.variables, values)))
 
 
 def counts_of(layout: Layout, summary: api.summaries.Summary, name: str, site: str | None = None) -> api.Array:

@@ -1,6 +1,6 @@
 """What was done, in sentences."""
 
-from wardgate.api import counted
+from wardgate.api.formatting import counted
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Result
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from wardgate import api
 from wardgate.api import summaries
+from wardgate.api.formatting import counted
 from wardgate_noniid import figures, sentences, tables
 from wardgate_noniid.comparisons import Comparisons
 from wardgate_noniid.local import where_it_stands
@@ -108,7 +109,7 @@ class NonIid(api.Method[Options, api.Nothing, NonIidState, summaries.Summary]):
     def methods_text(self, result: summaries.Summary) -> str:
         when = ", at their first visit," if self.design.repeated else ""
         return (
-            f"The sites' training patients{when} were compared on {api.counted(len(result.tallies), 'feature')}, from "
+            f"The sites' training patients{when} were compared on {counted(len(result.tallies), 'feature')}, from "
             "counts, means and standard deviations with added noise, for which the tests allowed: by Welch's t test "
             "and Cohen's d for numbers, and by Pearson's χ² test, without continuity correction, and Cramér's V for "
             "categories, with missing as a level. Over the features that could be compared, the non-IID degree is the "

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from wardgate.api import Array, summaries
+from wardgate.api.formatting import plain
 
 MAX_SITES_IN_PAIRS = 5  # beyond this, the report shows each site against the rest
 MAX_TESTS_IN_ENTRIES = 20_000
-
-plain = summaries.formatting.plain
 
 
 def last_largest(gaps: Array) -> int:

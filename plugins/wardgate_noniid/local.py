@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wardgate.api import Array, Block, Category, Site, Table, Text, counted, summaries
+from wardgate.api import Array, Block, Category, Site, Table, Text, summaries
+from wardgate.api.formatting import NONE, counted, decimals_for, fixed, p_value
 from wardgate_noniid.comparisons import last_largest
 
 MIN_EXPECTED = 5  # Cochran's rule for χ²
 PERMUTATIONS = 10_000
-
-formatting = summaries.formatting
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,8 @@ def _number(own: summaries.Tally, others: _Others) -> _Feature:
     if others.includes_own:
         rest = rest.without(own.spread)
     test = summaries.compare_means(others.tally, own.spread, rest)
-    decimals = formatting.decimals_for(others.tally.scale)
-    return _Feature(test, "mean", formatting.fixed(own.mean[0], decimals), formatting.fixed(rest.mean[0], decimals))
+    decimals = decimals_for(others.tally.scale)
+    return _Feature(test, "mean", fixed(own.mean[0], decimals), fixed(rest.mean[0], decimals))
 
 
 def _category(own: summaries.Tally, others: _Others, rng: np.random.Generator) -> _Feature:
@@ -95,10 +94,10 @@ def _table(features: list[tuple[str, _Feature]], contrast: summaries.Contrast) -
     for row, (label, feature) in enumerate(features):
         p = contrast.corrected[row, 0]
         if np.isnan(p):
-            rows.append((label, *[formatting.NONE] * 4))
+            rows.append((label, *[NONE] * 4))
         else:
-            effect = f"{'d' if contrast.is_number[row] else 'V'} = {formatting.fixed(contrast.effect[row, 0], 2)}"
-            rows.append((f"{label}: {feature.figure}", feature.here, feature.elsewhere, effect, formatting.p_value(p)))
+            effect = f"{'d' if contrast.is_number[row] else 'V'} = {fixed(contrast.effect[row, 0], 2)}"
+            rows.append((f"{label}: {feature.figure}", feature.here, feature.elsewhere, effect, p_value(p)))
     note = (
         "This site's figures are exact, and stay here. For a category, the level that differs most is shown. "
         "p has Bonferroni's correction. A dash: the feature could not be compared."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wardgate.api import Category, Number, summaries
+from wardgate.api.formatting import listed
 from wardgate_noniid.comparisons import Comparisons
 
 MAX_WARNINGS = 12
@@ -40,8 +41,6 @@ CONVERSIONS = (
     ("hour|minute", 60.0, "minutes and hours"),
     ("%|percent|fraction", 100.0, "a percentage and a fraction"),
 )
-
-listed = summaries.formatting.listed
 
 
 def mismatches(compared: Comparisons) -> list[str]:

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardgate.api import Array, Category, Number, Text, counted, summaries
+from wardgate.api import Array, Category, Number, Text, summaries
+from wardgate.api.formatting import counted, decimals_for, fixed, listed
 from wardgate_noniid.comparisons import Comparisons, last_largest
 
 MAX_SITES, MAX_FEATURES, MAX_NOTES = 4, 3, 5
 NOTABLE = 0.5  # standardised difference, which unlike Cramér's V does not shrink when a small site meets a large rest
-
-formatting = summaries.formatting
 
 
 class _Differences(NamedTuple):
@@ -73,7 +72,7 @@ def _standing_apart(compared: Comparisons) -> list[str]:
         )
     if len(apart) > MAX_SITES:
         others = [names[site] for site in apart[MAX_SITES:]]
-        texts.append(f"There are also marked differences at {formatting.listed(others)}.")
+        texts.append(f"There are also marked differences at {listed(others)}.")
     return texts
 
 
@@ -82,8 +81,8 @@ def _of_number(
 ) -> _Differences:
     def words(site: int) -> str:
         own, rest = tally.mean[site], others.mean[site]
-        decimals = formatting.decimals_for(min(others.sd[site], abs(own - rest)) or abs(own - rest))
-        figures = f"{formatting.fixed(own, decimals)} against {formatting.fixed(rest, decimals)} {variable.unit}"
+        decimals = decimals_for(min(others.sd[site], abs(own - rest)) or abs(own - rest))
+        figures = f"{fixed(own, decimals)} against {fixed(rest, decimals)} {variable.unit}"
         return f"{name} (mean {figures.strip()}, d = {abs(effect[site]):.2f})"
 
     return _Differences(np.abs(effect), words)
@@ -117,7 +116,7 @@ def _not_compared(compared: Comparisons) -> list[str]:
         if np.count_nonzero(tally.n) > 1 and np.isnan(compared.rest.p[row]).all():
             noisy.append(label)
     texts = [
-        f"{formatting.listed(sites)} reported few or no values of {formatting.listed(labels)}, so the degree there "
+        f"{listed(sites)} reported few or no values of {listed(labels)}, so the degree there "
         "rests on the other features."
         for sites, labels in lacking.items()
     ]
@@ -125,7 +124,7 @@ def _not_compared(compared: Comparisons) -> list[str]:
         texts[MAX_NOTES:] = ["Other sites lack other features: the tables show a dash."]
     if noisy:
         texts.append(
-            f"The sites' means of {formatting.listed(noisy)} are mostly noise, and were not compared. "
+            f"The sites' means of {listed(noisy)} are mostly noise, and were not compared. "
             "A narrower range in the study lessens the noise."
         )
     return texts

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from wardgate.api import Table, summaries
+from wardgate.api import Table
+from wardgate.api.formatting import NONE, count
 from wardgate_noniid.comparisons import Comparisons, Selection
 
 MAX_COLUMNS = 10
 MAX_SITES_IN_MAIN = 20
 STARS, BANDS = (0.05, 0.01, 0.001), (0, 0.2, 0.5, 0.8)
-
-formatting = summaries.formatting
 
 
 def sites(compared: Comparisons) -> Table:
@@ -18,13 +17,13 @@ def sites(compared: Comparisons) -> Table:
     def largest(site: int, of_numbers: bool) -> str:
         effects = np.where(rest.is_number == of_numbers, np.abs(rest.effect[:, site]), np.nan)
         if np.isnan(effects).all():
-            return formatting.NONE
+            return NONE
         return f"{np.nanmax(effects):.2f}, {compared.labels[np.nanargmax(effects)]}"
 
     rows = tuple(
         (
             compared.sites[site],
-            formatting.count(sizes[site]) if sizes[site] else formatting.NONE,
+            count(sizes[site]) if sizes[site] else NONE,
             f"{rest.degree[site]:.2f}",
             f"{rest.significant[:, site].sum()} of {rest.compared[site]}",
             largest(site, True),
@@ -52,7 +51,7 @@ def bands(compared: Comparisons) -> list[Table]:
 def _bands(compared: Comparisons, selection: Selection) -> Table:
     contrast = selection.contrast
     degrees = contrast.degree[list(selection.columns)]
-    rows = [("Degree", *(formatting.NONE if np.isnan(degree) else f"{degree:.2f}" for degree in degrees))]
+    rows = [("Degree", *(NONE if np.isnan(degree) else f"{degree:.2f}" for degree in degrees))]
     for of_numbers, heading in ((False, "Categories: χ² and Cramér's V"), (True, "Numbers: Welch's t and Cohen's d")):
         features = np.flatnonzero(contrast.is_number == of_numbers)
         if len(features):
@@ -78,6 +77,6 @@ def _bands(compared: Comparisons, selection: Selection) -> Table:
 
 def _cell(p: float, effect: float) -> str:
     if np.isnan(p):
-        return formatting.NONE
+        return NONE
     marks = "+" * sum(effect > band for band in BANDS), "*" * sum(p < level for level in STARS)
     return " ".join(filter(None, [f"{effect:.2f}", *marks]))

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from wardgate.api import Block, Comparison, Site, Table, Text
+from wardgate.api.formatting import decimals_for, fixed
 from wardgate_peal.exact import ExactLikelihood, complete_rows, products_of
 from wardgate_peal.fitting import Problem
 from wardgate_peal.inference import Estimates, site_effects
 from wardgate_peal.messages import Result
-from wardgate_peal.presenting import decimals_for, estimate_entries, fixed, two_figures, variance_rows, variance_text
+from wardgate_peal.presenting import estimate_entries, two_figures, variance_rows, variance_text
 from wardgate_peal.terms import Terms
 
 POOLED_TOLERANCE = 1e-3  # in standard errors of the variances, which moves a fixed effect by far less

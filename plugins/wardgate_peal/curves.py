@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardgate.api import Array, Line, Number, Panel, Points, Rows, build
+from wardgate.api import Array, Line, Number, Panel, Points, Rows, modelling
 from wardgate_peal.terms import Terms
 
 POINTS = 41
@@ -21,7 +21,7 @@ def profile_over(terms: Terms, times: Array, values: Mapping[str, Array | float]
 
 def columns_at(terms: Terms, rows: Rows) -> Array:
     """W. In a profile the outcome is at its centre, so that a contrast gives minus the prediction."""
-    return build((*terms.columns, terms.outcome), rows)
+    return modelling.build((*terms.columns, terms.outcome), rows)
 
 
 def curve(terms: Terms, label: str, times: Array, predicted: Array, variances: Array) -> Line:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardgate.api import Array, Rows, Site, build
+from wardgate.api import Array, Rows, Site, modelling
 from wardgate.api.specialised import random_effects
 from wardgate_peal.fitting import Evaluated
 from wardgate_peal.options import Options
@@ -16,8 +16,8 @@ def complete_rows(options: Options, site: Site) -> Rows:
 
 
 def products_of(terms: Terms, rows: Rows) -> random_effects.PatientProducts:
-    random = build(terms.random, rows).T * terms.random_units[:, None]
-    return random_effects.PatientProducts(build((*terms.columns, terms.outcome), rows).T, random, rows)
+    random = modelling.build(terms.random, rows).T * terms.random_units[:, None]
+    return random_effects.PatientProducts(modelling.build((*terms.columns, terms.outcome), rows).T, random, rows)
 
 
 class ExactLikelihood:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wardgate.api import Array, Figure, Guide, Line, Number, Panel, modelling, summaries
+from wardgate.api.formatting import decimals_for, listed
 from wardgate_peal.curves import POINTS, axis_label, columns_at, course_panel, mean_curve, profile_over
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result
@@ -13,7 +14,7 @@ MAX_BAND = 10  # times the outcome's range. A wider band rests on a term that co
 
 
 def spelled_knots(terms: Terms) -> str:
-    return summaries.formatting.listed([f"{knot:g}" for knot in terms.knots], len(terms.knots))
+    return listed([f"{knot:g}" for knot in terms.knots], len(terms.knots))
 
 
 def time_histogram(terms: Terms, result: Result) -> list[Figure]:
@@ -85,7 +86,7 @@ def _observed_span(terms: Terms, result: Result) -> tuple[float, float]:
 
 def _round_values(tally: summaries.Tally, variable: Number, probabilities: tuple[float, ...]) -> list[float]:
     found = summaries.quantiles(tally, probabilities).overall if tally.counts.any() else np.array([np.nan])
-    decimals = summaries.formatting.decimals_for(variable.spread, 2)
+    decimals = decimals_for(variable.spread, 2)
     return np.unique(np.nan_to_num(found, nan=variable.origin).round(decimals)).tolist()
 
 

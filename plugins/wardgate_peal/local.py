@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wardgate.api import Array, Block, Figure, Line, Points, Rows, Site, Table, Text, build, summaries
+from wardgate.api import Array, Block, Figure, Line, Points, Rows, Site, Table, Text, modelling
+from wardgate.api.formatting import decimals_for, fixed, listed
 from wardgate.api.specialised import random_effects
 from wardgate_peal.curves import POINTS, columns_at, course_panel, curve, mean_curve, profile_over
 from wardgate_peal.exact import complete_rows, products_of
@@ -10,7 +11,6 @@ from wardgate_peal.messages import Result
 from wardgate_peal.terms import Terms
 
 PERIODS = 10
-fixed, decimals_for = summaries.formatting.fixed, summaries.formatting.decimals_for
 
 
 class LocalModel:
@@ -41,7 +41,7 @@ class LocalModel:
         own = (self._contrast @ self._patients.effects).T[rows.patient] * terms.random_units
         here = observed - terms.scale.spread * (columns @ self._contrast)
         network = observed - terms.scale.spread * (columns @ self._typical)
-        personal = here + terms.scale.spread * (build(terms.random, rows) * own).sum(axis=1)
+        personal = here + terms.scale.spread * (modelling.build(terms.random, rows) * own).sum(axis=1)
         cuts = np.quantile(times, np.arange(1, PERIODS) / PERIODS)
         _, period = np.unique(np.searchsorted(cuts, times), return_inverse=True)
 
@@ -83,7 +83,7 @@ class LocalModel:
         latest = np.argsort(seen)[(np.searchsorted(np.sort(seen), times, side="right") - 1).clip(0)]
         course = profile_over(terms, times, {name: rows.values[name][latest] for name in options.variables})
         own = self._effects_of(rows)
-        columns, random = columns_at(terms, course), build(terms.random, course) * terms.random_units
+        columns, random = columns_at(terms, course), modelling.build(terms.random, course) * terms.random_units
         personal = columns - random @ own.effects[..., 0]
         variances = ((personal @ self._covariance) * personal).sum(axis=1)
         variances += ((random @ own.uncertainty[..., 0]) * random).sum(axis=1) * self._result.residual
@@ -108,7 +108,7 @@ class LocalModel:
         if not unknown:
             return []
         text = (
-            f"The network could not estimate {summaries.formatting.listed(unknown)}, which applies to this patient. "
+            f"The network could not estimate {listed(unknown)}, which applies to this patient. "
             "The course takes it to have no effect."
         )
         return [Text(text=text, tone="problem")]

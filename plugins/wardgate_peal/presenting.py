@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardgate.api import Block, Table, Text, counted, modelling, summaries
+from wardgate.api import Block, Table, Text, modelling, summaries
+from wardgate.api.formatting import NONE, count, counted, decimals_for, fixed, listed, p_value
 from wardgate_peal import figures
 from wardgate_peal.inference import Estimates
 from wardgate_peal.messages import Result, Route
 from wardgate_peal.problems import SMALL_SITES, singular_fit, who_and_why
 from wardgate_peal.terms import Terms
 
-count, fixed, decimals_for = summaries.formatting.count, summaries.formatting.fixed, summaries.formatting.decimals_for
-p_value, listed = summaries.formatting.p_value, summaries.formatting.listed
 MAX_NOTES, MAX_ROWS = 3, 20
 
 
@@ -115,7 +114,7 @@ def _fixed_effects(terms: Terms, estimates: Estimates) -> Table:
     rows: list[tuple[str, ...]] = []
     for effect in estimates.fixed:
         if effect.term in estimates.unknown:
-            rows.append((terms.in_words(effect.term), "not estimated", *[summaries.formatting.NONE] * 4))
+            rows.append((terms.in_words(effect.term), "not estimated", *[NONE] * 4))
             continue
         values = effect.estimate, effect.se, effect.low, effect.high
         estimate, se, low, high = (fixed(value, decimals_for(effect.se)) for value in values)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardgate.api import Design, Refusal, Replies, reason_for, summaries
+from wardgate.api import Design, Refusal, Replies
+from wardgate.api.formatting import listed, reason_for
 from wardgate_peal.inference import RandomCovariance
 from wardgate_peal.likelihood import Layout, independent_columns
 from wardgate_peal.released import NO_INFORMATION, ReleasedSums
 from wardgate_peal.terms import INTERCEPT, Terms
 
-listed = summaries.formatting.listed
 SMALL_SITES = "With three sites or more, a site of any size counts through the network's totals."
 
 

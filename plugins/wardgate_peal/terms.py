@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from wardgate.api import Array, Column, Design, One, Rows, Value, build, modelling
+from wardgate.api import Array, Column, Design, One, Rows, Value, modelling
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.options import Options
 from wardgate_peal.structure import Structure
@@ -66,7 +66,7 @@ class Terms:
         name, combination = self.options.time, np.zeros(self.width)
         rows = Rows.of(self.design.variables, {name: np.linspace(*self.design.number(name, "time").range, 256)})
         used = [0, *self.fixed.positions[name,]]
-        spline = build([self.columns[position] for position in used], rows)
+        spline = modelling.build([self.columns[position] for position in used], rows)
         combination[used] = np.linalg.lstsq(spline, Value(variable=name).evaluate(rows, {}))[0]
         return combination
 

@@ -39,7 +39,7 @@ class Options(api.Record):
     weights: Literal["none", "propensity"] = Field(
         "none", description="propensity compares the first predictor's two levels, weighted to balance the others"
     )
-    eligibility: tuple[api.Criterion, ...] = Field(
+    eligibility: tuple[modelling.Criterion, ...] = Field(
         (), description="For a sensitivity analysis: narrower criteria than the study's. Its figures then have noise."
     )
     crude: bool = Field(True, description="Whether to show each predictor's unadjusted estimate too")

@@ -77,7 +77,7 @@ def _weighting(models: Models, weighting: Weighting) -> list[api.Block]:
     cells = [["too noisy" if value is None else f"{value:z.3f}" for value in column] for column in values.values()]
     worst = max((abs(value) for value in values["After"] if value is not None), default=None)
     notes = ["Each is the difference in means, over the unweighted standard deviation within the two groups."]
-    marks: list[api.Mark] = [api.Guide(axis="x", at=BALANCED)]
+    marks: list[api.Guide | api.Points] = [api.Guide(axis="x", at=BALANCED)]
     for label, column in values.items():
         shown = {at: abs(value) for at, value in enumerate(column) if value is not None}
         marks.append(api.Points(label=label, x=tuple(shown.values()), y=tuple(shown)))

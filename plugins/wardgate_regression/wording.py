@@ -1,6 +1,7 @@
 """The sentences of a report."""
 
-from wardgate.api import counted, modelling
+from wardgate.api import modelling
+from wardgate.api.formatting import counted
 from wardgate_regression.concluding import in_outcome_units
 from wardgate_regression.messages import Fit
 from wardgate_regression.models import MAIN, TREATMENT, Models

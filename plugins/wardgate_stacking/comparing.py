@@ -70,7 +70,7 @@ def _mean_risks(result: Stacked, training: PooledRows, labels: dict[int, str]) -
     """This also shows where the sites that could contribute differ from the rest."""
     sentences = []
     for stack in result.stacks:
-        risk = api.sigmoid(stack.stacked().raw(training.rows)).mean()
+        risk = api.modelling.sigmoid(stack.stacked().raw(training.rows)).mean()
         rate = np.mean(training.outcomes >= stack.level)
         if abs(risk - rate) > MATERIAL_RISK * rate:
             sentences.append(

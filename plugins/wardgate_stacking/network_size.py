@@ -52,12 +52,12 @@ class _Subnetworks:
             predictors=terms.choose_predictors(forests, options, self.design),
         )
         model, events = MetaModel(stack, options, self.design), rows.codes(options.outcome) >= stack.level
-        of_terms = api.build(model.all_terms, rows)
+        of_terms = api.modelling.build(model.all_terms, rows)
         of_scores = (scores[:, chosen] @ weights + intercept for weights, intercept in model.scores)
         columns, current = np.column_stack([np.ones(len(rows)), *of_scores, of_terms]), model.start()
         has_term = np.count_nonzero(of_terms, axis=0) >= self.k
         for step in range(1, MAX_STEPS + 1):
-            risks = api.sigmoid(columns @ current)
+            risks = api.modelling.sigmoid(columns @ current)
             gradient, hessian = columns.T @ (events - risks), columns.T * (risks * (1 - risks)) @ columns
             derivatives = Derivatives(gradient, hessian, 0 * gradient, 0 * hessian, np.array(current))
             stack = model.fit(derivatives, has_term, sites, is_last=step == MAX_STEPS)

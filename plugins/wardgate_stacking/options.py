@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from wardgate import api
+from wardgate.api.formatting import suggestion
 
 MAX_LEVELS = 10
 MAX_TERMS = 400  # in the meta-model. Each site sends a sum for every pair of them
@@ -70,9 +71,7 @@ class Options(Boosting, _Question):
                 raise api.Refusal(f"{option}: {twice[0]!r} is listed twice. Remove one.")
         strays = [name for name in self.case_mix or () if name not in self.predictors]
         if strays:
-            raise api.Refusal(
-                f"case_mix: {strays[0]!r} is not a predictor. {api.suggestion(strays[0], self.predictors)}"
-            )
+            raise api.Refusal(f"case_mix: {strays[0]!r} is not a predictor. {suggestion(strays[0], self.predictors)}")
         case_mix = [design.variables[name] for name in set(self.case_mix or ())]
         if sum(variable.missing_code + 1 if variable.type == "category" else 2 for variable in case_mix) > MAX_TERMS:
             raise api.Refusal(f"case_mix: these predictors need more than {MAX_TERMS} terms. Remove some of them.")
@@ -82,5 +81,5 @@ class Options(Boosting, _Question):
             raise api.Refusal(f"baseline: choose another variable, with the same levels as {self.outcome!r}.")
         for trait in self.site_traits:
             if trait not in design.traits:
-                advice = api.suggestion(trait, design.traits)
+                advice = suggestion(trait, design.traits)
                 raise api.Refusal(f"site_traits: the study's [sites] declares no trait {trait!r}. {advice}")

@@ -17,7 +17,7 @@ class PooledRows:
     options: Options
 
     @classmethod
-    def of(cls, sites: Mapping[str, api.Site], part: api.Part, options: Options) -> "PooledRows":
+    def of(cls, sites: Mapping[str, api.Site], part: api.evaluation.Part, options: Options) -> "PooledRows":
         names = {options.outcome, options.baseline or options.outcome, *options.predictors}
         parts = [site.cohort.parts[part].first.having(options.outcome) for site in sites.values()]
         values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in names}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wardgate import api
+from wardgate.api.formatting import counted, fixed, listed
 from wardgate_stacking import variants
 from wardgate_stacking.importance import importance
 from wardgate_stacking.meta import RATE
@@ -11,7 +12,6 @@ from wardgate_stacking.options import Options
 from wardgate_stacking.stack import Stack, Stacked
 from wardgate_stacking.terms import Term
 
-fixed, listed = api.summaries.formatting.fixed, api.summaries.formatting.listed
 MAX_SHOWN = 20  # predictors
 
 
@@ -37,7 +37,7 @@ def _contributions(result: Stacked, design: api.Design) -> api.Text:
     with_sums = {site for stack in result.stacks for site in stack.informed}
     fitted = f"fitted to the patients of {len(with_sums)} of the {len(design.sites)} sites"
     if with_trees:
-        text = f"The stacked model combines trees from {api.counted(len(with_trees), 'site')}, and was {fitted}."
+        text = f"The stacked model combines trees from {counted(len(with_trees), 'site')}, and was {fitted}."
     else:
         text = f"No site was large enough to send trees, so the model is a penalised logistic regression, {fitted}."
     return api.Text(text=f"{text} Every site also gets a copy adapted to its own patients, which stays there.")

@@ -105,7 +105,7 @@ def _beyond_quadratic(
     grid = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
     columns = np.column_stack([np.ones(len(grid)), means + grid * np.sqrt(variances.clip(0)) @ axes.T])
     log_odds = columns[:, 1].clip(-15, 15)
-    risks = api.sigmoid(log_odds)
+    risks = api.modelling.sigmoid(log_odds)
     patients = hessian[0, 0] * np.outer(masses, masses).ravel() / masses.sum() ** 2 / (risks * (1 - risks))
     totals = columns.T @ (patients * risks) + directions.T @ gradient
     penalty = directions.T @ penalty @ directions + 1e-6 * np.eye(3)

@@ -34,9 +34,9 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
     """The stratified fit so far, with a spline of the log hazard that starts from the life table's."""
     cause, bins = fit.model.cause - 1, table.followed(k)
     knots = event_quantiles(table, time, int(min(table.events[cause].sum() // _EVENTS_A_KNOT, MAX_KNOTS)) + 1, cause)
-    splines = [api.Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1)]
+    splines = [api.modelling.Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1)]
     middles = np.maximum((table.edges[1:] + table.edges[:-1])[bins] / 2, time.range[0])
-    design = api.build([api.One(), *splines], api.Rows.of({name: time}, {name: middles}))
+    design = api.modelling.build([api.One(), *splines], api.Rows.of({name: time}, {name: middles}))
     events, person_time = table.events[cause, bins], _person_time(table)[bins]
     rate = max(events.sum(), 1) / max(person_time.sum(), 1e-9)
     # One Newton step from a constant hazard, held back a little.

@@ -55,7 +55,7 @@ def _pooled_estimates(
     def arrays(rows: api.Rows) -> tuple[api.Array, ...]:
         enters, leaves, causes = follow_up.of(rows)
         weights = propensity.weights(rows) if propensity else np.ones(len(rows))
-        return api.build(terms.columns, rows)[:, free], enters, leaves, causes == cause, weights
+        return modelling.build(terms.columns, rows)[:, free], enters, leaves, causes == cause, weights
 
     strata = [[rows for parts in by_site for rows in parts]] if cox.options.baseline == "shared" else by_site
     coefficients = np.zeros(len(terms.columns))

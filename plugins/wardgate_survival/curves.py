@@ -101,8 +101,8 @@ def _smooth(edges: api.Array, at_risk: api.Array, observed: api.Array) -> tuple[
     """The risks under a natural spline of their log odds in √time, and their derivatives by the observed risks."""
     middle = np.sqrt((edges[1:] + edges[:-1]) / 2 / edges[-1])
     scale = {"time": api.Number(range=(0, 1))}
-    splines = [api.Spline(variable="time", knots=(0.6,), index=index) for index in (0, 1)]
-    design = api.build([api.One(), *splines], api.Rows.of(scale, {"time": middle}))
+    splines = [api.modelling.Spline(variable="time", knots=(0.6,), index=index) for index in (0, 1)]
+    design = api.modelling.build([api.One(), *splines], api.Rows.of(scale, {"time": middle}))
     penalty = np.diag([0, 1, 1]) / (2 * _PRIOR_SD) ** 2
     events = max(float(observed @ at_risk), 0.5)  # noise can leave fewer than none
     observed = observed + (events - observed @ at_risk) / at_risk.sum()
@@ -110,7 +110,7 @@ def _smooth(edges: api.Array, at_risk: api.Array, observed: api.Array) -> tuple[
     if events < 8:  # noise would decide the shape
         penalty *= 100
     coefficients = api.evaluation.fit_logistic(design, offset, at_risk, at_risk * observed @ design, penalty)
-    fitted = api.sigmoid(offset + design @ coefficients)
+    fitted = api.modelling.sigmoid(offset + design @ coefficients)
     variances = fitted * (1 - fitted)
     information = design.T * (at_risk * variances + 1e-9) @ design + penalty
     return fitted, variances[:, None] * design @ np.linalg.solve(information, design.T * at_risk)

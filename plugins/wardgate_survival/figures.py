@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_survival.messages import Curve, Points, Result
 from wardgate_survival.options import Options
 
@@ -12,7 +13,7 @@ _SMOOTH_POINTS = 80
 _MAX_BANDS = 4  # more would hide one another
 
 
-def _marks(label: str, colour: int, steps: Points, smooth: Points, *, band: bool) -> list[api.Mark]:
+def _marks(label: str, colour: int, steps: Points, smooth: Points, *, band: bool) -> list[api.Line | api.Points]:
     """The ends of the steps are joined by straight lines, as is usual for a life table.
 
     A staircase would hold each value through a step of many events, and cross curves whose steps end at other times.
@@ -26,7 +27,7 @@ def _marks(label: str, colour: int, steps: Points, smooth: Points, *, band: bool
         fine = np.linspace(x[0], x[-1], _SMOOTH_POINTS)
         x, values = fine, [PchipInterpolator(x, row)(fine) for row in values]
     y, low, high = map(tuple, values)
-    marks: list[api.Mark] = [
+    marks: list[api.Line | api.Points] = [
         api.Line(label=label, colour=colour, x=tuple(x), y=y, band=(low, high) if band else None, dashed=bool(smooth))
     ]
     dots = [(point.time, point.estimate) for point in steps[1:] if smooth and point.exact]
@@ -57,7 +58,7 @@ def curve_figure(options: Options, design: api.Design, result: Result) -> api.Fi
             x_limits=(0, end),
             y_limits=(0, top),
             marks=tuple(mark for of_group in marks for mark in of_group),
-            at_risk=api.AtRisk(times=curves.at_risk_times, rows=rows) if curves.at_risk_times else None,
+            at_risk=specialised.AtRisk(times=curves.at_risk_times, rows=rows) if curves.at_risk_times else None,
         )
 
     if len(result.causes) == 1:

@@ -180,7 +180,7 @@ def _stand_in(
     moments[0] = moments[:, 0] = means
     change = sums.change_with_constant
     table = modelling.draw_table(variables, model.columns, change.T @ moments @ change, min(sums.k * min_share, 0.1))
-    design = api.build(sums.columns, table.rows)
+    design = modelling.build(sums.columns, table.rows)
     return design if model.shared else design - table.weights @ design, table.weights
 
 

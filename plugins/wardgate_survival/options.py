@@ -29,7 +29,7 @@ class Options(api.Record):
     weights: Literal["none", "propensity"] = Field(
         "none", description="Balance the first predictor, a treatment, on the others by inverse probability weights."
     )
-    eligibility: tuple[api.Criterion, ...] = Field(
+    eligibility: tuple[api.modelling.Criterion, ...] = Field(
         (), description="Narrows this analysis's patients, for a sensitivity analysis. Its figures then have noise."
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from wardgate import api
 from wardgate.api import modelling
+from wardgate.api.formatting import p_value
 from wardgate_survival.cox_rounds import CoxModels
 from wardgate_survival.figures import curve_figure
 from wardgate_survival.messages import Curve, Interval, Model, Points, Result
@@ -186,7 +187,7 @@ def _model_blocks(cox: CoxModels, model: Model, of_cause: str) -> Iterator[api.B
                 _term_title(terms, test.term),
                 f"{test.statistic:.2f}",
                 str(test.df),
-                api.summaries.formatting.p_value(test.p),
+                p_value(test.p),
             )
             for test in model.proportional
         )

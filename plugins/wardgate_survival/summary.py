@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wardgate import api
+from wardgate.api.formatting import counted
 from wardgate_survival.cox_rounds import MAX_WEIGHT, CoxModels
 from wardgate_survival.messages import Curve, Model, Points, Result
 from wardgate_survival.presenting import spell_time
@@ -72,7 +72,7 @@ def methods_text(cox: CoxModels, result: Result) -> str:
     options, label, curves = cox.options, cox.design.label, result.curves
     source = "masked totals" if result.in_totals else "sums, with noise added,"
     sentences = [
-        f"Survival was estimated by the life-table method from the {source} of {api.counted(result.sites, 'site')}, "
+        f"Survival was estimated by the life-table method from the {source} of {counted(result.sites, 'site')}, "
         f"for patients with complete data, in steps of at least {curves.k} events. "
         "Intervals use Greenwood's variance on the log-log scale, with the variance of the privacy noise added."
     ]

@@ -63,7 +63,9 @@ def test_small_counts_of_deaths_cannot_be_solved_from_leaves(sites):
     right = []
     for seed, values in enumerate(sites()):
         rows = (cohort := make_cohort(FLAGS, values)).train
-        risks = [api.sigmoid(one.raw(rows)) for one in (without_noise(draft, cohort), leaving(draft, cohort, seed))]
+        risks = [
+            api.modelling.sigmoid(one.raw(rows)) for one in (without_noise(draft, cohort), leaving(draft, cohort, seed))
+        ]
         for (first, second), codes in product(("ab", "bc", "ca"), product((0, 1), repeat=2)):
             cell = (rows.codes(first) == codes[0]) & (rows.codes(second) == codes[1])
             if 0 < (deaths := rows.codes("y")[cell].sum()) < 11:

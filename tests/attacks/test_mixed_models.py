@@ -137,7 +137,7 @@ def test_a_row_for_each_patient_has_no_place():
 
 def test_a_knot_at_an_exact_value_and_a_model_that_reads_its_outcome():
     with pytest.raises(ValueError, match="knots of visit must be multiples"):
-        examine(draft(api.Spline(variable="visit", knots=(1.23456,), index=0)), cohort(50))
+        examine(draft(api.modelling.Spline(variable="visit", knots=(1.23456,), index=0)), cohort(50))
     reading, honest = draft(api.Value(variable="y", centred=False)), draft()
     assert honest.fits(roomy_slot(honest)) and not reading.fits(roomy_slot(reading))
 

@@ -121,13 +121,13 @@ def test_weights_that_respond_to_one_patient(route):
 
 @ROUTES
 def test_round_knots_with_one_patient_beyond_them(route):
-    columns = tuple(api.Spline(variable="age", knots=(75, 80, 85, 90), index=index) for index in range(5))
+    columns = tuple(api.modelling.Spline(variable="age", knots=(75, 80, 85, 90), index=index) for index in range(5))
     check(route, (glm(columns, np.zeros(6)),), lambda sums: sums.observed.values[5])
 
 
 def test_a_knot_or_a_criterion_at_an_exact_age_is_refused():
-    spline = glm((api.Spline(variable="age", knots=(61.37,), index=0),), [0, 0])
-    only = (api.Criterion(variable="age", above=61.37),)
+    spline = glm((api.modelling.Spline(variable="age", knots=(61.37,), index=0),), [0, 0])
+    only = (api.modelling.Criterion(variable="age", above=61.37),)
     for draft in (specialised.Regression(models=(spline,)), specialised.Regression(models=(glm((), [0]),), only=only)):
         with pytest.raises(AssertionError, match="uncheckable"):
             total(draft, [site(0), site(1), site(2)])
@@ -151,7 +151,7 @@ def test_solving_the_gradients_for_a_small_cell():
     values = dict(zip(names, rows.T, strict=True)) | {"age": rows[:, 0] * 0.0, "death": np.arange(len(rows)) % 2}
     model = glm([api.Level(variable=name, level="yes") for name in names], [-4, 2, 2, 2])
     design = np.c_[np.ones(8), cells]
-    mean, upper = api.sigmoid(design @ model.coefficients), np.triu_indices(4)
+    mean, upper = api.modelling.sigmoid(design @ model.coefficients), np.triu_indices(4)
     system = np.vstack([design.T * mean, (design[:, :, None] * design[:, None]).T[upper] * mean * (1 - mean)])
     draft, cohort = specialised.Regression(models=(model,)), make_cohort(VARIABLES, values)
 

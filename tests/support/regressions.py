@@ -43,7 +43,7 @@ def patients(size, seed, sites=5, site_sd=0.0, stages=(0.3, 0.45, 0.25)):
     age = np.clip(rng.normal(64, 13, size), 18, 100).round()
     marker = np.clip(rng.lognormal(1.2 + (age - 64) / 80, 0.6), 0, 40).round(1)
     sex, stage = rng.integers(2, size=size), rng.choice(3, size, p=stages)
-    treated = (rng.random(size) < api.sigmoid(-0.3 + (age - 64) / 25 + 0.5 * (stage == 1))).astype(int)
+    treated = (rng.random(size) < api.modelling.sigmoid(-0.3 + (age - 64) / 25 + 0.5 * (stage == 1))).astype(int)
     eta = -0.4 * treated + 0.03 * (age - 64) + 0.06 * (marker - 4) + 0.2 * sex + 0.35 * stage
     eta = eta + site_sd * rng.normal(size=sites)[site]
     years = rng.uniform(0.1, 5, size).round(2)
@@ -55,7 +55,7 @@ def patients(size, seed, sites=5, site_sd=0.0, stages=(0.3, 0.45, 0.25)):
         "stage": stage,
         "treated": treated,
         "years": years,
-        "death": (rng.random(size) < api.sigmoid(eta - 1.5)).astype(int),
+        "death": (rng.random(size) < api.modelling.sigmoid(eta - 1.5)).astype(int),
         "visits": np.minimum(rng.poisson(years * np.exp(eta - 1.5)), 30),
         "days": np.minimum(rng.poisson(np.exp(eta / 2 + 1.2) * rng.gamma(1.4, 1 / 1.4, size)), 200),
         "pressure": np.clip(135 + 10 * eta + rng.normal(0, 12 + 5 * treated), 40, 260).round(),

@@ -39,7 +39,7 @@ def patients(rng, size, mean=-2.6, sd=1.2):
     """`a` is the true logit, `b` a noisier one, and `c` is too extreme."""
     a = rng.normal(mean, sd, size)
     b, c = a + rng.normal(0, 0.5, size), mean + 1.4 * (a - mean) + rng.normal(0, 0.3, size)
-    return {"a": a, "b": b, "c": c, "y": (rng.random(size) < api.sigmoid(a)).astype(int)}
+    return {"a": a, "b": b, "c": c, "y": (rng.random(size) < api.modelling.sigmoid(a)).astype(int)}
 
 
 def dealt(values, sites, **options):

@@ -13,12 +13,14 @@ from wardgate.evaluation.results import Estimate, Evaluation, Interval
 from wardgate.evaluation.summarising import summary
 from wardgate.evaluation.ungated import Pooled, local, local_blocks, pooled
 from wardgate.evaluation.wording import level_label, show
+from wardgate_gate.cohort.criteria import Part
 from wardgate_gate.statistics.evaluation import Scores, ScoresOutput
 
 __all__ = [
     "Estimate",
     "Evaluation",
     "Interval",
+    "Part",
     "Pooled",
     "Scores",
     "ScoresOutput",

@@ -1,8 +1,9 @@
 """What every regression-like method shares, as `api.modelling`.
 
-`Terms` turns a list of predictors into columns. `Fitting` takes a `Glm` from its first totals to its estimates. Another
-likelihood, such as Cox's, uses the parts: `draw_table`, `maximise` and `sandwich`. `coefficients`, `tests`,
-`coefficient_table` and `forest_plot` report any of them.
+`Terms` turns a list of predictors into columns, with each `Spline` and `Product`, and `build` makes their matrix. A
+`Criterion` selects patients. `Fitting` takes a `Glm` from its first totals to its estimates. Another likelihood, such
+as Cox's, uses the parts: `draw_table`, `maximise` and `sandwich`. `coefficients`, `tests`, `coefficient_table` and
+`forest_plot` report any of them.
 """
 
 from wardgate.modelling.eligibility import check_criterion
@@ -48,6 +49,9 @@ from wardgate.modelling.terms import (
     is_level,
     names_in,
 )
+from wardgate_gate.arrays import sigmoid
+from wardgate_gate.cohort.criteria import Criterion
+from wardgate_gate.models.columns import Product, Spline, build
 
 __all__ = [
     "COLLINEAR",
@@ -55,11 +59,14 @@ __all__ = [
     "PRIOR_SD",
     "UNKNOWN_DISTANCE",
     "Coefficient",
+    "Criterion",
     "Fitting",
     "Knots",
     "Line",
     "Objective",
     "Predictors",
+    "Product",
+    "Spline",
     "StandIn",
     "Subgroups",
     "Sums",
@@ -68,6 +75,7 @@ __all__ = [
     "WaldTest",
     "as_terms",
     "beside_pooled",
+    "build",
     "carried",
     "check_criterion",
     "check_predictors",
@@ -92,6 +100,7 @@ __all__ = [
     "sandwich",
     "schur_complement",
     "shrunk",
+    "sigmoid",
     "spell_estimate",
     "subgroup_blocks",
     "subgroup_effects",

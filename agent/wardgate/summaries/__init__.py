@@ -1,6 +1,5 @@
-"""Counts and moments across sites: ask for them, pool them, test them and show them."""
+"""Counts, moments and the flow of patients across sites: ask for them, pool them, test them and show them."""
 
-from wardgate.summaries import formatting
 from wardgate.summaries.asking import FLOW_PURPOSE, chosen, drafts, slots
 from wardgate.summaries.completing import Completed, completed
 from wardgate.summaries.count import FlowCount, PatientFlow
@@ -23,19 +22,24 @@ from wardgate.summaries.significance import Omnibus, Tests, chi_square, means_di
 from wardgate.summaries.table import cohort_tables, heading
 from wardgate.summaries.tally import Spread, Summary, Tally
 from wardgate.summaries.ungated import of_rows
+from wardgate_gate.cohort.frozen import Unit
+from wardgate_gate.statistics.flow import Flow, FlowOutput
 
 __all__ = [
     "ALPHA",
     "FLOW_PURPOSE",
     "Completed",
     "Contrast",
+    "Flow",
     "FlowCount",
+    "FlowOutput",
     "Omnibus",
     "PatientFlow",
     "Spread",
     "Summary",
     "Tally",
     "Tests",
+    "Unit",
     "between",
     "chi_square",
     "chosen",
@@ -46,7 +50,6 @@ __all__ = [
     "degrees_from",
     "drafts",
     "entries",
-    "formatting",
     "from_rest",
     "gather",
     "gather_groups",

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardgate.api import Refusal, suggestion
+from wardgate.api import Refusal
+from wardgate.api.formatting import suggestion
 from wardgate_noniid.one_table.pooled_table import PooledTable, mixture
 
 TEST_SHARE = 0.2

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wardgate.api import Array, Category, Number, Refusal, Rows, suggestion, summaries
+from wardgate.api import Array, Category, Number, Refusal, Rows, summaries
+from wardgate.api.formatting import listed, suggestion
 
 MAX_LEVELS = 250
 MIN_ROWS = 40  # so that a tenth of a site is still a sample
@@ -40,7 +41,7 @@ class PooledTable:
             raise Refusal(f"{outcome} has {table[outcome].nunique()} values. Choose an outcome with two.")
         small = [site for site, rows in sites.items() if len(rows) < MIN_ROWS]
         if outcome and small:
-            raise Refusal(f"Models need {MIN_ROWS} rows a site. Leave out {summaries.formatting.listed(small)}.")
+            raise Refusal(f"Models need {MIN_ROWS} rows a site. Leave out {listed(small)}.")
         variables, values = {}, {}
         for name in table.columns.drop(site_column):
             variables[name], values[name] = _read(name, table[name], name == outcome)

@@ -14,7 +14,7 @@ from wardgate.evaluation.heterogeneity import meta_analysis
 
 DATA = patients(np.random.default_rng(0), 600, mean=-1)
 DATA["b"] = DATA["b"].round(1)  # with ties
-Y, RISK = DATA["y"], api.sigmoid(DATA["b"])
+Y, RISK = DATA["y"], api.modelling.sigmoid(DATA["b"])
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_thresholds_and_curves(scored):
 def test_youden_comes_from_the_training_part():
     cohort, training = held_out(DATA), patients(np.random.default_rng(1), 300, mean=-1)
     cohort.parts["train"] = held_out(training).parts["test"]
-    alarms, found, cuts = metrics.roc_curve(training["y"], api.sigmoid(training["a"]))
+    alarms, found, cuts = metrics.roc_curve(training["y"], api.modelling.sigmoid(training["a"]))
     threshold = ev.local(scores("a"), cohort).result(0, 1).thresholds["youden"].threshold
     assert threshold == pytest.approx(cuts[np.argmax(found - alarms)])
 

@@ -65,7 +65,7 @@ def test_intervals_cover_and_state_their_noise(size, draws):
 def test_a_threshold_beside_a_risk_that_many_share():
     rng = np.random.default_rng(0)
     a = rng.choice([-3.0, -1.4, 0.5], 20_000)
-    y = (rng.random(len(a)) < api.sigmoid(a)).astype(int)
+    y = (rng.random(len(a)) < api.modelling.sigmoid(a)).astype(int)
     evaluation, _ = evaluate(
         scores("a", shares=(0.7, 0.3), thresholds=(0.2,)), dealt({"a": a, "y": y}, 3), by_site=False
     )
@@ -103,7 +103,7 @@ def test_the_loss_that_a_stop_rule_reads():
     values = patients(np.random.default_rng(0), 3000)
     draft = scores("a", model("a", 0.9), detail="loss", part="validation")
     evaluation, _ = evaluate(draft, dealt(values, 4, part="validation"), by_site=False)
-    latest, best = (metrics.log_loss(values["y"], api.sigmoid(weight * values["a"])) for weight in (1, 0.9))
+    latest, best = (metrics.log_loss(values["y"], api.modelling.sigmoid(weight * values["a"])) for weight in (1, 0.9))
     assert not evaluation.sites
     assert_near(evaluation.figure("loss"), latest)
     assert_near(evaluation.loss_difference(), best - latest)
@@ -185,6 +185,6 @@ def test_figures_that_the_grid_cannot_resolve_are_left_out(weight, absent):
     values = patients(np.random.default_rng(0), 9000, mean=0)
     evaluation, design = evaluate(scores(model("a", weight), shares=(1, 1)), [held_out(values)])
     assert {name for name in ("auc", "intercept", "slope") if not evaluation.figure(name, 0, 1)} == absent
-    brier = metrics.brier_score_loss(values["y"], api.sigmoid(weight * values["a"]))
+    brier = metrics.brier_score_loss(values["y"], api.modelling.sigmoid(weight * values["a"]))
     assert evaluation.figure("brier", 0, 1).value == pytest.approx(brier, abs=0.003)
     assert ev.blocks(evaluation, design)

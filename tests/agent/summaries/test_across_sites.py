@@ -4,7 +4,7 @@ from scipy import stats
 
 from tests.support.cohorts import examine, make_cohort
 from tests.support.summaries import cohorts_of, released
-from wardgate.api import AnalysisReply, Category, Counts, Design, Number, Refusal, Rows, summaries
+from wardgate.api import AnalysisReply, Category, Counts, Design, Number, Refusal, Rows, formatting, summaries
 from wardgate.summaries.significance import across_sites
 
 NUMBER, CATEGORY = Number(range=(0, 100)), Category(levels=tuple("abc"))
@@ -59,6 +59,5 @@ def test_counts_on_other_levels_are_refused():
 
 
 def test_numbers_are_written_plainly():
-    formatting = summaries.formatting
     assert [formatting.fixed(-0.004, 2), formatting.fixed(-1234.5, 1)] == ["0.00", "−1,234.5"]
     assert [formatting.p_value(0.0491), formatting.p_value(0.0004)] == ["0.049", "<0.001"]

@@ -88,8 +88,8 @@ def test_a_prediction_model_keeps_patients_who_lack_a_predictor():
     columns = (*terms_of(("age", "sex")).columns, *(api.Level(variable=name, level=None) for name in ("age", "sex")))
     fitting = Fitting.start(VARIABLES, "logistic", "death", columns)
     fitted = rounds_of(fitting, cohorts_of(values), 2, draft={"patients": "with outcome"})[-1]
-    design = api.build(columns, api.Rows.of(VARIABLES, values))
-    score = (values["death"] - api.sigmoid(design @ fitted.model.coefficients)) @ design
+    design = api.modelling.build(columns, api.Rows.of(VARIABLES, values))
+    score = (values["death"] - api.modelling.sigmoid(design @ fitted.model.coefficients)) @ design
     assert fitted.exact
     assert np.abs(fitted.covariance @ score / np.sqrt(fitted.covariance.diagonal())).max() < 0.02
 

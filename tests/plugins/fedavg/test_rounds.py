@@ -145,7 +145,7 @@ def test_the_coefficients_give_the_saved_model_s_risks_and_a_thin_level_is_named
     terms = {"intercept": 1, "age": np.nan_to_num(values["age"], nan=60), "age[missing]": np.isnan(values["age"])}
     terms |= {"dose": values["dose"], "stage[II]": values["stage"] == 1, "score[missing]": 1}
     logits = sum(terms[term] * estimate for term, estimate in found.items() if estimate is not None)
-    assert api.sigmoid(logits) == pytest.approx(fit.predict()[:, 1])
+    assert api.modelling.sigmoid(logits) == pytest.approx(fit.predict()[:, 1])
 
 
 @pytest.mark.parametrize("sizes", [THREE, THREE[:2]], ids=["three sites", "two sites"])

@@ -21,7 +21,7 @@ SMALL_SITES = (400, 300, 200, 30, 12, 5, 1)
 def reference(fit, model="logistic", sample_weight=None):
     """scikit-learn's unpenalised predictions for every training patient."""
     rows = fit.rows()
-    design, outcomes = api.build(fit.method.layout.inputs, rows), rows.values["y"]
+    design, outcomes = api.modelling.build(fit.method.layout.inputs, rows), rows.values["y"]
     if model in ("linear", "poisson"):
         regressor = LinearRegression() if model == "linear" else PoissonRegressor(alpha=0, tol=1e-9, max_iter=1000)
         return regressor.fit(design, outcomes).predict(design)[:, None]
@@ -57,7 +57,7 @@ def test_predictors_that_are_missing_together_cost_no_exchange(shared):
     extracts = read_by_site(shared / "data" / "stroke.csv", study, "RXHEP")
     fit = run(study, extracts)
     rows = fit.rows()
-    design = api.build(fit.method.layout.inputs, rows)
+    design = api.modelling.build(fit.method.layout.inputs, rows)
     risks = LogisticRegression(tol=1e-8, max_iter=1000).fit(design, rows.values["death"]).predict_proba(design)
     assert fit.exchanges == 3
     assert np.quantile(np.abs(fit.predict() - risks), 0.99) < 0.01
@@ -116,7 +116,9 @@ def test_a_network_learns_a_curved_truth_as_well_as_scikit_learn(sizes):
     fit = run(*curved(0, sizes), model="mlp", cross_evaluate=False)
     layout, train, test = fit.method.layout, fit.rows(), fit.rows("test")
     theirs = MLPClassifier(layout.hidden, solver="lbfgs", alpha=0.003 * len(train), random_state=0)
-    risks = theirs.fit(api.build(layout.inputs, train), train.values["y"]).predict_proba(api.build(layout.inputs, test))
+    risks = theirs.fit(api.modelling.build(layout.inputs, train), train.values["y"]).predict_proba(
+        api.modelling.build(layout.inputs, test)
+    )
     assert len(fit.done.contributors) == len(sizes)
     assert ("risk of a rare group" in str(fit.method.present(fit.result, {}))) == (len(sizes) == 2)
     assert fit.auc() > roc_auc_score(test.values["y"], risks[:, 1]) - 0.01 > 0.75
@@ -128,7 +130,9 @@ def test_a_network_keeps_the_effect_of_a_rare_level():
     for extract in extracts.values():
         is_rare = rng.random(len(extract.position)) < 0.012
         extract.values["stage"][:] = np.where(is_rare, 2, extract.values["stage"] > 0)
-        extract.values["y"][:] = rng.random(len(is_rare)) < api.sigmoid(extract.values["score"] - 2.6 + 3 * is_rare)
+        extract.values["y"][:] = rng.random(len(is_rare)) < api.modelling.sigmoid(
+            extract.values["score"] - 2.6 + 3 * is_rare
+        )
     fit = run(study, extracts, model="mlp")
     values, risks = fit.rows().values, fit.predict()[:, 1]
     assert risks[values["stage"] == 2].mean() == pytest.approx(values["y"][values["stage"] == 2].mean(), abs=0.06)
@@ -149,9 +153,9 @@ def test_local_steps_follow_each_paper_s_rule(options, added):
     layout = method_of(study, extracts, optimiser="sgd", epochs=3, batch_size=100, weight_decay=0, **options).layout
     rows, rng = api.Rows.of(layout.design.variables, extracts["Site 0"].values), np.random.default_rng(0)
     start, momentum, beta = *rng.normal(0, 0.3, (2, layout.size)), options.get("momentum", 0)
-    design, expected = np.column_stack([api.build(layout.inputs, rows), np.ones(100)]), start
+    design, expected = np.column_stack([api.modelling.build(layout.inputs, rows), np.ones(100)]), start
     for _ in range(3):
-        gradient = design.T @ (api.sigmoid(design @ expected) - rows.values["y"]) / 100
+        gradient = design.T @ (api.modelling.sigmoid(design @ expected) - rows.values["y"]) / 100
         expected = expected - 0.1 * ((1 - beta) * gradient + beta * momentum + added(expected, start, layout.penalised))
     steps = local.local_training(layout, rows, degree=0.25, momentum=momentum if beta else None)
     assert local.train(layout, rows, start, steps, rng) == pytest.approx(expected)
@@ -169,7 +173,7 @@ def test_a_network_trains_as_torch_s_own_modules_and_adam_do():
         module.load_state_dict({"weight": torch.tensor(layer.weights), "bias": torch.tensor(layer.bias)})
     decayed = {"params": [first.weight, second.weight], "weight_decay": 0.1}
     optimiser = torch.optim.Adam([decayed, {"params": [first.bias, second.bias]}], lr=0.01)
-    x, y = torch.tensor(api.build(layout.inputs, rows)), torch.tensor(layout.targets(rows))
+    x, y = torch.tensor(api.modelling.build(layout.inputs, rows)), torch.tensor(layout.targets(rows))
     for _ in range(20):
         optimiser.zero_grad()
         torch.nn.BCEWithLogitsLoss()(second(first(x).relu()), y).backward()

@@ -261,7 +261,7 @@ def test_the_saved_model_is_the_printed_one(family):
         printed.get("(Intercept)", 0) + printed["age"] * age + (printed["sex[M]"] + printed["age:sex[M]"] * age) * male
     )
     if family == "ordinal":
-        expected = api.sigmoid(eta - printed["c|d"])
+        expected = api.modelling.sigmoid(eta - printed["c|d"])
     else:
         expected = eta if family == "linear" else np.exp(eta) * (values["years"] if offset else 1)
     np.testing.assert_allclose(done.model.predict(api.Rows.of(VARIABLES, values))[:, -1], expected, rtol=1e-9)

@@ -73,7 +73,7 @@ def test_one_exchange_gives_nearly_the_pooled_regression_on_the_scores_and_terms
     pooled = pooled_fit(np.column_stack([scores, everywhere(plain_terms)]))
     ours = everywhere(lambda _, rows: stack.stacked().raw(rows))
     assert not stack.current and np.std(ours - pooled) < 0.02 < 0.2 < np.std(scores @ STACK.shares - pooled)
-    assert api.sigmoid(ours).mean() == pytest.approx(EVENTS.mean(), rel=0.003)
+    assert api.modelling.sigmoid(ours).mean() == pytest.approx(EVENTS.mean(), rel=0.003)
 
 
 def test_without_trees_two_exchanges_give_the_pooled_logistic_regression(unpenalised):
@@ -87,9 +87,9 @@ def test_without_trees_two_exchanges_give_the_pooled_logistic_regression(unpenal
 @pytest.mark.parametrize("seed", range(3))
 def test_the_noise_and_the_priors_leave_the_risks_close_to_the_pooled_ones(stack, seed):
     model = fitted(stack, steps=4, seed=seed).stacked()
-    risks = api.sigmoid(everywhere(lambda _, rows: model.raw(rows)))
+    risks = api.modelling.sigmoid(everywhere(lambda _, rows: model.raw(rows)))
     assert risks.mean() == pytest.approx(EVENTS.mean(), rel=0.01)
-    assert np.std(risks - api.sigmoid(pooled_fit(everywhere(plain_terms)))) < 0.025
+    assert np.std(risks - api.modelling.sigmoid(pooled_fit(everywhere(plain_terms)))) < 0.025
 
 
 def test_traits_are_fitted_beside_the_stacked_score(unpenalised, monkeypatch):
