@@ -52,7 +52,7 @@ class Exchange:
         corrected = [site for site in replies if self.site_states[site].corrected]
         stale = [name for name, analysis in tracks.items() if set(corrected) & set(analysis.answered)]
         gathered, stopped = self._gather({name: tracks[name] for name in names if name not in stale}, replies)
-        without = self._going_on_without(stopped, choices)
+        without = self._going_on_without(stopped, replies, choices)
         group = grouping.draw_up(course, self.coordinator, self.site_states, replies, without)
         regrouped = group.members != course.members
         after = course.replace(members=group.members, dealers=group.dealers)
@@ -96,7 +96,9 @@ class Exchange:
                     stopped[name] = error.sites
         return gathered, stopped
 
-    def _going_on_without(self, stopped: Mapping[str, list[str]], choices: Choices) -> set[str]:
+    def _going_on_without(
+        self, stopped: Mapping[str, list[str]], replies: Mapping[str, Reply], choices: Choices
+    ) -> set[str]:
         """A member that only asks for new terms gets them. Anyone else's absence is the coordinator's choice."""
         members = self.course.members
         asking_again = set(grouping.outdated(members, self.site_states)) - set(self.late) if members else set()
@@ -115,10 +117,27 @@ class Exchange:
                 f"without it. {' '.join(ways_on(self.course, self.site_states, lacking))}"
             )
         if self.late and not choices.without_late:
-            raise SitesLate(
-                f"No reply yet from {', '.join(self.late)}. Import their replies, or go on without late sites."
-            )
+            raise SitesLate(self._late_message(replies))
         return lacking
+
+    def _late_message(self, replies: Mapping[str, Reply]) -> str:
+        """With what going on would cost the totals. It costs nothing while the sites can still join."""
+        message = f"No reply yet from {', '.join(self.late)}. Import their replies, or go on without late sites."
+        group = grouping.draw_up(self.course, self.coordinator, self.site_states, replies, ())
+        outside = [site for site in self.late if site not in group.covered]
+        if group.dealers or not outside:
+            return message
+        if group.members:
+            return (
+                f"{message} If you go on, the patients of {listed(outside, 8)} will not be in the network's totals, "
+                "unless the members are drawn up again, as when you add a site."
+            )
+        if self.course.dealers:
+            return (
+                f"{message} Too few sites have joined the network's totals so far. If you go on, every figure will be "
+                "by site, with noise, until you amend the study."
+            )
+        return message
 
     def _rewound(
         self,

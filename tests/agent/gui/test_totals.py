@@ -151,6 +151,18 @@ def test_the_board_says_who_is_awaited_and_what_each_way_on_costs(joined, at, an
     assert any(f"totals are without {WEST}" in note for note in results.notes) == (answer == "Go on without them")
 
 
+def test_the_window_warns_that_a_late_site_stays_out_of_the_totals(group, at):
+    group.invite(ONE_EXCHANGE, [*SITES, "Eastbrook"])
+    group.join(*SITES)
+    group.answer(*SITES)
+    centre = at(CENTRE)
+    centre.click(centre.named("Details of"))
+    centre.click("Go on without late sites")
+    assert "the patients of Eastbrook will not be in the network's totals" in centre.reads()
+    centre.click("Go on")
+    assert set(group.centre.course.covered) == set(SITES)
+
+
 def test_the_board_asks_again_past_a_lost_exchange(joined, at):
     centre = at(CENTRE)
     centre.click(centre.named("Details of"))

@@ -10,7 +10,7 @@ from tests.agent.rounds.consortium import CENTRE, VARIABLES, Consortium, content
 from tests.support.plugins import install_plugin
 from wardgate.methods.catalogue import find
 from wardgate.rosters import Roster
-from wardgate.rounds.coordinator import TotalsStopped
+from wardgate.rounds.coordinator import SitesLate, TotalsStopped
 from wardgate.rounds.messages import Late
 from wardgate.workspace import Workspace
 from wardgate_gate.errors import Refusal
@@ -70,6 +70,40 @@ def test_totals_are_exact_and_count_a_site_of_one_patient(net):
     results = net.centre.results()
     assert (results.analyses["steps"].exchanges, results.totals.repeat) == (3, 1)
     assert net.centre.replies(2)[A].content.analyses["steps"].outputs["relapses"].kind == "masked"
+
+
+def warning_before_going_on(net):
+    with pytest.raises(SitesLate) as late:
+        net.centre.advance()
+    net.centre.advance(without_late=True)
+    return str(late.value)
+
+
+def test_the_coordinator_is_told_that_a_late_first_reply_stays_out_of_the_totals(net):
+    net.start(exchange=1)
+    net.answer(A, B, C)
+    assert f"the patients of {D} will not be in the network's totals" in warning_before_going_on(net)
+    check(net.found(*FOUR), (A, B, C), exact=True)
+
+
+def test_the_coordinator_is_told_when_going_on_leaves_too_few_for_totals(net):
+    net.start(exchange=1)
+    net.answer(A, B)
+    assert "every figure will be by site" in warning_before_going_on(net)
+    assert not net.finish(*FOUR).totals
+
+
+def test_totals_go_unmentioned_while_a_late_site_can_still_join(net):
+    net.start(SITES, exchange=1)
+    net.answer(D, E, F)  # none of them has dealt a group secret
+    assert "totals" not in warning_before_going_on(net)
+    check(net.found(*SITES), SITES, exact=True)
+
+
+def test_totals_go_unmentioned_in_a_study_that_has_none(net):
+    net.start((A, B), exchange=1)
+    net.answer(A)
+    assert "totals" not in warning_before_going_on(net)
 
 
 def test_two_sites_run_by_site(net):

@@ -28,7 +28,7 @@ def combine(shell: Shell, study: str, step: Callable[..., object], amended: Call
         shell.go.proceed(study)
 
     def sites_late(refusal: SitesLate) -> None:
-        words = f"{refusal} They can answer any later task, and still get the results."
+        words = f"{refusal}\n\nA late site can still answer later tasks, and gets the results."
         shell.ask("Go on without the late sites?", words, {"Go on": lambda: run(without_late=True)})
 
     def totals_stopped(refusal: TotalsStopped) -> None:
