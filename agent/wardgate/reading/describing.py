@@ -1,5 +1,8 @@
 """What was read, for the analyst to compare with what they know of their patients. It stays at the site."""
 
+from collections import Counter
+from collections.abc import Mapping
+
 import numpy as np
 
 from wardgate.reading.codes import code_key
@@ -29,7 +32,8 @@ def describe(scan: Scan) -> list[tuple[str, ...]]:
         elif len(known):
             lines = [_spread(known, spec)]
         if len(known) < len(values) or not lines:
-            lines.append(("(missing)", f"{len(values) - len(known):,}", _written(converter, None)))
+            written = _written(converter, None, _resolved_as_missing(scan.log, name))
+            lines.append(("(missing)", f"{len(values) - len(known):,}", written))
         table += [(name, _origin(scan, name), *lines[0]), *(("", "", *line) for line in lines[1:])]
         if converter and name not in explained:
             if len(values) and not len(known):
@@ -48,12 +52,18 @@ def _origin(scan: Scan, name: str) -> str:
     return "(not recorded)" if match.absent else "(not found)"
 
 
-def _written(converter: Converter | None, code: int | None) -> str:
+def _resolved_as_missing(log: ProblemLog, name: str) -> dict[str, int]:
+    """The texts in the variable's column that the analyst chose to treat as missing, with their rows."""
+    chosen = [problem for problem in log.problems if problem.action == "missing" and problem.variable == name]
+    return {example.value: example.count for problem in chosen if problem.column for example in problem.examples}
+
+
+def _written(converter: Converter | None, code: int | None, resolved: Mapping[str, int] | None = None) -> str:
     """The file's own values for a level's code, or for None as missing, with their labels and their rows."""
     if not converter:
         return ""
     texts = []
-    for text, rows in converter.texts_read_as(code).items():
+    for text, rows in Counter({**(resolved or {}), **converter.texts_read_as(code)}).most_common():
         label = converter.meanings.label(text)
         texts.append(f"{shown(text) if text else 'blank'}{f' = {shown(label)}' if label else ''} ({rows:,})")
     return abridged(texts, MAX_LISTED)

@@ -47,6 +47,18 @@ def test_the_options_that_the_check_prints_resolve_its_problems(wardgate, tmp_pa
     assert wardgate(f"check-data study.toml a.csv --accept-suggestions {choices}")[0] == 0
 
 
+def test_the_table_lists_the_values_that_were_resolved_as_missing(wardgate, tmp_path):
+    (tmp_path / "a.csv").write_text("id,weight,@age\n1,70,1\n2,pending,old\n3,999,9\n4,pending,old\n5,,1\n")
+    resolved = "--resolve not-a-number=missing --resolve unknown-code=missing --resolve out-of-range="
+    for action, weights in (
+        ("missing", "4 'pending' (2), '999' (1), blank (1)"),
+        ("drop", "3 'pending' (2), blank (1)"),
+    ):
+        status, said = wardgate(f"check-data study.toml a.csv {resolved}{action}")
+        missing = [" ".join(line.split()) for line in re.findall(r"\(missing\)(.*)", said)]
+        assert status == 0 and missing[0] == weights and "'old' (2), '9' (1)" in missing[1]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
