@@ -20,9 +20,10 @@ from wardgate_gate.release.format_1 import upgrade
 from wardgate_gate.release.gate import ReleaseGate
 from wardgate_gate.trust import backup, people
 from wardgate_gate.trust.bundle import Opened, open_bundle
+from wardgate_gate.trust.database import closing_on_failure
 from wardgate_gate.trust.identity import CARD_SUFFIX, Card, Identity
 from wardgate_gate.trust.ledger import Ledger
-from wardgate_gate.trust.store import Store, closing_on_failure
+from wardgate_gate.trust.store import Store
 
 
 class Workspace(Party):
