@@ -75,7 +75,10 @@ def main():
     options = parser.parse_args()
     os.environ |= {"QT_QPA_PLATFORM": "offscreen", "QT_SCALE_FACTOR": str(options.scale)}
     application = QApplication([])
-    application.setFont(QFont([family for family in FONTS if QFontDatabase.hasFamily(family)], 9))
+    families = [family for family in FONTS if QFontDatabase.hasFamily(family)]
+    if not families:  # Qt would fall back to any font, even one with serifs
+        parser.error(f"install the font {' or '.join(FONTS)} first")
+    application.setFont(QFont(families, 9))
     theme.apply(application, dark=options.dark)
     out, taken = options.all or Path(__file__).parent / "images", []
     out.mkdir(parents=True, exist_ok=True)

@@ -17,8 +17,8 @@ class Options(api.Record):
     outcome: api.VariableName = Field(description="What to explain")
     family: Family = Field(
         "logistic",
-        description="logistic or relative-risk for yes and no, linear for a measurement, poisson or negative-binomial "
-        "for a count, and ordinal for ordered levels",
+        description="Use logistic or relative-risk for yes and no, linear for a measurement, poisson or "
+        "negative-binomial for a count, and ordinal for ordered levels",
     )
     predictors: modelling.Predictors = Field(
         min_length=1, description="Variables, and lists of them for interactions. Put the one of most interest first."

@@ -70,7 +70,7 @@ def _kinds(outputs: Sequence[Sent], *more: str) -> str:
 def _readable(outputs: Sequence[Sent], account: CohortAccount | None) -> str:
     if not account:
         return "No figure about any patient leaves."
-    what = _kinds(outputs, KIND_WORDS["flow"]) if outputs else "Only the flow of patients."
+    what = _kinds(outputs, KIND_WORDS["flow"]) if outputs else "Only the counts in the flow of patients."
     return f"{what} The coordinator reads these under this site's name, and the results can show them to every site."
 
 
