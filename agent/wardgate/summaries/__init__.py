@@ -1,4 +1,17 @@
-"""Counts, moments and the flow of patients across sites: ask for them, pool them, test them and show them."""
+"""Counts, moments and the flow of patients across sites, as `api.summaries`.
+
+Every method gets the same drafts, so a site releases each only once. `unit` is "patients" or "rows".
+
+    slots(design, names, unit)                      # plan. For totals, also with exchanges=(2,), total=True
+    drafts(site.cohort, names, unit)                # answer, with total=True in the second step
+    summary = gather(design, replies, names, unit)  # combine
+    with_totals(summary, design, replies)           # combine, after the second step
+    cohort_tables(summary, title)                   # present, with histograms(summary, title)
+    entries(summary)                                # summarise
+
+`summary.tallies[name]` holds a variable's figures by site, and `summary.whole(name)` everyone's. Either is a `Tally`,
+whose `pooled()` gives n, mean and SD. See also `quantiles(tally, probabilities)` and `degrees_from(summary, site)`.
+"""
 
 from wardgate.summaries.asking import FLOW_PURPOSE, chosen, drafts, slots
 from wardgate.summaries.completing import Completed, completed

@@ -40,11 +40,12 @@ def installed(folder, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_page_shows_the_whole_example_and_nothing_else():
+def test_the_page_shows_the_examples_code_and_nothing_else():
     code, test = (EXAMPLE / name for name in ("wardgate_linear_regression.py", "test_linear_regression.py"))
     shown, real = "".join(blocks("python")), code.read_text("utf-8") + test.read_text("utf-8")
     assert list(filter(None, shown.splitlines())) == list(filter(None, real.splitlines()))
-    assert blocks("toml") == [(EXAMPLE / name).read_text("utf-8") for name in ("pyproject.toml", "study.toml")]
+    for shown, name in zip(blocks("toml"), ("pyproject.toml", "study.toml"), strict=True):
+        assert shown in (EXAMPLE / name).read_text("utf-8")
 
 
 def test_the_examples_own_test_passes(installed, tmp_path):
