@@ -67,14 +67,16 @@ class Inbox:
         return agreement
 
     def task(self) -> Task:
-        return Task.from_bytes(self._store.get("task", self._study) or b"")
+        task = self._store.load_once(Task, "task", self._study)
+        assert task
+        return task
 
     def seal(self) -> bytes:
         """This site's copy of the group secret, from the newest task."""
         return self._store.get("seal", self._study) or b""
 
     def cards(self) -> Cards:
-        return Cards.from_bytes(self._store.get("cards", self._study) or b"{}")
+        return self._store.load_once(Cards, "cards", self._study) or Cards()
 
     def results(self, version: int) -> Results:
         return _inflated(self._store.get("results", f"{self._study}/{version}") or b"")

@@ -9,9 +9,9 @@ Whether its study and exchange are the expected ones is for the caller to check.
 import hashlib
 import re
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from typing import Annotated, Literal
 
@@ -91,18 +91,8 @@ def open_bundle(
     data: bytes, identities: Sequence[Identity], pinned: Iterable[Card] | Callable[[str], Iterable[Card]]
 ) -> Opened:
     """`pinned` may be a look-up by fingerprint, which spares reading a long list of cards."""
-    preamble, slots, body = _split(data)
-    key = _file_key(slots, identities)
-    try:
-        plain = decrypt(key, hashlib.sha256(preamble).digest(), body)
-    except InvalidTag:
-        raise damaged("bundle") from None
-
-    end = plain.find(b"\n", SIGNATURE_BYTES, SIGNATURE_BYTES + MAX_HEADER_BYTES)
-    if end < 0:
-        raise damaged("bundle")
-    header_line = plain[SIGNATURE_BYTES : end + 1]
-    header = read_record(Header, header_line, "bundle")
+    key = _file_key(_split(data)[1], identities)
+    header = _decrypted(data, key)[0]
     cards = pinned(header.sender) if callable(pinned) else pinned
     sender = next((card for card in cards if card.fingerprint == header.sender), None)
     if sender is None:
@@ -110,17 +100,41 @@ def open_bundle(
             "This bundle is signed with a key that is not pinned here. Ask its sender for their card, "
             "compare the fingerprint by phone, pin the card, and try again."
         )
-    payload = _inflate(memoryview(plain)[end + 1 :])
-    signed = header_line + payload
-    check_signature(sender.signing_key, plain[:SIGNATURE_BYTES], BUNDLE_TYPE, signed, forged("bundle"))
+    payload, reference = _verified(data, key, sender.signing_key)
     # Any recipient could encrypt the signed bytes again for someone else.
     if not any(identity.card.fingerprint in header.recipients for identity in identities):
         raise NotForUs(
             f"This bundle was passed on: {sender.name} addressed it to someone else. Ask them for one addressed to you."
         )
-    return Opened(header, sender, payload, digest(signed))
+    return Opened(header, sender, payload, reference)
 
 
+# These three depend on their arguments alone, and every site of a rehearsal opens the same bundle in turn.
+@lru_cache(maxsize=1)
+def _decrypted(data: bytes, key: bytes) -> tuple[Header, bytes, int]:
+    """The header, not yet verified; the whole plaintext; and where the payload starts in it."""
+    preamble, _, body = _split(data)
+    try:
+        plain = decrypt(key, hashlib.sha256(preamble).digest(), body)
+    except InvalidTag:
+        raise damaged("bundle") from None
+    start = plain.find(b"\n", SIGNATURE_BYTES, SIGNATURE_BYTES + MAX_HEADER_BYTES) + 1
+    if not start:
+        raise damaged("bundle")
+    return read_record(Header, plain[SIGNATURE_BYTES:start], "bundle"), plain, start
+
+
+@lru_cache(maxsize=1)
+def _verified(data: bytes, key: bytes, signing_key: bytes) -> tuple[bytes, str]:
+    """The payload and the bundle's reference."""
+    _, plain, start = _decrypted(data, key)
+    payload = _inflate(memoryview(plain)[start:])
+    signed = plain[SIGNATURE_BYTES:start] + payload
+    check_signature(signing_key, plain[:SIGNATURE_BYTES], BUNDLE_TYPE, signed, forged("bundle"))
+    return payload, digest(signed)
+
+
+@lru_cache(maxsize=1)
 def _split(data: bytes) -> tuple[memoryview, list[memoryview], memoryview]:
     """The preamble (all that precedes the body), its slots, and the body."""
     if not data.startswith(MAGIC):
@@ -141,11 +155,16 @@ def _split(data: bytes) -> tuple[memoryview, list[memoryview], memoryview]:
     return content[:end], [content[at : at + SLOT_BYTES] for at in range(first, end, SLOT_BYTES)], content[end:]
 
 
+def slot_order(fingerprint: str, slots: int) -> Iterator[int]:
+    """Slots name nobody. So that a reader need not try them all, its own is the first here that was still free."""
+    first, step = (int(group, 16) for group in fingerprint.split("-")[:2])
+    size = 1 << (slots - 1).bit_length()  # an odd step visits each index under a power of two once
+    return (index for turn in range(size) if (index := (first + turn * (step | 1)) % size) < slots)
+
+
 def _file_key(slots: list[memoryview], identities: Sequence[Identity]) -> bytes:
     for identity in identities:
-        # Slots name nobody, but are in fingerprint order: starting where ours should be takes about √n tries.
-        expected = int(identity.card.fingerprint[:4], 16) * len(slots) >> 16
-        for index in sorted(range(len(slots)), key=lambda index: abs(index - expected)):
+        for index in slot_order(identity.card.fingerprint, len(slots)):
             try:
                 return SUITE.decrypt(slots[index], identity.decryption_key, MAGIC)
             except InvalidTag:

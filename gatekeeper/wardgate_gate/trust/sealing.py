@@ -18,6 +18,7 @@ from wardgate_gate.trust.bundle import (
     Header,
     Kind,
     app_version,
+    slot_order,
 )
 from wardgate_gate.trust.cipher import encrypt
 from wardgate_gate.trust.dsse import MIB, check_size
@@ -70,12 +71,15 @@ def seal(
 
 
 def _slots(key: bytes, cards: dict[str, Card]) -> list[bytes]:
-    """The file key for each recipient, in fingerprint order, among decoys that blur how many there are."""
-    slots = [(fingerprint, SUITE.encrypt(key, card.encryption_key(), MAGIC)) for fingerprint, card in cards.items()]
-    for _ in range(_power_of_two(len(cards)) - len(cards)):
-        decoy = Identity.generate("decoy").card
-        slots.append((decoy.fingerprint, SUITE.encrypt(os.urandom(KEY_BYTES), decoy.encryption_key(), MAGIC)))
-    return [slot for _, slot in sorted(slots)]
+    """The file key for each recipient, among decoys that blur how many there are."""
+    slots = [b""] * _power_of_two(len(cards))
+    for fingerprint, card in cards.items():
+        free = next(index for index in slot_order(fingerprint, len(slots)) if not slots[index])
+        slots[free] = SUITE.encrypt(key, card.encryption_key(), MAGIC)
+    if all(slots):
+        return slots
+    decoy = Identity.generate("decoy").card.encryption_key()
+    return [slot or SUITE.encrypt(os.urandom(KEY_BYTES), decoy, MAGIC) for slot in slots]
 
 
 def _padded(size: int) -> int:
