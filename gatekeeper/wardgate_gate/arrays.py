@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo
 
 Array = NDArray[Any]
+_MAX_EXPONENT = 700  # past 709, exp overflows
+_CACHED_NUMBERS = 2**15
 _PACKED = {name: np.dtype(name) for name in ("|i1", "<i2", "<i4", "<i8", "<f8")}
 
 
@@ -42,7 +44,17 @@ Integers = Annotated[Array, PlainValidator(partial(_parse, dtype="<i8", kinds="i
 
 
 def sigmoid(logit: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -logit))
+    return 1 / (1 + np.exp(np.minimum(-logit, _MAX_EXPONENT)))
+
+
+def weighted_products(design: Array, weights: Array) -> Array:
+    """Σ w·x·x′ over the rows, for weights that are not negative. Rows go in batches that fit the processor's cache."""
+    products, roots = np.zeros((design.shape[1],) * 2), np.sqrt(np.maximum(weights, 0))
+    rows = max(_CACHED_NUMBERS // max(design.shape[1], 1), 256)
+    for start in range(0, len(design), rows):
+        batch = design[start : start + rows] * roots[start : start + rows, None]
+        products += batch.T @ batch
+    return products
 
 
 def rounded(values: Any, decimals: int = 6) -> Array:

@@ -28,7 +28,7 @@ def max_exchanges(models: Models) -> int:
 
 def ask_first(models: Models) -> api.Ask:
     state = State(exchange=first_round(models), fittings=models.first())
-    return _ask(models, state, list(state.fittings), max_rows=16)
+    return _ask(models, state, [name for name in state.fittings if name not in models.within_main], max_rows=16)
 
 
 def _ask(models: Models, state: State, names: list[str], max_rows: int, provisional: api.Done | None = None) -> api.Ask:
@@ -48,6 +48,8 @@ def _is_within(fitting: modelling.Fitting, distance: float) -> bool:
 def combine(models: Models, state: State, replies: api.Replies) -> api.Ask | api.Done:
     total, sites = replies.total(SUMS, specialised.RegressionOutput), replies.covered[SUMS]
     sums = {name: modelling.Sums(total, at) for at, name in enumerate(state.asked)}
+    if MAIN in sums and not state.fittings[MAIN].rounds:
+        sums |= {name: sums[MAIN].narrowed(columns) for name, columns in models.within_main.items()}
     state = _advance(models, state, sums, len(sites))
     if MAIN in sums and state.fittings[MAIN].rounds > 1 and models.site == "none":
         state = state.replace(site_test=compare_sites(sums[MAIN], replies, SUMS, state.asked.index(MAIN)))
@@ -80,6 +82,8 @@ def _needs_another_round(name: str, state: State) -> bool:
     fitting = state.fittings[name]
     if name in (SCREEN, BALANCE):
         return not fitting.rounds
+    if name == MAIN and fitting.rounds < 2:  # the second compares the sites
+        return True
     if name == TREATMENT and state.weighting:
         return False
     return not (_is_within(fitting, CONVERGED) or fitting.is_stuck)

@@ -59,6 +59,16 @@ class Models:
         waiting = self.adjusted() if self.options.is_weighted else []
         return {name: self.start(name) for name in names if name not in waiting}
 
+    @cached_property
+    def within_main(self) -> dict[str, list[int]]:
+        """The models whose columns are among the main one's, and where. Its first round's sums serve them too."""
+        main = self.terms[MAIN].columns
+        return {
+            name: [main.index(column) for column in terms.columns]
+            for name, terms in self.terms.items()
+            if name != MAIN and not self.options.is_weighted and set(terms.columns) <= set(main)
+        }
+
     def adjusted(self) -> list[str]:
         return [MAIN, *map(subgroup, self.options.subgroups)]
 

@@ -59,8 +59,9 @@ def _pooled_estimates(
 
     strata = [[rows for parts in by_site for rows in parts]] if cox.options.baseline == "shared" else by_site
     coefficients = np.zeros(len(terms.columns))
+    networks = np.linalg.solve(terms.to_data[np.ix_(free, free)], [each.estimate for each in model.coefficients])
     coefficients[free] = modelling.fit_pooled_cox(
-        [[np.concatenate(pieces) for pieces in zip(*map(arrays, parts), strict=True)] for parts in strata]
+        [[np.concatenate(pieces) for pieces in zip(*map(arrays, parts), strict=True)] for parts in strata], networks
     )
     estimates = terms.to_data @ coefficients
     return {terms.labels[at]: float(estimates[at]) for at in free}

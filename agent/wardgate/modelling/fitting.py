@@ -108,6 +108,8 @@ class Fitting(Record):
             max_site_score=float(f"{3 * math.sqrt(sums.rows / max(sites, 1)):.3g}"),
         )
         distance = glm_diagnostics.distance_left(round_, step) if self.rounds else self.distance
+        if glm_diagnostics.is_saturated(self.model) and sums.score.exact.all():
+            distance = 0
         if round_.model.site == "random":
             model = model.replace(site_variance=float(others[-1]))
         elif model.site == "random" and model.family == "linear":  # start at a twentieth of the residual variance

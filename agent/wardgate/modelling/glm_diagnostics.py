@@ -5,6 +5,8 @@ import numpy as np
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.glm_step import Step
 from wardgate_gate.arrays import Array
+from wardgate_gate.models.columns import Level
+from wardgate_gate.statistics.glm import Glm
 
 UNKNOWN_DISTANCE = 1e6
 _SEPARATED_LOG_ODDS = 7  # for half of the patients
@@ -49,6 +51,13 @@ def distance_left(round_: Round, step: Step) -> float:
     if columns not in step.variances:
         relative += np.abs(moves[columns : columns + len(model.further)]).max(initial=0) / 2
     return float(min(in_errors * min(relative, 1), UNKNOWN_DISTANCE))
+
+
+def is_saturated(model: Glm) -> bool:
+    """Whether the events in each level of its only predictor fix the whole fit, so that one exact round solves it."""
+    is_plain = model.site == "none" and not (model.offset or model.weights or model.clusters)
+    is_one_category = len(model.inputs) == 1 and all(isinstance(column, Level) for column in model.columns[1:])
+    return is_plain and is_one_category and model.family in ("logistic", "poisson")
 
 
 def is_separated(round_: Round, step: Step) -> bool:

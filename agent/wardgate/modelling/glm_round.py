@@ -7,7 +7,7 @@ import numpy as np
 
 from wardgate.modelling.stand_in import StandIn, Variables, draw_table, raked, with_tails
 from wardgate.modelling.sums import Sums
-from wardgate_gate.arrays import Array, Floats, sigmoid
+from wardgate_gate.arrays import Array, Floats, sigmoid, weighted_products
 from wardgate_gate.models.columns import Level, build
 from wardgate_gate.models.families import NO_CAP, derivatives
 from wardgate_gate.record import Record
@@ -57,7 +57,7 @@ class Round:
         if has_tails:
             table = with_tails(table)
         self.gate_design = build(sums.columns, table.rows)
-        self.is_level = np.isin(self.gate_design, (0, 1)).all(axis=0)
+        self.is_level = ((self.gate_design == 0) | (self.gate_design == 1)).all(axis=0)
         self.design = self.gate_design @ self.change
         self.weights, self.eta = table.weights * self.size, self.design @ model.coefficients
         if model.offset and model.family == "negative-binomial":  # give each row the mean time at risk
@@ -84,8 +84,8 @@ class Round:
         else:
             rows = derivatives(model.family, self.y, eta, model.further, NO_CAP)
             likelihood, score, weight = rows.likelihood, rows.score, rows.weight
-        weighted = design * np.sqrt(self.weights * weight)[:, None]
-        return float(self.weights @ likelihood), (self.weights * score) @ design, weighted.T @ weighted
+        information = weighted_products(design, self.weights * weight)
+        return float(self.weights @ likelihood), (self.weights * score) @ design, information
 
     def _as_first(self, absent: Collection[int]) -> FirstRound:
         """At the starting coefficients every patient weighs alike, so the information is a multiple of X′X."""

@@ -15,6 +15,7 @@ from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.risk_sets import RiskSets
 
 _MAX_STEPS = 40
+_SMALL_STEP = 0.1**2  # a step of 0.1 standard errors leaves about a thousandth of one
 
 
 def fit_pooled(model: Glm, sites: Sequence[Sequence[Rows]], held: Collection[int] = ()) -> Glm:
@@ -45,14 +46,14 @@ def fit_pooled(model: Glm, sites: Sequence[Sequence[Rows]], held: Collection[int
         model = model.replace(coefficients=at[:columns], further=tuple(others.tolist()))
         if model.site == "random":
             model = model.replace(site_variance=min(float(at[-1]), 100.0))
-        if score @ step < 0.01:  # a step of 0.1 standard errors leaves about a thousandth of one
+        if score @ step < _SMALL_STEP:
             break
     return model
 
 
-def fit_pooled_cox(strata: Sequence[Sequence[Array]]) -> Array:
+def fit_pooled_cox(strata: Sequence[Sequence[Array]], start: Array | None = None) -> Array:
     """The coefficients. Each stratum gives its design, times of entry and exit, flags for the events, and weights."""
-    at = np.zeros(strata[0][0].shape[1])
+    at = np.zeros(strata[0][0].shape[1]) if start is None else start
     for _ in range(_MAX_STEPS):
         score, information = np.zeros(len(at)), np.zeros((len(at), len(at)))
         for design, enters, leaves, event, weights in strata:
@@ -63,18 +64,20 @@ def fit_pooled_cox(strata: Sequence[Sequence[Array]]) -> Array:
                 score, information = score + own_score, information + own_information
         step = np.linalg.lstsq(information, score)[0]
         at = at + step / max(1, np.abs(step).max())
-        if score @ step < 1e-4:
+        if score @ step < _SMALL_STEP:
             break
     return at
 
 
 def _score_and_information(model: Glm, parts: Sequence[Rows]) -> tuple[Array, Array]:
-    design = np.concatenate([build(model.columns, rows) for rows in parts])
+    designs = [build(model.columns, rows) for rows in parts]
+    design = np.concatenate(designs) if len(parts) > 1 else designs[0]
     y, eta = np.concatenate([model.outcomes(rows)[0] for rows in parts]), design @ model.coefficients
     if model.offset:
         eta += np.concatenate([model.offsets(rows) for rows in parts])
     weights = np.concatenate([model.weights.weights(rows) for rows in parts]) if model.weights else np.ones(len(y))
-    at = site_intercepts.shifted(partial(derivatives, model.family, further=model.further, cap=NO_CAP), y, eta)
+    each = partial(derivatives, model.family, further=model.further, cap=NO_CAP, with_likelihood=model.site == "random")
+    at = site_intercepts.shifted(each, y, eta)
     plain = site_intercepts.SiteNoise()
     if model.site == "random":
         return site_intercepts.integrated(at, design, weights, model.site_variance, plain)[:2]

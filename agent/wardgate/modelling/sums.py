@@ -1,6 +1,9 @@
 """Reading one model's blocks out of a `RegressionOutput`."""
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +47,21 @@ class Sums:
         (gate, model), further = self._basis.change.shape, len(self._further.values)
         self.change = np.zeros((gate + further, model + further))
         self.change[:gate, :model], self.change[gate:, model:] = self._basis.change, np.eye(further)
+
+    def narrowed(self, columns: Sequence[int]) -> "Sums":
+        """Those of a model with just these of the columns. They are its own sums only where no slope is yet set."""
+        gate, model = self._basis.change.shape
+        sent = np.flatnonzero(self.change[:gate, columns].any(axis=1))
+        kept, own = np.r_[sent, gate : len(self.change)], np.r_[columns, model : self.change.shape[1]]
+
+        def part(estimate: Estimate, index: Any) -> Estimate:
+            return Estimate(*(getattr(estimate, name)[index] for name in _FIELDS)) if estimate.values.size else estimate
+
+        narrow = copy(self)
+        narrow.columns, narrow.change = tuple(self.columns[at] for at in sent), self.change[np.ix_(kept, own)]
+        narrow.observed, narrow.expected = part(self.observed, sent), part(self.expected, sent)
+        narrow.score, narrow.information = part(self.score, kept), part(self.information, np.ix_(kept, kept))
+        return narrow
 
     def is_beyond_cap(self, model: Glm) -> bool:
         """Whether the exact sums stayed locked because some patient's mean is over the model's cap."""

@@ -1,8 +1,8 @@
 """Rows of patient values in the study's variables. They never leave the site."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -78,6 +78,9 @@ class Rows:
         values = self.values[name]
         return np.isnan(values) if isinstance(variable, Number) else values == variable.missing_code
 
+    def lacks_any(self, names: Iterable[str]) -> Array:
+        return reduce(np.logical_or, map(self.lacks, names), np.zeros(len(self), bool))
+
     def per_patient(self, values: Array) -> Array:
         """Sum over each patient's rows. Flags become whether any row has one."""
         if self.patients == len(self):
@@ -109,7 +112,7 @@ class Rows:
 
     def having(self, *names: str) -> "Rows":
         """The rows that lack none of these variables."""
-        return self.take(~np.any([self.lacks(name) for name in names], axis=0)) if names else self
+        return self.take(~self.lacks_any(names)) if names else self
 
     def with_values(self, values: Mapping[str, Array]) -> "Rows":
         return replace(self, values={**self.values, **values}) if values else self

@@ -48,8 +48,10 @@ class Value(_OfVariable):
 
     def evaluate(self, rows: Rows, cache: Cache) -> Array:
         number, values = self.number(rows), rows.values[self.variable]
-        filled = np.where(np.isnan(values), number.origin, values)
-        return (filled - number.origin * self.centred) / number.spread
+        scaled = values - number.origin * self.centred
+        scaled[np.isnan(values)] = number.origin * (not self.centred)
+        scaled /= number.spread
+        return scaled
 
 
 class Level(_OfVariable):

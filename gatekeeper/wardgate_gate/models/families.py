@@ -45,13 +45,18 @@ class Bounds:
     further_weight: float = 0
 
 
-def derivatives(family: Family, y: Array, eta: Array, further: Sequence[float], cap: float) -> Derivatives:
-    """`cap` is the most that a count's mean, or a linear model's residual, is taken to be."""
+def derivatives(
+    family: Family, y: Array, eta: Array, further: Sequence[float], cap: float, *, with_likelihood: bool = True
+) -> Derivatives:
+    """`cap` is the most that a count's mean, or a linear model's residual, is taken to be.
+
+    Without `with_likelihood` that field may be zero, which spares a logistic model two thirds of its work.
+    """
     none = np.zeros((len(y), 0))
     if family == "logistic":
-        softplus = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
-        mean = np.exp(eta - softplus)
-        return Derivatives(y * eta - softplus, y - mean, mean * (1 - mean), none, none, none[:, :, None])
+        mean = sigmoid(eta)
+        likelihood = y * eta - _softplus(eta) if with_likelihood else np.zeros(len(y))
+        return Derivatives(likelihood, y - mean, mean * (1 - mean), none, none, none[:, :, None])
     if family == "ordinal":
         return _ordinal(y.astype(np.intp), eta, further)
     if family == "linear":
@@ -71,10 +76,15 @@ def clipped(family: Family, y: Array, eta: Array, further: Sequence[float], cap:
     """Within the bounds. Where a row's score is held at its bound, its other derivatives stand still too."""
     if family == "negative-binomial":
         eta = np.maximum(eta, np.log(np.maximum(y - bounds.score, 1e-100) / (1 + further[0] * bounds.score)))
-    rows = derivatives(family, y, eta, further, cap)
+    rows = derivatives(family, y, eta, further, cap, with_likelihood=False)
     if not further:
         return rows
     return replace(rows, **{name: getattr(rows, name).clip(-bound, bound) for name, bound in vars(bounds).items()})
+
+
+def _softplus(eta: Array) -> Array:
+    """log(1 + exp(η)), in half the time of np.logaddexp."""
+    return np.maximum(eta, 0) + np.log(1 + np.exp(-np.abs(eta)))
 
 
 def _negative_binomial(y: Array, eta: Array, alpha: float) -> Derivatives:

@@ -89,4 +89,4 @@ class Noise:
     def jitter(self, patients: int, shared: str = "") -> Array:
         """For each patient, a number within ±JITTER."""
         words = stream(derive(self.key, "jitter", shared or self.question), patients)
-        return JITTER * (2 * _uniform(words) - 1)
+        return words.view(np.int64) * (JITTER / 2**63)

@@ -53,7 +53,7 @@ class Terms(Record):
 class Agreements:
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self._store, self._ledger = store, ledger
-        self._last_cohort: tuple[bytes, Cohort] | None = None
+        self._last_cohort: tuple[bytes | None, Cohort] | None = None
 
     def create_secret(self, rehearsal_seed: bytes | None = None) -> None:
         """Once, with the workspace. Only a rehearsal may have a secret that someone can repeat."""
@@ -156,6 +156,7 @@ class Agreements:
                 self._store.clear(f"remembered/{study}")
             self._store.delete("altered cohort", study)
             self._store.put("cohort", cohort_id, data)
+            self._last_cohort = (self._store.stamp("cohort", cohort_id), cohort)
             self._store.put("cohort-id", study, cohort_id.encode())
             self._store.save("cohort-criteria", study, self.terms(study).criteria)
             self._ledger.append("cohort frozen", study=study, k=cohort.k)

@@ -78,8 +78,7 @@ class Context:
         return self._sample(self.cohort.parts[part], unit, f"patients of the {part} part", frozenset(having), None)
 
     def _lacking(self, rows: Rows, names: frozenset[str], test: Literal["none", "none or k"]) -> Condition:
-        lacks = np.any([rows.lacks(name) for name in names], axis=0)
-        return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(lacks), test)
+        return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(rows.lacks_any(names)), test)
 
     def _sample(
         self,
@@ -125,7 +124,8 @@ class Context:
 
     def jitter(self, rows: Rows, shared: str = "") -> Array:
         """For each row, its patient's secret number within ±1%. An exact sum other than a count or X′y needs it."""
-        return self.noise.jitter(rows.patients, shared)[rows.patient]
+        each = self.noise.jitter(rows.patients, shared)
+        return each if rows.patients == len(rows) else each[rows.patient]
 
     def is_large_enough(self, *conditions: Condition) -> bool:
         """The minimum cell by site, with its secret margin, for a draft that is not made of blocks."""

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.arrays import Array, Floats, weighted_products
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.columns import Column, build, variables_of
 from wardgate_gate.models.propensity import Propensity
@@ -258,7 +258,7 @@ class _Model:
         products = [integral(splines[:, a] * splines[:, b]) / exposure for a, b in pairs]
 
         def totals(observed: Array, weights: Array) -> tuple[Array, Array]:
-            information = means.T * weights @ means
+            information = weighted_products(means, weights)
             for (a, b), product in zip(pairs, products, strict=True):
                 information[at[a], at[b]] = information[at[b], at[a]] = weights @ product
             return observed @ design - weights @ means, information

@@ -8,11 +8,11 @@ likeliest intercept, where `families.drifts` bounds that. Integrating over the i
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from wardgate_gate.arrays import Array
+from wardgate_gate.arrays import Array, sigmoid
 from wardgate_gate.models import families
 from wardgate_gate.protection.noise import JITTER
 from wardgate_gate.statistics import site_intercepts
@@ -64,7 +64,13 @@ class GlmCopies:
 
     def _copy(self, *, is_bounded: bool) -> Copy:
         model, design, sample = self.model, self.sums.design, self.sums.sample
-        derivatives = partial(families.derivatives, model.family, further=model.further, cap=families.NO_CAP)
+        derivatives = partial(
+            families.derivatives,
+            model.family,
+            further=model.further,
+            cap=families.NO_CAP,
+            with_likelihood=model.site == "random",
+        )
         if is_bounded:
             derivatives = partial(
                 families.clipped, model.family, further=model.further, cap=model.cap, bounds=self.bounds
@@ -134,9 +140,8 @@ class GlmCopies:
         if model.family == "linear":
             shares = np.ones(len(eta))
         elif model.family in ("logistic", "ordinal"):
-            nearest_cut = np.min([np.abs(eta - cut) for cut in (0, *model.further)], axis=0)
-            odds = np.exp(-np.minimum(nearest_cut, 100))
-            shares = 4 * odds / (1 + odds) ** 2  # 4μ(1 − μ)
+            risks = sigmoid(reduce(np.minimum, (np.abs(eta - cut) for cut in (0, *model.further))))  # at the nearest
+            shares = 4 * risks * (1 - risks)
         else:
             shares = np.exp(np.minimum(eta - math.log(model.cap), 0))
         return np.asarray(shares * self.weights / self.max_weight)

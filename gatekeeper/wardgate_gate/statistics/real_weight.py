@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -31,8 +32,9 @@ def carrying_weight(context: Context, sample: Sample, model: str, shares: Array)
     A lighter patient counts with a chance in proportion, by a secret number that is theirs for the whole study. So many
     light patients can make up the count, and no choice of coefficients can find one patient's threshold.
     """
-    chance = (context.jitter(sample.rows, f"weight\0{sample.shared}") / JITTER + 1) / 2
-    return {f"who carry weight in model {model}": shares > FULL_SHARE * chance}
+    secret = partial(context.jitter, sample.rows, f"weight\0{sample.shared}")
+    thresholds = sample.once("weight", lambda: FULL_SHARE * (secret() / JITTER + 1) / 2)
+    return {f"who carry weight in model {model}": shares > thresholds}
 
 
 def is_steep(model: ModelSums, coefficients: Array) -> bool:

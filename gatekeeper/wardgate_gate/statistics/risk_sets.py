@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from wardgate_gate.arrays import Array
+from wardgate_gate.arrays import Array, weighted_products
 
 
 class RiskSets:
@@ -42,7 +42,8 @@ class RiskSets:
         expected = self.expected(factor)
         residuals = -expected
         residuals[self.event] += self.weights[self.event] * of_time[self.own]
-        return residuals @ design, design.T * expected @ design - self.means.T * (self.mass * factor) @ self.means
+        information = weighted_products(design, expected) - weighted_products(self.means, self.mass * factor)
+        return residuals @ design, information
 
     def squared_scores(self) -> Array:
         """Of each patient's score residual (Lin and Wei, 1989), for robust errors."""
@@ -105,5 +106,4 @@ def _capped_hazard(first: Array, stop: Array, masses: Array, at_risk: Array, ris
 
 def scatter(design: Array, weights: Array) -> Array:
     """About the rows' own mean. A row of weight 1 adds at most the product of two columns' spans."""
-    centred = design - weights @ design / max(weights.sum(), 1e-100)
-    return np.asarray(centred.T * weights @ centred)
+    return weighted_products(design - weights @ design / max(weights.sum(), 1e-100), weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import product, starmap
 from operator import and_
 
@@ -52,7 +52,7 @@ class Sample:
     later_rows: bool  # whether it holds more than each patient's first row
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
     _spelled: dict[Cell, str] = field(default_factory=dict, init=False, repr=False)
-    _flags: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _arrays: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _conditions: dict[object, list[Condition] | None] = field(default_factory=dict, init=False, repr=False)
 
     def flags(self, cell: Cell) -> Array:
@@ -156,12 +156,17 @@ class Sample:
         return self.count(cell, among, "none or k")._replace(wider=self.count((), among).patients)
 
     def _among(self, name: str, flags: Callable[[], Array]) -> tuple[str, Array]:
-        if name not in self._flags:
-            self._flags[name] = flags()
-        return name, self._flags[name]
+        return name, self.once(name, flags)
 
-    def _lack_any(self, names: Iterable[str]) -> Array:
-        return np.any([np.zeros(len(self.rows), bool), *(self.rows.lacks(name) for name in names)], axis=0)
+    def once(self, name: str, work_out: Callable[[], Array]) -> Array:
+        """An array for its rows, which `name` must fix."""
+        if name not in self._arrays:
+            self._arrays[name] = work_out()
+        return self._arrays[name]
+
+    @cached_property
+    def _incomplete(self) -> Array:
+        return self.rows.lacks_any(self.complete)
 
     def _beside_other_samples(self, cell: Cell, names: tuple[str, ...], parts: Mapping[str, Array]) -> list[Condition]:
         """The same sum may leave for the complete cases, or for first rows.
@@ -172,12 +177,12 @@ class Sample:
         is_shared = self.complete.issuperset(names) and not any(self._is_missing(*code) for code in cell)
         if self.complete and is_shared and (names or parts):
             name = f"who have {', '.join(map(quoted, sorted(names)))} but are incomplete" if names else "incomplete"
-            differing[name] = lambda: self._lack_any(self.complete) & ~self._lack_any(names)
+            differing[name] = lambda: self._incomplete & ~self.rows.lacks_any(names)
         if self.later_rows:
             differing["after their first"] = lambda: np.diff(self.rows.patient, prepend=-1) == 0
         conditions, within = [], cell if len(names) > 1 else ()
         for name, find in differing.items():
-            whole, flags = self._k_here_or_none_at_all(within, name, find), self._flags[name]
+            whole, flags = self._k_here_or_none_at_all(within, name, find), self._arrays[name]
             conditions.append(whole)
             for part, inside in parts.items():
                 in_part = self.count(within, (f"{name}, {part}", flags & inside), "none or k")

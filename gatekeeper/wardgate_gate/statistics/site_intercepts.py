@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate_gate.arrays import Array
+from wardgate_gate.arrays import Array, weighted_products
 from wardgate_gate.models.families import Derivatives
 from wardgate_gate.protection.blocks import COUNT_SD
 from wardgate_gate.statistics.context import Context
@@ -45,14 +45,16 @@ def shifted(derivatives: Callable[[Array, Array], Derivatives], y: Array, eta: A
     """The rows' derivatives at an intercept or, for a column of intercepts, at each in turn."""
 
     def at(intercept: float | Array) -> Derivatives:
-        return derivatives(np.concatenate([y] * np.size(intercept)), (eta + intercept).ravel())
+        if isinstance(intercept, np.ndarray):
+            return derivatives(np.tile(y, len(intercept)), (eta + intercept).ravel())
+        return derivatives(y, eta + intercept)
 
     return at
 
 
 def information(design: Array, weights: Array, rows: Derivatives) -> Array:
     """For the columns, and then the further parameters."""
-    of_columns = design.T @ (design * (weights * rows.weight)[:, None])
+    of_columns = weighted_products(design, weights * rows.weight)
     if not rows.cross.shape[1]:
         return of_columns
     cross = design.T @ (weights[:, None] * rows.cross)

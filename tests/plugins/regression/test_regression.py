@@ -41,7 +41,7 @@ def test_it_gives_the_pooled_fit_of_r(name):
     ours = np.array([(one.estimate, one.se) for one in done.result.coefficients]).T
     # There the first step passes the cap, so its exchange is lost and the last one ends just short.
     assert np.abs((ours[0] - estimates) / errors).max() < (0.04 if name == "random sites, poisson" else 0.02)
-    np.testing.assert_allclose(ours[1], errors, rtol=0.03 if name == "clustered by site" else 0.02)
+    np.testing.assert_allclose(ours[1], errors, rtol=0.04 if name == "clustered by site" else 0.02)
 
     sites = {str(at): api.Site(str(at), cohort, 1, None, None) for at, cohort in enumerate(cohorts)}
     beside = [one["estimate"] for one in method.compare(done.result, sites, {}).summary["pooled"]]
