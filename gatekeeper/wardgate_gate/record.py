@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
@@ -29,6 +29,11 @@ class Record(BaseModel):
     def from_bytes(cls, data: bytes) -> Self:
         return cls.model_validate_json(data, strict=True)
 
+    @cached_property
+    def largest_number(self) -> float:
+        """The largest size of any fraction or array's entry in it, however deep."""
+        return _largest_number(tuple(getattr(self, name) for name in type(self).model_fields))
+
     def __copy__(self) -> Self:
         """Without what this record has worked out and cached, which would not hold for a copy that is changed."""
         copy = super().__copy__()
@@ -43,6 +48,16 @@ class Record(BaseModel):
         """A validated copy with some fields changed."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self)(**fields | (self.model_extra or {}) | changes)
+
+
+def _largest_number(value: Any) -> float:
+    if isinstance(value, Record):
+        return value.largest_number
+    if isinstance(value, tuple | dict):
+        return max(map(_largest_number, value.values() if isinstance(value, dict) else value), default=0)
+    if isinstance(value, float):
+        return abs(value)
+    return float(abs(value).max(initial=0)) if hasattr(value, "dtype") else 0  # without loading numpy
 
 
 class Broadcast(Record):

@@ -20,6 +20,7 @@ _DESIGN = np.vstack([np.triu(np.ones((_POINTS - 1, _POINTS)), 1) - 0.5, np.ones(
 _MIN_SD = 0.1  # about one step of the grid
 _MAX_LOG = 40
 _RESTARTS = 4  # with 100,000 patients, an odd shape takes more steps than `newton` allows at once
+_TOLERANCE = 0.02  # in SDs of the noise's effect
 _INVERSE = np.linalg.inv(_DESIGN)
 # Logistic distributions for a coarse search: their means and SDs, and what a patient of each adds to the sums.
 _MIDDLES = (GRID[1:] + GRID[:-1]) / 2
@@ -73,7 +74,7 @@ def _fit(design: Array, observed: Array, patients: float, mean: float, sd: float
 
     effects = np.zeros(_POINTS)
     for _ in range(_RESTARTS):
-        effects, _ = newton(log_posterior, effects)
+        effects, _ = newton(log_posterior, effects, tolerance=_TOLERANCE)
     histogram = np.exp(centre + root @ effects)
     slopes = histogram[:, None] * root
     return histogram, slopes @ np.linalg.solve(slopes.T @ products @ slopes + np.eye(_POINTS), slopes.T)

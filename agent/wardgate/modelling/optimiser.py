@@ -15,16 +15,17 @@ _MAX_ITERATIONS = 25
 _MAX_HALVINGS = 30
 
 
-def newton(objective: Objective, start: Array, max_step: float = 2) -> tuple[Array, Array]:
+def newton(objective: Objective, start: Array, max_step: float = 2, tolerance: float = 1e-5) -> tuple[Array, Array]:
     """The maximum and the information there, by Newton's method with step halving.
 
-    No coefficient moves by more than `max_step` at once, so the result is finite even under separation.
+    No coefficient moves by more than `max_step` at once, so the result is finite even under separation. It
+    stops within `tolerance` standard errors.
     """
     at = start
     value, score, information = objective(at)
     for _ in range(_MAX_ITERATIONS):
         step = np.linalg.solve(information, score)
-        if score @ step < 1e-10:
+        if score @ step < tolerance**2:
             break
         step *= min(1, max_step / np.abs(step).max())
         for _ in range(_MAX_HALVINGS):

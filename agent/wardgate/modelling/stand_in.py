@@ -6,6 +6,7 @@ which halves the rounds that a fit needs.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -130,11 +131,12 @@ def _draw_number(rng: np.random.Generator, number: Number, expected: Array, vari
 def _draw_level(rng: np.random.Generator, expected: Array, shares: Array, weights: Array) -> tuple[Array, Array]:
     """`expected` and `shares` are for every level but the first."""
     shares = np.maximum(np.append(1 - shares.sum(), shares), 1e-9)
-    chances = np.maximum(np.column_stack([1 - expected.sum(axis=1), expected]), 0.02 * shares)
-    chances /= chances.sum(axis=1, keepdims=True)
-    boosted = chances * np.maximum(1, _MIN_DRAWN_SHARE / shares)
-    boosted /= boosted.sum(axis=1, keepdims=True)
-    codes = (rng.random((len(expected), 1)) > boosted.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    weights = weights * (chances / boosted)[np.arange(len(codes)), codes]
+    others = np.ascontiguousarray(expected.T)  # a row for each level, since sums along short rows are slow
+    chances = np.maximum(np.vstack([1 - others.sum(axis=0), others]), 0.02 * shares[:, None])
+    boosts = np.maximum(1, _MIN_DRAWN_SHARE / shares)
+    cumulative = list(accumulate(chances * boosts[:, None]))
+    draws = rng.random(len(expected)) * cumulative[-1]
+    codes = sum((draws > below for below in cumulative[:-1]), np.zeros(len(draws), np.intp))
+    weights = weights * cumulative[-1] / chances.sum(axis=0) / boosts[codes]
     drawn = np.bincount(codes, weights, len(shares))
     return codes, weights * shares[codes] / drawn[codes]

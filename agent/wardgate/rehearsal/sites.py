@@ -12,8 +12,8 @@ from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
 from wardgate_gate.release.review import Review
+from wardgate_gate.trust.database import closing_on_failure
 from wardgate_gate.trust.identity import Card
-from wardgate_gate.trust.store import closing_on_failure
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import ClassVar, Literal
-
-import numpy as np
 
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.columns import Column
@@ -57,10 +54,6 @@ class Draft(Record, ABC):
     def network_inputs(self) -> tuple[Column, ...]:
         return ()
 
-    @cached_property
-    def largest_number(self) -> float:
-        return _largest_number(self)
-
     @abstractmethod
     def fits(self, slot: Slot) -> bool:
         """Whether it keeps to the slot's size and shape. This is asked before anything is computed."""
@@ -95,12 +88,3 @@ class Statistic(Draft):
         if findings:
             return None, findings
         return output.replace(figures=figures), []
-
-
-def _largest_number(value: object) -> float:
-    """The largest size of any number in a record, however deep."""
-    if isinstance(value, Record):
-        value = tuple(getattr(value, name) for name in type(value).model_fields)
-    if isinstance(value, tuple):
-        return max(map(_largest_number, value), default=0)
-    return float(np.abs(value).max(initial=0)) if isinstance(value, float | np.ndarray) else 0

@@ -61,13 +61,20 @@ def seal(
     )
     header_line = header.to_bytes() + b"\n"
     signed = header_line + payload
-    plain = identity.signature(BUNDLE_TYPE, signed) + header_line + zlib.compress(payload, 3)
+    plain = identity.signature(BUNDLE_TYPE, signed) + header_line + _deflate(payload, kind)
 
     key = os.urandom(KEY_BYTES)
     slots = _slots(key, cards)
     preamble = MAGIC + len(slots).to_bytes(2) + b"".join(slots)
     content = preamble + encrypt(key, hashlib.sha256(preamble).digest(), plain.ljust(_padded(len(plain)), b"\0"))
     return Sealed(content + hashlib.sha256(content).digest(), digest(signed))
+
+
+def _deflate(payload: bytes, kind: Kind) -> bytes:
+    """A reply is mostly masked numbers, so the search for repeated text, four fifths of the time, finds little."""
+    is_quick = kind == "reply" and len(payload) <= MIB
+    stream = zlib.compressobj(3, strategy=zlib.Z_HUFFMAN_ONLY if is_quick else zlib.Z_DEFAULT_STRATEGY)
+    return stream.compress(payload) + stream.flush()
 
 
 def _slots(key: bytes, cards: dict[str, Card]) -> list[bytes]:

@@ -13,8 +13,7 @@ from typing import Literal, Self, get_args
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
 from wardgate_gate.trust import keyring
-from wardgate_gate.trust.database import FILE_NAME, Damaged, Database, plain_file_errors
-from wardgate_gate.trust.database import closing_on_failure as closing_on_failure
+from wardgate_gate.trust.database import FILE_NAME, Damaged, Database, closing_on_failure, plain_file_errors
 from wardgate_gate.trust.disk import long_path
 from wardgate_gate.trust.identity import check_name
 from wardgate_gate.trust.items import Items, addresses, erase
