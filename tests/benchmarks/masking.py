@@ -20,8 +20,8 @@ from wardgate_gate.totals.opening import open_total
 NUMBERS = 100_000
 
 
-def ours(sites):
-    """Both copies, the noisy and the exact, with their lock."""
+def ours(sites, exact):
+    """With `exact`, both copies and their lock, as for a regression. Otherwise the noisy one, as for a network."""
     names, values = [f"site {n:03}" for n in range(sites)], np.random.default_rng(0).uniform(-1, 1, (sites, NUMBERS))
     keys, group, patients = (
         {name: X25519PrivateKey.generate() for name in names},
@@ -35,23 +35,22 @@ def ours(sites):
         for name, sums in zip(names, values, strict=True):
             pairs = {other: pair_key(keys[name].exchange(public[other]), group) for other in neighbours(names, name)}
             block = Block(name="sums", sums=sums, sensitivity=1.0, rests_on=patients, exact=sums, exact_if=patients)
-            own, member = OwnSums.of([block], (), sites, exact=True), Member(name, members, group, pairs, "task", 50)
+            own, member = OwnSums.of([block], (), sites, exact=exact), Member(name, members, group, pairs, "task", 50)
             parts[name] = member.mask(own, ["sums"], Noise(os.urandom(32), 1), "sums")
         opened = open_total(members, parts)
-    assert np.allclose(opened.values, values.sum(axis=0), atol=1e-6)
+    assert np.allclose(opened.values, values.sum(axis=0), atol=1e-6 if exact else 7)
     return cost
 
 
-def flower(sites, masks_alone):
+def flower(sites):
     python, program = os.environ.get("FLOWER_PYTHON", sys.executable), Path(__file__).with_name("masking_flower.py")
-    masks, shares = np.array(json.loads(timing.run(python, program, sites, NUMBERS, MAX_NEIGHBOURS)[1]))
-    masks_alone.append(masks[0])
-    return timing.Cost(*masks + shares)
+    return timing.Cost(*json.loads(timing.run(python, program, sites, NUMBERS, MAX_NEIGHBOURS)[1]))
 
 
 def main(times=3):
     for sites in (10, 100):
-        masks_alone = []
-        cost, theirs = timing.medians(times, partial(ours, sites), partial(flower, sites, masks_alone))
-        timing.show(f"Masking and opening {NUMBERS:,} numbers, {sites} sites", cost, "Flower's SecAgg+", theirs, "5")
-        timing.note(f"Without its secret sharing, Flower takes {np.median(masks_alone):.2g} s.")
+        sides = partial(flower, sites), partial(ours, sites, False), partial(ours, sites, True)
+        theirs, *costs = timing.medians(times, *sides)
+        for copies, cost in zip(("with noise", "with noise and exactly"), costs, strict=True):
+            work = f"Masking and opening {NUMBERS:,} numbers {copies}, {sites} sites"
+            timing.show(work, cost, "Flower's SecAgg+", theirs, "5")

@@ -1,58 +1,73 @@
-"""The arithmetic of Flower's SecAgg+, from its own functions, in one process: no transport and no site that drops out.
+"""One round of Flower's SecAgg+, by its own workflow and client mod. Messages are handed over within one process.
 
     python masking_flower.py SITES NUMBERS NEIGHBOURS
 
-It prints the wall and CPU seconds of the masks, and then those of sharing and recovering the secrets.
+It prints the round's wall and CPU seconds.
 """
 
 import json
 import os
 import sys
 import time
-from contextlib import contextmanager
+from copy import deepcopy
+from types import SimpleNamespace
+
+os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1", FLWR_LOG_LEVEL="ERROR")
 
 import numpy as np
-from flwr.common.secure_aggregation import ndarrays_arithmetic as arithmetic
-from flwr.common.secure_aggregation.crypto.shamir import combine_shares, create_shares
-from flwr.common.secure_aggregation.crypto.symmetric_encryption import generate_shared_key
-from flwr.common.secure_aggregation.quantization import dequantize, quantize
-from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
-from flwr.supercore.primitives.asymmetric import generate_key_pairs, private_key_to_bytes
+from flwr.app import ConfigRecord, Context, RecordDict
+from flwr.client import ClientApp, NumPyClient
+from flwr.client.mod import secaggplus_mod
+from flwr.common import ndarrays_to_parameters
+from flwr.compat.common.recorddict_compat import parameters_to_arrayrecord
+from flwr.server import LegacyContext
+from flwr.server.workflow import SecAggPlusWorkflow
+from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
+from flwr.supercore.task_identity import TaskIdentity
 
-CLIP, STEPS, MODULUS = 8.0, 2**22, 2**32  # Flower's defaults
-spent = {"masks": np.zeros(2), "shares": np.zeros(2)}
+
+class Site(NumPyClient):
+    def __init__(self, values):
+        self.values = values
+
+    def fit(self, parameters, config):
+        return [self.values], 1, {}
 
 
-@contextmanager
-def counted_as(part):
-    began = time.perf_counter(), time.process_time()
-    yield
-    spent[part] += np.subtract((time.perf_counter(), time.process_time()), began)
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def context_of(node):
+    return Context(run_id=1, node_id=node, node_config={}, state=RecordDict(), run_config={})
 
 
 def main(sites, numbers, neighbours):
-    values, shape = np.random.default_rng(0).uniform(-1, 1, (sites, numbers)), [(numbers,)]
-    keys, seeds = [generate_key_pairs() for _ in range(sites)], [os.urandom(32) for _ in range(sites)]
-    total = [np.zeros(numbers, np.int64)]
-    for site in range(sites):
-        others = {(site + step) % sites for step in range(-neighbours // 2, neighbours // 2 + 1)} - {site}
-        with counted_as("shares"):
-            threshold = len(others) // 2 + 1
-            create_shares(private_key_to_bytes(keys[site][0]), threshold, len(others) + 1)
-            seed = combine_shares(create_shares(seeds[site], threshold, len(others) + 1)[:threshold])
-        with counted_as("masks"):
-            sent = quantize([values[site]], CLIP, STEPS)
-            sent = arithmetic.parameters_addition(sent, pseudo_rand_gen(seeds[site], MODULUS, shape))
-            for other in others:
-                mask = pseudo_rand_gen(generate_shared_key(keys[site][0], keys[other][1]), MODULUS, shape)
-                apply = arithmetic.parameters_addition if site > other else arithmetic.parameters_subtraction
-                sent = apply(sent, mask)
-            total = arithmetic.parameters_addition(total, arithmetic.parameters_mod(sent, MODULUS))
-            total = arithmetic.parameters_subtraction(total, pseudo_rand_gen(seed, MODULUS, shape))
-    with counted_as("masks"):
-        (opened,) = dequantize(arithmetic.parameters_mod(total, MODULUS), CLIP, STEPS)
-    assert np.allclose(opened - (sites - 1) * CLIP, values.sum(axis=0), atol=0.01)
-    print(json.dumps([seconds.tolist() for seconds in spent.values()]))
+    TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+    values = dict(enumerate(np.random.default_rng(0).uniform(-1, 1, (sites, numbers)), 1))
+    app = ClientApp(client_fn=lambda context: Site(values[context.node_id]).to_client(), mods=[secaggplus_mod])
+    contexts, uncharged = {node: context_of(node) for node in values}, np.zeros(2)
+
+    def send_and_receive(messages, timeout):
+        began = clocks()
+        messages = deepcopy(messages)  # as transport would, and it is not charged
+        uncharged[:] += clocks() - began
+        return [app(message, contexts[message.metadata.dst_node_id]) for message in messages]
+
+    server = LegacyContext(context_of(0))
+    for node in values:
+        server.client_manager.register(SimpleNamespace(cid=str(node), node_id=node))
+    server.state[MAIN_CONFIGS_RECORD] = ConfigRecord({Key.CURRENT_ROUND: 1})
+    server.state[MAIN_PARAMS_RECORD] = parameters_to_arrayrecord(ndarrays_to_parameters([np.zeros(1)]), True)
+    shares = min(neighbours + 1, sites)
+    workflow = SecAggPlusWorkflow(num_shares=shares, reconstruction_threshold=shares // 2 + 1, max_weight=1)
+
+    began = clocks()
+    workflow(SimpleNamespace(send_and_receive=send_and_receive), server)
+    seconds = clocks() - began - uncharged
+    (mean,) = server.state[MAIN_PARAMS_RECORD].to_numpy_ndarrays()
+    assert np.allclose(mean, np.mean(list(values.values()), axis=0), atol=1e-3)
+    print(json.dumps(seconds.tolist()))
 
 
 if __name__ == "__main__":
