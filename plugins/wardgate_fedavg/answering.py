@@ -31,7 +31,7 @@ class SiteModels:
             self.kept = self.kept.replace(fills=impute(self.layout, rows, self.site.cohort.k))
         return filled(rows, self.kept.fills or {})
 
-    def train(self, task: Task) -> specialised.Weights:
+    def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)
@@ -43,7 +43,7 @@ class SiteModels:
             trained = local.fit_near(layout, self.rows, start)
         self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
         outcome = layout.options.outcome
-        return specialised.Weights(
+        return api.Weights(
             outcome=outcome, link=layout.link, start=layout.network(start), trained=layout.network(trained)
         )
 

@@ -15,7 +15,7 @@ from wardgate_fedavg.synthetic import Synthetic, draw
 
 COMMON_SHARE = 0.75  # of the patients
 DISTILLING_ROWS = 10_000
-Sent = dict[str, specialised.WeightsOutput]
+Sent = dict[str, api.WeightsOutput]
 
 
 def synthetic_of(layout: Layout, state: State) -> Synthetic:
@@ -85,11 +85,7 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
     for site, reply in replies.items():
         output = reply.outputs.get(WEIGHTS) if site in state.task.trainers else None
         rules = [reply.withheld[slot] for slot in (GRADIENTS, SUMS, WEIGHTS) if slot in reply.withheld]
-        if (
-            isinstance(output, specialised.WeightsOutput)
-            and output.shape == layout.shape
-            and layout.is_valid(output.flat)
-        ):
+        if isinstance(output, api.WeightsOutput) and output.shape == layout.shape and layout.is_valid(output.flat):
             sent[site] = output
         elif output:
             refused[site] = len(result.rounds) + 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardgate.api import Answer, Array, Draft, Refusal, Site, specialised, summaries
+from wardgate.api import Answer, Array, Draft, Refusal, Site, Variances, summaries
 from wardgate.api.specialised import MixedSums, RandomEffects
 from wardgate_peal.exact import complete_rows
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
@@ -26,7 +26,7 @@ def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
     if options.patient_variances == "per-site":
         residual, covariance_there = fit_alone(terms, rows, OTHER_RESIDUAL * residual)
         values = np.append(values, terms.structure.coordinates(covariance_there) * residual)
-    drafts[VARIANCES] = specialised.Variances(outcome=options.outcome, values=values)
+    drafts[VARIANCES] = Variances(outcome=options.outcome, values=values)
     trial = _sums(terms, task, covariance, terms.structure.patterns[:0]).replace(trial=True)
     drafts[TRIAL] = [trial.replace(blur=blur) for blur in TRIAL_BLURS]
     return Answer(drafts)
@@ -48,7 +48,7 @@ def take_sums(terms: Terms, task: Task, site: Site) -> Answer:
     if task.network_fit:  # the network then needs only the derivative in the size of each site's own G
         own = own_covariance(terms, complete_rows(terms.options, site), task, covariance)
         covariance, patterns = own, own[None]
-        drafts[OWN_VARIANCES] = specialised.Variances(outcome=terms.options.outcome, values=structure.coordinates(own))
+        drafts[OWN_VARIANCES] = Variances(outcome=terms.options.outcome, values=structure.coordinates(own))
     used = np.flatnonzero(layout.site.any(axis=1))
     between = layout.site_structure.covariance(task.site_covariance)
     of_site = RandomEffects(

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, Record, Replies, specialised
+from wardgate.api import Array, Floats, Record, Replies, VariancesOutput
 from wardgate.api.specialised import MixedOutput
 
 # A column is left out where what it adds to the earlier ones is under this many SDs of the noise.
@@ -13,13 +13,13 @@ MIN_SIGNAL = 2.5
 NO_INFORMATION = 1e-6
 
 
-def variances_in(replies: Replies, slot: str, size: int) -> dict[str, specialised.VariancesOutput]:
+def variances_in(replies: Replies, slot: str, size: int) -> dict[str, VariancesOutput]:
     """By site, for those that sent as many as the model has."""
     outputs = {site: reply.outputs.get(slot) for site, reply in replies.items()}
     return {
         site: output
         for site, output in outputs.items()
-        if isinstance(output, specialised.VariancesOutput) and output.values.shape == (size,)
+        if isinstance(output, VariancesOutput) and output.values.shape == (size,)
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardgate.api import Array, Ask, Design, Replies, specialised, summaries
+from wardgate.api import Array, Ask, Design, Replies, VariancesOutput, summaries
 from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
 from wardgate_peal.answering import TRIAL_BLURS
@@ -59,7 +59,7 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
     return Ask(task, State(step=2, task=task, first=first))
 
 
-def _mean_variances(terms: Terms, fits: Sequence[specialised.VariancesOutput]) -> tuple[float, float, Array]:
+def _mean_variances(terms: Terms, fits: Sequence[VariancesOutput]) -> tuple[float, float, Array]:
     """The outcome's variance, the residual variance and G, from the sites' own fits."""
     if not fits:
         return tasks.USUAL_VARIANCE, tasks.USUAL_VARIANCE / 2, usual_covariance(terms)
@@ -72,7 +72,7 @@ def _mean_coefficients(
     terms: Terms,
     outcome: summaries.Tally,
     trials: Mapping[str, MixedOutput],
-    fits: Mapping[str, specialised.VariancesOutput],
+    fits: Mapping[str, VariancesOutput],
 ) -> Array:
     """From the sites' own fits if they had the final knots, and otherwise the outcome's mean alone."""
     own = {
@@ -102,7 +102,7 @@ def _site_share(outcome: summaries.Tally, variance: float) -> float:
     return max(float(share), usual / 10)
 
 
-def _own_covariance(fit: specialised.VariancesOutput, residual: float) -> Array:
+def _own_covariance(fit: VariancesOutput, residual: float) -> Array:
     """The site's G at the network's residual variance, from its two fits. At a small site their difference is noise."""
     at_own, at_other = np.split(fit.values[2:], 2)
     distance = np.clip((residual / fit.values[1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)

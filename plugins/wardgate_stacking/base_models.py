@@ -29,11 +29,11 @@ class BaseModels:
             for folds, rng in zip((CHOOSING_FOLDS, _OTHER_FOLDS), site.rng.spawn(2), strict=True)
         ]
 
-    def fit(self, level: int) -> tuple[list[specialised.Trees], Folds]:
+    def fit(self, level: int) -> tuple[list[api.Trees], Folds]:
         """The drafts are shorter and shorter, should the whole forest memorise its patients."""
         options = self._options
         chosen, other = (trainer.fit(options.outcome, level, options) for trainer in self._trainers)
-        draft = specialised.Trees(
+        draft = api.Trees(
             outcome=options.outcome, level=level, forest=chosen, learning_rate=options.learning_rate, l2=options.l2
         )
         lengths = sorted({len(chosen.roots) // parts for parts in (4, 16)} | {0}, reverse=True)

@@ -74,7 +74,7 @@ class MetaModel:
             coefficients[:2] = self.stack.centre * (1 - slope / 2), slope
         return coefficients
 
-    def draft(self, site: str, own: specialised.OutOfFold | None) -> specialised.ScoreSums:
+    def draft(self, site: str, own: specialised.OutOfFold | None) -> api.ScoreSums:
         by_site = zip(self.stack.sites, self.stack.forests, strict=True)
         members = tuple(own if own and name == site else forest for name, forest in by_site)
         scores = [
@@ -83,7 +83,7 @@ class MetaModel:
         ]
         traits = [specialised.Blend(members=(), weights=[], intercept=value) for value in self._traits_of(site)]
         usual_score = _USUAL_SCORE + abs(self.stack.centre) / 2 if scores else 0
-        return specialised.ScoreSums(
+        return api.ScoreSums(
             outcome=self.options.outcome,
             level=self.stack.level,
             models=(*scores, *traits),

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from wardgate import api
-from wardgate.api import specialised
 from wardgate_stacking import adapting, comparing, presenting, terms, variants
 from wardgate_stacking.base_models import BaseModels
 from wardgate_stacking.meta import MAX_SCORES, MAX_STEPS, MetaModel
@@ -130,7 +129,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
         sent = {}
         for site, reply in replies.items():
             output = reply.outputs.get(f"trees {level}")
-            if not isinstance(output, specialised.TreesOutput) or output.patients <= 0:
+            if not isinstance(output, api.TreesOutput) or output.patients <= 0:
                 continue
             if output.forest.features and output.forest.uses <= set(self.options.predictors):
                 sent[site] = output
@@ -152,7 +151,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
     def _fit(self, stack: Stack, replies: api.Replies, steps: int) -> Stack:
         slot = f"sums {stack.level}"
         total = replies.totals.get(slot)
-        if not isinstance(total, specialised.ScoreSumsOutput) or not total.variances[0].all():
+        if not isinstance(total, api.ScoreSumsOutput) or not total.variances[0].all():
             raise api.Refusal(
                 f"Too few training patients are with or without {self._labels[stack.level]} to fit a model. "
                 "Combine rare levels of the outcome, or invite more sites."
@@ -164,7 +163,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
 
     def _has_contributed(self, site: str, output: object) -> bool:
         """By site, one with too few events sends its size and no sums."""
-        is_hidden = isinstance(output, specialised.ScoreSumsOutput) and not output.variances[0].any()
+        is_hidden = isinstance(output, api.ScoreSumsOutput) and not output.variances[0].any()
         return site not in self.design.evaluate_only and not is_hidden
 
     def _done(self, state: Progress, evaluation: api.evaluation.Evaluation) -> api.Done:

@@ -5,8 +5,6 @@ What most methods need is here. The rest is in five modules, by purpose: `summar
 A draft's output is always beside the draft.
 """
 
-import typing as _typing
-
 from wardgate import evaluation, modelling, summaries
 from wardgate.api import formatting, specialised
 from wardgate.display.blocks import Bars, Block, Boxes, Figure, Guide, Heatmap, Line, Panel, Points, Steps, Table, Text
@@ -27,14 +25,10 @@ from wardgate_gate.release.reply import AnalysisReply
 from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.counts import Counts, CountsOutput
 from wardgate_gate.statistics.cross_products import CrossProducts, CrossProductsOutput
+from wardgate_gate.statistics.forest import Trees, TreesOutput
 from wardgate_gate.statistics.moments import Moments, MomentsOutput
+from wardgate_gate.statistics.network import Weights, WeightsOutput
 from wardgate_gate.statistics.open_sums import OpenSums, OpenSumsOutput
+from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
+from wardgate_gate.statistics.variances import Variances, VariancesOutput
 from wardgate_gate.variables import Category, Number
-
-if not _typing.TYPE_CHECKING:  # a type checker would otherwise accept any misspelt name
-
-    def __getattr__(name):
-        """The first release's manual had four of the specialised drafts here, and its plugins must still run."""
-        if name.removesuffix("Output") in ("ScoreSums", "Trees", "Variances", "Weights"):
-            return getattr(specialised, name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,12 +9,9 @@ from wardgate_gate.models.predictor import Baseline, Link
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.protection.memorisation import auc
 from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
-from wardgate_gate.statistics.forest import Trees, TreesOutput
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, means, targets
 from wardgate_gate.statistics.mixed import Clipping, MixedOutput, MixedSums, RandomEffects
-from wardgate_gate.statistics.network import MAX_WEIGHTS, Weights, WeightsOutput
+from wardgate_gate.statistics.network import MAX_WEIGHTS
 from wardgate_gate.statistics.regression import Regression, RegressionOutput
-from wardgate_gate.statistics.score_sums import ScoreSums, ScoreSumsOutput
 from wardgate_gate.statistics.survival import FollowUp, LifeTable, LifeTableOutput
-from wardgate_gate.statistics.variances import Variances, VariancesOutput

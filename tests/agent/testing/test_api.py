@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-import pytest
-
 from wardgate import api
 
 MANUAL = Path(__file__).parents[3] / "docs" / "writing-a-method.md"
@@ -41,6 +39,3 @@ def test_a_drafts_output_is_beside_the_draft():
 
 def test_the_first_releases_names_still_work():
     assert not [name for name in RELEASED.split() if not hasattr(api, name)]
-    assert (api.Trees, api.WeightsOutput) == (api.specialised.Trees, api.specialised.WeightsOutput)
-    with pytest.raises(AttributeError, match="Forest"):
-        _ = api.Forest
