@@ -1,30 +1,23 @@
 """A coordinator who studies masked replies, or who arranges the members to suit themselves."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
+from tests.attacks.asking import Asking, words_of
 from tests.attacks.guessing import MAX_EXACT, assert_fails, released, without_the_gate
 from tests.support.cohorts import make_cohort, make_extract, masked_parts, roomy_slot, total
-from tests.support.sites import ANALYSIS, broken_rules
+from tests.support.sites import broken_rules
 from wardgate.study.file import load_study
 from wardgate.study.relations import overlaps
 from wardgate_gate.cohort.criteria import Criteria, Criterion, Split
 from wardgate_gate.cohort.preparing import prepare
 from wardgate_gate.errors import Refusal
-from wardgate_gate.release.checking import Offer
-from wardgate_gate.release.membership import Assignment
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.totals import masking
 from wardgate_gate.totals.lock import PRIME
-from wardgate_gate.totals.members import Members
 from wardgate_gate.totals.opening import DoesNotAddUp, open_total
-from wardgate_gate.trust.identity import Identity
-from wardgate_gate.trust.ledger import Ledger
-from wardgate_gate.trust.roster import confirm_roster, roster_code
 from wardgate_gate.variables import Category, Number
 
 YES = Category(levels=("no", "yes"))
@@ -33,10 +26,6 @@ DEATHS = Counts(variables=("death",))
 
 def sites(*deaths, size=60):
     return [make_cohort({"death": YES}, {"death": np.arange(size) < count}) for count in deaths]
-
-
-def words_of(item):
-    return np.frombuffer(item.output.sums.words, "<i8")
 
 
 def test_one_masked_reply_alone(monkeypatch):
@@ -124,33 +113,13 @@ def test_a_criterion_that_leaves_out_one_patient_in_the_flow():
     assert_fails(lambda world, seed: released("total", Flow(), worlds[world], seed).table.values[0], truths, 200)
 
 
-class Asking:
-    """A real gate, and a coordinator who holds the keys of both its peers."""
-
-    def __init__(self, site):
-        self.site, self.peers = site, {name: Identity.generate(name).card for name in ("x", "y")}
-        self.roster = {name: card.fingerprint for name, card in (self.peers | {"site": site.identity.card}).items()}
-        extract = make_extract({"death": YES}, {"death": np.arange(60) < 3})
-        self.study = site.join(extract, {"s": roomy_slot(DEATHS, total=True)}, terms={"roster": self.roster})
-        commitment = site.desk.submit(self.study, Assignment(1, "task"), {}).commitment
-        self.members = Members(
-            commitments={"site": commitment, "x": "0" * 64, "y": "1" * 64}, dealer="site", repeat=1, k=11
-        )
-
-    def confirm(self):
-        fingerprints = self.roster.values()
-        confirm_roster(
-            self.site.store, Ledger(self.site.store, self.site.identity), fingerprints, roster_code(fingerprints)
-        )
-
-    def ask(self, exchange=1, reference="task", **changes):
-        assignment = Assignment(exchange, reference, exchange, members=self.members.replace(**changes))
-        offer = Offer(step=1, drafts={"s": (DEATHS.to_bytes().decode(),)})
-        return self.site.desk.submit(self.study, replace(assignment, card_of=self.peers.get), {ANALYSIS: offer})
+def asking_for_deaths(site):
+    extract = make_extract({"death": YES}, {"death": np.arange(60) < 3})
+    return Asking(site, DEATHS, roomy_slot(DEATHS, total=True), extract)
 
 
 def test_invented_sites(site):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     review = asking.ask()
     assert (broken_rules(review), review.items[0].output, review.joining) == ({"not-a-member"}, None, None)
     asking.confirm()
@@ -159,7 +128,7 @@ def test_invented_sites(site):
 
 @pytest.mark.parametrize("change", ["two members", "a stranger", "a smaller k", "a secret of its own", "no dealer"])
 def test_members_drawn_up_to_suit_the_coordinator(site, change):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     asking.confirm()
     commitments = asking.members.commitments
     changes = {
@@ -174,7 +143,7 @@ def test_members_drawn_up_to_suit_the_coordinator(site, change):
 
 @pytest.mark.parametrize("change", [{"largest": {"death": 1}}, {"complete": ("death",)}, {"k": 12}])
 def test_a_second_exact_total_on_other_terms(site, change):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     asking.confirm()
     site.release(asking.ask())
     assert broken_rules(asking.ask(2, **change)) == {"not-a-member"}
@@ -189,7 +158,7 @@ def test_the_coordinators_own_card_under_other_names(site):
 
 
 def test_a_pinned_card_under_another_sites_name(site):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     asking.peers = {"x": asking.peers["y"], "y": asking.peers["x"]}
     swapped = asking.roster | {name: card.fingerprint for name, card in asking.peers.items()}
     site.desk.agreements.accept(site.desk.agreements.terms(asking.study).replace(roster=swapped))
@@ -200,7 +169,7 @@ def test_a_pinned_card_under_another_sites_name(site):
 
 @pytest.mark.parametrize("code", [-1, 2])
 def test_a_largest_level_that_is_no_level(site, code):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     asking.confirm()
     assert broken_rules(asking.ask(largest={"death": code})) == {"uncheckable"}
 
@@ -275,7 +244,7 @@ def test_a_derived_number_that_lacks_one_patient(tmp_path):
 
 
 def test_no_mask_serves_twice(site):
-    asking = Asking(site)
+    asking = asking_for_deaths(site)
     asking.confirm()
     first, same, *others = (
         words_of(review.items[0])
