@@ -10,7 +10,7 @@ from wardgate.rounds.study_state import StudyState
 from wardgate.study.results import Results
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Binary, Record
-from wardgate_gate.release.gate import Says
+from wardgate_gate.release.reply import Says
 from wardgate_gate.trust.bundle import Opened
 from wardgate_gate.trust.ledger import now
 

@@ -24,7 +24,6 @@ class Party(ABC):
 
     def __init__(self, store: Store, host: Host) -> None:
         self.store, self._host = store, host
-        self._versions: dict[str, str] = {}
         self._load_identity()
 
     def _load_identity(self) -> None:
@@ -43,11 +42,6 @@ class Party(ABC):
     @property
     def name(self) -> str:
         return self.identity.name
-
-    def method_version(self, method: str) -> str:
-        if method not in self._versions:
-            self._versions[method] = self.methods.describe(method).version
-        return self._versions[method]
 
     def was_exported(self, reference: str) -> bool:
         return self.store.get("exported", reference) is not None

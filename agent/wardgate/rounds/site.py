@@ -20,8 +20,9 @@ from wardgate_gate.errors import Refusal
 from wardgate_gate.record import digest
 from wardgate_gate.release.checking import Offer
 from wardgate_gate.release.format_1 import MUST_ATTACH_AGAIN, MUST_RESTART
-from wardgate_gate.release.gate import Address, ReleaseGate, Says
+from wardgate_gate.release.gate import ReleaseGate
 from wardgate_gate.release.membership import Assignment
+from wardgate_gate.release.reply import Address, Says
 from wardgate_gate.release.review import Decision, Review
 from wardgate_gate.release.terms import Terms
 from wardgate_gate.totals.members import Members
@@ -154,7 +155,7 @@ class SiteStudy(SiteResults):
     def _require_methods(self, agreement: Agreement, analyses: Collection[str], *, libraries: bool) -> None:
         self.workspace.methods.warm_up(methods := agreement.study.methods(analyses), libraries=libraries)
         for name, method in zip(analyses, methods, strict=True):
-            agreement.require_method(name, self.workspace.method_version(method))
+            agreement.require_method(name, self.workspace.methods.describe(method).version)
 
     def changes(self) -> list[str]:
         """How the newest version differs from the last other one that this site accepted."""
@@ -338,7 +339,7 @@ class SiteStudy(SiteResults):
             exchange=state.exchange,
             answers=state.task,
         )
-        sealed = self._gate.give_notice(address, says, self.agreement.roster[self.workspace.name])
+        sealed = self._gate.notices.give(address, says, self.agreement.roster[self.workspace.name])
         notice = GivenNotice(
             says=says, fingerprints=self._fingerprints(), reference=sealed.reference, bundle=sealed.data
         )

@@ -9,7 +9,6 @@ Invariants:
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Literal
 
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
@@ -21,33 +20,21 @@ from wardgate_gate.release.format_1 import MUST_ATTACH_AGAIN, MUST_RESTART
 from wardgate_gate.release.in_advance import ApprovalInAdvance
 from wardgate_gate.release.lost_history import LostHistory
 from wardgate_gate.release.membership import Assignment, Membership
+from wardgate_gate.release.notices import Notices
 from wardgate_gate.release.repeats import Repeat, Repeats
-from wardgate_gate.release.reply import CohortAccount, Content, Notice, Reply
+from wardgate_gate.release.reply import Address, CohortAccount, Content, Reply
 from wardgate_gate.release.review import Decision, Review
 from wardgate_gate.release.terms import Agreements, Terms
 from wardgate_gate.secret import derive
 from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.kinds import parse_draft
-from wardgate_gate.totals.members import abstain
-from wardgate_gate.trust.identity import Card, Identity
+from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People
 from wardgate_gate.trust.roster import unconfirmed
-from wardgate_gate.trust.sealing import Sealed, seal
+from wardgate_gate.trust.sealing import seal
 from wardgate_gate.trust.store import Store
-
-Says = Literal["declines", "withdraws", "has no data"]
-
-
-class Address(Record):
-    """Whom a reply or notice is for, and what it answers."""
-
-    coordinator: Card
-    study: str
-    study_hash: str
-    exchange: int
-    answers: str
 
 
 class Approval(Record):
@@ -78,6 +65,7 @@ class ReleaseGate:
         self.repeats = Repeats(store)
         self.in_advance = ApprovalInAdvance(store, ledger)
         self.history = LostHistory(store, ledger)
+        self.notices = Notices(store, ledger, self._identities, self.agreements)
         self._last_review: tuple[bytes | None, Review] | None = None  # with its stamp, to spare parsing it again
 
     def submit(self, study: str, assignment: Assignment, offers: Mapping[str, Offer]) -> Review:
@@ -153,18 +141,15 @@ class ReleaseGate:
         others = (fingerprint for site, fingerprint in terms.peers.items() if site != self._identity.name)
         return not unconfirmed(self._store, set(others))
 
-    def _commitment(self, study: str, cohort_id: str) -> str:
-        abstentions = self.repeats.history(study).abstentions
-        return derive(self.agreements.secret, "commitment", study, cohort_id, abstentions).hex()
-
     def _membership(self, terms: Terms, assignment: Assignment) -> Membership:
+        secret = self.agreements.secret
         return Membership(
             terms=terms,
             policy=self.agreements.policy_for(terms.study),
             assignment=assignment,
             identities=self._identities,
-            secret=self.agreements.secret,
-            commitment=self._commitment(terms.study, self.agreements.cohort_id(terms.study)),
+            secret=secret,
+            commitment=self.repeats.commitment(secret, terms.study, self.agreements.cohort_id(terms.study)),
             peers_confirmed=self.peers_confirmed(terms),
         )
 
@@ -299,37 +284,9 @@ class ReleaseGate:
     def exchanges_released(self, study: str) -> list[int]:
         return sorted(map(int, self._store.keys(f"release/{study}")))
 
-    def give_notice(self, address: Address, says: Says, roster_key: str = "") -> Sealed:
-        """A notice holds a fixed phrase and nothing of the data, so it needs no accepted terms and no review.
-
-        `roster_key` is this site's fingerprint on the study's roster.
-        """
-        People(self._store).require("analyst" if says == "has no data" else "reviewer")
-        with self._store.transaction():
-            self._store.clear(f"pending/{address.study}")
-            if says != "has no data":
-                self.agreements.end(address.study)
-            self._ledger.append(f"site {says}", study=address.study, exchange=address.exchange)
-            abstention = self._abstain(address.study, roster_key)
-            return self._seal(address, Notice(ledger=self._ledger.head(), says=says, abstention=abstention))
-
-    def _abstain(self, study: str, fingerprint: str) -> bytes:
-        """It lets the others go on exactly. The commitment then changes, so that this site cannot go back on it."""
-        history = self.repeats.history(study)
-        stored = self._store.get("abstention", study)
-        if stored:
-            return stored
-        signers = [identity for identity in self._identities if identity.card.fingerprint == fingerprint]
-        if history.has_masked or not (history.last and signers and self.history.is_whole()):
-            return b""
-        signature = abstain(signers[0], study, self._commitment(study, history.last.cohort))
-        self.repeats.update(study, abstentions=history.abstentions + 1)
-        self._store.put("abstention", study, signature)
-        self._ledger.append("abstained from totals", study=study)
-        return signature
-
     def _seal_reply(self, address: Address, head: Head, content: Content) -> Release:
-        sealed = self._seal(address, Reply(ledger=head, content=content))
+        payload = Reply(ledger=head, content=content).to_bytes()
+        sealed = seal(self._identity, [address.coordinator], payload, kind="reply", **address.label)
         release = Release(
             address=address,
             sender=self._identity.card.fingerprint,
@@ -340,15 +297,6 @@ class ReleaseGate:
         )
         self._store.save(f"release/{address.study}", str(address.exchange), release)
         return release
-
-    def _seal(self, address: Address, payload: Reply | Notice) -> Sealed:
-        return seal(
-            self._identity,
-            [address.coordinator],
-            payload.to_bytes(),
-            kind="reply" if isinstance(payload, Reply) else "notice",
-            **address.model_dump(exclude={"coordinator"}),
-        )
 
     def _remember(self, terms: Terms, review: Review, decision: Decision, attempt: int) -> None:
         study, pending = terms.study, f"pending/{terms.study}"

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from wardgate_gate.findings import Finding, Rule
 from wardgate_gate.protection.noise import MAX_REPEATS
 from wardgate_gate.record import Record
+from wardgate_gate.secret import derive
 from wardgate_gate.totals.members import Members
 from wardgate_gate.trust.store import Store
 
@@ -57,6 +58,10 @@ class Repeats:
 
     def update(self, study: str, **changes: object) -> None:
         self._store.save("repeats", study, self.history(study).replace(**changes))
+
+    def commitment(self, secret: bytes, study: str, cohort: str) -> str:
+        """Stands for the cohort in a total's list of members. It changes with each abstention."""
+        return derive(secret, "commitment", study, cohort, self.history(study).abstentions).hex()
 
     def earlier(self, study: str) -> dict[str, int]:
         """The other studies that have released, and how often."""

@@ -1,7 +1,7 @@
 """All that a site can send. Every text in it is a name from the study, from the accepted plan, or of a rule."""
 
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -16,6 +16,7 @@ from wardgate_gate.statistics.flow import Flow
 from wardgate_gate.statistics.kinds import AnyOutput
 from wardgate_gate.totals.masking import MaskedSums, OwnSums
 from wardgate_gate.totals.members import Joining
+from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Head
 
 
@@ -115,8 +116,26 @@ class Reply(Record):
     content: Content
 
 
+class Address(Record):
+    """Whom a reply or notice is for, and what it answers."""
+
+    coordinator: Card
+    study: str
+    study_hash: str
+    exchange: int
+    answers: str
+
+    @property
+    def label(self) -> dict[str, Any]:
+        """Its fields in a bundle's header."""
+        return self.model_dump(exclude={"coordinator"})
+
+
+Says = Literal["declines", "withdraws", "has no data"]
+
+
 class Notice(Record):
     format: Literal[1] = 1
     ledger: Head
-    says: Literal["declines", "withdraws", "has no data"]
+    says: Says
     abstention: Binary = added(b"")  # the site's signed word that it has added to no total, where that is so

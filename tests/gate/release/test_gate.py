@@ -11,8 +11,8 @@ from wardgate_gate.cohort.criteria import Criterion
 from wardgate_gate.errors import Refusal
 from wardgate_gate.policy import Demands, Policy
 from wardgate_gate.release.checking import Offer
-from wardgate_gate.release.gate import Address
 from wardgate_gate.release.membership import Assignment
+from wardgate_gate.release.reply import Address
 from wardgate_gate.release.review import Decision
 from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.trust.bundle import open_bundle
@@ -135,7 +135,7 @@ def test_each_step_needs_its_role(site):
         ("reviewer", lambda: desk.in_advance.set(study)),
         ("reviewer", lambda: desk.agreements.accept(terms)),
         ("reviewer", lambda: desk.history.accept("a reason")),
-        ("reviewer", lambda: desk.give_notice(address(site), "withdraws")),
+        ("reviewer", lambda: desk.notices.give(address(site), "withdraws")),
         ("admin", lambda: desk.agreements.set_policy(Policy(k=3))),
         ("admin", lambda: desk.agreements.replace_coordinator(terms.coordinator, site.identity.card)),
     ]
@@ -205,7 +205,7 @@ def address(site):
 @pytest.mark.parametrize("says", ["declines", "withdraws", "has no data"])
 def test_a_notice_holds_one_phrase_and_ends_what_was_pending(site, says):
     site.desk.approve(site.study, site.submit(site.study, {"safe": SAFE}).hash, Decision())
-    opened = open_bundle(site.desk.give_notice(address(site), says).data, [site.coordinator], [site.identity.card])
+    opened = open_bundle(site.desk.notices.give(address(site), says).data, [site.coordinator], [site.identity.card])
     assert opened.header.kind == "notice"
     assert json.loads(opened.payload) == {"format": 1, "ledger": dict(site.ledger.head()), "says": says}
     with pytest.raises(Refusal, match="nothing to review or release"):
