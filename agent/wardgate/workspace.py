@@ -31,6 +31,7 @@ class Workspace(Party):
         """Use `create`, `open` or `recover`. A given host is shared, and outlives the workspace."""
         super().__init__(store, host or Host())
         self._owns_host = host is None
+        self._coordinated: dict[str, CoordinatedStudy] = {}  # each keeps the replies that it has parsed
 
     @classmethod
     def create(
@@ -118,10 +119,10 @@ class Workspace(Party):
         return overview.refresh(self.store, work_out)
 
     def invite(self, study: Study, sites: Iterable[str]) -> CoordinatedStudy:
-        return CoordinatedStudy.invite(self, study, sites)
+        return self.coordinated(CoordinatedStudy.invite(self, study, sites).id)
 
     def coordinated(self, study: str) -> CoordinatedStudy:
-        return CoordinatedStudy(self, study)
+        return self._coordinated.setdefault(study, CoordinatedStudy(self, study))
 
     def site(self, study: str) -> SiteStudy:
         return SiteStudy(self, study)

@@ -69,9 +69,9 @@ def _files(rehearsal: Rehearsal) -> dict[str, bytes]:
         "report.html": render_report(results).encode(),
         "results.json": results.summary_json(),
     }
-    for site, replies in rehearsal.released.items():
+    for site, replies in rehearsal.sent.items():
         folder = f"released/{file_name(site, dots=True)}"
-        files |= {f"{folder}/{number}.json": reply.to_bytes() for number, reply in replies.items()}
+        files |= {f"{folder}/{number}.json": reply for number, reply in replies.items()}
     files |= {
         f"models/{file_name(n)}{MODEL_SUFFIX}": result.model for n, result in results.analyses.items() if result.model
     }

@@ -1,10 +1,10 @@
 """Play every part of a study, each in a workspace of its own."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -22,7 +22,6 @@ from wardgate.system.files import temporary_folder
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
-from wardgate_gate.release.checking import METHOD_FAILED, UNCHECKABLE
 from wardgate_gate.release.reply import Reply
 from wardgate_gate.release.review import Review
 
@@ -33,11 +32,20 @@ T = TypeVar("T")
 class Rehearsal:
     results: Results
     cohorts: dict[str, Cohort]
-    released: dict[str, dict[int, Reply]]  # site → exchange → all that it sent
-    reviews: dict[str, list[Review]]
+    sent: dict[str, dict[int, bytes]]  # site → exchange → all that it sent, as JSON
+    stored_reviews: dict[str, list[bytes]]
     local: dict[str, dict[str, Shown]]  # site → analysis
     adapted_models: dict[str, dict[str, bytes]]  # site → analysis → model file
     largest_bundle: int  # bytes
+
+    # Parsed only if asked for, since those of hundreds of sites would fill gigabytes.
+    @cached_property
+    def released(self) -> dict[str, dict[int, Reply]]:
+        return {site: {n: Reply.from_bytes(reply) for n, reply in sent.items()} for site, sent in self.sent.items()}
+
+    @cached_property
+    def reviews(self) -> dict[str, list[Review]]:
+        return {site: list(map(Review.from_bytes, stored)) for site, stored in self.stored_reviews.items()}
 
 
 def play(
@@ -53,7 +61,8 @@ def play(
 ) -> Rehearsal:
     """`plugins` approves outside methods by hash. `compare` adds the fits that need all the rows.
 
-    `processes` is how many share the sites, by default as many as repay starting them. Only this one uses `host`.
+    `processes` is how many share the sites, by default as many as repay starting them. If it is 1, that is this one.
+    Others do not use `host`.
     """
     with ExitStack() as stack:
         folder = stack.enter_context(temporary_folder())
@@ -71,7 +80,7 @@ def play(
         threads = stack.enter_context(ThreadPoolExecutor(MAX_AT_ONCE + 1))
         try:
             arguments = {name: (coordinator.identity.card, extracts[name]) for name in names}
-            for card in pool.each("Setting up the sites", progress, SimulatedSites.create, arguments).values():
+            for _, card in pool.each("Setting up the sites", progress, SimulatedSites.create, arguments):
                 coordinator.contacts.pin(card, card.fingerprint)
             del extracts, arguments  # each site lets go of its own once it has a cohort
             return _Network(coordinator, coordinator.invite(study, names), pool, threads, progress).play(compare)
@@ -91,30 +100,33 @@ class _Network:
     progress: Progress
     largest_bundle: int = 0
 
-    def each(self, doing: str, step: Callable[[SimulatedSites, str], T], names: Iterable[str]) -> dict[str, T]:
+    def each(
+        self, doing: str, step: Callable[[SimulatedSites, str], T], names: Iterable[str]
+    ) -> Iterator[tuple[str, T]]:
         self.pool.post(bundle := self.study.outgoing().data)
         self.largest_bundle = max(self.largest_bundle, len(bundle))
         return self.pool.each(doing, self.progress, step, dict.fromkeys(names, ()))
 
     def play(self, compare: bool) -> Rehearsal:
         everyone = list(self.study.course.agreement.roster)
-        self.each("Preparing each site's cohort", SimulatedSites.join, everyone)
-        released: dict[str, dict[int, Reply]] = {name: {} for name in everyone}
+        dict(self.each("Preparing each site's cohort", SimulatedSites.join, everyone))
+        sent: dict[str, dict[int, bytes]] = {name: {} for name in everyone}
         while not (course := self.study.course).finished:
-            for bundle in self.each(f"Exchange {course.exchange}", SimulatedSites.reply, course.asked()).values():
+            for name, bundle in self.each(f"Exchange {course.exchange}", SimulatedSites.reply, course.asked()):
                 self.largest_bundle = max(self.largest_bundle, len(bundle))
-                self.coordinator.receive(bundle)
-            for name, reply in self.study.replies(course.exchange).items():
-                released[name][course.exchange] = reply
+                opened = self.coordinator.verify(bundle)
+                self.coordinator.receive(opened)
+                sent[name][course.exchange] = opened.payload
             self.study.advance(without_late=True, extra_exchange=True, progress=self.progress)
-        outcomes = self.each("Applying the results at each site", SimulatedSites.finish, everyone)
+        finished = dict(self.each("Applying the results at each site", SimulatedSites.finish, everyone))
+        outcomes = {name: finished[name] for name in everyone}
         self.pool.stop()
         results = self._compared(self.study.results(), outcomes) if compare else self.study.results()
         return Rehearsal(
             results=results.replace(notes=(*results.notes, *_notes(results.study, outcomes))),
             cohorts={name: outcome.cohort for name, outcome in outcomes.items()},
-            released=released,
-            reviews={name: outcome.reviews for name, outcome in outcomes.items()},
+            sent=sent,
+            stored_reviews={name: outcome.reviews for name, outcome in outcomes.items()},
             local={name: outcome.local for name, outcome in outcomes.items()},
             adapted_models={name: outcome.adapted_models for name, outcome in outcomes.items()},
             largest_bundle=self.largest_bundle,
@@ -150,12 +162,4 @@ def _notes(study: Study, outcomes: dict[str, SiteOutcome]) -> list[str]:
     ]
     if absent := sorted(study.named_sites() - set(outcomes)):
         notes.append(f"The study names sites that are not in the data: {', '.join(absent)}.")
-    failures = (
-        f"{item.analysis} stopped at {name}. {finding.reveals}"
-        for name, outcome in outcomes.items()
-        for review in outcome.reviews
-        for item in review.items
-        for finding in item.findings
-        if finding.rule in (METHOD_FAILED.name, UNCHECKABLE.name)
-    )
-    return notes + list(dict.fromkeys(failures))
+    return notes + list(dict.fromkeys(failure for outcome in outcomes.values() for failure in outcome.failures))

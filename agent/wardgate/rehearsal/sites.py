@@ -11,7 +11,7 @@ from wardgate.rounds.site import SiteStudy
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
-from wardgate_gate.release.review import Review
+from wardgate_gate.release.checking import METHOD_FAILED, UNCHECKABLE
 from wardgate_gate.trust.database import closing_on_failure
 from wardgate_gate.trust.identity import Card
 
@@ -41,7 +41,8 @@ class SiteOutcome:
     """What a rehearsal keeps of one site. The mappings go by analysis."""
 
     cohort: Cohort
-    reviews: list[Review]
+    reviews: list[bytes]
+    failures: list[str]  # why a method or the gate stopped
     local: dict[str, Shown]
     adapted_models: dict[str, bytes]
     at_site: dict[str, AtSite]
@@ -51,7 +52,8 @@ class SiteOutcome:
 class _SimulatedSite:
     workspace: Workspace
     extract: Extract | None
-    reviews: list[Review] = field(default_factory=list)
+    reviews: list[bytes] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
 
 class SimulatedSites:
@@ -85,7 +87,14 @@ class SimulatedSites:
 
     def reply(self, name: str) -> bytes:
         site, study = self._receive(name)
-        site.reviews.append(review := study.run())
+        review = study.run()
+        site.reviews.append(review.stored)
+        site.failures += [
+            f"{item.analysis} stopped at {name}. {finding.reveals}"
+            for item in review.items
+            for finding in item.findings
+            if finding.rule in (METHOD_FAILED.name, UNCHECKABLE.name)
+        ]
         study.approve(review)
         return study.release().data
 
@@ -93,7 +102,7 @@ class SimulatedSites:
         site, study = self._receive(name)
         local, cohort = study.local_results(), study.data.cohort()
         at_site = {analysis: study.at_site(analysis, cohort) for analysis in local}
-        outcome = SiteOutcome(cohort, site.reviews, local, study.adapted_models(local), at_site)
+        outcome = SiteOutcome(cohort, site.reviews, site.failures, local, study.adapted_models(local), at_site)
         self._sites.pop(name).workspace.close()
         return outcome
 

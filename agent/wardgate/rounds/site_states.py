@@ -77,7 +77,9 @@ class SiteStates:
                 raise unusable(opened, "comes from another version of the gate")
             if fault := _misfit(course, site, reply.content):
                 raise unusable(opened, f"does not fit the study's plan: {fault}")
-            self._store.put(f"reply/{self._study}", f"{course.exchange}/{site}", opened.payload)
+            kind, key = f"reply/{self._study}", f"{course.exchange}/{site}"
+            self._store.put(kind, key, opened.payload)
+            self._last_reply[site] = self._store.stamp(kind, key), reply
             account, head = reply.content.cohort or site_state.account, reply.ledger
             site_state = site_state.replace(standing="active", latest=course.exchange, content=content, account=account)
             site_state = self._with_joining(site, site_state, reply.content)
