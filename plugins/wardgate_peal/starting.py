@@ -19,6 +19,7 @@ from wardgate_peal.terms import Terms
 MIN_PATIENTS_ALONE = 400
 # From this size on, a site's own fit starts the network so near its end that one total is usually enough.
 LARGE_SITE = 100
+_USUAL_WORTH = 20  # patients
 # A total's full noise is about four times one site's, so it is the smaller beyond this many sites.
 MAX_NOISY_SITES = 16
 
@@ -47,6 +48,8 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
     )
     outcome = diagnostics.patients.tallies[options.outcome]
     share = _site_share(outcome, variance * terms.scale.spread**2)
+    if not options.intercept and outcome.n.any():  # the sites' intercepts then carry the outcome's mean too
+        share += outcome.pooled()[1] ** 2 / (variance * terms.scale.spread**2)
     between_sites = tasks.usual_site_covariance(terms, variance / residual, share)
     coefficients = _mean_coefficients(terms, outcome, trials, fits)
     task = tasks.task_at(terms, residual, covariance, between_sites, coefficients, variance, first.mean_visits)
@@ -65,7 +68,9 @@ def _mean_variances(terms: Terms, fits: Sequence[VariancesOutput]) -> tuple[floa
         return tasks.USUAL_VARIANCE, tasks.USUAL_VARIANCE / 2, usual_covariance(terms)
     means = np.average([fit.values for fit in fits], axis=0, weights=[fit.patients for fit in fits])
     variance, residual = np.maximum(means[:2], MIN_VARIANCE).tolist()
-    return variance, residual, terms.structure.covariance(means[2 : 2 + len(terms.structure)] / residual)
+    covariance = terms.structure.covariance(means[2 : 2 + len(terms.structure)] / residual)
+    doubt = _USUAL_WORTH / (_USUAL_WORTH + sum(fit.patients for fit in fits))  # a few patients' G is mostly noise
+    return variance, residual, (1 - doubt) * covariance + doubt * usual_covariance(terms)
 
 
 def _mean_coefficients(

@@ -80,7 +80,7 @@ def test_the_fit_is_the_optimum_of_the_dense_likelihood(form):
         for scale in (0.97, 1.03, 1 - 0.03 * last, 1 + 0.03 * last):
             assert Dense(tables, pooled, restricted, [(position, scale)]).deviance > dense.deviance - 1e-5
     assert len(played.result.contributions) == 3
-    assert played.result.estimates.distance(pooled) <= played.result.error
+    assert played.result.estimates.distance(pooled) <= played.result.error < 0.5
 
 
 @pytest.fixture(scope="module")
