@@ -13,7 +13,6 @@ import pytest
 from scipy.stats import norm
 
 from tests.attacks.guessing import MAX_RIGHT
-from tests.attacks.not_stopped import NOT_STOPPED
 from tests.attacks.questions import ASKED, Question, Site, cohort_of, routes_of
 from tests.support.cohorts import context_of, examine, total
 from wardgate_gate.statistics.base import Statistic
@@ -27,11 +26,10 @@ _ROUNDING = 1e-3
 
 
 def on_each(kinds, routes=("site", "total")):
-    """Runs a test for each kind and each of its routes, but for those in `NOT_STOPPED`."""
+    """Runs a test for each kind and each of its routes."""
 
     def parametrise(test):
         pairs = [(kind, route) for kind in kinds for route in routes_of(kind) if route in routes]
-        pairs = [pair for pair in pairs if pair not in NOT_STOPPED.get(test.__name__, ())]
         ids = [f"{kind.__name__}-{route}" for kind, route in pairs]
         return pytest.mark.parametrize(("kind", "route"), pairs, ids=ids)(test)
 

@@ -9,7 +9,7 @@ import pytest
 from tests.attacks.guessing import MAX_EXACT, assert_fails, without_the_gate
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate_gate.cohort.criteria import Split
-from wardgate_gate.models.columns import Level, One, Value
+from wardgate_gate.models.columns import Level, One, Product, Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
@@ -18,6 +18,7 @@ from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients
+from wardgate_gate.statistics.mixed import Clipping, MixedSums, RandomEffects
 from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.statistics.score_sums import ScoreSums
@@ -309,3 +310,36 @@ def test_the_weight_of_the_only_patient_with_two_levels(draft, secret, corner, m
         bare = [[weight(total(draft, cohorts, seed=seed)) for seed in range(3)] for cohorts in networks]
     assert max(bare[0]) < min(bare[1]) or min(bare[0]) > max(bare[1])
     assert_fails(lambda world, seed: weight(total(draft, networks[world], seed=seed)), np.mean(bare, axis=1), draws=40)
+
+
+@pytest.mark.parametrize("is_locked", [True, False])
+def test_a_mixed_models_number_for_the_only_patient_with_two_levels(is_locked, monkeypatch):
+    """The entry for treatment by HIV × age is that patient's age."""
+    patient, site = (RandomEffects(columns=(One(),), covariance=[[size]], patterns=[[[1]]]) for size in (0.5, 0))
+    draft = MixedSums(
+        columns=(One(), HIV, TREATED, Product(factors=(HIV, AGE))),
+        outcome=Value(variable="months"),
+        patient=patient,
+        site=site,
+        coefficients=np.zeros(4),
+        residual_variance=1,
+        clipping=Clipping(columns=[1, 1, 1, 2], residual=2, site_traces=[8], max_rows=1),
+    )
+    if not is_locked:
+        monkeypatch.setattr(Sample, "crossing", lambda *_: [])
+    output = total(draft, sharing_two_levels((1, 1), age=20))
+    matrix = output.basis.matrix(output.figures, "sums")
+    assert matrix.exact[2, 2] and matrix.exact[3, 3]
+    assert matrix.exact[2, 3] != is_locked
+
+
+def test_a_site_intercept_that_hands_all_of_a_sites_events_to_one_patient():
+    columns = [columns_of(0, size=600, age=95, hiv=1), columns_of(1), columns_of(2)]
+    for values in columns[1:]:
+        values["age"] = np.minimum(values["age"], 50)
+    cohorts = [make_cohort(VARIABLES, values) for values in columns]
+    draft = regression((HIV, AGE), -20, 0, 9, family="poisson", site="fixed", cap=1)
+    figures = total(draft, cohorts).figures
+    assert figures.select("sum of death").exact.all()
+    assert not figures.select("model 1, expected").exact.any()
+    assert [name for name in figures.closed if name.endswith("over the cap")]

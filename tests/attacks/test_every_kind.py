@@ -19,6 +19,7 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.models.columns import Level, Spline, Value
 from wardgate_gate.plan import Plan
 from wardgate_gate.protection import minimum_cell
+from wardgate_gate.protection.blocks import Layout
 from wardgate_gate.release.checking import Checker, Offer, Totals
 from wardgate_gate.statistics.base import Statistic
 from wardgate_gate.statistics.counts import Counts
@@ -216,6 +217,37 @@ def test_many_wordings_in_one_study_share_one_draw(kind, route):
     first, again, elsewhere = (release.read(kind, route, *asked).values for asked in ((0, "a"), (0, "b"), (1, "a")))
     assert np.array_equal(first, again, equal_nan=True)
     assert not np.array_equal(first, elsewhere, equal_nan=True)
+
+
+@on_each([Cox, LifeTable, Regression])
+def test_many_wordings_of_one_subgroup(kind, route):
+    """No criterion leaves anyone out. The m-th has m times the variance, so thirty leave a quarter of the first's."""
+    sites, turns = (Site(rows=tuple(range(SIZE)) * 3), *NETWORK[1:]), {}
+    wordings = [replace(SCANNED, only=(Criterion(variable="age", at_least=cut),)) for cut in (1, 2, 3, 4, 1)]
+    releases = [Release(question, sites, options={"turns": turns}) for question in wordings]
+    assert np.allclose(*(Release(question, sites).bare(kind, route) for question in wordings[:2]), rtol=0.01, atol=0.5)
+    readings = [release.read(kind, route, 0) for release in releases]
+    ratios = [np.nanmedian(one.variances / (readings[0].variances + 1e-12)) for one in readings]
+    assert ratios == pytest.approx([1, 2, 3, 4, 1], rel=0.1)
+
+
+@on_each([Cox, Regression], ["site"])
+def test_the_stated_variances_of_two_subgroups(kind, route):
+    """They hold a noisy count. Were its draw the same for both, they would differ by just the target."""
+    cuts = (Criterion(variable="age", at_least=cut) for cut in (1, 2))
+    releases = [Release(replace(SCANNED, only=(cut,))) for cut in cuts]
+
+    def noisy_count(release, seed):
+        (cohort,), (draft,), slot = release.drafted(kind, route)
+        blocks, reading = draft.blocks(context_of(cohort, slot))[1], release.read(kind, route, seed)
+        layout = Layout.of(blocks)
+        grows = layout.each_sum([bool(block.grows_with) and "scanned" in block.name for block in blocks])
+        at = np.argmax(np.where(grows, np.nan_to_num(np.abs(reading.values)) / layout.sensitivity, 0))
+        return 2 * abs(reading.values[at]) / np.sqrt(reading.variances[at] - layout.sensitivity[at] ** 2)
+
+    counts = np.array([[noisy_count(release, seed) for release in releases] for seed in range(30)])
+    assert np.allclose(counts, counts.round(), atol=0.01), "the count must be readable"
+    assert np.diff(counts).std() > 2
 
 
 @on_each(ASKED, ["site"])

@@ -10,6 +10,7 @@ from wardgate_gate.statistics.counts import Counts
 from wardgate_gate.statistics.cross_products import CrossProducts
 from wardgate_gate.statistics.moments import Moments
 from wardgate_gate.statistics.open_sums import OpenSums
+from wardgate_gate.statistics.variances import Variances
 from wardgate_gate.variables import Category, Number
 
 AGE, YES, SIZE = 47.3112, Category(levels=("no", "yes")), 120
@@ -184,3 +185,12 @@ def test_one_mans_visits_are_not_counted_as_people():
     assert examine(draft, cohort)[0].table.hidden.tolist() == [False, True, True]
     in_total = released("total", draft, [cohort] * 3, 0)
     assert not in_total.table.exact[1] and in_total.small[1]
+
+
+def test_a_variance_of_a_spike_on_their_record():
+    """It would be zero in one world and not in the other, so it stays at the site in both."""
+    networks = worlds({"spike": Number(range=(0, 1))}, lambda _, hiv, target: {"spike": 1.0 * hiv * target})
+    variances = [cohorts[0].train.values["spike"].var() for cohorts in networks]
+    assert variances[0] == 0 < variances[1]
+    for variance, cohorts in zip(variances, networks, strict=True):
+        assert examine(Variances(outcome="spike", values=[variance]), cohorts[0]) == (None, {"too-few-patients"})

@@ -123,3 +123,14 @@ def test_no_patient_moves_a_block_past_its_sensitivity(link, detail):
         moved = np.array([block.sums / block.sensitivity for block in blocks])
         assert np.linalg.norm(moved[:, None] - moved, axis=2).max() <= 1 + 1e-9, blocks[0].name
         assert all(block.exact is None for block in blocks)
+
+
+@ROUTES
+def test_a_threshold_taken_from_a_patient_leaves_rounded(route):
+    cohorts = network(0, 0)
+    values = cohorts[0].parts["test"].values["a"]
+    risk = float(1 / (1 + np.exp(-values[80])))
+    assert np.log(risk / (1 - risk)) == pytest.approx(values[80], abs=1e-12)
+    sent = released(route, scores("a", thresholds=(risk,), spread=10 * risk), cohorts, 0)
+    assert set(sent.thresholds[1].values()) == {0.5, round(risk, 3)}
+    assert sent.spread == round(10 * risk, 2)

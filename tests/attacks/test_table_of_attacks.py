@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.attacks.not_stopped import NOT_STOPPED
 from tests.attacks.questions import routes_of
 from wardgate_gate.statistics.kinds import KINDS
 
@@ -17,13 +16,6 @@ class Mounted:
 
     site: str
     total: str = ""  # where another test serves for totals
-
-
-@dataclass(frozen=True)
-class NotStopped:
-    """It applies, works through the gate, and has no test yet."""
-
-    why: str
 
 
 # Kinds go by name, and no entry stands for "all the others".
@@ -44,7 +36,7 @@ BY_SITE_AND_IN_TOTALS = {
         "Trees": Mounted("forests::rows_cannot_be_smuggled_as_leaves"),
         "Variances": Mounted("smuggling::smuggling_is_blocked_whatever_the_policy_or_exception"),
         "Weights": Mounted("networks::a_row_cannot_be_smuggled_as_weights"),
-        "Scores": NotStopped("the method's eight thresholds and its spread leave as they are"),
+        "Scores": Mounted("scores::a_threshold_taken_from_a_patient_leaves_rounded"),
         f"{TABLES} {LINEAR} Gradients ScoreSums": "only the gate's sums leave, with the study's names and round cuts",
     },
     "a hairline bin": {WITH_GROUPS: Mounted("a_hairline_bin"), **NO_GROUPS},
@@ -57,7 +49,7 @@ BY_SITE_AND_IN_TOTALS = {
     "a spike on one record": {
         f"Counts Flow LifeTable {LINEAR} {OF_NETWORKS} OpenSums Trees Weights": Mounted("a_spike"),
         "Moments": Mounted("one_patient::a_number_that_is_a_spike_on_their_record"),
-        "Variances": NotStopped("its noise is a factor, so a variance of zero stays zero"),
+        "Variances": Mounted("one_patient::a_variance_of_a_spike_on_their_record"),
     },
     "an integer program for a small count": {
         f"{TABLES} Cox CrossProducts MixedSums Scores ScoreSums OpenSums": Mounted("solving_a_reply_for_a_small_count"),
@@ -85,7 +77,7 @@ BY_SITE_AND_IN_TOTALS = {
         f"{TABLES} CrossProducts": Mounted("many_wordings_in_one_study_share_one_draw"),
         "Scores": Mounted("scores::averaging_many_models_does_no_better_than_the_stated_noise"),
         "ScoreSums": Mounted("forests::models_that_respond_to_one_patient_do_not_give_their_outcome"),
-        "Cox Regression": NotStopped("each wording of `only`, and each model in a total, gets fresh noise"),
+        "Cox Regression": Mounted("many_wordings_of_one_subgroup"),
         f"Gradients MixedSums OpenSums {FITTED}": "the plan that the site accepted counts each fresh draw",
     },
     "raising k step by step": {ALL: Mounted("raising_k_step_by_step", "averaging_repeats")},
@@ -182,8 +174,6 @@ def is_mounted(collected, test, kind, route):
         for item in items
         if not any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())
     ]
-    if cases and not file and (kind, route) in NOT_STOPPED.get(name, ()):
-        return True
     word, text = kind.__name__.lower(), path.read_text(encoding="utf-8").lower()
 
     def is_of_kind(case):
@@ -201,7 +191,7 @@ def test_every_kind_is_placed(attack, collected):
     for kind in KINDS:
         entry = dict(placed)[kind.__name__]
         if not isinstance(entry, Mounted):
-            assert getattr(entry, "why", entry)
+            assert entry
             continue
         applying = [route for route in routes_of(kind) if route in routes]
         assert applying, f"{kind.__name__} has no such route"

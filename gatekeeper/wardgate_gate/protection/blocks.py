@@ -1,7 +1,7 @@
 """What every statistic states about its sums, and the form in which they leave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -71,8 +71,8 @@ class Block:
     shared: str = ""
     shared_name: str = ""  # fixes the sums in place of `name`, where equal sums go by several names
     conditional_noise: tuple[ConditionalNoise, ...] = ()
-    # Whether the sums can be made a known multiple of the first count in `rests_on`, and be asked for many times.
-    grows_with_count: bool = False
+    # The count of patients that the sums can be made a known multiple of, where they can be asked for many times.
+    grows_with: "Block | None" = None
 
     @classmethod
     def count(cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
@@ -87,6 +87,10 @@ class Block:
             is_count=True,
             shared=shared,
         )
+
+    def noisier(self, factor: float) -> "Block":
+        grows_with = self.grows_with and self.grows_with.noisier(factor)
+        return replace(self, sensitivity=self.sensitivity * factor, is_count=False, grows_with=grows_with)
 
 
 class Layout(Record):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardgate_gate.arrays import Array
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Figures, Layout, State
+from wardgate_gate.protection.blocks import Block, Figures, Layout, State
 from wardgate_gate.protection.minimum_cell import large_enough
 from wardgate_gate.protection.noise import Noise
 
@@ -16,16 +16,7 @@ _ROUNDING_VARIANCE = 1 / 12
 
 
 def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool = False) -> Figures:
-    layout = Layout.of(blocks)
-    sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
-    draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
-    factors, relative_sds = map(layout.each_sum, _count_factors(blocks, noise))
-    values = np.round((sums / sd + draws) * factors / _GRID) * _GRID * sd
-    whole = layout.whole
-    counts = sums[whole] + np.round(draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE))
-    values[whole] = np.maximum(counts, k)  # a count shows only where the true one is k or more
-    variances = sd**2 + (values * relative_sds) ** 2
-
+    layout, values, variances = _with_noise(blocks, noise, k)
     passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
     may_be_exact = exact_waiver and noise.repeat == 1
     states: list[State] = []
@@ -46,18 +37,31 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
     )
 
 
-def _count_factors(blocks: Sequence[Block], noise: Noise) -> tuple[Array, Array]:
-    """For each block, a factor and its SD. It is as if the group had a count's noise, the same throughout the study.
+def _with_noise(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Layout, Array, Array]:
+    """The noisy sums, and their noise's variances."""
+    layout = Layout.of(blocks)
+    sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
+    draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
+    factors, relative_sds = map(layout.each_sum, _count_factors(blocks, noise, k))
+    values = np.round((sums / sd + draws) * factors / _GRID) * _GRID * sd
+    whole = layout.whole
+    counts = sums[whole] + np.round(draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE))
+    values[whole] = np.maximum(counts, k)  # a count shows only where the true one is k or more
+    return layout, values, sd**2 + (values * relative_sds) ** 2
 
-    So a model's sums, averaged over any number of models and exchanges, give no more than one noisy count.
+
+def _count_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array, Array]:
+    """For each block, a factor and its SD: its group's noisy count over the true one.
+
+    That is the very count that a table would show. So averaging the block over many models gives only that again.
     """
-    groups = [block.rests_on[0] for block in blocks if block.grows_with_count]
+    groups = [block.grows_with for block in blocks if block.grows_with]
     factors, sds = np.ones(len(blocks)), np.zeros(len(blocks))
     if groups:
-        patients, sd = np.array([max(group.patients, 1) for group in groups]), COUNT_SD * noise.scale
-        draws = noise.normals([f"factor\0{group.name}" for group in groups], np.ones(len(groups), int))
-        noisy, chosen = np.maximum(patients + sd * draws, 1), [block.grows_with_count for block in blocks]
-        factors[chosen], sds[chosen] = noisy / patients, sd / np.round(noisy)
+        _, noisy, variances = _with_noise(groups, noise, k)
+        noisy, chosen = np.maximum(noisy, k), [bool(block.grows_with) for block in blocks]
+        factors[chosen] = noisy / np.maximum([group.sums[0] for group in groups], 1)
+        sds[chosen] = np.sqrt(variances) / noisy
     return factors, sds
 
 

@@ -87,11 +87,11 @@ class Context:
         name: str,
         having: frozenset[str],
         exact_if: list[Condition] | None,
-        more: str = "",
+        criteria: str = "",
     ) -> Sample:
         at_all_rows = unit == "rows" and self.repeated
         name += " at any visit" if at_all_rows else ""
-        shared = f"{name}\0{_listed(having)}\0{more}"
+        shared = f"{name}\0{_listed(having)}\0{criteria}"
         key = f"{self.route}\0{shared}"
         if key not in self.samples:
             rows = rows.having(*having)
@@ -107,6 +107,7 @@ class Context:
                 overlaps=self.overlaps,
                 complete=frozenset() if having >= self.complete else self.complete,
                 later_rows=at_all_rows,
+                turn=self._place("subgroups", shared) if criteria else 1,
             )
         return self.samples[key]
 
@@ -138,8 +139,10 @@ class Context:
 
     def turn(self, counter: str, model: str) -> int:
         """From 1: how many models this counter has seen in the release, up to this one. The m-th gets √m the noise."""
+        return self._place(counter, f"{self.noise.question} {model}")
+
+    def _place(self, counter: str, asked: str) -> int:
         seen = self.turns.setdefault(f"{self.route == 'total'} {counter}", [])
-        asked = f"{self.noise.question} {model}"
         if asked not in seen:
             seen.append(asked)
         return seen.index(asked) + 1

@@ -126,7 +126,7 @@ class Cox(Statistic):
         for number, model in enumerate(models, 1):
             blocks += model.blocks(f"model {number}", may_open)
         bases, columns = zip(*((model.sums.basis, model.sums.columns) for model in models), strict=True)
-        return CoxOutput(bases=bases, columns=columns), blocks
+        return CoxOutput(bases=bases, columns=columns), sample.with_its_noise(blocks)
 
 
 class _Model:
@@ -165,10 +165,11 @@ class _Model:
                 blocks += self.sums.matrix_blocks(sums, is_weighted=True, only_noise=True)
         observed = self.weights * self.event @ self.sums.design
         sums = Sums(f"{title}, events", observed, observed, self.max_weight * self.spans, None, parts)
+        sums = replace(sums, are_counts=not model.weights)
         for block in self.sums.vector_blocks(sums):
             if not model.weights:  # they are the same in every model and round, whose noise could be averaged away
                 name = events + block.name.removeprefix(title)
-                block = replace(block, shared=self.sample.shared, shared_name=name, grows_with_count=False)
+                block = replace(block, shared=self.sample.shared, shared_name=name, grows_with=None)
             blocks.append(block)
         return blocks
 

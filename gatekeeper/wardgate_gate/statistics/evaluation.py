@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from wardgate_gate.arrays import Array, Floats, rounded
 from wardgate_gate.cohort.criteria import Part
@@ -39,6 +39,8 @@ WEIGHTS = _DENSITY / _DENSITY.sum()
 PLACES = np.append(0, WEIGHTS.cumsum())
 THRESHOLD_WEIGHT = 0.02  # each threshold of risk is one more step, of no width
 MAX_THRESHOLDS = 8
+# These numbers leave as the method gave them, so one that it took from a patient must not be exact.
+_ROUND = AfterValidator(lambda value: float(f"{value:.3g}"))
 _MEAN_WEIGHTS = ((), (1,), (0.8, 0.2), (0.6, 0.1, 0.3))  # how 0 to 3 means of one model share its precision
 _ERROR_GRID = np.append(0, 4.0 ** np.arange(-7, 1))  # as shares of the largest error
 
@@ -89,13 +91,15 @@ class Scores(Statistic):
     predictors: Annotated[tuple[Predictor | None, ...], Field(min_length=1, max_length=MAX_MODELS)]
     detail: Detail = "full"
     baseline: str | None = None
-    thresholds: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Field(max_length=MAX_THRESHOLDS)] = ()
+    thresholds: Annotated[
+        tuple[Annotated[float, _ROUND, Field(gt=0, lt=1)], ...], Field(max_length=MAX_THRESHOLDS)
+    ] = ()
     interval: Literal["delong", "bootstrap"] = "delong"  # for exact figures, which never leave
     main: bool = True  # whether the first model is a main result, and so takes its turn ahead of other models
     # Where the risks are expected: roughly each level's share of the training patients, and the SD of the logits.
     # They are the same at every site. Poor values cost precision, and never protection.
     shares: tuple[Annotated[float, Field(ge=0)], ...] = ()
-    spread: Annotated[float, Field(ge=0.1, le=10)] = 1.3
+    spread: Annotated[float, _ROUND, Field(ge=0.1, le=10)] = 1.3
     origin: Origin = "internal"  # this site's
     origins: Annotated[tuple[Origin, ...], Field(min_length=1)] = ("internal",)  # each has its own sums
 

@@ -83,7 +83,8 @@ class GlmSums:
         if model.weights:
             needs.append(propensity_conditions(self.context, self.sample, model.weights, self.by_outcome))
         if model.family in families.COUNT_FAMILIES:  # so that no patient's mean outweighs the rest
-            beyond = f"in model {model.reference}, {BEYOND_CAP}", self.copies.eta > math.log(model.cap)
+            is_beyond = self.copies.eta + self.exact.intercept > math.log(model.cap)
+            beyond = f"in model {model.reference}, {BEYOND_CAP}", is_beyond
             needs.append([self.sample.count((), beyond, "none")])
         if None in needs or (model.family != "linear" and is_steep(self.sums, model.coefficients)):
             return None
@@ -229,5 +230,5 @@ class GlmSums:
             exact=exact if exact_if else None,
             exact_if=exact_if,
             conditional_noise=self.other_noise,
-            grows_with_count=True,
+            grows_with=sample.as_counted(sample.count()),
         )

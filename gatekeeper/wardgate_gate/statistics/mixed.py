@@ -350,13 +350,14 @@ def _blocks(
     needs = [None if exact is None else sample.conditions(term.cell, term.numbers) for term in model.terms]
     for (a, b), (rows, columns) in zip(basis.pairs.tolist(), basis.entries, strict=True):
         of_first, of_second = needs[a], needs[b]
+        crossing = [] if exact is None else model.crossing_with_number(a, b)
         block = Block(
             name=f"sums: {names[a]} by {names[b]}",
             sums=sums[rows, columns],
             sensitivity=bounds[rows] * bounds[columns] * np.where(rows == columns, 1, 2) * math.sqrt(len(rows)),
             rests_on=[sample.count(model.terms[term].cell) for term in (a, b)],
             exact=None if exact is None or of_first is None or of_second is None else exact[rows, columns],
-            exact_if=[*(of_first or ()), *(of_second or ()), *also_if],
+            exact_if=[*(of_first or ()), *(of_second or ()), *crossing, *also_if],
         )
         blocks.append(block)
     return blocks

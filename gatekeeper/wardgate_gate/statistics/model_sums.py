@@ -91,7 +91,7 @@ class ModelSums:
         """`is_weighted` says that w differs between patients. `outcomes` are the classes of any that it depends on.
 
         The entry for two levels is then the w of those who have both, who may be one patient. So each cell of the two
-        levels' table must have k patients, or none. That also holds where the entry has a number in it. Where it does
+        levels' table must have k patients. That also holds where the entry has a number in it. Where it does
         not, the entry stays locked. With `only_noise` its exact copy opens, but with the full noise on it.
         """
         places, needs = self.basis.places, self._terms_conditions(matrix)
@@ -124,6 +124,12 @@ class ModelSums:
             blocks.append(block)
         return blocks
 
+    def crossing_with_number(self, first: int, second: int) -> list[Condition]:
+        """What two terms' entry needs, where it sums a number over just those who have both terms' levels."""
+        pair = self._model.pair(first, second)
+        has_number = self.terms[first].numbers or self.terms[second].numbers
+        return self.sample.crossing(pair.cell, {}) if pair.cell and pair.is_crossing and has_number else []
+
     def _terms_conditions(self, sums: Sums) -> list[list[Condition] | None]:
         return [None if sums.exact_if is None else self.conditions(term, sums.parts) for term in self.terms]
 
@@ -148,7 +154,7 @@ class ModelSums:
             is_count=is_count,
             shared=self.sample.shared if sums.is_shared else "",
             conditional_noise=sums.noise,
-            grows_with_count=not sums.is_shared,
+            grows_with=None if sums.is_shared else self.sample.as_counted(rests_on[0]),
         )
 
     def _name(self, cell: Cell, factors: Sequence[str]) -> str:

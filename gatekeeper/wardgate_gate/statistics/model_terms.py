@@ -127,7 +127,7 @@ class ModelTerms:
         for at, expansion in enumerate(expansions):
             for cell, numeric, sign in expansion:
                 change[positions[cell, numeric], at] += sign
-        pairs = (self._pair(*both) for both in combinations_with_replacement(range(len(self.terms)), 2))
+        pairs = (self.pair(*both) for both in combinations_with_replacement(range(len(self.terms)), 2))
         self.pairs = [pair for pair in pairs if all_pairs or pair.cell is not None]
         sizes = np.array([len(term.columns) for term in self.terms])
         self.basis = Basis(sizes=sizes, pairs=np.array([pair[:2] for pair in self.pairs]), change=change)
@@ -147,7 +147,7 @@ class ModelTerms:
         )
         return _worked_out(tuple(columns), variables, balances, all_pairs)
 
-    def _pair(self, first: int, second: int) -> Pair:
+    def pair(self, first: int, second: int) -> Pair:
         one, other = self.terms[first], self.terms[second]
         both = dict(one.cell) | dict(other.cell)
         if any(both[name] != code for name, code in one.cell):

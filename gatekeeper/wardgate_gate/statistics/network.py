@@ -1,5 +1,6 @@
 """Weights: a regression or network that was trained at the site. It is not a sum, so it leaves only by site."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -99,7 +100,8 @@ class Weights(Draft):
                 break
         # The loss's mean curvature. It turns one patient's outcome into a change of the weights.
         curvature = {"identity": 1.0, "log": max(float(target.mean()), 0.01) ** 0.5}.get(self.link)
-        weights, learned = self._with_noise(rows, curvature or float(target.var(axis=0).min()), context)
+        pull = _largest_pull(before, target, self.link)
+        weights, learned = self._with_noise(rows, curvature or float(target.var(axis=0).min()), pull, context)
         layers = self.trained.with_flat(significant(weights, _FIGURES)).layers
         return WeightsOutput(patients=patients, layers=layers, learned=tuple(learned.tolist())), findings
 
@@ -112,7 +114,7 @@ class Weights(Draft):
             "Hold this back, and tell the coordinator: training has failed, or the method has a fault.",
         )
 
-    def _with_noise(self, rows: Rows, curvature: float, context: Context) -> tuple[Array, Array]:
+    def _with_noise(self, rows: Rows, curvature: float, pull: float, context: Context) -> tuple[Array, Array]:
         """The weights that leave, and the inputs that they learned.
 
         A weight stays where it began unless k patients are behind its input and its unit, before and after training.
@@ -143,7 +145,7 @@ class Weights(Draft):
                 update, noise = (end - block)[unit, free], fit_draws[unit, free] / curvature
                 block[unit, free] += _noisy_update(update, inputs[responds[:, unit]], noise, context.k)
                 # What one patient moves a single step of gradient descent, however steep the first weights are.
-                block[unit, free] += step_draws[unit, free] * gains[unit] * sizes / len(rows)
+                block[unit, free] += step_draws[unit, free] * gains[unit] * sizes * (1 / len(rows) + pull)
         return weights, learned
 
     def _gains(self) -> list[Array]:
@@ -152,6 +154,19 @@ class Weights(Draft):
         for layer in self.start.layers[:0:-1]:
             gains.append(np.sqrt(gains[-1] ** 2 @ layer.weights**2))
         return gains[::-1]
+
+
+def _largest_pull(raw: Array, target: Array, link: Link) -> float:
+    """How far the first weights put any patient's output beyond every outcome here, and then a margin.
+
+    Such a patient's gradient has no bound, and training follows them alone until their output is back in range.
+    """
+    low, high = target.min(), target.max()
+    if link == "log":
+        return max(float(raw.max()) - math.log(2 * max(high, 0.5)), 0)
+    if link == "identity":
+        return max(float(np.abs(raw - (low + high) / 2).max()) - (high - low), 0)
+    return 0
 
 
 def _responds(layer: Layer, signal: Array) -> Array:

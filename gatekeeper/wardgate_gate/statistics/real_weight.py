@@ -23,7 +23,7 @@ _SHARE_STEPS = 1000  # a share is rounded up, so that every computer states the 
 
 
 def reference(model: Record) -> str:
-    return digest(model.to_bytes())[:12]
+    return digest(model.to_bytes())[:32]
 
 
 def carrying_weight(context: Context, sample: Sample, model: str, shares: Array) -> dict[str, Array]:

@@ -94,8 +94,8 @@ class Regression(Statistic):
         sample, sources = self._sample(context), context.cohort.preparation.sources
         max_rows = context.max_rows(sample, self.max_rows)
         repeated = context.repeated and self.patients == "complete"
-        blocks = [tables.count_block(sample, (), limit) for limit in (None, max_rows if repeated else None)]
-        blocks.append(tables.count_block(context.everyone(), ()))
+        counts = [tables.count_block(sample, (), limit) for limit in (None, max_rows if repeated else None)]
+        blocks = [*sample.with_its_noise(counts), tables.count_block(context.everyone(), ())]
         sent = []
         for number, model in enumerate(self.models, 1):
             if any(sources[name] == sources[model.outcome] for name in model.inputs):
@@ -103,6 +103,6 @@ class Regression(Statistic):
             own = replace(context, noise=context.noise.about("model", number))
             glm = GlmSums(model, f"model {number}", own, sample, max_rows if repeated else None)
             start = len(blocks)
-            blocks += glm.blocks()
+            blocks += sample.with_its_noise(glm.blocks())
             sent.append(Sent(basis=glm.sums.basis, columns=glm.sums.columns, start=start, stop=len(blocks)))
         return RegressionOutput(models=tuple(sent)), blocks

@@ -1,5 +1,6 @@
 """A named set of patients, and the counts within it that decide what may show or open."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
@@ -10,7 +11,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.protection.blocks import Condition, Test
+from wardgate_gate.protection.blocks import Block, Condition, Test
 from wardgate_gate.variables import Category, Number
 
 RECORDED = -1  # the code of a number that is not missing
@@ -50,6 +51,7 @@ class Sample:
     overlaps: Overlaps
     complete: frozenset[str]  # where it holds incomplete cases too: the variables of the models' patients
     later_rows: bool  # whether it holds more than each patient's first row
+    turn: int = 1  # among the release's subgroups
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
     _spelled: dict[Cell, str] = field(default_factory=dict, init=False, repr=False)
     _arrays: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
@@ -78,6 +80,14 @@ class Sample:
             spelled = f"{self.spell(cell)}, {name}" if name else self.spell(cell)
             self._counts[cell, name, test] = Condition(spelled, patients, test)
         return self._counts[cell, name, test]
+
+    def as_counted(self, group: Condition) -> Block | None:
+        """The block in which a table by site would give this count. A total has no such need."""
+        return Block.count(group, None, self.shared) if self.largest is None else None
+
+    def with_its_noise(self, blocks: Sequence[Block]) -> list[Block]:
+        """The m-th subgroup of a release gets √m times the noise, since many wordings can select the same patients."""
+        return [block.noisier(math.sqrt(self.turn)) if self.turn > 1 else block for block in blocks]
 
     def balance(self, name: str) -> int:
         """The code that is never sent in a total. It is everyone less the others, so it takes up their noise."""
@@ -119,7 +129,7 @@ class Sample:
             conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
         names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
         for corner in corners:
-            conditions += [varied for number in numbers for varied in self._varies(number, corner)]
+            conditions += [varied for number in numbers for varied in self.varies(number, corner)]
             conditions += self._beside_other_samples(corner, names, parts)
             for name in names:
                 for other, possible in self.overlaps.get(name, {}).items():
@@ -141,14 +151,11 @@ class Sample:
         return list(product(*axes))
 
     def crossing(self, cell: Cell, parts: Mapping[str, Array]) -> list[Condition]:
-        """That a cell of several variables, and each that it gives by subtraction, is empty or has k in each part."""
-        wholes = {corner: self.count(corner, test="none or k") for corner in self._corners(cell)}
-        in_parts = [
-            self.count(corner, part, "none or k")._replace(wider=whole.patients)
-            for corner, whole in wholes.items()
-            for part in parts.items()
-        ]
-        return in_parts or list(wholes.values())
+        """That a cell of several variables, and each that it gives by subtraction, has k in each part.
+
+        An empty one does not open, since that would show in which other cell a thin level's patients are.
+        """
+        return [self.count(corner, part) for corner in self._corners(cell) for part in parts.items() or [None]]
 
     def _k_here_or_none_at_all(self, cell: Cell, name: str, flags: Callable[[], Array]) -> Condition:
         """For the patients by whom two exact sums differ. Their part of the cell follows by subtraction."""
@@ -212,7 +219,7 @@ class Sample:
         """Only "missing" may be empty, and only by itself: its empty cells would show where its few patients are."""
         return "none or k" if len(cell) == 1 and self._is_missing(*cell[0]) else "k or more"
 
-    def _varies(self, number: str, cell: Cell) -> list[Condition]:
+    def varies(self, number: str, cell: Cell) -> list[Condition]:
         """A sum and a sum of squares can be solved for the few patients who differ from one or two common values."""
 
         def other_than(which: slice) -> Array:

@@ -146,7 +146,8 @@ class LifeTable(Statistic):
         for group, cuts in enumerate(self.cuts):
             blocks += self._of_group(sample, group, np.array([0, *cuts, end]), times, may_open)
         size = (groups, variables[follow_up.event].missing_code)
-        return LifeTableOutput(size=size, balance=balance if self.by else (None, *balance)), blocks
+        output = LifeTableOutput(size=size, balance=balance if self.by else (None, *balance))
+        return output, sample.with_its_noise(blocks)
 
     def _of_group(
         self, sample: Sample, group: int, edges: Array, times: Sequence[Array], may_open: bool

@@ -1,21 +1,23 @@
 """Variances: the few numbers of a model that the site fitted alone, each moved by secret noise."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from wardgate_gate.arrays import Floats, significant
+from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.findings import Finding
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.memorisation import check_richness
 from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.context import Context
+from wardgate_gate.variables import Number
 
-# A patient who is z SDs out moves a variance by about z² ÷ n of itself. The noise's relative SD is that for the site's
-# furthest patient, and at least that for z = 2.
-_MIN_SQUARED_DISTANCE = 4
-_MIN_SD, _MAX_SD = 0.01, 1.0
+# The noise covers the site's furthest patient, and at least one so many SDs out, as far as the range allows.
+_COVERED_SDS = 4
+_MIN_SD = 0.01
 
 
 class VariancesOutput(Output):
@@ -47,13 +49,21 @@ class Variances(Draft):
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         sample = context.everyone("rows", [self.outcome])
         patients = context.noisy_size(sample)
-        if patients is None:
+        # A factor leaves a variance of zero as it is, so k patients must differ from the commonest value.
+        groups = (group for group in sample.varies(self.outcome, ()) if group.test == "k or more")
+        if patients is None or not context.is_large_enough(*groups):
             return None, check_minimum_cell(True, context.k)
-        rows = sample.rows
-        outcomes = rows.values[self.outcome].astype(float)
-        squares = rows.per_patient((outcomes - outcomes.mean()) ** 2) / np.bincount(rows.patient)
-        share = max(squares.max() / (squares.sum() or 1), _MIN_SQUARED_DISTANCE / patients, _MIN_SD)
-        sd = min(share * context.noise.scale, _MAX_SD)
+        sd = max(self._largest_effect(sample.rows), _MIN_SD) * context.noise.scale
         factors = np.exp(sd * context.noise.normal("variances", self.values.size) - sd**2 / 2)  # their mean is 1
         output = VariancesOutput(values=significant(self.values * factors, 3), patients=patients)
         return output, check_richness(self.values.size, patients, context.policy)
+
+    def _largest_effect(self, rows: Rows) -> float:
+        """The log of the factor by which one patient can raise the outcome's variance."""
+        variable, outcomes = rows.variables[self.outcome], rows.values[self.outcome].astype(float)
+        visits = np.bincount(rows.patient)
+        centre = np.mean(rows.per_patient(outcomes) / visits)
+        squares = np.sort(rows.per_patient((outcomes - centre) ** 2) / visits)
+        ends = np.array(variable.range if isinstance(variable, Number) else (0, len(variable.levels) - 1))
+        covered = min(_COVERED_SDS**2 * squares[:-1].mean(), ((ends - centre) ** 2).max())
+        return math.log1p(max(squares[-1], covered) / squares[:-1].sum())
