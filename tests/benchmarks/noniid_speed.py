@@ -10,12 +10,22 @@ import numpy as np
 from tests.benchmarks import timing
 from tests.conftest import SHARED
 from tests.support.cohorts import make_cohort
-from tests.support.summaries import public_cohorts, released, scipy_degree
+from tests.support.summaries import cohorts_of, public_cohorts, released, scipy_degree
 from wardgate.api import Category, Number, summaries
 
 
+def errors_between(cohorts, seed):
+    """For each pair of sites, the degree's distance from that on the raw rows."""
+    summary = released(cohorts, seed=seed)
+    matrix = summaries.degree_matrix(summary)
+    return [
+        abs(matrix[one, other] - scipy_degree(cohorts[first], cohorts[second]))
+        for (one, first), (other, second) in combinations(enumerate(summary.sites), 2)
+    ]
+
+
 def errors_at(size, countries, draws):
-    """Between samples of the largest countries, the degrees' distances from those on the raw rows."""
+    """Between samples of the largest countries."""
     errors = []
     for seed in range(draws):
         rng, cohorts = np.random.default_rng(seed), {}
@@ -24,10 +34,19 @@ def errors_at(size, countries, draws):
                 rows = rng.choice(len(cohort.train), size, replace=False)
                 values = {variable: its[rows] for variable, its in cohort.train.values.items()}
                 cohorts[name] = make_cohort(dict(cohort.variables), values)
-        summary = released(cohorts, seed=seed)
-        matrix = summaries.degree_matrix(summary)
-        for (one, first), (other, second) in combinations(enumerate(summary.sites), 2):
-            errors.append(abs(matrix[one, other] - scipy_degree(cohorts[first], cohorts[second])))
+        errors += errors_between(cohorts, seed)
+    return errors
+
+
+def errors_of_merged(size, hospitals, draws):
+    """Between sites of consecutive patients, with the hospitals in a new order at each draw."""
+    variables, errors = dict(next(iter(hospitals.values())).variables), []
+    for seed in range(draws):
+        order = np.random.default_rng(seed).permutation(list(hospitals))
+        values = {name: np.concatenate([hospitals[site].train.values[name] for site in order]) for name in variables}
+        starts = range(0, sum(len(cohort.train) for cohort in hospitals.values()) - size + 1, size)
+        rows = {str(start): {name: its[start : start + size] for name, its in values.items()} for start in starts}
+        errors += errors_between(cohorts_of(variables, rows), seed)
     return errors
 
 
@@ -48,9 +67,13 @@ def synthetic(sites=3, features=20):
 
 
 def accuracy():
-    networks = {"Stroke": public_cohorts(SHARED, "stroke", "COUNTRY"), "Synthetic": synthetic(5)}
-    for name, countries in networks.items():
-        median, high = np.quantile(errors := errors_at(1000, countries, 100 if name == "Stroke" else 30), (0.5, 0.95))
+    networks = {
+        "Stroke hospitals, merged": errors_of_merged(1000, public_cohorts(SHARED, "stroke", "HOSPNUM"), 10),
+        "Stroke's three largest countries": errors_at(1000, public_cohorts(SHARED, "stroke", "COUNTRY"), 100),
+        "Synthetic": errors_at(1000, synthetic(5), 30),
+    }
+    for name, errors in networks.items():
+        median, high = np.quantile(errors, (0.5, 0.95))
         timing.note(f"{name}, {len(errors)} pairs, from raw rows: median {median:.4f}, 95th percentile {high:.3f}")
 
 
