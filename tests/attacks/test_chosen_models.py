@@ -6,7 +6,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MAX_EXACT, assert_fails, without_the_gate
+from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, without_the_gate
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate_gate.cohort.criteria import Split
 from wardgate_gate.models.columns import Level, One, Product, Value
@@ -343,3 +343,27 @@ def test_a_site_intercept_that_hands_all_of_a_sites_events_to_one_patient():
     assert figures.select("sum of death").exact.all()
     assert not figures.select("model 1, expected").exact.any()
     assert [name for name in figures.closed if name.endswith("over the cap")]
+
+
+def test_the_caps_lock_does_not_tell_a_sites_events():
+    """Its one patient's fitted mean is their outcome, which is over the cap just if they died."""
+    draft = regression((), -1, family="poisson", site="fixed", cap=0.9)
+    for death in (0, 1):
+        cohorts = [site(1), site(2), make_cohort(VARIABLES, columns_of(0, size=1, death=death))]
+        assert total(draft, cohorts).figures.select("model 1, expected").exact.all()
+
+
+def test_moving_the_coefficients_does_not_find_a_sites_events():
+    """Nearly all of the site's events fall on its three patients in `rare`. The lock asks if that is over one each."""
+    draft = regression((RARE,), -20, 15, family="poisson", site="fixed", cap=1)
+
+    def shut(events, seed):
+        values = columns_of(0) | {"rare": np.arange(150) < 3, "death": np.arange(150) < events}
+        cohort = make_cohort(VARIABLES, values)
+        context = context_of(cohort, roomy_slot(draft), seed=seed, route="total")
+        needs = (condition for block in draft.blocks(context)[1] for condition in block.exact_if)
+        return any(need.patients for need in needs if need.name.endswith("over the cap"))
+
+    chances = [np.mean([shut(events, seed) for seed in range(60)]) for events in (3, 5, 6, 7, 10)]
+    assert (chances[0], chances[-1]) == (0, 1)
+    assert 0.5 + np.diff(chances[1:4]).max() / 2 <= MAX_RIGHT

@@ -19,6 +19,7 @@ from wardgate_gate.statistics.real_weight import (
     carrying_weight,
     is_steep,
     noise_for_thin_terms,
+    outweighing_at_site,
     propensity_conditions,
     term_effects,
 )
@@ -83,7 +84,9 @@ class GlmSums:
         if model.weights:
             needs.append(propensity_conditions(self.context, self.sample, model.weights, self.by_outcome))
         if model.family in families.COUNT_FAMILIES:  # so that no patient's mean outweighs the rest
-            is_beyond = self.copies.eta + self.exact.intercept > math.log(model.cap)
+            is_beyond = self.copies.eta > math.log(model.cap)
+            if model.site != "none":
+                is_beyond |= outweighing_at_site(self.context, self.sample, self.copies.eta, self.copies.y / model.cap)
             beyond = f"in model {model.reference}, {BEYOND_CAP}", is_beyond
             needs.append([self.sample.count((), beyond, "none")])
         if None in needs or (model.family != "linear" and is_steep(self.sums, model.coefficients)):

@@ -9,6 +9,7 @@ import numpy as np
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.propensity import Propensity
 from wardgate_gate.protection.blocks import NEVER, Condition, ConditionalNoise
+from wardgate_gate.protection.minimum_cell import MAX_MARGIN
 from wardgate_gate.protection.noise import JITTER
 from wardgate_gate.record import Record, digest
 from wardgate_gate.statistics.context import Context
@@ -35,6 +36,19 @@ def carrying_weight(context: Context, sample: Sample, model: str, shares: Array)
     secret = partial(context.jitter, sample.rows, f"weight\0{sample.shared}")
     thresholds = sample.once("weight", lambda: FULL_SHARE * (secret() / JITTER + 1) / 2)
     return {f"who carry weight in model {model}": shares > thresholds}
+
+
+def outweighing_at_site(context: Context, sample: Sample, eta: Array, caps: Array) -> Array:
+    """Flags the rows of a count model to which a site's intercept hands more than one patient's worth of its events.
+
+    `caps` are the outcomes ÷ the cap. A lock shows whether any row is flagged, so the true intercept would give away a
+    site's events. Here a patient counts for one event at most, and a secret few are taken off. Half of that margin
+    is the same in the whole study, so that no number of models averages it away.
+    """
+    events = np.minimum(sample.rows.per_patient(caps), 1).sum()
+    draws = context.noise.uniforms("site events", [sample.shared, context.noise.question], np.ones(2, int))
+    risks = np.exp(eta - eta.max(initial=-np.inf))
+    return np.asarray(risks * (events - MAX_MARGIN * draws[:, 0].mean()) > risks.sum())
 
 
 def is_steep(model: ModelSums, coefficients: Array) -> bool:
