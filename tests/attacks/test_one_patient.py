@@ -194,3 +194,17 @@ def test_a_variance_of_a_spike_on_their_record():
     assert variances[0] == 0 < variances[1]
     for variance, cohorts in zip(variances, networks, strict=True):
         assert examine(Variances(outcome="spike", values=[variance]), cohorts[0]) == (None, {"too-few-patients"})
+
+
+def test_one_odd_visit_in_the_residual_variance():
+    """Patients differ five times as much as their visits, so a visit that is 3 SDs out dominates that variance."""
+    patient, drafts = np.repeat(np.arange(60), 4), []
+    for jump in (0, 15):
+        rng = np.random.default_rng(0)
+        outcomes = 100 + np.append(0, rng.normal(0, 5, 59))[patient] + rng.normal(size=240)
+        outcomes[0] += jump
+        residual = outcomes.reshape(60, 4).var(axis=1, ddof=1).mean()
+        cohort = make_cohort({"y": Number(range=(0, 200))}, {"y": outcomes}, patient)
+        drafts.append((Variances(outcome="y", values=[residual]), cohort))
+    truths = [np.log(draft.values[0]) for draft, _ in drafts]
+    assert_fails(lambda world, seed: np.log(examine(*drafts[world], seed=seed)[0].values[0]), truths, 200)

@@ -41,6 +41,7 @@ THRESHOLD_WEIGHT = 0.02  # each threshold of risk is one more step, of no width
 MAX_THRESHOLDS = 8
 # These numbers leave as the method gave them, so one that it took from a patient must not be exact.
 _ROUND = AfterValidator(lambda value: float(f"{value:.3g}"))
+_Threshold = Annotated[float, Field(gt=0, lt=1), _ROUND, AfterValidator(lambda risk: min(risk, 0.999))]
 _MEAN_WEIGHTS = ((), (1,), (0.8, 0.2), (0.6, 0.1, 0.3))  # how 0 to 3 means of one model share its precision
 _ERROR_GRID = np.append(0, 4.0 ** np.arange(-7, 1))  # as shares of the largest error
 
@@ -91,9 +92,7 @@ class Scores(Statistic):
     predictors: Annotated[tuple[Predictor | None, ...], Field(min_length=1, max_length=MAX_MODELS)]
     detail: Detail = "full"
     baseline: str | None = None
-    thresholds: Annotated[
-        tuple[Annotated[float, _ROUND, Field(gt=0, lt=1)], ...], Field(max_length=MAX_THRESHOLDS)
-    ] = ()
+    thresholds: Annotated[tuple[_Threshold, ...], Field(max_length=MAX_THRESHOLDS)] = ()
     interval: Literal["delong", "bootstrap"] = "delong"  # for exact figures, which never leave
     main: bool = True  # whether the first model is a main result, and so takes its turn ahead of other models
     # Where the risks are expected: roughly each level's share of the training patients, and the SD of the logits.

@@ -18,6 +18,7 @@ from wardgate_gate.variables import Number
 # The noise covers the site's furthest patient, and at least one so many SDs out, as far as the range allows.
 _COVERED_SDS = 4
 _MIN_SD = 0.01
+_MAX_RISE_WITHIN = 3  # a larger one needs a site where hardly anyone has a second visit
 
 
 class VariancesOutput(Output):
@@ -59,11 +60,16 @@ class Variances(Draft):
         return output, check_richness(self.values.size, patients, context.policy)
 
     def _largest_effect(self, rows: Rows) -> float:
-        """The log of the factor by which one patient can raise the outcome's variance."""
+        """The log of the factor by which one patient can raise the outcome's variance, or that within patients."""
         variable, outcomes = rows.variables[self.outcome], rows.values[self.outcome].astype(float)
         visits = np.bincount(rows.patient)
-        centre = np.mean(rows.per_patient(outcomes) / visits)
-        squares = np.sort(rows.per_patient((outcomes - centre) ** 2) / visits)
+        means = rows.per_patient(outcomes) / visits
+        squares = np.sort(rows.per_patient((outcomes - means.mean()) ** 2) / visits)
         ends = np.array(variable.range if isinstance(variable, Number) else (0, len(variable.levels) - 1))
-        covered = min(_COVERED_SDS**2 * squares[:-1].mean(), ((ends - centre) ** 2).max())
-        return math.log1p(max(squares[-1], covered) / squares[:-1].sum())
+        covered = min(_COVERED_SDS**2 * squares[:-1].mean(), ((ends - means.mean()) ** 2).max())
+        rise = max(squares[-1], covered) / squares[:-1].sum()
+        # Where patients differ more than their visits do, one such visit moves the residual variance further.
+        within = np.sort(rows.per_patient((outcomes - means[rows.patient]) ** 2))
+        of_visit = max(within[-1], covered * (1 - 1 / visits.max()))
+        rise = max(rise, of_visit / max(within[:-1].sum(), of_visit / _MAX_RISE_WITHIN, 1e-300))
+        return math.log1p(rise)
