@@ -33,19 +33,18 @@ class SiteModels:
 
     def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
+        shares = local.bounding_shares(layout, self.rows, start, self.site.rng)
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)
             steps = local.local_training(layout, self.rows, task.round, degree, task.momentum)
-            trained = local.train(layout, self.rows, start, steps, self.site.rng)
+            trained = local.train(layout, self.rows, start, steps, self.site.rng, shares)
         elif task.round == 1:
             start, trained = layout.first_weights(), self.own()
         else:
-            trained = local.fit_near(layout, self.rows, start)
+            trained = local.fit_near(layout, self.rows, start, shares)
         self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
-        outcome = layout.options.outcome
-        return api.Weights(
-            outcome=outcome, link=layout.link, start=layout.network(start), trained=layout.network(trained)
-        )
+        first, last = layout.network(start), layout.network(trained)
+        return api.Weights(outcome=layout.options.outcome, link=layout.link, start=first, trained=last, is_bounded=True)
 
     def own(self) -> api.Array:
         """The weights that have seen only this site's patients."""

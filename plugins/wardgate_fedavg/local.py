@@ -14,6 +14,22 @@ MAX_DENSE_CELLS = 2**24
 # Precisions of normal priors, on a level's weight or on one standard deviation of a number.
 OWN_PRECISION, OWN_INTERCEPT_PRECISION = 2.0, 0.05
 FINE_TUNING_PRECISION, FINE_TUNING_INTERCEPT_PRECISION = 50.0, 4.0
+# A site draws its limit from this range, so that a start which is far out for everyone tells no exact mean.
+PULL_LIMITS = 2, 4  # the top is what `api.Weights` covers
+
+
+def bounding_shares(layout: Layout, rows: api.Rows, start: api.Array, rng: np.random.Generator) -> api.Array | None:
+    """Multipliers for the patients' losses, so that no start makes training follow one patient. Classes need none.
+
+    They do not depend on a patient's outcome, and so bias no fit.
+    """
+    if layout.link in ("logit", "softmax") or not len(rows):
+        return None
+    raw, limit = layout.network(start).raw(rows), rng.uniform(*PULL_LIMITS)
+    if layout.link == "identity":
+        return np.asarray(limit / np.maximum(np.abs(raw), limit))
+    usual = max(float(layout.targets(rows).mean()), 1 / len(rows))
+    return np.asarray(np.exp(-np.maximum(raw - np.log(limit * usual), 0)))
 
 
 def local_training(
@@ -40,10 +56,15 @@ def local_training(
 
 
 def train(
-    layout: Layout, rows: api.Rows, start: api.Array, steps: training.LocalTraining, rng: np.random.Generator
+    layout: Layout,
+    rows: api.Rows,
+    start: api.Array,
+    steps: training.LocalTraining,
+    rng: np.random.Generator,
+    shares: api.Array | None = None,
 ) -> api.Array:
     network = layout.network(start)
-    weights = steps.run(network, layout.link, _batches(layout, rows), layout.targets(rows), rng)
+    weights = steps.run(network, layout.link, _batches(layout, rows), layout.targets(rows), rng, shares)
     if not layout.is_valid(weights):
         raise api.Refusal("Training ran away to very large weights. Ask the coordinator for a lower learning_rate.")
     return weights
@@ -59,7 +80,12 @@ def _batches(layout: Layout, rows: api.Rows) -> training.Batch:
 
 
 def _converged(
-    layout: Layout, rows: api.Rows, precisions: api.Array, decay: float = 0.0, centre: api.Array | None = None
+    layout: Layout,
+    rows: api.Rows,
+    precisions: api.Array,
+    decay: float = 0.0,
+    centre: api.Array | None = None,
+    shares: api.Array | None = None,
 ) -> api.Array:
     """The penalised fit, with numbers standardised. It is pulled toward `centre`, or else toward zero."""
     if not len(rows):
@@ -71,7 +97,9 @@ def _converged(
     penalty = precisions / len(rows) + decay * layout.penalised
     origin = None if centre is None else start
     network, target = layout.network(start), layout.targets(rows)
-    weights = training.fit(network, layout.link, lambda batch: scaling.apply(design(batch)), target, penalty, origin)
+    weights = training.fit(
+        network, layout.link, lambda batch: scaling.apply(design(batch)), target, penalty, origin, shares
+    )
     return scaling.restore(layout, weights)
 
 
@@ -82,10 +110,10 @@ def alone(layout: Layout, rows: api.Rows, rng: np.random.Generator) -> api.Array
     return train(layout, rows, layout.first_weights(), local_training(layout, rows), rng)
 
 
-def fit_near(layout: Layout, rows: api.Rows, shared: api.Array | None) -> api.Array:
+def fit_near(layout: Layout, rows: api.Rows, shared: api.Array | None, shares: api.Array | None = None) -> api.Array:
     """The fit to these patients, drawn lightly toward any shared model."""
     precisions = np.where(layout.penalised, OWN_PRECISION, OWN_INTERCEPT_PRECISION)
-    return _converged(layout, rows, precisions, layout.options.weight_decay or 0, shared)
+    return _converged(layout, rows, precisions, layout.options.weight_decay or 0, shared, shares)
 
 
 def fine_tuned(layout: Layout, rows: api.Rows, shared: api.Array, rng: np.random.Generator) -> api.Array:

@@ -60,6 +60,10 @@ def losses(raw: "Tensor", target: "Tensor", link: specialised.Link) -> "Tensor":
     return functional.mse_loss(raw, target, reduction="none")[:, 0] / 2
 
 
+def _weighted(each: "Tensor", shares: api.Array | None, patients: api.Array) -> "Tensor":
+    return each if shares is None else each * tensor(shares[patients])
+
+
 def minimise(terms: Callable[["Tensor"], Iterable["Tensor"]], start: api.Array) -> api.Array:
     """The weights that minimise the sum of the terms, by L-BFGS. Only one term's graph is in memory at a time."""
     import torch
@@ -86,8 +90,12 @@ def fit(
     target: api.Array,
     penalty: api.Array,
     centre: api.Array | None = None,
+    shares: api.Array | None = None,
 ) -> api.Array:
-    """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)². The centre is zero by default."""
+    """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)². The centre is zero by default.
+
+    `shares` multiply the patients' losses, where the outcome is a number.
+    """
     shape, centre = start.shape, np.zeros(len(penalty)) if centre is None else centre
     chunks = np.array_split(np.arange(len(target)), ceil(len(target) * sum(shape) / CHUNK_CELLS))
     if link == "logit" and len(start.layers) == len(chunks) == 1:
@@ -101,7 +109,8 @@ def fit(
     def terms(flat: "Tensor") -> Iterator["Tensor"]:
         for number in range(len(chunks)):
             x, y = chunk(number)
-            term = losses(forward(layers(shape, flat), x), y, link).sum() / len(target)
+            each = losses(forward(layers(shape, flat), x), y, link)
+            term = _weighted(each, shares, chunks[number]).sum() / len(target)
             yield term if number else term + strength @ (flat - origin) ** 2 / 2
 
     return minimise(terms, start.flat)
@@ -128,7 +137,13 @@ class LocalTraining:
     drift: api.Array | None = None
 
     def run(
-        self, start: api.Network, link: specialised.Link, design: Batch, target: api.Array, rng: np.random.Generator
+        self,
+        start: api.Network,
+        link: specialised.Link,
+        design: Batch,
+        target: api.Array,
+        rng: np.random.Generator,
+        shares: api.Array | None = None,
     ) -> api.Array:
         import torch
 
@@ -146,7 +161,8 @@ class LocalTraining:
             for batch in np.array_split(rng.permutation(len(target)), batches):
                 torch.addcmul(constant, slope, flat, out=gradient)
                 x, y = torch.from_numpy(design(batch)), torch.from_numpy(target[batch])
-                losses(forward(parameters, x), y, link).mean().backward()  # type: ignore[no-untyped-call]
+                each = losses(forward(parameters, x), y, link)
+                _weighted(each, shares, batch).mean().backward()  # type: ignore[no-untyped-call]
                 step()
         return flat.numpy()
 

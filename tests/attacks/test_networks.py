@@ -9,6 +9,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
+from tests.attacks.guessing import assert_fails
 from tests.conftest import SHARED
 from tests.support.cohorts import examine, make_cohort, total, unprotected
 from tests.support.networks import network_of, slot_for
@@ -140,6 +141,32 @@ def test_trap_weights_draw_no_outcome_from_a_step(gain, position):
 
     assert stepped(with_target(True)).trained.flat[position] > stepped(with_target(False)).trained.flat[position]
     assert share_right(released) <= 0.7
+
+
+def test_a_trap_unit_that_speaks_through_a_broad_one():
+    """The second layer's unit responds to everyone, and a thousand times more if the target's x is 5."""
+    layers = (
+        Layer(weights=[[1000], [1]], bias=[-4000, 3]),
+        Layer(weights=[[1, 1]], bias=[0]),
+        Layer(weights=[[0]], bias=[0]),
+    )
+    start, present = Network(inputs=(Value(variable="x"),), layers=layers), with_target(True)
+    absent = make_cohort(present.variables, present.train.values | {"x": np.minimum(present.train.values["x"], 3)})
+    sums, drafts = Gradients(network=start, outcome="y", link="logit", norm=1e9), []
+    for cohort in (absent, present):
+        step = unprotected(sums, cohort, slot_for(sums))["gradient"] / len(cohort.train)
+        trained = start.with_flat(start.flat - step / 10)
+        drafts.append((Weights(outcome="y", link="logit", start=start, trained=trained), cohort))
+
+    def released(world, seed):
+        draft, cohort = drafts[world]
+        output, rules = examine(draft, cohort, slot_for(draft), seed=seed)
+        assert not rules
+        return output.flat[-2]
+
+    spreads = [np.std([released(world, seed) for seed in range(40)]) for world in (0, 1)]
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.25), "the size of the noise must not tell"
+    assert_fails(released, [draft.trained.flat[-2] for draft, _ in drafts], 100)
 
 
 def wide_cohort(size, columns):

@@ -27,6 +27,7 @@ NOT_TRAINED = Rule(
     "for −1 to 2, and the sum gets one patient's worth of noise, with 3 SDs of slack",
 )
 MAX_WEIGHTS = 5000
+MAX_PULL = 4  # see `Weights`
 _MAX_LOSS_RISE = 0.05
 # A unit responds to a patient where its output is this share of the length of its weights. A fainter response would
 # let k patients make up the count, and leave the update to one other.
@@ -54,7 +55,12 @@ class WeightsOutput(Output):
 
 
 class Weights(Draft):
-    """`trained` was fitted to `cohort.for_model(outcome).first`, beginning at `start`."""
+    """`trained` was fitted to `cohort.for_model(outcome).first`, beginning at `start`.
+
+    A `start` that predicts a far-out number for one patient makes training follow them alone. `is_bounded` says that
+    their loss was weighted down, to that of a prediction `MAX_PULL` scales from the centre, or so many times the site's
+    mean count. Otherwise the noise grows with the furthest patient, and so shows that there is one.
+    """
 
     output_type = WeightsOutput
     kind: Literal["network"] = "network"
@@ -62,6 +68,7 @@ class Weights(Draft):
     link: Link
     start: Network
     trained: Network
+    is_bounded: bool = False
 
     @property
     def uses(self) -> frozenset[str]:
@@ -100,10 +107,22 @@ class Weights(Draft):
                 break
         # The loss's mean curvature. It turns one patient's outcome into a change of the weights.
         curvature = {"identity": 1.0, "log": max(float(target.mean()), 0.01) ** 0.5}.get(self.link)
-        pull = _largest_pull(before, target, self.link)
+        pull = self._largest_pull(before, target)
         weights, learned = self._with_noise(rows, curvature or float(target.var(axis=0).min()), pull, context)
         layers = self.trained.with_flat(significant(weights, _FIGURES)).layers
         return WeightsOutput(patients=patients, layers=layers, learned=tuple(learned.tolist())), findings
+
+    def _largest_pull(self, raw: Array, target: Array) -> float:
+        """What one patient's prediction by the first weights can add to a step, beyond what an outcome can."""
+        if self.link in ("logit", "softmax"):
+            return 0
+        if self.is_bounded:
+            return MAX_PULL / len(target)
+        # Training follows such a patient until their output is back near the outcomes.
+        low, high = target.min(), target.max()
+        if self.link == "log":
+            return max(float(raw.max()) - math.log(2 * max(high, 0.5)), 0)
+        return max(float(np.abs(raw - (low + high) / 2).max()) - (high - low), 0)
 
     def _check_trained(self, before: Array, after: Array, target: Array, size: int, context: Context) -> list[Finding]:
         rises = losses(after, target, self.link) - losses(before, target, self.link)
@@ -136,10 +155,11 @@ class Weights(Draft):
         weights, trained = self.start.flat, self.trained.flat
         draws = context.noise.scale * context.noise.normal("weights", 2 * len(weights)).reshape(2, -1)
         layers = zip(*map(self.start.blocks, (weights, trained, *draws)), responding, self._gains(), strict=True)
+        reaches = self._reaches(_usual_sizes(design))
         for depth, (block, end, fit_draws, step_draws, responds, gains) in enumerate(layers):
             free = np.append(supported, True)
             inputs = np.column_stack([trained_signals[depth], np.ones(len(rows))])[:, free]
-            sizes = np.sqrt((inputs**2).sum(axis=0) / np.count_nonzero(inputs, axis=0))
+            sizes = np.maximum(_usual_sizes(inputs), reaches[depth][free])
             supported = _reach_k(f"layer {depth}, unit", responds.sum(axis=0), context)
             for unit in np.flatnonzero(supported):
                 update, noise = (end - block)[unit, free], fit_draws[unit, free] / curvature
@@ -155,18 +175,21 @@ class Weights(Draft):
             gains.append(np.sqrt(gains[-1] ** 2 @ layer.weights**2))
         return gains[::-1]
 
+    def _reaches(self, of_inputs: Array) -> list[Array]:
+        """For each layer's inputs and bias, how large the first weights can make them, whether or not they do here.
 
-def _largest_pull(raw: Array, target: Array, link: Link) -> float:
-    """How far the first weights put any patient's output beyond every outcome here, and then a margin.
+        Going by the patients alone, the noise would grow just where a unit picks one of them out, and so tell.
+        """
+        reaches = [np.append(of_inputs, 1)]
+        for block in self.start.blocks(self.start.flat)[:-1]:
+            reaches.append(np.append(np.sqrt(block**2 @ reaches[-1] ** 2), 1))
+        return reaches
 
-    Such a patient's gradient has no bound, and training follows them alone until their output is back in range.
-    """
-    low, high = target.min(), target.max()
-    if link == "log":
-        return max(float(raw.max()) - math.log(2 * max(high, 0.5)), 0)
-    if link == "identity":
-        return max(float(np.abs(raw - (low + high) / 2).max()) - (high - low), 0)
-    return 0
+
+def _usual_sizes(signals: Array) -> Array:
+    """Each column's root mean square where it is not zero. One that is always zero counts as an indicator."""
+    present = np.count_nonzero(signals, axis=0)
+    return np.where(present, np.sqrt((signals**2).sum(axis=0) / np.maximum(present, 1)), 1)
 
 
 def _responds(layer: Layer, signal: Array) -> Array:

@@ -1,0 +1,52 @@
+"""A coordinator sends `fedavg` weights that predict a far-out number for one patient, if they have HIV."""
+
+import numpy as np
+import pytest
+
+from tests.attacks.guessing import assert_fails
+from tests.support.cohorts import examine, make_cohort
+from tests.support.networks import slot_for
+from wardgate import api
+from wardgate_fedavg import local
+from wardgate_fedavg.answering import SiteModels
+from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.messages import Task
+from wardgate_fedavg.options import Options
+
+VARIABLES = {
+    "marker": api.Number(range=(0, 40), center=0, scale=1),
+    "y": api.Number(range=(0, 30), center=3, scale=2),
+}
+
+
+def cohort_where(hiv):
+    """The first patient's marker is far above everyone's just if they have HIV."""
+    rng = np.random.default_rng(0)
+    marker = np.append(40 * hiv, rng.uniform(0, 1, 299))
+    return make_cohort(VARIABLES, {"marker": marker, "y": rng.poisson(3, 300)})
+
+
+@pytest.mark.parametrize(("model", "slope", "intercept"), [("linear", 8, -4), ("poisson", 0.16, 1)])
+def test_training_does_not_follow_one_patient(model, slope, intercept, monkeypatch):
+    training = {"algorithm": "fedavg", "optimiser": "sgd", "learning_rate": 0.01, "epochs": 1}
+    options = Options(outcome="y", predictors=("marker",), model=model, missing="impute", **training)
+    layout = Layout(options, api.Design(variables=VARIABLES, sites=("a", "b")))
+    cohorts, task = [cohort_where(hiv) for hiv in (0, 1)], Task(round=2, weights=[slope, intercept])
+
+    def trained():
+        sites = (api.Site("a", cohort, 2, None, np.random.default_rng(0)) for cohort in cohorts)
+        return [SiteModels(layout, site).train(task) for site in sites]
+
+    drafts = trained()
+    monkeypatch.setattr(local, "bounding_shares", lambda *_: None)
+    bare, bounded = ([draft.trained.flat[1] for draft in both] for both in (trained(), drafts))
+
+    def released(world, seed):
+        output, rules = examine(drafts[world], cohorts[world], slot_for(drafts[world]), seed=seed)
+        assert not rules
+        return output.flat[1]
+
+    spreads = [np.std([released(world, seed) for seed in range(40)]) for world in (0, 1)]
+    assert abs(bare[1] - bare[0]) > 2 * spreads[0], "the attack must work on unbounded training"
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.25), "the size of the noise must not tell"
+    assert_fails(released, bounded, 100)
