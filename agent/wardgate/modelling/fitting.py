@@ -108,7 +108,7 @@ class Fitting(Record):
             max_site_score=float(f"{3 * math.sqrt(sums.rows / max(sites, 1)):.3g}"),
         )
         distance = glm_diagnostics.distance_left(round_, step) if self.rounds else self.distance
-        if glm_diagnostics.is_saturated(self.model) and sums.score.exact.all():
+        if glm_diagnostics.is_saturated(self.model) and sums.score.exact.all() and not step.is_shortened:
             distance = 0
         if round_.model.site == "random":
             model = model.replace(site_variance=float(others[-1]))

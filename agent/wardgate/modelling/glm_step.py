@@ -40,6 +40,7 @@ class Step:
     collinear: list[int]
     unlearned: list[int]
     variances: dict[int, Variance]
+    is_shortened: bool  # whether it stopped at `_MAX_STEP`, short of the stand-in's maximum
 
 
 def take_step(
@@ -70,7 +71,8 @@ def take_step(
     moves, further = np.zeros(len(at)), list(range(columns, len(at)))
     moves[held] = -at[held]
     while True:
-        moved, at_start, at_end = _solve(round_, information, score - information @ moves, penalty, free, further)
+        score_left = score - information @ moves
+        moved, at_start, at_end, is_shortened = _solve(round_, information, score_left, penalty, free, further)
         too_low = next((i for i in further if i in variances and at[i] + moved[i] < variances[i].lowest), None)
         if too_low is None:
             break
@@ -96,7 +98,7 @@ def take_step(
     whole, noise_variances = np.zeros_like(information), np.zeros(len(at))
     whole[block] = covariance(at_end, noise[block], squares)
     noise_variances[kept] = sandwich(at_end, noise[block]).diagonal()
-    return Step(estimates, moves, whole, noise_variances, free, collinear, unlearned, variances)
+    return Step(estimates, moves, whole, noise_variances, free, collinear, unlearned, variances, is_shortened)
 
 
 def _ridge_penalty(round_: Round, ridge: float, noise: Array) -> Array:
@@ -179,9 +181,10 @@ def _adjust_further_parameters(
 
 def _solve(
     round_: Round, information: Array, score: Array, penalty: Array, free: list[int], further: list[int]
-) -> tuple[Array, Array, Array]:
-    """The moves, and the information of the `free` columns and `further` parameters at their start and their end.
+) -> tuple[Array, Array, Array, bool]:
+    """The moves, the information at their start and at their end, and whether they were shortened.
 
+    The information is that of the `free` columns and `further` parameters.
     The columns move to the stand-in's maximum, with the further parameters profiled out by Newton's step.
     """
     model, kept, size = round_.model, free + further, len(free)
@@ -203,12 +206,14 @@ def _solve(
 
     profile_score = score[:size] - slopes.T @ score[size:]
     step, curvature = maximise(objective, np.zeros(size), profile_score, at_start[:size, :size] - through_further)
-    if model.family != "linear":  # noise can leave a direction with no curvature, and a step in it without end
-        step /= max(1, math.sqrt(np.cov(design @ step, aweights=round_.weights, ddof=0)) / _MAX_STEP)
+    length = math.sqrt(np.cov(design @ step, aweights=round_.weights, ddof=0))
+    is_shortened = model.family != "linear" and length > _MAX_STEP
+    if is_shortened:  # noise can leave a direction with no curvature, and a step in it without end
+        step /= length / _MAX_STEP
     moves, at_end = np.zeros(len(information)), at_start.copy()
     moves[free], at_end[:size, :size] = step, curvature + through_further
     moves[further] = np.linalg.solve(at_start[size:, size:], score[size:]) - slopes @ step
-    return moves, at_start, at_end
+    return moves, at_start, at_end, is_shortened
 
 
 def _residual_variance_ratio(round_: Round, moves: Array, score: Array, estimated: int) -> float:

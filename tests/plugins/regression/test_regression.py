@@ -71,6 +71,15 @@ def test_crude_estimates_subgroups_and_tests_share_the_complete_cases():
     assert fit.subgroups[0].interaction.p == pytest.approx(crossed.pvalue["treated:stage"], abs=0.02)
 
 
+def test_the_crude_estimate_of_a_very_strong_category_is_not_left_after_a_shortened_step():
+    values = patients(3000, 1, 3)
+    values["death"] = values["treated"] ^ (np.arange(3000) % 90 == 0)
+    fit = run(cohorts_of(values), predictors=["treated", "sex"], crude=True)[1].result
+    found, alone = by_term(fit.crude)["treated[yes]"], pooled(values, "death ~ treated")
+    assert found.estimate == pytest.approx(alone.params["treated[T.yes]"], abs=0.02 * found.se)
+    assert found.se == pytest.approx(alone.bse["treated[T.yes]"], rel=0.02)
+
+
 def test_weights_balance_the_confounders():
     values = patients(3000, 2)
     balance = by_term(run(cohorts_of(values), weights="propensity")[1].result.weighting.balance)["age"]
