@@ -74,7 +74,7 @@ def combine(models: Models, state: State, replies: api.Replies) -> api.Ask | api
     if all(_is_within(fitting, models.options.tolerance) for fitting in reported):
         return done
     distance = max(fitting.distance for fitting in reported)
-    why = f"An estimate may still be {distance:.2f} standard errors from converged."
+    why = f"An estimate or its interval may still be {distance:.2f} standard errors from converged."
     return api.Done(done.result, done.contributors, done.model, offer=(why, again))
 
 

@@ -50,7 +50,25 @@ def distance_left(round_: Round, step: Step) -> float:
             relative += abs(moves[at]) / variance.scale / 2
     if columns not in step.variances:
         relative += np.abs(moves[columns : columns + len(model.further)]).max(initial=0) / 2
-    return float(min(in_errors * min(relative, 1), UNKNOWN_DISTANCE))
+    distance = in_errors * min(relative, 1)
+    if model.clusters and model.family != "linear" and not round_.is_noisy:
+        distance = max(distance, _robust_error_lag(round_, step, counted_rows, counted[:columns]))
+    return float(min(distance, UNKNOWN_DISTANCE))
+
+
+def _robust_error_lag(round_: Round, step: Step, counted_rows: Array, counted_columns: Array) -> float:
+    """How far the end of a robust interval may be from its final place, in standard errors.
+
+    The squared scores are those from before the step, and the stand-in cannot tell how real residuals changed. A
+    standard error is then out by about half of the change in the linear predictor, taken as a root mean square with
+    each row weighted by its part in that error. An interval's end moves by twice as much.
+    """
+    columns = round_.columns
+    changes = counted_rows * (round_.design @ step.moves[:columns])
+    influences = round_.design @ step.covariance[:columns, :columns][:, counted_columns]
+    variances = round_.likelihood(influences, round_.eta)[2].diagonal()
+    times_squared_changes = round_.likelihood(influences * changes[:, None], round_.eta)[2].diagonal()
+    return float(np.sqrt(times_squared_changes / variances).max(initial=0))
 
 
 def is_saturated(model: Glm) -> bool:

@@ -80,6 +80,16 @@ def test_the_crude_estimate_of_a_very_strong_category_is_not_left_after_a_shorte
     assert found.se == pytest.approx(alone.bse["treated[T.yes]"], rel=0.02)
 
 
+@pytest.mark.parametrize(("family", "outcome", "seed"), [("poisson", "visits", 0), ("relative-risk", "death", 3)])
+def test_robust_errors_do_not_lag_behind_the_estimates(family, outcome, seed):
+    values = patients(700, seed, 4)
+    fit = run(cohorts_of(values), seed, family=family, errors="robust", crude=True, accept=True)[1].result
+    table = as_table(values).assign(death=values["death"])
+    for coefficients, right in ((fit.coefficients, RIGHT), (fit.crude, "marker")):
+        reference = smf.glm(f"{outcome} ~ {right}", table, family=sm.families.Poisson()).fit(cov_type="HC0")
+        assert by_term(coefficients)["marker"].se == pytest.approx(reference.bse["marker"], rel=0.02)
+
+
 def test_weights_balance_the_confounders():
     values = patients(3000, 2)
     balance = by_term(run(cohorts_of(values), weights="propensity")[1].result.weighting.balance)["age"]
