@@ -18,9 +18,23 @@ from wardgate_gate.variables import Category
 
 COLLINEAR = 1e-7  # the share of a column that the earlier ones leave unexplained
 _NOISE_SDS = 3  # information that is within so many SDs of its noise counts as none
-_UNEVEN_WEIGHTS, _UNEVEN_SQUARES = 0.5, 4  # the variance of the patients' parts, over their squared mean
-_MIN_DISPERSION = 0.2  # the squared scores over the information
-_MAX_NOISE = 3  # in a thin level's coefficient: on the log scale, or in residual SDs
+_FAINT_SDS = 2 * _NOISE_SDS  # a column with less information than this is too rare to learn, rather than collinear
+_MAX_NOISE = 3  # in a thin level's coefficient: on the log scale, or in residual SDs. With more, it says nothing
+_MIN_EVENTS = 0.5  # and non-events, in a level. With none, its coefficient would be infinite
+_RARE_ONE_IN = 20  # a thin level rarer than this is mostly noise, so its entries are drawn further to the stand-in's
+
+# The variance of the patients' parts in a sum, over their squared mean. Uneven parts make a small group's sum unsure.
+_UNEVEN_WEIGHTS = 0.5
+_UNEVEN_SQUARES = 4  # a few large residuals make up most of the squared scores
+
+# For robust errors. The dispersion is the squared scores over the information, and is 1 if the model is right.
+_MIN_DISPERSION = 0.2  # noise could take it to zero, and the intervals' width with it
+_SQUARES_LEEWAY = 3  # squared scores may stray so many times further from their forecast than information may
+_MIN_SQUARES_SHARE = 0.3  # of their forecast, in any direction, so that noise cannot make an interval very narrow
+
+# These keep a divisor above zero.
+_TINY_SUM = 1e-9
+_TINY_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -39,7 +53,9 @@ def usable_information(round_: Round) -> Information:
     sizes = np.append(plain.diagonal(), expected.diagonal()[sent:])
     if is_known[0]:  # a few patients' sum of a number is in doubt by about their count times its SD
         sizes[1:sent] -= of_intercept.diagonal()[1:]
-        sizes[:sent] *= np.where(round_.is_level & ~is_known, np.minimum(20 * plain.diagonal() / plain[0, 0], 1), 1)
+        is_thin_level = round_.is_level & ~is_known
+        discounts = np.minimum(_RARE_ONE_IN * plain.diagonal() / plain[0, 0], 1)
+        sizes[:sent] *= np.where(is_thin_level, discounts, 1)
     information = shrunk(given, expected, sizes)
     if round_.is_noisy and not round_.is_first:
         information[:sent, :sent] = _shrunk_when_whitened(round_, expected[:sent, :sent])
@@ -63,7 +79,11 @@ def _expected_information(round_: Round) -> Array:
     """The stand-in's, less what any site intercepts take up. Further parameters that it lacks are as they were sent."""
     model, given = round_.model, round_.sums.information
     plain = crossings.expected(round_, given)
-    taken = {"none": 0, "fixed": 1, "random": 1 - np.clip(given.values[0, 0] / plain[0, 0], 0, 1)}[model.site]
+    taken = 0.0  # the share of the intercept's information that the sites' own intercepts take up
+    if model.site == "fixed":
+        taken = 1.0
+    elif model.site == "random":
+        taken = 1 - np.clip(given.values[0, 0] / plain[0, 0], 0, 1)
     if model.family == "ordinal":
         rows = derivatives("ordinal", round_.y, round_.eta, model.further, 1)
         plain = site_intercepts.information(round_.gate_design, round_.weights, rows)
@@ -81,6 +101,7 @@ def _shrunk_when_whitened(round_: Round, expected: Array) -> Array:
     root = np.linalg.cholesky(round_.expected)
     whiten, never = np.linalg.inv(root), np.zeros(expected.shape, bool)
     excess = whiten @ np.where(given.hidden[block], 0, given.values[block] - expected) @ whiten.T
+    # An entry and its mirror image share one draw of noise, which at most doubles the variance.
     variances = 2 * whiten**2 @ given.variances[block] @ whiten.T**2
     believed = shrunk(Estimate(excess, variances, never, never), np.zeros_like(excess), np.ones(round_.sent))
     return expected + root @ believed @ root.T
@@ -88,11 +109,16 @@ def _shrunk_when_whitened(round_: Round, expected: Array) -> Array:
 
 def _max_noise(round_: Round) -> float:
     model = round_.model
-    return _MAX_NOISE * (math.exp(model.further[0] / 2) if model.family == "linear" else 1)
+    if model.family == "linear":
+        residual_sd = math.exp(model.further[0] / 2)
+        return _MAX_NOISE * residual_sd
+    return _MAX_NOISE
 
 
 def swamped_levels(round_: Round) -> Array:
     """Flags the gate's columns of thin levels whose score is nearly all noise. It would move the other terms."""
+    if round_.is_noisy:
+        return np.zeros(round_.sent, bool)
     model, sums = round_.model, round_.sums
     total = sums.information.values[0, 0]
     if model.site != "none" or not round_.is_first:
@@ -103,7 +129,7 @@ def swamped_levels(round_: Round) -> Array:
     information = total * np.average(round_.gate_design, axis=0, weights=round_.weights)
     noise = sums.observed.variances if sums.observed.values.size else sums.score.variances[: round_.sent]
     is_swamped = np.sqrt(noise) > _max_noise(round_) * information
-    return is_swamped & round_.is_level & (not round_.is_noisy)
+    return is_swamped & round_.is_level
 
 
 def held_columns(
@@ -124,8 +150,9 @@ def held_columns(
         added = residual @ information[: round_.columns, : round_.columns] @ residual
         is_noise = round_.is_first and added < _NOISE_SDS * round_.sums.noise_in_information(round_.change @ residual)
         squares = round_.change[:, at] ** 2
-        is_faint = information[at, at] < 2 * _NOISE_SDS * math.sqrt(squares @ variances @ squares)
-        if squares @ is_absent or (is_noise and is_faint):
+        is_faint = information[at, at] < _FAINT_SDS * math.sqrt(squares @ variances @ squares)
+        has_absent_part = squares @ is_absent > 0
+        if has_absent_part or (is_noise and is_faint):
             unlearned.append(at)
         elif is_noise or abs(added) < COLLINEAR * max(expected[at, at], information[at, at]):
             collinear.append(at)
@@ -139,13 +166,17 @@ def usable_score(round_: Round, swamped: Array) -> tuple[Array, Array]:
     model, sums, sent, plain = round_.model, round_.sums, round_.sent, round_.expected
     score, variances = sums.score.values.copy(), sums.score.variances.copy()
     if model.family in ("logistic", "poisson"):
-        is_thin, (possible, its_variances) = round_.is_level & round_.has_noise, _with_possible_events(round_)
-        score[:sent], variances[:sent] = np.where(is_thin, (possible, its_variances), (score[:sent], variances[:sent]))
+        is_thin = round_.is_level & round_.has_noise
+        possible_score, possible_variances = _with_possible_events(round_)
+        score[:sent] = np.where(is_thin, possible_score, score[:sent])
+        variances[:sent] = np.where(is_thin, possible_variances, variances[:sent])
     # By site, a part that is hidden had about k events at most, or k patients.
     per_patient = np.abs(round_.gate_design).max(axis=0) ** 2 * max(1, plain[0, 0] / round_.weights.sum())
-    variances[:sent] += sums.score.hidden[:sent] * np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * per_patient)
+    hidden_variances = np.minimum(plain.diagonal(), (sums.k + MAX_MARGIN) * per_patient)
+    variances[:sent] += np.where(sums.score.hidden[:sent], hidden_variances, 0)
     at, information = np.flatnonzero(swamped), plain.diagonal()[swamped]
-    score[at] = information * (score[0] / plain[0, 0] - (round_.change @ model.coefficients)[at])
+    intercept_move, effects = score[0] / plain[0, 0], round_.change @ model.coefficients
+    score[at] = information * (intercept_move - effects[at])
     variances[at] = np.minimum((_max_noise(round_) * information) ** 2, variances[at])
     if model.site == "fixed":
         score[0] = variances[0] = 0
@@ -161,16 +192,18 @@ def _with_possible_events(round_: Round) -> tuple[Array, Array]:
     score, variances = sums.score.values[:sent], sums.score.variances[:sent]
     fitted, expected = (round_.weights * round_.y) @ round_.gate_design, sums.expected
     if expected.values.size and expected.exact[0] and model.site == "none":
-        fitted = np.abs(fitted) * max(expected.values[0], 1e-9) / fitted[0]
-        doubt = crossings.doubt(fitted, fitted[0] / sums.patients, _UNEVEN_WEIGHTS) + 1e-12
+        fitted = np.abs(fitted) * max(expected.values[0], _TINY_SUM) / fitted[0]
+        doubt = crossings.doubt(fitted, fitted[0] / sums.patients, _UNEVEN_WEIGHTS) + _TINY_VARIANCE
         trust = doubt / (doubt + expected.variances)
         fitted += trust * (expected.values - fitted)
         score, variances = sums.observed.values - fitted, sums.observed.variances + trust * expected.variances
     elif expected.values.size:
         fitted = np.where(expected.exact, expected.values, fitted)
     is_binary = isinstance(round_.variables[model.outcome], Category) and not model.offset
-    most = np.maximum(round_.weights @ round_.gate_design - 0.5, 0.5) if is_binary else np.inf
-    return np.clip(fitted + score, 0.5, most) - fitted, variances
+    level_sizes = round_.weights @ round_.gate_design
+    max_events = np.maximum(level_sizes - _MIN_EVENTS, _MIN_EVENTS) if is_binary else np.inf
+    events = np.clip(fitted + score, _MIN_EVENTS, max_events)
+    return events - fitted, variances
 
 
 def usable_squared_scores(
@@ -178,16 +211,20 @@ def usable_squared_scores(
 ) -> Array:
     """The clusters' squared scores for the `kept` parameters: centred, and scaled by G ÷ (G − 1) for G clusters."""
     sums, given = round_.sums, crossings.completed(round_, round_.sums.squared_scores, _UNEVEN_SQUARES)
-    is_exact = given.exact.diagonal()
-    # Where all have noise, each column counts by its precision.
-    sizes = information.sent.diagonal()[: round_.sent]
-    counted = (
-        is_exact[: round_.sent] if is_exact.any() else sizes / given.variances.diagonal()[: round_.sent].clip(1e-9)
-    )
-    counted = counted * ~given.hidden.diagonal()[: round_.sent]
-    dispersion = max(counted @ given.values.diagonal()[: round_.sent] / max(counted @ sizes, 1e-9), _MIN_DISPERSION)
-    squares = shrunk(given, dispersion * information.sent, 3 * dispersion * information.sizes)
+    dispersion = _dispersion(given, information.sent, round_.sent)
+    squares = shrunk(given, dispersion * information.sent, _SQUARES_LEEWAY * dispersion * information.sizes)
     clusters = max(2, round_.sites if round_.model.clusters == "sites" else sums.patients)
     centred = sums.change.T @ squares @ sums.change - np.outer(score, score) / clusters
     scaled = centred[np.ix_(kept, kept)] * clusters / (clusters - 1)
-    return floored(scaled, dispersion * at_start, 0 if is_exact.all() else 0.3)
+    min_share = 0 if given.exact.diagonal().all() else _MIN_SQUARES_SHARE
+    return floored(scaled, dispersion * at_start, min_share)
+
+
+def _dispersion(squared_scores: Estimate, information: Array, sent: int) -> float:
+    """From the exact columns. Where all have noise, each column counts by its precision."""
+    is_exact, sizes = squared_scores.exact.diagonal(), information.diagonal()[:sent]
+    precisions = sizes / squared_scores.variances.diagonal()[:sent].clip(_TINY_SUM)
+    weights = is_exact[:sent] if is_exact.any() else precisions
+    weights = weights * ~squared_scores.hidden.diagonal()[:sent]
+    ratio = weights @ squared_scores.values.diagonal()[:sent] / max(weights @ sizes, _TINY_SUM)
+    return max(ratio, _MIN_DISPERSION)

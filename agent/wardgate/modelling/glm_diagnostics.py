@@ -8,9 +8,18 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.models.columns import Level
 from wardgate_gate.statistics.glm import Glm
 
-UNKNOWN_DISTANCE = 1e6
-_SEPARATED_LOG_ODDS = 7  # for half of the patients
-_MATERIAL_NOISE = 0.2  # as a share of an estimate's variance
+UNKNOWN_DISTANCE = 1e6  # beyond any tolerance, yet finite, so that it can be stored
+_MATERIAL_NOISE = 0.2  # as a share of an estimate's variance. It widens the interval by about a tenth
+
+# The share of a step that is left to go, for each unit of change in the linear predictor.
+_LEFT_BY_NEWTON = 1 / 2  # the next term of the score's Taylor series
+_LEFT_BY_STAND_IN = 1 / 4  # it supplies part of that term, but knows nothing of site intercepts
+_LEFT_IF_LINEAR = 0.01  # of the whole step, which is exact but for the gate's jitter
+_MIN_SPREAD = 1e-9  # keeps a divisor above zero where no slope is set
+
+_SEPARATED_LOG_ODDS = 7  # a risk within about 1 in 1,000 of 0 or 1, which counts as decided
+_MIN_DECIDED_SHARE = 0.5  # of the patients, so that a few extreme ones are not taken for separation
+_MIN_DECIDED_EACH_WAY = 0.01  # a rare outcome also has many risks near 0, but none near 1
 
 
 def _columns_with_noise(round_: Round) -> Array:
@@ -36,24 +45,44 @@ def distance_left(round_: Round, step: Step) -> float:
     model, columns, moves = round_.model, round_.columns, step.moves
     errors = np.sqrt(step.covariance.diagonal().clip(0))
     # A thin level moves with each round's noise, so neither its coefficient nor its patients count.
-    counted = (errors > 0) & (round_.is_noisy | ~np.pad(_columns_with_noise(round_), (0, len(moves) - columns)))
-    in_errors = np.abs(moves[counted] / errors[counted]).max(initial=0)
-    shares = round_.weights / round_.weights.sum()
-    counted_rows = round_.is_noisy | ~round_.gate_design[:, round_.has_noise].any(axis=1)
-    change = ((shares * counted_rows) @ (round_.design @ moves[:columns]) ** 4) ** 0.25
-    spread = (shares @ (round_.eta - shares @ round_.eta) ** 4) ** 0.25  # how far the stand-in had to forecast
-
-    relative = 0.01 if model.family == "linear" else change / (4 if model.site == "none" else 2)
-    relative += round_.forecast_error * min(change / max(spread, 1e-9), 1)
-    for at, variance in step.variances.items():
-        if round_.sums.score.exact[at - len(moves)]:
-            relative += abs(moves[at]) / variance.scale / 2
-    if columns not in step.variances:
-        relative += np.abs(moves[columns : columns + len(model.further)]).max(initial=0) / 2
-    distance = in_errors * min(relative, 1)
+    counted = errors > 0
+    counted_rows: Array = np.ones(len(round_.weights), bool)
+    if not round_.is_noisy:
+        counted[:columns] &= ~_columns_with_noise(round_)
+        counted_rows = ~round_.gate_design[:, round_.has_noise].any(axis=1)
+    step_in_errors = np.abs(moves[counted] / errors[counted]).max(initial=0)
+    distance = step_in_errors * _share_left(round_, step, counted_rows)
     if model.clusters and model.family != "linear" and not round_.is_noisy:
         distance = max(distance, _robust_error_lag(round_, step, counted_rows, counted[:columns]))
     return float(min(distance, UNKNOWN_DISTANCE))
+
+
+def _share_left(round_: Round, step: Step, counted_rows: Array) -> float:
+    """The distance from the maximum, as a share of the last step."""
+    model, columns, moves = round_.model, round_.columns, step.moves
+    shares = round_.weights / round_.weights.sum()
+    change = _fourth_power_mean(round_.design @ moves[:columns], shares * counted_rows)
+    spread = _fourth_power_mean(round_.eta - shares @ round_.eta, shares)  # how far the stand-in had to forecast
+    if model.family == "linear":
+        left = _LEFT_IF_LINEAR
+    elif model.site == "none":
+        left = change * _LEFT_BY_STAND_IN
+    else:
+        left = change * _LEFT_BY_NEWTON
+    left += round_.forecast_error * min(change / max(spread, _MIN_SPREAD), 1)
+    for at, variance in step.variances.items():
+        from_end = at - len(moves)  # the gate may have more columns than the model, but they end alike
+        if round_.sums.score.exact[from_end]:
+            left += abs(moves[at]) / variance.scale * _LEFT_BY_NEWTON
+    if columns not in step.variances:
+        further_moves = moves[columns : columns + len(model.further)]
+        left += np.abs(further_moves).max(initial=0) * _LEFT_BY_NEWTON
+    return min(left, 1)
+
+
+def _fourth_power_mean(values: Array, shares: Array) -> float:
+    """Like a root mean square, but the extreme rows, where a step errs most, count for more."""
+    return (shares @ values**4) ** 0.25
 
 
 def _robust_error_lag(round_: Round, step: Step, counted_rows: Array, counted_columns: Array) -> float:
@@ -80,6 +109,9 @@ def is_saturated(model: Glm) -> bool:
 
 def is_separated(round_: Round, step: Step) -> bool:
     """Whether the predictors seem to decide a logistic model's outcome."""
+    if round_.model.family != "logistic":
+        return False
     eta = round_.design @ step.estimates[: round_.columns]
-    extremes = [np.average(sign * eta > _SEPARATED_LOG_ODDS, weights=round_.weights) for sign in (1, -1)]
-    return bool(round_.model.family == "logistic" and sum(extremes) > 0.5 and min(extremes) > 0.01)
+    near_one = np.average(eta > _SEPARATED_LOG_ODDS, weights=round_.weights)
+    near_zero = np.average(eta < -_SEPARATED_LOG_ODDS, weights=round_.weights)
+    return bool(near_one + near_zero > _MIN_DECIDED_SHARE and min(near_one, near_zero) > _MIN_DECIDED_EACH_WAY)

@@ -16,7 +16,30 @@ from wardgate_gate.models.families import COUNT_FAMILIES, derivatives
 # The gate's sums need these above zero.
 MIN_SITE_VARIANCE = 1e-5
 MIN_ALPHA = 1e-4
-_MAX_STEP = 4  # in the SD of the linear predictor
+_MAX_STEP = 4  # in the SD of the linear predictor. A longer one is usually due to noise
+_CAUTION_SDS = 2  # of a Poisson slope's noise: about the reach of a 95% interval
+_TINY_INFORMATION = 1e-9  # keeps a matrix invertible
+
+# Floors on the information in any direction, as shares of the stand-in's.
+_MIN_EXACT_SHARE = 1e-6  # just enough to invert it
+_MIN_NOISY_SHARE = 0.2  # so that noise can make a step at most five times too long
+_FURTHER_FLOOR_DIVISOR = 100  # a further parameter has no forecast, and may be closely tied to the columns
+
+# For the step in a variance.
+_MAX_CURVATURE_RATIO = 4  # a curvature so many times over or under the expected one is replaced by that
+_NOISE_DAMPING = 4  # the step is halved where its noise's SD is half of the variance's scale
+
+# For a linear model's residual variance. One step can shrink it only to these shares, so that it stays positive.
+_MIN_EXACT_RATIO = 1e-3
+_MIN_NOISY_RATIO = 0.1  # a greater fall may well be noise
+_MIN_LOG_VARIANCE = -25  # a perfect fit would take it to minus infinity
+
+# For an ordinal model's cuts. One step can narrow a gap only so many times, so that they stay in order.
+_MAX_FIRST_NARROWING = 1e3  # the starting cuts are a guess
+_MAX_NARROWING = 4
+_MIN_CUT_GAP = 1e-3
+_CUT_SWEEPS = 30  # each closes part of the distance to the levels' shares
+_MIN_SHARE = 1e-12  # keeps a logit finite
 
 
 @dataclass(frozen=True)
@@ -48,7 +71,9 @@ def take_step(
 ) -> Step:
     model, columns, at = round_.model, round_.columns, round_.model.parameters
     usable, swamped = glm_denoising.usable_information(round_), glm_denoising.swamped_levels(round_)
-    is_swamped = ((round_.change != 0).sum(axis=0) == 1) & (swamped @ np.abs(round_.change) > 0)
+    has_one_gate_column = (round_.change != 0).sum(axis=0) == 1
+    has_swamped_part = swamped @ np.abs(round_.change) > 0
+    is_swamped = has_one_gate_column & has_swamped_part
     unlearned = {*unlearned, *np.flatnonzero(is_swamped).tolist()}
     collinear, unlearned = glm_denoising.held_columns(round_, usable.own, collinear, unlearned)
     held = [*collinear, *unlearned]
@@ -88,7 +113,7 @@ def take_step(
     squares = None
     if model.family == "linear":
         ratio = _residual_variance_ratio(round_, moves, score, len(free))
-        estimates[columns] = max(model.further[0] + math.log(ratio), -25)
+        estimates[columns] = max(model.further[0] + math.log(ratio), _MIN_LOG_VARIANCE)
         moves[columns] = math.log(ratio) if model.site == "random" else 0  # otherwise no coefficient depends on it
         squares = ratio * at_end
     if model.family == "ordinal":
@@ -106,9 +131,13 @@ def _ridge_penalty(round_: Round, ridge: float, noise: Array) -> Array:
     model, moments = round_.model, round_.moments
     is_flag = np.array([isinstance(column, Level) and column.level is None for column in model.columns])
     is_level = np.isin(round_.design, (0, 1)).all(axis=0)
-    penalty = ridge * np.where(is_level, 1 + is_flag * noise, np.maximum(moments.diagonal() - moments[0] ** 2, 0))
+    for_levels = np.where(is_flag, 1 + noise, 1)
+    column_variances = np.maximum(moments.diagonal() - moments[0] ** 2, 0)
+    penalty = ridge * np.where(is_level, for_levels, column_variances)
     penalty[0] = 0
-    return penalty * (math.exp(-model.further[0]) if model.family == "linear" else 1)
+    if model.family == "linear":  # its information is over the residual variance
+        penalty *= math.exp(-model.further[0])
+    return penalty
 
 
 def _prior_penalty(round_: Round, information: Array, noise: Array, free: list[int], prior_sd: float) -> Array:
@@ -118,7 +147,9 @@ def _prior_penalty(round_: Round, information: Array, noise: Array, free: list[i
     """
     block, penalty = np.ix_(free, free), np.zeros(round_.columns)
     information = floored(information[block], round_.in_own_columns(round_.expected)[block])
-    penalty[free] = sandwich(information, noise[block]).diagonal() / np.linalg.inv(information).diagonal() / prior_sd**2
+    noise_variances = sandwich(information, noise[block]).diagonal()
+    sampling_variances = np.linalg.inv(information).diagonal()
+    penalty[free] = noise_variances / sampling_variances / prior_sd**2
     penalty[0] = 0
     return penalty
 
@@ -126,7 +157,7 @@ def _prior_penalty(round_: Round, information: Array, noise: Array, free: list[i
 def _cautious(round_: Round, at_end: Array, estimates: Array, noise: Array, penalty: Array, free: list[int]) -> Array:
     """Poisson information grows exponentially with a slope, so noise that inflates one also narrows its interval.
 
-    This keeps it at most what it would be with each slope two SDs of its noise nearer to zero.
+    This keeps it at most what it would be with each slope `_CAUTION_SDS` of its noise nearer to zero.
     """
     design, prior = round_.design[:, free], np.diag(penalty[free])
 
@@ -134,11 +165,14 @@ def _cautious(round_: Round, at_end: Array, estimates: Array, noise: Array, pena
         eta = design @ coefficients
         information = round_.likelihood(design, eta - eta.max())[2]
         information *= round_.expected[0, 0] / information[0, 0]
-        return information + prior + 1e-9 * round_.expected[0, 0] * np.eye(len(free))
+        return information + prior + _TINY_INFORMATION * round_.expected[0, 0] * np.eye(len(free))
 
-    margins = 2 * np.sqrt(sandwich(information_at(np.zeros(len(free))), noise[np.ix_(free, free)]).diagonal())
-    nearer = carried(at_end, information_at(estimates), information_at(estimates - estimates.clip(-margins, margins)))
-    return np.linalg.inv(floored(np.linalg.inv(nearer), np.linalg.inv(at_end), 1))
+    noise_variances = sandwich(information_at(np.zeros(len(free))), noise[np.ix_(free, free)]).diagonal()
+    margins = _CAUTION_SDS * np.sqrt(noise_variances)
+    nearer_to_zero = estimates - estimates.clip(-margins, margins)
+    at_nearer = carried(at_end, information_at(estimates), information_at(nearer_to_zero))
+    wider_covariance = floored(np.linalg.inv(at_nearer), np.linalg.inv(at_end), share=1)
+    return np.linalg.inv(wider_covariance)
 
 
 def _variances(round_: Round) -> dict[int, Variance]:
@@ -148,9 +182,9 @@ def _variances(round_: Round) -> dict[int, Variance]:
         total, squares = float(round_.weights @ precisions), float(round_.weights @ precisions**2)
         found[round_.columns] = Variance(MIN_ALPHA, total / squares, squares / 2)
     if model.site == "random":
-        total, squares = (
-            round_.sums.sites.values if round_.has_exact_information and round_.sums.sites.exact.all() else (0, 0)
-        )
+        total, squares = 0, 0
+        if round_.has_exact_information and round_.sums.sites.exact.all():
+            total, squares = round_.sums.sites.values
         if not squares > 0:  # take the sites to be of one size
             precision = 1 / (model.site_variance + sites / round_.in_own_columns(round_.expected)[0, 0])
             total, squares = sites * precision, sites * precision**2
@@ -169,14 +203,17 @@ def _adjust_further_parameters(
     if model.family == "linear":  # its step is taken as a share of the residual variance
         information[columns, :columns] = information[:columns, columns] = 0
         curvature = information[columns, columns] - score[columns]
-        information[columns, columns] = curvature if model.site == "random" and curvature > rows / 8 else rows / 2
+        expected = rows / 2  # each row's information about a log variance is ½
+        is_usable = model.site == "random" and curvature > expected / _MAX_CURVATURE_RATIO
+        information[columns, columns] = curvature if is_usable else expected
     for at, variance in variances.items():
         information[at, at] -= 2 * score[at] / variance.scale
         left = schur_complement(information, [at], list(range(at)))[0, 0]
-        if noise[at, at] or not variance.information / 4 < left < variance.information * 4:
+        is_plausible = variance.information / _MAX_CURVATURE_RATIO < left < variance.information * _MAX_CURVATURE_RATIO
+        if noise[at, at] or not is_plausible:
             information[at] = information[:, at] = 0
             information[at, at] = variance.information
-            score[at] /= 1 + 4 * noise[at, at] / (variance.information * variance.scale) ** 2
+            score[at] /= 1 + _NOISE_DAMPING * noise[at, at] / (variance.information * variance.scale) ** 2
 
 
 def _solve(
@@ -184,18 +221,18 @@ def _solve(
 ) -> tuple[Array, Array, Array, bool]:
     """The moves, the information at their start and at their end, and whether they were shortened.
 
-    The information is that of the `free` columns and `further` parameters.
-    The columns move to the stand-in's maximum, with the further parameters profiled out by Newton's step.
+    The information is that of the `free` columns and `further` parameters. The columns move to the stand-in's maximum,
+    with the further parameters profiled out by Newton's step.
     """
     model, kept, size = round_.model, free + further, len(free)
     at_start, score = information[np.ix_(kept, kept)], score[kept]
-    reference = np.diag(np.abs(at_start.diagonal()) + 1e-9)
+    reference = np.diag(np.abs(at_start.diagonal()) + _TINY_INFORMATION)
     reference[:size, :size] = round_.in_own_columns(round_.expected)[np.ix_(free, free)]
     if model.site == "random":
         taken = 1 - 1 / (1 + model.site_variance * reference[0, 0] / round_.sites)
         reference -= taken * np.outer(reference[0], reference[0]) / reference[0, 0]
-    reference[size:, size:] /= 100
-    at_start = floored(at_start, reference, 1e-6 if round_.has_exact_information else 0.2)
+    reference[size:, size:] /= _FURTHER_FLOOR_DIVISOR
+    at_start = floored(at_start, reference, _MIN_EXACT_SHARE if round_.has_exact_information else _MIN_NOISY_SHARE)
     slopes = np.linalg.solve(at_start[size:, size:], at_start[size:, :size])
     through_further = at_start[:size, size:] @ slopes
     design, penalty = round_.design[:, free], penalty[free]
@@ -219,7 +256,8 @@ def _solve(
 def _residual_variance_ratio(round_: Round, moves: Array, score: Array, estimated: int) -> float:
     """A linear model's residual variance at the new coefficients, over the one that the sums were taken at."""
     columns, rows = round_.columns, round_.sums.rows
-    ratio = max(1 + moves[columns] - moves[:columns] @ score[:columns] / rows, 0.1 if round_.is_noisy else 1e-3)
+    explained = moves[:columns] @ score[:columns] / rows
+    ratio = max(1 + moves[columns] - explained, _MIN_NOISY_RATIO if round_.is_noisy else _MIN_EXACT_RATIO)
     degrees_used = {"none": estimated, "fixed": estimated + round_.sites - 1, "random": 0}[round_.model.site]
     return float(ratio * rows / max(rows - degrees_used, 1))
 
@@ -233,11 +271,13 @@ def _settle_cuts(round_: Round, estimates: Array) -> None:
         wanted = _logit(np.cumsum(counts)[:-1] / counts.sum())
         eta, weights = round_.design[:, 1:] @ estimates[1:columns], round_.weights / round_.weights.sum()
         found = wanted + weights @ eta
-        for _ in range(30):
+        for _ in range(_CUT_SWEEPS):
             found += wanted - _logit(weights @ sigmoid(found - eta[:, None]))
         estimates[0], estimates[cuts] = -found[0], found[1:] - found[0]
-    smallest_gaps = np.diff([0, *model.further]) / (1e3 if round_.is_first else 4)
-    estimates[cuts] = np.cumsum(np.maximum(np.diff([0, *estimates[cuts]]), np.maximum(smallest_gaps, 1e-3)))
+    old_gaps, new_gaps = np.diff([0, *model.further]), np.diff([0, *estimates[cuts]])
+    max_narrowing = _MAX_FIRST_NARROWING if round_.is_first else _MAX_NARROWING
+    min_gaps = np.maximum(old_gaps / max_narrowing, _MIN_CUT_GAP)
+    estimates[cuts] = np.cumsum(np.maximum(new_gaps, min_gaps))
 
 
 def _patients_by_level(round_: Round) -> Array:
@@ -250,5 +290,5 @@ def _patients_by_level(round_: Round) -> Array:
 
 
 def _logit(shares: Array) -> Array:
-    shares = np.clip(shares, 1e-12, 1 - 1e-12)
+    shares = np.clip(shares, _MIN_SHARE, 1 - _MIN_SHARE)
     return np.log(shares / (1 - shares))
