@@ -46,10 +46,10 @@ def distance_left(round_: Round, step: Step) -> float:
     errors = np.sqrt(step.covariance.diagonal().clip(0))
     # A thin level moves with each round's noise, so neither its coefficient nor its patients count.
     counted = errors > 0
-    counted_rows: Array = np.ones(len(round_.weights), bool)
+    counted_rows = np.ones(len(round_.weights), bool)
     if not round_.is_noisy:
         counted[:columns] &= ~_columns_with_noise(round_)
-        counted_rows = ~round_.gate_design[:, round_.has_noise].any(axis=1)
+        counted_rows &= ~round_.gate_design[:, round_.has_noise].any(axis=1)
     step_in_errors = np.abs(moves[counted] / errors[counted]).max(initial=0)
     distance = step_in_errors * _share_left(round_, step, counted_rows)
     if model.clusters and model.family != "linear" and not round_.is_noisy:
