@@ -7,9 +7,10 @@ import numpy as np
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.glm_step import Step
 from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.models.columns import variables_of
 from wardgate_gate.models.families import COUNT_FAMILIES
 from wardgate_gate.statistics.real_weight import FULL_SHARE
-from wardgate_gate.variables import Number
+from wardgate_gate.variables import Category, Number
 
 _RESIDUAL_SDS = 4  # a linear model's cap
 _HEADROOM = 3  # a count model's, over the stand-in's highest mean: a skewed predictor has a longer tail than its
@@ -70,9 +71,23 @@ def _for_counts(round_: Round, step: Step, top: float, is_shut: Array) -> tuple[
     units = sums.rows * (shares * means) @ (round_.gate_design != 0) / sums.k / max_weight
     is_light = is_shut | (round_.is_level & (_MAY_OPEN * units < min(needed, max_cap)))
     is_light[0] = False
-    unit = units[~is_light].min()
+    cell_units = sums.rows * _sums_by_cell(round_, shares * means) / sums.k / max_weight
+    unit = cell_units[_MAY_OPEN * cell_units >= min(needed, max_cap)].min(initial=units[~is_light].min())
     ample = np.clip(_HEADROOM * highest, _SURE_TO_OPEN * unit, _LIKELY_TO_OPEN * unit)
     return max(min(max(ample, needed), max_cap), 0 if round_.is_first else model.cap), is_light
+
+
+def _sums_by_cell(round_: Round, values: Array) -> Array:
+    """For each cell of each interaction of categories. Its lock counts every cell, even those without a column."""
+    categories = {name for name, variable in round_.variables.items() if isinstance(variable, Category)}
+    crossed = {frozenset(variables_of([column]) & categories) for column in round_.sums.columns}
+    sums: list[Array] = [np.zeros(0)]
+    for names in crossed:
+        if len(names) > 1:
+            codes = [round_.rows.values[name].astype(np.intp) for name in sorted(names)]
+            cells = np.ravel_multi_index(codes, [code.max() + 1 for code in codes])
+            sums.append(np.bincount(cells, values))
+    return np.concatenate(sums)
 
 
 def may_pass_cap(round_: Round, step: Step, cap: float) -> bool:

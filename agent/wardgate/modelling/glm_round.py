@@ -56,6 +56,7 @@ class Round:
         has_tails = model.family == "poisson" and model.site == "none" and not self.is_first
         if has_tails:
             table = with_tails(table)
+        self.rows = table.rows
         self.gate_design = build(sums.columns, table.rows)
         self.is_level = ((self.gate_design == 0) | (self.gate_design == 1)).all(axis=0)
         self.design = self.gate_design @ self.change

@@ -147,6 +147,18 @@ def test_a_poisson_fit_survives_a_patient_with_a_very_high_mean(seed, site):
         )
 
 
+def test_a_count_model_stays_exact_where_an_interaction_has_a_light_cell_without_a_column():
+    values = patients(1200, 0, 4)
+    predictors = [*PREDICTORS, ["treated", "stage"]]
+    fit = run(cohorts_of(values), family="poisson", predictors=predictors, accept=True)[1].result
+    reference = smf.glm(f"visits ~ {RIGHT} + treated:stage", as_table(values), family=sm.families.Poisson()).fit()
+    assert fit.exact
+    for found in fit.coefficients[1:]:
+        name = found.term.replace("[", "[T.")
+        assert found.estimate == pytest.approx(reference.params[name], abs=0.02 * found.se)
+        assert found.se == pytest.approx(reference.bse[name], rel=0.02)
+
+
 def test_a_level_of_a_few_patients_hardly_moves_a_linear_fit():
     values = patients(1200, 1, 4, stages=(0.4, 0.594, 0.006))
     reference = smf.ols(f"pressure ~ {RIGHT}", as_table(values)).fit()
