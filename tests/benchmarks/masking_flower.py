@@ -50,7 +50,7 @@ def main(sites, numbers, neighbours):
 
     def send_and_receive(messages, timeout):
         began = clocks()
-        messages = deepcopy(messages)  # as transport would, and it is not charged
+        messages = list(map(deepcopy, messages))  # as transport would, and it is not charged
         uncharged[:] += clocks() - began
         return [app(message, contexts[message.metadata.dst_node_id]) for message in messages]
 
