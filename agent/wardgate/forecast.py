@@ -62,7 +62,7 @@ def forecast(
 
     with nullcontext(host) if host else Host() as host:
         design, approved = study.design(sites), list((plugins or {}).values())
-        host.warm_up(study.methods(), approved)
+        host.warm_up(study.methods(), approved, to_run=study)
         needs = [
             host.call(analysis.method, approved, Planned, "plan", Setting(name, analysis.options, design)).plan.needs
             for name, analysis in study.analyses.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from wardgate import api
@@ -23,6 +24,12 @@ class FedAvg(api.Method[options.Options, messages.Task, messages.State, messages
     State = messages.State
     Result = messages.Result
     Kept = messages.Kept
+
+    @classmethod
+    def warm_up(cls, asked: options.Options) -> None:
+        import_module("scipy.special")
+        if asked.model != "logistic" or asked.recipe == "fedmann" or asked.algorithm not in (None, "consensus"):
+            import_module("torch")
 
     @cached_property
     def layout(self) -> Layout:

@@ -27,7 +27,7 @@ class Peal(api.Method[PealOptions, messages.Task, messages.State, messages.Resul
     Kept = messages.Kept
 
     @classmethod
-    def warm_up(cls) -> None:
+    def warm_up(cls, options: PealOptions) -> None:
         import_module("scipy.optimize")
 
     def _terms(self, knots: tuple[float, ...]) -> Terms:

@@ -33,7 +33,7 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
     Kept = Kept
 
     @classmethod
-    def warm_up(cls) -> None:
+    def warm_up(cls, options: api.Record) -> None:
         import lightgbm  # noqa: F401
 
     @property

@@ -97,8 +97,8 @@ class Methods:
     def call(self, method: str, returns: type[RecordT], step: str, *arguments: object) -> RecordT:
         return self.host.call(method, self.approved(), returns, step, *arguments)
 
-    def warm_up(self, methods: Iterable[str], *, libraries: bool = False) -> None:
-        self.host.warm_up(methods, self.approved(), libraries=libraries)
+    def warm_up(self, methods: Iterable[str], *, to_run: Study | None = None) -> None:
+        self.host.warm_up(methods, self.approved(), to_run=to_run)
 
     def describe(self, method: str) -> Description:
         return self.call(method, Description, "describe")

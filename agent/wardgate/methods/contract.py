@@ -124,8 +124,8 @@ class Method(ABC, Generic[OptionsT, TaskT, StateT, ResultT]):
         self.options, self.design = options, design
 
     @classmethod
-    def warm_up(cls) -> None:
-        """Import heavy libraries. A worker calls it when it knows that `answer` will follow."""
+    def warm_up(cls, options: OptionsT) -> None:
+        """Import the heavy libraries that these options need. A worker calls it ahead of `answer`."""
 
     def completed_options(self) -> OptionsT:
         """The options that the study records and every site accepts. Fill in any default that depends on the others."""

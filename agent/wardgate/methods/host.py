@@ -12,6 +12,7 @@ from wardgate.methods import catalogue, pickling
 from wardgate.methods.messages import Failure
 from wardgate.methods.process import WorkerProcess
 from wardgate.progress import Cancelled
+from wardgate.study.schema import Study
 from wardgate_gate.errors import Refusal
 from wardgate_gate.record import Record, RecordT
 
@@ -39,6 +40,7 @@ class _Pool:
     files_hash: str | None  # of an outside plugin, when its workers imported it
     workers: list[WorkerProcess] = field(default_factory=list)
     idle: list[WorkerProcess] = field(default_factory=list)
+    options: tuple[object, ...] = ()  # of the analyses that a new worker should load libraries for
     busy_seconds: float = 0.0
     cancelled: bool = False
     answers: dict[bytes, Record] = field(default_factory=dict)  # by request
@@ -74,12 +76,15 @@ class Host:
             raise MethodError(failure.message, failure.details)
         return returns.from_bytes(body)
 
-    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
-        """Start these methods side by side in the background, by default with the libraries that they train with."""
+    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, to_run: Study | None = None) -> None:
+        """Start these methods side by side in the background, with the libraries that they need `to_run` a study."""
         for method in methods:
             with suppress(Refusal), self._lock:  # the step that needs the method will report it
-                if method not in self._pools:
-                    self._add_in_background(self._pool(method, approved), "warm_up" if libraries else "describe")
+                is_new, pool = method not in self._pools, self._pool(method, approved)
+                if to_run:
+                    pool.options = tuple(one.options for one in to_run.analyses.values() if one.method == method)
+                if is_new:
+                    self._add_in_background(pool)
 
     def _pool(self, method: str, approved: Collection[str]) -> _Pool:
         pool = self._pools.get(method)
@@ -109,10 +114,10 @@ class Host:
                     raise Cancelled
             return pool, pool.idle.pop()
 
-    def _add_in_background(self, pool: _Pool, step: str = "warm_up") -> None:
+    def _add_in_background(self, pool: _Pool) -> None:
         def load() -> None:
             with suppress(Refusal):
-                self._run(pool, worker, step, ())
+                self._run(pool, worker, "warm_up", pool.options)
 
         pool.workers.append(worker := WorkerProcess(pool.plugin))
         threading.Thread(target=load, daemon=True).start()

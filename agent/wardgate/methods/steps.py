@@ -88,8 +88,9 @@ class Steps:
     def _result(self, result: str) -> Record:
         return parse_once(self._method.Result, result.encode())
 
-    def warm_up(self) -> Nothing:
-        self._method.warm_up()
+    def warm_up(self, *analyses: Mapping[str, Any]) -> Nothing:
+        for options in analyses:
+            self._method.warm_up(check_strictly(self._method.Options, options, "analyses"))
         return Nothing()
 
     def describe(self) -> messages.Description:

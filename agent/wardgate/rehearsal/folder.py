@@ -39,7 +39,7 @@ def rehearse(
     study = load_study(study_file)
     earlier = _earlier_output(out)
     with Host() as host:
-        host.warm_up(study.methods(), list((plugins or {}).values()))
+        host.warm_up(study.methods(), list((plugins or {}).values()), to_run=study)
         read = partial(read_by_site, data, study, site_column, matching=matching, progress=progress)
         # No name here holds the extracts, so that their memory is freed once the cohorts are made.
         rehearsal = play(study, read(), seed=seed, plugins=plugins, host=host, progress=progress)

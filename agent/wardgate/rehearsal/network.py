@@ -71,7 +71,7 @@ def play(
         stack.enter_context(threadpool_limits(1, "blas"))
 
         names, taken = sorted(extracts), {name.casefold() for name in extracts}
-        setup = Setup(folder, seed, dict(plugins or {}), tuple(study.methods()))
+        setup = Setup(folder, seed, dict(plugins or {}), study)
         own_name = "Coordinator"
         while own_name.casefold() in taken:
             own_name += "′"

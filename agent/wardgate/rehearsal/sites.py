@@ -8,6 +8,7 @@ from wardgate.methods.host import Host
 from wardgate.methods.messages import Shown
 from wardgate.methods.steps import AtSite
 from wardgate.rounds.site import SiteStudy
+from wardgate.study.schema import Study
 from wardgate.workspace import Workspace
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.cohort.preparing import Extract
@@ -23,7 +24,7 @@ class Setup:
     folder: Path
     seed: int
     plugins: dict[str, str]  # outside method → the hash that is approved
-    methods: tuple[str, ...]
+    study: Study
 
     def workspace(self, name: str, host: Host) -> Workspace:
         # Nobody ever learns the passphrase, so a rehearsal that is cut short leaves nothing readable.
@@ -62,7 +63,7 @@ class SimulatedSites:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup, self._host, self._bundle = setup, host, b""
         self._sites: dict[str, _SimulatedSite] = {}
-        host.warm_up(setup.methods, list(setup.plugins.values()))
+        host.warm_up(setup.study.methods(), list(setup.plugins.values()), to_run=setup.study)
 
     def post(self, bundle: bytes) -> None:
         self._bundle = bundle

@@ -153,7 +153,8 @@ class SiteStudy(SiteResults):
         return self.workspace.methods.plan(agreement.study, agreement.design)
 
     def _require_methods(self, agreement: Agreement, analyses: Collection[str], *, libraries: bool) -> None:
-        self.workspace.methods.warm_up(methods := agreement.study.methods(analyses), libraries=libraries)
+        methods = agreement.study.methods(analyses)
+        self.workspace.methods.warm_up(methods, to_run=agreement.study if libraries else None)
         for name, method in zip(analyses, methods, strict=True):
             agreement.require_method(name, self.workspace.methods.describe(method).version)
 

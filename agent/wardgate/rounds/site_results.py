@@ -53,7 +53,7 @@ class SiteResults:
         results = self.results()
         if not self.data.usable:
             return {}
-        self.workspace.methods.warm_up(results.study.methods(), libraries=True)
+        self.workspace.methods.warm_up(results.study.methods(), to_run=results.study)
         cohort, shown = self.data.cohort(), dict[str, Shown]()
         for name in (name for name, analysis in results.analyses.items() if analysis.result):
             progress(f"Applying {name} to this site's patients", len(shown) / len(results.analyses))

@@ -9,6 +9,7 @@ from wardgate.methods.contract import Replies
 from wardgate.methods.host import Host, MethodError
 from wardgate.methods.messages import Asked, Combined
 from wardgate.methods.steps import AtSite, Setting
+from wardgate.study.schema import Study
 from wardgate_gate.record import Record, RecordT
 
 
@@ -41,7 +42,7 @@ class WatchedHost(Host):
         self._aliases: dict[str, str] = {}
         self._names: dict[str, str] = {}
 
-    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, libraries: bool = True) -> None:
+    def warm_up(self, methods: Iterable[str], approved: Collection[str], *, to_run: Study | None = None) -> None:
         """A check has no use for loading in the background."""
 
     def reverse_order_of(self, sites: Collection[str]) -> None:

@@ -33,7 +33,7 @@ class Outside(api.Method):
     Options = api.Nothing
 
     @classmethod
-    def warm_up(cls):
+    def warm_up(cls, options):
         {action}
 
 @api.hookimpl
@@ -93,19 +93,19 @@ def test_bytecode_beside_the_approved_source_is_not_run(workspace, install, tmp_
 
 def test_what_a_method_prints_does_not_disturb_its_answer(workspace, install):
     install()
-    assert workspace.methods.call("outside", Nothing, "warm_up") == Nothing()
+    assert workspace.methods.call("outside", Nothing, "warm_up", {}) == Nothing()
 
 
 def test_a_worker_cannot_make_a_socket(workspace, install):
     install("socket.socket()")
     with pytest.raises(MethodError, match="tried to use the network"):
-        workspace.methods.call("outside", Nothing, "warm_up")
+        workspace.methods.call("outside", Nothing, "warm_up", {})
 
 
 def test_a_worker_that_dies_is_replaced(workspace, install):
     install("os._exit(1)")
     with pytest.raises(Refusal, match="ended unexpectedly, with status 0x1"):
-        workspace.methods.call("outside", Nothing, "warm_up")
+        workspace.methods.call("outside", Nothing, "warm_up", {})
     assert workspace.methods.describe("outside").about == "About the method."
 
 
@@ -121,7 +121,7 @@ def test_a_step_is_stopped_at_its_limit(workspace, install, monkeypatch, setting
     install(action)
     monkeypatch.setenv(setting, value)
     with pytest.raises(MethodError, match=f"limit of {limit}.*{setting}"):
-        workspace.methods.call("outside", Nothing, "warm_up")
+        workspace.methods.call("outside", Nothing, "warm_up", {})
     monkeypatch.setenv(setting, "plenty")
     with pytest.raises(Refusal, match="must be a number"):
         workspace.methods.describe("outside")
@@ -133,7 +133,7 @@ def test_a_library_that_does_not_load_is_named_and_not_blamed_on_memory(workspac
     install("import heavy")
     (tmp_path / f"{library}.py").write_text(f"raise OSError('A policy has blocked {library}.dll')", encoding="utf-8")
     with pytest.raises(Refusal, match="could not load one of its libraries") as refusal:
-        workspace.methods.call("outside", Nothing, "warm_up")
+        workspace.methods.call("outside", Nothing, "warm_up", {})
     assert not isinstance(refusal.value, MethodError)  # or the site would sit out of the analysis
     assert f"blocked {library}.dll" in log_path().read_text(encoding="utf-8")
 
@@ -141,7 +141,9 @@ def test_a_library_that_does_not_load_is_named_and_not_blamed_on_memory(workspac
 def test_a_busy_worker_ends_when_the_app_is_killed(install, tmp_path):
     busy = tmp_path / "busy"
     install(f"pathlib.Path({str(busy)!r}).touch()\n        while True: time.sleep(0.001)", approve=False)
-    script = "import sys; from wardgate.methods.host import Host; Host().call('outside', sys.argv[1:], None, 'warm_up')"
+    script = (
+        "import sys; from wardgate.methods.host import Host; Host().call('outside', sys.argv[1:], None, 'warm_up', {})"
+    )
     with subprocess.Popen([sys.executable, "-c", script, catalogue.find("outside").hash()]) as app:
         while not busy.exists():
             assert app.poll() is None
@@ -166,7 +168,7 @@ def test_cancelling_ends_the_step(workspace, install):
     workspace.methods.describe("outside")
     threading.Timer(0.5, workspace.methods.host.cancel).start()
     with pytest.raises(Cancelled):
-        workspace.methods.call("outside", Nothing, "warm_up")
+        workspace.methods.call("outside", Nothing, "warm_up", {})
     assert workspace.methods.describe("outside").title == "Alone"
 
 

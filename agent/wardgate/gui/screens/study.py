@@ -47,7 +47,7 @@ class Overview:
         is_under_way = self.status.allows("attach") and self.status.stage != "finished"
         self.needs_roster_code = is_under_way and site.needs_roster_code
         if self.status.next == "run":
-            site.workspace.methods.warm_up(site.agreement.study.methods(), libraries=True)
+            site.workspace.methods.warm_up(site.agreement.study.methods(), to_run=site.agreement.study)
 
 
 def open_site_study(shell: Shell, study: str) -> None:
