@@ -31,7 +31,7 @@ SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 HEAD_BYTES = 1 << 20
 TOP_ROWS = HEADER_WITHIN + 20
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 16 << 20
 MAX_BROKEN_ROWS = 10_000
 csv.field_size_limit(BLOCK_BYTES)
 
