@@ -57,7 +57,7 @@ def gate():
     timing.show(work, timing.timed(network, cohorts)[0])
 
 
-def accuracy(draws=200):
+def accuracy(draws=600):
     """A network with about 300 events, and then single sites with a fixed number of events among 150 patients."""
     draft, errors = scores("a", "b", "c", shares=SHARES), []
     for seed in range(draws):
