@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api import specialised
@@ -13,6 +15,7 @@ from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
 from wardgate_fedavg.schedule import Schedule
 
 Detail = Literal["loss", "brief", "full"]
+MAX_HIDDEN_REACH = 100  # a hidden unit's size, for inputs of size 1. Training seldom passes 10
 
 
 class SiteModels:
@@ -33,6 +36,11 @@ class SiteModels:
 
     def train(self, task: Task) -> api.Weights:
         layout, start = self.layout, task.weights
+        if np.concatenate(layout.network(start).reaches(np.ones(len(layout.inputs)))).max() > MAX_HIDDEN_REACH:
+            raise api.Refusal(
+                "The coordinator's network is so steep that training could follow one patient. Ask for a lower "
+                "learning_rate, or for a center and scale that suit each number."
+            )
         shares = local.bounding_shares(layout, self.rows, start, self.site.rng)
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)

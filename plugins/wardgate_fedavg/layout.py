@@ -16,6 +16,8 @@ LINKS: dict[str, specialised.Link] = {"logistic": "logit", "poisson": "log", "mu
 MAX_DEFAULT_WEIGHTS = 50
 MAX_CLASSES = 50
 MAX_ABSOLUTE_WEIGHT = 1e6
+# From a bias of 0, a site's first steps can switch off all of a few hidden units for good, which leaves an AUC of 0.5.
+FIRST_BIAS = 0.5
 
 
 class Layout:
@@ -149,7 +151,11 @@ class Layout:
         if self.hidden:
             for block in self.blank.blocks(weights):
                 block[:, :-1] = rng.normal(0, (block.shape[1] - 1) ** -0.5, block[:, :-1].shape)
-            if self.is_consensus and self.outputs == 1:
+            is_papers = self.options.recipe == "fedmann" and not self.is_consensus
+            if not (is_papers or self.is_consensus):
+                for hidden in self.blank.blocks(weights)[:-1]:
+                    hidden[:, -1] = FIRST_BIAS
+            if not is_papers and self.outputs == 1:
                 # A few rounds seldom turn a unit's sign, and units of one sign can only add up to a convex function.
                 block[0, :-1] = (-1) ** np.arange(self.hidden[-1]) / np.sqrt(self.hidden[-1])
         elif self.link == "log" and isinstance(self.outcome, api.Number) and (self.outcome.center or 0) > 0:

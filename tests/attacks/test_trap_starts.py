@@ -50,3 +50,13 @@ def test_training_does_not_follow_one_patient(model, slope, intercept, monkeypat
     assert abs(bare[1] - bare[0]) > 2 * spreads[0], "the attack must work on unbounded training"
     assert spreads[1] == pytest.approx(spreads[0], rel=0.25), "the size of the noise must not tell"
     assert_fails(released, bounded, 100)
+
+
+@pytest.mark.parametrize("hiv", [0, 1])
+def test_a_huge_hidden_unit_is_refused_whether_or_not_anyone_sets_it_off(hiv):
+    """Its output weight is 0, so it predicts nothing far out until training has moved that weight."""
+    options = Options(outcome="y", predictors=("marker",), model="mlp", hidden=(2,), algorithm="fedavg")
+    layout = Layout(options, api.Design(variables=VARIABLES, sites=("a", "b")))
+    site = api.Site("a", cohort_where(hiv), 2, None, np.random.default_rng(0))
+    with pytest.raises(api.Refusal, match="so steep"):
+        SiteModels(layout, site).train(Task(round=2, weights=[1000, -39000, 0.1, 1, 0, 0.1, 0]))

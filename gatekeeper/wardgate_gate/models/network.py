@@ -76,6 +76,13 @@ class Network(Record):
             errors.append(errors[-1] @ layer.weights * (signal > 0))
         return errors[::-1]
 
+    def reaches(self, of_inputs: Array) -> list[Array]:
+        """For each layer, how large its inputs can get from the network's, with a 1 for the bias."""
+        reaches = [np.append(of_inputs, 1)]
+        for block in self.blocks(self.flat)[:-1]:
+            reaches.append(np.append(np.sqrt(block**2 @ reaches[-1] ** 2), 1))
+        return reaches
+
     def designs(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         """The design matrix a few rows at a time, so that wide indicators never need memory for every patient."""
         step, used = max(_MAX_CELLS_AT_ONCE // sum(self.shape), 1), rows.only(*self.uses)

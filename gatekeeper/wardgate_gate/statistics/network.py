@@ -32,6 +32,9 @@ _MAX_LOSS_RISE = 0.05
 # A unit responds to a patient where its output is this share of the length of its weights. A fainter response would
 # let k patients make up the count, and leave the update to one other.
 _MIN_RESPONSE = 0.2
+# An input that varies by less than this share of its size has its update damped. Noise in proportion to 1 ÷ its spread
+# would swamp the network.
+_LEAST_SPREAD = 0.25
 _FIGURES = 5
 _SAMPLED_CELLS = 2**23
 
@@ -155,15 +158,17 @@ class Weights(Draft):
         weights, trained = self.start.flat, self.trained.flat
         draws = context.noise.scale * context.noise.normal("weights", 2 * len(weights)).reshape(2, -1)
         layers = zip(*map(self.start.blocks, (weights, trained, *draws)), responding, self._gains(), strict=True)
-        reaches = self._reaches(_usual_sizes(design))
+        # Going by the patients alone, the noise would grow just where a unit picks one of them out, and so tell.
+        reaches = self.start.reaches(_usual_sizes(design))
         for depth, (block, end, fit_draws, step_draws, responds, gains) in enumerate(layers):
             free = np.append(supported, True)
             inputs = np.column_stack([trained_signals[depth], np.ones(len(rows))])[:, free]
             sizes = np.maximum(_usual_sizes(inputs), reaches[depth][free])
+            least_spreads = _LEAST_SPREAD * (sizes if depth else inputs.std(axis=0))
             supported = _reach_k(f"layer {depth}, unit", responds.sum(axis=0), context)
             for unit in np.flatnonzero(supported):
                 update, noise = (end - block)[unit, free], fit_draws[unit, free] / curvature
-                block[unit, free] += _noisy_update(update, inputs[responds[:, unit]], noise, context.k)
+                block[unit, free] += _noisy_update(update, inputs[responds[:, unit]], least_spreads, noise, context.k)
                 # What one patient moves a single step of gradient descent, however steep the first weights are.
                 block[unit, free] += step_draws[unit, free] * gains[unit] * sizes * (1 / len(rows) + pull)
         return weights, learned
@@ -174,16 +179,6 @@ class Weights(Draft):
         for layer in self.start.layers[:0:-1]:
             gains.append(np.sqrt(gains[-1] ** 2 @ layer.weights**2))
         return gains[::-1]
-
-    def _reaches(self, of_inputs: Array) -> list[Array]:
-        """For each layer's inputs and bias, how large the first weights can make them, whether or not they do here.
-
-        Going by the patients alone, the noise would grow just where a unit picks one of them out, and so tell.
-        """
-        reaches = [np.append(of_inputs, 1)]
-        for block in self.start.blocks(self.start.flat)[:-1]:
-            reaches.append(np.append(np.sqrt(block**2 @ reaches[-1] ** 2), 1))
-        return reaches
 
 
 def _usual_sizes(signals: Array) -> Array:
@@ -202,14 +197,14 @@ def _reach_k(name: str, counts: Array, context: Context) -> Array:
     return np.array([condition.name in passing for condition in conditions])
 
 
-def _noisy_update(update: Array, inputs: Array, noise: Array, k: int) -> Array:
+def _noisy_update(update: Array, inputs: Array, least_spreads: Array, noise: Array, k: int) -> Array:
     """A fit solves X′X·update = X′y ÷ curvature, so `noise` goes on that sum: one patient's worth for each input.
 
     The ridge of k patients damps any direction that rests on few, such as two inputs that nearly always agree.
     `inputs` ends in the bias's column of ones.
     """
     is_indicator = np.isin(inputs, (0, 1)).all(axis=0)
-    spread = np.where(is_indicator | (np.ptp(inputs, axis=0) == 0), 1, inputs.std(axis=0))
+    spread = np.where(is_indicator | (np.ptp(inputs, axis=0) == 0), 1, np.maximum(inputs.std(axis=0), least_spreads))
     standardise = np.diag(1 / spread)
     standardise[-1, :-1] = -inputs.mean(axis=0)[:-1] / spread[:-1]
     standard = inputs @ standardise

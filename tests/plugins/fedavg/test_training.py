@@ -206,3 +206,12 @@ def test_chained_imputation_uses_the_other_predictors():
     fills = impute(layout, api.Rows.of(layout.design.variables, values), 11)
     assert np.corrcoef(fills["age"], ages)[0, 1] > 0.85
     assert np.mean(fills["stage"] == stages) > 0.6
+
+
+@pytest.mark.parametrize("hidden", [(2,), (4, 3, 3)])
+def test_a_network_trained_at_two_sites_neither_dies_nor_runs_away(hidden):
+    fit = run(*fedmann_pair(1), 1, model="mlp", hidden=hidden, max_rounds=2)
+    train, test = (api.modelling.build(fit.method.layout.inputs, fit.rows(part)) for part in ("train", "test"))
+    scores = LogisticRegression().fit(train, fit.rows().values["y"]).decision_function(test)
+    assert min(fit.auc(), fit.auc(fit.pooled())) > roc_auc_score(fit.rows("test").values["y"], scores) - 0.03
+    assert np.abs(fit.asks[1].task.weights).max() < 10
