@@ -8,7 +8,7 @@ import pytest
 
 from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, without_the_gate
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
-from wardgate_gate.cohort.criteria import Split
+from wardgate_gate.cohort.criteria import Criterion, Split
 from wardgate_gate.models.columns import Level, One, Product, Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.models.predictor import Predictor
@@ -17,8 +17,10 @@ from wardgate_gate.release.checking import Checker, Offer
 from wardgate_gate.statistics.cox import Cox, Hazards
 from wardgate_gate.statistics.evaluation import Scores
 from wardgate_gate.statistics.glm import Glm
+from wardgate_gate.statistics.glm_copies import GlmCopies
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.mixed import Clipping, MixedSums, RandomEffects
+from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.statistics.score_sums import ScoreSums
@@ -367,3 +369,34 @@ def test_moving_the_coefficients_does_not_find_a_sites_events():
     chances = [np.mean([shut(events, seed) for seed in range(60)]) for events in (3, 5, 6, 7, 10)]
     assert (chances[0], chances[-1]) == (0, 1)
     assert 0.5 + np.diff(chances[1:4]).max() / 2 <= MAX_RIGHT
+
+
+def test_the_lock_on_real_weight_does_not_give_a_sites_event_rate():
+    """With the true intercept, the weights would be the site's deaths ÷ its patients, to every digit."""
+    (model,), cohort = regression((), 0, family="poisson", site="fixed").models, site(0)
+    deaths = []
+    for seed in range(40):
+        context = context_of(cohort, None, seed=seed, route="total")
+        sums = ModelSums(context.everyone(), model.columns)
+        deaths.append(GlmCopies(model, context, sums, None).shares().sum())
+    _, times = np.unique(np.round(deaths), return_counts=True)
+    assert times.max() / len(deaths) <= MAX_EXACT
+    assert max(deaths) <= cohort.train.values["death"].sum()
+
+
+def test_two_subgroups_that_differ_by_one_do_not_share_a_margin():
+    """If they did, one that shows while the other hides would prove that the oldest patient died."""
+
+    def proves_a_death(died, seed):
+        values = columns_of(0, age=99) | {"death": np.append(died, np.arange(149) < 13)}
+        cohort, turns, is_hidden = make_cohort(VARIABLES, values), {}, []
+        for top in (100.0, 95.0):
+            only = (Criterion(variable="age", at_most=top),)
+            draft = LifeTable(follow_up=FOLLOW_UP.replace(only=only), cuts=((),))
+            output, _ = draft.examine(context_of(cohort, roomy_slot(draft), seed=seed, turns=turns))
+            is_hidden.append(output.figures.select("group 1, cause 1").hidden.all())
+        return is_hidden == [False, True]
+
+    spared, died = (np.mean([proves_a_death(died, seed) for seed in range(60)]) for died in (0, 1))
+    assert spared > 0.1
+    assert 0.5 + (died - spared) / 2 <= MAX_RIGHT

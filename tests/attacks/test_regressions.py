@@ -174,7 +174,7 @@ def test_each_sites_size_and_deaths_from_a_random_intercept(sites):
         y, weights, found = np.array([0.0, 1.0]), np.array([size - deaths, deaths], float), []
         for mean, variance in settings:
             at = shifted(partial(derivatives, "logistic", further=(), cap=1), y, np.full(2, mean))
-            score, information, _, _ = integrated(at, np.ones((2, 1)), weights, variance, SiteNoise())
+            score, information, _ = integrated(at, np.ones((2, 1)), weights, variance, SiteNoise())
             found += [*score, *information[np.triu_indices(2)]]
         return np.array(found)
 

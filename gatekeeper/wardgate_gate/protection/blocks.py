@@ -29,6 +29,7 @@ class Condition(NamedTuple):
     test: Test = "k or more"
     # "None" can be asked of a wider group, where an empty cell would show in which other cell its few patients are.
     wider: int | None = None
+    turn: int = 1  # of its subgroup. The m-th has √m times the secret margin
 
     @property
     def for_none(self) -> int:

@@ -22,10 +22,10 @@ MAX_MARGIN = 6
 
 def large_enough(conditions: Collection[Condition], noise: Noise, k: int) -> set[str]:
     """The names of the counts that pass. Zero fails like any other small count."""
-    counts = {condition.name: condition.patients for condition in conditions}
+    counts = {condition.name: condition for condition in conditions}
     draws = noise.uniforms("margin", list(counts), np.ones(len(counts), int))
-    margins = MAX_MARGIN * noise.scale * draws.mean(axis=1)
-    return {name for (name, count), margin in zip(counts.items(), margins, strict=True) if count > k - 1 + margin}
+    margins = zip(counts.values(), MAX_MARGIN * noise.scale * draws.mean(axis=1), strict=True)
+    return {count.name for count, margin in margins if count.patients > k - 1 + margin * count.turn**0.5}
 
 
 def check_minimum_cell(is_too_small: bool, k: int) -> list[Finding]:

@@ -97,9 +97,10 @@ class Context:
             rows = rows.having(*having)
             if exact_if is not None:
                 exact_if.append(Condition(f"all {name}", rows.patients, "twice k"))
+            turn = self._place("subgroups", shared) if criteria else 1
             self.samples[key] = Sample(
                 rows=rows if at_all_rows else rows.first,
-                name=name,
+                name=name if turn == 1 else f"{name} in subgroup {turn}",  # a count's name fixes its secret margin
                 shared=shared,
                 having=having,
                 exact_if=None if exact_if is None else tuple(exact_if),
@@ -107,7 +108,7 @@ class Context:
                 overlaps=self.overlaps,
                 complete=frozenset() if having >= self.complete else self.complete,
                 later_rows=at_all_rows,
-                turn=self._place("subgroups", shared) if criteria else 1,
+                turn=turn,
             )
         return self.samples[key]
 

@@ -19,6 +19,7 @@ from wardgate_gate.statistics import site_intercepts
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.model_sums import ModelSums
+from wardgate_gate.statistics.real_weight import events_margin
 from wardgate_gate.statistics.site_intercepts import SiteNoise
 
 _SITE_SDS = 4  # in the bounded copy, a site's intercept counts as at most so many SDs from the mean
@@ -36,7 +37,6 @@ class Copy:
     information: Array
     squares: Array  # of the clusters' scores
     sites: Array
-    intercept: float  # the site's own
 
 
 class GlmCopies:
@@ -79,12 +79,12 @@ class GlmCopies:
         weights = self.weights * sample.row_weights(self.max_rows) if is_bounded and self.max_rows else self.weights
         observed, weights = (weights * self.y) @ design, weights * self._jitter
         if model.site == "random" and not is_bounded:
-            score, information, sites, intercept = site_intercepts.integrated(
+            score, information, sites = site_intercepts.integrated(
                 at, design, weights, model.site_variance, self._site_noise
             )
-            return Copy(observed, score, information, _NONE, sites, intercept)
+            return Copy(observed, score, information, _NONE, sites)
 
-        precision = 1 / model.site_variance if model.site == "random" else 0
+        precision = self._site_precision
         intercept = 0 if model.site == "none" else site_intercepts.mode(at, weights, precision, SiteNoise())[0]
         each = at(intercept)
         if is_bounded and intercept and model.family == "negative-binomial":
@@ -103,7 +103,7 @@ class GlmCopies:
             scores = sample.rows.per_patient(weights[:, None] * scores)
             squares, variance = scores.T @ scores, scores[:, 0] @ scores[:, 0]
         sites = site_intercepts.differences(score[0], variance, self._site_noise) if model.compares_sites else _NONE
-        return Copy(observed, score, information, squares, sites, intercept)
+        return Copy(observed, score, information, squares, sites)
 
     def _means(self, weights: Array, each: families.Derivatives, information: Array) -> Array:
         # One patient could hold nearly all of the information, and so move everyone's squared score by the means.
@@ -134,9 +134,27 @@ class GlmCopies:
         information[-1] = information[:, -1] = exact.information[-1].clip(-limits, limits)
         return replace(bounded, score=score, information=information)
 
+    @cached_property
+    def margin(self) -> float:
+        return events_margin(self.context, self.sums.sample)
+
+    def _intercept_for_locks(self) -> float:
+        model = self.model
+        if model.site == "none" or model.family == "linear":
+            return 0
+        derivatives = partial(
+            families.derivatives, model.family, further=model.further, cap=families.NO_CAP, with_likelihood=False
+        )
+        at, precision = site_intercepts.shifted(derivatives, self.y, self.eta), self._site_precision
+        return site_intercepts.mode(at, self.weights, precision, SiteNoise(events=-self.margin))[0]
+
+    @property
+    def _site_precision(self) -> float:
+        return 1 / self.model.site_variance if self.model.site == "random" else 0
+
     def shares(self) -> Array:
         """Each row's weight, as a share of the most that it could be."""
-        model, eta = self.model, self.eta + self.exact.intercept
+        model, eta = self.model, self.eta + self._intercept_for_locks()
         if model.family == "linear":
             shares = np.ones(len(eta))
         elif model.family in ("logistic", "ordinal"):

@@ -86,7 +86,8 @@ class GlmSums:
         if model.family in families.COUNT_FAMILIES:  # so that no patient's mean outweighs the rest
             is_beyond = self.copies.eta > math.log(model.cap)
             if model.site != "none":
-                is_beyond |= outweighing_at_site(self.context, self.sample, self.copies.eta, self.copies.y / model.cap)
+                copies = self.copies
+                is_beyond |= outweighing_at_site(self.sample, copies.eta, copies.y / model.cap, copies.margin)
             beyond = f"in model {model.reference}, {BEYOND_CAP}", is_beyond
             needs.append([self.sample.count((), beyond, "none")])
         if None in needs or (model.family != "linear" and is_steep(self.sums, model.coefficients)):

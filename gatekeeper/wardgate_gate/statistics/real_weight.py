@@ -38,17 +38,23 @@ def carrying_weight(context: Context, sample: Sample, model: str, shares: Array)
     return {f"who carry weight in model {model}": shares > thresholds}
 
 
-def outweighing_at_site(context: Context, sample: Sample, eta: Array, caps: Array) -> Array:
+def events_margin(context: Context, sample: Sample) -> float:
+    """A secret few events to take off a site's, wherever a lock depends on its own intercept.
+
+    Whether a lock opens is public, so moving a model about could otherwise find that site's exact events. Half of the
+    margin is the same in the whole study, so that no number of models averages it away.
+    """
+    draws = context.noise.uniforms("site events", [sample.shared, context.noise.question], np.ones(2, int))
+    return float(MAX_MARGIN * draws[:, 0].mean())
+
+
+def outweighing_at_site(sample: Sample, eta: Array, caps: Array, margin: float) -> Array:
     """Flags the rows of a count model to which a site's intercept hands more than one patient's worth of its events.
 
-    `caps` are the outcomes ÷ the cap. A lock shows whether any row is flagged, so the true intercept would give away a
-    site's events. Here a patient counts for one event at most, and a secret few are taken off. Half of that margin
-    is the same in the whole study, so that no number of models averages it away.
+    `caps` are the outcomes ÷ the cap. A patient counts for one event at most, so that `margin` covers them.
     """
-    events = np.minimum(sample.rows.per_patient(caps), 1).sum()
-    draws = context.noise.uniforms("site events", [sample.shared, context.noise.question], np.ones(2, int))
-    risks = np.exp(eta - eta.max(initial=-np.inf))
-    return np.asarray(risks * (events - MAX_MARGIN * draws[:, 0].mean()) > risks.sum())
+    events, risks = np.minimum(sample.rows.per_patient(caps), 1).sum(), np.exp(eta - eta.max(initial=-np.inf))
+    return np.asarray(risks * (events - margin) > risks.sum())
 
 
 def is_steep(model: ModelSums, coefficients: Array) -> bool:

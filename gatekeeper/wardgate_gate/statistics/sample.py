@@ -78,7 +78,7 @@ class Sample:
             inside = self.flags(cell)
             patients = self.rows.count(inside if flags is None else inside & flags)
             spelled = f"{self.spell(cell)}, {name}" if name else self.spell(cell)
-            self._counts[cell, name, test] = Condition(spelled, patients, test)
+            self._counts[cell, name, test] = Condition(spelled, patients, test, turn=self.turn)
         return self._counts[cell, name, test]
 
     def as_counted(self, group: Condition) -> Block | None:

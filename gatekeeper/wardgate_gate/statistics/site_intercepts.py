@@ -82,8 +82,8 @@ def mode(at: AtIntercept, weights: Array, precision: float, noise: SiteNoise) ->
 
 def integrated(
     at: AtIntercept, design: Array, weights: Array, variance: float, noise: SiteNoise
-) -> tuple[Array, Array, Array, float]:
-    """The score and information, with the intercepts' variance last; the site's precision; and its intercept.
+) -> tuple[Array, Array, Array]:
+    """The score and information, with the intercepts' variance last; and the site's precision.
 
     By adaptive Gauss–Hermite quadrature (Liu and Pierce, 1994) and Louis's (1982) identity.
     """
@@ -108,7 +108,7 @@ def integrated(
     deviations = scores - posterior @ scores
     precision = (1 - 1 / (variance * curvature)) / variance  # of the site's own estimate of the mean intercept
     observed = complete - deviations.T @ (posterior[:, None] * deviations)
-    return posterior @ scores, observed, np.array([precision, precision**2]), centre
+    return posterior @ scores, observed, np.array([precision, precision**2])
 
 
 def differences(residual: float, variance: float, noise: SiteNoise) -> Array:

@@ -174,7 +174,7 @@ class LifeTable(Statistic):
             )
 
         def count(title: str, name: str, patients: int, exact_if: Sequence[Condition] | None = None) -> Block:
-            own = Condition(f"group {group + 1}, {title}: {name}", int(patients))
+            own = Condition(f"group {group + 1}, {title}: {name}", int(patients), turn=sample.turn)
             return Block.count(own, exact_if and (own, *exact_if), sample.shared)
 
         blocks = []

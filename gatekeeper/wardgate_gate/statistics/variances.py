@@ -18,7 +18,7 @@ from wardgate_gate.variables import Number
 # The noise covers the site's furthest patient, and at least one so many SDs out, as far as the range allows.
 _COVERED_SDS = 4
 _MIN_SD = 0.01
-_MAX_RISE_WITHIN = 3  # a larger one needs a site where hardly anyone has a second visit
+_MAX_RISE_WITHIN = 3  # noise for a larger one would leave no start for the model
 
 
 class VariancesOutput(Output):
