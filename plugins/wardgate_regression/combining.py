@@ -51,12 +51,17 @@ def combine(models: Models, state: State, replies: api.Replies) -> api.Ask | api
     if MAIN in sums and not state.fittings[MAIN].rounds:
         sums |= {name: sums[MAIN].narrowed(columns) for name, columns in models.within_main.items()}
     state = _advance(models, state, sums, len(sites))
-    if MAIN in sums and state.fittings[MAIN].rounds > 1 and models.site == "none":
+    if (
+        MAIN in sums
+        and state.fittings[MAIN].rounds > 1
+        and models.site == "none"
+        and not state.fittings[MAIN].set_aside
+    ):
         state = state.replace(site_test=compare_sites(sums[MAIN], replies, SUMS, state.asked.index(MAIN)))
     rounds, left = state.exchange - first_round(models) + 1, max_exchanges(models) - state.exchange
     if models.options.is_weighted and not state.weighting:
         treatment = state.fittings[TREATMENT]
-        if _is_within(treatment, 2 * models.options.tolerance) or left <= 3:
+        if _is_within(treatment, 2 * models.options.tolerance) or treatment.is_stuck or left <= 3:
             state = weighting.begin(models, state)
     state = state.replace(exchange=state.exchange + 1)
     unfinished = [name for name in state.fittings if _needs_another_round(name, state)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -73,6 +74,12 @@ class _Estimates:
         )
 
 
+def _thin_because(fitting: modelling.Fitting) -> tuple[Literal["size", "weight"], ...]:
+    if not fitting.light:
+        return ("size",) if fitting.thin else ()
+    return ("size", "weight") if fitting.first and fitting.first.thin else ("weight",)
+
+
 def conclude(models: Models, state: State, total: specialised.RegressionOutput, sites: Sequence[str]) -> api.Done:
     (patients, rows, everyone), k, options = total.counts.values, total.figures.k, models.options
     fitted = {
@@ -88,6 +95,7 @@ def conclude(models: Models, state: State, total: specialised.RegressionOutput, 
     dispersion = {"linear": main.unit * math.exp(sum(model.further) / 2), "negative-binomial": sum(model.further)}
     alone = [fitted[crude(name)] for name in options.variables if crude(name) in fitted]
     unsettled = [name for name in fitted if state.fittings[name].distance > options.tolerance]
+    furthest = max((state.fittings[name] for name in (*models.adjusted(), *unsettled)), key=lambda own: own.distance)
     fit = Fit(
         coefficients=(*main.coefficients(), *main.cuts()),
         tests=main.tests(),
@@ -104,7 +112,7 @@ def conclude(models: Models, state: State, total: specialised.RegressionOutput, 
         unlearned=tuple(label for label in main.labels(fitting.unlearned) if label not in state.references.values()),
         collinear=main.labels(fitting.collinear),
         references=state.references,
-        distance=max(fitted[name].fitting.distance for name in (*models.adjusted(), *unsettled)),
+        distance=furthest.distance,
         site=model.site,
         sites=len(sites),
         site_test=state.site_test,
@@ -113,6 +121,8 @@ def conclude(models: Models, state: State, total: specialised.RegressionOutput, 
         weighting=state.weighting,
         model=model,
         held=tuple(fitting.held),
+        thin_because=_thin_because(fitting),
+        set_aside=furthest.set_aside,
     )
     return api.Done(fit, contributors=sites, model=predictor(models, fit))
 

@@ -79,3 +79,5 @@ class Fit(api.Record):
     weighting: Weighting | None
     model: specialised.Glm
     held: tuple[int, ...]
+    thin_because: tuple[Literal["size", "weight"], ...] = ("size",)  # a small level, or few who carry weight
+    set_aside: Literal["cap", "weight"] | None = None  # the shut lock for which a model's last round was not used

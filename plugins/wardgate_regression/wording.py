@@ -16,6 +16,13 @@ _NAMES = {
 }
 _MEASURES = {"logistic": "odds ratio", "linear": "difference", "ordinal": "odds ratio", "relative-risk": "risk ratio"}
 NOT_CONVERGED = 0.5  # standard errors
+_SHUT_BECAUSE = {
+    "cap": "some patient's fitted mean is over the limit for exact sums",
+    "weight": (
+        "too few patients in a level, or in a cell of an interaction, carry weight in the fit: their fitted means are "
+        "far below the highest, or their risks are near 0 or 1"
+    ),
+}
 
 
 def measure(models: Models) -> str:
@@ -50,9 +57,12 @@ def patients(models: Models, fit: Fit) -> str:
 def problems(models: Models, fit: Fit) -> list[str]:
     found = []
     if fit.distance > NOT_CONVERGED:
+        remedy = "Allow another exchange, use fewer terms, or narrow a skewed number's range."
+        if fit.set_aside:
+            remedy = f"{_set_aside(fit)} Use fewer terms, join levels, or use bands of a skewed number."
         found.append(
             f"The fit did not converge: an estimate may be {min(fit.distance, 99):.1f} standard errors from its final "
-            "value. Do not report it. Allow another exchange, use fewer terms, or narrow a skewed number's range."
+            f"value. Do not report it. {remedy}"
         )
     for name, label in fit.references.items():
         first = models.design.category(name, "predictors").levels[0]
@@ -104,17 +114,27 @@ def about_sites(models: Models, fit: Fit) -> str:
     return f"Sites differ by more than the predictors explain ({p}).{remedy}"
 
 
+def _set_aside(fit: Fit) -> str:
+    assert fit.set_aside
+    return f"The last exchange's sums were not used. They had noise, because {_SHUT_BECAUSE[fit.set_aside]}."
+
+
 def accuracy(fit: Fit) -> str:
     distance = f"The estimates are within about {max(min(fit.distance, 99), 0.02):.2f} standard errors of convergence."
     if fit.noisy:
         return f"All of this fit's sums have noise, which the intervals and tests include. {distance}"
+    said = [distance, _set_aside(fit)] if fit.set_aside else [distance]
     if fit.thin:
-        return (
-            f"{distance} There is noise on {listed(fit.thin)}, because a level has fewer than {fit.k} patients "
-            "or events. If there are none, the outcome is separated there, and only one end of the interval means "
-            "anything. Join such a level to another for an exact fit."
-        )
-    return distance
+        causes = {"size": f"a level has fewer than {fit.k} patients or events", "weight": _SHUT_BECAUSE["weight"]}
+        because = ", and because ".join(causes[cause] for cause in fit.thin_because)
+        said.append(f"There is noise on {listed(fit.thin)}, because {because}.")
+        if "size" in fit.thin_because:
+            said.append(
+                "If a level has no events, the outcome is separated there, and only one end of the interval means "
+                "anything."
+            )
+        said.append("Join such a level to another for an exact fit.")
+    return " ".join(said)
 
 
 def equation(models: Models, fit: Fit) -> str:

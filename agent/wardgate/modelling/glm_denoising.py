@@ -63,11 +63,25 @@ def usable_information(round_: Round) -> Information:
         known, thin = np.flatnonzero(is_known).tolist(), np.flatnonzero(~is_known).tolist()
         left = schur_complement(information, thin, known)
         information[np.ix_(thin, thin)] += floored(left, schur_complement(plain, thin, known)) - left
+    if is_known[0] and round_.is_light.any():
+        _forecast_light_columns(round_, information, expected)
     with_intercept = information.copy()
     if round_.model.site == "fixed":
         with_intercept[0] = with_intercept[:, 0] = 0
         with_intercept[:sent, :sent] += of_intercept
     return Information(round_.sums.change.T @ with_intercept @ round_.sums.change, information, sizes)
+
+
+def _forecast_light_columns(round_: Round, information: Array, expected: Array) -> None:
+    """Relates them to the other columns as in the stand-in, which has their exact first moments. It works in place.
+
+    What a cell adds to its main effects is a small difference of large entries, so their noise would decide it.
+    """
+    light, others = np.flatnonzero(round_.is_light).tolist(), np.flatnonzero(~round_.is_light).tolist()
+    slopes = np.linalg.lstsq(expected[np.ix_(others, others)], expected[np.ix_(others, light)])[0]
+    cross = information[np.ix_(others, others)] @ slopes
+    information[np.ix_(others, light)], information[np.ix_(light, others)] = cross, cross.T
+    information[np.ix_(light, light)] = slopes.T @ cross + schur_complement(expected, light, others)
 
 
 def _through_intercept(information: Array) -> Array:

@@ -37,6 +37,14 @@ def thin_columns(round_: Round, step: Step) -> list[int]:
     return [at for at in step.free if at and is_thin[at]]
 
 
+def added_error(step: Step, earlier_covariance: Array, columns: list[int]) -> float:
+    """The most error that a round's noise adds to one of these estimates, in its earlier standard errors."""
+    before, after = earlier_covariance.diagonal()[columns], step.covariance.diagonal()[columns]
+    if not after.all():  # the noise hides a term that had an estimate
+        return UNKNOWN_DISTANCE
+    return float(np.sqrt(np.maximum(after - before, step.noise_variances[columns]) / before).max(initial=0))
+
+
 def distance_left(round_: Round, step: Step) -> float:
     """From the maximum, in standard errors: the last step, times the relative change it made in patients' weights.
 

@@ -19,6 +19,7 @@ class FirstRound(Record):
     moments: Floats  # the mean of x·x′, for the model's own columns
     size: float  # the patients, their weights or their time at risk
     information: Floats  # as it was sent, for the gate's columns
+    thin: tuple[int, ...] = ()  # the gate's columns whose score had noise
 
 
 class Round:
@@ -49,6 +50,9 @@ class Round:
         self.has_exact_information = bool(sums.information.exact[0, 0] and not sums.information.variances[0, 0])
         self.first = first or self._as_first(absent)
         self.moments, self.size = self.first.moments, self.first.size
+        # Columns with enough patients and events, of whom too few carry weight at these coefficients.
+        self.is_light = self.has_noise & sums.lacks_weight(model)
+        self.is_light[list(self.first.thin)] = False
 
         table = self._draw(references)
         self.rows_before_tails = len(table.rows)
@@ -95,7 +99,8 @@ class Round:
         total = max(information[0, 0], weight)
         moments = _emptied(self.in_own_columns(information) / total, absent)
         size = self.sums.rows if model.family == "ordinal" else total / weight
-        return FirstRound(moments=moments, size=size, information=information)
+        thin = tuple(np.flatnonzero(self.has_noise).tolist())
+        return FirstRound(moments=moments, size=size, information=information, thin=thin)
 
     def _draw(self, references: Collection[int]) -> StandIn:
         """An empty first level makes the moments singular, so a reference is drawn in its place and then renamed."""

@@ -67,6 +67,10 @@ class Sums:
         """Whether the exact sums stayed locked because some patient's mean is over the model's cap."""
         return any(name.endswith(f"{model.reference}, {BEYOND_CAP}") for name in self._closed)
 
+    def lacks_weight(self, model: Glm) -> bool:
+        """Whether a lock stayed shut because too few patients in some group carry weight in this model."""
+        return any(f"who carry weight in model {model.reference}" in name for name in self._closed)
+
     def _select(self, prefix: str) -> Estimate:
         return self._figures.select(f"{self._title}, {prefix}")
 

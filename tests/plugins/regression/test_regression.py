@@ -319,3 +319,42 @@ def test_a_rehearsal_saves_a_model_that_says_what_it_cannot_score(tmp_path):
     assert "'III' in row 3" in str(notes["unlearned"]).replace('"', "'")
     assert notes["unscored"].rows == 1
     assert pd.read_csv(tmp_path / "scores.csv").p_yes.isna().tolist() == [False, False, True]
+
+
+def count_fit_with_cap(monkeypatch, seed, cap, is_raised):
+    """With an interaction, whose lightest cell's lock shuts in the rounds that have so high a cap."""
+    asked, values = api.modelling.Fitting.asked.fget, patients(1200, seed, 4)
+    raised = property(lambda fitting: asked(fitting).replace(cap=cap) if is_raised(fitting) else asked(fitting))
+    monkeypatch.setattr(api.modelling.Fitting, "asked", raised)
+    predictors = [*PREDICTORS, ["treated", "stage"]]
+    method, done, _ = run(cohorts_of(values), seed, family="poisson", predictors=predictors, accept=True)
+    reference = smf.glm(f"visits ~ {RIGHT} + treated:stage", as_table(values), family=sm.families.Poisson()).fit()
+    names = [found.term.replace("[", "[T.") for found in done.result.coefficients[1:]]
+    estimates, errors = np.array([(found.estimate, found.se) for found in done.result.coefficients[1:]]).T
+    distances = np.abs(estimates - reference.params[names]) / reference.bse[names]
+    return done.result, repr(method.present(done.result, {})), distances, errors / reference.bse[names]
+
+
+def test_a_lock_that_shuts_late_leaves_the_exact_rounds_fit(monkeypatch):
+    fit, report, distances, ratios = count_fit_with_cap(monkeypatch, 3, 60, lambda fitting: fitting.rounds >= 2)
+    assert (fit.exact, fit.thin, fit.set_aside) == (True, (), "weight")
+    assert distances.max() < min(fit.distance, 0.1)
+    np.testing.assert_allclose(ratios, 1, atol=0.04)
+    assert fit.site_test
+    assert "carry weight" in report
+    assert "fewer than 11" not in report
+
+
+def test_a_lower_cap_opens_a_lock_that_shut(monkeypatch):
+    fit, _, distances, ratios = count_fit_with_cap(monkeypatch, 0, 21.8, lambda fitting: fitting.rounds == 1)
+    assert (fit.exact, fit.set_aside) == (True, None)
+    assert distances.max() < 0.02
+    np.testing.assert_allclose(ratios, 1, atol=0.02)
+
+
+def test_noise_from_a_light_cell_is_not_blamed_on_a_small_level(monkeypatch):
+    fit, report, distances, ratios = count_fit_with_cap(monkeypatch, 2, 60, lambda fitting: fitting.rounds >= 1)
+    assert fit.thin
+    assert (distances < 2 * ratios).all()
+    assert "carry weight" in report
+    assert "fewer than 11" not in report
