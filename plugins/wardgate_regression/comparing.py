@@ -27,7 +27,7 @@ def compare(models: Models, fit: Fit, sites: Mapping[str, api.Site]) -> api.Comp
     pooled = modelling.fit_pooled(model, by_site, fit.held)
     estimates = dict(zip(terms.labels, (terms.to_data @ in_outcome_units(models, pooled)[0]).tolist(), strict=True))
     patients, ratio = sum(part.patients for parts in by_site for part in parts), options.family != "linear"
-    lines, cohorts = lines_of(models, fit, fit.coefficients), [site.cohort for site in sites.values()]
+    lines, cohorts = lines_of(models, fit, fit.coefficients, fit.thin), [site.cohort for site in sites.values()]
     known = {ours.term: estimates[ours.term] for ours in fit.coefficients if ours.term in estimates}
     return api.Comparison(
         *modelling.beside_pooled(lines, known, wording.measure(models), patients, cohorts, ratio=ratio)

@@ -60,6 +60,10 @@ class _Estimates:
     def labels(self, positions: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.terms.labels[at] for at in positions)
 
+    def with_noise(self) -> tuple[str, ...]:
+        slopes = [at for at in range(1, len(self.values)) if at not in self.skip]
+        return self.labels(slopes if self.fitting.noisy else self.fitting.thin)
+
     def cuts(self) -> Coefficients:
         """As R's polr has them: logit P(y ≤ level) = cut − the predictors' sum."""
         model = self.fitting.model
@@ -121,6 +125,7 @@ def conclude(models: Models, state: State, total: specialised.RegressionOutput, 
         weighting=state.weighting,
         model=model,
         held=tuple(fitting.held),
+        crude_with_noise=tuple(label for single in alone for label in single.with_noise()),
         thin_because=_thin_because(fitting),
         set_aside=furthest.set_aside,
     )

@@ -35,6 +35,7 @@ class Weighting(api.Record):
     coefficients: Coefficients
     balance: tuple[Balance, ...]
     omitted: tuple[str, ...]  # levels too thin to have weights of their own
+    thin: tuple[str, ...] = ()  # coefficients with noise, in a treatment model that is otherwise exact
 
 
 class SiteTest(api.Record):
@@ -79,5 +80,6 @@ class Fit(api.Record):
     weighting: Weighting | None
     model: specialised.Glm
     held: tuple[int, ...]
+    crude_with_noise: tuple[str, ...] = ()
     thin_because: tuple[Literal["size", "weight"], ...] = ("size",)  # a small level, or few who carry weight
     set_aside: Literal["cap", "weight"] | None = None  # the shut lock for which a model's last round was not used

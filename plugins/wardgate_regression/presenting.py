@@ -3,25 +3,37 @@
 from wardgate import api
 from wardgate.api import modelling
 from wardgate_regression import wording
-from wardgate_regression.messages import Fit, Weighting
+from wardgate_regression.messages import Coefficients, Fit, Weighting
 from wardgate_regression.models import MAIN, TREATMENT, Models
 
 BALANCED = 0.1  # the usual limit on a standardised difference (Austin, 2009)
 
 
-def lines_of(models: Models, fit: Fit, coefficients: tuple[modelling.Coefficient, ...]) -> list[modelling.Line]:
+def lines_of(models: Models, fit: Fit, coefficients: Coefficients, marked: tuple[str, ...]) -> list[modelling.Line]:
     lacking = "too noisy" if fit.noisy else "too few patients"
     notes = dict.fromkeys(fit.unlearned, lacking) | dict.fromkeys(fit.collinear, "collinear")
     for name, label in fit.references.items():
         first = models.design.category(name, "predictors").levels[0]
         notes |= {f"{name}[{first}]": "too few patients", label: "reference"}
-    return modelling.lines(models.terms[MAIN], coefficients, thin=fit.thin, notes=notes)
+    return modelling.lines(models.terms[MAIN], coefficients, thin=marked, notes=notes)
+
+
+def _marked(fit: Fit) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The adjusted and the crude estimates that have noise. Where all do, the table's note says so instead."""
+    if not fit.noisy:
+        return fit.thin, fit.crude_with_noise
+    if len(fit.crude_with_noise) == len(fit.crude):
+        return (), ()
+    return tuple(row.term for row in fit.coefficients), fit.crude_with_noise
 
 
 def blocks(models: Models, fit: Fit) -> list[api.Block]:
     options, measure, ratio = models.options, wording.measure(models), models.options.family != "linear"
-    outcome, adjusted = models.design.label(options.outcome), lines_of(models, fit, fit.coefficients)
-    crude = [line for line in lines_of(models, fit, fit.crude) if len(line.term) == 1] if fit.crude else []
+    marked, marked_crude = _marked(fit)
+    outcome, adjusted = models.design.label(options.outcome), lines_of(models, fit, fit.coefficients, marked)
+    crude = (
+        [line for line in lines_of(models, fit, fit.crude, marked_crude) if len(line.term) == 1] if fit.crude else []
+    )
     notes = [wording.patients(models, fit), wording.accuracy(fit)]
     if any(len(line.term) > 1 for line in adjusted):
         notes.append("A term that is also in an interaction is shown where its partner is at its reference, or at 0.")
@@ -71,7 +83,7 @@ def _finding(models: Models, fit: Fit, adjusted: list[modelling.Line]) -> str:
 
 def _weighting(models: Models, weighting: Weighting) -> list[api.Block]:
     terms = models.terms[TREATMENT]
-    lines = modelling.lines(terms, weighting.coefficients)
+    lines = modelling.lines(terms, weighting.coefficients, thin=weighting.thin)
     names = [line.name.split(", per ")[0] for line in lines if line.note != "reference"]
     values = {"Before": [row.before for row in weighting.balance], "After": [row.after for row in weighting.balance]}
     cells = [["too noisy" if value is None else f"{value:z.3f}" for value in column] for column in values.values()]

@@ -76,6 +76,7 @@ def begin(models: Models, state: State) -> State:
         balance=tuple(
             Balance(term=label, before=value) for label, value in zip(terms.labels[1:], screening.balance, strict=True)
         ),
+        thin=tuple(terms.labels[at] for at in fitting.thin),
         omitted=tuple(_label(screening.gate_columns[at]) for at in np.flatnonzero(is_omitted)),
     )
     started = {name: models.start(name, propensity) for name in (*models.adjusted(), BALANCE)}

@@ -22,7 +22,7 @@ def present(cox: CoxModels, result: Result) -> list[api.Block]:
     for model in result.models:
         blocks += _model_blocks(cox, model, f" for {model.cause}" if len(result.causes) > 1 else "")
     if result.treatment:
-        rows = modelling.lines(cox.treatment_terms, result.treatment)
+        rows = modelling.lines(cox.treatment_terms, result.treatment, thin=result.unbalanced)
         title = f"The model behind the weights: {cox.design.label(cox.exposure)}"
         blocks.append(modelling.coefficient_table(title, "odds ratio", rows, ratio=True, place="appendix"))
     if result.predicts_by:

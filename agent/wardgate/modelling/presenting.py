@@ -37,6 +37,10 @@ class Line:
     def marked_name(self) -> str:
         return f"{self.name} {THIN}" if self.is_thin else self.name
 
+    def marked_estimate(self, ratio: bool) -> str:
+        spelled = spell_estimate(self, ratio)
+        return f"{spelled} {THIN}" if self.is_thin and self.coefficient else spelled
+
     def interval(self, ratio: bool) -> tuple[float, float, float]:
         assert self.coefficient
         ends = (self.coefficient.estimate, self.coefficient.low, self.coefficient.high)
@@ -130,22 +134,26 @@ def coefficient_table(
     notes: Sequence[str] = (),
     place: Place = "main",
 ) -> Table:
-    """`measure` is such as "odds ratio". Each term's test stands in its first row."""
-    unadjusted = {line.name: spell_estimate(line, ratio) for line in crude}
+    """`measure` is such as "odds ratio". Each term's test stands in its first row.
+
+    Beside a crude column each estimate has its own mark for noise, because the two come from different sums.
+    """
+    unadjusted = {line.name: line.marked_estimate(ratio) for line in crude}
     tested, rows = {test.term: p_value(test.p) for test in tests}, []
     for line in adjusted:
         row = [line.marked_name, spell_estimate(line, ratio), p_value(line.coefficient.p) if line.coefficient else ""]
         if crude:
-            row.insert(1, unadjusted.get(line.name, ""))
+            row[:2] = line.name, unadjusted.get(line.name, ""), line.marked_estimate(ratio)
         if tests:
             row.append(tested.pop(":".join(line.term), ""))
         rows.append(tuple(row))
     heads = [f"Crude {measure}", f"Adjusted {measure}"] if crude else [measure.capitalize()]
     columns = ("Term", *(f"{head} (95% CI)" for head in heads), "p", *(["p for the term"] if tests else []))
-    if any(line.is_thin for line in adjusted):
+    if any(line.is_thin for line in (*adjusted, *crude)):
         notes = [
             *notes,
-            f"{THIN} A level with few patients or events puts noise on this term. Its interval includes that.",
+            f"{THIN} This estimate has noise, which its interval includes. In some level, few patients have the "
+            "event, lack it, or carry weight in the fit.",
         ]
     return Table(title=title, columns=columns, rows=tuple(rows), notes=tuple(notes), place=place)
 

@@ -358,3 +358,15 @@ def test_noise_from_a_light_cell_is_not_blamed_on_a_small_level(monkeypatch):
     assert (distances < 2 * ratios).all()
     assert "carry weight" in report
     assert "fewer than 11" not in report
+
+
+def test_a_crude_estimate_is_marked_only_for_its_own_noise():
+    values = patients(2400, 3, stages=(0.4, 0.58, 0.02))
+    values["death"][values["stage"] == 2] = np.arange((values["stage"] == 2).sum()) < 2
+    values["death"][np.flatnonzero((values["treated"] == 1) & (values["sex"] == 1) & (values["death"] == 1))[3:]] = 0
+    method, done, _ = run(cohorts_of(values), predictors=["treated", "sex", "stage", ["treated", "sex"]], crude=True)
+    (table,) = [block for block in method.present(done.result, {}) if isinstance(block, api.Table)]
+    marks = {name: ("†" in crude, "†" in adjusted) for name, crude, adjusted, *_ in table.rows}
+    assert (marks["treated: yes"], marks["stage: III"]) == ((False, True), (True, True))
+    found, alone = by_term(done.result.crude)["treated[yes]"], pooled(values, "death ~ treated")
+    assert found.estimate == pytest.approx(alone.params["treated[T.yes]"], abs=0.02 * found.se)
