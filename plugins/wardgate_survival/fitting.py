@@ -13,6 +13,9 @@ MIN_CAP, MAX_CAP = 2, 12
 TOLERANCE = 0.02  # in standard errors
 _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
+_RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
+_EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
+_NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
 def cap_for(events: float, patients: float) -> float:
@@ -42,6 +45,9 @@ class Fit(api.Record):
     exact: bool = False
     noisy: bool = False  # whether every score had noise
     partial: bool = False  # whether some site's part of a sum was hidden
+    used_at: api.Floats = np.zeros(0)  # the coefficients of the last round that was used
+    min_cap: float = 0  # once some patient's expected events have passed the usual one
+    is_set_aside: bool = False  # whether the last round was not used
 
     @property
     def asked(self) -> specialised.Hazards:
@@ -59,12 +65,16 @@ class Fit(api.Record):
 
     def advance(self, variables: modelling.Variables, sums: Sums) -> "Fit":
         """After the total of `asked`."""
+        if self._is_setback(sums):
+            return self._with_shorter_step(sums)
         model, score = self.asked, _usable_score(sums, shared=self.model.shared)
         design, weights = _stand_in(variables, model, sums, score)
         expected = design.T * weights @ design * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
         information = sums.in_own_columns(modelling.shrunk(sums.information, expected))
-        fit = self._with_held_columns(sums, information).replace(rounds=self.rounds + 1, means=sums.means)
+        fit = self._with_held_columns(sums, information).replace(
+            rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False
+        )
         free = [column for column in range(len(model.columns)) if column not in fit.held]
         if not free:
             return fit.replace(distance=0, covariance=np.zeros_like(information))
@@ -97,16 +107,42 @@ class Fit(api.Record):
         # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
         is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
         ask_at = modelling.without_effect(estimates, sums.change_with_constant, is_tiny)
+        distance = _distance_left(counted_moves, variances, design, weights) if self.rounds else self.distance
+        are_both_exact = self.exact and has_exact_information and not has_noise.any()
+        if are_both_exact and self.used_at.size and fit.held == self.held:
+            now = modelling.sandwich(at_start, _score_covariance(model, sums, free, at_start, at_start))
+            last_moves = at - self.used_at[free]
+            distance = max(distance, _forecast_lag(self.covariance[block], now, last_moves, moves))
         return fit.replace(
             model=model.replace(coefficients=api.rounded(estimates, 8)),
             ask_at=ask_at if is_tiny[1:].any() else np.zeros(0),
             covariance=covariance,
             spread=self.spread if model.shared else math.sqrt(found @ at_end @ found / sums.total_events),
-            distance=_distance_left(counted_moves, variances, design, weights) if self.rounds else self.distance,
+            distance=distance,
             thin=tuple(np.array(free)[is_thin].tolist()),
             exact=not has_noise.any(),
             noisy=is_noisy,
             partial=bool(sums.score.hidden.any()),
+        )
+
+    def _is_setback(self, sums: Sums) -> bool:
+        """Whether this round's noise would undo the earlier ones. A step often overshoots along a skewed predictor."""
+        if not self.used_at.size or self.noisy:
+            return False
+        if not self.model.shared and sums.is_beyond_cap:
+            return True
+        has_noise = np.delete(sums.made_of(~sums.score.exact), self.held)
+        return bool(self.exact and has_noise.any() and (self.distance < _NEAR or self.is_set_aside))
+
+    def _with_shorter_step(self, sums: Sums) -> "Fit":
+        """Keeps the estimates, and asks nearer to the last round that was used."""
+        ask_at = self.used_at + _RETREAT * (self.asked.coefficients - self.used_at)
+        may_raise = self.exact and sums.score.exact.all()  # a higher cap adds to any noise, and may shut its lock
+        return self.replace(
+            rounds=self.rounds + 1,
+            ask_at=api.rounded(ask_at, 8),
+            min_cap=round(min(sums.total_events / _EVENTS_PER_CAP, MAX_CAP), 1) if may_raise else 0,
+            is_set_aside=True,
         )
 
     def _with_held_columns(self, sums: Sums, information: api.Array) -> "Fit":
@@ -233,6 +269,18 @@ def _score_covariance(
     squares = sums.in_own_columns(given.values)[np.ix_(free, free)]
     squares = modelling.floored(squares, at_start, 1e-6 if given.exact[1:, 1:].all() else 1)
     return modelling.carried(squares, at_start, at_end)
+
+
+def _forecast_lag(forecast: api.Array, covariance: api.Array, last_moves: api.Array, moves: api.Array) -> float:
+    """How far an estimate, or an interval's end, may be out because the stand-in lacks a skewed predictor's tail.
+
+    In standard errors. Its last `forecast` of the covariance shows how much it errs for a step of a given length.
+    """
+    errors = np.sqrt(covariance.diagonal())
+    missed = np.abs(np.log(forecast.diagonal() / covariance.diagonal()))
+    last, lengths = np.abs(last_moves / errors), np.abs(moves / errors)
+    shares = lengths / np.maximum(np.maximum(last, lengths), 1e-9)
+    return float((missed * shares * np.maximum(lengths / 2, 1)).max())
 
 
 def _distance_left(moves: api.Array, variances: api.Array, design: api.Array, weights: api.Array) -> float:

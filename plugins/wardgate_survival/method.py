@@ -199,7 +199,12 @@ class Survival(api.Method[Options, Task, State, Result]):
             by_model = [Sums(output, at, shared=model.shared) for at, model in enumerate(asked.models)]
             fits = tuple(fit.advance(variables, sums) for fit, sums in zip(state.fits, by_model, strict=True))
             mains = range(0, len(fits), len(cox.terms))
-            proportional = (proportional_hazards(cox.terms[0], fits[at], by_model[at]) for at in mains)
+            proportional = (
+                state.proportional[cause]
+                if fits[at].is_set_aside
+                else proportional_hazards(cox.terms[0], fits[at], by_model[at])
+                for cause, at in enumerate(mains)
+            )
             state = state.replace(fits=fits, proportional=tuple(proportional))
         risks = replies.totals.get("risks")
         if asked.risk and isinstance(risks, api.OpenSumsOutput):
@@ -211,7 +216,7 @@ class Survival(api.Method[Options, Task, State, Result]):
         options, cox, fits, treatment, k = self.options, self.cox, state.fits, state.treatment, state.curves.k
         time, task = self.design.number(options.time, "time"), Task(table=state.curves.asked)
         if treatment and not fits:
-            if treatment.distance > TOLERANCE and treatment.rounds < _TREATMENT_ROUNDS:
+            if treatment.distance > TOLERANCE and treatment.rounds < _TREATMENT_ROUNDS and not treatment.is_stuck:
                 return state.replace(asked=task.replace(treatment=treatment.asked))
             fits = cox.start(MIN_CAP, cox.weights(treatment))
         if fits and options.baseline == "shared" and not fits[0].model.shared:
@@ -220,7 +225,8 @@ class Survival(api.Method[Options, Task, State, Result]):
             return state.replace(asked=task)
         cap, middle = cap_for(table.events.sum(), table.patients), baseline.event_quantiles(table, time, 2)
         fits = tuple(
-            fit.replace(model=fit.model.replace(cap=cap, middle=middle[0] if middle else None)) for fit in fits
+            fit.replace(model=fit.model.replace(cap=max(cap, fit.min_cap), middle=middle[0] if middle else None))
+            for fit in fits
         )
         mains, size = fits[:: len(cox.terms)], len(cox.terms[0].columns)
         risk = None if treatment else baseline.risk_task(mains, size, table, time, k)

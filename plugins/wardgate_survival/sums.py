@@ -5,6 +5,9 @@ import numpy as np
 from wardgate import api
 from wardgate.api import specialised
 
+_ROUNDING = 1e-3  # more than a total's own, in a sum that is zero
+_NOISE_SDS = 5
+
 
 class Sums:
     """The sums are for the gate's `columns`, whose noise is independent. `change` maps them to the model's own."""
@@ -25,6 +28,19 @@ class Sums:
     def is_absent(self) -> api.Array:
         """Flags the gate's columns whose score every site hid."""
         return self.score.hidden & (self.score.variances == 0)
+
+    @property
+    def is_beyond_cap(self) -> bool:
+        """Whether some patient's expected events are far over the cap. Only for a partial likelihood.
+
+        A site then adds their excess as noise to every exact sum, and states no variance for it. It shows in the
+        constant's sums, which are otherwise zero.
+        """
+        sent = ((self.score, 0), (self.information, (0, 0)))
+        return any(
+            sums.exact[at] and abs(sums.values[at]) > _ROUNDING + _NOISE_SDS * np.sqrt(sums.variances[at])
+            for sums, at in sent
+        )
 
     def has(self, name: str) -> bool:
         return bool(self._figures.select(f"{self._title}, {name}: ").values.size)

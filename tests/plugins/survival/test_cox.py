@@ -146,3 +146,18 @@ def test_the_model_file_is_calibrated_at_low_and_high_risk(options):
 def test_a_mistake_is_named(options, message):
     with pytest.raises(api.Refusal, match=message):
         analyse(follow_up(30), **options)
+
+
+@pytest.mark.parametrize(("seed", "predictors"), [(0, ["marker"]), (3, ["marker"]), (3, ["arm", "age", "marker"])])
+def test_a_step_that_overshoots_along_a_skewed_predictor_is_taken_back(seed, predictors):
+    rows = follow_up(1200, 4, seed, confounded=True, late=True, tied_to=6)
+    marker = np.random.default_rng(seed + 99).lognormal(1.2 + 0.5 * rows.died - rows.months / 80, 0.9)
+    rows["marker"] = marker.clip(0, 100).round(1)
+    variables = VARIABLES | {"marker": api.Number(range=(0, 100))}
+    (model,) = analyse(rows, seed, variables=variables, predictors=predictors, entry="entered")[1].result.models
+    entry = rows.entered + 1e-6  # statsmodels counts a patient as at risk at the moment of entry
+    pooled = PHReg(rows.months, rows[predictors], rows.died, entry=entry, strata=rows.site, ties="efron").fit()
+    assert (model.exact, model.held) == (True, {})
+    distances, ratios = in_errors(model.coefficients, {"estimates": pooled.params, "errors": pooled.bse})
+    assert np.abs(distances).max() < 0.05
+    assert np.abs(ratios - 1).max() < 0.02
