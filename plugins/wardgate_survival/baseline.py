@@ -43,12 +43,13 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
     found = np.linalg.solve(
         design.T * (rate * person_time) @ design + np.eye(design.shape[1]), (events - rate * person_time) @ design
     )
+    without_slopes = np.concatenate([found[:1] + np.log(rate), 0 * fit.model.coefficients[1:], found[1:]])
     found[0] += np.log(rate) - fit.means @ fit.model.coefficients + fit.spread**2 / 2
     coefficients = api.rounded([found[0], *fit.model.coefficients[1:], *found[1:]])
     model = fit.model.replace(
         columns=(*fit.model.columns, *splines), coefficients=coefficients, shared=True, middle=None
     )
-    return Fit(model=model, means=fit.means, spread=fit.spread, references=fit.references)
+    return Fit(model=model, means=fit.means, spread=fit.spread, references=fit.references, used_at=without_slopes)
 
 
 def _network(fit: Fit, size: int, asked_spread: float) -> api.Network:

@@ -45,7 +45,7 @@ class Fit(api.Record):
     exact: bool = False
     noisy: bool = False  # whether every score had noise
     partial: bool = False  # whether some site's part of a sum was hidden
-    used_at: api.Floats = np.zeros(0)  # the coefficients of the last round that was used
+    used_at: api.Floats = np.zeros(0)  # the coefficients of the last round that was used, or safe ones
     min_cap: float = 0  # once some patient's expected events have passed the usual one
     is_set_aside: bool = False  # whether the last round was not used
 
@@ -129,7 +129,7 @@ class Fit(api.Record):
         """Whether this round's noise would undo the earlier ones. A step often overshoots along a skewed predictor."""
         if not self.used_at.size or self.noisy:
             return False
-        if not self.model.shared and sums.is_beyond_cap:
+        if sums.is_beyond_cap:
             return True
         has_noise = np.delete(sums.made_of(~sums.score.exact), self.held)
         return bool(self.exact and has_noise.any() and (self.distance < _NEAR or self.is_set_aside))
@@ -139,7 +139,7 @@ class Fit(api.Record):
         ask_at = self.used_at + _RETREAT * (self.asked.coefficients - self.used_at)
         may_raise = self.exact and sums.score.exact.all()  # a higher cap adds to any noise, and may shut its lock
         return self.replace(
-            rounds=self.rounds + 1,
+            rounds=self.rounds + 1 if self.rounds else 0,  # a shared baseline may have no estimates yet
             ask_at=api.rounded(ask_at, 8),
             min_cap=round(min(sums.total_events / _EVENTS_PER_CAP, MAX_CAP), 1) if may_raise else 0,
             is_set_aside=True,

@@ -7,6 +7,7 @@ from wardgate.api import specialised
 
 _ROUNDING = 1e-3  # more than a total's own, in a sum that is zero
 _NOISE_SDS = 5
+_DISGUISE = 0.05  # more than the share by which a site's jitter and scaling move an exact sum
 
 
 class Sums:
@@ -15,6 +16,7 @@ class Sums:
     def __init__(self, output: specialised.CoxOutput, position: int, *, shared: bool = False) -> None:
         self._figures, self._basis, self._title = output.figures, output.bases[position], f"model {position + 1}"
         self.columns, self.k = output.columns[position], output.figures.k
+        self._shared = shared
         self.is_level = np.array([api.modelling.is_level(column) for column in self.columns])
         self.events, self.score = self.vector("events"), self.vector("score")
         self.information = self.matrix("information")
@@ -31,16 +33,31 @@ class Sums:
 
     @property
     def is_beyond_cap(self) -> bool:
-        """Whether some patient's expected events are far over the cap. Only for a partial likelihood.
+        """Whether some patient's expected events are far over the cap.
 
-        A site then adds their excess as noise to every exact sum, and states no variance for it. It shows in the
-        constant's sums, which are otherwise zero.
+        A site then adds their excess as noise to every exact sum, and states no variance for it. In a partial
+        likelihood it shows in the constant's sums, which are otherwise zero.
         """
+        if self._shared:
+            return self._is_inconsistent()
         sent = ((self.score, 0), (self.information, (0, 0)))
         return any(
             sums.exact[at] and abs(sums.values[at]) > _ROUNDING + _NOISE_SDS * np.sqrt(sums.variances[at])
             for sums, at in sent
         )
+
+    def _is_inconsistent(self) -> bool:
+        """A full likelihood's information is never negative, and its first row and the score add up to the events."""
+        score, information, events = self.score, self.information, self.events
+        exact = np.flatnonzero(score.exact & information.exact.diagonal() & information.exact[0] & ~events.hidden)
+        if not len(exact):
+            return False
+        block, expected = np.ix_(exact, exact), information.values[0]
+        noise = np.sqrt(score.variances + information.variances[0] + events.variances)
+        is_off = np.abs(score.values + expected - events.values) > _NOISE_SDS * noise + _DISGUISE * np.abs(expected)
+        slack = _ROUNDING * len(exact) + _NOISE_SDS * np.sqrt(information.variances[block].sum())
+        is_negative = information.exact[block].all() and np.linalg.eigvalsh(information.values[block])[0] < -slack
+        return bool(is_off[exact].any() or is_negative)
 
     def has(self, name: str) -> bool:
         return bool(self._figures.select(f"{self._title}, {name}: ").values.size)

@@ -148,12 +148,25 @@ def test_a_mistake_is_named(options, message):
         analyse(follow_up(30), **options)
 
 
+def with_skewed_marker(rows, seed):
+    marker = np.random.default_rng(seed + 99).lognormal(1.2 + 0.5 * rows.died - rows.months / 80, 0.9)
+    return rows.assign(marker=marker.clip(0, 100).round(1)), VARIABLES | {"marker": api.Number(range=(0, 100))}
+
+
+def test_a_shared_baseline_keeps_its_terms_beside_a_skewed_predictor():
+    (rows, variables), predictors = with_skewed_marker(follow_up(1200, 4, 1, site_sd=0), 1), ["arm", "age", "marker"]
+    (model,) = analyse(rows, 1, variables=variables, predictors=predictors, baseline="shared")[1].result.models
+    pooled = PHReg(rows.months, rows[predictors], rows.died, ties="efron").fit()
+    assert (model.exact, model.held) == (True, {})
+    distances, ratios = in_errors(model.coefficients, {"estimates": pooled.params, "errors": pooled.bse})
+    assert np.abs(distances).max() < 0.1  # its hazard is a spline, and Cox's has no form
+    assert np.abs(ratios - 1).max() < 0.02
+
+
 @pytest.mark.parametrize(("seed", "predictors"), [(0, ["marker"]), (3, ["marker"]), (3, ["arm", "age", "marker"])])
 def test_a_step_that_overshoots_along_a_skewed_predictor_is_taken_back(seed, predictors):
     rows = follow_up(1200, 4, seed, confounded=True, late=True, tied_to=6)
-    marker = np.random.default_rng(seed + 99).lognormal(1.2 + 0.5 * rows.died - rows.months / 80, 0.9)
-    rows["marker"] = marker.clip(0, 100).round(1)
-    variables = VARIABLES | {"marker": api.Number(range=(0, 100))}
+    rows, variables = with_skewed_marker(rows, seed)
     (model,) = analyse(rows, seed, variables=variables, predictors=predictors, entry="entered")[1].result.models
     entry = rows.entered + 1e-6  # statsmodels counts a patient as at risk at the moment of entry
     pooled = PHReg(rows.months, rows[predictors], rows.died, entry=entry, strata=rows.site, ties="efron").fit()
