@@ -84,7 +84,7 @@ def test_a_messy_extract_is_corrected_and_the_corrections_outlast_the_window(sig
 
 def test_a_code_far_beyond_the_preview_can_be_matched_after_the_check(signed_in, network, tmp_path):
     rows = (
-        f"{20 + number / 5000:.4f},{'female' if number else 'Mann'},{'x' * 100}" for number in range(99_999, -1, -1)
+        f"{20 + number / 5000:.4f},{'female' if number else 'Mann'},{'x' * 200}" for number in range(99_999, -1, -1)
     )
     (long := tmp_path / "long.csv").write_text("\n".join(("age,sex,other", *rows)), encoding="utf-8")
     person = signed_in("North")
