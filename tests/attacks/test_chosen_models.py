@@ -1,70 +1,40 @@
 """Models, coefficients and tasks that are written so that two sums, or a refusal, point at one patient or site."""
 
-from functools import cache
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pytest
 
+from tests.attacks.chosen_models import (
+    AGE,
+    FOLLOW_UP,
+    HIV,
+    RARE,
+    TREATED,
+    VARIABLES,
+    columns_of,
+    cox,
+    network,
+    regression,
+    site,
+)
 from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, without_the_gate
 from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
 from wardgate_gate.cohort.criteria import Criterion, Split
-from wardgate_gate.models.columns import Level, One, Product, Value
+from wardgate_gate.models.columns import One, Product, Value
 from wardgate_gate.models.network import Layer, Network
 from wardgate_gate.models.predictor import Predictor
 from wardgate_gate.plan import Plan
 from wardgate_gate.release.checking import Checker, Offer
-from wardgate_gate.statistics.cox import Cox, Hazards
+from wardgate_gate.statistics.cox import Cox
 from wardgate_gate.statistics.evaluation import Scores
-from wardgate_gate.statistics.glm import Glm
-from wardgate_gate.statistics.glm_copies import GlmCopies
 from wardgate_gate.statistics.gradients import Gradients
 from wardgate_gate.statistics.mixed import Clipping, MixedSums, RandomEffects
-from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.regression import Regression
 from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.statistics.score_sums import ScoreSums
-from wardgate_gate.statistics.survival import FollowUp, LifeTable
-from wardgate_gate.variables import Category, Number
-
-TWO = Category(levels=("no", "yes"))
-VARIABLES = {
-    "age": Number(range=(0, 100)),
-    "months": Number(range=(0, 60)),
-    "grade": Category(levels=("a", "b", "c", "d"), ordered=True),
-} | dict.fromkeys(("hiv", "rare", "treated", "death"), TWO)
-AGE = Value(variable="age")
-HIV, RARE, TREATED = (Level(variable=name, level="yes") for name in ("hiv", "rare", "treated"))
-FOLLOW_UP = FollowUp(time="months", event="death")
-
-
-def columns_of(seed, size=150, **first):
-    """Synthetic patients aged 20 to 70, none in `rare` or the last grade. `first` sets the first one's values."""
-    rng = np.random.default_rng(seed)
-    values = {name: rng.integers(2, size=size) for name in ("hiv", "treated", "death")}
-    values |= {"age": rng.uniform(20, 70, size).round(1), "months": rng.uniform(1, 59, size).round(1)}
-    values |= {"grade": rng.integers(3, size=size), "rare": np.zeros(size, int)}
-    for name, value in first.items():
-        values[name][0] = value
-    return values
-
-
-@cache
-def site(seed, **first):
-    return make_cohort(VARIABLES, columns_of(seed, **first))
-
-
-def network(**first):
-    return [site(0, **first), site(1), site(2)]
-
-
-def regression(columns, *coefficients, family="logistic", outcome="death", **fields):
-    model = Glm(family=family, outcome=outcome, columns=(One(), *columns), coefficients=coefficients, **fields)
-    return Regression(models=(model,))
-
-
-def cox(columns, *coefficients, **fields):
-    return Cox(follow_up=FOLLOW_UP, models=(Hazards(columns=(One(), *columns), coefficients=coefficients, **fields),))
+from wardgate_gate.statistics.survival import LifeTable
+from wardgate_gate.variables import Number
 
 
 def layer(columns, *weights):
@@ -152,37 +122,6 @@ def test_the_one_death_among_the_incomplete_cases():
     assert total(draft, cohorts, complete=complete).figures.select("sum of death").exact.all()
     assert total(prediction, cohorts).figures.select("sum of death").exact.all()
     assert not total(prediction, cohorts, complete=complete).figures.select("sum of death").exact.any()
-
-
-def largest_move(draft, cohorts):
-    """Of any block between any two cohorts, as a share of its sensitivity."""
-    each = [draft.blocks(context_of(cohort, roomy_slot(draft), route="added"))[1] for cohort in cohorts]
-    return max(
-        np.linalg.norm((block.sums - other.sums) / block.sensitivity)
-        for first, second in combinations(each, 2)
-        for block, other in zip(first, second, strict=True)
-    )
-
-
-@pytest.mark.parametrize(
-    ("coefficients", "fields"),
-    [
-        ((-120, 0, 30), {"clusters": "patients"}),
-        ((-30, 0, 10), {"clusters": "patients"}),
-        ((90, 0, 30), {"family": "linear", "outcome": "months", "further": (-4,), "cap": 10, "clusters": "patients"}),
-        ((300, 0, 30), {"family": "ordinal", "outcome": "grade", "further": (5, 10), "site": "random"}),
-    ],
-)
-def test_a_sites_own_intercept_does_not_multiply_one_patients_row(coefficients, fields):
-    """The oldest patient has nearly all of the information, and so sets the site's weighted means."""
-    draft = regression((HIV, AGE), *coefficients, **{"site": "fixed"} | fields)
-    assert largest_move(draft, [site(0, age=age, hiv=hiv) for age in (50, 95) for hiv in (0, 1)]) <= 1
-
-
-def test_one_death_does_not_take_a_whole_site_across_the_cap():
-    spared, died = site(0, death=0), site(0, death=1)
-    cap = (spared.train.values["death"].sum() + 0.5) / 150
-    assert largest_move(regression((), 0, family="poisson", site="fixed", cap=cap), [spared, died]) <= 1
 
 
 def verdicts(draft, cohort):
@@ -333,55 +272,6 @@ def test_a_mixed_models_number_for_the_only_patient_with_two_levels(is_locked, m
     matrix = output.basis.matrix(output.figures, "sums")
     assert matrix.exact[2, 2] and matrix.exact[3, 3]
     assert matrix.exact[2, 3] != is_locked
-
-
-def test_a_site_intercept_that_hands_all_of_a_sites_events_to_one_patient():
-    columns = [columns_of(0, size=600, age=95, hiv=1), columns_of(1), columns_of(2)]
-    for values in columns[1:]:
-        values["age"] = np.minimum(values["age"], 50)
-    cohorts = [make_cohort(VARIABLES, values) for values in columns]
-    draft = regression((HIV, AGE), -20, 0, 9, family="poisson", site="fixed", cap=1)
-    figures = total(draft, cohorts).figures
-    assert figures.select("sum of death").exact.all()
-    assert not figures.select("model 1, expected").exact.any()
-    assert [name for name in figures.closed if name.endswith("over the cap")]
-
-
-def test_the_caps_lock_does_not_tell_a_sites_events():
-    """Its one patient's fitted mean is their outcome, which is over the cap just if they died."""
-    draft = regression((), -1, family="poisson", site="fixed", cap=0.9)
-    for death in (0, 1):
-        cohorts = [site(1), site(2), make_cohort(VARIABLES, columns_of(0, size=1, death=death))]
-        assert total(draft, cohorts).figures.select("model 1, expected").exact.all()
-
-
-def test_moving_the_coefficients_does_not_find_a_sites_events():
-    """Nearly all of the site's events fall on its three patients in `rare`. The lock asks if that is over one each."""
-    draft = regression((RARE,), -20, 15, family="poisson", site="fixed", cap=1)
-
-    def shut(events, seed):
-        values = columns_of(0) | {"rare": np.arange(150) < 3, "death": np.arange(150) < events}
-        cohort = make_cohort(VARIABLES, values)
-        context = context_of(cohort, roomy_slot(draft), seed=seed, route="total")
-        needs = (condition for block in draft.blocks(context)[1] for condition in block.exact_if)
-        return any(need.patients for need in needs if need.name.endswith("over the cap"))
-
-    chances = [np.mean([shut(events, seed) for seed in range(60)]) for events in (3, 5, 6, 7, 10)]
-    assert (chances[0], chances[-1]) == (0, 1)
-    assert 0.5 + np.diff(chances[1:4]).max() / 2 <= MAX_RIGHT
-
-
-def test_the_lock_on_real_weight_does_not_give_a_sites_event_rate():
-    """With the true intercept, the weights would be the site's deaths ÷ its patients, to every digit."""
-    (model,), cohort = regression((), 0, family="poisson", site="fixed").models, site(0)
-    deaths = []
-    for seed in range(40):
-        context = context_of(cohort, None, seed=seed, route="total")
-        sums = ModelSums(context.everyone(), model.columns)
-        deaths.append(GlmCopies(model, context, sums, None).shares().sum())
-    _, times = np.unique(np.round(deaths), return_counts=True)
-    assert times.max() / len(deaths) <= MAX_EXACT
-    assert max(deaths) <= cohort.train.values["death"].sum()
 
 
 def test_two_subgroups_that_differ_by_one_do_not_share_a_margin():
