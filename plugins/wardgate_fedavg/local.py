@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from wardgate import api
+from wardgate.api import specialised
 from wardgate_fedavg import training
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.scaling import Scaling, level_scales
@@ -15,7 +16,7 @@ MAX_DENSE_CELLS = 2**24
 OWN_PRECISION, OWN_INTERCEPT_PRECISION = 2.0, 0.05
 FINE_TUNING_PRECISION, FINE_TUNING_INTERCEPT_PRECISION = 50.0, 4.0
 # A site draws its limit from this range, so that a start which is far out for everyone tells no exact mean.
-PULL_LIMITS = 2, 4  # the top is what `api.Weights` covers
+PULL_LIMITS = specialised.MAX_PULL / 2, specialised.MAX_PULL
 
 
 def bounding_shares(layout: Layout, rows: api.Rows, start: api.Array, rng: np.random.Generator) -> api.Array | None:

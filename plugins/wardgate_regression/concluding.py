@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling, specialised
-from wardgate_regression.messages import Coefficients, Fit, State
+from wardgate_regression.messages import Coefficients, Fit, NoiseCauses, State
 from wardgate_regression.models import BALANCE, MAIN, SCREEN, TREATMENT, Models, crude, subgroup
 
 
@@ -78,7 +77,7 @@ class _Estimates:
         )
 
 
-def _thin_because(fitting: modelling.Fitting) -> tuple[Literal["size", "weight"], ...]:
+def _thin_because(fitting: modelling.Fitting) -> NoiseCauses:
     if not fitting.light:
         return ("size",) if fitting.thin else ()
     return ("size", "weight") if fitting.first and fitting.first.thin else ("weight",)

@@ -6,6 +6,7 @@ from wardgate import api
 from wardgate.api import modelling, specialised
 
 Coefficients = tuple[modelling.Coefficient, ...]
+NoiseCauses = tuple[Literal["size", "weight"], ...]  # a small level, or few who carry weight
 
 
 class Task(api.Record):
@@ -81,5 +82,5 @@ class Fit(api.Record):
     model: specialised.Glm
     held: tuple[int, ...]
     crude_with_noise: tuple[str, ...] = ()
-    thin_because: tuple[Literal["size", "weight"], ...] = ("size",)  # a small level, or few who carry weight
-    set_aside: Literal["cap", "weight"] | None = None  # the shut lock for which a model's last round was not used
+    thin_because: NoiseCauses = ("size",)
+    set_aside: modelling.ShutLock | None = None  # the shut lock for which a model's last round was not used

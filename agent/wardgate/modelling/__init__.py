@@ -7,7 +7,7 @@ as Cox's, uses the parts: `draw_table`, `maximise` and `sandwich`. `coefficients
 """
 
 from wardgate.modelling.eligibility import check_criterion
-from wardgate.modelling.fitting import Fitting
+from wardgate.modelling.fitting import Fitting, ShutLock
 from wardgate.modelling.glm_denoising import COLLINEAR
 from wardgate.modelling.glm_diagnostics import UNKNOWN_DISTANCE
 from wardgate.modelling.inference import Coefficient, WaldTest, coefficient, coefficients, contrast, tests, wald_test
@@ -66,6 +66,7 @@ __all__ = [
     "Objective",
     "Predictors",
     "Product",
+    "ShutLock",
     "Spline",
     "StandIn",
     "Subgroups",

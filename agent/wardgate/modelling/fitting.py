@@ -144,7 +144,7 @@ class Fitting(Record):
             collinear=tuple(step.collinear),
             unlearned=tuple(step.unlearned),
             thin=tuple(glm_diagnostics.thin_columns(round_, step)),
-            light=tuple(np.flatnonzero(round_.is_light).tolist()),
+            light=tuple(round_.light),
             set_aside=None,
             exact=bool(sums.score.exact.all()),
             noisy=round_.is_noisy,
@@ -153,7 +153,7 @@ class Fitting(Record):
 
     def _is_setback(self, round_: Round, step: Step) -> bool:
         """Whether a lock that was open has shut, and its noise is more than the error that the estimates have left."""
-        has_shut = not set(np.flatnonzero(round_.is_light).tolist()) <= set(self.light)
+        has_shut = not set(round_.light) <= set(self.light)
         if not (self.for_inference and has_shut) or glm_diagnostics.is_separated(round_, step):
             return False
         left = self.distance
@@ -167,7 +167,7 @@ class Fitting(Record):
 
     def _after_shut_lock(self, round_: Round) -> Self:
         """Keeps the estimates. It tries a lower cap, and then no coefficient on the columns whose locks were shut."""
-        lost = tuple(sorted({*self.lost, *np.flatnonzero(round_.is_light).tolist()}))
+        lost = tuple(sorted({*self.lost, *round_.light}))
         kept = self.replace(rounds=self.rounds + 1, set_aside="weight", lost=lost, max_cap=None)
         if not self.lost and self.model.family in COUNT_FAMILIES:
             return kept.replace(max_cap=float(f"{_LOWER_CAP * round_.model.cap:.3g}"))

@@ -63,7 +63,7 @@ def usable_information(round_: Round) -> Information:
         known, thin = np.flatnonzero(is_known).tolist(), np.flatnonzero(~is_known).tolist()
         left = schur_complement(information, thin, known)
         information[np.ix_(thin, thin)] += floored(left, schur_complement(plain, thin, known)) - left
-    if is_known[0] and round_.is_light.any():
+    if is_known[0] and round_.light:
         _forecast_light_columns(round_, information, expected)
     with_intercept = information.copy()
     if round_.model.site == "fixed":
@@ -77,7 +77,8 @@ def _forecast_light_columns(round_: Round, information: Array, expected: Array) 
 
     What a cell adds to its main effects is a small difference of large entries, so their noise would decide it.
     """
-    light, others = np.flatnonzero(round_.is_light).tolist(), np.flatnonzero(~round_.is_light).tolist()
+    light = round_.light
+    others = [column for column in range(len(round_.has_noise)) if column not in light]
     slopes = np.linalg.lstsq(expected[np.ix_(others, others)], expected[np.ix_(others, light)])[0]
     cross = information[np.ix_(others, others)] @ slopes
     information[np.ix_(others, light)], information[np.ix_(light, others)] = cross, cross.T

@@ -51,8 +51,8 @@ class Round:
         self.first = first or self._as_first(absent)
         self.moments, self.size = self.first.moments, self.first.size
         # Columns with enough patients and events, of whom too few carry weight at these coefficients.
-        self.is_light = self.has_noise & sums.lacks_weight(model)
-        self.is_light[list(self.first.thin)] = False
+        with_noise = np.flatnonzero(self.has_noise).tolist() if sums.lacks_weight(model) else []
+        self.light = [column for column in with_noise if column not in self.first.thin]
 
         table = self._draw(references)
         self.rows_before_tails = len(table.rows)

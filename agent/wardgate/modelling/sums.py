@@ -11,6 +11,7 @@ from wardgate_gate.arrays import Array
 from wardgate_gate.protection.blocks import Estimate, Figures
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.glm_sums import BEYOND_CAP
+from wardgate_gate.statistics.real_weight import CARRYING
 from wardgate_gate.statistics.regression import RegressionOutput
 
 _FIELDS = ("values", "variances", "exact", "hidden")
@@ -69,7 +70,7 @@ class Sums:
 
     def lacks_weight(self, model: Glm) -> bool:
         """Whether a lock stayed shut because too few patients in some group carry weight in this model."""
-        return any(f"who carry weight in model {model.reference}" in name for name in self._closed)
+        return any(f"{CARRYING} {model.reference}" in name for name in self._closed)
 
     def _select(self, prefix: str) -> Estimate:
         return self._figures.select(f"{self._title}, {prefix}")

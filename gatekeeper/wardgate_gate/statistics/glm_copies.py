@@ -62,20 +62,17 @@ class GlmCopies:
         unit = self.bounds.weight / 2 if self.model.family == "linear" else 1
         return SiteNoise.draw(self.context, self.sums.sample, self.model.outcome, unit * math.sqrt(self.max_weight))
 
+    def _rows_at_intercept(self, *, is_bounded: bool, with_likelihood: bool) -> site_intercepts.AtIntercept:
+        model = self.model
+        if is_bounded:
+            derivatives = partial(families.clipped, cap=model.cap, bounds=self.bounds)
+        else:
+            derivatives = partial(families.derivatives, cap=families.NO_CAP, with_likelihood=with_likelihood)
+        return site_intercepts.shifted(partial(derivatives, model.family, further=model.further), self.y, self.eta)
+
     def _copy(self, *, is_bounded: bool) -> Copy:
         model, design, sample = self.model, self.sums.design, self.sums.sample
-        derivatives = partial(
-            families.derivatives,
-            model.family,
-            further=model.further,
-            cap=families.NO_CAP,
-            with_likelihood=model.site == "random",
-        )
-        if is_bounded:
-            derivatives = partial(
-                families.clipped, model.family, further=model.further, cap=model.cap, bounds=self.bounds
-            )
-        at = site_intercepts.shifted(derivatives, self.y, self.eta)
+        at = self._rows_at_intercept(is_bounded=is_bounded, with_likelihood=model.site == "random")
         weights = self.weights * sample.row_weights(self.max_rows) if is_bounded and self.max_rows else self.weights
         observed, weights = (weights * self.y) @ design, weights * self._jitter
         if model.site == "random" and not is_bounded:
@@ -139,14 +136,10 @@ class GlmCopies:
         return events_margin(self.context, self.sums.sample)
 
     def _intercept_for_locks(self) -> float:
-        model = self.model
-        if model.site == "none" or model.family == "linear":
+        if self.model.site == "none" or self.model.family == "linear":
             return 0
-        derivatives = partial(
-            families.derivatives, model.family, further=model.further, cap=families.NO_CAP, with_likelihood=False
-        )
-        at, precision = site_intercepts.shifted(derivatives, self.y, self.eta), self._site_precision
-        return site_intercepts.mode(at, self.weights, precision, SiteNoise(events=-self.margin))[0]
+        at = self._rows_at_intercept(is_bounded=False, with_likelihood=False)
+        return site_intercepts.mode(at, self.weights, self._site_precision, SiteNoise(events=-self.margin))[0]
 
     @property
     def _site_precision(self) -> float:

@@ -84,9 +84,9 @@ class GlmSums:
         if model.weights:
             needs.append(propensity_conditions(self.context, self.sample, model.weights, self.by_outcome))
         if model.family in families.COUNT_FAMILIES:  # so that no patient's mean outweighs the rest
-            is_beyond = self.copies.eta > math.log(model.cap)
+            copies = self.copies
+            is_beyond = copies.eta > math.log(model.cap)
             if model.site != "none":
-                copies = self.copies
                 is_beyond |= outweighing_at_site(self.sample, copies.eta, copies.y / model.cap, copies.margin)
             beyond = f"in model {model.reference}, {BEYOND_CAP}", is_beyond
             needs.append([self.sample.count((), beyond, "none")])

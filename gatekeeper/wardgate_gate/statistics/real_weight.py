@@ -19,6 +19,7 @@ from wardgate_gate.variables import MAX_STEPS
 
 # A patient with this share of the capped weight counts as one. With k = 11, nobody then has over 29% of a sum's weight.
 FULL_SHARE = 0.25
+CARRYING = "who carry weight in model"
 _NEGLIGIBLE_EFFECT = 1e-5  # on the linear predictor: far less than the jitter
 _SHARE_STEPS = 1000  # a share is rounded up, so that every computer states the same one
 
@@ -35,7 +36,7 @@ def carrying_weight(context: Context, sample: Sample, model: str, shares: Array)
     """
     secret = partial(context.jitter, sample.rows, f"weight\0{sample.shared}")
     thresholds = sample.once("weight", lambda: FULL_SHARE * (secret() / JITTER + 1) / 2)
-    return {f"who carry weight in model {model}": shares > thresholds}
+    return {f"{CARRYING} {model}": shares > thresholds}
 
 
 def events_margin(context: Context, sample: Sample) -> float:
