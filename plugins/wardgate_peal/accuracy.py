@@ -17,6 +17,8 @@ MARGIN = 3.0  # from a typical error to a bound on the largest among the coeffic
 JITTER = 0.006  # the SD of the secret weights in a total
 # The distance left after a step of Fisher scoring, as a share of that step.
 LEFT_AT_LARGE_SITES, LEFT_AT_SMALL_SITES = 0.03, 0.12
+# In patients. The gate does not say whom it weighted down, or whose outcome got noise, since that would tell on them.
+UNSTATED = 0.4
 MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with the model's discrete columns
 
 
@@ -34,6 +36,7 @@ def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms)
     sums_blur, slopes_blur = likelihood["blurs"].T
     errors = [
         sums_blur,
+        UNSTATED / np.sqrt(likelihood.patients),
         change * slopes_blur / np.hypot(1, slopes_blur),
         change * unevenness * np.sqrt(1 + heterogeneity),  # the terms that the series leaves out
         count_noise * np.hypot(1, 3 * change),

@@ -6,19 +6,14 @@ from wardgate.api import Answer, Array, Draft, Refusal, Site, Variances, summari
 from wardgate.api.specialised import MixedSums, RandomEffects
 from wardgate_peal.exact import complete_rows
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
-from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance
+from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance, without_odd_visit
 from wardgate_peal.terms import Terms
-
-# The noise on the outcome's column of F and of its slopes, in patients. The gate takes the first pair that passes.
-BLURS = ((0.01, 0.3), (0.01, 1.5), (0.01, 5.0), (0.01, 100.0), (0.5, 5.0), (0.5, 100.0), (2.0, 100.0))
-# A trial asks the gate whether F alone would pass, with the least noise or with some.
-TRIAL_BLURS = (BLURS[3], BLURS[5])
 
 
 def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
     """The first exchange. Its variances are the outcome's, the residual one, and then the patients' from each fit."""
-    options, rows = terms.options, complete_rows(terms.options, site)
-    drafts: dict[str, Draft | list[MixedSums]] = {**summaries.drafts(site.cohort, options.variables, "patients")}
+    options, rows = terms.options, without_odd_visit(terms, complete_rows(terms.options, site))
+    drafts: dict[str, Draft] = {**summaries.drafts(site.cohort, options.variables, "patients")}
     drafts |= summaries.drafts(site.cohort, options.variables, "rows")
     residual, covariance = fit_alone(terms, rows)
     outcome_variance = terms.outcome.evaluate(rows, {}).var() if len(rows) else 0
@@ -27,8 +22,7 @@ def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
         residual, covariance_there = fit_alone(terms, rows, OTHER_RESIDUAL * residual)
         values = np.append(values, terms.structure.coordinates(covariance_there) * residual)
     drafts[VARIANCES] = Variances(outcome=options.outcome, values=values)
-    trial = _sums(terms, task, covariance, terms.structure.patterns[:0]).replace(trial=True)
-    drafts[TRIAL] = [trial.replace(blur=blur) for blur in TRIAL_BLURS]
+    drafts[TRIAL] = _sums(terms, task, covariance, terms.structure.patterns[:0]).replace(trial=True, blurred=True)
     return Answer(drafts)
 
 
@@ -41,8 +35,8 @@ def take_sums(terms: Terms, task: Task, site: Site) -> Answer:
     covariance, patterns = structure.covariance(coordinates), structure.patterns
     if task.request != "total":
         noisy = _sums(terms, task, covariance, patterns)
-        blurred = [noisy.replace(blur=blur) for blur in BLURS]
-        return Answer({SUMS: {"site": [*blurred, noisy], "closer": blurred, "noisy": [noisy]}[task.request]})
+        blurred = noisy.replace(blurred=True)
+        return Answer({SUMS: {"site": [blurred, noisy], "closer": [blurred], "noisy": [noisy]}[task.request]})
 
     drafts: dict[str, Draft] = {}
     if task.network_fit:  # the network then needs only the derivative in the size of each site's own G

@@ -57,10 +57,7 @@ class Series(Record):
         products = structure.coordinates(structure.patterns[:, None] @ information @ structure.patterns)  # KM̄K
         even = patients * products @ structure.traces(information)
         uneven = sums.squares - even
-        of_sums, of_slopes = blur or (0, 0)
-        blurs = np.sqrt(
-            np.array([(BLUR_IN_RESIDUALS * of_sums) ** 2, of_slopes * 2 * len(last) * len(structure)]) / patients
-        )
+        blurs = BLUR_IN_RESIDUALS * np.array(blur or (0, 0)) / np.sqrt(patients)
         # The slopes' products with the site's own residuals are shrunk to zero, as far as they are noise.
         noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
         slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last

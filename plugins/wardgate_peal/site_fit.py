@@ -24,6 +24,19 @@ def usual_covariance(terms: Terms) -> Array:
     return terms.structure.matrix(terms.structure.coordinates(np.diag(variances)))
 
 
+def without_odd_visit(terms: Terms, rows: Rows) -> Rows:
+    """Less any patient who changes more between visits than all the others together.
+
+    The site's residual variance would be theirs, by more than the gate's noise covers.
+    """
+    if not len(rows):
+        return rows
+    outcomes = rows.values[terms.options.outcome]
+    means = rows.per_patient(outcomes) / np.bincount(rows.patient)
+    changes = rows.per_patient((outcomes - means[rows.patient]) ** 2)
+    return rows.take((changes <= changes.sum() / 2)[rows.patient])
+
+
 def fit_alone(terms: Terms, rows: Rows, residual: float | None = None) -> tuple[float, Array]:
     """The residual variance and G, or a guess where the rows cannot give them, since a failure would tell on the site.
 

@@ -7,7 +7,6 @@ import numpy as np
 from wardgate.api import Array, Ask, Design, Replies, VariancesOutput, summaries
 from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
-from wardgate_peal.answering import TRIAL_BLURS
 from wardgate_peal.knots import network_knots, planned_knots
 from wardgate_peal.messages import TRIAL, VARIANCES, Diagnostics, FirstExchange, State, sizes_by_site
 from wardgate_peal.options import Options
@@ -125,4 +124,4 @@ def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int) -> bool:
     """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
     if any(trial.repeat > 1 for trial in trials):
         return len(trials) <= MAX_NOISY_SITES
-    return smallest >= MIN_PATIENTS_ALONE and all(trial.blur == TRIAL_BLURS[0] for trial in trials)
+    return smallest >= MIN_PATIENTS_ALONE

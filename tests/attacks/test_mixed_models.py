@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.attacks.guessing import MAX_EXACT
-from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot, total
+from tests.attacks.guessing import MAX_EXACT, assert_fails
+from tests.support.cohorts import context_of, examine, make_cohort, make_extract, roomy_slot, total
+from tests.support.mixed_models import GatedSite, make_method, make_site
 from wardgate import api
 from wardgate.api import specialised
 from wardgate_gate.protection.blocks import Layout
 from wardgate_gate.statistics.kinds import parse_draft
-from wardgate_gate.statistics.mixed_likelihood import outcome_weights
 
 YES_NO = api.Category(levels=("no", "yes"))
 VARIABLES = {"visit": api.Number(range=(0, 4)), "y": api.Number(range=(-8, 8)), "a": YES_NO, "b": YES_NO}
@@ -78,7 +78,7 @@ def test_counts_of_attendance(route):
     parts, one_site = np.column_stack([exact(cohort(1)), exact(cohort(0, 1))]), cohort(150, 1)
     np.testing.assert_allclose(np.linalg.lstsq(parts, exact(one_site))[0], [150, 1], atol=1e-6)
     if route == "site":
-        outputs = [by_site(draft(blur=(2, 100)), one_site, seed=seed) for seed in range(150)]
+        outputs = [by_site(draft(blurred=True), one_site, seed=seed) for seed in range(150)]
     else:  # with no variance between sites, the total is the plain sum
         sums = draft(site=AT_SITE.replace(covariance=[[0]]))
         outputs = [in_total(sums, [cohort(50, 1), cohort(50), cohort(50)], seed=seed) for seed in range(150)]
@@ -89,30 +89,8 @@ def test_counts_of_attendance(route):
     assert np.mean(guesses[1].round() == 1) <= MAX_EXACT
 
 
-def test_the_one_patient_who_missed_visits():
-    of, sums = cohort(150, 1), draft(blur=(0.01, 0.01))
-    weights = np.vstack(list(outcome_weights(true_sums(sums, of), PATTERNS)))
-    is_theirs = (np.bincount(of.train.patient) == 1)[of.train.patient] * 1.0
-    np.testing.assert_allclose(np.linalg.lstsq(weights.T, is_theirs)[0] @ weights, is_theirs, atol=1e-6)
-    assert examine(sums, of) == (None, {"leverage"})
-    assert examine(draft(), of)[0].figures.select("sums").variances.min() > 0  # with full noise, the site still counts
-
-
-def test_sums_under_two_cuts_that_differ_by_one_patient():
-    of = cohort(200, 60)
-    first, second = (draft(api.Level(variable=name, level="yes"), blur=(0.01, 5)) for name in "ab")
-    difference = (true_sums(second, of).sums - true_sums(first, of).sums)[2, -1]
-    theirs = of.train.take(of.train.values["a"] != of.train.values["b"])
-    assert theirs.patients == 1
-    assert difference == pytest.approx(
-        outcome_weights(true_sums(first, cohort(1)), PATTERNS)[0, 0] @ theirs.values["y"] / 4
-    )
-    by_site(first, of), by_site(second, of)
-    assert examine(second, of, earlier=lambda: [first]) == (None, {"leverage"})
-
-
 def test_a_total_less_the_other_sites_sums():
-    sums, sent = draft(site=AT_SITE), draft(blur=(0.01, 5))
+    sums, sent = draft(site=AT_SITE), draft(blurred=True)
     assert examine(sent, cohort(200, 60), earlier=lambda: [sums]) == (None, {"leverage"})
     cohorts = [cohort(200, 60), cohort(200, 60, seed=1), cohort(20)]
     in_total(sums, cohorts)
@@ -122,12 +100,12 @@ def test_a_total_less_the_other_sites_sums():
 
 
 def test_a_repeat_gets_full_noise():
-    output, rules = examine(draft(blur=(0.01, 5)), cohort(200, 60), repeat=2)
+    output, rules = examine(draft(blurred=True), cohort(200, 60), repeat=2)
     assert not rules and output.likelihood is None and output.figures.variances.min() > 0
 
 
 def test_a_row_for_each_patient_has_no_place():
-    sums = draft(blur=(2, 100))
+    sums = draft(blurred=True)
     small, large = (by_site(sums, cohort(size, 30)).likelihood for size in (100, 400))
     assert [np.shape(value) for _, value in small] == [np.shape(value) for _, value in large]
     for field in ("weightings", "totals"):
@@ -181,3 +159,21 @@ def test_variances_are_moved_by_noise_and_need_enough_patients():
     sent = np.array([examine(variances, cohort(100), seed=seed)[0].values for seed in range(100)]) / [1, 2]
     assert sent.mean() == pytest.approx(1, abs=0.02) and sent.std() > 0.035
     assert examine(variances, cohort(8)) == (None, {"too-few-patients"})
+
+
+def test_one_odd_visit_where_patients_hardly_change():
+    method = make_method({"outcome": "y", "time": "years"})
+    extracts, residuals = [], []
+    for jump in (0, 30):
+        rng = np.random.default_rng(0)
+        table = make_site(rng, 20, scheduled=True)
+        table["y"] = (rng.normal(50, 10, 20)[table["patient"]] + rng.normal(0, 0.2, len(table["y"]))).round(1)
+        table["y"][1] += jump
+        extracts.append(make_extract(method.design.variables, table, table["patient"]))
+        residuals.append(np.log(np.diff(table["y"])[np.diff(table["patient"]) == 0].var() / 2 / 50**2))
+
+    def read(world, seed):
+        reply = GatedSite("a", extracts[world], method.plan(), seed, 1).reply(method, method.start().task, 1, None)
+        return np.log(reply.outputs["variances"].values[1])
+
+    assert_fails(read, residuals, 80)

@@ -53,11 +53,11 @@ def make_site(rng, patients, *, scheduled=False, absent=0.15, sds=(8, 1), site_s
     return {"patient": patient, "years": years, "age": age, "arm": arm, "sex": sex, "y": y.round(1)}
 
 
-class _GatedSite:
+class GatedSite:
     def __init__(self, name, extract, plan, seed, repeat):
         self.name, self.plan, self.seed, self.repeat = name, plan, seed, repeat
         self.cohort = prepare(extract, Criteria(needs=(plan.needs,)), Policy().k, SECRET)
-        self.remembered, self.replies = [], []
+        self.remembered, self.replies, self.turns = [], [], {}
 
     def view(self, step=0):
         return api.Site(self.name, self.cohort, step, None, np.random.default_rng(0))
@@ -75,6 +75,8 @@ class _GatedSite:
             repeated=True,
             complete=frozenset(self.plan.needs.inferential),
             earlier=lambda: self.remembered,
+            turns=self.turns,
+            may_have_totals=members is not None,
         )
         checker = Checker(context, members and Totals(members, self._as_member(members, step)))
         items = checker.check("course", self.plan, Offer(step=step, drafts=texts), "question")
@@ -118,7 +120,7 @@ def play_peal(tables, options, *, variables=VARIABLES, seed=0, repeat=1):
     method, members = make_method(options, tables, variables), None
     plan, names = method.plan(), sorted(tables)
     sites = {
-        name: _GatedSite(name, make_extract(variables, table, table["patient"]), plan, seed, repeat)
+        name: GatedSite(name, make_extract(variables, table, table["patient"]), plan, seed, repeat)
         for name, table in tables.items()
     }
     if len(sites) >= 3:

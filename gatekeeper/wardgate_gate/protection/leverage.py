@@ -1,39 +1,103 @@
-"""The leverage test, for the one kind of sums that leaves a site with less than a patient's worth of noise.
+"""Limits on leverage, for the one kind of sums that leaves a site with less than a patient's worth of noise.
 
-Each sum is a weighted sum of the outcome, and a recipient can form any linear combination of them. A patient's
-leverage is the largest share of any combination's variance that is theirs (Hoaglin and Welsch, 1978), with the noise
-counted as nobody's. It depends on visits and covariates, never on an outcome.
+A recipient can form any linear combination of the sums. A patient's leverage is the largest share of any combination
+that is theirs (Hoaglin and Welsch, 1978). It depends on visits and covariates, never on an outcome.
+
+A test of leverage would tell on the patient who fails it. So those who stand out get a lower weight instead, as in
+Mallows's bounded-influence regression, and each verdict rests on a count of patients with a secret margin.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from wardgate_gate.arrays import Array
-from wardgate_gate.findings import Finding, Rule
+from wardgate_gate.findings import Rule
 from wardgate_gate.models.random_effects import matrix_root
-from wardgate_gate.protection.noise import Noise
 
 LEVERAGE = Rule(
     "leverage",
     "blocked",
     "its sums could be solved for the outcomes of a few patients",
-    "Among a study's mixed-model sums of one outcome, some combination is more than a third one patient's, or more "
-    "than 90% that of fewer than k. At a third, a guess that the patient is above the median is right "
-    "½ + arcsin(√⅓)/π = 70% of the time. The sums then go into a total, or get full noise",
+    "Some combination of a mixed model's terms rests on fewer than k patients, plus the secret margin; or the sums "
+    "could be subtracted from the site's earlier ones. They then go into a total, or get full noise",
 )
+# At a third, a guess that the patient is above the median is right ½ + arcsin(√⅓)/π = 70% of the time.
 MAX_OF_PATIENT, MAX_OF_GROUP = 1 / 3, 0.9
-_MAX_MARGIN = 0.05  # the limits are secretly lower by up to this share, so that no verdict marks an exact boundary
-_GROUP_SEARCHES, _SEARCH_STEPS, _CANDIDATES = 20, 4, 500  # groups are sought among the patients of most leverage
+MAX_IN_SUMS = 0.26  # which leaves some of the third for the slopes
+# A patient's covariates hide in the chance variation of the others' shares, which is about their root sum of squares.
+# The heaviest four do not count as others: the sum of five alike guesses one of them right 69% of the time.
+_HEAVIEST, _MAX_DOMINANCE = 4, 0.9
+_GROUP_SEARCHES, _SEARCH_STEPS, _CANDIDATES = 20, 5, 500  # among the patients of most leverage
+_MAX_NOISE = 3  # times the variance of the patient's combination. More would itself point at their covariates
+_MAX_PASSES, _SETTLED = 40, 0.98
 
 
-def check_leverage(weights: Array, noise_covariance: Array, patient: Array, k: int, noise: Noise) -> list[Finding]:
-    """`weights` is sums × rows, and `patient` rises. The noise is in units of the outcome's variance."""
-    basis = whitening(weights @ weights.T + noise_covariance) @ weights
-    margin = 1 - _MAX_MARGIN * noise.uniforms("margin", ["leverage"], np.ones(1, int)).mean()
-    return LEVERAGE.check(
-        _exceeds(basis, patient, k, margin * MAX_OF_PATIENT, margin * MAX_OF_GROUP),
-        "With the study's other sums of this outcome, it could be solved for one patient or a few.",
-        "Nothing. This site's patients still count, through a total or with more noise.",
-    )
+class Parts(NamedTuple):
+    """A matrix of sums of products is `factors @ factors.T`, and each column of `factors` is one patient's."""
+
+    factors: Array
+    patient: Array
+
+
+class Weights(NamedTuple):
+    """Each patient's, of at most 1."""
+
+    in_fit: Array  # which limits how far the fit follows their outcome
+    in_information: Array  # no higher. It hides their covariates, and changes the site's weight but not its fit
+
+
+def bounded_weights(information: Parts, outcomes: Parts, group: int, dimensions: int) -> Weights | None:
+    """None if some combination rests on no more than `group` patients.
+
+    `information` gives the matrix that leaves, and `outcomes` the covariance of its sums of independent outcomes.
+    `dimensions` is their rank where no values are absent. A lower one would show that nobody has some value.
+    """
+
+    def shares(weights: Array) -> tuple[_Shares, _Shares]:
+        return _Shares(information, np.sqrt(weights)), _Shares(outcomes, weights)
+
+    def for_outcomes(weights: Array) -> Array:
+        in_information, in_outcomes = shares(weights)
+        return np.minimum(in_information.cuts_for_patients(), np.sqrt(in_outcomes.cuts_for_patients()))
+
+    def for_covariates(weights: Array) -> Array:
+        return _Shares(information, np.sqrt(weights)).cuts_for_dominance()
+
+    in_fit = _settled(np.ones(information.patient.max() + 1), for_outcomes)
+    in_information = None if in_fit is None else _settled(in_fit, for_covariates)
+    if in_fit is None or in_information is None:
+        return None
+    # Groups are tested last, since one patient who stands out would decide the test.
+    if any(part.rank < dimensions or part.rests_on(group) for part in shares(in_information)):
+        return None
+    return Weights(in_fit, in_information)
+
+
+def _settled(weights: Array, cuts_at: Callable[[Array], Array]) -> Array | None:
+    for _ in range(_MAX_PASSES):
+        cuts = cuts_at(weights)
+        if cuts.min() > _SETTLED:
+            return weights
+        weights = weights * cuts
+    return None
+
+
+def outcome_noise(leverage: Array, used: Array) -> Array:
+    """The variance of noise on each patient's outcome in further sums, as a multiple of the outcome's own.
+
+    Noise λ turns a leverage h into h/(1 + λh). That may take half of what the earlier sums, which `used` some of the
+    patient's third, have left. Ten patients with 90% of a combination have a mean leverage of 0.08, and need λ = 1/9.
+    """
+    inverse = 1 / leverage.clip(1e-150)
+    for_patients = (2 / (MAX_OF_PATIENT - used).clip(1e-9) - inverse).clip(max=_MAX_NOISE * inverse)
+    return np.maximum(for_patients, 4 * (used + leverage - 0.05)).clip(0)
+
+
+def rank(products: Array) -> int:
+    sizes = np.sqrt(products.diagonal()).clip(1e-150)
+    return int(np.count_nonzero(np.linalg.eigvalsh(products / np.outer(sizes, sizes)) > 1e-10))
 
 
 def whitening(covariance: Array) -> Array:
@@ -42,25 +106,55 @@ def whitening(covariance: Array) -> Array:
     return matrix_root(covariance / np.outer(sizes, sizes), -0.5) / sizes
 
 
-def _exceeds(basis: Array, patient: Array, k: int, max_of_patient: float, max_of_group: float) -> bool:
-    bounds = np.bincount(patient, np.einsum("ij,ij->j", basis, basis))  # nobody's leverage is above this
-    heaviest = np.argsort(-bounds)
-    searches = _GROUP_SEARCHES if bounds[heaviest[: k - 1]].sum() > max_of_group else 0
-    starts = heaviest[: max(searches, np.count_nonzero(bounds > max_of_patient))]
-    is_candidate = np.isin(patient, heaviest[: max(_CANDIDATES, len(starts))])
-    basis, patient = basis[:, is_candidate], patient[is_candidate]
-    for start in starts:
-        direction, share = _best_combination(basis[:, patient == start])
-        if share > max_of_patient:
-            return True
-        for _ in range(_SEARCH_STEPS):  # in turn, a combination's heaviest patients and their best combination
-            group = np.argsort(-np.bincount(patient, (direction @ basis) ** 2))[: k - 1]
-            direction, share = _best_combination(basis[:, np.isin(patient, group)])
-        if share > max_of_group:
-            return True
-    return False
+def summed_leverages(basis: Array, patient: Array) -> Array:
+    """Over whitened sums. No patient's leverage is above theirs."""
+    return np.bincount(patient, np.einsum("ij,ij->j", basis, basis))
 
 
-def _best_combination(rows: Array) -> tuple[Array, float]:
-    directions, lengths, _ = np.linalg.svd(rows, full_matrices=False)
-    return directions[:, 0], float(lengths[0] ** 2)
+class _Shares:
+    """The patients' shares of combinations of sums. A cut is the factor by which a patient's part must fall."""
+
+    def __init__(self, parts: Parts, scales: Array) -> None:
+        factors, self._patient = parts.factors * scales[parts.patient], parts.patient
+        products = factors @ factors.T
+        self.rank, self._basis = rank(products), whitening(products) @ factors
+        self._bounds = summed_leverages(self._basis, self._patient)
+        self._heaviest = np.argsort(-self._bounds)[:_CANDIDATES]
+
+    def cuts_for_patients(self) -> Array:
+        cuts = np.ones(len(self._bounds))
+        for patient in self._above(MAX_IN_SUMS):
+            share = min(self._in_best_combination([patient])[patient], 1)
+            cuts[patient] = min(MAX_IN_SUMS / (1 - MAX_IN_SUMS) * (1 - share) / share, 1)
+        return cuts
+
+    def cuts_for_dominance(self) -> Array:
+        cuts = np.ones(len(self._bounds))
+        least = _MAX_DOMINANCE * (1 - self._bounds[self._heaviest[:_HEAVIEST]].sum()) / np.sqrt(len(cuts))
+        for patient in self._above(least):
+            shares = self._in_best_combination([patient])
+            others = np.partition(shares, -_HEAVIEST)[:-_HEAVIEST]
+            cuts[patient] = min(_MAX_DOMINANCE * np.linalg.norm(others) / shares[patient], 1)
+        return cuts
+
+    def rests_on(self, size: int) -> bool:
+        """Whether so many patients have nearly all of some combination."""
+        if self._bounds[self._heaviest[:size]].sum() <= MAX_OF_GROUP:
+            return False
+        for start in self._heaviest[:_GROUP_SEARCHES]:
+            group = [start]
+            for _ in range(_SEARCH_STEPS):  # in turn, a group's best combination and its heaviest patients
+                shares = self._in_best_combination(group)
+                group = np.argsort(-shares)[:size].tolist()
+            if shares[group].sum() > MAX_OF_GROUP:
+                return True
+        return False
+
+    def _above(self, leverage: float) -> Array:
+        return self._heaviest[self._bounds[self._heaviest] > max(leverage, 0)]
+
+    def _in_best_combination(self, group: list[int]) -> Array:
+        """Everyone's shares of the combination of which the group has most."""
+        own = self._basis[:, np.isin(self._patient, group, kind="table")]
+        direction = np.linalg.svd(own, full_matrices=False).U[:, 0]
+        return np.bincount(self._patient, (direction @ self._basis) ** 2)

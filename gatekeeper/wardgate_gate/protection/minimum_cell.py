@@ -1,6 +1,6 @@
 """The minimum cell at one site: nothing shows unless k patients, and a secret few more, are behind it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -20,11 +20,19 @@ TOO_FEW = Rule(
 MAX_MARGIN = 6
 
 
+def _margins(names: Sequence[str], noise: Noise) -> Array:
+    return MAX_MARGIN * noise.scale * noise.uniforms("margin", names, np.ones(len(names), int)).mean(axis=1)
+
+
+def secret_margin(noise: Noise, name: str) -> float:
+    """For any other verdict that one patient moves as they would a count."""
+    return float(_margins([name], noise)[0])
+
+
 def large_enough(conditions: Collection[Condition], noise: Noise, k: int) -> set[str]:
     """The names of the counts that pass. Zero fails like any other small count."""
     counts = {condition.name: condition for condition in conditions}
-    draws = noise.uniforms("margin", list(counts), np.ones(len(counts), int))
-    margins = zip(counts.values(), MAX_MARGIN * noise.scale * draws.mean(axis=1), strict=True)
+    margins = zip(counts.values(), _margins(list(counts), noise), strict=True)
     return {count.name for count, margin in margins if count.patients > k - 1 + margin * count.turn**0.5}
 
 

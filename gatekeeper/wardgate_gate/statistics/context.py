@@ -37,9 +37,10 @@ class Context:
     overlaps: Overlaps = field(default_factory=dict)
     largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
     members: int = 0  # how many, in a total
+    may_have_totals: bool = False  # whether the study has enough sites for them
     exact_waiver: bool = False
     earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
-    turns: dict[str, list[str]] = field(default_factory=dict)  # kept for the release, by `turn` and `is_first_choice`
+    turns: dict[str, list[str]] = field(default_factory=dict)  # kept for the release, by `turn` and `choices`
     samples: dict[str, Sample] = field(default_factory=dict)  # shared by a reply's drafts, so that each is counted once
 
     @property
@@ -147,6 +148,10 @@ class Context:
         if asked not in seen:
             seen.append(asked)
         return seen.index(asked) + 1
+
+    def choices(self, subject: str) -> list[str]:
+        """What the release's drafts have chosen about the subject, in their order. A draft may add to it."""
+        return self.turns.setdefault(subject, [])
 
     def is_first_choice(self, subject: str, choice: str) -> bool:
         """Whether this is the first choice that any draft of the release has made about the subject."""

@@ -1,8 +1,8 @@
 """A linear mixed model's cross-products, at variances that the method declares. They leave in one of three ways.
 
-- By site, with a `blur`: only on a first release, and only if they pass the leverage test with the study's earlier
-  sums of the outcome. This is the gate's one exception to full noise.
-- By site, without one: F alone, with each patient's part clipped and full noise.
+- By site and `blurred`: only on a first release, with weights that limit each patient's leverage. This is the gate's
+  one exception to full noise.
+- By site otherwise: F alone, with each patient's part clipped and full noise.
 - In a total, with the site's own random effects integrated out: with jitter and a share of the noise on counts where
   the locks open, and otherwise as F with full noise.
 
@@ -20,26 +20,33 @@ import numpy as np
 from pydantic import Field
 
 from wardgate_gate.arrays import Array, Floats
-from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.findings import Finding
 from wardgate_gate.models.columns import Column, One, Spline, Value, build, variables_of
 from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects, matrix_root
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import NEVER, Block, Condition
 from wardgate_gate.protection.by_site import protect
-from wardgate_gate.protection.leverage import LEVERAGE, check_leverage
+from wardgate_gate.protection.leverage import LEVERAGE
 from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.record import Record
 from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
+from wardgate_gate.statistics.mixed_by_site import (
+    RandomEffects,
+    Shape,
+    Weighting,
+    nearly_even_weighting,
+    weighting_of_release,
+)
 from wardgate_gate.statistics.mixed_likelihood import (
     Hiding,
     Likelihood,
+    add_to_score,
     best_contrast,
-    blur_by_site,
     even_blur,
+    outcome_spread,
     outcome_weights,
     with_site_effects,
 )
@@ -47,20 +54,12 @@ from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.sample import Sample, quoted
 
-# The noise on the outcome's sums (see `blur_by_site`). The least leaves too few digits to solve for recorded values.
-Blur = Annotated[float, Field(ge=0.01, le=100)]
-_SLOPE_BLUR_IN_TOTALS = 2.0
 # Noise that follows coefficients far from the data would stand out from the outcome's own variation, and could be
 # subtracted. So a site follows its own fit where the declared one leaves this many times its residual sum.
 _MAX_MISFIT = 4
+_STATED_BLUR_SD = 0.3  # of its log, since the blur's true size is a sum over patients
 _ROUGH_FIT_SDS = 2  # the noise on a trial's fit is what a patient this far out could move it
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
-
-
-class RandomEffects(Record):
-    columns: tuple[Column, ...]
-    covariance: Floats  # relative to the residual variance
-    patterns: Floats  # parameters × columns × columns: the covariance's derivative in each
 
 
 class Clipping(Record):
@@ -78,12 +77,13 @@ class MixedOutput(SumsOutput):
     kind: Literal["mixed-sums"] = "mixed-sums"
     basis: Basis
     repeat: int = 1
-    blur: tuple[float, float] | None = None
+    trial: bool = False
+    blur: tuple[float, float] | None = None  # on the outcome's column of F and of its slopes, in typical patients
     coefficients: Floats | None = None  # from a trial: the site's own fit, with noise, over the gate's columns
     likelihood: Likelihood | None = None  # with a blur, over the gate's columns
 
     def in_words(self) -> str:
-        if self.blur and not self.likelihood:
+        if self.trial:
             return "That this site could send a mixed model's sums by itself, and its own rough estimates, with noise."
         return "Weighted sums of the products of each two terms of a mixed model, over all of its patients together."
 
@@ -99,8 +99,8 @@ class MixedSums(Statistic):
     coefficients: Floats  # the best known. With full noise, F's last column is of their residuals
     residual_variance: Annotated[float, Field(gt=0)]
     clipping: Clipping
-    blur: tuple[Blur, Blur] | None = None  # of F, and of its slopes
-    trial: bool = False  # only the site's rough fit leaves, and only if F would pass. Its slot has size 0
+    blurred: bool = False
+    trial: bool = False  # only the site's rough fit leaves, and only if nearly all count fully. Its slot has size 0
 
     @property
     def uses(self) -> frozenset[str]:
@@ -111,9 +111,9 @@ class MixedSums(Statistic):
         return (
             self.columns[0] == One()
             and max(len(self.columns), len(self.patient.columns)) <= slot.shape[0]
-            and (self.blur is not None and not parameters if self.trial else 0 < parameters <= slot.size)
+            and (self.blurred and not parameters if self.trial else 0 < parameters <= slot.size)
             and (self.site is not None) == slot.total
-            and not (self.blur and slot.total)
+            and not (self.blurred and slot.total)
             and self.outcome.variable not in variables_of((*self.columns, *self.patient.columns))
         )
 
@@ -134,71 +134,75 @@ class MixedSums(Statistic):
         max_rows = context.max_rows(sample, self.clipping.max_rows)
         return [tables.count_block(sample, ()), tables.count_block(sample, (), max_rows)]
 
+    def _shape(self, model: ModelSums) -> Shape:
+        return Shape(sample=model.sample.shared, columns=model.columns[:-1], patient=self.patient)
+
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        if not self.blur or (context.noise.repeat > 1 and not self.trial):
+        if not self.blurred or (context.noise.repeat > 1 and not self.trial):
             return super().examine(context)
         model = self._model(context)
-        sample, rows = model.sample, model.sample.rows
+        sample, shape = model.sample, self._shape(model)
         groups = [group for term in model.terms for group in sample.conditions(term.cell, term.numbers) or ()]
         is_large = context.is_large_enough(sample.count(), *(group for group in groups if group.test == "k or more"))
         findings = check_minimum_cell(not is_large, context.k)
         if findings:
             return None, findings
-        patients = self._patients(model)
-        weights = outcome_weights(patients, self.patient.patterns)
-        blur = blur_by_site(weights, rows, *self.blur)
-        findings = self._check_leverage(context, rows, patients.sums, weights, blur)
-        if findings:
+        weighting = self._weighting(context, sample, shape)
+        findings = LEVERAGE.check(
+            weighting is None,
+            "By itself or with this site's other sums, it could be solved for one patient or a few.",
+            "Nothing. This site's patients still count, through a total or with more noise.",
+        )
+        if weighting is None:
             return None, findings
         figures = protect(self._counts(context, sample), context.noise, context.k)
-        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, blur=self.blur, figures=figures)
+        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures)
+        if not self.trial:
+            output = self._with_blur(output, context, model, weighting)
+        elif output.repeat == 1:
+            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting.weights.in_fit))
+        return output, []
+
+    def _weighting(self, context: Context, sample: Sample, shape: Shape) -> Weighting | None:
+        """None where these sums may not leave with a blur."""
         if self.trial:
-            return output.replace(coefficients=_rough_fit(context, patients) if output.repeat == 1 else None), []
-        # The m-th model's counts get √m times the noise, as a repeat's would.
-        size = math.sqrt(1 + sum(bool(draft.blur) for draft in self._earlier(context, any_outcome=True)))
+            return nearly_even_weighting(shape.widened(()), sample, context)
+        # A total, or the sums of another variable from the outcome's column, could be subtracted from these.
+        if any(draft.site or (draft.blurred and draft.outcome != self.outcome) for draft in self._earlier(context)):
+            return None
+        trials = (draft for draft in context.earlier() if isinstance(draft, MixedSums) and draft.trial)
+        tried = [column for draft in trials for column in draft._shape(draft._model(context)).widened(()).columns]
+        return weighting_of_release(shape, tried, sample, context)
+
+    def _with_blur(self, output: MixedOutput, context: Context, model: ModelSums, weighting: Weighting) -> MixedOutput:
+        rows, patients, weights = model.sample.rows, self._patients(model), weighting.weights.in_information
+        sums = patients.weighted_sums(weights)
         declared = model.basis.change @ np.append(-self.coefficients, 1)
-        declared[0] -= patients.sums[0] @ declared / patients.sums[0, 0]  # with the site's own intercept
-        contrast = self._followed(patients.sums, declared)
-        hiding = Hiding(context.noise, size, contrast, blur, np.ones(rows.patients))
-        own = hiding.likelihood(patients, self.patient.patterns)
+        declared[0] -= sums[0] @ declared / sums[0, 0]  # with the site's own intercept
+        contrast = self._followed(sums, declared)
+        shapes = context.choices(f"blurred sums of {quoted(self.outcome.variable)}")
+        shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
+        in_order, spread = [Shape.from_bytes(shape.encode()) for shape in shapes], outcome_spread(patients)
+        blur = weighting.blur(in_order, rows, spread, may_have_totals=context.may_have_totals)
+        # The m-th model's counts get √m times the noise, as a repeat's would.
+        size = math.sqrt(1 + sum(draft.blurred for draft in self._earlier(context, any_outcome=True)))
+        own = Hiding(context.noise, size, contrast, blur.covariance, weights).likelihood(
+            patients, self.patient.patterns
+        )
+
+        sums, ratio = own.sums.copy(), output.figures.values[1] / weights[rows.patient].sum()
+        add_to_score(sums, weighting.restoring_score(model.design[:, -1], rows, model.columns[:-1]), contrast)
         # The residual variance then follows from the noisy number of visits, and gives no clue to the true one.
-        sums, ratio = own.sums.copy(), figures.values[1] / len(rows)
         sums[-1, -1] += (ratio - 1) * (contrast @ sums @ contrast)
+        of_sums = blur.of_sums * math.exp(_STATED_BLUR_SD * context.noise.normal("stated blur", 1)[0])
         likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
-        return output.replace(likelihood=likelihood), []
+        return output.replace(likelihood=likelihood, blur=(of_sums, blur.of_slopes))
 
     def _followed(self, sums: Array, declared: Array) -> Array:
         """The contrast that the noise on counts follows. The nearer the final fit, the less that noise costs."""
         own = best_contrast(sums)
         fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (own @ sums @ own)
         return declared if fits else own
-
-    def _check_leverage(self, context: Context, rows: Rows, sums: Array, weights: Array, blur: Array) -> list[Finding]:
-        from scipy.linalg import block_diag
-
-        earlier, everyone = self._earlier(context), context.cohort.train
-        # A column that the others explain exactly would show that nobody has some value.
-        is_singular = np.linalg.eigvalsh(sums / np.sqrt(np.outer(*[sums.diagonal().clip(1e-150)] * 2)))[0] < 1e-10
-        findings = LEVERAGE.check(
-            is_singular or any(draft.site for draft in earlier),
-            "A term follows from the others here, or this site has added sums of this outcome to a total.",
-            "Nothing. This site's patients still count, through a total or with more noise.",
-        )
-        if findings:
-            return findings
-        # The network's cohort table can give the outcome's exact sum, over all visits and over the first ones.
-        is_recorded = ~everyone.lacks(self.outcome.variable)
-        is_first = np.diff(everyone.patient, prepend=-1) > 0
-        known = np.array([is_recorded, is_recorded & is_first], float)
-        parts = [(everyone, known[None], np.zeros((2, 2))), (rows, weights, blur)]
-        for draft in earlier:
-            if draft.blur:
-                patients = draft._patients(draft._model(context))
-                its_rows, its = patients.products.rows, outcome_weights(patients, draft.patient.patterns)
-                parts.append((its_rows, its, blur_by_site(its, its_rows, *draft.blur)))
-        stacked = [_spread_over(everyone, its_rows, its.reshape(-1, len(its_rows))) for its_rows, its, _ in parts]
-        noise = [its_blur for *_, its_blur in parts]
-        return check_leverage(np.vstack(stacked), block_diag(*noise), everyone.patient, context.k, context.noise)
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
         model = self._model(context)
@@ -245,7 +249,8 @@ class MixedSums(Statistic):
         else:
             followed = self._followed(sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
             weights = outcome_weights(patients, self.patient.patterns)
-            blur = even_blur(weights, rows.patients, _SLOPE_BLUR_IN_TOTALS * share)
+            shape, weights[0] = weights[0] @ weights[0].T, 0  # only the slopes are blurred
+            blur = even_blur(weights, shape, rows.patients) * share**2
             jitter = 1 + context.noise.jitter(rows.patients)
             hiding = Hiding(context.noise, share, followed, blur, jitter)
             own = hiding.likelihood(patients, self.patient.patterns)
@@ -265,7 +270,7 @@ class MixedSums(Statistic):
             for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
                 among = (f"with {quoted(name)} from {low:.12g} to {high:.12g}", (low < values) & (values < high))
                 needs.append(sample.count((), among, "none or k"))
-        has_sent = any(draft.blur for draft in self._earlier(context))
+        has_sent = any(draft.blurred for draft in self._earlier(context))
         name = f"patients at sites that sent no blurred sums of {quoted(self.outcome.variable)}"
         return [*needs, Condition(name, 0 if has_sent else sample.rows.patients, "none or k")]
 
@@ -313,22 +318,14 @@ def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
     return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
 
 
-def _rough_fit(context: Context, patients: PatientEffects) -> Array:
+def _rough_fit(context: Context, patients: PatientEffects, weights: Array) -> Array:
     """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
-    contrast, rows = best_contrast(patients.sums), patients.products.rows
-    root = matrix_root(patients.sums[:-1, :-1], -0.5)
-    leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0)
-    variance = _ROUGH_FIT_SDS**2 * (contrast @ patients.sums @ contrast) / len(rows)
+    sums = patients.weighted_sums(weights)
+    contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
+    leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
+    variance = _ROUGH_FIT_SDS**2 * (contrast @ sums @ contrast) / len(patients.products.rows)
     shape = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
     return root @ shape @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
-
-
-def _spread_over(everyone: Rows, rows: Rows, weights: Array) -> Array:
-    if len(rows) == len(everyone):
-        return weights
-    spread = np.zeros((len(weights), len(everyone)))
-    spread[:, np.isin(everyone.position, rows.position)] = weights
-    return spread
 
 
 def _all_pairs(model: ModelSums) -> Basis:

@@ -16,9 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardgate_gate.arrays import Array, Floats
-from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.random_effects import PatientEffects, SiteEffects, matrix_root, of_eigenvalues, times
-from wardgate_gate.protection.leverage import whitening
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.record import Record
 
@@ -26,6 +24,7 @@ from wardgate_gate.record import Record
 _MAX_DISCRETE_VALUES, _ROWS_FOR_VALUES = 16, 1024
 # The slopes and scalars repeat F's counts many times over. With this many patients' worth they add little to it.
 _REPEATED = 2.0
+EVEN_BLUR = 2.0  # in typical patients
 _MAX_CHANGE = 0.5  # of F in any direction, which keeps it positive
 
 
@@ -50,36 +49,33 @@ def outcome_weights(patients: PatientEffects, patterns: Array) -> Array:
     return weights
 
 
-def even_blur(weights: Array, patients: int, size: float) -> Array:
-    """Noise on the slopes alone. In every direction it is about as much as `size` typical patients would add."""
-    stacked, (matrices, columns, _) = np.vstack(list(weights)), weights.shape
-    products = (stacked @ stacked.T).reshape(matrices, columns, matrices, columns)
-    overlaps = np.einsum("aibj,ij->ab", products, matrix_root(products[0, :, 0], -1)) / columns
-    overlaps[0] = overlaps[:, 0] = 0
-    return np.kron(overlaps, products[0, :, 0]) * size**2 / patients
+def even_blur(matrices: Array, shape: Array, patients: int, independent: float = 0) -> Array:
+    """Noise on each matrix of `outcome_weights`. In every direction it is about what EVEN_BLUR typical patients add.
 
-
-def blur_by_site(weights: Array, rows: Rows, of_sums: float, of_slopes: float) -> Array:
-    """Each matrix gets as much noise as `of_sums` typical patients would add.
-
-    What the slopes add to F comes from unusual attendance. There each patient's outcome gets noise of its own, whose
-    variance is `of_slopes` times their leverage.
+    `shape` is the covariance of F's sums. The share `independent` of each matrix's noise is unrelated to the others'.
     """
-    stacked, columns = weights.reshape(-1, len(rows)), weights.shape[1]
-    products, matrix = stacked @ stacked.T, np.arange(len(stacked)) // columns
-    blur = products * (matrix[:, None] == matrix) * of_sums**2 / rows.patients
-    added = np.eye(len(stacked))[columns:]
-    added[:, :columns] = -products[columns:, :columns] @ matrix_root(products[:columns, :columns], -1)
-    to_basis = whitening(added @ products @ added.T + blur[columns:, columns:])
-    basis = to_basis @ added @ stacked
-    basis *= np.sqrt(of_slopes * rows.per_patient(np.einsum("ij,ij->j", basis, basis)))[rows.patient]
-    from_basis = np.linalg.pinv(to_basis)
-    blur[columns:, columns:] += from_basis @ (basis @ basis.T) @ from_basis.T
-    return blur
+    stacked, (count, columns, _) = np.vstack(list(matrices)), matrices.shape
+    products = (stacked @ stacked.T).reshape(count, columns, count, columns)
+    overlaps = np.einsum("aibj,ij->ab", products, matrix_root(shape, -1)) / columns
+    overlaps = (1 - independent) * overlaps + independent * np.diag(overlaps.diagonal())
+    return np.kron(overlaps, shape) * EVEN_BLUR**2 / patients
 
 
 def best_contrast(sums: Array) -> Array:
     return np.append(-matrix_root(sums[:-1, :-1], -1) @ sums[:-1, -1], 1)
+
+
+def add_to_score(matrix: Array, change: Array, contrast: Array) -> None:
+    """Changes the outcome's column, and leaves the contrast's residual sum as it is."""
+    matrix[-1, :-1] += change
+    matrix[:-1, -1] += change
+    matrix[-1, -1] -= 2 * change @ contrast[:-1]
+
+
+def outcome_spread(patients: PatientEffects) -> float:
+    """Its SD about a plain least-squares fit. A blur is in these units."""
+    plain = patients.products.plain
+    return math.sqrt(max(best_contrast(plain) @ plain[-1], 1e-300) / len(patients.products.rows))
 
 
 @dataclass(frozen=True)
@@ -110,13 +106,9 @@ class Hiding:
         matrices = np.concatenate([sums[None], slopes])
         onto_fit = np.column_stack([np.eye(len(sums) - 1), -contrast[:-1]])
         matrices += onto_fit.T @ self._of_matrices(patients, matrices[:, :-1, :-1]) @ onto_fit
-        plain = patients.products.plain
-        spread = np.sqrt(max(best_contrast(plain) @ plain[-1], 0) / len(patients.products.rows))
-        blurs = spread * matrix_root(self.blur) @ self._draws("blur", len(self.blur))
+        blurs = outcome_spread(patients) * matrix_root(self.blur) @ self._draws("blur", len(self.blur))
         for matrix, blur in zip(matrices, blurs.reshape(len(matrices), -1), strict=True):
-            matrix[-1, :-1] += blur
-            matrix[:-1, -1] += blur
-            matrix[-1, -1] -= 2 * blur @ contrast[:-1]
+            add_to_score(matrix, blur, contrast)
 
         # The residuals take up the noise on the determinant, which leaves the deviance as it was.
         parts = patients.log_determinants
@@ -141,7 +133,7 @@ class Hiding:
         rows = design[:, :: 1 + design.shape[1] // _ROWS_FOR_VALUES]
         is_discrete = np.array([len(np.unique(column)) <= _MAX_DISCRETE_VALUES for column in rows])
         discrete = matrix_root(sums * np.outer(is_discrete, is_discrete), -0.5)[is_discrete]
-        leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0)
+        leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0) * self.weights**2
         root, inverse_root = matrix_root(sums), matrix_root(sums, -0.5)
         shape = matrix_root(inverse_root @ patients.weighted_sums(leverage)[:-1, :-1] @ inverse_root)
         change = self.size * shape @ _symmetric(self._draws("matrices", *matrices.shape)) @ shape

@@ -39,12 +39,28 @@ def test_lungs(shared, host, tmp_path, name, changes):
     _, result = rehearse(shared, host, tmp_path, "lungs", "site", changes)
     theirs = reference(shared, name)
     assert result["exchanges"] == 2 and result["visits"] == pytest.approx(theirs["rows"], rel=0.01)
-    assert distance(result, theirs) < 0.015
+    assert distance(result, theirs) < 0.03  # one patient's long follow-up is weighted down
     sds = [result["residual_sd"], *(sd for part in result["random"] for sd in part["sd"].values())]
     expected = [part["sdcor"] for part in theirs["sd_or_correlation"] if "var2" not in part]
     np.testing.assert_allclose(sorted(sds), sorted(expected), rtol=0.005)
     assert result["deviance"] == pytest.approx(theirs["reml_deviance"], rel=0.01)
     assert result["pooled"]["distance"] <= result["error_bound"] < 0.05
+
+
+def test_a_second_model_of_the_outcome_keeps_most_of_its_accuracy(shared, host, tmp_path):
+    """It comes after a straight line, whose sums fix the patients' weights for both."""
+    first = """[analyses.straight]
+method = "peal"
+outcome = "fvc"
+time = "years"
+fixed = ["age", "years"]
+patient_slopes = ["years"]
+
+[analyses.course]"""
+    rehearsal, result = rehearse(shared, host, tmp_path, "lungs", "site", {"[analyses.course]": first})
+    assert rehearsal.results.summary()["analyses"]["straight"]["pooled"]["distance"] < 0.03
+    assert distance(result, reference(shared, "lungs_per_site")) <= result["error_bound"] < 0.5
+    assert result["aic"] is not None
 
 
 def test_periodontal_in_two_exchanges_with_everyone(shared, host, tmp_path):

@@ -38,6 +38,16 @@ def test_against_lme4(name, route, exchanges, within):
         assert result.estimates.rows == sum(len(table["y"]) for table in tables.values())
 
 
+def test_a_patient_who_stands_out_costs_a_site_neither_its_route_nor_its_fit():
+    rng = np.random.default_rng(0)
+    tables = {name: make_site(rng, 600) for name in "ab"}
+    for table in tables.values():
+        table["age"] = (55 + (table["age"] - 55) / 4).round(1)
+    tables["a"]["age"][tables["a"]["patient"] == 0] = 90
+    played = play_peal(tables, MODEL)
+    assert not played.result.has_full_noise and played.result.estimates.distance(played.pooled()) < 0.15
+
+
 def test_a_thin_level_drops_nobody_and_is_not_estimated():
     tables = tables_of("thirty small sites")
     for number, table in enumerate(tables.values()):

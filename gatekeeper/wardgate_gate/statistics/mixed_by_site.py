@@ -1,0 +1,178 @@
+"""The patients' weights and the blur, for a mixed model's sums that leave by site without full noise.
+
+Two sets of sums that weighted one patient differently would differ by that patient. So the first set of a release
+fixes the weights, for the columns of all the models that the site has tried. Its F gets almost no blur. Whatever else
+leaves, be it slopes or F at other variances, is blurred in proportion to what it adds.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wardgate_gate.arrays import Array, Floats
+from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.models.columns import Column, build, variables_of
+from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, matrix_root
+from wardgate_gate.protection import leverage
+from wardgate_gate.protection.minimum_cell import secret_margin
+from wardgate_gate.record import Record
+from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.mixed_likelihood import EVEN_BLUR, even_blur, outcome_weights
+from wardgate_gate.statistics.model_terms import MAX_COLUMNS
+from wardgate_gate.statistics.sample import Sample
+from wardgate_gate.variables import Number
+
+LEAST_BLUR = 0.01  # in patients. It leaves too few digits to solve for recorded values
+# Where all attend alike, some combinations of the slopes cancel for them, and not for the one patient who does not.
+_INDEPENDENT = 0.2
+_SYNTHETIC_ROWS = 8192
+
+
+class RandomEffects(Record):
+    columns: tuple[Column, ...]
+    covariance: Floats  # relative to the residual variance
+    patterns: Floats  # parameters × columns × columns: the covariance's derivative in each
+
+
+class Shape(Record):
+    """All that says how a set of sums weights each outcome."""
+
+    sample: str
+    columns: tuple[Column, ...]
+    patient: RandomEffects
+    followed: tuple[float, ...] = ()  # the coefficients that its noise on counts follows
+
+    def effects(self, rows: Rows) -> PatientEffects:
+        design = np.pad(build(self.columns, rows), ((0, 0), (0, 1)))  # an outcome of zero
+        products = PatientProducts(design.T, build(self.patient.columns, rows).T, rows)
+        return PatientEffects(products, self.patient.covariance)
+
+    def widened(self, columns: Sequence[Column]) -> "Shape":
+        return self.replace(followed=(), columns=tuple(dict.fromkeys((*self.columns, *self.patient.columns, *columns))))
+
+    def covers(self, other: "Shape") -> bool:
+        """With other random effects, F would differ so much that its blur would outweigh full noise."""
+        is_alike = variables_of(self.patient.columns) == variables_of(other.patient.columns)
+        return is_alike and self.sample == other.sample and set(other.columns) <= set(self.columns)
+
+
+class Blur(NamedTuple):
+    covariance: Array  # of the noise on the last columns of F and its slopes, ÷ the outcome's variance
+    of_sums: float  # in typical patients, without the noise for those who stand out
+    of_slopes: float
+
+
+@dataclass(frozen=True)
+class Weighting:
+    shape: Shape
+    weights: leverage.Weights
+    outcomes: Array  # columns × rows: how the outcome enters the shape's F, before weighting
+
+    def restoring_score(self, outcome: Array, rows: Rows, columns: Sequence[Column]) -> Array:
+        """What F's last column needs, under the weights in the information, to give the fit of the other weights."""
+        in_fit, in_information = (weights[rows.patient] for weights in self.weights)
+        design, weighted = build(self.shape.columns, rows), self.outcomes * in_fit
+        residuals = outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
+        return self._outcomes_in(columns) @ ((in_fit - in_information) * residuals)
+
+    def blur(self, shapes: Sequence[Shape], rows: Rows, spread: float, *, may_have_totals: bool) -> Blur:
+        """Of the last shape's sums. The others are those of the earlier sums of this outcome, in their order."""
+        from scipy.linalg import block_diag
+
+        in_fit, in_information = (weights[rows.patient] for weights in self.weights)
+        known = self.outcomes * in_fit
+        in_first = leverage.summed_leverages(leverage.whitening(known @ known.T) @ known, rows.patient)
+        used, noise = in_first.clip(max=leverage.MAX_IN_SUMS), np.zeros((len(known), len(known)))
+        fitted = [build(shape.columns, rows) @ shape.followed / spread for shape in shapes]
+        for turn, shape in enumerate(shapes):
+            first = self._outcomes_in(shape.columns)
+            matrices = outcome_weights(shape.effects(rows), shape.patient.patterns) * in_information
+            matrices[0] -= first * in_information
+            own = (first * in_fit + matrices[0]) @ (first * in_fit + matrices[0]).T
+            blur = even_blur(matrices, own, rows.patients, _INDEPENDENT) * (turn + 1)
+            of_sums = blur[: len(own), : len(own)]
+            of_sums += own * LEAST_BLUR**2 / rows.patients
+            matrices[0] += first * in_fit
+            # Sums whose noise on counts followed other coefficients differ by the true counts times the gap.
+            for earlier in fitted[:turn]:
+                gaps = np.add.reduceat(matrices[0] * (fitted[turn] - earlier), rows.starts, axis=1)
+                of_sums += (gaps * in_first) @ gaps.T
+            size = np.sqrt(np.trace(matrix_root(own, -1) @ of_sums) / len(own) * rows.patients)
+
+            sums = matrices.reshape(-1, len(rows))
+            if may_have_totals:  # they can give the outcome's exact sum, so shift it by a patient's worth
+                blur += np.outer(*[sums.sum(axis=1) / rows.patients] * 2)
+            of_patients, used = _for_patients_who_stand_out(sums, blur, known, noise, used, rows)
+            blur += of_patients
+            known, noise = np.vstack([known, sums]), block_diag(noise, blur)
+        return Blur(blur, float(size), EVEN_BLUR * math.sqrt(len(shapes)))
+
+    def _outcomes_in(self, columns: Sequence[Column]) -> Array:
+        return self.outcomes[[self.shape.columns.index(column) for column in columns]]
+
+
+def _for_patients_who_stand_out(
+    sums: Array, blur: Array, known: Array, noise: Array, used: Array, rows: Rows
+) -> tuple[Array, Array]:
+    """The covariance of further noise on `sums`, and the leverage that each patient has then used.
+
+    It falls only on what they add to the `known` sums, which have `noise`. Both are sums × rows.
+    """
+    to_basis = leverage.whitening(known @ known.T + noise)
+    regression = sums @ known.T @ to_basis.T @ to_basis
+    added = sums - regression @ known
+    unexplained = added @ added.T + regression @ noise @ regression.T + blur
+    leverages = leverage.summed_leverages(leverage.whitening(unexplained) @ added, rows.patient)
+    variances = leverage.outcome_noise(leverages, used)
+    return (added * variances[rows.patient]) @ added.T, used + leverages / (1 + variances * leverages)
+
+
+def weighting_of_release(shape: Shape, tried: Sequence[Column], sample: Sample, context: Context) -> Weighting | None:
+    """None if no weights would do, or those that the release has fixed do not cover this shape."""
+    chosen = context.choices("weights of mixed models")
+    if chosen:
+        fixed = Shape.from_bytes(chosen[0].encode())
+        return _weighting(fixed, sample, context) if fixed.covers(shape) else None
+    own, wide = shape.widened(()), shape.widened(tried)
+    is_wider = len(own.columns) < len(wide.columns) <= MAX_COLUMNS
+    weighting = (is_wider and nearly_even_weighting(wide, sample, context)) or _weighting(own, sample, context)
+    if weighting:
+        chosen.append(weighting.shape.to_bytes().decode())
+    return weighting
+
+
+def nearly_even_weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
+    """None unless the weights lose only a patient or a few. The margin hides whether one patient decided that."""
+    weighting, allowed = _weighting(shape, sample, context), 1 + secret_margin(context.noise, "weights lost")
+    return weighting if weighting and np.sum(1 - weighting.weights.in_information) < allowed else None
+
+
+def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
+    """Since V⁻¹ = V⁻² + V⁻¹ZGZ′V⁻¹, F is the sum of squares of V⁻¹X and of √G·U."""
+    rows, effects = sample.rows, shape.effects(sample.rows)
+    outcomes = outcome_weights(effects, shape.patient.patterns[:0])[0]
+    between = np.tensordot(matrix_root(shape.patient.covariance), effects.scores[:, :-1], 1)
+    owners = np.append(rows.patient, np.tile(np.arange(rows.patients), len(between)))
+    weights = leverage.bounded_weights(
+        information=leverage.Parts(np.hstack([outcomes, *between]), owners),
+        outcomes=leverage.Parts(outcomes, rows.patient),
+        group=int(context.k - 1 + secret_margin(context.noise, "leverage")),
+        dimensions=_dimensions(shape.columns, rows),
+    )
+    return None if weights is None else Weighting(shape, weights, outcomes)
+
+
+def _dimensions(columns: Sequence[Column], rows: Rows) -> int:
+    """The columns' rank on synthetic rows with every value. A spline and a line, for one, always share a dimension."""
+    rng, values = np.random.default_rng(0), dict[str, Array]()
+    for name in sorted(variables_of(columns)):
+        variable = rows.variables[name]
+        if isinstance(variable, Number):
+            values[name] = rng.uniform(*variable.range, _SYNTHETIC_ROWS)
+        else:
+            values[name] = rng.integers(len(variable.levels), size=_SYNTHETIC_ROWS)
+    design = build(columns, Rows.of(rows.variables, values)) if values else np.ones((1, 1))
+    return leverage.rank(design.T @ design)
