@@ -8,7 +8,7 @@ import numpy as np
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api import specialised
-from wardgate_fedavg import local, messages, sums
+from wardgate_fedavg import bounding, local, messages, sums
 from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
@@ -35,21 +35,23 @@ class SiteModels:
         return filled(rows, self.kept.fills or {})
 
     def train(self, task: Task) -> api.Weights:
-        layout, start = self.layout, task.weights
+        layout = self.layout
+        is_alone = layout.is_consensus and task.round == 1
+        start = layout.first_weights() if is_alone else task.weights
         if np.concatenate(layout.network(start).reaches(np.ones(len(layout.inputs)))).max() > MAX_HIDDEN_REACH:
             raise api.Refusal(
                 "The coordinator's network is so steep that training could follow one patient. Ask for a lower "
                 "learning_rate, or for a center and scale that suit each number."
             )
-        shares = local.bounding_shares(layout, self.rows, start, self.site.rng)
+        shares = bounding.by_inputs(layout, self.rows, self.site.cohort.k)
+        if not is_alone or layout.options.warm_start is not None:
+            shares *= bounding.by_start(layout, self.rows, start, self.site.rng)
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)
             steps = local.local_training(layout, self.rows, task.round, degree, task.momentum)
             trained = local.train(layout, self.rows, start, steps, self.site.rng, shares)
-        elif task.round == 1:
-            start, trained = layout.first_weights(), self.own()
         else:
-            trained = local.fit_near(layout, self.rows, start, shares)
+            trained = local.fit_near(layout, self.rows, None if is_alone else start, shares)
         self.kept = self.kept.replace(trained=self.kept.trained | {task.round: trained})
         first, last = layout.network(start), layout.network(trained)
         return api.Weights(outcome=layout.options.outcome, link=layout.link, start=first, trained=last, is_bounded=True)

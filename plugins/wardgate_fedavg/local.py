@@ -6,7 +6,6 @@ from math import ceil
 import numpy as np
 
 from wardgate import api
-from wardgate.api import specialised
 from wardgate_fedavg import training
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.scaling import Scaling, level_scales
@@ -15,22 +14,6 @@ MAX_DENSE_CELLS = 2**24
 # Precisions of normal priors, on a level's weight or on one standard deviation of a number.
 OWN_PRECISION, OWN_INTERCEPT_PRECISION = 2.0, 0.05
 FINE_TUNING_PRECISION, FINE_TUNING_INTERCEPT_PRECISION = 50.0, 4.0
-# A site draws its limit from this range, so that a start which is far out for everyone tells no exact mean.
-PULL_LIMITS = specialised.MAX_PULL / 2, specialised.MAX_PULL
-
-
-def bounding_shares(layout: Layout, rows: api.Rows, start: api.Array, rng: np.random.Generator) -> api.Array | None:
-    """Multipliers for the patients' losses, so that no start makes training follow one patient. Classes need none.
-
-    They do not depend on a patient's outcome, and so bias no fit.
-    """
-    if layout.link in ("logit", "softmax") or not len(rows):
-        return None
-    raw, limit = layout.network(start).raw(rows), rng.uniform(*PULL_LIMITS)
-    if layout.link == "identity":
-        return np.asarray(limit / np.maximum(np.abs(raw), limit))
-    usual = max(float(layout.targets(rows).mean()), 1 / len(rows))
-    return np.asarray(np.exp(-np.maximum(raw - np.log(limit * usual), 0)))
 
 
 def local_training(
@@ -93,7 +76,7 @@ def _converged(
         return layout.first_weights() if centre is None else centre
     design = _batches(layout, rows)
     sample = np.arange(0, len(rows), ceil(len(rows) * len(layout.inputs) / MAX_DENSE_CELLS))
-    scaling = Scaling.of(layout, design(sample))
+    scaling = Scaling.of(layout, design(sample), None if shares is None else shares[sample])
     start = scaling.first_weights(layout) if centre is None else scaling.standardise(layout, centre)
     penalty = precisions / len(rows) + decay * layout.penalised
     origin = None if centre is None else start

@@ -27,9 +27,10 @@ class Scaling(api.Record):
     scales: api.Floats
 
     @classmethod
-    def of(cls, layout: Layout, design: api.Array) -> Self:
+    def of(cls, layout: Layout, design: api.Array, shares: api.Array | None = None) -> Self:
         is_number = np.array([isinstance(column, api.Value) for column in layout.inputs])
-        means, sd = design.mean(axis=0), design.std(axis=0)
+        means = np.average(design, axis=0, weights=shares)
+        sd = np.sqrt(np.average((design - means) ** 2, axis=0, weights=shares))
         scales = np.where(is_number & (sd > _MIN_SD), sd, level_scales(layout, means))
         return cls(centres=api.rounded(means, 8), scales=api.rounded(scales, 8))
 

@@ -94,12 +94,12 @@ def fit(
 ) -> api.Array:
     """The weights w that minimise the mean loss plus ½ Σ penalty·(w − centre)². The centre is zero by default.
 
-    `shares` multiply the patients' losses, where the outcome is a number.
+    `shares` multiply the patients' losses.
     """
     shape, centre = start.shape, np.zeros(len(penalty)) if centre is None else centre
     chunks = np.array_split(np.arange(len(target)), ceil(len(target) * sum(shape) / CHUNK_CELLS))
     if link == "logit" and len(start.layers) == len(chunks) == 1:
-        return _fit_logistic(design(chunks[0]), target[:, 0], penalty, centre)
+        return _fit_logistic(design(chunks[0]), target[:, 0], penalty, centre, shares)
     strength, origin = tensor(penalty), tensor(centre)
 
     @lru_cache(KEPT_CHUNKS)
@@ -116,12 +116,14 @@ def fit(
     return minimise(terms, start.flat)
 
 
-def _fit_logistic(design: api.Array, target: api.Array, penalty: api.Array, centre: api.Array) -> api.Array:
+def _fit_logistic(
+    design: api.Array, target: api.Array, penalty: api.Array, centre: api.Array, shares: api.Array | None
+) -> api.Array:
     """By Newton's method, which needs a few steps where L-BFGS needs dozens."""
-    patients = np.ones(len(target))
-    columns = np.column_stack([design, patients])
-    precisions = np.diag(len(target) * penalty + _MIN_PRECISION)
-    return centre + api.evaluation.fit_logistic(columns, columns @ centre, patients, target @ columns, precisions)
+    patients = np.ones(len(target)) if shares is None else shares
+    columns = np.column_stack([design, np.ones(len(target))])
+    precisions, totals = np.diag(len(target) * penalty + _MIN_PRECISION), (patients * target) @ columns
+    return centre + api.evaluation.fit_logistic(columns, columns @ centre, patients, totals, precisions)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
-"""A coordinator sends `fedavg` weights that predict a far-out number for one patient, if they have HIV."""
+"""Training that would follow one patient: one who is far out, or whom the coordinator's weights put there."""
 
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import assert_fails
+from tests.attacks.guessing import MAX_RIGHT, assert_fails
 from tests.support.cohorts import examine, make_cohort
 from tests.support.networks import slot_for
 from wardgate import api
-from wardgate_fedavg import local
+from wardgate_fedavg import bounding
 from wardgate_fedavg.answering import SiteModels
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import Task
@@ -26,6 +26,11 @@ def cohort_where(hiv):
     return make_cohort(VARIABLES, {"marker": marker, "y": rng.poisson(3, 300)})
 
 
+def without_bounds(monkeypatch):
+    for name in ("by_inputs", "by_start"):
+        monkeypatch.setattr(bounding, name, lambda layout, rows, *_: np.ones(len(rows)))
+
+
 @pytest.mark.parametrize(("model", "slope", "intercept"), [("linear", 8, -4), ("poisson", 0.16, 1)])
 def test_training_does_not_follow_one_patient(model, slope, intercept, monkeypatch):
     training = {"algorithm": "fedavg", "optimiser": "sgd", "learning_rate": 0.01, "epochs": 1}
@@ -38,7 +43,7 @@ def test_training_does_not_follow_one_patient(model, slope, intercept, monkeypat
         return [SiteModels(layout, site).train(task) for site in sites]
 
     drafts = trained()
-    monkeypatch.setattr(local, "bounding_shares", lambda *_: None)
+    without_bounds(monkeypatch)
     bare, bounded = ([draft.trained.flat[1] for draft in both] for both in (trained(), drafts))
 
     def released(world, seed):
@@ -60,3 +65,28 @@ def test_a_huge_hidden_unit_is_refused_whether_or_not_anyone_sets_it_off(hiv):
     site = api.Site("a", cohort_where(hiv), 2, None, np.random.default_rng(0))
     with pytest.raises(api.Refusal, match="so steep"):
         SiteModels(layout, site).train(Task(round=2, weights=[1000, -39000, 0.1, 1, 0, 0.1, 0]))
+
+
+@pytest.mark.parametrize("model", ["logistic", "linear"])
+def test_the_outcome_of_a_patient_whose_input_is_far_out(model, monkeypatch):
+    """It needs no trap, and nothing of the other patients: the slope's sign is the patient's outcome."""
+    outcome = api.Category(levels=("no", "yes")) if model == "logistic" else VARIABLES["y"]
+    variables = {"marker": api.Number(range=(0, 40)), "y": outcome}
+    layout = Layout(
+        Options(outcome="y", predictors=("marker",), model=model), api.Design(variables=variables, sites=("a", "b"))
+    )
+
+    def share_right():
+        right = []
+        for seed in range(100):
+            rng, is_high = np.random.default_rng(seed), seed % 2
+            y = np.append(is_high, rng.integers(2, size=199))
+            cohort = make_cohort(variables, {"marker": np.append(38, rng.uniform(1, 3, 199)), "y": y})
+            site = api.Site("a", cohort, 1, None, rng)
+            draft = SiteModels(layout, site).train(Task(round=1, weights=layout.first_weights()))
+            right.append((examine(draft, cohort, slot_for(draft), seed=seed)[0].flat[0] > 0) == is_high)
+        return np.mean(right)
+
+    assert share_right() <= MAX_RIGHT
+    without_bounds(monkeypatch)
+    assert share_right() > 0.85
