@@ -89,9 +89,9 @@ class _Exchange:
 class _BySite(_Exchange):
     def conclude(self) -> Ask | Done:
         self._read()
-        fit, result = self._fit()
+        fit, result, removable = self._fit()
         done, tolerance = self.done(result), self.terms.options.tolerance
-        if self.state.step > 2 or (result.error <= tolerance and not result.has_full_noise):
+        if self.state.step > 2 or (removable <= tolerance and not result.has_full_noise):
             return done
 
         sites, members, own = tuple(self.state.series), set(self.terms.design.members), {}
@@ -137,7 +137,8 @@ class _BySite(_Exchange):
     def _noisy_sites(self) -> tuple[str, ...]:
         return tuple(site for site, series in self.state.series.items() if not series.released.has_slopes)
 
-    def _fit(self) -> tuple[Solution, Result]:
+    def _fit(self) -> tuple[Solution, Result, float]:
+        """With the part of the error that another exchange could remove."""
         terms, task, structure = self.terms, self.state.task, self.terms.structure
         sites, series, noisy = list(self.state.series), list(self.state.series.values()), self._noisy_sites()
         released = [of_site.released for of_site in series]
@@ -150,7 +151,8 @@ class _BySite(_Exchange):
         optimum = problem.solve(start)
         fit, effects = problem.solution(optimum), optimum.profile.sites
         errors = np.where(np.isin(sites, noisy), 0, accuracy.errors_by_site(likelihood, optimum, terms))
-        error = accuracy.bound_by_site(errors, likelihood.patients)
+        removable, of_skew = (accuracy.bound_by_site(part, likelihood.patients) for part in errors)
+        error = float(np.hypot(removable, of_skew)) if self.first.skewed else removable
         if noisy:
             fit = _with_noise(fit, released, effects.within)
             if len(noisy) == len(sites):  # then nothing speaks of G but the sites' own fits
@@ -164,12 +166,14 @@ class _BySite(_Exchange):
         shares = likelihood.patients / likelihood.patients.sum()
         to_average = np.tensordot(shares, effects.within, 1)
         uncertainty = layout.site @ np.tensordot(shares**2, effects.uncertainty, 1) @ layout.site.T
-        return fit, self.result(fit, sites, contributions, error, site_effects(optimum, terms, sites)).replace(
+        result = self.result(fit, sites, contributions, error, site_effects(optimum, terms, sites)).replace(
+            skewed=self.first.skewed,
             average_contrast=to_average @ fit.contrast,
             average_covariance=to_average @ fit.covariance_with_noise @ to_average.T + uncertainty,
             held_back=bool(likelihood.distances(optimum.patient)[2].any()),
             converged=optimum.gradient < MAX_GRADIENT,
         )
+        return fit, result, removable
 
 
 def _with_noise(fit: Solution, released: Sequence[ReleasedSums], within: Array) -> Solution:

@@ -73,6 +73,11 @@ def _problems(terms: Terms, result: Result) -> list[str]:
         remedy = "One more exchange may narrow it." if result.exchanges < 3 else "A simpler model would come closer."
         if terms.options.time not in terms.options.site_slopes and len(result.contributions) > 1:
             remedy += f" If the sites' trends differ, add {terms.options.time} to `site_slopes`."
+        if result.skewed:
+            remedy = (
+                f"Sites give less weight to the few patients who are far out on {listed(result.skewed)}. "
+                "A model of its logarithm would come closer."
+            )
         problems.append(
             f"The fit may be up to {two_figures(result.error)} standard errors from the pooled one, which is more "
             f"than the study's tolerance of {terms.options.tolerance:g}. {remedy}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardgate.api import Array, Ask, Design, Replies, VariancesOutput, summaries
+from wardgate.api import Array, Ask, Design, Number, Replies, VariancesOutput, summaries
 from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
 from wardgate_peal.knots import network_knots, planned_knots
@@ -18,6 +18,8 @@ from wardgate_peal.terms import Terms
 MIN_PATIENTS_ALONE = 400
 # From this size on, a site's own fit starts the network so near its end that one total is usually enough.
 LARGE_SITE = 100
+# An SD over this share of the mean's distance from the range's end means a long tail. An exponential's is 1.
+SKEWED = 1.0
 _USUAL_WORTH = 20  # patients
 # A total's full noise is about four times one site's, so it is the smaller beyond this many sites.
 MAX_NOISY_SITES = 16
@@ -44,6 +46,7 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
         mean_visits=_mean_visits(diagnostics),
         has_variances=bool(fits),
         has_only_large_sites=smallest >= LARGE_SITE,
+        skewed=_skewed(terms, diagnostics.visits),
     )
     outcome = diagnostics.patients.tallies[options.outcome]
     share = _site_share(outcome, variance * terms.scale.spread**2)
@@ -53,7 +56,7 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
     coefficients = _mean_coefficients(terms, outcome, trials, fits)
     task = tasks.task_at(terms, residual, covariance, between_sites, coefficients, variance, first.mean_visits)
 
-    is_by_site = first.has_only_large_sites and _is_better_by_site([trials[site] for site in members], smallest)
+    is_by_site = first.has_only_large_sites and _is_better_by_site([trials[site] for site in members], smallest, first)
     if members and not is_by_site:
         task = task.replace(request="total")
     elif options.patient_variances == "per-site":
@@ -120,8 +123,20 @@ def _mean_visits(diagnostics: Diagnostics) -> float:
     return sum(visits[site] for site in both) / sum(patients[site] for site in both) if both else tasks.USUAL_VISITS
 
 
-def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int) -> bool:
+def _skewed(terms: Terms, visits: summaries.Summary) -> tuple[str, ...]:
+    """From the cohort table, since a site that said whom it weights down would tell on them."""
+    found = []
+    for name in terms.options.variables:
+        variable, tally = terms.design.variables[name], visits.tallies[name]
+        if isinstance(variable, Number) and name != terms.options.outcome and tally.n.any():
+            (low, high), (_, mean, sd) = variable.range, tally.pooled()
+            if sd > SKEWED * min(mean - low, high - mean):
+                found.append(name)
+    return tuple(found)
+
+
+def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int, first: FirstExchange) -> bool:
     """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
     if any(trial.repeat > 1 for trial in trials):
         return len(trials) <= MAX_NOISY_SITES
-    return smallest >= MIN_PATIENTS_ALONE
+    return smallest >= MIN_PATIENTS_ALONE and not first.skewed

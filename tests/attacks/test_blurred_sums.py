@@ -118,6 +118,45 @@ def test_the_one_patient_who_missed_visits(secret):
     assert guess(lambda cohort, seed: sent_matrices(sums, cohort, seed=seed)) <= LIMIT
 
 
+def test_the_row_of_the_one_patient_who_missed_visits():
+    """The same combination of the slopes' other entries is the product of the target's row with itself."""
+    sums, rows = draft(columns=(ONE, HIV), coefficients=np.zeros(2)), site(0, visits=1).train
+    weights = outcome_weights(true_patients(sums, site(0, visits=1)), PATTERNS)[1:, 0]
+    combination = np.linalg.lstsq(weights.T, np.bincount(rows.patient)[rows.patient] == 1)[0]
+    cohorts = [site(seed, visits=1, hiv=seed % 2) for seed in range(DRAWS)]
+    true = np.array([true_matrices(sums, cohort) for cohort in cohorts])
+    sent = np.array([sent_matrices(sums, cohort, seed=seed) for seed, cohort in enumerate(cohorts)])
+    assert best_cut(sent[:, 1:, 1, 1] @ combination) <= LIMIT < best_cut(true[:, 1:, 1, 1] @ combination)
+
+
+@pytest.mark.parametrize(("target", "column"), [({"age": 85}, 3), ({"y": 8}, 4)])
+def test_a_rare_level_of_a_patient_who_is_far_out(target, column):
+    """Their value stands out in the level's own sum, though it is little of the site's."""
+    sums = draft(HIV, AGE)
+    cohorts = [site(seed, patients=900, positive=20, hiv=seed % 2, **target) for seed in range(DRAWS)]
+
+    def in_level(matrices):
+        return np.array([one[2, column] - one[2, 0] * one[0, column] / one[0, 0] for one, *_ in matrices])
+
+    sent = in_level(sent_matrices(sums, cohort, seed=seed) for seed, cohort in enumerate(cohorts))
+    assert best_cut(sent) <= LIMIT < best_cut(in_level(true_matrices(sums, cohort) for cohort in cohorts))
+
+
+def test_a_count_from_noise_that_follows_a_far_fit():
+    """With a huge variance between patients the fit looks near, and the score there is the count times its distance."""
+    patient = specialised.RandomEffects(columns=(ONE,), covariance=[[1e4]], patterns=[[[1]]])
+    sums = draft(HIV, patient=patient, coefficients=[0, 0, 60])
+
+    def count(matrix):
+        score = matrix @ [60 * 30 / 200, 0, -60, 1] * 1e4 / -60
+        return round((score[2] - score[0] * 30 / 200) / (1 - 30 / 200))
+
+    cohorts = [site(seed, positive=30) for seed in range(60)]
+    assert {count(true_patients(sums, cohort).sums) for cohort in cohorts} == {30}
+    counts = [count(sent_matrices(sums, cohort, seed=seed)[0]) for seed, cohort in enumerate(cohorts)]
+    assert np.mean(np.equal(counts, 30)) <= MAX_EXACT
+
+
 @pytest.mark.parametrize("untreated", [0, 1, 10])
 def test_two_cuts_that_differ_by_a_few_patients(untreated):
     """In one model or in two, and nobody looks like a few."""

@@ -62,7 +62,7 @@ class GatedSite:
     def view(self, step=0):
         return api.Site(self.name, self.cohort, step, None, np.random.default_rng(0))
 
-    def reply(self, method, task, step, members):
+    def reply(self, method, task, step, members, analysis="course"):
         texts = {
             slot: tuple(one.to_bytes(packed=True).decode() for one in (given if isinstance(given, list) else [given]))
             for slot, given in method.answer(task, self.view(step)).drafts.items()
@@ -79,7 +79,7 @@ class GatedSite:
             may_have_totals=members is not None,
         )
         checker = Checker(context, members and Totals(members, self._as_member(members, step)))
-        items = checker.check("course", self.plan, Offer(step=step, drafts=texts), "question")
+        items = checker.check(analysis, self.plan, Offer(step=step, drafts=texts), "question")
         faults = [one for item in items for one in item.findings if one.rule in ("uncheckable", "outside-plan")]
         assert not faults, faults
         self.remembered += [draft for _, draft in checker.remembered.values()]

@@ -7,7 +7,7 @@ A test of leverage would tell on the patient who fails it. So those who stand ou
 Mallows's bounded-influence regression, and each verdict rests on a count of patients with a secret margin.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,11 @@ class Weights(NamedTuple):
     in_information: Array  # no higher. It hides their covariates, and changes the site's weight but not its fit
 
 
-def bounded_weights(information: Parts, outcomes: Parts, group: int, dimensions: int) -> Weights | None:
+def bounded_weights(information: Parts, outcomes: Parts, limits: Array, group: int, dimensions: int) -> Weights | None:
     """None if some combination rests on no more than `group` patients.
 
     `information` gives the matrix that leaves, and `outcomes` the covariance of its sums of independent outcomes.
+    `limits` are the highest weights in the information.
     `dimensions` is their rank where no values are absent. A lower one would show that nobody has some value.
     """
 
@@ -66,7 +67,7 @@ def bounded_weights(information: Parts, outcomes: Parts, group: int, dimensions:
         return _Shares(information, np.sqrt(weights)).cuts_for_dominance()
 
     in_fit = _settled(np.ones(information.patient.max() + 1), for_outcomes)
-    in_information = None if in_fit is None else _settled(in_fit, for_covariates)
+    in_information = None if in_fit is None else _settled(np.minimum(in_fit, limits), for_covariates)
     if in_fit is None or in_information is None:
         return None
     # Groups are tested last, since one patient who stands out would decide the test.
@@ -82,6 +83,21 @@ def _settled(weights: Array, cuts_at: Callable[[Array], Array]) -> Array | None:
             return weights
         weights = weights * cuts
     return None
+
+
+def beyond_limit(values: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
+    """For each patient, the share of their value that the sum over each of their levels can hide, and the rest of it.
+
+    Values count from the level's median. A larger one would show in that sum, and so tell who has the level.
+    """
+    shares, excess = np.ones(len(values)), np.zeros(len(values))
+    for members in (np.flatnonzero(level) for level in levels if np.count_nonzero(level) > _HEAVIEST):
+        deviations = values[members] - np.median(values[members])
+        limit = np.linalg.norm(np.partition(np.abs(deviations), -_HEAVIEST)[:-_HEAVIEST])
+        beyond = deviations - deviations.clip(-limit, limit)
+        shares[members] = np.minimum(shares[members], 1 - beyond / np.where(beyond, deviations, 1))
+        excess[members] = np.where(np.abs(beyond) > np.abs(excess[members]), beyond, excess[members])
+    return shares, excess
 
 
 def outcome_noise(leverage: Array, used: Array) -> Array:

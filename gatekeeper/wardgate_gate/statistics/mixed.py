@@ -34,6 +34,7 @@ from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
 from wardgate_gate.statistics.mixed_by_site import (
+    INDEPENDENT,
     RandomEffects,
     Shape,
     Weighting,
@@ -46,6 +47,7 @@ from wardgate_gate.statistics.mixed_likelihood import (
     add_to_score,
     best_contrast,
     even_blur,
+    followed_contrast,
     outcome_spread,
     outcome_weights,
     with_site_effects,
@@ -54,9 +56,6 @@ from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.sample import Sample, quoted
 
-# Noise that follows coefficients far from the data would stand out from the outcome's own variation, and could be
-# subtracted. So a site follows its own fit where the declared one leaves this many times its residual sum.
-_MAX_MISFIT = 4
 _STATED_BLUR_SD = 0.3  # of its log, since the blur's true size is a sum over patients
 _ROUGH_FIT_SDS = 2  # the noise on a trial's fit is what a patient this far out could move it
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
@@ -125,10 +124,10 @@ class MixedSums(Statistic):
         products = PatientProducts(model.design.T, build(self.patient.columns, rows).T, rows)
         return PatientEffects(products, self.patient.covariance)
 
-    def _earlier(self, context: Context, *, any_outcome: bool = False) -> list["MixedSums"]:
+    def _earlier(self, context: Context) -> list["MixedSums"]:
         names = {self.outcome.variable, *context.related.get(self.outcome.variable, ())}
         sent = (draft for draft in context.earlier() if isinstance(draft, MixedSums) and not draft.trial)
-        return [draft for draft in sent if any_outcome or draft.outcome.variable in names]
+        return [draft for draft in sent if draft.outcome.variable in names]
 
     def _counts(self, context: Context, sample: Sample) -> list[Block]:
         max_rows = context.max_rows(sample, self.clipping.max_rows)
@@ -160,7 +159,7 @@ class MixedSums(Statistic):
         if not self.trial:
             output = self._with_blur(output, context, model, weighting)
         elif output.repeat == 1:
-            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting.weights.in_fit))
+            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting))
         return output, []
 
     def _weighting(self, context: Context, sample: Sample, shape: Shape) -> Weighting | None:
@@ -179,30 +178,35 @@ class MixedSums(Statistic):
         sums = patients.weighted_sums(weights)
         declared = model.basis.change @ np.append(-self.coefficients, 1)
         declared[0] -= sums[0] @ declared / sums[0, 0]  # with the site's own intercept
-        contrast = self._followed(sums, declared)
-        shapes = context.choices(f"blurred sums of {quoted(self.outcome.variable)}")
-        shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
-        in_order, spread = [Shape.from_bytes(shape.encode()) for shape in shapes], outcome_spread(patients)
-        blur = weighting.blur(in_order, rows, spread, may_have_totals=context.may_have_totals)
-        # The m-th model's counts get √m times the noise, as a repeat's would.
-        size = math.sqrt(1 + sum(draft.blurred for draft in self._earlier(context, any_outcome=True)))
-        own = Hiding(context.noise, size, contrast, blur.covariance, weights).likelihood(
-            patients, self.patient.patterns
-        )
+        contrast = self._followed(patients, sums, declared)
 
-        sums, ratio = own.sums.copy(), output.figures.values[1] / weights[rows.patient].sum()
-        add_to_score(sums, weighting.restoring_score(model.design[:, -1], rows, model.columns[:-1]), contrast)
+        # A task that is sent again keeps its turns, since the same draws at two sizes could be solved for the truth.
+        counter = f"blurred sums of {quoted(self.outcome.variable)}"
+        turn, shapes = context.turn(counter, ""), context.choices(counter)
+        if len(shapes) < turn:
+            shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
+        in_order = [Shape.from_bytes(shape.encode()) for shape in shapes[:turn]]
+        blur = weighting.blur(in_order, rows, outcome_spread(patients), may_have_totals=context.may_have_totals)
+        size = math.sqrt(context.turn("blurred sums", ""))  # the m-th model's counts get a repeat's noise
+        noise = context.noise.about(context.may_have_totals)
+        hiding = Hiding(noise, size, contrast, blur.covariance, weights, INDEPENDENT)
+        own = hiding.likelihood(patients, self.patient.patterns)
+
+        outcome, matrices = model.design[:, -1], np.array([own.sums, *own.slopes])
+        excess = weighting.excess(outcome, rows)
+        changes = -outcome_weights(patients, self.patient.patterns) @ (excess * weights[rows.patient])
+        changes[0] += weighting.restoring_score(outcome - excess, rows, model.columns[:-1])
+        for matrix, change in zip(matrices, changes, strict=True):
+            add_to_score(matrix, change, contrast)
         # The residual variance then follows from the noisy number of visits, and gives no clue to the true one.
-        sums[-1, -1] += (ratio - 1) * (contrast @ sums @ contrast)
-        of_sums = blur.of_sums * math.exp(_STATED_BLUR_SD * context.noise.normal("stated blur", 1)[0])
-        likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
+        ratio = output.figures.values[1] / weights[rows.patient].sum()
+        matrices[0, -1, -1] += (ratio - 1) * (contrast @ matrices[0] @ contrast)
+        likelihood = own.replace(sums=matrices[0], slopes=matrices[1:], log_determinant=own.log_determinant * ratio)
+        of_sums = blur.of_sums * math.exp(_STATED_BLUR_SD * noise.normal("stated blur", 1)[0])
         return output.replace(likelihood=likelihood, blur=(of_sums, blur.of_slopes))
 
-    def _followed(self, sums: Array, declared: Array) -> Array:
-        """The contrast that the noise on counts follows. The nearer the final fit, the less that noise costs."""
-        own = best_contrast(sums)
-        fits = self.coefficients[1:].any() and declared @ sums @ declared < _MAX_MISFIT * (own @ sums @ own)
-        return declared if fits else own
+    def _followed(self, patients: PatientEffects, sums: Array, declared: Array) -> Array:
+        return followed_contrast(patients, sums, declared if self.coefficients[1:].any() else None)
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
         model = self._model(context)
@@ -247,7 +251,7 @@ class MixedSums(Statistic):
                 log_determinant=0.0,
             )
         else:
-            followed = self._followed(sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
+            followed = self._followed(patients, sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
             weights = outcome_weights(patients, self.patient.patterns)
             shape, weights[0] = weights[0] @ weights[0].T, 0  # only the slopes are blurred
             blur = even_blur(weights, shape, rows.patients) * share**2
@@ -318,12 +322,15 @@ def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
     return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
 
 
-def _rough_fit(context: Context, patients: PatientEffects, weights: Array) -> Array:
+def _rough_fit(context: Context, patients: PatientEffects, weighting: Weighting) -> Array:
     """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
-    sums = patients.weighted_sums(weights)
+    rows, weights = patients.products.rows, weighting.weights.in_fit
+    sums, excess = patients.weighted_sums(weights), weighting.excess(patients.products.design[-1], rows)
+    change = outcome_weights(patients, np.empty(0))[0] @ (excess * weights[rows.patient])
+    add_to_score(sums, -change, best_contrast(sums))
     contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
     leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
-    variance = _ROUGH_FIT_SDS**2 * (contrast @ sums @ contrast) / len(patients.products.rows)
+    variance = _ROUGH_FIT_SDS**2 * (contrast @ sums @ contrast) / len(rows)
     shape = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
     return root @ shape @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.models.columns import Column, build, variables_of
+from wardgate_gate.models.columns import Column, Product, Spline, build, variables_of
 from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, matrix_root
 from wardgate_gate.protection import leverage
 from wardgate_gate.protection.minimum_cell import secret_margin
@@ -27,7 +27,7 @@ from wardgate_gate.variables import Number
 
 LEAST_BLUR = 0.01  # in patients. It leaves too few digits to solve for recorded values
 # Where all attend alike, some combinations of the slopes cancel for them, and not for the one patient who does not.
-_INDEPENDENT = 0.2
+INDEPENDENT = 0.2
 _SYNTHETIC_ROWS = 8192
 
 
@@ -50,6 +50,14 @@ class Shape(Record):
         products = PatientProducts(design.T, build(self.patient.columns, rows).T, rows)
         return PatientEffects(products, self.patient.covariance)
 
+    def levels(self, rows: Rows) -> list[Array]:
+        """Flags the patients who ever have each level of its categories, and each of its cells of several levels."""
+        categories = [name for name in sorted(variables_of(self.columns)) if rows.variables[name].type == "category"]
+        flags = [rows.codes(name) == code for name in categories for code in np.unique(rows.codes(name))]
+        products = (column for column in self.columns if isinstance(column, Product))
+        flags += [column.evaluate(rows, {}) for column in products if column.uses <= set(categories)]
+        return [rows.per_patient(1.0 * at_rows) > 0 for at_rows in flags]
+
     def widened(self, columns: Sequence[Column]) -> "Shape":
         return self.replace(followed=(), columns=tuple(dict.fromkeys((*self.columns, *self.patient.columns, *columns))))
 
@@ -71,12 +79,19 @@ class Weighting:
     weights: leverage.Weights
     outcomes: Array  # columns × rows: how the outcome enters the shape's F, before weighting
 
+    def excess(self, outcome: Array, rows: Rows) -> Array:
+        """For each row, the part of its patient's mean residual that would show in one of their levels."""
+        _, excess = leverage.beyond_limit(_means(self._residuals(outcome, rows), rows), self.shape.levels(rows))
+        return excess[rows.patient]
+
     def restoring_score(self, outcome: Array, rows: Rows, columns: Sequence[Column]) -> Array:
         """What F's last column needs, under the weights in the information, to give the fit of the other weights."""
-        in_fit, in_information = (weights[rows.patient] for weights in self.weights)
-        design, weighted = build(self.shape.columns, rows), self.outcomes * in_fit
-        residuals = outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
-        return self._outcomes_in(columns) @ ((in_fit - in_information) * residuals)
+        lost = (self.weights.in_fit - self.weights.in_information)[rows.patient]
+        return self._outcomes_in(columns) @ (lost * self._residuals(outcome, rows))
+
+    def _residuals(self, outcome: Array, rows: Rows) -> Array:
+        design, weighted = build(self.shape.columns, rows), self.outcomes * self.weights.in_fit[rows.patient]
+        return outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
 
     def blur(self, shapes: Sequence[Shape], rows: Rows, spread: float, *, may_have_totals: bool) -> Blur:
         """Of the last shape's sums. The others are those of the earlier sums of this outcome, in their order."""
@@ -92,7 +107,7 @@ class Weighting:
             matrices = outcome_weights(shape.effects(rows), shape.patient.patterns) * in_information
             matrices[0] -= first * in_information
             own = (first * in_fit + matrices[0]) @ (first * in_fit + matrices[0]).T
-            blur = even_blur(matrices, own, rows.patients, _INDEPENDENT) * (turn + 1)
+            blur = even_blur(matrices, own, rows.patients, INDEPENDENT) * (turn + 1)
             of_sums = blur[: len(own), : len(own)]
             of_sums += own * LEAST_BLUR**2 / rows.patients
             matrices[0] += first * in_fit
@@ -136,7 +151,7 @@ def weighting_of_release(shape: Shape, tried: Sequence[Column], sample: Sample, 
     if chosen:
         fixed = Shape.from_bytes(chosen[0].encode())
         return _weighting(fixed, sample, context) if fixed.covers(shape) else None
-    own, wide = shape.widened(()), shape.widened(tried)
+    own, wide = shape.widened(()), shape.widened(_with_final_knots(tried, shape))
     is_wider = len(own.columns) < len(wide.columns) <= MAX_COLUMNS
     weighting = (is_wider and nearly_even_weighting(wide, sample, context)) or _weighting(own, sample, context)
     if weighting:
@@ -156,13 +171,41 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
     outcomes = outcome_weights(effects, shape.patient.patterns[:0])[0]
     between = np.tensordot(matrix_root(shape.patient.covariance), effects.scores[:, :-1], 1)
     owners = np.append(rows.patient, np.tile(np.arange(rows.patients), len(between)))
+    levels, limits = shape.levels(rows), np.ones(rows.patients)
+    for name in (name for name in variables_of(shape.columns) if rows.variables[name].type == "number"):
+        limits = np.minimum(limits, leverage.beyond_limit(_means(rows.values[name], rows), levels)[0])
     weights = leverage.bounded_weights(
         information=leverage.Parts(np.hstack([outcomes, *between]), owners),
         outcomes=leverage.Parts(outcomes, rows.patient),
+        limits=limits,
         group=int(context.k - 1 + secret_margin(context.noise, "leverage")),
         dimensions=_dimensions(shape.columns, rows),
     )
     return None if weights is None else Weighting(shape, weights, outcomes)
+
+
+def _means(values: Array, rows: Rows) -> Array:
+    return rows.per_patient(values) / np.bincount(rows.patient)
+
+
+def _with_final_knots(tried: Sequence[Column], shape: Shape) -> list[Column]:
+    """A spline at quantiles is tried before its knots are known. This shape's new knots then stand for them."""
+
+    def factors(column: Column) -> Sequence[Column]:
+        return column.factors if isinstance(column, Product) else (column,)
+
+    def splines(columns: Sequence[Column]) -> set[tuple[str, tuple[float, ...]]]:
+        found = (factor for column in columns for factor in factors(column))
+        return {(factor.variable, factor.knots) for factor in found if isinstance(factor, Spline)}
+
+    final = {(name, len(knots)): knots for name, knots in splines(shape.columns) - splines(tried)}
+
+    def moved(column: Column) -> Column:
+        if isinstance(column, Spline):
+            return column.replace(knots=final.get((column.variable, len(column.knots)), column.knots))
+        return column.replace(factors=tuple(map(moved, column.factors))) if isinstance(column, Product) else column
+
+    return list(map(moved, tried))
 
 
 def _dimensions(columns: Sequence[Column], rows: Rows) -> int:

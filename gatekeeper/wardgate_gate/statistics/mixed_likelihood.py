@@ -20,10 +20,11 @@ from wardgate_gate.models.random_effects import PatientEffects, SiteEffects, mat
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.record import Record
 
-# A column with more values than this is continuous. Its entries hold no count that could be solved for.
+# A column with more values than this is continuous. Its entries hold a count only of who has the column at all.
 _MAX_DISCRETE_VALUES, _ROWS_FOR_VALUES = 16, 1024
 # The slopes and scalars repeat F's counts many times over. With this many patients' worth they add little to it.
 _REPEATED = 2.0
+MAX_GAP = 11
 EVEN_BLUR = 2.0  # in typical patients
 _MAX_CHANGE = 0.5  # of F in any direction, which keeps it positive
 
@@ -57,8 +58,11 @@ def even_blur(matrices: Array, shape: Array, patients: int, independent: float =
     stacked, (count, columns, _) = np.vstack(list(matrices)), matrices.shape
     products = (stacked @ stacked.T).reshape(count, columns, count, columns)
     overlaps = np.einsum("aibj,ij->ab", products, matrix_root(shape, -1)) / columns
-    overlaps = (1 - independent) * overlaps + independent * np.diag(overlaps.diagonal())
-    return np.kron(overlaps, shape) * EVEN_BLUR**2 / patients
+    return np.kron(_loosened(overlaps, independent), shape) * EVEN_BLUR**2 / patients
+
+
+def _loosened(covariance: Array, independent: float) -> Array:
+    return (1 - independent) * covariance + independent * np.diag(covariance.diagonal())
 
 
 def best_contrast(sums: Array) -> Array:
@@ -70,6 +74,19 @@ def add_to_score(matrix: Array, change: Array, contrast: Array) -> None:
     matrix[-1, :-1] += change
     matrix[:-1, -1] += change
     matrix[-1, -1] -= 2 * change @ contrast[:-1]
+
+
+def followed_contrast(patients: PatientEffects, sums: Array, declared: Array | None) -> Array:
+    """The contrast that the noise on counts follows: the nearer the final fit, the less that noise costs.
+
+    The sums give the true score there, which is a level's count times the gap from the level's own fit, give or take
+    the outcome's variation. With a gap of at most MAX_GAP standard errors, that hides a count of as many patients.
+    """
+    own = best_contrast(sums)
+    if declared is None:
+        return own
+    gap, limit = declared - own, MAX_GAP * outcome_spread(patients)
+    return own + gap * limit / max(math.sqrt(max(gap @ patients.products.plain @ gap, 0)), limit)
 
 
 def outcome_spread(patients: PatientEffects) -> float:
@@ -87,6 +104,7 @@ class Hiding:
     contrast: Array  # whose residuals that noise leaves as they are
     blur: Array  # the covariance of the noise on the last columns of F and its slopes, ÷ the outcome's variance
     weights: Array  # each patient's
+    independent: float = 0  # the share of each slope's noise that is unrelated to the others'
 
     def likelihood(self, patients: PatientEffects, patterns: Array) -> Likelihood:
         weights, contrast, count = self.weights, self.contrast, len(self.weights)
@@ -133,13 +151,17 @@ class Hiding:
         rows = design[:, :: 1 + design.shape[1] // _ROWS_FOR_VALUES]
         is_discrete = np.array([len(np.unique(column)) <= _MAX_DISCRETE_VALUES for column in rows])
         discrete = matrix_root(sums * np.outer(is_discrete, is_discrete), -0.5)[is_discrete]
-        leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0) * self.weights**2
+        leverage = patients.squares(np.pad(discrete, ((0, 0), (0, 1)))).sum(axis=0)
+        # A level's product with a number holds the level's count too, so it gets at least a patient's worth.
+        has_column = np.logical_or.reduceat(design != 0, patients.products.rows.starts, axis=1)
+        in_columns = has_column / has_column.sum(axis=1, keepdims=True).clip(1)
+        leverage = np.maximum(leverage, in_columns.max(axis=0)) * self.weights**2
         root, inverse_root = matrix_root(sums), matrix_root(sums, -0.5)
         shape = matrix_root(inverse_root @ patients.weighted_sums(leverage)[:-1, :-1] @ inverse_root)
         change = self.size * shape @ _symmetric(self._draws("matrices", *matrices.shape)) @ shape
         change = of_eigenvalues(lambda values: values.clip(-_MAX_CHANGE, _MAX_CHANGE), change)
         relative = inverse_root @ matrices[1:] @ inverse_root
-        typical = matrix_root(np.einsum("dij,eij->de", relative, relative) / len(sums))
+        typical = matrix_root(_loosened(np.einsum("dij,eij->de", relative, relative) / len(sums), self.independent))
         change[1:] = _REPEATED * np.tensordot(typical, change[1:], 1)
         return root @ change @ root
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.plugins.peal.write_reference import REFERENCE, tables_of
-from tests.support.mixed_models import MODEL, make_site, play_peal
+from tests.support.cohorts import make_extract
+from tests.support.mixed_models import MODEL, VARIABLES, GatedSite, make_method, make_site, play_peal
 
 LME4 = json.loads(REFERENCE.read_text(encoding="utf-8"))
 
@@ -46,6 +47,30 @@ def test_a_patient_who_stands_out_costs_a_site_neither_its_route_nor_its_fit():
     tables["a"]["age"][tables["a"]["patient"] == 0] = 90
     played = play_peal(tables, MODEL)
     assert not played.result.has_full_noise and played.result.estimates.distance(played.pooled()) < 0.15
+
+
+@pytest.mark.parametrize(("sites", "route"), [("ab", "by site"), ("abc", "in a total")])
+def test_a_skewed_covariate_goes_into_a_total_or_is_named(sites, route):
+    rng = np.random.default_rng(0)
+    tables = {name: make_site(rng, 1000) for name in sites}
+    for table in tables.values():
+        table["age"] = (18 + 2 * rng.lognormal(0, 1.2, 1000)).clip(max=90).round(1)[table["patient"]]
+    played = play_peal(tables, MODEL)
+    result = played.result
+    assert {one.route for one in result.contributions.values()} == {route}
+    assert result.estimates.distance(played.pooled()) <= result.error
+    assert ("far out on age" in played.method.present(result, {})[0].text) == (route == "by site")
+
+
+def test_a_second_model_on_knots_at_quantiles_is_covered_by_the_first_ones_weights():
+    rng, spline = np.random.default_rng(0), {"spline": {"quantiles": [0.5]}}
+    tables = {name: make_site(rng, 800) for name in "ab"}
+    first, second = (make_method(MODEL | spline | more, tables) for more in ({"fixed": ["arm", "years", "age"]}, {}))
+    site = GatedSite("a", make_extract(VARIABLES, tables["a"], tables["a"]["patient"]), second.plan(), 0, 1)
+    for step, knots in ((1, first.start().task.knots), (2, (3.5,))):
+        for name, method in (("first", first), ("second", second)):
+            reply = site.reply(method, method.start().task.replace(knots=knots), step, None, name)
+    assert knots != first.start().task.knots and reply.outputs["sums"].likelihood
 
 
 def test_a_thin_level_drops_nobody_and_is_not_estimated():
