@@ -3,10 +3,10 @@
 import errno
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.trust.disk import long_path
@@ -17,6 +17,8 @@ FILE_NAME = "workspace.db"
 FORMAT_VERSION = 2
 """Format 1 differs only in its key slots, which `keyring` still reads."""
 LOCK_WAIT_SECONDS = 10.0
+_MAX_CACHED_BYTES = 2**16
+T = TypeVar("T")
 
 _SCHEMA = (
     "CREATE TABLE keyring (person TEXT PRIMARY KEY, slot BLOB NOT NULL)",
@@ -76,6 +78,8 @@ class Database:
         self._lock = threading.RLock()
         self._depth = 0
         self._causes = _CAUSES
+        self._is_exclusive = False
+        self._cache: dict[str, dict[Hashable, Any]] = {}  # by kind
         try:
             self._connection = sqlite3.connect(
                 long_path(path), timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
@@ -131,9 +135,24 @@ class Database:
     def keep_to_itself(self) -> None:
         """For one of a rehearsal's hundreds of workspaces: nobody else opens it, so it is locked once and for all."""
         self._configure("locking_mode = EXCLUSIVE", "cache_size = -256")  # KiB
+        self._is_exclusive = True
+
+    def cached(self, kind: str, question: Hashable, read: Callable[[], T]) -> T:
+        """After `keep_to_itself`, a small answer is read once, until its kind is written or anything is rolled back."""
+        with self._lock:
+            if question in self._cache.get(kind, ()):
+                return self._cache[kind][question]
+            answer = read()
+            if self._is_exclusive and not (isinstance(answer, bytes) and len(answer) > _MAX_CACHED_BYTES):
+                self._cache.setdefault(kind, {})[question] = answer
+            return answer
+
+    def forget(self, kind: str) -> None:
+        self._cache.pop(kind, None)
 
     def close(self) -> None:
         with self._lock:
+            self._cache.clear()
             self._connection.close()
 
     @contextmanager
@@ -167,6 +186,7 @@ class Database:
                 self._check_not_abandoned()
                 connection.execute("RELEASE step" if inner else "COMMIT")
             except BaseException:
+                self._cache.clear()
                 if connection.in_transaction:
                     for statement in ("ROLLBACK TO step", "RELEASE step") if inner else ("ROLLBACK",):
                         connection.execute(statement)

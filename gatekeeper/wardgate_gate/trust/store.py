@@ -7,6 +7,7 @@ clear. A value decrypts only under the kind and key that it was put under. Kinds
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -130,7 +131,8 @@ class Store:
     def _require_current_key(self, connection: sqlite3.Connection) -> None:
         """Under a replaced key, every value would seem absent. A workspace always has a person, so look for one."""
         kind, _ = self._items.address(PERSON, "")
-        if not connection.execute("SELECT 1 FROM items WHERE kind = ? LIMIT 1", (kind,)).fetchall():
+        query = "SELECT 1 FROM items WHERE kind = ? LIMIT 1"
+        if not self.database.cached(PERSON, "any", lambda: connection.execute(query, (kind,)).fetchall()):
             raise Refusal(
                 "A person was removed or a passphrase changed, so this workspace has a new key. Nothing was changed. "
                 "Sign in again."
@@ -148,6 +150,9 @@ class Store:
             self._items = new
 
     def get(self, kind: str, key: str = "") -> bytes | None:
+        return self.database.cached(kind, ("get", key), partial(self._get, kind, key))
+
+    def _get(self, kind: str, key: str) -> bytes | None:
         with self.database.reading() as connection:
             value = self._items.read(connection, self._items.address(kind, key))
             if value is None:
@@ -164,22 +169,26 @@ class Store:
     def put(self, kind: str, key: str, value: bytes) -> None:
         with self.database.transaction() as connection:
             self._require_current_key(connection)
+            self.database.forget(kind)
             self._items.write(connection, self._items.address(kind, key), value)
 
     def delete(self, kind: str, key: str = "") -> None:
         with self.database.transaction() as connection:
             self._require_current_key(connection)
+            self.database.forget(kind)
             erase(connection, self._items.address(kind, key))
 
     def keys(self, kind: str, prefix: str = "") -> list[str]:
         """Sorted. It decrypts every key of the kind, so what grows with a study has a kind for each study."""
+        return [key for key in self.database.cached(kind, "keys", partial(self._keys, kind)) if key.startswith(prefix)]
+
+    def _keys(self, kind: str) -> list[str]:
         with self.database.reading() as connection:
             tag, _ = self._items.address(kind, "")
             labels = connection.execute("SELECT label FROM items WHERE kind = ? AND part = 0", (tag,)).fetchall()
             if not labels:
                 self._require_current_key(connection)
-            keys = [self._items.key_at((tag, label)) for (label,) in labels]
-        return sorted(key for key in keys if key.startswith(prefix))
+            return sorted(self._items.key_at((tag, label)) for (label,) in labels)
 
     def load(self, cls: type[RecordT], kind: str, key: str = "") -> RecordT | None:
         data = self.get(kind, key)
@@ -187,6 +196,9 @@ class Store:
 
     def stamp(self, kind: str, key: str = "") -> bytes | None:
         """It changes whenever the value is put, and takes the same time whatever the value's size."""
+        return self.database.cached(kind, ("stamp", key), partial(self._stamp, kind, key))
+
+    def _stamp(self, kind: str, key: str) -> bytes | None:
         with self.database.snapshot() as connection:
             query = "SELECT rowid FROM items WHERE kind = ? AND label = ? AND part = 0"
             found = connection.execute(query, self._items.address(kind, key)).fetchall()

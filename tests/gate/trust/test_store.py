@@ -14,7 +14,10 @@ from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.store import Store
 
 
-def test_the_store_behaves_like_a_dictionary(store, monkeypatch):
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_store_behaves_like_a_dictionary(store, monkeypatch, cached):
+    if cached:
+        store.database.keep_to_itself()
     monkeypatch.setattr(items, "PART_BYTES", 10_000)
     rng, expected = random.Random(0), {}
     kinds, keys = ["a", "a/", ""], ["", "/", "b", "b%", "b_1", "é\0", "B"]
@@ -29,6 +32,21 @@ def test_the_store_behaves_like_a_dictionary(store, monkeypatch):
         kind, key = rng.choice(kinds), rng.choice(keys)
         assert store.get(kind, key) == expected.get((kind, key))
         assert store.keys(kind, key) == sorted(k for of, k in expected if of == kind and k.startswith(key))
+
+
+def test_a_store_that_caches_its_reads_forgets_what_was_rolled_back(store):
+    def seen():
+        return store.get("a", "b"), store.stamp("a", "b"), store.keys("a")
+
+    store.database.keep_to_itself()
+    store.put("a", "b", b"kept")
+    before = seen()
+    with pytest.raises(KeyError), store.transaction():
+        store.put("a", "b", b"undone")
+        store.put("a", "c", b"undone")
+        assert all(now != earlier for now, earlier in zip(seen(), before, strict=True))
+        raise KeyError
+    assert seen() == before
 
 
 def test_a_live_workspace_reopens_only_with_its_passphrase(tmp_path, site):
