@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -117,9 +117,14 @@ class Cards(Broadcast):
 
     def of(self, site: str) -> Card:
         try:
-            return Card.from_bytes(self.by_site.get(site, "").encode())
+            return _card(self.by_site.get(site, ""))
         except ValidationError:
             raise Refusal(f"The invitation has no card for {site}. Ask the coordinator to amend the study.") from None
+
+
+@lru_cache(maxsize=1024)  # in a rehearsal, each is parsed by all its neighbours in every exchange
+def _card(text: str) -> Card:
+    return Card.from_bytes(text.encode())
 
 
 class Invitation(Broadcast):

@@ -32,7 +32,7 @@ from wardgate_gate.statistics.kinds import parse_draft
 from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People
-from wardgate_gate.trust.roster import unconfirmed
+from wardgate_gate.trust.roster import is_confirmed, unconfirmed
 from wardgate_gate.trust.sealing import seal
 from wardgate_gate.trust.store import Store
 
@@ -138,6 +138,8 @@ class ReleaseGate:
         return cohort
 
     def peers_confirmed(self, terms: Terms) -> bool:
+        if is_confirmed(self._store, terms.roster_code):  # which spares going through hundreds of cards
+            return True
         others = (fingerprint for site, fingerprint in terms.peers.items() if site != self._identity.name)
         return not unconfirmed(self._store, set(others))
 

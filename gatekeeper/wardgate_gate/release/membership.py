@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from wardgate_gate.errors import Refusal
 from wardgate_gate.findings import Finding, Rule
@@ -118,8 +119,10 @@ class Membership:
         )
 
     def _group_secret(self, members: Members) -> bytes | None:
-        if members.dealer == self.name:
-            return self._own_group_secret
+        return self._own_group_secret if members.dealer == self.name else self._dealt_secret
+
+    @cached_property
+    def _dealt_secret(self) -> bytes | None:
         return open_seal(self.assignment.seal, self.terms.study, self.identities)
 
     def member(self, members: Members, patients: int) -> Member:

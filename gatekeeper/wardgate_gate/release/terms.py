@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ from wardgate_gate.secret import derive
 from wardgate_gate.trust.identity import Card
 from wardgate_gate.trust.ledger import Ledger
 from wardgate_gate.trust.people import People
+from wardgate_gate.trust.roster import roster_code
 from wardgate_gate.trust.store import Store
 
 
@@ -44,6 +46,10 @@ class Terms(Record):
     def peers(self) -> dict[str, str]:
         """The sites that could be members: all but the coordinator's own."""
         return {site: fingerprint for site, fingerprint in self.roster.items() if site != self.coordinator.name}
+
+    @cached_property
+    def roster_code(self) -> str:
+        return roster_code([*self.roster.values(), self.coordinator.fingerprint])
 
     @property
     def has_totals(self) -> bool:

@@ -99,6 +99,7 @@ class Identity:
         self._signing = Ed25519PrivateKey.from_private_bytes(seed[:32])
         mlkem = MLKEM768PrivateKey.from_seed_bytes(seed[32:96])
         self._x25519 = X25519PrivateKey.from_private_bytes(seed[96:])
+        self._shared_secrets: dict[bytes, bytes] = {}  # by the other's key. Every exchange needs the same ones
         self.decryption_key = hpke.MLKEM768X25519PrivateKey(mlkem, self._x25519)
         self.card = Card(
             name=name,
@@ -122,7 +123,9 @@ class Identity:
 
     def shared_secret(self, other: Card) -> bytes:
         """X25519: the owners of the two cards get the same bytes, and nobody else can."""
-        return self._x25519.exchange(X25519PublicKey.from_public_bytes(other.x25519_key))
+        if (key := other.x25519_key) not in self._shared_secrets:
+            self._shared_secrets[key] = self._x25519.exchange(X25519PublicKey.from_public_bytes(key))
+        return self._shared_secrets[key]
 
     def signature(self, payload_type: str, payload: bytes) -> bytes:
         return self._signing.sign(to_be_signed(payload_type, payload))

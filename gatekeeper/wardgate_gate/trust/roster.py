@@ -50,9 +50,13 @@ def confirm_roster(store: Store, ledger: Ledger, fingerprints: Collection[str], 
             "all given the same cards: do not go on, and tell the coordinator."
         )
     with store.transaction():
-        if store.get("roster", expected) is None:
+        if not is_confirmed(store, expected):
             store.put("roster", expected, " ".join(sorted(set(fingerprints))).encode())
             ledger.append("roster confirmed", code=expected, cards=len(set(fingerprints)))
+
+
+def is_confirmed(store: Store, code: str) -> bool:
+    return store.get("roster", code) is not None
 
 
 def unconfirmed(store: Store, fingerprints: Collection[str]) -> set[str]:
