@@ -21,6 +21,7 @@ from wardgate_peal.terms import Terms
 MAX_GRADIENT = 0.01
 # Totals go on while another exchange could remove this share of the tolerance.
 WORTH_AN_EXCHANGE = 0.3
+_INWARD = 0.1
 SIZE_IF_NOT_SHOWN = 10  # patients
 
 
@@ -146,7 +147,10 @@ class _BySite(_Exchange):
         problems.check_estimable(terms, layout, released)
         start = likelihood["centre"]
         if not self.is_per_site:
-            start = np.broadcast_to(structure.covariance(task.patient_covariance), start.shape)
+            # The task's G can lie on the edge of what a site's earlier series allows, so start a little inside.
+            common, centres = structure.covariance(task.patient_covariance), start[~np.isin(sites, noisy)]
+            inward = _INWARD * (centres.mean(axis=0) - common) if len(centres) else 0
+            start = np.broadcast_to(common + inward, start.shape)
         problem = Problem(likelihood, layout, structure, not self.is_per_site, task.residual if noisy else None)
         optimum = problem.solve(start)
         fit, effects = problem.solution(optimum), optimum.profile.sites

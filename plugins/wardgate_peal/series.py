@@ -62,6 +62,7 @@ class Series(Record):
         noisy = (sums.slopes @ own * (1 - last)) * blurs[1] ** 2 / (1 + blurs[1] ** 2)
         slopes = sums.slopes - noisy[:, None] * last[:, None] - noisy[..., None] * last
         slopes[:, -1, -1] += 2 * noisy @ anchor
+        change = (even + _absolute(uneven, even)) / patients
         return cls(
             released=sums,
             centre=centre,
@@ -72,7 +73,7 @@ class Series(Record):
             slopes=slopes,
             curvature=uneven / patients,
             residual_curvature=uneven * (own @ sums.sums @ own) / sums.rows,
-            change=(even + _absolute(uneven, even)) / patients,
+            change=change + np.diag(change.diagonal()),  # each slope's own noise does not cancel where the slopes do
             unevenness=_absolute(uneven, even) / patients,
         )
 
