@@ -2,9 +2,10 @@
 
 from importlib.resources import files
 
+import numpy as np
 import pytest
 
-from tests.agent.rounds.consortium import group, quick  # noqa: F401
+from tests.agent.rounds.consortium import SITES, TABLE, VARIABLES, group, patients, quick  # noqa: F401
 from wardgate.demo import synthetic
 from wardgate.reading.extract import read_extract
 
@@ -41,3 +42,32 @@ def test_every_method_answers_the_same_task_with_the_same_figures(group, tmp_pat
         kinds |= {type(getattr(output, "likelihood", None) or output).__name__ for output in first.values()}
         group.centre.advance(extra_exchange=True)
     assert {"TreesOutput", "WeightsOutput", "Likelihood" if len(names) == 2 else "OwnSums"} <= kinds
+
+
+def test_a_restart_on_complete_cases_that_lack_one_patient(group):  # noqa: F811
+    """An added analysis needs a variable that one patient lacks. With the same noise, the sums would differ by them."""
+    model = '[analyses.{}]\nmethod = "regression"\nfamily = "logistic"\noutcome = "relapse"\npredictors = {}\n'.format
+    study, names = VARIABLES + 'crp = { type = "number", range = [0, 100] }\n' + TABLE, SITES[:2]
+    group.invite(study + model("main", ["age", "weight", "sex"]), names)
+    group.deliver(*names)
+    for name in names:
+        rows = [row | {"crp": str(number % 50) if number else ""} for number, row in enumerate(patients(name))]
+        group.site(name).accept()
+        group.site(name).attach(group.extract(name, rows))
+
+    def sums():
+        group.deliver(*names)
+        site = group.site(names[0])
+        if site.status().stage == "amended":
+            site.accept()
+        review = site.run()
+        site.approve(review)
+        site.release()
+        figures = next(item.output.figures for item in review.items if item.name == "main/sums")
+        return figures.select("model 1, ")
+
+    first = sums()
+    group.amend(study + model("main", ["age", "weight", "sex"]) + model("more", ["crp"]), restart=["main"])
+    second = sums()
+    # One patient moves each of these by at most its noise's SD.
+    assert np.abs((first.values - second.values) / np.sqrt(first.variances)).max() > 1

@@ -154,7 +154,8 @@ class Checker:
             whose = context.route if draft.only_names_its_sums else blank.name
             key = digest(f"{whose}\0{text}".encode())
             if key not in self._examined:
-                its_context = replace(context, noise=context.noise.about(number))
+                # An amendment can change the complete cases. The same noise on both sets would show who dropped out.
+                its_context = replace(context, noise=context.noise.about(number, *sorted(context.complete)))
                 self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context)
             item = blank.replace(findings=self._examined[key].findings, output=self._examined[key].output, draft=key)
             if best is None or item.verdict != "blocked":
