@@ -43,7 +43,8 @@ class SiteModels:
                 "The coordinator's network is so steep that training could follow one patient. Ask for a lower "
                 "learning_rate, or for a center and scale that suit each number."
             )
-        shares = bounding.by_inputs(layout, self.rows, self.site.cohort.k)
+        k = self.site.cohort.k
+        shares = bounding.by_inputs(layout, self.rows, k) * bounding.by_outcome(layout, self.rows, k)
         if not is_alone or layout.options.warm_start is not None:
             shares *= bounding.by_start(layout, self.rows, start, self.site.rng)
         if not layout.is_consensus:

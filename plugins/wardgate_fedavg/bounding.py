@@ -1,7 +1,4 @@
-"""Multipliers for the patients' losses, so that training never follows one of them.
-
-They do not depend on a patient's outcome, and so bias no fit.
-"""
+"""Multipliers for the patients' losses, so that training never follows one of them."""
 
 import numpy as np
 
@@ -27,6 +24,22 @@ def by_inputs(layout: Layout, rows: api.Rows, k: int) -> api.Array:
                 limit = MAX_SQUARES * np.partition(squares, -_FURTHEST)[:-_FURTHEST].sum()
                 shares = np.minimum(shares, limit / np.maximum(squares, limit))
     return shares
+
+
+def by_outcome(layout: Layout, rows: api.Rows, k: int) -> api.Array:
+    """A far-out outcome would move the weight of its patient's rarest level by more than a standard error.
+
+    Only these shares depend on the outcome. They lower the predictions for a rare level with a very long tail.
+    """
+    if layout.link in ("logit", "softmax") or len(rows) <= _FURTHEST:
+        return np.ones(len(rows))
+    outcomes, sizes = layout.targets(rows)[:, 0], np.full(len(rows), len(rows))
+    for name in {column.variable for column in layout.inputs if isinstance(column, api.Level)}:
+        codes = rows.codes(name) if rows.variables[name].type == "category" else rows.lacks(name).astype(int)
+        sizes = np.minimum(sizes, np.bincount(codes)[codes])
+    squares = (outcomes - np.median(outcomes)) ** 2
+    limits = np.maximum(sizes, k) * np.partition(squares, -_FURTHEST)[:-_FURTHEST].mean() + 1e-150
+    return np.sqrt(limits / np.maximum(squares, limits))
 
 
 def by_start(layout: Layout, rows: api.Rows, start: api.Array, rng: np.random.Generator) -> api.Array:

@@ -27,7 +27,7 @@ def cohort_where(hiv):
 
 
 def without_bounds(monkeypatch):
-    for name in ("by_inputs", "by_start"):
+    for name in ("by_inputs", "by_outcome", "by_start"):
         monkeypatch.setattr(bounding, name, lambda layout, rows, *_: np.ones(len(rows)))
 
 
@@ -90,3 +90,25 @@ def test_the_outcome_of_a_patient_whose_input_is_far_out(model, monkeypatch):
     assert share_right() <= MAX_RIGHT
     without_bounds(monkeypatch)
     assert share_right() > 0.85
+
+
+def test_the_level_of_a_patient_whose_count_is_far_out(monkeypatch):
+    variables = {"hiv": api.Category(levels=("no", "yes")), "stay": api.Number(range=(0, 365))}
+    options = Options(outcome="stay", predictors=("hiv",), model="poisson")
+    layout = Layout(options, api.Design(variables=variables, sites=("a", "b")))
+
+    def weight(seed):
+        rng = np.random.default_rng(seed)
+        values = {"hiv": np.append(seed % 2, np.arange(299) < 30), "stay": np.append(120, rng.gamma(2, 3, 299).round())}
+        cohort = make_cohort(variables, values)
+        site = api.Site("a", cohort, 1, None, rng)
+        draft = SiteModels(layout, site).train(Task(round=1, weights=layout.first_weights()))
+        return examine(draft, cohort, slot_for(draft), seed=seed)[0].flat[0]
+
+    def share_right(draws):
+        weights = np.array([weight(seed) for seed in range(draws)])
+        return np.mean((weights > np.median(weights)) == np.arange(draws) % 2)
+
+    assert share_right(200) <= MAX_RIGHT + 2 * np.sqrt(0.21 / 200)
+    without_bounds(monkeypatch)
+    assert share_right(40) > 0.9
