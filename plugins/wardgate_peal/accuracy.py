@@ -19,12 +19,12 @@ JITTER = 0.006  # the SD of the secret weights in a total
 LEFT_AT_LARGE_SITES, LEFT_AT_SMALL_SITES = 0.03, 0.12
 # In patients. The gate does not say whom it weighted down, or whose outcome got noise, since that would tell on them.
 UNSTATED = 0.4
-LOST_TO_SKEW = 0.15  # the share of a long-tailed covariate's information that a site's weights take
+LOST_TO_SKEW = 0.15  # the share of a long-tailed number's information that a site's weights take
 MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with the model's discrete columns
 
 
 def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms) -> tuple[Array, Array]:
-    """The typical error, if all sites were like each one, and what a skewed covariate would add."""
+    """The typical error, if all sites were like each one, and what a skewed number would add."""
     change, unevenness, is_held_back = likelihood.distances(optimum.patient)
     contrasts = optimum.profile.sites.within @ optimum.profile.contrast
 
@@ -44,6 +44,11 @@ def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms)
         is_held_back,
     ]
     return np.linalg.norm(errors, axis=0), LOST_TO_SKEW * np.sqrt(1 + heterogeneity * len(terms.labels))
+
+
+def skew_factor(terms: Terms, first: FirstExchange) -> float:
+    """A skewed outcome costs more than a covariate, since clipping its residuals moves the estimates themselves."""
+    return 3 if terms.options.outcome in first.skewed else float(bool(first.skewed))
 
 
 def bound_by_site(errors: Array, patients: Array) -> float:

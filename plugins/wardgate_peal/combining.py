@@ -156,7 +156,7 @@ class _BySite(_Exchange):
         fit, effects = problem.solution(optimum), optimum.profile.sites
         errors = np.where(np.isin(sites, noisy), 0, accuracy.errors_by_site(likelihood, optimum, terms))
         removable, of_skew = (accuracy.bound_by_site(part, likelihood.patients) for part in errors)
-        error = float(np.hypot(removable, of_skew)) if self.first.skewed else removable
+        error = float(np.hypot(removable, of_skew * accuracy.skew_factor(terms, self.first)))
         if noisy:
             fit = _with_noise(fit, released, effects.within)
             if len(noisy) == len(sites):  # then nothing speaks of G but the sites' own fits

@@ -101,7 +101,7 @@ class Result(Record):
     contributions: dict[str, Contribution]
     left_out: dict[str, str]
     error: float  # a bound on the distance from the pooled fit, in standard errors
-    skewed: tuple[str, ...] = ()  # covariates on which sites will have weighted patients down
+    skewed: tuple[str, ...] = ()  # numbers on which sites will have weighted patients down
     held_back: bool = False  # by the series' trust region
     converged: bool = True
     exchanges: int
@@ -130,7 +130,7 @@ class FirstExchange(Record):
     mean_visits: float  # of a patient
     has_variances: bool  # whether any site could send those of its own fit
     has_only_large_sites: bool
-    skewed: tuple[str, ...] = ()  # the covariates with a long tail
+    skewed: tuple[str, ...] = ()  # the numbers with a long tail
 
 
 class State(Record):

@@ -76,7 +76,7 @@ def _problems(terms: Terms, result: Result) -> list[str]:
         if result.skewed:
             remedy = (
                 f"Sites give less weight to the few patients who are far out on {listed(result.skewed)}. "
-                "A model of its logarithm would come closer."
+                "Its logarithm, as a column of the extracts, would come closer."
             )
         problems.append(
             f"The fit may be up to {two_figures(result.error)} standard errors from the pooled one, which is more "

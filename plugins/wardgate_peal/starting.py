@@ -46,7 +46,7 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
         mean_visits=_mean_visits(diagnostics),
         has_variances=bool(fits),
         has_only_large_sites=smallest >= LARGE_SITE,
-        skewed=_skewed(terms, diagnostics.visits),
+        skewed=_skewed(terms, diagnostics.visits, variance**0.5 * terms.scale.spread if fits else 0),
     )
     outcome = diagnostics.patients.tallies[options.outcome]
     share = _site_share(outcome, variance * terms.scale.spread**2)
@@ -123,14 +123,14 @@ def _mean_visits(diagnostics: Diagnostics) -> float:
     return sum(visits[site] for site in both) / sum(patients[site] for site in both) if both else tasks.USUAL_VISITS
 
 
-def _skewed(terms: Terms, visits: summaries.Summary) -> tuple[str, ...]:
+def _skewed(terms: Terms, visits: summaries.Summary, outcome_sd: float) -> tuple[str, ...]:
     """From the cohort table, since a site that said whom it weights down would tell on them."""
     found = []
     for name in terms.options.variables:
         variable, tally = terms.design.variables[name], visits.tallies[name]
-        if isinstance(variable, Number) and name != terms.options.outcome and tally.n.any():
+        if isinstance(variable, Number) and tally.n.any():
             (low, high), (_, mean, sd) = variable.range, tally.pooled()
-            if sd > SKEWED * min(mean - low, high - mean):
+            if (outcome_sd if name == terms.options.outcome else sd) > SKEWED * min(mean - low, high - mean):
                 found.append(name)
     return tuple(found)
 

@@ -142,6 +142,14 @@ def test_a_rare_level_of_a_patient_who_is_far_out(target, column):
     assert best_cut(sent) <= LIMIT < best_cut(in_level(true_matrices(sums, cohort) for cohort in cohorts))
 
 
+def test_a_rare_level_of_a_patient_whose_change_is_far_out():
+    sums = draft(HIV, modelling.Product(factors=(HIV, VISIT)))
+    cohorts = [site(seed, patients=400, positive=25, hiv=seed % 2, y=[-8, 0, 8]) for seed in range(DRAWS)]
+    true = np.array([best_contrast(true_matrices(sums, cohort)[0])[3] for cohort in cohorts])
+    sent = np.array([best_contrast(sent_matrices(sums, one, seed=seed)[0])[3] for seed, one in enumerate(cohorts)])
+    assert best_cut(sent) <= LIMIT < best_cut(true)
+
+
 def test_a_count_from_noise_that_follows_a_far_fit():
     """With a huge variance between patients the fit looks near, and the score there is the count times its distance."""
     patient = specialised.RandomEffects(columns=(ONE,), covariance=[[1e4]], patterns=[[[1]]])

@@ -85,19 +85,28 @@ def _settled(weights: Array, cuts_at: Callable[[Array], Array]) -> Array | None:
     return None
 
 
-def beyond_limit(values: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
-    """For each patient, the share of their value that the sum over each of their levels can hide, and the rest of it.
+def limits_in_levels(values: Array, levels: Sequence[Array]) -> Array:
+    """For each patient, the share of their value that the sum over each of their levels can hide.
 
     Values count from the level's median. A larger one would show in that sum, and so tell who has the level.
     """
-    shares, excess = np.ones(len(values)), np.zeros(len(values))
+    shares = np.ones(len(values))
     for members in (np.flatnonzero(level) for level in levels if np.count_nonzero(level) > _HEAVIEST):
-        deviations = values[members] - np.median(values[members])
-        limit = np.linalg.norm(np.partition(np.abs(deviations), -_HEAVIEST)[:-_HEAVIEST])
-        beyond = deviations - deviations.clip(-limit, limit)
-        shares[members] = np.minimum(shares[members], 1 - beyond / np.where(beyond, deviations, 1))
-        excess[members] = np.where(np.abs(beyond) > np.abs(excess[members]), beyond, excess[members])
-    return shares, excess
+        distances = np.abs(values[members] - np.median(values[members]))
+        limit = max(float(np.linalg.norm(np.partition(distances, -_HEAVIEST)[:-_HEAVIEST])), 1e-150)
+        shares[members] = np.minimum(shares[members], limit / np.maximum(distances, limit))
+    return shares
+
+
+def limits_on_residuals(scores: Array, leverages: Array) -> Array:
+    """For each patient, the share of their residuals that moves no estimate by over a standard error (Cook, 1977).
+
+    `scores` are whitened by the information, with a column for each patient. More would tell their covariates.
+    """
+    squares = np.einsum("ij,ij->j", scores, scores)
+    others = np.argsort(squares)[:-_HEAVIEST]
+    variance = max(squares[others].sum() / leverages[others].sum(), 1e-150)
+    return np.sqrt(variance / np.maximum(squares, variance))
 
 
 def outcome_noise(leverage: Array, used: Array) -> Array:

@@ -28,7 +28,7 @@ from wardgate_gate.variables import Number
 LEAST_BLUR = 0.01  # in patients. It leaves too few digits to solve for recorded values
 # Where all attend alike, some combinations of the slopes cancel for them, and not for the one patient who does not.
 INDEPENDENT = 0.2
-_SYNTHETIC_ROWS = 8192
+_SYNTHETIC_ROWS, _ROBUST_PASSES = 8192, 8
 
 
 class RandomEffects(Record):
@@ -80,17 +80,28 @@ class Weighting:
     outcomes: Array  # columns × rows: how the outcome enters the shape's F, before weighting
 
     def excess(self, outcome: Array, rows: Rows) -> Array:
-        """For each row, the part of its patient's mean residual that would show in one of their levels."""
-        _, excess = leverage.beyond_limit(_means(self._residuals(outcome, rows), rows), self.shape.levels(rows))
-        return excess[rows.patient]
+        """For each row, the part of its residual that is taken out of the sums. It leaves the intercept's as it is."""
+        design, weighted = build(self.shape.columns, rows), self.outcomes * self.weights.in_fit[rows.patient]
+        basis = leverage.whitening(weighted @ design)
+        whitened = basis @ weighted
+        leverages = np.bincount(rows.patient, np.einsum("ij,ij->j", whitened, basis @ design.T))
+        shares = np.ones(rows.patients)
+        for _ in range(_ROBUST_PASSES):  # as in Huber's estimate, since a far-out patient drags the first fit along
+            residuals = self._residuals(outcome, rows, shares)
+            scores = np.add.reduceat(whitened * residuals, rows.starts, axis=1)
+            shares = leverage.limits_on_residuals(scores, leverages)
+            if shares.min() == 1:
+                break
+        excess = (1 - shares[rows.patient]) * residuals
+        return excess - weighted[0] @ excess / weighted[0].sum()  # or an exact total of the outcome would give it
 
     def restoring_score(self, outcome: Array, rows: Rows, columns: Sequence[Column]) -> Array:
         """What F's last column needs, under the weights in the information, to give the fit of the other weights."""
         lost = (self.weights.in_fit - self.weights.in_information)[rows.patient]
         return self._outcomes_in(columns) @ (lost * self._residuals(outcome, rows))
 
-    def _residuals(self, outcome: Array, rows: Rows) -> Array:
-        design, weighted = build(self.shape.columns, rows), self.outcomes * self.weights.in_fit[rows.patient]
+    def _residuals(self, outcome: Array, rows: Rows, shares: Array | float = 1) -> Array:
+        design, weighted = build(self.shape.columns, rows), self.outcomes * (self.weights.in_fit * shares)[rows.patient]
         return outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
 
     def blur(self, shapes: Sequence[Shape], rows: Rows, spread: float, *, may_have_totals: bool) -> Blur:
@@ -173,7 +184,8 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
     owners = np.append(rows.patient, np.tile(np.arange(rows.patients), len(between)))
     levels, limits = shape.levels(rows), np.ones(rows.patients)
     for name in (name for name in variables_of(shape.columns) if rows.variables[name].type == "number"):
-        limits = np.minimum(limits, leverage.beyond_limit(_means(rows.values[name], rows), levels)[0])
+        means = rows.per_patient(rows.values[name]) / np.bincount(rows.patient)
+        limits = np.minimum(limits, leverage.limits_in_levels(means, levels))
     weights = leverage.bounded_weights(
         information=leverage.Parts(np.hstack([outcomes, *between]), owners),
         outcomes=leverage.Parts(outcomes, rows.patient),
@@ -182,10 +194,6 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
         dimensions=_dimensions(shape.columns, rows),
     )
     return None if weights is None else Weighting(shape, weights, outcomes)
-
-
-def _means(values: Array, rows: Rows) -> Array:
-    return rows.per_patient(values) / np.bincount(rows.patient)
 
 
 def _with_final_knots(tried: Sequence[Column], shape: Shape) -> list[Column]:
