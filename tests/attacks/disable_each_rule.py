@@ -14,7 +14,7 @@ from wardgate_gate.release.review import HELD_BACK
 
 TESTS = Path(__file__).resolve().parents[1]
 TEST_OF_RULE = {
-    "leverage": "attacks/test_blurred_sums.py::test_two_cuts_that_differ_by_a_few_patients",
+    "leverage": "attacks/test_blurred_sums.py::test_two_cuts_that_differ_by_a_few_patients[1]",
     "malformed": "gate/release/test_checking.py::test_what_is_no_draft_blocks_its_analysis",
     "memorised": "gate/statistics/test_trees.py::test_trees_that_get_every_patient_right_are_held",
     "method-failed": "gate/release/test_checking.py::test_a_methods_error_message_stays_at_the_site",
