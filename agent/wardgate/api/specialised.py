@@ -12,7 +12,7 @@ from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
 from wardgate_gate.statistics.glm import Glm
 from wardgate_gate.statistics.gradients import Gradients, GradientsOutput, means, targets
 from wardgate_gate.statistics.mixed import Clipping, MixedOutput, MixedSums
-from wardgate_gate.statistics.mixed_by_site import RandomEffects
+from wardgate_gate.statistics.mixed_weights import RandomEffects
 from wardgate_gate.statistics.network import MAX_PULL, MAX_WEIGHTS
 from wardgate_gate.statistics.regression import Regression, RegressionOutput
 from wardgate_gate.statistics.survival import FollowUp, LifeTable, LifeTableOutput

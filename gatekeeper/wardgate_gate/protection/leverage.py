@@ -8,6 +8,7 @@ Mallows's bounded-influence regression, and each verdict rests on a count of pat
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,22 +57,24 @@ def bounded_weights(information: Parts, outcomes: Parts, limits: Array, group: i
     `dimensions` is their rank where no values are absent. A lower one would show that nobody has some value.
     """
 
-    def shares(weights: Array) -> tuple[_Shares, _Shares]:
+    @lru_cache(maxsize=1)  # usually no weight changes
+    def shares_at(stored: bytes) -> tuple[_Shares, _Shares]:
+        weights = np.frombuffer(stored)
         return _Shares(information, np.sqrt(weights)), _Shares(outcomes, weights)
 
     def for_outcomes(weights: Array) -> Array:
-        in_information, in_outcomes = shares(weights)
+        in_information, in_outcomes = shares_at(weights.tobytes())
         return np.minimum(in_information.cuts_for_patients(), np.sqrt(in_outcomes.cuts_for_patients()))
 
     def for_covariates(weights: Array) -> Array:
-        return _Shares(information, np.sqrt(weights)).cuts_for_dominance()
+        return shares_at(weights.tobytes())[0].cuts_for_dominance()
 
     in_fit = _settled(np.ones(information.patient.max() + 1), for_outcomes)
     in_information = None if in_fit is None else _settled(np.minimum(in_fit, limits), for_covariates)
     if in_fit is None or in_information is None:
         return None
     # Groups are tested last, since one patient who stands out would decide the test.
-    if any(part.rank < dimensions or part.rests_on(group) for part in shares(in_information)):
+    if any(part.rank < dimensions or part.rests_on(group) for part in shares_at(in_information.tobytes())):
         return None
     return Weights(in_fit, in_information)
 

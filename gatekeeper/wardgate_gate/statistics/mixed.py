@@ -33,14 +33,7 @@ from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
-from wardgate_gate.statistics.mixed_by_site import (
-    INDEPENDENT,
-    RandomEffects,
-    Shape,
-    Weighting,
-    nearly_even_weighting,
-    weighting_of_release,
-)
+from wardgate_gate.statistics.mixed_blur import INDEPENDENT, blur_of
 from wardgate_gate.statistics.mixed_likelihood import (
     Hiding,
     Likelihood,
@@ -51,6 +44,13 @@ from wardgate_gate.statistics.mixed_likelihood import (
     outcome_spread,
     outcome_weights,
     with_site_effects,
+)
+from wardgate_gate.statistics.mixed_weights import (
+    RandomEffects,
+    Shape,
+    Weighting,
+    nearly_even_weighting,
+    weighting_of_release,
 )
 from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.model_terms import Basis
@@ -186,7 +186,8 @@ class MixedSums(Statistic):
         if len(shapes) < turn:
             shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
         in_order = [Shape.from_bytes(shape.encode()) for shape in shapes[:turn]]
-        blur = weighting.blur(in_order, rows, outcome_spread(patients), may_have_totals=context.may_have_totals)
+        of_outcome, spread = outcome_weights(patients, self.patient.patterns), outcome_spread(patients)
+        blur = blur_of(weighting, in_order, of_outcome, rows, spread, may_have_totals=context.may_have_totals)
         size = math.sqrt(context.turn("blurred sums", ""))  # the m-th model's counts get a repeat's noise
         noise = context.noise.about(context.may_have_totals)
         hiding = Hiding(noise, size, contrast, blur.covariance, weights, INDEPENDENT)
@@ -194,7 +195,7 @@ class MixedSums(Statistic):
 
         outcome, matrices = model.design[:, -1], np.array([own.sums, *own.slopes])
         excess = weighting.excess(outcome, rows)
-        changes = -outcome_weights(patients, self.patient.patterns) @ (excess * weights[rows.patient])
+        changes = of_outcome @ (-excess * weights[rows.patient])
         changes[0] += weighting.restoring_score(outcome - excess, rows, model.columns[:-1])
         for matrix, change in zip(matrices, changes, strict=True):
             add_to_score(matrix, change, contrast)
@@ -326,7 +327,7 @@ def _rough_fit(context: Context, patients: PatientEffects, weighting: Weighting)
     """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
     rows, weights = patients.products.rows, weighting.weights.in_fit
     sums, excess = patients.weighted_sums(weights), weighting.excess(patients.products.design[-1], rows)
-    change = outcome_weights(patients, np.empty(0))[0] @ (excess * weights[rows.patient])
+    change = weighting.outcomes[: len(sums) - 1] @ (excess * weights[rows.patient])
     add_to_score(sums, -change, best_contrast(sums))
     contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
     leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2

@@ -1,14 +1,11 @@
-"""The patients' weights and the blur, for a mixed model's sums that leave by site without full noise.
+"""The patients' weights, for a mixed model's sums that leave by site without full noise.
 
 Two sets of sums that weighted one patient differently would differ by that patient. So the first set of a release
-fixes the weights, for the columns of all the models that the site has tried. Its F gets almost no blur. Whatever else
-leaves, be it slopes or F at other variances, is blurred in proportion to what it adds.
+fixes the weights, for the columns of all the models that the site has tried.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,14 +17,11 @@ from wardgate_gate.protection import leverage
 from wardgate_gate.protection.minimum_cell import secret_margin
 from wardgate_gate.record import Record
 from wardgate_gate.statistics.context import Context
-from wardgate_gate.statistics.mixed_likelihood import EVEN_BLUR, even_blur, outcome_weights
+from wardgate_gate.statistics.mixed_likelihood import outcome_weights
 from wardgate_gate.statistics.model_terms import MAX_COLUMNS
 from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.variables import Number
 
-LEAST_BLUR = 0.01  # in patients. It leaves too few digits to solve for recorded values
-# Where all attend alike, some combinations of the slopes cancel for them, and not for the one patient who does not.
-INDEPENDENT = 0.2
 _SYNTHETIC_ROWS, _ROBUST_PASSES = 8192, 8
 
 
@@ -67,21 +61,16 @@ class Shape(Record):
         return is_alike and self.sample == other.sample and set(other.columns) <= set(self.columns)
 
 
-class Blur(NamedTuple):
-    covariance: Array  # of the noise on the last columns of F and its slopes, ÷ the outcome's variance
-    of_sums: float  # in typical patients, without the noise for those who stand out
-    of_slopes: float
-
-
 @dataclass(frozen=True)
 class Weighting:
     shape: Shape
     weights: leverage.Weights
+    design: Array  # rows × the shape's columns
     outcomes: Array  # columns × rows: how the outcome enters the shape's F, before weighting
 
     def excess(self, outcome: Array, rows: Rows) -> Array:
         """For each row, the part of its residual that is taken out of the sums. It leaves the intercept's as it is."""
-        design, weighted = build(self.shape.columns, rows), self.outcomes * self.weights.in_fit[rows.patient]
+        design, weighted = self.design, self.outcomes * self.weights.in_fit[rows.patient]
         basis = leverage.whitening(weighted @ design)
         whitened = basis @ weighted
         leverages = np.bincount(rows.patient, np.einsum("ij,ij->j", whitened, basis @ design.T))
@@ -98,62 +87,17 @@ class Weighting:
     def restoring_score(self, outcome: Array, rows: Rows, columns: Sequence[Column]) -> Array:
         """What F's last column needs, under the weights in the information, to give the fit of the other weights."""
         lost = (self.weights.in_fit - self.weights.in_information)[rows.patient]
-        return self._outcomes_in(columns) @ (lost * self._residuals(outcome, rows))
+        return self.outcomes_in(columns) @ (lost * self._residuals(outcome, rows))
 
     def _residuals(self, outcome: Array, rows: Rows, shares: Array | float = 1) -> Array:
-        design, weighted = build(self.shape.columns, rows), self.outcomes * (self.weights.in_fit * shares)[rows.patient]
+        design, weighted = self.design, self.outcomes * (self.weights.in_fit * shares)[rows.patient]
         return outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
 
-    def blur(self, shapes: Sequence[Shape], rows: Rows, spread: float, *, may_have_totals: bool) -> Blur:
-        """Of the last shape's sums. The others are those of the earlier sums of this outcome, in their order."""
-        from scipy.linalg import block_diag
+    def outcomes_in(self, columns: Sequence[Column]) -> Array:
+        return self.outcomes[self.places(columns)]
 
-        in_fit, in_information = (weights[rows.patient] for weights in self.weights)
-        known = self.outcomes * in_fit
-        in_first = leverage.summed_leverages(leverage.whitening(known @ known.T) @ known, rows.patient)
-        used, noise = in_first.clip(max=leverage.MAX_IN_SUMS), np.zeros((len(known), len(known)))
-        fitted = [build(shape.columns, rows) @ shape.followed / spread for shape in shapes]
-        for turn, shape in enumerate(shapes):
-            first = self._outcomes_in(shape.columns)
-            matrices = outcome_weights(shape.effects(rows), shape.patient.patterns) * in_information
-            matrices[0] -= first * in_information
-            own = (first * in_fit + matrices[0]) @ (first * in_fit + matrices[0]).T
-            blur = even_blur(matrices, own, rows.patients, INDEPENDENT) * (turn + 1)
-            of_sums = blur[: len(own), : len(own)]
-            of_sums += own * LEAST_BLUR**2 / rows.patients
-            matrices[0] += first * in_fit
-            # Sums whose noise on counts followed other coefficients differ by the true counts times the gap.
-            for earlier in fitted[:turn]:
-                gaps = np.add.reduceat(matrices[0] * (fitted[turn] - earlier), rows.starts, axis=1)
-                of_sums += (gaps * in_first) @ gaps.T
-            size = np.sqrt(np.trace(matrix_root(own, -1) @ of_sums) / len(own) * rows.patients)
-
-            sums = matrices.reshape(-1, len(rows))
-            if may_have_totals:  # they can give the outcome's exact sum, so shift it by a patient's worth
-                blur += np.outer(*[sums.sum(axis=1) / rows.patients] * 2)
-            of_patients, used = _for_patients_who_stand_out(sums, blur, known, noise, used, rows)
-            blur += of_patients
-            known, noise = np.vstack([known, sums]), block_diag(noise, blur)
-        return Blur(blur, float(size), EVEN_BLUR * math.sqrt(len(shapes)))
-
-    def _outcomes_in(self, columns: Sequence[Column]) -> Array:
-        return self.outcomes[[self.shape.columns.index(column) for column in columns]]
-
-
-def _for_patients_who_stand_out(
-    sums: Array, blur: Array, known: Array, noise: Array, used: Array, rows: Rows
-) -> tuple[Array, Array]:
-    """The covariance of further noise on `sums`, and the leverage that each patient has then used.
-
-    It falls only on what they add to the `known` sums, which have `noise`. Both are sums × rows.
-    """
-    to_basis = leverage.whitening(known @ known.T + noise)
-    regression = sums @ known.T @ to_basis.T @ to_basis
-    added = sums - regression @ known
-    unexplained = added @ added.T + regression @ noise @ regression.T + blur
-    leverages = leverage.summed_leverages(leverage.whitening(unexplained) @ added, rows.patient)
-    variances = leverage.outcome_noise(leverages, used)
-    return (added * variances[rows.patient]) @ added.T, used + leverages / (1 + variances * leverages)
+    def places(self, columns: Sequence[Column]) -> list[int]:
+        return [self.shape.columns.index(column) for column in columns]
 
 
 def weighting_of_release(shape: Shape, tried: Sequence[Column], sample: Sample, context: Context) -> Weighting | None:
@@ -193,7 +137,7 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
         group=int(context.k - 1 + secret_margin(context.noise, "leverage")),
         dimensions=_dimensions(shape.columns, rows),
     )
-    return None if weights is None else Weighting(shape, weights, outcomes)
+    return None if weights is None else Weighting(shape, weights, effects.products.design[:-1].T, outcomes)
 
 
 def _with_final_knots(tried: Sequence[Column], shape: Shape) -> list[Column]:
