@@ -159,7 +159,7 @@ class MixedSums(Statistic):
         if not self.trial:
             output = self._with_blur(output, context, model, weighting)
         elif output.repeat == 1:
-            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting))
+            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting, shape))
         return output, []
 
     def _weighting(self, context: Context, sample: Sample, shape: Shape) -> Weighting | None:
@@ -323,17 +323,17 @@ def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
     return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
 
 
-def _rough_fit(context: Context, patients: PatientEffects, weighting: Weighting) -> Array:
+def _rough_fit(context: Context, patients: PatientEffects, weighting: Weighting, shape: Shape) -> Array:
     """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
     rows, weights = patients.products.rows, weighting.weights.in_fit
     sums, excess = patients.weighted_sums(weights), weighting.excess(patients.products.design[-1], rows)
-    change = weighting.outcomes[: len(sums) - 1] @ (excess * weights[rows.patient])
+    change = weighting.outcomes_in(shape.columns) @ (excess * weights[rows.patient])
     add_to_score(sums, -change, best_contrast(sums))
     contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
     leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
     variance = _ROUGH_FIT_SDS**2 * (contrast @ sums @ contrast) / len(rows)
-    shape = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
-    return root @ shape @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
+    spread = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
+    return root @ spread @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
 
 
 def _all_pairs(model: ModelSums) -> Basis:

@@ -40,9 +40,8 @@ def blur_of(
     fitted = [weighting.design[:, weighting.places(shape.columns)] @ shape.followed / spread for shape in shapes]
     for turn, shape in enumerate(shapes):
         is_last, first = turn == len(shapes) - 1, weighting.outcomes_in(shape.columns)
-        matrices = in_information * (
-            latest if is_last else outcome_weights(shape.effects(rows), shape.patient.patterns)
-        )
+        unweighted = latest if is_last else outcome_weights(shape.effects(rows), shape.patient.patterns)
+        matrices = unweighted * in_information
         matrices[0] -= first * in_information  # what it adds to the first F
         whole = matrices[0] + first * in_fit
         own = whole @ whole.T
