@@ -102,9 +102,10 @@ def limits_in_levels(values: Array, levels: Sequence[Array]) -> Array:
 
 
 def limits_on_residuals(scores: Array, leverages: Array) -> Array:
-    """For each patient, the share of their residuals that moves no estimate by over a standard error (Cook, 1977).
+    """For each patient, the share of their residuals that moves no estimate by over a standard error.
 
-    `scores` are whitened by the information, with a column for each patient. More would tell their covariates.
+    More would tell their covariates. `scores` are whitened by the information, with a column for each patient, so
+    their squared lengths are in proportion to Cook's distances.
     """
     squares = np.einsum("ij,ij->j", scores, scores)
     others = np.argsort(squares)[:-_HEAVIEST]
