@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT
-from tests.support.cohorts import context_of, examine, make_cohort, roomy_slot
+from tests.support.cohorts import examine, make_cohort
+from tests.support.mixed_models import true_patients
 from wardgate import api
 from wardgate.api import modelling, specialised
 from wardgate_gate.statistics.mixed_likelihood import best_contrast, outcome_weights
@@ -51,10 +52,6 @@ def draft(*more, **fields):
         clipping=specialised.Clipping(columns=np.ones(len(columns)), residual=0.6, site_traces=[8], max_rows=3),
         blurred=True,
     ).replace(**fields)
-
-
-def true_patients(sums, cohort):
-    return sums._patients(sums._model(context_of(cohort, roomy_slot(sums))))
 
 
 def true_matrices(sums, cohort):

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from tests.attacks.guessing import MAX_EXACT, assert_fails
 from tests.support.cohorts import context_of, examine, make_cohort, make_extract, roomy_slot, total
-from tests.support.mixed_models import GatedSite, make_method, make_site
+from tests.support.mixed_models import GatedSite, make_method, make_site, true_patients
 from wardgate import api
 from wardgate.api import specialised
 from wardgate_gate.protection.blocks import Layout
@@ -42,10 +42,6 @@ def draft(*more, **fields):
     ).replace(**fields)
 
 
-def true_sums(sums, of):
-    return sums._patients(sums._model(context_of(of, roomy_slot(sums))))
-
-
 def by_site(sums, of, **options):
     output, rules = examine(sums, of, **options)
     assert not rules and output.likelihood
@@ -70,7 +66,7 @@ def without_outcome(output):
 @pytest.mark.parametrize("route", ["site", "total"])
 def test_counts_of_attendance(route):
     def exact(of):
-        patients = true_sums(draft(), of)
+        patients = true_patients(draft(), of)
         slopes = np.einsum("dij,iam,jbm->dab", PATTERNS, patients.scores, patients.scores)
         traces = np.einsum("dij,jim->d", PATTERNS, patients.information)
         return np.concatenate([patients.sums[[0, 0, 1], [0, 1, 1]], slopes[:, [0, 0, 1], [0, 1, 1]].ravel(), traces])
@@ -123,7 +119,7 @@ def test_a_knot_at_an_exact_value_and_a_model_that_reads_its_outcome():
 def test_each_sites_size_from_totals():
     """From F₀₀ and the traces at three variances between sites, with the exact total known."""
     sizes, taus = (14, 20, 29), (0.02, 0.1, 0.5)
-    each = true_sums(draft(), cohort(1)).sums[0, 0]
+    each = true_patients(draft(), cohort(1)).sums[0, 0]
     candidates = np.array([(a, b, 63 - a - b) for a in range(1, 22) for b in range(a, (63 - a) // 2 + 1)])
 
     def figures(counts):

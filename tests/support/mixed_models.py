@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.support.cohorts import SECRET, context_of, make_extract
+from tests.support.cohorts import SECRET, context_of, make_extract, roomy_slot
 from wardgate import api
 from wardgate.rounds.totals import gather
 from wardgate.study.mistakes import check_strictly
@@ -51,6 +51,11 @@ def make_site(rng, patients, *, scheduled=False, absent=0.15, sds=(8, 1), site_s
     y = 50 + rng.normal(0, site_sd) + level + 0.2 * (age - 55) + 2 * arm - sex + rng.normal(0, 4, len(patient))
     y += (slope + rng.normal(0, site_slope_sd) - 1 + 0.5 * arm) * years
     return {"patient": patient, "years": years, "age": age, "arm": arm, "sex": sex, "y": y.round(1)}
+
+
+def true_patients(sums, cohort):
+    """The patients' parts of a mixed model's sums, without the gate."""
+    return sums._patients(sums._model(context_of(cohort, roomy_slot(sums))))
 
 
 class GatedSite:

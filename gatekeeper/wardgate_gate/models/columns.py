@@ -104,6 +104,16 @@ def variables_of(columns: Sequence[Column]) -> frozenset[str]:
     return frozenset[str]().union(*(column.uses for column in columns))
 
 
+def factors_of(column: Column) -> tuple[Factor, ...]:
+    return () if isinstance(column, One) else column.factors if isinstance(column, Product) else (column,)
+
+
+def splines_of(columns: Sequence[Column]) -> set[tuple[str, tuple[float, ...]]]:
+    """Each one's variable and knots."""
+    factors = (factor for column in columns for factor in factors_of(column))
+    return {(factor.variable, factor.knots) for factor in factors if isinstance(factor, Spline)}
+
+
 def build(columns: Sequence[Column], rows: Rows) -> Array:
     """The design matrix: a row for each row, a column for each column."""
     matrix = np.empty((len(rows), len(columns)), order="F")

@@ -124,15 +124,20 @@ def outcome_noise(leverage: Array, used: Array) -> Array:
     return np.maximum(for_patients, 4 * (used + leverage - 0.05)).clip(0)
 
 
-def rank(products: Array) -> int:
-    sizes = np.sqrt(products.diagonal()).clip(1e-150)
-    return int(np.count_nonzero(np.linalg.eigvalsh(products / np.outer(sizes, sizes)) > 1e-10))
+def rank(covariance: Array) -> int:
+    return int(np.count_nonzero(np.linalg.eigvalsh(_correlations(covariance)[0]) > 1e-10))
 
 
 def whitening(covariance: Array) -> Array:
     """Turns sums with this covariance into uncorrelated ones of variance 1, whatever their units."""
-    sizes = np.sqrt(covariance.diagonal()).clip(1e-150)
-    return matrix_root(covariance / np.outer(sizes, sizes), -0.5) / sizes
+    correlations, sds = _correlations(covariance)
+    return matrix_root(correlations, -0.5) / sds
+
+
+def _correlations(covariance: Array) -> tuple[Array, Array]:
+    """With the standard deviations."""
+    sds = np.sqrt(covariance.diagonal()).clip(1e-150)
+    return covariance / np.outer(sds, sds), sds
 
 
 def summed_leverages(basis: Array, patient: Array) -> Array:

@@ -21,8 +21,8 @@ from pydantic import Field
 
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.findings import Finding
-from wardgate_gate.models.columns import Column, One, Spline, Value, build, variables_of
-from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, SiteEffects, matrix_root
+from wardgate_gate.models.columns import Column, One, Value, splines_of, variables_of
+from wardgate_gate.models.random_effects import PatientEffects, SiteEffects, matrix_root
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import NEVER, Block, Condition
 from wardgate_gate.protection.by_site import protect
@@ -120,9 +120,7 @@ class MixedSums(Statistic):
         return ModelSums(context.complete_cases(self.uses), (*self.columns, self.outcome))
 
     def _patients(self, model: ModelSums) -> PatientEffects:
-        rows = model.sample.rows
-        products = PatientProducts(model.design.T, build(self.patient.columns, rows).T, rows)
-        return PatientEffects(products, self.patient.covariance)
+        return self.patient.effects(model.design, model.sample.rows)
 
     def _earlier(self, context: Context) -> list["MixedSums"]:
         names = {self.outcome.variable, *context.related.get(self.outcome.variable, ())}
@@ -267,10 +265,7 @@ class MixedSums(Statistic):
         needs = []
         for term in ModelSums(sample, (*self.patient.columns, *self.site.columns)).terms:
             needs += sample.conditions(term.cell, term.numbers) or [NEVER]
-        columns = (*self.columns, *self.patient.columns)
-        factors = (factor for column in columns for factor in getattr(column, "factors", (column,)))
-        splines = {(factor.variable, factor.knots) for factor in factors if isinstance(factor, Spline)}
-        for name, knots in sorted(splines):
+        for name, knots in sorted(splines_of((*self.columns, *self.patient.columns))):
             values = sample.rows.values[name]
             for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
                 among = (f"with {quoted(name)} from {low:.12g} to {high:.12g}", (low < values) & (values < high))

@@ -24,7 +24,7 @@ from wardgate_gate.record import Record
 _MAX_DISCRETE_VALUES, _ROWS_FOR_VALUES = 16, 1024
 # The slopes and scalars repeat F's counts many times over. With this many patients' worth they add little to it.
 _REPEATED = 2.0
-MAX_GAP = 11
+MAX_GAP = 11  # in standard errors: see `followed_contrast`
 EVEN_BLUR = 2.0  # in typical patients
 _MAX_CHANGE = 0.5  # of F in any direction, which keeps it positive
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array, Floats
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.models.columns import Column, Product, Spline, build, variables_of
+from wardgate_gate.models.columns import Column, Product, Spline, build, splines_of, variables_of
 from wardgate_gate.models.random_effects import PatientEffects, PatientProducts, matrix_root
 from wardgate_gate.protection import leverage
 from wardgate_gate.protection.minimum_cell import secret_margin
@@ -30,6 +30,10 @@ class RandomEffects(Record):
     covariance: Floats  # relative to the residual variance
     patterns: Floats  # parameters × columns × columns: the covariance's derivative in each
 
+    def effects(self, design: Array, rows: Rows) -> PatientEffects:
+        """As the patients' effects. The design's last column is the outcome."""
+        return PatientEffects(PatientProducts(design.T, build(self.columns, rows).T, rows), self.covariance)
+
 
 class Shape(Record):
     """All that says how a set of sums weights each outcome."""
@@ -41,8 +45,7 @@ class Shape(Record):
 
     def effects(self, rows: Rows) -> PatientEffects:
         design = np.pad(build(self.columns, rows), ((0, 0), (0, 1)))  # an outcome of zero
-        products = PatientProducts(design.T, build(self.patient.columns, rows).T, rows)
-        return PatientEffects(products, self.patient.covariance)
+        return self.patient.effects(design, rows)
 
     def levels(self, rows: Rows) -> list[Array]:
         """Flags the patients who ever have each level of its categories, and each of its cells of several levels."""
@@ -142,15 +145,7 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
 
 def _with_final_knots(tried: Sequence[Column], shape: Shape) -> list[Column]:
     """A spline at quantiles is tried before its knots are known. This shape's new knots then stand for them."""
-
-    def factors(column: Column) -> Sequence[Column]:
-        return column.factors if isinstance(column, Product) else (column,)
-
-    def splines(columns: Sequence[Column]) -> set[tuple[str, tuple[float, ...]]]:
-        found = (factor for column in columns for factor in factors(column))
-        return {(factor.variable, factor.knots) for factor in found if isinstance(factor, Spline)}
-
-    final = {(name, len(knots)): knots for name, knots in splines(shape.columns) - splines(tried)}
+    final = {(name, len(knots)): knots for name, knots in splines_of(shape.columns) - splines_of(tried)}
 
     def moved(column: Column) -> Column:
         if isinstance(column, Spline):

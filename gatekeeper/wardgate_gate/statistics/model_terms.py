@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardgate_gate.arrays import Array, Floats, Integers
-from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, variables_of
+from wardgate_gate.models.columns import Column, Level, One, Product, Spline, Value, factors_of, variables_of
 from wardgate_gate.models.splines import natural_spline
 from wardgate_gate.protection.blocks import Estimate, Figures
 from wardgate_gate.record import Record
@@ -177,7 +177,7 @@ def _worked_out(
 
 def _expand(column: Column, variables: Variables, balances: Balances) -> list[tuple[Cell, tuple[Numeric, ...], int]]:
     """The gate's columns that add up to one of the model's: each one's cell, numeric factors and sign."""
-    factors = () if isinstance(column, One) else column.factors if isinstance(column, Product) else (column,)
+    factors = factors_of(column)
     numeric = tuple(sorted((factor for factor in factors if not isinstance(factor, Level)), key=_spell))
     choices: list[list[tuple[Cell, int]]] = []
     indicators = [factor for factor in factors if isinstance(factor, Level)]
