@@ -20,11 +20,13 @@ LEFT_AT_LARGE_SITES, LEFT_AT_SMALL_SITES = 0.03, 0.12
 # In patients. The gate does not say whom it weighted down, or whose outcome got noise, since that would tell on them.
 UNSTATED = 0.4
 LOST_TO_SKEW = 0.15  # the share of a long-tailed number's information that a site's weights take
+# In patients of the thinnest level. Even an ordinary outcome can be a large share of a few dozen's squares.
+CLIPPED, CLIPPED_WITH_SKEW, MAX_LEVEL = 0.8, 10, 10_000
 MAX_COUNT_NOISE = 6  # in patients: the gate's noise on information grows with the model's discrete columns
 
 
 def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms) -> tuple[Array, Array]:
-    """The typical error, if all sites were like each one, and what a skewed number would add."""
+    """The typical error, if all sites were like each one, and what a skewed covariate would add."""
     change, unevenness, is_held_back = likelihood.distances(optimum.patient)
     contrasts = optimum.profile.sites.within @ optimum.profile.contrast
 
@@ -46,9 +48,13 @@ def errors_by_site(likelihood: SeriesLikelihood, optimum: Optimum, terms: Terms)
     return np.linalg.norm(errors, axis=0), LOST_TO_SKEW * np.sqrt(1 + heterogeneity * len(terms.labels))
 
 
-def skew_factor(terms: Terms, first: FirstExchange) -> float:
-    """A skewed outcome costs more than a covariate, since clipping its residuals moves the estimates themselves."""
-    return 3 if terms.options.outcome in first.skewed else float(bool(first.skewed))
+def cost_of_clipping(terms: Terms, first: FirstExchange, of_skew: float) -> float:
+    """The bound on what the sites' weights and clipping move. No further exchange removes it."""
+    table, outcome = first.diagnostics.patients, terms.options.outcome
+    levels = (tally.counts[tally.counts > 0] for tally in table.tallies.values() if tally.variable.type == "category")
+    thinnest = np.concatenate([table.sizes[table.sizes > 0], *levels]).min(initial=MAX_LEVEL)
+    of_outcome = MARGIN * (CLIPPED + CLIPPED_WITH_SKEW * first.skews.get(outcome, 0)) / thinnest
+    return float(np.hypot(of_skew * bool(first.skews.keys() - {outcome}), of_outcome))
 
 
 def bound_by_site(errors: Array, patients: Array) -> float:

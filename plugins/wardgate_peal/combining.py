@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wardgate.api import Array, Ask, Done, Replies, rounded
-from wardgate.api.specialised import MixedOutput
+from wardgate.api.specialised import MixedOutput, random_effects
 from wardgate_peal import accuracy, fisher_scoring, messages, problems, tasks
 from wardgate_peal.fisher_scoring import Component
 from wardgate_peal.fitting import Problem, Solution
@@ -95,20 +95,12 @@ class _BySite(_Exchange):
         if self.state.step > 2 or (removable <= tolerance and not result.has_full_noise):
             return done
 
-        sites, members, own = tuple(self.state.series), set(self.terms.design.members), {}
+        sites, noisy, own = tuple(self.state.series), self._noisy_sites(), {}
         if self.is_per_site:
             own = dict(zip(sites, map(tasks.six_figures, self.terms.structure.coordinates(fit.patient)), strict=True))
-        noisy = self._noisy_sites()
-        if noisy:
-            is_first_release = all(getattr(self.replies[site].outputs[SUMS], "repeat", 1) == 1 for site in sites)
-            if is_first_release and len(members.intersection(noisy)) > 1:
-                return replace(self.ask(fit, "total", result), provisional=done)
-            # The coefficients allow tighter bounds, and so less noise.
+        if noisy:  # the coefficients allow tighter bounds, and so less noise
             return replace(self.ask(fit, "noisy", None, own), sites=noisy, provisional=done)
-        if members.issuperset(sites):
-            ask = self.ask(fit, "total", result)
-        else:
-            ask = replace(self.ask(fit, "closer", result, own), sites=sites)
+        ask = replace(self.ask(fit, "closer", result, own), sites=sites)
         why = (
             f"The estimates may be up to {result.error:.2g} standard errors from those of the pooled rows, and the "
             f"study's tolerance is {tolerance:g}. One more exchange may bring them closer."
@@ -156,7 +148,7 @@ class _BySite(_Exchange):
         fit, effects = problem.solution(optimum), optimum.profile.sites
         errors = np.where(np.isin(sites, noisy), 0, accuracy.errors_by_site(likelihood, optimum, terms))
         removable, of_skew = (accuracy.bound_by_site(part, likelihood.patients) for part in errors)
-        error = float(np.hypot(removable, of_skew * accuracy.skew_factor(terms, self.first)))
+        error = float(np.hypot(removable, accuracy.cost_of_clipping(terms, self.first, of_skew)))
         if noisy:
             fit = _with_noise(fit, released, effects.within)
             if len(noisy) == len(sites):  # then nothing speaks of G but the sites' own fits
@@ -170,8 +162,8 @@ class _BySite(_Exchange):
         shares = likelihood.patients / likelihood.patients.sum()
         to_average = np.tensordot(shares, effects.within, 1)
         uncertainty = layout.site @ np.tensordot(shares**2, effects.uncertainty, 1) @ layout.site.T
-        result = self.result(fit, sites, contributions, error, site_effects(optimum, terms, sites)).replace(
-            skewed=self.first.skewed,
+        result = self.result(fit, sites, contributions, error, site_effects(fit, effects, terms, sites)).replace(
+            skewed=tuple(self.first.skews),
             average_contrast=to_average @ fit.contrast,
             average_covariance=to_average @ fit.covariance_with_noise @ to_average.T + uncertainty,
             held_back=bool(likelihood.distances(optimum.patient)[2].any()),
@@ -193,7 +185,7 @@ def _with_noise(fit: Solution, released: Sequence[ReleasedSums], within: Array) 
 
 class _InTotal(_Exchange):
     def conclude(self) -> Ask | Done:
-        terms, task, design, by_site = self.terms, self.state.task, self.terms.design, self.state.by_site
+        terms, task, design = self.terms, self.state.task, self.terms.design
         output = self.replies.total(TOTAL, MixedOutput)
         sites = [site for site in self.replies.covered[TOTAL] if site not in design.evaluate_only]
         outside = [site for site in problems.reasons(design, self.replies, TOTAL) if site not in sites]
@@ -215,17 +207,29 @@ class _InTotal(_Exchange):
             route, sizes = Route.TOTAL, np.array([patients.get(site, SIZE_IF_NOT_SHOWN) for site in sites])
             removable, error = accuracy.bound_in_total(fit, step.moved, terms, task, sizes, self.first)
         contributions = {site: Contribution.of(route, patients.get(site), visits.get(site)) for site in sites}
-        effects = by_site.estimates.site_effects if by_site else ()
-        done = self.done(self.result(fit, list(own), contributions, error, effects))
+        done = self.done(self.result(fit, list(own), contributions, error, self._site_effects(fit)))
 
         tolerance = terms.options.tolerance
         is_close_enough = self.first.has_only_large_sites and max(error, removable) <= tolerance
-        is_last = self.state.step == messages.MAX_EXCHANGES or (by_site and not by_site.has_full_noise)
-        if is_close_enough or is_last or removable < WORTH_AN_EXCHANGE * tolerance:
+        if is_close_enough or self.state.step == messages.MAX_EXCHANGES or removable < WORTH_AN_EXCHANGE * tolerance:
             return done
         if task.network_fit:  # the sites' own G's leave with noise, so they start again from the common one
             fit = replace(fit, patient=terms.structure.covariance(task.patient_covariance)[None])
-        return replace(self.ask(fit, "total", by_site), provisional=done)
+        return replace(self.ask(fit, "total", None), provisional=done)
+
+    def _site_effects(self, fit: Solution) -> list[SiteEffect]:
+        """From the noisy sums that large sites send beside their first total."""
+        for site, reply in self.replies.items():
+            output = reply.outputs.get(SUMS)
+            if isinstance(output, MixedOutput):
+                sums = ReleasedSums.read(output, self.state.task.coefficients, len(self.terms.structure))
+                self.state = self.state.replace(noisy_sums=self.state.noisy_sums | {site: sums})
+        sent, layout = self.state.noisy_sums, self.terms.layout(fit.sites)
+        if len(sent) < 2:
+            return []
+        effects = random_effects.SiteEffects(np.array([sums.sums for sums in sent.values()]), layout.site, fit.site)
+        noise = [sums.noise(within @ fit.contrast) for sums, within in zip(sent.values(), effects.within, strict=True)]
+        return site_effects(fit, effects, self.terms, list(sent), layout.site.T @ np.array(noise) @ layout.site)
 
     def _step(self, output: MixedOutput, sites: int) -> fisher_scoring.Step:
         task, layout = self.state.task, self.terms.layout(sites)

@@ -24,7 +24,8 @@ def pooled_fit(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Estim
     problem = Problem(likelihood, layout, terms.structure, terms.options.patient_variances == "shared")
     start, site = np.array([result.patient_covariance(name) for name in names]), result.site_covariance(terms)
     optimum = problem.solve(start, site if len(site) == layout.site_structure.size else None, POOLED_TOLERANCE)
-    return Estimates.of(problem.solution(optimum), terms, names, site_effects(optimum, terms, names))
+    fit = problem.solution(optimum)
+    return Estimates.of(fit, terms, names, site_effects(fit, optimum.profile.sites, terms, names))
 
 
 def compare(terms: Terms, result: Result, sites: Mapping[str, Site]) -> Comparison:

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from wardgate.api import Array, Floats, Record, modelling
-from wardgate_peal.fitting import Optimum, Solution
+from wardgate.api.specialised import random_effects
+from wardgate_peal.fitting import Solution
 from wardgate_peal.likelihood import Layout
 from wardgate_peal.terms import Terms
 
@@ -153,14 +154,17 @@ def _random_covariances(fit: Solution, terms: Terms, owners: Sequence[str]) -> l
     return found + [in_data_units("patient", *of_site) for of_site in by_site]
 
 
-def site_effects(optimum: Optimum, terms: Terms, names: Sequence[str]) -> list[SiteEffect]:
-    """The best linear unbiased predictions."""
-    profile, units = optimum.profile, terms.site_to_data(len(names))
-    predictor = profile.sites.predictor
-    covariances = profile.sites.uncertainty + predictor @ profile.covariance @ predictor.swapaxes(1, 2)
-    errors = np.sqrt(np.einsum("hii->hi", covariances).clip(0) * profile.residual) * units
+def site_effects(
+    fit: Solution, sites: random_effects.SiteEffects, terms: Terms, names: Sequence[str], noise: Array | None = None
+) -> list[SiteEffect]:
+    """The best linear unbiased predictions. `noise` is the covariance of the gate's, in each site's scores for them."""
+    predictor, units = sites.predictor, terms.site_to_data(len(names))
+    covariances = sites.uncertainty + predictor @ fit.covariance_with_noise @ predictor.swapaxes(1, 2)
+    if noise is not None:
+        covariances += sites.uncertainty @ noise @ sites.uncertainty / fit.residual
+    errors = np.sqrt(np.einsum("hii->hi", covariances).clip(0) * fit.residual) * units
     return [
         SiteEffect(site=site, term=term, estimate=float(estimate), se=float(error))
-        for site, estimates, site_errors in zip(names, predictor @ profile.contrast * units, errors, strict=True)
+        for site, estimates, site_errors in zip(names, predictor @ fit.contrast * units, errors, strict=True)
         for term, estimate, error in zip(terms.site_labels(len(names)), estimates, site_errors, strict=True)
     ]

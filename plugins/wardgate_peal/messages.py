@@ -9,12 +9,14 @@ from pydantic import ConfigDict
 from wardgate.api import Array, Floats, Record, summaries
 from wardgate.api.specialised import Clipping
 from wardgate_peal.inference import Estimates
+from wardgate_peal.released import ReleasedSums
 from wardgate_peal.series import Series
 from wardgate_peal.terms import Terms
 
 # The slots of a reply.
 VARIANCES, TRIAL, OWN_VARIANCES, SUMS, TOTAL = "variances", "trial", "own variances", "sums", "total sums"
 MAX_EXCHANGES = 4
+SCALARS = 3  # in VARIANCES, before the patients' covariances
 # "site": by site, with the least noise that the gate passes. "closer": the same, but never with full noise.
 # "noisy": by site with full noise. "total": into the network's total.
 Request = Literal["site", "closer", "noisy", "total"]
@@ -41,6 +43,7 @@ class Task(Record):
     """The point at which the sums are taken. Covariances of random effects are in their structure's coordinates."""
 
     request: Request = "site"
+    with_site_effects: bool = False  # beside a total, each site then sends its own sums with full noise
     knots: tuple[float, ...] = ()
     residual: float  # variance
     patient_covariance: Floats  # G
@@ -130,7 +133,7 @@ class FirstExchange(Record):
     mean_visits: float  # of a patient
     has_variances: bool  # whether any site could send those of its own fit
     has_only_large_sites: bool
-    skewed: tuple[str, ...] = ()  # the numbers with a long tail
+    skews: dict[str, float] = {}  # for each number with a long tail. It is 1 where the logs have an SD of a half
 
 
 class State(Record):
@@ -138,5 +141,6 @@ class State(Record):
     task: Task
     first: FirstExchange | None = None
     series: dict[str, Series] = {}
+    noisy_sums: dict[str, ReleasedSums] = {}  # beside totals, for the sites' effects
     left_out: dict[str, str] = {}
     by_site: Result | None = None  # the fit to fall back on, once a closer one is asked for

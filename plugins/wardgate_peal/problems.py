@@ -41,6 +41,13 @@ def check_estimable(terms: Terms, layout: Layout, sent: Sequence[ReleasedSums]) 
         )
 
 
+def never_changes(terms: Terms) -> Refusal:
+    return Refusal(
+        f"{terms.options.outcome} does not change between a patient's visits. "
+        "Check that its column holds each visit's own value. For one value a patient, use `regression`."
+    )
+
+
 def reasons(design: Design, replies: Replies, slot: str) -> dict[str, str]:
     """Why each site that should have filled this slot did not."""
     return {

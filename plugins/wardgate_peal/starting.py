@@ -1,5 +1,6 @@
 """From the first exchange, the coordinator takes the knots, a starting point and a route."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,18 +9,18 @@ from wardgate.api import Array, Ask, Design, Number, Replies, VariancesOutput, s
 from wardgate.api.specialised import MixedOutput
 from wardgate_peal import problems, tasks
 from wardgate_peal.knots import network_knots, planned_knots
-from wardgate_peal.messages import TRIAL, VARIANCES, Diagnostics, FirstExchange, State, sizes_by_site
+from wardgate_peal.messages import SCALARS, TRIAL, VARIANCES, Diagnostics, FirstExchange, State, sizes_by_site
 from wardgate_peal.options import Options
 from wardgate_peal.released import variances_in
-from wardgate_peal.site_fit import MIN_VARIANCE, OTHER_RESIDUAL, usual_covariance
+from wardgate_peal.site_fit import MIN_VARIANCE, NO_CHANGE, OTHER_RESIDUAL, usual_covariance
 from wardgate_peal.terms import Terms
 
-# At a smaller site, the noise on its counts costs more accuracy than a total's does.
-MIN_PATIENTS_ALONE = 400
 # From this size on, a site's own fit starts the network so near its end that one total is usually enough.
 LARGE_SITE = 100
 # An SD over this share of the mean's distance from the range's end means a long tail. An exponential's is 1.
-SKEWED = 1.0
+SKEWED_SD = 1.0
+# So does an outcome with one tail this much longer than the other, give or take the error of so many patients.
+SKEWED_TAILS, _TAILS_ERROR = 1.3, 4
 _USUAL_WORTH = 20  # patients
 # A total's full noise is about four times one site's, so it is the smaller beyond this many sites.
 MAX_NOISY_SITES = 16
@@ -31,9 +32,11 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
         visits=summaries.gather(design, replies, options.variables, "rows"),
     )
     terms = Terms(options, design, network_knots(options, design, diagnostics.visits))
-    fits = variances_in(replies, VARIANCES, 2 + len(terms.structure) * options.own_fits)
+    fits = variances_in(replies, VARIANCES, SCALARS + len(terms.structure) * options.own_fits)
     if not fits and not design.members:
         raise problems.nobody_contributed(problems.reasons(design, replies, VARIANCES))
+    if fits and all(fit.values[SCALARS - 1] < math.sqrt(NO_CHANGE) for fit in fits.values()):
+        raise problems.never_changes(terms)
     outputs = {site: replies[site].outputs.get(TRIAL) for site in fits}
     trials = {site: output for site, output in outputs.items() if isinstance(output, MixedOutput)}
     members = [site for site in design.members if site not in design.evaluate_only]
@@ -46,7 +49,7 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
         mean_visits=_mean_visits(diagnostics),
         has_variances=bool(fits),
         has_only_large_sites=smallest >= LARGE_SITE,
-        skewed=_skewed(terms, diagnostics.visits, variance**0.5 * terms.scale.spread if fits else 0),
+        skews=_skews(terms, diagnostics.visits, list(fits.values())),
     )
     outcome = diagnostics.patients.tallies[options.outcome]
     share = _site_share(outcome, variance * terms.scale.spread**2)
@@ -56,9 +59,10 @@ def second_exchange(options: Options, design: Design, replies: Replies) -> Ask:
     coefficients = _mean_coefficients(terms, outcome, trials, fits)
     task = tasks.task_at(terms, residual, covariance, between_sites, coefficients, variance, first.mean_visits)
 
-    is_by_site = first.has_only_large_sites and _is_better_by_site([trials[site] for site in members], smallest, first)
-    if members and not is_by_site:
-        task = task.replace(request="total")
+    # A total is exact on a first release. On a repeat its noise is more than that of a few large sites' own sums.
+    is_repeat = any(trial.repeat > 1 for trial in trials.values())
+    if members and not (is_repeat and first.has_only_large_sites and len(members) <= MAX_NOISY_SITES):
+        task = task.replace(request="total", with_site_effects=first.has_only_large_sites)
     elif options.patient_variances == "per-site":
         task = task.replace(own_covariances={site: _own_covariance(fit, residual) for site, fit in fits.items()})
     return Ask(task, State(step=2, task=task, first=first))
@@ -69,8 +73,8 @@ def _mean_variances(terms: Terms, fits: Sequence[VariancesOutput]) -> tuple[floa
     if not fits:
         return tasks.USUAL_VARIANCE, tasks.USUAL_VARIANCE / 2, usual_covariance(terms)
     means = np.average([fit.values for fit in fits], axis=0, weights=[fit.patients for fit in fits])
-    variance, residual = np.maximum(means[:2], MIN_VARIANCE).tolist()
-    covariance = terms.structure.covariance(means[2 : 2 + len(terms.structure)] / residual)
+    variance, residual = np.maximum(means[1:SCALARS], MIN_VARIANCE).tolist()
+    covariance = terms.structure.covariance(means[SCALARS : SCALARS + len(terms.structure)] / residual)
     doubt = _USUAL_WORTH / (_USUAL_WORTH + sum(fit.patients for fit in fits))  # a few patients' G is mostly noise
     return variance, residual, (1 - doubt) * covariance + doubt * usual_covariance(terms)
 
@@ -106,13 +110,13 @@ def _site_share(outcome: summaries.Tally, variance: float) -> float:
     squares = (sites.mean - np.average(sites.mean, weights=weights)) ** 2 / variance * count / max(count - 1, 1)
     reliability = 1 / (1 + 2 * np.mean(errors / usual) ** 2 / count)
     share = reliability * np.average(squares - errors, weights=weights) + (1 - reliability) * usual
-    return max(float(share), usual / 10)
+    return max(float(share), min(usual / 10, float(errors.mean()) / 2))  # large sites can be known to be alike
 
 
 def _own_covariance(fit: VariancesOutput, residual: float) -> Array:
     """The site's G at the network's residual variance, from its two fits. At a small site their difference is noise."""
-    at_own, at_other = np.split(fit.values[2:], 2)
-    distance = np.clip((residual / fit.values[1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)
+    at_own, at_other = np.split(fit.values[SCALARS:], 2)
+    distance = np.clip((residual / fit.values[SCALARS - 1] - 1) / (OTHER_RESIDUAL - 1), -2, 2)
     reliability = fit.patients / (fit.patients + LARGE_SITE)
     return tasks.six_figures((at_own + reliability * distance * (at_other - at_own)) / residual)
 
@@ -123,20 +127,18 @@ def _mean_visits(diagnostics: Diagnostics) -> float:
     return sum(visits[site] for site in both) / sum(patients[site] for site in both) if both else tasks.USUAL_VISITS
 
 
-def _skewed(terms: Terms, visits: summaries.Summary, outcome_sd: float) -> tuple[str, ...]:
-    """From the cohort table, since a site that said whom it weights down would tell on them."""
-    found = []
+def _skews(terms: Terms, visits: summaries.Summary, fits: Sequence[VariancesOutput]) -> dict[str, float]:
+    """From figures of the whole site, since one that said whom it weights down would tell on them."""
+    skews, outcome = {}, terms.options.outcome
     for name in terms.options.variables:
         variable, tally = terms.design.variables[name], visits.tallies[name]
-        if isinstance(variable, Number) and tally.n.any():
+        if name != outcome and isinstance(variable, Number) and tally.n.any():
             (low, high), (_, mean, sd) = variable.range, tally.pooled()
-            if (outcome_sd if name == terms.options.outcome else sd) > SKEWED * min(mean - low, high - mean):
-                found.append(name)
-    return tuple(found)
-
-
-def _is_better_by_site(trials: Sequence[MixedOutput], smallest: int, first: FirstExchange) -> bool:
-    """It is settled before any sums leave, since a total cannot follow sums by site that lack just one site's."""
-    if any(trial.repeat > 1 for trial in trials):
-        return len(trials) <= MAX_NOISY_SITES
-    return smallest >= MIN_PATIENTS_ALONE and not first.skewed
+            if sd > SKEWED_SD * min(mean - low, high - mean):
+                skews[name] = 1.0
+    if fits:
+        logs, patients = np.log([fit.values[0] for fit in fits]), np.array([fit.patients for fit in fits])
+        log_ratio = abs(np.average(logs, weights=patients))
+        if log_ratio > math.log(SKEWED_TAILS) + _TAILS_ERROR / math.sqrt(patients.sum()):
+            skews[outcome] = math.expm1(log_ratio)
+    return skews

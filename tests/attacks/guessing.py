@@ -45,3 +45,9 @@ def released(route, draft, cohorts, seed, slot=None, **options):
         assert not rules
     assert output is not None
     return output
+
+
+def best_cut(figures):
+    """The share right of the best threshold. Even draws are of one world, and odd ones of the other."""
+    is_odd = np.arange(len(figures)) % 2
+    return max(max(right, 1 - right) for right in ((figures > figures[:, None]) == is_odd).mean(axis=1))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT
+from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, best_cut
 from tests.support.cohorts import examine, make_cohort
 from tests.support.mixed_models import true_patients
 from wardgate import api
@@ -25,7 +25,7 @@ DRAWS = 200
 LIMIT = MAX_RIGHT + 2 * np.sqrt(0.21 / DRAWS)
 
 
-def site(seed, *, patients=200, positive=70, visits=3, untreated=0, **target):
+def site(seed, *, variables=VARIABLES, patients=200, positive=70, visits=3, untreated=0, **target):
     """Everyone has three visits but the target, who comes first. All the positive are treated but for `untreated`."""
     rng, each = np.random.default_rng(seed), np.arange(patients)
     patient, visit = np.nonzero(np.arange(3) < np.where(each, 3, visits)[:, None])
@@ -38,7 +38,7 @@ def site(seed, *, patients=200, positive=70, visits=3, untreated=0, **target):
     }
     for name, value in target.items():
         values[name][patient == 0] = value
-    return make_cohort(VARIABLES, values, patient)
+    return make_cohort(variables, values, patient)
 
 
 def draft(*more, **fields):
@@ -70,12 +70,6 @@ def above_or_below(seed):
     return (-1) ** seed * round(abs(np.random.default_rng([seed, 1]).normal(0, 1.2)), 2)
 
 
-def best_cut(figures):
-    """The share right of the best threshold. Even draws are of one world, and odd ones of the other."""
-    is_odd = np.arange(len(figures)) % 2
-    return max(max(right, 1 - right) for right in ((figures > figures[:, None]) == is_odd).mean(axis=1))
-
-
 @pytest.mark.parametrize("age", [70, 95])
 def test_the_level_of_the_oldest_patient_by_far(age):
     """Neither verdict may tell it, nor the sum of squared ages among the positive."""
@@ -84,7 +78,8 @@ def test_the_level_of_the_oldest_patient_by_far(age):
     true = np.array([true_matrices(sums, cohort)[0] for cohort in cohorts])
     sent = np.array([sent_matrices(sums, cohort, seed=seed)[0] for seed, cohort in enumerate(cohorts)])
     assert best_cut(sent[:, 4, 4] / sent[:, 3, 3]) <= LIMIT < best_cut(true[:, 4, 4] / true[:, 3, 3])
-    assert all(examine(sums.replace(trial=True), cohorts[seed], seed=seed)[0] for seed in range(20))
+    trial = sums.replace(trial=True, blurred=False, patient=sums.patient.replace(patterns=PATTERNS[:0]))
+    assert all(examine(trial, cohorts[seed], seed=seed)[0].coefficients is not None for seed in range(20))
 
 
 def test_the_outcome_of_the_oldest_patient_by_far():
@@ -147,6 +142,25 @@ def test_a_rare_level_of_a_patient_whose_change_is_far_out():
     assert best_cut(sent) <= LIMIT < best_cut(true)
 
 
+@pytest.mark.parametrize(
+    ("secret", "values", "positive"), [("hiv", (0, 1), 60), ("age", (42, 58), 60), ("hiv", (0, 1), 20)]
+)
+def test_a_covariate_of_a_patient_who_is_forty_sds_out(secret, values, positive):
+    """From the estimate that they move, or from the residual squares, which fall by their leverage."""
+    sums, wide = draft(HIV if secret == "hiv" else AGE), VARIABLES | {"y": api.Number(range=(-100, 100))}
+    scenes = (
+        {"variables": wide, "patients": 120, "positive": positive, secret: values[seed % 2]} for seed in range(DRAWS)
+    )
+    cohorts = [site(seed, y=60, **scene) for seed, scene in enumerate(scenes)]
+
+    def figures(matrices):
+        fits = [best_contrast(each[0]) for each in matrices]
+        return np.array([[fit[2], *(each[:2] @ fit @ fit)] for fit, each in zip(fits, matrices, strict=True)]).T
+
+    sent = figures([sent_matrices(sums, cohort, seed=seed) for seed, cohort in enumerate(cohorts)])
+    assert max(map(best_cut, sent)) <= LIMIT < best_cut(figures([true_matrices(sums, one) for one in cohorts])[0])
+
+
 def test_a_count_from_noise_that_follows_a_far_fit():
     """With a huge variance between patients the fit looks near, and the score there is the count times its distance."""
     patient = specialised.RandomEffects(columns=(ONE,), covariance=[[1e4]], patterns=[[[1]]])
@@ -172,7 +186,7 @@ def test_two_cuts_that_differ_by_a_few_patients(untreated):
     assert difference == pytest.approx((theirs.reshape(-1, 3) @ each_visit).sum() / 4)
 
     assert examine(draft(HIV, TREATED), cohort) == (None, {"leverage"})
-    release = {"turns": {}, "earlier": lambda: [one.replace(trial=True) for one in (first, second)]}
+    release = {"turns": {}, "earlier": lambda: [one.replace(trial=True, blurred=False) for one in (first, second)]}
     sent_matrices(first, cohort, **release)
     assert examine(second, cohort, complete=frozenset(VARIABLES), **release) == (None, {"leverage"})
     assert examine(second.replace(blurred=False), cohort)[0].figures.variances.min() > 0  # the site still counts
@@ -202,7 +216,7 @@ def test_later_sums_keep_the_first_ones_weights():
     plain, crossed = draft(AGE, HIV), draft(AGE, HIV, modelling.Product(factors=(HIV, AGE)))
     cohort, gaps = site(0, age=95, hiv=1), []
     for seed in range(20):
-        release = {"seed": seed, "turns": {}, "earlier": lambda: [crossed.replace(trial=True)]}
+        release = {"seed": seed, "turns": {}, "earlier": lambda: [crossed.replace(trial=True, blurred=False)]}
         first, second = (sent_matrices(one, cohort, question=n, **release) for n, one in enumerate((plain, crossed)))
         gaps.append(first[0, 2, 2] / second[0, 2, 2] - 1)
     assert abs(np.mean(gaps)) < 0.02 and first[0, 2, 2] < 0.8 * true_matrices(plain, cohort)[0, 2, 2]
@@ -215,17 +229,3 @@ def test_sums_of_two_outcomes_from_one_column():
     first, second = draft(HIV), draft(HIV, outcome=AGE)
     assert examine(second, site(0), earlier=lambda: [first])[0].likelihood
     assert examine(second, site(0), earlier=lambda: [first], related={"age": ["y"]}) == (None, {"leverage"})
-
-
-def test_the_exact_sum_of_the_outcome_less_the_sites():
-    """With no random effects, F holds the plain sum. A total less two sites' would be the third site's patient."""
-    sums, cohort = draft(), site(0)
-    sums = sums.replace(patient=sums.patient.replace(covariance=np.zeros((2, 2))))
-    true = true_matrices(sums, cohort)[0]
-
-    def errors(**options):
-        sent = np.array([sent_matrices(sums, cohort, seed=seed, **options)[0] for seed in range(40)])
-        return (sent - true)[:, 0] @ best_contrast(true)
-
-    one_patient = 3 * cohort.train.values["y"].std() / 4
-    assert errors().std() < 0.05 * one_patient and errors(may_have_totals=True).std() > 0.7 * one_patient

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.attacks.guessing import MAX_EXACT, assert_fails
+from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, best_cut
 from tests.support.cohorts import context_of, examine, make_cohort, make_extract, roomy_slot, total
 from tests.support.mixed_models import GatedSite, make_method, make_site, true_patients
 from wardgate import api
 from wardgate.api import specialised
 from wardgate_gate.protection.blocks import Layout
 from wardgate_gate.statistics.kinds import parse_draft
+from wardgate_gate.statistics.mixed_likelihood import best_contrast
 
 YES_NO = api.Category(levels=("no", "yes"))
 VARIABLES = {"visit": api.Number(range=(0, 4)), "y": api.Number(range=(-8, 8)), "a": YES_NO, "b": YES_NO}
@@ -85,14 +86,29 @@ def test_counts_of_attendance(route):
     assert np.mean(guesses[1].round() == 1) <= MAX_EXACT
 
 
-def test_a_total_less_the_other_sites_sums():
-    sums, sent = draft(site=AT_SITE), draft(blurred=True)
-    assert examine(sent, cohort(200, 60), earlier=lambda: [sums]) == (None, {"leverage"})
+def test_a_total_less_the_sites_sums():
+    """That would be a small site's own sums or, if all sent them, the part of a patient who was clipped."""
+    sent = draft(blurred=True)
+    assert examine(sent, cohort(200, 60), is_member=True) == (None, {"leverage"})
     cohorts = [cohort(200, 60), cohort(200, 60, seed=1), cohort(20)]
-    in_total(sums, cohorts)
-    in_total(sums, cohorts, earlier=lambda: [sent])
-    turns = iter([[sent], [sent], []])  # each site is asked once
-    assert not total(sums, cohorts, earlier=lambda: next(turns)).figures.select("sums").exact.any()
+    for sums in (draft(site=AT_SITE), api.Moments(variable="y")):
+        assert "exact" in total(sums, cohorts, earlier=lambda: [draft(trial=True)]).figures.states
+        for senders in ([sent] * 3, [sent, None, None]):
+            turns = iter([[one] if one else [] for one in senders])  # each site is asked once
+            assert "exact" not in total(sums, cohorts, earlier=turns.__next__).figures.states
+
+
+def test_a_total_less_the_sites_rough_fits():
+    """The target's outcome is far out, so a rough fit clips it. The difference must tell no more than the total."""
+    sums = draft(api.Level(variable="a", level="yes"))
+    sums = sums.replace(trial=True, patient=sums.patient.replace(patterns=PATTERNS[:0]))
+    true, rough = [], []
+    for seed in range(200):
+        one = cohort(100, seed=seed, last={"y": 8, "a": seed % 2})
+        true.append(-best_contrast(true_patients(sums, one).sums)[2])
+        rough.append(examine(sums, one, seed=seed)[0].coefficients[2])
+    true, rough = np.array(true), np.array(rough)
+    assert best_cut(true - rough) <= best_cut(true) and best_cut(rough) <= MAX_RIGHT < best_cut(true)
 
 
 def test_a_repeat_gets_full_noise():

@@ -81,7 +81,7 @@ class GatedSite:
             complete=frozenset(self.plan.needs.inferential),
             earlier=lambda: self.remembered,
             turns=self.turns,
-            may_have_totals=members is not None,
+            is_member=members is not None and step > 1,
         )
         checker = Checker(context, members and Totals(members, self._as_member(members, step)))
         items = checker.check(analysis, self.plan, Offer(step=step, drafts=texts), "question")

@@ -101,18 +101,6 @@ def limits_in_levels(values: Array, levels: Sequence[Array]) -> Array:
     return shares
 
 
-def limits_on_residuals(scores: Array, leverages: Array) -> Array:
-    """For each patient, the share of their residuals that moves no estimate by over a standard error.
-
-    More would tell their covariates. `scores` are whitened by the information, with a column for each patient, so
-    their squared lengths are in proportion to Cook's distances.
-    """
-    squares = np.einsum("ij,ij->j", scores, scores)
-    others = np.argsort(squares)[:-_HEAVIEST]
-    variance = max(squares[others].sum() / leverages[others].sum(), 1e-150)
-    return np.sqrt(variance / np.maximum(squares, variance))
-
-
 def outcome_noise(leverage: Array, used: Array) -> Array:
     """The variance of noise on each patient's outcome in further sums, as a multiple of the outcome's own.
 

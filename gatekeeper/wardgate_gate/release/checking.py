@@ -98,6 +98,8 @@ class Checker:
                 continue
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
+            if plan.needs.inferential and not (self.totals and slot.total):
+                context = context.for_its_complete_cases()
             if drafts.get(name) and self.totals and slot.total:
                 text, draft = drafts[name][0]
                 item = self._into_total(item, draft, context, self.totals, f"{offer.step} {question}")
@@ -202,7 +204,9 @@ class Checker:
             if template.figures.names:
                 raise ValueError("a total's output must hold no figures")
             sites = Condition("sites with training patients", context.cohort.train.patients, "several sites")
-            own = OwnSums.of(blocks, [sites], len(members.names), exact=members.repeat == 1)
+            has_sent = any(earlier.lacks_full_noise for earlier in context.earlier())
+            unprotected = Condition("sites that sent sums without full noise", int(has_sent), "none")
+            own = OwnSums.of(blocks, [sites, unprotected], len(members.names), exact=members.repeat == 1)
             output: MaskedOutput | HomeOutput
             if totals.member:
                 purpose = f"{question}\0{item.analysis}\0{item.slot}\0{digest(template.to_bytes())}"

@@ -200,7 +200,7 @@ class ReleaseGate:
             complete=frozenset(name for plan in terms.plans.values() for name in plan.needs.inferential),
             related=terms.related,
             overlaps=terms.overlaps,
-            may_have_totals=len(terms.peers) > 2,
+            is_member=repeat.members is not None,
             exact_waiver=terms.waivers.exact_by_site,
             earlier=earlier,
             turns={counter: list(seen) for counter, seen in repeat.turns.items()},

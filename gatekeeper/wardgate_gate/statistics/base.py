@@ -51,6 +51,11 @@ class Draft(Record, ABC):
         """Every variable that it touches."""
 
     @property
+    def lacks_full_noise(self) -> bool:
+        """Whether an exact total, less such drafts of all the members, could show a patient. It must be remembered."""
+        return False
+
+    @property
     def network_inputs(self) -> tuple[Column, ...]:
         return ()
 

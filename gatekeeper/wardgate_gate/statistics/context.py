@@ -1,8 +1,8 @@
 """All that the gate gives a draft to work from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Context:
     overlaps: Overlaps = field(default_factory=dict)
     largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
     members: int = 0  # how many, in a total
-    may_have_totals: bool = False  # whether the study has enough sites for them
+    is_member: bool = False  # whether the release adds to totals, in this reply or an earlier one
     exact_waiver: bool = False
     earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
     turns: dict[str, list[str]] = field(default_factory=dict)  # kept for the release, by `turn` and `choices`
@@ -77,6 +77,11 @@ class Context:
     def held_out(self, part: Part, having: Iterable[str] = (), unit: Unit = "patients") -> Sample:
         """Any part, for sums that are never exact."""
         return self._sample(self.cohort.parts[part], unit, f"patients of the {part} part", frozenset(having), None)
+
+    def for_its_complete_cases(self) -> Self:
+        """Each amendment can define them anew, and yet select the same patients. So the m-th set gets √m the noise."""
+        turn = self._place("complete cases", _listed(self.complete))
+        return self if turn == 1 else replace(self, noise=self.noise.times(turn))
 
     def _lacking(self, rows: Rows, names: frozenset[str], test: Literal["none", "none or k"]) -> Condition:
         return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(rows.lacks_any(names)), test)

@@ -6,8 +6,8 @@
 - In a total, with the site's own random effects integrated out: with jitter and a share of the noise on counts where
   the locks open, and otherwise as F with full noise.
 
-A total less the other sites' blurred sums would be one site's own. So a site that has added to a total of an outcome
-sends no blurred sums of it, and a total opens only if the sites that sent none are nobody, or k patients at several.
+A total less blurred sums would be a small site's own sums, or the part of a patient who was weighted down. So a release
+has one or the other: a member sends no blurred sums, and no total is exact once any member has sent some.
 """
 
 import math
@@ -34,15 +34,16 @@ from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
 from wardgate_gate.statistics.mixed_blur import INDEPENDENT, blur_of
+from wardgate_gate.statistics.mixed_clipping import clipped_matrices
 from wardgate_gate.statistics.mixed_likelihood import (
     Hiding,
     Likelihood,
-    add_to_score,
     best_contrast,
     even_blur,
     followed_contrast,
     outcome_spread,
     outcome_weights,
+    weighted_matrices,
     with_site_effects,
 )
 from wardgate_gate.statistics.mixed_weights import (
@@ -57,7 +58,7 @@ from wardgate_gate.statistics.model_terms import Basis
 from wardgate_gate.statistics.sample import Sample, quoted
 
 _STATED_BLUR_SD = 0.3  # of its log, since the blur's true size is a sum over patients
-_ROUGH_FIT_SDS = 2  # the noise on a trial's fit is what a patient this far out could move it
+_ROUGH_FIT_SDS = 2  # the noise on a trial's fit includes what a patient this far out could move it
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
 
 
@@ -83,7 +84,7 @@ class MixedOutput(SumsOutput):
 
     def in_words(self) -> str:
         if self.trial:
-            return "That this site could send a mixed model's sums by itself, and its own rough estimates, with noise."
+            return "That each level of a mixed model has enough patients here, and rough estimates, with noise."
         return "Weighted sums of the products of each two terms of a mixed model, over all of its patients together."
 
 
@@ -99,18 +100,22 @@ class MixedSums(Statistic):
     residual_variance: Annotated[float, Field(gt=0)]
     clipping: Clipping
     blurred: bool = False
-    trial: bool = False  # only the site's rough fit leaves, and only if nearly all count fully. Its slot has size 0
+    trial: bool = False  # only a rough fit leaves. It announces the columns for later weights. Its slot has size 0
 
     @property
     def uses(self) -> frozenset[str]:
         return variables_of((*self.columns, *self.patient.columns, self.outcome))
+
+    @property
+    def lacks_full_noise(self) -> bool:
+        return self.blurred
 
     def fits(self, slot: Slot) -> bool:
         parameters = len(self.patient.patterns) + (len(self.site.patterns) if self.site else 0)
         return (
             self.columns[0] == One()
             and max(len(self.columns), len(self.patient.columns)) <= slot.shape[0]
-            and (self.blurred and not parameters if self.trial else 0 < parameters <= slot.size)
+            and (not (self.blurred or parameters) if self.trial else 0 < parameters <= slot.size)
             and (self.site is not None) == slot.total
             and not (self.blurred and slot.total)
             and self.outcome.variable not in variables_of((*self.columns, *self.patient.columns))
@@ -122,11 +127,6 @@ class MixedSums(Statistic):
     def _patients(self, model: ModelSums) -> PatientEffects:
         return self.patient.effects(model.design, model.sample.rows)
 
-    def _earlier(self, context: Context) -> list["MixedSums"]:
-        names = {self.outcome.variable, *context.related.get(self.outcome.variable, ())}
-        sent = (draft for draft in context.earlier() if isinstance(draft, MixedSums) and not draft.trial)
-        return [draft for draft in sent if draft.outcome.variable in names]
-
     def _counts(self, context: Context, sample: Sample) -> list[Block]:
         max_rows = context.max_rows(sample, self.clipping.max_rows)
         return [tables.count_block(sample, ()), tables.count_block(sample, (), max_rows)]
@@ -135,48 +135,67 @@ class MixedSums(Statistic):
         return Shape(sample=model.sample.shared, columns=model.columns[:-1], patient=self.patient)
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        if not self.blurred or (context.noise.repeat > 1 and not self.trial):
+        if not (self.trial or (self.blurred and context.noise.repeat == 1)):
             return super().examine(context)
         model = self._model(context)
-        sample, shape = model.sample, self._shape(model)
+        sample = model.sample
         groups = [group for term in model.terms for group in sample.conditions(term.cell, term.numbers) or ()]
         is_large = context.is_large_enough(sample.count(), *(group for group in groups if group.test == "k or more"))
         findings = check_minimum_cell(not is_large, context.k)
         if findings:
             return None, findings
-        weighting = self._weighting(context, sample, shape)
+        figures = protect(self._counts(context, sample), context.noise, context.k)
+        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures)
+        if self.trial:
+            return output.replace(coefficients=self._rough_fit(context, model)), []
+        weighting = self._weighting(context, model)
         findings = LEVERAGE.check(
             weighting is None,
             "By itself or with this site's other sums, it could be solved for one patient or a few.",
             "Nothing. This site's patients still count, through a total or with more noise.",
         )
-        if weighting is None:
-            return None, findings
-        figures = protect(self._counts(context, sample), context.noise, context.k)
-        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures)
-        if not self.trial:
-            output = self._with_blur(output, context, model, weighting)
-        elif output.repeat == 1:
-            output = output.replace(coefficients=_rough_fit(context, self._patients(model), weighting, shape))
-        return output, []
+        return self._with_blur(output, context, model, weighting) if weighting else None, findings
 
-    def _weighting(self, context: Context, sample: Sample, shape: Shape) -> Weighting | None:
-        """None where these sums may not leave with a blur."""
-        if self.trial:
-            return nearly_even_weighting(shape.widened(()), sample, context)
-        # A total, or the sums of another variable from the outcome's column, could be subtracted from these.
-        if any(draft.site or (draft.blurred and draft.outcome != self.outcome) for draft in self._earlier(context)):
+    def _rough_fit(self, context: Context, model: ModelSums) -> Array | None:
+        """Only on a first release, and where nearly all patients count fully.
+
+        Its noise is at least the fit's own standard error. So an exact total, less the sites' rough fits, tells no more
+        of a patient who was clipped in them than the total alone does.
+        """
+        shape = self._shape(model).widened(())
+        weighting = context.noise.repeat == 1 and nearly_even_weighting(shape, model.sample, context)
+        if not weighting:
             return None
-        trials = (draft for draft in context.earlier() if isinstance(draft, MixedSums) and draft.trial)
-        tried = [column for draft in trials for column in draft._shape(draft._model(context)).widened(()).columns]
-        return weighting_of_release(shape, tried, sample, context)
+        patients, patterns, weights = self._patients(model), self.patient.patterns, weighting.weights.in_fit
+        (sums,) = clipped_matrices(
+            patients, patterns, outcome_weights(patients, patterns), weighting, model.columns[:-1]
+        )
+        contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
+        leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
+        of_patients = root @ patients.weighted_sums(leverage * _ROUGH_FIT_SDS**2)[:-1, :-1] @ root
+        variance = contrast @ sums @ contrast / len(model.sample.rows)
+        spread = matrix_root(variance * (np.eye(len(root)) + of_patients))
+        return root @ spread @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
+
+    def _weighting(self, context: Context, model: ModelSums) -> Weighting | None:
+        """None where these sums may not leave with a blur."""
+        earlier = [draft for draft in context.earlier() if isinstance(draft, MixedSums)]
+        # A total, or the sums of another variable from the outcome's column, could be subtracted from these.
+        related = context.related.get(self.outcome.variable, ())
+        others = (draft.outcome for draft in earlier if draft.blurred and draft.outcome != self.outcome)
+        if context.is_member or any(other.variable in (self.outcome.variable, *related) for other in others):
+            return None
+        shapes = (draft._shape(draft._model(context)).widened(()) for draft in earlier if draft.trial)
+        announced = [column for shape in shapes for column in shape.columns]
+        return weighting_of_release(self._shape(model), announced, model.sample, context)
 
     def _with_blur(self, output: MixedOutput, context: Context, model: ModelSums, weighting: Weighting) -> MixedOutput:
         rows, patients, weights = model.sample.rows, self._patients(model), weighting.weights.in_information
-        sums = patients.weighted_sums(weights)
+        of_outcome = outcome_weights(patients, self.patient.patterns)
+        matrices = clipped_matrices(patients, self.patient.patterns, of_outcome, weighting, model.columns[:-1])
         declared = model.basis.change @ np.append(-self.coefficients, 1)
-        declared[0] -= sums[0] @ declared / sums[0, 0]  # with the site's own intercept
-        contrast = self._followed(patients, sums, declared)
+        declared[0] -= matrices[0, 0] @ declared / matrices[0, 0, 0]  # with the site's own intercept
+        contrast = self._followed(patients, matrices[0], declared)
 
         # A task that is sent again keeps its turns, since the same draws at two sizes could be solved for the truth.
         counter = f"blurred sums of {quoted(self.outcome.variable)}"
@@ -184,24 +203,17 @@ class MixedSums(Statistic):
         if len(shapes) < turn:
             shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
         in_order = [Shape.from_bytes(shape.encode()) for shape in shapes[:turn]]
-        of_outcome, spread = outcome_weights(patients, self.patient.patterns), outcome_spread(patients)
-        blur = blur_of(weighting, in_order, of_outcome, rows, spread, may_have_totals=context.may_have_totals)
+        blur = blur_of(weighting, in_order, of_outcome, rows, outcome_spread(patients))
         size = math.sqrt(context.turn("blurred sums", ""))  # the m-th model's counts get a repeat's noise
-        noise = context.noise.about(context.may_have_totals)
-        hiding = Hiding(noise, size, contrast, blur.covariance, weights, INDEPENDENT)
-        own = hiding.likelihood(patients, self.patient.patterns)
+        hiding = Hiding(context.noise, size, contrast, blur.covariance, weights, INDEPENDENT)
+        own = hiding.likelihood(patients, self.patient.patterns, matrices)
 
-        outcome, matrices = model.design[:, -1], np.array([own.sums, *own.slopes])
-        excess = weighting.excess(outcome, rows)
-        changes = of_outcome @ (-excess * weights[rows.patient])
-        changes[0] += weighting.restoring_score(outcome - excess, rows, model.columns[:-1])
-        for matrix, change in zip(matrices, changes, strict=True):
-            add_to_score(matrix, change, contrast)
         # The residual variance then follows from the noisy number of visits, and gives no clue to the true one.
         ratio = output.figures.values[1] / weights[rows.patient].sum()
-        matrices[0, -1, -1] += (ratio - 1) * (contrast @ matrices[0] @ contrast)
-        likelihood = own.replace(sums=matrices[0], slopes=matrices[1:], log_determinant=own.log_determinant * ratio)
-        of_sums = blur.of_sums * math.exp(_STATED_BLUR_SD * noise.normal("stated blur", 1)[0])
+        sums = own.sums.copy()
+        sums[-1, -1] += (ratio - 1) * (contrast @ sums @ contrast)
+        likelihood = own.replace(sums=sums, log_determinant=own.log_determinant * ratio)
+        of_sums = blur.of_sums * math.exp(_STATED_BLUR_SD * context.noise.normal("stated blur", 1)[0])
         return output.replace(likelihood=likelihood, blur=(of_sums, blur.of_slopes))
 
     def _followed(self, patients: PatientEffects, sums: Array, declared: Array) -> Array:
@@ -221,7 +233,7 @@ class MixedSums(Statistic):
         site = change[:, [self.columns.index(column) for column in self.site.columns]]
         sums = SiteEffects(sums, site, self.site.covariance).sums
         sums[-1, -1] = 0
-        exact, needs = self._exact(context, patients, site, contrast), self._needs(context, sample)
+        exact, needs = self._exact(context, patients, site, contrast), self._needs(sample)
         blocks = _blocks(model, output.basis, sums, _with_site(model, bounds, site), exact.sums, needs)
 
         def only_exact(block: Block, name: str, values: Array) -> Block:
@@ -239,8 +251,8 @@ class MixedSums(Statistic):
     def _exact(self, context: Context, patients: PatientEffects, site: Array, contrast: Array) -> Likelihood:
         """Its last column is of the outcome itself: residuals would carry the locked columns' sums with them."""
         assert self.site
-        rows, size = patients.products.rows, len(self.patient.patterns)
-        sums, share = patients.sums, 1 / math.sqrt(context.members)
+        rows, patterns = patients.products.rows, self.patient.patterns
+        sums, size, share = patients.sums, len(patterns), 1 / math.sqrt(context.members)
         if not len(rows):
             own = Likelihood(
                 sums=sums,
@@ -251,15 +263,15 @@ class MixedSums(Statistic):
             )
         else:
             followed = self._followed(patients, sums, SiteEffects(sums, site, self.site.covariance).within @ contrast)
-            weights = outcome_weights(patients, self.patient.patterns)
+            weights = outcome_weights(patients, patterns)
             shape, weights[0] = weights[0] @ weights[0].T, 0  # only the slopes are blurred
             blur = even_blur(weights, shape, rows.patients) * share**2
             jitter = 1 + context.noise.jitter(rows.patients)
             hiding = Hiding(context.noise, share, followed, blur, jitter)
-            own = hiding.likelihood(patients, self.patient.patterns)
+            own = hiding.likelihood(patients, patterns, weighted_matrices(patients, patterns, jitter))
         return with_site_effects(own, site, self.site.covariance, self.site.patterns)
 
-    def _needs(self, context: Context, sample: Sample) -> list[Condition]:
+    def _needs(self, sample: Sample) -> list[Condition]:
         """Every sum depends on the random effects' columns, and splines can combine to cover just two pieces."""
         assert self.site
         needs = []
@@ -270,9 +282,7 @@ class MixedSums(Statistic):
             for (low, _), (_, high) in pairwise(pairwise((-math.inf, *knots, math.inf))):
                 among = (f"with {quoted(name)} from {low:.12g} to {high:.12g}", (low < values) & (values < high))
                 needs.append(sample.count((), among, "none or k"))
-        has_sent = any(draft.blurred for draft in self._earlier(context))
-        name = f"patients at sites that sent no blurred sums of {quoted(self.outcome.variable)}"
-        return [*needs, Condition(name, 0 if has_sent else sample.rows.patients, "none or k")]
+        return needs
 
     def _site_scores(self, sample: Sample, site: Array, sums: Array) -> list[Block]:
         """For the sites' variances under full noise. All of a site's part is clipped, since one patient moves it."""
@@ -316,19 +326,6 @@ def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
     # With an intercept alone, a column that is never negative and its prediction partly cancel.
     partly = np.where(model.low >= 0, np.hypot(bounds, predicted), bounds + predicted)
     return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
-
-
-def _rough_fit(context: Context, patients: PatientEffects, weighting: Weighting, shape: Shape) -> Array:
-    """Its noise is scaled to each patient's leverage, so a direction that few patients carry gets more."""
-    rows, weights = patients.products.rows, weighting.weights.in_fit
-    sums, excess = patients.weighted_sums(weights), weighting.excess(patients.products.design[-1], rows)
-    change = weighting.outcomes_in(shape.columns) @ (excess * weights[rows.patient])
-    add_to_score(sums, -change, best_contrast(sums))
-    contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
-    leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
-    variance = _ROUGH_FIT_SDS**2 * (contrast @ sums @ contrast) / len(rows)
-    spread = matrix_root(root @ patients.weighted_sums(leverage * variance)[:-1, :-1] @ root)
-    return root @ spread @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
 
 
 def _all_pairs(model: ModelSums) -> Basis:

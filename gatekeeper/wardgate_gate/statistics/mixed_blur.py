@@ -27,9 +27,7 @@ class Blur(NamedTuple):
     of_slopes: float
 
 
-def blur_of(
-    weighting: Weighting, shapes: Sequence[Shape], latest: Array, rows: Rows, spread: float, *, may_have_totals: bool
-) -> Blur:
+def blur_of(weighting: Weighting, shapes: Sequence[Shape], latest: Array, rows: Rows, spread: float) -> Blur:
     """Of the last shape's sums, whose `outcome_weights` are `latest`. The others are of earlier sums of the outcome."""
     from scipy.linalg import block_diag
 
@@ -56,8 +54,6 @@ def blur_of(
 
         matrices[0] = whole
         sums = matrices.reshape(-1, len(rows))
-        if may_have_totals:  # they can give the outcome's exact sum, so shift it by a patient's worth
-            blur += np.outer(*[sums.sum(axis=1) / rows.patients] * 2)
         of_patients, used = _for_patients_who_stand_out(sums, blur, known, noise, used, rows)
         blur += of_patients
         if not is_last:

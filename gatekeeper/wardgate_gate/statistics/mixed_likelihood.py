@@ -37,6 +37,12 @@ class Likelihood(Record):
     log_determinant: float
 
 
+def weighted_matrices(patients: PatientEffects, patterns: Array, weights: Array) -> Array:
+    """F and then its slopes, with a weight for each patient."""
+    slopes = np.tensordot(patterns, (patients.scores * weights)[:, None] @ patients.scores.swapaxes(1, 2), 2)
+    return np.concatenate([patients.weighted_sums(weights)[None], slopes])
+
+
 def outcome_weights(patients: PatientEffects, patterns: Array) -> Array:
     """Matrices × columns × rows: how the outcome enters the last column of F, and of each slope."""
     design, visits = patients.products.design[:-1], np.bincount(patients.products.rows.patient)
@@ -106,10 +112,10 @@ class Hiding:
     weights: Array  # each patient's
     independent: float = 0  # the share of each slope's noise that is unrelated to the others'
 
-    def likelihood(self, patients: PatientEffects, patterns: Array) -> Likelihood:
-        weights, contrast, count = self.weights, self.contrast, len(self.weights)
-        sums, scores = patients.weighted_sums(weights), patients.scores
-        slopes = np.tensordot(patterns, (scores * weights)[:, None] @ scores.swapaxes(1, 2), 2)
+    def likelihood(self, patients: PatientEffects, patterns: Array, matrices: Array) -> Likelihood:
+        """`matrices` are F and its slopes, without noise."""
+        weights, contrast, count, matrices = self.weights, self.contrast, len(self.weights), matrices.copy()
+        sums, slopes = matrices[0], matrices[1:]
         turned = np.tensordot(patterns, patients.information, 1)
         traces, squares = np.einsum("diim,m->d", turned, weights), np.einsum("dijm,ejim->de", turned * weights, turned)
         variance = contrast @ sums @ contrast / len(patients.products.rows)
@@ -121,7 +127,6 @@ class Hiding:
         # The second term keeps any combination from leaving one patient's squared residual.
         slopes[:, -1, -1] += variance * (of_traces + self.size * typical @ self._draws("residuals", len(typical)))
 
-        matrices = np.concatenate([sums[None], slopes])
         onto_fit = np.column_stack([np.eye(len(sums) - 1), -contrast[:-1]])
         matrices += onto_fit.T @ self._of_matrices(patients, matrices[:, :-1, :-1]) @ onto_fit
         blurs = outcome_spread(patients) * matrix_root(self.blur) @ self._draws("blur", len(self.blur))

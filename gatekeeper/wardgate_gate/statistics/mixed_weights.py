@@ -1,7 +1,7 @@
 """The patients' weights, for a mixed model's sums that leave by site without full noise.
 
 Two sets of sums that weighted one patient differently would differ by that patient. So the first set of a release
-fixes the weights, for the columns of all the models that the site has tried.
+fixes the weights, for the columns of all the models that the site has announced.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from wardgate_gate.statistics.model_terms import MAX_COLUMNS
 from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.variables import Number
 
-_SYNTHETIC_ROWS, _ROBUST_PASSES = 8192, 8
+_SYNTHETIC_ROWS = 8192
 
 
 class RandomEffects(Record):
@@ -71,31 +71,6 @@ class Weighting:
     design: Array  # rows × the shape's columns
     outcomes: Array  # columns × rows: how the outcome enters the shape's F, before weighting
 
-    def excess(self, outcome: Array, rows: Rows) -> Array:
-        """For each row, the part of its residual that is taken out of the sums. It leaves the intercept's as it is."""
-        design, weighted = self.design, self.outcomes * self.weights.in_fit[rows.patient]
-        basis = leverage.whitening(weighted @ design)
-        whitened = basis @ weighted
-        leverages = np.bincount(rows.patient, np.einsum("ij,ij->j", whitened, basis @ design.T))
-        shares = np.ones(rows.patients)
-        for _ in range(_ROBUST_PASSES):  # as in Huber's estimate, since a far-out patient drags the first fit along
-            residuals = self._residuals(outcome, rows, shares)
-            scores = np.add.reduceat(whitened * residuals, rows.starts, axis=1)
-            shares = leverage.limits_on_residuals(scores, leverages)
-            if shares.min() == 1:
-                break
-        excess = (1 - shares[rows.patient]) * residuals
-        return excess - weighted[0] @ excess / weighted[0].sum()  # or an exact total of the outcome would give it
-
-    def restoring_score(self, outcome: Array, rows: Rows, columns: Sequence[Column]) -> Array:
-        """What F's last column needs, under the weights in the information, to give the fit of the other weights."""
-        lost = (self.weights.in_fit - self.weights.in_information)[rows.patient]
-        return self.outcomes_in(columns) @ (lost * self._residuals(outcome, rows))
-
-    def _residuals(self, outcome: Array, rows: Rows, shares: Array | float = 1) -> Array:
-        design, weighted = self.design, self.outcomes * (self.weights.in_fit * shares)[rows.patient]
-        return outcome - design @ (matrix_root(weighted @ design, -1) @ (weighted @ outcome))
-
     def outcomes_in(self, columns: Sequence[Column]) -> Array:
         return self.outcomes[self.places(columns)]
 
@@ -103,13 +78,15 @@ class Weighting:
         return [self.shape.columns.index(column) for column in columns]
 
 
-def weighting_of_release(shape: Shape, tried: Sequence[Column], sample: Sample, context: Context) -> Weighting | None:
+def weighting_of_release(
+    shape: Shape, announced: Sequence[Column], sample: Sample, context: Context
+) -> Weighting | None:
     """None if no weights would do, or those that the release has fixed do not cover this shape."""
     chosen = context.choices("weights of mixed models")
     if chosen:
         fixed = Shape.from_bytes(chosen[0].encode())
         return _weighting(fixed, sample, context) if fixed.covers(shape) else None
-    own, wide = shape.widened(()), shape.widened(_with_final_knots(tried, shape))
+    own, wide = shape.widened(()), shape.widened(_with_final_knots(announced, shape))
     is_wider = len(own.columns) < len(wide.columns) <= MAX_COLUMNS
     weighting = (is_wider and nearly_even_weighting(wide, sample, context)) or _weighting(own, sample, context)
     if weighting:
@@ -143,16 +120,16 @@ def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | No
     return None if weights is None else Weighting(shape, weights, effects.products.design[:-1].T, outcomes)
 
 
-def _with_final_knots(tried: Sequence[Column], shape: Shape) -> list[Column]:
-    """A spline at quantiles is tried before its knots are known. This shape's new knots then stand for them."""
-    final = {(name, len(knots)): knots for name, knots in splines_of(shape.columns) - splines_of(tried)}
+def _with_final_knots(announced: Sequence[Column], shape: Shape) -> list[Column]:
+    """A spline at quantiles is announced before its knots are known. This shape's new knots then stand for them."""
+    final = {(name, len(knots)): knots for name, knots in splines_of(shape.columns) - splines_of(announced)}
 
     def moved(column: Column) -> Column:
         if isinstance(column, Spline):
             return column.replace(knots=final.get((column.variable, len(column.knots)), column.knots))
         return column.replace(factors=tuple(map(moved, column.factors))) if isinstance(column, Product) else column
 
-    return list(map(moved, tried))
+    return list(map(moved, announced))
 
 
 def _dimensions(columns: Sequence[Column], rows: Rows) -> int:

@@ -8,6 +8,7 @@ import pytest
 from tests.plugins.peal.write_reference import REFERENCE, tables_of
 from tests.support.cohorts import make_extract
 from tests.support.mixed_models import MODEL, VARIABLES, GatedSite, make_method, make_site, play_peal
+from wardgate import api
 
 LME4 = json.loads(REFERENCE.read_text(encoding="utf-8"))
 
@@ -60,6 +61,39 @@ def test_a_skewed_covariate_goes_into_a_total_or_is_named(sites, route):
     assert {one.route for one in result.contributions.values()} == {route}
     assert result.estimates.distance(played.pooled()) <= result.error
     assert ("far out on age" in played.method.present(result, {})[0].text) == (route == "by site")
+
+
+@pytest.mark.parametrize(("sites", "route"), [("ab", "by site"), ("abc", "in a total")])
+def test_a_skewed_outcome_goes_into_a_total_or_is_named(sites, route):
+    """Its tail starts far from the range's end, and a thin level is three times as high and as variable."""
+    rng = np.random.default_rng(0)
+    tables = {name: make_site(rng, 500) for name in sites}
+    for table in tables.values():
+        table["arm"] = table["patient"] < 25
+        table["y"] = (20 + 8 * 3 ** table["arm"] * np.exp((table["y"] - table["y"].mean()) / 20)).clip(max=150).round(1)
+    played = play_peal(tables, MODEL)
+    result = played.result
+    assert {one.route for one in result.contributions.values()} == {route}
+    assert result.estimates.distance(played.pooled()) <= max(result.error, 0.1)
+    assert ("far out on y" in played.method.present(result, {})[0].text) == (route == "by site")
+
+
+def test_large_sites_keep_their_effects_and_two_exchanges_in_a_total():
+    rng = np.random.default_rng(0)
+    played = play_peal({name: make_site(rng, 500) for name in "abcd"}, MODEL)
+    result, pooled = played.result, played.pooled()
+    assert result.exchanges == 2 and not any(reply.outputs["sums"].likelihood for reply in played.replies[1].values())
+    for ours, exact in zip(result.estimates.site_effects, pooled.site_effects, strict=True):
+        assert abs(ours.estimate - exact.estimate) < 0.3 * exact.se and ours.se == pytest.approx(exact.se, rel=0.1)
+
+
+def test_an_outcome_that_never_changes_between_visits_is_refused():
+    rng = np.random.default_rng(0)
+    tables = {name: make_site(rng, 300) for name in "ab"}
+    for table in tables.values():
+        table["y"] = rng.normal(50, 8, 300).round(1)[table["patient"]]
+    with pytest.raises(api.Refusal, match="y does not change between a patient's visits"):
+        play_peal(tables, MODEL)
 
 
 def test_a_second_model_on_knots_at_quantiles_is_covered_by_the_first_ones_weights():
