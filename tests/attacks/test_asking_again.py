@@ -44,8 +44,11 @@ def test_every_method_answers_the_same_task_with_the_same_figures(group, tmp_pat
     assert {"TreesOutput", "WeightsOutput", "Likelihood" if len(names) == 2 else "OwnSums"} <= kinds
 
 
-def test_a_restart_on_complete_cases_that_lack_one_patient(group):  # noqa: F811
-    """An added analysis needs a variable that one patient lacks. With the same noise, the sums would differ by them."""
+def test_a_restart_on_other_complete_cases(group):  # noqa: F811
+    """An added analysis needs a variable that one patient lacks. With the same noise, the sums would differ by them.
+
+    With fresh noise of the same size, many such amendments could be averaged.
+    """
     model = '[analyses.{}]\nmethod = "regression"\nfamily = "logistic"\noutcome = "relapse"\npredictors = {}\n'.format
     study, names = VARIABLES + 'crp = { type = "number", range = [0, 100] }\n' + TABLE, SITES[:2]
     group.invite(study + model("main", ["age", "weight", "sex"]), names)
@@ -63,11 +66,12 @@ def test_a_restart_on_complete_cases_that_lack_one_patient(group):  # noqa: F811
         review = site.run()
         site.approve(review)
         site.release()
-        figures = next(item.output.figures for item in review.items if item.name == "main/sums")
-        return figures.select("model 1, ")
+        return next(item.output.figures for item in review.items if item.name == "main/sums")
 
     first = sums()
     group.amend(study + model("main", ["age", "weight", "sex"]) + model("more", ["crp"]), restart=["main"])
     second = sums()
+    assert first.variances[0] == pytest.approx(4) and second.variances[0] == pytest.approx(8)  # of the patients' count
+    first, second = first.select("model 1, "), second.select("model 1, ")
     # One patient moves each of these by at most its noise's SD.
     assert np.abs((first.values - second.values) / np.sqrt(first.variances)).max() > 1

@@ -49,6 +49,10 @@ class Noise:
     def about(self, *question: str | int) -> "Noise":
         return Noise(self.key, self.repeat, derive(self.key, self.question, *question).hex())
 
+    def times(self, factor: int) -> "Noise":
+        """With so many times the variance, and other draws, since one draw at two scales gives the true value."""
+        return Noise(derive(self.key, "times", factor), self.repeat * factor, self.question)
+
     def for_total(self, members: str, repeat: int) -> "Noise":
         """Independent of the noise by site, so that the two cannot be subtracted."""
         return Noise(derive(self.key, "total", members), repeat, self.question)
