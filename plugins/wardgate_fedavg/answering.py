@@ -34,6 +34,17 @@ class SiteModels:
             self.kept = self.kept.replace(fills=impute(self.layout, rows, self.site.cohort.k))
         return filled(rows, self.kept.fills or {})
 
+    @property
+    def shares(self) -> api.Array:
+        """Of each patient's loss, in every round."""
+        if self.kept.lower_shares is None:
+            of_inputs = bounding.by_inputs(self.layout, self.rows, self.site.cohort.k)
+            shares = of_inputs * bounding.by_outcome(self.layout, self.rows, self.site.cohort.k, of_inputs)
+            self.kept = self.kept.replace(lower_shares={int(at): shares[at] for at in np.flatnonzero(shares < 1)})
+        shares, lower = np.ones(len(self.rows)), self.kept.lower_shares or {}
+        shares[list(lower)] = list(lower.values())
+        return shares
+
     def train(self, task: Task) -> api.Weights:
         layout = self.layout
         is_alone = layout.is_consensus and task.round == 1
@@ -43,10 +54,9 @@ class SiteModels:
                 "The coordinator's network is so steep that training could follow one patient. Ask for a lower "
                 "learning_rate, or for a center and scale that suit each number."
             )
-        k = self.site.cohort.k
-        shares = bounding.by_inputs(layout, self.rows, k) * bounding.by_outcome(layout, self.rows, k)
+        shares = self.shares
         if not is_alone or layout.options.warm_start is not None:
-            shares *= bounding.by_start(layout, self.rows, start, self.site.rng)
+            shares = shares * bounding.by_start(layout, self.rows, start, self.site.rng)
         if not layout.is_consensus:
             degree = task.degrees.get(self.site.name, 0)
             steps = local.local_training(layout, self.rows, task.round, degree, task.momentum)

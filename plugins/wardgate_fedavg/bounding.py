@@ -4,6 +4,7 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import specialised
+from wardgate_fedavg import local
 from wardgate_fedavg.layout import Layout
 
 # A site draws its limit from this range, so that a start which is far out for everyone tells no exact mean.
@@ -26,20 +27,38 @@ def by_inputs(layout: Layout, rows: api.Rows, k: int) -> api.Array:
     return shares
 
 
-def by_outcome(layout: Layout, rows: api.Rows, k: int) -> api.Array:
-    """A far-out outcome would move the weight of its patient's rarest level by more than a standard error.
+def by_outcome(layout: Layout, rows: api.Rows, k: int, of_inputs: api.Array) -> api.Array:
+    """A far-out outcome would move the weights of its patient's own inputs, and so tell what those are.
 
-    Only these shares depend on the outcome. They lower the predictions for a rare level with a very long tail.
+    Only these shares depend on the outcome. They lower the predictions for a thin level with a long tail.
     """
     if layout.link in ("logit", "softmax") or len(rows) <= _FURTHEST:
         return np.ones(len(rows))
-    outcomes, sizes = layout.targets(rows)[:, 0], np.full(len(rows), len(rows))
-    for name in {column.variable for column in layout.inputs if isinstance(column, api.Level)}:
-        codes = rows.codes(name) if rows.variables[name].type == "category" else rows.lacks(name).astype(int)
-        sizes = np.minimum(sizes, np.bincount(codes)[codes])
-    squares = (outcomes - np.median(outcomes)) ** 2
-    limits = np.maximum(sizes, k) * np.partition(squares, -_FURTHEST)[:-_FURTHEST].mean() + 1e-150
-    return np.sqrt(limits / np.maximum(squares, limits))
+    # A fit can take up a far-out outcome, as in a level that is too thin to leave. So first come the outcomes alone.
+    outcomes = layout.targets(rows)[:, 0]
+    shares = _within_each_input(layout, rows, k, outcomes)
+    fitted = layout.network(local.fit_near(layout, rows, None, shares * of_inputs))
+    residuals = outcomes - specialised.means(fitted.raw(rows), layout.link)
+    return np.minimum(shares, _within_each_input(layout, rows, k, residuals))
+
+
+def _within_each_input(layout: Layout, rows: api.Rows, k: int, values: api.Array) -> api.Array:
+    """The share of each value that hides among the others in each of its levels, and along each number."""
+    shares, deviations = np.ones(len(rows)), values - np.median(values)
+    # An ordinary value always counts fully, even in a level whose other patients hardly vary. So does one event.
+    ordinary = np.sqrt(np.partition(deviations**2, -_FURTHEST)[:-_FURTHEST].mean())
+    ordinary = max(ordinary, 1 if layout.link == "log" else 1e-150)
+    for name in layout.options.predictors:
+        is_number = rows.variables[name].type == "number"
+        codes = rows.lacks(name).astype(int) if is_number else rows.codes(name)
+        for code in np.flatnonzero(np.bincount(codes) >= k):
+            members = np.flatnonzero(codes == code)
+            scores = values[members][None] - np.median(values[members])
+            if is_number and not code:
+                scores = np.vstack([scores, scores * (rows.values[name][members] - rows.values[name][members].mean())])
+            hidden = np.maximum(specialised.shares_of_scores(scores), ordinary / np.abs(scores[0]).clip(ordinary))
+            shares[members] = np.minimum(shares[members], hidden)
+    return shares
 
 
 def by_start(layout: Layout, rows: api.Rows, start: api.Array, rng: np.random.Generator) -> api.Array:

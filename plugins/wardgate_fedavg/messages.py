@@ -56,6 +56,7 @@ class Kept(api.Record):
     model_config = ConfigDict(extra="ignore")  # version 1 kept more
 
     fills: dict[str, api.Floats] | None = None
+    lower_shares: dict[int, float] | None = None  # by row, for those who count for less in training
     trained: dict[int, api.Floats] = {}  # by round. The first has seen only this site's patients
     tuned: api.Floats | None = None  # from the final model
 

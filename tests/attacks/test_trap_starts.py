@@ -92,15 +92,33 @@ def test_the_outcome_of_a_patient_whose_input_is_far_out(model, monkeypatch):
     assert share_right() > 0.85
 
 
-def test_the_level_of_a_patient_whose_count_is_far_out(monkeypatch):
-    variables = {"hiv": api.Category(levels=("no", "yes")), "stay": api.Number(range=(0, 365))}
-    options = Options(outcome="stay", predictors=("hiv",), model="poisson")
+def rare_level(rng, secret):
+    return {"hiv": np.append(secret, np.arange(299) < 30), "stay": np.append(120, rng.gamma(2, 3, 299).round())}
+
+
+def level_of_short_stays(rng, secret):
+    """Its members vary far less than the site's patients do."""
+    hiv = np.append(secret, np.arange(299) < 30)
+    is_long = (np.arange(300) > 240) & (hiv == 0)
+    return {"hiv": hiv, "long": is_long, "stay": np.append(60, rng.gamma(2, np.where(is_long, 12, 1.5))[1:].round())}
+
+
+def number(rng, secret):
+    cd4 = np.append(200 + 600 * secret, rng.normal(500, 150, 299).clip(0, 1500))
+    return {"cd4": cd4, "stay": np.append(120, rng.gamma(2, 3, 299).round())}
+
+
+@pytest.mark.parametrize("scene", [rare_level, level_of_short_stays, number])
+def test_an_input_of_a_patient_whose_count_is_far_out(scene, monkeypatch):
+    yes_no, names = api.Category(levels=("no", "yes")), tuple(scene(np.random.default_rng(0), 0))
+    known = {"hiv": yes_no, "long": yes_no, "cd4": api.Number(range=(0, 1500)), "stay": api.Number(range=(0, 365))}
+    variables = {name: known[name] for name in names}
+    options = Options(outcome="stay", predictors=names[:-1], model="poisson")
     layout = Layout(options, api.Design(variables=variables, sites=("a", "b")))
 
     def weight(seed):
         rng = np.random.default_rng(seed)
-        values = {"hiv": np.append(seed % 2, np.arange(299) < 30), "stay": np.append(120, rng.gamma(2, 3, 299).round())}
-        cohort = make_cohort(variables, values)
+        cohort = make_cohort(variables, scene(rng, seed % 2))
         site = api.Site("a", cohort, 1, None, rng)
         draft = SiteModels(layout, site).train(Task(round=1, weights=layout.first_weights()))
         return examine(draft, cohort, slot_for(draft), seed=seed)[0].flat[0]
@@ -109,6 +127,20 @@ def test_the_level_of_a_patient_whose_count_is_far_out(monkeypatch):
         weights = np.array([weight(seed) for seed in range(draws)])
         return np.mean((weights > np.median(weights)) == np.arange(draws) % 2)
 
-    assert share_right(200) <= MAX_RIGHT + 2 * np.sqrt(0.21 / 200)
+    assert share_right(120) <= MAX_RIGHT + 2 * np.sqrt(0.21 / 120)
     without_bounds(monkeypatch)
-    assert share_right(40) > 0.9
+    assert share_right(30) > 0.9
+
+
+def test_a_thin_level_with_high_outcomes_counts_nearly_in_full():
+    variables = {"burns": api.Category(levels=("no", "yes")), "stay": api.Number(range=(0, 365))}
+    options = Options(outcome="stay", predictors=("burns",), model="poisson")
+    layout, kept = Layout(options, api.Design(variables=variables, sites=("a", "b"))), []
+    for seed in range(10):
+        burns = np.arange(1000) < 25
+        stay = np.random.default_rng(seed).exponential(3 + 21 * burns).round()
+        cohort = make_cohort(variables, {"burns": burns, "stay": stay})
+        models = SiteModels(layout, api.Site("a", cohort, 1, None, None))
+        stay, burns = models.rows.values["stay"], models.rows.values["burns"] == 1
+        kept.append(np.average(stay[burns], weights=models.shares[burns]) / stay[burns].mean())
+    assert np.mean(kept) > 0.9

@@ -7,6 +7,7 @@ from wardgate_gate.models.blend import Blend, Model, OutOfFold
 from wardgate_gate.models.forest import LEAF, Forest
 from wardgate_gate.models.predictor import Baseline, Link
 from wardgate_gate.models.propensity import Propensity
+from wardgate_gate.protection.influence import shares_of_scores
 from wardgate_gate.protection.memorisation import auc
 from wardgate_gate.statistics.cox import Cox, CoxOutput, Hazards
 from wardgate_gate.statistics.glm import Glm
