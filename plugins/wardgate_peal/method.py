@@ -16,7 +16,7 @@ from wardgate_peal.terms import Terms
 class Peal(api.Method[PealOptions, messages.Task, messages.State, messages.Result]):
     """A linear mixed model of a measurement over time, for visits within patients within sites.
 
-    It takes two exchanges where every site is large, and otherwise up to four.
+    It usually takes two exchanges where every site is large, and otherwise up to four.
     It says how close it came to a fit on the pooled rows.
     """
 

@@ -22,7 +22,7 @@ LEVERAGE = Rule(
     "blocked",
     "its sums could be solved for the outcomes of a few patients",
     "Some combination of a mixed model's terms rests on fewer than k patients, plus the secret margin; or the sums "
-    "could be subtracted from the site's earlier ones. They then go into a total, or get full noise",
+    "could be subtracted from a total, or the site's earlier ones. They then get full noise",
 )
 # At a third, a guess that the patient is above the median is right ½ + arcsin(√⅓)/π = 70% of the time.
 MAX_OF_PATIENT, MAX_OF_GROUP = 1 / 3, 0.9
