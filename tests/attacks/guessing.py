@@ -7,20 +7,27 @@ from tests.support.cohorts import context_of, examine, roomy_slot, total
 MAX_RIGHT, MAX_EXACT = 0.70, 0.5
 
 
-def share_right(read, truths, draws):
-    """`read(world, seed)` is the attack's figure in world 0 or 1, whose true values it knows. It guesses the nearer."""
+def share_right(read, truths, draws, *, unless_under=0):
+    """`read(world, seed)` is the attack's figure in world 0 or 1, whose true values it knows. It guesses the nearer.
+
+    It stops once the share must end under `unless_under`, and then counts every remaining guess as right.
+    """
     assert truths[0] != truths[1], "the attack must work without the gate"
-    right = []
+    right = draws
     for seed in range(draws):
         world = seed % 2
-        own, other = (abs(read(world, seed) - truths[which]) for which in (world, 1 - world))
-        right.append(0.5 if own == other else float(own < other))
-    return np.mean(right)
+        figure = read(world, seed)
+        own, other = (abs(figure - truths[which]) for which in (world, 1 - world))
+        right -= 0.5 if own == other else float(not own < other)
+        if right / draws < unless_under:
+            break
+    return right / draws
 
 
 def assert_fails(read, truths, draws=600):
     """Within two standard errors of the limit, since the draws are few."""
-    assert share_right(read, truths, draws) <= MAX_RIGHT + 2 * np.sqrt(0.21 / draws)
+    limit = MAX_RIGHT + 2 * np.sqrt(0.21 / draws)
+    assert share_right(read, truths, draws, unless_under=limit) <= limit
 
 
 def without_the_gate(draft, cohorts, slot=None, route="added", **options):

@@ -73,7 +73,8 @@ def test_a_second_study_with_one_more_patient(kind, where):
             second = figures_of(site if where == "the same workspace" else copy, extract(world), draft)
         return positive(second) - positive(first)
 
-    assert share_right(difference, (0, 1), 50) < 0.8  # the next test has the draws for the limit itself
+    # The next test has the draws for the limit itself.
+    assert share_right(difference, (0, 1), 50, unless_under=0.8) < 0.8
 
 
 @pytest.mark.parametrize("kind", KINDS | MODELS)
