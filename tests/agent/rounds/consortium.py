@@ -153,15 +153,16 @@ class Consortium(ExitStack):
         site.approve(site.run())
         return site.release()
 
-    def send(self, name):
-        export(self[name], self.site(name).to_export(), self.post)
+    def send(self, *names):
+        for name in names:
+            export(self[name], self.site(name).to_export(), self.post)
         assert not import_paths(self[CENTRE], [self.post]).refused
 
     def answer(self, *names):
         self.deliver(*names)
         for name in names:
             self.release(name)
-            self.send(name)
+        self.send(*names)  # together, since each import opens every bundle in the folder
 
     def finish(self, *names):
         """These sites answer until the study ends, and get its results."""
@@ -176,16 +177,20 @@ class Consortium(ExitStack):
         return self.centre.amend(self.centre.propose_amendment(study, **changes))
 
 
-@pytest.fixture
-def quick(monkeypatch, host):
+def make_quick(monkeypatch, host, seed=0):
     """Cheap passphrase stretching, seeded splits and noise, and the same workers for every workspace."""
-    monkeypatch.setattr(terms, "secrets", SimpleNamespace(token_bytes=np.random.default_rng(0).bytes))
+    monkeypatch.setattr(terms, "secrets", SimpleNamespace(token_bytes=np.random.default_rng(seed).bytes))
     monkeypatch.setattr(
         coordinator, "_new_id", lambda workspace: f"{len(workspace.store.keys('course')) + 1:x}".ljust(32, "a")
     )
     monkeypatch.setattr(keyring, "_LIVE_COST", keyring._REHEARSAL_COST)
     original = Workspace.__init__
     monkeypatch.setattr(workspace_module.Workspace, "__init__", lambda self, store, _=None: original(self, store, host))
+
+
+@pytest.fixture
+def quick(monkeypatch, host):
+    make_quick(monkeypatch, host)
 
 
 @pytest.fixture
