@@ -5,6 +5,8 @@ The study uses totals. The coordinator and one site suffer the faults, and the o
 
 import base64
 import errno
+import gc
+import multiprocessing
 import os
 import shutil
 import signal
@@ -12,6 +14,7 @@ import struct
 import tempfile
 import threading
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
@@ -26,8 +29,10 @@ from tests.agent.rounds.consortium import (
     Consortium,
     contents,
     introduce,
+    make_quick,
     patients,
 )
+from wardgate.methods.host import Host
 from wardgate.system import files
 from wardgate.transport.exporting import export
 from wardgate.transport.importing import import_paths
@@ -99,26 +104,33 @@ class Trial:
         return results.summary(), [analysis.result for analysis in results.analyses.values()]
 
 
+@pytest.fixture(scope="module")
+def template(tmp_path_factory, host):
+    folder = tmp_path_factory.mktemp("faults")
+    with pytest.MonkeyPatch.context() as patch:
+        make_quick(patch, host)
+        with Consortium(folder / "template", host) as template:
+            for name in SITES:
+                template.add(name)
+            for one, other in permutations(SITES, 2):
+                introduce(template[one], template[other])
+            template.plan = template.study(SEVERAL_EXCHANGES.replace("max_rounds = 2", "max_rounds = 1"))
+            with Consortium(folder / "scratch", host) as scratch:
+                scratch.invite(SEVERAL_EXCHANGES, [NORTH])
+                scratch.deliver(NORTH)
+                template.rows = {name: scratch.extract(NORTH, patients(name)) for name in SITES}
+        template.expected = Trial(template, folder / "undisturbed").play()
+    return template
+
+
 @pytest.fixture
-def trials(tmp_path, host, quick):
+def trials(template, tmp_path, quick):
     """A new trial, and what it must end with."""
-    with Consortium(tmp_path / "template", host) as template:
-        for name in SITES:
-            template.add(name)
-        for one, other in permutations(SITES, 2):
-            introduce(template[one], template[other])
-        template.plan = template.study(SEVERAL_EXCHANGES.replace("max_rounds = 2", "max_rounds = 1"))
-        with Consortium(tmp_path / "scratch", host) as scratch:
-            scratch.invite(SEVERAL_EXCHANGES, [NORTH])
-            scratch.deliver(NORTH)
-            template.rows = {name: scratch.extract(NORTH, patients(name)) for name in SITES}
-    return Trial(template, tmp_path / "trial"), Trial(template, tmp_path / "undisturbed").play()
+    return Trial(template, tmp_path / "trial"), template.expected
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="hundreds of processes are only affordable by forking")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_killing_the_process_at_each_write_of_a_study(trials, record_property):
-    trial, expected = trials
+def play_with_kills(trial, warm_up):
+    """The trial's outcome, and the number of processes killed."""
     kills = 0
 
     def die_at_write(name, number):
@@ -151,7 +163,20 @@ def test_killing_the_process_at_each_write_of_a_study(trials, record_property):
             if code == 0 or trial.head(name) != before:
                 return
 
-    assert trial.play(take_step) == expected
+    with pytest.MonkeyPatch.context() as patch, Host() as host:
+        make_quick(patch, host)
+        warm_up.play()  # or every child would load the modules, and start workers, for itself
+        gc.freeze()  # a collection in a child would copy every page
+        return trial.play(take_step), kills
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="hundreds of processes are only affordable by forking")
+def test_killing_the_process_at_each_write_of_a_study(template, tmp_path, record_property):
+    # Forking costs by the size of the parent, and this one holds every test's libraries.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as small:
+        trial, warm_up = (Trial(template, tmp_path / name) for name in ("trial", "warm-up"))
+        outcome, kills = small.submit(play_with_kills, trial, warm_up).result()
+    assert outcome == template.expected
     record_property("kills", kills)
     assert kills > 150
 
@@ -267,13 +292,14 @@ def test_no_file_ever_holds_a_patient_value_or_a_private_key(trials, tmp_path, m
             keys = [seed[:30], seed[30:96], seed[96:], workspace.desk.agreements.secret, workspace.store.key.secret]
         secrets += [PASSPHRASE.encode(), *keys, *(base64.b64encode(key[:30]) for key in keys)]
         secrets += [key.hex().encode() for key in keys]
-    seen, found = set(), set()
+    seen, found = {}, set()
 
     def search():
         for path in (path for path in trial.folder.rglob("*") if path.is_file()):
-            seen.add(path.name)
             data = path.read_bytes()
-            found.update((path.name, secret) for secret in secrets if secret in data)
+            if seen.get(path) != data:  # a commit leaves most files as they were
+                seen[path] = data
+                found.update((path.name, secret) for secret in secrets if secret in data)
 
     def take_step(name):
         with trial.open(name) as workspace, workspace.store.database.reading() as connection:
@@ -287,7 +313,8 @@ def test_no_file_ever_holds_a_patient_value_or_a_private_key(trials, tmp_path, m
     with trial.open(NORTH) as workspace:
         workspace.back_up(trial.folder / "north.wgbackup")
     search()
-    assert not found and {"workspace.db-journal", "north.wgbackup"} <= seen and not list(temporary.iterdir())
+    assert {"workspace.db-journal", "north.wgbackup"} <= {path.name for path in seen}
+    assert not found and not list(temporary.iterdir())
     (temporary / "careless.log").write_text(rows[3]["id"], encoding="utf-8")
     search()
     assert found
