@@ -1,12 +1,22 @@
 """Totals in a live study. Every mishap ends in a right result or a clear refusal, and never in a wrong total."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.agent.rounds.consortium import CENTRE, VARIABLES, Consortium, contents, events, introduce, patients
+from tests.agent.rounds.consortium import (
+    CENTRE,
+    VARIABLES,
+    Consortium,
+    contents,
+    events,
+    introduce,
+    make_quick,
+    patients,
+)
 from tests.support.plugins import install_plugin
 from wardgate.methods.catalogue import find
 from wardgate.rosters import Roster
@@ -24,14 +34,28 @@ FOUR = SITES[:4]
 
 
 class Network(Consortium):
+    def __init__(self, folder, host, prepared=None):
+        super().__init__(folder, host)
+        self.prepared = prepared
+
     def add(self, name):
         workspace = super().add(name)
         workspace.methods.approve("three_steps", find("three_steps").hash())
         return workspace
 
-    def start(self, sites=FOUR, text=STUDY, exchange=2):
-        """Up to the task of this exchange."""
-        self.invite(text, sites)
+    def start(self, sites=FOUR, exchange=2):
+        """Up to the task of this exchange. An untouched network gets there as a copy of one that did."""
+        if self.prepared and not self.id and len(self.workspaces) == 1:
+            original = self.prepared(sites, exchange)
+            self.close()
+            shutil.rmtree(self.folder)
+            shutil.copytree(original.folder, self.folder)
+            self.id, self.workspaces = (
+                original.id,
+                {name: self.open(self.folder / name) for name in original.workspaces},
+            )
+            return
+        self.invite(STUDY, sites)
         self.join(*sites)
         for _ in range(exchange - 1):
             self.answer(*sites)
@@ -48,9 +72,22 @@ def plugin(tmp_path_factory):
         yield install_plugin(tmp_path_factory.mktemp("plugin"), patch, "three_steps", source)
 
 
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory, host, plugin):
+    @cache
+    def prepare(sites, exchange):
+        with pytest.MonkeyPatch.context() as patch:
+            make_quick(patch, host, seed=1)  # so that a site added later gets a secret of its own
+            with Network(tmp_path_factory.mktemp("prepared"), host) as net:
+                net.start(sites, exchange)
+        return net
+
+    return prepare
+
+
 @pytest.fixture
-def net(tmp_path, host, quick, plugin):
-    with Network(tmp_path / "group", host) as net:
+def net(tmp_path, host, quick, prepared):
+    with Network(tmp_path / "group", host, prepared) as net:
         yield net
 
 
