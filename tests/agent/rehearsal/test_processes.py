@@ -12,6 +12,8 @@ from wardgate.rehearsal.network import play
 from wardgate_gate.errors import Refusal
 
 STUDY = study("death", {"split": {"test": 0.3}}, paper_comparison=False)
+# For the mishaps, where the method plays no part: its workers start without LightGBM.
+LIGHT = study("death", {"analyses": {"table1": {"method": "describe"}}})
 EXTRACTS = {f"Site {size}": extract(size, "") for size in (600, 300, 250, 14)}
 
 
@@ -52,7 +54,7 @@ def test_which_process_plays_a_site_changes_nothing(host, started):
 
 def test_a_refusal_in_another_process_keeps_its_words(host, started):
     with pytest.raises(Refusal, match="name"):
-        play(STUDY, {"Site 600": EXTRACTS["Site 600"], "x" * 300: EXTRACTS["Site 300"]}, host=host, processes=2)
+        play(LIGHT, {"Site 600": EXTRACTS["Site 600"], "x" * 300: EXTRACTS["Site 300"]}, host=host, processes=2)
 
 
 def test_cancelling_ends_the_other_processes(started):
@@ -61,7 +63,7 @@ def test_cancelling_ends_the_other_processes(started):
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        play(STUDY, EXTRACTS, processes=2, progress=progress)
+        play(LIGHT, EXTRACTS, processes=2, progress=progress)
 
 
 def test_a_process_that_dies_gives_a_plain_message(host, started):
@@ -70,4 +72,4 @@ def test_a_process_that_dies_gives_a_plain_message(host, started):
             started[0].kill()
 
     with pytest.raises(Refusal, match="plays some of the sites ended unexpectedly"):
-        play(STUDY, EXTRACTS, host=host, processes=2, progress=progress)
+        play(LIGHT, EXTRACTS, host=host, processes=2, progress=progress)

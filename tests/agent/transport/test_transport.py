@@ -8,7 +8,9 @@ import random
 import textwrap
 import zipfile
 from email.message import EmailMessage
+from functools import partial
 
+import compressed_rtf
 import msgforge
 import pytest
 from hypothesis import given
@@ -114,7 +116,9 @@ SAVED = {
 }
 
 
-def test_what_outlook_and_notepad_save_is_found_in_its_folder(group, tmp_path):
+def test_what_outlook_and_notepad_save_is_found_in_its_folder(group, tmp_path, monkeypatch):
+    # Wardgate does not read a message's RTF copy, which msgforge takes seconds to compress.
+    monkeypatch.setattr(compressed_rtf, "compress", partial(compressed_rtf.compress, compressed=False))
     group.invite(ONE_EXCHANGE, [NORTH])
     (bundle,) = group.centre.to_export()
     for name, save in SAVED.items():
