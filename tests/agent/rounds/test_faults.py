@@ -20,6 +20,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
+from pytest_socket import disable_socket
 
 from tests.agent.rounds.consortium import (
     CENTRE,
@@ -164,6 +165,7 @@ def play_with_kills(trial, warm_up):
                 return
 
     with pytest.MonkeyPatch.context() as patch, Host() as host:
+        disable_socket(allow_unix_socket=True)  # as in every other test
         make_quick(patch, host)
         warm_up.play()  # or every child would load the modules, and start workers, for itself
         gc.freeze()  # a collection in a child would copy every page
