@@ -49,12 +49,14 @@ class Weights(NamedTuple):
     in_information: Array  # no higher. It hides their covariates, and changes the site's weight but not its fit
 
 
-def bounded_weights(information: Parts, outcomes: Parts, limits: Array, group: int, dimensions: int) -> Weights | None:
+def bounded_weights(
+    information: Parts, outcomes: Parts, limits: Array | None, group: int, dimensions: int
+) -> Weights | None:
     """None if some combination rests on no more than `group` patients.
 
     `information` gives the matrix that leaves, and `outcomes` the covariance of its sums of independent outcomes.
-    `limits` are the highest weights in the information.
     `dimensions` is their rank where no values are absent. A lower one would show that nobody has some value.
+    `limits` are the highest weights in the information, or None where only the fit leaves.
     """
 
     @lru_cache(maxsize=1)  # usually no weight changes
@@ -69,8 +71,9 @@ def bounded_weights(information: Parts, outcomes: Parts, limits: Array, group: i
     def for_covariates(weights: Array) -> Array:
         return shares_at(weights.tobytes())[0].cuts_for_dominance()
 
-    in_fit = _settled(np.ones(information.patient.max() + 1), for_outcomes)
-    in_information = None if in_fit is None else _settled(np.minimum(in_fit, limits), for_covariates)
+    in_fit = in_information = _settled(np.ones(information.patient.max() + 1), for_outcomes)
+    if in_fit is not None and limits is not None:
+        in_information = _settled(np.minimum(in_fit, limits), for_covariates)
     if in_fit is None or in_information is None:
         return None
     # Groups are tested last, since one patient who stands out would decide the test.
@@ -163,13 +166,17 @@ class _Shares:
         """Whether so many patients have nearly all of some combination."""
         if self._bounds[self._heaviest[:size]].sum() <= MAX_OF_GROUP:
             return False
-        for start in self._heaviest[:_GROUP_SEARCHES]:
-            group = [start]
-            for _ in range(_SEARCH_STEPS):  # in turn, a group's best combination and its heaviest patients
-                shares = self._in_best_combination(group)
-                group = np.argsort(-shares)[:size].tolist()
-            if shares[group].sum() > MAX_OF_GROUP:
-                return True
+        groups, tried = {(start,) for start in self._heaviest[:_GROUP_SEARCHES].tolist()}, set[tuple[int, ...]]()
+        for _ in range(_SEARCH_STEPS):  # in turn, each group's best combination and its heaviest patients
+            tried |= groups
+            found = set()
+            for group in groups:
+                shares = self._in_best_combination(list(group))
+                heaviest = np.argsort(-shares)[:size]
+                if shares[heaviest].sum() > MAX_OF_GROUP:
+                    return True
+                found.add(tuple(sorted(heaviest.tolist())))
+            groups = found - tried
         return False
 
     def _above(self, leverage: float) -> Array:

@@ -50,7 +50,7 @@ from wardgate_gate.statistics.mixed_weights import (
     RandomEffects,
     Shape,
     Weighting,
-    nearly_even_weighting,
+    weighting_of,
     weighting_of_release,
 )
 from wardgate_gate.statistics.model_sums import ModelSums
@@ -59,6 +59,7 @@ from wardgate_gate.statistics.sample import Sample, quoted
 
 _STATED_BLUR_SD = 0.3  # of its log, since the blur's true size is a sum over patients
 _ROUGH_FIT_SDS = 2  # the noise on a trial's fit includes what a patient this far out could move it
+_ROUGH_FIT_PATIENTS = 1500  # in a larger network the start matters too little to repay more
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
 
 
@@ -147,7 +148,7 @@ class MixedSums(Statistic):
         figures = protect(self._counts(context, sample), context.noise, context.k)
         output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures)
         if self.trial:
-            return output.replace(coefficients=self._rough_fit(context, model)), []
+            return output.replace(coefficients=self._rough_fit(context, sample)), []
         weighting = self._weighting(context, model)
         findings = LEVERAGE.check(
             weighting is None,
@@ -156,14 +157,16 @@ class MixedSums(Statistic):
         )
         return self._with_blur(output, context, model, weighting) if weighting else None, findings
 
-    def _rough_fit(self, context: Context, model: ModelSums) -> Array | None:
-        """Only on a first release, and where nearly all patients count fully.
+    def _rough_fit(self, context: Context, sample: Sample) -> Array | None:
+        """Only on a first release, and where no combination of the terms rests on a few patients.
 
         Its noise is at least the fit's own standard error. So an exact total, less the sites' rough fits, tells no more
         of a patient who was clipped in them than the total alone does.
         """
+        some = replace(sample, rows=sample.rows.take(sample.rows.patient < _ROUGH_FIT_PATIENTS))  # in secret order
+        model = ModelSums(some, (*self.columns, self.outcome))
         shape = self._shape(model).widened(())
-        weighting = context.noise.repeat == 1 and nearly_even_weighting(shape, model.sample, context)
+        weighting = context.noise.repeat == 1 and weighting_of(shape, some, context, only_fit=True)
         if not weighting:
             return None
         patients, patterns, weights = self._patients(model), self.patient.patterns, weighting.weights.in_fit
@@ -173,7 +176,7 @@ class MixedSums(Statistic):
         contrast, root = best_contrast(sums), matrix_root(sums[:-1, :-1], -0.5)
         leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
         of_patients = root @ patients.weighted_sums(leverage * _ROUGH_FIT_SDS**2)[:-1, :-1] @ root
-        variance = contrast @ sums @ contrast / len(model.sample.rows)
+        variance = contrast @ sums @ contrast / len(some.rows)
         spread = matrix_root(variance * (np.eye(len(root)) + of_patients))
         return root @ spread @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
 

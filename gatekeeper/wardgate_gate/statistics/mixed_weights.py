@@ -85,39 +85,43 @@ def weighting_of_release(
     chosen = context.choices("weights of mixed models")
     if chosen:
         fixed = Shape.from_bytes(chosen[0].encode())
-        return _weighting(fixed, sample, context) if fixed.covers(shape) else None
+        return weighting_of(fixed, sample, context) if fixed.covers(shape) else None
     own, wide = shape.widened(()), shape.widened(_with_final_knots(announced, shape))
     is_wider = len(own.columns) < len(wide.columns) <= MAX_COLUMNS
-    weighting = (is_wider and nearly_even_weighting(wide, sample, context)) or _weighting(own, sample, context)
+    weighting = (is_wider and _nearly_even_weighting(wide, sample, context)) or weighting_of(own, sample, context)
     if weighting:
         chosen.append(weighting.shape.to_bytes().decode())
     return weighting
 
 
-def nearly_even_weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
+def _nearly_even_weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
     """None unless the weights lose only a patient or a few. The margin hides whether one patient decided that."""
-    weighting, allowed = _weighting(shape, sample, context), 1 + secret_margin(context.noise, "weights lost")
+    weighting, allowed = weighting_of(shape, sample, context), 1 + secret_margin(context.noise, "weights lost")
     return weighting if weighting and np.sum(1 - weighting.weights.in_information) < allowed else None
 
 
-def _weighting(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
+def weighting_of(shape: Shape, sample: Sample, context: Context, *, only_fit: bool = False) -> Weighting | None:
     """Since V⁻¹ = V⁻² + V⁻¹ZGZ′V⁻¹, F is the sum of squares of V⁻¹X and of √G·U."""
     rows, effects = sample.rows, shape.effects(sample.rows)
     outcomes = outcome_weights(effects, shape.patient.patterns[:0])[0]
     between = np.tensordot(matrix_root(shape.patient.covariance), effects.scores[:, :-1], 1)
     owners = np.append(rows.patient, np.tile(np.arange(rows.patients), len(between)))
-    levels, limits = shape.levels(rows), np.ones(rows.patients)
-    for name in (name for name in variables_of(shape.columns) if rows.variables[name].type == "number"):
-        means = rows.per_patient(rows.values[name]) / np.bincount(rows.patient)
-        limits = np.minimum(limits, leverage.limits_in_levels(means, levels))
     weights = leverage.bounded_weights(
         information=leverage.Parts(np.hstack([outcomes, *between]), owners),
         outcomes=leverage.Parts(outcomes, rows.patient),
-        limits=limits,
+        limits=None if only_fit else _limits_in_levels(shape, rows),
         group=int(context.k - 1 + secret_margin(context.noise, "leverage")),
         dimensions=_dimensions(shape.columns, rows),
     )
     return None if weights is None else Weighting(shape, weights, effects.products.design[:-1].T, outcomes)
+
+
+def _limits_in_levels(shape: Shape, rows: Rows) -> Array:
+    levels, limits = shape.levels(rows), np.ones(rows.patients)
+    for name in (name for name in variables_of(shape.columns) if rows.variables[name].type == "number"):
+        means = rows.per_patient(rows.values[name]) / np.bincount(rows.patient)
+        limits = np.minimum(limits, leverage.limits_in_levels(means, levels))
+    return limits
 
 
 def _with_final_knots(announced: Sequence[Column], shape: Shape) -> list[Column]:

@@ -97,7 +97,7 @@ def test_one_visit_each():
 
 
 def test_an_outcome_that_the_terms_explain_exactly():
-    tables = {name: table | {"y": table["age"]} for name, table in network(100, 100, 100).items()}
+    tables = {name: table | {"y": table["age"] + table["years"]} for name, table in network(100, 100, 100).items()}
     with pytest.raises(api.Refusal, match=r"y hardly varies"):
         play_peal(tables, MODEL)
 
