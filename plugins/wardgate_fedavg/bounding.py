@@ -11,6 +11,7 @@ from wardgate_fedavg.layout import Layout
 PULL_LIMITS = specialised.MAX_PULL / 2, specialised.MAX_PULL
 # Of the others' sum of squares. A patient's outcome then moves a slope by at most its standard error.
 MAX_SQUARES = 0.25
+_LEAST_BALANCE = 0.25  # for the patients on one side of the fit, where those on the other were weighted down
 _FURTHEST = 4  # these are not among the others, so that a few who are far out do not cover each other
 
 
@@ -39,24 +40,35 @@ def by_outcome(layout: Layout, rows: api.Rows, k: int, of_inputs: api.Array) -> 
     shares = _within_each_input(layout, rows, k, outcomes)
     fitted = layout.network(local.fit_near(layout, rows, None, shares * of_inputs))
     residuals = outcomes - specialised.means(fitted.raw(rows), layout.link)
-    return np.minimum(shares, _within_each_input(layout, rows, k, residuals))
+    shares = np.minimum(shares, _within_each_input(layout, rows, k, residuals))
+
+    # The whole site hides more than a level does, so its mean need not fall with theirs.
+    errors = residuals - np.average(residuals, weights=specialised.shares_of_scores(residuals[None]) * of_inputs)
+    above, below = (shares * of_inputs @ np.maximum(sign * errors, 0) + 1e-150 for sign in (1, -1))
+    return np.asarray(shares * np.where(errors > 0, below / above, above / below).clip(_LEAST_BALANCE, 1))
 
 
 def _within_each_input(layout: Layout, rows: api.Rows, k: int, values: api.Array) -> api.Array:
     """The share of each value that hides among the others in each of its levels, and along each number."""
-    shares, deviations = np.ones(len(rows)), values - np.median(values)
+    deviations = values - np.median(values)
     # An ordinary value always counts fully, even in a level whose other patients hardly vary. So does one event.
-    ordinary = np.sqrt(np.partition(deviations**2, -_FURTHEST)[:-_FURTHEST].mean())
-    ordinary = max(ordinary, 1 if layout.link == "log" else 1e-150)
+    squares = np.sort(deviations[layout.targets(rows)[:, 0] != np.median(layout.targets(rows))] ** 2)[:-_FURTHEST]
+    ordinary = max(np.sqrt(squares.mean()) if len(squares) else 0, 1 if layout.link == "log" else 1e-150)
+    shares = np.ones(len(rows))
     for name in layout.options.predictors:
         is_number = rows.variables[name].type == "number"
         codes = rows.lacks(name).astype(int) if is_number else rows.codes(name)
-        for code in np.flatnonzero(np.bincount(codes) >= k):
+        for code in np.unique(codes):
             members = np.flatnonzero(codes == code)
-            scores = values[members][None] - np.median(values[members])
-            if is_number and not code:
-                scores = np.vstack([scores, scores * (rows.values[name][members] - rows.values[name][members].mean())])
-            hidden = np.maximum(specialised.shares_of_scores(scores), ordinary / np.abs(scores[0]).clip(ordinary))
+            if len(members) < k:  # too few to hide in
+                scores, hidden = deviations[members][None], np.zeros(len(members))
+            else:
+                scores = values[members][None] - np.median(values[members])
+                if is_number and not code:
+                    inputs = rows.values[name][members]
+                    scores = np.vstack([scores, scores * (inputs - inputs.mean())])
+                hidden = specialised.shares_of_scores(scores)
+            hidden = np.maximum(hidden, ordinary / np.abs(scores[0]).clip(ordinary))
             shares[members] = np.minimum(shares[members], hidden)
     return shares
 

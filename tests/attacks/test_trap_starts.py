@@ -132,6 +132,37 @@ def test_an_input_of_a_patient_whose_count_is_far_out(scene, monkeypatch):
     assert share_right(30) > 0.9
 
 
+@pytest.mark.parametrize("model", ["logistic", "poisson"])
+def test_the_bias_of_a_model_whose_first_level_is_thin(model):
+    """The level's weight stays at zero, so the bias must be everyone's, and not that of its eight patients."""
+    yes_no = api.Category(levels=("no", "yes"))
+    variables = {"insured": yes_no, "y": yes_no if model == "logistic" else api.Number(range=(0, 30))}
+    layout = Layout(
+        Options(outcome="y", predictors=("insured",), model=model), api.Design(variables=variables, sites=("a", "b"))
+    )
+    trained, sent = [], []
+    for theirs in (0, 1 if model == "logistic" else 2):
+        y = np.append([theirs] * 8, np.arange(392) % 2)
+        cohort = make_cohort(variables, {"insured": np.arange(400) >= 8, "y": y})
+        site = api.Site("a", cohort, 1, None, np.random.default_rng(0))
+        draft = SiteModels(layout, site).train(Task(round=1, weights=layout.first_weights()))
+        trained.append(draft.trained.flat[-1])
+        sent.append(examine(draft, cohort, slot_for(draft))[0].flat[-1])
+    assert np.ptp(sent) < 0.1 and np.ptp(trained) > 0.5
+
+
+def test_a_count_that_is_mostly_zero_keeps_its_mean():
+    """Each level has about five patients who are not at zero, and the largest are weighted down."""
+    variables = {"ward": api.Category(levels=tuple("abcdef")), "stay": api.Number(range=(0, 365))}
+    options = Options(outcome="stay", predictors=("ward",), model="poisson")
+    layout, rng = Layout(options, api.Design(variables=variables, sites=("a", "b"))), np.random.default_rng(0)
+    for _ in range(5):
+        stay = (rng.random(300) < 0.1) * np.ceil(rng.lognormal(1.5, 0.5, 300))
+        cohort = make_cohort(variables, {"ward": rng.choice(6, 300), "stay": stay})
+        models = SiteModels(layout, api.Site("a", cohort, 1, None, None))
+        assert np.average(models.rows.values["stay"], weights=models.shares) == pytest.approx(stay.mean(), rel=0.07)
+
+
 def test_a_thin_level_with_high_outcomes_counts_nearly_in_full():
     variables = {"burns": api.Category(levels=("no", "yes")), "stay": api.Number(range=(0, 365))}
     options = Options(outcome="stay", predictors=("burns",), model="poisson")

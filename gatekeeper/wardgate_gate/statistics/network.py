@@ -153,9 +153,13 @@ class Weights(Draft):
         ]
         responding.append(np.ones(signals[-1].shape, bool))
         # A constant input, or one that all but a few patients have, says nothing but those few.
-        behind = np.minimum((design != 0).sum(axis=0), (design != np.median(design, axis=0)).sum(axis=0))
+        usual = np.median(design, axis=0)
+        behind = np.minimum((design != 0).sum(axis=0), (design != usual).sum(axis=0))
         learned = supported = _reach_k("input", behind, context)
         weights, trained = self.start.flat, self.trained.flat
+        # Where such an input's weight stays, the bias takes its update. Or else the bias would describe those few.
+        first, last = (self.start.blocks(flat)[0] for flat in (weights, trained))
+        last[:, -1] += (last - first)[:, :-1] @ (usual * ~learned)
         draws = context.noise.scale * context.noise.normal("weights", 2 * len(weights)).reshape(2, -1)
         layers = zip(*map(self.start.blocks, (weights, trained, *draws)), responding, self._gains(), strict=True)
         # Going by the patients alone, the noise would grow just where a unit picks one of them out, and so tell.
