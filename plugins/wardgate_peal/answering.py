@@ -6,20 +6,18 @@ from wardgate.api import Answer, Array, Draft, Refusal, Site, Variances, summari
 from wardgate.api.specialised import MixedSums, RandomEffects
 from wardgate_peal.exact import complete_rows
 from wardgate_peal.messages import OWN_VARIANCES, SUMS, TOTAL, TRIAL, VARIANCES, Task
-from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance, tail_ratio, without_odd_visit
+from wardgate_peal.site_fit import OTHER_RESIDUAL, fit_alone, own_covariance, without_odd_visit
 from wardgate_peal.terms import Terms
 
 
 def describe_and_fit(terms: Terms, task: Task, site: Site) -> Answer:
-    """The first exchange. Its numbers are `tail_ratio`, the outcome's and residual variances, and each fit's G."""
+    """The first exchange. Its variances are the outcome's, the residual one, and then the patients' from each fit."""
     options, rows = terms.options, without_odd_visit(terms, complete_rows(terms.options, site))
     drafts: dict[str, Draft] = {**summaries.drafts(site.cohort, options.variables, "patients")}
     drafts |= summaries.drafts(site.cohort, options.variables, "rows")
     residual, covariance = fit_alone(terms, rows)
-    outcomes = terms.outcome.evaluate(rows, {}) if len(rows) else np.zeros(1)
-    values = np.append(
-        [tail_ratio(outcomes), outcomes.var(), residual], terms.structure.coordinates(covariance) * residual
-    )
+    outcome_variance = terms.outcome.evaluate(rows, {}).var() if len(rows) else 0
+    values = np.concatenate([[outcome_variance, residual], terms.structure.coordinates(covariance) * residual])
     if options.patient_variances == "per-site":
         residual, covariance_there = fit_alone(terms, rows, OTHER_RESIDUAL * residual)
         values = np.append(values, terms.structure.coordinates(covariance_there) * residual)

@@ -222,7 +222,7 @@ class _InTotal(_Exchange):
         for site, reply in self.replies.items():
             output = reply.outputs.get(SUMS)
             if isinstance(output, MixedOutput):
-                sums = ReleasedSums.read(output, self.state.task.coefficients, len(self.terms.structure))
+                sums = ReleasedSums.read(output, self.state.task.coefficients, len(self.terms.structure), to_fit=False)
                 self.state = self.state.replace(noisy_sums=self.state.noisy_sums | {site: sums})
         sent, layout = self.state.noisy_sums, self.terms.layout(fit.sites)
         if len(sent) < 2:

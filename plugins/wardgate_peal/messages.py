@@ -16,7 +16,6 @@ from wardgate_peal.terms import Terms
 # The slots of a reply.
 VARIANCES, TRIAL, OWN_VARIANCES, SUMS, TOTAL = "variances", "trial", "own variances", "sums", "total sums"
 MAX_EXCHANGES = 4
-SCALARS = 3  # in VARIANCES, before the patients' covariances
 # "site": by site, with the least noise that the gate passes. "closer": the same, but never with full noise.
 # "noisy": by site with full noise. "total": into the network's total.
 Request = Literal["site", "closer", "noisy", "total"]

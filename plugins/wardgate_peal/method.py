@@ -51,7 +51,7 @@ class Peal(api.Method[PealOptions, messages.Task, messages.State, messages.Resul
             variables=(options.outcome,),
             exchanges=(1,),
             required=False,
-            size=messages.SCALARS + size * options.own_fits,
+            size=2 + size * options.own_fits,
         )
         sums = api.Slot(
             kind="mixed-sums",

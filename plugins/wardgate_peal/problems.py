@@ -8,10 +8,12 @@ from wardgate.api import Design, Refusal, Replies
 from wardgate.api.formatting import listed, reason_for
 from wardgate_peal.inference import RandomCovariance
 from wardgate_peal.likelihood import Layout, independent_columns
+from wardgate_peal.messages import VARIANCES
 from wardgate_peal.released import NO_INFORMATION, ReleasedSums
 from wardgate_peal.terms import INTERCEPT, Terms
 
 SMALL_SITES = "With three sites or more, a site of any size counts through the network's totals."
+_ENOUGH_FOR_VARIANCES = 50  # patients
 
 
 def check_estimable(terms: Terms, layout: Layout, sent: Sequence[ReleasedSums]) -> None:
@@ -41,11 +43,16 @@ def check_estimable(terms: Terms, layout: Layout, sent: Sequence[ReleasedSums]) 
         )
 
 
-def never_changes(terms: Terms) -> Refusal:
-    return Refusal(
-        f"{terms.options.outcome} does not change between a patient's visits. "
-        "Check that its column holds each visit's own value. For one value a patient, use `regression`."
-    )
+def check_some_site_can_start(terms: Terms, replies: Replies, sizes: Mapping[str, int]) -> None:
+    """For when no site sent the variances of its own fit. A total can do without them."""
+    withheld = {replies[site].withheld.get(VARIANCES) for site, size in sizes.items() if size >= _ENOUGH_FOR_VARIANCES}
+    if withheld == {"too-few-patients"}:
+        raise Refusal(
+            f"{terms.options.outcome} changes between visits in too few patients. Check the study's `patient` column, "
+            "and that each of a patient's visits has its own row and value. For one value a patient, use `regression`."
+        )
+    if not terms.design.members:
+        raise nobody_contributed(reasons(terms.design, replies, VARIANCES))
 
 
 def reasons(design: Design, replies: Replies, slot: str) -> dict[str, str]:

@@ -41,8 +41,8 @@ class ReleasedSums(Record):
     log_determinant: float
 
     @classmethod
-    def read(cls, output: MixedOutput, coefficients: Array, parameters: int) -> Self:
-        """Raises ValueError where the output is of another model."""
+    def read(cls, output: MixedOutput, coefficients: Array, parameters: int, *, to_fit: bool = True) -> Self:
+        """Raises ValueError where the output is of another model. Sums `to_fit` lack columns of mostly noise."""
         figures, basis, change = output.figures, output.basis, output.basis.change
         width, anchor = len(change), change @ np.append(-coefficients, 1)
         slopes, scalars = np.zeros((parameters, width, width)), np.zeros(1 + parameters + parameters**2)
@@ -52,7 +52,8 @@ class ReleasedSums(Record):
             slopes, scalars = own.slopes, np.concatenate([[own.log_determinant], own.traces, own.squares.ravel()])
         else:
             sent = basis.matrix(figures, "sums")
-            variances, is_kept = sent.variances, _above_noise(sent.values, sent.variances, sent.hidden)
+            variances = sent.variances
+            is_kept = _above_noise(sent.values, variances, sent.hidden) if to_fit else ~sent.hidden.diagonal()
             sums = _of_outcome(sent.values * np.outer(is_kept, is_kept), sent.exact[-1], anchor)
             has_slopes = bool(sent.exact[-1, is_kept].all())
             if has_slopes:

@@ -14,8 +14,6 @@ from wardgate_peal.terms import Terms
 # In standard errors. The variances leave with more noise than this.
 OWN_TOLERANCE = 0.05
 MIN_VARIANCE = 1e-8
-NO_CHANGE = 1e-30  # as a residual variance. The gate's noise cannot make a real one of it
-MAX_TAIL_RATIO = 20
 # With per-site variances a site also fits at this share of its residual variance, since the network's will differ.
 OTHER_RESIDUAL = 0.75
 
@@ -33,21 +31,10 @@ def without_odd_visit(terms: Terms, rows: Rows) -> Rows:
     """
     if not len(rows):
         return rows
-    changes = _changes(terms, rows)
-    return rows.take((changes <= changes.sum() / 2)[rows.patient])
-
-
-def _changes(terms: Terms, rows: Rows) -> Array:
-    """Each patient's sum of squares about their own mean outcome."""
-    outcomes = terms.outcome.evaluate(rows, {})
+    outcomes = rows.values[terms.options.outcome]
     means = rows.per_patient(outcomes) / np.bincount(rows.patient)
-    return rows.per_patient((outcomes - means[rows.patient]) ** 2)
-
-
-def tail_ratio(outcomes: Array) -> float:
-    """The upper tail's length over the lower one's, from the median to the 95th and 5th percentiles."""
-    lower, upper = np.diff(np.quantile(outcomes, [0.05, 0.5, 0.95]))
-    return float((upper + lower / MAX_TAIL_RATIO + 1e-9) / (lower + upper / MAX_TAIL_RATIO + 1e-9))
+    changes = rows.per_patient((outcomes - means[rows.patient]) ** 2)
+    return rows.take((changes <= changes.sum() / 2)[rows.patient])
 
 
 def fit_alone(terms: Terms, rows: Rows, residual: float | None = None) -> tuple[float, Array]:
@@ -58,8 +45,6 @@ def fit_alone(terms: Terms, rows: Rows, residual: float | None = None) -> tuple[
     guess = max(float(terms.outcome.evaluate(rows, {}).var()) / 2 if len(rows) else 0, MIN_VARIANCE)
     if len(rows) <= rows.patients + 1:
         return guess, usual_covariance(terms)
-    if _changes(terms, rows).sum() < MIN_VARIANCE * (len(rows) - rows.patients):
-        return NO_CHANGE, usual_covariance(terms)
     products, structure = products_of(terms, rows), terms.structure
     identity, kept = np.eye(terms.width), independent_columns(products.plain)
     if terms.width - 1 not in kept or len(rows) <= len(kept) + len(structure):

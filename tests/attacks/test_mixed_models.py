@@ -173,6 +173,15 @@ def test_variances_are_moved_by_noise_and_need_enough_patients():
     assert examine(variances, cohort(8)) == (None, {"too-few-patients"})
 
 
+def test_variances_where_only_a_few_patients_change():
+    """A factor leaves a residual variance of zero as it is, which would show whether the last of them changed."""
+    patient = np.arange(200).repeat(3)
+    for changing, rules in ((1, {"too-few-patients"}), (2, {"too-few-patients"}), (30, set())):
+        y = patient % 7 + (patient < changing) * (np.arange(600) % 3) / 2
+        site = make_cohort({"y": VARIABLES["y"]}, {"y": y}, patient)
+        assert examine(api.Variances(outcome="y", values=[1.0]), site)[1] == rules
+
+
 def test_one_odd_visit_where_patients_hardly_change():
     method = make_method({"outcome": "y", "time": "years"})
     extracts, residuals = [], []

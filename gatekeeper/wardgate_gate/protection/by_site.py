@@ -18,7 +18,7 @@ _ROUNDING_VARIANCE = 1 / 12
 def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool = False) -> Figures:
     layout, values, variances = _with_noise(blocks, noise, k)
     passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
-    may_be_exact = exact_waiver and noise.repeat == 1
+    may_be_exact = exact_waiver and noise.scale == 1
     states: list[State] = []
     for block, end in zip(blocks, np.cumsum(layout.sizes), strict=True):
         if may_be_exact and block.exact is not None and _lock_holds_alone(block, k):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -41,17 +41,18 @@ class Noise:
     key: bytes  # from the site's secret, the study, `repeat` and the cohort's contents
     repeat: int  # j: this is the j-th release on the population
     question: str = ""  # the analysis, task and slot: what makes noise fresh
+    turn: int = 1  # a further factor on the variance
 
     @property
     def scale(self) -> float:
-        return math.sqrt(self.repeat)
+        return math.sqrt(self.repeat * self.turn)
 
     def about(self, *question: str | int) -> "Noise":
-        return Noise(self.key, self.repeat, derive(self.key, self.question, *question).hex())
+        return replace(self, question=derive(self.key, self.question, *question).hex())
 
-    def times(self, factor: int) -> "Noise":
-        """With so many times the variance, and other draws, since one draw at two scales gives the true value."""
-        return Noise(derive(self.key, "times", factor), self.repeat * factor, self.question)
+    def at_turn(self, turn: int) -> "Noise":
+        """With other draws, since one draw at two scales gives the true value."""
+        return self if turn == 1 else replace(self, key=derive(self.key, "turn", turn), turn=turn)
 
     def for_total(self, members: str, repeat: int) -> "Noise":
         """Independent of the noise by site, so that the two cannot be subtracted."""

@@ -98,8 +98,6 @@ class Checker:
                 continue
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
-            if plan.needs.inferential and not (self.totals and slot.total):
-                context = context.for_its_complete_cases()
             if drafts.get(name) and self.totals and slot.total:
                 text, draft = drafts[name][0]
                 item = self._into_total(item, draft, context, self.totals, f"{offer.step} {question}")
@@ -156,8 +154,9 @@ class Checker:
             whose = context.route if draft.only_names_its_sums else blank.name
             key = digest(f"{whose}\0{text}".encode())
             if key not in self._examined:
-                # An amendment can change the complete cases. The same noise on both sets would show who dropped out.
-                its_context = replace(context, noise=context.noise.about(number, *sorted(context.complete)))
+                its_context = replace(context, noise=context.noise.about(number))
+                if draft.is_on_complete_cases:
+                    its_context = its_context.for_its_complete_cases()
                 self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context)
             item = blank.replace(findings=self._examined[key].findings, output=self._examined[key].output, draft=key)
             if best is None or item.verdict != "blocked":

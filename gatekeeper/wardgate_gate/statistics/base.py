@@ -43,6 +43,7 @@ class Draft(Record, ABC):
     # Whether equal drafts may leave once. Not where the site works out their contents: being equal would tell on them.
     only_names_its_sums: ClassVar[bool] = False
     is_checked_as_a_fit: ClassVar[bool] = True  # or else its supplied numbers count in every exchange of its slot
+    is_on_complete_cases: ClassVar[bool] = False  # whether it can use `context.complete_cases`
     remembered: ClassVar[bool] = False  # whether later drafts of the release can see it, in `context.earlier`
 
     @property

@@ -80,8 +80,7 @@ class Context:
 
     def for_its_complete_cases(self) -> Self:
         """Each amendment can define them anew, and yet select the same patients. So the m-th set gets √m the noise."""
-        turn = self._place("complete cases", _listed(self.complete))
-        return self if turn == 1 else replace(self, noise=self.noise.times(turn))
+        return replace(self, noise=self.noise.at_turn(self._place("complete cases", _listed(self.complete))))
 
     def _lacking(self, rows: Rows, names: frozenset[str], test: Literal["none", "none or k"]) -> Condition:
         return Condition(f"patients who lack any of {_listed(names)} ({test})", rows.count(rows.lacks_any(names)), test)

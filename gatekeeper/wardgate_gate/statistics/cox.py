@@ -91,6 +91,7 @@ class Cox(Statistic):
     """
 
     output_type = CoxOutput
+    is_on_complete_cases = True
     kind: Literal["cox"] = "cox"
     follow_up: FollowUp
     models: Annotated[tuple[Hazards, ...], Field(min_length=1)]

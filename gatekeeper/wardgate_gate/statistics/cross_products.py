@@ -48,6 +48,7 @@ class CrossProductsOutput(SumsOutput):
 
 class CrossProducts(Statistic):
     output_type = CrossProductsOutput
+    is_on_complete_cases = True
     only_names_its_sums = True
     kind: Literal["cross-products"] = "cross-products"
     columns: Annotated[tuple[Column, ...], Field(min_length=1)]

@@ -91,6 +91,7 @@ class MixedOutput(SumsOutput):
 
 class MixedSums(Statistic):
     output_type = MixedOutput
+    is_on_complete_cases = True
     remembered = True
     kind: Literal["mixed-sums"] = "mixed-sums"
     columns: Annotated[tuple[Column, ...], Field(min_length=1)]  # the first is One
@@ -177,6 +178,7 @@ class MixedSums(Statistic):
         leverage = patients.squares(np.pad(root, ((0, 0), (0, 1)))).sum(axis=0) * weights**2
         of_patients = root @ patients.weighted_sums(leverage * _ROUGH_FIT_SDS**2)[:-1, :-1] @ root
         variance = contrast @ sums @ contrast / len(some.rows)
+        variance *= context.turn(f"rough fits of {quoted(self.outcome.variable)}", str(context.noise.turn))
         spread = matrix_root(variance * (np.eye(len(root)) + of_patients))
         return root @ spread @ context.noise.normal("rough fit", len(root)) - contrast[:-1]
 
@@ -207,7 +209,9 @@ class MixedSums(Statistic):
             shapes.append(self._shape(model).replace(followed=(-contrast[:-1]).tolist()).to_bytes().decode())
         in_order = [Shape.from_bytes(shape.encode()) for shape in shapes[:turn]]
         blur = blur_of(weighting, in_order, of_outcome, rows, outcome_spread(patients))
-        size = math.sqrt(context.turn("blurred sums", ""))  # the m-th model's counts get a repeat's noise
+        size = context.noise.scale * math.sqrt(
+            context.turn("blurred sums", "")
+        )  # the m-th model's counts get a repeat's noise
         hiding = Hiding(context.noise, size, contrast, blur.covariance, weights, INDEPENDENT)
         own = hiding.likelihood(patients, self.patient.patterns, matrices)
 

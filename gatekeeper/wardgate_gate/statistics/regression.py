@@ -57,6 +57,7 @@ class Regression(Statistic):
     """
 
     output_type = RegressionOutput
+    is_on_complete_cases = True
     kind: Literal["regression"] = "regression"
     models: Annotated[tuple[Glm, ...], Field(min_length=1)]
     patients: Literal["complete", "with outcome"] = "complete"

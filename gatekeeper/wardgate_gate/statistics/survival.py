@@ -107,6 +107,7 @@ class LifeTable(Statistic):
     """
 
     output_type = LifeTableOutput
+    is_on_complete_cases = True
     kind: Literal["life-table"] = "life-table"
     follow_up: FollowUp
     by: str | None = None

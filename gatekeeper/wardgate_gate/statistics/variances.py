@@ -13,6 +13,7 @@ from wardgate_gate.protection.memorisation import check_richness
 from wardgate_gate.protection.minimum_cell import check_minimum_cell
 from wardgate_gate.statistics.base import Draft, Output
 from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.sample import quoted
 from wardgate_gate.variables import Number
 
 # The noise covers the site's furthest patient, and at least one so many SDs out, as far as the range allows.
@@ -50,8 +51,13 @@ class Variances(Draft):
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
         sample = context.everyone("rows", [self.outcome])
         patients = context.noisy_size(sample)
-        # A factor leaves a variance of zero as it is, so k patients must differ from the commonest value.
-        groups = (group for group in sample.varies(self.outcome, ()) if group.test == "k or more")
+        # A factor leaves a variance of zero as it is. So k patients must differ from the commonest value, and k must
+        # change between their visits.
+        groups = [group for group in sample.varies(self.outcome, ()) if group.test == "k or more"]
+        if sample.later_rows:
+            outcomes = sample.rows.values[self.outcome]
+            has_changed = outcomes != outcomes[sample.rows.starts][sample.rows.patient]
+            groups.append(sample.count((), (f"whose {quoted(self.outcome)} changes", has_changed)))
         if patients is None or not context.is_large_enough(*groups):
             return None, check_minimum_cell(True, context.k)
         sd = max(self._largest_effect(sample.rows), _MIN_SD) * context.noise.scale

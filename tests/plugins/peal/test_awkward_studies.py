@@ -92,7 +92,7 @@ def test_a_site_slope_of_time_beside_its_spline():
 
 def test_one_visit_each():
     tables = {name: table | {"patient": np.arange(len(table["y"]))} for name, table in network(50, 50, 50).items()}
-    with pytest.raises(api.Refusal, match="No patient has more than one visit"):
+    with pytest.raises(api.Refusal, match="changes between visits in too few patients"):
         play_peal(tables, MODEL)
 
 

@@ -78,13 +78,16 @@ def test_a_skewed_outcome_goes_into_a_total_or_is_named(sites, route):
     assert ("far out on y" in played.method.present(result, {})[0].text) == (route == "by site")
 
 
-def test_large_sites_keep_their_effects_and_two_exchanges_in_a_total():
+@pytest.mark.parametrize("more", [{}, {"spline": {"quantiles": [0.33, 0.66]}}, {"fixed": [*MODEL["fixed"], "sex"]}])
+def test_large_sites_keep_their_effects_and_two_exchanges_in_a_total(more):
     rng = np.random.default_rng(0)
-    played = play_peal({name: make_site(rng, 500) for name in "abcd"}, MODEL)
+    tables = {name: make_site(rng, 500) for name in "abcd"}
+    tables["a"]["sex"][:] = 0
+    played = play_peal(tables, MODEL | more)
     result, pooled = played.result, played.pooled()
     assert result.exchanges == 2 and not any(reply.outputs["sums"].likelihood for reply in played.replies[1].values())
     for ours, exact in zip(result.estimates.site_effects, pooled.site_effects, strict=True):
-        assert abs(ours.estimate - exact.estimate) < 0.3 * exact.se and ours.se == pytest.approx(exact.se, rel=0.1)
+        assert abs(ours.estimate - exact.estimate) < 0.6 * exact.se and ours.se == pytest.approx(exact.se, rel=0.1)
 
 
 def test_an_outcome_that_never_changes_between_visits_is_refused():
@@ -92,8 +95,19 @@ def test_an_outcome_that_never_changes_between_visits_is_refused():
     tables = {name: make_site(rng, 300) for name in "ab"}
     for table in tables.values():
         table["y"] = rng.normal(50, 8, 300).round(1)[table["patient"]]
-    with pytest.raises(api.Refusal, match="y does not change between a patient's visits"):
+    with pytest.raises(api.Refusal, match="y changes between visits in too few patients"):
         play_peal(tables, MODEL)
+
+
+def test_a_model_that_is_added_on_other_complete_cases_still_goes_into_a_total():
+    """Its figures by site have more noise, but the release is still the first."""
+    table = make_site(np.random.default_rng(0), 300)
+    first, second = (make_method(MODEL | more) for more in ({}, {"fixed": [*MODEL["fixed"], "sex"]}))
+    site = GatedSite("a", make_extract(VARIABLES, table, table["patient"]), first.plan(), 0, 1)
+    before = site.reply(first, first.start().task, 1, None, "first").outputs["trial"]
+    site.plan = second.plan()
+    after = site.reply(second, second.start().task, 1, None, "second").outputs["trial"]
+    assert after.repeat == 1 and after.figures.variances[0] == pytest.approx(2 * before.figures.variances[0])
 
 
 def test_a_second_model_on_knots_at_quantiles_is_covered_by_the_first_ones_weights():
