@@ -94,6 +94,27 @@ class Block:
         return replace(self, sensitivity=self.sensitivity * factor, is_count=False, grows_with=grows_with)
 
 
+class Outline(NamedTuple):
+    """What a `Layout` is made from. It is quick to gather, and can key a cache."""
+
+    names: tuple[str, ...]
+    sizes: tuple[int, ...]
+    is_count: tuple[bool, ...]
+    sensitivity: bytes  # a float for each sum
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> Self:
+        sizes = tuple([len(block.sums) for block in blocks])
+        sensitivity, start = np.empty(sum(sizes)), 0
+        for block, size in zip(blocks, sizes, strict=True):
+            if not block.rests_on or (block.exact is not None and not block.exact_if):
+                raise ValueError(f"the block {block.name!r} does not say which patients it rests on")
+            sensitivity[start : start + size] = block.sensitivity
+            start += size
+        names, is_count = tuple([block.name for block in blocks]), tuple([block.is_count for block in blocks])
+        return cls(names, sizes, is_count, sensitivity.tobytes())
+
+
 class Layout(Record):
     """All of a statistic's blocks that does not depend on any patient."""
 
@@ -113,18 +134,15 @@ class Layout(Record):
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> Self:
-        sizes = np.array([len(block.sums) for block in blocks])
-        sensitivity, start = np.empty(sizes.sum()), 0
-        for block in blocks:
-            if not block.rests_on or (block.exact is not None and not block.exact_if):
-                raise ValueError(f"the block {block.name!r} does not say which patients it rests on")
-            sensitivity[start : start + len(block.sums)] = block.sensitivity
-            start += len(block.sums)
-        if not (np.isfinite(sensitivity).all() and (sensitivity > 0).all()):
+        return cls.from_outline(Outline.of(blocks))
+
+    @classmethod
+    def from_outline(cls, outline: Outline) -> Self:
+        sensitivity = np.frombuffer(outline.sensitivity)
+        if not (np.isfinite(sensitivity) & (sensitivity > 0)).all():
             raise ValueError("a block does not say how far one patient can move it")
         steps = np.ceil(np.log2(sensitivity) * _STEPS_PER_DOUBLING - 1e-6).astype(np.int64)
-        is_count = np.array([block.is_count for block in blocks])
-        return cls(names=tuple(block.name for block in blocks), sizes=sizes, is_count=is_count, steps=steps)
+        return cls(names=outline.names, sizes=np.array(outline.sizes), is_count=np.array(outline.is_count), steps=steps)
 
     @cached_property
     def sensitivity(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, ConditionalNoise, Layout, Test
+from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, ConditionalNoise, Layout, Outline, Test
 from wardgate_gate.protection.noise import Noise, standard_normal
 from wardgate_gate.record import Record, digest
 from wardgate_gate.secret import derive, stream
@@ -20,6 +20,9 @@ from wardgate_gate.totals import fixed_point
 from wardgate_gate.totals.lock import PRIME, Lock, Locks
 from wardgate_gate.totals.masks import masked
 from wardgate_gate.totals.members import Members
+
+_OVERFLOWS = Condition("sites whose exact sums are too large to add up", 0, "none")
+_MAX_CACHED_BLOCKS = 2000
 
 
 class LockedNoise(Record):
@@ -54,8 +57,20 @@ class Form(Record):
         """For each sum."""
         return self.layout.each_sum(np.array([bool(counts) for counts in self.needs]))
 
+    @cached_property
+    def units(self) -> Array:
+        """For the noisy copy, and then the exact one."""
+        units = fixed_point.units(self.layout)
+        return np.append(units, units[self.has_exact])
+
+    @cached_property
+    def _locks(self) -> dict[int, Locks]:
+        return {}
+
     def locks(self, k: int) -> Locks:
-        return Locks([Lock.for_test("twice k", k), *(Lock.for_test(test, k) for _, test in self.counts)])
+        if k not in self._locks:
+            self._locks[k] = Locks([Lock.for_test("twice k", k), *(Lock.for_test(test, k) for _, test in self.counts)])
+        return self._locks[k]
 
     def pads(self, keys: Array) -> Array:
         """For the noisy copy, and then the exact one. A block's pad needs the network's key and each of its counts'."""
@@ -104,38 +119,52 @@ class OwnSums(Record):
     @classmethod
     def of(cls, blocks: Sequence[Block], also_if: Sequence[Condition], members: int, *, exact: bool) -> Self:
         """`also_if` must hold for any block to be exact. Without `exact` there is only the noisy copy."""
-        layout = Layout.of(blocks)
-        copies = [block.exact if exact else None for block in blocks]
-        has_exact = layout.each_sum(np.array([copy is not None for copy in copies]))
-        exact_sums = np.concatenate([np.zeros(0), *(copy for copy in copies if copy is not None)])
-        # An exact copy is not clipped, so one patient could make it overflow. A refusal would then name their site.
-        overflows = not fixed_point.fits(exact_sums / fixed_point.units(layout)[has_exact], members)
-        also_if = [*also_if, Condition("sites whose exact sums are too large to add up", int(overflows), "none")]
-
-        positions = defaultdict[Condition, int](count().__next__)  # numbered as they first come
-
-        def numbered(conditions: Iterable[Condition]) -> tuple[int, ...]:
-            return tuple(sorted(set(map(positions.__getitem__, conditions))))
-
-        needs = tuple(
-            () if copy is None else numbered((*block.exact_if, *also_if))
-            for block, copy in zip(blocks, copies, strict=True)
-        )
-        locked_noise = tuple(
-            LockedNoise(blocks=(start, stop), share=noise.share, counts=numbered(noise.unless))
+        outline, positions = Outline.of(blocks), defaultdict[Condition, int](count().__next__)
+        position = positions.__getitem__  # conditions are numbered as they first come
+        exact_sums, needs, also_if = [np.zeros(0)], list[tuple[int, ...]](), [*also_if, _OVERFLOWS]
+        for block in blocks:
+            if exact and block.exact is not None:
+                exact_sums.append(block.exact)
+                needs.append((*map(position, block.exact_if), *map(position, also_if)))
+            else:
+                needs.append(())
+        noises = tuple(
+            (start, stop, noise.share, tuple(map(position, noise.unless)))
             for noise, start, stop in _runs_of_noise(blocks)
             if any(needs[start:stop])
         )
-        counts = tuple((condition.name, condition.test) for condition in positions)
-        if len(set(counts)) < len(counts):
-            raise ValueError("two different counts have one name")
-        return cls(
-            form=Form(layout=layout, counts=counts, needs=needs, locked_noise=locked_noise),
-            clipped=np.concatenate([block.sums for block in blocks]),
-            exact=np.zeros_like(exact_sums) if overflows else exact_sums,
-            counts=np.array([condition.patients for condition in positions], np.int64),
-            for_none=np.array([condition.for_none for condition in positions], np.int64),
-        )
+        tests = tuple([(condition.name, condition.test) for condition in positions])
+        form = (_form if len(blocks) <= _MAX_CACHED_BLOCKS else _form.__wrapped__)(outline, tests, tuple(needs), noises)
+
+        copy = np.concatenate(exact_sums)
+        counts = np.array([condition.patients for condition in positions], np.int64)
+        for_none = np.array([condition.for_none for condition in positions], np.int64)
+        # An exact copy is not clipped, so one patient could make it overflow. A refusal would then name their site.
+        if not fixed_point.fits(copy / form.units[len(form.has_exact) :], members):
+            copy[:], counts[positions[_OVERFLOWS]], for_none[positions[_OVERFLOWS]] = 0, 1, 1
+        clipped = np.concatenate([block.sums for block in blocks])
+        return cls(form=form, clipped=clipped, exact=copy, counts=counts, for_none=for_none)
+
+
+@lru_cache(maxsize=64)
+def _form(
+    outline: Outline,
+    counts: tuple[tuple[str, Test], ...],
+    needs: tuple[tuple[int, ...], ...],
+    noises: tuple[tuple[int, int, float, tuple[int, ...]], ...],
+) -> Form:
+    """It is public and alike at every member, so a rehearsal builds, checks and hashes it once."""
+    if len(set(counts)) < len(counts):
+        raise ValueError("two different counts have one name")
+    return Form(
+        layout=Layout.from_outline(outline),
+        counts=counts,
+        needs=tuple(tuple(sorted(set(positions))) for positions in needs),
+        locked_noise=tuple(
+            LockedNoise(blocks=(start, stop), share=share, counts=tuple(sorted(set(positions))))
+            for start, stop, share, positions in noises
+        ),
+    )
 
 
 def _runs_of_noise(blocks: Sequence[Block]) -> list[tuple[ConditionalNoise, int, int]]:
@@ -183,9 +212,9 @@ class Member:
         """
         form, members = own.form, self.members
         label = digest(f"{members.hash}\0{purpose}\0{form.hash}".encode())
-        units, size = fixed_point.units(form.layout), len(members.names)
-        noisy = (own.clipped + _share_of_noise(form.layout, noise_labels, noise, size)) / units
-        words = fixed_point.encode(np.append(noisy, own.exact / units[form.has_exact]), size)
+        size = len(members.names)
+        noisy = own.clipped + _share_of_noise(form.layout, noise_labels, noise, size)
+        words = fixed_point.encode(np.concatenate([noisy, own.exact]) / form.units, size)
 
         is_first = self.name == members.names[0]
         shared = partial(stream, derive(self.group_secret, "locks", label))

@@ -43,10 +43,9 @@ def open_total(members: Members, parts: Mapping[str, MaskedSums], home: OwnSums 
             removable.append(position)
         else:
             left_on_exact += form.sums_under(noise) * (noise.share * layout.sensitivity) ** 2
-    copies = fixed_point.decode(words - form.pads(keys) - form.noise_words(keys, removable))
-    units = fixed_point.units(layout)
-    noisy, exact = copies[:sums] * units, np.zeros(sums)
-    exact[form.has_exact] = copies[sums:] * units[form.has_exact]
+    copies = fixed_point.decode(words - form.pads(keys) - form.noise_words(keys, removable)) * form.units
+    noisy, exact = copies[:sums], np.zeros(sums)
+    exact[form.has_exact] = copies[sums:]
     is_open = np.array([bool(counts) and all(opened[count] for count in counts) for counts in form.needs])
     is_exact, variances = layout.each_sum(is_open), layout.sensitivity**2 * members.repeat
     _check_counts(noisy, exact, variances, layout.whole, is_exact)
