@@ -33,6 +33,11 @@ ROW = 1 + KEY_ELEMENTS
 MIN_SITES = 3
 
 
+def modulo(numbers: Array, divisor: int | np.uint64) -> Array:
+    """numpy divides by one number much faster than it takes remainders."""
+    return numbers - numbers // divisor * divisor
+
+
 @dataclass(frozen=True)
 class Lock:
     threshold: int  # it opens from this total on. Zero is no such way to open
@@ -65,28 +70,27 @@ class Locks:
 
     def close(
         self, counts: Array, for_none: Array, words: Callable[[int], Array], *, first: bool
-    ) -> tuple[Array, Array]:
-        """One member's rows, before masking, and each lock's key. `words` is the stream that all members share."""
-        prime, values, locks = self._prime, len(self._of_value), len(self._caps)
-        drawn = words((1 + ROW) * self.rows + KEY_ELEMENTS * locks)
-        order, factors, shares, spare = np.split(drawn, np.cumsum([self.rows, self.rows, KEY_ELEMENTS * self.rows]))
-        factors = factors % (prime - np.uint64(1)) + np.uint64(1)
-        shares = shares.reshape(-1, KEY_ELEMENTS) % prime
-        keys = self._add_by_lock(shares[:values])
-        keys[self._thresholds == 0] = spare.reshape(-1, KEY_ELEMENTS)[self._thresholds == 0] % prime
-
-        starts = np.repeat(np.cumsum(self._thresholds) - self._thresholds, self._thresholds)
-        forbidden = (np.lexsort((order[:values], self._of_value)) - starts).astype(np.uint64)
-        own = np.minimum(counts, self._caps).astype(np.uint64)
-        offset = (prime - forbidden) % prime if first else np.uint64(0)
-        a = factors[:values] * ((own[self._of_value] + offset) % prime) % prime
-        by_value = np.column_stack([a, shares[:values] * a[:, None] % prime])
-        anyone = np.minimum(for_none[self._at_zero, None], 1).astype(np.uint64)
-        at_zero = np.column_stack([factors[values:], shares[values:]]) * anyone
+    ) -> tuple[Array, Array | None]:
+        """One member's rows, before masking, and for the first each lock's key. All share the stream `words`."""
+        prime, rows, values = self._prime, self.rows, len(self._of_value)
+        drawn = words((1 + ROW) * rows + KEY_ELEMENTS * len(self._caps))
+        factors = modulo(drawn[rows : 2 * rows], prime - np.uint64(1)) + np.uint64(1)
+        shares = modulo(drawn[2 * rows :], prime).reshape(-1, KEY_ELEMENTS)
+        own = np.minimum(counts, self._caps).astype(np.uint64)[self._of_value]
         if first:
-            at_zero[:, 1:] += keys[self._at_zero]
-            at_zero += self._pad(keys)
-        return np.vstack([by_value, at_zero % prime]), keys
+            starts = np.repeat(np.cumsum(self._thresholds) - self._thresholds, self._thresholds)
+            own += prime - (np.lexsort((drawn[:values], self._of_value)) - starts).astype(np.uint64)
+        a = modulo(factors[:values] * modulo(own, prime), prime)
+        anyone = np.minimum(for_none[self._at_zero], 1).astype(np.uint64)
+        sent = np.empty((rows, ROW), np.uint64)
+        sent[:values, 0], sent[values:, 0] = a, factors[values:] * anyone
+        sent[:, 1:] = shares[:rows] * np.concatenate([a, anyone])[:, None]
+        if not first:
+            return modulo(sent, prime), None
+        keys = np.where(self._thresholds[:, None] > 0, self._add_by_lock(shares[:values]), shares[rows:])
+        sent[values:, 1:] += keys[self._at_zero]
+        sent[values:] += self._pad(keys)
+        return modulo(sent, prime), keys
 
     def open(self, total: Array) -> tuple[Array, Array, Array]:
         """From the sum of all the members' rows: whether each lock opened, its key, and whether it did so at zero."""

@@ -17,7 +17,7 @@ from wardgate_gate.protection.noise import Noise, standard_normal
 from wardgate_gate.record import Record, digest
 from wardgate_gate.secret import derive, stream
 from wardgate_gate.totals import fixed_point
-from wardgate_gate.totals.lock import PRIME, Lock, Locks
+from wardgate_gate.totals.lock import PRIME, Lock, Locks, modulo
 from wardgate_gate.totals.masks import masked
 from wardgate_gate.totals.members import Members
 
@@ -218,9 +218,9 @@ class Member:
 
         is_first = self.name == members.names[0]
         shared = partial(stream, derive(self.group_secret, "locks", label))
-        counts, for_none = (np.append(self.patients, of_locks) for of_locks in (own.counts, own.for_none))
+        counts, for_none = (np.concatenate([[self.patients], of]) for of in (own.counts, own.for_none))
         rows, keys = form.locks(members.k).close(counts, for_none, shared, first=is_first)
-        if is_first:
+        if keys is not None:
             words = words + form.pads(keys) + form.noise_words(keys, range(len(form.locked_noise)))
         words, elements = masked(
             *with_checksums(words, rows.ravel()), self.name, self.pair_keys, f"{self.task} {label}"
@@ -252,7 +252,8 @@ def _share_of_noise(layout: Layout, labels: Sequence[str], noise: Noise, members
 def with_checksums(words: Array, elements: Array) -> tuple[Array, Array]:
     """Each gains a public linear function of itself. A mask that fails to cancel, or a changed number, breaks it."""
     of_words, of_elements = _checksum_weights(len(words), len(elements))
-    return np.append(words, words @ of_words), np.append(elements, (elements * of_elements % PRIME).sum() % PRIME)
+    checksum = modulo(elements * of_elements, PRIME).sum(keepdims=True) % PRIME
+    return np.concatenate([words, [words @ of_words]]), np.concatenate([elements, checksum])
 
 
 @lru_cache(maxsize=32)

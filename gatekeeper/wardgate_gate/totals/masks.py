@@ -6,7 +6,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.secret import derive, stream
-from wardgate_gate.totals.lock import PRIME
+from wardgate_gate.totals.lock import PRIME, modulo
 
 # Eight on each side. To unmask a site, all of its neighbours must give the coordinator their keys.
 MAX_NEIGHBOURS = 16
@@ -34,4 +34,4 @@ def masked(words: Array, elements: Array, site: str, pair_keys: Mapping[str, byt
         )
         apply(words, mask[: len(words)], out=words)
         apply(halves, mask[len(words) :].view("<u4"), out=halves)
-    return words, (elements.astype(np.int64) + halves[::2] + 2**32 % PRIME * halves[1::2]) % PRIME
+    return words, modulo(elements.astype(np.int64) + halves[::2] + 2**32 % PRIME * halves[1::2], PRIME)
