@@ -48,7 +48,7 @@ class Rows:
         """Each row's patient, numbered from 0."""
         return np.cumsum(self._is_first.astype(np.intp)) - 1  # over booleans it holds the GIL, and stalls the window
 
-    @property
+    @cached_property
     def patients(self) -> int:
         return len(self.starts)
 
@@ -83,7 +83,7 @@ class Rows:
 
     def per_patient(self, values: Array) -> Array:
         """Sum over each patient's rows. Flags become whether any row has one."""
-        if self.patients == len(self):
+        if self.patients == len(self.key):
             return values
         return (np.logical_or if values.dtype == bool else np.add).reduceat(values, self.starts, axis=0)
 

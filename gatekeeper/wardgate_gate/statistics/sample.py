@@ -1,11 +1,10 @@
 """A named set of patients, and the counts within it that decide what may show or open."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
-from itertools import product, starmap
-from operator import and_
+from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -21,6 +20,7 @@ Cell = tuple[tuple[str, int], ...]  # variables, each at one code
 Overlaps = Mapping[str, Mapping[str, Sequence[tuple[int, int]]]]
 _MAX_OVERLAP_CELLS = 400  # each needs a lock of 240 bytes
 _VALUES_FOR_MODES = 1024
+_MAX_KEPT_FLAGS = 2**22  # bytes
 
 
 def quoted(text: str) -> str:
@@ -40,6 +40,20 @@ def coarse_codes(variable: Number | Category) -> list[int]:
     return [*known, variable.missing_code]
 
 
+@dataclass(frozen=True)
+class _Cells:
+    """The cells' names and corners, as they are asked for. They follow from the study, and from no patient."""
+
+    spelled: dict[Cell, str] = field(default_factory=dict)
+    corners: dict[Cell, list[Cell]] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=16)
+def _shared_cells(*_definition: Hashable) -> _Cells:
+    """Samples that are defined alike share them, in every round and at every site of a rehearsal."""
+    return _Cells()
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     rows: Rows
@@ -53,12 +67,26 @@ class Sample:
     later_rows: bool  # whether it holds more than each patient's first row
     turn: int = 1  # among the release's subgroups
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
-    _spelled: dict[Cell, str] = field(default_factory=dict, init=False, repr=False)
+    _flags: dict[Cell, Array] = field(default_factory=dict, init=False, repr=False)
     _arrays: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _conditions: dict[object, list[Condition] | None] = field(default_factory=dict, init=False, repr=False)
 
+    @cached_property
+    def _cells(self) -> _Cells:
+        largest = None if self.largest is None else tuple(self.largest.items())
+        return _shared_cells(self.name, tuple(self.rows.variables.items()), self.having, largest)
+
     def flags(self, cell: Cell) -> Array:
-        return reduce(and_, starmap(self._has_code, cell)) if cell else np.ones(len(self.rows), bool)
+        """For each row. Callers share the array, and must not change it."""
+        if (flags := self._flags.get(cell)) is None:
+            if len(cell) > 1:
+                flags = self.flags(cell[:1]) & self.flags(cell[1:])
+            else:
+                flags = self._has_code(*cell[0]) if cell else np.ones(len(self.rows), bool)
+            if len(self._flags) * len(flags) > _MAX_KEPT_FLAGS:
+                self._flags.clear()
+            self._flags[cell] = flags
+        return flags
 
     def _has_code(self, name: str, code: int) -> Array:
         if code == RECORDED:
@@ -66,20 +94,21 @@ class Sample:
         return self.rows.lacks(name) if self._is_missing(name, code) else self.rows.codes(name) == code
 
     def spell(self, cell: Cell) -> str:
-        if cell not in self._spelled:
+        spelled = self._cells.spelled
+        if cell not in spelled:
             codes = (spell_code(name, self.rows.variables[name], code) for name, code in sorted(cell))
-            self._spelled[cell] = f"{self.name} with {' and '.join(codes)}" if cell else self.name
-        return self._spelled[cell]
+            spelled[cell] = f"{self.name} with {' and '.join(codes)}" if cell else self.name
+        return spelled[cell]
 
     def count(self, cell: Cell = (), among: tuple[str, Array] | None = None, test: Test = "k or more") -> Condition:
         """The distinct patients in a cell. `among` narrows it to some rows, and its name must fix which."""
-        name, flags = among or ("", None)
-        if (cell, name, test) not in self._counts:
-            inside = self.flags(cell)
-            patients = self.rows.count(inside if flags is None else inside & flags)
-            spelled = f"{self.spell(cell)}, {name}" if name else self.spell(cell)
-            self._counts[cell, name, test] = Condition(spelled, patients, test, turn=self.turn)
-        return self._counts[cell, name, test]
+        asked = cell, among[0] if among else "", test
+        if (condition := self._counts.get(asked)) is None:
+            name, inside = self.spell(cell), self.flags(cell)
+            if among:
+                name, inside = f"{name}, {among[0]}", inside & among[1]
+            condition = self._counts[asked] = Condition(name, self.rows.count(inside), test, None, self.turn)
+        return condition
 
     def as_counted(self, group: Condition) -> Block | None:
         """The block in which a table by site would give this count. A total has no such need."""
@@ -127,10 +156,12 @@ class Sample:
             conditions = [self.count(corner, part) for corner in corners for part in parts.items()]
         else:
             conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
-        names = tuple(dict.fromkeys((*(name for name, _ in cell), *numbers)))
+        names = tuple(dict.fromkeys([*dict(cell), *numbers]))
         for corner in corners:
-            conditions += [varied for number in numbers for varied in self.varies(number, corner)]
-            conditions += self._beside_other_samples(corner, names, parts)
+            for number in numbers:
+                conditions += self.varies(number, corner)
+            if self.complete or self.later_rows:
+                conditions += self._beside_other_samples(corner, names, parts)
             for name in names:
                 for other, possible in self.overlaps.get(name, {}).items():
                     if len(possible) > _MAX_OVERLAP_CELLS:
@@ -143,12 +174,15 @@ class Sample:
 
         By site nothing is balanced, so every other code counts.
         """
-        swaps = [[self.balance(name)] if self.largest is not None else self.codes(name) for name, _ in cell]
-        axes = [
-            [(name, each) for each in dict.fromkeys((code, *others))]
-            for (name, code), others in zip(cell, swaps, strict=True)
-        ]
-        return list(product(*axes))
+        corners = self._cells.corners
+        if cell not in corners:
+            swaps = [[self.balance(name)] if self.largest is not None else self.codes(name) for name, _ in cell]
+            axes = [
+                [(name, each) for each in dict.fromkeys((code, *others))]
+                for (name, code), others in zip(cell, swaps, strict=True)
+            ]
+            corners[cell] = list(product(*axes))
+        return corners[cell]
 
     def crossing(self, cell: Cell, parts: Mapping[str, Array]) -> list[Condition]:
         """That a cell of several variables, and each that it gives by subtraction, has k in each part.
@@ -157,13 +191,10 @@ class Sample:
         """
         return [self.count(corner, part) for corner in self._corners(cell) for part in parts.items() or [None]]
 
-    def _k_here_or_none_at_all(self, cell: Cell, name: str, flags: Callable[[], Array]) -> Condition:
+    def _k_here_or_none_at_all(self, cell: Cell, among: tuple[str, Array], wider: int | None = None) -> Condition:
         """For the patients by whom two exact sums differ. Their part of the cell follows by subtraction."""
-        among = self._among(name, flags)
-        return self.count(cell, among, "none or k")._replace(wider=self.count((), among).patients)
-
-    def _among(self, name: str, flags: Callable[[], Array]) -> tuple[str, Array]:
-        return name, self.once(name, flags)
+        name, patients, test, _, turn = self.count(cell, among, "none or k")
+        return Condition(name, patients, test, self.count((), among).patients if wider is None else wider, turn)
 
     def once(self, name: str, work_out: Callable[[], Array]) -> Array:
         """An array for its rows, which `name` must fix."""
@@ -189,11 +220,10 @@ class Sample:
             differing["after their first"] = lambda: np.diff(self.rows.patient, prepend=-1) == 0
         conditions, within = [], cell if len(names) > 1 else ()
         for name, find in differing.items():
-            whole, flags = self._k_here_or_none_at_all(within, name, find), self._arrays[name]
-            conditions.append(whole)
+            flags = self.once(name, find)
+            conditions.append(whole := self._k_here_or_none_at_all(within, (name, flags)))
             for part, inside in parts.items():
-                in_part = self.count(within, (f"{name}, {part}", flags & inside), "none or k")
-                conditions.append(in_part._replace(wider=whole.wider))
+                conditions.append(self._k_here_or_none_at_all(within, (f"{name}, {part}", flags & inside), whole.wider))
         return conditions
 
     def _overlap(self, cell: Cell, name: str, other: str, possible: Sequence[tuple[int, int]]) -> list[Condition]:
@@ -207,9 +237,8 @@ class Sample:
                 return self.rows.lacks(name) != self.rows.lacks(other)
             return ~np.any([self.rows.lacks(name) & self.rows.lacks(other), *map(self.flags, pairs)], axis=0)
 
-        differing = self._k_here_or_none_at_all(
-            rest, f"whose {quoted(name)} does not match {quoted(other)}", unforeseen
-        )
+        unmatched = f"whose {quoted(name)} does not match {quoted(other)}"
+        differing = self._k_here_or_none_at_all(rest, (unmatched, self.once(unmatched, unforeseen)))
         return [differing, *(self.count((*rest, *pair)) for pair in pairs)]
 
     def _is_missing(self, name: str, code: int) -> bool:
@@ -221,20 +250,20 @@ class Sample:
 
     def varies(self, number: str, cell: Cell) -> list[Condition]:
         """A sum and a sum of squares can be solved for the few patients who differ from one or two common values."""
-
-        def other_than(which: slice) -> Array:
-            values, recorded = self.rows.values[number], ~self.rows.lacks(number)
-            distinct, counts = np.unique(values[recorded][:_VALUES_FOR_MODES], return_counts=True)
-            return recorded & ~np.isin(values, np.sort(distinct[np.argsort(-counts, kind="stable")[:2]])[which])
-
         lower, higher, neither = (
             f"whose {quoted(number)} is {words} of their site's two commonest"
             for words in ("not the lower", "not the higher", "neither")
         )
+        if neither not in self._arrays:
+            values, recorded = self.rows.values[number], self.flags(((number, RECORDED),))
+            distinct, counts = np.unique(values[recorded][:_VALUES_FOR_MODES], return_counts=True)
+            commonest = sorted(distinct[np.argsort(-counts, kind="stable")[:2]]) or [np.nan]
+            not_lower, not_higher = (recorded & (values != commonest[end]) for end in (0, -1))
+            self._arrays.update({lower: not_lower, higher: not_higher, neither: not_lower & not_higher})
         return [
-            self.count(cell, self._among(lower, partial(other_than, slice(1)))),
-            self.count(cell, self._among(higher, partial(other_than, slice(-1, None)))),
-            self._k_here_or_none_at_all(cell, neither, partial(other_than, slice(None))),
+            self.count(cell, (lower, self._arrays[lower])),
+            self.count(cell, (higher, self._arrays[higher])),
+            self._k_here_or_none_at_all(cell, (neither, self._arrays[neither])),
         ]
 
     def row_weights(self, max_rows: int) -> Array:
