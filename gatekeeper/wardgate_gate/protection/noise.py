@@ -20,7 +20,7 @@ JITTER = 0.01
 
 
 def _uniform(words: Array) -> Array:
-    return ((words >> np.uint64(11)) + 0.5) / 2**53
+    return ((words >> np.uint64(11)).view(np.int64) + 0.5) * 2.0**-53  # signed words convert faster
 
 
 def standard_normal(words: Array) -> Array:

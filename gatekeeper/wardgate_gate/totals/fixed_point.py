@@ -23,7 +23,7 @@ def encode(in_units: Array, members: int) -> Array:
     """Each member keeps to its share of the range, so their total cannot overflow."""
     if not (np.abs(in_units) < 2.0**63 / members - 2**11).all():
         raise ValueError("a sum is too large for its stated bounds, or is not a number")
-    return np.round(in_units).astype(np.int64).view(np.uint64)
+    return np.rint(in_units).astype(np.int64).view(np.uint64)
 
 
 def decode(words: Array) -> Array:

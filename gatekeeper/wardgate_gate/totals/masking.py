@@ -230,22 +230,21 @@ class Member:
             form_hash=form.hash,
             form=form if is_first else None,
             has_exact=own.has_exact,
-            words=words.astype("<u8").tobytes(),
+            words=words.astype("<u8", copy=False).tobytes(),
             elements=elements.astype("<u4").tobytes(),
         )
 
 
 def _share_of_noise(layout: Layout, labels: Sequence[str], noise: Noise, members: int) -> Array:
     """The members' shares add up to the noise that one site's figure would have."""
-    whole, sd = layout.whole, layout.sensitivity * (noise.scale / math.sqrt(members))
-    if (layout.sensitivity[whole] != COUNT_SD).any():
-        raise ValueError("a count's noise has a fixed size")
-    shares, is_count = np.empty(len(whole)), layout.is_count.astype(bool)
-    if whole.any():
-        variance = COUNT_SD**2 * noise.repeat / members
-        shares[whole] = noise.skellams(list(compress(labels, is_count)), layout.sizes[is_count], variance)
-    if not whole.all():
-        shares[~whole] = noise.normals(list(compress(labels, ~is_count)), layout.sizes[~is_count]) * sd[~whole]
+    whole, is_count = layout.whole, layout.is_count.astype(bool)
+    shares = layout.sensitivity * (noise.scale / math.sqrt(members))
+    if of_counts := list(compress(labels, is_count)):
+        if (layout.sensitivity[whole] != COUNT_SD).any():
+            raise ValueError("a count's noise has a fixed size")
+        shares[whole] = noise.skellams(of_counts, layout.sizes[is_count], COUNT_SD**2 * noise.repeat / members)
+    if of_others := list(compress(labels, ~is_count)):
+        shares[~whole] *= noise.normals(of_others, layout.sizes[~is_count])
     return shares
 
 
