@@ -95,8 +95,12 @@ class Task(Broadcast):
         return self.replace(heads={}, seals={})
 
     @cached_property
+    def stored(self) -> bytes:
+        return self.to_bytes()
+
+    @cached_property
     def requests_hash(self) -> str:
-        return digest(self.for_everyone.to_bytes())
+        return digest(self.for_everyone.stored)
 
     def reference(self, study_hash: str, exchange: int) -> str:
         """What a reply answers. It outlasts a new key, and a restored coordinator's making the same task again."""

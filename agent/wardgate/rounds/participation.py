@@ -58,7 +58,7 @@ class Inbox:
         return state
 
     def update(self, **changes: object) -> None:
-        self._store.save("participation", self._study, self.state.replace(**changes))
+        self._store.keep("participation", self._study, self.state.replace(**changes))
 
     def agreement(self, version: int | None = None) -> Agreement:
         """By default the newest, whether or not it has been accepted."""
@@ -142,8 +142,8 @@ class Inbox:
             return
         elif agreement.version <= self.state.version or header.exchange <= self.state.exchange:
             raise Stale("This invitation is stale: the site already has a later bundle. Use the newest one.")
-        self._store.save("agreement", f"{self._study}/{agreement.version}", agreement)
-        self._store.put("cards", self._study, invitation.cards.stored)
+        self._store.keep("agreement", f"{self._study}/{agreement.version}", agreement)
+        self._store.keep("cards", self._study, invitation.cards, invitation.cards.stored)
         # A site that left is asked again. If its notice had not yet arrived, it declines once more.
         self.update(version=agreement.version, says=None if self.state.has_left else self.state.says)
         self._take_task(invitation.task, opened)
@@ -153,7 +153,7 @@ class Inbox:
         if unknown := task.requests.keys() - agreement.methods.keys():
             raise unusable(opened, f"asks for {min(unknown)!r}, which is not in the study")
         self._compare_history(task)
-        self._store.put("task", self._study, task.for_everyone.to_bytes())
+        self._store.keep("task", self._study, task.for_everyone, task.for_everyone.stored)
         self._store.put("seal", self._study, task.seals.get(name, b""))
         reference = task.reference(agreement.hash, opened.header.exchange)
         self._arrived(opened, task=reference, asked=bool(task.dealers or task.requests_for(name)))

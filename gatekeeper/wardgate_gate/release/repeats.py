@@ -57,7 +57,7 @@ class Repeats:
         return self._store.load_once(History, "repeats", study) or History()
 
     def update(self, study: str, **changes: object) -> None:
-        self._store.save("repeats", study, self.history(study).replace(**changes))
+        self._store.keep("repeats", study, self.history(study).replace(**changes))
 
     def commitment(self, secret: bytes, study: str, cohort: str) -> str:
         """Stands for the cohort in a total's list of members. It changes with each abstention."""

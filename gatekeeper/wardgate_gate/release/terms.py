@@ -115,7 +115,7 @@ class Agreements:
                 if unknown:
                     raise Refusal(f"This site has released nothing in a study {min(unknown)}. Choose an earlier study.")
                 repeats.update(terms.study, unrelated=tuple(sorted(unrelated)))
-            self._store.save("terms", terms.study, terms)
+            self._store.keep("terms", terms.study, terms)
             self._ledger.append(
                 "study accepted",
                 study=terms.study,

@@ -142,10 +142,12 @@ class Database:
         with self._lock:
             if question in self._cache.get(kind, ()):
                 return self._cache[kind][question]
-            answer = read()
-            if self._is_exclusive and not (isinstance(answer, bytes) and len(answer) > _MAX_CACHED_BYTES):
-                self._cache.setdefault(kind, {})[question] = answer
+            self.remember(kind, question, answer := read())
             return answer
+
+    def remember(self, kind: str, question: Hashable, answer: object) -> None:
+        if self._is_exclusive and not (isinstance(answer, bytes) and len(answer) > _MAX_CACHED_BYTES):
+            self._cache.setdefault(kind, {})[question] = answer
 
     def forget(self, kind: str) -> None:
         self._cache.pop(kind, None)
@@ -173,7 +175,9 @@ class Database:
 
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         """Several reads that see one state. It works on a read-only workspace too."""
-        return self._atomic("BEGIN")
+        with self._lock:
+            is_inner = self._depth > 0  # then it is this thread's own transaction, which sees one state already
+        return self.reading() if is_inner else self._atomic("BEGIN")
 
     @contextmanager
     def _atomic(self, begin: str) -> Iterator[sqlite3.Connection]:

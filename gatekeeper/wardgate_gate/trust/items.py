@@ -53,15 +53,18 @@ class Items:
             parts.close()
         return value.getvalue()
 
-    def write(self, connection: sqlite3.Connection, address: Address, value: bytes) -> None:
+    def write(self, connection: sqlite3.Connection, address: Address, value: bytes) -> bytes:
+        """It returns the first row's data."""
         cipher = Cobblestone256Encryptor(self._value_key, address[1])
-        starts = range(0, len(value) or 1, PART_BYTES)
+        starts, first = range(0, len(value) or 1, PART_BYTES), b""
         erase(connection, address)
         for number, start in enumerate(starts):
             part = cipher.update(memoryview(value)[start : start + PART_BYTES])
             if start == starts[-1]:
                 part += cipher.finalize()
             connection.execute("INSERT INTO items VALUES (?, ?, ?, ?)", (*address, number, part))
+            first = first or part
+        return first
 
 
 def addresses(connection: sqlite3.Connection) -> list[Address]:

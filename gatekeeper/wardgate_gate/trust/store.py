@@ -38,7 +38,7 @@ class Store:
         self.person = person
         self.folder = database.path.parent
         self._items = Items(key)
-        self._parsed: dict[tuple[str, str], tuple[bytes, Record | None]] = {}
+        self._parsed: dict[tuple[str, str], tuple[bytes | None, Record | None]] = {}
         if key.rehearsal:
             database.skip_syncing()
 
@@ -170,7 +170,9 @@ class Store:
         with self.database.transaction() as connection:
             self._require_current_key(connection)
             self.database.forget(kind)
-            self._items.write(connection, self._items.address(kind, key), value)
+            stamp = self._items.write(connection, self._items.address(kind, key), value)[:_STAMP_BYTES]
+            self.database.remember(kind, ("get", key), value)
+            self.database.remember(kind, ("stamp", key), stamp)
 
     def delete(self, kind: str, key: str = "") -> None:
         with self.database.transaction() as connection:
@@ -218,6 +220,12 @@ class Store:
             record = self.load(cls, kind, key)
             self._parsed[kind, key] = (stamp, record)
         return record
+
+    def keep(self, kind: str, key: str, record: Record, stored: bytes | None = None) -> None:
+        """Save a record that `load_once` will read, which then need not parse it. `stored` is its JSON, if at hand."""
+        with self.database.reading():
+            self.put(kind, key, stored or record.to_bytes(packed=True))
+            self._parsed[kind, key] = (self.stamp(kind, key), record)
 
     def clear(self, kind: str, prefix: str = "") -> None:
         with self.transaction():
