@@ -11,7 +11,10 @@ RecordT = TypeVar("RecordT", bound="Record")
 
 
 class Record(BaseModel):
-    """Unknown fields and non-finite numbers are refused."""
+    """Unknown fields and non-finite numbers are refused.
+
+    A check in `model_post_init` runs once. A `model_validator` runs again whenever the record is put into another.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
@@ -46,7 +49,7 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        fields = {name: self.__dict__[name] for name in self.__pydantic_fields__}
         return type(self)(**fields | (self.model_extra or {}) | changes)
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import model_validator
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.record import Record
@@ -123,14 +122,12 @@ class Layout(Record):
     is_count: Integers  # for each block
     steps: Integers  # for each sum: its sensitivity is 2 to the power of this ÷ 64
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def model_post_init(self, _context: object, /) -> None:
         blocks = (len(self.names),)
         if not self.names or self.sizes.shape != blocks or self.is_count.shape != blocks or self.sizes.min() < 1:
             raise ValueError("a layout needs a size for each of its blocks")
         if self.steps.shape != (self.sizes.sum(),) or np.abs(self.steps).max() > 200 * _STEPS_PER_DOUBLING:
             raise ValueError("a layout needs a sensitivity for each sum")
-        return self
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> Self:
@@ -178,12 +175,14 @@ class Figures(Record):
     variances: Floats = np.zeros(0)
     closed: tuple[str, ...] = ()  # in a total: the counts whose locks did not open
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def model_post_init(self, _context: object, /) -> None:
         if not (len(self.names),) == (len(self.states),) == self.sizes.shape or self.sizes.min(initial=1) < 1:
             raise ValueError("each block needs a name, a state and a size")
         if not self.values.shape == self.variances.shape == (self.sizes.sum(),) or (self.variances < 0).any():
             raise ValueError("each sum needs a value and a variance")
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Nothing in it can change, and pydantic would copy the empty one for each output."""
         return self
 
     def select(self, prefix: str = "") -> Estimate:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.frozen import Unit
@@ -36,8 +36,7 @@ class CountsOutput(SumsOutput):
     balance: tables.Balance = ()
     cells: tuple[str, ...] = ()  # in a total: the name of each one's lock
 
-    @model_validator(mode="after")
-    def _is_a_table(self) -> Self:
+    def model_post_init(self, _context: object, /) -> None:
         if self.figures.names and len(self.figures.values) != math.prod(map(len, self.groups)):
             raise ValueError("the counts do not fit their groups")
         axes = zip(self.balance, self.groups, strict=False)
@@ -45,7 +44,6 @@ class CountsOutput(SumsOutput):
             at is not None and not 0 <= at < len(axis) for at, axis in axes
         ):
             raise ValueError("the groups do not fit the variables")
-        return self
 
     @cached_property
     def table(self) -> Estimate:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import model_validator
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.frozen import Unit
@@ -37,11 +36,9 @@ class MomentsOutput(SumsOutput):
     balance: tables.Balance
     cells: tuple[str, ...] = ()
 
-    @model_validator(mode="after")
-    def _has_four_sums_a_group(self) -> Self:
+    def model_post_init(self, _context: object, /) -> None:
         if len(self.figures.values) % 4:
             raise ValueError("each group needs two counts and two sums")
-        return self
 
     @cached_property
     def _parts(self) -> tuple[Estimate, Estimate]:

@@ -9,7 +9,7 @@ from itertools import compress, count, groupby
 from typing import Self
 
 import numpy as np
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict
 
 from wardgate_gate.arrays import Array, Floats, Integers
 from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, ConditionalNoise, Layout, Outline, Test
@@ -41,12 +41,10 @@ class Form(Record):
     needs: tuple[tuple[int, ...], ...]  # for each block, the counts that open its exact copy. Empty is never exact
     locked_noise: tuple[LockedNoise, ...] = ()
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def model_post_init(self, _context: object, /) -> None:
         used = set[int]().union(*self.needs, *(noise.counts for noise in self.locked_noise))
         if len(self.needs) != len(self.layout.names) or not used <= set(range(len(self.counts))):
             raise ValueError("each block must name the counts that open it")
-        return self
 
     @cached_property
     def hash(self) -> str:
