@@ -9,7 +9,6 @@ from wardgate.rounds.study_state import SiteState, Standing, StudyState
 from wardgate.study.design import suggestion
 from wardgate_gate.errors import Refusal
 from wardgate_gate.plan import Slot
-from wardgate_gate.record import digest
 from wardgate_gate.release.format_1 import Format1Output
 from wardgate_gate.release.reply import Content, HomeOutput, MaskedOutput, Notice, Reply, Sent
 from wardgate_gate.statistics.base import SumsOutput
@@ -69,8 +68,8 @@ class SiteStates:
             )
         else:
             reply = payload_of(opened, Reply)
-            content = digest(reply.content.to_bytes())
-            if (site_state.latest, site_state.content) == (opened.header.exchange, content):
+            earlier = site_state.latest == opened.header.exchange and self.reply(site_state.latest, site)
+            if earlier and earlier.content.hash == reply.content.hash:
                 return
             _require_wanted(course, site_state, opened)
             if reply.format != course.format:
@@ -81,7 +80,7 @@ class SiteStates:
             self._store.put(kind, key, opened.payload)
             self._last_reply[site] = self._store.stamp(kind, key), reply
             account, head = reply.content.cohort or site_state.account, reply.ledger
-            site_state = site_state.replace(standing="active", latest=course.exchange, content=content, account=account)
+            site_state = site_state.replace(standing="active", latest=course.exchange, account=account)
             site_state = self._with_joining(site, site_state, reply.content)
         self.put(site, site_state.replace(study_hash=opened.header.study_hash, reference=opened.reference, heard=now()))
         self._workspace.contacts.note_head(site, head)

@@ -22,7 +22,7 @@ class SiteState(Record):
     joined: int = 1  # the exchange of its invitation
     study_hash: str = ""  # the version that it last answered under
     latest: int = 0  # the exchange of its newest reply
-    content: str = ""  # that reply's hash
+    content: str = ""  # earlier versions kept that reply's hash here
     reference: str = ""  # of its newest bundle
     heard: datetime | None = None
     used: tuple[int, ...] = ()  # the exchanges whose replies were combined
