@@ -26,7 +26,7 @@ class _Writer(pickle.Pickler):
         if kind is Rows:  # without all that it has cached
             return Rows, (value.variables, value.values, value.key, value.row_key, value.position)
         if kind in (Design, Preparation):  # with hundreds of variables, JSON is several times quicker
-            return parse_once, (kind, value.to_bytes())
+            return parse_once, (kind, value.stored if kind is Design else value.to_bytes())
         if kind is Blend:  # the reader has most of its forests already
             return Blend.from_bytes, (value.to_bytes(packed=True),)
         return NotImplemented

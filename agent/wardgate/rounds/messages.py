@@ -56,9 +56,14 @@ class Agreement(Broadcast):
     def design(self) -> Design:
         return self.study.design(self.roster)
 
+    @cached_property
+    def _designs(self) -> dict[tuple[str, ...], Design]:
+        return {(): self.design}
+
     def setting(self, analysis: str, members: tuple[str, ...] = ()) -> Setting:
-        design = self.design.model_copy(update={"members": members}) if members else self.design
-        return Setting(analysis, self.study.analyses[analysis].options, design)
+        if members not in self._designs:
+            self._designs[members] = self.design.model_copy(update={"members": members})
+        return Setting(analysis, self.study.analyses[analysis].options, self._designs[members])
 
     def edition(self, analysis: str) -> str:
         return digest(b"%d %b" % (self.methods[analysis].since, self.study.analyses[analysis].to_bytes()))

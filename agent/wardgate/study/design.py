@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -38,6 +39,10 @@ class Design(Record):
     repeated: bool = False  # whether a patient may have several rows
     # The sites whose patients are in the network's totals. Empty before they have joined, and if under three did.
     members: tuple[str, ...] = ()
+
+    @cached_property
+    def stored(self) -> bytes:
+        return self.to_bytes()
 
     def label(self, name: str) -> str:
         """What tables and figures call a variable."""

@@ -42,7 +42,7 @@ class Terms(Record):
     overlaps: dict[str, dict[str, tuple[tuple[int, int], ...]]] = {}  # see `Overlaps`
     waivers: Waivers = Waivers()
 
-    @property
+    @cached_property
     def peers(self) -> dict[str, str]:
         """The sites that could be members: all but the coordinator's own."""
         return {site: fingerprint for site, fingerprint in self.roster.items() if site != self.coordinator.name}
