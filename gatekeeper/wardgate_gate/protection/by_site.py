@@ -16,11 +16,13 @@ _ROUNDING_VARIANCE = 1 / 12
 
 
 def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool = False) -> Figures:
-    layout, values, variances = _with_noise(blocks, noise, k)
+    layout = Layout.of(blocks)
     passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
+    # A small site shows nothing, and so needs no noise.
+    values, variances = _with_noise(blocks, layout, noise, k) if passing else np.zeros((2, len(layout.steps)))
     may_be_exact = exact_waiver and noise.scale == 1
     states: list[State] = []
-    for block, end in zip(blocks, np.cumsum(layout.sizes), strict=True):
+    for block, end in zip(blocks, layout.sizes.cumsum().tolist(), strict=True):
         if may_be_exact and block.exact is not None and _lock_holds_alone(block, k):
             states.append("exact")
             values[end - len(block.sums) : end] = block.exact
@@ -37,9 +39,8 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
     )
 
 
-def _with_noise(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Layout, Array, Array]:
+def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int) -> tuple[Array, Array]:
     """The noisy sums, and their noise's variances."""
-    layout = Layout.of(blocks)
     sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
     draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
     factors, relative_sds = map(layout.each_sum, _count_factors(blocks, noise, k))
@@ -47,7 +48,7 @@ def _with_noise(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Layout, 
     whole = layout.whole
     counts = sums[whole] + np.round(draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE))
     values[whole] = np.maximum(counts, k)  # a count shows only where the true one is k or more
-    return layout, values, sd**2 + (values * relative_sds) ** 2
+    return values, sd**2 + (values * relative_sds) ** 2
 
 
 def _count_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array, Array]:
@@ -58,7 +59,7 @@ def _count_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array
     groups = [block.grows_with for block in blocks if block.grows_with]
     factors, sds = np.ones(len(blocks)), np.zeros(len(blocks))
     if groups:
-        _, noisy, variances = _with_noise(groups, noise, k)
+        noisy, variances = _with_noise(groups, Layout.of(groups), noise, k)
         noisy, chosen = np.maximum(noisy, k), [bool(block.grows_with) for block in blocks]
         factors[chosen] = noisy / np.maximum([group.sums[0] for group in groups], 1)
         sds[chosen] = np.sqrt(variances) / noisy

@@ -32,6 +32,8 @@ def secret_margin(noise: Noise, name: str) -> float:
 def large_enough(conditions: Collection[Condition], noise: Noise, k: int) -> set[str]:
     """The names of the counts that pass. Zero fails like any other small count."""
     counts = {condition.name: condition for condition in conditions}
+    if all(count.patients < k for count in counts.values()):  # whatever the margins are
+        return set()
     margins = zip(counts.values(), _margins(list(counts), noise), strict=True)
     return {count.name for count, margin in margins if count.patients > k - 1 + margin * count.turn**0.5}
 
