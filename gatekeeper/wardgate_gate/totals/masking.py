@@ -22,7 +22,7 @@ from wardgate_gate.totals.masks import masked
 from wardgate_gate.totals.members import Members
 
 _OVERFLOWS = Condition("sites whose exact sums are too large to add up", 0, "none")
-_MAX_CACHED_BLOCKS = 2000
+_MAX_CACHED_BLOCKS, _MAX_CACHED_SUMS = 2000, 2**17
 
 
 class LockedNoise(Record):
@@ -132,7 +132,8 @@ class OwnSums(Record):
             if any(needs[start:stop])
         )
         tests = tuple([(condition.name, condition.test) for condition in positions])
-        form = (_form if len(blocks) <= _MAX_CACHED_BLOCKS else _form.__wrapped__)(outline, tests, tuple(needs), noises)
+        is_small = len(blocks) <= _MAX_CACHED_BLOCKS and sum(outline.sizes) <= _MAX_CACHED_SUMS
+        form = (_form if is_small else _form.__wrapped__)(outline, tests, tuple(needs), noises)
 
         copy = np.concatenate(exact_sums)
         counts = np.array([condition.patients for condition in positions], np.int64)
