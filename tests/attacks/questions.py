@@ -192,7 +192,8 @@ def _trees(question, *_):
 
 def _variances(question, cohort, _):
     """Of the viral load, among those who have the question's variable."""
-    return Variances(outcome="load", values=[cohort.train.having(question.variable).first.values["load"].var()])
+    variance = cohort.train.having(question.variable).first.values["load"].var()
+    return Variances(outcome="load", values=[variance], within_patients=False)
 
 
 def _leaving_out(question):

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from tests.benchmarks import timing
 from wardgate_gate.protection.blocks import Block, Condition
 from wardgate_gate.protection.noise import Noise
+from wardgate_gate.totals import masking
 from wardgate_gate.totals.masking import Member, OwnSums
 from wardgate_gate.totals.masks import MAX_NEIGHBOURS, neighbours, pair_key
 from wardgate_gate.totals.members import Members
@@ -34,6 +35,7 @@ def ours(sites, exact):
     with timing.stopwatch() as cost:
         for name, sums in zip(names, values, strict=True):
             pairs = {other: pair_key(keys[name].exchange(public[other]), group) for other in neighbours(names, name)}
+            masking._form.cache_clear()  # live sites do not share it
             block = Block(name="sums", sums=sums, sensitivity=1.0, rests_on=patients, exact=sums, exact_if=patients)
             own, member = OwnSums.of([block], (), sites, exact=exact), Member(name, members, group, pairs, "task", 50)
             parts[name] = member.mask(own, ["sums"], Noise(os.urandom(32), 1), "sums")

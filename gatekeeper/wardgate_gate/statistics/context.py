@@ -52,10 +52,12 @@ class Context:
         names, rows = frozenset(having), self.cohort.train
         if names and names == self.complete:
             return self.complete_cases(names, unit)
-        # Less the models' sums, these would be the sums of the incomplete cases.
-        exact_if = [self._lacking(rows, self.complete, "none or k")] if self.complete else []
-        exact_if += [self._lacking(rows, names, "none")] if names else []
-        return self._sample(rows, unit, f"patients who have {_listed(names)}" if names else "patients", names, exact_if)
+        name, exact_if = f"patients who have {_listed(names)}" if names else "patients", None
+        if self.route == "total" or self.exact_waiver:
+            # Less the models' sums, these would be the sums of the incomplete cases.
+            exact_if = [self._lacking(rows, self.complete, "none or k")] if self.complete else []
+            exact_if += [self._lacking(rows, names, "none")] if names else []
+        return self._sample(rows, unit, name, names, exact_if)
 
     def complete_cases(self, variables: Iterable[str], unit: Unit = "rows", only: Sequence[Criterion] = ()) -> Sample:
         """The patients whom the study's models share. Any other set, such as `only` some of them, is never exact."""

@@ -37,6 +37,7 @@ class Variances(Draft):
     kind: Literal["variances"] = "variances"
     outcome: str
     values: Floats
+    within_patients: bool = True  # whether any of them is of the changes between a patient's visits
 
     @property
     def uses(self) -> frozenset[str]:
@@ -54,7 +55,7 @@ class Variances(Draft):
         # A factor leaves a variance of zero as it is. So k patients must differ from the commonest value, and k must
         # change between their visits.
         groups = [group for group in sample.varies(self.outcome, ()) if group.test == "k or more"]
-        if sample.later_rows:
+        if sample.later_rows and self.within_patients:
             outcomes = sample.rows.values[self.outcome]
             has_changed = outcomes != outcomes[sample.rows.starts][sample.rows.patient]
             groups.append(sample.count((), (f"whose {quoted(self.outcome)} changes", has_changed)))
