@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from wardgate.api import Array, Floats, Record, Replies, VariancesOutput
+from wardgate.api import Array, Floats, Record, Replies, VariancesOutput, modelling
 from wardgate.api.specialised import MixedOutput
 
 # A column is left out where what it adds to the earlier ones is under this many SDs of the noise.
@@ -90,8 +90,8 @@ def _above_noise(sums: Array, variances: Array, hidden: Array) -> Array:
     is_kept, size = ~hidden.diagonal(), len(sums) - 1
     left, combinations = sums[:size, :size].copy(), np.eye(size)
     for position in sorted(np.flatnonzero(is_kept[:-1]), key=lambda position: variances[position, position] > 0):
-        weights, pivot = combinations[position] ** 2, left[position, position]
-        noise = np.sqrt(2 * weights @ variances[:size, :size] @ weights - weights**2 @ variances.diagonal()[:size])
+        pivot = left[position, position]
+        noise = modelling.noise_in_form(variances[:size, :size], combinations[position])
         if position and noise and pivot < MIN_SIGNAL * noise:
             is_kept[position] = False
         elif pivot > 1e-9 * sums[position, position]:

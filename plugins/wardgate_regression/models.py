@@ -89,10 +89,10 @@ class Models:
         """Where nobody has a category's first level: the column of its largest level, to serve as the reference."""
         terms, size, found = self.terms[name], len(sums.columns), {}
         change = sums.change[:size, : len(terms.columns)]
-        values = sums.information.values[:size, :size]
+        values, variances = sums.information.values[:size, :size], sums.information.variances[:size, :size]
 
         def is_empty(column: api.Array) -> bool:
-            return bool(column @ values @ column < 3 * sums.noise_in_information(column) + 1e-8 * values[0, 0])
+            return bool(column @ values @ column < 3 * modelling.noise_in_form(variances, column) + 1e-8 * values[0, 0])
 
         for (variable, *others), positions in terms.positions.items():
             if not others and isinstance(self.design.variables[variable], api.Category):

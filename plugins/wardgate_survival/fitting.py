@@ -15,6 +15,7 @@ _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
 _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
+_NOISE_SDS = 3  # what a column adds to the others must be so far above the noise
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
@@ -72,9 +73,9 @@ class Fit(api.Record):
         expected = design.T * weights @ design * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
         information = sums.in_own_columns(modelling.shrunk(sums.information, expected))
-        fit = self._with_held_columns(sums, information).replace(
-            rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False
-        )
+        fit = self._with_held_columns(sums)
+        model = model.replace(coefficients=_without_collinear(model.coefficients, information, fit))
+        fit = fit.replace(rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False)
         free = [column for column in range(len(model.columns)) if column not in fit.held]
         if not free:
             return fit.replace(distance=0, covariance=np.zeros_like(information))
@@ -100,6 +101,7 @@ class Fit(api.Record):
             found, of_noise = at + (found - at) / averaged, of_noise / averaged
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
+        estimates[list(fit.collinear)] = 0
         estimates[free], covariance[block] = found, of_sampling + of_noise
         variances = covariance.diagonal()[free]
         counted_moves = np.where(is_noisy | ~has_noise, found - at, 0)
@@ -145,7 +147,7 @@ class Fit(api.Record):
             is_set_aside=True,
         )
 
-    def _with_held_columns(self, sums: Sums, information: api.Array) -> "Fit":
+    def _with_held_columns(self, sums: Sums) -> "Fit":
         """Holds each column whose sums are of no use, or that adds nothing to the ones before it."""
         columns, has_noise = self.model.columns, sums.made_of(~sums.score.exact)
         unlearned = {*self.unlearned, *np.flatnonzero(sums.made_of(sums.is_absent)).tolist()}
@@ -153,18 +155,33 @@ class Fit(api.Record):
             time = columns[-1].uses
             unlearned |= {at for at, column in enumerate(columns) if column.uses == time and has_noise[at]}
         references = self.references if self.rounds or self.model.shared else _new_references(columns, sums)
-        collinear, kept = set(self.collinear), list[int]()
+        collinear, kept, sent = set(self.collinear), list[int](), sums.in_own_columns(sums.information.values)
         for at in range(0 if self.model.shared else 1, len(columns)):
             if at in unlearned or at in collinear or at in references or has_noise[at]:
                 continue
-            added = modelling.schur_complement(information, [at], kept)[0, 0]
-            if added < modelling.COLLINEAR * max(information[at, at], 1e3):
+            # Two levels that never meet have noise in their entry, which must not pass for information.
+            residual = np.eye(len(columns))[at]
+            residual[kept] = -np.linalg.lstsq(sent[np.ix_(kept, kept)], sent[kept, at])[0]
+            noise = (
+                modelling.noise_in_form(sums.information.variances, sums.change @ residual) if not self.rounds else 0
+            )
+            if residual @ sent @ residual < _NOISE_SDS * noise + modelling.COLLINEAR * max(sent[at, at], 1e3):
                 collinear.add(at)
             else:
                 kept.append(at)
         return self.replace(
             collinear=tuple(sorted(collinear)), unlearned=tuple(sorted(unlearned)), references=references
         )
+
+
+def _without_collinear(coefficients: api.Array, information: api.Array, fit: Fit) -> api.Array:
+    """The same risks, where a column that had a coefficient has turned out to follow from the free ones."""
+    collinear, free = list(fit.collinear), [at for at in range(len(coefficients)) if at not in fit.held]
+    moved = coefficients.copy()
+    effects = information[np.ix_(free, collinear)] @ coefficients[collinear]
+    moved[free] += np.linalg.lstsq(information[np.ix_(free, free)], effects)[0]
+    moved[collinear] = 0
+    return moved
 
 
 def _new_references(columns: Sequence[api.Column], sums: Sums) -> tuple[int, ...]:

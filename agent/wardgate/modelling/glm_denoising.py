@@ -8,7 +8,7 @@ import numpy as np
 
 from wardgate.modelling import crossings
 from wardgate.modelling.glm_round import Round
-from wardgate.modelling.optimiser import floored, schur_complement, shrunk
+from wardgate.modelling.optimiser import floored, noise_in_form, schur_complement, shrunk
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.families import derivatives
 from wardgate_gate.protection.blocks import Estimate
@@ -163,7 +163,7 @@ def held_columns(
         residual[kept] = -np.linalg.lstsq(information[np.ix_(kept, kept)], information[kept, at])[0]
         residual[at] = 1
         added = residual @ information[: round_.columns, : round_.columns] @ residual
-        is_noise = round_.is_first and added < _NOISE_SDS * round_.sums.noise_in_information(round_.change @ residual)
+        is_noise = round_.is_first and added < _NOISE_SDS * noise_in_form(variances, round_.change @ residual)
         squares = round_.change[:, at] ** 2
         is_faint = information[at, at] < _FAINT_SDS * math.sqrt(squares @ variances @ squares)
         has_absent_part = squares @ is_absent > 0

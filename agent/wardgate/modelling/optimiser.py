@@ -102,6 +102,12 @@ def schur_complement(information: Array, wanted: list[int], others: list[int]) -
     return information[np.ix_(wanted, wanted)] - explained
 
 
+def noise_in_form(variances: Array, weights: Array) -> float:
+    """The SD of the noise in w′·M·w, for a symmetric matrix whose entries have these variances."""
+    squares = weights**2
+    return float(np.sqrt(2 * squares @ variances @ squares - squares**2 @ variances.diagonal()))
+
+
 def covariance(information: Array, noise: Array, squared_scores: Array | None = None) -> Array:
     """Of the estimates. `noise` is the covariance of the score's noise, and `squared_scores` makes it a sandwich."""
     return sandwich(information, (information if squared_scores is None else squared_scores) + noise)

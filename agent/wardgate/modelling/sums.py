@@ -91,11 +91,6 @@ class Sums:
     def noise(self) -> Array:
         return self.change.T @ (self.score.variances[:, None] * self.change)
 
-    def noise_in_information(self, weights: Array) -> float:
-        """The SD of the noise in w′·information·w, for weights on the gate's columns."""
-        variances, squares = self.information.variances[: len(weights), : len(weights)], weights**2
-        return float(np.sqrt(2 * squares @ variances @ squares - squares**2 @ variances.diagonal()))
-
     @cached_property
     def information(self) -> Estimate:
         return self._matrix("information")

@@ -69,13 +69,15 @@ def test_sites_with_no_events_or_no_complete_cases_change_nothing():
     assert len(done.contributors) == 7
 
 
-@pytest.mark.parametrize("stages", [(0.6, 0, 0.4), (0, 0.6, 0.4), "follows the arm"])
-def test_an_empty_or_collinear_level_leaves_the_other_terms_alone(stages):
+@pytest.mark.parametrize(
+    ("stages", "seed"), [((0.6, 0, 0.4), 0), ((0, 0.6, 0.4), 0), *(("follows the arm", seed) for seed in range(5))]
+)
+def test_an_empty_or_collinear_level_leaves_the_other_terms_alone(stages, seed):
     is_collinear = isinstance(stages, str)
     rows = follow_up(1200) if is_collinear else follow_up(1200, stages=stages)
     if is_collinear:
         rows["stage"] = np.where(rows.arm == 1, 1, 2 * (rows.stage == 2))
-    method, done, exchanges = analyse(rows, predictors=["arm", "age", "stage"])
+    method, done, exchanges = analyse(rows, seed, predictors=["arm", "age", "stage"])
     design = np.column_stack([rows.arm, rows.age, rows.stage == 2])
     pooled = PHReg(rows.months, design, rows.died, strata=rows.site, ties="efron").fit()
     found = [effect for effect in done.result.models[0].coefficients if effect.term != "stage[II]"]
