@@ -20,6 +20,8 @@ from wardgate.reading.extract import read_by_site
 from wardgate.study.file import load_study
 from wardgate_gate.cohort.criteria import Criteria
 from wardgate_gate.cohort.preparing import prepare
+from wardgate_gate.statistics.glm_copies import GlmCopies
+from wardgate_regression.method import Regression
 
 SITES = 10
 NUMBERS, FLAGS = [f"x{at}" for at in range(10)], [f"b{at}" for at in range(10)]
@@ -70,16 +72,31 @@ def main(patients=1_000_000, runs=3):
     timing.note(f"{result['exchanges']} exchanges, and at most {distance:.3f} standard errors from R")
 
 
-def random_intercept():
+def random_intercept(times=3):
     """Every site's sums, masked, and the coordinator's optimisation, in one process. Neither side's reading counts."""
     study, data = load_study(SHARED / "studies" / "stroke-hospitals.toml"), SHARED / "data" / "stroke.csv"
-    cohorts = [prepare(extract, Criteria(), 11, SECRET) for extract in read_by_site(data, study, "HOSPNUM").values()]
-    options = study.analyses["by_hospital"].options
-    ours, _ = timing.timed(partial(run, cohorts, **options))
+    extracts, options = read_by_site(data, study, "HOSPNUM").values(), study.analyses["by_hospital"].options
+    shares = []
+
+    def ours():
+        cohorts, arithmetic = [prepare(extract, Criteria(), 11, SECRET) for extract in extracts], timing.Cost()
+        with timing.within(GlmCopies, "__init__", arithmetic), timing.within(Regression, "combine", arithmetic):
+            cost, _ = timing.timed(partial(run, cohorts, **options))
+        shares.append(arithmetic.wall / cost.wall)
+        return cost
+
+    def glmer():
+        seconds = float(timing.run("Rscript", script, data)[1])
+        return timing.Cost(seconds, seconds)
+
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "fit.R")).write_text(GLMER)
-        seconds = float(timing.run("Rscript", script, data)[1])
-    timing.show(f"A random intercept at {len(cohorts)} hospitals", ours, "`glmer`", timing.Cost(seconds, seconds), "10")
+        whole, theirs = timing.medians(times, ours, glmer)
+    timing.show(f"A random intercept at {len(extracts)} hospitals", whole, "`glmer`", theirs, "10")
+    share = np.median(shares)
+    timing.show(
+        "Its sums and optimisation alone", timing.Cost(share * whole.wall, share * whole.cpu), "`glmer`", theirs
+    )
 
 
 if __name__ == "__main__":

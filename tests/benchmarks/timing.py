@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 MAX_SECONDS = 1800
 # As it was before tests.conftest kept each library to one thread, which would hold the peers back.
@@ -52,6 +53,17 @@ def stopwatch(cost=None):
     yield cost
     cost.wall += time.perf_counter() - wall
     cost.cpu += time.process_time() - cpu
+
+
+def within(owner, method, cost):
+    """While this is entered, the time in one method is added to `cost`."""
+    original = getattr(owner, method)
+
+    def measured(*arguments):
+        with stopwatch(cost):
+            return original(*arguments)
+
+    return patch.object(owner, method, measured)
 
 
 def timed(work, *arguments):
