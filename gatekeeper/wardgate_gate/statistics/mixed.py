@@ -13,7 +13,7 @@ has one or the other: a member sends no blurred sums, and no total is exact once
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement, pairwise
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -33,6 +33,7 @@ from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Output, Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.counts import MaxRows
+from wardgate_gate.statistics.mixed_blocks import bounds_with_site, clipped_sums, pair_blocks, with_all_pairs
 from wardgate_gate.statistics.mixed_blur import INDEPENDENT, blur_of
 from wardgate_gate.statistics.mixed_clipping import clipped_matrices
 from wardgate_gate.statistics.mixed_likelihood import (
@@ -147,7 +148,9 @@ class MixedSums(Statistic):
         if findings:
             return None, findings
         figures = protect(self._counts(context, sample), context.noise, context.k)
-        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures)
+        output = MixedOutput(
+            basis=with_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures
+        )
         if self.trial:
             return output.replace(coefficients=self._rough_fit(context, sample)), []
         weighting = self._weighting(context, model)
@@ -232,16 +235,16 @@ class MixedSums(Statistic):
         contrast = change @ np.append(-self.coefficients, 1)
         bounds = np.append((np.abs(change[:-1, :-1]) * clipping.columns).max(axis=1), clipping.residual)
         patients, counts = self._patients(model), self._counts(context, sample)
-        sums = _clipped(patients, contrast, bounds)
-        output = MixedOutput(basis=_all_pairs(model), repeat=context.noise.repeat)
+        sums = clipped_sums(patients, contrast, bounds)
+        output = MixedOutput(basis=with_all_pairs(model), repeat=context.noise.repeat)
         if not self.site or context.route != "total":
-            return output, [*counts, *_blocks(model, output.basis, sums, bounds)]
+            return output, [*counts, *pair_blocks(model, output.basis, sums, bounds)]
 
         site = change[:, [self.columns.index(column) for column in self.site.columns]]
         sums = SiteEffects(sums, site, self.site.covariance).sums
         sums[-1, -1] = 0
         exact, needs = self._exact(context, patients, site, contrast), self._needs(sample)
-        blocks = _blocks(model, output.basis, sums, _with_site(model, bounds, site), exact.sums, needs)
+        blocks = pair_blocks(model, output.basis, sums, bounds_with_site(model, bounds, site), exact.sums, needs)
 
         def only_exact(block: Block, name: str, values: Array) -> Block:
             copy = None if block.exact is None else values.ravel()
@@ -309,59 +312,3 @@ class MixedSums(Statistic):
             )
             blocks.append(block)
         return blocks
-
-
-def _clipped(patients: PatientEffects, contrast: Array, bounds: Array) -> Array:
-    """F with the contrast's residuals as its last column, and no sum of their squares."""
-    products, columns = patients.products, np.eye(len(bounds))[:-1]
-    weights = 1 / (patients.squares(columns) / bounds[:-1, None] ** 2).max(axis=0, initial=1)
-    plain = np.add.reduceat(products.design * (contrast @ products.design), products.rows.starts, axis=1)
-    scores = plain - np.einsum("iam,im->am", products.zw, contrast @ patients.effects)
-    limits = bounds[:, None] * bounds[-1]
-    sums = patients.weighted_sums(weights)
-    sums[-1] = sums[:, -1] = (scores * weights).clip(-limits, limits).sum(axis=1)
-    sums[-1, -1] = 0
-    return sums
-
-
-def _with_site(model: ModelSums, bounds: Array, site: Array) -> Array:
-    """A patient's part is then of their columns less the site's predicted ones, which lie within the columns' range."""
-    extremes = np.append(np.maximum(-model.low, model.high)[:-1], bounds[-1] / bounds[0])
-    predicted = (bounds @ np.abs(site)).sum() * extremes
-    if site[1:].any():
-        return bounds + predicted
-    # With an intercept alone, a column that is never negative and its prediction partly cancel.
-    partly = np.where(model.low >= 0, np.hypot(bounds, predicted), bounds + predicted)
-    return np.concatenate([bounds[:1], partly[1:-1], bounds[-1:] + predicted[-1:]])
-
-
-def _all_pairs(model: ModelSums) -> Basis:
-    """Random effects link rows, so even two levels of one category have a product."""
-    return model.basis.replace(pairs=np.array(list(combinations_with_replacement(range(len(model.terms)), 2))))
-
-
-def _blocks(
-    model: ModelSums,
-    basis: Basis,
-    sums: Array,
-    bounds: Array,
-    exact: Array | None = None,
-    also_if: Sequence[Condition] = (),
-) -> list[Block]:
-    """One for each two terms. A patient's part is a positive matrix, so `bounds` on its diagonal bound the rest."""
-    sample, blocks = model.sample, []
-    names = [" × ".join([*term.factors, sample.spell(term.cell)]) for term in model.terms]
-    needs = [None if exact is None else sample.conditions(term.cell, term.numbers) for term in model.terms]
-    for (a, b), (rows, columns) in zip(basis.pairs.tolist(), basis.entries, strict=True):
-        of_first, of_second = needs[a], needs[b]
-        crossing = [] if exact is None else model.crossing_with_number(a, b)
-        block = Block(
-            name=f"sums: {names[a]} by {names[b]}",
-            sums=sums[rows, columns],
-            sensitivity=bounds[rows] * bounds[columns] * np.where(rows == columns, 1, 2) * math.sqrt(len(rows)),
-            rests_on=[sample.count(model.terms[term].cell) for term in (a, b)],
-            exact=None if exact is None or of_first is None or of_second is None else exact[rows, columns],
-            exact_if=[*(of_first or ()), *(of_second or ()), *crossing, *also_if],
-        )
-        blocks.append(block)
-    return blocks
