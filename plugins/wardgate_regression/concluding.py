@@ -51,7 +51,6 @@ class _Estimates:
             self.values,
             self.covariance,
             held=self.skip,
-            collinear=fitting.collinear,
             thin=fitting.thin,
             df=self.df,
         )

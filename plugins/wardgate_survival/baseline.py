@@ -32,6 +32,11 @@ def _person_time(table: LifeTable) -> api.Array:
 
 def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k: int) -> Fit:
     """The stratified fit so far, with a spline of the log hazard that starts from the life table's."""
+    if fit.protective:  # its coefficient puts noise on every sum, and the baseline's then run away
+        raise api.Refusal(
+            "A level has many patients but almost no events, which a shared baseline cannot allow for. "
+            'Join it to another level, or set baseline = "site".'
+        )
     cause, bins = fit.model.cause - 1, table.followed(k)
     knots = event_quantiles(table, time, int(min(table.events[cause].sum() // _EVENTS_A_KNOT, MAX_KNOTS)) + 1, cause)
     splines = [api.modelling.Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1)]
@@ -49,7 +54,14 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
     model = fit.model.replace(
         columns=(*fit.model.columns, *splines), coefficients=coefficients, shared=True, middle=None
     )
-    return Fit(model=model, means=fit.means, spread=fit.spread, references=fit.references, used_at=without_slopes)
+    return Fit(
+        collinear=fit.collinear,
+        model=model,
+        means=fit.means,
+        spread=fit.spread,
+        references=fit.references,
+        used_at=without_slopes,
+    )
 
 
 def _network(fit: Fit, size: int, asked_spread: float) -> api.Network:

@@ -126,7 +126,7 @@ class CoxModels:
             exact=fit.exact,
             noisy=fit.noisy,
             partial=fit.partial,
-            distance=max((fitted.distance for fitted in fits if not fitted.noisy), default=0),
+            distance=max((fitted.distance for fitted in fits if not fitted.is_within_noise), default=0),
             subgroups=tuple(map(self._subgroups, self.options.subgroups, self.terms[1:], fits[1:])),
         )
 
@@ -138,6 +138,5 @@ class CoxModels:
             fit.model.coefficients,
             fit.covariance,
             held={0, *fit.held},
-            collinear=fit.collinear,
-            thin=fit.thin,
+            thin=range(len(terms.columns)) if fit.noisy else fit.thin,
         )

@@ -15,7 +15,8 @@ _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
 _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
-_NOISE_SDS = 3  # what a column adds to the others must be so far above the noise
+_NOISE_SDS = 3  # a sum within so many SDs of its noise counts as none
+_MAX_STEP = 3  # as the root mean square change in the log hazard
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
@@ -39,8 +40,9 @@ class Fit(api.Record):
     means: api.Floats = np.zeros(0)  # of each column, among the events
     spread: float = 0  # the SD of the log hazard ratio among those at risk
     distance: float = modelling.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
-    collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others, or from the site
+    collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others or, within strata, from the site
     unlearned: tuple[int, ...] = ()  # columns held at their start: their sums were hidden, or mostly noise
+    protective: tuple[int, ...] = ()  # the gate's columns of levels with few events, but many expected
     references: tuple[int, ...] = ()  # levels held at 0, because nobody has their category's first level
     thin: tuple[int, ...] = ()
     exact: bool = False
@@ -59,6 +61,11 @@ class Fit(api.Record):
         return sorted({*self.collinear, *self.unlearned, *self.references, *([] if self.model.shared else [0])})
 
     @property
+    def is_within_noise(self) -> bool:
+        """Whether its last step was no more than each round's fresh noise explains."""
+        return self.noisy and not _NOISE_SDS < self.distance < modelling.UNKNOWN_DISTANCE
+
+    @property
     def is_done(self) -> bool:
         if self.noisy:  # a shared baseline starts from the life table, and so needs a round more
             return self.rounds >= _NOISY_ROUNDS + int(self.model.shared)
@@ -69,12 +76,14 @@ class Fit(api.Record):
         if self._is_setback(sums):
             return self._with_shorter_step(sums)
         model, score = self.asked, _usable_score(sums, shared=self.model.shared)
+        # A protective level's coefficient falls until noise hides its shortfall of events, and then it stays.
+        is_protective = sums.is_protective | np.isin(np.arange(len(score)), self.protective)
+        score[is_protective & ~sums.is_protective] = 0
         design, weights = _stand_in(variables, model, sums, score)
         expected = design.T * weights @ design * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
         information = sums.in_own_columns(modelling.shrunk(sums.information, expected))
         fit = self._with_held_columns(sums)
-        model = model.replace(coefficients=_without_collinear(model.coefficients, information, fit))
         fit = fit.replace(rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False)
         free = [column for column in range(len(model.columns)) if column not in fit.held]
         if not free:
@@ -88,11 +97,13 @@ class Fit(api.Record):
         floor = 0.3 if not has_exact_information else 0.05 if sums.information.variances.any() else 1e-6
         at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
         of_noise = modelling.sandwich(at_start, change.T * sums.score.variances @ change)
-        score = _with_prior(change.T @ score, at_start, of_noise, at, is_slope=np.array(free) > 0)
-        of_noise = _confined(of_noise, has_noise)
+        has_prior = (np.array(free) > 0) & ~sums.made_of(is_protective)[free]
+        score = _with_prior(change.T @ score, at_start, of_noise, at, has_prior)
+        unconfined, of_noise = of_noise.diagonal(), _confined(of_noise, has_noise)
         objective = _objective(design, weights, sums.total_events, shared=model.shared)
         moves, at_end = _step(objective, score, at_start, has_noise)
-        found = at + moves
+        # Noise can leave a direction with no curvature, and a step in it without end.
+        found = at + moves / max(math.sqrt(weights @ (design @ moves) ** 2) / _MAX_STEP, 1)
         if not has_exact_information:  # the noisy copy is already the information at the maximum
             at_end = at_start
         of_sampling = modelling.sandwich(at_end, _score_covariance(model, sums, free, at_start, at_end))
@@ -101,13 +112,15 @@ class Fit(api.Record):
             found, of_noise = at + (found - at) / averaged, of_noise / averaged
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
-        estimates[list(fit.collinear)] = 0
         estimates[free], covariance[block] = found, of_sampling + of_noise
         variances = covariance.diagonal()[free]
         counted_moves = np.where(is_noisy | ~has_noise, found - at, 0)
-        is_thin = has_noise & (of_noise.diagonal() > 0.05 * variances) & (not is_noisy)
+        # An estimate takes up noise from other columns too, such as those of a thin first level.
+        is_thin = (unconfined > np.where(has_noise, 0.05, 0.2) * variances) & (not is_noisy)
         # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
         is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
+        # It cannot do that for the baseline, or for a level that fills much of the risk sets.
+        is_tiny &= ~self._is_baseline(sums.columns) & ~is_protective
         ask_at = modelling.without_effect(estimates, sums.change_with_constant, is_tiny)
         distance = _distance_left(counted_moves, variances, design, weights) if self.rounds else self.distance
         are_both_exact = self.exact and has_exact_information and not has_noise.any()
@@ -121,6 +134,7 @@ class Fit(api.Record):
             covariance=covariance,
             spread=self.spread if model.shared else math.sqrt(found @ at_end @ found / sums.total_events),
             distance=distance,
+            protective=tuple(np.flatnonzero(is_protective).tolist()),
             thin=tuple(np.array(free)[is_thin].tolist()),
             exact=not has_noise.any(),
             noisy=is_noisy,
@@ -148,40 +162,32 @@ class Fit(api.Record):
         )
 
     def _with_held_columns(self, sums: Sums) -> "Fit":
-        """Holds each column whose sums are of no use, or that adds nothing to the ones before it."""
+        """Holds each column whose sums are of no use or, at first, that adds nothing to the ones before it."""
         columns, has_noise = self.model.columns, sums.made_of(~sums.score.exact)
-        unlearned = {*self.unlearned, *np.flatnonzero(sums.made_of(sums.is_absent)).tolist()}
-        if self.model.shared and sums.total_events < _EVENTS_FOR_NOISY_BASELINE:
-            time = columns[-1].uses
-            unlearned |= {at for at, column in enumerate(columns) if column.uses == time and has_noise[at]}
-        references = self.references if self.rounds or self.model.shared else _new_references(columns, sums)
-        collinear, kept, sent = set(self.collinear), list[int](), sums.in_own_columns(sums.information.values)
+        is_baseline = self._is_baseline(columns)
+        unlearned = {at for at in self.unlearned if not is_baseline[at]}  # a later round may be exact
+        unlearned |= set(np.flatnonzero(sums.made_of(sums.is_absent)).tolist())
+        if sums.total_events < _EVENTS_FOR_NOISY_BASELINE:
+            unlearned |= set(np.flatnonzero(is_baseline & has_noise).tolist())
+        fit = self.replace(unlearned=tuple(sorted(unlearned)))
+        if self.rounds:  # later sums have more noise
+            return fit
+        references = self.references if self.model.shared else _new_references(columns, sums)
+        collinear, kept, sent = list[int](), list[int](), sums.in_own_columns(sums.information.values)
         for at in range(0 if self.model.shared else 1, len(columns)):
-            if at in unlearned or at in collinear or at in references or has_noise[at]:
+            if at in unlearned or at in references or has_noise[at]:
                 continue
             # Two levels that never meet have noise in their entry, which must not pass for information.
             residual = np.eye(len(columns))[at]
             residual[kept] = -np.linalg.lstsq(sent[np.ix_(kept, kept)], sent[kept, at])[0]
-            noise = (
-                modelling.noise_in_form(sums.information.variances, sums.change @ residual) if not self.rounds else 0
-            )
-            if residual @ sent @ residual < _NOISE_SDS * noise + modelling.COLLINEAR * max(sent[at, at], 1e3):
-                collinear.add(at)
-            else:
-                kept.append(at)
-        return self.replace(
-            collinear=tuple(sorted(collinear)), unlearned=tuple(sorted(unlearned)), references=references
-        )
+            least = _NOISE_SDS * modelling.noise_in_form(sums.information.variances, sums.change @ residual)
+            adds = residual @ sent @ residual >= least + modelling.COLLINEAR * max(sent[at, at], 1e3)
+            (kept if adds or (self.model.shared and at not in self.collinear) else collinear).append(at)
+        return fit.replace(collinear=tuple(collinear), references=references)
 
-
-def _without_collinear(coefficients: api.Array, information: api.Array, fit: Fit) -> api.Array:
-    """The same risks, where a column that had a coefficient has turned out to follow from the free ones."""
-    collinear, free = list(fit.collinear), [at for at in range(len(coefficients)) if at not in fit.held]
-    moved = coefficients.copy()
-    effects = information[np.ix_(free, collinear)] @ coefficients[collinear]
-    moved[free] += np.linalg.lstsq(information[np.ix_(free, free)], effects)[0]
-    moved[collinear] = 0
-    return moved
+    def _is_baseline(self, columns: Sequence[api.Column]) -> api.Array:
+        """Flags a shared baseline's splines of time."""
+        return np.array([self.model.shared and column.uses == self.model.columns[-1].uses for column in columns])
 
 
 def _new_references(columns: Sequence[api.Column], sums: Sums) -> tuple[int, ...]:
@@ -193,11 +199,17 @@ def _new_references(columns: Sequence[api.Column], sums: Sums) -> tuple[int, ...
     for name in dict.fromkeys(levels.values()):
         positions = [at for at in levels if levels[at] == name]
         first = change[:, 0] - change[:, positions].sum(axis=1)
-        is_empty = all(
-            abs(first @ sent.values) < 3 * math.sqrt(first**2 @ sent.variances) for sent in (sums.events, sums.score)
-        )
-        if is_empty and not sums.score.exact[first != 0].all():
+        if sums.score.exact[first != 0].all():
+            continue
+        events, score = (first @ sent.values for sent in (sums.events, sums.score))
+        of_events, of_score = (_NOISE_SDS * math.sqrt(first**2 @ sent.variances) for sent in (sums.events, sums.score))
+        if abs(events) < of_events and abs(score) < of_score:
             references.append(max(positions, key=lambda at: (change[0, at], sums.means[at])))
+        elif events < sums.k + of_events and -score > max(of_score, events):
+            raise api.Refusal(  # every other level's hazard ratio would run away
+                f"The first level of {name} has many patients but almost no events, so it cannot be the reference. "
+                "Put another level first in its `levels`, or join it to one."
+            )
     return tuple(references)
 
 
@@ -220,7 +232,7 @@ def _stand_in(
     """
     events, given = sums.total_events, sums.information
     min_share = min(1 / events, 0.1)
-    means = (sums.events.values - np.where(sums.score.exact, score, 0)) / events
+    means = (sums.events.values - np.where(sums.score.exact | sums.is_protective, score, 0)) / events
     means = np.where(sums.is_level, np.clip(means, min_share, 1 - min_share), means)
     means[0] = 1
     if model.shared:
@@ -238,11 +250,11 @@ def _stand_in(
 
 
 def _with_prior(
-    score: api.Array, information: api.Array, of_noise: api.Array, at: api.Array, is_slope: api.Array
+    score: api.Array, information: api.Array, of_noise: api.Array, at: api.Array, has_prior: api.Array
 ) -> api.Array:
     """The score that leads to Newton's estimate, with each slope drawn towards 0 as far as its noise warrants."""
     target = at + np.linalg.solve(information, score)
-    drawn_in = np.linalg.solve(np.eye(len(at)) + of_noise * is_slope / modelling.PRIOR_SD**2, target)
+    drawn_in = np.linalg.solve(np.eye(len(at)) + of_noise * has_prior / modelling.PRIOR_SD**2, target)
     return information @ (drawn_in - at)
 
 

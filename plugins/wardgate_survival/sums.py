@@ -6,7 +6,7 @@ from wardgate import api
 from wardgate.api import specialised
 
 _ROUNDING = 1e-3  # more than a total's own, in a sum that is zero
-_NOISE_SDS = 5
+_NOISE_SDS, _SHORTFALL_SDS = 5, 3
 _DISGUISE = 0.05  # more than the share by which a site's jitter and scaling move an exact sum
 
 
@@ -30,6 +30,13 @@ class Sums:
     def is_absent(self) -> api.Array:
         """Flags the gate's columns whose score every site hid."""
         return self.score.hidden & (self.score.variances == 0)
+
+    @property
+    def is_protective(self) -> api.Array:
+        """Flags the gate's thin levels that have far fewer events than expected, in an otherwise exact Cox model."""
+        shortfall = -self.score.values
+        is_far = shortfall > np.maximum(_SHORTFALL_SDS * np.sqrt(self.score.variances), self.events.values)
+        return np.asarray(self.is_level & ~self.score.exact & is_far & (self.score.exact.any() and not self._shared))
 
     @property
     def is_beyond_cap(self) -> bool:

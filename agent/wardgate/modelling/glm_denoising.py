@@ -163,7 +163,10 @@ def held_columns(
         residual[kept] = -np.linalg.lstsq(information[np.ix_(kept, kept)], information[kept, at])[0]
         residual[at] = 1
         added = residual @ information[: round_.columns, : round_.columns] @ residual
-        is_noise = round_.is_first and added < _NOISE_SDS * noise_in_form(variances, round_.change @ residual)
+        # With site intercepts nothing completes the entry of two levels that seldom differ, so its noise stays.
+        is_exact = not (np.abs(round_.change[:, at]) @ round_.has_noise)
+        is_judged = round_.is_first or (round_.model.site != "none" and is_exact)
+        is_noise = is_judged and added < _NOISE_SDS * noise_in_form(variances, round_.change @ residual)
         squares = round_.change[:, at] ** 2
         is_faint = information[at, at] < _FAINT_SDS * math.sqrt(squares @ variances @ squares)
         has_absent_part = squares @ is_absent > 0

@@ -10,6 +10,7 @@ from wardgate.modelling import glm_denoising
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.optimiser import carried, covariance, floored, maximise, sandwich, schur_complement
 from wardgate_gate.arrays import Array, sigmoid
+from wardgate_gate.errors import Refusal
 from wardgate_gate.models.columns import Level
 from wardgate_gate.models.families import COUNT_FAMILIES, derivatives
 
@@ -37,6 +38,7 @@ _MIN_LOG_VARIANCE = -25  # a perfect fit would take it to minus infinity
 # For an ordinal model's cuts. One step can narrow a gap only so many times, so that they stay in order.
 _MAX_FIRST_NARROWING = 1e3  # the starting cuts are a guess
 _MAX_NARROWING = 4
+_MIN_GRADE_IN_KS = 2  # under noise, the fewest patients at a level of the outcome
 _MIN_CUT_GAP = 1e-3
 _CUT_SWEEPS = 30  # each closes part of the distance to the levels' shares
 _MIN_SHARE = 1e-12  # keeps a logit finite
@@ -268,6 +270,12 @@ def _settle_cuts(round_: Round, estimates: Array) -> None:
     cuts = slice(columns, columns + len(model.further))
     if round_.is_first:
         counts = _patients_by_level(round_)
+        if round_.is_noisy and counts.min() < _MIN_GRADE_IN_KS * round_.sums.k:  # its two cuts would run away
+            grade = round_.variables[model.outcome].spell((int(counts.argmin()),))
+            raise Refusal(
+                f"Few patients or none have {model.outcome} = {grade}, so an ordinal model cannot place that level. "
+                "Join it to a neighbouring one."
+            )
         wanted = _logit(np.cumsum(counts)[:-1] / counts.sum())
         eta, weights = round_.design[:, 1:] @ estimates[1:columns], round_.weights / round_.weights.sum()
         found = wanted + weights @ eta

@@ -34,19 +34,18 @@ def subgroup_effects(
     covariance: Array,
     *,
     held: Collection[int],
-    collinear: Collection[int],
     thin: Collection[int],
     df: float | None = None,
 ) -> Subgroups:
-    """From the fit of `with_interaction`. `held`, `collinear` and `thin` are positions among its columns."""
+    """From the fit of `with_interaction`. `held` and `thin` are positions among its columns."""
     levels, mains = terms.design.category(variable, "subgroups").levels, terms.positions[(exposure,)]
     interactions = np.reshape(terms.positions[exposure, variable], (len(mains), -1)).tolist()
     effects: dict[str, tuple[Coefficient, ...]] = dict.fromkeys(levels, ())
     thin_levels = set()
     for main, others in zip(mains, interactions, strict=True):
         for level, positions in zip(levels, [[main], *([main, other] for other in others)], strict=True):
-            # A collinear interaction leaves two levels with one estimate, and which is whose cannot be told.
-            is_mixed = level == levels[0] and any(other in collinear for other in others)
+            # An interaction that is held leaves two levels with one estimate, and which is whose cannot be told.
+            is_mixed = level == levels[0] and any(other in held for other in others)
             if is_mixed or any(at in held for at in positions):
                 continue
             weights = terms.to_data[positions].sum(axis=0)

@@ -159,6 +159,26 @@ def test_a_count_model_stays_exact_where_an_interaction_has_a_light_cell_without
         assert found.se == pytest.approx(reference.bse[name], rel=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_two_levels_that_seldom_differ_are_one_term_beside_site_intercepts(seed):
+    """Their entry has noise that nothing completes, and it would decide both estimates."""
+    values = patients(1000, 3, site_sd=0.3)
+    values["sex"] = values["treated"] ^ (np.arange(1000) % 100 == 0)
+    result = run(cohorts_of(values), seed, accept=True, site="fixed", predictors=["treated", "sex", "age"])[1].result
+    reference = smf.logit("death ~ treated + age + C(site)", pd.DataFrame(values)).fit(disp=0)
+    found = by_term(result.coefficients)["treated[yes]"]
+    assert result.collinear == ("sex[M]",)
+    assert found.estimate == pytest.approx(reference.params["treated"], abs=0.1 * found.se)
+
+
+@pytest.mark.parametrize(("sites", "left"), [(5, 0), (5, 6), (2, 0)])
+def test_an_ordinal_outcome_with_a_thin_level_is_refused_by_name(sites, left):
+    values = patients(2000, 0, sites)
+    values["grade"][np.flatnonzero(values["grade"] == 2)[left:]] = 3
+    with pytest.raises(api.Refusal, match="Few patients or none have grade = c"):
+        run(cohorts_of(values), family="ordinal")
+
+
 def test_a_level_of_a_few_patients_hardly_moves_a_linear_fit():
     values = patients(1200, 1, 4, stages=(0.4, 0.594, 0.006))
     reference = smf.ols(f"pressure ~ {RIGHT}", as_table(values)).fit()

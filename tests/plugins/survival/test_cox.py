@@ -88,6 +88,37 @@ def test_an_empty_or_collinear_level_leaves_the_other_terms_alone(stages, seed):
     assert ("stage[II] is the reference" in str(method.present(done.result, {}))) == (stages[0] == 0)
 
 
+def without_events_in(stage, left):
+    rows = follow_up(2000, 4, 1, confounded=True)
+    rows.loc[rows.index[(rows.stage == stage) & (rows.died == 1)][left:], ["died", "ending"]] = 0
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_level_with_few_events_leaves_the_risk_sets(seed):
+    """At no effect, its patients would pass for survivors, and it is commoner in one arm."""
+    rows = without_events_in(2, 5)
+    design = np.column_stack([rows.arm, rows.age, rows.stage == 1, rows.stage == 2])
+    pooled = PHReg(rows.months, design, rows.died, strata=rows.site, ties="efron").fit()
+    model = analyse(rows, seed, predictors=["arm", "age", "stage"])[1].result.models[0]
+    assert abs(model.coefficients[0].estimate - pooled.params[0]) < 0.6 * pooled.bse[0] and "stage[III]" in model.thin
+
+
+@pytest.mark.parametrize(
+    ("stage", "options", "words"), [(0, {}, "cannot be the reference"), (2, {"baseline": "shared"}, "shared baseline")]
+)
+def test_a_large_level_without_events_is_refused_where_the_fit_would_run_away(stage, options, words):
+    with pytest.raises(api.Refusal, match=words):
+        analyse(without_events_in(stage, 0), predictors=["arm", "age", "stage"], **options)
+
+
+def test_a_subgroup_with_no_controls_has_no_effect_of_its_own():
+    rows = follow_up(1500)
+    rows.loc[rows.stage == 0, "arm"] = 1
+    (subgroups,) = analyse(rows, predictors=["arm", "age"], subgroups=["stage"])[1].result.models[0].subgroups
+    assert not subgroups.effects["I"] or "I" in subgroups.thin
+
+
 def test_a_hazard_ratio_far_from_the_pooled_one_is_a_finding():
     rows = follow_up(600)
     method, done, _ = analyse(rows, predictors=["arm"])
@@ -102,7 +133,7 @@ def test_a_thin_level_is_marked_and_the_other_terms_hold():
     _, done, exchanges = analyse(rows, predictors=TERMS)
     model = done.result.models[0]
     without = analyse(rows[rows.stage < 2], predictors=["arm", "age", "stage"])[1].result.models[0]
-    assert (model.thin, model.exact, exchanges) == (("stage[III]",), False, 3)
+    assert ("stage[III]" in model.thin, "arm[treated]" in model.thin, model.exact, exchanges) == (True, False, False, 3)
     for found, other in zip(model.coefficients[:2], without.coefficients, strict=False):
         assert abs(found.estimate - other.estimate) < 0.5 * other.se
         assert found.se == pytest.approx(other.se, rel=0.1)
