@@ -13,6 +13,7 @@ from wardgate_survival.messages import RiskTask, State
 MAX_BANDS = 8
 MAX_KNOTS = 4
 _EVENTS_A_KNOT = 50
+_EVENT_TIMES = 101
 
 
 def event_quantiles(
@@ -51,11 +52,15 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
     without_slopes = np.concatenate([found[:1] + np.log(rate), 0 * fit.model.coefficients[1:], found[1:]])
     found[0] += np.log(rate) - fit.means @ fit.model.coefficients + fit.spread**2 / 2
     coefficients = api.rounded([found[0], *fit.model.coefficients[1:], *found[1:]])
+    so_far = np.append(0, np.maximum(table.events[cause], 0.1).cumsum())
+    event_times = np.interp((np.arange(_EVENT_TIMES) + 0.5) / _EVENT_TIMES * so_far[-1], so_far, table.edges)
     model = fit.model.replace(
         columns=(*fit.model.columns, *splines), coefficients=coefficients, shared=True, middle=None
     )
     return Fit(
         collinear=fit.collinear,
+        moments=fit.moments,
+        event_times=event_times,
         model=model,
         means=fit.means,
         spread=fit.spread,

@@ -123,7 +123,7 @@ class CoxModels:
             proportional=proportional,
             thin=tuple(terms.labels[at] for at in fit.thin if 0 < at < len(terms.labels)),
             held=held,
-            exact=fit.exact,
+            exact=fit.exact and not fit.thin,
             noisy=fit.noisy,
             partial=fit.partial,
             distance=max((fitted.distance for fitted in fits if not fitted.is_within_noise), default=0),

@@ -7,7 +7,9 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling, specialised
-from wardgate_survival.sums import Sums
+from wardgate_survival import stand_in
+from wardgate_survival.levels import new_references
+from wardgate_survival.sums import NOISE_SDS, Sums
 
 MIN_CAP, MAX_CAP = 2, 12
 TOLERANCE = 0.02  # in standard errors
@@ -15,7 +17,6 @@ _NOISY_ROUNDS = 3
 _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise keeps the life table's shape
 _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
-_NOISE_SDS = 3  # a sum within so many SDs of its noise counts as none
 _MAX_STEP = 3  # as the root mean square change in the log hazard
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
@@ -38,6 +39,8 @@ class Fit(api.Record):
     ask_at: api.Floats = np.zeros(0)  # the coefficients for the next round's sums, where they are not the estimates
     covariance: api.Floats = np.zeros((0, 0))  # with the noise. Zero for what is held
     means: api.Floats = np.zeros(0)  # of each column, among the events
+    moments: api.Floats = np.zeros((0, 0))  # of the predictors among the events, from the last stratified round
+    event_times: api.Floats = np.zeros(0)  # evenly spaced quantiles, for a shared baseline
     spread: float = 0  # the SD of the log hazard ratio among those at risk
     distance: float = modelling.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
     collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others or, within strata, from the site
@@ -63,7 +66,7 @@ class Fit(api.Record):
     @property
     def is_within_noise(self) -> bool:
         """Whether its last step was no more than each round's fresh noise explains."""
-        return self.noisy and not _NOISE_SDS < self.distance < modelling.UNKNOWN_DISTANCE
+        return self.noisy and not NOISE_SDS < self.distance < modelling.UNKNOWN_DISTANCE
 
     @property
     def is_done(self) -> bool:
@@ -79,12 +82,17 @@ class Fit(api.Record):
         # A protective level's coefficient falls until noise hides its shortfall of events, and then it stays.
         is_protective = sums.is_protective | np.isin(np.arange(len(score)), self.protective)
         score[is_protective & ~sums.is_protective] = 0
-        design, weights = _stand_in(variables, model, sums, score)
+        if model.shared:
+            design, weights = stand_in.shared(variables, model.columns, sums, self.moments, self.event_times)
+        else:
+            design, weights = stand_in.stratified(variables, model.columns, sums, score)
         expected = design.T * weights @ design * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
         information = sums.in_own_columns(modelling.shrunk(sums.information, expected))
         fit = self._with_held_columns(sums)
         fit = fit.replace(rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False)
+        if not model.shared:
+            fit = fit.replace(moments=stand_in.moments_of(sums, np.zeros(len(sums.columns))))
         free = [column for column in range(len(model.columns)) if column not in fit.held]
         if not free:
             return fit.replace(distance=0, covariance=np.zeros_like(information))
@@ -172,7 +180,7 @@ class Fit(api.Record):
         fit = self.replace(unlearned=tuple(sorted(unlearned)))
         if self.rounds:  # later sums have more noise
             return fit
-        references = self.references if self.model.shared else _new_references(columns, sums)
+        references = self.references if self.model.shared else new_references(columns, sums)
         collinear, kept, sent = list[int](), list[int](), sums.in_own_columns(sums.information.values)
         for at in range(0 if self.model.shared else 1, len(columns)):
             if at in unlearned or at in references or has_noise[at]:
@@ -180,7 +188,7 @@ class Fit(api.Record):
             # Two levels that never meet have noise in their entry, which must not pass for information.
             residual = np.eye(len(columns))[at]
             residual[kept] = -np.linalg.lstsq(sent[np.ix_(kept, kept)], sent[kept, at])[0]
-            least = _NOISE_SDS * modelling.noise_in_form(sums.information.variances, sums.change @ residual)
+            least = NOISE_SDS * modelling.noise_in_form(sums.information.variances, sums.change @ residual)
             adds = residual @ sent @ residual >= least + modelling.COLLINEAR * max(sent[at, at], 1e3)
             (kept if adds or (self.model.shared and at not in self.collinear) else collinear).append(at)
         return fit.replace(collinear=tuple(collinear), references=references)
@@ -188,29 +196,6 @@ class Fit(api.Record):
     def _is_baseline(self, columns: Sequence[api.Column]) -> api.Array:
         """Flags a shared baseline's splines of time."""
         return np.array([self.model.shared and column.uses == self.model.columns[-1].uses for column in columns])
-
-
-def _new_references(columns: Sequence[api.Column], sums: Sums) -> tuple[int, ...]:
-    """Where a category's first level shows neither events nor expected events, its largest serves as the reference."""
-    if not sums.score.exact.any():
-        return ()
-    change, references = sums.change_with_constant, []
-    levels = {at: column.variable for at, column in enumerate(columns) if isinstance(column, api.Level)}
-    for name in dict.fromkeys(levels.values()):
-        positions = [at for at in levels if levels[at] == name]
-        first = change[:, 0] - change[:, positions].sum(axis=1)
-        if sums.score.exact[first != 0].all():
-            continue
-        events, score = (first @ sent.values for sent in (sums.events, sums.score))
-        of_events, of_score = (_NOISE_SDS * math.sqrt(first**2 @ sent.variances) for sent in (sums.events, sums.score))
-        if abs(events) < of_events and abs(score) < of_score:
-            references.append(max(positions, key=lambda at: (change[0, at], sums.means[at])))
-        elif events < sums.k + of_events and -score > max(of_score, events):
-            raise api.Refusal(  # every other level's hazard ratio would run away
-                f"The first level of {name} has many patients but almost no events, so it cannot be the reference. "
-                "Put another level first in its `levels`, or join it to one."
-            )
-    return tuple(references)
 
 
 def _usable_score(sums: Sums, *, shared: bool) -> api.Array:
@@ -221,32 +206,6 @@ def _usable_score(sums: Sums, *, shared: bool) -> api.Array:
     events = np.clip(sums.events.values, 0.5, max(sums.total_events - 0.5, 0.5))
     possible = np.clip(score, -0.9 * (sums.total_events - events), 0.9 * events)
     return np.where(sums.is_level & ~sums.score.exact, possible, score)
-
-
-def _stand_in(
-    variables: modelling.Variables, model: specialised.Hazards, sums: Sums, score: api.Array
-) -> tuple[api.Array, api.Array]:
-    """Rows like those at risk, in the gate's columns, and their weights. Under noise they are like the events.
-
-    For a partial likelihood the columns are centred.
-    """
-    events, given = sums.total_events, sums.information
-    min_share = min(1 / events, 0.1)
-    means = (sums.events.values - np.where(sums.score.exact | sums.is_protective, score, 0)) / events
-    means = np.where(sums.is_level, np.clip(means, min_share, 1 - min_share), means)
-    means[0] = 1
-    if model.shared:
-        moments = given.values / max(given.values[0, 0], 0.1 * events)
-    else:  # a noisy correlation is believed only as far as it is plausible
-        sizes = np.maximum(given.values.diagonal(), 1)
-        moments = modelling.shrunk(given, np.diag(sizes), 2 * sizes) / events + np.outer(means, means)
-    min_squares = means**2 + np.sqrt(given.variances.diagonal()) / events
-    np.fill_diagonal(moments, np.where(sums.is_level, means, np.maximum(moments.diagonal(), min_squares)))
-    moments[0] = moments[:, 0] = means
-    change = sums.change_with_constant
-    table = modelling.draw_table(variables, model.columns, change.T @ moments @ change, min(sums.k * min_share, 0.1))
-    design = modelling.build(sums.columns, table.rows)
-    return design if model.shared else design - table.weights @ design, table.weights
 
 
 def _with_prior(

@@ -6,7 +6,8 @@ from wardgate import api
 from wardgate.api import specialised
 
 _ROUNDING = 1e-3  # more than a total's own, in a sum that is zero
-_NOISE_SDS, _SHORTFALL_SDS = 5, 3
+NOISE_SDS = 3  # a sum within so many SDs of its noise counts as none
+_ALARM_SDS = 5  # beyond so many, it has noise that was not stated
 _DISGUISE = 0.05  # more than the share by which a site's jitter and scaling move an exact sum
 
 
@@ -35,7 +36,7 @@ class Sums:
     def is_protective(self) -> api.Array:
         """Flags the gate's thin levels that have far fewer events than expected, in an otherwise exact Cox model."""
         shortfall = -self.score.values
-        is_far = shortfall > np.maximum(_SHORTFALL_SDS * np.sqrt(self.score.variances), self.events.values)
+        is_far = shortfall > np.maximum(NOISE_SDS * np.sqrt(self.score.variances), self.events.values)
         return np.asarray(self.is_level & ~self.score.exact & is_far & (self.score.exact.any() and not self._shared))
 
     @property
@@ -49,7 +50,7 @@ class Sums:
             return self._is_inconsistent()
         sent = ((self.score, 0), (self.information, (0, 0)))
         return any(
-            sums.exact[at] and abs(sums.values[at]) > _ROUNDING + _NOISE_SDS * np.sqrt(sums.variances[at])
+            sums.exact[at] and abs(sums.values[at]) > _ROUNDING + _ALARM_SDS * np.sqrt(sums.variances[at])
             for sums, at in sent
         )
 
@@ -61,8 +62,8 @@ class Sums:
             return False
         block, expected = np.ix_(exact, exact), information.values[0]
         noise = np.sqrt(score.variances + information.variances[0] + events.variances)
-        is_off = np.abs(score.values + expected - events.values) > _NOISE_SDS * noise + _DISGUISE * np.abs(expected)
-        slack = _ROUNDING * len(exact) + _NOISE_SDS * np.sqrt(information.variances[block].sum())
+        is_off = np.abs(score.values + expected - events.values) > _ALARM_SDS * noise + _DISGUISE * np.abs(expected)
+        slack = _ROUNDING * len(exact) + _ALARM_SDS * np.sqrt(information.variances[block].sum())
         is_negative = information.exact[block].all() and np.linalg.eigvalsh(information.values[block])[0] < -slack
         return bool(is_off[exact].any() or is_negative)
 

@@ -112,6 +112,17 @@ def test_a_large_level_without_events_is_refused_where_the_fit_would_run_away(st
         analyse(without_events_in(stage, 0), predictors=["arm", "age", "stage"], **options)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shared_baseline_keeps_its_errors_beside_an_empty_first_level(seed):
+    """The information then has a floor, from a table whose times must be like the events'."""
+    rows = follow_up(2500, 4, seed, site_sd=0, stages=(0, 0.6, 0.4))
+    design = np.column_stack([rows.arm, rows.age])
+    pooled = PHReg(rows.months, np.column_stack([design, rows.stage == 2]), rows.died, ties="efron").fit()
+    model = analyse(rows, seed, predictors=["arm", "age", "stage"], baseline="shared")[1].result.models[0]
+    for found, estimate, error in zip(model.coefficients[:2], pooled.params, pooled.bse, strict=False):
+        assert abs(found.estimate - estimate) < 0.3 * error and found.se == pytest.approx(error, rel=0.05)
+
+
 def test_a_subgroup_with_no_controls_has_no_effect_of_its_own():
     rows = follow_up(1500)
     rows.loc[rows.stage == 0, "arm"] = 1
