@@ -132,7 +132,7 @@ class FirstExchange(Record):
     mean_visits: float  # of a patient
     has_variances: bool  # whether any site could send those of its own fit
     has_only_large_sites: bool
-    skews: dict[str, float] = {}  # for each number with a long tail. It is 1 where the logs have an SD of a half
+    skews: dict[str, float] = {}  # for each number with a long tail: 1, or the outcome's tail ratio less 1
 
 
 class State(Record):

@@ -186,8 +186,7 @@ class Fit(api.Record):
             if at in unlearned or at in references or has_noise[at]:
                 continue
             # Two levels that never meet have noise in their entry, which must not pass for information.
-            residual = np.eye(len(columns))[at]
-            residual[kept] = -np.linalg.lstsq(sent[np.ix_(kept, kept)], sent[kept, at])[0]
+            residual = modelling.unexplained(sent, at, kept)
             least = NOISE_SDS * modelling.noise_in_form(sums.information.variances, sums.change @ residual)
             adds = residual @ sent @ residual >= least + modelling.COLLINEAR * max(sent[at, at], 1e3)
             (kept if adds or (self.model.shared and at not in self.collinear) else collinear).append(at)

@@ -21,6 +21,7 @@ from wardgate.modelling.optimiser import (
     noise_in_form,
     sandwich,
     shrunk,
+    unexplained,
     without_effect,
 )
 from wardgate.modelling.pooled import fit_pooled, fit_pooled_cox
@@ -106,6 +107,7 @@ __all__ = [
     "subgroup_blocks",
     "subgroup_effects",
     "tests",
+    "unexplained",
     "wald_test",
     "with_interaction",
     "without_effect",

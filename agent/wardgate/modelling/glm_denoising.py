@@ -8,7 +8,7 @@ import numpy as np
 
 from wardgate.modelling import crossings
 from wardgate.modelling.glm_round import Round
-from wardgate.modelling.optimiser import floored, noise_in_form, schur_complement, shrunk
+from wardgate.modelling.optimiser import floored, noise_in_form, schur_complement, shrunk, unexplained
 from wardgate_gate.arrays import Array
 from wardgate_gate.models.families import derivatives
 from wardgate_gate.protection.blocks import Estimate
@@ -155,14 +155,13 @@ def held_columns(
     variances = round_.sums.information.variances[:sent, :sent]
     is_absent = (score.hidden & (score.variances == 0) & ~score.exact)[:sent]
     expected = round_.in_own_columns(round_.expected)
+    of_columns = information[: round_.columns, : round_.columns]
     collinear, unlearned, kept = sorted(collinear), sorted(unlearned), [0]
     for at in range(1, round_.columns):
         if at in collinear or at in unlearned:
             continue
-        residual = np.zeros(round_.columns)
-        residual[kept] = -np.linalg.lstsq(information[np.ix_(kept, kept)], information[kept, at])[0]
-        residual[at] = 1
-        added = residual @ information[: round_.columns, : round_.columns] @ residual
+        residual = unexplained(of_columns, at, kept)
+        added = residual @ of_columns @ residual
         # With site intercepts nothing completes the entry of two levels that seldom differ, so its noise stays.
         is_exact = not (np.abs(round_.change[:, at]) @ round_.has_noise)
         is_judged = round_.is_first or (round_.model.site != "none" and is_exact)

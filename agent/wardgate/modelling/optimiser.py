@@ -102,6 +102,14 @@ def schur_complement(information: Array, wanted: list[int], others: list[int]) -
     return information[np.ix_(wanted, wanted)] - explained
 
 
+def unexplained(information: Array, column: int, others: list[int]) -> Array:
+    """The column less its regression on the others, as a weight for each column."""
+    weights = np.zeros(len(information))
+    weights[others] = -np.linalg.lstsq(information[np.ix_(others, others)], information[others, column])[0]
+    weights[column] = 1
+    return weights
+
+
 def noise_in_form(variances: Array, weights: Array) -> float:
     """The SD of the noise in w′·M·w, for a symmetric matrix whose entries have these variances."""
     squares = weights**2
