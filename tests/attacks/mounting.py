@@ -23,6 +23,7 @@ NETWORK = tuple(map(Site, range(3)))
 # A fitted model states no noise, and an exact total does not state its jitter. So those are measured.
 _DRAWS, _SAMPLING_ERROR = 12, 0.05
 _ROUNDING = 1e-3
+_SCALING = 1.02  # of a sum and its noise alike, to the noisy size of its group
 
 
 def on_each(kinds, routes=("site", "total")):
@@ -42,6 +43,7 @@ class Reading:
 
     values: np.ndarray
     variances: np.ndarray  # as stated
+    own: np.ndarray  # less the noise on the sizes, which whoever knows the other patients can take off
     exact: np.ndarray
     form: tuple  # the blocks' states, the closed locks and the blocks' names; or a model's inputs
 
@@ -103,14 +105,14 @@ def _scores(forest):
 def reading_of(output):
     """Trees are read by their scores for the target, and for a patient in `rare`."""
     if hasattr(output, "figures"):
-        figures = output.figures.select()
+        figures, own = output.figures.select(), output.figures.at_noisy_sizes.variances
         form = output.figures.states, output.figures.closed, output.figures.names
-        return Reading(np.where(figures.hidden, np.nan, figures.values), figures.variances, figures.exact, form)
+        return Reading(np.where(figures.hidden, np.nan, figures.values), figures.variances, own, figures.exact, form)
     if output.kind == "forest":
         values, form = _scores(output.forest), sorted(output.forest.features)
     else:
         values, form = (output.flat, output.learned) if output.kind == "network" else (output.values, ())
-    return Reading(values, np.zeros(len(values)), np.zeros(len(values), bool), tuple(form))
+    return Reading(values, *np.zeros((2, len(values))), np.zeros(len(values), bool), tuple(form))
 
 
 def assert_keeps_the_secret(kind, route, *releases):
@@ -127,7 +129,8 @@ def assert_keeps_the_secret(kind, route, *releases):
         each = [one.in_world(**world).read(kind, route, seed, at) for at, one in enumerate(releases)]
         values = sum(one.sign * its.values for one, its in zip(releases, each, strict=True))
         exact = np.any([its.exact for its in each], axis=0)
-        return Reading(values, sum(its.variances for its in each), exact, tuple(its.form for its in each))
+        variances, own = np.sum([(its.variances, its.own) for its in each], axis=0)
+        return Reading(values, variances, own, exact, tuple(its.form for its in each))
 
     assert (np.abs(bare(secret=1) - bare()) > _ROUNDING).any(), "the attack must work without the gate"
     first, second = read(), read(secret=1)
@@ -136,14 +139,14 @@ def assert_keeps_the_secret(kind, route, *releases):
     shift, is_statistic = np.abs(second.values - first.values), issubclass(kind, Statistic)
 
     # The stated noise must be there. Releases that shared a draw would state some that their difference lacks.
-    sds = np.sqrt(first.variances)
+    sds = np.sqrt(first.own)
     is_fixed = (shift > _ROUNDING) & (sds > 0)
     for seed in range(1, 9):
         if is_fixed.any():
             is_fixed &= np.abs(read(seed).values - first.values) < sds / 20
     assert not is_fixed.any(), "a figure lacks its stated noise"
 
-    tells = shift > np.maximum(2 * norm.ppf(MAX_RIGHT) * sds, _ROUNDING)
+    tells = shift > np.maximum(2 * norm.ppf(MAX_RIGHT) * sds * _SCALING, _ROUNDING)
     if is_statistic:
         assert not (tells & ~first.exact).any(), "the noise does not cover the target"
         assert route == "total" or not first.exact.any()

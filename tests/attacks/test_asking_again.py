@@ -66,7 +66,7 @@ def test_a_restart_on_other_complete_cases(group):  # noqa: F811
         review = site.run()
         site.approve(review)
         site.release()
-        return next(item.output.figures for item in review.items if item.name == "main/sums")
+        return next(item.output.figures.at_noisy_sizes for item in review.items if item.name == "main/sums")
 
     first = sums()
     group.amend(study + model("main", ["age", "weight", "sex"]) + model("more", ["crp"]), restart=["main"])

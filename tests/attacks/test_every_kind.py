@@ -19,7 +19,6 @@ from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.models.columns import Level, Spline, Value
 from wardgate_gate.plan import Plan
 from wardgate_gate.protection import minimum_cell
-from wardgate_gate.protection.blocks import Layout
 from wardgate_gate.release.checking import Checker, Offer, Totals
 from wardgate_gate.statistics.base import Statistic
 from wardgate_gate.statistics.counts import Counts
@@ -239,11 +238,11 @@ def test_the_stated_variances_of_two_subgroups(kind, route):
 
     def noisy_count(release, seed):
         (cohort,), (draft,), slot = release.drafted(kind, route)
-        blocks, reading = draft.blocks(context_of(cohort, slot))[1], release.read(kind, route, seed)
-        layout = Layout.of(blocks)
-        grows = layout.each_sum([bool(block.grows_with) and "scanned" in block.name for block in blocks])
-        at = np.argmax(np.where(grows, np.nan_to_num(np.abs(reading.values)) / layout.sensitivity, 0))
-        return 2 * abs(reading.values[at]) / np.sqrt(reading.variances[at] - layout.sensitivity[at] ** 2)
+        figures = examine(draft, cohort, slot, seed=seed)[0].figures
+        names, values = np.repeat(figures.names, figures.sizes), figures.values
+        relative = dict(zip(names, figures.of_sizes / (values**2 + 1e-300), strict=True))  # Σ 4 ÷ each group's count²
+        level = next(name for name in names if name.endswith("cases with scanned = yes") and relative[name])
+        return 2 / np.sqrt(relative[level] - relative[level.removesuffix(" with scanned = yes")])
 
     counts = np.array([[noisy_count(release, seed) for release in releases] for seed in range(30)])
     assert np.allclose(counts, counts.round(), atol=0.01), "the count must be readable"
@@ -286,7 +285,7 @@ def test_solving_a_reply_for_a_small_count(kind, route):
 
     # Under one seed, this is what one more death adds to the figures that leave.
     step = releases[4].read(kind, route, 0).values - stated.values
-    in_sds = step[used] / np.sqrt(variances)
+    in_sds = step[used] / np.sqrt(stated.own[used] if issubclass(kind, Statistic) else variances)
     if not in_sds.any():  # by site, a table sends the six in cells of their own, which the minimum cell hides
         assert np.isnan(step[bare[4] != bare[3]]).all()
         return

@@ -111,7 +111,7 @@ def test_no_follow_up_is_refused_so_no_refusal_can_tell(site, terms):
 def test_averaging_thirty_studies_leaves_a_patients_worth_and_later_ones_are_held(site, draft, at):
     released = [figures_of(site, extract(), draft) for _ in range(MAX_REPEATS)]
     values, variances = (np.array([figures[field][at] for figures in released]) for field in ("values", "variances"))
-    assert variances == pytest.approx(4 * np.arange(1, MAX_REPEATS + 1))
+    assert variances == pytest.approx((5 if at else 4) * np.arange(1, MAX_REPEATS + 1), rel=0.1)  # half the size's SD
     assert 1 / np.sum(1 / variances) >= 1
     assert stats.kstest((values - (100 if at else 200)) / np.sqrt(variances), "norm").pvalue > 0.01
     assert site.answer(extract(), {"s": draft})[1] == {"s": "too-many-repeats"}

@@ -35,12 +35,14 @@ class Sums:
             sizes=figures.sizes[blocks],
             values=figures.values[sums],
             variances=figures.variances[sums],
+            of_sizes=figures.of_sizes[sums],
         )
         self._basis, self._title = sent.basis, f"model {position + 1}"
         self.columns, self.k = sent.columns, figures.k
         self.patients, self.rows, self.everyone = np.maximum(output.counts.values, 1).tolist()
-        self.observed = self._figures.select("sum of ")  # X′y, or empty where the score is sent whole
-        self.expected = self._select("expected: ")
+        alike = self._figures.at_noisy_sizes  # that noise scales both parts of the score
+        self.observed = alike.select("sum of ")  # X′y, or empty where the score is sent whole
+        self.expected = alike.select(f"{self._title}, expected: ")
         self.sites = self._select("sites: ")
         self._closed = figures.closed
         self.is_robust = bool(self._select("squared scores: ").values.size)

@@ -100,7 +100,7 @@ def _could_open(outputs: Sequence[Sent], members: Members | None) -> str:
 def _counts(output: Sent, noise_sd: float) -> Iterator[tuple[int, str]]:
     """The counts of patients among an output's figures, which are its whole numbers with a count's noise."""
     if isinstance(output, SumsOutput):
-        figures = output.figures
+        figures = output.figures.at_noisy_sizes
         starts = np.cumsum(figures.sizes) - figures.sizes
         for name, state, start in zip(figures.names, figures.states, starts, strict=True):
             value, variance = figures.values[start], figures.variances[start]

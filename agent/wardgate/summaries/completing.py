@@ -40,7 +40,7 @@ def _hidden(tally: Tally) -> tuple[Array, Array]:
     The prior for a count c is 1 / (c + 1), up to k and half the secret margin for each hidden level.
     """
     groups, remainder = tally.small.sum(axis=1), tally.size - tally.total
-    noise = (tally.variances * (tally.small == 0)).sum(axis=1) + tally.size_noise
+    noise = (tally.variances * (tally.small == 0)).sum(axis=1)  # the counts share the size's own
     most = groups * (tally.k + MAX_MARGIN // 2)
     counts = np.arange(most.max(initial=0) + 1)
     log_weights = -0.5 * (counts - remainder[:, None]) ** 2 / (noise[:, None] + 1e-9) - np.log1p(counts)

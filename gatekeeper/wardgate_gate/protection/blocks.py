@@ -71,8 +71,8 @@ class Block:
     shared: str = ""
     shared_name: str = ""  # fixes the sums in place of `name`, where equal sums go by several names
     conditional_noise: tuple[ConditionalNoise, ...] = ()
-    # The count of patients that the sums can be made a known multiple of, where they can be asked for many times.
-    grows_with: "Block | None" = None
+    # By site: the counts of the groups that it lies in. Many sums add up to those, and could be averaged to find them.
+    grows_with: "tuple[Block, ...]" = ()
 
     @classmethod
     def count(cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
@@ -89,8 +89,7 @@ class Block:
         )
 
     def noisier(self, factor: float) -> "Block":
-        grows_with = self.grows_with and self.grows_with.noisier(factor)
-        return replace(self, sensitivity=self.sensitivity * factor, is_count=False, grows_with=grows_with)
+        return replace(self, sensitivity=self.sensitivity * factor, is_count=False)
 
 
 class Outline(NamedTuple):
@@ -173,6 +172,7 @@ class Figures(Record):
     sizes: Integers = np.zeros(0, np.int64)
     values: Floats = np.zeros(0)
     variances: Floats = np.zeros(0)
+    of_sizes: Floats = np.zeros(0)  # by site: the part of each variance that is the noise on its groups' sizes
     closed: tuple[str, ...] = ()  # in a total: the counts whose locks did not open
 
     def model_post_init(self, _context: object, /) -> None:
@@ -180,10 +180,19 @@ class Figures(Record):
             raise ValueError("each block needs a name, a state and a size")
         if not self.values.shape == self.variances.shape == (self.sizes.sum(),) or (self.variances < 0).any():
             raise ValueError("each sum needs a value and a variance")
+        if self.of_sizes.size and (self.of_sizes.shape != self.values.shape or (self.of_sizes > self.variances).any()):
+            raise ValueError("the noise on the sizes must be a part of each variance")
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         """Nothing in it can change, and pydantic would copy the empty one for each output."""
         return self
+
+    @cached_property
+    def at_noisy_sizes(self) -> Self:
+        """With each sum's own noise alone. That on a group's size scales all its sums, and cancels in a mean."""
+        if not self.of_sizes.size:
+            return self
+        return self.replace(variances=self.variances - self.of_sizes, of_sizes=np.zeros(0))
 
     def select(self, prefix: str = "") -> Estimate:
         """The sums of the blocks whose names start so, in order."""

@@ -1,6 +1,7 @@
 """Figures that name a site: never exact, and hidden where too few patients are behind them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
     layout = Layout.of(blocks)
     passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
     # A small site shows nothing, and so needs no noise.
-    values, variances = _with_noise(blocks, layout, noise, k) if passing else np.zeros((2, len(layout.steps)))
+    values, own, of_sizes, _ = _with_noise(blocks, layout, noise, k) if passing else np.zeros((4, len(layout.steps)))
     may_be_exact = exact_waiver and noise.scale == 1
     states: list[State] = []
     for block, end in zip(blocks, layout.sizes.cumsum().tolist(), strict=True):
@@ -35,35 +36,48 @@ def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool
         states=tuple(states),
         sizes=layout.sizes,
         values=np.where(each == "hidden", 0.0, values),
-        variances=np.where(each == "noisy", variances, 0.0),
+        variances=np.where(each == "noisy", own + of_sizes, 0.0),
+        of_sizes=np.where(each == "noisy", of_sizes, 0.0),
     )
 
 
-def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int) -> tuple[Array, Array]:
-    """The noisy sums, and their noise's variances."""
+class _Noisy(NamedTuple):
+    """Each has an entry for each sum."""
+
+    values: Array
+    own: Array  # the variance of its own noise
+    of_sizes: Array  # and of the noise that `factors` add
+    factors: Array
+
+
+def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int) -> _Noisy:
     sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
     draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
-    factors, relative_sds = map(layout.each_sum, _count_factors(blocks, noise, k))
+    factors, relative_variances = map(layout.each_sum, _size_factors(blocks, noise, k))
     values = np.round((sums / sd + draws) * factors / _GRID) * _GRID * sd
     whole = layout.whole
-    counts = sums[whole] + np.round(draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE))
+    counts = np.round((sums[whole] + draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE)) * factors[whole])
     values[whole] = np.maximum(counts, k)  # a count shows only where the true one is k or more
-    return values, sd**2 + (values * relative_sds) ** 2
+    return _Noisy(values, sd**2, values**2 * relative_variances, factors)
 
 
-def _count_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array, Array]:
-    """For each block, a factor and its SD: its group's noisy count over the true one.
+def _size_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array, Array]:
+    """For each block, a factor and its relative variance: the noisy sizes of its groups over the true ones.
 
-    That is the very count that a table would show. So averaging the block over many models gives only that again.
+    Those are the very counts that a table would show. So adding up a variable's levels, or averaging many tables or
+    models, gives only them again. Several groups lie in one whole, whose factor counts once.
     """
-    groups = [block.grows_with for block in blocks if block.grows_with]
-    factors, sds = np.ones(len(blocks)), np.zeros(len(blocks))
-    if groups:
-        noisy, variances = _with_noise(groups, Layout.of(groups), noise, k)
-        noisy, chosen = np.maximum(noisy, k), [bool(block.grows_with) for block in blocks]
-        factors[chosen] = noisy / np.maximum([group.sums[0] for group in groups], 1)
-        sds[chosen] = np.sqrt(variances) / noisy
-    return factors, sds
+    groups = list({id(group): group for block in blocks for group in block.grows_with}.values())
+    if not groups:
+        return np.ones(len(blocks)), np.zeros(len(blocks))
+    noisy, places = _with_noise(groups, Layout.of(groups), noise, k), {id(group): at for at, group in enumerate(groups)}
+    sizes = np.maximum(noisy.values, k)
+    links = [(at, places[id(group)], n) for at, block in enumerate(blocks) for n, group in enumerate(block.grows_with)]
+    owner, group, position = np.array(links).T
+    ratios = (sizes / np.maximum([group.sums[0] for group in groups], 1))[group]
+    logs = np.log(np.where(position, ratios / noisy.factors[group], ratios))
+    relative = (noisy.own[group] + (position == 0) * noisy.of_sizes[group]) / sizes[group] ** 2
+    return np.exp(np.bincount(owner, logs, len(blocks))), np.bincount(owner, relative, len(blocks))
 
 
 def _lock_holds_alone(block: Block, k: int) -> bool:
@@ -89,4 +103,5 @@ def add_up(by_site: Sequence[Figures]) -> Figures:
         states=tuple(combined(set(states)) for states in zip(*(figures.states for figures in by_site), strict=True)),
         values=np.sum([figures.values for figures in by_site], axis=0),
         variances=np.sum([figures.variances for figures in by_site], axis=0),
+        of_sizes=np.sum([figures.variances - figures.at_noisy_sizes.variances for figures in by_site], axis=0),
     )

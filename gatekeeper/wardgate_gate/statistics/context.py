@@ -12,11 +12,12 @@ from wardgate_gate.cohort.frozen import Cohort, Unit
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.plan import Slot
 from wardgate_gate.policy import Policy
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition
+from wardgate_gate.protection.blocks import COUNT_SD, Condition
 from wardgate_gate.protection.by_site import protect
 from wardgate_gate.protection.minimum_cell import large_enough
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.statistics.sample import Overlaps, Sample, quoted
+from wardgate_gate.statistics.tables import count_block
 
 # "added" is a total's slot in a study with fewer than three members: it leaves by site, and the coordinator adds it up.
 Route = Literal["site", "added", "total"]
@@ -78,7 +79,8 @@ class Context:
 
     def held_out(self, part: Part, having: Iterable[str] = (), unit: Unit = "patients") -> Sample:
         """Any part, for sums that are never exact."""
-        return self._sample(self.cohort.parts[part], unit, f"patients of the {part} part", frozenset(having), None)
+        rows, name = self.cohort.parts[part], f"patients of the {part} part"
+        return self._sample(rows, unit, name, frozenset(having), None, is_training=part == "train")
 
     def for_its_complete_cases(self) -> Self:
         """Each amendment can define them anew, and yet select the same patients. So the m-th set gets √m the noise."""
@@ -95,6 +97,8 @@ class Context:
         having: frozenset[str],
         exact_if: list[Condition] | None,
         criteria: str = "",
+        *,
+        is_training: bool = True,
     ) -> Sample:
         at_all_rows = unit == "rows" and self.repeated
         name += " at any visit" if at_all_rows else ""
@@ -105,6 +109,7 @@ class Context:
             if exact_if is not None:
                 exact_if.append(Condition(f"all {name}", rows.patients, "twice k"))
             turn = self._place("subgroups", shared) if criteria else 1
+            is_part = is_training and name != "patients"
             self.samples[key] = Sample(
                 rows=rows if at_all_rows else rows.first,
                 name=name if turn == 1 else f"{name} in subgroup {turn}",  # a count's name fixes its secret margin
@@ -116,6 +121,7 @@ class Context:
                 complete=frozenset() if having >= self.complete else self.complete,
                 later_rows=at_all_rows,
                 turn=turn,
+                within=self.everyone() if is_part and self.route != "total" else None,
             )
         return self.samples[key]
 
@@ -142,7 +148,7 @@ class Context:
 
     def noisy_size(self, sample: Sample) -> int | None:
         """Its patients, as any other figure by site would give them. None is too few to show."""
-        figures = protect([Block.count(sample.count(), None, sample.shared)], self.noise, self.k)
+        figures = protect([count_block(sample, ())], self.noise, self.k)
         return None if figures.states == ("hidden",) else int(figures.values[0])
 
     def turn(self, counter: str, model: str) -> int:

@@ -17,7 +17,7 @@ from wardgate_gate.protection.minimum_cell import MAX_MARGIN, join_bars, join_le
 from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import MAX_ROWS_PER_PATIENT, Context
-from wardgate_gate.statistics.sample import Sample, quoted
+from wardgate_gate.statistics.sample import Cell, Sample, quoted
 from wardgate_gate.variables import Category, Number
 
 Groups = tuple[tuple[int, ...], ...]
@@ -47,7 +47,7 @@ class CountsOutput(SumsOutput):
 
     @cached_property
     def table(self) -> Estimate:
-        sent = tables.reshaped(self.figures.select(), [len(axis) for axis in self.groups])
+        sent = tables.reshaped(self.figures.at_noisy_sizes.select(), [len(axis) for axis in self.groups])
         return tables.unbalanced(sent, self.balance, tables.empty_cells(sent, self.balance))
 
     @property
@@ -114,7 +114,7 @@ class Counts(Statistic):
         patients = rows.tally(cells, size)
         sums = patients if max_rows is None else np.bincount(cells, sample.row_weights(max_rows), size)
 
-        def block(behind: Condition, name: str, counts: Array) -> Block:
+        def block(behind: Condition, name: str, counts: Array, cell: Cell = ()) -> Block:
             return Block(
                 name=name if max_rows is None else f"rows of {name}",
                 sums=counts.astype(float),
@@ -124,12 +124,17 @@ class Counts(Statistic):
                 exact_if=(),
                 is_count=max_rows is None,
                 shared=sample.shared,
+                grows_with=tables.margins(sample, cell, max_rows),
             )
 
         if context.route == "total":
             return [block(sample.count(), f"{sample.name} by {' by '.join(map(quoted, self.variables))}", sums)]
-        names = (_spell(sample, dict(zip(self.variables, codes, strict=True))) for codes in product(*groups))
-        return [block(Condition(name, int(patients[at])), name, sums[at : at + 1]) for at, name in enumerate(names)]
+        blocks = []
+        for at, group in enumerate(product(*groups)):
+            codes = dict(zip(self.variables, group, strict=True))
+            name, cell = _spell(sample, codes), tuple((variable, joined[0]) for variable, joined in codes.items())
+            blocks.append(block(Condition(name, int(patients[at])), name, sums[at : at + 1], cell))
+        return blocks
 
 
 def _spell(sample: Sample, codes: dict[str, tuple[int, ...]]) -> str:

@@ -170,7 +170,7 @@ class _Model:
         for block in self.sums.vector_blocks(sums):
             if not model.weights:  # they are the same in every model and round, whose noise could be averaged away
                 name = events + block.name.removeprefix(title)
-                block = replace(block, shared=self.sample.shared, shared_name=name, grows_with=None)
+                block = replace(block, shared=self.sample.shared, shared_name=name)
             blocks.append(block)
         return blocks
 

@@ -24,6 +24,7 @@ from wardgate_gate.statistics.real_weight import (
     term_effects,
 )
 from wardgate_gate.statistics.sample import Sample, quoted
+from wardgate_gate.statistics.tables import size_of
 from wardgate_gate.variables import Category
 
 MIN_SITE_CLUSTERS = 10  # the products of fewer sites' scores could be solved for each site's
@@ -234,5 +235,5 @@ class GlmSums:
             exact=exact if exact_if else None,
             exact_if=exact_if,
             conditional_noise=self.other_noise,
-            grows_with=sample.as_counted(sample.count()),
+            grows_with=size_of(sample, ()),
         )

@@ -12,6 +12,7 @@ from wardgate_gate.models.columns import Column, build
 from wardgate_gate.protection.blocks import COUNT_SD, NEVER, Block, Condition, ConditionalNoise
 from wardgate_gate.statistics.model_terms import Interval, ModelTerms, Term
 from wardgate_gate.statistics.sample import Cell, Sample, quoted
+from wardgate_gate.statistics.tables import size_of
 
 Parts = Mapping[str, Array]  # a group's name → its rows' flags
 MAX_CROSSINGS = 400  # each needs up to four locks. A larger model's are all taken to be thin
@@ -81,8 +82,8 @@ class ModelSums:
         blocks, stop = [], 0
         for term, exact_if in zip(self.terms, self._terms_conditions(sums), strict=True):
             start, stop = stop, stop + len(term.columns)
-            name, rests_on = self._name(term.cell, term.factors), self._behind(term.cell, sums.parts)
-            blocks.append(self._block(sums, slice(start, stop), name, rests_on, exact_if, bool(term.numbers)))
+            name = self._name(term.cell, term.factors)
+            blocks.append(self._block(sums, slice(start, stop), name, [term.cell], exact_if, bool(term.numbers)))
         return blocks
 
     def matrix_blocks(
@@ -110,11 +111,10 @@ class ModelSums:
             exact_if = None if of_first is None or of_second is None else of_first + of_second
             if pair.cell is None:
                 factors = (*first.factors, f"({self.sample.spell(first.cell)})", "by", *second.factors)
-                name = self._name(second.cell, factors)
-                rests_on = self._behind(first.cell, sums.parts) + self._behind(second.cell, sums.parts)
+                name, cells = self._name(second.cell, factors), [first.cell, second.cell]
             else:
-                name, rests_on = self._name(pair.cell, pair.factors), self._behind(pair.cell, sums.parts)
-            block = self._block(sums, slice(start, stop), name, rests_on, exact_if, has_number)
+                name, cells = self._name(pair.cell, pair.factors), [pair.cell]
+            block = self._block(sums, slice(start, stop), name, cells, exact_if, has_number)
             if exact_if is not None and pair.cell and pair.is_crossing and (is_weighted or has_number):
                 crossing = self.sample.crossing(pair.cell, outcomes or {}) if may_lock else [NEVER]
                 if only_noise and not has_number:
@@ -138,7 +138,7 @@ class ModelSums:
         sums: Sums,
         at: slice,
         name: str,
-        rests_on: list[Condition],
+        cells: list[Cell],
         exact_if: list[Condition] | None,
         has_number: bool,
     ) -> Block:
@@ -148,23 +148,23 @@ class ModelSums:
             name=f"{sums.title}: {name}",
             sums=sums.clipped[at],
             sensitivity=COUNT_SD if is_count else sensitivity,
-            rests_on=rests_on,
+            rests_on=self._behind(cells, sums.parts),
             exact=None if exact_if is None else sums.exact[at],
             exact_if=() if exact_if is None else [*exact_if, *(sums.exact_if or ())],
             is_count=is_count,
             shared=self.sample.shared if sums.is_shared else "",
             conditional_noise=sums.noise,
-            grows_with=None if sums.is_shared else self.sample.as_counted(rests_on[0]),
+            grows_with=size_of(self.sample, cells[0]),
         )
 
     def _name(self, cell: Cell, factors: Sequence[str]) -> str:
         return f"{' × '.join(factors)} among {self.sample.spell(cell)}" if factors else self.sample.spell(cell)
 
-    def _behind(self, cell: Cell, parts: Parts) -> list[Condition]:
+    def _behind(self, cells: list[Cell], parts: Parts) -> list[Condition]:
         """In a total only the lock decides, so the counts that would hide a block by site are not worked out."""
         if self.sample.largest is not None:
             return [self.sample.count()]
-        return [self.sample.count(cell), *(self.sample.count(cell, part) for part in parts.items())]
+        return [self.sample.count(cell, part) for cell in cells for part in (None, *parts.items())]
 
 
 def _span(low: Array, high: Array, within: Interval) -> Array:

@@ -43,7 +43,7 @@ class MomentsOutput(SumsOutput):
     @cached_property
     def _parts(self) -> tuple[Estimate, Estimate]:
         """Groups × (recorded, missing), and groups × (Σt, Σt²)."""
-        sent, half = self.figures.select(), len(self.figures.values) // 2
+        sent, half = self.figures.at_noisy_sizes.select(), len(self.figures.values) // 2
         counts, sums = (tables.reshaped(sent, (-1, 2), part) for part in (slice(half), slice(half, None)))
         empty = tables.empty_cells(counts, self.balance)
         no_patients = empty[:, :1].repeat(2, axis=1)
@@ -140,6 +140,7 @@ class Moments(Statistic):
                 exact=None if exact_if is None else exact,
                 exact_if=exact_if or (),
                 shared=sample.shared,
+                grows_with=tables.margins(sample, recorded, max_rows),
             )
             blocks.append(block)
         output = MomentsOutput(

@@ -66,6 +66,8 @@ class Sample:
     complete: frozenset[str]  # where it holds incomplete cases too: the variables of the models' patients
     later_rows: bool  # whether it holds more than each patient's first row
     turn: int = 1  # among the release's subgroups
+    within: "Sample | None" = None  # by site: all of the training part's patients, where these are some of them
+    count_blocks: dict[tuple[Cell, int | None], Block] = field(default_factory=dict, init=False, repr=False)
     _counts: dict[tuple[Cell, str, Test], Condition] = field(default_factory=dict, init=False, repr=False)
     _flags: dict[Cell, Array] = field(default_factory=dict, init=False, repr=False)
     _arrays: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
@@ -109,10 +111,6 @@ class Sample:
                 name, inside = f"{name}, {among[0]}", inside & among[1]
             condition = self._counts[asked] = Condition(name, self.rows.count(inside), test, None, self.turn)
         return condition
-
-    def as_counted(self, group: Condition) -> Block | None:
-        """The block in which a table by site would give this count. A total has no such need."""
-        return Block.count(group, None, self.shared) if self.largest is None else None
 
     def with_its_noise(self, blocks: Sequence[Block]) -> list[Block]:
         """The m-th subgroup of a release gets √m times the noise, since many wordings can select the same patients."""

@@ -1,8 +1,8 @@
 """Cells of one or two variables, arranged so that a thin cell cannot be had by subtraction.
 
-By site each cell is sent as it is. In a total, an exact margin less its exact cells would give the thin one. So along
-each axis one large cell is not sent, and everyone is sent in its place. The coordinator takes the others from that,
-and the large cell takes up the noise of the thin ones.
+By site each cell is sent, scaled to its noisy margins. In a total, an exact margin less its exact cells would give the
+thin one. So along each axis one large cell is not sent, and everyone is sent in its place. The coordinator takes the
+others from that, and the large cell takes up the noise of the thin ones.
 """
 
 from collections.abc import Sequence
@@ -37,17 +37,38 @@ def count_block(sample: Sample, cell: Cell, max_rows: int | None = None) -> Bloc
     """Of patients, or with `max_rows` of rows."""
     patients, exact_if = sample.count(cell), sample.conditions(cell)
     if max_rows is None:
-        return Block.count(patients, exact_if, sample.shared)
-    flags = sample.flags(cell)
-    return Block(
-        name=f"rows of {patients.name}",
-        sums=np.array([sample.row_weights(max_rows) @ flags]),
-        sensitivity=COUNT_SD * max_rows,
-        rests_on=(patients,),
-        exact=None if exact_if is None else np.array([float(np.count_nonzero(flags))]),
-        exact_if=exact_if or (),
-        shared=sample.shared,
-    )
+        block = Block.count(patients, exact_if, sample.shared)
+    else:
+        flags = sample.flags(cell)
+        block = Block(
+            name=f"rows of {patients.name}",
+            sums=np.array([sample.row_weights(max_rows) @ flags]),
+            sensitivity=COUNT_SD * max_rows,
+            rests_on=(patients,),
+            exact=None if exact_if is None else np.array([float(np.count_nonzero(flags))]),
+            exact_if=exact_if or (),
+            shared=sample.shared,
+        )
+    block.grows_with = margins(sample, cell, max_rows)
+    return block
+
+
+def margins(sample: Sample, cell: Cell, max_rows: int | None = None) -> tuple[Block, ...]:
+    """For `Block.grows_with`: the counts that this cell's is a part of."""
+    if len(cell) > 1:
+        return tuple(group for code in cell for group in size_of(sample, (code,), max_rows))
+    if cell:
+        return size_of(sample, (), max_rows)
+    return size_of(sample.within, ()) if sample.within else ()
+
+
+def size_of(sample: Sample, cell: Cell, max_rows: int | None = None) -> tuple[Block, ...]:
+    """For `Block.grows_with`: the cell's count, as a table by site would give it. A total has no such need."""
+    if sample.largest is not None:
+        return ()
+    if (cell, max_rows) not in sample.count_blocks:
+        (sample.count_blocks[cell, max_rows],) = sample.with_its_noise([count_block(sample, cell, max_rows)])
+    return (sample.count_blocks[cell, max_rows],)
 
 
 def empty_cells(counts: Estimate, balance: Balance) -> Array:

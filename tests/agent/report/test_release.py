@@ -82,7 +82,8 @@ def test_the_values_follow_the_decision(site, study):
     review = site.submit(study, DRAFTS)
     assert "Patients with Tumour stage = I" not in shown(review).texts
     usual = shown(review, every_value=True)
-    assert f"Patients with Tumour stage = I {review.items[0].output.counts[0]} 2 With noise" in usual.text
+    sd = f"{review.items[0].output.figures.variances[0] ** 0.5:.3g}"
+    assert f"Patients with Tumour stage = I {review.items[0].output.counts[0]} {sd} With noise" in usual.text
     assert "Patients with Tumour stage = III – – Hidden" in usual.text and "Intercept" not in usual.texts
     excepted, weights = shown(review, EXCEPTED, every_value=True), review.items[2].output.flat
     assert f"age {weights[0]:.7g} With noise Tumour stage: II {weights[1]:.7g}" in excepted.text

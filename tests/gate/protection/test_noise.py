@@ -43,7 +43,7 @@ def test_noise_by_site_has_its_stated_size(draft, repeat):
     shown = released[0].variances > 0
     errors = np.array([(one.values - truth)[shown] / np.sqrt(one.variances[shown]) for one in released])
     assert (errors.mean(), errors.std()) == pytest.approx((0, 1), abs=0.08)
-    assert released[0].variances[0] == pytest.approx(4 * repeat)
+    assert released[0].at_noisy_sizes.variances[0] == pytest.approx(4 * repeat)
 
 
 @pytest.mark.parametrize("members", [3, 40, 466])

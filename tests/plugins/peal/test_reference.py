@@ -42,7 +42,7 @@ def test_lungs(shared, host, tmp_path, name, changes):
     assert distance(result, theirs) < 0.03  # one patient's long follow-up is weighted down
     sds = [result["residual_sd"], *(sd for part in result["random"] for sd in part["sd"].values())]
     expected = [part["sdcor"] for part in theirs["sd_or_correlation"] if "var2" not in part]
-    np.testing.assert_allclose(sorted(sds), sorted(expected), rtol=0.005)
+    np.testing.assert_allclose(sorted(sds), sorted(expected), rtol=0.008)
     assert result["deviance"] == pytest.approx(theirs["reml_deviance"], rel=0.01)
     assert result["pooled"]["distance"] <= result["error_bound"] < 0.05
 

@@ -107,7 +107,8 @@ def test_a_model_that_is_added_on_other_complete_cases_still_goes_into_a_total()
     before = site.reply(first, first.start().task, 1, None, "first").outputs["trial"]
     site.plan = second.plan()
     after = site.reply(second, second.start().task, 1, None, "second").outputs["trial"]
-    assert after.repeat == 1 and after.figures.variances[0] == pytest.approx(2 * before.figures.variances[0])
+    own_before, own_after = (output.figures.at_noisy_sizes.variances[0] for output in (before, after))
+    assert after.repeat == 1 and own_after == pytest.approx(2 * own_before)
 
 
 def test_a_second_model_on_knots_at_quantiles_is_covered_by_the_first_ones_weights():
