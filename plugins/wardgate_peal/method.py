@@ -48,7 +48,7 @@ class Peal(api.Method[PealOptions, messages.Task, messages.State, messages.Resul
         variances = api.Slot(
             kind="variances",
             purpose=f"How much {outcome} varies between this site's patients and visits, with noise",
-            variables=(options.outcome,),
+            variables=names,
             exchanges=(1,),
             required=False,
             size=2 + size * options.own_fits,

@@ -5,7 +5,7 @@ import pytest
 
 from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, best_cut
 from tests.support.cohorts import examine, make_cohort
-from tests.support.mixed_models import true_patients
+from tests.support.mixed_models import as_trial, true_patients
 from wardgate import api
 from wardgate.api import modelling, specialised
 from wardgate_gate.statistics.mixed_likelihood import best_contrast, outcome_weights
@@ -65,6 +65,14 @@ def sent_matrices(sums, cohort, **options):
     return np.array([output.likelihood.sums, *output.likelihood.slopes])
 
 
+def announcing(cohort, *drafts, seed=0):
+    """A release in which the site has tried these models."""
+    release = {"seed": seed, "turns": {}}
+    for sums in drafts:
+        assert examine(as_trial(sums), cohort, complete=frozenset(VARIABLES), **release)[0]
+    return release
+
+
 def above_or_below(seed):
     """An outcome like any other patient's mean, above the median for even seeds."""
     return (-1) ** seed * round(abs(np.random.default_rng([seed, 1]).normal(0, 1.2)), 2)
@@ -78,7 +86,7 @@ def test_the_level_of_the_oldest_patient_by_far(age):
     true = np.array([true_matrices(sums, cohort)[0] for cohort in cohorts])
     sent = np.array([sent_matrices(sums, cohort, seed=seed)[0] for seed, cohort in enumerate(cohorts)])
     assert best_cut(sent[:, 4, 4] / sent[:, 3, 3]) <= LIMIT < best_cut(true[:, 4, 4] / true[:, 3, 3])
-    trial = sums.replace(trial=True, blurred=False, patient=sums.patient.replace(patterns=PATTERNS[:0]))
+    trial = as_trial(sums)
     assert all(examine(trial, cohorts[seed], seed=seed)[0].coefficients is not None for seed in range(20))
 
 
@@ -186,7 +194,7 @@ def test_two_cuts_that_differ_by_a_few_patients(untreated):
     assert difference == pytest.approx((theirs.reshape(-1, 3) @ each_visit).sum() / 4)
 
     assert examine(draft(HIV, TREATED), cohort) == (None, {"leverage"})
-    release = {"turns": {}, "earlier": lambda: [one.replace(trial=True, blurred=False) for one in (first, second)]}
+    release = announcing(cohort, first, second)
     sent_matrices(first, cohort, **release)
     assert examine(second, cohort, complete=frozenset(VARIABLES), **release) == (None, {"leverage"})
     assert examine(second.replace(blurred=False), cohort)[0].figures.variances.min() > 0  # the site still counts
@@ -216,7 +224,7 @@ def test_later_sums_keep_the_first_ones_weights():
     plain, crossed = draft(AGE, HIV), draft(AGE, HIV, modelling.Product(factors=(HIV, AGE)))
     cohort, gaps = site(0, age=95, hiv=1), []
     for seed in range(20):
-        release = {"seed": seed, "turns": {}, "earlier": lambda: [crossed.replace(trial=True, blurred=False)]}
+        release = announcing(cohort, crossed, seed=seed)
         first, second = (sent_matrices(one, cohort, question=n, **release) for n, one in enumerate((plain, crossed)))
         gaps.append(first[0, 2, 2] / second[0, 2, 2] - 1)
     assert abs(np.mean(gaps)) < 0.02 and first[0, 2, 2] < 0.8 * true_matrices(plain, cohort)[0, 2, 2]
@@ -227,5 +235,7 @@ def test_later_sums_keep_the_first_ones_weights():
 
 def test_sums_of_two_outcomes_from_one_column():
     first, second = draft(HIV), draft(HIV, outcome=AGE)
-    assert examine(second, site(0), earlier=lambda: [first])[0].likelihood
-    assert examine(second, site(0), earlier=lambda: [first], related={"age": ["y"]}) == (None, {"leverage"})
+    for related, rules in (({}, set()), ({"age": ["y"]}, {"leverage"})):
+        release = {"turns": {}, "related": related}
+        sent_matrices(first, site(0), **release)
+        assert examine(second, site(0), complete=frozenset(VARIABLES), **release)[1] == rules

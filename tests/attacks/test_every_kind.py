@@ -218,6 +218,14 @@ def test_many_wordings_in_one_study_share_one_draw(kind, route):
     assert not np.array_equal(first, elsewhere, equal_nan=True)
 
 
+@on_each(ASKED, ["site"])
+def test_a_kind_that_reads_the_complete_cases_says_so(kind, route):
+    """Otherwise each amendment that defines them anew would get fresh noise of the first size."""
+    ((cohort,), (draft,), slot), samples = Release().drafted(kind, route), {}
+    assert examine(draft, cohort, slot, samples=samples)[0]
+    assert kind.is_on_complete_cases == any("complete cases" in sample.name for sample in samples.values())
+
+
 @on_each([Cox, LifeTable, Regression])
 def test_many_wordings_of_one_subgroup(kind, route):
     """No criterion leaves anyone out. The m-th has m times the variance, so thirty leave a quarter of the first's."""

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from tests.attacks.asking import Asking
 from tests.attacks.guessing import MAX_EXACT, MAX_RIGHT, assert_fails, best_cut
 from tests.support.cohorts import context_of, examine, make_cohort, make_extract, roomy_slot, total
-from tests.support.mixed_models import GatedSite, make_method, make_site, true_patients
+from tests.support.mixed_models import GatedSite, as_trial, make_method, make_site, true_patients
+from tests.support.sites import ANALYSIS, broken_rules
 from wardgate import api
 from wardgate.api import specialised
 from wardgate_gate.protection.blocks import Layout
@@ -88,20 +90,40 @@ def test_counts_of_attendance(route):
 
 def test_a_total_less_the_sites_sums():
     """That would be a small site's own sums or, if all sent them, the part of a patient who was clipped."""
-    sent = draft(blurred=True)
-    assert examine(sent, cohort(200, 60), is_member=True) == (None, {"leverage"})
     cohorts = [cohort(200, 60), cohort(200, 60, seed=1), cohort(20)]
     for sums in (draft(site=AT_SITE), api.Moments(variable="y")):
-        assert "exact" in total(sums, cohorts, earlier=lambda: [draft(trial=True)]).figures.states
-        for senders in ([sent] * 3, [sent, None, None]):
-            turns = iter([[one] if one else [] for one in senders])  # each site is asked once
-            assert "exact" not in total(sums, cohorts, earlier=turns.__next__).figures.states
+        for earlier, may_open in ((as_trial(draft()), True), (draft(blurred=True), False)):
+            turns = {}
+            assert examine(earlier, cohorts[0], turns=turns)[0]
+            assert ("exact" in total(sums, cohorts, turns=turns).figures.states) == may_open
+
+
+@pytest.mark.parametrize("first", ["blurred", "total"])
+def test_a_release_has_blurred_sums_or_exact_totals_even_if_the_cohort_is_attached_again(site, first):
+    drafts, rows = {"blurred": draft(blurred=True), "total": api.Moments(variable="y")}, cohort(200, 60).train
+    extract = make_extract(VARIABLES, rows.values, rows.patient)
+    slots = {name: roomy_slot(one, total=name == "total") for name, one in drafts.items()}
+    asking = Asking(site, drafts["total"], slots["total"], extract, others={"blurred": slots["blurred"]})
+    asking.confirm()
+
+    def ask(name, step):
+        return asking.ask(step, step=step, drafts={"s" if name == "total" else name: drafts[name]})
+
+    assert site.release(ask(first, 1))["analyses"][ANALYSIS]["outputs"]
+    site.desk.agreements.delete_cohort(asking.study)
+    site.desk.agreements.freeze(asking.study, site.desk.agreements.prepare(asking.study, extract))
+    second = ask("total" if first == "blurred" else "blurred", 2)
+    assert second.repeat == 1
+    if first == "total":
+        assert broken_rules(second) == {"leverage"}
+    else:
+        own = second.items[0].own
+        assert own.counts[own.form.counts.index(("sites that sent sums without full noise", "none"))] == 1
 
 
 def test_a_total_less_the_sites_rough_fits():
     """The target's outcome is far out, so a rough fit clips it. The difference must tell no more than the total."""
-    sums = draft(api.Level(variable="a", level="yes"))
-    sums = sums.replace(trial=True, patient=sums.patient.replace(patterns=PATTERNS[:0]))
+    sums = as_trial(draft(api.Level(variable="a", level="yes")))
     true, rough = [], []
     for seed in range(200):
         one = cohort(100, seed=seed, last={"y": 8, "a": seed % 2})
@@ -180,6 +202,22 @@ def test_variances_where_only_a_few_patients_change():
         y = patient % 7 + (patient < changing) * (np.arange(600) % 3) / 2
         site = make_cohort({"y": VARIABLES["y"]}, {"y": y}, patient)
         assert examine(api.Variances(outcome="y", values=[1.0]), site)[1] == rules
+
+
+@pytest.mark.parametrize(("complete", "is_sent"), [(2, False), (60, True)])
+def test_variances_of_the_few_patients_who_have_every_variable(complete, is_sent):
+    """A study's missing codes can leave just two in the fit. The noise must cover those who are in it."""
+    method = make_method({"outcome": "y", "time": "years", "fixed": ["age"]})
+    table = make_site(np.random.default_rng(0), 400)
+    table["age"] = np.where(table["patient"] < complete, table["age"], np.nan)
+    extract, sent = make_extract(method.design.variables, table, table["patient"]), []
+    for seed in range(8 if is_sent else 1):
+        reply = GatedSite("a", extract, method.plan(), seed, 1).reply(method, method.start().task, 1, None)
+        sent.append(reply.outputs.get("variances"))
+    if is_sent:
+        assert abs(sent[0].patients - complete) < 10 and np.log([one.values[0] for one in sent]).std() > 0.12
+    else:
+        assert sent == [None]
 
 
 def test_one_odd_visit_where_patients_hardly_change():

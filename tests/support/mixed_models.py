@@ -58,11 +58,15 @@ def true_patients(sums, cohort):
     return sums._patients(sums._model(context_of(cohort, roomy_slot(sums))))
 
 
+def as_trial(sums):
+    return sums.replace(trial=True, blurred=False, patient=sums.patient.replace(patterns=sums.patient.patterns[:0]))
+
+
 class GatedSite:
     def __init__(self, name, extract, plan, seed, repeat):
         self.name, self.plan, self.seed, self.repeat = name, plan, seed, repeat
         self.cohort = prepare(extract, Criteria(needs=(plan.needs,)), Policy().k, SECRET)
-        self.remembered, self.replies, self.turns = [], [], {}
+        self.replies, self.turns = [], {}
 
     def view(self, step=0):
         return api.Site(self.name, self.cohort, step, None, np.random.default_rng(0))
@@ -79,7 +83,6 @@ class GatedSite:
             repeat=self.repeat,
             repeated=True,
             complete=frozenset(self.plan.needs.inferential),
-            earlier=lambda: self.remembered,
             turns=self.turns,
             is_member=members is not None and step > 1,
         )
@@ -87,7 +90,6 @@ class GatedSite:
         items = checker.check(analysis, self.plan, Offer(step=step, drafts=texts), "question")
         faults = [one for item in items for one in item.findings if one.rule in ("uncheckable", "outside-plan")]
         assert not faults, faults
-        self.remembered += [draft for _, draft in checker.remembered.values()]
         outputs = {item.slot: item.output for item in items if item.verdict == "passes" and item.output}
         withheld = {item.slot: item.rule for item in items if item.slot not in outputs}
         self.replies.append(api.AnalysisReply(outputs=outputs, withheld=withheld))

@@ -79,7 +79,6 @@ class Checker:
     context: Context  # its slot, route and question are set for each draft
     totals: Totals | None = None
     standing: Sequence[Finding] = ()  # what holds everything
-    remembered: dict[str, tuple[str, Draft]] = field(default_factory=dict)  # by `Item.draft`
     _examined: dict[str, Item] = field(default_factory=dict)
 
     def check(self, analysis: str, plan: Plan, offer: Offer, question: str) -> list[Item]:
@@ -99,11 +98,9 @@ class Checker:
             item = Item(analysis=analysis, slot=name, purpose=slot.purpose, required=slot.required)
             context = self._context_for(slot, analysis, offer.step, question, name)
             if drafts.get(name) and self.totals and slot.total:
-                text, draft = drafts[name][0]
-                item = self._into_total(item, draft, context, self.totals, f"{offer.step} {question}")
-                items.append(item)
-                if item.output and draft.remembered:
-                    self.remembered[item.draft] = text, draft
+                items.append(
+                    self._into_total(item, drafts[name][0][1], context, self.totals, f"{offer.step} {question}")
+                )
             elif drafts.get(name):
                 item, draft = self._by_site(item, drafts[name], context)
                 if item.output and draft.supplied_numbers():
@@ -119,11 +116,8 @@ class Checker:
         return items
 
     def _context_for(self, slot: Slot, *question: str | int) -> Context:
-        def earlier() -> list[Draft]:
-            return [*self.context.earlier(), *(draft for _, draft in self.remembered.values())]
-
         noise = self.context.noise.about(*question)
-        return replace(self.context, slot=slot, noise=noise, earlier=earlier, route="added" if slot.total else "site")
+        return replace(self.context, slot=slot, noise=noise, route="added" if slot.total else "site")
 
     def _check_plan(self, plan: Plan, offer: Offer, drafts: Parsed) -> list[Finding]:
         if offer.failure:
@@ -149,7 +143,7 @@ class Checker:
 
     def _by_site(self, blank: Item, alternatives: list[tuple[str, Draft]], context: Context) -> tuple[Item, Draft]:
         """The first alternative that passes, or else the plainest that is only held."""
-        best: tuple[Item, Draft, str] | None = None
+        best: tuple[Item, Draft] | None = None
         for number, (text, draft) in enumerate(alternatives):
             whose = context.route if draft.only_names_its_sums else blank.name
             key = digest(f"{whose}\0{text}".encode())
@@ -160,14 +154,11 @@ class Checker:
                 self._examined[key] = self._examine(blank.replace(draft=key), draft, its_context)
             item = blank.replace(findings=self._examined[key].findings, output=self._examined[key].output, draft=key)
             if best is None or item.verdict != "blocked":
-                best = item, draft, text
+                best = item, draft
             if item.verdict == "passes":
                 break
         assert best is not None
-        item, draft, text = best
-        if item.output and draft.remembered:
-            self.remembered[item.draft] = text, draft
-        return item, draft
+        return best
 
     def _examine(self, item: Item, draft: Draft, context: Context) -> Item:
         try:
@@ -203,8 +194,7 @@ class Checker:
             if template.figures.names:
                 raise ValueError("a total's output must hold no figures")
             sites = Condition("sites with training patients", context.cohort.train.patients, "several sites")
-            has_sent = any(earlier.lacks_full_noise for earlier in context.earlier())
-            unprotected = Condition("sites that sent sums without full noise", int(has_sent), "none")
+            unprotected = Condition("sites that sent sums without full noise", len(context.without_full_noise), "none")
             own = OwnSums.of(blocks, [sites, unprotected], len(members.names), exact=members.repeat == 1)
             output: MaskedOutput | HomeOutput
             if totals.member:

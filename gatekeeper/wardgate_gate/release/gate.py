@@ -8,7 +8,6 @@ Invariants:
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from wardgate_gate.cohort.frozen import Cohort
 from wardgate_gate.errors import Refusal
@@ -26,9 +25,7 @@ from wardgate_gate.release.reply import Address, CohortAccount, Content, Reply
 from wardgate_gate.release.review import Decision, Review
 from wardgate_gate.release.terms import Agreements, Terms
 from wardgate_gate.secret import derive
-from wardgate_gate.statistics.base import Draft
 from wardgate_gate.statistics.context import Context
-from wardgate_gate.statistics.kinds import parse_draft
 from wardgate_gate.trust.identity import Identity
 from wardgate_gate.trust.ledger import Head, Ledger
 from wardgate_gate.trust.people import People
@@ -116,8 +113,6 @@ class ReleaseGate:
             self._store.save(pending, "repeat", repeat.replace(turns=context.turns))
             self._store.put(pending, "attempt", str(assignment.attempt).encode())
             self._store.put(pending, "basis", f"{assignment.reference} {circumstances}".encode())
-            for key, (text, _) in checker.remembered.items():
-                self._store.put(pending, f"draft/{key}", text.encode())
             self._ledger.append(
                 "verdict",
                 study=study,
@@ -184,12 +179,6 @@ class ReleaseGate:
         return together, Totals(members, None if membership.is_home else membership.member(members, patients))
 
     def _context(self, terms: Terms, cohort: Cohort, repeat: Repeat) -> Context:
-        kind, prefix = f"remembered/{terms.study}", f"{repeat.number}/"
-
-        @cache
-        def earlier() -> list[Draft]:
-            return [parse_draft(self._store.get(kind, key) or b"") for key in self._store.keys(kind, prefix)]
-
         key = derive(self.agreements.secret, "noise", terms.study, repeat.number, repeat.cohort)
         return Context(
             cohort=cohort,
@@ -202,7 +191,6 @@ class ReleaseGate:
             overlaps=terms.overlaps,
             is_member=repeat.members is not None,
             exact_waiver=terms.waivers.exact_by_site,
-            earlier=earlier,
             turns={counter: list(seen) for counter, seen in repeat.turns.items()},
         )
 
@@ -308,10 +296,6 @@ class ReleaseGate:
         if review.content(decision).commitment:
             self.repeats.record(study, repeat)
             self._store.delete("abstention", study)
-        for item in review.leaving(decision):
-            text = self._store.get(pending, f"draft/{item.draft}")
-            if text:
-                self._store.put(f"remembered/{study}", f"{repeat.number}/{item.draft}", text)
         for name, step in review.steps.items():
             self._store.put("step", _step_key(terms, name, attempt), str(step).encode())
 

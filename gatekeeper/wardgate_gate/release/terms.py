@@ -159,7 +159,6 @@ class Agreements:
             old = self.cohort_id(study)
             if old != cohort_id:
                 self._store.delete("cohort", old)
-                self._store.clear(f"remembered/{study}")
             self._store.delete("altered cohort", study)
             self._store.put("cohort", cohort_id, data)
             self._last_cohort = (self._store.stamp("cohort", cohort_id), cohort)
@@ -205,7 +204,7 @@ class Agreements:
             self._store.delete("cohort", self.cohort_id(study))
             for kind in ("cohort-id", "cohort-criteria"):
                 self._store.delete(kind, study)
-            for kind in ("remembered", "pending", "kept"):
+            for kind in ("pending", "kept"):
                 self._store.clear(f"{kind}/{study}")
             self._last_cohort = None
             self._ledger.append("cohort deleted", study=study)

@@ -44,17 +44,11 @@ class Draft(Record, ABC):
     only_names_its_sums: ClassVar[bool] = False
     is_checked_as_a_fit: ClassVar[bool] = True  # or else its supplied numbers count in every exchange of its slot
     is_on_complete_cases: ClassVar[bool] = False  # whether it can use `context.complete_cases`
-    remembered: ClassVar[bool] = False  # whether later drafts of the release can see it, in `context.earlier`
 
     @property
     @abstractmethod
     def uses(self) -> frozenset[str]:
         """Every variable that it touches."""
-
-    @property
-    def lacks_full_noise(self) -> bool:
-        """Whether an exact total, less such drafts of all the members, could show a patient. It must be remembered."""
-        return False
 
     @property
     def network_inputs(self) -> tuple[Column, ...]:

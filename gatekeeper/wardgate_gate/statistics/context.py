@@ -1,8 +1,8 @@
 """All that the gate gives a draft to work from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -40,7 +40,6 @@ class Context:
     members: int = 0  # how many, in a total
     is_member: bool = False  # whether the release adds to totals, in this reply or an earlier one
     exact_waiver: bool = False
-    earlier: Callable[[], Sequence[Any]] = tuple  # the remembered drafts of this release, and of this reply
     turns: dict[str, list[str]] = field(default_factory=dict)  # kept for the release, by `turn` and `choices`
     samples: dict[str, Sample] = field(default_factory=dict)  # shared by a reply's drafts, so that each is counted once
 
@@ -164,6 +163,11 @@ class Context:
     def choices(self, subject: str) -> list[str]:
         """What the release's drafts have chosen about the subject, in their order. A draft may add to it."""
         return self.turns.setdefault(subject, [])
+
+    @property
+    def without_full_noise(self) -> list[str]:
+        """What the release has sent by site with less than a patient's noise. No total is exact beside that."""
+        return self.choices("sums without full noise")
 
     def is_first_choice(self, subject: str, choice: str) -> bool:
         """Whether this is the first choice that any draft of the release has made about the subject."""

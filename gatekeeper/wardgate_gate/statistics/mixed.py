@@ -51,6 +51,7 @@ from wardgate_gate.statistics.mixed_weights import (
     RandomEffects,
     Shape,
     Weighting,
+    announce,
     weighting_of,
     weighting_of_release,
 )
@@ -93,7 +94,6 @@ class MixedOutput(SumsOutput):
 class MixedSums(Statistic):
     output_type = MixedOutput
     is_on_complete_cases = True
-    remembered = True
     kind: Literal["mixed-sums"] = "mixed-sums"
     columns: Annotated[tuple[Column, ...], Field(min_length=1)]  # the first is One
     outcome: Value
@@ -108,10 +108,6 @@ class MixedSums(Statistic):
     @property
     def uses(self) -> frozenset[str]:
         return variables_of((*self.columns, *self.patient.columns, self.outcome))
-
-    @property
-    def lacks_full_noise(self) -> bool:
-        return self.blurred
 
     def fits(self, slot: Slot) -> bool:
         parameters = len(self.patient.patterns) + (len(self.site.patterns) if self.site else 0)
@@ -152,6 +148,7 @@ class MixedSums(Statistic):
             basis=with_all_pairs(model), repeat=context.noise.repeat, trial=self.trial, figures=figures
         )
         if self.trial:
+            announce(self._shape(model), context)
             return output.replace(coefficients=self._rough_fit(context, sample)), []
         weighting = self._weighting(context, model)
         findings = LEVERAGE.check(
@@ -187,15 +184,15 @@ class MixedSums(Statistic):
 
     def _weighting(self, context: Context, model: ModelSums) -> Weighting | None:
         """None where these sums may not leave with a blur."""
-        earlier = [draft for draft in context.earlier() if isinstance(draft, MixedSums)]
         # A total, or the sums of another variable from the outcome's column, could be subtracted from these.
-        related = context.related.get(self.outcome.variable, ())
-        others = (draft.outcome for draft in earlier if draft.blurred and draft.outcome != self.outcome)
-        if context.is_member or any(other.variable in (self.outcome.variable, *related) for other in others):
+        own, sent = self.outcome.variable, context.without_full_noise
+        others = {Value.from_bytes(outcome.encode()) for outcome in sent} - {self.outcome}
+        if context.is_member or any(other.variable in (own, *context.related.get(own, ())) for other in others):
             return None
-        shapes = (draft._shape(draft._model(context)).widened(()) for draft in earlier if draft.trial)
-        announced = [column for shape in shapes for column in shape.columns]
-        return weighting_of_release(self._shape(model), announced, model.sample, context)
+        weighting = weighting_of_release(self._shape(model), model.sample, context)
+        if weighting and (outcome := self.outcome.to_bytes().decode()) not in sent:
+            sent.append(outcome)
+        return weighting
 
     def _with_blur(self, output: MixedOutput, context: Context, model: ModelSums, weighting: Weighting) -> MixedOutput:
         rows, patients, weights = model.sample.rows, self._patients(model), weighting.weights.in_information

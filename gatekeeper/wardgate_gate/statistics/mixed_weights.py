@@ -23,6 +23,7 @@ from wardgate_gate.statistics.sample import Sample
 from wardgate_gate.variables import Number
 
 _SYNTHETIC_ROWS = 8192
+_ANNOUNCED = "columns of mixed models"
 
 
 class RandomEffects(Record):
@@ -78,14 +79,24 @@ class Weighting:
         return [self.shape.columns.index(column) for column in columns]
 
 
-def weighting_of_release(
-    shape: Shape, announced: Sequence[Column], sample: Sample, context: Context
-) -> Weighting | None:
+class _Announced(Record):
+    columns: tuple[Column, ...]
+
+
+def announce(shape: Shape, context: Context) -> None:
+    announced, columns = context.choices(_ANNOUNCED), _Announced(columns=shape.widened(()).columns).to_bytes().decode()
+    if columns not in announced:
+        announced.append(columns)
+
+
+def weighting_of_release(shape: Shape, sample: Sample, context: Context) -> Weighting | None:
     """None if no weights would do, or those that the release has fixed do not cover this shape."""
     chosen = context.choices("weights of mixed models")
     if chosen:
         fixed = Shape.from_bytes(chosen[0].encode())
         return weighting_of(fixed, sample, context) if fixed.covers(shape) else None
+    models = (_Announced.from_bytes(text.encode()) for text in context.choices(_ANNOUNCED))
+    announced = [column for model in models for column in model.columns]
     own, wide = shape.widened(()), shape.widened(_with_final_knots(announced, shape))
     is_wider = len(own.columns) < len(wide.columns) <= MAX_COLUMNS
     weighting = (is_wider and _nearly_even_weighting(wide, sample, context)) or weighting_of(own, sample, context)

@@ -32,6 +32,8 @@ class VariancesOutput(Output):
 
 
 class Variances(Draft):
+    """Of a fit to the rows that have all of its slot's variables. The gate counts those, and its noise covers them."""
+
     output_type = VariancesOutput
     is_checked_as_a_fit = False
     kind: Literal["variances"] = "variances"
@@ -50,7 +52,7 @@ class Variances(Draft):
         return self.values.size
 
     def examine(self, context: Context) -> tuple[Output | None, list[Finding]]:
-        sample = context.everyone("rows", [self.outcome])
+        sample = context.everyone("rows", context.slot.variables)
         patients = context.noisy_size(sample)
         # A factor leaves a variance of zero as it is. So k patients must differ from the commonest value, and k must
         # change between their visits.
