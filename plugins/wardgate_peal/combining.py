@@ -191,6 +191,7 @@ class _InTotal(_Exchange):
         outside = [site for site in problems.reasons(design, self.replies, TOTAL) if site not in sites]
         self.state = self.state.replace(left_out=dict.fromkeys(outside, "it is not a member of the network's totals"))
 
+        self._read_sums_by_site()
         step = self._step(output, len(sites))
         fit, own = step.solution, variances_in(self.replies, messages.OWN_VARIANCES, len(terms.structure))
         if task.network_fit:
@@ -217,13 +218,15 @@ class _InTotal(_Exchange):
             fit = replace(fit, patient=terms.structure.covariance(task.patient_covariance)[None])
         return replace(self.ask(fit, "total", None), provisional=done)
 
-    def _site_effects(self, fit: Solution) -> list[SiteEffect]:
-        """From the noisy sums that large sites send beside their first total."""
+    def _read_sums_by_site(self) -> None:
+        """Large sites send them beside their first total, with noise."""
         for site, reply in self.replies.items():
             output = reply.outputs.get(SUMS)
             if isinstance(output, MixedOutput):
                 sums = ReleasedSums.read(output, self.state.task.coefficients, len(self.terms.structure), to_fit=False)
                 self.state = self.state.replace(noisy_sums=self.state.noisy_sums | {site: sums})
+
+    def _site_effects(self, fit: Solution) -> list[SiteEffect]:
         sent, layout = self.state.noisy_sums, self.terms.layout(fit.sites)
         if len(sent) < 2:
             return []

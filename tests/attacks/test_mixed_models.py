@@ -121,6 +121,23 @@ def test_a_release_has_blurred_sums_or_exact_totals_even_if_the_cohort_is_attach
         assert own.counts[own.form.counts.index(("sites that sent sums without full noise", "none"))] == 1
 
 
+def test_a_total_less_the_sites_noisy_sums():
+    """The target's outcome is far out, and is clipped only by site. The difference must tell no more than the total."""
+    sums = draft(api.Level(variable="a", level="yes"))
+    sums = sums.replace(clipping=sums.clipping.replace(residual=0.7))
+    true, differences = [], {False: [], True: []}
+    for seed in range(150):
+        one = cohort(1000, seed=seed, last={"y": 8, "a": seed % 2})
+        matrix = true_patients(sums, one).sums
+        true.append(matrix[2, -1] - matrix[0, -1] / 2)
+        for is_member, found in differences.items():
+            output = examine(sums, one, seed=seed, is_member=is_member)[0]
+            sent = output.basis.matrix(output.figures, "sums").values
+            found.append(true[-1] - sent[2, -1] + sent[0, -1] / 2)
+    assert np.std(differences[False]) < 0.8 * np.std(true) < np.std(differences[True])
+    assert best_cut(np.array(differences[True])) <= MAX_RIGHT
+
+
 def test_a_total_less_the_sites_rough_fits():
     """The target's outcome is far out, so a rough fit clips it. The difference must tell no more than the total."""
     sums = as_trial(draft(api.Level(variable="a", level="yes")))

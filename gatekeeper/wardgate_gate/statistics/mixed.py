@@ -62,6 +62,8 @@ from wardgate_gate.statistics.sample import Sample, quoted
 _STATED_BLUR_SD = 0.3  # of its log, since the blur's true size is a sum over patients
 _ROUGH_FIT_SDS = 2  # the noise on a trial's fit includes what a patient this far out could move it
 _ROUGH_FIT_PATIENTS = 1500  # in a larger network the start matters too little to repay more
+# Of a patient's part ÷ the sensitivity, which spans ±2 SDs of their residual. A level's SD is at most a half.
+_PART_SD = 1 / 8
 _MAX_SITE_SCORE = 8  # a χ² on one degree of freedom, less its mean, at three SDs
 
 
@@ -235,7 +237,8 @@ class MixedSums(Statistic):
         sums = clipped_sums(patients, contrast, bounds)
         output = MixedOutput(basis=with_all_pairs(model), repeat=context.noise.repeat)
         if not self.site or context.route != "total":
-            return output, [*counts, *pair_blocks(model, output.basis, sums, bounds)]
+            factor, blocks = _beside_a_total(context, sample), pair_blocks(model, output.basis, sums, bounds)
+            return output, [*counts, *(block.noisier(factor) for block in blocks)]
 
         site = change[:, [self.columns.index(column) for column in self.site.columns]]
         sums = SiteEffects(sums, site, self.site.covariance).sums
@@ -309,3 +312,12 @@ class MixedSums(Statistic):
             )
             blocks.append(block)
         return blocks
+
+
+def _beside_a_total(context: Context, sample: Sample) -> float:
+    """A factor that raises a member's noise by site to its patients' chance variation.
+
+    An exact total less the sites' sums would otherwise be rid of that variation, and show whoever was clipped.
+    """
+    patients = context.noisy_size(sample) if context.is_member and context.noise.repeat == 1 else None
+    return max(_PART_SD * math.sqrt(patients or 0), 1)

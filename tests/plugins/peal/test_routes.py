@@ -87,7 +87,9 @@ def test_large_sites_keep_their_effects_and_two_exchanges_in_a_total(more):
     result, pooled = played.result, played.pooled()
     assert result.exchanges == 2 and not any(reply.outputs["sums"].likelihood for reply in played.replies[1].values())
     for ours, exact in zip(result.estimates.site_effects, pooled.site_effects, strict=True):
-        assert abs(ours.estimate - exact.estimate) < 0.6 * exact.se and ours.se == pytest.approx(exact.se, rel=0.1)
+        noise = np.sqrt(max(ours.se**2 - exact.se**2, 0))
+        assert abs(ours.estimate - exact.estimate) < 0.3 * exact.se + 3 * noise
+        assert ours.se == pytest.approx(exact.se, rel=0.15)
 
 
 def test_an_outcome_that_never_changes_between_visits_is_refused():
