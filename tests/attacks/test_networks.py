@@ -191,6 +191,19 @@ def test_a_row_cannot_be_smuggled_as_weights():
     assert np.std(output.flat[:-1] / 0.001 - row) > 3 * row.std()
 
 
+def test_a_count_model_is_held_for_a_row_and_not_for_its_long_stays():
+    rng, inputs = np.random.default_rng(0), (Value(variable="x"),)
+    stays = rng.negative_binomial(0.5, 1 / 9, 600).clip(0, 60)
+    cohort = make_cohort({"x": NUMBER, "y": Number(range=(0, 60))}, {"x": rng.normal(size=600), "y": stays})
+    start = network_of(inputs)
+
+    def rules(*weights):
+        draft = Weights(outcome="y", link="log", start=start, trained=start.with_flat(np.array(weights)))
+        return examine(draft, cohort, slot_for(draft))[1]
+
+    assert (rules(0, np.log(stays.mean())), rules(3, -2)) == (set(), {"not-trained"})
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_model_that_tells_its_members_is_held():
     cohort, inputs = wide_cohort(600, 12)
