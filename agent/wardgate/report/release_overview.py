@@ -149,9 +149,9 @@ def _noise(account: CohortAccount, outputs: Sequence[Sent]) -> str:
 def noise_words(count_sd: float, kinds: Collection[str]) -> str:
     """`kinds` are the words for what leaves readable."""
     words = (
-        f"Each readable count is off by about {count_sd:.2g} patients (one SD). Other figures have enough to cover "
-        "one patient."
+        f"Each readable count is off by about {count_sd:.2g} patients (one SD), or a little more. Other figures have "
+        "enough to cover one patient."
     )
     if KIND_WORDS["mixed-sums"] in kinds and count_sd == COUNT_SD:
-        words += " A model of repeated measurements can have less, if a test shows that no patient stands out."
+        words += " A model of repeated measurements can have less, and anyone who stands out in it is weighted down."
     return words
