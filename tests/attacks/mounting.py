@@ -7,6 +7,7 @@ checks, for each kind and route, that the noise has its stated size.
 
 from dataclasses import dataclass, field, replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from scipy.stats import norm
 from tests.attacks.guessing import MAX_RIGHT
 from tests.attacks.questions import ASKED, Question, Site, cohort_of, routes_of
 from tests.support.cohorts import context_of, examine, total
+from wardgate_gate.protection import by_site
 from wardgate_gate.statistics.base import Statistic
 from wardgate_gate.statistics.forest import Trees
 from wardgate_gate.statistics.network import Weights
@@ -23,7 +25,6 @@ NETWORK = tuple(map(Site, range(3)))
 # A fitted model states no noise, and an exact total does not state its jitter. So those are measured.
 _DRAWS, _SAMPLING_ERROR = 12, 0.05
 _ROUNDING = 1e-3
-_SCALING = 1.02  # of a sum and its noise alike, to the noisy size of its group
 
 
 def on_each(kinds, routes=("site", "total")):
@@ -115,6 +116,12 @@ def reading_of(output):
     return Reading(values, *np.zeros((2, len(values))), np.zeros(len(values), bool), tuple(form))
 
 
+def unscaled():
+    """Without the scaling to noisy sizes. It comes after each sum's own noise, which must do by itself."""
+    return patch.object(by_site, "_size_factors", lambda blocks, *_: (np.ones(len(blocks)), np.zeros(len(blocks))))
+
+
+@unscaled()
 def assert_keeps_the_secret(kind, route, *releases):
     """Each figure is the releases' signed sum. The attacker may pick any one, to guess the target's secret.
 
@@ -139,14 +146,14 @@ def assert_keeps_the_secret(kind, route, *releases):
     shift, is_statistic = np.abs(second.values - first.values), issubclass(kind, Statistic)
 
     # The stated noise must be there. Releases that shared a draw would state some that their difference lacks.
-    sds = np.sqrt(first.own)
+    sds = np.sqrt(first.variances)
     is_fixed = (shift > _ROUNDING) & (sds > 0)
     for seed in range(1, 9):
         if is_fixed.any():
             is_fixed &= np.abs(read(seed).values - first.values) < sds / 20
     assert not is_fixed.any(), "a figure lacks its stated noise"
 
-    tells = shift > np.maximum(2 * norm.ppf(MAX_RIGHT) * sds * _SCALING, _ROUNDING)
+    tells = shift > np.maximum(2 * norm.ppf(MAX_RIGHT) * sds, _ROUNDING)
     if is_statistic:
         assert not (tells & ~first.exact).any(), "the noise does not cover the target"
         assert route == "total" or not first.exact.any()

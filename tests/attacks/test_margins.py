@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from tests.attacks.guessing import MAX_EXACT
-from tests.support.cohorts import examine, make_cohort
+from tests.attacks.mounting import Release, on_each, unscaled
+from tests.attacks.questions import ASKED
+from tests.support.cohorts import context_of, examine, make_cohort, total
 from wardgate import api
-from wardgate_gate.protection import by_site
+from wardgate_gate.statistics.base import Statistic
+from wardgate_gate.statistics.flow import Flow
+from wardgate_gate.statistics.glm import Glm
 
 SIZE, DEATHS, VARIABLES, DRAWS = 400, 70, 24, 16
 YES_NO, FLAG = api.Category(levels=("no", "yes")), api.Number(range=(0, 1), grid=(0, 0.5, 1))
@@ -33,7 +37,7 @@ WORDINGS = {
 
 
 @pytest.mark.parametrize("wording", WORDINGS)
-def test_a_count_from_the_margins_of_many_tables(wording, monkeypatch):
+def test_a_count_from_the_margins_of_many_tables(wording):
     variable, draft_of, at, truth = WORDINGS[wording]
     values = dict(zip(NAMES, np.random.default_rng(0).integers(2, size=(VARIABLES, SIZE)), strict=True))
     cohort = make_cohort(
@@ -48,5 +52,52 @@ def test_a_count_from_the_margins_of_many_tables(wording, monkeypatch):
 
     found = np.array(list(errors()))
     assert np.mean(found.round() == 0) <= MAX_EXACT and found.std() > 1.2
-    monkeypatch.setattr(by_site, "_size_factors", lambda blocks, *_: (np.ones(len(blocks)), np.zeros(len(blocks))))
-    assert np.std(list(errors())) < 0.8
+    with unscaled():
+        assert np.std(list(errors())) < found.std() / 2
+
+
+@on_each([kind for kind in ASKED if issubclass(kind, Statistic) and kind is not Flow], ["site"])
+def test_only_the_sites_size_is_not_scaled(kind, route):
+    """A sum that is not scaled, over one that is, would give the factor and so the true size."""
+    (cohort,), (draft,), slot = Release().drafted(kind, route)
+    blocks = draft.blocks(context_of(cohort, slot))[1]
+    assert {block.name for block in blocks if not block.grows_with} <= {"patients"}
+
+
+def test_a_sites_deaths_from_many_models_with_its_own_intercept():
+    """Each such model expects just as many deaths as there were."""
+    rng, columns = np.random.default_rng(0), (api.One(), api.Level(variable="v", level="yes"))
+    values = {"death": np.arange(SIZE) < DEATHS, "v": rng.integers(2, size=SIZE)}
+    cohort = make_cohort(dict.fromkeys(values, YES_NO), values)
+    model = Glm(family="logistic", outcome="death", columns=columns, coefficients=[0, 0], site="fixed")
+    figures = examine(api.specialised.Regression(models=(model,) * 12), cohort, route="added")[0].figures
+    assert len({value for value in figures.values if abs(value - DEATHS) < 10}) == 1
+
+
+@pytest.mark.parametrize(("kind", "fewest_sites"), [("missing", 11), ("level", 3)])
+def test_groups_that_are_made_of_whole_sites(kind, fewest_sites):
+    """Hospitals A and B lack one column, and A, B and C another. The two exact counts would differ by C's."""
+
+    def is_exact(whole_sites, elsewhere=0):
+        sizes = [60] * whole_sites + [elsewhere] * 3
+        codes = [np.where(np.arange(60) < size, 2 if kind == "missing" else 1, 0) for size in sizes]
+        cohorts = [make_cohort({"v": YES_NO}, {"v": each}) for each in codes]
+        return total(api.Counts(variables=("v",)), cohorts).table.exact[2 if kind == "missing" else 1]
+
+    assert not is_exact(2) and not is_exact(fewest_sites - 1)
+    assert is_exact(fewest_sites) and is_exact(2, elsewhere=5)
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+def test_the_missing_values_of_a_number_that_has_two_values(missing):
+    """Its sum of squares is the number who have it."""
+    values = np.append(np.arange(60) % 2, [np.nan] * missing)
+    cohorts = [make_cohort({"v": FLAG}, {"v": values})] * 3
+    assert total(api.Moments(variable="v"), cohorts).figures.select("sum").exact.all() == (not missing)
+
+
+def test_a_mean_beside_a_count_that_is_exact_by_the_waiver():
+    values = np.append(np.full(SIZE - 1, 1.0), 0.5)  # too few differ for the sums to be exact
+    cohort = make_cohort({"v": FLAG}, {"v": values})
+    figures = examine(api.Moments(variable="v"), cohort, exact_waiver=True)[0].figures
+    assert figures.states == ("exact", "exact", "noisy") and not figures.of_sizes.any()

@@ -75,7 +75,7 @@ def test_asking_again_adds_noise_and_the_main_model_still_goes_first():
     def variance(seed, **fields):
         draft = scores("a", detail="loss", **fields)
         output, _ = draft.examine(context_of(cohort, roomy_slot(draft), seed=seed, turns=turns))
-        return output.figures.select("internal, model 0").variances[0]
+        return output.figures.at_noisy_sizes.select("internal, model 0").variances[0]
 
     found = [variance(0, main=False), variance(1, main=False), variance(2), variance(2), variance(3)]
     assert found == pytest.approx([2, 4, 1, 1, 3], rel=0.03)

@@ -36,7 +36,9 @@ def ours(sites, exact):
         for name, sums in zip(names, values, strict=True):
             pairs = {other: pair_key(keys[name].exchange(public[other]), group) for other in neighbours(names, name)}
             masking._form.cache_clear()  # live sites do not share it
-            block = Block(name="sums", sums=sums, sensitivity=1.0, rests_on=patients, exact=sums, exact_if=patients)
+            block = Block(
+                name="sums", sums=sums, sensitivity=1.0, rests_on=patients, grows_with=(), exact=sums, exact_if=patients
+            )
             own, member = OwnSums.of([block], (), sites, exact=exact), Member(name, members, group, pairs, "task", 50)
             parts[name] = member.mask(own, ["sums"], Noise(os.urandom(32), 1), "sums")
         opened = open_total(members, parts)

@@ -33,7 +33,7 @@ class Sums:
         def select(model: int | None, level: int | None, what: str = "") -> Array | None:
             of_model = "" if model is None else f", model {model}"
             of_level = "" if level is None else f", level {level}"
-            found = output.figures.select(f"{origin}{of_model}{of_level}: {what}")
+            found = output.figures.at_noisy_sizes.select(f"{origin}{of_model}{of_level}: {what}")
             return None if found.hidden.any() or not found.values.size else np.array([found.values, found.variances])
 
         entries: dict[Key, Array] = {}

@@ -41,8 +41,8 @@ class Sums:
         self.columns, self.k = sent.columns, figures.k
         self.patients, self.rows, self.everyone = np.maximum(output.counts.values, 1).tolist()
         alike = self._figures.at_noisy_sizes  # that noise scales both parts of the score
-        self.observed = alike.select("sum of ")  # X′y, or empty where the score is sent whole
-        self.expected = alike.select(f"{self._title}, expected: ")
+        self.observed = alike.select("sum of ")  # X′y, where it is sent
+        self.expected = alike.select(f"{self._title}, expected: ")  # empty where the score is sent whole
         self.sites = self._select("sites: ")
         self._closed = figures.closed
         self.is_robust = bool(self._select("squared scores: ").values.size)
@@ -80,7 +80,7 @@ class Sums:
     @cached_property
     def score(self) -> Estimate:
         observed, expected, score = self.observed, self.expected, self._select("score: ")
-        if observed.values.size:
+        if expected.values.size:
             score = Estimate(
                 observed.values - expected.values,
                 observed.variances + expected.variances,

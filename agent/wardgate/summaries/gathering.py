@@ -74,7 +74,7 @@ class _Source:
             row.moments = np.array([figure[level] for figure in figures])
         if table:
             self._check_levels(table, name, variable)
-            arrays = (table.table.values, table.table.variances, table.small | table.table.hidden, table.table.hidden)
+            arrays = (table.table.values, table.own_variances, table.small | table.table.hidden, table.table.hidden)
             values, variances, small, hidden = (array[level] if by else array for array in arrays)
             if isinstance(variable, Number) and (by or self.total):
                 k = max(output.figures.k for output in self.released(name, by))

@@ -65,17 +65,19 @@ class Block:
     rests_on: Sequence[Condition]  # by site, it is hidden unless each of these reaches k
     exact: Array | None  # what opens where every one of `exact_if` holds. None is never exact
     exact_if: Sequence[Condition]
+    # By site: the counts of the groups that it lies in. Many sums add up to those, and could be averaged to find them.
+    grows_with: "tuple[Block, ...]"
     is_count: bool = False  # of distinct patients: its noise is whole numbers
     # The set of patients, where that and `name` alone fix the sums. Such a block is noised once in a study, whichever
     # analysis asks. Any other gets fresh noise.
     shared: str = ""
     shared_name: str = ""  # fixes the sums in place of `name`, where equal sums go by several names
     conditional_noise: tuple[ConditionalNoise, ...] = ()
-    # By site: the counts of the groups that it lies in. Many sums add up to those, and could be averaged to find them.
-    grows_with: "tuple[Block, ...]" = ()
 
     @classmethod
-    def count(cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str) -> Self:
+    def count(
+        cls, group: Condition, exact_if: Sequence[Condition] | None, shared: str, grows_with: "tuple[Block, ...]"
+    ) -> Self:
         sums = np.array([float(group.patients)])
         return cls(
             name=group.name,
@@ -84,6 +86,7 @@ class Block:
             rests_on=(group,),
             exact=None if exact_if is None else sums,
             exact_if=exact_if or (),
+            grows_with=grows_with,
             is_count=True,
             shared=shared,
         )

@@ -1,6 +1,6 @@
 """Figures that name a site: never exact, and hidden where too few patients are behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,22 @@ from wardgate_gate.protection.noise import Noise
 # (Mironov, 2012).
 _GRID = 2.0**-12
 _ROUNDING_VARIANCE = 1 / 12
+_IsExact = Callable[[Block], bool]  # whether it leaves without noise, under the waiver
 
 
 def protect(blocks: Sequence[Block], noise: Noise, k: int, *, exact_waiver: bool = False) -> Figures:
     layout = Layout.of(blocks)
     passing = large_enough([condition for block in blocks for condition in block.rests_on], noise, k)
+
+    def is_exact(block: Block) -> bool:
+        return exact_waiver and noise.scale == 1 and block.exact is not None and _lock_holds_alone(block, k)
+
     # A small site shows nothing, and so needs no noise.
-    values, own, of_sizes, _ = _with_noise(blocks, layout, noise, k) if passing else np.zeros((4, len(layout.steps)))
-    may_be_exact = exact_waiver and noise.scale == 1
+    noisy = _with_noise(blocks, layout, noise, k, is_exact) if passing else np.zeros((4, len(layout.steps)))
+    values, own, of_sizes, _ = noisy
     states: list[State] = []
     for block, end in zip(blocks, layout.sizes.cumsum().tolist(), strict=True):
-        if may_be_exact and block.exact is not None and _lock_holds_alone(block, k):
+        if is_exact(block):
             states.append("exact")
             values[end - len(block.sums) : end] = block.exact
         else:
@@ -50,10 +55,10 @@ class _Noisy(NamedTuple):
     factors: Array
 
 
-def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int) -> _Noisy:
+def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int, is_exact: _IsExact) -> _Noisy:
     sums, sd = np.concatenate([block.sums for block in blocks]), layout.sensitivity * noise.scale
     draws = noise.normals(noise.labels(blocks, layout), layout.sizes)
-    factors, relative_variances = map(layout.each_sum, _size_factors(blocks, noise, k))
+    factors, relative_variances = map(layout.each_sum, _size_factors(blocks, noise, k, is_exact))
     values = np.round((sums / sd + draws) * factors / _GRID) * _GRID * sd
     whole = layout.whole
     counts = np.round((sums[whole] + draws[whole] * np.sqrt(sd[whole] ** 2 - _ROUNDING_VARIANCE)) * factors[whole])
@@ -61,18 +66,20 @@ def _with_noise(blocks: Sequence[Block], layout: Layout, noise: Noise, k: int) -
     return _Noisy(values, sd**2, values**2 * relative_variances, factors)
 
 
-def _size_factors(blocks: Sequence[Block], noise: Noise, k: int) -> tuple[Array, Array]:
+def _size_factors(blocks: Sequence[Block], noise: Noise, k: int, is_exact: _IsExact) -> tuple[Array, Array]:
     """For each block, a factor and its relative variance: the noisy sizes of its groups over the true ones.
 
     Those are the very counts that a table would show. So adding up a variable's levels, or averaging many tables or
     models, gives only them again. Several groups lie in one whole, whose factor counts once.
     """
-    groups = list({id(group): group for block in blocks for group in block.grows_with}.values())
+    distinct = {id(group): group for block in blocks for group in block.grows_with}
+    groups = [group for group in distinct.values() if not is_exact(group)]
     if not groups:
         return np.ones(len(blocks)), np.zeros(len(blocks))
-    noisy, places = _with_noise(groups, Layout.of(groups), noise, k), {id(group): at for at, group in enumerate(groups)}
-    sizes = np.maximum(noisy.values, k)
-    links = [(at, places[id(group)], n) for at, block in enumerate(blocks) for n, group in enumerate(block.grows_with)]
+    noisy = _with_noise(groups, Layout.of(groups), noise, k, is_exact)
+    sizes, places = np.maximum(noisy.values, k), {id(group): at for at, group in enumerate(groups)}
+    each = ([places[id(group)] for group in block.grows_with if id(group) in places] for block in blocks)
+    links = [(at, place, position) for at, own in enumerate(each) for position, place in enumerate(own)]
     owner, group, position = np.array(links).T
     ratios = (sizes / np.maximum([group.sums[0] for group in groups], 1))[group]
     logs = np.log(np.where(position, ratios / noisy.factors[group], ratios))

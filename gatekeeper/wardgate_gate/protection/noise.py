@@ -59,11 +59,12 @@ class Noise:
         return Noise(derive(self.key, "total", members), repeat, self.question)
 
     def labels(self, blocks: Sequence[Block], layout: Layout) -> list[str]:
-        """They hold the sensitivities, since one draw at two scales could be solved for the true value."""
+        """They hold the sensitivities and the groups, since one draw at two scales could be solved for the truth."""
         steps, labels = layout.steps.tolist(), []
         for block, end in zip(blocks, np.cumsum(layout.sizes).tolist(), strict=True):
             name, own_steps = block.shared_name or block.name, steps[end - len(block.sums) : end]
-            labels.append(f"{block.shared or self.question}\0{name}\0{block.is_count}\0{own_steps}")
+            groups = "".join([f"\0{group.name}" for group in block.grows_with])
+            labels.append(f"{block.shared or self.question}\0{name}\0{block.is_count}\0{own_steps}{groups}")
         return labels
 
     def uniforms(self, purpose: str, labels: Sequence[str], sizes: Array) -> Array:

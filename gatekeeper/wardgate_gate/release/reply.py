@@ -66,7 +66,7 @@ class CohortAccount(Record):
     @classmethod
     def of(cls, context: Context) -> Self:
         cohort = context.cohort
-        everyone = Block.count(Condition("patients in the extract", cohort.preparation.extracted), None, "flow")
+        everyone = Block.count(Condition("patients in the extract", cohort.preparation.extracted), None, "flow", ())
         figures = protect([everyone, *Flow().blocks(context)[1]], context.noise, context.k).select()
         extracted, *counts = (
             None if hidden else int(count) for count, hidden in zip(figures.values, figures.hidden, strict=True)

@@ -17,7 +17,7 @@ from wardgate_gate.protection.by_site import protect
 from wardgate_gate.protection.minimum_cell import large_enough
 from wardgate_gate.protection.noise import Noise
 from wardgate_gate.statistics.sample import Overlaps, Sample, quoted
-from wardgate_gate.statistics.tables import count_block
+from wardgate_gate.statistics.tables import noisy_count
 
 # "added" is a total's slot in a study with fewer than three members: it leaves by site, and the coordinator adds it up.
 Route = Literal["site", "added", "total"]
@@ -147,7 +147,7 @@ class Context:
 
     def noisy_size(self, sample: Sample) -> int | None:
         """Its patients, as any other figure by site would give them. None is too few to show."""
-        figures = protect([count_block(sample, ())], self.noise, self.k)
+        figures = protect([noisy_count(sample)], self.noise, self.k)
         return None if figures.states == ("hidden",) else int(figures.values[0])
 
     def turn(self, counter: str, model: str) -> int:

@@ -12,7 +12,7 @@ from pydantic import Field
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.plan import Slot
-from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Estimate
+from wardgate_gate.protection.blocks import COUNT_SD, Block, Condition, Estimate, Figures
 from wardgate_gate.protection.minimum_cell import MAX_MARGIN, join_bars, join_levels
 from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Statistic, SumsOutput
@@ -47,7 +47,17 @@ class CountsOutput(SumsOutput):
 
     @cached_property
     def table(self) -> Estimate:
-        sent = tables.reshaped(self.figures.at_noisy_sizes.select(), [len(axis) for axis in self.groups])
+        return self._table(self.figures)
+
+    @cached_property
+    def own_variances(self) -> Array:
+        """The table's, less the noise on its margins, which cancels in a comparison of shares."""
+        return (
+            self._table(self.figures.at_noisy_sizes).variances if self.figures.of_sizes.size else self.table.variances
+        )
+
+    def _table(self, figures: Figures) -> Estimate:
+        sent = tables.reshaped(figures.select(), [len(axis) for axis in self.groups])
         return tables.unbalanced(sent, self.balance, tables.empty_cells(sent, self.balance))
 
     @property

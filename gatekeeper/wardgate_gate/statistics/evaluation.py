@@ -22,6 +22,7 @@ from wardgate_gate.protection.blocks import Block
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.sample import Sample, quoted
+from wardgate_gate.statistics.tables import size_of
 from wardgate_gate.variables import Number
 from wardgate_gate.words import counted
 
@@ -189,9 +190,17 @@ class Scores(Statistic):
         self, output: ScoresOutput, found: Predictions, sample: Sample, context: Context
     ) -> Iterator[Block]:
         def block(name: str, sums: Array, sensitivity: Array | float, level: int | None = None) -> Block:
-            rests_on = behind[level]
-            return Block(name=name, sums=sums, sensitivity=sensitivity, rests_on=rests_on, exact=None, exact_if=())
+            return Block(
+                name=name,
+                sums=sums,
+                sensitivity=sensitivity,
+                rests_on=behind[level],
+                exact=None,
+                exact_if=(),
+                grows_with=size,
+            )
 
+        size = size_of(sample, ())
         known = f"whose {quoted(self.outcome)} is known"
         behind = {None: [sample.count(among=(known, np.ones(len(found), bool)))]} | {
             level: [sample.count(among=side) for side in found.events[level].sides.items()] for level in output.centres
@@ -199,7 +208,7 @@ class Scores(Statistic):
         for level, conditions in behind.items():
             for condition in conditions:
                 name = f"{'' if level is None else f', level {level}'}: {condition.name}"
-                yield replace(Block.count(condition, None, sample.shared), name=name)
+                yield replace(Block.count(condition, None, sample.shared, size), name=name)
         for model in found.by_model:
             factor = self._noise_factor(context, model, len(output.centres) + bool(output.grids))
             is_paired = model != 0 and 0 in found.by_model

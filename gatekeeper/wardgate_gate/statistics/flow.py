@@ -50,7 +50,9 @@ class Flow(Statistic):
         def block(name: str, count: int) -> Block:
             # Whole sites can be set aside for testing, so a step's patients may come from only two.
             patients = Condition(name, count)
-            return Block.count(patients, (patients, Condition(f"sites with {name}", count, "several sites")), "flow")
+            return Block.count(
+                patients, (patients, Condition(f"sites with {name}", count, "several sites")), "flow", ()
+            )
 
         steps = [change for change in context.cohort.preparation.changes if change.action == "ineligible"]
         blocks = [block(f"patients left out by criterion {at}", step.patients) for at, step in enumerate(steps, 1)]

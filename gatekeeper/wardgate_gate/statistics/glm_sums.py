@@ -59,9 +59,12 @@ class GlmSums:
         )
 
     def blocks(self) -> list[Block]:
-        is_split = self.model.family in ("logistic", "poisson") and not self.model.weights  # into X′y less Σ μ·x
+        has_observed = self.model.family in ("logistic", "poisson") and not self.model.weights
+        # By site, Σ μ·x with the site's own intercept would give its events again in every model and round.
+        is_split = has_observed and (self.model.site == "none" or self.context.route == "total")
         return [
-            *([*self._observed(), *self._expected()] if is_split else self._score()),
+            *(self._observed() if has_observed else ()),
+            *(self._expected() if is_split else self._score()),
             *self._further_score(),
             *self._information(),
             *self._squares(),

@@ -16,6 +16,7 @@ from wardgate_gate.protection.blocks import Block, Condition, Estimate
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.sample import Sample
+from wardgate_gate.statistics.tables import size_of
 from wardgate_gate.variables import Category
 
 _MAX_LOG_MEAN = 30
@@ -130,8 +131,16 @@ class Gradients(Statistic):
                 block += np.column_stack([error.T @ signal, error.sum(axis=0)])
             residuals += residual.sum(axis=0)
         longest_residual = np.sqrt(2) if self.link == "softmax" else widest
-        behind = class_counts(sample, self.outcome)
+        behind, size = class_counts(sample, self.outcome), size_of(sample, ())
         return GradientsOutput(), [
-            Block(name=name, sums=self.share * sums, sensitivity=2 * length, rests_on=behind, exact=None, exact_if=())
+            Block(
+                name=name,
+                sums=self.share * sums,
+                sensitivity=2 * length,
+                rests_on=behind,
+                exact=None,
+                exact_if=(),
+                grows_with=size,
+            )
             for name, sums, length in (("gradient", gradient, self.norm), ("residuals", residuals, longest_residual))
         ]

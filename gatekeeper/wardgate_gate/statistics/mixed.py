@@ -309,6 +309,7 @@ class MixedSums(Statistic):
                 rests_on=(sample.count(),),
                 exact=None,
                 exact_if=(),
+                grows_with=(),
             )
             blocks.append(block)
         return blocks

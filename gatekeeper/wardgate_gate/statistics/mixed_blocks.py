@@ -11,6 +11,7 @@ from wardgate_gate.models.random_effects import PatientEffects
 from wardgate_gate.protection.blocks import Block, Condition
 from wardgate_gate.statistics.model_sums import ModelSums
 from wardgate_gate.statistics.model_terms import Basis
+from wardgate_gate.statistics.tables import size_of
 
 
 def clipped_sums(patients: PatientEffects, contrast: Array, bounds: Array) -> Array:
@@ -64,6 +65,7 @@ def pair_blocks(
             rests_on=[sample.count(model.terms[term].cell) for term in (a, b)],
             exact=None if exact is None or of_first is None or of_second is None else exact[rows, columns],
             exact_if=[*(of_first or ()), *(of_second or ()), *crossing, *also_if],
+            grows_with=size_of(sample, model.cell_of(a, b)),
         )
         blocks.append(block)
     return blocks

@@ -124,6 +124,10 @@ class ModelSums:
             blocks.append(block)
         return blocks
 
+    def cell_of(self, first: int, second: int) -> Cell:
+        """Of the patients in two terms' entry. Only random effects link two levels of one category."""
+        return self._model.pair(first, second).cell or self.terms[first].cell
+
     def crossing_with_number(self, first: int, second: int) -> list[Condition]:
         """What two terms' entry needs, where it sums a number over just those who have both terms' levels."""
         pair = self._model.pair(first, second)

@@ -9,7 +9,7 @@ import numpy as np
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.frozen import Unit
 from wardgate_gate.plan import Slot
-from wardgate_gate.protection.blocks import Block, Estimate
+from wardgate_gate.protection.blocks import Block, Estimate, Figures
 from wardgate_gate.statistics import tables
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
@@ -40,19 +40,18 @@ class MomentsOutput(SumsOutput):
         if len(self.figures.values) % 4:
             raise ValueError("each group needs two counts and two sums")
 
-    @cached_property
-    def _parts(self) -> tuple[Estimate, Estimate]:
+    def _parts(self, figures: Figures) -> tuple[Estimate, Estimate]:
         """Groups × (recorded, missing), and groups × (Σt, Σt²)."""
-        sent, half = self.figures.at_noisy_sizes.select(), len(self.figures.values) // 2
+        sent, half = figures.select(), len(figures.values) // 2
         counts, sums = (tables.reshaped(sent, (-1, 2), part) for part in (slice(half), slice(half, None)))
         empty = tables.empty_cells(counts, self.balance)
         no_patients = empty[:, :1].repeat(2, axis=1)
         return tables.unbalanced(counts, self.balance, empty), tables.unbalanced(sums, self.balance[:1], no_patients)
 
-    @property
+    @cached_property
     def counts(self) -> Estimate:
         """Groups × (recorded, missing)."""
-        return self._parts[0]
+        return self._parts(self.figures)[0]
 
     @property
     def small(self) -> Array:
@@ -62,7 +61,7 @@ class MomentsOutput(SumsOutput):
 
     @cached_property
     def _estimates(self) -> tuple[Estimate, Estimate]:
-        counts, sums = self._parts
+        counts, sums = self._parts(self.figures.at_noisy_sizes)
         hidden = counts.hidden[:, 0] | sums.hidden[:, 0] | self.small[:, 0] | (counts.values[:, 0] < 2)
         n, of_n = np.maximum(counts.values[:, 0], 2), counts.variances[:, 0]
         (first, second), (of_first, of_second) = sums.values.T / n, sums.variances.T

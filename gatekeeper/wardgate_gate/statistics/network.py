@@ -30,7 +30,7 @@ MAX_WEIGHTS = 5000
 MAX_PULL = 4  # see `Weights`
 _MAX_LOSS_RISE = 0.05
 _MAX_RISE, _MAX_GAIN = 2, 1  # in one patient's loss
-_GAIN_FOR_A_COUNT = 8  # further, for each unit of the mean: a few long stays hold most of what training gains
+_FOR_A_COUNT = 8  # is added to both for each unit of the mean: a few long stays hold most of what training gains
 # A unit responds to a patient where its output is this share of the length of its weights. A fainter response would
 # let k patients make up the count, and leave the update to one other.
 _MIN_RESPONSE = 0.2
@@ -131,10 +131,11 @@ class Weights(Draft):
 
     def _check_trained(self, before: Array, after: Array, target: Array, size: int, context: Context) -> list[Finding]:
         rises = losses(after, target, self.link) - losses(before, target, self.link)
-        gain = _MAX_GAIN + (_GAIN_FOR_A_COUNT * float(target.mean()) if self.link == "log" else 0)
-        noise = (_MAX_RISE + gain) * context.noise.scale * (context.noise.normal("loss", 1)[0] - 3)
+        wider = _FOR_A_COUNT * float(target.mean()) if self.link == "log" else 0
+        low, high = -_MAX_GAIN - wider, _MAX_RISE + wider
+        noise = (high - low) * context.noise.scale * (context.noise.normal("loss", 1)[0] - 3)
         return NOT_TRAINED.check(
-            np.clip(rises, -gain, _MAX_RISE).sum() + noise > _MAX_LOSS_RISE * size,
+            np.clip(rises, low, high).sum() + noise > _MAX_LOSS_RISE * size,
             "These weights do not seem to be learned from the site's patients. They could hold a patient's values.",
             "Hold this back, and tell the coordinator: training has failed, or the method has a fault.",
         )

@@ -12,6 +12,7 @@ from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Block, Estimate
 from wardgate_gate.statistics.base import Statistic, SumsOutput
 from wardgate_gate.statistics.context import Context
+from wardgate_gate.statistics.tables import noisy_count, size_of
 
 
 class OpenSumsOutput(SumsOutput):
@@ -66,7 +67,7 @@ class OpenSums(Statistic):
             lengths = np.linalg.norm(self.values, axis=1, keepdims=True)
             columns = (self.values * (slot.norm / np.maximum(lengths, slot.norm)))[None]
             sensitivities = np.array([2 * slot.norm])
-        blocks = [Block.count(sample.count(), None, sample.shared)]
+        blocks = [noisy_count(sample)]
         for number, (values, sensitivity) in enumerate(zip(columns, sensitivities, strict=True), 1):
             behind = sample.count(among=(f"in sum {number} of {context.noise.question}", values.any(axis=1)))
             sums = values.sum(axis=0)
@@ -78,6 +79,7 @@ class OpenSums(Statistic):
                     rests_on=(behind,),
                     exact=None,
                     exact_if=(),
+                    grows_with=size_of(sample, ()),
                 )
             )
         return OpenSumsOutput(part=self.part), blocks

@@ -20,6 +20,7 @@ Cell = tuple[tuple[str, int], ...]  # variables, each at one code
 Overlaps = Mapping[str, Mapping[str, Sequence[tuple[int, int]]]]
 _MAX_OVERLAP_CELLS = 400  # each needs a lock of 240 bytes
 _VALUES_FOR_MODES = 1024
+_SITE_OF_ONE_LEVEL = 4  # so that a level of whole sites, such as a region, needs three
 _MAX_KEPT_FLAGS = 2**22  # bytes
 
 
@@ -154,6 +155,8 @@ class Sample:
             conditions = [self.count(corner, part) for corner in corners for part in parts.items()]
         else:
             conditions = [self.count(corner, test=self._test(corner)) for corner in corners]
+        if self.largest is not None:
+            conditions += [self._apart_from_whole_sites(*code) for code in cell]
         names = tuple(dict.fromkeys([*dict(cell), *numbers]))
         for corner in corners:
             for number in numbers:
@@ -166,6 +169,17 @@ class Sample:
                         return None
                     conditions += self._overlap(corner, name, other, possible)
         return [*conditions, *self.exact_if]
+
+    def _apart_from_whole_sites(self, name: str, code: int) -> Condition:
+        """A group that is made of whole sites, less another such, could leave one site's exact count.
+
+        So a site counts only for the smaller of its parts inside and outside the group, or for little if it is whole.
+        """
+        group, is_missing = self.count(((name, code),)), self._is_missing(name, code)
+        whole = min(group.patients, 1 if is_missing else _SITE_OF_ONE_LEVEL)
+        patients = max(min(group.patients, self.count().patients - group.patients), whole)
+        test: Test = "none or k" if is_missing else "k or more"
+        return Condition(f"{group.name}, apart from whole sites", patients, test, group.patients)
 
     def _corners(self, cell: Cell) -> list[Cell]:
         """A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one.
@@ -258,10 +272,13 @@ class Sample:
             commonest = sorted(distinct[np.argsort(-counts, kind="stable")[:2]]) or [np.nan]
             not_lower, not_higher = (recorded & (values != commonest[end]) for end in (0, -1))
             self._arrays.update({lower: not_lower, higher: not_higher, neither: not_lower & not_higher})
+        # With just two values, the sums also give how many are recorded.
+        odd_or_missing = self.count((), (neither, self._arrays[neither])).patients
+        odd_or_missing += self.count(((number, self.rows.variables[number].missing_code),)).patients
         return [
             self.count(cell, (lower, self._arrays[lower])),
             self.count(cell, (higher, self._arrays[higher])),
-            self._k_here_or_none_at_all(cell, (neither, self._arrays[neither])),
+            self._k_here_or_none_at_all(cell, (neither, self._arrays[neither]), odd_or_missing),
         ]
 
     def row_weights(self, max_rows: int) -> Array:

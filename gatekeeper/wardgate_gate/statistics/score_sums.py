@@ -24,6 +24,7 @@ from wardgate_gate.statistics.context import Context
 from wardgate_gate.statistics.forest import outcome_classes
 from wardgate_gate.statistics.model_terms import MAX_COLUMNS
 from wardgate_gate.statistics.sample import RECORDED, Sample, quoted
+from wardgate_gate.statistics.tables import noisy_count, size_of
 
 Limit = Annotated[float, Field(ge=-100, le=100)]
 
@@ -134,10 +135,16 @@ class ScoreSums(Statistic):
 
         def block(name: str, sums: Array, sensitivity: Array | float) -> Block:
             return Block(
-                name=name, sums=sums, sensitivity=repeats * sensitivity, rests_on=classes, exact=None, exact_if=()
+                name=name,
+                sums=sums,
+                sensitivity=repeats * sensitivity,
+                rests_on=classes,
+                exact=None,
+                exact_if=(),
+                grows_with=size_of(sample, ()),
             )
 
-        blocks = [Block.count(sample.count(), None, sample.shared)]
+        blocks = [noisy_count(sample)]
         below, beside = (axis + 1 for axis in np.tril_indices(len(names) - 1))
         for number, (name, at) in enumerate(groups):
             # Two patients' residuals are each under 1, and their weights under 1/4.

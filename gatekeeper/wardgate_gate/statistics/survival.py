@@ -79,6 +79,8 @@ class FollowUp(Record):
 
 
 class LifeTableOutput(SumsOutput):
+    """Its estimates leave out the noise on a group's size, which cancels in a curve."""
+
     kind: Literal["life-table"] = "life-table"
     size: tuple[int, int]  # groups, and levels of the event
     balance: tables.Balance
@@ -86,12 +88,12 @@ class LifeTableOutput(SumsOutput):
     @property
     def counts(self) -> Estimate:
         """Patients by group and by the event's level, whatever their time."""
-        sent = tables.reshaped(self.figures.select(), self.size, slice(math.prod(self.size)))
+        sent = tables.reshaped(self.figures.at_noisy_sizes.select(), self.size, slice(math.prod(self.size)))
         return tables.unbalanced(sent, self.balance, np.zeros(self.size, bool))
 
     def of_group(self, group: int, title: str) -> Estimate:
         """The title is "cause 1" and so on, "unfollowed", "timing", "censored", "entered" or "at risk"."""
-        return self.figures.select(f"group {group + 1}, {title}: ")
+        return self.figures.at_noisy_sizes.select(f"group {group + 1}, {title}: ")
 
     def in_words(self) -> str:
         return "The numbers of patients who had the event, or left follow-up, in each of several spans of time."
@@ -171,12 +173,13 @@ class LifeTable(Statistic):
                 rests_on=rests_on,
                 exact=None,
                 exact_if=(),
+                grows_with=tables.size_of(sample, cell),
                 shared=sample.shared,
             )
 
         def count(title: str, name: str, patients: int, exact_if: Sequence[Condition] | None = None) -> Block:
             own = Condition(f"group {group + 1}, {title}: {name}", int(patients), turn=sample.turn)
-            return Block.count(own, exact_if and (own, *exact_if), sample.shared)
+            return Block.count(own, exact_if and (own, *exact_if), sample.shared, tables.size_of(sample, cell))
 
         blocks = []
         for code in range(1, levels):

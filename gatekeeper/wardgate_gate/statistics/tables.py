@@ -37,20 +37,23 @@ def count_block(sample: Sample, cell: Cell, max_rows: int | None = None) -> Bloc
     """Of patients, or with `max_rows` of rows."""
     patients, exact_if = sample.count(cell), sample.conditions(cell)
     if max_rows is None:
-        block = Block.count(patients, exact_if, sample.shared)
-    else:
-        flags = sample.flags(cell)
-        block = Block(
-            name=f"rows of {patients.name}",
-            sums=np.array([sample.row_weights(max_rows) @ flags]),
-            sensitivity=COUNT_SD * max_rows,
-            rests_on=(patients,),
-            exact=None if exact_if is None else np.array([float(np.count_nonzero(flags))]),
-            exact_if=exact_if or (),
-            shared=sample.shared,
-        )
-    block.grows_with = margins(sample, cell, max_rows)
-    return block
+        return Block.count(patients, exact_if, sample.shared, margins(sample, cell))
+    flags = sample.flags(cell)
+    return Block(
+        name=f"rows of {patients.name}",
+        sums=np.array([sample.row_weights(max_rows) @ flags]),
+        sensitivity=COUNT_SD * max_rows,
+        rests_on=(patients,),
+        exact=None if exact_if is None else np.array([float(np.count_nonzero(flags))]),
+        exact_if=exact_if or (),
+        grows_with=margins(sample, cell, max_rows),
+        shared=sample.shared,
+    )
+
+
+def noisy_count(sample: Sample) -> Block:
+    """Of its patients, for a statistic that is never exact."""
+    return Block.count(sample.count(), None, sample.shared, margins(sample, ()))
 
 
 def margins(sample: Sample, cell: Cell, max_rows: int | None = None) -> tuple[Block, ...]:

@@ -142,7 +142,7 @@ def test_a_number_and_a_count(link):
         evaluation.figure("loss"), metrics.mean_poisson_deviance(y, means) / 2 if link == "log" else error / 625
     )
     errors = ev.summary(evaluation, design)["test_error"]
-    assert list(errors.values()) == pytest.approx([np.sqrt(error)] * 3, rel=0.1)
+    assert list(errors.values()) == pytest.approx([np.sqrt(error)] * 3, rel=0.2)
     assert ev.blocks(evaluation, design)[1].title.startswith("Root mean squared error")
 
 

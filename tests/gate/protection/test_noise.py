@@ -42,7 +42,8 @@ def test_noise_by_site_has_its_stated_size(draft, repeat):
     released = [examine(draft, cohort, seed=seed, repeat=repeat)[0].figures for seed in range(1200 // len(truth) + 30)]
     shown = released[0].variances > 0
     errors = np.array([(one.values - truth)[shown] / np.sqrt(one.variances[shown]) for one in released])
-    assert (errors.mean(), errors.std()) == pytest.approx((0, 1), abs=0.08)
+    assert errors.std() == pytest.approx(1, abs=0.08)
+    assert abs(errors.mean()) < 3 * errors.mean(axis=1).std() / np.sqrt(len(errors))  # they share the size's noise
     assert released[0].at_noisy_sizes.variances[0] == pytest.approx(4 * repeat)
 
 

@@ -251,7 +251,7 @@ def test_the_same_patients_attached_again_get_the_same_noise_and_others_are_a_re
     assert (again.repeat, again.items[0].output.to_bytes()) == (1, first.items[0].output.to_bytes())
     agreements.freeze(site.study, agreements.prepare(site.study, extract(ROW[1:])))
     corrected = site.submit(site.study, {"safe": SAFE})
-    assert (corrected.repeat, corrected.items[0].output.table.variances[0]) == (2, pytest.approx(8))
+    assert (corrected.repeat, corrected.items[0].output.own_variances[0]) == (2, pytest.approx(8))
     assert corrected.commitment != first.commitment
 
 

@@ -20,7 +20,9 @@ def cohort(patients, levels=("F", "M")):
 
 def own_sums(patients, value, sensitivity=1.0):
     sums, needs = np.array([value]), [Condition("all", patients)]
-    block = Block(name="sum", sums=sums, sensitivity=sensitivity, rests_on=needs, exact=sums, exact_if=needs)
+    block = Block(
+        name="sum", sums=sums, sensitivity=sensitivity, rests_on=needs, grows_with=(), exact=sums, exact_if=needs
+    )
     return OwnSums.of([block], (), 3, exact=True)
 
 
