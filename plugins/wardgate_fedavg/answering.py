@@ -8,7 +8,7 @@ import numpy as np
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api import specialised
-from wardgate_fedavg import bounding, local, messages, sums
+from wardgate_fedavg import bounding, local, messages, products, sums
 from wardgate_fedavg.imputing import filled, impute
 from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import MAX_PEERS, Final, GradientTask, Kept, Task
@@ -151,6 +151,8 @@ def answer(layout: Layout, task: Task, site: api.Site) -> api.Answer:
             drafts[messages.SUMS] = sums.draft(layout, task.sums)
         if task.gradients:
             drafts[messages.GRADIENTS] = gradients_draft(layout, task.gradients, site.name)
+        if task.products:
+            drafts[messages.PRODUCTS] = products.draft(layout, site.cohort, task.products)
     if task.validate_round:
         best = [] if task.best is None else [task.best]
         losses = scores(layout, "validation", "loss", task.classes, task.weights, *best)

@@ -1,11 +1,14 @@
 """What the coordinator asks in each exchange, and when it stops."""
 
+import numpy as np
+
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api.formatting import reason_for
-from wardgate_fedavg import coefficients, messages, rounds, sums, surrogate
+from wardgate_fedavg import coefficients, messages, products, rounds, sums, surrogate
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Result, State, Stop, Task
+from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Mean, Result, State, Stop, Task
+from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.schedule import Schedule
 from wardgate_fedavg.synthetic import counts_of
 
@@ -67,7 +70,12 @@ class Coordinator:
             degrees = api.summaries.degrees_from(summary, benchmark)
             degrees = {site: round(degree, 6) for site, degree in degrees.items()}
             result = result.replace(benchmark=benchmark, degrees=degrees)
-        return state.replace(summary=summary, result=result)
+        state = state.replace(summary=summary, result=result)
+        tally = summary.tallies.get(options.outcome)
+        if tally and np.count_nonzero(tally.n) == len(self.schedule.sites) and options.weighting == "size":
+            noise = tally.spread.pooled().mean_noise / layout.target_units[1] ** 2
+            state = state.replace(mean=Mean(value=state.outcome_moments(layout)[0], variance=noise))
+        return state
 
     def _validated(self, state: State, replies: api.Replies) -> State:
         """A round's loss rides with the next reply. It counts as a gain unless it is none beyond its noise."""
@@ -100,35 +108,50 @@ class Coordinator:
             return "most-rounds"
         others_to_come = self.schedule.takes_turns and self._trainers(state)
         was_joining = state.step == 1 and (self.schedule.has_members or not state.task.trainers)
-        return None if has_advanced or others_to_come or was_joining else "no-replies"
+        goes_on = has_advanced or others_to_come or was_joining or self._awaits_gradients(state)
+        return None if goes_on else "no-replies"
+
+    def _awaits_gradients(self, state: State) -> bool:
+        """Whether the first weights were mostly noise, or were held, as they often are for an overdispersed count."""
+        rules = list(state.result.withheld.values())
+        were_noise = self.schedule.has_noisy_weights(state) and len(rules) < len(state.task.trainers)
+        return state.step == 1 and self.schedule.checks_weights and (were_noise or "not-trained" in rules)
 
     def _trainers(self, state: State) -> tuple[str, ...]:
         schedule = self.schedule
         unable = [site for site, rule in state.result.withheld.items() if rule in LASTING_RULES]
+        if schedule.has_noisy_weights(state):
+            return ()
         if not self.layout.is_consensus:
             return schedule.trainers(state.step + 1, unable)
-        if schedule.fits_at_sites(state.fitting):
+        if schedule.fits_at_sites(state):
             return tuple(site for site in schedule.sites if site not in unable)
         if state.step == 1 and schedule.shows_peers:
             return tuple(state.summary.sites[position] for position in state.summary.largest(MAX_PEERS))
         return ()
 
     def _needs_totals(self, state: State) -> bool:
-        """Local training needs them only for Mime Lite's momentum, and for members that cannot send weights."""
+        """Local training needs them for a number, for Mime Lite's momentum, and for members that send no weights."""
+        schedule = self.schedule
         is_needed = self.layout.is_consensus or bool(state.result.withheld.keys() & set(self.design.members))
-        return (self.schedule.has_members and is_needed) or self.options.algorithm == "mime-lite"
+        for_number = schedule.checks_weights and (not schedule.takes_turns or schedule.has_noisy_weights(state))
+        return (schedule.has_members and is_needed) or for_number or self.options.algorithm == "mime-lite"
 
     def _ask(self, state: State) -> api.Ask:
         layout, result, weights = self.layout, state.result, state.task.weights
-        needs_totals, glm, gradients = self._needs_totals(state), None, None
-        by_sums = self.schedule.fits_by_sums and not sums.is_too_noisy(state.fitting)
+        needs_totals, glm, gradients, scaling = self._needs_totals(state), None, None, None
+        by_sums = self.schedule.fits_by_sums and not self.schedule.has_noisy_sums(state)
         if by_sums or (needs_totals and self.schedule.has_members and not state.fitting):
             glm = (state.fitting or sums.start(layout)).asked
         if needs_totals and not by_sums:
             synthetic = rounds.synthetic_of(layout, state)
             if not result.rounds or (self.schedule.fits_by_sums and state.task.sums):
-                weights = surrogate.first_weights(layout, synthetic, state.summary)
-            gradients = surrogate.ask(layout, weights, synthetic, state.summary)
+                weights = surrogate.first_weights(layout, synthetic, state)
+            gradients = surrogate.ask(layout, weights, synthetic, state)
+            if self.schedule.checks_weights and products.is_affordable(layout, state.summary):
+                centres = np.append(gradients.scaling.centres, api.rounded(state.outcome_moments(layout)[0], 8))
+                scales = np.append(gradients.scaling.scales, gradients.max_residual / 2)  # with room for a long tail
+                scaling = Scaling(centres=centres, scales=scales)
         is_new = bool(result.rounds) and result.rounds[-1].validation_loss is None
         task = Task(
             round=len(result.rounds) + 1,
@@ -139,6 +162,7 @@ class Coordinator:
             degrees=result.degrees,
             sums=glm,
             gradients=gradients,
+            products=scaling,
             validate_round=self.schedule.validates and is_new,
             best=result.weights if result.chosen else None,
             classes=result.class_sizes,

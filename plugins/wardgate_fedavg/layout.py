@@ -101,6 +101,12 @@ class Layout:
         return "logit" if len(self.outcome.levels) == 2 else "softmax"
 
     @property
+    def target_units(self) -> tuple[float, float]:
+        """The outcome at a target of 0, and its change for a change of 1."""
+        outcome = self.outcome
+        return (outcome.origin, outcome.spread) if self.link == "identity" and outcome.type == "number" else (0, 1)
+
+    @property
     def outputs(self) -> int:
         return self.outcome.missing_code if self.link == "softmax" else 1
 

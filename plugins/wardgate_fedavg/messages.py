@@ -7,9 +7,12 @@ from pydantic import ConfigDict, Field
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api import modelling, specialised
+from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.products import Products
 from wardgate_fedavg.scaling import Scaling
+from wardgate_fedavg.synthetic import moments_of
 
-WEIGHTS, SUMS, GRADIENTS = "weights", "sums", "gradients"
+WEIGHTS, SUMS, GRADIENTS, PRODUCTS = "weights", "sums", "gradients", "products"
 VALIDATION, FINAL, PEERS, ROUNDS = "validation", "final", "peers", "rounds"
 FEDERATED, OWN = "Federated", "The site's own"
 FINAL_MODELS = (FEDERATED, "Local only", "Fine-tuned")
@@ -25,6 +28,20 @@ class GradientTask(api.Record):
     norm: float
     max_residual: float
     shares: dict[str, Share] = {}  # by site, where sites count equally
+
+
+class Mean(api.Record):
+    """An estimate of the mean outcome, in the units of the model's targets."""
+
+    value: float
+    variance: float
+
+    def pooled(self, other: "Mean | None") -> "Mean":
+        """By inverse variance."""
+        if other is None or not self.variance:
+            return self
+        share = self.variance / (self.variance + other.variance)
+        return Mean(value=self.value + share * (other.value - self.value), variance=share * other.variance)
 
 
 class Final(api.Record):
@@ -46,6 +63,7 @@ class Task(api.Record):
     degrees: dict[str, Share] = {}  # each site's non-IID degree
     sums: specialised.Glm | None = None
     gradients: GradientTask | None = None
+    products: Scaling | None = None  # of the inputs, and then the outcome
     validate_round: bool = False
     best: api.Floats | None = None  # the earlier model that `weights` must beat in validation
     classes: tuple[int, ...] = ()  # roughly, the training patients in each
@@ -69,6 +87,8 @@ class Round(api.Record):
     reweighted: api.Floats | None = None
     trainers: int = 0  # of the sites, those that sent weights
     from_sums: bool = False
+    has_corrected_mean: bool = False
+    is_average: bool = False  # of the sites' weights
     change: float | None = None  # under consensus
     validation_loss: float | None = None
 
@@ -116,6 +136,16 @@ class State(api.Record):
     fitting: modelling.Fitting | None = None  # once there is a total of the regression's sums
     k: int = 0  # of that total
     totals: int = 0  # of gradients, so far
+    sent: dict[str, api.WeightsOutput] = {}  # each site's latest, for a Poisson model
+    products: Products | None = None
+    mean: Mean | None = None  # of the outcome, from every noisy figure so far
     peers: dict[str, api.Floats] = {}
     stale: int = 0  # rounds in a row without a gain
     worse: bool = False  # whether the last model validated was clearly worse than the best
+
+    def outcome_moments(self, layout: Layout) -> tuple[float, float]:
+        """A number's mean and SD as far as they are known, in the units of the model's targets."""
+        origin, unit = layout.target_units
+        guess = self.products.outcome_sd * unit if self.products else 0
+        mean, sd = moments_of(layout, self.summary, layout.options.outcome, guess=guess)
+        return self.mean.value if self.mean else (mean - origin) / unit, sd / unit

@@ -6,38 +6,46 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling, specialised
-from wardgate_fedavg import sums, surrogate, training
+from wardgate_fedavg import products, sums, surrogate, training
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, SUMS, WEIGHTS, Round, State
+from wardgate_fedavg.messages import GRADIENTS, MAX_PEERS, PRODUCTS, SUMS, WEIGHTS, Mean, Round, State
 from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.synthetic import Synthetic, draw
+from wardgate_fedavg.synthetic import Synthetic, draw, is_lost_in_noise
 
 COMMON_SHARE = 0.75  # of the patients
 DISTILLING_ROWS = 10_000
+BETWEEN_SITES = 0.25  # how far a site's mean outcome may be from the others', in SDs
+MEAN_NOISE = 8  # about the gate's, on the sum of a site's predictions, in the outcome's scale
 Sent = dict[str, api.WeightsOutput]
 
 
 def synthetic_of(layout: Layout, state: State) -> Synthetic:
     if state.fitting:
-        return Synthetic.from_moments(layout, state.fitting, state.k)
-    return Synthetic.from_summary(layout, state.summary)
+        synthetic = Synthetic.from_moments(layout, state.fitting, state.k)
+    else:
+        synthetic = Synthetic.from_summary(layout, state.summary)
+    is_exact = state.fitting and not state.fitting.noisy
+    return synthetic.with_moments(layout, state.products.moments) if state.products and not is_exact else synthetic
 
 
 def advance(layout: Layout, state: State, replies: api.Replies) -> State:
     """With one more round, if the replies give one. The task's weights and momentum are then the next round's."""
     state, sent = _read_weights(layout, state, replies)
     state, in_sums = _read_sums(layout, state, replies)
+    state = _read_products(layout, state, replies)
     schedule, synthetic = Schedule(layout), synthetic_of(layout, state)
     new = None
     if schedule.fits_by_sums and state.fitting and in_sums:
         weights = np.roll(state.fitting.model.coefficients, -1)  # a network's bias comes last
         new = Round(sites=in_sums, weights=weights, from_sums=True)
         state = _with_learned(state, synthetic.supported, state.fitting.size)
-    elif sent and (not layout.is_consensus or (schedule.fits_at_sites(state.fitting) and not in_sums)):
+    elif sent and (not layout.is_consensus or (schedule.fits_at_sites(state) and not in_sums)):
         state, new = _averaged(layout, state, sent, synthetic)
         if layout.is_consensus:
-            new = new.replace(weights=_distilled(layout, state, sent), reweighted=None)
+            new = new.replace(reweighted=None)
+            if not any(is_lost_in_noise(layout, state.summary, name) for name in layout.options.predictors):
+                new = new.replace(weights=_distilled(layout, state, sent), is_average=False)
     if GRADIENTS in replies.totals:
         state, new = _with_gradients(layout, state, new, replies, sent if new else {}, synthetic)
     if not new:
@@ -80,6 +88,13 @@ def _read_sums(layout: Layout, state: State, replies: api.Replies) -> tuple[Stat
     return state.replace(result=result, fitting=fitting, k=read.k), sites
 
 
+def _read_products(layout: Layout, state: State, replies: api.Replies) -> State:
+    total = replies.totals.get(PRODUCTS)
+    if not (state.task.products and isinstance(total, api.OpenSumsOutput)) or total.sums.hidden.any():
+        return state
+    return state.replace(products=products.read(layout, total, state.task.products, synthetic_of(layout, state).design))
+
+
 def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[State, Sent]:
     result, sent, refused, withheld = state.result, {}, {}, {}
     for site, reply in replies.items():
@@ -91,6 +106,12 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
             refused[site] = len(result.rounds) + 1
         elif reply.sits_out or rules:
             withheld[site] = reply.sits_out or rules[0]
+    if state.step == 1 and Schedule(layout).has_noisy_weights(state):
+        sent = {}
+    if layout.is_consensus and layout.link == "log" and state.task.trainers:
+        # The gate often holds a later fit to a count that varies widely. The site's earlier one is nearly as good.
+        sent = dict(sorted((state.sent | sent).items()))
+        state = state.replace(sent=sent)
     if sent and not result.rounds:
         largest = sorted(sorted(sent, key=lambda site: -sent[site].patients)[:MAX_PEERS])
         state = state.replace(peers={site: sent[site].flat for site in largest})
@@ -116,7 +137,7 @@ def _averaged(layout: Layout, state: State, sent: Sent, synthetic: Synthetic) ->
     by_size, equal = np.average(weights, axis=0, weights=sizes), np.mean(weights, axis=0)
     chosen, other = (by_size, equal) if layout.options.weighting == "size" else (equal, by_size)
     reweighted = other if len(sent) > 1 else None
-    return state, Round(sites=tuple(sent), weights=chosen, reweighted=reweighted, trainers=len(sent))
+    return state, Round(sites=tuple(sent), weights=chosen, reweighted=reweighted, trainers=len(sent), is_average=True)
 
 
 def _distilled(layout: Layout, state: State, sent: Sent) -> api.Array:
@@ -142,7 +163,10 @@ def _distilled(layout: Layout, state: State, sent: Sent) -> api.Array:
 def _with_gradients(
     layout: Layout, state: State, averaged: Round | None, replies: api.Replies, sent: Sent, synthetic: Synthetic
 ) -> tuple[State, Round]:
-    """The sites that sent weights count for their share of the patients, and the total for the rest."""
+    """The sites that sent weights count for their share of the patients, and the total for the rest.
+
+    A number's mean comes from the weights and from every noisy figure so far, each by its precision.
+    """
     options, task, total = layout.options, state.task, replies.total(GRADIENTS, specialised.GradientsOutput)
     assert task.gradients
     sizes = dict(zip(state.summary.sites, state.summary.sizes.tolist(), strict=True))
@@ -155,17 +179,40 @@ def _with_gradients(
         previous = 0 if task.momentum is None else task.momentum
         momentum = options.momentum * previous + (1 - options.momentum) * gradient
         state = state.replace(task=task.replace(momentum=api.rounded(momentum)))
-    members_without_weights = (state.result.withheld.keys() - sent.keys()) & set(layout.design.members)
-    if averaged and not members_without_weights:
-        return state, averaged
-    if options.weighting == "equal":
-        share = len(sent) / len(sites)
-    else:
-        share = sum(output.patients for output in sent.values()) / patients
-    share = min(round(share / options.participation, 3), 1)
-    state = _with_learned(state.replace(totals=state.totals + 1), synthetic.supported, patients)
-    weights = fit.step(state.totals, state.result.is_learned, averaged.weights if averaged else None, share)
-    return state, Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
+    number = layout.outcome if isinstance(layout.outcome, api.Number) else None
+    without_weights = (state.result.withheld.keys() - sent.keys()) & set(sites if number else layout.design.members)
+    new, share = averaged, 1.0
+    if not new or without_weights:
+        if options.weighting == "equal":
+            share = len(sent) / len(sites)
+        else:
+            share = sum(output.patients for output in sent.values()) / patients
+        share = min(round(share / options.participation, 3), 1)
+        state = _with_learned(state.replace(totals=state.totals + 1), synthetic.supported, patients)
+        weights = fit.step(state.totals, state.result.is_learned, averaged.weights if averaged else None, share)
+        new = Round(sites=tuple(sorted({*sites, *sent})), weights=weights, trainers=len(sent))
+    if not number:
+        return state, new
+    mean = fit.mean.pooled(state.mean)
+    state = state.replace(mean=mean)
+    if averaged:
+        mean = mean.pooled(_mean_of_sites(layout, state, averaged, synthetic, share))
+    origin, unit = layout.target_units
+    wanted = np.clip([mean.value], *(np.array(number.range) - origin) / unit)
+    weights = layout.only_learned(new.weights, state.result.is_learned)
+    weights = surrogate.with_mean(layout, weights, synthetic.design, wanted)
+    return state, new.replace(weights=weights, has_corrected_mean=True)
+
+
+def _mean_of_sites(layout: Layout, state: State, averaged: Round, synthetic: Synthetic, share: float) -> Mean:
+    """What the sites' weights say of the mean outcome. Those sites have this share of the patients."""
+    predicted = specialised.means(layout.network(averaged.weights).signals(synthetic.design)[-1], layout.link)
+    sd, patients = state.outcome_moments(layout)[1], max(synthetic.patients, 1)
+    # Weighting down a far-out outcome, or losing a thin level's, moves the mean by up to about a standard error.
+    variance = sd**2 / patients + (BETWEEN_SITES * sd * (1 - share)) ** 2
+    if layout.link == "identity":
+        variance += averaged.trainers * (MEAN_NOISE / patients) ** 2
+    return Mean(value=predicted.mean(), variance=variance)
 
 
 def _change(layout: Layout, state: State, synthetic: Synthetic, weights: api.Array) -> float:

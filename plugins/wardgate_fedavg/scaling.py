@@ -8,7 +8,7 @@ from wardgate import api
 from wardgate_fedavg.layout import Layout
 
 _MIN_SD = 1e-6
-_MIN_LEVEL_SCALE = 0.2  # that of a level which 1% of patients have
+MIN_LEVEL_SCALE = 0.2  # that of a level which 1% of patients have
 
 
 def level_scales(layout: Layout, means: api.Array) -> api.Array:
@@ -17,7 +17,7 @@ def level_scales(layout: Layout, means: api.Array) -> api.Array:
     Unscaled, a rare level would lose much of its effect to the weight decay, since so few patients pull against it.
     """
     is_level = [bool(layout.hidden) and isinstance(column, api.Level) for column in layout.inputs]
-    return np.where(is_level, np.sqrt(np.maximum(4 * means * (1 - means), _MIN_LEVEL_SCALE**2)), 1)
+    return np.where(is_level, np.sqrt(np.maximum(4 * means * (1 - means), MIN_LEVEL_SCALE**2)), 1)
 
 
 class Scaling(api.Record):

@@ -7,7 +7,7 @@ import numpy as np
 from wardgate import api
 from wardgate.api import modelling, specialised
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.synthetic import ROWS, Synthetic, draw
+from wardgate_fedavg.synthetic import ROWS, WIDE, Synthetic, draw, width
 
 MIN_NOISY_PATIENTS = 200  # for each column
 
@@ -39,7 +39,7 @@ def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.sum
     """
     variables = layout.design.variables
     fitting = start(layout).advance(variables, sums, sites)
-    if is_too_noisy(fitting):
+    if is_too_noisy(layout, fitting, summary):
         assert fitting.first
         first = fitting.first.replace(moments=_shrunk_moments(layout, fitting, sums, summary))
         return fitting.replace(first=first, unlearned=())
@@ -57,9 +57,15 @@ def first_fit(layout: Layout, sums: modelling.Sums, sites: int, summary: api.sum
     return fitting
 
 
-def is_too_noisy(fitting: modelling.Fitting | None) -> bool:
-    """A repeat's totals are never exact. In a small study, the sites' own fits then come closer to the pooled one."""
-    return fitting is not None and fitting.noisy and fitting.size < MIN_NOISY_PATIENTS * len(fitting.model.columns)
+def is_too_noisy(layout: Layout, fitting: modelling.Fitting | None, summary: api.summaries.Summary) -> bool:
+    """A repeat's totals are never exact, and their noise grows with each number's range.
+
+    In a small study, or with a wide range, the sites' own fits then come closer to the pooled one.
+    """
+    if fitting is None or not fitting.noisy:
+        return False
+    widest = max(WIDE, *(width(layout, summary, name) for name in layout.variables))
+    return fitting.size < MIN_NOISY_PATIENTS * len(fitting.model.columns) * (widest / WIDE) ** 2
 
 
 def _shrunk_moments(

@@ -17,51 +17,66 @@ from wardgate.api import specialised
 from wardgate_fedavg import training
 from wardgate_fedavg.answering import gradients_draft
 from wardgate_fedavg.layout import Layout
-from wardgate_fedavg.messages import GradientTask
-from wardgate_fedavg.scaling import Scaling
-from wardgate_fedavg.synthetic import Synthetic, counts_of, moments_of
+from wardgate_fedavg.messages import GradientTask, Mean, State
+from wardgate_fedavg.scaling import MIN_LEVEL_SCALE, Scaling
+from wardgate_fedavg.synthetic import Synthetic, counts_of
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 # The pull toward the present weights, as a share of the variance of the gradient's noise.
 DAMPING = 0.2
+# A regression of a number may have only two steps. Its pull is a prior: an input explains this share of the variance.
+EXPLAINED = 0.02
 # After this many totals, steps shrink as 1/round, so that the rounds' noise averages out (Robbins and Monro, 1951).
 FULL_STEPS = 3
-# The share of patients whose gradients are not scaled down. A network has more weights for the noise to spoil.
-UNSCALED_IN_REGRESSION, UNSCALED_IN_NETWORK = 0.9, 0.5
-RESIDUAL_SDS = 4
+# The share of patients whose gradients are not scaled down. Noise spoils more in a network, or with a number's tail.
+UNSCALED, UNSCALED_IF_NOISY = 0.9, 0.5
+# The bound on a residual in a study of so many patients. Clipping's bias and the noise both shrink as the study grows.
+RESIDUAL_SDS, USUAL_PATIENTS = 4, 2000
 # Sites count equally by being scaled down to the smallest. Below this size, the noise would swamp what is left.
 MIN_EQUAL_SIZE = 200
 _BIAS_STEPS = 20
 
 
-def first_weights(layout: Layout, synthetic: Synthetic, summary: api.summaries.Summary) -> api.Array:
+def first_weights(layout: Layout, synthetic: Synthetic, state: State) -> api.Array:
     """Unless the study gives them, they predict about the outcome's mean."""
     scaling = Scaling.of(layout, synthetic.design)
     weights = scaling.first_weights(layout)
     if layout.options.warm_start is None:
         outcome = layout.outcome
         if isinstance(outcome, api.Number):
-            mean, _ = moments_of(layout, summary, layout.options.outcome)
-            wanted = np.array([mean if layout.link == "log" else (mean - outcome.origin) / outcome.spread])
+            mean, sd = state.outcome_moments(layout)
+            wanted = np.array([mean])
+            # A network's first layer takes the outcome's scale, since only it has gradients above the noise.
+            first, *later = layout.blank.blocks(weights)
+            for scaled in (first, *(block[:, -1] for block in later)):
+                scaled *= sd
         else:
-            counts = counts_of(layout, summary, layout.options.outcome)[:-1] + 1
+            counts = counts_of(layout, state.summary, layout.options.outcome)[:-1] + 1
             wanted = (counts / counts.sum())[-layout.outputs :]
-        weights = _with_mean(layout, weights, scaling.apply(synthetic.design), wanted)
+        weights = with_mean(layout, weights, scaling.apply(synthetic.design), wanted)
     return api.rounded(scaling.restore(layout, weights), 8)
 
 
-def ask(layout: Layout, weights: api.Array, synthetic: Synthetic, summary: api.summaries.Summary) -> GradientTask:
-    scaling, max_residual = Scaling.of(layout, synthetic.design), 1.0
+def _is_level(layout: Layout) -> list[bool]:
+    return [isinstance(column, api.Level) for column in layout.inputs]
+
+
+def ask(layout: Layout, weights: api.Array, synthetic: Synthetic, state: State) -> GradientTask:
+    scaling, max_residual, summary = Scaling.of(layout, synthetic.design), 1.0, state.summary
     if isinstance(layout.outcome, api.Number):
-        _, sd = moments_of(layout, summary, layout.options.outcome)
-        max_residual = float(api.rounded(RESIDUAL_SDS * sd / (1 if layout.link == "log" else layout.outcome.spread)))
+        if not layout.hidden:  # a level's weight then has no more noise than a number's
+            of_levels = api.rounded(synthetic.design.std(axis=0)).clip(MIN_LEVEL_SCALE)
+            scaling = scaling.replace(scales=np.where(_is_level(layout), of_levels, scaling.scales))
+        sds = RESIDUAL_SDS * max(synthetic.patients / USUAL_PATIENTS, 0.1) ** 0.25
+        max_residual = float(api.rounded(sds * state.outcome_moments(layout)[1]))
     standard = api.rounded(scaling.standardise(layout, weights))
     task = GradientTask(scaling=scaling, weights=standard, norm=1, max_residual=max_residual)
     draft = gradients_draft(layout, task)
     lengths = draft.longest(draft.network.signals(scaling.apply(synthetic.design)))
-    norm = np.quantile(lengths, UNSCALED_IN_NETWORK if layout.hidden else UNSCALED_IN_REGRESSION)
+    is_noisy = layout.hidden or isinstance(layout.outcome, api.Number)
+    norm = np.quantile(lengths, UNSCALED_IF_NOISY if is_noisy else UNSCALED)
     sizes = {site: size for site, size in zip(summary.sites, summary.sizes.tolist(), strict=True) if size}
     smallest = max(min(sizes.values(), default=0), MIN_EQUAL_SIZE)
     shares = {site: round(min(smallest / size, 1), 6) for site, size in sizes.items()}
@@ -90,6 +105,11 @@ class Surrogate:
     def _scales(self) -> api.Array:
         return api.rounded(self.task.norm / np.maximum(self._draft.longest(self._signals), self.task.norm))
 
+    @property
+    def _unit(self) -> float:
+        """About the SD of a linear output's target."""
+        return self.task.max_residual / RESIDUAL_SDS if self.layout.link == "identity" else 1
+
     def mean_gradient(self) -> api.Array:
         """For the model's own weights, and not the standardised ones."""
         gradient, scaling = self.total.gradient.values / (self.patients * self._scales.mean()), self.task.scaling
@@ -107,11 +127,25 @@ class Surrogate:
             outputs = share * start.signals(design)[-1] + (1 - share) * outputs
         decay = (layout.options.weight_decay or 0) + (layout.options.ridge or 0) / self.patients
         penalty = (1 - share) * step_size * decay * layout.penalised
+        first, *later = layout.blank.blocks(penalty)
+        if not later:  # a regression's penalty is on each level's own weight
+            first[:, :-1] /= np.where(_is_level(layout), scaling.scales, 1) ** 2
+        for block in later:  # only a network's first layer is in the outcome's scale
+            block *= self._unit**2
         target = api.rounded(specialised.means(outputs, layout.link))
         weights = training.fit(start, layout.link, (design * learned).__getitem__, target, penalty)
-        present = specialised.means(self._signals[-1], layout.link).mean(axis=0)
-        wanted = present - self.total.residuals.values / self.patients
-        return scaling.restore(layout, _with_mean(layout, layout.only_learned(weights, learned), design, wanted))
+        weights = with_mean(layout, layout.only_learned(weights, learned), design, self._observed)
+        return scaling.restore(layout, weights)
+
+    @property
+    def _observed(self) -> api.Array:
+        present = specialised.means(self._signals[-1], self.layout.link).mean(axis=0)
+        return np.asarray(present - self.total.residuals.values / self.patients)
+
+    @property
+    def mean(self) -> Mean:
+        """Of an outcome that is a number."""
+        return Mean(value=self._observed[0], variance=self.total.residuals.variances[0] / self.patients**2)
 
     def _minimum(self, step_size: float) -> api.Array:
         """The synthetic patients' raw outputs at the surrogate's minimum, with the network linear in its weights."""
@@ -121,8 +155,11 @@ class Surrogate:
         scales = training.tensor(self._scales)
         present = training.layers(shape, training.tensor(self.task.weights))
         slope = training.tensor(step_size * api.rounded(gradient.values) / self.patients)
-        unit = self.task.max_residual / RESIDUAL_SDS if isinstance(self.layout.outcome, api.Number) else 1
-        damping = DAMPING * float(api.rounded(gradient.variances.max() / unit**2)) / self.patients
+        strength, variance = DAMPING, 1.0
+        if isinstance(self.layout.outcome, api.Number):
+            strength = DAMPING if self.layout.hidden else 1 / (EXPLAINED * self.patients)
+            variance = float(target.mean()) if link == "log" else self._unit**2
+        damping = strength * float(api.rounded(gradient.variances.max() / variance)) / self.patients
 
         def linearised(change: "Tensor") -> "Tensor":
             first, *later = training.layers(shape, change)
@@ -138,7 +175,7 @@ class Surrogate:
         return linearised(training.tensor(training.minimise(objective, np.zeros(self.layout.size)))).numpy()
 
 
-def _with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: api.Array) -> api.Array:
+def with_mean(layout: Layout, weights: api.Array, design: api.Array, wanted: api.Array) -> api.Array:
     """With the last biases set so that the mean prediction is the one wanted."""
     link, raw = layout.link, layout.network(weights).signals(design)[-1]
     if link != "identity":

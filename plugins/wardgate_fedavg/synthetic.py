@@ -1,7 +1,7 @@
 """Synthetic patients, who stand in at the coordinator for the network's. They are drawn from released figures."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -12,6 +12,8 @@ from wardgate.api import modelling
 from wardgate_fedavg.layout import Layout
 
 ROWS = 4000
+WIDE = 2.5  # see `width`
+NOISE_SDS = 3
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,18 @@ class Synthetic:
             if isinstance(layout.design.variables[name], api.Category) and round(fitting.size - others) < k:
                 thin.append(name)
         is_held = np.isin(np.arange(len(supported)) + 1, np.setdiff1d(fitting.unlearned, fitting.references))
-        return cls(
-            partial(_draw_with_moments, layout, fitting), fitting.size, behind, ~is_held & supported, tuple(thin)
-        )
+        drawn = partial(_draw_with_moments, layout, fitting.moments, fitting.references)
+        return cls(drawn, fitting.size, behind, ~is_held & supported, tuple(thin))
+
+    def with_moments(self, layout: Layout, moments: api.Array) -> Self:
+        return replace(self, draw_design=partial(_draw_with_moments, layout, moments, ()))
 
 
-def _draw_with_moments(layout: Layout, fitting: modelling.Fitting) -> api.Array:
+def _draw_with_moments(layout: Layout, moments: api.Array, references: tuple[int, ...]) -> api.Array:
     # A level that stands in for a thin first one is drawn as that first level, and then moved to its own column.
-    is_drawn = ~np.isin(np.arange(len(fitting.moments)), fitting.references)
-    moments = fitting.moments * np.outer(is_drawn, is_drawn)
-    table = modelling.draw_table(layout.design.variables, fitting.model.columns, moments)
+    is_drawn = ~np.isin(np.arange(len(moments)), references)
+    moments = moments * np.outer(is_drawn, is_drawn)
+    table = modelling.draw_table(layout.design.variables, (api.One(), *layout.inputs), moments)
     design = modelling.build(layout.inputs, table.rows.take(_systematic_sample(table.weights, ROWS)))
     for position in np.flatnonzero(~is_drawn[1:]):
         design[:, position] += 1 - design[:, layout.columns_of(layout.inputs[position].variable)].sum(axis=1)
@@ -94,20 +98,42 @@ def counts_of(layout: Layout, summary: api.summaries.Summary, name: str, site: s
         return np.zeros(layout.design.variables[name].missing_code + 1)
     tally = summary.tallies[name]
     counts = np.maximum(api.summaries.completed(tally).counts, 0)
-    counts[~tally.recorded, -1] = tally.counts[~tally.recorded, -1]
+    # A gap counts as the study's centre, which is far out in a wide number. So none is guessed there.
+    as_shown = ~tally.recorded | (width(layout, summary, name) > WIDE)
+    counts[as_shown, -1] = tally.counts[as_shown, -1]
     return counts[summary.sites.index(site)] if site in summary.sites else counts.sum(axis=0)
 
 
 def moments_of(
-    layout: Layout, summary: api.summaries.Summary, name: str, site: str | None = None
+    layout: Layout, summary: api.summaries.Summary, name: str, site: str | None = None, guess: float = 0
 ) -> tuple[float, float]:
-    """A number's mean and SD. The study's constants stand in for what no site could send."""
+    """A number's mean and SD. The study's constants stand in for what no site could send.
+
+    The SD is as near to `guess` as its noise allows: by default twice the mean's distance from the range's nearer end.
+    """
     number = layout.design.number(name, "predictors")
     if not summary.sites or name not in summary.tallies or not summary.tallies[name].n.any():
-        return number.origin, number.spread
+        return number.origin, guess or number.spread
     tally = summary.tallies[name]
     spread = tally.steadied.take(summary.sites.index(site)) if site in summary.sites else None
     if not spread or not spread.n:
         spread = tally.spread.pooled()
+    guess = guess or 2 * (np.abs(np.subtract(number.range, spread.mean)).min() + np.sqrt(spread.mean_noise))
     # A variance that is lost in its noise must not be taken for a tiny one.
-    return float(spread.mean), float(np.sqrt(max(spread.variance, np.sqrt(spread.variance_noise)))) or number.spread
+    noise = np.sqrt(spread.variance_noise)
+    variance = np.clip(guess**2, spread.variance - NOISE_SDS * noise, max(spread.variance, noise))
+    return float(spread.mean), float(np.sqrt(variance)) or number.spread
+
+
+def width(layout: Layout, summary: api.summaries.Summary, name: str) -> float:
+    """A number's scale in the study, over its SD. It is large where the values fill a sliver of the range."""
+    variable = layout.design.variables[name]
+    return variable.spread / moments_of(layout, summary, name)[1] if isinstance(variable, api.Number) else 1
+
+
+def is_lost_in_noise(layout: Layout, summary: api.summaries.Summary, name: str) -> bool:
+    """Whether this is a wide number whose synthetic values may be far from the real ones."""
+    if width(layout, summary, name) <= WIDE:
+        return False
+    spread = summary.tallies[name].spread.pooled()
+    return bool(spread.variance < NOISE_SDS * np.sqrt(spread.variance_noise))

@@ -33,17 +33,23 @@ def overview(layout: Layout, result: Result) -> str:
     return text
 
 
+def _total(layout: Layout) -> str:
+    return "a masked total" if layout.design.members else "a total"
+
+
 def _consensus(layout: Layout, result: Result) -> str:
-    options = layout.options
-    if result.rounds[result.chosen - 1].trainers:
+    options, chosen = layout.options, result.rounds[result.chosen - 1]
+    if chosen.is_average:
+        sent = "the weights of its own fit near the shared model, with noise, and they were averaged"
+    elif chosen.trainers:
         sent = (
             "the weights of its own fit near the shared model, with noise, and one model was fitted to their "
             "predictions for synthetic patients like each site's"
         )
-    elif result.rounds[result.chosen - 1].from_sums:
+    elif chosen.from_sums:
         sent = "the likelihood's score and information into a masked total"
     else:
-        sent = "the sum of its patients' gradients, each bounded in length, into a masked total with noise"
+        sent = f"the sum of its patients' gradients, each bounded in length, into {_total(layout)} with noise"
     penalty = (
         f"The weight decay was {options.weight_decay:g}"
         if layout.hidden
@@ -91,11 +97,11 @@ def methods_text(layout: Layout, result: Result) -> str:
         _missing(layout),
     ]
     if any(round_.trainers for round_ in result.rounds) and result.rounds[-1].trainers < len(result.rounds[-1].sites):
-        sentences.append("Sites too small to send weights trained the model through a masked total of gradients.")
+        sentences.append(f"Sites that could not send weights trained the model through {_total(layout)} of gradients.")
     elif not layout.is_consensus and not any(round_.trainers for round_ in result.rounds):
-        sentences.append(
-            "No site was large enough to send weights, so all trained through a masked total of gradients."
-        )
+        sentences.append(f"No site could send usable weights, so all trained through {_total(layout)} of gradients.")
+    if result.rounds[result.chosen - 1].has_corrected_mean:
+        sentences.append("The mean prediction was corrected by sums of bounded residuals, with noise.")
     if result.degrees:
         term = "an L2 penalty" if options.noniid == "penalty" else "a proximal term"
         sentences.append(

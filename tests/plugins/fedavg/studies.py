@@ -101,3 +101,23 @@ def regression(seed, model, sizes=(600,), *, shift=0.0, correlation=0.3, split=N
         sites[f"Site {position}"] = {"age": 60 + 10 * a, "dose": 400 + 100 * b, "score": c, "stage": stage, "y": y}
     study = study_of(variables, split, model=model, **options)
     return study, extracts_of(study, sites)
+
+
+def stays(seed, sizes=(600, 400), *, zeros=0.0, longest=1000, highest_marker=60, **options):
+    """Lengths of stay with a mean near 8, of which a share are `zeros`. The study gives no centre or scale."""
+    rng = np.random.default_rng(seed)
+    variables = {
+        "age": {"type": "number", "range": [18, 100]},
+        "marker": {"type": "number", "range": [0, highest_marker]},
+        "ward": {"type": "category", "levels": ["medical", "surgical", "intensive"]},
+        "y": {"type": "number", "range": [0, longest]},
+    }
+    sites = {}
+    for position, size in enumerate(sizes):
+        age, ward = rng.normal(60 + 3 * position, 12, size).clip(18, 100), rng.choice(3, size, p=[0.5, 0.3, 0.2])
+        marker = rng.gamma(4, age / 20).clip(0, 60)
+        mean = 6 * np.exp(0.015 * (age - 60) + 0.04 * (marker - 12) + 0.25 * ward) / (1 - zeros)
+        y = (rng.gamma(3, mean / 3) * (rng.random(size) >= zeros)).round().clip(0, longest)
+        sites[f"Site {position}"] = {"age": age, "marker": marker, "ward": ward, "y": y}
+    study = study_of(variables, **{"model": "linear"} | options)
+    return study, extracts_of(study, sites)
