@@ -1,21 +1,23 @@
 """The accuracy of federated averaging: python -m tests.benchmarks.fedavg CASE [SPLITS]
 
-CASE is heart, countries, hospitals, pair, two-hearts or curved. Every draft passes the default gate. The defaults were
-chosen on seeds from 100 up, and these use 0 and up.
+CASE is heart, countries, hospitals, pair, two-hearts, curved, stays or rare-stays. Every draft passes the default gate.
+The defaults were chosen on seeds from 100 up, and these use 0 and up.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 
 from tests.conftest import SHARED
 from tests.plugins.fedavg.driving import run
-from tests.plugins.fedavg.studies import curved, fedmann_pair
+from tests.plugins.fedavg.studies import curved, fedmann_pair, stays
 from wardgate.reading.extract import read_by_site
 from wardgate.study.file import load_study
 from wardgate.study.schema import Analysis
 
 RECIPES = {"logistic": {}, "mlp": {"model": "mlp"}, "fedmann": {"recipe": "fedmann"}, "repeat": {"repeat": 2}}
+RECIPES_FOR_NUMBERS = {"linear": {}, "poisson": {"model": "poisson"}}
 
 
 def public(study, data, column):
@@ -39,6 +41,16 @@ CASES = {
     "two-hearts": two_hearts,
     "curved": curved,
 }
+CASES_OF_NUMBERS = {"stays": stays, "rare-stays": partial(stays, zeros=0.75)}
+
+
+def figures_of_number(fit):
+    outcomes, ours, pooled = fit.rows().values["y"], fit.predict(), fit.predict(fit.pooled())
+    return {
+        "exchanges": fit.exchanges,
+        "mean prediction ÷ observed": ours.mean() / outcomes.mean(),
+        "root mean square gap ÷ the pooled predictions' SD": np.sqrt(np.mean((ours - pooled) ** 2)) / pooled.std(),
+    }
 
 
 def figures(fit):
@@ -56,8 +68,11 @@ def figures(fit):
 
 
 def main(case, splits=10, *recipes):
-    for name in recipes or RECIPES:
-        found = [figures(run(*CASES[case](seed), seed, **RECIPES[name])) for seed in range(int(splits))]
+    cases, options, measure = CASES, RECIPES, figures
+    if case in CASES_OF_NUMBERS:
+        cases, options, measure = CASES_OF_NUMBERS, RECIPES_FOR_NUMBERS, figures_of_number
+    for name in recipes or options:
+        found = [measure(run(*cases[case](seed), seed, **options[name])) for seed in range(int(splits))]
         print(f"{case}, {name}: the mean, and the range")
         for figure in found[0]:
             values = [one[figure] for one in found]
