@@ -53,7 +53,7 @@ def test_a_count_from_the_margins_of_many_tables(wording):
     found = np.array(list(errors()))
     assert np.mean(found.round() == 0) <= MAX_EXACT and found.std() > 1.2
     with unscaled():
-        assert np.std(list(errors())) < found.std() / 2
+        assert np.std(list(errors())) < 1
 
 
 @on_each([kind for kind in ASKED if issubclass(kind, Statistic) and kind is not Flow], ["site"])
