@@ -109,7 +109,7 @@ class Fit(api.Record):
         score = _with_prior(change.T @ score, at_start, of_noise, at, has_prior)
         unconfined, of_noise = of_noise.diagonal(), _confined(of_noise, has_noise)
         objective = _objective(design, weights, sums.total_events, shared=model.shared)
-        moves, at_end = _step(objective, score, at_start, has_noise)
+        moves, at_end = _step(objective, design, score, at_start, has_noise)
         # Noise can leave a direction with no curvature, and a step in it without end.
         found = at + moves / max(math.sqrt(weights @ (design @ moves) ** 2) / _MAX_STEP, 1)
         if not has_exact_information:  # the noisy copy is already the information at the maximum
@@ -121,6 +121,8 @@ class Fit(api.Record):
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
         estimates[free], covariance[block] = found, of_sampling + of_noise
+        if not is_noisy:
+            modelling.check_steepness(variables, sums.columns, sums.change @ estimates)
         variances = covariance.diagonal()[free]
         counted_moves = np.where(is_noisy | ~has_noise, found - at, 0)
         # An estimate takes up noise from other columns too, such as those of a thin first level.
@@ -237,10 +239,10 @@ def _objective(design: api.Array, weights: api.Array, events: float, *, shared: 
 
 
 def _step(
-    objective: modelling.Objective, score: api.Array, information: api.Array, has_noise: api.Array
+    objective: modelling.Objective, design: api.Array, score: api.Array, information: api.Array, has_noise: api.Array
 ) -> tuple[api.Array, api.Array]:
     """To the stand-in's maximum, or Newton's step where noise has left it without one."""
-    moves, at_end = modelling.maximise(objective, np.zeros(len(score)), score, information)
+    moves, at_end = modelling.maximise(objective, design, score, information)
     plain = np.linalg.solve(information, score)
     has_run_away = (has_noise & (np.abs(moves) > np.abs(plain) + 0.5)).any()
     return plain if has_run_away else moves, at_end

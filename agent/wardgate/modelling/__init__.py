@@ -36,7 +36,7 @@ from wardgate.modelling.presenting import (
     per_step,
     spell_estimate,
 )
-from wardgate.modelling.stand_in import StandIn, Variables, draw_table
+from wardgate.modelling.stand_in import StandIn, Variables, check_steepness, draw_table
 from wardgate.modelling.subgroups import Subgroups, subgroup_blocks, subgroup_effects, with_interaction
 from wardgate.modelling.sums import Sums
 from wardgate.modelling.terms import (
@@ -81,6 +81,7 @@ __all__ = [
     "carried",
     "check_criterion",
     "check_predictors",
+    "check_steepness",
     "coefficient",
     "coefficient_table",
     "coefficients",

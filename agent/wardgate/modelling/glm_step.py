@@ -244,7 +244,8 @@ def _solve(
         return value - penalty @ moves**2 / 2, slope - penalty * moves, curvature + np.diag(penalty)
 
     profile_score = score[:size] - slopes.T @ score[size:]
-    step, curvature = maximise(objective, np.zeros(size), profile_score, at_start[:size, :size] - through_further)
+    drawn = design[: round_.rows_before_tails]
+    step, curvature = maximise(objective, drawn, profile_score, at_start[:size, :size] - through_further)
     length = math.sqrt(np.cov(design @ step, aweights=round_.weights, ddof=0))
     is_shortened = model.family != "linear" and length > _MAX_STEP
     if is_shortened:  # noise can leave a direction with no curvature, and a step in it without end

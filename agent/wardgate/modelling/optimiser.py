@@ -15,11 +15,14 @@ _MAX_ITERATIONS = 25
 _MAX_HALVINGS = 30
 
 
-def newton(objective: Objective, start: Array, max_step: float = 2, tolerance: float = 1e-5) -> tuple[Array, Array]:
+def newton(
+    objective: Objective, start: Array, max_step: float = 2, tolerance: float = 1e-5, design: Array | None = None
+) -> tuple[Array, Array]:
     """The maximum and the information there, by Newton's method with step halving.
 
-    No coefficient moves by more than `max_step` at once, so the result is finite even under separation. It
-    stops within `tolerance` standard errors.
+    No coefficient moves by more than `max_step` at once, so the result is finite even under separation. One may, if no
+    row of `design` then does, as with a number that fills little of its range. It stops within `tolerance` standard
+    errors.
     """
     at = start
     value, score, information = objective(at)
@@ -27,7 +30,10 @@ def newton(objective: Objective, start: Array, max_step: float = 2, tolerance: f
         step = np.linalg.solve(information, score)
         if score @ step < tolerance**2:
             break
-        step *= min(1, max_step / np.abs(step).max())
+        length = np.abs(step).max()
+        if length > max_step and design is not None:
+            length = min(length, np.abs(design @ step).max())
+        step *= max_step / length if length > max_step else 1
         for _ in range(_MAX_HALVINGS):
             trial = objective(at + step)
             if trial[0] >= value - 1e-12 * abs(value):
@@ -39,23 +45,24 @@ def newton(objective: Objective, start: Array, max_step: float = 2, tolerance: f
     return at, information
 
 
-def maximise(objective: Objective, at: Array, score: Array, information: Array) -> tuple[Array, Array]:
-    """The new coefficients and the information there, given the true `score` and `information` at `at`.
+def maximise(objective: Objective, design: Array, score: Array, information: Array) -> tuple[Array, Array]:
+    """The moves of the coefficients and the information at their end, given the true `score` and `information`.
 
-    `objective` is a stand-in table's. It is stretched to have the true information, which must be positive definite,
-    and a linear term is added to give it the true score. Both keep it concave.
+    `objective` is that of the stand-in rows in `design`. It is stretched to have the true information, which must be
+    positive definite, and a linear term is added to give it the true score. Both keep it concave.
     """
-    _, own_score, own_information = objective(at)
+    start = np.zeros(len(score))
+    _, own_score, own_information = objective(start)
     ridge = 1e-6 * information
     stretch = matching(own_information + ridge, information)
     tilt = np.linalg.solve(stretch.T, score) - own_score
 
     def matched(step: Array) -> tuple[float, Array, Array]:
-        value, slope, curvature = objective(at + step)
+        value, slope, curvature = objective(step)
         return value + float(tilt @ step), slope + tilt, curvature + ridge
 
-    step, curvature = newton(matched, np.zeros(len(at)))
-    return at + np.linalg.solve(stretch, step), stretch.T @ curvature @ stretch
+    step, curvature = newton(matched, start, design=design)
+    return np.linalg.solve(stretch, step), stretch.T @ curvature @ stretch
 
 
 def matching(given: Array, wanted: Array) -> Array:

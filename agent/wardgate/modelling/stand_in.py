@@ -14,13 +14,16 @@ from wardgate.modelling.optimiser import newton
 from wardgate.modelling.terms import factors_in
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
+from wardgate_gate.errors import Refusal
 from wardgate_gate.models.columns import Column, Level, One, Value, build, variables_of
-from wardgate_gate.variables import Category, Number
+from wardgate_gate.variables import MAX_STEPS, Category, Number
 
 Variables = Mapping[str, Number | Category]
 MAX_ROWS = 40_000
 _ROWS_A_COLUMN = 3000
+_PILOT_ROWS = 2000
 _TAIL_SHARE = 1e-3
+_TAIL_SDS = 20  # further out in a wide range, a count's mean would outweigh all the other rows
 _MIN_DRAWN_SHARE = 0.02  # a rarer level is drawn this often, and weighted down
 
 
@@ -44,7 +47,7 @@ def draw_table(variables: Variables, columns: Sequence[Column], moments: Array, 
     wanted = [One(), *(column for name in names for column in features[name])]
 
     # A spline's columns span the number itself, so its moments follow from theirs.
-    pilot = Rows.of(variables, {"": np.zeros(10 * len(columns) + 2000)})
+    pilot = Rows.of(variables, {"": np.zeros(10 * len(columns) + _PILOT_ROWS)})
     pilot = pilot.with_values({name: _uniform(rng, variables[name], len(pilot), name in may_lack) for name in names})
     combination = np.linalg.lstsq(build(columns, pilot), build(wanted, pilot))[0]
     second = combination.T @ moments @ combination
@@ -66,7 +69,7 @@ def draw_table(variables: Variables, columns: Sequence[Column], moments: Array, 
         else:
             total = second[done, done] - second[0, done] ** 2
             residual = second[done, done] - second[done, :done] @ slopes[:, 0]
-            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-8), weights)
+            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-12), weights)
             if name in may_lack:
                 lacks, weights = _draw_level(rng, expected[:, 1:], second[0, own][1:], weights)
                 values[name][lacks == 1] = np.nan
@@ -74,15 +77,31 @@ def draw_table(variables: Variables, columns: Sequence[Column], moments: Array, 
     return StandIn(Rows.of(variables, values), weights / weights.sum())
 
 
+def check_steepness(variables: Variables, columns: Sequence[Column], coefficients: Array) -> None:
+    """Of the gate's columns. It opens no sums at a slope that could act as a cut between two patients' values."""
+    rng, names = np.random.default_rng(0), sorted(variables_of(columns))
+    rows = Rows.of(variables, {"": np.zeros(_PILOT_ROWS)})
+    rows = rows.with_values({name: _uniform(rng, variables[name], _PILOT_ROWS, False) for name in names})
+    for column, change in zip(columns, np.abs(coefficients) * np.ptp(build(columns, rows), axis=0), strict=True):
+        for name in sorted(column.uses) if change > MAX_STEPS else ():
+            if isinstance(number := variables[name], Number):
+                raise Refusal(
+                    f"The range of {name}, {number.range[0]:g} to {number.range[1]:g}, is far wider than its values, "
+                    "so the gate cannot tell its effect from a cut that picks out one patient. Narrow its `range`."
+                )
+
+
 def with_tails(table: StandIn) -> StandIn:
-    """Adds rows of little weight in which one number is anywhere in its range, for `raked` to give weight to."""
+    """Adds rows of little weight in which one number is far from its mean, for `raked` to give weight to."""
     rng, rows = np.random.default_rng(1), table.rows
     numbers = {name: variable for name in rows.values if isinstance(variable := rows.variables.get(name), Number)}
     size, added = len(rows), len(rows) // 4
     values = {name: np.append(column, column[:added]) for name, column in rows.values.items()}
     for at, (name, number) in enumerate(numbers.items()):
         chosen = values[name][size + at :: len(numbers)]
-        chosen[:] = rng.uniform(*number.range, len(chosen))
+        drawn = rows.values[name]
+        reach = np.nanmean(drawn) + _TAIL_SDS * np.nanstd(drawn) * np.array([-1, 1])
+        chosen[:] = rng.uniform(*reach.clip(*number.range), len(chosen))
     weights = np.append(table.weights, _TAIL_SHARE * table.weights[:added] * size / added)
     return StandIn(Rows.of(rows.variables, values), weights / weights.sum())
 
