@@ -36,6 +36,12 @@ class Plan(Record):
     exchanges: Annotated[int, Field(ge=1, le=MAX_EXCHANGES)]  # the most, evaluation included
     needs: Needs = Needs()
 
+    @property
+    def predictors(self) -> set[str]:
+        """Of its regressions that keep the patients who lack one."""
+        slots = (slot for slot in self.slots.values() if slot.kind == "regression")
+        return {name for slot in slots for name in slot.variables} - {*self.needs.inferential, *self.needs.outcomes}
+
     def totals(self, step: int | None = None) -> list[str]:
         """The slots that go into a total in this step, or in any."""
         return [name for name, slot in self.slots.items() if slot.total and (step is None or slot.is_open(step))]

@@ -24,6 +24,8 @@ class SiteModels:
     def __init__(self, layout: Layout, site: api.Site) -> None:
         self.layout, self.site = layout, site
         self.kept: Kept = site.kept or Kept()
+        if self.kept.units != layout.units:  # its own model is then fitted again
+            self.kept = Kept(fills=self.kept.fills, units=layout.units)
 
     @cached_property
     def rows(self) -> api.Rows:

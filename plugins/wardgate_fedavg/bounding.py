@@ -51,9 +51,9 @@ def by_outcome(layout: Layout, rows: api.Rows, k: int, of_inputs: api.Array) -> 
 def _within_each_input(layout: Layout, rows: api.Rows, k: int, values: api.Array) -> api.Array:
     """The share of each value that hides among the others in each of its levels, and along each number."""
     deviations, targets = values - np.median(values), layout.targets(rows)
-    # An ordinary value always counts fully, even in a level whose other patients hardly vary. So does one event.
+    # What the gate's noise covers counts fully, even where the others hardly vary: one event, or an ordinary value.
     squares = np.sort(deviations[targets[:, 0] != np.median(targets)] ** 2)[:-_FURTHEST]
-    ordinary = max(np.sqrt(squares.mean()) if len(squares) else 0, 1 if layout.link == "log" else 1e-150)
+    ordinary = 1 if layout.link == "log" else np.clip(np.sqrt(squares.mean()) if len(squares) else 0, 1e-150, 1)
     shares = np.ones(len(rows))
     for name in layout.options.predictors:
         is_number = rows.variables[name].type == "number"

@@ -88,14 +88,14 @@ def with_pooled(
     cohorts = {name: site.cohort for name, site in sites.items()}
     weights = pooled_fit(layout, cohorts, len(result.rounds))
     differences = _differences(layout, _all_rows(layout, cohorts), result.weights, weights)
-    summary: dict[str, object] = {"pooled_weights": api.rounded(weights).tolist()}
+    summary: dict[str, object] = {"pooled_weights": api.rounded(layout.converted(weights, to_study=True)).tolist()}
     shown: list[api.Block] = []
     part = Schedule(layout).scored_part
     if part:
         drafts = {}
         for name, site in sites.items():
             # A site with no model of its own would use the federated one, so every column covers the same patients.
-            own = (site.kept.trained if site.kept else {}).get(1, result.weights)
+            own = SiteModels(layout, site).kept.trained.get(1, result.weights)
             draft = scores(layout, part, "full", result.class_sizes, result.weights, weights, own)
             drafts[name] = draft.replace(predictors=(*draft.predictors, adapted.get(name, draft.predictors[0])))
         exact = ev.pooled(drafts, cohorts, (FEDERATED, POOLED, *FINAL_MODELS[1:]), layout.design)

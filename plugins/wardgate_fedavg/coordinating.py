@@ -10,7 +10,7 @@ from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.messages import FEDERATED, FINAL_MODELS, MAX_PEERS, OWN, Final, Mean, Result, State, Stop, Task
 from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.schedule import Schedule
-from wardgate_fedavg.synthetic import counts_of
+from wardgate_fedavg.synthetic import counts_of, units_of
 
 MIN_GAIN, CLEARLY_WORSE = 0.001, 0.02  # shares of the validation loss
 # These follow from the frozen cohort, so asking the site to train again would only waste its day.
@@ -45,8 +45,8 @@ class Coordinator:
         return api.Ask(task, State(task=task))
 
     def combine(self, state: State, replies: api.Replies) -> api.Ask | api.Done:
-        if state.task.describe:
-            state = self._described(state, replies)
+        if state.task.describe:  # `described` has chosen the units
+            state = state.replace(task=state.task.replace(weights=self.layout.first_weights()))
         if state.task.validate_round:
             state = self._validated(state, replies)
         if state.task.final:
@@ -58,10 +58,10 @@ class Coordinator:
             raise self._nobody_trained(state.result, replies)
         return self._finish(state, stop) if stop else self._ask(state)
 
-    def _described(self, state: State, replies: api.Replies) -> State:
+    def described(self, state: State, replies: api.Replies) -> State:
         layout, options = self.layout, self.options
         summary = api.summaries.gather(self.design, replies, self.schedule.summarised)
-        result = state.result
+        result = state.result.replace(units=units_of(layout, summary))
         if isinstance(layout.outcome, api.Category):
             result = result.replace(class_sizes=tuple(map(round, counts_of(layout, summary, options.outcome)[:-1])))
         if options.uses_noniid_degree and summary.sites:
@@ -112,10 +112,9 @@ class Coordinator:
         return None if goes_on else "no-replies"
 
     def _awaits_gradients(self, state: State) -> bool:
-        """Whether the first weights were mostly noise, or were held, as they often are for an overdispersed count."""
-        rules = list(state.result.withheld.values())
-        were_noise = self.schedule.has_noisy_weights(state) and len(rules) < len(state.task.trainers)
-        return state.step == 1 and self.schedule.checks_weights and (were_noise or "not-trained" in rules)
+        """Whether the first weights were mostly noise."""
+        has_sent = len(state.result.withheld) < len(state.task.trainers)
+        return state.step == 1 and has_sent and self.schedule.has_noisy_weights(state)
 
     def _trainers(self, state: State) -> tuple[str, ...]:
         schedule = self.schedule
@@ -156,6 +155,7 @@ class Coordinator:
         task = Task(
             round=len(result.rounds) + 1,
             weights=weights,
+            units=result.units,
             asks_all=needs_totals or not self.schedule.takes_turns,
             trainers=self._trainers(state),
             momentum=state.task.momentum,
@@ -191,6 +191,7 @@ class Coordinator:
         )
         task = Task(
             weights=result.rounds[-1].weights,
+            units=result.units,
             validate_round=schedule.validates and schedule.tests,
             classes=result.class_sizes,
             final=final,

@@ -20,10 +20,21 @@ MAX_ABSOLUTE_WEIGHT = 1e6
 FIRST_BIAS = 0.5
 
 
-class Layout:
-    """Its `options` have every default filled in."""
+class Units(api.Record):
+    """A number's centre and scale, in place of the study's. None keeps the study's."""
 
-    def __init__(self, options: Options, design: api.Design) -> None:
+    center: float | None = None
+    scale: float | None = None
+
+
+class Layout:
+    """Its `options` have every default filled in. Its `design` and its inputs are in any `units` that are given."""
+
+    def __init__(self, options: Options, design: api.Design, units: Mapping[str, Units] | None = None) -> None:
+        self.units, self._study = dict(units or {}), design
+        for name, own in self.units.items():
+            number = design.number(name, "predictors").replace(**own.model_dump(exclude_none=True))
+            design = design.replace(variables=design.variables | {name: number})
         self.design, self.outcome = design, design.variable(options.outcome, "outcome")
         self.options = options.replace(missing=options.missing or ("impute" if options.model == "mlp" else "level"))
         self._check()
@@ -75,7 +86,7 @@ class Layout:
         variable = self.design.variable(name, "predictors")
         gap = [api.Level(variable=name, level=None)] if self.options.missing == "level" else []
         if isinstance(variable, api.Number):
-            return [api.Value(variable=name), *gap]
+            return [api.Value(variable=name, **dict(self.units.get(name, ()))), *gap]
         return [*(api.Level(variable=name, level=level) for level in variable.levels[1:]), *gap]
 
     @property
@@ -152,7 +163,7 @@ class Layout:
                     f"warm_start: this model has {self.size} weights, each under {MAX_ABSOLUTE_WEIGHT:,.0f}. "
                     "Copy them from the results of a study with the same predictors and model."
                 )
-            return weights
+            return self.converted(weights)
         weights, rng = np.zeros(self.size), np.random.default_rng(self.options.seed)
         if self.hidden:
             for block in self.blank.blocks(weights):
@@ -167,6 +178,20 @@ class Layout:
         elif self.link == "log" and isinstance(self.outcome, api.Number) and (self.outcome.center or 0) > 0:
             weights[-1] = np.log(self.outcome.origin)
         return api.rounded(weights)
+
+    def converted(self, weights: api.Array, *, to_study: bool = False) -> api.Array:
+        """The same model in these units, from one in the study's. A flag for "missing" keeps a gap's prediction."""
+        weights = weights.copy()
+        first_layer = self.blank.blocks(weights)[0]
+        for name in self.units:
+            old, new = (design.number(name, "predictors") for design in (self._study, self.design))
+            old, new = (new, old) if to_study else (old, new)
+            value, *flag = self.columns_of(name)
+            shift = first_layer[:, [value]] * (new.origin - old.origin) / old.spread
+            first_layer[:, value] *= new.spread / old.spread
+            first_layer[:, -1:] += shift
+            first_layer[:, flag] -= shift
+        return weights
 
     def rows_of(self, cohort: api.Cohort, part: api.evaluation.Part = "train") -> api.Rows:
         """Each patient's first row with a known outcome."""

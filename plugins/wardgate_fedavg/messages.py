@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from wardgate import api
 from wardgate.api import evaluation as ev
 from wardgate.api import modelling, specialised
-from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.layout import Layout, Units
 from wardgate_fedavg.products import Products
 from wardgate_fedavg.scaling import Scaling
 from wardgate_fedavg.synthetic import moments_of
@@ -56,6 +56,7 @@ class Final(api.Record):
 class Task(api.Record):
     round: Annotated[int, Field(ge=1)] = 1
     weights: api.Floats  # the federated model so far
+    units: dict[str, Units] = {}  # see `Result`
     describe: bool = False  # whether to send summaries of the variables
     asks_all: bool = True  # or only the trainers
     trainers: tuple[str, ...] = ()  # under consensus, those asked for their own model
@@ -74,6 +75,7 @@ class Kept(api.Record):
     model_config = ConfigDict(extra="ignore")  # version 1 kept more
 
     fills: dict[str, api.Floats] | None = None
+    units: dict[str, Units] = {}  # that the rest is in
     lower_shares: dict[int, float] | None = None  # by row, for those who count for less in training
     trained: dict[int, api.Floats] = {}  # by round. The first has seen only this site's patients
     tuned: api.Floats | None = None  # from the final model
@@ -99,6 +101,7 @@ class Result(api.Record):
     model_config = ConfigDict(extra="ignore")
 
     format: Literal[2] = 2
+    units: dict[str, Units] = {}  # of the numbers that fill little of their range
     rounds: tuple[Round, ...] = ()
     chosen: int = 0  # the best round so far, from 1, and in the end that of the model
     stop: Stop | None = None
@@ -136,7 +139,6 @@ class State(api.Record):
     fitting: modelling.Fitting | None = None  # once there is a total of the regression's sums
     k: int = 0  # of that total
     totals: int = 0  # of gradients, so far
-    sent: dict[str, api.WeightsOutput] = {}  # each site's latest, for a Poisson model
     products: Products | None = None
     mean: Mean | None = None  # of the outcome, from every noisy figure so far
     peers: dict[str, api.Floats] = {}

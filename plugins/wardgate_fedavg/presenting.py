@@ -192,13 +192,14 @@ def summary(layout: Layout, result: Result) -> dict[str, Any]:
         "patients": result.size,
         "stopped": result.stop,
         "chosen_round": result.chosen,
-        "weights": result.weights.tolist(),
+        "weights": layout.converted(result.weights, to_study=True).tolist(),
+        "units": {name: units.model_dump(exclude_none=True) for name, units in result.units.items()},
         "rounds": [
             {
                 "sites": list(round_.sites),
                 "validation_loss": round_.validation_loss,
                 "test_auc": round(auc.value, 6) if auc else None,
-                "weights": round_.weights.tolist(),
+                "weights": layout.converted(round_.weights, to_study=True).tolist(),
             }
             for round_, auc in zip(result.rounds, _aucs(result), strict=True)
         ],

@@ -101,6 +101,8 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
         output = reply.outputs.get(WEIGHTS) if site in state.task.trainers else None
         rules = [reply.withheld[slot] for slot in (GRADIENTS, SUMS, WEIGHTS) if slot in reply.withheld]
         if isinstance(output, api.WeightsOutput) and output.shape == layout.shape and layout.is_valid(output.flat):
+            if state.task.describe:  # it was trained in the study's units
+                output = output.replace(layers=layout.network(layout.converted(output.flat)).layers)
             sent[site] = output
         elif output:
             refused[site] = len(result.rounds) + 1
@@ -108,10 +110,6 @@ def _read_weights(layout: Layout, state: State, replies: api.Replies) -> tuple[S
             withheld[site] = reply.sits_out or rules[0]
     if state.step == 1 and Schedule(layout).has_noisy_weights(state):
         sent = {}
-    if layout.is_consensus and layout.link == "log" and state.task.trainers:
-        # The gate often holds a later fit to a count that varies widely. The site's earlier one is nearly as good.
-        sent = dict(sorted((state.sent | sent).items()))
-        state = state.replace(sent=sent)
     if sent and not result.rounds:
         largest = sorted(sorted(sent, key=lambda site: -sent[site].patients)[:MAX_PEERS])
         state = state.replace(peers={site: sent[site].flat for site in largest})

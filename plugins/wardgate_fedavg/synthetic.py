@@ -9,11 +9,12 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling
-from wardgate_fedavg.layout import Layout
+from wardgate_fedavg.layout import Layout, Units
 
 ROWS = 4000
 WIDE = 2.5  # see `width`
 NOISE_SDS = 3
+MAX_OFF_CENTRE = 1.5  # in SDs
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,7 @@ def counts_of(layout: Layout, summary: api.summaries.Summary, name: str, site: s
         return np.zeros(layout.design.variables[name].missing_code + 1)
     tally = summary.tallies[name]
     counts = np.maximum(api.summaries.completed(tally).counts, 0)
-    # A gap counts as the study's centre, which is far out in a wide number. So none is guessed there.
-    as_shown = ~tally.recorded | (width(layout, summary, name) > WIDE)
-    counts[as_shown, -1] = tally.counts[as_shown, -1]
+    counts[~tally.recorded, -1] = tally.counts[~tally.recorded, -1]
     return counts[summary.sites.index(site)] if site in summary.sites else counts.sum(axis=0)
 
 
@@ -123,6 +122,25 @@ def moments_of(
     noise = np.sqrt(spread.variance_noise)
     variance = np.clip(guess**2, spread.variance - NOISE_SDS * noise, max(spread.variance, noise))
     return float(spread.mean), float(np.sqrt(variance)) or number.spread
+
+
+def units_of(layout: Layout, summary: api.summaries.Summary) -> dict[str, Units]:
+    """For the numbers whose centre or scale the study left to a range that is far wider than their values.
+
+    A gap counts as the centre, where it would outweigh the other patients and erase the slope. The steps of local
+    training are too short for a number that hardly varies on its scale.
+    """
+    found = {}
+    for name in layout.options.predictors:
+        if isinstance(number := layout.design.variables[name], api.Number):
+            (mean, sd), units = moments_of(layout, summary, name), Units()
+            if number.center is None and abs(mean - number.origin) > MAX_OFF_CENTRE * sd:
+                units = Units(center=float(np.clip(number.nearest_round(mean), *number.range)))
+            if number.scale is None and not layout.is_consensus and number.spread > WIDE * sd:
+                units = units.replace(scale=max(number.nearest_round(sd), number.round_step))
+            if units != Units():
+                found[name] = units
+    return found
 
 
 def width(layout: Layout, summary: api.summaries.Summary, name: str) -> float:

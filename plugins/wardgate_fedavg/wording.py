@@ -79,7 +79,7 @@ def _local_training(layout: Layout) -> str:
 
 
 def _missing(layout: Layout) -> str:
-    constants = "a missing number took the study's centre and a missing category its first level"
+    constants = "a missing number took its centre and a missing category its first level"
     if layout.options.missing == "level":
         return "Missing values had weights of their own."
     if layout.imputes:
@@ -94,6 +94,7 @@ def methods_text(layout: Layout, result: Result) -> str:
         _consensus(layout, result) if layout.is_consensus else _local_training(layout),
         "Sites were weighted " + ("by their training patients." if options.weighting == "size" else "equally."),
         "Numbers were centred and scaled by constants fixed in the study, and categories were one-hot encoded.",
+        *(f"The sites' noisy summaries gave the constants for {layout.design.label(name)}." for name in layout.units),
         _missing(layout),
     ]
     if any(round_.trainers for round_ in result.rounds) and result.rounds[-1].trainers < len(result.rounds[-1].sites):

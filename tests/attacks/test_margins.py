@@ -101,3 +101,29 @@ def test_a_mean_beside_a_count_that_is_exact_by_the_waiver():
     cohort = make_cohort({"v": FLAG}, {"v": values})
     figures = examine(api.Moments(variable="v"), cohort, exact_waiver=True)[0].figures
     assert figures.states == ("exact", "exact", "noisy") and not figures.of_sizes.any()
+
+
+@pytest.mark.parametrize("order", ["planned together", "the model first", "the table first"])
+def test_the_outcome_of_the_one_patient_who_lacks_a_number(order):
+    """A table sums it about the middle of its range, and a model about another centre. They differ by who has it."""
+    rng, variables = np.random.default_rng(0), {"x": api.Number(range=(0, 100)), "death": YES_NO}
+    cohorts = [
+        make_cohort(variables, {"x": np.append(first, rng.uniform(0, 40, 99)), "death": np.arange(100) % 2 == 0})
+        for first in (np.nan, 5, 5)
+    ]
+    model = Glm(
+        family="logistic", outcome="death", columns=(api.One(), api.Value(variable="x", center=20)), coefficients=[0, 0]
+    )
+    drafts = [
+        api.Moments(variable="x", by="death"),
+        api.specialised.Regression(models=(model,), patients="with outcome"),
+    ]
+
+    def exact_sums(drafts, **release):
+        sums = (total(draft, cohorts, **release).figures for draft in drafts)
+        return [figures.select("sum").exact[:2].all() for figures in sums]
+
+    assert exact_sums(drafts) == [True, True]  # each alone
+    predictors = frozenset({"x"} if order == "planned together" else ())
+    found = exact_sums(drafts[::-1] if order == "the model first" else drafts, turns={}, predictors=predictors)
+    assert found == ([False, True] if predictors else [True, False])

@@ -103,12 +103,20 @@ def level_of_short_stays(rng, secret):
     return {"hiv": hiv, "long": is_long, "stay": np.append(60, rng.gamma(2, np.where(is_long, 12, 1.5))[1:].round())}
 
 
+def level_without_stays(rng, secret):
+    """A stay of 20 is ordinary at this site, but not in the level."""
+    stay = np.where(
+        (rng.random(600) < 0.4) & (np.arange(600) > 60), np.ceil(rng.gamma(4, 5, 600)), rng.random(600) < 0.05
+    )
+    return {"hiv": np.append(secret, np.arange(599) < 60), "stay": np.append(20, stay[1:])}
+
+
 def number(rng, secret):
     cd4 = np.append(200 + 600 * secret, rng.normal(500, 150, 299).clip(0, 1500))
     return {"cd4": cd4, "stay": np.append(120, rng.gamma(2, 3, 299).round())}
 
 
-@pytest.mark.parametrize("scene", [rare_level, level_of_short_stays, number])
+@pytest.mark.parametrize("scene", [rare_level, level_of_short_stays, level_without_stays, number])
 def test_an_input_of_a_patient_whose_count_is_far_out(scene, monkeypatch):
     yes_no, names = api.Category(levels=("no", "yes")), tuple(scene(np.random.default_rng(0), 0))
     known = {"hiv": yes_no, "long": yes_no, "cd4": api.Number(range=(0, 1500)), "stay": api.Number(range=(0, 365))}

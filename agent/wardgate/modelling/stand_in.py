@@ -101,7 +101,8 @@ def with_tails(table: StandIn) -> StandIn:
         chosen = values[name][size + at :: len(numbers)]
         drawn = rows.values[name]
         reach = np.nanmean(drawn) + _TAIL_SDS * np.nanstd(drawn) * np.array([-1, 1])
-        chosen[:] = rng.uniform(*reach.clip(*number.range), len(chosen))
+        low, high = reach.clip(*number.range)
+        chosen[:] = rng.uniform(low, high, len(chosen))
     weights = np.append(table.weights, _TAIL_SHARE * table.weights[:added] * size / added)
     return StandIn(Rows.of(rows.variables, values), weights / weights.sum())
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
 from wardgate_gate.models.splines import natural_spline
-from wardgate_gate.record import Record
+from wardgate_gate.record import Record, added
 from wardgate_gate.variables import Number
 
 Cache = dict[Any, Array]
@@ -45,12 +45,22 @@ class Value(_OfVariable):
 
     kind: Literal["value"] = "value"
     centred: bool = True
+    # In place of the study's. They are multiples of the number's `round_step`, so that neither is a patient's value.
+    center: float | None = added(None)
+    scale: float | None = added(None, gt=0)
+
+    def units(self, number: Number) -> tuple[float, float]:
+        """Its centre and scale."""
+        given = [value for value in (self.center, self.scale) if value is not None]
+        if not all(map(number.is_round, given)):
+            raise ValueError(f"the centre and scale of {self.variable} must be multiples of {number.round_step:g}")
+        return number.origin if self.center is None else self.center, self.scale or number.spread
 
     def evaluate(self, rows: Rows, cache: Cache) -> Array:
-        number, values = self.number(rows), rows.values[self.variable]
-        scaled = values - number.origin * self.centred
-        scaled[np.isnan(values)] = number.origin * (not self.centred)
-        scaled /= number.spread
+        (origin, spread), values = self.units(self.number(rows)), rows.values[self.variable]
+        scaled = values - origin * self.centred
+        scaled[np.isnan(values)] = origin * (not self.centred)
+        scaled /= spread
         return scaled
 
 

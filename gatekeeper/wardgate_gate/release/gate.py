@@ -187,6 +187,7 @@ class ReleaseGate:
             noise=Noise(key, repeat.number),
             repeated=terms.repeated,
             complete=frozenset(name for plan in terms.plans.values() for name in plan.needs.inferential),
+            predictors=frozenset(name for plan in terms.plans.values() for name in plan.predictors),
             related=terms.related,
             overlaps=terms.overlaps,
             is_member=repeat.members is not None,

@@ -34,6 +34,7 @@ class Context:
     route: Route = "site"
     repeated: bool = False  # whether the study lets a patient have several rows
     complete: frozenset[str] = frozenset()  # the variables that the study's models all need
+    predictors: frozenset[str] = frozenset()  # those in the totals of its prediction models, which may have gaps
     related: Mapping[str, Sequence[str]] = field(default_factory=dict)  # variable → the others from its column
     overlaps: Overlaps = field(default_factory=dict)
     largest: Mapping[str, int] = field(default_factory=dict)  # see `Members`
@@ -168,6 +169,10 @@ class Context:
     def without_full_noise(self) -> list[str]:
         """What the release has sent by site with less than a patient's noise. No total is exact beside that."""
         return self.choices("sums without full noise")
+
+    def is_first_centre(self, name: str, centre: float) -> bool:
+        """Two exact sums of a number about different centres differ by how many patients have it."""
+        return self.is_first_choice(f"centre of {quoted(name)}", repr(float(centre)))
 
     def is_first_choice(self, subject: str, choice: str) -> bool:
         """Whether this is the first choice that any draft of the release has made about the subject."""

@@ -97,7 +97,9 @@ class Term:
 def _spell(factor: Numeric) -> str:
     if isinstance(factor, Spline):
         return f"spline {factor.index + 1} of {quoted(factor.variable)} at {list(factor.knots)}"
-    return quoted(factor.variable) if factor.centred else f"uncentred {quoted(factor.variable)}"
+    units = (("less", factor.center), ("over", factor.scale))
+    name = " ".join([quoted(factor.variable), *(f"{word} {value!r}" for word, value in units if value is not None)])
+    return name if factor.centred else f"uncentred {name}"
 
 
 class Pair(NamedTuple):
@@ -208,13 +210,13 @@ def _factor_range(factor: Numeric, variables: Variables) -> Interval:
     number = variables[factor.variable]
     if not isinstance(number, Number):
         raise ValueError(f"{factor.variable} is not a number")
-    ends = np.array([*number.range, number.origin])  # a missing value is the centre
     if isinstance(factor, Spline):
         if not all(map(number.is_round, factor.knots)):
             raise ValueError(f"the knots of {factor.variable} must be multiples of {number.round_step:g}")
         values = natural_spline(np.linspace(*number.range, 2049), factor.knots, number.range)[:, factor.index]
         return round(float(values.min()) - 1e-3, 4), round(float(values.max()) + 1e-3, 4)
-    values = (ends - number.origin * factor.centred) / number.spread
+    origin, spread = factor.units(number)  # a missing value is the centre
+    values = (np.array([*number.range, origin]) - origin * factor.centred) / spread
     return float(values.min()), float(values.max())
 
 

@@ -125,10 +125,16 @@ class Moments(Statistic):
         (low, high), rows = number.range, sample.rows
         scaled = np.clip((2 * rows.values[name] - low - high) / (high - low), -1, 1)
         weights, jitter = sample.row_weights(max_rows or 1), SQUARES_JITTER * context.jitter(rows, sample.shared + name)
+        # A prediction model's centre goes first, since noise costs it more than it costs a mean.
+        is_alone = name not in context.predictors and (
+            sample.exact_if is None or context.is_first_centre(name, (low + high) / 2)
+        )
         for group in tables.cells_of(sample, by)[0]:
             recorded = (*group, (name, RECORDED))
             inside = sample.flags(recorded)
             values, exact_if = scaled[inside], sample.conditions(group, [name])
+            if exact_if is not None and not is_alone:
+                exact_if += sample.of_gaps(group, name)
             deviations = values - values.sum() / max(len(values), 1)
             exact = np.array([values.sum(), values @ values + jitter[inside] @ deviations**2])
             block = Block(

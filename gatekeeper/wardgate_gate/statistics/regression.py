@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from wardgate_gate.cohort.criteria import Criterion
-from wardgate_gate.models.columns import Column, variables_of
+from wardgate_gate.models.columns import Column, Value, factors_of, variables_of
 from wardgate_gate.plan import Slot
 from wardgate_gate.protection.blocks import Block, Estimate
 from wardgate_gate.record import Record
@@ -89,7 +89,18 @@ class Regression(Statistic):
             return context.complete_cases(self._modelled, only=self.only)
         if self.only or any(model.offset or model.weights for model in self.models):
             raise ValueError("criteria, offsets and weights need complete cases")
-        return context.everyone(having=[model.outcome for model in self.models])
+        sample = context.everyone(having=[model.outcome for model in self.models])
+        if sample.exact_if is None:
+            return sample
+        factors = (factor for model in self.models for column in model.columns for factor in factors_of(column))
+        moved = [
+            factor.variable
+            for factor in factors
+            if isinstance(factor, Value)
+            and not context.is_first_centre(factor.variable, factor.units(factor.number(sample.rows))[0])
+        ]
+        lacking = sample.count((), (f"who lack any of {moved!r}", sample.rows.lacks_any(moved)), "none")
+        return replace(sample, exact_if=(*sample.exact_if, lacking)) if moved else sample
 
     def blocks(self, context: Context) -> tuple[SumsOutput, Sequence[Block]]:
         sample, sources = self._sample(context), context.cohort.preparation.sources

@@ -181,6 +181,13 @@ class Sample:
         test: Test = "none or k" if is_missing else "k or more"
         return Condition(f"{group.name}, apart from whole sites", patients, test, group.patients)
 
+    def of_gaps(self, cell: Cell, number: str) -> list[Condition]:
+        """What a sum also needs if it could give how many in the cell lack the number."""
+        missing = self.rows.variables[number].missing_code
+        among = f"who lack {quoted(number)}", self.flags(((number, missing),))
+        in_cells = (self._k_here_or_none_at_all(corner, among) for corner in self._corners(cell))
+        return [self._apart_from_whole_sites(number, missing), *in_cells]
+
     def _corners(self, cell: Cell) -> list[Cell]:
         """A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one.
 

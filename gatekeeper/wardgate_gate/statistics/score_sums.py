@@ -182,4 +182,5 @@ def _reach(term: Value | Level, sample: Sample) -> float:
     if isinstance(term, Level):
         return 1.0
     number = term.number(sample.rows)
-    return max(abs(end - number.origin * term.centred) for end in number.range) / number.spread
+    origin, spread = term.units(number)
+    return max(abs(end - origin * term.centred) for end in (*number.range, origin)) / spread

@@ -10,6 +10,7 @@ from tests.support.cohorts import SECRET, context_of
 from wardgate import api
 from wardgate.rounds.totals import gather
 from wardgate_fedavg.comparing import pooled_fit
+from wardgate_fedavg.layout import Layout
 from wardgate_fedavg.method import FedAvg
 from wardgate_fedavg.options import Options
 from wardgate_gate.cohort.preparing import prepare
@@ -34,25 +35,29 @@ class Run:
         return self.done.result
 
     @property
+    def layout(self):
+        return Layout(self.method.options, self.method.design, self.result.units)
+
+    @property
     def exchanges(self):
         return sum(not ask.evaluates_only for ask in self.asks)
 
     def rows(self, part="train"):
         """Of all the sites together."""
-        layout = self.method.layout
+        layout = self.layout
         parts = [layout.rows_of(site.cohort, part) for site in self.sites.values()]
         values = {name: np.concatenate([rows.values[name] for rows in parts]) for name in layout.variables}
-        return api.Rows.of(layout.design.variables, values)
+        return api.Rows.of(self.method.design.variables, values)
 
     def predict(self, weights=None, part="train"):
-        return (self.done.model if weights is None else self.method.layout.predictor(weights)).predict(self.rows(part))
+        return (self.done.model if weights is None else self.layout.predictor(weights)).predict(self.rows(part))
 
     def auc(self, weights=None):
         return roc_auc_score(self.rows("test").values[self.done.model.outcome], self.predict(weights, "test")[:, 1])
 
     def pooled(self):
         cohorts = {name: site.cohort for name, site in self.sites.items()}
-        return pooled_fit(self.method.layout, cohorts, len(self.result.rounds))
+        return pooled_fit(self.layout, cohorts, len(self.result.rounds))
 
 
 def method_of(study, sites, **options):

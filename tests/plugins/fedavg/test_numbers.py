@@ -39,9 +39,9 @@ def test_a_network_learns_an_outcome_with_a_wide_range():
     assert "masked" not in fit.method.methods_text(fit.result)
 
 
-def test_a_count_that_is_mostly_zero_keeps_its_mean_though_the_gate_holds_weights():
+def test_a_count_that_is_mostly_zero_keeps_its_mean():
     fits = [run(*stays(seed, zeros=0.75, longest=365, model="poisson"), seed) for seed in range(4)]
-    assert any("not-trained" in fit.result.withheld.values() for fit in fits)
+    assert not any(fit.result.withheld for fit in fits)
     assert all(len(fit.done.contributors) == 2 for fit in fits)
     assert np.mean([mean_ratio(fit) for fit in fits]) == pytest.approx(1, abs=0.05)
 
@@ -53,7 +53,7 @@ def test_sites_too_small_for_the_model_are_told_so_whatever_the_range():
 
 def test_no_scales_make_the_gate_refuse_the_products_over_one_patient():
     fit = run(*stays(0, max_rounds=1))
-    layout, cohort = fit.method.layout, fit.sites["Site 0"].cohort
+    layout, cohort = fit.layout, fit.sites["Site 0"].cohort
     rows, slot = layout.rows_of(cohort), fit.method.plan().slots["products"]
     first = np.append(api.modelling.build(layout.inputs, rows)[0], layout.targets(rows)[0])
     draft = products.draft(layout, cohort, Scaling(centres=first, scales=np.zeros(len(first))))

@@ -89,9 +89,10 @@ def test_training_stops_without_gain_and_goes_back_from_a_worse_model():
 
 def test_a_warm_start_is_used():
     case = regression(0, "logistic", THREE)
-    weights = tuple(run(*case).result.weights.tolist())
+    first = run(*case)
+    weights = tuple(first.method.summarise(first.result)["weights"])
     fit = run(*case, epochs=1, learning_rate=1e-4, max_rounds=1, warm_start=weights)
-    assert fit.result.weights == pytest.approx(weights, abs=0.1, rel=0.1)
+    assert fit.method.summarise(fit.result)["weights"] == pytest.approx(weights, abs=0.1, rel=0.1)
 
 
 def test_sites_take_turns():

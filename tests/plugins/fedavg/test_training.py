@@ -21,7 +21,7 @@ SMALL_SITES = (400, 300, 200, 30, 12, 5, 1)
 def reference(fit, model="logistic", sample_weight=None):
     """scikit-learn's unpenalised predictions for every training patient."""
     rows = fit.rows()
-    design, outcomes = api.modelling.build(fit.method.layout.inputs, rows), rows.values["y"]
+    design, outcomes = api.modelling.build(fit.layout.inputs, rows), rows.values["y"]
     if model in ("linear", "poisson"):
         regressor = LinearRegression() if model == "linear" else PoissonRegressor(alpha=0, tol=1e-9, max_iter=1000)
         return regressor.fit(design, outcomes).predict(design)[:, None]
@@ -57,7 +57,7 @@ def test_predictors_that_are_missing_together_cost_no_exchange(shared):
     extracts = read_by_site(shared / "data" / "stroke.csv", study, "RXHEP")
     fit = run(study, extracts)
     rows = fit.rows()
-    design = api.modelling.build(fit.method.layout.inputs, rows)
+    design = api.modelling.build(fit.layout.inputs, rows)
     risks = LogisticRegression(tol=1e-8, max_iter=1000).fit(design, rows.values["death"]).predict_proba(design)
     assert fit.exchanges == 3
     assert np.quantile(np.abs(fit.predict() - risks), 0.99) < 0.01
@@ -114,7 +114,7 @@ def test_equal_weights_approach_the_fit_that_weighs_sites_equally():
 @pytest.mark.parametrize("sizes", [(2000, 1000, 500, 20, 3), (1500, 1500)], ids=["totals", "two sites"])
 def test_a_network_learns_a_curved_truth_as_well_as_scikit_learn(sizes):
     fit = run(*curved(0, sizes), model="mlp", cross_evaluate=False)
-    layout, train, test = fit.method.layout, fit.rows(), fit.rows("test")
+    layout, train, test = fit.layout, fit.rows(), fit.rows("test")
     theirs = MLPClassifier(layout.hidden, solver="lbfgs", alpha=0.003 * len(train), random_state=0)
     risks = theirs.fit(api.modelling.build(layout.inputs, train), train.values["y"]).predict_proba(
         api.modelling.build(layout.inputs, test)
@@ -211,7 +211,7 @@ def test_chained_imputation_uses_the_other_predictors():
 @pytest.mark.parametrize("hidden", [(2,), (4, 3, 3)])
 def test_a_network_trained_at_two_sites_neither_dies_nor_runs_away(hidden):
     fit = run(*fedmann_pair(1), 1, model="mlp", hidden=hidden, max_rounds=2)
-    train, test = (api.modelling.build(fit.method.layout.inputs, fit.rows(part)) for part in ("train", "test"))
+    train, test = (api.modelling.build(fit.layout.inputs, fit.rows(part)) for part in ("train", "test"))
     scores = LogisticRegression().fit(train, fit.rows().values["y"]).decision_function(test)
     assert min(fit.auc(), fit.auc(fit.pooled())) > roc_auc_score(fit.rows("test").values["y"], scores) - 0.03
     assert np.abs(fit.asks[1].task.weights).max() < 10
