@@ -169,7 +169,10 @@ class Risks:
         """Contrasts of a logistic regression's coefficients, with Wald intervals. Empty where it has no maximum."""
         patients = self.patients.sum(axis=0)
         # The optimiser wants columns of unit size that are not correlated.
-        to_standard = np.linalg.pinv(np.linalg.qr(columns * np.sqrt(patients / patients.sum())[:, None], mode="r"))
+        triangle = np.linalg.qr(columns * np.sqrt(patients / patients.sum())[:, None], mode="r")
+        if len(triangle) < columns.shape[1]:  # the model gives fewer distinct risks than there are columns
+            return []
+        to_standard = np.linalg.pinv(triangle)
         columns, contrasts = columns @ to_standard, contrasts @ to_standard
         totals, ridge = self.patients[0] @ columns, 1e-9 * np.eye(len(to_standard))
         fit = fit_logistic(columns, offset, patients, totals, ridge)

@@ -146,3 +146,8 @@ def test_the_meta_analysis():
     )
     spread = np.sqrt(expected.tau2 + expected.sd_eff_w_re**2)
     assert found.prediction == pytest.approx(t.interval(0.95, 3, expected.mean_effect_re, spread))
+
+
+def test_a_model_that_gives_only_two_risks_has_a_slope_and_no_calibration_curve():
+    found = ev.local(scores("a"), held_out({"a": 1.0 * (DATA["a"] > np.median(DATA["a"])), "y": Y})).result(0, 1)
+    assert "slope" in found.figures and "calibration" not in found.curves
