@@ -44,7 +44,8 @@ def _add_terms(effects: dict[str, api.Array], terms: api.Network, weight: float,
         values = by_code.setdefault(term.variable, np.zeros(variable.missing_code))
         if isinstance(term, api.Value) and isinstance(variable, api.Number):
             middles = np.convolve(variable.edges, [0.5, 0.5], "valid")
-            values += value * np.clip((middles - variable.origin) / variable.spread, -2, 2)
+            origin, spread = term.units(variable)
+            values += value * np.clip((middles - origin) / spread, -2, 2)
         elif isinstance(term, api.Level) and isinstance(variable, api.Category) and term.level:
             values[variable.levels.index(term.level)] = value
     for name, values in by_code.items():

@@ -53,7 +53,7 @@ class MetaModel:
 
     @cached_property
     def all_terms(self) -> tuple[terms.Term, ...]:
-        return terms.terms_of(self.stack.predictors, self.design)
+        return terms.terms_of(self.stack.predictors, self.design, self.stack.lines)
 
     def _traits_of(self, site: str) -> list[float]:
         """A site that sent no trees is taken to have the usual rate."""
@@ -130,7 +130,8 @@ class MetaModel:
 
     def _not_learned(self, has_term: api.Array) -> dict[str, tuple[str, ...]]:
         """What neither the trees nor a term learned. A number has no levels, so its entry is empty."""
-        with_term = {term for term, has in zip(self.all_terms, has_term, strict=True) if has}
+        plain = terms.terms_of(self.stack.predictors, self.design)
+        with_term = {term for term, has in zip(plain, has_term, strict=True) if has}
         every = [term for term in terms.terms_of(self.options.predictors, self.design) if not terms.is_missing(term)]
         found: dict[str, tuple[str, ...]] = {}
         for term, known in zip(every, terms.learned_by_trees(self.stack.forests, every, self.design), strict=True):

@@ -44,12 +44,18 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
     def _has_test_part(self) -> bool:
         return self.design.split.has("test") or bool(self.design.evaluate_only)
 
+    @property
+    def _numbers(self) -> list[str]:
+        return terms.unscaled_numbers(self.options, self.design)
+
     def plan(self) -> api.Plan:
         options = self.options
         options.check(self.design)
         names, purpose = (options.outcome, *options.predictors), f"Patients by {self.design.label(options.outcome)}"
         counts = api.Slot(kind="counts", purpose=purpose, variables=names[:1], exchanges=(1,), required=False)
         slots = {OUTCOMES: counts, ALL_OUTCOMES: counts.replace(exchanges=(2,), total=True)}
+        of_numbers = api.summaries.slots(self.design, self._numbers)
+        slots |= {name: slot for name, slot in of_numbers.items() if slot.kind == "moments"}
         for level, label in self._labels.items():
             slot = api.Slot(kind="forest", purpose=f"Decision trees for {label}", variables=names, required=False)
             slots[f"trees {level}"] = slot.replace(exchanges=(1,), size=options.trees, shape=(2**options.depth,))
@@ -96,6 +102,8 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
     def _trees(self, site: api.Site) -> api.Answer:
         outcome = self.options.outcome
         drafts: dict[str, api.Draft | Sequence[api.Draft]] = {OUTCOMES: api.Counts(variables=(outcome,))}
+        of_numbers = api.summaries.drafts(site.cohort, self._numbers)
+        drafts |= {name: draft for name, draft in of_numbers.items() if isinstance(draft, api.Moments)}
         codes = site.cohort.train.only(outcome).having(outcome).first.codes(outcome)
         # The gate refuses all of these too, and in the same words. This only saves training.
         thin = [level for level in self._labels if np.bincount(codes >= level, minlength=2).min() < site.cohort.k]
@@ -108,7 +116,8 @@ class Stacking(api.Method[Options, Progress, Progress, Stacked]):
 
     def combine(self, state: Progress, replies: api.Replies) -> api.Ask | api.Done:
         if not state.stacks:
-            state = Progress(stacks=tuple(self._gather(level, replies) for level in self._labels))
+            lines = terms.narrow_lines(api.summaries.gather(self.design, replies, self._numbers))
+            state = Progress(stacks=tuple(self._gather(level, replies).replace(lines=lines) for level in self._labels))
             return api.Ask(state, state)
         if state.fitted:
             names = variants.names(state.stacks, self.options)

@@ -50,6 +50,7 @@ class _Subnetworks:
             forests=forests,
             patients=self.stack.patients[chosen],
             predictors=terms.choose_predictors(forests, options, self.design),
+            lines=self.stack.lines,
         )
         model, events = MetaModel(stack, options, self.design), rows.codes(options.outcome) >= stack.level
         of_terms = api.modelling.build(model.all_terms, rows)

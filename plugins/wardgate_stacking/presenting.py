@@ -121,7 +121,9 @@ def _term_label(term: Term, name: str, design: api.Design) -> str:
     if isinstance(term, api.Level):
         return f"{name} = {term.level}" if term.level else f"{name} missing"
     number = design.number(term.variable, "predictors")
-    return f"{name}, per {f'{number.spread:g} {number.unit}'.strip()} above {number.origin:g}"
+    origin, spread = term.units(number)
+    within = f", from {origin - term.limit * spread:g} to {origin + term.limit * spread:g}" if term.limit else ""
+    return f"{name}, per {f'{spread:g} {number.unit}'.strip()} above {origin:g}{within}"
 
 
 def _terms(result: Stacked, labels: dict[int, str], design: api.Design) -> list[api.Table]:

@@ -28,6 +28,7 @@ class Stack(api.Record):
     forests: tuple[specialised.Forest, ...]
     patients: api.Integers  # at each of them, with noise
     predictors: tuple[str, ...] = ()  # those that have terms in the meta-model
+    lines: tuple[api.Value, ...] = ()  # the terms of numbers that have a centre and scale from the sites' summaries
     current: tuple[float, ...] = ()  # the coefficients at which the next sums are taken. Empty once it is fitted
     meta: Meta | None = None
     trait_effects: dict[str, float] = {}  # on the log-odds

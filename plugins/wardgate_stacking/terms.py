@@ -11,18 +11,37 @@ from wardgate_stacking.options import MAX_TERMS, Options
 
 Term = api.Value | api.Level
 MAX_LEADING = 60  # predictors that get terms though the trees learned them. Each adds noise to the others
+MAX_SCALE = 2.5  # the study's, in a number's SDs
+LIMIT = 3  # in its own scales. The noise then follows this, and not the range
 
 
-def terms_of(names: Iterable[str], design: api.Design) -> tuple[Term, ...]:
+def unscaled_numbers(options: Options, design: api.Design) -> list[str]:
+    """The predictors whose centre and scale the study leaves to their range."""
+    variables = ((name, design.variables[name]) for name in options.predictors)
+    return [name for name, its in variables if isinstance(its, api.Number) and its.center is its.scale is None]
+
+
+def narrow_lines(summary: api.summaries.Summary) -> tuple[api.Value, ...]:
+    """For the numbers that fill little of their range. Its grid is too coarse for trees, and its scale adds noise."""
+    lines = []
+    for name, tally in summary.tallies.items():
+        number, (patients, mean, _) = tally.variable, tally.pooled()
+        if isinstance(number, api.Number) and patients and number.spread > MAX_SCALE * tally.scale:
+            center, scale = (number.nearest_round(value) for value in (float(mean), tally.scale))
+            lines.append(api.Value(variable=name, center=center, scale=max(scale, number.round_step), limit=LIMIT))
+    return tuple(lines)
+
+
+def terms_of(names: Iterable[str], design: api.Design, lines: Sequence[api.Value] = ()) -> tuple[Term, ...]:
     """A straight line or a term for every level, and a term for missing.
 
     No level is the reference. The prior draws each toward the others, so one that has no term is scored as a usual one.
     """
-    terms: list[Term] = []
+    terms, own = list[Term](), {line.variable: line for line in lines}
     for name in names:
         variable = design.variables[name]
         if isinstance(variable, api.Number):
-            terms.append(api.Value(variable=name))
+            terms.append(own.get(name) or api.Value(variable=name))
         else:
             terms += [api.Level(variable=name, level=level) for level in variable.levels]
         terms.append(api.Level(variable=name, level=None))
@@ -44,7 +63,7 @@ def learned_by_trees(forests: Sequence[specialised.Forest], terms: Sequence[Term
     def is_learned(term: Term) -> bool:
         variable, used_cuts = design.variables[term.variable], cuts.get(term.variable, set())
         if isinstance(term, api.Value):
-            return any(0 < cut < variable.missing_code for cut in used_cuts)
+            return not term.scale and any(0 < cut < variable.missing_code for cut in used_cuts)
         if term.level is None or isinstance(variable, api.Number):
             return variable.missing_code in used_cuts
         code, codes = variable.levels.index(term.level), set(range(variable.missing_code))

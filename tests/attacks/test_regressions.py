@@ -133,6 +133,17 @@ def test_a_knot_or_a_criterion_at_an_exact_age_is_refused():
             total(draft, [site(0), site(1), site(2)])
 
 
+@pytest.mark.parametrize("own", [{"center": 47.123}, {"scale": 1.2345}, {"limit": 1}])
+def test_a_numbers_own_units_cannot_be_a_patients_value_or_a_cut(own):
+    variables = {"age": api.Number(range=(0, 100)), "y": api.Category(levels=("no", "yes"))}
+    cohort = make_cohort(variables, {"age": np.arange(60), "y": np.arange(60) % 2})
+    model = api.specialised.Glm(
+        family="logistic", outcome="y", columns=(api.One(), api.Value(variable="age", **own)), coefficients=[0, 0]
+    )
+    with pytest.raises(ValueError, match=r"must be multiples of|may not have a limit"):
+        examine(api.specialised.Regression(models=(model,)), cohort)
+
+
 def test_a_model_that_reads_its_outcome_is_refused():
     cohorts = [site(0), site(1), site(2)]
     with pytest.raises(AssertionError, match="outside-plan"):

@@ -48,6 +48,7 @@ class Value(_OfVariable):
     # In place of the study's. They are multiples of the number's `round_step`, so that neither is a patient's value.
     center: float | None = added(None)
     scale: float | None = added(None, gt=0)
+    limit: int | None = added(None, gt=0)  # it is clipped at ± this. Not in sums that can be exact
 
     def units(self, number: Number) -> tuple[float, float]:
         """Its centre and scale."""
@@ -61,7 +62,7 @@ class Value(_OfVariable):
         scaled = values - origin * self.centred
         scaled[np.isnan(values)] = origin * (not self.centred)
         scaled /= spread
-        return scaled
+        return scaled.clip(-self.limit, self.limit) if self.limit else scaled
 
 
 class Level(_OfVariable):

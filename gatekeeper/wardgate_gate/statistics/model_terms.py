@@ -215,6 +215,8 @@ def _factor_range(factor: Numeric, variables: Variables) -> Interval:
             raise ValueError(f"the knots of {factor.variable} must be multiples of {number.round_step:g}")
         values = natural_spline(np.linspace(*number.range, 2049), factor.knots, number.range)[:, factor.index]
         return round(float(values.min()) - 1e-3, 4), round(float(values.max()) + 1e-3, 4)
+    if factor.limit:  # two limits could differ by one patient
+        raise ValueError(f"{factor.variable} may not have a limit in a model's sums")
     origin, spread = factor.units(number)  # a missing value is the centre
     values = (np.array([*number.range, origin]) - origin * factor.centred) / spread
     return float(values.min()), float(values.max())

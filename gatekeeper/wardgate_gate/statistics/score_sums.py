@@ -178,9 +178,10 @@ class ScoreSums(Statistic):
 
 
 def _reach(term: Value | Level, sample: Sample) -> float:
-    """The largest size of a term, from the study alone."""
+    """The largest size of a term. It depends on no patient."""
     if isinstance(term, Level):
         return 1.0
     number = term.number(sample.rows)
     origin, spread = term.units(number)
-    return max(abs(end - origin * term.centred) for end in (*number.range, origin)) / spread
+    reach = max(abs(end - origin * term.centred) for end in (*number.range, origin)) / spread
+    return min(reach, term.limit or reach)

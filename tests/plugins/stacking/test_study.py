@@ -225,3 +225,20 @@ def test_a_result_of_version_1_gives_its_saved_model_and_a_sites_copy(host, tmp_
     adapted = method.adapt(result, api.Site("Northgate", cohort, 3, None, None))
     rows = cohort.for_model("relapse").first
     assert adapted.blocks and adapted.model.risks(rows).mean() == pytest.approx(rows.codes("relapse").mean(), abs=0.02)
+
+
+def test_a_number_that_fills_two_steps_of_its_grid_keeps_its_effect(host):
+    rng = np.random.default_rng(0)
+    variables = {"marker": {"type": "number", "range": [0, 600]}, "y": {"type": "category", "levels": ["no", "yes"]}}
+    analysis = {"method": "stacking", "outcome": "y", "predictors": ["marker"], "trees": 40}
+    narrow = check_strictly(Study, {"title": "A study", "variables": variables, "analyses": {"risk": analysis}})
+
+    def drawn(size):
+        marker = rng.gamma(4, 3, size)
+        return {"marker": marker, "y": 1 * (rng.random(size) < api.modelling.sigmoid(0.16 * (marker - 16)))}
+
+    rehearsal = play(narrow, {site: make_extract(narrow.gate_variables(), drawn(600)) for site in "abc"}, host=host)
+    new = drawn(5000)
+    risks = saved_model(rehearsal).predict(api.Rows.of(narrow.gate_variables(), new))[:, 1]
+    assert roc_auc_score(new["y"], risks) > roc_auc_score(new["y"], new["marker"]) - 0.01
+    assert risks.mean() == pytest.approx(new["y"].mean(), abs=0.03)
