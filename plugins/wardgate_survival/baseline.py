@@ -14,6 +14,7 @@ MAX_BANDS = 8
 MAX_KNOTS = 4
 _EVENTS_A_KNOT = 50
 _EVENT_TIMES = 101
+_FULL_WEIGHT = 0.25  # the expected events with which a patient counts as one, in the gate's locks
 
 
 def event_quantiles(
@@ -31,15 +32,27 @@ def _person_time(table: LifeTable) -> api.Array:
     return np.maximum(table.at_risk - table.events.sum(axis=0) / 2, 0) * np.diff(table.edges)
 
 
+def _with_open_pieces(knots: Sequence[float], table: LifeTable, cause: int, k: int) -> tuple[float, ...]:
+    """A spline is exact only if those who leave in each piece have k events, and k of them carry weight.
+
+    Those who leave early carry little. Tied times may all lie at a bin's end, so a bin counts in that end's piece.
+    """
+    events = table.events[cause]
+    hazards = events / np.maximum(table.at_risk, k)
+    carrying = table.leaving * np.clip((hazards.cumsum() - hazards / 2) / _FULL_WEIGHT, 0, 1)
+    kept = [0.0]
+    for knot in knots:
+        inside = (kept[-1] <= table.edges[1:]) & (table.edges[1:] < knot)
+        if events[inside].sum() >= 2 * k and carrying[inside].sum() >= 3 * k:
+            kept.append(knot)
+    return tuple(kept[1:])
+
+
 def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k: int) -> Fit:
     """The stratified fit so far, with a spline of the log hazard that starts from the life table's."""
-    if fit.protective:  # its coefficient puts noise on every sum, and the baseline's then run away
-        raise api.Refusal(
-            "A level has many patients but almost no events, which a shared baseline cannot allow for. "
-            'Join it to another level, or set baseline = "site".'
-        )
     cause, bins = fit.model.cause - 1, table.followed(k)
     knots = event_quantiles(table, time, int(min(table.events[cause].sum() // _EVENTS_A_KNOT, MAX_KNOTS)) + 1, cause)
+    knots = _with_open_pieces(knots, table, cause, k)
     splines = [api.modelling.Spline(variable=name, knots=knots, index=index) for index in range(len(knots) + 1)]
     middles = np.maximum((table.edges[1:] + table.edges[:-1])[bins] / 2, time.range[0])
     design = api.modelling.build([api.One(), *splines], api.Rows.of({name: time}, {name: middles}))
@@ -66,6 +79,8 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
         spread=fit.spread,
         references=fit.references,
         used_at=without_slopes,
+        ask_at=api.rounded([found[0] + fit.ask_at[0], *fit.ask_at[1:], *found[1:]] if fit.ask_at.size else []),
+        forecast=fit.forecast,
     )
 
 

@@ -48,6 +48,12 @@ class CoxModels:
         crossed = (api.modelling.with_interaction(predictors, self.exposure, name) for name in self.options.subgroups)
         return [self._terms(predictors), *map(self._terms, crossed)] if predictors else []
 
+    @property
+    def categories(self) -> list[str]:
+        """Those that any of its models has."""
+        names = dict.fromkeys(name for terms in self.terms for name in terms.variables)
+        return [name for name in names if isinstance(self.design.variables[name], api.Category)]
+
     def check(self) -> None:
         options = self.options
         outcomes = (options.time, options.event)
@@ -115,7 +121,8 @@ class CoxModels:
         for at in fit.references:
             (name,) = terms.columns[at].uses
             first = self.design.category(name, "predictors").levels[0]
-            held |= {f"{name}[{first}]": "too few events", terms.labels[at]: "reference"}
+            held |= {f"{name}[{first}]": "too few patients", terms.labels[at]: "reference"}
+        distance, *of_subgroups = (0 if fitted.is_within_noise else fitted.distance for fitted in fits)
         return Model(
             cause=self.causes[fit.model.cause - 1],
             coefficients=api.modelling.coefficients(terms, estimates, fit.covariance, skip=skip),
@@ -126,7 +133,8 @@ class CoxModels:
             exact=fit.exact and not fit.thin,
             noisy=fit.noisy,
             partial=fit.partial,
-            distance=max((fitted.distance for fitted in fits if not fitted.is_within_noise), default=0),
+            distance=distance,
+            subgroup_distances=dict(zip(self.options.subgroups, of_subgroups, strict=True)),
             subgroups=tuple(map(self._subgroups, self.options.subgroups, self.terms[1:], fits[1:])),
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from wardgate import api
 from wardgate.api import modelling, specialised
 from wardgate_survival import stand_in
-from wardgate_survival.levels import new_references
+from wardgate_survival.levels import CELL_ERROR, Forecast, Levels, Patients, new_references
 from wardgate_survival.sums import NOISE_SDS, Sums
 
 MIN_CAP, MAX_CAP = 2, 12
@@ -18,6 +18,7 @@ _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise k
 _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
 _MAX_STEP = 3  # as the root mean square change in the log hazard
+_SHORT_STEP = 1  # standard errors: over a shorter one, a forecast is missed mainly by the gate's jitter
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
@@ -45,7 +46,7 @@ class Fit(api.Record):
     distance: float = modelling.UNKNOWN_DISTANCE  # of an estimate from the maximum, in standard errors
     collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others or, within strata, from the site
     unlearned: tuple[int, ...] = ()  # columns held at their start: their sums were hidden, or mostly noise
-    protective: tuple[int, ...] = ()  # the gate's columns of levels with few events, but many expected
+    forecast: Forecast | None = None  # for the next round
     references: tuple[int, ...] = ()  # levels held at 0, because nobody has their category's first level
     thin: tuple[int, ...] = ()
     exact: bool = False
@@ -74,22 +75,22 @@ class Fit(api.Record):
             return self.rounds >= _NOISY_ROUNDS + int(self.model.shared)
         return self.distance < TOLERANCE
 
-    def advance(self, variables: modelling.Variables, sums: Sums) -> "Fit":
+    def advance(self, variables: modelling.Variables, sums: Sums, patients: Patients) -> "Fit":
         """After the total of `asked`."""
         if self._is_setback(sums):
             return self._with_shorter_step(sums)
-        model, score = self.asked, _usable_score(sums, shared=self.model.shared)
-        # A protective level's coefficient falls until noise hides its shortfall of events, and then it stays.
-        is_protective = sums.is_protective | np.isin(np.arange(len(score)), self.protective)
-        score[is_protective & ~sums.is_protective] = 0
+        model, levels = self.asked, Levels(sums, patients, self.forecast)
+        sums, score = levels.sums, _usable_score(levels.sums)
         if model.shared:
             design, weights = stand_in.shared(variables, model.columns, sums, self.moments, self.event_times)
         else:
             design, weights = stand_in.stratified(variables, model.columns, sums, score)
-        expected = design.T * weights @ design * sums.total_events
+        weights = levels.reweighted(design, weights)
+        centred = design if model.shared else design - weights @ design
+        expected = centred.T * weights @ centred * sums.total_events
         expected += np.diag(1e-6 * expected.diagonal() + 1e-9)
-        information = sums.in_own_columns(modelling.shrunk(sums.information, expected))
-        fit = self._with_held_columns(sums)
+        information = sums.in_own_columns(levels.completed(modelling.shrunk(sums.information, expected), expected))
+        fit = self._with_held_columns(sums, patients)
         fit = fit.replace(rounds=self.rounds + 1, means=sums.means, used_at=model.coefficients, is_set_aside=False)
         if not model.shared:
             fit = fit.replace(moments=stand_in.moments_of(sums, np.zeros(len(sums.columns))))
@@ -99,38 +100,45 @@ class Fit(api.Record):
 
         # From here on, arrays are for the free columns.
         block, change, at = np.ix_(free, free), sums.change[:, free], model.coefficients[free]
-        design, has_noise = design @ change, sums.made_of(~sums.score.exact)[free]
-        is_noisy, has_exact_information = bool(has_noise.all()), not sums.information.variances.diagonal()[1:].any()
+        rows, has_noise = centred @ change, sums.made_of(~sums.score.exact)[free]
+        is_noisy = bool(has_noise.all()) and not levels.thin
+        has_exact_information = not sums.information.variances.diagonal()[1:].any()
         has_exact_information &= bool(sums.information.exact[1:, 1:].all())
         floor = 0.3 if not has_exact_information else 0.05 if sums.information.variances.any() else 1e-6
         at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
-        of_noise = modelling.sandwich(at_start, change.T * sums.score.variances @ change)
-        has_prior = (np.array(free) > 0) & ~sums.made_of(is_protective)[free]
-        score = _with_prior(change.T @ score, at_start, of_noise, at, has_prior)
-        unconfined, of_noise = of_noise.diagonal(), _confined(of_noise, has_noise)
-        objective = _objective(design, weights, sums.total_events, shared=model.shared)
-        moves, at_end = _step(objective, score, at_start, has_noise)
+        of_score = change.T @ levels.noise @ change
+        prior = change.T @ _prior(sums) @ change
+        score = _with_prior(change.T @ score, at_start, modelling.sandwich(at_start, of_score) @ prior, at)
+        objective = _objective(rows, weights, sums.total_events, shared=model.shared)
+        # A level with almost no events lies far beyond Newton's step, and `Levels` has given it a maximum.
+        is_bounded = ~sums.made_of(~sums.score.exact & ~sums.is_level)[free] & (not is_noisy)
+        moves, at_end = _step(objective, score, at_start, np.where(has_noise, np.where(is_bounded, 5, 0.5), np.inf))
         # Noise can leave a direction with no curvature, and a step in it without end.
-        found = at + moves / max(math.sqrt(weights @ (design @ moves) ** 2) / _MAX_STEP, 1)
-        if not has_exact_information:  # the noisy copy is already the information at the maximum
+        found = at + moves / max(math.sqrt(weights @ (rows @ moves) ** 2) / _MAX_STEP, 1)
+        if is_noisy:  # the noisy copy is already the information at the maximum
             at_end = at_start
+        of_noise = modelling.sandwich(at_end, of_score)
+        unconfined, of_noise = of_noise.diagonal(), _confined(of_noise, prior, has_noise)
         of_sampling = modelling.sandwich(at_end, _score_covariance(model, sums, free, at_start, at_end))
+        unmeasured = levels.unmeasured * of_sampling
         averaged = self.rounds - int(model.shared)
         if is_noisy and self.noisy and averaged > 1:  # each round's noise is fresh
             found, of_noise = at + (found - at) / averaged, of_noise / averaged
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
-        estimates[free], covariance[block] = found, of_sampling + of_noise
+        estimates[free], covariance[block] = found, of_sampling + of_noise + unmeasured
         variances = covariance.diagonal()[free]
-        counted_moves = np.where(is_noisy | ~has_noise, found - at, 0)
+        # Each round's noise is fresh, and what that explains is no lack of convergence.
+        shift = at_start @ (found - (at if self.is_set_aside else self.model.coefficients[free]))
+        by_noise = NOISE_SDS * np.sqrt(2 * of_score.diagonal()) + np.sqrt(levels.unmeasured * at_start.diagonal())
+        counted_moves = found - at if is_noisy else np.linalg.solve(at_start, shift - shift.clip(-by_noise, by_noise))
         # An estimate takes up noise from other columns too, such as those of a thin first level.
-        is_thin = (unconfined > np.where(has_noise, 0.05, 0.2) * variances) & (not is_noisy)
+        is_thin = (unconfined + unmeasured.diagonal() > np.where(has_noise, 0.05, 0.2) * variances) & (not is_noisy)
         # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
         is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
-        # It cannot do that for the baseline, or for a level that fills much of the risk sets.
-        is_tiny &= ~self._is_baseline(sums.columns) & ~is_protective
-        ask_at = modelling.without_effect(estimates, sums.change_with_constant, is_tiny)
-        distance = _distance_left(counted_moves, variances, design, weights) if self.rounds else self.distance
+        is_tiny &= ~self._is_baseline(sums.columns)
+        ask_at, forecast = levels.to_ask(model.coefficients, estimates, is_tiny, design, weights)
+        distance = _distance_left(counted_moves, variances, rows, weights) if self.rounds else self.distance
         are_both_exact = self.exact and has_exact_information and not has_noise.any()
         if are_both_exact and self.used_at.size and fit.held == self.held:
             now = modelling.sandwich(at_start, _score_covariance(model, sums, free, at_start, at_start))
@@ -138,11 +146,11 @@ class Fit(api.Record):
             distance = max(distance, _forecast_lag(self.covariance[block], now, last_moves, moves))
         return fit.replace(
             model=model.replace(coefficients=api.rounded(estimates, 8)),
-            ask_at=ask_at if is_tiny[1:].any() else np.zeros(0),
+            ask_at=ask_at if has_noise.any() and not is_noisy else np.zeros(0),
             covariance=covariance,
             spread=self.spread if model.shared else math.sqrt(found @ at_end @ found / sums.total_events),
             distance=distance,
-            protective=tuple(np.flatnonzero(is_protective).tolist()),
+            forecast=forecast,
             thin=tuple(np.array(free)[is_thin].tolist()),
             exact=not has_noise.any(),
             noisy=is_noisy,
@@ -166,10 +174,11 @@ class Fit(api.Record):
             rounds=self.rounds + 1 if self.rounds else 0,  # a shared baseline may have no estimates yet
             ask_at=api.rounded(ask_at, 8),
             min_cap=round(min(sums.total_events / _EVENTS_PER_CAP, MAX_CAP), 1) if may_raise else 0,
+            forecast=self.forecast and self.forecast.replace(errors=self.forecast.errors + CELL_ERROR),
             is_set_aside=True,
         )
 
-    def _with_held_columns(self, sums: Sums) -> "Fit":
+    def _with_held_columns(self, sums: Sums, patients: Patients) -> "Fit":
         """Holds each column whose sums are of no use or, at first, that adds nothing to the ones before it."""
         columns, has_noise = self.model.columns, sums.made_of(~sums.score.exact)
         is_baseline = self._is_baseline(columns)
@@ -180,7 +189,7 @@ class Fit(api.Record):
         fit = self.replace(unlearned=tuple(sorted(unlearned)))
         if self.rounds:  # later sums have more noise
             return fit
-        references = self.references if self.model.shared else new_references(columns, sums)
+        references = self.references if self.model.shared else new_references(columns, sums, patients)
         collinear, kept, sent = list[int](), list[int](), sums.in_own_columns(sums.information.values)
         for at in range(0 if self.model.shared else 1, len(columns)):
             if at in unlearned or at in references or has_noise[at]:
@@ -197,28 +206,34 @@ class Fit(api.Record):
         return np.array([self.model.shared and column.uses == self.model.columns[-1].uses for column in columns])
 
 
-def _usable_score(sums: Sums, *, shared: bool) -> api.Array:
+def _usable_score(sums: Sums) -> api.Array:
     """Noise must not leave a level with no events, or none expected: the likelihood would have no maximum."""
     score = sums.score.values.copy()
-    if not shared:
+    if not sums.shared:
         score[0] = 0
     events = np.clip(sums.events.values, 0.5, max(sums.total_events - 0.5, 0.5))
     possible = np.clip(score, -0.9 * (sums.total_events - events), 0.9 * events)
     return np.where(sums.is_level & ~sums.score.exact, possible, score)
 
 
-def _with_prior(
-    score: api.Array, information: api.Array, of_noise: api.Array, at: api.Array, has_prior: api.Array
-) -> api.Array:
+def _prior(sums: Sums) -> api.Array:
+    """Its precision, for the gate's columns. A level is drawn towards the others' mean, as the first may be thin."""
+    are_alike = (sums.categories == sums.categories[:, None]) & (sums.categories != "")
+    precision = -(are_alike / np.maximum(are_alike.sum(axis=0), 1))
+    np.fill_diagonal(precision, np.arange(len(precision)) > 0)
+    return np.asarray(precision / modelling.PRIOR_SD**2)
+
+
+def _with_prior(score: api.Array, information: api.Array, pull: api.Array, at: api.Array) -> api.Array:
     """The score that leads to Newton's estimate, with each slope drawn towards 0 as far as its noise warrants."""
     target = at + np.linalg.solve(information, score)
-    drawn_in = np.linalg.solve(np.eye(len(at)) + of_noise * has_prior / modelling.PRIOR_SD**2, target)
+    drawn_in = np.linalg.solve(np.eye(len(at)) + pull, target)
     return information @ (drawn_in - at)
 
 
-def _confined(of_noise: api.Array, has_noise: api.Array) -> api.Array:
+def _confined(of_noise: api.Array, prior: api.Array, has_noise: api.Array) -> api.Array:
     """The prior keeps a thin level's estimate from straying, so the other terms feel only that much of its noise."""
-    drawn_in = np.linalg.solve(np.eye(len(of_noise)) + of_noise / modelling.PRIOR_SD**2, of_noise)
+    drawn_in = np.linalg.solve(np.eye(len(of_noise)) + of_noise @ prior, of_noise)
     return np.where(np.outer(has_noise, has_noise), of_noise, drawn_in)
 
 
@@ -237,13 +252,13 @@ def _objective(design: api.Array, weights: api.Array, events: float, *, shared: 
 
 
 def _step(
-    objective: modelling.Objective, score: api.Array, information: api.Array, has_noise: api.Array
+    objective: modelling.Objective, score: api.Array, information: api.Array, slack: api.Array
 ) -> tuple[api.Array, api.Array]:
-    """To the stand-in's maximum, or Newton's step where noise has left it without one."""
+    """To the stand-in's maximum, or Newton's step where noise has left it without one, or over `slack` beyond."""
     moves, at_end = modelling.maximise(objective, np.zeros(len(score)), score, information)
     plain = np.linalg.solve(information, score)
-    has_run_away = (has_noise & (np.abs(moves) > np.abs(plain) + 0.5)).any()
-    return plain if has_run_away else moves, at_end
+    has_run_away = (np.abs(moves) > np.abs(plain) + slack).any()
+    return (plain, information) if has_run_away else (moves, at_end)
 
 
 def _score_covariance(
@@ -266,7 +281,7 @@ def _forecast_lag(forecast: api.Array, covariance: api.Array, last_moves: api.Ar
     errors = np.sqrt(covariance.diagonal())
     missed = np.abs(np.log(forecast.diagonal() / covariance.diagonal()))
     last, lengths = np.abs(last_moves / errors), np.abs(moves / errors)
-    shares = lengths / np.maximum(np.maximum(last, lengths), 1e-9)
+    shares = lengths / np.maximum(np.maximum(last, lengths), _SHORT_STEP)
     return float((missed * shares * np.maximum(lengths / 2, 1)).max())
 
 

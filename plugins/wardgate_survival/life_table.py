@@ -71,6 +71,11 @@ class LifeTable:
         return self.to_at_risk @ self.values
 
     @property
+    def leaving(self) -> api.Array:
+        """In each bin, for any reason."""
+        return self.events.sum(axis=0) + self._positions[2][1:] @ self.values
+
+    @property
     def patients(self) -> float:
         return float(self.events.sum() + self._positions[2].sum(axis=0) @ self.values)
 

@@ -3,6 +3,7 @@
 from wardgate import api
 from wardgate.api import specialised
 from wardgate_survival.fitting import Fit
+from wardgate_survival.levels import Patients
 
 
 class TableTask(api.Record):
@@ -87,6 +88,7 @@ class Task(api.Record):
     """With nothing in it, it asks for the first exchange's counts."""
 
     table: TableTask | None = None
+    counts_levels: bool = False
     log_rank: tuple[specialised.Hazards, ...] = ()
     models: tuple[specialised.Hazards, ...] = ()
     treatment: specialised.Glm | None = None
@@ -102,6 +104,7 @@ class State(api.Record):
     curves: CurveState = CurveState()
     log_rank: dict[str, api.modelling.WaldTest] = {}  # by cause
     treatment: api.modelling.Fitting | None = None
+    patients: Patients = {}
     fits: tuple[Fit, ...] = ()
     proportional: tuple[Tests, ...] = ()  # for each cause
     risk: RiskTask | None = None
@@ -121,6 +124,7 @@ class Model(api.Record):
     partial: bool
     distance: float
     subgroups: tuple[api.modelling.Subgroups, ...]
+    subgroup_distances: dict[str, float]  # each variable has a model of its own
 
 
 class Result(api.Record):

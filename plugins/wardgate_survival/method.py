@@ -11,6 +11,7 @@ from wardgate_survival import baseline, comparing, messages, presenting, summary
 from wardgate_survival.cox_rounds import CoxModels
 from wardgate_survival.curve_rounds import CurveRounds
 from wardgate_survival.fitting import MIN_CAP, TOLERANCE, Fit, cap_for
+from wardgate_survival.levels import patients_in
 from wardgate_survival.life_table import LifeTable
 from wardgate_survival.messages import Result, State, Task
 from wardgate_survival.options import Options
@@ -100,6 +101,9 @@ class Survival(api.Method[Options, Task, State, Result]):
             if options.baseline == "shared":
                 width += baseline.MAX_KNOTS + 1
             slots["cox"] = total("cox", "Sums for the Cox model", size=causes * len(cox.terms), shape=(width,))
+        for name in cox.categories:
+            purpose = f"Patients by {self.design.label(name)}, for the Cox model"
+            slots[f"total of {name}"] = total("counts", purpose, (2,)).replace(variables=(name,))
         if cox.is_weighted:
             slots["treatment"] = total(
                 "regression", "Sums for the model of who was treated", later[:_TREATMENT_ROUNDS], shape=(width,)
@@ -131,6 +135,8 @@ class Survival(api.Method[Options, Task, State, Result]):
         follow_up = self.follow_up
         if task.table:
             drafts["curves"] = specialised.LifeTable(follow_up=follow_up, by=self.options.by, **dict(task.table))
+        if task.counts_levels:
+            drafts |= {f"total of {name}": api.Counts(variables=(name,)) for name in self.cox.categories}
         for slot, models in (("log-rank", task.log_rank), ("cox", task.models)):
             if models:
                 drafts[slot] = specialised.Cox(follow_up=follow_up, models=models)
@@ -174,6 +180,7 @@ class Survival(api.Method[Options, Task, State, Result]):
         )
         task = Task(
             table=state.curves.asked,
+            counts_levels=bool(self.design.members),
             log_rank=cox.log_rank(cap),
             models=tuple(fit.asked for fit in state.fits),
             treatment=state.treatment.asked if state.treatment else None,
@@ -187,6 +194,10 @@ class Survival(api.Method[Options, Task, State, Result]):
                 curves=self.curves.advance(state.curves, replies.total("curves", specialised.LifeTableOutput)),
                 contributors=replies.covered["curves"],
             )
+        if asked.counts_levels:
+            counts = {name: replies.total(f"total of {name}", api.CountsOutput) for name in cox.categories}
+            patients = {name: patients_in(counts[name], self.design.category(name, "predictors")) for name in counts}
+            state = state.replace(patients=patients)
         output = replies.totals.get("log-rank")
         if asked.log_rank and isinstance(output, specialised.CoxOutput):
             tests = {cause: log_rank(self.options.by or "", Sums(output, at)) for at, cause in enumerate(cox.causes)}
@@ -197,7 +208,9 @@ class Survival(api.Method[Options, Task, State, Result]):
         if asked.models:
             output = replies.total("cox", specialised.CoxOutput)
             by_model = [Sums(output, at, shared=model.shared) for at, model in enumerate(asked.models)]
-            fits = tuple(fit.advance(variables, sums) for fit, sums in zip(state.fits, by_model, strict=True))
+            fits = tuple(
+                fit.advance(variables, sums, state.patients) for fit, sums in zip(state.fits, by_model, strict=True)
+            )
             mains = range(0, len(fits), len(cox.terms))
             proportional = (
                 state.proportional[cause]

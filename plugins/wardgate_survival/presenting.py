@@ -58,9 +58,11 @@ def _problems(result: Result) -> Iterator[str]:
                 f"The Cox model{of_cause} did not converge. A predictor may be very skewed, or decide the outcome: "
                 "use bands of it, or leave it out."
             )
+        for name in (name for name, distance in model.subgroup_distances.items() if distance > _FAR):
+            yield f"The effects{of_cause} in the subgroups of {name} did not converge. Use broader levels of it."
         for label in (label for label, note in model.held.items() if note == "reference"):
             yield (
-                f"In the Cox model{of_cause}, {label} is the reference, because the first level has almost no events. "
+                f"In the Cox model{of_cause}, {label} is the reference, because almost nobody has the first level. "
                 "Anyone in that level is counted with it. Check the sites' codes, or put a common level first."
             )
         if model.partial:

@@ -12,14 +12,15 @@ from wardgate_survival.sums import NOISE_SDS, Sums
 def moments_of(sums: Sums, score: api.Array) -> api.Array:
     """The mean of x·x′ among those at risk, in the model's columns. Under noise, or for no score, among the events."""
     events, given = sums.total_events, sums.information
-    min_share = min(1 / events, 0.1)
-    means = (sums.events.values - np.where(sums.score.exact | sums.is_protective, score, 0)) / events
+    min_share, is_usable = min(1 / events, 0.1), sums.score.exact | (sums.is_level & sums.score.exact.any())
+    means = (sums.events.values - np.where(is_usable, score, 0)) / events
     means = np.where(sums.is_level, np.clip(means, min_share, 1 - min_share), means)
     means[0] = 1
     # A noisy correlation is believed only as far as it is plausible.
     sizes = np.maximum(given.values.diagonal(), 1)
     moments = modelling.shrunk(given, np.diag(sizes), 2 * sizes) / events + np.outer(means, means)
     min_squares = means**2 + np.sqrt(given.variances.diagonal()) / events
+    moments[(sums.categories == sums.categories[:, None]) & (sums.categories != "") & ~given.exact] = 0  # never meet
     np.fill_diagonal(moments, np.where(sums.is_level, means, np.maximum(moments.diagonal(), min_squares)))
     moments[0] = moments[:, 0] = means
     return np.asarray(sums.change_with_constant.T @ moments @ sums.change_with_constant)
@@ -28,10 +29,9 @@ def moments_of(sums: Sums, score: api.Array) -> api.Array:
 def stratified(
     variables: modelling.Variables, columns: Sequence[api.Column], sums: Sums, score: api.Array
 ) -> tuple[api.Array, api.Array]:
-    """Rows like those at risk, centred and in the gate's columns, and their weights."""
+    """Rows like those at risk, in the gate's columns, and their weights."""
     table = modelling.draw_table(variables, columns, moments_of(sums, score), _min_share(sums))
-    design = modelling.build(sums.columns, table.rows)
-    return design - table.weights @ design, table.weights
+    return modelling.build(sums.columns, table.rows), table.weights
 
 
 def shared(

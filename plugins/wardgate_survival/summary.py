@@ -29,7 +29,8 @@ def _group(curve: Curve, result: Result) -> dict[str, Any]:
 
 
 def _model(model: Model) -> dict[str, Any]:
-    fields = model.model_dump(mode="json", include={"coefficients", "tests", "thin", "subgroups", "distance", "exact"})
+    keys = {"coefficients", "tests", "thin", "subgroups", "distance", "subgroup_distances", "exact"}
+    fields = model.model_dump(mode="json", include=keys)
     tests = [test.replace(term=test.term or "(all)").model_dump() for test in model.proportional]
     return fields | {"proportional_hazards": tests, "not_estimated": model.held}
 

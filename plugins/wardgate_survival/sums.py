@@ -1,5 +1,7 @@
 """Reading one model's blocks out of a `CoxOutput`."""
 
+from copy import copy
+
 import numpy as np
 
 from wardgate import api
@@ -17,27 +19,30 @@ class Sums:
     def __init__(self, output: specialised.CoxOutput, position: int, *, shared: bool = False) -> None:
         self._figures, self._basis, self._title = output.figures, output.bases[position], f"model {position + 1}"
         self.columns, self.k = output.columns[position], output.figures.k
-        self._shared = shared
+        self.shared = shared
         self.is_level = np.array([api.modelling.is_level(column) for column in self.columns])
+        self.categories = np.array([one.variable if isinstance(one, api.Level) else "" for one in self.columns])
         self.events, self.score = self.vector("events"), self.vector("score")
         self.information = self.matrix("information")
         self.total_events = max(float(self.events.values[0]), 1)
         self.change_with_constant, self.change = self._basis.change, self._basis.change.copy()
-        self.means = self.change.T @ self.events.values / self.total_events  # of the model's columns, among the events
         if not shared:  # a constant has no part in a partial likelihood, so its sums are only noise
             self.change[0] = 0
+
+    def with_estimates(self, events: api.Estimate, score: api.Estimate, information: api.Estimate) -> "Sums":
+        changed = copy(self)
+        changed.events, changed.score, changed.information = events, score, information
+        return changed
+
+    @property
+    def means(self) -> api.Array:
+        """Of the model's columns, among the events."""
+        return self.change_with_constant.T @ self.events.values / self.total_events
 
     @property
     def is_absent(self) -> api.Array:
         """Flags the gate's columns whose score every site hid."""
         return self.score.hidden & (self.score.variances == 0)
-
-    @property
-    def is_protective(self) -> api.Array:
-        """Flags the gate's thin levels that have far fewer events than expected, in an otherwise exact Cox model."""
-        shortfall = -self.score.values
-        is_far = shortfall > np.maximum(NOISE_SDS * np.sqrt(self.score.variances), self.events.values)
-        return np.asarray(self.is_level & ~self.score.exact & is_far & (self.score.exact.any() and not self._shared))
 
     @property
     def is_beyond_cap(self) -> bool:
@@ -46,7 +51,7 @@ class Sums:
         A site then adds their excess as noise to every exact sum, and states no variance for it. In a partial
         likelihood it shows in the constant's sums, which are otherwise zero.
         """
-        if self._shared:
+        if self.shared:
             return self._is_inconsistent()
         sent = ((self.score, 0), (self.information, (0, 0)))
         return any(

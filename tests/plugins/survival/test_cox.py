@@ -105,11 +105,38 @@ def test_a_large_level_with_few_events_leaves_the_risk_sets(seed):
 
 
 @pytest.mark.parametrize(
-    ("stage", "options", "words"), [(0, {}, "cannot be the reference"), (2, {"baseline": "shared"}, "shared baseline")]
+    ("stages", "seed", "baseline"),
+    [((0.35, 0.45, 0.2), 0, "site"), ((0.35, 0.45, 0.2), 1, "shared"), ((0.45, 0.35, 0.2), 2, "site")],
 )
-def test_a_large_level_without_events_is_refused_where_the_fit_would_run_away(stage, options, words):
-    with pytest.raises(api.Refusal, match=words):
-        analyse(without_events_in(stage, 0), predictors=["arm", "age", "stage"], **options)
+def test_a_first_level_with_many_patients_and_few_events_is_not_taken_for_empty(stages, seed, baseline):
+    """Most of them are controls, so counting them with the reference would hide the treatment's effect."""
+    rows = follow_up(600, 3, seed, scale=110, site_sd=0, stages=stages)
+    rows.loc[(rows.stage == 0) & (rows.index % 5 > 0), "arm"] = 0
+    rows.loc[rows.index[(rows.stage == 0) & (rows.died == 1)][2:], ["died", "ending"]] = 0
+    design = np.column_stack([rows.arm, rows.age, rows.stage == 1, rows.stage == 2])
+    pooled = PHReg(rows.months, design, rows.died, strata=rows.site, ties="efron").fit()
+    (model,) = analyse(rows, seed, predictors=["arm", "age", "stage"], baseline=baseline)[1].result.models
+    assert (model.exact, model.held, model.distance < 0.1) == (False, {}, True)
+    assert {"stage[II]", "stage[III]"} <= set(model.thin)
+    assert abs(model.coefficients[0].estimate - pooled.params[0]) < 0.8 * pooled.bse[0]
+    assert model.coefficients[0].se == pytest.approx(pooled.bse[0], rel=0.25)
+
+
+def test_fresh_noise_in_each_round_is_not_taken_for_lack_of_convergence():
+    method, done, exchanges = analyse(without_events_in(2, 0), predictors=["arm", "age"], subgroups=["stage"])
+    (model,) = done.result.models
+    assert model.exact and exchanges <= 5 and "did not converge" not in str(method.present(done.result, {}))
+    astray = done.result.replace(models=(model.replace(subgroup_distances={"stage": 1.0}),))
+    assert "subgroups of stage did not converge" in str(method.present(astray, {}))
+
+
+@pytest.mark.parametrize("shape", [{"tied_to": 6}, {"scale": 150}])
+def test_a_shared_baseline_has_no_knot_so_early_that_it_stays_locked(shape):
+    rows = follow_up(1500, 3, site_sd=0, **shape)
+    (model,) = analyse(rows, predictors=["arm", "age"], baseline="shared")[1].result.models
+    pooled = PHReg(rows.months, rows[["arm", "age"]], rows.died, ties="efron").fit()
+    distances, _ = in_errors(model.coefficients, {"estimates": pooled.params, "errors": pooled.bse})
+    assert model.exact and np.abs(distances).max() < 0.3
 
 
 @pytest.mark.parametrize("seed", range(3))
