@@ -133,7 +133,8 @@ class Fit(api.Record):
         by_noise = NOISE_SDS * np.sqrt(2 * of_score.diagonal()) + np.sqrt(levels.unmeasured * at_start.diagonal())
         counted_moves = found - at if is_noisy else np.linalg.solve(at_start, shift - shift.clip(-by_noise, by_noise))
         # An estimate takes up noise from other columns too, such as those of a thin first level.
-        is_thin = (unconfined + unmeasured.diagonal() > np.where(has_noise, 0.05, 0.2) * variances) & (not is_noisy)
+        is_thin = unconfined + unmeasured.diagonal() > np.where(has_noise, 0.05, 0.2) * variances
+        is_thin = (is_thin | _has_noisy_error(sums.information, change, at_end)) & (not is_noisy)
         # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
         is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
         is_tiny &= ~self._is_baseline(sums.columns)
@@ -235,6 +236,13 @@ def _confined(of_noise: api.Array, prior: api.Array, has_noise: api.Array) -> ap
     """The prior keeps a thin level's estimate from straying, so the other terms feel only that much of its noise."""
     drawn_in = np.linalg.solve(np.eye(len(of_noise)) + of_noise @ prior, of_noise)
     return np.where(np.outer(has_noise, has_noise), of_noise, drawn_in)
+
+
+def _has_noisy_error(sent: api.Estimate, change: api.Array, information: api.Array) -> api.Array:
+    """Flags the standard errors that noise can move by a tenth. The entry for two levels that seldom meet has some."""
+    covariance = np.linalg.inv(information)
+    noise = [modelling.noise_in_form(sent.variances * sent.exact, change @ column) for column in covariance]
+    return np.asarray(noise > 0.2 * covariance.diagonal())
 
 
 def _objective(design: api.Array, weights: api.Array, events: float, *, shared: bool) -> modelling.Objective:

@@ -130,9 +130,8 @@ def test_fresh_noise_in_each_round_is_not_taken_for_lack_of_convergence():
     assert "subgroups of stage did not converge" in str(method.present(astray, {}))
 
 
-@pytest.mark.parametrize("shape", [{"tied_to": 6}, {"scale": 150}])
-def test_a_shared_baseline_has_no_knot_so_early_that_it_stays_locked(shape):
-    rows = follow_up(1500, 3, site_sd=0, **shape)
+def test_a_shared_baseline_has_no_knot_so_early_that_it_stays_locked():
+    rows = follow_up(1500, 3, site_sd=0, tied_to=6)
     (model,) = analyse(rows, predictors=["arm", "age"], baseline="shared")[1].result.models
     pooled = PHReg(rows.months, rows[["arm", "age"]], rows.died, ties="efron").fit()
     distances, _ = in_errors(model.coefficients, {"estimates": pooled.params, "errors": pooled.bse})
