@@ -81,6 +81,8 @@ def sharing_baseline(fit: Fit, table: LifeTable, name: str, time: api.Number, k:
         used_at=without_slopes,
         ask_at=api.rounded([found[0] + fit.ask_at[0], *fit.ask_at[1:], *found[1:]] if fit.ask_at.size else []),
         forecast=fit.forecast,
+        surplus=fit.surplus,
+        drift=fit.drift,
     )
 
 

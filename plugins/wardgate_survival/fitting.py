@@ -47,6 +47,8 @@ class Fit(api.Record):
     collinear: tuple[int, ...] = ()  # columns held at 0: they follow from others or, within strata, from the site
     unlearned: tuple[int, ...] = ()  # columns held at their start: their sums were hidden, or mostly noise
     forecast: Forecast | None = None  # for the next round
+    surplus: float = 0  # of expected events in the levels that have few, in the last round
+    drift: api.Floats = np.zeros(0)  # what to add to each estimate, for each of those events
     references: tuple[int, ...] = ()  # levels held at 0, because nobody has their category's first level
     thin: tuple[int, ...] = ()
     exact: bool = False
@@ -127,7 +129,9 @@ class Fit(api.Record):
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
         estimates[free], covariance[block] = found, of_sampling + of_noise + unmeasured
-        variances = covariance.diagonal()[free]
+        drift = self._drift(estimates, levels, np.array(free)[~has_noise])
+        estimates += levels.surplus * drift
+        found, variances = estimates[free], covariance.diagonal()[free]
         # Each round's noise is fresh, and what that explains is no lack of convergence.
         shift = at_start @ (found - (at if self.is_set_aside else self.model.coefficients[free]))
         by_noise = NOISE_SDS * np.sqrt(2 * of_score.diagonal()) + np.sqrt(levels.unmeasured * at_start.diagonal())
@@ -152,11 +156,25 @@ class Fit(api.Record):
             spread=self.spread if model.shared else math.sqrt(found @ at_end @ found / sums.total_events),
             distance=distance,
             forecast=forecast,
+            surplus=levels.surplus,
+            drift=drift,
             thin=tuple(np.array(free)[is_thin].tolist()),
             exact=not has_noise.any(),
             noisy=is_noisy,
             partial=bool(sums.score.hidden.any()),
         )
+
+    def _drift(self, estimates: api.Array, levels: Levels, exact: api.Array) -> api.Array:
+        """What to add to the `exact` predictors' estimates, for each event of the surplus.
+
+        The stand-in takes a level with few events to be like the other patients. Where it is not, those estimates move
+        as the surplus falls between rounds, and the secant carries them on to no surplus.
+        """
+        drift, at = np.zeros(len(estimates)), exact[(exact > 0) & (exact < len(self.moments))]
+        drift[: len(self.drift)] = self.drift
+        fall, moves = self.surplus - levels.surplus, estimates + levels.surplus * drift - self.model.coefficients
+        drift[at] += moves[at] * fall / (fall**2 + levels.sums.k**2)
+        return drift
 
     def _is_setback(self, sums: Sums) -> bool:
         """Whether this round's noise would undo the earlier ones. A step often overshoots along a skewed predictor."""

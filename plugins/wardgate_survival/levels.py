@@ -22,7 +22,7 @@ _IMBALANCE = 0.7  # the standardised mean difference in another predictor that a
 _MIN_PATIENTS = 3  # in a forecast, since a count this small is mostly noise
 # The gate puts noise on every sum unless k patients carry weight in each level that has a coefficient. About four do
 # for each expected event, so a level is asked with at least this many for each of the k.
-_MIN_EXPECTED = 0.55
+_MIN_EXPECTED = 0.6
 
 
 def patients_in(counts: api.CountsOutput, category: api.Category) -> dict[str, float]:
@@ -120,6 +120,11 @@ class Levels:
             half = np.outer(spread, gap - spread * (indicator @ gap) / 2)
             information = information + half + half.T
         return information
+
+    @property
+    def surplus(self) -> float:
+        """The expected events that the stand-in must take from the levels that have few."""
+        return float(-(self._indicators[self._sparse] @ self.sums.score.values).sum())
 
     @property
     def unmeasured(self) -> float:
