@@ -129,7 +129,7 @@ class Fit(api.Record):
 
         estimates, covariance = self.model.coefficients.copy(), np.zeros_like(information)
         estimates[free], covariance[block] = found, of_sampling + of_noise + unmeasured
-        drift = self._drift(estimates, levels, np.array(free)[~has_noise])
+        drift = self._drift(estimates, levels, np.array(free)[unconfined < 0.2 * of_sampling.diagonal()])
         estimates += levels.surplus * drift
         found, variances = estimates[free], covariance.diagonal()[free]
         # Each round's noise is fresh, and what that explains is no lack of convergence.
@@ -164,16 +164,17 @@ class Fit(api.Record):
             partial=bool(sums.score.hidden.any()),
         )
 
-    def _drift(self, estimates: api.Array, levels: Levels, exact: api.Array) -> api.Array:
-        """What to add to the `exact` predictors' estimates, for each event of the surplus.
+    def _drift(self, estimates: api.Array, levels: Levels, precise: api.Array) -> api.Array:
+        """What to add to the `precise` predictors' estimates, for each event of the surplus.
 
         The stand-in takes a level with few events to be like the other patients. Where it is not, those estimates move
         as the surplus falls between rounds, and the secant carries them on to no surplus.
         """
-        drift, at = np.zeros(len(estimates)), exact[(exact > 0) & (exact < len(self.moments))]
+        drift, at = np.zeros(len(estimates)), precise[(precise > 0) & (precise < len(self.moments))]
         drift[: len(self.drift)] = self.drift
         fall, moves = self.surplus - levels.surplus, estimates + levels.surplus * drift - self.model.coefficients
-        drift[at] += moves[at] * fall / (fall**2 + levels.sums.k**2)
+        if fall > levels.sums.k:  # a smaller one may be noise
+            drift[at] += moves[at] / fall
         return drift
 
     def _is_setback(self, sums: Sums) -> bool:
