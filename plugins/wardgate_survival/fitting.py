@@ -19,6 +19,7 @@ _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
 _MAX_STEP = 3  # as the root mean square change in the log hazard
 _SHORT_STEP = 1  # standard errors: over a shorter one, a forecast is missed mainly by the gate's jitter
+_MIN_SHARE = 0.05  # of the stand-in's information, where an exact matrix has a little noise
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
@@ -106,8 +107,8 @@ class Fit(api.Record):
         is_noisy = bool(has_noise.all()) and not levels.thin
         has_exact_information = not sums.information.variances.diagonal()[1:].any()
         has_exact_information &= bool(sums.information.exact[1:, 1:].all())
-        floor = 0.3 if not has_exact_information else 0.05 if sums.information.variances.any() else 1e-6
-        at_start = modelling.floored(information[block], change.T @ expected @ change, floor)
+        floor = 0.3 if not has_exact_information else _MIN_SHARE if sums.information.variances.any() else 1e-6
+        at_start = _floored(information[block], change.T @ expected @ change, floor, has_noise)
         of_score = change.T @ levels.noise @ change
         prior = change.T @ _prior(sums) @ change
         score = _with_prior(change.T @ score, at_start, modelling.sandwich(at_start, of_score) @ prior, at)
@@ -234,6 +235,16 @@ def _usable_score(sums: Sums) -> api.Array:
     events = np.clip(sums.events.values, 0.5, max(sums.total_events - 0.5, 0.5))
     possible = np.clip(score, -0.9 * (sums.total_events - events), 0.9 * events)
     return np.where(sums.is_level & ~sums.score.exact, possible, score)
+
+
+def _floored(information: api.Array, expected: api.Array, share: float, has_noise: api.Array) -> api.Array:
+    """At least a share of what is `expected`, unless exact sums show less, as for two nearly collinear numbers."""
+    if share > _MIN_SHARE and not has_noise.all():
+        exact, stretch = np.ix_(~has_noise, ~has_noise), np.eye(len(expected))
+        usual, least = (modelling.floored(information[exact], expected[exact], at) for at in (share, _MIN_SHARE))
+        stretch[exact] = modelling.matching(expected[exact], expected[exact] - (usual - least) / share)
+        expected = stretch.T @ expected @ stretch
+    return modelling.floored(information, expected, share)
 
 
 def _prior(sums: Sums) -> api.Array:

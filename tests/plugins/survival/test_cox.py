@@ -122,6 +122,16 @@ def test_a_first_level_with_many_patients_and_few_events_is_not_taken_for_empty(
     assert model.coefficients[0].se == pytest.approx(pooled.bse[0], rel=0.25)
 
 
+def test_nearly_collinear_numbers_keep_their_errors_beside_a_thin_level():
+    rows = follow_up(600, stages=(0.59, 0.4, 0.01))
+    rows["twin"] = (rows.age + np.random.default_rng(0).normal(0, 0.4, len(rows))).round().clip(20, 100)
+    variables, predictors = VARIABLES | {"twin": VARIABLES["age"]}, ["age", "twin", "stage"]
+    (model,) = analyse(rows, variables=variables, predictors=predictors)[1].result.models
+    design = np.column_stack([rows.age, rows.twin, rows.stage == 1, rows.stage == 2])
+    pooled = PHReg(rows.months, design, rows.died, strata=rows.site, ties="efron").fit()
+    assert model.coefficients[0].se == pytest.approx(pooled.bse[0], rel=0.1)
+
+
 def test_fresh_noise_in_each_round_is_not_taken_for_lack_of_convergence():
     method, done, exchanges = analyse(without_events_in(2, 0), predictors=["arm", "age"], subgroups=["stage"])
     (model,) = done.result.models
