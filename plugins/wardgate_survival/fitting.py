@@ -7,7 +7,7 @@ import numpy as np
 
 from wardgate import api
 from wardgate.api import modelling, specialised
-from wardgate_survival import stand_in
+from wardgate_survival import stand_in, step
 from wardgate_survival.levels import CELL_ERROR, Forecast, Levels, Patients, new_references
 from wardgate_survival.sums import NOISE_SDS, Sums
 
@@ -18,8 +18,6 @@ _EVENTS_FOR_NOISY_BASELINE = 1000  # with fewer, a shared baseline under noise k
 _RETREAT = 0.6  # the share of a step that is kept, where its end gave no usable sums
 _EVENTS_PER_CAP = 40  # the cap's own lock needs about 10 events for each unit of it
 _MAX_STEP = 3  # as the root mean square change in the log hazard
-_SHORT_STEP = 1  # standard errors: over a shorter one, a forecast is missed mainly by the gate's jitter
-_MIN_SHARE = 0.05  # of the stand-in's information, where an exact matrix has a little noise
 _NEAR = 1  # standard errors: estimates this near to the maximum are better than those from noisy sums
 
 
@@ -83,7 +81,7 @@ class Fit(api.Record):
         if self._is_setback(sums):
             return self._with_shorter_step(sums)
         model, levels = self.asked, Levels(sums, patients, self.forecast)
-        sums, score = levels.sums, _usable_score(levels.sums)
+        sums, score = levels.sums, step.usable_score(levels.sums)
         if model.shared:
             design, weights = stand_in.shared(variables, model.columns, sums, self.moments, self.event_times)
         else:
@@ -107,23 +105,23 @@ class Fit(api.Record):
         is_noisy = bool(has_noise.all()) and not levels.thin
         has_exact_information = not sums.information.variances.diagonal()[1:].any()
         has_exact_information &= bool(sums.information.exact[1:, 1:].all())
-        floor = 0.3 if not has_exact_information else _MIN_SHARE if sums.information.variances.any() else 1e-6
-        at_start = _floored(information[block], change.T @ expected @ change, floor, has_noise)
+        floor = 0.3 if not has_exact_information else step.MIN_SHARE if sums.information.variances.any() else 1e-6
+        at_start = step.floored(information[block], change.T @ expected @ change, floor, has_noise)
         of_score = change.T @ levels.noise @ change
-        prior = change.T @ _prior(sums) @ change
-        score = _with_prior(change.T @ score, at_start, modelling.sandwich(at_start, of_score) @ prior, at)
-        objective = _objective(rows, weights, sums.total_events, shared=model.shared)
+        prior = change.T @ step.prior_precision(sums) @ change
+        score = step.with_prior(change.T @ score, at_start, modelling.sandwich(at_start, of_score) @ prior, at)
+        objective = step.likelihood_of(rows, weights, sums.total_events, shared=model.shared)
         # A level with almost no events lies far beyond Newton's step, and `Levels` has given it a maximum.
         is_bounded = ~sums.made_of(~sums.score.exact & ~sums.is_level)[free] & (not is_noisy)
         slack = np.where(has_noise, np.where(is_bounded, 5, 0.5), np.inf)
-        moves, at_end = _step(objective, rows, score, at_start, slack)
+        moves, at_end = step.take(objective, rows, score, at_start, slack)
         # Noise can leave a direction with no curvature, and a step in it without end.
         found = at + moves / max(math.sqrt(weights @ (rows @ moves) ** 2) / _MAX_STEP, 1)
         if is_noisy:  # the noisy copy is already the information at the maximum
             at_end = at_start
         of_noise = modelling.sandwich(at_end, of_score)
-        unconfined, of_noise = of_noise.diagonal(), _confined(of_noise, prior, has_noise)
-        of_sampling = modelling.sandwich(at_end, _score_covariance(model, sums, free, at_start, at_end))
+        unconfined, of_noise = of_noise.diagonal(), step.confined(of_noise, prior, has_noise)
+        of_sampling = modelling.sandwich(at_end, step.score_covariance(model, sums, free, at_start, at_end))
         unmeasured = levels.unmeasured * of_sampling
         averaged = self.rounds - int(model.shared)
         if is_noisy and self.noisy and averaged > 1:  # each round's noise is fresh
@@ -142,17 +140,17 @@ class Fit(api.Record):
         counted_moves = found - at if is_noisy else np.linalg.solve(at_start, shift - shift.clip(-by_noise, by_noise))
         # An estimate takes up noise from other columns too, such as those of a thin first level.
         is_thin = unconfined + unmeasured.diagonal() > np.where(has_noise, 0.05, 0.2) * variances
-        is_thin = (is_thin | _has_noisy_error(sums.information, change, at_end)) & (not is_noisy)
+        is_thin = (is_thin | step.has_noisy_error(sums.information, change, at_end)) & (not is_noisy)
         # A thin level's coefficient makes the gate put noise on every sum, so the stand-in supplies its effect instead.
         is_tiny = ~sums.score.exact & (expected.diagonal() < 3 * sums.k) & (not is_noisy)
         is_tiny &= ~self._is_baseline(sums.columns)
         ask_at, forecast = levels.to_ask(model.coefficients, estimates, is_tiny, design, weights)
-        distance = _distance_left(counted_moves, variances, rows, weights) if self.rounds else self.distance
+        distance = step.distance_left(counted_moves, variances, rows, weights) if self.rounds else self.distance
         are_both_exact = self.exact and has_exact_information and not has_noise.any()
         if are_both_exact and self.used_at.size and fit.held == self.held:
-            now = modelling.sandwich(at_start, _score_covariance(model, sums, free, at_start, at_start))
+            now = modelling.sandwich(at_start, step.score_covariance(model, sums, free, at_start, at_start))
             last_moves = at - self.used_at[free]
-            distance = max(distance, _forecast_lag(self.covariance[block], now, last_moves, moves))
+            distance = max(distance, step.forecast_lag(self.covariance[block], now, last_moves, moves))
         return fit.replace(
             model=model.replace(coefficients=api.rounded(estimates, 8)),
             ask_at=ask_at if has_noise.any() and not is_noisy else np.zeros(0),
@@ -228,106 +226,3 @@ class Fit(api.Record):
     def _is_baseline(self, columns: Sequence[api.Column]) -> api.Array:
         """Flags a shared baseline's splines of time."""
         return np.array([self.model.shared and column.uses == self.model.columns[-1].uses for column in columns])
-
-
-def _usable_score(sums: Sums) -> api.Array:
-    """Noise must not leave a level with no events, or none expected: the likelihood would have no maximum."""
-    score = sums.score.values.copy()
-    if not sums.shared:
-        score[0] = 0
-    events = np.clip(sums.events.values, 0.5, max(sums.total_events - 0.5, 0.5))
-    possible = np.clip(score, -0.9 * (sums.total_events - events), 0.9 * events)
-    return np.where(sums.is_level & ~sums.score.exact, possible, score)
-
-
-def _floored(information: api.Array, expected: api.Array, share: float, has_noise: api.Array) -> api.Array:
-    """At least a share of what is `expected`, unless exact sums show less, as for two nearly collinear numbers."""
-    if share > _MIN_SHARE and not has_noise.all():
-        exact, stretch = np.ix_(~has_noise, ~has_noise), np.eye(len(expected))
-        usual, least = (modelling.floored(information[exact], expected[exact], at) for at in (share, _MIN_SHARE))
-        stretch[exact] = modelling.matching(expected[exact], expected[exact] - (usual - least) / share)
-        expected = stretch.T @ expected @ stretch
-    return modelling.floored(information, expected, share)
-
-
-def _prior(sums: Sums) -> api.Array:
-    """Its precision, for the gate's columns. A level is drawn towards the others' mean, as the first may be thin."""
-    are_alike = (sums.categories == sums.categories[:, None]) & (sums.categories != "")
-    precision = -(are_alike / np.maximum(are_alike.sum(axis=0), 1))
-    np.fill_diagonal(precision, np.arange(len(precision)) > 0)
-    return np.asarray(precision / modelling.PRIOR_SD**2)
-
-
-def _with_prior(score: api.Array, information: api.Array, pull: api.Array, at: api.Array) -> api.Array:
-    """The score that leads to Newton's estimate, with each slope drawn towards 0 as far as its noise warrants."""
-    target = at + np.linalg.solve(information, score)
-    drawn_in = np.linalg.solve(np.eye(len(at)) + pull, target)
-    return information @ (drawn_in - at)
-
-
-def _confined(of_noise: api.Array, prior: api.Array, has_noise: api.Array) -> api.Array:
-    """The prior keeps a thin level's estimate from straying, so the other terms feel only that much of its noise."""
-    drawn_in = np.linalg.solve(np.eye(len(of_noise)) + of_noise @ prior, of_noise)
-    return np.where(np.outer(has_noise, has_noise), of_noise, drawn_in)
-
-
-def _has_noisy_error(sent: api.Estimate, change: api.Array, information: api.Array) -> api.Array:
-    """Flags the standard errors that noise can move by a tenth. The entry for two levels that seldom meet has some."""
-    covariance = np.linalg.inv(information)
-    noise = [modelling.noise_in_form(sent.variances * sent.exact, change @ column) for column in covariance]
-    return np.asarray(noise > 0.2 * covariance.diagonal())
-
-
-def _objective(design: api.Array, weights: api.Array, events: float, *, shared: bool) -> modelling.Objective:
-    """The stand-in rows as one risk set."""
-
-    def objective(moves: api.Array) -> tuple[float, api.Array, api.Array]:
-        risks = weights * np.exp(np.clip(design @ moves, -100, 100))
-        if shared:
-            return -events * risks.sum(), -events * risks @ design, events * design.T * risks @ design
-        shares = risks / risks.sum()
-        centred = design - shares @ design
-        return -events * math.log(risks.sum()), -events * shares @ design, events * centred.T * shares @ centred
-
-    return objective
-
-
-def _step(
-    objective: modelling.Objective, design: api.Array, score: api.Array, information: api.Array, slack: api.Array
-) -> tuple[api.Array, api.Array]:
-    """To the stand-in's maximum, or Newton's step where noise has left it without one, or over `slack` beyond."""
-    moves, at_end = modelling.maximise(objective, design, score, information)
-    plain = np.linalg.solve(information, score)
-    has_run_away = (np.abs(moves) > np.abs(plain) + slack).any()
-    return (plain, information) if has_run_away else (moves, at_end)
-
-
-def _score_covariance(
-    model: specialised.Hazards, sums: Sums, free: list[int], at_start: api.Array, at_end: api.Array
-) -> api.Array:
-    """With weights it is the robust one (Lin and Wei, 1989), carried to the new coefficients."""
-    if not model.weights:
-        return at_end
-    given = sums.matrix("squared scores")
-    squares = sums.in_own_columns(given.values)[np.ix_(free, free)]
-    squares = modelling.floored(squares, at_start, 1e-6 if given.exact[1:, 1:].all() else 1)
-    return modelling.carried(squares, at_start, at_end)
-
-
-def _forecast_lag(forecast: api.Array, covariance: api.Array, last_moves: api.Array, moves: api.Array) -> float:
-    """How far an estimate, or an interval's end, may be out because the stand-in lacks a skewed predictor's tail.
-
-    In standard errors. Its last `forecast` of the covariance shows how much it errs for a step of a given length.
-    """
-    errors = np.sqrt(covariance.diagonal())
-    missed = np.abs(np.log(forecast.diagonal() / covariance.diagonal()))
-    last, lengths = np.abs(last_moves / errors), np.abs(moves / errors)
-    shares = lengths / np.maximum(np.maximum(last, lengths), _SHORT_STEP)
-    return float((missed * shares * np.maximum(lengths / 2, 1)).max())
-
-
-def _distance_left(moves: api.Array, variances: api.Array, design: api.Array, weights: api.Array) -> float:
-    """In standard errors: the last step, times the relative change that it made in the patients' risks."""
-    in_errors = np.abs(moves / np.sqrt(variances)).max()
-    relative = (weights @ (design @ moves) ** 4) ** 0.25
-    return float(min((in_errors + 1) * min(relative / 4, 1), modelling.UNKNOWN_DISTANCE))

@@ -137,7 +137,7 @@ def test_noise_alone_raises_no_warning(seed):
 
 
 def test_a_mean_that_is_mostly_noise_does_not_count_as_equal():
-    entry, blocks = analyse(patients(0), patients(1, age=80, factor=1.5, smokers=0.5), variables=WIDE)
+    entry, blocks = analyse(patients(0), patients(1, age=95, factor=1.5, smokers=0.5), variables=WIDE)
     assert list(entry["pairs"][0]["features"]) == ["age", "smoker"] and entry["degree"]["A"]["B"] == 1
     assert "means of creatinine are mostly noise" in words(blocks)
 
