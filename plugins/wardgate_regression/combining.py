@@ -4,7 +4,7 @@ import math
 
 from wardgate import api
 from wardgate.api import modelling, specialised
-from wardgate_regression import concluding, weighting
+from wardgate_regression import concluding, separation, weighting
 from wardgate_regression.messages import State, Task
 from wardgate_regression.models import BALANCE, MAIN, SCREEN, TREATMENT, Models
 from wardgate_regression.site_test import compare_sites
@@ -105,6 +105,8 @@ def _advance(models: Models, state: State, sums: dict[str, modelling.Sums], site
         if name in (SCREEN, BALANCE):
             continue
         if not fitting.rounds:
+            if name == MAIN:
+                separation.check_levels(models.design, terms, fitting.model, own_sums)
             found = models.new_references(name, own_sums)
             references |= {variable: terms.labels[at] for variable, at in found.items()}
             fitting = fitting.replace(references=tuple(found.values()))

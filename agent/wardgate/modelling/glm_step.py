@@ -18,6 +18,7 @@ from wardgate_gate.models.families import COUNT_FAMILIES, derivatives
 MIN_SITE_VARIANCE = 1e-5
 MIN_ALPHA = 1e-4
 _MAX_STEP = 4  # in the SD of the linear predictor. A longer one is usually due to noise
+_INTERCEPT_SLACK = 0.5  # beyond Newton's step, where it is random
 _CAUTION_SDS = 2  # of a Poisson slope's noise: about the reach of a 95% interval
 _TINY_INFORMATION = 1e-9  # keeps a matrix invertible
 
@@ -245,7 +246,11 @@ def _solve(
 
     profile_score = score[:size] - slopes.T @ score[size:]
     drawn = design[: round_.rows_before_tails]
-    step, curvature = maximise(objective, drawn, profile_score, at_start[:size, :size] - through_further)
+    profiled = at_start[:size, :size] - through_further
+    step, curvature = maximise(objective, drawn, profile_score, profiled)
+    if model.site == "random":  # the stand-in has no sites, so a long step in a level can carry its intercept away
+        by_newton = (profile_score[0] - profiled[0, 1:] @ step[1:]) / profiled[0, 0]
+        step[0] = np.clip(step[0], by_newton - _INTERCEPT_SLACK, by_newton + _INTERCEPT_SLACK)
     length = math.sqrt(np.cov(design @ step, aweights=round_.weights, ddof=0))
     is_shortened = model.family != "linear" and length > _MAX_STEP
     if is_shortened:  # noise can leave a direction with no curvature, and a step in it without end
