@@ -116,6 +116,10 @@ def _advance(models: Models, state: State, sums: dict[str, modelling.Sums], site
                 f"The predictors all but decide {models.design.label(fitting.model.outcome)} (separation), so the "
                 "estimates grow without end. Remove any predictor that is recorded after it, or that defines it."
             )
+        model = fittings[name].model
+        if not (fittings[name].noisy or fittings[name].separated or model.family == "linear"):
+            change = own_sums.change[: len(own_sums.columns), : len(model.columns)]
+            modelling.check_steepness(variables, own_sums.columns, change @ model.coefficients)
     state = state.replace(fittings=fittings, references=references)
     return weighting.update(models, state, sums) if models.options.is_weighted else state
 

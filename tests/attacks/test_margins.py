@@ -127,3 +127,26 @@ def test_the_outcome_of_the_one_patient_who_lacks_a_number(order):
     predictors = frozenset({"x"} if order == "planned together" else ())
     found = exact_sums(drafts[::-1] if order == "the model first" else drafts, turns={}, predictors=predictors)
     assert found == ([False, True] if predictors else [True, False])
+
+
+@pytest.mark.parametrize("kind", ["table", "model"])
+def test_that_outcome_from_the_last_digits_of_one_exact_sum(kind):
+    """Ages are whole and the centre ends in a half. So the sum's fraction says if an odd number of deaths have one."""
+    variables = {"age": api.Number(range=(18, 105)), "death": YES_NO}
+    model = Glm(family="logistic", outcome="death", columns=(api.One(), api.Value(variable="age")), coefficients=[0, 0])
+    draft, name, unit = {
+        "table": (api.Moments(variable="age", by="death"), "sum and sum of squares of age among patients with", 43.5),
+        "model": (api.specialised.Regression(models=(model,), patients="with outcome"), "sum of death: age", 21.75),
+    }[kind]
+
+    def fraction(seed, first_age):
+        ages = np.random.default_rng(0).integers(40, 90, size=(3, 100)).astype(float)
+        ages[0, 0] = first_age
+        deaths = [np.append(seed % 2 * (site == 0), np.arange(99) % 3 == 0) for site in range(3)]
+        cohorts = [make_cohort(variables, {"age": age, "death": died}) for age, died in zip(ages, deaths, strict=True)]
+        sums = total(draft, cohorts, seed=seed).figures.select(name)
+        assert sums.exact[0]
+        return (sums.values[0] * unit + 61.5 * np.sum(deaths) + 0.25) % 1 - 0.25
+
+    assert abs(fraction(1, 60)) < 0.01, "with no gap the sum is exact"
+    assert np.mean([(fraction(seed, np.nan) > 0.25) == seed % 2 for seed in range(30)]) < 0.75

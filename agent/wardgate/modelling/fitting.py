@@ -10,7 +10,7 @@ from wardgate.modelling import glm_asking, glm_diagnostics
 from wardgate.modelling.glm_round import FirstRound, Round
 from wardgate.modelling.glm_step import MIN_SITE_VARIANCE, Step, take_step
 from wardgate.modelling.optimiser import PRIOR_SD, without_effect
-from wardgate.modelling.stand_in import Variables, check_steepness
+from wardgate.modelling.stand_in import Variables
 from wardgate.modelling.sums import Sums
 from wardgate_gate.arrays import Array, Floats, rounded
 from wardgate_gate.models.columns import Column
@@ -111,9 +111,6 @@ class Fitting(Record):
         if self._is_setback(round_, step):
             return self._after_shut_lock(round_)
         coefficients, others = np.split(rounded(step.estimates, 8), [round_.columns])
-        is_separated = glm_diagnostics.is_separated(round_, step)
-        if not (round_.is_noisy or is_separated or self.model.family == "linear"):
-            check_steepness(variables, sums.columns, round_.change @ coefficients)
         cap, without = glm_asking.next_request(round_, step)
         without &= self.for_inference or self.model.family == "linear"
         model = self.model.replace(
@@ -151,7 +148,7 @@ class Fitting(Record):
             set_aside=None,
             exact=bool(sums.score.exact.all()),
             noisy=round_.is_noisy,
-            separated=is_separated,
+            separated=glm_diagnostics.is_separated(round_, step),
         )
 
     def _is_setback(self, round_: Round, step: Step) -> bool:

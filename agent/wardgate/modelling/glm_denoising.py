@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardgate.modelling import crossings
+from wardgate.modelling import crossings, terms
 from wardgate.modelling.glm_round import Round
 from wardgate.modelling.optimiser import floored, noise_in_form, schur_complement, shrunk, unexplained
 from wardgate_gate.arrays import Array
@@ -157,13 +157,17 @@ def held_columns(
     expected = round_.in_own_columns(round_.expected)
     of_columns = information[: round_.columns, : round_.columns]
     collinear, unlearned, kept = sorted(collinear), sorted(unlearned), [0]
+    has_noise = np.abs(round_.change).T @ round_.has_noise > 0
+    is_level = np.array([*map(terms.is_level, round_.model.columns)])
     for at in range(1, round_.columns):
         if at in collinear or at in unlearned:
             continue
-        residual = unexplained(of_columns, at, kept)
+        # Two thin levels that nearly agree could explain any number, by the noise in their entries with it.
+        is_exact = not has_noise[at]
+        is_left_out = has_noise & is_level & (is_exact and not is_level[at])
+        residual = unexplained(of_columns, at, [other for other in kept if not (other and is_left_out[other])])
         added = residual @ of_columns @ residual
         # With site intercepts nothing completes the entry of two levels that seldom differ, so its noise stays.
-        is_exact = not (np.abs(round_.change[:, at]) @ round_.has_noise)
         is_judged = round_.is_first or (round_.model.site != "none" and is_exact)
         is_noise = is_judged and added < _NOISE_SDS * noise_in_form(variances, round_.change @ residual)
         squares = round_.change[:, at] ** 2

@@ -22,6 +22,7 @@ Variables = Mapping[str, Number | Category]
 MAX_ROWS = 40_000
 _ROWS_A_COLUMN = 3000
 _PILOT_ROWS = 2000
+_MIN_VARIANCE = 1e-11
 _TAIL_SHARE = 1e-3
 _TAIL_SDS = 20  # further out in a wide range, a count's mean would outweigh all the other rows
 _MIN_DRAWN_SHARE = 0.02  # a rarer level is drawn this often, and weighted down
@@ -68,8 +69,9 @@ def draw_table(variables: Variables, columns: Sequence[Column], moments: Array, 
             values[name], weights = _draw_level(rng, expected, second[0, own], weights)
         else:
             total = second[done, done] - second[0, done] ** 2
+            total = total if total > _MIN_VARIANCE else 1  # a column that is held has none
             residual = second[done, done] - second[done, :done] @ slopes[:, 0]
-            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total, 1e-12), weights)
+            values[name] = _draw_number(rng, variable, expected[:, 0], max(residual, 0.02 * total), weights)
             if name in may_lack:
                 lacks, weights = _draw_level(rng, expected[:, 1:], second[0, own][1:], weights)
                 values[name][lacks == 1] = np.nan

@@ -83,7 +83,10 @@ class ModelSums:
         for term, exact_if in zip(self.terms, self._terms_conditions(sums), strict=True):
             start, stop = stop, stop + len(term.columns)
             name = self._name(term.cell, term.factors)
-            blocks.append(self._block(sums, slice(start, stop), name, [term.cell], exact_if, bool(term.numbers)))
+            block = self._block(sums, slice(start, stop), name, [term.cell], exact_if, bool(term.numbers))
+            if sums.is_shared:  # the others have jitter
+                block.conditional_noise += self.sample.noise_for_gaps(term.cell, term.numbers, sums.parts)
+            blocks.append(block)
         return blocks
 
     def matrix_blocks(

@@ -145,6 +145,7 @@ class Moments(Statistic):
                 exact=None if exact_if is None else exact,
                 exact_if=exact_if or (),
                 shared=sample.shared,
+                conditional_noise=sample.noise_for_gaps(group, [name]),
                 grows_with=tables.margins(sample, recorded, max_rows),
             )
             blocks.append(block)

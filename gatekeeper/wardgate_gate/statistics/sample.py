@@ -10,7 +10,7 @@ import numpy as np
 
 from wardgate_gate.arrays import Array
 from wardgate_gate.cohort.rows import Rows
-from wardgate_gate.protection.blocks import Block, Condition, Test
+from wardgate_gate.protection.blocks import Block, Condition, ConditionalNoise, Test
 from wardgate_gate.variables import Category, Number
 
 RECORDED = -1  # the code of a number that is not missing
@@ -21,6 +21,7 @@ Overlaps = Mapping[str, Mapping[str, Sequence[tuple[int, int]]]]
 _MAX_OVERLAP_CELLS = 400  # each needs a lock of 240 bytes
 _VALUES_FOR_MODES = 1024
 _SITE_OF_ONE_LEVEL = 4  # so that a level of whole sites, such as a region, needs three
+_GAP_NOISE = 1 / 8  # of the range. It hides the last digits of a score with five steps or more
 _MAX_KEPT_FLAGS = 2**22  # bytes
 
 
@@ -181,12 +182,21 @@ class Sample:
         test: Test = "none or k" if is_missing else "k or more"
         return Condition(f"{group.name}, apart from whole sites", patients, test, group.patients)
 
-    def of_gaps(self, cell: Cell, number: str) -> list[Condition]:
-        """What a sum also needs if it could give how many in the cell lack the number."""
+    def of_gaps(self, cell: Cell, number: str, parts: Mapping[str, Array] | None = None) -> list[Condition]:
+        """What a sum also needs if it could give how many in the cell, or in one of its parts, lack the number."""
         missing = self.rows.variables[number].missing_code
-        among = f"who lack {quoted(number)}", self.flags(((number, missing),))
-        in_cells = (self._k_here_or_none_at_all(corner, among) for corner in self._corners(cell))
+        name, lacks = f"who lack {quoted(number)}", self.flags(((number, missing),))
+        groups = [(f"{name}, {part}", lacks & inside) for part, inside in (parts or {}).items()] or [(name, lacks)]
+        everyone = self.count((), (name, lacks)).patients
+        in_cells = (self._k_here_or_none_at_all(at, among, everyone) for at in self._corners(cell) for among in groups)
         return [self._apart_from_whole_sites(number, missing), *in_cells]
+
+    def noise_for_gaps(
+        self, cell: Cell, numbers: Iterable[str], parts: Mapping[str, Array] | None = None
+    ) -> tuple[ConditionalNoise, ...]:
+        """For an exact sum of recorded values less a centre. Its last digits give how many values there are."""
+        may_lack = (number for number in numbers if number not in self.having and self.exact_if is not None)
+        return tuple(ConditionalNoise(_GAP_NOISE, tuple(self.of_gaps(cell, number, parts))) for number in may_lack)
 
     def _corners(self, cell: Cell) -> list[Cell]:
         """A cell, taken from its margins, gives the cells that swap any of its codes for the balancing one.
