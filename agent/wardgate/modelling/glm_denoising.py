@@ -157,13 +157,13 @@ def held_columns(
     expected = round_.in_own_columns(round_.expected)
     of_columns = information[: round_.columns, : round_.columns]
     collinear, unlearned, kept = sorted(collinear), sorted(unlearned), [0]
-    has_noise = np.abs(round_.change).T @ round_.has_noise > 0
+    has_noise = round_.column_has_noise
     is_level = np.array([*map(terms.is_level, round_.model.columns)])
     for at in range(1, round_.columns):
         if at in collinear or at in unlearned:
             continue
-        # Two thin levels that nearly agree could explain any number, by the noise in their entries with it.
         is_exact = not has_noise[at]
+        # Two thin levels that nearly agree could explain any number, by the noise in their entries with it.
         is_left_out = has_noise & is_level & (is_exact and not is_level[at])
         residual = unexplained(of_columns, at, [other for other in kept if not (other and is_left_out[other])])
         added = residual @ of_columns @ residual

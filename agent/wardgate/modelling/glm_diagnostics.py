@@ -22,10 +22,6 @@ _MIN_DECIDED_SHARE = 0.5  # of the patients, so that a few extreme ones are not 
 _MIN_DECIDED_EACH_WAY = 0.01  # a rare outcome also has many risks near 0, but none near 1
 
 
-def _columns_with_noise(round_: Round) -> Array:
-    return np.abs(round_.change).T @ round_.has_noise > 0
-
-
 def thin_columns(round_: Round, step: Step) -> list[int]:
     """Those with noise, in a fit that is otherwise exact."""
     if round_.is_noisy:
@@ -33,7 +29,7 @@ def thin_columns(round_: Round, step: Step) -> list[int]:
     # A largest level takes up the others' noise, which is usually small beside its own error.
     is_largest_level = round_.change[0] != 0
     noise_matters = (step.noise_variances > _MATERIAL_NOISE * step.covariance.diagonal())[: round_.columns]
-    is_thin = (_columns_with_noise(round_) & ~is_largest_level) | noise_matters
+    is_thin = (round_.column_has_noise & ~is_largest_level) | noise_matters
     return [at for at in step.free if at and is_thin[at]]
 
 
@@ -56,7 +52,7 @@ def distance_left(round_: Round, step: Step) -> float:
     counted = errors > 0
     counted_rows = np.ones(len(round_.weights), bool)
     if not round_.is_noisy:
-        counted[:columns] &= ~_columns_with_noise(round_)
+        counted[:columns] &= ~round_.column_has_noise
         counted_rows &= ~round_.gate_design[:, round_.has_noise].any(axis=1)
     step_in_errors = np.abs(moves[counted] / errors[counted]).max(initial=0)
     distance = step_in_errors * _share_left(round_, step, counted_rows)

@@ -45,6 +45,7 @@ class Round:
         self.change = sums.change[: self.sent, : self.columns]
         self.is_first = first is None
         self.has_noise = ~sums.score.exact[: self.sent]
+        self.column_has_noise = np.abs(self.change).T @ self.has_noise > 0  # of the model's own columns
         self.is_noisy = bool(self.has_noise.all())
         # An open sum still has noise where a thin level has a coefficient.
         self.has_exact_information = bool(sums.information.exact[0, 0] and not sums.information.variances[0, 0])
