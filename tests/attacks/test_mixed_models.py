@@ -95,7 +95,8 @@ def test_a_total_less_the_sites_sums():
         for earlier, may_open in ((as_trial(draft()), True), (draft(blurred=True), False)):
             turns = {}
             assert examine(earlier, cohorts[0], turns=turns)[0]
-            assert ("exact" in total(sums, cohorts, turns=turns).figures.states) == may_open
+            for of_sites in ([turns] * 3, [turns, {}, {}]):  # all sent the earlier sums, or only the first
+                assert ("exact" in total(sums, cohorts, turns=of_sites).figures.states) == may_open
 
 
 @pytest.mark.parametrize("first", ["blurred", "total"])

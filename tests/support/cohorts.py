@@ -70,7 +70,7 @@ def unprotected(draft, cohort, slot=None, **options):
 
 
 def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, complete=(), task="task", **fields):
-    """The members, and each one's checked item. `drafts` is one for every site, or a list with one for each."""
+    """The members, and each one's checked item. `drafts` and `turns` are one for every site, or a list of each's."""
     drafts = drafts if isinstance(drafts, list) else [drafts] * len(cohorts)
     slot, names = (slot or roomy_slot(drafts[0])).replace(total=True), [f"site {n:04}" for n in range(len(cohorts))]
     members = Members(
@@ -87,7 +87,8 @@ def masked_parts(drafts, cohorts, slot=None, *, seed=0, repeat=1, largest=None, 
         pair_keys = {other: derive(SECRET, *sorted((name, other))) for other in neighbours(names, name)}
         patients = sum(rows.patients for rows in cohort.parts.values())
         member = Member(name, members, derive(SECRET, "group", seed), pair_keys, task, patients)
-        checker = Checker(context_of(cohort, slot, seed=f"{seed} {name}", **fields), Totals(members, member))
+        own = {"turns": fields["turns"][names.index(name)]} if isinstance(fields.get("turns"), list) else {}
+        checker = Checker(context_of(cohort, slot, seed=f"{seed} {name}", **fields | own), Totals(members, member))
         offer = Offer(step=1, drafts={"slot": (draft.to_bytes(packed=True).decode(),)})
         (items[name],) = checker.check("analysis", Plan(slots={"slot": slot}, exchanges=1), offer, "question")
         assert items[name].output, items[name].findings
